@@ -1,0 +1,168 @@
+# `make help` lists the targets. SANITIZE=address,undefined or SANITIZE=thread builds in a folder of
+# its own; WERROR=1 makes warnings errors.
+
+comma := ,
+BUILD := build$(if $(SANITIZE),/$(subst $(comma),-,$(SANITIZE)))
+BIN := $(BUILD)/bin
+PYTHON ?= /usr/bin/python3
+JOBS ?= $(shell nproc)
+MAKEFLAGS += --jobs=$(JOBS) --no-builtin-rules --no-print-directory
+export PYTHON
+
+# ---- Flags ----
+
+# pkg-config is asked on first use, so that `make deps demo` sees what `deps` has just installed.
+LIBRARIES := grpc libprotobuf-c libuv zlib jansson
+library_cflags = $(eval library_cflags := $$(patsubst -I%,-isystem %,$$(shell \
+	pkg-config --cflags-only-I $(LIBRARIES) openblas)))$(library_cflags)
+library_libs = $(eval library_libs := $$(shell pkg-config --libs $(LIBRARIES)))$(library_libs)
+
+CFLAGS ?= -O2 -g
+# -ffp-contract=off keeps a * b + c two roundings everywhere, which the same-bits promise needs.
+LANGUAGE := -std=c11 -D_GNU_SOURCE -I. -isystem $(BUILD)/generated -ffp-contract=off -fno-math-errno
+WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes \
+	-Wvla -Wformat=2 $(if $(WERROR),-Werror)
+SANITIZER := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
+COMPILE = $(CC) $(LANGUAGE) $(library_cflags) $(CPPFLAGS) $(CFLAGS) $(SANITIZER) $(FILE_FLAGS) -pthread
+LINK = $(CC) $(CFLAGS) $(SANITIZER) $(LDFLAGS) -pthread -Wl,--as-needed -o $@ $^ $(library_libs) -ldl -lm
+
+%/simd/portable.o: FILE_FLAGS := -O3
+%/simd/avx2.o %/simd/avx2.tidy: FILE_FLAGS := -mavx2
+%/simd/avx512.o %/simd/avx512.tidy: FILE_FLAGS := -mavx512f -mavx512vl
+
+# ---- Sources ----
+
+X86_SOURCES := common/simd/avx2.c common/simd/avx512.c
+COMMON := $(filter-out $(if $(filter x86_64,$(shell uname -m)),,$(X86_SOURCES)),$(wildcard common/*/*.c))
+PSERVER := $(filter-out %/main.c,$(wildcard pserver/*.c))
+TRAINER := $(filter-out trainer/cli/%,$(wildcard trainer/*/*.c))
+CLI := $(wildcard trainer/cli/*.c)
+PRODUCT := $(COMMON) $(PSERVER) $(TRAINER) $(CLI) pserver/main.c trainer/main.c
+TEST_SOURCES := $(wildcard tests/*/*.c)
+PROTO := $(BUILD)/generated/proto/sounder.pb-c
+PROGRAMS := $(BIN)/pserver $(BIN)/trainer $(BIN)/sounder
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
+
+objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
+
+# ---- Build ----
+
+.PHONY: all help deps lint-deps demo docs clean test test-unit test-system bench format lint
+.SECONDARY:
+.DELETE_ON_ERROR:
+
+all: $(PROGRAMS) ## build pserver, trainer and sounder into build/bin
+
+help: ## list the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
+
+deps: ## install what the build and the tests need (Debian or Ubuntu)
+	@.ci/packages install build test
+
+lint-deps: | $(filter deps,$(MAKECMDGOALS)) ## install what `make lint` needs
+	@.ci/packages install lint arm64
+
+$(BUILD)/has-%-packages: .ci/packages | $(filter deps lint-deps,$(MAKECMDGOALS))
+	@.ci/packages check $*
+	@mkdir -p $(@D) && touch $@
+
+$(PROTO).c $(PROTO).h &: proto/sounder.proto | $(BUILD)/has-build-packages
+	@mkdir -p $(BUILD)/generated
+	protoc --c_out=$(BUILD)/generated $<
+
+$(PROTO).o: $(PROTO).c
+	@$(COMPILE) -c $< -o $@
+
+$(BUILD)/objects/%.o: %.c $(PROTO).h Makefile
+	@echo "cc $<"
+	@mkdir -p $(@D)
+	@$(COMPILE) $(WARNINGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/libcommon.a: $(call objects,$(COMMON)) $(PROTO).o
+$(BUILD)/libpserver.a: $(call objects,$(PSERVER))
+$(BUILD)/libtrainer.a: $(call objects,$(TRAINER))
+$(BUILD)/%.a:
+	@rm -f $@ && $(AR) rcs $@ $^
+
+$(BIN)/pserver: $(call objects,pserver/main.c) $(BUILD)/libpserver.a $(BUILD)/libcommon.a
+$(BIN)/trainer: $(call objects,trainer/main.c) $(BUILD)/libtrainer.a $(BUILD)/libcommon.a
+$(BIN)/sounder: $(call objects,$(CLI)) $(BUILD)/libtrainer.a $(BUILD)/libcommon.a
+$(PROGRAMS):
+	@echo "link $@"
+	@mkdir -p $(@D)
+	@$(LINK)
+
+demo: all ## train on synthetic data with 2 pservers and 2 trainers
+	@mkdir -p build/demo
+	$(BIN)/sounder synth --examples 200000 --seed 1 --output build/demo/train.tsv
+	$(BIN)/sounder synth --examples 20000 --seed 2 --output build/demo/test.tsv
+	$(BIN)/sounder run --config examples/demo.env
+
+docs: $(BIN)/sounder ## rewrite docs/options.md from the options table
+	$(BIN)/sounder options > docs/options.md
+
+clean: ## remove build/
+	rm -rf build
+
+# ---- Tests ----
+
+$(call objects,$(TEST_SOURCES)): | $(BUILD)/has-test-packages
+
+$(BUILD)/tests/%: $(BUILD)/objects/tests/%.o $(BUILD)/libpserver.a $(BUILD)/libtrainer.a \
+		$(BUILD)/libcommon.a
+	@mkdir -p $(@D)
+	@$(LINK) -lcmocka
+
+$(BUILD)/tests/%.so: tests/%.c
+	@mkdir -p $(@D)
+	@$(CC) $(LANGUAGE) $(CFLAGS) $(WARNINGS) -shared -fPIC $< -o $@
+
+$(BUILD)/generated/sounder_pb2.py: proto/sounder.proto $(PROTO).h
+	protoc -Iproto --python_out=$(@D) $<
+
+SYSTEM_TEST_NEEDS := $(PROGRAMS) $(BUILD)/generated/sounder_pb2.py $(BUILD)/has-test-packages \
+	$(BUILD)/tests/system/count_allocations.so
+RUN_UNIT_TESTS = @set -e; for test in $(UNIT_TESTS); do $$test; done
+RUN_SYSTEM_TESTS = BUILD_DIR=$(BUILD) SANITIZE=$(SANITIZE) $(PYTHON) -m pytest -q -rs -n 4 \
+	-p no:cacheprovider tests/system $(PYTEST_FLAGS)
+
+test: $(UNIT_TESTS) $(SYSTEM_TEST_NEEDS) ## run every test
+	$(RUN_UNIT_TESTS)
+	$(RUN_SYSTEM_TESTS)
+
+test-unit: $(UNIT_TESTS) ## run the unit tests (cmocka)
+	$(RUN_UNIT_TESTS)
+
+test-system: $(SYSTEM_TEST_NEEDS) ## run the system tests (pytest; PYTEST_FLAGS='-k NAME' picks some)
+	$(RUN_SYSTEM_TESTS)
+
+bench: all $(BUILD)/tests/bench/matmul ## time three workloads beside their matrix products
+	$(PYTHON) tests/bench/bench.py $(BUILD) $(BENCH_FLAGS)
+
+# ---- Lint ----
+
+C_FILES := $(shell find common pserver trainer tests -name '*.[ch]' -o -name '*.inc')
+ARM64_SOURCES := $(filter-out $(X86_SOURCES),$(wildcard common/simd/*.c))
+
+format: ## lay out the C code
+	@clang-format -i $(C_FILES)
+
+$(BUILD)/lint/%.tidy: %.c $(filter-out %.c,$(C_FILES)) $(PROTO).h .clang-tidy \
+		| $(BUILD)/has-lint-packages
+	@echo "lint $<"
+	@mkdir -p $(@D)
+	@$(COMPILE) $(WARNINGS) -Werror -c $< -o /dev/null
+	@$(if $(filter tests/%,$<),true,clang-tidy --quiet $< -- $(LANGUAGE) $(library_cflags) \
+		$(FILE_FLAGS) > $@.log 2>&1 || { cat $@.log; false; })
+	@touch $@
+
+lint: $(patsubst %.c,$(BUILD)/lint/%.tidy,$(PRODUCT) $(TEST_SOURCES)) $(BUILD)/has-arm64-packages ## check layout, warnings, includes and scripts
+	@clang-format --dry-run --Werror $(C_FILES)
+	.ci/check-includes
+	for source in $(ARM64_SOURCES); do \
+		aarch64-linux-gnu-gcc $(LANGUAGE) -O2 $(WARNINGS) -Werror -c $$source -o /dev/null || exit; done
+	$(PYTHON) -m flake8 --max-line-length 100 tests examples
+	$(PYTHON) -m mypy --strict --cache-dir $(BUILD)/mypy tests/bench
+	shellcheck .ci/run .ci/packages .ci/check-includes $(wildcard examples/*.sh)
+
+-include $(patsubst %.o,%.d,$(call objects,$(PRODUCT) $(TEST_SOURCES)))

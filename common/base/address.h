@@ -1,0 +1,42 @@
+/* Network addresses as users write them: name:port, 10.0.0.1:port or [::1]:port. */
+#pragma once
+
+#include <sys/socket.h>
+
+#include "common/base/text.h"
+
+enum {
+    HOST_BYTES = 256,
+    ADDRESS_BYTES = HOST_BYTES + 8,
+    RESOLVED_MAX = 16
+};
+
+struct address {
+    char host[HOST_BYTES];
+    uint16_t port;
+};
+
+bool address_parse(struct span text, struct address *address, struct error *error);
+
+/* One of the numeric addresses that a host stands for. */
+struct resolved_address {
+    struct sockaddr_storage socket_address;
+    socklen_t length;
+    char text[ADDRESS_BYTES];
+    bool loopback;
+    bool wildcard;
+};
+
+struct resolution {
+    struct resolved_address items[RESOLVED_MAX];
+    size_t count;
+};
+
+bool address_resolve(const char *text, struct resolution *resolution, struct error *error);
+
+/* Tries to bind the address, and lets it go again. Returns 0 or the errno. */
+int address_probe(const struct resolved_address *address);
+
+/* Picks a free loopback port, which no other process is handed while *socket_fd stays open. A
+ * server may still listen on it, since the socket is bound with SO_REUSEADDR and never listens. */
+bool address_reserve_port(int *socket_fd, uint16_t *port, struct error *error);

@@ -1,0 +1,64 @@
+#include "common/base/clock.h"
+
+#include <time.h>
+
+#include "common/base/array.h"
+#include "common/base/log.h"
+
+enum {
+    FIRST_NOTICE_MS = 1000,
+    NOTICE_GAP_MAX_MS = 30000
+};
+
+double clock_seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+uint64_t clock_ms(void)
+{
+    return (uint64_t)(clock_seconds() * 1000);
+}
+
+struct wait wait_begin(const struct patience *patience)
+{
+    uint64_t now_ms = clock_ms();
+    return (struct wait){patience, now_ms, now_ms + FIRST_NOTICE_MS};
+}
+
+bool wait_notice_due(struct wait *wait)
+{
+    uint64_t now_ms = clock_ms();
+    if (now_ms < wait->next_notice_ms) {
+        return false;
+    }
+    wait->next_notice_ms = now_ms + MIN(2 * (now_ms - wait->start_ms), NOTICE_GAP_MAX_MS);
+    return true;
+}
+
+bool wait_continue(struct wait *wait, const char *whom, struct error *error)
+{
+    if (!patience_holds(wait->patience, error)) {
+        return false;
+    }
+    double timeout_s = (double)wait->patience->timeout_ms / 1000;
+    double waited_s = (double)(clock_ms() - wait->start_ms) / 1000;
+    if (waited_s >= timeout_s) {
+        return FAIL(error, STATUS_FAILED, "gave up after %g s (--peer-timeout) waiting for %s",
+                    timeout_s, whom);
+    }
+    if (wait_notice_due(wait)) {
+        log_info("waiting for %s (%.0f of %g s)", whom, waited_s, timeout_s);
+    }
+    return true;
+}
+
+bool patience_holds(const struct patience *patience, struct error *error)
+{
+    if (patience->abandoned && atomic_load(patience->abandoned)) {
+        return FAIL(error, STATUS_FAILED, "the job has ended");
+    }
+    return true;
+}

@@ -1,0 +1,40 @@
+/* Monotonic time, and waits that have a deadline and say whom they wait for. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+#include "common/base/error.h"
+
+uint64_t clock_ms(void);
+double clock_seconds(void);
+
+/* A blocked thread looks up this often to check its deadline and whether the job was abandoned.
+ * What it waits for wakes it at once. */
+enum {
+    WAIT_CHECK_MS = 100
+};
+
+/* What bounds the waits of one process. */
+struct patience {
+    uint64_t timeout_ms;
+    const atomic_bool *abandoned; /* set when the job has ended elsewhere; may be NULL */
+    const atomic_bool *held_up;   /* set while the coordinator names a laggard; may be NULL */
+};
+
+struct wait {
+    const struct patience *patience;
+    uint64_t start_ms;
+    uint64_t next_notice_ms;
+};
+
+struct wait wait_begin(const struct patience *patience);
+
+/* True when it is time for another "waiting for" line: after a second, then ever more rarely. */
+bool wait_notice_due(struct wait *wait);
+
+/* Logs a notice if one is due. Fails past the deadline, or once the job is abandoned. */
+bool wait_continue(struct wait *wait, const char *whom, struct error *error);
+
+/* Fails once the job is abandoned. */
+bool patience_holds(const struct patience *patience, struct error *error);

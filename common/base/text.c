@@ -1,0 +1,170 @@
+#include "common/base/text.h"
+
+#include <ctype.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "common/base/array.h"
+
+static const char NO_BREAK_SPACE[2] = {'\xc2', '\xa0'};
+
+struct span span_of(const char *string)
+{
+    return (struct span){string, strlen(string)};
+}
+
+struct span span_trim(struct span text)
+{
+    const char *start = text.bytes;
+    const char *end = start + text.length;
+    while (start < end) {
+        if (isspace((unsigned char)*start)) {
+            start++;
+        } else if (isspace((unsigned char)end[-1])) {
+            end--;
+        } else if (end - start >= 2 && memcmp(start, NO_BREAK_SPACE, 2) == 0) {
+            start += 2;
+        } else if (end - start >= 2 && memcmp(end - 2, NO_BREAK_SPACE, 2) == 0) {
+            end -= 2;
+        } else {
+            break;
+        }
+    }
+    return (struct span){start, (size_t)(end - start)};
+}
+
+bool span_is(struct span text, const char *word)
+{
+    return text.length == strlen(word) && strncasecmp(text.bytes, word, text.length) == 0;
+}
+
+bool span_split(struct span *rest, char separator, struct span *item)
+{
+    if (!rest->bytes) {
+        return false;
+    }
+    const char *end = memchr(rest->bytes, separator, rest->length);
+    *item = (struct span){rest->bytes, end ? (size_t)(end - rest->bytes) : rest->length};
+    *rest = end ? (struct span){end + 1, rest->length - item->length - 1} : (struct span){0};
+    return true;
+}
+
+bool span_to_unsigned(struct span text, uint64_t *value)
+{
+    *value = 0;
+    for (size_t i = 0; i < text.length; i++) {
+        unsigned digit = (unsigned)(text.bytes[i] - '0');
+        if (digit > 9 || __builtin_mul_overflow(*value, 10, value) ||
+            __builtin_add_overflow(*value, digit, value)) {
+            return false;
+        }
+    }
+    return text.length > 0;
+}
+
+bool span_to_double(struct span text, double *value)
+{
+    char copy[128];
+    if (text.length == 0 || text.length >= sizeof copy) {
+        return false;
+    }
+    memcpy(copy, text.bytes, text.length);
+    copy[text.length] = '\0';
+    char *end;
+    *value = strtod(copy, &end);
+    return end == copy + text.length && strspn(copy, "0123456789+-.eE") == text.length;
+}
+
+struct quoted span_quote(struct span text)
+{
+    enum {
+        SHOWN_BYTES = 64
+    };
+    char shown[SHOWN_BYTES + 1] = "";
+    for (size_t i = 0; i < MIN(text.length, SHOWN_BYTES); i++) {
+        shown[i] = (char)(text.bytes[i] ? text.bytes[i] : '?');
+    }
+    struct quoted quoted;
+    text_format(quoted.text, sizeof quoted.text, "\"%s%s\"", shown,
+                text.length > SHOWN_BYTES ? "..." : "");
+    return quoted;
+}
+
+void text_append(char *string, size_t capacity, const char *format, ...)
+{
+    size_t used = strlen(string);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(string + used, capacity - used, format, arguments);
+    va_end(arguments);
+}
+
+void text_format(char *string, size_t capacity, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(string, capacity, format, arguments);
+    va_end(arguments);
+}
+
+/* The length of the printable UTF-8 character at `at`, or 0 if there is none. */
+static size_t printable_length(const unsigned char *at)
+{
+    static const uint32_t SMALLEST[] = {[2] = 0xa0, [3] = 0x800, [4] = 0x10000};
+    if (*at < 0xc0 || *at >= 0xf8) {
+        return *at >= ' ' && *at < 0x7f;
+    }
+    size_t length = 2U + (*at >= 0xe0) + (*at >= 0xf0);
+    uint32_t code = *at & (0x7fU >> length);
+    for (size_t i = 1; i < length; i++) {
+        if ((at[i] & 0xc0) != 0x80) {
+            return 0;
+        }
+        code = code << 6 | (at[i] & 0x3fU);
+    }
+    bool surrogate = code >= 0xd800 && code < 0xe000;
+    return code >= SMALLEST[length] && code <= 0x10ffff && !surrogate ? length : 0;
+}
+
+void text_make_printable(char *string)
+{
+    while (*string) {
+        size_t length = printable_length((const unsigned char *)string);
+        if (length == 0) {
+            *string++ = '?';
+        }
+        string += length;
+    }
+}
+
+size_t text_distance(const char *a, const char *b)
+{
+    enum {
+        LENGTH_MAX = 63
+    };
+    size_t a_length = strnlen(a, LENGTH_MAX);
+    size_t b_length = strnlen(b, LENGTH_MAX);
+    size_t row[LENGTH_MAX + 1];
+    for (size_t j = 0; j <= LENGTH_MAX; j++) {
+        row[j] = j;
+    }
+    for (size_t i = 1; i <= a_length; i++) {
+        size_t diagonal = row[0];
+        row[0] = i;
+        for (size_t j = 1; j <= b_length; j++) {
+            size_t replace = diagonal + (a[i - 1] != b[j - 1]);
+            size_t insert_or_delete = MIN(row[j], row[j - 1]) + 1;
+            diagonal = row[j];
+            row[j] = MIN(replace, insert_or_delete);
+        }
+    }
+    return row[b_length];
+}
+
+const char *text_plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}

@@ -1,0 +1,63 @@
+#include "common/base/thread.h"
+
+#include <string.h>
+#include <time.h>
+
+static void *thread_main(void *argument)
+{
+    struct thread *thread = argument;
+    thread->run(thread->context);
+    return NULL;
+}
+
+bool thread_start(struct thread *thread, const char *name, void (*run)(void *context),
+                  void *context, struct error *error)
+{
+    *thread = (struct thread){.run = run, .context = context};
+    int failure = pthread_create(&thread->handle, NULL, thread_main, thread);
+    if (failure) {
+        return FAIL(error, STATUS_FAILED, "cannot start a %s thread: %s", name, strerror(failure));
+    }
+    pthread_setname_np(thread->handle, name);
+    thread->started = true;
+    return true;
+}
+
+void thread_join(struct thread *thread)
+{
+    if (thread->started) {
+        pthread_join(thread->handle, NULL);
+        thread->started = false;
+    }
+}
+
+void monitor_enter(struct monitor *monitor)
+{
+    pthread_mutex_lock(&monitor->mutex);
+}
+
+void monitor_leave(struct monitor *monitor)
+{
+    pthread_mutex_unlock(&monitor->mutex);
+}
+
+void monitor_notify_and_leave(struct monitor *monitor)
+{
+    pthread_cond_broadcast(&monitor->changed);
+    pthread_mutex_unlock(&monitor->mutex);
+}
+
+void monitor_wait(struct monitor *monitor)
+{
+    pthread_cond_wait(&monitor->changed, &monitor->mutex);
+}
+
+void monitor_wait_for(struct monitor *monitor, uint64_t timeout_ms)
+{
+    struct timespec until;
+    clock_gettime(CLOCK_REALTIME, &until);
+    uint64_t nanoseconds = (uint64_t)until.tv_nsec + timeout_ms * 1000000;
+    until.tv_sec += (time_t)(nanoseconds / 1000000000);
+    until.tv_nsec = (long)(nanoseconds % 1000000000);
+    pthread_cond_timedwait(&monitor->changed, &monitor->mutex, &until);
+}

@@ -1,0 +1,37 @@
+/* Threads, and the monitor (a lock with one condition) that they meet at. */
+#pragma once
+
+#include <pthread.h>
+#include <stdint.h>
+
+#include "common/base/error.h"
+
+/* A zeroed thread has not started, and joining it does nothing. */
+struct thread {
+    pthread_t handle;
+    void (*run)(void *context);
+    void *context;
+    bool started;
+};
+
+/* `name`, of at most 15 bytes, shows in top and perf. *thread must not move until it is joined. */
+bool thread_start(struct thread *thread, const char *name, void (*run)(void *context),
+                  void *context, struct error *error);
+void thread_join(struct thread *thread);
+
+struct monitor {
+    pthread_mutex_t mutex;
+    pthread_cond_t changed;
+};
+
+#define MONITOR_INIT ((struct monitor){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER})
+
+void monitor_enter(struct monitor *monitor);
+void monitor_leave(struct monitor *monitor);
+
+/* Wakes every waiter, and leaves. */
+void monitor_notify_and_leave(struct monitor *monitor);
+
+/* These release the monitor while they wait, and may return early. */
+void monitor_wait(struct monitor *monitor);
+void monitor_wait_for(struct monitor *monitor, uint64_t timeout_ms);

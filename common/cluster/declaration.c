@@ -1,0 +1,119 @@
+#include "common/cluster/declaration.h"
+
+#include <string.h>
+
+#include "common/base/text.h"
+
+static void write_rule(Sounder__UpdateRule *message, const struct update_rule *rule)
+{
+    sounder__update_rule__init(message);
+    message->optimizer = (char *)rule->optimizer->name;
+    message->lr = rule->lr;
+}
+
+static void write_table(Sounder__Table *message, const struct table_spec *table)
+{
+    sounder__table__init(message);
+    message->name = (char *)table->name;
+    message->width = (uint32_t)table->width;
+    message->center = table->initializer.center;
+    message->radius = table->initializer.radius;
+}
+
+static void write_tensor(Sounder__Tensor *message, const struct tensor_spec *tensor)
+{
+    sounder__tensor__init(message);
+    message->name = (char *)tensor->name;
+    message->rows = (uint32_t)tensor->rows;
+    message->columns = (uint32_t)tensor->columns;
+    message->center = tensor->initializer.center;
+    message->radius = tensor->initializer.radius;
+}
+
+void declaration_init(struct declaration *declaration, const struct schema *schema)
+{
+    Sounder__Declaration *message = &declaration->message;
+    sounder__declaration__init(message);
+    message->protocol = SOUNDER__PROTOCOL__PROTOCOL_VERSION;
+    message->seed = schema->seed;
+    message->dense_rule = &declaration->dense_rule;
+    message->sparse_rule = &declaration->sparse_rule;
+    write_rule(message->dense_rule, &schema->dense_rule);
+    write_rule(message->sparse_rule, &schema->sparse_rule);
+
+    message->n_tables = schema->table_count;
+    message->tables = declaration->table_list;
+    for (size_t i = 0; i < schema->table_count; i++) {
+        message->tables[i] = &declaration->tables[i];
+        write_table(message->tables[i], &schema->tables[i]);
+    }
+    message->n_tensors = schema->tensor_count;
+    message->tensors = declaration->tensor_list;
+    for (size_t i = 0; i < schema->tensor_count; i++) {
+        message->tensors[i] = &declaration->tensors[i];
+        write_tensor(message->tensors[i], &schema->tensors[i]);
+    }
+}
+
+static bool read_rule(const Sounder__UpdateRule *message, struct update_rule *rule,
+                      struct error *error)
+{
+    if (!message) {
+        return FAIL(error, STATUS_INVALID, "the declaration lacks an update rule");
+    }
+    *rule = (struct update_rule){optimizer_find(message->optimizer), message->lr};
+    return rule->optimizer || FAIL(error, STATUS_INVALID, "there is no optimizer %s",
+                                   span_quote(span_of(message->optimizer)).text);
+}
+
+static bool read_name(const char *text, char name[NAME_BYTES], struct error *error)
+{
+    text_format(name, NAME_BYTES, "%s", text);
+    return strlen(text) < NAME_BYTES ||
+           FAIL(error, STATUS_TOO_LARGE, "the name %s is over %d bytes",
+                span_quote(span_of(text)).text, NAME_BYTES - 1);
+}
+
+bool declaration_to_schema(const Sounder__Declaration *message, struct schema *schema,
+                           struct error *error)
+{
+    if (message->n_tables > TABLES_MAX || message->n_tensors > TENSORS_MAX) {
+        return FAIL(error, STATUS_TOO_LARGE, "the limits are %d tables and %d tensors", TABLES_MAX,
+                    TENSORS_MAX);
+    }
+    *schema = (struct schema){.seed = message->seed,
+                              .table_count = message->n_tables,
+                              .tensor_count = message->n_tensors};
+    bool ok = read_rule(message->dense_rule, &schema->dense_rule, error) &&
+              read_rule(message->sparse_rule, &schema->sparse_rule, error);
+    for (size_t i = 0; ok && i < message->n_tables; i++) {
+        const Sounder__Table *table = message->tables[i];
+        schema->tables[i] = (struct table_spec){"", table->width, {table->center, table->radius}};
+        ok = read_name(table->name, schema->tables[i].name, error);
+    }
+    for (size_t i = 0; ok && i < message->n_tensors; i++) {
+        const Sounder__Tensor *tensor = message->tensors[i];
+        schema->tensors[i] = (struct tensor_spec){
+            "", tensor->rows, tensor->columns, {tensor->center, tensor->radius}};
+        ok = read_name(tensor->name, schema->tensors[i].name, error);
+    }
+    return ok && schema_check(schema, error);
+}
+
+bool check_same_job(uint32_t protocol, const char *job_name, uint32_t servers,
+                    const char *our_job_name, uint32_t our_servers, struct error *error)
+{
+    if (protocol != SOUNDER__PROTOCOL__PROTOCOL_VERSION) {
+        return FAIL(error, STATUS_REFUSED, "this pserver speaks protocol %d, not %u",
+                    SOUNDER__PROTOCOL__PROTOCOL_VERSION, protocol);
+    }
+    if (strcmp(job_name, our_job_name) != 0) {
+        return FAIL(error, STATUS_REFUSED, "this pserver belongs to the job \"%s\", not %s",
+                    our_job_name, span_quote(span_of(job_name)).text);
+    }
+    if (servers != our_servers) {
+        return FAIL(error, STATUS_REFUSED, "this job's --endpoints lists %u pserver%s, not %u",
+                    our_servers, text_plural(our_servers), servers);
+    }
+    return true;
+}

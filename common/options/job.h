@@ -1,0 +1,86 @@
+/* A job's options as typed values. options.h fills the struct; table.c says what each one means. */
+#pragma once
+
+#include "common/base/array.h"
+#include "common/base/limits.h"
+
+/* An optional whole number that was not given. */
+#define UNSET UINT64_MAX
+
+/* Each enum is in the order of its option's choices. */
+enum mode {
+    MODE_SYNC,
+};
+
+enum split {
+    SPLIT_CHUNK,
+    SPLIT_EXAMPLE,
+    SPLIT_NONE,
+};
+
+struct job {
+    /* Cluster */
+    const char *job_name;
+    struct strings endpoints;
+    uint64_t server_id;
+    const char *listen;
+    bool insecure;
+    bool keep_serving;
+    uint64_t server_threads;
+    uint64_t pservers;
+    uint64_t trainers;
+    uint64_t trainer_id;
+    uint64_t threads;
+    double peer_timeout_s;
+    uint64_t parent_pid;
+
+    /* Mode */
+    int mode;
+    uint64_t slices;
+
+    /* Data */
+    struct strings train;
+    struct strings test;
+    const char *format;
+    bool shuffle;
+    uint64_t shuffle_window;
+    int split;
+
+    /* Model */
+    const char *model;
+    uint64_t dim;
+    struct indexes hidden;
+
+    /* Training */
+    uint64_t batch_size;
+    uint64_t epochs;
+    uint64_t steps;
+    uint64_t seed;
+    const char *optimizer;
+    double lr;
+    const char *sparse_optimizer;
+    double sparse_lr;
+
+    /* Speed */
+    const char *cpu_level;
+
+    /* Output */
+    const char *summary;
+    const char *loss_log;
+    uint64_t log_steps;
+
+    /* sounder synth */
+    uint64_t examples;
+    const char *output;
+
+    /* General */
+    const char *config;
+    bool print_config;
+    bool help;
+    bool version;
+};
+
+static inline uint64_t job_timeout_ms(const struct job *job)
+{
+    return (uint64_t)(job->peer_timeout_s * 1000);
+}

@@ -1,0 +1,111 @@
+#include "common/options/options.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "common/options/defaults.h"
+#include "common/options/sources.h"
+#include "common/options/value.h"
+
+bool options_set(struct options *options, const struct option *option, const char *text,
+                 enum origin origin, const char *where, struct error *error)
+{
+    struct setting *setting = &options->settings[option - OPTIONS];
+    if (setting->origin > origin) {
+        return true;
+    }
+    struct setting old = *setting;
+    *setting = (struct setting){strdup(text), origin, strdup(where)};
+    free(old.text);
+    free(old.where);
+    return (setting->text && setting->where) || FAIL(error, STATUS_FAILED, "out of memory");
+}
+
+static const char *given_text(const struct options *options, const struct option *option)
+{
+    const char *text = options->settings[option - OPTIONS].text;
+    return text && *text ? text : NULL;
+}
+
+bool options_given(const struct options *options, const char *name)
+{
+    return given_text(options, option_find(span_of(name))) != NULL;
+}
+
+const char *options_text(const struct options *options, const struct option *option,
+                         struct value_text *scratch)
+{
+    const char *given = given_text(options, option);
+    *scratch = value_format(option, &options->job);
+    return given ? given : scratch->text;
+}
+
+static bool parse_option(struct options *options, const struct option *option, struct error *error)
+{
+    const char *given = given_text(options, option);
+    value_close(option, &options->job);
+    return value_parse(option, given ? given : option->fallback, &options->job, error) ||
+           FAIL_WITHIN(error, "%s",
+                       given ? options->settings[option - OPTIONS].where : option->name);
+}
+
+static bool parse_named(struct options *options, const char *name, struct error *error)
+{
+    return parse_option(options, option_find(span_of(name)), error);
+}
+
+static bool check_together(const struct job *job, struct error *error)
+{
+    if (job->slices > SLICES_MAX) {
+        return FAIL(error, STATUS_INVALID,
+                    "--trainers x --threads makes %" PRIu64 " slices, and the limit is %d",
+                    job->slices, SLICES_MAX);
+    }
+    if (job->hidden.count == 0) {
+        return FAIL(error, STATUS_INVALID, "--hidden names no layer");
+    }
+    if (strlen(job->job_name) >= NAME_BYTES) {
+        return FAIL(error, STATUS_INVALID, "--job-name is longer than %d bytes", NAME_BYTES - 1);
+    }
+    if (job->split == SPLIT_NONE && job->slices < job->trainers) {
+        return FAIL(error, STATUS_INVALID,
+                    "--split none needs a slice for every trainer, or some data would go unread; "
+                    "raise --slices to %" PRIu64,
+                    job->trainers);
+    }
+    return true;
+}
+
+bool options_load(struct options *options, char *const *arguments, struct error *error)
+{
+    *options = (struct options){0};
+    struct job *job = &options->job;
+    if (!source_flags(options, arguments, error) || !parse_named(options, "help", error) ||
+        !parse_named(options, "version", error)) {
+        return false;
+    }
+    if (job->help || job->version) {
+        return true;
+    }
+    if (!source_environment(options, error) || !parse_named(options, "config", error) ||
+        (job->config && !source_job_file(options, job->config, error))) {
+        return false;
+    }
+    for (size_t i = 0; i < OPTION_COUNT; i++) {
+        if (!parse_option(options, &OPTIONS[i], error)) {
+            return false;
+        }
+    }
+    defaults_derive(options);
+    return check_together(job, error);
+}
+
+void options_close(struct options *options)
+{
+    for (size_t i = 0; i < OPTION_COUNT; i++) {
+        value_close(&OPTIONS[i], &options->job);
+        free(options->settings[i].text);
+        free(options->settings[i].where);
+    }
+    *options = (struct options){0};
+}

@@ -1,0 +1,135 @@
+#include "common/options/print.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "common/options/value.h"
+
+enum {
+    HELP_INDENT = 30,
+    HELP_COLUMNS = 100
+};
+
+static struct value_text usage_of(const struct option *option)
+{
+    struct value_text usage;
+    text_format(usage.text, sizeof usage.text, "--%s", option->name);
+    if (option->choices) {
+        text_append(usage.text, sizeof usage.text, " %s", value_choices(option).text);
+    } else if (option->placeholder) {
+        text_append(usage.text, sizeof usage.text, " %s", option->placeholder);
+    } else if (option->type != OPTION_SWITCH) {
+        text_append(usage.text, sizeof usage.text, option->type == OPTION_INTEGER ? " N" : " X");
+    }
+    return usage;
+}
+
+static const char *default_of(const struct option *option)
+{
+    return option->derived ? option->derived : option->fallback;
+}
+
+static void print_wrapped(const char *text, int column)
+{
+    struct span rest = span_of(text);
+    for (struct span word; span_split(&rest, ' ', &word);) {
+        if (column + 1 + (int)word.length > HELP_COLUMNS) {
+            putchar('\n');
+            column = 0;
+        }
+        column += printf("%*s%.*s", MAX(HELP_INDENT - column, 1), "", (int)word.length, word.bytes);
+    }
+    putchar('\n');
+}
+
+void print_help(void)
+{
+    for (const struct option *option = OPTIONS; option < OPTIONS + OPTION_COUNT; option++) {
+        if (option->group) {
+            printf("\n%s:\n", option->group);
+        }
+        char text[1024];
+        text_format(text, sizeof text, "%s", option->help);
+        if (default_of(option)) {
+            text_append(text, sizeof text, " Default: %s.", default_of(option));
+        }
+        int column = printf("  %s", usage_of(option).text);
+        print_wrapped(text, column < HELP_INDENT ? column : HELP_COLUMNS);
+    }
+    puts("\nA flag (--batch-size 512) beats a variable (SOUNDER_BATCH_SIZE=512), which beats the\n"
+         "same key in the job file.");
+}
+
+static void print_shell_word(const char *text)
+{
+    static const char PLAIN[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+                                "0123456789_-+.,:/@%";
+    if (text[strspn(text, PLAIN)] == '\0') {
+        fputs(text, stdout);
+        return;
+    }
+    putchar('\'');
+    for (; *text; text++) {
+        if (*text == '\'') {
+            fputs("'\\''", stdout);
+        } else {
+            putchar(*text);
+        }
+    }
+    putchar('\'');
+}
+
+void print_config(const struct options *options)
+{
+    static const char *const ORIGINS[] = {
+        [ORIGIN_FILE] = "job file", [ORIGIN_ENVIRONMENT] = "environment", [ORIGIN_FLAG] = "flag"};
+    for (const struct option *option = OPTIONS; option < OPTIONS + OPTION_COUNT; option++) {
+        if (option->flag_only || strcmp(option->name, "config") == 0) {
+            continue;
+        }
+        const struct setting *setting = &options->settings[option - OPTIONS];
+        char origin[PATH_MAX] = "default";
+        if (options_given(options, option->name)) {
+            text_format(origin, sizeof origin, "%s %s", ORIGINS[setting->origin], setting->where);
+            text_make_printable(origin);
+        }
+        struct value_text scratch;
+        printf("%s=", option_variable(option).text);
+        print_shell_word(options_text(options, option, &scratch));
+        printf(" # %s\n", origin);
+    }
+}
+
+static void print_cell(const char *text)
+{
+    for (; *text; text++) {
+        if (*text == '|') {
+            putchar('\\');
+        }
+        putchar(*text);
+    }
+}
+
+void print_reference(void)
+{
+    puts("# Options\n\n"
+         "<!-- `make docs` writes this page from common/options/table.c. -->\n\n"
+         "Every program accepts every option. [Running jobs](running.md#options-and-job-files) has "
+         "the syntax\nof flags, variables and job files.");
+    for (const struct option *option = OPTIONS; option < OPTIONS + OPTION_COUNT; option++) {
+        if (option->group) {
+            printf("\n## %s\n\n| flag | variable | default | meaning |\n|---|---|---|---|\n",
+                   option->group);
+        }
+        fputs("| `", stdout);
+        print_cell(usage_of(option).text);
+        fputs("` | ", stdout);
+        if (!option->flag_only) {
+            printf("`%s`", option_variable(option).text);
+        }
+        printf(" | %s | ", default_of(option) ? default_of(option) : "");
+        print_cell(option->help);
+        puts(" |");
+    }
+}

@@ -1,0 +1,194 @@
+#include "common/options/table.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#define OPTION(flag, kind, field) \
+    .name = (flag), .type = OPTION_##kind, .offset = offsetof(struct job, field)
+#define CHOICES(...) .choices = ((const char *const[]){__VA_ARGS__, NULL})
+#define OPTIMIZERS CHOICES("sgd", "adagrad", "adam")
+
+#define COUNT_MAX 1e18
+
+const struct option OPTIONS[] = {
+    {.group = "Data",
+     OPTION("train", PATHS, train),
+     .placeholder = "PATH,...",
+     .help = "Training data: files, folders or globs, plain or gzip; - is standard input."},
+    {OPTION("test", PATHS, test), .placeholder = "PATH,...",
+     .help = "Data to evaluate the final model on. Trainer 0 reads it."},
+    {OPTION("format", NAME, format), CHOICES("criteo"), .fallback = "criteo", .agreed = true,
+     .help = "The format of the data."},
+    {OPTION("shuffle", SWITCH, shuffle), .fallback = "true", .agreed = true,
+     .help = "Permute the files, and the examples within each window, anew in every epoch."},
+    {OPTION("shuffle-window", INTEGER, shuffle_window), .fallback = "32768", .min = 1, .max = 1e8,
+     .agreed = true,
+     .help = "How many examples are held in memory to be shuffled, over all slices."},
+    {OPTION("split", ENUM, split), CHOICES("chunk", "example", "none"), .fallback = "chunk",
+     .agreed = true,
+     .help = "How the data is dealt to the slices. chunk: whole files or runs of 128 examples. "
+             "example: one by one, so that with --shuffle false a step sees the same examples at "
+             "any slice count. none: each trainer reads all that it was given."},
+
+    {.group = "Model",
+     OPTION("model", NAME, model),
+     CHOICES("lr", "dnn", "deepfm"),
+     .fallback = "deepfm",
+     .agreed = true,
+     .help = "The model to train."},
+    {OPTION("dim", INTEGER, dim), .fallback = "8", .min = 1, .max = ROW_WIDTH_MAX, .agreed = true,
+     .help = "The width of an embedding row."},
+    {OPTION("hidden", WIDTHS, hidden), .placeholder = "N,...", .fallback = "64,32", .min = 1,
+     .max = LAYER_WIDTH_MAX, .agreed = true, .help = "The widths of the hidden layers."},
+
+    {.group = "Training",
+     OPTION("batch-size", INTEGER, batch_size),
+     .fallback = "512",
+     .min = 1,
+     .max = BATCH_SIZE_MAX,
+     .agreed = true,
+     .help = "The examples behind one gradient: those of a whole step, over all trainers."},
+    {OPTION("epochs", INTEGER, epochs), .fallback = "1", .min = 1, .max = 1e9, .agreed = true,
+     .help = "Passes over the training data."},
+    {OPTION("steps", INTEGER, steps), .derived = "no limit", .max = COUNT_MAX, .agreed = true,
+     .help = "Stop after this many steps, if the epochs last that long. 0 only evaluates."},
+    {OPTION("seed", INTEGER, seed), .fallback = "1", .max = COUNT_MAX, .agreed = true,
+     .help = "Decides the initial weights, the shuffle and synthetic data."},
+    {OPTION("optimizer", NAME, optimizer), OPTIMIZERS, .fallback = "adam", .agreed = true,
+     .help = "The optimizer of the dense weights."},
+    {OPTION("lr", NUMBER, lr), .derived = "0.05 for sgd, 0.02 for adagrad, 0.001 for adam",
+     .max = 1e38, .agreed = true, .help = "The learning rate of the dense weights."},
+    {OPTION("sparse-optimizer", NAME, sparse_optimizer), OPTIMIZERS, .fallback = "adagrad",
+     .agreed = true,
+     .help = "The optimizer of the embedding rows. It updates only the rows in a batch."},
+    {OPTION("sparse-lr", NUMBER, sparse_lr),
+     .derived = "--lr if both optimizers are of one kind, else as for --lr", .max = 1e38,
+     .agreed = true, .help = "The learning rate of the embedding rows."},
+
+    {.group = "Mode",
+     OPTION("mode", ENUM, mode),
+     CHOICES("sync"),
+     .fallback = "sync",
+     .agreed = true,
+     .help = "How the trainers keep in step."},
+    {OPTION("slices", INTEGER, slices), .derived = "trainers x threads", .min = 1,
+     .max = SLICES_MAX, .agreed = true,
+     .help = "The parts that a step's batch is cut into. With the same count, every cluster and "
+             "a single process give the same model, bit for bit."},
+
+    {.group = "Cluster",
+     OPTION("endpoints", ADDRESSES, endpoints),
+     .placeholder = "HOST:PORT,...",
+     .help = "Every pserver's address, in the same order everywhere. Without it a trainer works "
+             "alone."},
+    {OPTION("pservers", INTEGER, pservers), .fallback = "0", .max = SERVERS_MAX,
+     .help = "How many pservers sounder run starts."},
+    {OPTION("trainers", INTEGER, trainers), .fallback = "1", .min = 1, .max = TRAINERS_MAX,
+     .agreed = true, .help = "How many trainers the job has."},
+    {OPTION("server-id", INTEGER, server_id), .fallback = "0", .max = SERVERS_MAX - 1,
+     .help = "This pserver's position in --endpoints, from 0."},
+    {OPTION("trainer-id", INTEGER, trainer_id), .fallback = "0", .max = TRAINERS_MAX - 1,
+     .help = "This trainer's number, from 0."},
+    {OPTION("threads", INTEGER, threads), .fallback = "1", .min = 1, .max = THREADS_MAX,
+     .help = "Compute threads in each trainer."},
+    {OPTION("server-threads", INTEGER, server_threads), .derived = "the cores, from 2 to 16",
+     .min = 1, .max = THREADS_MAX, .help = "Threads that serve requests in each pserver."},
+    {OPTION("job-name", TEXT, job_name), .placeholder = "NAME", .fallback = "sounder",
+     .help = "A process with another name is turned away."},
+    {OPTION("listen", ADDRESS, listen), .placeholder = "HOST:PORT",
+     .derived = "its entry in --endpoints", .help = "Where a pserver listens."},
+    {OPTION("insecure", SWITCH, insecure), .fallback = "false",
+     .help = "Let a pserver listen beyond loopback, where anyone who reaches the port can read "
+             "and change the model."},
+    {OPTION("keep-serving", SWITCH, keep_serving), .fallback = "false",
+     .help = "A pserver answers pulls after the job is done, until it is stopped."},
+    {OPTION("peer-timeout", NUMBER, peer_timeout_s), .placeholder = "SECONDS", .fallback = "180",
+     .min = 1, .max = 1e9,
+     .help = "How long to wait for another process, or for input from a pipe."},
+    {OPTION("parent-pid", INTEGER, parent_pid), .placeholder = "PID", .fallback = "0",
+     .max = INT32_MAX, .flag_only = true,
+     .help = "Die when the parent process, which has this id, dies. sounder run sets it."},
+
+    {.group = "Speed",
+     OPTION("cpu-level", NAME, cpu_level),
+     CHOICES("auto", "portable", "avx2", "avx512"),
+     .fallback = "auto",
+     .help = "Pins the vector and OpenBLAS kernels, so that mixed CPUs give the same bits."},
+
+    {.group = "Output",
+     OPTION("summary", TEXT, summary),
+     .placeholder = "FILE",
+     .help = "Write the job's results here, as JSON."},
+    {OPTION("loss-log", TEXT, loss_log), .placeholder = "FILE",
+     .help = "Write each step's number and loss here."},
+    {OPTION("log-steps", INTEGER, log_steps), .derived = "a bar on a terminal, else every 5 s",
+     .min = 1, .max = COUNT_MAX, .help = "Log progress every so many steps."},
+
+    {.group = "sounder synth",
+     OPTION("examples", INTEGER, examples),
+     .fallback = "100000",
+     .max = COUNT_MAX,
+     .help = "How many examples to write."},
+    {OPTION("output", TEXT, output), .placeholder = "FILE",
+     .help = "The file to write; gzip if it ends in .gz; - is standard output."},
+
+    {.group = "General",
+     OPTION("config", TEXT, config),
+     .placeholder = "FILE",
+     .help = "A job file of KEY=value lines."},
+    {OPTION("print-config", SWITCH, print_config), .flag_only = true,
+     .help = "Print every option as a job file, with where its value came from, and exit."},
+    {OPTION("help", SWITCH, help), .flag_only = true, .help = "Print the options and exit."},
+    {OPTION("version", SWITCH, version), .flag_only = true, .help = "Print the version and exit."},
+};
+
+const size_t OPTION_COUNT = COUNT_OF(OPTIONS);
+_Static_assert(COUNT_OF(OPTIONS) <= OPTIONS_MAX, "raise OPTIONS_MAX");
+
+static void spell_as_flag(struct span name, char flag[NAME_BYTES])
+{
+    size_t length = MIN(name.length, NAME_BYTES - 1);
+    for (size_t i = 0; i < length; i++) {
+        flag[i] = (char)(name.bytes[i] == '_' ? '-' : tolower((unsigned char)name.bytes[i]));
+    }
+    flag[length] = '\0';
+}
+
+const struct option *option_find(struct span name)
+{
+    char flag[NAME_BYTES];
+    spell_as_flag(name, flag);
+    for (size_t i = 0; i < OPTION_COUNT; i++) {
+        if (strcmp(OPTIONS[i].name, flag) == 0) {
+            return &OPTIONS[i];
+        }
+    }
+    return NULL;
+}
+
+const struct option *option_nearest(struct span name)
+{
+    char flag[NAME_BYTES];
+    spell_as_flag(name, flag);
+    const struct option *nearest = OPTIONS;
+    size_t least = SIZE_MAX;
+    for (size_t i = 0; i < OPTION_COUNT; i++) {
+        bool abbreviates = strlen(flag) >= 3 && strstr(OPTIONS[i].name, flag) == OPTIONS[i].name;
+        size_t distance = abbreviates ? 1 : text_distance(flag, OPTIONS[i].name);
+        if (distance < least) {
+            least = distance;
+            nearest = &OPTIONS[i];
+        }
+    }
+    return nearest;
+}
+
+struct variable_name option_variable(const struct option *option)
+{
+    struct variable_name variable;
+    text_format(variable.text, sizeof variable.text, VARIABLE_PREFIX "%s", option->name);
+    for (char *c = variable.text; *c; c++) {
+        *c = (char)(*c == '-' ? '_' : toupper((unsigned char)*c));
+    }
+    return variable;
+}

@@ -1,0 +1,296 @@
+#include "common/rpc/client.h"
+
+#include <assert.h>
+#include <pthread.h>
+
+#include <grpc/support/time.h>
+
+#include "common/base/address.h"
+#include "common/rpc/internal.h"
+
+enum event {
+    OPENED,
+    GREETED,
+    SENT,
+    RECEIVED,
+    ENDED,
+    INTERRUPTED,
+    EVENTS
+};
+
+struct tag {
+    struct stream *stream;
+    enum event event;
+};
+
+struct stream {
+    grpc_channel *channel;
+    struct tag tags[EVENTS];
+    struct outbox outbox;
+
+    pthread_mutex_t lock; /* guards the next two against rpc_client_interrupt() */
+    grpc_call *call;
+    unsigned pending; /* batches whose event is yet to come */
+
+    grpc_metadata_array greeting;
+    grpc_metadata_array trailers;
+    grpc_byte_buffer *received;
+    grpc_status_code status;
+    grpc_slice details;
+    bool receiving;
+    bool ended;
+    bool interrupted;
+};
+
+struct rpc_client {
+    const struct rpc_method *method;
+    grpc_completion_queue *queue;
+    struct decoder decoder;
+    struct rpc_traffic traffic;
+    size_t count;
+    struct stream streams[];
+};
+
+static grpc_channel *create_channel(const char *address)
+{
+    grpc_arg arguments[] = {
+        integer_argument(GRPC_ARG_ENABLE_HTTP_PROXY, 0),
+        integer_argument(GRPC_ARG_ENABLE_RETRIES, 0),
+        integer_argument(GRPC_ARG_ENABLE_CHANNELZ, 0),
+        integer_argument(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, RPC_MESSAGE_BYTES_MAX),
+        integer_argument(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100),
+        integer_argument(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 250),
+        integer_argument(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, 1000),
+        integer_argument(GRPC_ARG_KEEPALIVE_TIME_MS, KEEPALIVE_TIME_MS),
+        integer_argument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, KEEPALIVE_TIMEOUT_MS),
+        integer_argument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0),
+    };
+    /* With a scheme, a host called "unix" or "xds" stays a host. */
+    char target[ADDRESS_BYTES + 8];
+    text_format(target, sizeof target, "dns:///%s", address);
+    grpc_channel_credentials *credentials = grpc_insecure_credentials_create();
+    grpc_channel *channel = grpc_channel_create(
+        target, credentials, &(grpc_channel_args){COUNT_OF(arguments), arguments});
+    grpc_channel_credentials_release(credentials);
+    return channel;
+}
+
+struct rpc_client *rpc_client_create(const struct rpc_method *method, char *const *addresses,
+                                     size_t count, struct error *error)
+{
+    struct rpc_client *client = allocate(1, sizeof *client + count * sizeof(struct stream), error);
+    if (!client) {
+        return NULL;
+    }
+    client->method = method;
+    client->queue = grpc_completion_queue_create_for_next(NULL);
+    client->count = count;
+    for (size_t i = 0; i < count; i++) {
+        struct stream *stream = &client->streams[i];
+        stream->channel = create_channel(addresses[i]);
+        pthread_mutex_init(&stream->lock, NULL);
+        for (enum event event = 0; event < EVENTS; event++) {
+            stream->tags[event] = (struct tag){stream, event};
+        }
+    }
+    return client;
+}
+
+static void start(struct stream *stream, const grpc_op *ops, size_t count, enum event event)
+{
+    pthread_mutex_lock(&stream->lock);
+    if (stream->call) {
+        grpc_call_error failure =
+            grpc_call_start_batch(stream->call, ops, count, &stream->tags[event], NULL);
+        assert(failure == GRPC_CALL_OK);
+        stream->pending += failure == GRPC_CALL_OK;
+    }
+    pthread_mutex_unlock(&stream->lock);
+}
+
+static void start_receiving(struct stream *stream)
+{
+    grpc_op op = {.op = GRPC_OP_RECV_MESSAGE, .data.recv_message = {&stream->received}};
+    stream->receiving = true;
+    start(stream, &op, 1, RECEIVED);
+}
+
+static void start_sending(struct stream *stream)
+{
+    grpc_op op;
+    if (!stream->ended && outbox_take(&stream->outbox, &op)) {
+        start(stream, &op, 1, SENT);
+    }
+}
+
+static void open_stream(struct rpc_client *client, struct stream *stream)
+{
+    grpc_call *call =
+        grpc_channel_create_call(stream->channel, NULL, GRPC_PROPAGATE_DEFAULTS, client->queue,
+                                 grpc_slice_from_static_string(client->method->path), NULL,
+                                 gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
+    pthread_mutex_lock(&stream->lock);
+    stream->call = call;
+    pthread_mutex_unlock(&stream->lock);
+    grpc_metadata_array_init(&stream->greeting);
+    grpc_metadata_array_init(&stream->trailers);
+    stream->ended = false;
+
+    grpc_op open = {.op = GRPC_OP_SEND_INITIAL_METADATA,
+                    .flags = GRPC_INITIAL_METADATA_WAIT_FOR_READY |
+                             GRPC_INITIAL_METADATA_WAIT_FOR_READY_EXPLICITLY_SET};
+    grpc_op greet = {.op = GRPC_OP_RECV_INITIAL_METADATA,
+                     .data.recv_initial_metadata = {&stream->greeting}};
+    grpc_op end = {
+        .op = GRPC_OP_RECV_STATUS_ON_CLIENT,
+        .data.recv_status_on_client = {&stream->trailers, &stream->status, &stream->details, NULL}};
+    start(stream, &open, 1, OPENED);
+    start(stream, &greet, 1, GREETED);
+    start(stream, &end, 1, ENDED);
+    start_receiving(stream);
+}
+
+/* Handles one event of any stream. False if none came before the deadline. */
+static bool handle_event(struct rpc_client *client, gpr_timespec deadline)
+{
+    grpc_event event = grpc_completion_queue_next(client->queue, deadline, NULL);
+    if (event.type != GRPC_OP_COMPLETE) {
+        return false;
+    }
+    const struct tag *tag = event.tag;
+    struct stream *stream = tag->stream;
+    pthread_mutex_lock(&stream->lock);
+    stream->pending--;
+    pthread_mutex_unlock(&stream->lock);
+    if (tag->event == SENT) {
+        outbox_sent(&stream->outbox);
+        if (!event.success) {
+            outbox_discard(&stream->outbox);
+        }
+        start_sending(stream);
+    }
+    stream->receiving &= tag->event != RECEIVED;
+    stream->ended |= tag->event == ENDED;
+    stream->interrupted |= tag->event == INTERRUPTED;
+    return true;
+}
+
+static void close_stream(struct rpc_client *client, struct stream *stream)
+{
+    pthread_mutex_lock(&stream->lock);
+    grpc_call *call = stream->call;
+    stream->call = NULL;
+    pthread_mutex_unlock(&stream->lock);
+    if (!call) {
+        return;
+    }
+    outbox_discard(&stream->outbox);
+    grpc_call_cancel(call, NULL);
+    while (stream->pending > 0) {
+        handle_event(client, gpr_inf_future(GPR_CLOCK_MONOTONIC));
+    }
+    grpc_byte_buffer_destroy(stream->received);
+    stream->received = NULL;
+    grpc_slice_unref(stream->details);
+    grpc_metadata_array_destroy(&stream->greeting);
+    grpc_metadata_array_destroy(&stream->trailers);
+    grpc_call_unref(call);
+}
+
+void rpc_client_destroy(struct rpc_client *client)
+{
+    if (!client) {
+        return;
+    }
+    for (size_t i = 0; i < client->count; i++) {
+        close_stream(client, &client->streams[i]);
+        outbox_close(&client->streams[i].outbox);
+        grpc_channel_destroy(client->streams[i].channel);
+    }
+    grpc_completion_queue_shutdown(client->queue);
+    handle_event(client, gpr_inf_future(GPR_CLOCK_MONOTONIC));
+    grpc_completion_queue_destroy(client->queue);
+    decoder_close(&client->decoder);
+    free(client);
+}
+
+bool rpc_client_is_open(const struct rpc_client *client, size_t server)
+{
+    return client->streams[server].call != NULL;
+}
+
+bool rpc_client_send(struct rpc_client *client, size_t server, const void *message,
+                     struct error *error)
+{
+    struct stream *stream = &client->streams[server];
+    if (!stream->call) {
+        open_stream(client, stream);
+    }
+    grpc_slice packed = message_pack(message);
+    client->traffic.bytes_sent += GRPC_SLICE_LENGTH(packed);
+    if (!outbox_add(&stream->outbox, packed, error)) {
+        return false;
+    }
+    start_sending(stream);
+    return true;
+}
+
+bool rpc_client_is_sending(const struct rpc_client *client, size_t server)
+{
+    return !outbox_is_empty(&client->streams[server].outbox);
+}
+
+static bool take_message(struct rpc_client *client, struct stream *stream, const void **message,
+                         struct error *error)
+{
+    client->traffic.bytes_received += grpc_byte_buffer_length(stream->received);
+    *message = decoder_unpack(&client->decoder, client->method->reply, stream->received, error);
+    grpc_byte_buffer_destroy(stream->received);
+    stream->received = NULL;
+    if (!*message) {
+        close_stream(client, stream);
+        return false;
+    }
+    start_receiving(stream);
+    return true;
+}
+
+static bool take_status(struct rpc_client *client, struct stream *stream, struct error *error)
+{
+    error_set(error, status_from_grpc(stream->status), "%.*s",
+              (int)GRPC_SLICE_LENGTH(stream->details),
+              (const char *)GRPC_SLICE_START_PTR(stream->details));
+    close_stream(client, stream);
+    return false;
+}
+
+bool rpc_client_receive(struct rpc_client *client, size_t server, uint64_t timeout_ms,
+                        const void **message, struct error *error)
+{
+    struct stream *stream = &client->streams[server];
+    gpr_timespec deadline = gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
+                                         gpr_time_from_millis((int64_t)timeout_ms, GPR_TIMESPAN));
+    assert(stream->call);
+    *message = NULL;
+    do {
+        if (!stream->receiving && stream->received) {
+            return take_message(client, stream, message, error);
+        }
+        if (!stream->receiving && stream->ended) {
+            return take_status(client, stream, error);
+        }
+    } while (!stream->interrupted && handle_event(client, deadline));
+    stream->interrupted = false;
+    return true;
+}
+
+/* An empty batch completes at once. */
+void rpc_client_interrupt(struct rpc_client *client, size_t server)
+{
+    start(&client->streams[server], NULL, 0, INTERRUPTED);
+}
+
+struct rpc_traffic rpc_client_traffic(const struct rpc_client *client)
+{
+    return client->traffic;
+}

@@ -1,0 +1,39 @@
+/* The calling end: one stream to each of several servers, driven by one thread at a time.
+ * Waiting on one stream keeps all of them moving. */
+#pragma once
+
+#include <stdint.h>
+
+#include "common/rpc/rpc.h"
+
+struct rpc_client;
+
+/* Connects to nothing yet. Addresses are HOST:PORT, and are resolved at each connection. */
+struct rpc_client *rpc_client_create(const struct rpc_method *method, char *const *addresses,
+                                     size_t count, struct error *error);
+void rpc_client_destroy(struct rpc_client *client);
+
+/* False before the first message, and after a failure: the next message starts a new stream. */
+bool rpc_client_is_open(const struct rpc_client *client, size_t server);
+
+/* Queues a copy of a protobuf-c message. It waits there until the server can be reached. */
+bool rpc_client_send(struct rpc_client *client, size_t server, const void *message,
+                     struct error *error);
+
+/* Whether a message still waits to leave. */
+bool rpc_client_is_sending(const struct rpc_client *client, size_t server);
+
+/* Sets *message to the next one, which is valid until the next call, or to NULL after the timeout
+ * or an interruption. Fails, with the server's status and words, if the stream has ended. */
+bool rpc_client_receive(struct rpc_client *client, size_t server, uint64_t timeout_ms,
+                        const void **message, struct error *error);
+
+/* Cuts short the current or next wait on an open stream. Any thread may call it. */
+void rpc_client_interrupt(struct rpc_client *client, size_t server);
+
+/* The bytes of the messages so far, without gRPC's framing. */
+struct rpc_traffic {
+    uint64_t bytes_sent;
+    uint64_t bytes_received;
+};
+struct rpc_traffic rpc_client_traffic(const struct rpc_client *client);

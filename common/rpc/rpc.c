@@ -1,0 +1,60 @@
+#include "common/rpc/rpc.h"
+
+#include <malloc.h>
+
+#include "common/rpc/internal.h"
+#include "proto/sounder.pb-c.h"
+
+const struct rpc_method RPC_EXCHANGE = {"/sounder.Parameters/Exchange",
+                                        &sounder__request__descriptor, &sounder__reply__descriptor};
+const struct rpc_method RPC_ATTEND = {"/sounder.Coordinator/Attend", &sounder__beat__descriptor,
+                                      &sounder__view__descriptor};
+
+void rpc_init(void)
+{
+    /* gRPC allocates each message anew. Keeping that memory saves its page faults. */
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    mallopt(M_TRIM_THRESHOLD, 256 << 20);
+    /* Failures reach users as our own messages; names resolve as they do for other programs. */
+    setenv("GRPC_VERBOSITY", "NONE", 0);
+    setenv("GRPC_DNS_RESOLVER", "native", 0);
+    grpc_init();
+}
+
+void rpc_close(void)
+{
+    grpc_shutdown_blocking();
+}
+
+grpc_arg integer_argument(const char *key, int value)
+{
+    return (grpc_arg){.type = GRPC_ARG_INTEGER, .key = (char *)key, .value.integer = value};
+}
+
+static const grpc_status_code CODES[] = {
+    [STATUS_OK] = GRPC_STATUS_OK,
+    [STATUS_INVALID] = GRPC_STATUS_INVALID_ARGUMENT,
+    [STATUS_TOO_LARGE] = GRPC_STATUS_RESOURCE_EXHAUSTED,
+    [STATUS_REFUSED] = GRPC_STATUS_FAILED_PRECONDITION,
+    [STATUS_UNAVAILABLE] = GRPC_STATUS_UNAVAILABLE,
+    [STATUS_FAILED] = GRPC_STATUS_ABORTED,
+};
+
+grpc_status_code status_to_grpc(enum status status)
+{
+    return CODES[status];
+}
+
+enum status status_from_grpc(grpc_status_code code)
+{
+    if (code == GRPC_STATUS_UNIMPLEMENTED) {
+        return STATUS_REFUSED;
+    }
+    for (size_t status = STATUS_INVALID; status < COUNT_OF(CODES); status++) {
+        if (CODES[status] == code) {
+            return (enum status)status;
+        }
+    }
+    /* The rest are the ways in which gRPC itself reports a broken stream. */
+    return STATUS_UNAVAILABLE;
+}

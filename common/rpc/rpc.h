@@ -1,0 +1,25 @@
+/* gRPC's C core and protobuf-c behind a small interface. Every method is a two-way stream of
+ * messages. client.h and server.h are its two ends, and show no gRPC type. */
+#pragma once
+
+#include <protobuf-c/protobuf-c.h>
+
+#include "common/base/error.h"
+
+enum {
+    RPC_MESSAGE_BYTES_MAX = 4 << 20,
+    RPC_PIECE_BYTES = 512 << 10, /* larger messages fall out of the cache, and cost more a byte */
+};
+
+struct rpc_method {
+    const char *path;
+    const ProtobufCMessageDescriptor *request;
+    const ProtobufCMessageDescriptor *reply;
+};
+
+extern const struct rpc_method RPC_EXCHANGE;
+extern const struct rpc_method RPC_ATTEND;
+
+/* Call these before the first thread starts, and after every client and server is destroyed. */
+void rpc_init(void);
+void rpc_close(void);

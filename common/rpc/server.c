@@ -1,0 +1,379 @@
+/* Each gRPC event locks its call's `turn`, runs a hook, and then advances the call: it starts
+ * whichever of sending, finishing and reading is due. A call is freed by its last event.
+ *
+ * Lock order: a call's `turn`, a service's own locks, any call's `lock`. */
+#include "common/rpc/server.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <string.h>
+
+#include "common/base/thread.h"
+#include "common/rpc/internal.h"
+
+enum {
+    STREAMS_PER_CONNECTION_MAX = 1024
+};
+
+enum event {
+    ACCEPTED,
+    GREETED,
+    RECEIVED,
+    SENT,
+    WOKEN,
+    FINISHED,
+    CLOSED,
+    EVENTS
+};
+
+struct tag {
+    struct rpc_call *call;
+    enum event event;
+};
+
+struct rpc_call {
+    struct rpc_server *server;
+    struct tag tags[EVENTS];
+    grpc_call *call;
+    grpc_call_details details;
+    grpc_metadata_array metadata;
+    int cancelled;
+
+    pthread_mutex_t turn; /* held while a hook runs; guards the next three */
+    const struct rpc_service *service;
+    void *state; /* NULL before `open` and after `close` */
+    grpc_byte_buffer *received;
+
+    pthread_mutex_t lock; /* guards the rest */
+    unsigned pending;     /* batches whose event is yet to be handled */
+    struct outbox outbox;
+    bool receiving;
+    bool held;
+    bool ending; /* `outcome` goes out after the queued messages */
+    bool ended;  /* nothing more can be sent */
+    struct error outcome;
+};
+
+struct rpc_server {
+    grpc_server *server;
+    grpc_completion_queue *queue;
+    const struct rpc_service *services;
+    size_t service_count;
+    struct monitor monitor;
+    size_t outstanding; /* calls, accepted or awaited, and the shutdown */
+    size_t thread_count;
+    struct thread threads[];
+};
+
+static void count_outstanding(struct rpc_server *server, int change)
+{
+    monitor_enter(&server->monitor);
+    server->outstanding += (size_t)change;
+    monitor_notify_and_leave(&server->monitor);
+}
+
+static void destroy_call(struct rpc_call *call)
+{
+    if (call->call) {
+        grpc_call_unref(call->call);
+    }
+    grpc_call_details_destroy(&call->details);
+    grpc_metadata_array_destroy(&call->metadata);
+    outbox_close(&call->outbox);
+    count_outstanding(call->server, -1);
+    free(call);
+}
+
+static void await_call(struct rpc_server *server, struct rpc_call *call)
+{
+    *call = (struct rpc_call){.server = server,
+                              .turn = PTHREAD_MUTEX_INITIALIZER,
+                              .lock = PTHREAD_MUTEX_INITIALIZER,
+                              .pending = 1};
+    for (enum event event = 0; event < EVENTS; event++) {
+        call->tags[event] = (struct tag){call, event};
+    }
+    grpc_call_details_init(&call->details);
+    grpc_metadata_array_init(&call->metadata);
+    count_outstanding(server, 1);
+    grpc_server_request_call(server->server, &call->call, &call->details, &call->metadata,
+                             server->queue, server->queue, &call->tags[ACCEPTED]);
+}
+
+/* The caller holds `lock`. */
+static void start(struct rpc_call *call, const grpc_op *ops, size_t count, enum event event)
+{
+    grpc_call_error failure =
+        grpc_call_start_batch(call->call, ops, count, &call->tags[event], NULL);
+    assert(failure == GRPC_CALL_OK);
+    call->pending += failure == GRPC_CALL_OK;
+}
+
+/* The caller holds `lock`. */
+static void send_next(struct rpc_call *call)
+{
+    grpc_op op;
+    if (call->ended) {
+        outbox_discard(&call->outbox);
+    } else if (outbox_take(&call->outbox, &op)) {
+        start(call, &op, 1, SENT);
+    }
+}
+
+/* The caller holds `turn` and `lock`. */
+static void advance(struct rpc_call *call)
+{
+    send_next(call);
+    if (call->ended || !outbox_is_empty(&call->outbox)) {
+        return;
+    }
+    if (call->ending) {
+        grpc_slice details = grpc_slice_from_copied_string(call->outcome.message);
+        grpc_op op = {
+            .op = GRPC_OP_SEND_STATUS_FROM_SERVER,
+            .data.send_status_from_server = {.status = status_to_grpc(call->outcome.status),
+                                             .status_details = &details}};
+        call->ended = true;
+        start(call, &op, 1, FINISHED);
+        grpc_slice_unref(details);
+    } else if (!call->receiving && !call->held) {
+        grpc_op op = {.op = GRPC_OP_RECV_MESSAGE, .data.recv_message = {&call->received}};
+        call->receiving = true;
+        start(call, &op, 1, RECEIVED);
+    }
+}
+
+static bool open_call(struct rpc_call *call, struct error *error)
+{
+    struct rpc_server *server = call->server;
+    pthread_mutex_lock(&call->lock);
+    grpc_op greet = {.op = GRPC_OP_SEND_INITIAL_METADATA};
+    grpc_op close = {.op = GRPC_OP_RECV_CLOSE_ON_SERVER,
+                     .data.recv_close_on_server = {&call->cancelled}};
+    start(call, &greet, 1, GREETED);
+    start(call, &close, 1, CLOSED);
+    pthread_mutex_unlock(&call->lock);
+
+    struct rpc_call *next = allocate(1, sizeof *next, error);
+    if (!next) {
+        return false;
+    }
+    await_call(server, next);
+    for (size_t i = 0; i < server->service_count; i++) {
+        if (grpc_slice_str_cmp(call->details.method, server->services[i].method->path) == 0) {
+            call->service = &server->services[i];
+            call->state = call->service->open(call->service->context, call, error);
+            return call->state != NULL;
+        }
+    }
+    return FAIL(error, STATUS_REFUSED,
+                "this pserver has no such method; is --endpoints the same everywhere?");
+}
+
+/* False once the stream should end, with *error as its status. */
+static bool deliver(struct rpc_call *call, struct decoder *decoder, struct error *error)
+{
+    grpc_byte_buffer *buffer = call->received;
+    call->received = NULL;
+    if (!buffer) {
+        *error = (struct error){STATUS_OK, ""};
+        if (call->state) {
+            call->service->receive(call->state, NULL, error);
+        }
+        return false;
+    }
+    const void *message = decoder_unpack(decoder, call->service->method->request, buffer, error);
+    grpc_byte_buffer_destroy(buffer);
+    return message && (!call->state || call->service->receive(call->state, message, error));
+}
+
+/* The caller holds `turn`. */
+static bool run_hook(struct rpc_call *call, enum event event, struct decoder *decoder,
+                     struct error *error)
+{
+    if (event == ACCEPTED) {
+        return open_call(call, error);
+    }
+    if (event == RECEIVED) {
+        return deliver(call, decoder, error);
+    }
+    if (event == WOKEN && call->state) {
+        pthread_mutex_lock(&call->lock);
+        call->held = false;
+        pthread_mutex_unlock(&call->lock);
+        return call->service->resume(call->state, error);
+    }
+    if (event == CLOSED && call->state) {
+        call->service->close(call->state);
+        call->state = NULL;
+    }
+    return true;
+}
+
+static void handle_event(struct rpc_call *call, enum event event, bool success,
+                         struct decoder *decoder)
+{
+    if (event == ACCEPTED && !success) {
+        destroy_call(call);
+        return;
+    }
+    pthread_mutex_lock(&call->turn);
+    struct error error;
+    bool goes_on = run_hook(call, event, decoder, &error);
+
+    pthread_mutex_lock(&call->lock);
+    if (!goes_on && !call->ending) {
+        call->ending = true;
+        call->outcome = error;
+        text_make_printable(call->outcome.message);
+    }
+    if (event == SENT) {
+        outbox_sent(&call->outbox);
+    }
+    call->receiving &= event != RECEIVED;
+    call->ended |= event == CLOSED;
+    advance(call);
+    bool last = --call->pending == 0;
+    pthread_mutex_unlock(&call->lock);
+    pthread_mutex_unlock(&call->turn);
+    if (last) {
+        destroy_call(call);
+    }
+}
+
+static void serve(void *context)
+{
+    struct rpc_server *server = context;
+    struct decoder decoder = {0};
+    for (;;) {
+        grpc_event event =
+            grpc_completion_queue_next(server->queue, gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
+        if (event.type != GRPC_OP_COMPLETE) {
+            break;
+        }
+        const struct tag *tag = event.tag;
+        if (tag) {
+            handle_event(tag->call, tag->event, event.success, &decoder);
+        } else {
+            count_outstanding(server, -1);
+        }
+    }
+    decoder_close(&decoder);
+}
+
+/* gRPC does not say why it could not bind, so we try it ourselves. An address that this host lacks,
+ * such as localhost's ::1 without IPv6, is passed over if another one works. */
+static bool listen_on(grpc_server *server, const struct resolution *addresses, struct error *error)
+{
+    size_t bound = 0;
+    for (size_t i = 0; i < addresses->count; i++) {
+        const struct resolved_address *address = &addresses->items[i];
+        int cause = address_probe(address);
+        grpc_server_credentials *credentials = grpc_insecure_server_credentials_create();
+        if (!cause && !grpc_server_add_http2_port(server, address->text, credentials)) {
+            cause = EADDRINUSE;
+        }
+        grpc_server_credentials_release(credentials);
+        if (!cause) {
+            bound++;
+            continue;
+        }
+        error_set(error, cause == EADDRINUSE ? STATUS_FAILED : STATUS_INVALID,
+                  "cannot listen on %s: %s", address->text, strerror(cause));
+        if (cause != EADDRNOTAVAIL && cause != EAFNOSUPPORT) {
+            return false;
+        }
+    }
+    return bound > 0;
+}
+
+static grpc_server *create_server(void)
+{
+    grpc_arg arguments[] = {
+        integer_argument(GRPC_ARG_ALLOW_REUSEPORT, 0),
+        integer_argument(GRPC_ARG_ENABLE_CHANNELZ, 0),
+        integer_argument(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, RPC_MESSAGE_BYTES_MAX),
+        integer_argument(GRPC_ARG_MAX_CONCURRENT_STREAMS, STREAMS_PER_CONNECTION_MAX),
+        integer_argument(GRPC_ARG_KEEPALIVE_TIME_MS, KEEPALIVE_TIME_MS),
+        integer_argument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, KEEPALIVE_TIMEOUT_MS),
+        integer_argument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0),
+        integer_argument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
+                         KEEPALIVE_TIME_MS / 2),
+    };
+    return grpc_server_create(&(grpc_channel_args){COUNT_OF(arguments), arguments}, NULL);
+}
+
+struct rpc_server *rpc_server_create(const struct resolution *addresses,
+                                     const struct rpc_service *services, size_t service_count,
+                                     size_t threads, struct error *error)
+{
+    struct rpc_server *server =
+        allocate(1, sizeof *server + threads * sizeof(struct thread), error);
+    if (!server) {
+        return NULL;
+    }
+    *server = (struct rpc_server){create_server(), grpc_completion_queue_create_for_next(NULL),
+                                  services,        service_count,
+                                  MONITOR_INIT,    .thread_count = threads};
+    grpc_server_register_completion_queue(server->server, server->queue, NULL);
+    bool ok = listen_on(server->server, addresses, error);
+    for (size_t i = 0; ok && i < threads; i++) {
+        ok = thread_start(&server->threads[i], "serve", serve, server, error);
+    }
+    struct rpc_call *first = ok ? allocate(1, sizeof *first, error) : NULL;
+    if (!first) {
+        rpc_server_destroy(server);
+        return NULL;
+    }
+    grpc_server_start(server->server);
+    await_call(server, first);
+    return server;
+}
+
+void rpc_server_destroy(struct rpc_server *server)
+{
+    if (!server) {
+        return;
+    }
+    count_outstanding(server, 1);
+    grpc_server_shutdown_and_notify(server->server, server->queue, NULL);
+    grpc_server_cancel_all_calls(server->server);
+    monitor_enter(&server->monitor);
+    while (server->threads[0].started && server->outstanding > 0) {
+        monitor_wait(&server->monitor);
+    }
+    monitor_leave(&server->monitor);
+    grpc_completion_queue_shutdown(server->queue);
+    serve(server); /* drains the queue, also if no thread was started */
+    for (size_t i = 0; i < server->thread_count; i++) {
+        thread_join(&server->threads[i]);
+    }
+    grpc_server_destroy(server->server);
+    grpc_completion_queue_destroy(server->queue);
+    free(server);
+}
+
+bool rpc_call_send(struct rpc_call *call, const void *message, struct error *error)
+{
+    grpc_slice packed = message_pack(message);
+    pthread_mutex_lock(&call->lock);
+    bool ok = outbox_add(&call->outbox, packed, error);
+    send_next(call);
+    pthread_mutex_unlock(&call->lock);
+    return ok;
+}
+
+void rpc_call_hold(struct rpc_call *call)
+{
+    pthread_mutex_lock(&call->lock);
+    call->held = true;
+    pthread_mutex_unlock(&call->lock);
+}
+
+/* An empty batch completes at once. */
+void rpc_call_wake(struct rpc_call *call)
+{
+    pthread_mutex_lock(&call->lock);
+    start(call, NULL, 0, WOKEN);
+    pthread_mutex_unlock(&call->lock);
+}

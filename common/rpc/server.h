@@ -1,0 +1,42 @@
+/* The serving end. A few threads serve every stream, and a stream that waits holds none of them.
+ * A stream's next message is read only once its replies have left, so a slow reader queues little.
+ */
+#pragma once
+
+#include "common/base/address.h"
+#include "common/rpc/rpc.h"
+
+struct rpc_call;
+struct rpc_server;
+
+/* The hooks of one call never run at once; those of different calls do. A hook that fails ends the
+ * stream with its error. */
+struct rpc_service {
+    const struct rpc_method *method;
+    void *context;
+    /* Returns the call's state, which the other hooks are given. */
+    void *(*open)(void *context, struct rpc_call *call, struct error *error);
+    /* `message` is valid during the hook. NULL means that the client will send no more. */
+    bool (*receive)(void *state, const void *message, struct error *error);
+    /* Runs after rpc_call_wake(). Only a service that holds calls needs it. */
+    bool (*resume)(void *state, struct error *error);
+    /* The stream is over, for whatever reason. No thread may use the call once this returns. */
+    void (*close)(void *state);
+};
+
+/* Listens on every address, and serves. `services` outlives the server. */
+struct rpc_server *rpc_server_create(const struct resolution *addresses,
+                                     const struct rpc_service *services, size_t service_count,
+                                     size_t threads, struct error *error);
+
+/* Cancels the open streams, and returns once their hooks have run. */
+void rpc_server_destroy(struct rpc_server *server);
+
+/* Queues a copy of a protobuf-c message. Any thread may call it. */
+bool rpc_call_send(struct rpc_call *call, const void *message, struct error *error);
+
+/* Called in a hook: reads nothing more until the call has been woken and resumed. */
+void rpc_call_hold(struct rpc_call *call);
+
+/* Has a server thread resume a held call. Any thread may call it. */
+void rpc_call_wake(struct rpc_call *call);

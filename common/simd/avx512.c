@@ -1,0 +1,67 @@
+/* The kernels for AVX-512. Only this file is built with -mavx512f -mavx512vl. */
+#include "common/simd/simd.h"
+
+#include <immintrin.h>
+
+typedef __m512 vector;
+enum {
+    LANES = 16
+};
+
+static inline __mmask16 first_lanes(size_t count)
+{
+    return (__mmask16)((1U << count) - 1);
+}
+
+static inline vector load(const float *from, size_t left)
+{
+    return left >= LANES ? _mm512_loadu_ps(from) : _mm512_maskz_loadu_ps(first_lanes(left), from);
+}
+
+static inline void store(float *to, size_t left, vector v)
+{
+    if (left >= LANES) {
+        _mm512_storeu_ps(to, v);
+    } else {
+        _mm512_mask_storeu_ps(to, first_lanes(left), v);
+    }
+}
+
+static inline vector splat(float x)
+{
+    return _mm512_set1_ps(x);
+}
+
+static inline vector root(vector v)
+{
+    return _mm512_sqrt_ps(v);
+}
+
+static inline vector magnitude(vector v)
+{
+    return _mm512_abs_ps(v);
+}
+
+static inline vector larger(vector a, vector b)
+{
+    return _mm512_max_ps(a, b);
+}
+
+static inline vector keep_if_less(vector v, vector a, vector b)
+{
+    return _mm512_maskz_mov_ps(_mm512_cmp_ps_mask(a, b, _CMP_LT_OQ), v);
+}
+
+static inline vector drop_if_less(vector v, vector a, vector b)
+{
+    return _mm512_maskz_mov_ps(_mm512_cmp_ps_mask(a, b, _CMP_NLT_UQ), v);
+}
+
+static inline bool any_nan(vector v)
+{
+    return _mm512_cmp_ps_mask(v, v, _CMP_UNORD_Q) != 0;
+}
+
+#include "common/simd/vector_kernels.inc"
+
+const struct simd SIMD_AVX512 = {.name = "avx512", KERNEL_LIST};

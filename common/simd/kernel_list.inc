@@ -1,0 +1,6 @@
+/* The fields of struct simd, for a file that has defined each kernel under its field's name. */
+#define KERNEL_LIST                                                                             \
+    .all_finite = all_finite, .add = add, .copy_rows = copy_rows, .add_rows = add_rows,         \
+    .sgd = sgd, .adagrad = adagrad, .adam = adam, .gather = gather, .scatter_add = scatter_add, \
+    .add_bias = add_bias, .relu_backward = relu_backward, .sum_columns = sum_columns,           \
+    .fm_forward = fm_forward, .fm_backward = fm_backward

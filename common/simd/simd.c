@@ -1,0 +1,29 @@
+#include "common/simd/simd.h"
+
+#include <string.h>
+
+#include "common/base/array.h"
+
+const struct simd *simd = &SIMD_PORTABLE;
+
+bool simd_select(const char *level, struct error *error)
+{
+    const struct {
+        const struct simd *kernels;
+        bool supported;
+    } best_first[] = {
+#ifdef __x86_64__
+        {&SIMD_AVX512, __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl")},
+        {&SIMD_AVX2, __builtin_cpu_supports("avx2")},
+#endif
+        {&SIMD_PORTABLE, true},
+    };
+    for (size_t i = 0; i < COUNT_OF(best_first); i++) {
+        bool wanted = strcmp(level, "auto") == 0 || strcmp(level, best_first[i].kernels->name) == 0;
+        if (wanted && best_first[i].supported) {
+            simd = best_first[i].kernels;
+            return true;
+        }
+    }
+    return FAIL(error, STATUS_INVALID, "--cpu-level %s: this CPU lacks those instructions", level);
+}

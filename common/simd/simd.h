@@ -1,0 +1,91 @@
+/* Vector kernels, chosen at run time.
+ *
+ * Every level gives the same bits as portable.c, at any offset and length: each output is made by
+ * the same IEEE operations in the same order, with no fused multiply-add (the build passes
+ * -ffp-contract=off) and no sums across lanes. Kernels may be called from any thread. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "common/base/error.h"
+
+/* A borrowed row-major matrix, whose rows start `stride` values apart. */
+struct matrix {
+    float *values;
+    size_t rows;
+    size_t columns;
+    size_t stride;
+};
+
+/* The constants of one optimizer step. */
+struct update {
+    float gradient_scale; /* turns a summed gradient into a mean */
+    float rate;
+    float root_scale; /* Adam multiplies the root of the second moment by this */
+    float epsilon;
+};
+
+#define ADAM_BETA1 0.9
+#define ADAM_BETA2 0.999
+/* Adam's moments become 0 below this, since an idle weight's would decay into slow denormals. */
+#define ADAM_MOMENT_MIN 1e-30F
+
+/* Updates rows[i], which holds `width` weights and then as many values for each kind of optimizer
+ * state, with the i-th `width` gradients. */
+typedef void update_kernel(const struct update *update, float *const *rows, const float *gradients,
+                           size_t count, size_t width);
+
+/* Which row each id of a batch stands for. Example e's s-th id is rows[index[e * slots + s]]. */
+struct lookup {
+    const uint32_t *index;
+    size_t slots;
+    size_t width;
+};
+
+struct simd {
+    const char *name;
+
+    bool (*all_finite)(const float *values, size_t count);
+    /* sum[i] += addend[i] */
+    void (*add)(float *sum, const float *addend, size_t count);
+    /* The i-th `width` values of `out` become rows[i], or left[i] + right[i]. */
+    void (*copy_rows)(float *out, const float *const *rows, size_t count, size_t width);
+    void (*add_rows)(float *out, const float *const *left, const float *const *right, size_t count,
+                     size_t width);
+
+    update_kernel *sgd;
+    update_kernel *adagrad;
+    update_kernel *adam;
+
+    /* Lays each example's rows side by side. */
+    void (*gather)(struct matrix out, const float *rows, struct lookup lookup);
+    /* The reverse: adds each part of `deltas` to the row that it came from, in example order. */
+    void (*scatter_add)(float *rows, struct matrix deltas, struct lookup lookup);
+
+    /* x = x + bias, and then max(x, 0) if `relu`. A NaN stays a NaN. */
+    void (*add_bias)(struct matrix x, const float *bias, bool relu);
+    /* Zeroes the deltas of outputs that ReLU cut off. */
+    void (*relu_backward)(float *deltas, const float *outputs, size_t count);
+    /* sums[c] = the sum of column c, top down */
+    void (*sum_columns)(float *sums, struct matrix x);
+
+    /* A row of x holds vectors of `width` values side by side. For each row, gives their sum and
+     * the element-wise (square of the sum - sum of the squares). */
+    void (*fm_forward)(float *sums, float *terms, struct matrix x, size_t width);
+    /* Adds scales[row] * (sum - vector) to each vector's deltas, which are laid out like x. */
+    void (*fm_backward)(float *deltas, struct matrix x, const float *sums, const float *scales,
+                        size_t width);
+};
+
+/* The kernels in use: the portable ones until simd_select() is called. */
+extern const struct simd *simd;
+
+/* `level` is "auto", "portable", "avx2" or "avx512". Call it before starting threads. */
+bool simd_select(const char *level, struct error *error);
+
+extern const struct simd SIMD_PORTABLE;
+#ifdef __x86_64__
+extern const struct simd SIMD_AVX2;
+extern const struct simd SIMD_AVX512;
+#endif

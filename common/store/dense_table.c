@@ -1,0 +1,99 @@
+#include "common/store/dense_table.h"
+
+#include <pthread.h>
+
+#include "common/base/array.h"
+
+/* To an optimizer's kernel, a block is one wide row. */
+struct block {
+    pthread_mutex_t lock;
+    size_t first; /* in the whole model's dense weights */
+    size_t count;
+    float *row;
+};
+
+struct dense_table {
+    struct floats memory;
+    struct ARRAY_OF(struct block) blocks;
+};
+
+static void fill_initial(const struct schema *schema, const struct block *block)
+{
+    size_t offset = 0;
+    for (size_t t = 0; t < schema->tensor_count; t++) {
+        const struct tensor_spec *tensor = &schema->tensors[t];
+        size_t begin = MAX(offset, block->first);
+        size_t end = MIN(offset + tensor_size(tensor), block->first + block->count);
+        if (begin < end) {
+            initializer_fill(tensor->initializer, hash_string(tensor->name, schema->seed),
+                             begin - offset, block->row + (begin - block->first), end - begin);
+        }
+        offset += tensor_size(tensor);
+    }
+}
+
+struct dense_table *dense_table_create(const struct schema *schema, struct shard shard,
+                                       struct error *error)
+{
+    struct range range = shard_dense(shard, schema_dense_count(schema));
+    size_t count = range.end - range.begin;
+    size_t copies = 1 + schema->dense_rule.optimizer->state_values;
+    struct dense_table *table = allocate(1, sizeof *table, error);
+    if (!table || !ARRAY_RESIZE(&table->memory, count * copies, error) ||
+        !ARRAY_RESIZE(&table->blocks, howmany(count, DENSE_BLOCK_VALUES), error)) {
+        dense_table_destroy(table);
+        return NULL;
+    }
+    for (size_t b = 0; b < table->blocks.count; b++) {
+        size_t at = b * DENSE_BLOCK_VALUES;
+        struct block *block = &table->blocks.items[b];
+        *block =
+            (struct block){PTHREAD_MUTEX_INITIALIZER, range.begin + at,
+                           MIN(count - at, DENSE_BLOCK_VALUES), table->memory.items + at * copies};
+        memset(block->row, 0, block->count * copies * sizeof(float));
+        fill_initial(schema, block);
+    }
+    return table;
+}
+
+void dense_table_destroy(struct dense_table *table)
+{
+    if (table) {
+        free(table->memory.items);
+        free(table->blocks.items);
+        free(table);
+    }
+}
+
+void dense_table_read(struct dense_table *table, size_t first, size_t count, float *weights)
+{
+    for (size_t done = 0, taken; done < count; done += taken) {
+        struct block *block = &table->blocks.items[(first + done) / DENSE_BLOCK_VALUES];
+        size_t within = (first + done) % DENSE_BLOCK_VALUES;
+        taken = MIN(count - done, block->count - within);
+        pthread_mutex_lock(&block->lock);
+        memcpy(weights + done, block->row + within, taken * sizeof(float));
+        pthread_mutex_unlock(&block->lock);
+    }
+}
+
+void dense_table_update(struct dense_table *table, const struct step *step, const float *gradients)
+{
+    for (size_t b = 0; b < table->blocks.count; b++) {
+        struct block *block = &table->blocks.items[b];
+        pthread_mutex_lock(&block->lock);
+        step->kernel(&step->update, &block->row, gradients + b * DENSE_BLOCK_VALUES, 1,
+                     block->count);
+        pthread_mutex_unlock(&block->lock);
+    }
+}
+
+void dense_table_digest(struct dense_table *table, struct digest *digest)
+{
+    for (size_t b = 0; b < table->blocks.count; b++) {
+        struct block *block = &table->blocks.items[b];
+        pthread_mutex_lock(&block->lock);
+        digest_add_weights(digest, block->first, block->row, block->count);
+        pthread_mutex_unlock(&block->lock);
+    }
+}

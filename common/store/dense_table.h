@@ -1,0 +1,21 @@
+/* One shard's run of the dense weights. Any thread may read and update at once; each block of
+ * DENSE_BLOCK_VALUES is read or updated whole. */
+#pragma once
+
+#include "common/store/digest.h"
+#include "common/store/schema.h"
+#include "common/store/shard.h"
+
+struct dense_table;
+
+struct dense_table *dense_table_create(const struct schema *schema, struct shard shard,
+                                       struct error *error);
+void dense_table_destroy(struct dense_table *table);
+
+/* Reads `count` weights, from the shard's `first`. */
+void dense_table_read(struct dense_table *table, size_t first, size_t count, float *weights);
+
+/* Takes a gradient for each of the shard's weights. */
+void dense_table_update(struct dense_table *table, const struct step *step, const float *gradients);
+
+void dense_table_digest(struct dense_table *table, struct digest *digest);

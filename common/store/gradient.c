@@ -1,0 +1,112 @@
+#include "common/store/gradient.h"
+
+#include <math.h>
+
+enum {
+    MERGE_ROWS = 256
+};
+
+void gradient_clear(struct gradient *gradient)
+{
+    gradient->examples = 0;
+    gradient->loss = 0;
+    gradient->dense.count = 0;
+    for (size_t t = 0; t < TABLES_MAX; t++) {
+        gradient->tables[t].keys.count = 0;
+        gradient->tables[t].values.count = 0;
+    }
+}
+
+void gradient_close(struct gradient *gradient)
+{
+    free(gradient->dense.items);
+    for (size_t t = 0; t < TABLES_MAX; t++) {
+        free(gradient->tables[t].keys.items);
+        free(gradient->tables[t].values.items);
+    }
+    *gradient = (struct gradient){0};
+}
+
+bool gradient_is_finite(const struct gradient *gradient)
+{
+    bool finite =
+        isfinite(gradient->loss) && simd->all_finite(gradient->dense.items, gradient->dense.count);
+    for (size_t t = 0; finite && t < TABLES_MAX; t++) {
+        const struct floats *values = &gradient->tables[t].values;
+        finite = simd->all_finite(values->items, values->count);
+    }
+    return finite;
+}
+
+/* Appends the rows of `from` after its first `skipped`. */
+static bool append_rest(struct sparse_gradient *out, const struct sparse_gradient *from,
+                        size_t skipped, size_t width, struct error *error)
+{
+    size_t count = from->keys.count - skipped;
+    return count == 0 ||
+           (ARRAY_APPEND(&out->keys, from->keys.items + skipped, count, error) &&
+            ARRAY_APPEND(&out->values, from->values.items + skipped * width, count * width, error));
+}
+
+/* A key that one side lacks is added to a row of zeros, so that the loop has no branch for the
+ * processor to guess. */
+static bool merge(struct sparse_gradient *out, const struct sparse_gradient *a,
+                  const struct sparse_gradient *b, size_t width, struct error *error)
+{
+    static const float ZEROS[ROW_WIDTH_MAX];
+    size_t most = a->keys.count + b->keys.count;
+    out->keys.count = 0;
+    out->values.count = 0;
+    if (!ARRAY_RESERVE(&out->keys, most, error) ||
+        !ARRAY_RESERVE(&out->values, most * width, error)) {
+        return false;
+    }
+    const struct keys a_keys = a->keys;
+    const struct keys b_keys = b->keys;
+    size_t i = 0;
+    size_t j = 0;
+    while (i < a_keys.count && j < b_keys.count) {
+        const float *left[MERGE_ROWS];
+        const float *right[MERGE_ROWS];
+        uint64_t *keys = out->keys.items + out->keys.count;
+        size_t n = 0;
+        for (; n < MERGE_ROWS && i < a_keys.count && j < b_keys.count; n++) {
+            uint64_t a_key = a_keys.items[i];
+            uint64_t b_key = b_keys.items[j];
+            const float *a_choices[] = {ZEROS, a->values.items + i * width};
+            const float *b_choices[] = {ZEROS, b->values.items + j * width};
+            keys[n] = MIN(a_key, b_key);
+            left[n] = a_choices[a_key <= b_key];
+            right[n] = b_choices[b_key <= a_key];
+            i += a_key <= b_key;
+            j += b_key <= a_key;
+        }
+        simd->add_rows(out->values.items + out->values.count, left, right, n, width);
+        out->keys.count += n;
+        out->values.count += n * width;
+    }
+    return append_rest(out, a, i, width, error) && append_rest(out, b, j, width, error);
+}
+
+bool gradient_add(struct gradient *sum, struct gradient *addend, struct gradient *scratch,
+                  const struct schema *schema, struct error *error)
+{
+    if (addend->examples == 0) {
+        return true;
+    }
+    if (sum->examples == 0) {
+        SWAP(struct gradient, *sum, *addend);
+        return true;
+    }
+    for (size_t t = 0; t < schema->table_count; t++) {
+        if (!merge(&scratch->tables[t], &sum->tables[t], &addend->tables[t],
+                   schema->tables[t].width, error)) {
+            return false;
+        }
+        SWAP(struct sparse_gradient, sum->tables[t], scratch->tables[t]);
+    }
+    simd->add(sum->dense.items, addend->dense.items, sum->dense.count);
+    sum->examples += addend->examples;
+    sum->loss += addend->loss;
+    return true;
+}

@@ -1,0 +1,21 @@
+/* The optimizers, with PyTorch's formulas and default constants. */
+#pragma once
+
+#include "common/simd/simd.h"
+
+struct optimizer {
+    const char *name;
+    size_t state_values; /* kept for each weight; they start at 0 */
+    double default_lr;
+    /* Fills in the constants for update number `count`, from 1, and returns the kernel. */
+    update_kernel *(*prepare)(struct update *update, double lr, uint64_t count, bool sparse);
+};
+
+/* NULL if there is none of that name. */
+const struct optimizer *optimizer_find(const char *name);
+
+/* One optimizer step, ready to be applied to any number of rows. */
+struct step {
+    update_kernel *kernel;
+    struct update update;
+};

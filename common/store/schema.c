@@ -1,0 +1,135 @@
+#include "common/store/schema.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "common/base/array.h"
+
+size_t tensor_size(const struct tensor_spec *tensor)
+{
+    return tensor->rows * MAX(tensor->columns, 1);
+}
+
+size_t schema_dense_count(const struct schema *schema)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < schema->tensor_count; i++) {
+        count += tensor_size(&schema->tensors[i]);
+    }
+    return count;
+}
+
+static bool check_rule(const struct update_rule *rule, struct error *error)
+{
+    return (rule->lr >= 0 && isfinite((float)rule->lr)) ||
+           FAIL(error, STATUS_INVALID, "the learning rate %g is out of range", rule->lr);
+}
+
+static bool check_entry(const struct schema *schema, const char *name,
+                        struct initializer initializer, struct error *error)
+{
+    size_t uses = 0;
+    for (size_t i = 0; i < schema->table_count; i++) {
+        uses += strcmp(schema->tables[i].name, name) == 0;
+    }
+    for (size_t i = 0; i < schema->tensor_count; i++) {
+        uses += strcmp(schema->tensors[i].name, name) == 0;
+    }
+    if (!*name || uses > 1) {
+        return FAIL(error, STATUS_INVALID, "the name \"%s\" is empty or used twice", name);
+    }
+    return isfinite(fabsf(initializer.center) + fabsf(initializer.radius)) ||
+           FAIL(error, STATUS_INVALID, "the initial values of %s are not finite", name);
+}
+
+bool schema_check(const struct schema *schema, struct error *error)
+{
+    for (size_t i = 0; i < schema->table_count; i++) {
+        const struct table_spec *table = &schema->tables[i];
+        if (!check_entry(schema, table->name, table->initializer, error)) {
+            return false;
+        }
+        if (table->width < 1 || table->width > ROW_WIDTH_MAX) {
+            return FAIL(error, STATUS_INVALID, "the width of %s is %zu, and must be from 1 to %d",
+                        table->name, table->width, ROW_WIDTH_MAX);
+        }
+    }
+    size_t room = DENSE_VALUES_MAX;
+    for (size_t i = 0; i < schema->tensor_count; i++) {
+        const struct tensor_spec *tensor = &schema->tensors[i];
+        if (!check_entry(schema, tensor->name, tensor->initializer, error)) {
+            return false;
+        }
+        if (tensor->rows > room / MAX(tensor->columns, 1)) {
+            return FAIL(error, STATUS_TOO_LARGE, "%s takes the dense weights past the limit of %d",
+                        tensor->name, DENSE_VALUES_MAX);
+        }
+        room -= tensor_size(tensor);
+    }
+    return check_rule(&schema->dense_rule, error) && check_rule(&schema->sparse_rule, error);
+}
+
+static bool same_number(const char *owner, const char *field, double declared, double offered,
+                        struct error *error)
+{
+    return declared == offered ||
+           FAIL(error, STATUS_REFUSED, "the %s of %s is %.9g, but was declared as %.9g", field,
+                owner, offered, declared);
+}
+
+static bool same_word(const char *owner, const char *field, const char *declared,
+                      const char *offered, struct error *error)
+{
+    return strcmp(declared, offered) == 0 ||
+           FAIL(error, STATUS_REFUSED, "the %s of %s is %s, but was declared as %s", field, owner,
+                offered, declared);
+}
+
+/* These compare a field of the local `declared` and `offered`, and name it in the message. */
+#define SAME_NUMBER(owner, field) \
+    same_number(owner, #field, (double)declared->field, (double)offered->field, error)
+#define SAME_WORD(owner, field) same_word(owner, #field, declared->field, offered->field, error)
+
+static bool same_rule(const char *owner, const struct update_rule *declared,
+                      const struct update_rule *offered, struct error *error)
+{
+    return same_word(owner, "optimizer", declared->optimizer->name, offered->optimizer->name,
+                     error) &&
+           SAME_NUMBER(owner, lr);
+}
+
+static bool same_table(const struct table_spec *declared, const struct table_spec *offered,
+                       struct error *error)
+{
+    const char *name = declared->name;
+    return SAME_WORD("a table", name) && SAME_NUMBER(name, width) &&
+           SAME_NUMBER(name, initializer.center) && SAME_NUMBER(name, initializer.radius);
+}
+
+static bool same_tensor(const struct tensor_spec *declared, const struct tensor_spec *offered,
+                        struct error *error)
+{
+    const char *name = declared->name;
+    return SAME_WORD("a tensor", name) && SAME_NUMBER(name, rows) && SAME_NUMBER(name, columns) &&
+           SAME_NUMBER(name, initializer.center) && SAME_NUMBER(name, initializer.radius);
+}
+
+bool schema_match(const struct schema *declared, const struct schema *offered, struct error *error)
+{
+    if (declared->seed != offered->seed) {
+        return FAIL(error, STATUS_REFUSED, "the seed is %" PRIu64 ", but was declared as %" PRIu64,
+                    offered->seed, declared->seed);
+    }
+    bool same =
+        SAME_NUMBER("the model", table_count) && SAME_NUMBER("the model", tensor_count) &&
+        same_rule("the dense weights", &declared->dense_rule, &offered->dense_rule, error) &&
+        same_rule("the rows", &declared->sparse_rule, &offered->sparse_rule, error);
+    for (size_t i = 0; same && i < declared->table_count; i++) {
+        same = same_table(&declared->tables[i], &offered->tables[i], error);
+    }
+    for (size_t i = 0; same && i < declared->tensor_count; i++) {
+        same = same_tensor(&declared->tensors[i], &offered->tensors[i], error);
+    }
+    return same;
+}

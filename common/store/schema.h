@@ -1,0 +1,45 @@
+/* What trainers declare to a store: its tables, its dense tensors and how they are updated.
+ * It is plain data, and says nothing of the model that uses them. */
+#pragma once
+
+#include "common/base/limits.h"
+#include "common/store/initializer.h"
+#include "common/store/optimizer.h"
+
+struct update_rule {
+    const struct optimizer *optimizer;
+    double lr;
+};
+
+struct table_spec {
+    char name[NAME_BYTES];
+    size_t width;
+    struct initializer initializer;
+};
+
+/* A matrix of rows x columns; with no columns, a vector of `rows` values. */
+struct tensor_spec {
+    char name[NAME_BYTES];
+    size_t rows;
+    size_t columns;
+    struct initializer initializer;
+};
+
+struct schema {
+    uint64_t seed;
+    struct update_rule dense_rule;
+    struct update_rule sparse_rule;
+    struct table_spec tables[TABLES_MAX];
+    size_t table_count;
+    struct tensor_spec tensors[TENSORS_MAX]; /* end to end, they make the dense block */
+    size_t tensor_count;
+};
+
+size_t tensor_size(const struct tensor_spec *tensor);
+size_t schema_dense_count(const struct schema *schema);
+
+/* Checks the limits, and that names are distinct and numbers usable. */
+bool schema_check(const struct schema *schema, struct error *error);
+
+/* Fails, naming the first field in which `offered` differs from `declared`. */
+bool schema_match(const struct schema *declared, const struct schema *offered, struct error *error);

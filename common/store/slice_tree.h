@@ -1,0 +1,32 @@
+/* The fixed order in which a step's slices are added: 0+1, 2+3, ..., then (0+1)+(2+3), and so on.
+ *
+ * Floating-point addition depends on its order. Because the tree does not, a trainer may add up any
+ * subtrees that it holds, and the servers the rest, and the sum has the same bits. */
+#pragma once
+
+#include "common/store/gradient.h"
+
+/* The gradient of slices first_slice .. first_slice + slices - 1 for one round. */
+struct push {
+    uint32_t first_slice;
+    uint32_t slices;
+    bool dry; /* these slices have no more examples in this epoch */
+    struct gradient gradient;
+};
+
+/* What one round of the whole job came to. A round with no examples makes no step. */
+struct round_result {
+    uint64_t examples;
+    double loss;
+    bool dry;
+};
+
+/* Whether a push's slices are all the leaves below one node. */
+bool slice_tree_has_node(const struct push *push, uint32_t slice_count);
+
+/* Adds up siblings until none are left. pushes[0 .. *count) are nodes in ascending order; the sums
+ * end up first in the list, and *count becomes their number. */
+bool slice_tree_sum(struct push **pushes, size_t *count, uint32_t slice_count,
+                    struct gradient *scratch, const struct schema *schema, struct error *error);
+
+struct round_result push_result(const struct push *push);

@@ -1,0 +1,228 @@
+/* Each partition has a lock, an open-addressed index and rows that never move. An index doubles on
+ * its own, so growth holds up one partition in 256, briefly.
+ *
+ * A large table misses the cache twice for each key, in the index and at the row. So keys are
+ * handled in runs, a pass at a time: prefetch every entry, then find and prefetch every row, then
+ * do the arithmetic. */
+#include "common/store/sparse_table.h"
+
+#include <assert.h>
+
+#include "common/store/shard.h"
+
+enum {
+    RUN_KEYS_MAX = 64,
+    FIRST_INDEX_ENTRIES = 64,
+    CHUNK_BYTES_MIN = 4096,
+    CHUNK_ROWS_MIN = 32
+};
+
+struct entry {
+    uint64_t key;
+    float *row; /* the weights, then the optimizer's state; NULL marks a free entry */
+};
+
+struct partition {
+    pthread_mutex_t lock;
+    struct entry *index;
+    size_t capacity; /* a power of two, or 0 */
+    size_t rows;
+    float *spare; /* where the next row goes */
+    size_t spare_rows;
+};
+
+struct sparse_table {
+    struct table_spec spec;
+    uint64_t name_hash;
+    uint64_t seed;
+    size_t row_values;
+    size_t chunk_bytes;
+    struct arena *arena;
+    struct partition partitions[PARTITIONS];
+};
+
+struct sparse_table *sparse_table_create(const struct schema *schema, size_t index,
+                                         struct arena *arena, struct error *error)
+{
+    struct sparse_table *table = allocate(1, sizeof *table, error);
+    if (!table) {
+        return NULL;
+    }
+    table->spec = schema->tables[index];
+    table->name_hash = hash_string(table->spec.name, 0);
+    table->seed = hash_string(table->spec.name, schema->seed);
+    table->row_values = table->spec.width * (1 + schema->sparse_rule.optimizer->state_values);
+    table->chunk_bytes = CHUNK_BYTES_MIN;
+    while (table->chunk_bytes < CHUNK_ROWS_MIN * table->row_values * sizeof(float)) {
+        table->chunk_bytes *= 2;
+    }
+    table->arena = arena;
+    for (size_t p = 0; p < PARTITIONS; p++) {
+        pthread_mutex_init(&table->partitions[p].lock, NULL);
+    }
+    return table;
+}
+
+void sparse_table_destroy(struct sparse_table *table)
+{
+    free(table);
+}
+
+/* The entry that holds `key`, or the free one where it belongs. */
+static struct entry *probe(const struct partition *partition, uint64_t key)
+{
+    size_t mask = partition->capacity - 1;
+    size_t at = key & mask;
+    while (partition->index[at].row && partition->index[at].key != key) {
+        at = (at + 1) & mask;
+    }
+    return &partition->index[at];
+}
+
+/* How many of the keys make the next run, all in one partition. */
+static size_t run_length(const uint64_t *keys, size_t count)
+{
+    size_t length = 1;
+    while (length < MIN(count, RUN_KEYS_MAX) &&
+           key_partition(keys[length]) == key_partition(*keys)) {
+        length++;
+    }
+    return length;
+}
+
+/* Sets rows[i] to the stored row or NULL, and prefetches each row's first `values` values. */
+static void find_rows(const struct partition *partition, const uint64_t *keys, size_t count,
+                      size_t values, float **rows)
+{
+    if (partition->capacity == 0) {
+        memset(rows, 0, count * sizeof *rows);
+        return;
+    }
+    for (size_t i = 0; i < count; i++) {
+        __builtin_prefetch(&partition->index[keys[i] & (partition->capacity - 1)]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        rows[i] = probe(partition, keys[i])->row;
+        if (rows[i]) {
+            __builtin_prefetch(rows[i]);
+            __builtin_prefetch(rows[i] + values - 1);
+        }
+    }
+}
+
+static void fill_initial(const struct sparse_table *table, uint64_t key, float *weights)
+{
+    initializer_fill(table->spec.initializer, hash_mix(key ^ table->seed), 0, weights,
+                     table->spec.width);
+}
+
+void sparse_table_read(struct sparse_table *table, const uint64_t *keys, size_t count, float *rows)
+{
+    size_t width = table->spec.width;
+    for (size_t done = 0, run; done < count; done += run) {
+        run = run_length(keys + done, count - done);
+        struct partition *partition = &table->partitions[key_partition(keys[done])];
+        float *out = rows + done * width;
+        float *found[RUN_KEYS_MAX];
+        pthread_mutex_lock(&partition->lock);
+        find_rows(partition, keys + done, run, width, found);
+        for (size_t i = 0; i < run; i++) {
+            if (!found[i]) {
+                found[i] = out + i * width;
+                fill_initial(table, keys[done + i], found[i]);
+            }
+        }
+        simd->copy_rows(out, (const float *const *)found, run, width);
+        pthread_mutex_unlock(&partition->lock);
+    }
+}
+
+static bool grow_index(struct sparse_table *table, struct partition *partition, struct error *error)
+{
+    struct entry *old = partition->index;
+    size_t old_capacity = partition->capacity;
+    size_t capacity = MAX(2 * old_capacity, FIRST_INDEX_ENTRIES);
+    struct entry *index = arena_take(table->arena, capacity * sizeof *index, error);
+    if (!index) {
+        return false;
+    }
+    memset(index, 0, capacity * sizeof *index);
+    partition->index = index;
+    partition->capacity = capacity;
+    for (size_t i = 0; i < old_capacity; i++) {
+        if (old[i].row) {
+            *probe(partition, old[i].key) = old[i];
+        }
+    }
+    if (old) {
+        arena_return(table->arena, old, old_capacity * sizeof *old);
+    }
+    return true;
+}
+
+static float *create_row(struct sparse_table *table, struct partition *partition, uint64_t key,
+                         struct error *error)
+{
+    if (partition->rows >= partition->capacity / 4 * 3 && !grow_index(table, partition, error)) {
+        return NULL;
+    }
+    if (partition->spare_rows == 0) {
+        partition->spare = arena_take(table->arena, table->chunk_bytes, error);
+        if (!partition->spare) {
+            return NULL;
+        }
+        memset(partition->spare, 0, table->chunk_bytes);
+        partition->spare_rows = table->chunk_bytes / (table->row_values * sizeof(float));
+    }
+    float *row = partition->spare;
+    partition->spare += table->row_values;
+    partition->spare_rows--;
+    partition->rows++;
+    struct entry *entry = probe(partition, key);
+    assert(!entry->row);
+    *entry = (struct entry){key, row};
+    fill_initial(table, key, row);
+    return row;
+}
+
+bool sparse_table_update(struct sparse_table *table, const struct step *step, const uint64_t *keys,
+                         size_t count, const float *gradients, struct error *error)
+{
+    size_t width = table->spec.width;
+    bool ok = true;
+    for (size_t done = 0, run; ok && done < count; done += run) {
+        run = run_length(keys + done, count - done);
+        struct partition *partition = &table->partitions[key_partition(keys[done])];
+        float *rows[RUN_KEYS_MAX];
+        pthread_mutex_lock(&partition->lock);
+        find_rows(partition, keys + done, run, table->row_values, rows);
+        for (size_t i = 0; ok && i < run; i++) {
+            if (!rows[i]) {
+                rows[i] = create_row(table, partition, keys[done + i], error);
+                ok = rows[i] != NULL;
+            }
+        }
+        if (ok) {
+            step->kernel(&step->update, rows, gradients + done * width, run, width);
+        }
+        pthread_mutex_unlock(&partition->lock);
+    }
+    return ok;
+}
+
+void sparse_table_digest(struct sparse_table *table, struct digest *digest)
+{
+    for (size_t p = 0; p < PARTITIONS; p++) {
+        struct partition *partition = &table->partitions[p];
+        pthread_mutex_lock(&partition->lock);
+        for (size_t i = 0; i < partition->capacity; i++) {
+            struct entry entry = partition->index[i];
+            if (entry.row) {
+                digest_add_weights(digest, entry.key ^ table->name_hash, entry.row,
+                                   table->spec.width);
+            }
+        }
+        digest->rows += partition->rows;
+        pthread_mutex_unlock(&partition->lock);
+    }
+}

@@ -1,0 +1,23 @@
+/* A table of rows, found by 64-bit key. Any thread may read and update at once; each row is read
+ * or updated whole. Lists of keys are distinct and ascending. */
+#pragma once
+
+#include "common/store/arena.h"
+#include "common/store/digest.h"
+#include "common/store/schema.h"
+
+struct sparse_table;
+
+/* The table takes its rows from `arena`, which outlives it. */
+struct sparse_table *sparse_table_create(const struct schema *schema, size_t index,
+                                         struct arena *arena, struct error *error);
+void sparse_table_destroy(struct sparse_table *table);
+
+/* An unknown key gives its initial values, and is not stored. */
+void sparse_table_read(struct sparse_table *table, const uint64_t *keys, size_t count, float *rows);
+
+/* Stores the rows that are new. Fails only when memory runs out. */
+bool sparse_table_update(struct sparse_table *table, const struct step *step, const uint64_t *keys,
+                         size_t count, const float *gradients, struct error *error);
+
+void sparse_table_digest(struct sparse_table *table, struct digest *digest);
