@@ -1,0 +1,114 @@
+#include "pserver/barrier.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+bool barrier_init(struct barrier *barrier, uint32_t slices, struct error *error)
+{
+    *barrier = (struct barrier){.slices = slices,
+                                .pushes = allocate(slices, sizeof(struct push), error),
+                                .covered = allocate(slices, sizeof(bool), error),
+                                .order = allocate(slices, sizeof(struct push *), error)};
+    return barrier->pushes && barrier->covered && barrier->order;
+}
+
+void barrier_close(struct barrier *barrier)
+{
+    for (size_t i = 0; barrier->pushes && i < barrier->slices; i++) {
+        gradient_close(&barrier->pushes[i].gradient);
+    }
+    gradient_close(&barrier->scratch);
+    free(barrier->pushes);
+    free(barrier->covered);
+    free(barrier->order);
+    *barrier = (struct barrier){0};
+}
+
+static bool is_repeat(const struct barrier *barrier, const struct push *push)
+{
+    return barrier->pushes[push->first_slice].slices == push->slices;
+}
+
+static bool check_push(const struct barrier *barrier, const struct push *push, struct error *error)
+{
+    if (!slice_tree_has_node(push, barrier->slices)) {
+        return FAIL(error, STATUS_INVALID,
+                    "%u slices from slice %u are not a node of the tree over %u slices",
+                    push->slices, push->first_slice, barrier->slices);
+    }
+    if (!is_repeat(barrier, push) &&
+        memchr(barrier->covered + push->first_slice, true, push->slices)) {
+        return FAIL(error, STATUS_REFUSED, "the push from slice %u overlaps another",
+                    push->first_slice);
+    }
+    return true;
+}
+
+bool barrier_offer(struct barrier *barrier, uint64_t round, struct push *pushes, size_t count,
+                   uint64_t now_ms, enum barrier_verdict *verdict, struct error *error)
+{
+    bool repeats_last_round = count > 0 && barrier->round > 0 && round == barrier->round - 1;
+    if (round != barrier->round && !repeats_last_round) {
+        return FAIL(error, STATUS_FAILED,
+                    "the trainer is at round %" PRIu64 " and the pserver at %" PRIu64
+                    ": the %s was restarted after training began, so start the whole job again",
+                    round, barrier->round, round < barrier->round ? "trainer" : "pserver");
+    }
+    *verdict = BARRIER_PASSED;
+    if (count == 0 || repeats_last_round) {
+        return true;
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (!check_push(barrier, &pushes[i], error)) {
+            return false;
+        }
+    }
+    if (barrier->arrived == 0) {
+        barrier->first_arrival_ms = now_ms;
+    }
+    for (size_t i = 0; i < count; i++) {
+        struct push *place = &barrier->pushes[pushes[i].first_slice];
+        if (!is_repeat(barrier, &pushes[i])) {
+            SWAP(struct push, *place, pushes[i]);
+            memset(barrier->covered + place->first_slice, true, place->slices);
+            barrier->arrived += place->slices;
+        }
+    }
+    *verdict = barrier->arrived == barrier->slices ? BARRIER_FULL : BARRIER_WAIT;
+    return true;
+}
+
+const struct gradient *barrier_sum(struct barrier *barrier, const struct schema *schema,
+                                   struct error *error)
+{
+    size_t count = 0;
+    for (size_t slice = 0; slice < barrier->slices; slice += barrier->pushes[slice].slices) {
+        barrier->order[count++] = &barrier->pushes[slice];
+    }
+    const struct push *root = &barrier->pushes[0];
+    bool ok =
+        slice_tree_sum(barrier->order, &count, barrier->slices, &barrier->scratch, schema, error) &&
+        (gradient_is_finite(&root->gradient) ||
+         FAIL(error, STATUS_INVALID, "the sum of the gradients is not finite; try a lower --lr"));
+    for (size_t slice = 0; slice < barrier->slices; slice++) {
+        barrier->pushes[slice].slices = 0;
+        barrier->covered[slice] = false;
+    }
+    barrier->arrived = 0;
+    if (!ok) {
+        return NULL;
+    }
+    barrier->round++;
+    barrier->last = push_result(root);
+    return &root->gradient;
+}
+
+struct stall barrier_stall(const struct barrier *barrier)
+{
+    if (barrier->arrived == 0) {
+        return (struct stall){0};
+    }
+    const bool *missing = memchr(barrier->covered, false, barrier->slices);
+    return (struct stall){true, (uint32_t)(missing - barrier->covered), barrier->slices,
+                          barrier->first_arrival_ms};
+}

@@ -1,0 +1,318 @@
+#include "pserver/coordinator.h"
+
+#include <string.h>
+
+#include "common/base/text.h"
+#include "common/cluster/declaration.h"
+#include "common/store/shard.h"
+
+enum {
+    NAMED_MAX = 6
+};
+
+void coordinator_init(struct coordinator *coordinator, const char *job_name, uint32_t servers,
+                      uint32_t trainers, uint64_t timeout_ms, uint64_t now_ms)
+{
+    *coordinator = (struct coordinator){.job_name = job_name,
+                                        .timeout_ms = timeout_ms,
+                                        .server_count = servers,
+                                        .trainer_count = trainers,
+                                        .trainer_count_fixed = trainers > 0,
+                                        .last_arrival_ms = now_ms};
+}
+
+/* Seats are numbered servers first. There is at least one trainer, even before any has come. */
+static size_t seat_count(const struct coordinator *coordinator)
+{
+    return coordinator->server_count + MAX(coordinator->trainer_count, 1);
+}
+
+static const struct seat *seat_at(const struct coordinator *coordinator, size_t i)
+{
+    size_t servers = coordinator->server_count;
+    return i < servers ? &coordinator->servers[i] : &coordinator->trainers[i - servers];
+}
+
+struct seat_name {
+    char text[32];
+};
+
+static struct seat_name name_of(const struct coordinator *coordinator, const struct seat *seat)
+{
+    bool server = seat >= coordinator->servers && seat < coordinator->servers + SERVERS_MAX;
+    struct seat_name name;
+    text_format(name.text, sizeof name.text, "%s %td", server ? "pserver" : "trainer",
+                seat - (server ? coordinator->servers : coordinator->trainers));
+    return name;
+}
+
+static void end_job(struct coordinator *coordinator, const struct ending *ending, uint64_t now_ms)
+{
+    if (!coordinator->ended) {
+        coordinator->ended = true;
+        coordinator->ending = *ending;
+        text_make_printable(coordinator->ending.reason);
+        coordinator->ended_ms = now_ms;
+        coordinator->waiting_for[0] = '\0';
+        coordinator->version++;
+    }
+}
+
+static bool has_trainer(const struct coordinator *coordinator)
+{
+    for (size_t i = 0; i < coordinator->trainer_count; i++) {
+        if (coordinator->trainers[i].holder) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void adopt_terms(struct coordinator *coordinator, const Sounder__Beat *beat)
+{
+    coordinator->trainer_count = beat->trainers;
+    coordinator->terms.count = beat->n_terms;
+    for (size_t i = 0; i < beat->n_terms; i++) {
+        struct term *term = &coordinator->terms.items[i];
+        text_format(term->name, sizeof term->name, "%s", beat->terms[i]->name);
+        text_format(term->value, sizeof term->value, "%s", beat->terms[i]->value);
+    }
+}
+
+static bool match_terms(const struct terms *terms, const Sounder__Beat *beat, struct error *error)
+{
+    for (size_t i = 0; i < MAX(terms->count, beat->n_terms); i++) {
+        const struct term *term = &terms->items[i];
+        if (i >= MIN(terms->count, beat->n_terms) ||
+            strcmp(term->name, beat->terms[i]->name) != 0) {
+            return FAIL(error, STATUS_REFUSED,
+                        "this trainer has other options than the rest; is it another build?");
+        }
+        if (strcmp(term->value, beat->terms[i]->value) != 0) {
+            return FAIL(error, STATUS_REFUSED,
+                        "%s is \"%s\" for this trainer, but \"%s\" for the rest of the job",
+                        term->name, beat->terms[i]->value, term->value);
+        }
+    }
+    return true;
+}
+
+/* The first trainer sets the terms. Until the start, they last only as long as some trainer does.
+ */
+static bool check_trainer(struct coordinator *coordinator, const Sounder__Beat *beat,
+                          struct error *error)
+{
+    if (beat->trainers > TRAINERS_MAX || beat->id >= beat->trainers || beat->n_terms > TERMS_MAX) {
+        return FAIL(error, STATUS_INVALID, "the trainer's id, count or terms are out of range");
+    }
+    bool first = !coordinator->started && !has_trainer(coordinator);
+    if (beat->trainers != coordinator->trainer_count &&
+        (!first || coordinator->trainer_count_fixed)) {
+        return FAIL(error, STATUS_REFUSED, "--trainers is %u for this trainer, but %u for the job",
+                    beat->trainers, coordinator->trainer_count);
+    }
+    if (first) {
+        adopt_terms(coordinator, beat);
+    }
+    /* One that failed while starting up may have no terms, and has come only to say why. */
+    return beat->ending || match_terms(&coordinator->terms, beat, error);
+}
+
+static struct seat *find_seat(struct coordinator *coordinator, const Sounder__Beat *beat,
+                              struct error *error)
+{
+    if (!check_same_job(beat->protocol, beat->job_name, beat->servers, coordinator->job_name,
+                        coordinator->server_count, error)) {
+        return NULL;
+    }
+    if (beat->incarnation && beat->role == SOUNDER__ROLE__ROLE_TRAINER) {
+        return check_trainer(coordinator, beat, error) ? &coordinator->trainers[beat->id] : NULL;
+    }
+    if (beat->incarnation && beat->role == SOUNDER__ROLE__ROLE_SERVER &&
+        beat->id < coordinator->server_count) {
+        return &coordinator->servers[beat->id];
+    }
+    error_set(error, STATUS_INVALID, "the beat's role, id or incarnation is out of range");
+    return NULL;
+}
+
+/* A rival for a taken seat waits until the holder either speaks, which makes the rival a double, or
+ * proves dead, which makes it a restart. */
+static bool contest_seat(struct coordinator *coordinator, struct visit *visit,
+                         const Sounder__Beat *beat, uint64_t now_ms, struct error *error)
+{
+    struct seat *seat = visit->seat;
+    uint64_t lease_ms = MIN(coordinator->timeout_ms / 2, LEASE_MS_MAX);
+    if (seat->holder && seat->incarnation != beat->incarnation) {
+        if (seat->heard_ms >= visit->arrived_ms + CONTEST_MS) {
+            return FAIL(error, STATUS_REFUSED, "%s is already running; each needs its own id",
+                        name_of(coordinator, seat).text);
+        }
+        if (now_ms < seat->heard_ms + lease_ms) {
+            return true;
+        }
+    }
+    if (!seat->incarnation) {
+        coordinator->last_arrival_ms = now_ms;
+    }
+    seat->incarnation = beat->incarnation;
+    seat->holder = visit;
+    return true;
+}
+
+static void check_progress(struct coordinator *coordinator)
+{
+    bool present = true;
+    bool trained = true;
+    struct traffic total = {0};
+    for (size_t i = 0; i < seat_count(coordinator); i++) {
+        const struct seat *seat = seat_at(coordinator, i);
+        present &= seat->holder != NULL;
+        trained &= seat->trained || i < coordinator->server_count;
+        total.pushes += seat->traffic.pushes;
+        total.bytes_sent += seat->traffic.bytes_sent;
+        total.bytes_received += seat->traffic.bytes_received;
+    }
+    if (present && !coordinator->started) {
+        coordinator->started = true;
+        coordinator->waiting_for[0] = '\0';
+        coordinator->version++;
+    }
+    if (trained && !coordinator->all_trained) {
+        coordinator->all_trained = true;
+        coordinator->traffic = total;
+        coordinator->version++;
+    }
+}
+
+static void take_news(struct coordinator *coordinator, struct seat *seat, const Sounder__Beat *beat,
+                      uint64_t now_ms)
+{
+    seat->heard_ms = now_ms;
+    bool finishes = beat->traffic && !seat->trained;
+    if (finishes) {
+        seat->trained = true;
+        seat->traffic = (struct traffic){beat->traffic->pushes, beat->traffic->bytes_sent,
+                                         beat->traffic->bytes_received};
+    }
+    if (beat->ending) {
+        struct ending ending = {(int)MIN(beat->ending->exit_status, UINT8_MAX), ""};
+        text_format(ending.reason, sizeof ending.reason, "%s: %s", name_of(coordinator, seat).text,
+                    beat->ending->reason);
+        end_job(coordinator, &ending, now_ms);
+    }
+    if (finishes || !coordinator->started) {
+        check_progress(coordinator);
+    }
+}
+
+bool coordinator_beat(struct coordinator *coordinator, struct visit *visit,
+                      const Sounder__Beat *beat, uint64_t now_ms, struct error *error)
+{
+    if (!coordinator_admits(visit)) {
+        visit->arrived_ms = visit->seat ? visit->arrived_ms : now_ms;
+        visit->seat = find_seat(coordinator, beat, error);
+        if (!visit->seat || !contest_seat(coordinator, visit, beat, now_ms, error)) {
+            return false;
+        }
+    }
+    if (coordinator_admits(visit)) {
+        take_news(coordinator, visit->seat, beat, now_ms);
+    }
+    return true;
+}
+
+void coordinator_leave(struct visit *visit)
+{
+    if (coordinator_admits(visit)) {
+        visit->seat->holder = NULL;
+    }
+}
+
+bool coordinator_admits(const struct visit *visit)
+{
+    return visit->seat && visit->seat->holder == visit;
+}
+
+/* The members that hold the job up, and since when the first of them has. */
+struct laggards {
+    char text[sizeof((struct coordinator *)0)->waiting_for];
+    size_t count;
+    uint64_t since_ms;
+};
+
+static void add_laggard(struct laggards *laggards, struct seat_name name, const char *state,
+                        uint64_t since_ms)
+{
+    if (laggards->count < NAMED_MAX) {
+        text_append(laggards->text, sizeof laggards->text, "%s%s (%s)", laggards->count ? ", " : "",
+                    name.text, state);
+    }
+    laggards->count++;
+    laggards->since_ms = MIN(laggards->since_ms, since_ms);
+}
+
+static struct laggards find_laggards(const struct coordinator *coordinator, struct stall stall,
+                                     uint64_t now_ms)
+{
+    uint64_t late_ms = MIN(LATE_MS, coordinator->timeout_ms);
+    struct laggards laggards = {.since_ms = now_ms};
+    for (size_t i = 0; i < seat_count(coordinator); i++) {
+        const struct seat *seat = seat_at(coordinator, i);
+        uint64_t since_ms = seat->incarnation ? seat->heard_ms : coordinator->last_arrival_ms;
+        if (now_ms >= since_ms + late_ms) {
+            const char *lost = seat->holder ? "not answering" : "disconnected";
+            add_laggard(&laggards, name_of(coordinator, seat),
+                        seat->incarnation ? lost : "not started", since_ms);
+        }
+    }
+    if (laggards.count > NAMED_MAX) {
+        text_append(laggards.text, sizeof laggards.text, " and %zu more",
+                    laggards.count - NAMED_MAX);
+    }
+    if (laggards.count > 0 || !stall.stalled || now_ms < stall.since_ms + late_ms) {
+        return laggards;
+    }
+    for (uint32_t t = 0; t < coordinator->trainer_count; t++) {
+        struct range owned =
+            shard_range((struct shard){t, coordinator->trainer_count}, stall.slices);
+        if (owned.begin <= stall.slice && stall.slice < owned.end) {
+            add_laggard(&laggards, name_of(coordinator, &coordinator->trainers[t]),
+                        "its gradient has not come", stall.since_ms);
+        }
+    }
+    return laggards;
+}
+
+void coordinator_tick(struct coordinator *coordinator, struct stall stall, uint64_t now_ms)
+{
+    if (coordinator->ended) {
+        return;
+    }
+    struct laggards laggards = find_laggards(coordinator, stall, now_ms);
+    if (now_ms >= laggards.since_ms + coordinator->timeout_ms) {
+        struct ending ending = {EXIT_RETRY, ""};
+        text_format(ending.reason, sizeof ending.reason,
+                    "gave up after %g s (--peer-timeout) waiting for %s",
+                    (double)coordinator->timeout_ms / 1000, laggards.text);
+        end_job(coordinator, &ending, now_ms);
+    } else if (strcmp(laggards.text, coordinator->waiting_for) != 0) {
+        memcpy(coordinator->waiting_for, laggards.text, sizeof laggards.text);
+        coordinator->version++;
+    }
+}
+
+bool coordinator_may_exit(const struct coordinator *coordinator, uint64_t now_ms)
+{
+    if (!coordinator->ended) {
+        return false;
+    }
+    /* After a fatal error, a member that is still starting up should learn of it too. */
+    bool awaits_latecomers = coordinator->ending.exit_status == EXIT_FATAL;
+    bool all_told = true;
+    for (size_t i = 0; i < seat_count(coordinator); i++) {
+        const struct seat *seat = seat_at(coordinator, i);
+        all_told &= seat->incarnation ? !seat->holder : !awaits_latecomers;
+    }
+    return all_told || now_ms >= coordinator->ended_ms + LINGER_MS;
+}

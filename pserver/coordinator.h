@@ -1,0 +1,76 @@
+/* The rules of membership: who is in the job, whom it waits for, and how it ends.
+ * No I/O and no clock: the caller passes in events and the time, and reads the state. */
+#pragma once
+
+#include "common/cluster/member.h"
+
+enum {
+    LATE_MS = 1500,       /* a member this silent or slow is named as the hold-up */
+    CONTEST_MS = 600,     /* a holder heard this long after a rival came is alive */
+    LEASE_MS_MAX = 10000, /* a holder this silent loses its id to a rival */
+    LINGER_MS = 3000,     /* how long an ended job waits for its members to hear of it */
+};
+
+/* One open stream to the coordinator. A zeroed one has not sent a beat yet. */
+struct visit {
+    struct seat *seat;
+    uint64_t arrived_ms;
+};
+
+/* The place of one pserver or trainer. */
+struct seat {
+    uint64_t incarnation; /* 0 until it is first taken */
+    const struct visit *holder;
+    uint64_t heard_ms;
+    bool trained;
+    struct traffic traffic;
+};
+
+/* What the current round lacks, if it has begun. */
+struct stall {
+    bool stalled;
+    uint32_t slice;
+    uint32_t slices;
+    uint64_t since_ms;
+};
+
+struct coordinator {
+    const char *job_name;
+    uint64_t timeout_ms;
+    uint32_t server_count;
+    uint32_t trainer_count; /* 0 until a trainer tells it */
+    bool trainer_count_fixed;
+    struct terms terms;
+    struct seat servers[SERVERS_MAX];
+    struct seat trainers[TRAINERS_MAX];
+    uint64_t last_arrival_ms;
+
+    /* What members are told. `version` counts its changes. */
+    uint64_t version;
+    bool started;
+    char waiting_for[ERROR_MESSAGE_BYTES / 2];
+    bool all_trained;
+    struct traffic traffic;
+    bool ended;
+    struct ending ending;
+    uint64_t ended_ms;
+};
+
+/* With `trainers` 0, the first trainer says how many there are. */
+void coordinator_init(struct coordinator *coordinator, const char *job_name, uint32_t servers,
+                      uint32_t trainers, uint64_t timeout_ms, uint64_t now_ms);
+
+/* Fails if the sender is turned away. */
+bool coordinator_beat(struct coordinator *coordinator, struct visit *visit,
+                      const Sounder__Beat *beat, uint64_t now_ms, struct error *error);
+
+/* The visit's stream has closed. */
+void coordinator_leave(struct visit *visit);
+
+bool coordinator_admits(const struct visit *visit);
+
+/* Works out whom the job waits for, and ends it once that has taken too long. */
+void coordinator_tick(struct coordinator *coordinator, struct stall stall, uint64_t now_ms);
+
+/* Whether the job has ended, and every member that can hear has heard. */
+bool coordinator_may_exit(const struct coordinator *coordinator, uint64_t now_ms);

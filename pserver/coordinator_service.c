@@ -1,0 +1,137 @@
+#include "pserver/coordinator_service.h"
+
+#include <pthread.h>
+#include <sys/queue.h>
+
+#include "common/base/log.h"
+
+struct attendee {
+    struct coordinator_service *service;
+    struct rpc_call *call;
+    struct visit visit;
+    LIST_ENTRY(attendee) link;
+};
+
+struct coordinator_service {
+    struct event_loop *loop;
+    pthread_mutex_t lock;
+    struct coordinator coordinator;
+    uint64_t announced_version;
+    LIST_HEAD(, attendee) attendees;
+};
+
+struct coordinator_service *coordinator_service_create(const struct options *options,
+                                                       struct event_loop *loop, struct error *error)
+{
+    const struct job *job = &options->job;
+    struct coordinator_service *service = allocate(1, sizeof *service, error);
+    if (service) {
+        service->loop = loop;
+        pthread_mutex_init(&service->lock, NULL);
+        coordinator_init(&service->coordinator, job->job_name, (uint32_t)job->endpoints.count,
+                         options_given(options, "trainers") ? (uint32_t)job->trainers : 0,
+                         job_timeout_ms(job), clock_ms());
+    }
+    return service;
+}
+
+void coordinator_service_destroy(struct coordinator_service *service)
+{
+    free(service);
+}
+
+static bool send_view(struct attendee *attendee, struct error *error)
+{
+    struct coordinator *coordinator = &attendee->service->coordinator;
+    Sounder__Traffic traffic = SOUNDER__TRAFFIC__INIT;
+    traffic.pushes = coordinator->traffic.pushes;
+    traffic.bytes_sent = coordinator->traffic.bytes_sent;
+    traffic.bytes_received = coordinator->traffic.bytes_received;
+    Sounder__Ending ending = SOUNDER__ENDING__INIT;
+    ending.exit_status = (uint32_t)coordinator->ending.exit_status;
+    ending.reason = coordinator->ending.reason;
+
+    Sounder__View view = SOUNDER__VIEW__INIT;
+    view.admitted = coordinator_admits(&attendee->visit);
+    view.started = coordinator->started;
+    view.waiting_for = coordinator->waiting_for;
+    view.traffic = coordinator->all_trained ? &traffic : NULL;
+    view.ending = coordinator->ended ? &ending : NULL;
+    return rpc_call_send(attendee->call, &view, error);
+}
+
+/* A view that cannot be queued is made up for by the answer to the member's next beat. */
+static void announce_changes(struct coordinator_service *service)
+{
+    if (service->announced_version == service->coordinator.version) {
+        return;
+    }
+    service->announced_version = service->coordinator.version;
+    struct attendee *attendee;
+    LIST_FOREACH (attendee, &service->attendees, link) {
+        struct error ignored;
+        if (coordinator_admits(&attendee->visit)) {
+            send_view(attendee, &ignored);
+        }
+    }
+}
+
+static void *open_attendee(void *context, struct rpc_call *call, struct error *error)
+{
+    struct coordinator_service *service = context;
+    struct attendee *attendee = allocate(1, sizeof *attendee, error);
+    if (attendee) {
+        *attendee = (struct attendee){.service = service, .call = call};
+        pthread_mutex_lock(&service->lock);
+        LIST_INSERT_HEAD(&service->attendees, attendee, link);
+        pthread_mutex_unlock(&service->lock);
+    }
+    return attendee;
+}
+
+static bool receive_beat(void *state, const void *beat, struct error *error)
+{
+    struct attendee *attendee = state;
+    struct coordinator_service *service = attendee->service;
+    if (!beat) {
+        return true;
+    }
+    pthread_mutex_lock(&service->lock);
+    bool ok = coordinator_beat(&service->coordinator, &attendee->visit, beat, clock_ms(), error) &&
+              send_view(attendee, error);
+    announce_changes(service);
+    pthread_mutex_unlock(&service->lock);
+    if (!ok) {
+        log_warning("turned a process away: %s", error->message);
+    }
+    return ok;
+}
+
+static void close_attendee(void *state)
+{
+    struct attendee *attendee = state;
+    struct coordinator_service *service = attendee->service;
+    pthread_mutex_lock(&service->lock);
+    coordinator_leave(&attendee->visit);
+    LIST_REMOVE(attendee, link);
+    pthread_mutex_unlock(&service->lock);
+    free(attendee);
+    event_loop_poke(service->loop);
+}
+
+struct rpc_service coordinator_service_hooks(struct coordinator_service *service)
+{
+    return (struct rpc_service){&RPC_ATTEND,  service, open_attendee,
+                                receive_beat, NULL,    close_attendee};
+}
+
+bool coordinator_service_tick(struct coordinator_service *service, struct stall stall)
+{
+    pthread_mutex_lock(&service->lock);
+    uint64_t now_ms = clock_ms();
+    coordinator_tick(&service->coordinator, stall, now_ms);
+    announce_changes(service);
+    bool may_exit = coordinator_may_exit(&service->coordinator, now_ms);
+    pthread_mutex_unlock(&service->lock);
+    return may_exit;
+}

@@ -1,0 +1,167 @@
+/* The pserver daemon. */
+#include <string.h>
+
+#include "common/base/log.h"
+#include "common/options/program.h"
+#include "common/simd/simd.h"
+#include "pserver/coordinator_service.h"
+#include "pserver/parameter_service.h"
+
+struct pserver {
+    const struct job *job;
+    struct event_loop loop;
+    struct resolution addresses;
+    char coordinator_address[ADDRESS_BYTES];
+    struct parameter_service *parameters;
+    struct coordinator_service *coordinator; /* on pserver 0 only */
+    struct rpc_service services[2];
+    struct rpc_server *server;
+    struct member *member;
+    int stop_status; /* after a signal */
+    bool serving_on; /* the job is done, and --keep-serving is set */
+    int exit_status;
+};
+
+static void on_signal(void *context, int signal_number)
+{
+    struct pserver *pserver = context;
+    char reason[64];
+    text_format(reason, sizeof reason, "stopped by %s", signal_name(signal_number).text);
+    pserver->stop_status = EXIT_SIGNAL_BASE + signal_number;
+    if (member_end(pserver->member, pserver->stop_status, reason)) {
+        log_info("%s", reason);
+    }
+    event_loop_poke(&pserver->loop);
+}
+
+static void on_tick(void *context)
+{
+    struct pserver *pserver = context;
+    bool others_told = !pserver->coordinator ||
+                       coordinator_service_tick(pserver->coordinator,
+                                                parameter_service_stall(pserver->parameters));
+    if (!member_is_over(pserver->member, &pserver->exit_status) || !others_told) {
+        return;
+    }
+    if (pserver->exit_status == EXIT_DONE && pserver->job->keep_serving) {
+        pserver->exit_status = pserver->stop_status;
+        if (!pserver->stop_status) {
+            if (!pserver->serving_on) {
+                log_info("the job is done; serving until stopped");
+            }
+            pserver->serving_on = true;
+            return;
+        }
+    }
+    event_loop_stop(&pserver->loop);
+}
+
+static void on_over(void *context)
+{
+    struct pserver *pserver = context;
+    event_loop_poke(&pserver->loop);
+}
+
+static bool choose_addresses(struct pserver *pserver, struct error *error)
+{
+    const struct job *job = pserver->job;
+    if (job->server_id >= job->endpoints.count) {
+        return job->endpoints.count == 0
+                   ? FAIL(error, STATUS_INVALID, "--endpoints is needed: every pserver's HOST:PORT")
+                   : FAIL(error, STATUS_INVALID,
+                          "--server-id %u is past the end of --endpoints; ids go from 0 to %zu",
+                          (unsigned)job->server_id, job->endpoints.count - 1);
+    }
+    const char *listen = job->listen ? job->listen : job->endpoints.items[job->server_id];
+    if (!address_resolve(listen, &pserver->addresses, error)) {
+        return false;
+    }
+    for (size_t i = 0; i < pserver->addresses.count; i++) {
+        if (!pserver->addresses.items[i].loopback && !job->insecure) {
+            return FAIL(error, STATUS_REFUSED,
+                        "%s is beyond loopback, where anyone who reaches the port could read and "
+                        "change the model; pass --insecure if the network is trusted",
+                        listen);
+        }
+    }
+    /* Pserver 0 is a member like any other, and reaches itself where it listens. */
+    const struct resolved_address *own = &pserver->addresses.items[0];
+    char *address = pserver->coordinator_address;
+    if (job->server_id == 0 && own->wildcard) {
+        text_format(address, ADDRESS_BYTES, "127.0.0.1%s", strrchr(own->text, ':'));
+    } else {
+        text_format(address, ADDRESS_BYTES, "%s",
+                    job->server_id ? job->endpoints.items[0] : listen);
+    }
+    return true;
+}
+
+static bool start_serving(struct pserver *pserver, const struct options *options,
+                          struct error *error)
+{
+    const struct job *job = pserver->job;
+    size_t service_count = 0;
+    pserver->parameters = parameter_service_create(job, error);
+    if (!pserver->parameters) {
+        return false;
+    }
+    pserver->services[service_count++] = parameter_service_hooks(pserver->parameters);
+    if (job->server_id == 0) {
+        pserver->coordinator = coordinator_service_create(options, &pserver->loop, error);
+        if (!pserver->coordinator) {
+            return false;
+        }
+        pserver->services[service_count++] = coordinator_service_hooks(pserver->coordinator);
+    }
+    pserver->server = rpc_server_create(&pserver->addresses, pserver->services, service_count,
+                                        job->server_threads, error);
+    if (!pserver->server) {
+        return false;
+    }
+    log_info("listening on %s with %u threads and %s kernels",
+             job->listen ? job->listen : job->endpoints.items[job->server_id],
+             (unsigned)job->server_threads, simd->name);
+    struct member_config config = {.job = job,
+                                   .role = SOUNDER__ROLE__ROLE_SERVER,
+                                   .id = (uint32_t)job->server_id,
+                                   .coordinator = pserver->coordinator_address,
+                                   .on_over = on_over,
+                                   .context = pserver};
+    pserver->member = member_create(&config, error);
+    return pserver->member != NULL;
+}
+
+static int run(const struct options *options)
+{
+    struct pserver pserver = {.job = &options->job};
+    struct error error;
+    log_set_name("pserver %u", (unsigned)pserver.job->server_id);
+    if (!simd_select(pserver.job->cpu_level, &error) || !choose_addresses(&pserver, &error) ||
+        !event_loop_init(&pserver.loop, (struct event_hooks){on_signal, on_tick, &pserver},
+                         &error)) {
+        return log_failure(&error);
+    }
+    rpc_init();
+    if (start_serving(&pserver, options, &error)) {
+        event_loop_run(&pserver.loop);
+    } else {
+        pserver.exit_status = log_failure(&error);
+    }
+    member_destroy(pserver.member);
+    rpc_server_destroy(pserver.server);
+    coordinator_service_destroy(pserver.coordinator);
+    parameter_service_destroy(pserver.parameters);
+    rpc_close();
+    event_loop_close(&pserver.loop);
+    return pserver.exit_status;
+}
+
+int main(int argc, char **argv)
+{
+    static const struct program PSERVER = {
+        "pserver",
+        "Usage: pserver --endpoints HOST:PORT,... --server-id I [OPTION]...\n"
+        "Serves shard I of a model on the I-th of --endpoints, until the job is done.\n",
+        run};
+    return program_main(&PSERVER, argv + MIN(argc, 1));
+}

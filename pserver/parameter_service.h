@@ -1,0 +1,16 @@
+/* The Parameters service: one shard of the model, behind the barrier. */
+#pragma once
+
+#include "common/options/job.h"
+#include "common/rpc/server.h"
+#include "pserver/coordinator.h"
+
+struct parameter_service;
+
+struct parameter_service *parameter_service_create(const struct job *job, struct error *error);
+void parameter_service_destroy(struct parameter_service *service);
+
+struct rpc_service parameter_service_hooks(struct parameter_service *service);
+
+/* Any thread may call it. It does not wait for an update in progress. */
+struct stall parameter_service_stall(struct parameter_service *service);

@@ -1,0 +1,96 @@
+#include "pserver/reply.h"
+
+enum {
+    PIECE_VALUES = RPC_PIECE_BYTES / sizeof(float)
+};
+
+/* A piece holds dense values and then rows, end to end in `values`. */
+struct writer {
+    struct rpc_call *call;
+    Sounder__Reply piece;
+    float *values;
+};
+
+static size_t used(const struct writer *writer)
+{
+    return writer->piece.n_dense + writer->piece.n_rows;
+}
+
+static bool send_piece(struct writer *writer, bool more, struct error *error)
+{
+    writer->piece.more = more;
+    writer->piece.dense = writer->values;
+    writer->piece.rows = writer->values + writer->piece.n_dense;
+    bool ok = rpc_call_send(writer->call, &writer->piece, error);
+    sounder__reply__init(&writer->piece);
+    return ok;
+}
+
+/* Sets *taken to how many of `count` items of `width` values fit now: at least one. */
+static bool make_room(struct writer *writer, size_t count, size_t width, size_t *taken,
+                      struct error *error)
+{
+    bool ok = used(writer) + width <= PIECE_VALUES || send_piece(writer, true, error);
+    *taken = MIN(count, (PIECE_VALUES - used(writer)) / width);
+    return ok;
+}
+
+static bool write_dense(struct writer *writer, struct store *store, struct error *error)
+{
+    for (size_t done = 0, taken; done < store->dense_count; done += taken) {
+        if (!make_room(writer, store->dense_count - done, 1, &taken, error)) {
+            return false;
+        }
+        dense_table_read(store->dense, done, taken, writer->values + used(writer));
+        writer->piece.n_dense += taken;
+    }
+    return true;
+}
+
+static bool write_rows(struct writer *writer, const struct request *request, struct store *store,
+                       struct error *error)
+{
+    const uint64_t *keys = request->pulled_keys.items;
+    for (size_t i = 0; i < request->pulls.count; i++) {
+        struct pulled_run run = request->pulls.items[i];
+        size_t width = store->schema.tables[run.table].width;
+        for (size_t done = 0, taken; done < run.count; done += taken, keys += taken) {
+            if (!make_room(writer, run.count - done, width, &taken, error)) {
+                return false;
+            }
+            sparse_table_read(store->tables[run.table], keys, taken, writer->values + used(writer));
+            writer->piece.n_rows += taken * width;
+        }
+    }
+    return true;
+}
+
+bool reply_send(struct rpc_call *call, const struct request *request, struct store *store,
+                const struct round_result *result, struct floats *buffer, struct error *error)
+{
+    if (!ARRAY_RESERVE(buffer, PIECE_VALUES, error)) {
+        return false;
+    }
+    struct writer writer = {call, SOUNDER__REPLY__INIT, buffer->items};
+    if ((request->pull_dense && !write_dense(&writer, store, error)) ||
+        !write_rows(&writer, request, store, error)) {
+        return false;
+    }
+    Sounder__RoundResult totals = SOUNDER__ROUND_RESULT__INIT;
+    if (result) {
+        totals.examples = result->examples;
+        totals.loss = result->loss;
+        totals.dry = result->dry;
+        writer.piece.result = &totals;
+    }
+    Sounder__Digest fingerprint = SOUNDER__DIGEST__INIT;
+    if (request->digest) {
+        struct digest digest = store_digest(store);
+        fingerprint.hash_high = digest.hash[0];
+        fingerprint.hash_low = digest.hash[1];
+        fingerprint.rows = digest.rows;
+        fingerprint.non_finite = digest.non_finite;
+        writer.piece.digest = &fingerprint;
+    }
+    return send_piece(&writer, false, error);
+}

@@ -1,0 +1,168 @@
+#include "pserver/request.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+static bool count_bytes(struct request *request, uint64_t bytes, struct error *error)
+{
+    request->bytes += bytes;
+    return request->bytes <= REQUEST_BYTES_MAX ||
+           FAIL(error, STATUS_TOO_LARGE, "the request and its reply are past the limit of %d GiB",
+                (int)(REQUEST_BYTES_MAX >> 30));
+}
+
+/* Checks the table and that the keys are this server's, and counts them with their rows. */
+static bool check_keys(struct request *request, const struct store *store, uint32_t table,
+                       const uint64_t *keys, size_t count, struct error *error)
+{
+    if (table >= store->schema.table_count) {
+        return FAIL(error, STATUS_INVALID, "there is no table %u", table);
+    }
+    struct range ours = shard_range(store->shard, PARTITIONS);
+    for (size_t i = 0; i < count; i++) {
+        if (key_partition(keys[i]) - ours.begin >= ours.end - ours.begin) {
+            return FAIL(error, STATUS_INVALID, "key %" PRIu64 " belongs to another pserver",
+                        keys[i]);
+        }
+    }
+    size_t row_bytes = sizeof *keys + store->schema.tables[table].width * sizeof(float);
+    return count_bytes(request, sizeof(struct pulled_run) + count * row_bytes, error);
+}
+
+static bool append_values(struct floats *to, const float *values, size_t count, const char *owner,
+                          struct error *error)
+{
+    if (!simd->all_finite(values, count)) {
+        return FAIL(error, STATUS_INVALID, "a gradient of %s is not finite", owner);
+    }
+    return ARRAY_APPEND(to, values, count, error);
+}
+
+static bool add_rows(struct request *request, struct gradient *gradient, const Sounder__Rows *rows,
+                     const struct store *store, struct error *error)
+{
+    if (!check_keys(request, store, rows->table, rows->keys, rows->n_keys, error)) {
+        return false;
+    }
+    const struct table_spec *spec = &store->schema.tables[rows->table];
+    if (rows->n_values != rows->n_keys * spec->width) {
+        return FAIL(error, STATUS_INVALID, "%zu keys of %s come with %zu values, not %zu each",
+                    rows->n_keys, spec->name, rows->n_values, spec->width);
+    }
+    struct sparse_gradient *table = &gradient->tables[rows->table];
+    size_t first = MAX(table->keys.count, 1);
+    if (!ARRAY_APPEND(&table->keys, rows->keys, rows->n_keys, error)) {
+        return false;
+    }
+    for (size_t i = first; i < table->keys.count; i++) {
+        if (table->keys.items[i - 1] >= table->keys.items[i]) {
+            return FAIL(error, STATUS_INVALID, "the keys of %s are not strictly ascending",
+                        spec->name);
+        }
+    }
+    return append_values(&table->values, rows->values, rows->n_values, spec->name, error);
+}
+
+/* The push that `part` goes on with, or a new one. */
+static struct push *push_for(struct request *request, const Sounder__Push *part,
+                             struct error *error)
+{
+    struct push *last = request->push_count ? &request->pushes[request->push_count - 1] : NULL;
+    if (last && last->first_slice == part->first_slice) {
+        return last;
+    }
+    if (request->push_count == REQUEST_PUSHES_MAX) {
+        error_set(error, STATUS_TOO_LARGE, "the limit is %d pushes", REQUEST_PUSHES_MAX);
+        return NULL;
+    }
+    if (last && part->first_slice < (uint64_t)last->first_slice + last->slices) {
+        error_set(error, STATUS_INVALID, "the pushes overlap, or are not in ascending order");
+        return NULL;
+    }
+    if (!isfinite(part->loss) || part->examples > UINT32_MAX) {
+        error_set(error, STATUS_INVALID, "the loss is not finite, or the count is out of range");
+        return NULL;
+    }
+    struct push *push = &request->pushes[request->push_count++];
+    gradient_clear(&push->gradient);
+    push->first_slice = part->first_slice;
+    push->slices = part->slices;
+    push->dry = part->dry;
+    push->gradient.examples = part->examples;
+    push->gradient.loss = part->loss;
+    return push;
+}
+
+static bool add_push(struct request *request, const Sounder__Push *part, const struct store *store,
+                     struct error *error)
+{
+    struct push *push = push_for(request, part, error);
+    if (!push) {
+        return false;
+    }
+    struct gradient *gradient = &push->gradient;
+    if (gradient->examples == 0 && (part->n_dense || part->n_rows || part->loss != 0)) {
+        return FAIL(error, STATUS_INVALID, "a push of no examples holds values");
+    }
+    bool ok =
+        count_bytes(request, part->n_dense * sizeof(float), error) &&
+        append_values(&gradient->dense, part->dense, part->n_dense, "the dense weights", error);
+    for (size_t i = 0; ok && i < part->n_rows; i++) {
+        ok = add_rows(request, gradient, part->rows[i], store, error);
+    }
+    return ok;
+}
+
+static bool add_pull(struct request *request, const Sounder__Pull *pull, const struct store *store,
+                     struct error *error)
+{
+    struct pulled_run run = {pull->table, pull->n_keys};
+    return check_keys(request, store, pull->table, pull->keys, pull->n_keys, error) &&
+           ARRAY_PUSH(&request->pulls, run, error) &&
+           ARRAY_APPEND(&request->pulled_keys, pull->keys, pull->n_keys, error);
+}
+
+static bool check_dense_counts(const struct request *request, const struct store *store,
+                               struct error *error)
+{
+    for (size_t i = 0; i < request->push_count; i++) {
+        const struct gradient *gradient = &request->pushes[i].gradient;
+        bool short_of_values = !request->partial && gradient->examples > 0 &&
+                               gradient->dense.count < store->dense_count;
+        if (short_of_values || gradient->dense.count > store->dense_count) {
+            return FAIL(error, STATUS_INVALID,
+                        "a push has %zu dense values, and this pserver holds %zu",
+                        gradient->dense.count, store->dense_count);
+        }
+    }
+    return true;
+}
+
+bool request_add(struct request *request, const Sounder__Request *piece, const struct store *store,
+                 struct error *error)
+{
+    if (!request->partial) {
+        request->bytes = store->dense_count * sizeof(float);
+        request->push_count = 0;
+        request->pulls.count = 0;
+        request->pulled_keys.count = 0;
+    }
+    request->partial = piece->more;
+    request->round = piece->round;
+    request->pull_dense = piece->pull_dense;
+    request->digest = piece->digest;
+    bool ok = !piece->push || add_push(request, piece->push, store, error);
+    for (size_t i = 0; ok && i < piece->n_pulls; i++) {
+        ok = add_pull(request, piece->pulls[i], store, error);
+    }
+    return ok && check_dense_counts(request, store, error);
+}
+
+void request_close(struct request *request)
+{
+    for (size_t i = 0; i < REQUEST_PUSHES_MAX; i++) {
+        gradient_close(&request->pushes[i].gradient);
+    }
+    free(request->pulls.items);
+    free(request->pulled_keys.items);
+}

@@ -1,0 +1,43 @@
+/* The arithmetic that layers are made of, as a table of functions. A matrix has one row for each
+ * example. Layers never touch a value themselves, so a back end may keep them where it likes. */
+#pragma once
+
+#include "common/simd/simd.h"
+#include "trainer/data/batch.h"
+
+/* A linear layer's weights, or their gradients. */
+struct affine {
+    struct matrix weight; /* [outputs, inputs] */
+    float *bias;
+};
+
+struct backend {
+    void (*clear)(float *values, size_t count);
+    void (*copy)(struct matrix to, struct matrix from);
+    void (*add)(struct matrix sum, struct matrix addend);
+
+    /* y = x * weight' + bias, then ReLU if asked */
+    void (*linear_forward)(struct matrix y, struct matrix x, struct affine layer, bool relu);
+    /* Sets the layer's gradients, and dx unless it has no values. */
+    void (*linear_backward)(struct matrix dx, struct affine gradients, struct matrix dy,
+                            struct matrix x, struct affine layer);
+    void (*relu_backward)(struct matrix dy, struct matrix y);
+
+    /* Lays each example's rows side by side in y. The backward pass adds to `row_gradients`. */
+    void (*embed_forward)(struct matrix y, const float *rows, const struct id_group *ids);
+    void (*embed_backward)(float *row_gradients, struct matrix dy, const struct id_group *ids);
+
+    /* Adds the sum of each example's rows to y. */
+    void (*pool_forward)(struct matrix y, const float *rows, const struct id_group *ids);
+    void (*pool_backward)(float *row_gradients, struct matrix dy, const struct id_group *ids);
+
+    /* Adds to y the dot products of every pair of x's vectors, which are as wide as `sums`.
+     * `sums` is kept for the backward pass, which adds to dx; `scratch` has its shape. */
+    void (*fm_forward)(struct matrix y, struct matrix sums, struct matrix scratch, struct matrix x);
+    void (*fm_backward)(struct matrix dx, struct matrix dy, struct matrix sums, struct matrix x);
+
+    /* Returns the summed cross-entropy of the logits, and sets their deltas. */
+    double (*loss)(struct matrix deltas, struct matrix logits, const float *labels);
+};
+
+extern const struct backend BACKEND_CPU;

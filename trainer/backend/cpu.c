@@ -1,0 +1,137 @@
+/* The CPU back end: OpenBLAS for matrix products, common/simd for the rest. */
+#include <string.h>
+
+#include "trainer/backend/backend.h"
+#include "trainer/backend/blas.h"
+#include "trainer/backend/logistic.h"
+
+static void clear(float *values, size_t count)
+{
+    if (count > 0) {
+        memset(values, 0, count * sizeof(float));
+    }
+}
+
+static void copy(struct matrix to, struct matrix from)
+{
+    for (size_t r = 0; r < to.rows; r++) {
+        memcpy(to.values + r * to.stride, from.values + r * from.stride,
+               to.columns * sizeof(float));
+    }
+}
+
+static void add(struct matrix sum, struct matrix addend)
+{
+    for (size_t r = 0; r < sum.rows; r++) {
+        for (size_t c = 0; c < sum.columns; c++) {
+            sum.values[r * sum.stride + c] += addend.values[r * addend.stride + c];
+        }
+    }
+}
+
+static void linear_forward(struct matrix y, struct matrix x, struct affine layer, bool relu)
+{
+    blas_multiply(y, x, PLAIN, layer.weight, TRANSPOSED);
+    simd->add_bias(y, layer.bias, relu);
+}
+
+static void linear_backward(struct matrix dx, struct affine gradients, struct matrix dy,
+                            struct matrix x, struct affine layer)
+{
+    simd->sum_columns(gradients.bias, dy);
+    blas_multiply(gradients.weight, dy, TRANSPOSED, x, PLAIN);
+    if (dx.values) {
+        blas_multiply(dx, dy, PLAIN, layer.weight, PLAIN);
+    }
+}
+
+static void relu_backward(struct matrix dy, struct matrix y)
+{
+    simd->relu_backward(dy.values, y.values, y.rows * y.stride);
+}
+
+static struct lookup lookup_for(struct matrix y, const struct id_group *ids)
+{
+    return (struct lookup){ids->index.items, ids->slots, y.columns / ids->slots};
+}
+
+static void embed_forward(struct matrix y, const float *rows, const struct id_group *ids)
+{
+    simd->gather(y, rows, lookup_for(y, ids));
+}
+
+static void embed_backward(float *row_gradients, struct matrix dy, const struct id_group *ids)
+{
+    simd->scatter_add(row_gradients, dy, lookup_for(dy, ids));
+}
+
+static void pool_forward(struct matrix y, const float *rows, const struct id_group *ids)
+{
+    for (size_t e = 0; e < y.rows; e++) {
+        const uint32_t *index = ids->index.items + e * ids->slots;
+        for (size_t c = 0; c < y.columns; c++) {
+            float sum = 0;
+            for (size_t i = 0; i < ids->slots; i++) {
+                sum += rows[index[i] * y.columns + c];
+            }
+            y.values[e * y.stride + c] += sum;
+        }
+    }
+}
+
+static void pool_backward(float *row_gradients, struct matrix dy, const struct id_group *ids)
+{
+    for (size_t e = 0; e < dy.rows; e++) {
+        const uint32_t *index = ids->index.items + e * ids->slots;
+        for (size_t c = 0; c < dy.columns; c++) {
+            float delta = dy.values[e * dy.stride + c];
+            for (size_t i = 0; i < ids->slots; i++) {
+                row_gradients[index[i] * dy.columns + c] += delta;
+            }
+        }
+    }
+}
+
+static void fm_forward(struct matrix y, struct matrix sums, struct matrix scratch, struct matrix x)
+{
+    simd->fm_forward(sums.values, scratch.values, x, sums.columns);
+    for (size_t e = 0; e < y.rows; e++) {
+        float twice = 0;
+        for (size_t c = 0; c < sums.columns; c++) {
+            twice += scratch.values[e * sums.columns + c];
+        }
+        y.values[e] += 0.5F * twice;
+    }
+}
+
+static void fm_backward(struct matrix dx, struct matrix dy, struct matrix sums, struct matrix x)
+{
+    simd->fm_backward(dx.values, x, sums.values, dy.values, sums.columns);
+}
+
+static double loss(struct matrix deltas, struct matrix logits, const float *labels)
+{
+    double sum = 0;
+    for (size_t e = 0; e < logits.rows; e++) {
+        struct logistic outcome = logistic(logits.values[e], labels[e]);
+        deltas.values[e] = (float)(outcome.probability - labels[e]);
+        sum += outcome.loss;
+    }
+    return sum;
+}
+
+const struct backend BACKEND_CPU = {
+    .clear = clear,
+    .copy = copy,
+    .add = add,
+    .linear_forward = linear_forward,
+    .linear_backward = linear_backward,
+    .relu_backward = relu_backward,
+    .embed_forward = embed_forward,
+    .embed_backward = embed_backward,
+    .pool_forward = pool_forward,
+    .pool_backward = pool_backward,
+    .fm_forward = fm_forward,
+    .fm_backward = fm_backward,
+    .loss = loss,
+};

@@ -1,0 +1,187 @@
+/* Children are told to stop when one of them fails or the launcher is signalled, and are killed if
+ * they have not within a grace period. If the launcher itself is killed, --parent-pid ends them. */
+#include "trainer/cli/launcher.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+#include "common/base/address.h"
+#include "common/base/clock.h"
+#include "common/base/event_loop.h"
+#include "common/base/log.h"
+#include "trainer/cli/command_line.h"
+
+enum {
+    STOP_GRACE_MS = 5000
+};
+
+struct child {
+    uv_process_t process;
+    struct launcher *launcher;
+    char name[32];
+    bool running;
+};
+
+struct launcher {
+    const struct launch *launch;
+    struct event_loop loop;
+    int reserved_ports[SERVERS_MAX];
+    size_t reserved_count;
+    char endpoints[SERVERS_MAX * sizeof "127.0.0.1:65535,"];
+    struct child *children;
+    size_t child_count;
+    size_t running;
+    int exit_status;
+    uint64_t kill_at_ms; /* 0 until the children are told to stop */
+    bool killed;
+};
+
+static void signal_children(struct launcher *launcher, int signal_number)
+{
+    for (size_t i = 0; i < launcher->child_count; i++) {
+        if (launcher->children[i].running) {
+            uv_process_kill(&launcher->children[i].process, signal_number);
+        }
+    }
+}
+
+static void stop_job(struct launcher *launcher, int exit_status, int signal_number)
+{
+    if (!launcher->kill_at_ms) {
+        launcher->exit_status = exit_status;
+        launcher->kill_at_ms = clock_ms() + STOP_GRACE_MS;
+        signal_children(launcher, signal_number);
+    }
+}
+
+static void on_signal(void *context, int signal_number)
+{
+    stop_job(context, EXIT_SIGNAL_BASE + signal_number, signal_number);
+}
+
+static void on_tick(void *context)
+{
+    struct launcher *launcher = context;
+    if (launcher->running == 0) {
+        event_loop_stop(&launcher->loop);
+    } else if (launcher->kill_at_ms && clock_ms() >= launcher->kill_at_ms && !launcher->killed) {
+        log_warning("killing %zu process%s that did not stop", launcher->running,
+                    launcher->running == 1 ? "" : "es");
+        launcher->killed = true;
+        signal_children(launcher, SIGKILL);
+    }
+}
+
+static void on_child_exit(uv_process_t *process, int64_t exit_status, int signal_number)
+{
+    struct child *child = process->data;
+    struct launcher *launcher = child->launcher;
+    child->running = false;
+    launcher->running--;
+    if (signal_number == SIGINT || signal_number == SIGTERM) {
+        stop_job(launcher, EXIT_SIGNAL_BASE + signal_number, signal_number);
+    } else if (signal_number) {
+        if (!launcher->kill_at_ms) {
+            log_error("%s died of %s; stopping the job", child->name,
+                      signal_name(signal_number).text);
+        }
+        stop_job(launcher, EXIT_RETRY, SIGTERM);
+    } else if (exit_status != EXIT_DONE) {
+        stop_job(launcher, (int)exit_status, SIGTERM);
+    }
+    on_tick(launcher);
+}
+
+static bool reserve_ports(struct launcher *launcher, struct error *error)
+{
+    while (launcher->reserved_count < launcher->launch->pservers) {
+        uint16_t port;
+        if (!address_reserve_port(&launcher->reserved_ports[launcher->reserved_count], &port,
+                                  error)) {
+            return false;
+        }
+        text_append(launcher->endpoints, sizeof launcher->endpoints, "%s127.0.0.1:%u",
+                    launcher->reserved_count++ ? "," : "", port);
+    }
+    return true;
+}
+
+static bool spawn(struct launcher *launcher, struct child *child, struct command_line *line,
+                  struct error *error)
+{
+    uv_stdio_container_t streams[3];
+    for (int fd = 0; fd < 3; fd++) {
+        streams[fd] = (uv_stdio_container_t){UV_INHERIT_FD, {.fd = fd}};
+    }
+    if (!command_line_finish(line, error)) {
+        return false;
+    }
+    uv_process_options_t options = {.exit_cb = on_child_exit,
+                                    .file = line->words.items[0],
+                                    .args = line->words.items,
+                                    .env = line->variables.items,
+                                    .stdio_count = 3,
+                                    .stdio = streams};
+    child->process.data = child;
+    int failure = uv_spawn(&launcher->loop.uv, &child->process, &options);
+    if (failure) {
+        return FAIL(error, STATUS_INVALID, "cannot start %s: %s", options.file,
+                    uv_strerror(failure));
+    }
+    child->running = true;
+    launcher->running++;
+    return true;
+}
+
+static bool start_child(struct launcher *launcher, const char *program, const char *id_flag,
+                        size_t id, struct error *error)
+{
+    const struct launch *launch = launcher->launch;
+    struct child *child = &launcher->children[launcher->child_count++];
+    child->launcher = launcher;
+    text_format(child->name, sizeof child->name, "%s %zu", program, id);
+    struct command_line line;
+    bool ok = command_line_init(&line, program, launch->options, error) &&
+              command_line_add(&line, error, "--endpoints=%s", launcher->endpoints) &&
+              command_line_add(&line, error, "--listen=") &&
+              command_line_add(&line, error, "--trainers=%zu", launch->trainers) &&
+              command_line_add(&line, error, "%s=%zu", id_flag, id) &&
+              command_line_add(&line, error, "--parent-pid=%d", (int)getpid()) &&
+              spawn(launcher, child, &line, error);
+    command_line_close(&line);
+    return ok;
+}
+
+static bool start_children(struct launcher *launcher, struct error *error)
+{
+    const struct launch *launch = launcher->launch;
+    launcher->children = allocate(launch->pservers + launch->trainers, sizeof(struct child), error);
+    bool ok = launcher->children && reserve_ports(launcher, error);
+    for (size_t i = 0; ok && i < launch->pservers; i++) {
+        ok = start_child(launcher, "pserver", "--server-id", i, error);
+    }
+    for (size_t i = 0; ok && i < launch->trainers; i++) {
+        ok = start_child(launcher, "trainer", "--trainer-id", i, error);
+    }
+    return ok;
+}
+
+int launch_job(const struct launch *launch)
+{
+    struct launcher launcher = {.launch = launch};
+    struct error error;
+    if (!event_loop_init(&launcher.loop, (struct event_hooks){on_signal, on_tick, &launcher},
+                         &error)) {
+        return log_failure(&error);
+    }
+    if (!start_children(&launcher, &error)) {
+        stop_job(&launcher, log_failure(&error), SIGKILL);
+    }
+    event_loop_run(&launcher.loop);
+    event_loop_close(&launcher.loop);
+    for (size_t i = 0; i < launcher.reserved_count; i++) {
+        close(launcher.reserved_ports[i]);
+    }
+    free(launcher.children);
+    return launcher.exit_status;
+}

@@ -1,0 +1,52 @@
+/* The sounder tool: picks a subcommand. */
+#include <stdio.h>
+#include <string.h>
+
+#include "common/base/log.h"
+#include "common/options/print.h"
+#include "trainer/cli/commands.h"
+
+static const struct {
+    const char *word;
+    const struct program *program;
+    const char *purpose;
+} COMMANDS[] = {
+    {"run", &COMMAND_RUN, "train on this host, in one process or on a local cluster"},
+    {"synth", &COMMAND_SYNTH, "write synthetic Criteo-format data"},
+};
+
+static void print_usage(FILE *stream)
+{
+    fputs("Usage: sounder COMMAND [OPTION]...\n\n", stream);
+    for (size_t i = 0; i < COUNT_OF(COMMANDS); i++) {
+        fprintf(stream, "  %-10s%s\n", COMMANDS[i].word, COMMANDS[i].purpose);
+    }
+    fputs("  options   print the options as Markdown\n\n"
+          "sounder COMMAND --help lists the options.\n",
+          stream);
+}
+
+int main(int argc, char **argv)
+{
+    const char *word = argc > 1 ? argv[1] : "";
+    for (size_t i = 0; i < COUNT_OF(COMMANDS); i++) {
+        if (strcmp(word, COMMANDS[i].word) == 0) {
+            return program_main(COMMANDS[i].program, argv + 2);
+        }
+    }
+    if (strcmp(word, "options") == 0) {
+        print_reference();
+    } else if (strcmp(word, "--version") == 0) {
+        return program_main(&COMMAND_RUN, argv + 1);
+    } else if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 ||
+               strcmp(word, "help") == 0) {
+        print_usage(stdout);
+    } else {
+        if (*word) {
+            log_error("%s is not a command", span_quote(span_of(word)).text);
+        }
+        print_usage(stderr);
+        return EXIT_FATAL;
+    }
+    return EXIT_DONE;
+}

@@ -1,0 +1,156 @@
+/* The parameters on pservers. An exchange is sent to all of them, and then their replies are read.
+ * If a stream breaks, that server's request is sent again on a new one; the server applies a push
+ * once however often it arrives. */
+#include "common/base/address.h"
+#include "common/cluster/declaration.h"
+#include "trainer/client/reply_reader.h"
+#include "trainer/client/request_writer.h"
+
+/* A slow reply is usually another member's doing, which the coordinator names within this time. */
+enum {
+    BLAME_AFTER_MS = 2000
+};
+
+struct remote {
+    struct client client;
+    const struct job *job;
+    const struct schema *schema;
+    const struct patience *patience;
+    struct rpc_client *rpc;
+    struct declaration declaration;
+    bool declaring[SERVERS_MAX]; /* the next reply answers a declaration */
+};
+
+/* One server's part in an exchange. */
+struct leg {
+    struct remote *remote;
+    struct exchange *exchange;
+    struct shard server;
+    uint64_t blame_from_ms;
+    struct wait wait;
+};
+
+struct server_name {
+    char text[ADDRESS_BYTES + 32];
+};
+
+static struct server_name name_of(const struct leg *leg)
+{
+    struct server_name name;
+    text_format(name.text, sizeof name.text, "pserver %u at %s", leg->server.index,
+                leg->remote->job->endpoints.items[leg->server.index]);
+    return name;
+}
+
+static bool send_request(struct leg *leg, struct error *error)
+{
+    struct remote *remote = leg->remote;
+    size_t server = leg->server.index;
+    if (!rpc_client_is_open(remote->rpc, server)) {
+        Sounder__Request request = SOUNDER__REQUEST__INIT;
+        request.declaration = &remote->declaration.message;
+        request.declaration->server_id = leg->server.index;
+        remote->declaring[server] = true;
+        if (!rpc_client_send(remote->rpc, server, &request, error)) {
+            return false;
+        }
+    }
+    return request_write(remote->rpc, leg->server, remote->schema, leg->exchange, error);
+}
+
+static bool keep_waiting(struct leg *leg, struct error *error)
+{
+    const struct patience *patience = leg->remote->patience;
+    if (clock_ms() < leg->blame_from_ms || (patience->held_up && atomic_load(patience->held_up))) {
+        leg->wait = wait_begin(patience);
+    }
+    return wait_continue(&leg->wait, name_of(leg).text, error);
+}
+
+static bool read_reply(struct leg *leg, struct error *error)
+{
+    struct remote *remote = leg->remote;
+    size_t server = leg->server.index;
+    struct reply_reader reader = reply_reader_start(leg->exchange, remote->schema, leg->server);
+    for (;;) {
+        const void *message;
+        if (!rpc_client_receive(remote->rpc, server, WAIT_CHECK_MS, &message, error)) {
+            return FAIL_WITHIN(error, "%s", name_of(leg).text);
+        }
+        const Sounder__Reply *piece = message;
+        if (!piece) {
+            if (!keep_waiting(leg, error)) {
+                return false;
+            }
+        } else if (remote->declaring[server]) {
+            remote->declaring[server] = false;
+        } else if (!reply_reader_add(&reader, piece, error)) {
+            return FAIL_WITHIN(error, "%s", name_of(leg).text);
+        } else if (!piece->more) {
+            return true;
+        }
+    }
+}
+
+static bool finish_leg(struct leg *leg, struct error *error)
+{
+    leg->wait = wait_begin(leg->remote->patience);
+    leg->blame_from_ms = leg->wait.start_ms + BLAME_AFTER_MS;
+    while (!read_reply(leg, error)) {
+        if (error->status != STATUS_UNAVAILABLE || !keep_waiting(leg, error) ||
+            !send_request(leg, error)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool exchange_remotely(struct client *client, struct exchange *exchange, struct error *error)
+{
+    struct remote *remote = (struct remote *)client;
+    struct leg leg = {remote, exchange, .server.count = (uint32_t)remote->job->endpoints.count};
+    if (exchange->digest) {
+        *exchange->digest = (struct digest){0};
+    }
+    bool ok = true;
+    for (leg.server.index = 0; ok && leg.server.index < leg.server.count; leg.server.index++) {
+        ok = send_request(&leg, error);
+    }
+    for (leg.server.index = 0; ok && leg.server.index < leg.server.count; leg.server.index++) {
+        ok = finish_leg(&leg, error);
+    }
+    struct rpc_traffic traffic = rpc_client_traffic(remote->rpc);
+    client->traffic = (struct traffic){client->traffic.pushes + (exchange->push_count > 0),
+                                       traffic.bytes_sent, traffic.bytes_received};
+    return ok;
+}
+
+static void destroy(struct client *client)
+{
+    rpc_client_destroy(((struct remote *)client)->rpc);
+    free(client);
+}
+
+struct client *client_create_remote(const struct job *job, const struct schema *schema,
+                                    const struct patience *patience, struct error *error)
+{
+    struct remote *remote = allocate(1, sizeof *remote, error);
+    if (!remote) {
+        return NULL;
+    }
+    *remote = (struct remote){
+        {.exchange = exchange_remotely, .destroy = destroy},
+        job,
+        schema,
+        patience,
+        .rpc = rpc_client_create(&RPC_EXCHANGE, job->endpoints.items, job->endpoints.count, error)};
+    if (!remote->rpc) {
+        free(remote);
+        return NULL;
+    }
+    declaration_init(&remote->declaration, schema);
+    remote->declaration.message.job_name = (char *)job->job_name;
+    remote->declaration.message.servers = (uint32_t)job->endpoints.count;
+    remote->declaration.message.slices = (uint32_t)job->slices;
+    return &remote->client;
+}

@@ -1,0 +1,66 @@
+#include "trainer/client/reply_reader.h"
+
+struct reply_reader reply_reader_start(struct exchange *exchange, const struct schema *schema,
+                                       struct shard server)
+{
+    size_t dense_count = exchange->dense ? schema_dense_count(schema) : 0;
+    return (struct reply_reader){exchange, schema, server,
+                                 .dense = shard_dense(server, dense_count)};
+}
+
+/* Moves on to a pull that still lacks values. False if none does. */
+static bool wants_rows(struct reply_reader *reader)
+{
+    const struct row_pulls *pulls = &reader->exchange->pulls;
+    while (reader->rows_left == 0 && reader->next_pull < pulls->count) {
+        const struct row_pull *pull = &pulls->items[reader->next_pull++];
+        struct range keys = shard_keys(reader->server, pull->keys, pull->count);
+        size_t width = reader->schema->tables[pull->table].width;
+        reader->rows_left = (keys.end - keys.begin) * width;
+        reader->rows = reader->rows_left ? pull->rows + keys.begin * width : NULL;
+    }
+    return reader->rows_left > 0;
+}
+
+static bool take_values(struct reply_reader *reader, const Sounder__Reply *piece)
+{
+    if (piece->n_dense > reader->dense.end - reader->dense.begin) {
+        return false;
+    }
+    array_copy(reader->exchange->dense, reader->dense.begin, piece->dense, piece->n_dense,
+               sizeof(float));
+    reader->dense.begin += piece->n_dense;
+    for (size_t done = 0, taken; done < piece->n_rows; done += taken) {
+        if (!wants_rows(reader)) {
+            return false;
+        }
+        taken = MIN(piece->n_rows - done, reader->rows_left);
+        array_copy(reader->rows, 0, piece->rows + done, taken, sizeof(float));
+        reader->rows += taken;
+        reader->rows_left -= taken;
+    }
+    return true;
+}
+
+static bool take_ending(struct reply_reader *reader, const Sounder__Reply *piece)
+{
+    struct exchange *exchange = reader->exchange;
+    const Sounder__RoundResult *result = piece->result;
+    const Sounder__Digest *digest = piece->digest;
+    if (result) {
+        exchange->result = (struct round_result){result->examples, result->loss, result->dry};
+    }
+    if (digest && exchange->digest) {
+        digest_merge(exchange->digest, &(struct digest){{digest->hash_high, digest->hash_low},
+                                                        digest->rows,
+                                                        digest->non_finite});
+    }
+    return reader->dense.begin == reader->dense.end && !wants_rows(reader) &&
+           (result || exchange->push_count == 0) && (digest || !exchange->digest);
+}
+
+bool reply_reader_add(struct reply_reader *reader, const Sounder__Reply *piece, struct error *error)
+{
+    return (take_values(reader, piece) && (piece->more || take_ending(reader, piece))) ||
+           FAIL(error, STATUS_FAILED, "its reply does not match the request");
+}

@@ -1,0 +1,137 @@
+/* A piece points into the exchange's arrays, so values are copied once, when it is packed. */
+#include "trainer/client/request_writer.h"
+
+enum {
+    PIECE_PULLS_MAX = 64
+};
+
+struct writer {
+    struct rpc_client *rpc;
+    struct shard server;
+    const struct schema *schema;
+    size_t bytes;
+    Sounder__Request piece;
+    Sounder__Push push;
+    Sounder__Rows rows[TABLES_MAX];
+    Sounder__Rows *row_list[TABLES_MAX];
+    Sounder__Pull pulls[PIECE_PULLS_MAX];
+    Sounder__Pull *pull_list[PIECE_PULLS_MAX];
+};
+
+static bool send_piece(struct writer *writer, struct error *error)
+{
+    bool ok = rpc_client_send(writer->rpc, writer->server.index, &writer->piece, error);
+    writer->bytes = 0;
+    writer->piece.push = NULL;
+    writer->piece.n_pulls = 0;
+    writer->push.n_dense = 0;
+    writer->push.n_rows = 0;
+    return ok;
+}
+
+/* Sets *taken to how many of the items in `left` go into this piece: at least one. */
+static bool make_room(struct writer *writer, struct range left, size_t item_bytes, size_t *taken,
+                      struct error *error)
+{
+    bool full =
+        writer->bytes + item_bytes > RPC_PIECE_BYTES || writer->piece.n_pulls == PIECE_PULLS_MAX;
+    if (full && !send_piece(writer, error)) {
+        return false;
+    }
+    *taken = MIN(left.end - left.begin, (RPC_PIECE_BYTES - writer->bytes) / item_bytes);
+    writer->bytes += *taken * item_bytes;
+    return true;
+}
+
+static bool write_dense(struct writer *writer, const struct floats *dense, struct error *error)
+{
+    struct range left = shard_dense(writer->server, dense->count);
+    for (size_t taken; left.begin < left.end; left.begin += taken) {
+        if (!make_room(writer, left, sizeof(float), &taken, error)) {
+            return false;
+        }
+        writer->piece.push = &writer->push;
+        writer->push.dense = dense->items + left.begin;
+        writer->push.n_dense = taken;
+    }
+    return true;
+}
+
+static bool write_rows(struct writer *writer, size_t table, const struct sparse_gradient *gradient,
+                       struct error *error)
+{
+    size_t width = writer->schema->tables[table].width;
+    struct range left = shard_keys(writer->server, gradient->keys.items, gradient->keys.count);
+    for (size_t taken; left.begin < left.end; left.begin += taken) {
+        if (!make_room(writer, left, sizeof(uint64_t) + width * sizeof(float), &taken, error)) {
+            return false;
+        }
+        Sounder__Rows *rows = &writer->rows[writer->push.n_rows];
+        writer->row_list[writer->push.n_rows++] = rows;
+        writer->piece.push = &writer->push;
+        sounder__rows__init(rows);
+        rows->table = (uint32_t)table;
+        rows->keys = gradient->keys.items + left.begin;
+        rows->n_keys = taken;
+        rows->values = gradient->values.items + left.begin * width;
+        rows->n_values = taken * width;
+    }
+    return true;
+}
+
+static bool write_push(struct writer *writer, const struct push *push, struct error *error)
+{
+    if (writer->piece.push && !send_piece(writer, error)) {
+        return false;
+    }
+    sounder__push__init(&writer->push);
+    writer->push.first_slice = push->first_slice;
+    writer->push.slices = push->slices;
+    writer->push.dry = push->dry;
+    writer->push.examples = push->gradient.examples;
+    writer->push.loss = push->gradient.loss;
+    writer->push.rows = writer->row_list;
+    writer->piece.push = &writer->push;
+    bool ok = write_dense(writer, &push->gradient.dense, error);
+    for (size_t t = 0; ok && t < writer->schema->table_count; t++) {
+        ok = write_rows(writer, t, &push->gradient.tables[t], error);
+    }
+    return ok;
+}
+
+static bool write_pull(struct writer *writer, const struct row_pull *wanted, struct error *error)
+{
+    struct range left = shard_keys(writer->server, wanted->keys, wanted->count);
+    for (size_t taken; left.begin < left.end; left.begin += taken) {
+        if (!make_room(writer, left, sizeof(uint64_t), &taken, error)) {
+            return false;
+        }
+        Sounder__Pull *pull = &writer->pulls[writer->piece.n_pulls];
+        writer->pull_list[writer->piece.n_pulls++] = pull;
+        sounder__pull__init(pull);
+        pull->table = (uint32_t)wanted->table;
+        pull->keys = (uint64_t *)wanted->keys + left.begin;
+        pull->n_keys = taken;
+    }
+    return true;
+}
+
+bool request_write(struct rpc_client *rpc, struct shard server, const struct schema *schema,
+                   const struct exchange *exchange, struct error *error)
+{
+    struct writer writer = {rpc, server, schema, .piece = SOUNDER__REQUEST__INIT};
+    writer.piece.more = true;
+    writer.piece.pulls = writer.pull_list;
+    bool ok = true;
+    for (size_t i = 0; ok && i < exchange->push_count; i++) {
+        ok = write_push(&writer, exchange->pushes[i], error);
+    }
+    for (size_t i = 0; ok && i < exchange->pulls.count; i++) {
+        ok = write_pull(&writer, &exchange->pulls.items[i], error);
+    }
+    writer.piece.more = false;
+    writer.piece.round = exchange->round;
+    writer.piece.pull_dense = exchange->dense != NULL;
+    writer.piece.digest = exchange->digest != NULL;
+    return ok && send_piece(&writer, error);
+}

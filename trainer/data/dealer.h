@@ -1,0 +1,39 @@
+/* Deals a trainer's slices their examples: which slice gets which, in what order, and how many a
+ * round. The result depends on the plan alone, not on which slices this trainer has. One thread at
+ * a time may call. */
+#pragma once
+
+#include "common/options/job.h"
+#include "common/store/shard.h"
+#include "trainer/data/scanner.h"
+
+enum {
+    CHUNK_RECORDS = 128
+};
+
+struct data_plan {
+    const struct data_files *files;
+    const struct format *format;
+    enum split split;
+    uint32_t slices;
+    struct range own;    /* the slices of this trainer; not empty */
+    uint64_t batch_size; /* of a round, over all slices */
+    uint64_t epochs;
+    uint64_t shuffle_window; /* over all slices; 0 keeps the order */
+    uint64_t seed;
+};
+
+struct dealer;
+
+/* What the plan points at, and `patience`, outlive the dealer. */
+struct dealer *dealer_create(const struct data_plan *plan, const struct patience *patience,
+                             struct error *error);
+void dealer_destroy(struct dealer *dealer);
+
+/* Whether every epoch has been dealt. */
+bool dealer_is_done(const struct dealer *dealer);
+
+/* Deals the next hand, which may be empty. A round is one hand for each own slice, in order; an
+ * epoch ends with the first round in which all of them are dry. */
+bool dealer_next(struct dealer *dealer, struct records *hand, struct batch_place *place,
+                 struct error *error);

@@ -1,0 +1,15 @@
+/* Finds a batch's distinct keys, and sorts them. */
+#pragma once
+
+#include "trainer/data/batch.h"
+
+/* Scratch memory for one thread. A zeroed one is ready. */
+struct dedup {
+    struct indexes table;
+    struct keys seen;
+    struct indexes origin;
+};
+
+/* Fills in `distinct` and `index` from `keys`. */
+bool dedup_group(struct dedup *dedup, struct id_group *group, struct error *error);
+void dedup_close(struct dedup *dedup);

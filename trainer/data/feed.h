@@ -1,0 +1,16 @@
+/* Batches, parsed ahead of the computation on threads of their own. They come out in the dealer's
+ * order, and so does an error. Any thread may take and release batches. */
+#pragma once
+
+#include "trainer/data/dealer.h"
+
+struct feed;
+
+/* `held` is the most batches that the consumers hold at once. `patience` outlives the feed. */
+struct feed *feed_create(const struct data_plan *plan, size_t threads, size_t held,
+                         const struct patience *patience, struct error *error);
+void feed_destroy(struct feed *feed);
+
+/* Lends out the next batch. Sets *batch to NULL after the last one. */
+bool feed_take(struct feed *feed, struct batch **batch, struct error *error);
+void feed_release(struct feed *feed, struct batch *batch);

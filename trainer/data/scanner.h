@@ -1,0 +1,31 @@
+/* Reads the examples of a list of files, one file after another, without parsing them. */
+#pragma once
+
+#include "trainer/data/files.h"
+#include "trainer/data/format.h"
+#include "trainer/data/lines.h"
+
+struct scanner {
+    const struct data_files *files;
+    const struct format *format;
+    const struct patience *patience;
+    struct indexes order; /* the files to read; set it before scanner_rewind() */
+
+    uint64_t position; /* how many examples have been read */
+    size_t opened;     /* how many of `order` */
+    uint64_t finished_bytes;
+    uint64_t total_bytes;
+    bool in_examples; /* past the file's header */
+    struct dialect dialect;
+    struct lines lines;
+};
+
+void scanner_rewind(struct scanner *scanner);
+void scanner_close(struct scanner *scanner);
+
+/* *text is valid until the next call, and NULL at the end. */
+bool scanner_next(struct scanner *scanner, struct record *record, const char **text,
+                  struct error *error);
+
+/* The share of the files' bytes that has been read; 0 if their size is unknown. */
+double scanner_progress(const struct scanner *scanner);

@@ -1,0 +1,171 @@
+#include "trainer/model/layers.h"
+
+#include <math.h>
+
+static const struct initializer EMBEDDING_INITIALIZER = {0, 0.01F};
+
+static struct matrix logits_of(const struct pass *pass)
+{
+    return pass_values(pass, pass->model->logits);
+}
+
+static struct matrix logit_deltas(const struct pass *pass)
+{
+    return pass_deltas(pass, pass->model->logits);
+}
+
+static const struct id_group *ids_of(const struct pass *pass, size_t table)
+{
+    return &pass->batch->groups[pass->model->table_groups[table]];
+}
+
+void linear_declare(struct model *model, struct linear *layer, struct linear_spec spec)
+{
+    layer->inputs = spec.inputs;
+    layer->weight =
+        model_add_tensor(model, spec.name, "weight", spec.outputs, spec.inputs, spec.weight);
+    layer->bias = model_add_tensor(model, spec.name, "bias", spec.outputs, 0, spec.bias);
+    layer->relu = spec.relu;
+    layer->output = model_add_activation(model, spec.outputs);
+}
+
+/* The layer's part of a block laid out like the dense weights. */
+static struct affine affine_in(const float *block, const struct linear *layer)
+{
+    float *values = (float *)block;
+    return (struct affine){
+        {values + layer->weight, layer->output.width, layer->inputs, layer->inputs},
+        values + layer->bias};
+}
+
+struct matrix linear_forward(struct pass *pass, const struct linear *layer, struct matrix x)
+{
+    struct matrix y = pass_values(pass, layer->output);
+    pass->backend->linear_forward(y, x, affine_in(pass->weights, layer), layer->relu);
+    return y;
+}
+
+void linear_backward(struct pass *pass, const struct linear *layer, struct matrix x,
+                     struct matrix dx, struct matrix dy)
+{
+    if (layer->relu) {
+        pass->backend->relu_backward(dy, pass_values(pass, layer->output));
+    }
+    pass->backend->linear_backward(dx, affine_in(pass->gradient->dense.items, layer), dy, x,
+                                   affine_in(pass->weights, layer));
+}
+
+void first_order_declare(struct model *model, struct first_order *layer)
+{
+    layer->table = model_add_table(model, "first_order", 0, 1, (struct initializer){0});
+    linear_declare(
+        model, &layer->numbers,
+        (struct linear_spec){.name = "linear", .inputs = model->format->numbers, .outputs = 1});
+}
+
+void first_order_forward(struct pass *pass, const struct first_order *layer)
+{
+    pass->backend->pool_forward(logits_of(pass), pass->batch->rows[layer->table].items,
+                                ids_of(pass, layer->table));
+    pass->backend->add(logits_of(pass), linear_forward(pass, &layer->numbers, pass_numbers(pass)));
+}
+
+void first_order_backward(struct pass *pass, const struct first_order *layer)
+{
+    linear_backward(pass, &layer->numbers, pass_numbers(pass), (struct matrix){0},
+                    logit_deltas(pass));
+    pass->backend->pool_backward(pass->gradient->tables[layer->table].values.items,
+                                 logit_deltas(pass), ids_of(pass, layer->table));
+}
+
+void embedding_declare(struct model *model, struct embedding *layer, size_t dim)
+{
+    layer->table = model_add_table(model, "embedding", 0, dim, EMBEDDING_INITIALIZER);
+    layer->dim = dim;
+    layer->rows_width = model->format->slots[0] * dim;
+    layer->output = model_add_activation(model, layer->rows_width + model->format->numbers);
+}
+
+static struct matrix embedded_rows(const struct pass *pass, const struct embedding *layer)
+{
+    return matrix_columns(pass_values(pass, layer->output), 0, layer->rows_width);
+}
+
+static struct matrix embedded_deltas(const struct pass *pass, const struct embedding *layer)
+{
+    return matrix_columns(pass_deltas(pass, layer->output), 0, layer->rows_width);
+}
+
+void embedding_forward(struct pass *pass, const struct embedding *layer)
+{
+    struct matrix numbers = pass_numbers(pass);
+    pass->backend->embed_forward(embedded_rows(pass, layer), pass->batch->rows[layer->table].items,
+                                 ids_of(pass, layer->table));
+    pass->backend->copy(
+        matrix_columns(pass_values(pass, layer->output), layer->rows_width, numbers.columns),
+        numbers);
+}
+
+void embedding_backward(struct pass *pass, const struct embedding *layer)
+{
+    pass->backend->embed_backward(pass->gradient->tables[layer->table].values.items,
+                                  embedded_deltas(pass, layer), ids_of(pass, layer->table));
+}
+
+void mlp_declare(struct model *model, struct mlp *mlp, struct activation input,
+                 const struct indexes *hidden)
+{
+    mlp->input = input;
+    mlp->depth = hidden->count + 1;
+    size_t inputs = input.width;
+    for (size_t i = 0; i < mlp->depth; i++) {
+        bool last = i == hidden->count;
+        char name[NAME_BYTES];
+        text_format(name, sizeof name, "deep.%zu", i);
+        struct initializer like_pytorch = {0, (float)(1 / sqrt((double)inputs))};
+        size_t outputs = last ? 1 : hidden->items[i];
+        linear_declare(
+            model, &mlp->layers[i],
+            (struct linear_spec){name, inputs, outputs, !last, like_pytorch, like_pytorch});
+        inputs = outputs;
+    }
+}
+
+void mlp_forward(struct pass *pass, const struct mlp *mlp)
+{
+    struct matrix x = pass_values(pass, mlp->input);
+    for (size_t i = 0; i < mlp->depth; i++) {
+        x = linear_forward(pass, &mlp->layers[i], x);
+    }
+    pass->backend->add(logits_of(pass), x);
+}
+
+void mlp_backward(struct pass *pass, const struct mlp *mlp)
+{
+    struct matrix dy = logit_deltas(pass);
+    for (size_t i = mlp->depth; i-- > 0;) {
+        struct activation input = i > 0 ? mlp->layers[i - 1].output : mlp->input;
+        struct matrix dx = pass_deltas(pass, input);
+        linear_backward(pass, &mlp->layers[i], pass_values(pass, input), dx, dy);
+        dy = dx;
+    }
+}
+
+void fm_declare(struct model *model, struct fm *layer, const struct embedding *input)
+{
+    layer->input = input;
+    layer->sums = model_add_activation(model, input->dim);
+    layer->scratch = model_add_activation(model, input->dim);
+}
+
+void fm_forward(struct pass *pass, const struct fm *layer)
+{
+    pass->backend->fm_forward(logits_of(pass), pass_values(pass, layer->sums),
+                              pass_values(pass, layer->scratch), embedded_rows(pass, layer->input));
+}
+
+void fm_backward(struct pass *pass, const struct fm *layer)
+{
+    pass->backend->fm_backward(embedded_deltas(pass, layer->input), logit_deltas(pass),
+                               pass_values(pass, layer->sums), embedded_rows(pass, layer->input));
+}

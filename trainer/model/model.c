@@ -1,0 +1,63 @@
+#include "trainer/model/model.h"
+
+#include <assert.h>
+#include <string.h>
+
+static const struct model_kind *const KINDS[] = {&MODEL_LR, &MODEL_DNN, &MODEL_DEEPFM};
+
+bool model_init(struct model *model, const struct job *job, struct error *error)
+{
+    *model = (struct model){
+        .format = format_find(job->format),
+        .schema = {.seed = job->seed,
+                   .dense_rule = {optimizer_find(job->optimizer), job->lr},
+                   .sparse_rule = {optimizer_find(job->sparse_optimizer), job->sparse_lr}}};
+    for (size_t i = 0; i < COUNT_OF(KINDS); i++) {
+        if (strcmp(KINDS[i]->name, job->model) == 0) {
+            model->kind = KINDS[i];
+        }
+    }
+    assert(model->kind && model->format);
+    model->layers = allocate(1, model->kind->layers_bytes, error);
+    if (!model->layers) {
+        return false;
+    }
+    model->logits = model_add_activation(model, 1);
+    model->kind->declare(model, model->layers, job);
+    return schema_check(&model->schema, error);
+}
+
+void model_close(struct model *model)
+{
+    free(model->layers);
+    model->layers = NULL;
+}
+
+struct activation model_add_activation(struct model *model, size_t width)
+{
+    model->activation_width += width;
+    return (struct activation){model->activation_width - width, width};
+}
+
+size_t model_add_table(struct model *model, const char *name, size_t group, size_t width,
+                       struct initializer initializer)
+{
+    size_t index = model->schema.table_count++;
+    assert(index < TABLES_MAX);
+    struct table_spec *table = &model->schema.tables[index];
+    *table = (struct table_spec){"", width, initializer};
+    text_format(table->name, sizeof table->name, "%s", name);
+    model->table_groups[index] = group;
+    return index;
+}
+
+size_t model_add_tensor(struct model *model, const char *layer, const char *part, size_t rows,
+                        size_t columns, struct initializer initializer)
+{
+    size_t offset = schema_dense_count(&model->schema);
+    assert(model->schema.tensor_count < TENSORS_MAX);
+    struct tensor_spec *tensor = &model->schema.tensors[model->schema.tensor_count++];
+    *tensor = (struct tensor_spec){"", rows, columns, initializer};
+    text_format(tensor->name, sizeof tensor->name, "%s.%s", layer, part);
+    return offset;
+}

@@ -1,0 +1,53 @@
+/* A model: the parameters that it declares, and how it turns a batch into logits and back into
+ * gradients. It is read-only once built, so threads share it; each has a struct pass of its own. */
+#pragma once
+
+#include "common/options/job.h"
+#include "common/store/gradient.h"
+#include "trainer/backend/backend.h"
+#include "trainer/data/format.h"
+
+/* A matrix with `width` values for each example. A pass keeps its values and their deltas. */
+struct activation {
+    size_t offset;
+    size_t width;
+};
+
+struct model {
+    const struct model_kind *kind;
+    const struct format *format;
+    struct schema schema;
+    size_t table_groups[TABLES_MAX]; /* the group of ids that each table is read by */
+    size_t activation_width;         /* of all of them together */
+    struct activation logits;
+    void *layers; /* the kind's own struct */
+};
+
+struct pass;
+
+struct model_kind {
+    const char *name;
+    size_t layers_bytes;
+    void (*declare)(struct model *model, void *layers, const struct job *job);
+    /* Adds to the logits, which start at zero. */
+    void (*forward)(struct pass *pass, const void *layers);
+    /* Given the logits' deltas, sets the dense gradients and adds to those of the rows. */
+    void (*backward)(struct pass *pass, const void *layers);
+};
+
+extern const struct model_kind MODEL_LR;
+extern const struct model_kind MODEL_DNN;
+extern const struct model_kind MODEL_DEEPFM;
+
+/* Builds the job's model for the job's format. Call model_close() afterwards, also on failure. */
+bool model_init(struct model *model, const struct job *job, struct error *error);
+void model_close(struct model *model);
+
+/* For layers, while they are declared. */
+struct activation model_add_activation(struct model *model, size_t width);
+/* Returns the table's position. */
+size_t model_add_table(struct model *model, const char *name, size_t group, size_t width,
+                       struct initializer initializer);
+/* Returns the tensor's offset in the dense weights. */
+size_t model_add_tensor(struct model *model, const char *layer, const char *part, size_t rows,
+                        size_t columns, struct initializer initializer);

@@ -1,0 +1,34 @@
+/* One thread's run of a model over a batch. It keeps its memory from one batch to the next. */
+#pragma once
+
+#include "trainer/model/model.h"
+
+struct pass {
+    const struct model *model;
+    const struct backend *backend;
+    struct floats values;
+    struct floats deltas;
+
+    /* Of the batch in hand. */
+    const struct batch *batch;
+    const float *weights;
+    struct gradient *gradient;
+};
+
+void pass_init(struct pass *pass, const struct model *model);
+void pass_close(struct pass *pass);
+
+/* The batch has examples, and holds its rows; `weights` are the dense ones. *logits is valid until
+ * the next call. */
+bool pass_predict(struct pass *pass, const struct batch *batch, const float *weights,
+                  const float **logits, struct error *error);
+
+/* Likewise, but the batch may be empty. */
+bool pass_differentiate(struct pass *pass, const struct batch *batch, const float *weights,
+                        struct gradient *gradient, struct error *error);
+
+/* For layers. */
+struct matrix pass_values(const struct pass *pass, struct activation activation);
+struct matrix pass_deltas(const struct pass *pass, struct activation activation);
+struct matrix pass_numbers(const struct pass *pass);
+struct matrix matrix_columns(struct matrix matrix, size_t first, size_t count);

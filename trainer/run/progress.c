@@ -1,0 +1,135 @@
+#include "trainer/run/progress.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
+
+enum {
+    BAR_CELLS = 20,
+    LINE_BYTES = 256
+};
+
+static const double BAR_GAP_S = 0.1;
+static const double LOG_GAP_S = 5;
+static const double FLUSH_GAP_S = 0.25;
+
+static bool cannot_write(const struct progress *progress, struct error *error)
+{
+    return FAIL(error, STATUS_FAILED, "cannot write %s: %s", progress->job->loss_log,
+                strerror(errno));
+}
+
+bool progress_init(struct progress *progress, const struct job *job, struct error *error)
+{
+    double now_s = clock_seconds();
+    *progress = (struct progress){.job = job, .start_s = now_s, .reported_s = now_s};
+    progress->on_terminal = log_terminal_columns() > 0;
+    if (job->trainer_id != 0 || !job->loss_log) {
+        return true;
+    }
+    progress->loss_log = fopen(job->loss_log, "we");
+    return progress->loss_log || cannot_write(progress, error);
+}
+
+bool progress_close(struct progress *progress, struct error *error)
+{
+    FILE *loss_log = progress->loss_log;
+    progress->loss_log = NULL;
+    return !loss_log || fclose(loss_log) == 0 || cannot_write(progress, error);
+}
+
+/* 0 if it is unknown. */
+static double share_done(const struct progress *progress, const struct batch_place *place)
+{
+    const struct job *job = progress->job;
+    double of_data = ((double)place->epoch + place->progress) / (double)job->epochs;
+    double of_steps = job->steps == UNSET ? 0 : (double)progress->steps / (double)job->steps;
+    return MIN(MAX(of_data, of_steps), 1);
+}
+
+static void draw_bar(const char *figures, double share, unsigned columns)
+{
+    char line[2 * LINE_BYTES] = "";
+    if (share > 0) {
+        char cells[BAR_CELLS + 1] = "";
+        memset(cells, '-', BAR_CELLS);
+        memset(cells, '#', (size_t)(share * BAR_CELLS));
+        text_format(line, sizeof line, "[%s] %3.0f%% ", cells, 100 * share);
+    }
+    text_append(line, MIN(sizeof line, MAX(columns, strlen(line) + 1)), "%s", figures);
+    line[MIN(columns, sizeof line) - 1] = '\0';
+    log_draw(line);
+}
+
+static void report(struct progress *progress, const struct batch_place *place, double now_s,
+                   unsigned bar_columns)
+{
+    double share = share_done(progress, place);
+    char figures[LINE_BYTES];
+    text_format(figures, sizeof figures, "step %" PRIu64 ", loss %.4f, %.0f examples/s",
+                progress->steps, progress->recent_loss / (double)progress->recent_examples,
+                (double)progress->examples / progress->seconds);
+    if (progress->job->epochs > 1) {
+        text_append(figures, sizeof figures, ", epoch %" PRIu64, place->epoch + 1);
+    }
+    if (bar_columns) {
+        draw_bar(figures, share, bar_columns);
+    } else if (share > 0) {
+        log_info("%s, %.0f%% done", figures, 100 * share);
+    } else {
+        log_info("%s", figures);
+    }
+    progress->reported_s = now_s;
+    progress->recent_examples = 0;
+    progress->recent_loss = 0;
+}
+
+static void report_if_due(struct progress *progress, const struct batch_place *place, double now_s)
+{
+    uint64_t every = progress->job->log_steps;
+    double quiet_s = now_s - progress->reported_s;
+    if (every != UNSET) {
+        if (progress->steps % every == 0) {
+            report(progress, place, now_s, 0);
+        }
+    } else if (progress->steps == 1 || quiet_s >= BAR_GAP_S) {
+        unsigned columns = progress->on_terminal ? log_terminal_columns() : 0;
+        if (columns || progress->steps == 1 || quiet_s >= LOG_GAP_S) {
+            report(progress, place, now_s, columns);
+        }
+    }
+}
+
+static bool log_loss(struct progress *progress, double loss, double now_s, struct error *error)
+{
+    if (fprintf(progress->loss_log, "%" PRIu64 "\t%.17g\n", progress->steps, loss) < 0) {
+        return cannot_write(progress, error);
+    }
+    if (now_s - progress->flushed_s < FLUSH_GAP_S) {
+        return true;
+    }
+    progress->flushed_s = now_s;
+    return fflush(progress->loss_log) == 0 || cannot_write(progress, error);
+}
+
+bool progress_step(struct progress *progress, uint64_t examples, double loss,
+                   const struct batch_place *place, struct error *error)
+{
+    double now_s = clock_seconds();
+    progress->steps++;
+    progress->examples += examples;
+    progress->seconds = now_s - progress->start_s;
+    progress->recent_examples += examples;
+    progress->recent_loss += loss * (double)examples;
+    if (progress->loss_log && !log_loss(progress, loss, now_s, error)) {
+        return false;
+    }
+    if (progress->job->trainer_id == 0) {
+        report_if_due(progress, place, now_s);
+    }
+    return true;
+}

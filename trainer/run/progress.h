@@ -1,0 +1,33 @@
+/* Tells the user how training goes: the loss log, and a bar or log lines. */
+#pragma once
+
+#include <stdio.h>
+
+#include "common/options/job.h"
+#include "trainer/data/batch.h"
+
+struct progress {
+    const struct job *job;
+    FILE *loss_log;
+    bool on_terminal;
+    double start_s;
+    double flushed_s;
+    uint64_t steps;
+    uint64_t examples;
+    double seconds; /* from the start to the latest step */
+
+    /* Since the last report. */
+    double reported_s;
+    uint64_t recent_examples;
+    double recent_loss;
+};
+
+/* Starts the clock. Trainers other than 0 only count. */
+bool progress_init(struct progress *progress, const struct job *job, struct error *error);
+
+/* Fails if the loss log could not be written to its end. */
+bool progress_close(struct progress *progress, struct error *error);
+
+/* `loss` is the mean over the step's examples; `place` is how far this trainer has read. */
+bool progress_step(struct progress *progress, uint64_t examples, double loss,
+                   const struct batch_place *place, struct error *error);

@@ -1,0 +1,192 @@
+/* A round: compute each own slice's gradient, add up the subtrees that are whole here, and make one
+ * exchange that carries the gradients out and the next round's weights back.
+ *
+ * Every trainer gets the same result for a round, so all agree, with no further message, on the
+ * step count and on when an epoch and the job end. A trainer whose slices have run dry pushes empty
+ * gradients until the others' have too. */
+#include "trainer/run/sync.h"
+
+#include <inttypes.h>
+
+#include "common/base/pool.h"
+#include "trainer/data/feed.h"
+#include "trainer/model/pass.h"
+#include "trainer/run/pulls.h"
+
+struct slice {
+    struct batch *batch; /* NULL once this trainer is dry */
+    struct push push;
+};
+
+struct sync {
+    const struct setup *setup;
+    struct client *client;
+    struct progress *progress;
+    struct feed *feed;
+    struct pool *pool;
+    size_t worker_count;
+    struct pass *passes;
+    size_t slice_count;
+    struct slice *slices;
+    struct push **sums;
+    struct gradient scratch;
+    struct exchange exchange;
+    struct batch_place place;
+    bool dry;
+};
+
+/* Takes the next round's batches, and asks for their rows. */
+static bool take_batches(struct sync *sync, struct error *error)
+{
+    sync->dry = true;
+    for (size_t i = 0; i < sync->slice_count; i++) {
+        struct batch **batch = &sync->slices[i].batch;
+        if (!feed_take(sync->feed, batch, error) ||
+            !pulls_add_batch(&sync->exchange.pulls, &sync->setup->model, *batch, error)) {
+            return false;
+        }
+        sync->dry = sync->dry && (*batch)->place.dry;
+    }
+    sync->place = sync->slices[0].batch->place;
+    return true;
+}
+
+static bool compute_slice(void *context, size_t worker, size_t index, struct error *error)
+{
+    struct sync *sync = context;
+    struct slice *slice = &sync->slices[index];
+    struct push *push = &slice->push;
+    push->first_slice = (uint32_t)(sync->setup->slices.begin + index);
+    push->slices = 1;
+    push->dry = sync->dry;
+    sync->sums[index] = push;
+    if (!slice->batch) {
+        gradient_clear(&push->gradient);
+        return true;
+    }
+    bool ok = pass_differentiate(&sync->passes[worker], slice->batch, sync->exchange.dense,
+                                 &push->gradient, error);
+    feed_release(sync->feed, slice->batch);
+    slice->batch = NULL;
+    return ok;
+}
+
+static bool compute_pushes(struct sync *sync, struct error *error)
+{
+    struct exchange *exchange = &sync->exchange;
+    exchange->push_count = sync->slice_count;
+    if (!pool_run(sync->pool, compute_slice, sync, sync->slice_count, error) ||
+        !slice_tree_sum(sync->sums, &exchange->push_count, (uint32_t)sync->setup->job->slices,
+                        &sync->scratch, &sync->setup->model.schema, error)) {
+        return false;
+    }
+    for (size_t i = 0; i < exchange->push_count; i++) {
+        if (!gradient_is_finite(&sync->sums[i]->gradient)) {
+            return FAIL(error, STATUS_INVALID,
+                        "step %" PRIu64 ": the loss or its gradient is not finite, so training has "
+                        "diverged; try a lower --lr or --sparse-lr",
+                        sync->progress->steps + 1);
+        }
+    }
+    return true;
+}
+
+static bool pull_first_batches(struct sync *sync, struct error *error)
+{
+    struct exchange *exchange = &sync->exchange;
+    exchange->push_count = 0;
+    exchange->pulls.count = 0;
+    return take_batches(sync, error) && sync->client->exchange(sync->client, exchange, error);
+}
+
+static bool run_round(struct sync *sync, struct error *error)
+{
+    struct exchange *exchange = &sync->exchange;
+    struct batch_place place = sync->place;
+    exchange->pulls.count = 0;
+    if (!compute_pushes(sync, error) || (!sync->dry && !take_batches(sync, error)) ||
+        !sync->client->exchange(sync->client, exchange, error)) {
+        return false;
+    }
+    exchange->round++;
+    struct round_result result = exchange->result;
+    return result.examples == 0 ||
+           progress_step(sync->progress, result.examples, result.loss / (double)result.examples,
+                         &place, error);
+}
+
+static bool run_epochs(struct sync *sync, struct error *error)
+{
+    const struct job *job = sync->setup->job;
+    const struct progress *progress = sync->progress;
+    for (uint64_t epoch = 0; epoch < job->epochs && progress->steps < job->steps; epoch++) {
+        if (!pull_first_batches(sync, error)) {
+            return false;
+        }
+        do {
+            if (!run_round(sync, error)) {
+                return false;
+            }
+        } while (!sync->exchange.result.dry && progress->steps < job->steps);
+        if (progress->examples == 0) {
+            return FAIL(error, STATUS_INVALID, "--train holds no examples");
+        }
+    }
+    return true;
+}
+
+static bool open_sync(struct sync *sync, const struct patience *patience, struct error *error)
+{
+    const struct setup *setup = sync->setup;
+    size_t slice_count = setup->slices.end - setup->slices.begin;
+    size_t workers = MIN(setup->job->threads, slice_count);
+    struct data_plan plan = setup_training_plan(setup);
+    sync->feed = feed_create(&plan, workers, slice_count, patience, error);
+    sync->pool = pool_create(workers, error);
+    sync->passes = allocate(workers, sizeof *sync->passes, error);
+    sync->slices = allocate(slice_count, sizeof *sync->slices, error);
+    sync->sums = allocate(slice_count, sizeof(struct push *), error);
+    sync->exchange.pushes = sync->sums;
+    sync->exchange.dense = allocate(schema_dense_count(&setup->model.schema), sizeof(float), error);
+    if (!sync->feed || !sync->pool || !sync->passes || !sync->slices || !sync->sums ||
+        !sync->exchange.dense) {
+        return false;
+    }
+    sync->slice_count = slice_count;
+    for (; sync->worker_count < workers; sync->worker_count++) {
+        pass_init(&sync->passes[sync->worker_count], &setup->model);
+    }
+    return true;
+}
+
+static void close_sync(struct sync *sync)
+{
+    pool_destroy(sync->pool);
+    feed_destroy(sync->feed);
+    for (size_t i = 0; i < sync->worker_count; i++) {
+        pass_close(&sync->passes[i]);
+    }
+    for (size_t i = 0; i < sync->slice_count; i++) {
+        gradient_close(&sync->slices[i].push.gradient);
+    }
+    gradient_close(&sync->scratch);
+    free(sync->passes);
+    free(sync->slices);
+    free(sync->sums);
+    free(sync->exchange.pulls.items);
+    free(sync->exchange.dense);
+}
+
+bool sync_train(const struct setup *setup, struct client *client, const struct patience *patience,
+                struct progress *progress, uint64_t *rounds, struct error *error)
+{
+    *rounds = 0;
+    if (setup->slices.begin == setup->slices.end || setup->job->steps == 0) {
+        return true;
+    }
+    struct sync sync = {.setup = setup, .client = client, .progress = progress};
+    bool ok = open_sync(&sync, patience, error) && run_epochs(&sync, error);
+    *rounds = sync.exchange.round;
+    close_sync(&sync);
+    return ok;
+}
