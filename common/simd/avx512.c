@@ -13,15 +13,28 @@ static inline __mmask16 first_lanes(size_t count)
     return (__mmask16)((1U << count) - 1);
 }
 
+/* A masked access costs every cache line that the whole vector spans, and stalls on a neighbour's
+ * store. So the commonest row widths, 1 and 8, move with plain narrow instructions. */
 static inline vector load(const float *from, size_t left)
 {
-    return left >= LANES ? _mm512_loadu_ps(from) : _mm512_maskz_loadu_ps(first_lanes(left), from);
+    if (left >= LANES) {
+        return _mm512_loadu_ps(from);
+    }
+    if (left == 8) {
+        return _mm512_zextps256_ps512(_mm256_loadu_ps(from));
+    }
+    return left == 1 ? _mm512_zextps128_ps512(_mm_load_ss(from))
+                     : _mm512_maskz_loadu_ps(first_lanes(left), from);
 }
 
 static inline void store(float *to, size_t left, vector v)
 {
     if (left >= LANES) {
         _mm512_storeu_ps(to, v);
+    } else if (left == 8) {
+        _mm256_storeu_ps(to, _mm512_castps512_ps256(v));
+    } else if (left == 1) {
+        _mm_store_ss(to, _mm512_castps512_ps128(v));
     } else {
         _mm512_mask_storeu_ps(to, first_lanes(left), v);
     }

@@ -2,11 +2,12 @@
  * its own, so growth holds up one partition in 256, briefly.
  *
  * A large table misses the cache twice for each key, in the index and at the row. So keys are
- * handled in runs, a pass at a time: prefetch every entry, then find and prefetch every row, then
- * do the arithmetic. */
+ * handled in runs, a pass at a time: prefetch the next run's entries, find and prefetch this run's
+ * rows, then do the arithmetic. */
 #include "common/store/sparse_table.h"
 
 #include <assert.h>
+#include <stdatomic.h>
 
 #include "common/store/shard.h"
 
@@ -24,8 +25,9 @@ struct entry {
 
 struct partition {
     pthread_mutex_t lock;
-    struct entry *index;
-    size_t capacity; /* a power of two, or 0 */
+    /* These two are atomic only so that a prefetch may read them without the lock. */
+    struct entry *_Atomic index;
+    atomic_size_t capacity; /* a power of two, or 0 */
     size_t rows;
     float *spare; /* where the next row goes */
     size_t spare_rows;
@@ -71,21 +73,32 @@ void sparse_table_destroy(struct sparse_table *table)
 /* The entry that holds `key`, or the free one where it belongs. */
 static struct entry *probe(const struct partition *partition, uint64_t key)
 {
+    struct entry *index = partition->index;
     size_t mask = partition->capacity - 1;
     size_t at = key & mask;
-    while (partition->index[at].row && partition->index[at].key != key) {
+    while (index[at].row && index[at].key != key) {
         at = (at + 1) & mask;
     }
-    return &partition->index[at];
+    return &index[at];
 }
 
-/* How many of the keys make the next run, all in one partition. */
-static size_t run_length(const uint64_t *keys, size_t count)
+/* Returns how many of the keys make the next run, all in one partition, and prefetches their
+ * entries with the cache line after each, where a probe often goes on. */
+static size_t begin_run(const struct sparse_table *table, const uint64_t *keys, size_t count)
 {
-    size_t length = 1;
-    while (length < MIN(count, RUN_KEYS_MAX) &&
-           key_partition(keys[length]) == key_partition(*keys)) {
-        length++;
+    if (count == 0) {
+        return 0;
+    }
+    const struct partition *partition = &table->partitions[key_partition(*keys)];
+    size_t capacity = partition->capacity;
+    const struct entry *index = partition->index;
+    size_t length = 0;
+    for (; length < MIN(count, RUN_KEYS_MAX) && key_partition(keys[length]) == key_partition(*keys);
+         length++) {
+        if (capacity > 0) {
+            __builtin_prefetch(&index[keys[length] & (capacity - 1)]);
+            __builtin_prefetch(&index[(keys[length] + 3) & (capacity - 1)]);
+        }
     }
     return length;
 }
@@ -97,9 +110,6 @@ static void find_rows(const struct partition *partition, const uint64_t *keys, s
     if (partition->capacity == 0) {
         memset(rows, 0, count * sizeof *rows);
         return;
-    }
-    for (size_t i = 0; i < count; i++) {
-        __builtin_prefetch(&partition->index[keys[i] & (partition->capacity - 1)]);
     }
     for (size_t i = 0; i < count; i++) {
         rows[i] = probe(partition, keys[i])->row;
@@ -119,8 +129,8 @@ static void fill_initial(const struct sparse_table *table, uint64_t key, float *
 void sparse_table_read(struct sparse_table *table, const uint64_t *keys, size_t count, float *rows)
 {
     size_t width = table->spec.width;
-    for (size_t done = 0, run; done < count; done += run) {
-        run = run_length(keys + done, count - done);
+    for (size_t done = 0, run = begin_run(table, keys, count), next; run; done += run, run = next) {
+        next = begin_run(table, keys + done + run, count - done - run);
         struct partition *partition = &table->partitions[key_partition(keys[done])];
         float *out = rows + done * width;
         float *found[RUN_KEYS_MAX];
@@ -190,8 +200,8 @@ bool sparse_table_update(struct sparse_table *table, const struct step *step, co
 {
     size_t width = table->spec.width;
     bool ok = true;
-    for (size_t done = 0, run; ok && done < count; done += run) {
-        run = run_length(keys + done, count - done);
+    for (size_t done = 0, run = begin_run(table, keys, count), next; ok && run; done += run, run = next) {
+        next = begin_run(table, keys + done + run, count - done - run);
         struct partition *partition = &table->partitions[key_partition(keys[done])];
         float *rows[RUN_KEYS_MAX];
         pthread_mutex_lock(&partition->lock);

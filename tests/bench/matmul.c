@@ -1,0 +1,101 @@
+/* Times the matrix products of an MLP's forward and backward pass, and nothing else, on several
+ * threads at once. Prints examples a second: the most that training could reach.
+ *
+ * usage: matmul THREADS SECONDS BATCH INPUTS WIDTH... */
+#include <stdio.h>
+
+#include "common/base/array.h"
+#include "common/base/clock.h"
+#include "common/base/limits.h"
+#include "common/base/log.h"
+#include "common/base/pool.h"
+#include "trainer/backend/blas.h"
+
+struct layer {
+    struct matrix x, dx, weight, dweight, y;
+};
+
+struct workload {
+    double seconds;
+    size_t batch;
+    size_t widths[HIDDEN_LAYERS_MAX + 2];
+    size_t depth;
+    double examples_per_s[THREADS_MAX];
+};
+
+static struct matrix carve(float **memory, size_t rows, size_t columns)
+{
+    struct matrix matrix = {*memory, rows, columns, columns};
+    *memory += roundup(rows * columns, (size_t)16);
+    return matrix;
+}
+
+static bool time_products(void *context, size_t worker, size_t task, struct error *error)
+{
+    (void)worker;
+    struct workload *workload = context;
+    size_t batch = workload->batch;
+    size_t count = 0;
+    for (size_t i = 0; i < workload->depth; i++) {
+        size_t sides = batch + workload->widths[i] + workload->widths[i + 1];
+        count += 3 * sides * sides;
+    }
+    struct floats memory = {0};
+    if (!ARRAY_RESIZE(&memory, count, error)) {
+        return false;
+    }
+    for (size_t i = 0; i < count; i++) {
+        memory.items[i] = 1;
+    }
+    struct layer layers[HIDDEN_LAYERS_MAX + 1];
+    float *next = memory.items;
+    for (size_t i = 0; i < workload->depth; i++) {
+        size_t in = workload->widths[i];
+        size_t out = workload->widths[i + 1];
+        layers[i].x = carve(&next, batch, in);
+        layers[i].dx = carve(&next, batch, in);
+        layers[i].weight = carve(&next, out, in);
+        layers[i].dweight = carve(&next, out, in);
+        layers[i].y = carve(&next, batch, out);
+    }
+    double start_s = clock_seconds();
+    size_t examples = 0;
+    for (; clock_seconds() - start_s < workload->seconds; examples += batch) {
+        for (const struct layer *l = layers; l < layers + workload->depth; l++) {
+            blas_multiply(l->y, l->x, PLAIN, l->weight, TRANSPOSED);
+            blas_multiply(l->dweight, l->y, TRANSPOSED, l->x, PLAIN);
+            blas_multiply(l->dx, l->y, PLAIN, l->weight, PLAIN);
+        }
+    }
+    workload->examples_per_s[task] = (double)examples / (clock_seconds() - start_s);
+    free(memory.items);
+    return true;
+}
+
+int main(int argc, char **argv)
+{
+    static struct workload workload;
+    size_t threads = argc > 5 ? strtoul(argv[1], NULL, 10) : 0;
+    if (threads < 1 || threads > THREADS_MAX || (size_t)argc - 4 > COUNT_OF(workload.widths)) {
+        log_error("usage: matmul THREADS SECONDS BATCH INPUTS WIDTH...");
+        return EXIT_FATAL;
+    }
+    workload.seconds = strtod(argv[2], NULL);
+    workload.batch = strtoul(argv[3], NULL, 10);
+    workload.depth = (size_t)argc - 5;
+    for (int i = 4; i < argc; i++) {
+        workload.widths[i - 4] = strtoul(argv[i], NULL, 10);
+    }
+    struct error error;
+    struct pool *pool = blas_load(false, &error) ? pool_create(threads, &error) : NULL;
+    if (!pool || !pool_run(pool, time_products, &workload, threads, &error)) {
+        return log_failure(&error);
+    }
+    pool_destroy(pool);
+    double total = 0;
+    for (size_t i = 0; i < threads; i++) {
+        total += workload.examples_per_s[i];
+    }
+    printf("%.0f %s\n", total, blas_kernels());
+    return EXIT_DONE;
+}
