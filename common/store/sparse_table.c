@@ -200,7 +200,8 @@ bool sparse_table_update(struct sparse_table *table, const struct step *step, co
 {
     size_t width = table->spec.width;
     bool ok = true;
-    for (size_t done = 0, run = begin_run(table, keys, count), next; ok && run; done += run, run = next) {
+    for (size_t done = 0, run = begin_run(table, keys, count), next; ok && run;
+         done += run, run = next) {
         next = begin_run(table, keys + done + run, count - done - run);
         struct partition *partition = &table->partitions[key_partition(keys[done])];
         float *rows[RUN_KEYS_MAX];

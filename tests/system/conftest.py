@@ -1,0 +1,29 @@
+import sys
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import BUILD, Workshop  # noqa: E402
+
+sys.path.insert(0, str(BUILD / "generated"))
+
+
+@pytest.fixture
+def shop(tmp_path):
+    workshop = Workshop(tmp_path)
+    yield workshop
+    workshop.close()
+
+
+@pytest.fixture(scope="session")
+def clicks(tmp_path_factory):
+    """3,000 synthetic examples."""
+    workshop = Workshop(tmp_path_factory.mktemp("clicks"))
+    workshop.start("sounder", "synth", "--examples", 3000, "--output", "clicks.tsv").expect(0)
+    return workshop.folder / "clicks.tsv"
+
+
+@pytest.fixture(scope="session")
+def lines(clicks):
+    return clicks.read_text().splitlines(keepends=True)

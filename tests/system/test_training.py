@@ -1,0 +1,159 @@
+"""What sync training learns, and that every cluster learns the very same."""
+import math
+import os
+import pty
+import re
+import subprocess
+
+import pytest
+
+from harness import BUILD, ROOT, SANITIZED, Cluster, real_data
+from proxy import LossyProxy
+
+TWO_BY_TWO = ["--pservers", 2, "--trainers", 2]
+
+
+@pytest.mark.parametrize("model, auc", [("deepfm", 0.753), ("dnn", 0.750), ("lr", 0.745)])
+def test_the_criteo_sample(shop, model, auc):
+    summary = shop.train(
+        *TWO_BY_TWO, "--model", model, "--dim", 8, "--hidden", "64,32", "--batch-size", 512,
+        "--optimizer", "adam", "--lr", "1e-3", "--sparse-optimizer", "adagrad", "--sparse-lr", 0.02,
+        "--train", real_data("criteo/train.tsv.gz"), "--test", real_data("criteo/test.tsv.gz"))
+    assert summary["examples"] == 110_000
+    assert summary["test"]["examples"] == 27_139
+    assert summary["test"]["auc"] >= auc
+
+
+def test_the_demo_job_learns(shop):
+    for name, examples, seed in ("train.tsv", 30_000, 1), ("test.tsv", 5000, 2):
+        shop.start("sounder", "synth", "--examples", examples, "--seed", seed,
+                   "--output", name).expect(0)
+    run = shop.run("--config", ROOT / "examples/demo.env", env={"DATA": "."}).expect(0)
+    assert float(re.search(r"auc=(\S+)", run.output)[1]) > 0.65
+    assert shop.summary()["bytes_sent"] > 0
+
+
+def outcome(shop, *flags):
+    summary = shop.train(*flags)
+    same = {key: summary.get(key) for key in ("model_hash", "examples", "steps", "rows", "test")}
+    return same, shop.losses()
+
+
+@pytest.mark.parametrize("job", [
+    ["--slices", 4],
+    ["--slices", 4, "--model", "lr", "--optimizer", "sgd", "--sparse-optimizer", "adam"],
+    ["--slices", 7, "--model", "dnn", "--dim", 5, "--hidden", "130,17", "--batch-size", 333,
+     "--optimizer", "adagrad", "--sparse-optimizer", "sgd", "--split", "example"],
+    ["--slices", 3, "--batch-size", 2, "--steps", 50],
+], ids=["deepfm", "lr", "dnn-odd-sizes", "idle-slices"])
+def test_same_bits_on_any_cluster(shop, clicks, job):
+    job = [*job, "--train", clicks, "--test", clicks, "--epochs", 2]
+    expected = outcome(shop, *job)
+    for pservers, trainers, threads in (0, 1, 2), (1, 1, 1), (2, 2, 1), (2, 2, 2), (3, 4, 1):
+        assert outcome(shop, *job, "--pservers", pservers, "--trainers", trainers,
+                       "--threads", threads) == expected
+
+
+def test_same_bits_when_requests_go_in_many_pieces(shop, clicks):
+    job = ["--train", clicks, "--slices", 2, "--dim", 100, "--hidden", "1000", "--steps", 2]
+    assert shop.train(*job, *TWO_BY_TWO)["bytes_sent"] > 2 * 2 * 2 * (4 << 20)
+    assert shop.summary()["model_hash"] == shop.train(*job)["model_hash"]
+
+
+def test_same_bits_with_a_pserver_on_portable_kernels(shop, clicks):
+    expected = shop.train("--train", clicks, "--slices", 2)["model_hash"]
+    cluster = Cluster(shop, "--train", clicks)
+    cluster.start("pserver 0", "--cpu-level", "portable")
+    cluster.start_rest().expect(0)
+    assert shop.summary()["model_hash"] == expected
+
+
+def test_same_bits_when_connections_keep_breaking(shop, clicks):
+    job = ["--train", clicks, "--slices", 2, "--batch-size", 64]
+    expected = outcome(shop, *job)[0]["model_hash"], shop.losses()
+    cluster = Cluster(shop, *job)
+    real = list(cluster.endpoints)
+    first, second = (LossyProxy(int(address.split(":")[1]), (1000, 400_000)) for address in real)
+    with first, second:
+        cluster.endpoints = [first.address, second.address]
+        for number, address in enumerate(real):
+            cluster.start(f"pserver {number}", "--listen", address)
+        cluster.start_rest().expect(0)
+    assert first.cuts > 5 and second.cuts > 5
+    assert (shop.summary()["model_hash"], shop.losses()) == expected
+
+
+def test_the_hash_depends_on_the_job(shop, clicks):
+    changes = [[], ["--seed", 2], ["--shuffle", "false"], ["--lr", 0.002], ["--sparse-lr", 0.03]]
+    hashes = {shop.train("--train", clicks, *change)["model_hash"] for change in changes}
+    assert len(hashes) == len(changes)
+
+
+def test_the_slice_count_changes_only_rounding_when_split_by_example(shop, clicks):
+    job = ["--train", clicks, "--split", "example", "--shuffle", "false", "--batch-size", 101,
+           "--optimizer", "sgd", "--sparse-optimizer", "sgd", "--lr", 0.01]
+    assert outcome(shop, *job, *TWO_BY_TWO)[1] == pytest.approx(outcome(shop, *job)[1], abs=1e-6)
+
+
+def test_the_outputs(shop, clicks, lines):
+    summary = shop.train("--train", clicks, "--model", "lr", "--epochs", 2, *TWO_BY_TWO)
+    ids = {cell for line in lines for cell in enumerate(line.split()[14:])}
+    assert summary["rows"] == len(ids)
+    assert summary["examples"] == 6000
+    assert summary["steps"] == len(shop.losses()) == 12
+    assert summary["pushes"] == 24
+    assert summary["examples_per_s"] == pytest.approx(6000 / summary["seconds"])
+    assert shop.losses()[0] == pytest.approx(math.log(2), abs=1e-14)
+    assert "test" not in summary
+
+
+def test_zero_steps_only_evaluate(shop, clicks):
+    summary = shop.train("--test", clicks, "--model", "lr", "--steps", 0, *TWO_BY_TWO)
+    assert (summary["examples"], summary["rows"], summary["test"]["auc"]) == (0, 0, 0.5)
+    assert summary["test"]["logloss"] == pytest.approx(math.log(2))
+
+
+@pytest.mark.parametrize("cluster", [[], TWO_BY_TWO], ids=["alone", "cluster"])
+def test_divergence_stops_the_job(shop, clicks, cluster):
+    run = shop.run("--train", clicks, "--optimizer", "sgd", "--lr", "1e30", *cluster)
+    assert re.search(r"step \d+: .*diverged", run.expect(2).log)
+
+
+def test_progress_is_a_bar_on_a_terminal_and_lines_elsewhere(shop, clicks):
+    log = shop.run("--train", clicks, "--log-steps", 2).expect(0).log
+    assert re.findall(r"step (\d+),", log) == ["2", "4", "6"] and "\r" not in log
+    ours, theirs = pty.openpty()
+    shop.run("--train", clicks, stderr=theirs, env={"TERM": "xterm"}).expect(0)
+    assert re.search(rb"\r\x1b\[K\[#+-+\] +\d+% step 1,", os.read(ours, 1 << 16))
+    os.close(ours)
+    os.close(theirs)
+
+
+unsanitized = pytest.mark.skipif(SANITIZED, reason="a sanitizer replaces the allocator")
+
+
+@unsanitized
+def test_a_step_allocates_nothing(shop, lines):
+    def allocations(copies):
+        data = shop.write("copies.tsv", "".join(lines) * copies)
+        trainer = shop.start("trainer", "--train", data, "--threads", 2, "--batch-size", 64,
+                             "--shuffle-window", 512, "--loss-log", "loss.tsv",
+                             env={"LD_PRELOAD": BUILD / "tests/system/count_allocations.so"})
+        return int(re.search(r"allocations=(\d+)", trainer.expect(0).log)[1])
+    assert allocations(30) - allocations(3) < 20  # over 1,266 more steps
+
+
+@unsanitized
+def test_memory_does_not_grow_with_the_input(shop, lines):
+    trainer = shop.start("trainer", "--train", "-", "--model", "lr", stdin=subprocess.PIPE)
+    block = "".join(lines).encode()
+
+    def peak_kib_after(copies):
+        for _ in range(copies):
+            trainer.popen.stdin.write(block)
+        with open(f"/proc/{trainer.popen.pid}/status") as status:
+            return int(re.search(r"VmHWM:\s+(\d+)", status.read())[1])
+    early = peak_kib_after(40)
+    assert peak_kib_after(200) - early < 2048  # over 160 MB more
+    trainer.popen.stdin.close()
+    assert "examples=720000 " in trainer.expect(0).output

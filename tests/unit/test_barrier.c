@@ -1,0 +1,153 @@
+#include "common/store/shard.h"
+#include "pserver/barrier.h"
+#include "tests/unit/gradients.h"
+
+enum {
+    SLICES_TRIED = 13
+};
+
+static void make_slice(struct push *push, uint32_t slice)
+{
+    random_gradient(&(struct random){slice, 0}, &push->gradient);
+    if (slice % 5 == 3) {
+        gradient_clear(&push->gradient);
+    }
+    push->first_slice = slice;
+    push->slices = 1;
+}
+
+static enum barrier_verdict offer_as_trainer(struct barrier *barrier, struct shard trainer)
+{
+    struct schema schema = small_schema("sgd");
+    struct range own = shard_range(trainer, barrier->slices);
+    struct push pushes[SLICES_TRIED] = {0};
+    struct push *sums[SLICES_TRIED];
+    size_t count = own.end - own.begin;
+    for (size_t i = 0; i < count; i++) {
+        sums[i] = &pushes[i];
+        make_slice(sums[i], (uint32_t)(own.begin + i));
+    }
+    struct gradient scratch = {0};
+    assert_ok(slice_tree_sum(sums, &count, barrier->slices, &scratch, &schema, &error));
+    enum barrier_verdict verdict = BARRIER_WAIT;
+    for (size_t i = 0; i < count; i++) {
+        assert_ok(barrier_offer(barrier, 0, sums[i], 1, 0, &verdict, &error));
+    }
+    for (size_t i = 0; i < SLICES_TRIED; i++) {
+        gradient_close(&pushes[i].gradient);
+    }
+    gradient_close(&scratch);
+    return verdict;
+}
+
+/* Trainers come in a random order, and some of them twice. */
+static const struct gradient *sum_from(struct barrier *barrier, uint32_t slices, uint32_t trainers)
+{
+    struct schema schema = small_schema("sgd");
+    struct random random = {slices * 100 + trainers, 0};
+    uint32_t order[SLICES_TRIED];
+    random_permutation(&random, order, trainers);
+    assert_ok(barrier_init(barrier, slices, &error));
+    for (uint32_t i = 0; i < trainers; i++) {
+        if (i > 0) {
+            struct shard again = {order[random_below(&random, i)], trainers};
+            assert_int_equal(offer_as_trainer(barrier, again), BARRIER_WAIT);
+        }
+        assert_int_equal(offer_as_trainer(barrier, (struct shard){order[i], trainers}),
+                         i + 1 < trainers ? BARRIER_WAIT : BARRIER_FULL);
+    }
+    const struct gradient *sum = barrier_sum(barrier, &schema, &error);
+    assert_ok(sum);
+    return sum;
+}
+
+#define assert_same_array(a, b)                                                   \
+    do {                                                                          \
+        assert_int_equal((a).count, (b).count);                                   \
+        assert_memory_equal((a).items, (b).items, (a).count * sizeof *(a).items); \
+    } while (0)
+
+TEST(the_sum_has_the_same_bits_for_any_trainers_order_and_repeats)
+{
+    for (uint32_t slices = 1; slices <= SLICES_TRIED; slices++) {
+        struct barrier alone;
+        const struct gradient *expected = sum_from(&alone, slices, 1);
+        for (uint32_t trainers = 2; trainers <= slices; trainers++) {
+            struct barrier shared;
+            const struct gradient *actual = sum_from(&shared, slices, trainers);
+            assert_int_equal(actual->examples, expected->examples);
+            assert_near(actual->loss, expected->loss, 0);
+            assert_same_array(actual->dense, expected->dense);
+            assert_same_array(actual->tables[0].keys, expected->tables[0].keys);
+            assert_same_array(actual->tables[0].values, expected->tables[0].values);
+            barrier_close(&shared);
+        }
+        barrier_close(&alone);
+    }
+}
+
+static double checksum(const struct gradient *gradient)
+{
+    const struct sparse_gradient *rows = &gradient->tables[0];
+    double sum = gradient->examples ? gradient->dense.items[DENSE - 1] : 0;
+    for (size_t i = 0; i < rows->values.count; i++) {
+        sum += rows->values.items[i] * (double)(rows->keys.items[i / WIDTH] % 7 + i % WIDTH);
+    }
+    return sum + gradient->loss + (double)gradient->examples;
+}
+
+TEST(the_sum_is_the_sum)
+{
+    struct push push = {0};
+    double expected = 0;
+    for (uint32_t slice = 0; slice < 7; slice++) {
+        make_slice(&push, slice);
+        expected += checksum(&push.gradient);
+    }
+    struct barrier barrier;
+    assert_near(checksum(sum_from(&barrier, 7, 3)), expected, 1e-3);
+    barrier_close(&barrier);
+    gradient_close(&push.gradient);
+}
+
+static bool offer(struct barrier *barrier, uint64_t round, uint32_t first, uint32_t slices,
+                  enum barrier_verdict *verdict)
+{
+    struct push push = {first, slices, true, {0}};
+    return barrier_offer(barrier, round, &push, 1, 42, verdict, &error);
+}
+
+TEST(rounds_and_nodes_are_checked)
+{
+    struct schema schema = small_schema("sgd");
+    struct barrier barrier;
+    enum barrier_verdict verdict;
+    assert_ok(barrier_init(&barrier, 6, &error));
+    assert_fails_with(offer(&barrier, 0, 1, 2, &verdict), "not a node");
+    assert_fails_with(offer(&barrier, 0, 0, 3, &verdict), "not a node");
+    assert_fails_with(offer(&barrier, 0, 6, 1, &verdict), "not a node");
+    assert_fails_with(offer(&barrier, 1, 0, 1, &verdict), "the pserver was restarted");
+    assert_ok(offer(&barrier, 0, 0, 4, &verdict));
+    assert_fails_with(offer(&barrier, 0, 2, 2, &verdict), "overlaps");
+    assert_int_equal(barrier_stall(&barrier).slice, 4);
+    assert_int_equal(barrier_stall(&barrier).since_ms, 42);
+    assert_ok(offer(&barrier, 0, 4, 2, &verdict) && barrier_sum(&barrier, &schema, &error));
+    assert_true(barrier.last.dry);
+
+    assert_ok(offer(&barrier, 0, 4, 2, &verdict));
+    assert_int_equal(verdict, BARRIER_PASSED);
+    assert_false(barrier_stall(&barrier).stalled);
+    assert_fails_with(barrier_offer(&barrier, 0, NULL, 0, 0, &verdict, &error),
+                      "the trainer was restarted");
+    barrier_close(&barrier);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_sum_has_the_same_bits_for_any_trainers_order_and_repeats),
+        cmocka_unit_test(the_sum_is_the_sum),
+        cmocka_unit_test(rounds_and_nodes_are_checked),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

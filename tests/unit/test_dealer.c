@@ -1,0 +1,162 @@
+/* Seeded property tests of how data is dealt. Each example is its own number, on a line. */
+#include <stdio.h>
+#include <unistd.h>
+
+#include "tests/unit/support.h"
+#include "trainer/data/dealer.h"
+
+enum {
+    TRIALS = 150,
+    EXAMPLES_MAX = 6000,
+    EPOCHS = 2,
+    SLICES_TRIED = 6
+};
+
+static bool begin(struct span line, struct dialect *dialect, bool *is_example, struct error *unused)
+{
+    (void)line, (void)dialect, (void)unused;
+    *is_example = true;
+    return true;
+}
+
+static bool parse(struct span line, struct dialect dialect, struct batch *batch,
+                  struct error *unused)
+{
+    (void)line, (void)dialect, (void)batch, (void)unused;
+    return true;
+}
+
+static const struct format NUMBERED = {.name = "numbered", .begin = begin, .parse = parse};
+static const struct patience PATIENCE = {.timeout_ms = 1000};
+
+struct fate {
+    uint32_t times;
+    uint32_t slice;
+    uint32_t round;
+    uint32_t position;
+};
+
+struct fates {
+    struct fate of[EPOCHS][EXAMPLES_MAX];
+};
+
+static size_t write_files(struct random *random, struct data_files *files)
+{
+    struct strings paths = {0};
+    size_t count = 1 + random_below(random, 6);
+    size_t examples = 0;
+    for (size_t f = 0; f < count; f++) {
+        char path[] = "/tmp/sounder-dealer-XXXXXX";
+        FILE *stream = fdopen(mkstemp(path), "w");
+        for (uint32_t n = random_below(random, random_below(random, 2) ? 3 : 1000); n > 0; n--) {
+            fprintf(stream, random_below(random, 50) ? "%zu\n" : "%zu\n\n", examples++);
+        }
+        fclose(stream);
+        assert_ok(strings_add(&paths, path, strlen(path), &error));
+    }
+    assert_ok(files_find(files, &paths, &error));
+    strings_close(&paths);
+    return examples;
+}
+
+static void remove_files(struct data_files *files)
+{
+    for (size_t f = 0; f < files->paths.count; f++) {
+        unlink(files->paths.items[f]);
+    }
+    files_close(files);
+}
+
+static void deal_as_trainer(const struct data_plan *plan, struct fates *fates)
+{
+    struct dealer *dealer = dealer_create(plan, &PATIENCE, &error);
+    struct records hand = {0};
+    uint32_t rounds[EPOCHS][SLICES_TRIED] = {0};
+    while (!dealer_is_done(dealer)) {
+        struct batch_place place;
+        assert_ok(dealer_next(dealer, &hand, &place, &error));
+        uint32_t round = rounds[place.epoch][place.slice]++;
+        for (uint32_t i = 0; i < hand.list.count; i++) {
+            uint64_t example;
+            assert_true(span_to_unsigned(records_text(&hand, &hand.list.items[i]), &example));
+            struct fate *fate = &fates->of[place.epoch][example];
+            *fate = (struct fate){fate->times + 1, place.slice, round, i};
+        }
+    }
+    records_close(&hand);
+    dealer_destroy(dealer);
+}
+
+static void deal(struct data_plan plan, uint32_t trainers, struct fates *fates)
+{
+    memset(fates, 0, sizeof *fates);
+    for (uint32_t t = 0; t < trainers; t++) {
+        plan.own = shard_range((struct shard){t, trainers}, plan.slices);
+        deal_as_trainer(&plan, fates);
+    }
+}
+
+static struct data_plan random_plan(struct random *random, const struct data_files *files)
+{
+    struct data_plan plan = {files, &NUMBERED, .epochs = EPOCHS};
+    plan.split = random_below(random, 2) ? SPLIT_CHUNK : SPLIT_EXAMPLE;
+    plan.slices = 1 + random_below(random, SLICES_TRIED);
+    plan.batch_size = 1 + random_below(random, random_below(random, 2) ? 8 : 2000);
+    plan.shuffle_window = random_below(random, 3) * 700;
+    plan.seed = random_next(random);
+    return plan;
+}
+
+static struct fates alone, shared;
+
+TEST(every_example_is_dealt_once_and_alike_by_any_trainers)
+{
+    for (uint64_t seed = 0; seed < TRIALS; seed++) {
+        struct random random = {seed, 0};
+        struct data_files files;
+        size_t examples = write_files(&random, &files);
+        struct data_plan plan = random_plan(&random, &files);
+        uint32_t trainers = 1 + random_below(&random, plan.slices);
+        deal(plan, 1, &alone);
+        deal(plan, trainers, &shared);
+        assert_memory_equal(&alone, &shared, sizeof alone);
+        plan.split = SPLIT_NONE;
+        deal(plan, trainers, &shared);
+        for (size_t i = 0; i < EPOCHS * examples; i++) {
+            assert_int_equal(alone.of[i % EPOCHS][i / EPOCHS].times, 1);
+            assert_int_equal(shared.of[i % EPOCHS][i / EPOCHS].times, trainers);
+        }
+        if (examples > 500) {
+            bool epochs_alike = memcmp(alone.of[0], alone.of[1], sizeof alone.of[0]) == 0;
+            assert_int_equal(epochs_alike, plan.shuffle_window == 0);
+        }
+        remove_files(&files);
+    }
+}
+
+TEST(split_by_example_gives_each_step_the_next_run)
+{
+    for (uint64_t seed = 0; seed < TRIALS; seed++) {
+        struct random random = {seed, 0};
+        struct data_files files;
+        size_t examples = write_files(&random, &files);
+        struct data_plan plan = random_plan(&random, &files);
+        plan.split = SPLIT_EXAMPLE;
+        plan.shuffle_window = 0;
+        deal(plan, plan.slices, &shared);
+        for (size_t e = 0; e < examples; e++) {
+            assert_int_equal(shared.of[1][e].slice, e % plan.slices);
+            assert_int_equal(shared.of[1][e].round, e / plan.batch_size);
+        }
+        remove_files(&files);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_example_is_dealt_once_and_alike_by_any_trainers),
+        cmocka_unit_test(split_by_example_gives_each_step_the_next_run),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,199 @@
+#include "common/store/store.h"
+#include "tests/unit/gradients.h"
+#include "trainer/data/cell.h"
+
+static struct store *whole_store(const struct schema *schema)
+{
+    struct store *store = store_create(schema, (struct shard){0, 1}, &error);
+    assert_ok(store);
+    return store;
+}
+
+/* One weight under PyTorch's documented formulas, in double precision. */
+struct reference {
+    double weight;
+    double first;
+    double second;
+};
+
+static void reference_step(struct reference *r, const char *optimizer, double g, int step,
+                           bool sparse)
+{
+    const double lr = 0.1;
+    if (strcmp(optimizer, "sgd") == 0) {
+        r->weight -= lr * g;
+    } else if (strcmp(optimizer, "adagrad") == 0) {
+        r->second += g * g;
+        r->weight -= lr * g / (sqrt(r->second) + 1e-10);
+    } else {
+        r->first = 0.9 * r->first + 0.1 * g;
+        r->second = 0.999 * r->second + 0.001 * g * g;
+        double root_correction = sqrt(1 - pow(0.999, step));
+        double denominator =
+            sqrt(r->second) / root_correction + 1e-8 / (sparse ? root_correction : 1);
+        r->weight -= lr * r->first / (1 - pow(0.9, step)) / denominator;
+    }
+}
+
+static void optimizers_follow_their_formulas(void **state)
+{
+    struct schema schema = small_schema(*state);
+    struct store *store = whole_store(&schema);
+    static uint64_t keys[KEY_SPACE];
+    static float rows[KEY_SPACE * WIDTH], dense[DENSE];
+    static struct reference expected[KEY_SPACE * WIDTH + DENSE];
+    struct reference *expected_dense = expected + KEY_SPACE * WIDTH;
+    for (size_t n = 0; n < KEY_SPACE; n++) {
+        keys[n] = nth_key(n);
+    }
+    sparse_table_read(store->tables[0], keys, KEY_SPACE, rows);
+    dense_table_read(store->dense, 0, DENSE, dense);
+    for (size_t i = 0; i < COUNT_OF(expected); i++) {
+        expected[i] =
+            (struct reference){i < COUNT_OF(rows) ? rows[i] : dense[i - COUNT_OF(rows)], 0, 0};
+    }
+    struct random random = {2, 0};
+    struct gradient g = {0};
+    for (int step = 1; step <= 10; step++) {
+        random_gradient(&random, &g);
+        assert_ok(store_apply(store, &g, &error));
+        for (size_t i = 0; i < DENSE; i++) {
+            reference_step(&expected_dense[i], *state, g.dense.items[i] / (double)g.examples, step,
+                           false);
+        }
+        for (size_t i = 0; i < g.tables[0].values.count; i++) {
+            size_t n = MIN(g.tables[0].keys.items[i / WIDTH] / nth_key(1), KEY_SPACE - 1);
+            reference_step(&expected[n * WIDTH + i % WIDTH], *state,
+                           g.tables[0].values.items[i] / (double)g.examples, step, true);
+        }
+    }
+    sparse_table_read(store->tables[0], keys, KEY_SPACE, rows);
+    dense_table_read(store->dense, 0, DENSE, dense);
+    for (size_t i = 0; i < COUNT_OF(expected); i++) {
+        assert_near(i < COUNT_OF(rows) ? rows[i] : dense[i - COUNT_OF(rows)], expected[i].weight,
+                    2e-6);
+    }
+    gradient_close(&g);
+    store_destroy(store);
+}
+
+TEST(reading_stores_nothing)
+{
+    struct schema schema = small_schema("adam");
+    struct store *store = whole_store(&schema);
+    struct digest before = store_digest(store);
+    float row[WIDTH];
+    sparse_table_read(store->tables[0], &(uint64_t){5}, 1, row);
+    struct digest after = store_digest(store);
+    assert_int_equal(after.rows, 0);
+    assert_memory_equal(before.hash, after.hash, sizeof after.hash);
+    store_destroy(store);
+}
+
+TEST(rows_survive_growth)
+{
+    enum {
+        COUNT = 200000
+    };
+    struct schema schema = small_schema("sgd");
+    schema.tables[0] = (struct table_spec){"rows", 1, {0, 0}};
+    struct store *store = whole_store(&schema);
+    struct step step = {simd->sgd, {.gradient_scale = 1, .rate = -1}};
+    for (uint64_t id = 0; id < 2 * COUNT; id++) {
+        assert_ok(sparse_table_update(store->tables[0], &step, &(uint64_t){key_of_id(id % COUNT)},
+                                      1, &(float){(float)id}, &error));
+    }
+    for (uint64_t id = 0; id < COUNT; id++) {
+        float value;
+        sparse_table_read(store->tables[0], &(uint64_t){key_of_id(id)}, 1, &value);
+        assert_near(value, 2 * id + COUNT, 0);
+    }
+    assert_int_equal(store_digest(store).rows, COUNT);
+    store_destroy(store);
+}
+
+static struct digest digest_after_one_step(uint32_t servers, const struct gradient *whole)
+{
+    struct schema schema = small_schema("adagrad");
+    struct digest total = {0};
+    for (struct shard shard = {0, servers}; shard.index < servers; shard.index++) {
+        struct gradient part = *whole;
+        struct sparse_gradient *rows = &part.tables[0];
+        struct range keys = shard_keys(shard, rows->keys.items, rows->keys.count);
+        rows->keys = (struct keys){rows->keys.items + keys.begin, keys.end - keys.begin, 0};
+        rows->values.items += keys.begin * WIDTH;
+        part.dense.items += shard_dense(shard, DENSE).begin;
+        struct store *store = store_create(&schema, shard, &error);
+        assert_ok(store && store_apply(store, &part, &error));
+        struct digest digest = store_digest(store);
+        digest_merge(&total, &digest);
+        store_destroy(store);
+    }
+    return total;
+}
+
+TEST(the_digest_ignores_sharding_and_sees_every_weight)
+{
+    struct gradient g = {0};
+    random_gradient(&(struct random){3, 0}, &g);
+    struct digest whole = digest_after_one_step(1, &g);
+    for (uint32_t servers = 2; servers <= 7; servers++) {
+        struct digest sharded = digest_after_one_step(servers, &g);
+        assert_memory_equal(whole.hash, sharded.hash, sizeof whole.hash);
+        assert_int_equal(sharded.rows, g.tables[0].keys.count);
+    }
+    float *values[] = {&g.dense.items[DENSE - 1], &g.tables[0].values.items[WIDTH - 1]};
+    for (size_t i = 0; i < COUNT_OF(values); i++) {
+        *values[i] = -*values[i];
+        assert_memory_not_equal(whole.hash, digest_after_one_step(1, &g).hash, sizeof whole.hash);
+        *values[i] = -*values[i];
+    }
+    gradient_close(&g);
+}
+
+/* Saved models depend on these numbers. The first is SplitMix64's published first output. */
+TEST(keys_and_initial_values_never_change)
+{
+    assert_int_equal(random_at(0, 0), 0xe220a8397b1dcdaf);
+    assert_int_equal(category_key(column_seed("c1"), span_of("68fd1e64")), 0x6cd17f0f013bfc49);
+    struct schema schema = small_schema("sgd");
+    struct store *store = whole_store(&schema);
+    float row[WIDTH];
+    sparse_table_read(store->tables[0], &(uint64_t){12345}, 1, row);
+    assert_near(row[2], 0.033257484436035156, 0);
+    dense_table_read(store->dense, 14999, 2, row);
+    assert_near(row[0], 0.5818856954574585, 0);
+    assert_near(row[1], 2, 0);
+    store_destroy(store);
+}
+
+TEST(a_different_declaration_is_refused_by_field)
+{
+    struct schema declared = small_schema("sgd");
+    struct schema offered = declared;
+    assert_ok(schema_match(&declared, &offered, &error));
+    offered.tables[0].width = 4;
+    assert_fails_with(schema_match(&declared, &offered, &error), "the width of rows is 4");
+    offered = small_schema("adam");
+    assert_fails_with(schema_match(&declared, &offered, &error), "optimizer");
+}
+
+#define WITH(test, optimizer)                            \
+    {                                                    \
+#test " " optimizer, test, NULL, NULL, optimizer \
+    }
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        WITH(optimizers_follow_their_formulas, "sgd"),
+        WITH(optimizers_follow_their_formulas, "adagrad"),
+        WITH(optimizers_follow_their_formulas, "adam"),
+        cmocka_unit_test(reading_stores_nothing),
+        cmocka_unit_test(rows_survive_growth),
+        cmocka_unit_test(the_digest_ignores_sharding_and_sees_every_weight),
+        cmocka_unit_test(keys_and_initial_values_never_change),
+        cmocka_unit_test(a_different_declaration_is_refused_by_field),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
