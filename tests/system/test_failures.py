@@ -180,8 +180,8 @@ def test_listening_beyond_loopback_needs_insecure(shop):
 
 
 def test_keep_serving(shop, clicks):
-    cluster = Cluster(shop, "--train", clicks, "--keep-serving", pservers=1, trainers=1).start_rest()
-    cluster.members["trainer 0"].expect(0)
+    cluster = Cluster(shop, "--train", clicks, "--keep-serving", pservers=1, trainers=1)
+    cluster.start_rest().members["trainer 0"].expect(0)
     server = cluster.members["pserver 0"]
     server.await_log("serving until stopped")
     cluster.spawn("trainer 0").expect(0, "the job is already done")

@@ -27,7 +27,8 @@ class Stream:
     def __init__(self, address):
         self.channel = grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)])
         self.outbox = queue.Queue()
-        method = self.channel.stream_stream("/sounder.Parameters/Exchange", None, pb.Reply.FromString)
+        method = self.channel.stream_stream("/sounder.Parameters/Exchange",
+                                            response_deserializer=pb.Reply.FromString)
         self.replies = method(iter(self.outbox.get, None), timeout=DEADLINE_S, wait_for_ready=True)
 
     def __enter__(self):
