@@ -68,11 +68,11 @@ bool barrier_offer(struct barrier *barrier, uint64_t round, struct push *pushes,
     }
     for (size_t i = 0; i < count; i++) {
         struct push *place = &barrier->pushes[pushes[i].first_slice];
-        if (!is_repeat(barrier, &pushes[i])) {
-            SWAP(struct push, *place, pushes[i]);
-            memset(barrier->covered + place->first_slice, true, place->slices);
-            barrier->arrived += place->slices;
-        }
+        /* A repeat replaces the original, which may be from a process that has since been
+         * restarted. */
+        barrier->arrived += is_repeat(barrier, &pushes[i]) ? 0 : pushes[i].slices;
+        SWAP(struct push, *place, pushes[i]);
+        memset(barrier->covered + place->first_slice, true, place->slices);
     }
     *verdict = barrier->arrived == barrier->slices ? BARRIER_FULL : BARRIER_WAIT;
     return true;
@@ -89,7 +89,7 @@ const struct gradient *barrier_sum(struct barrier *barrier, const struct schema 
     bool ok =
         slice_tree_sum(barrier->order, &count, barrier->slices, &barrier->scratch, schema, error) &&
         (gradient_is_finite(&root->gradient) ||
-         FAIL(error, STATUS_INVALID, "the sum of the gradients is not finite; try a lower --lr"));
+         FAIL(error, STATUS_INVALID, "the sum of the gradients is not finite" DIVERGED));
     for (size_t slice = 0; slice < barrier->slices; slice++) {
         barrier->pushes[slice].slices = 0;
         barrier->covered[slice] = false;

@@ -21,6 +21,16 @@ void coordinator_init(struct coordinator *coordinator, const char *job_name, uin
                                         .last_arrival_ms = now_ms};
 }
 
+void coordinator_close(struct coordinator *coordinator)
+{
+    ledger_close(&coordinator->ledger);
+}
+
+static bool is_trainers(const struct coordinator *coordinator, const struct seat *seat)
+{
+    return seat >= coordinator->trainers && seat < coordinator->trainers + TRAINERS_MAX;
+}
+
 /* Seats are numbered servers first. There is at least one trainer, even before any has come. */
 static size_t seat_count(const struct coordinator *coordinator)
 {
@@ -39,7 +49,7 @@ struct seat_name {
 
 static struct seat_name name_of(const struct coordinator *coordinator, const struct seat *seat)
 {
-    bool server = seat >= coordinator->servers && seat < coordinator->servers + SERVERS_MAX;
+    bool server = !is_trainers(coordinator, seat);
     struct seat_name name;
     text_format(name.text, sizeof name.text, "%s %td", server ? "pserver" : "trainer",
                 seat - (server ? coordinator->servers : coordinator->trainers));
@@ -136,6 +146,23 @@ static struct seat *find_seat(struct coordinator *coordinator, const Sounder__Be
     return NULL;
 }
 
+/* In sync mode the barrier notices a process that has lost its state. Otherwise only this does. */
+static void check_restart(struct coordinator *coordinator, const struct seat *seat,
+                          const Sounder__Beat *beat, uint64_t now_ms)
+{
+    bool own = !seat->incarnation && beat->started && beat->tally;
+    bool needed = !seat->trained || seat == coordinator->trainers;
+    bool others = seat->incarnation && seat->incarnation != beat->incarnation && needed &&
+                  coordinator->started && coordinator->ledger.in_use;
+    if (own || others) {
+        struct ending ending = {EXIT_RETRY, ""};
+        text_format(ending.reason, sizeof ending.reason,
+                    "%s was restarted after training began, so start the whole job again",
+                    name_of(coordinator, own ? coordinator->servers : seat).text);
+        end_job(coordinator, &ending, now_ms);
+    }
+}
+
 /* A rival for a taken seat waits until the holder either speaks, which makes the rival a double, or
  * proves dead, which makes it a restart. */
 static bool contest_seat(struct coordinator *coordinator, struct visit *visit,
@@ -155,6 +182,7 @@ static bool contest_seat(struct coordinator *coordinator, struct visit *visit,
     if (!seat->incarnation) {
         coordinator->last_arrival_ms = now_ms;
     }
+    check_restart(coordinator, seat, beat, now_ms);
     seat->incarnation = beat->incarnation;
     seat->holder = visit;
     return true;
@@ -162,48 +190,60 @@ static bool contest_seat(struct coordinator *coordinator, struct visit *visit,
 
 static void check_progress(struct coordinator *coordinator)
 {
+    struct ledger *ledger = &coordinator->ledger;
     bool present = true;
     bool trained = true;
-    struct traffic total = {0};
+    struct totals totals = {0};
     for (size_t i = 0; i < seat_count(coordinator); i++) {
         const struct seat *seat = seat_at(coordinator, i);
         present &= seat->holder != NULL;
-        trained &= seat->trained || i < coordinator->server_count;
-        total.pushes += seat->traffic.pushes;
-        total.bytes_sent += seat->traffic.bytes_sent;
-        total.bytes_received += seat->traffic.bytes_received;
+        if (is_trainers(coordinator, seat)) {
+            struct account *account = &ledger->accounts[seat - coordinator->trainers];
+            account->closed = seat->trained;
+            account->away = coordinator->started && !seat->holder;
+            trained &= seat->trained;
+            totals.pushes += seat->totals.pushes;
+            totals.bytes_sent += seat->totals.bytes_sent;
+            totals.bytes_received += seat->totals.bytes_received;
+        }
     }
+    coordinator->version += ledger_balance(ledger, coordinator->trainer_count);
     if (present && !coordinator->started) {
         coordinator->started = true;
         coordinator->waiting_for[0] = '\0';
         coordinator->version++;
     }
-    if (trained && !coordinator->all_trained) {
+    if (trained && ledger_is_delivered(ledger) && !coordinator->all_trained) {
         coordinator->all_trained = true;
-        coordinator->traffic = total;
+        coordinator->totals = totals;
+        coordinator->totals.staleness_max = ledger->staleness_max;
         coordinator->version++;
     }
 }
 
-static void take_news(struct coordinator *coordinator, struct seat *seat, const Sounder__Beat *beat,
-                      uint64_t now_ms)
+static bool take_news(struct coordinator *coordinator, struct seat *seat, const Sounder__Beat *beat,
+                      uint64_t now_ms, struct error *error)
 {
     seat->heard_ms = now_ms;
-    bool finishes = beat->traffic && !seat->trained;
-    if (finishes) {
-        seat->trained = true;
-        seat->traffic = (struct traffic){beat->traffic->pushes, beat->traffic->bytes_sent,
-                                         beat->traffic->bytes_received};
-    }
+    seat->left = beat->leaving;
     if (beat->ending) {
         struct ending ending = {(int)MIN(beat->ending->exit_status, UINT8_MAX), ""};
         text_format(ending.reason, sizeof ending.reason, "%s: %s", name_of(coordinator, seat).text,
                     beat->ending->reason);
         end_job(coordinator, &ending, now_ms);
     }
-    if (finishes || !coordinator->started) {
-        check_progress(coordinator);
+    if (beat->tally && is_trainers(coordinator, seat) && !coordinator->ended &&
+        !ledger_enter(&coordinator->ledger, (uint32_t)(seat - coordinator->trainers), beat->tally,
+                      error)) {
+        return false;
     }
+    if (beat->totals && !seat->trained) {
+        seat->trained = true;
+        seat->totals = totals_read(beat->totals);
+        coordinator->version++; /* trainer 0 may have more steps to log */
+    }
+    check_progress(coordinator);
+    return true;
 }
 
 bool coordinator_beat(struct coordinator *coordinator, struct visit *visit,
@@ -216,22 +256,40 @@ bool coordinator_beat(struct coordinator *coordinator, struct visit *visit,
             return false;
         }
     }
-    if (coordinator_admits(visit)) {
-        take_news(coordinator, visit->seat, beat, now_ms);
-    }
-    return true;
+    return !coordinator_admits(visit) || take_news(coordinator, visit->seat, beat, now_ms, error);
 }
 
-void coordinator_leave(struct visit *visit)
+void coordinator_leave(struct coordinator *coordinator, struct visit *visit)
 {
     if (coordinator_admits(visit)) {
         visit->seat->holder = NULL;
+        check_progress(coordinator);
     }
 }
 
 bool coordinator_admits(const struct visit *visit)
 {
     return visit->seat && visit->seat->holder == visit;
+}
+
+const Sounder__View *coordinator_view(const struct coordinator *coordinator,
+                                      const struct visit *visit, struct view_message *out)
+{
+    Sounder__View *view = &out->message;
+    sounder__view__init(view);
+    view->admitted = coordinator_admits(visit);
+    view->started = coordinator->started;
+    view->waiting_for = (char *)coordinator->waiting_for;
+    out->totals = totals_write(&coordinator->totals);
+    view->totals = coordinator->all_trained ? &out->totals : NULL;
+    out->ending = ending_write(&coordinator->ending);
+    view->ending = coordinator->ended ? &out->ending : NULL;
+    if (view->admitted && coordinator->ledger.in_use && !coordinator->all_trained &&
+        is_trainers(coordinator, visit->seat)) {
+        view->standing = ledger_write(
+            &coordinator->ledger, (uint32_t)(visit->seat - coordinator->trainers), &out->standing);
+    }
+    return view;
 }
 
 /* The members that hold the job up, and since when the first of them has. */
@@ -312,7 +370,7 @@ bool coordinator_may_exit(const struct coordinator *coordinator, uint64_t now_ms
     bool all_told = true;
     for (size_t i = 0; i < seat_count(coordinator); i++) {
         const struct seat *seat = seat_at(coordinator, i);
-        all_told &= seat->incarnation ? !seat->holder : !awaits_latecomers;
+        all_told &= seat->incarnation ? seat->left && !seat->holder : !awaits_latecomers;
     }
     return all_told || now_ms >= coordinator->ended_ms + LINGER_MS;
 }

@@ -2,7 +2,8 @@
  * No I/O and no clock: the caller passes in events and the time, and reads the state. */
 #pragma once
 
-#include "common/cluster/member.h"
+#include "common/cluster/attendance.h"
+#include "pserver/ledger.h"
 
 enum {
     LATE_MS = 1500,       /* a member this silent or slow is named as the hold-up */
@@ -23,7 +24,8 @@ struct seat {
     const struct visit *holder;
     uint64_t heard_ms;
     bool trained;
-    struct traffic traffic;
+    struct totals totals;
+    bool left; /* it has heard how the job ended */
 };
 
 /* What the current round lacks, if it has begun. */
@@ -44,13 +46,14 @@ struct coordinator {
     struct seat servers[SERVERS_MAX];
     struct seat trainers[TRAINERS_MAX];
     uint64_t last_arrival_ms;
+    struct ledger ledger;
 
     /* What members are told. `version` counts its changes. */
     uint64_t version;
     bool started;
     char waiting_for[ERROR_MESSAGE_BYTES / 2];
     bool all_trained;
-    struct traffic traffic;
+    struct totals totals;
     bool ended;
     struct ending ending;
     uint64_t ended_ms;
@@ -60,14 +63,27 @@ struct coordinator {
 void coordinator_init(struct coordinator *coordinator, const char *job_name, uint32_t servers,
                       uint32_t trainers, uint64_t timeout_ms, uint64_t now_ms);
 
+void coordinator_close(struct coordinator *coordinator);
+
 /* Fails if the sender is turned away. */
 bool coordinator_beat(struct coordinator *coordinator, struct visit *visit,
                       const Sounder__Beat *beat, uint64_t now_ms, struct error *error);
 
 /* The visit's stream has closed. */
-void coordinator_leave(struct visit *visit);
+void coordinator_leave(struct coordinator *coordinator, struct visit *visit);
 
 bool coordinator_admits(const struct visit *visit);
+
+/* A message with room for its parts. It points into itself and at the coordinator. */
+struct view_message {
+    Sounder__View message;
+    Sounder__Totals totals;
+    Sounder__Ending ending;
+    struct standing_message standing;
+};
+
+const Sounder__View *coordinator_view(const struct coordinator *coordinator,
+                                      const struct visit *visit, struct view_message *out);
 
 /* Works out whom the job waits for, and ends it once that has taken too long. */
 void coordinator_tick(struct coordinator *coordinator, struct stall stall, uint64_t now_ms);

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <sys/queue.h>
 
+#include "common/base/clock.h"
 #include "common/base/log.h"
 
 struct attendee {
@@ -17,6 +18,7 @@ struct coordinator_service {
     pthread_mutex_t lock;
     struct coordinator coordinator;
     uint64_t announced_version;
+    struct view_message view;
     LIST_HEAD(, attendee) attendees;
 };
 
@@ -37,27 +39,18 @@ struct coordinator_service *coordinator_service_create(const struct options *opt
 
 void coordinator_service_destroy(struct coordinator_service *service)
 {
-    free(service);
+    if (service) {
+        coordinator_close(&service->coordinator);
+        free(service);
+    }
 }
 
 static bool send_view(struct attendee *attendee, struct error *error)
 {
-    struct coordinator *coordinator = &attendee->service->coordinator;
-    Sounder__Traffic traffic = SOUNDER__TRAFFIC__INIT;
-    traffic.pushes = coordinator->traffic.pushes;
-    traffic.bytes_sent = coordinator->traffic.bytes_sent;
-    traffic.bytes_received = coordinator->traffic.bytes_received;
-    Sounder__Ending ending = SOUNDER__ENDING__INIT;
-    ending.exit_status = (uint32_t)coordinator->ending.exit_status;
-    ending.reason = coordinator->ending.reason;
-
-    Sounder__View view = SOUNDER__VIEW__INIT;
-    view.admitted = coordinator_admits(&attendee->visit);
-    view.started = coordinator->started;
-    view.waiting_for = coordinator->waiting_for;
-    view.traffic = coordinator->all_trained ? &traffic : NULL;
-    view.ending = coordinator->ended ? &ending : NULL;
-    return rpc_call_send(attendee->call, &view, error);
+    struct coordinator_service *service = attendee->service;
+    return rpc_call_send(attendee->call,
+                         coordinator_view(&service->coordinator, &attendee->visit, &service->view),
+                         error);
 }
 
 /* A view that cannot be queued is made up for by the answer to the member's next beat. */
@@ -89,8 +82,9 @@ static void *open_attendee(void *context, struct rpc_call *call, struct error *e
     return attendee;
 }
 
-static bool receive_beat(void *state, const void *beat, struct error *error)
+static bool receive_beat(void *state, const void *message, struct error *error)
 {
+    const Sounder__Beat *beat = message;
     struct attendee *attendee = state;
     struct coordinator_service *service = attendee->service;
     if (!beat) {
@@ -103,6 +97,8 @@ static bool receive_beat(void *state, const void *beat, struct error *error)
     pthread_mutex_unlock(&service->lock);
     if (!ok) {
         log_warning("turned a process away: %s", error->message);
+    } else if (beat->leaving) {
+        return FAIL(error, STATUS_OK, "goodbye");
     }
     return ok;
 }
@@ -112,8 +108,9 @@ static void close_attendee(void *state)
     struct attendee *attendee = state;
     struct coordinator_service *service = attendee->service;
     pthread_mutex_lock(&service->lock);
-    coordinator_leave(&attendee->visit);
+    coordinator_leave(&service->coordinator, &attendee->visit);
     LIST_REMOVE(attendee, link);
+    announce_changes(service);
     pthread_mutex_unlock(&service->lock);
     free(attendee);
     event_loop_poke(service->loop);

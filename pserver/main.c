@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "common/base/log.h"
+#include "common/cluster/member.h"
 #include "common/options/program.h"
 #include "common/simd/simd.h"
 #include "pserver/coordinator_service.h"
@@ -136,7 +137,8 @@ static int run(const struct options *options)
     struct pserver pserver = {.job = &options->job};
     struct error error;
     log_set_name("pserver %u", (unsigned)pserver.job->server_id);
-    if (!simd_select(pserver.job->cpu_level, &error) || !choose_addresses(&pserver, &error) ||
+    if ((pserver.job->log_dir && !log_keep(pserver.job->log_dir, pserver.job->job_name, &error)) ||
+        !simd_select(pserver.job->cpu_level, &error) || !choose_addresses(&pserver, &error) ||
         !event_loop_init(&pserver.loop, (struct event_hooks){on_signal, on_tick, &pserver},
                          &error)) {
         return log_failure(&error);

@@ -1,28 +1,31 @@
-/* A session is one Exchange stream. Its requests are unpacked, checked and answered on whichever
- * server thread is free, outside the service's lock. Under the lock, pushes go to the barrier, and
- * the session that fills it makes the update and wakes those that wait.
+/* A caller is one Exchange stream. Its requests are unpacked, checked and answered on whichever
+ * server thread is free, outside the service's lock. So is an async push applied.
  *
- * A reply reads the weights of one round without the lock, because the next round cannot end
- * before that reply's trainer has pushed again. */
+ * Sync pushes go to the barrier under the lock, and the caller that fills it makes the update and
+ * wakes those that wait. A reply then reads the weights of one round without the lock, because the
+ * next round cannot end before that reply's trainer has pushed again. */
 #include "pserver/parameter_service.h"
 
 #include <sys/queue.h>
 
+#include "common/base/clock.h"
 #include "common/cluster/declaration.h"
 #include "pserver/barrier.h"
 #include "pserver/reply.h"
+#include "pserver/senders.h"
 
-struct session {
+struct caller {
     struct parameter_service *service;
     struct rpc_call *call;
     struct store *store;
     bool declared;
+    struct sender *sender; /* outside sync mode */
     struct request request;
     struct floats reply_buffer;
 
-    /* Guarded by the service's lock while the session waits. */
+    /* Guarded by the service's lock while the caller waits. */
     bool waiting;
-    LIST_ENTRY(session) link;
+    LIST_ENTRY(caller) link;
     struct round_result result;
     struct error failure;
 };
@@ -30,9 +33,10 @@ struct session {
 struct parameter_service {
     const struct job *job;
     pthread_mutex_t lock;
-    struct store *store; /* NULL until the first declaration */
-    struct barrier barrier;
-    LIST_HEAD(, session) waiting;
+    struct store *store;    /* NULL until the first declaration */
+    struct barrier barrier; /* with no slices outside sync mode */
+    struct senders senders;
+    LIST_HEAD(, caller) waiting;
 };
 
 struct parameter_service *parameter_service_create(const struct job *job, struct error *error)
@@ -48,6 +52,7 @@ void parameter_service_destroy(struct parameter_service *service)
 {
     if (service) {
         barrier_close(&service->barrier);
+        senders_close(&service->senders);
         store_destroy(service->store);
         free(service);
     }
@@ -65,8 +70,10 @@ static bool check_addressee(const struct job *job, const Sounder__Declaration *d
                     "this is pserver %u, not %u; --endpoints must be in one order everywhere",
                     (unsigned)job->server_id, declaration->server_id);
     }
-    return (declaration->slices >= 1 && declaration->slices <= SLICES_MAX) ||
-           FAIL(error, STATUS_INVALID, "the slice count must be from 1 to %d", SLICES_MAX);
+    return (declaration->slices <= SLICES_MAX &&
+            (declaration->slices == 0) == (declaration->sender != 0)) ||
+           FAIL(error, STATUS_INVALID, "a declaration needs either 1 to %d slices or a sender",
+                SLICES_MAX);
 }
 
 /* The caller holds the lock. */
@@ -82,7 +89,7 @@ static bool create_or_match(struct parameter_service *service, const struct sche
     struct shard shard = {(uint32_t)service->job->server_id,
                           (uint32_t)service->job->endpoints.count};
     if (barrier_init(&service->barrier, slices, error)) {
-        service->store = store_create(schema, shard, error);
+        service->store = store_create(schema, shard, NULL, error);
     }
     if (!service->store) {
         barrier_close(&service->barrier);
@@ -90,69 +97,73 @@ static bool create_or_match(struct parameter_service *service, const struct sche
     return service->store != NULL;
 }
 
-static bool declare(struct session *session, const Sounder__Request *piece, struct error *error)
+static bool declare(struct caller *caller, const Sounder__Request *piece, struct error *error)
 {
-    if (session->request.partial || piece->more || piece->push || piece->n_pulls ||
+    if (caller->request.partial || piece->more || piece->push || piece->n_pulls ||
         piece->pull_dense || piece->digest) {
         return FAIL(error, STATUS_INVALID, "a declaration must be a request of its own");
     }
-    struct parameter_service *service = session->service;
+    struct parameter_service *service = caller->service;
     struct schema schema;
     if (!check_addressee(service->job, piece->declaration, error) ||
         !declaration_to_schema(piece->declaration, &schema, error)) {
         return false;
     }
     pthread_mutex_lock(&service->lock);
-    session->declared = create_or_match(service, &schema, piece->declaration->slices, error);
+    caller->declared = create_or_match(service, &schema, piece->declaration->slices, error);
+    if (caller->declared && piece->declaration->sender) {
+        caller->sender = senders_find(&service->senders, piece->declaration->sender, error);
+        caller->declared = caller->sender != NULL;
+    }
     pthread_mutex_unlock(&service->lock);
     Sounder__Reply empty = SOUNDER__REPLY__INIT;
-    return session->declared && rpc_call_send(session->call, &empty, error);
+    return caller->declared && rpc_call_send(caller->call, &empty, error);
 }
 
-static bool find_store(struct session *session, struct error *error)
+static bool find_store(struct caller *caller, struct error *error)
 {
-    if (!session->store) {
-        pthread_mutex_lock(&session->service->lock);
-        session->store = session->service->store;
-        pthread_mutex_unlock(&session->service->lock);
+    if (!caller->store) {
+        pthread_mutex_lock(&caller->service->lock);
+        caller->store = caller->service->store;
+        pthread_mutex_unlock(&caller->service->lock);
     }
-    return session->store || FAIL(error, STATUS_REFUSED, "no tables have been declared yet");
+    return caller->store || FAIL(error, STATUS_REFUSED, "no tables have been declared yet");
 }
 
 static bool answer(void *state, struct error *error)
 {
-    struct session *session = state;
-    if (session->failure.status != STATUS_OK) {
-        *error = session->failure;
+    struct caller *caller = state;
+    if (caller->failure.status != STATUS_OK) {
+        *error = caller->failure;
         return false;
     }
-    return reply_send(session->call, &session->request, session->store,
-                      session->request.push_count ? &session->result : NULL, &session->reply_buffer,
-                      error);
+    bool ended_round = caller->request.push_count > 0 && !caller->sender;
+    return reply_send(caller->call, &caller->request, caller->store,
+                      ended_round ? &caller->result : NULL, &caller->reply_buffer, error);
 }
 
 /* The caller holds the lock. */
 static bool finish_round(struct parameter_service *service, struct error *error)
 {
     const struct gradient *sum = barrier_sum(&service->barrier, &service->store->schema, error);
-    bool ok = sum && store_apply(service->store, sum, error);
+    bool ok = sum && store_apply(service->store, sum, gradient_mean(sum), error);
     while (!LIST_EMPTY(&service->waiting)) {
-        struct session *session = LIST_FIRST(&service->waiting);
-        LIST_REMOVE(session, link);
-        session->waiting = false;
-        session->result = service->barrier.last;
+        struct caller *caller = LIST_FIRST(&service->waiting);
+        LIST_REMOVE(caller, link);
+        caller->waiting = false;
+        caller->result = service->barrier.last;
         if (!ok) {
-            session->failure = *error;
+            caller->failure = *error;
         }
-        rpc_call_wake(session->call);
+        rpc_call_wake(caller->call);
     }
     return ok;
 }
 
-static bool pass_barrier(struct session *session, struct error *error)
+static bool pass_barrier(struct caller *caller, struct error *error)
 {
-    struct parameter_service *service = session->service;
-    struct request *request = &session->request;
+    struct parameter_service *service = caller->service;
+    struct request *request = &caller->request;
     enum barrier_verdict verdict;
     pthread_mutex_lock(&service->lock);
     bool ok = barrier_offer(&service->barrier, request->round, request->pushes, request->push_count,
@@ -160,66 +171,80 @@ static bool pass_barrier(struct session *session, struct error *error)
               (verdict != BARRIER_FULL || finish_round(service, error));
     bool waits = ok && verdict == BARRIER_WAIT;
     if (waits) {
-        session->waiting = true;
-        LIST_INSERT_HEAD(&service->waiting, session, link);
-        rpc_call_hold(session->call);
+        caller->waiting = true;
+        LIST_INSERT_HEAD(&service->waiting, caller, link);
+        rpc_call_hold(caller->call);
     }
-    session->result = service->barrier.last;
+    caller->result = service->barrier.last;
     pthread_mutex_unlock(&service->lock);
-    return waits || (ok && answer(session, error));
+    return waits || (ok && answer(caller, error));
+}
+
+static bool apply_at_once(struct caller *caller, struct error *error)
+{
+    const struct request *request = &caller->request;
+    return (request->push_count == 0 ||
+            sender_apply(caller->sender, request->round, request->pushes, caller->store, error)) &&
+           answer(caller, error);
 }
 
 static bool receive_piece(void *state, const void *message, struct error *error)
 {
-    struct session *session = state;
+    struct caller *caller = state;
     const Sounder__Request *piece = message;
     if (!piece) {
-        return !session->request.partial ||
+        return !caller->request.partial ||
                FAIL(error, STATUS_INVALID, "the stream ended in the middle of a request");
     }
     if (piece->declaration) {
-        return declare(session, piece, error);
+        return declare(caller, piece, error);
     }
-    if (piece->push && !session->declared) {
+    if (piece->push && !caller->declared) {
         return FAIL(error, STATUS_REFUSED, "a stream must start with a declaration to push");
     }
-    if (!find_store(session, error) ||
-        !request_add(&session->request, piece, session->store, error)) {
+    if (piece->push && (piece->push->scaling != NULL) != (caller->sender != NULL)) {
+        return FAIL(error, STATUS_INVALID,
+                    "a push has a scaling outside sync mode, and only there");
+    }
+    if (!find_store(caller, error) || !request_add(&caller->request, piece, caller->store, error)) {
         return false;
     }
-    if (session->request.partial) {
+    if (caller->request.partial) {
         return true;
     }
-    return session->declared ? pass_barrier(session, error) : answer(session, error);
+    if (caller->sender) {
+        return apply_at_once(caller, error);
+    }
+    return caller->declared ? pass_barrier(caller, error) : answer(caller, error);
 }
 
-static void *open_session(void *context, struct rpc_call *call, struct error *error)
+static void *open_caller(void *context, struct rpc_call *call, struct error *error)
 {
-    struct session *session = allocate(1, sizeof *session, error);
-    if (session) {
-        session->service = context;
-        session->call = call;
+    struct caller *caller = allocate(1, sizeof *caller, error);
+    if (caller) {
+        caller->service = context;
+        caller->call = call;
     }
-    return session;
+    return caller;
 }
 
-static void close_session(void *state)
+static void close_caller(void *state)
 {
-    struct session *session = state;
-    pthread_mutex_lock(&session->service->lock);
-    if (session->waiting) {
-        LIST_REMOVE(session, link);
+    struct caller *caller = state;
+    pthread_mutex_lock(&caller->service->lock);
+    if (caller->waiting) {
+        LIST_REMOVE(caller, link);
     }
-    pthread_mutex_unlock(&session->service->lock);
-    request_close(&session->request);
-    free(session->reply_buffer.items);
-    free(session);
+    pthread_mutex_unlock(&caller->service->lock);
+    request_close(&caller->request);
+    free(caller->reply_buffer.items);
+    free(caller);
 }
 
 struct rpc_service parameter_service_hooks(struct parameter_service *service)
 {
-    return (struct rpc_service){&RPC_EXCHANGE, service, open_session,
-                                receive_piece, answer,  close_session};
+    return (struct rpc_service){&RPC_EXCHANGE, service, open_caller,
+                                receive_piece, answer,  close_caller};
 }
 
 struct stall parameter_service_stall(struct parameter_service *service)

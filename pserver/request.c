@@ -63,6 +63,21 @@ static bool add_rows(struct request *request, struct gradient *gradient, const S
     return append_values(&table->values, rows->values, rows->n_values, spec->name, error);
 }
 
+static bool read_scaling(const Sounder__Push *part, struct scaling *scaling, struct error *error)
+{
+    const Sounder__Scaling *message = part->scaling;
+    *scaling = (struct scaling){0};
+    if (!message) {
+        return true;
+    }
+    *scaling = (struct scaling){message->factor, message->means, message->batches,
+                                (enum gradient_part)message->part};
+    return (part->first_slice == 0 && part->slices == 0 && scaling->factor > 0 &&
+            scaling->factor <= 1 && scaling->means >= 0 && scaling->means <= UINT32_MAX &&
+            scaling->batches <= UINT32_MAX && (unsigned)message->part <= PART_ROWS) ||
+           FAIL(error, STATUS_INVALID, "the scaling is out of range, or comes with slices");
+}
+
 /* The push that `part` goes on with, or a new one. */
 static struct push *push_for(struct request *request, const Sounder__Push *part,
                              struct error *error)
@@ -90,7 +105,7 @@ static struct push *push_for(struct request *request, const Sounder__Push *part,
     push->dry = part->dry;
     push->gradient.examples = part->examples;
     push->gradient.loss = part->loss;
-    return push;
+    return read_scaling(part, &push->scaling, error) ? push : NULL;
 }
 
 static bool add_push(struct request *request, const Sounder__Push *part, const struct store *store,
@@ -103,6 +118,10 @@ static bool add_push(struct request *request, const Sounder__Push *part, const s
     struct gradient *gradient = &push->gradient;
     if (gradient->examples == 0 && (part->n_dense || part->n_rows || part->loss != 0)) {
         return FAIL(error, STATUS_INVALID, "a push of no examples holds values");
+    }
+    if (push->scaling.part == PART_ROWS ? part->n_dense
+                                        : push->scaling.part == PART_DENSE && part->n_rows) {
+        return FAIL(error, STATUS_INVALID, "a push holds values outside its part");
     }
     bool ok =
         count_bytes(request, part->n_dense * sizeof(float), error) &&
@@ -128,6 +147,7 @@ static bool check_dense_counts(const struct request *request, const struct store
     for (size_t i = 0; i < request->push_count; i++) {
         const struct gradient *gradient = &request->pushes[i].gradient;
         bool short_of_values = !request->partial && gradient->examples > 0 &&
+                               request->pushes[i].scaling.part != PART_ROWS &&
                                gradient->dense.count < store->dense_count;
         if (short_of_values || gradient->dense.count > store->dense_count) {
             return FAIL(error, STATUS_INVALID,

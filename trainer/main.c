@@ -1,4 +1,6 @@
 /* The trainer daemon. The main thread handles signals while another does the work. */
+#include <unistd.h>
+
 #include "common/base/event_loop.h"
 #include "common/base/log.h"
 #include "common/base/thread.h"
@@ -7,56 +9,30 @@
 #include "trainer/backend/blas.h"
 #include "trainer/run/work.h"
 
+/* How long the working thread has to notice that the job is over. A write can block for good. */
 enum {
-    RUNNING = -1
+    WIND_UP_MS = 10000
 };
 
 struct trainer {
     struct setup setup;
     struct terms terms;
+    struct fate fate;
     struct event_loop loop;
     struct thread worker;
     atomic_bool working;
+    uint64_t over_since_ms;
     int exit_status;
-
-    /* In a cluster, the member knows how the job ends. */
-    struct member *member;
-
-    /* Alone, these do. */
-    atomic_int lone_status;
-    atomic_bool abandoned;
-    struct patience patience;
 };
-
-/* Returns whether this call ended the job. */
-static bool end_job(struct trainer *trainer, int exit_status, const char *reason)
-{
-    if (trainer->member) {
-        return member_end(trainer->member, exit_status, reason);
-    }
-    int running = RUNNING;
-    bool first = atomic_compare_exchange_strong(&trainer->lone_status, &running, exit_status);
-    atomic_store(&trainer->abandoned, true);
-    return first;
-}
-
-static void fail_job(struct trainer *trainer, const struct error *error)
-{
-    if (end_job(trainer, error_exit_status(error), error->message)) {
-        log_failure(error);
-    }
-}
 
 static void work(void *context)
 {
     struct trainer *trainer = context;
-    struct member *member = trainer->member;
     struct error error;
-    if (!work_through_job(&trainer->setup, member,
-                          member ? member_patience(member) : &trainer->patience, &error)) {
-        fail_job(trainer, &error);
+    if (!work_through_job(&trainer->setup, &trainer->fate, &error)) {
+        fate_fail(&trainer->fate, &error);
     } else if (trainer->setup.job->trainer_id == 0) {
-        end_job(trainer, EXIT_DONE, "done");
+        fate_end(&trainer->fate, EXIT_DONE, "done");
     }
     atomic_store(&trainer->working, false);
     event_loop_poke(&trainer->loop);
@@ -64,9 +40,10 @@ static void work(void *context)
 
 static void on_signal(void *context, int signal_number)
 {
+    struct trainer *trainer = context;
     char reason[64];
     text_format(reason, sizeof reason, "stopped by %s", signal_name(signal_number).text);
-    if (end_job(context, EXIT_SIGNAL_BASE + signal_number, reason)) {
+    if (fate_end(&trainer->fate, EXIT_SIGNAL_BASE + signal_number, reason)) {
         log_info("%s", reason);
     }
 }
@@ -74,12 +51,13 @@ static void on_signal(void *context, int signal_number)
 static void on_tick(void *context)
 {
     struct trainer *trainer = context;
-    if (atomic_load(&trainer->working)) {
-        return;
-    }
-    trainer->exit_status = atomic_load(&trainer->lone_status);
-    if (!trainer->member || member_is_over(trainer->member, &trainer->exit_status)) {
+    if (!fate_is_sealed(&trainer->fate, &trainer->exit_status)) {
+        trainer->over_since_ms = clock_ms();
+    } else if (!atomic_load(&trainer->working)) {
         event_loop_stop(&trainer->loop);
+    } else if (clock_ms() >= trainer->over_since_ms + WIND_UP_MS) {
+        log_warning("the working thread is stuck; leaving without it");
+        _exit(trainer->exit_status);
     }
 }
 
@@ -113,20 +91,20 @@ static bool join_cluster(struct trainer *trainer, const struct error *failure, s
                                    .failure = failure,
                                    .on_over = on_over,
                                    .context = trainer};
-    trainer->member = member_create(&config, error);
-    return trainer->member != NULL;
+    trainer->fate.member = member_create(&config, error);
+    return trainer->fate.member != NULL;
 }
 
 /* A trainer that cannot start still joins its cluster, to tell the others why. */
-static int see_job_through(struct trainer *trainer, const struct job *job)
+static int see_job_through(struct trainer *trainer, const struct options *options)
 {
+    const struct job *job = &options->job;
     struct error error;
     bool ready = setup_init(&trainer->setup, job, &error);
     if (ready) {
-        setup_describe(&trainer->setup);
+        setup_describe(&trainer->setup, options);
     } else {
-        log_failure(&error);
-        atomic_store(&trainer->lone_status, error_exit_status(&error));
+        fate_fail(&trainer->fate, &error);
         event_loop_poke(&trainer->loop);
     }
     if (job->endpoints.count > 0 && !join_cluster(trainer, ready ? NULL : &error, &error)) {
@@ -135,22 +113,23 @@ static int see_job_through(struct trainer *trainer, const struct job *job)
     atomic_store(&trainer->working, ready);
     if (ready && !thread_start(&trainer->worker, "train", work, trainer, &error)) {
         atomic_store(&trainer->working, false);
-        fail_job(trainer, &error);
+        fate_fail(&trainer->fate, &error);
     }
     event_loop_run(&trainer->loop);
     thread_join(&trainer->worker);
-    member_destroy(trainer->member);
+    member_destroy(trainer->fate.member);
     return trainer->exit_status;
 }
 
 static int run(const struct options *options)
 {
     const struct job *job = &options->job;
-    struct trainer trainer = {.lone_status = RUNNING};
-    trainer.patience = (struct patience){job_timeout_ms(job), &trainer.abandoned, NULL};
+    struct trainer trainer = {.over_since_ms = clock_ms()};
+    fate_init(&trainer.fate, job);
     struct error error;
     log_set_name("trainer %u", (unsigned)job->trainer_id);
-    if (!check_place(job, &error) || !simd_select(job->cpu_level, &error) ||
+    if ((job->log_dir && !log_keep(job->log_dir, job->job_name, &error)) ||
+        !check_place(job, &error) || !simd_select(job->cpu_level, &error) ||
         !blas_load(strcmp(job->cpu_level, "auto") != 0, &error) ||
         !event_loop_init(&trainer.loop, (struct event_hooks){on_signal, on_tick, &trainer},
                          &error)) {
@@ -160,7 +139,7 @@ static int run(const struct options *options)
     if (clustered) {
         rpc_init();
     }
-    int status = see_job_through(&trainer, job);
+    int status = see_job_through(&trainer, options);
     if (clustered) {
         rpc_close();
     }

@@ -1,5 +1,7 @@
 #include "common/base/array.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 
 enum {
@@ -58,6 +60,21 @@ bool strings_add(struct strings *list, const char *bytes, size_t length, struct 
     }
     array_copy(copy, 0, bytes, length, 1);
     return true;
+}
+
+bool strings_format(struct strings *list, struct error *error, const char *format, ...)
+{
+    char *word;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&word, format, arguments);
+    va_end(arguments);
+    if (length < 0) {
+        return FAIL(error, STATUS_FAILED, "out of memory");
+    }
+    bool ok = strings_add(list, word, (size_t)length, error);
+    free(word);
+    return ok;
 }
 
 void strings_close(struct strings *list)

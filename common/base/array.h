@@ -60,4 +60,6 @@ void *allocate(size_t count, size_t item_bytes, struct error *error);
 
 /* Appends a copy of `length` bytes, as a string that the list owns. */
 bool strings_add(struct strings *list, const char *bytes, size_t length, struct error *error);
+bool strings_format(struct strings *list, struct error *error, const char *format, ...)
+    PRINTF_LIKE(3, 4);
 void strings_close(struct strings *list);

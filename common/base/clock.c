@@ -1,5 +1,6 @@
 #include "common/base/clock.h"
 
+#include <pthread.h>
 #include <time.h>
 
 #include "common/base/array.h"
@@ -7,7 +8,8 @@
 
 enum {
     FIRST_NOTICE_MS = 1000,
-    NOTICE_GAP_MAX_MS = 30000
+    NOTICE_GAP_MAX_MS = 30000,
+    SUSPENDED_AFTER_MS = 5 * WAIT_CHECK_MS
 };
 
 double clock_seconds(void)
@@ -19,7 +21,16 @@ double clock_seconds(void)
 
 uint64_t clock_ms(void)
 {
-    return (uint64_t)(clock_seconds() * 1000);
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static uint64_t last_ms;
+    static uint64_t awake_ms;
+    pthread_mutex_lock(&lock);
+    uint64_t now_ms = (uint64_t)(clock_seconds() * 1000);
+    awake_ms += MIN(now_ms - last_ms, SUSPENDED_AFTER_MS);
+    last_ms = now_ms;
+    now_ms = awake_ms;
+    pthread_mutex_unlock(&lock);
+    return now_ms;
 }
 
 struct wait wait_begin(const struct patience *patience)
@@ -34,7 +45,8 @@ bool wait_notice_due(struct wait *wait)
     if (now_ms < wait->next_notice_ms) {
         return false;
     }
-    wait->next_notice_ms = now_ms + MIN(2 * (now_ms - wait->start_ms), NOTICE_GAP_MAX_MS);
+    wait->next_notice_ms =
+        now_ms + MIN(2 * (now_ms - wait->start_ms + FIRST_NOTICE_MS), NOTICE_GAP_MAX_MS);
     return true;
 }
 

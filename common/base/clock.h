@@ -6,8 +6,11 @@
 
 #include "common/base/error.h"
 
-uint64_t clock_ms(void);
 double clock_seconds(void);
+
+/* For deadlines. It leaves out any long stretch in which no thread read it, so a process that was
+ * suspended (Ctrl-Z, a sleeping laptop) does not blame that time on its peers. */
+uint64_t clock_ms(void);
 
 /* A blocked thread looks up this often to check its deadline and whether the job was abandoned.
  * What it waits for wakes it at once. */

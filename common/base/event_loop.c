@@ -5,6 +5,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "common/base/clock.h"
 #include "common/base/text.h"
 
 static void on_signal(uv_signal_t *handle, int signal_number)
@@ -15,6 +16,7 @@ static void on_signal(uv_signal_t *handle, int signal_number)
 
 static void on_timer(uv_timer_t *handle)
 {
+    clock_ms(); /* shows the clock that this process is awake */
     const struct event_hooks *hooks = handle->loop->data;
     hooks->on_tick(hooks->context);
 }

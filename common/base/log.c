@@ -1,5 +1,7 @@
 #include "common/base/log.h"
 
+#include <errno.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,11 +10,12 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "common/base/text.h"
+#include "common/base/output_file.h"
 
 #define CLEAR_LINE "\r\033[K"
 
 static char process_name[32] = "sounder";
+static FILE *kept;
 
 void log_set_name(const char *format, ...)
 {
@@ -20,6 +23,26 @@ void log_set_name(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(process_name, sizeof process_name, format, arguments);
     va_end(arguments);
+}
+
+bool log_keep(const char *folder, const char *job_name, struct error *error)
+{
+    char path[PATH_MAX];
+    text_format(path, sizeof path, "%s/", folder);
+    char *name = path + strlen(path);
+    text_append(path, sizeof path, "%s.%s.log", job_name, process_name);
+    while ((name = strpbrk(name, " /"))) {
+        *name = '-';
+    }
+    if (!output_make_folder(folder, error)) {
+        return false;
+    }
+    kept = fopen(path, "ae");
+    if (!kept) {
+        return FAIL(error, STATUS_INVALID, "cannot write %s: %s", path, strerror(errno));
+    }
+    setbuf(kept, NULL);
+    return true;
 }
 
 unsigned log_terminal_columns(void)
@@ -43,10 +66,13 @@ static void write_line(const char *level, const char *format, va_list arguments)
     struct tm local;
     localtime_r(&now, &local);
     char line[sizeof message + 128];
-    text_format(line, sizeof line, "%s%02d:%02d:%02d %s: %s%s\n",
-                log_terminal_columns() ? CLEAR_LINE : "", local.tm_hour, local.tm_min, local.tm_sec,
-                process_name, level, message);
-    fputs(line, stderr);
+    text_format(line, sizeof line, CLEAR_LINE "%02d:%02d:%02d %s: %s%s\n", local.tm_hour,
+                local.tm_min, local.tm_sec, process_name, level, message);
+    const char *plain = line + strlen(CLEAR_LINE);
+    fputs(log_terminal_columns() ? line : plain, stderr);
+    if (kept) {
+        fputs(plain, kept);
+    }
 }
 
 #define DEFINE_LEVEL(function, level)         \

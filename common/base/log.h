@@ -7,6 +7,9 @@
 /* Names this process in its lines. Call it before starting threads. */
 void log_set_name(const char *format, ...) PRINTF_LIKE(1, 2);
 
+/* Also appends every line to FOLDER/JOB_NAME.PROCESS-NAME.log, making the folder if need be. */
+bool log_keep(const char *folder, const char *job_name, struct error *error);
+
 void log_info(const char *format, ...) PRINTF_LIKE(1, 2);
 void log_warning(const char *format, ...) PRINTF_LIKE(1, 2);
 void log_error(const char *format, ...) PRINTF_LIKE(1, 2);

@@ -1,9 +1,10 @@
 #include "common/base/output_file.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
-#include <stdio.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -35,33 +36,87 @@ bool output_check(const char *path, struct error *error)
            cannot_write(STATUS_INVALID, path, errno, error);
 }
 
-/* Returns 0 or the errno. */
-static int write_whole(const char *path, struct span content, bool sync)
+static bool same_inode(const char *path, const char *other, mode_t type)
 {
-    FILE *stream = fopen(path, "we");
-    if (!stream) {
-        return errno;
-    }
-    bool ok = fwrite(content.bytes, 1, content.length, stream) == content.length &&
-              fflush(stream) == 0 && (!sync || fsync(fileno(stream)) == 0);
-    int cause = ok ? 0 : errno;
-    return fclose(stream) != 0 && ok ? errno : cause;
+    struct stat a;
+    struct stat b;
+    return stat(path, &a) == 0 && stat(other, &b) == 0 && (a.st_mode & S_IFMT) == type &&
+           a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
-bool output_replace(const char *path, struct span content, struct error *error)
+bool output_is_same(const char *path, const char *other)
 {
-    if (is_written_in_place(path)) {
-        int cause = write_whole(path, content, false);
-        return !cause || cannot_write(STATUS_FAILED, path, cause, error);
+    if (access(path, F_OK) == 0) {
+        return same_inode(path, other, S_IFREG);
     }
+    char copies[4][PATH_MAX];
+    for (size_t i = 0; i < 4; i++) {
+        text_format(copies[i], PATH_MAX, "%s", i % 2 ? other : path);
+    }
+    return strcmp(basename(copies[0]), basename(copies[1])) == 0 &&
+           same_inode(dirname(copies[2]), dirname(copies[3]), S_IFDIR);
+}
+
+bool output_make_folder(const char *path, struct error *error)
+{
+    for (size_t length = 1; length <= strlen(path); length++) {
+        char parent[PATH_MAX];
+        text_format(parent, sizeof parent, "%.*s", (int)length, path);
+        if ((path[length] == '/' || !path[length]) && mkdir(parent, 0777) != 0 && errno != EEXIST) {
+            return FAIL(error, STATUS_INVALID, "cannot make the folder %s: %s", parent,
+                        strerror(errno));
+        }
+    }
+    return true;
+}
+
+static bool is_pipe(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISFIFO(status.st_mode);
+}
+
+/* A named pipe with no reader cannot be waited on with a deadline, only tried again. */
+FILE *output_open(const char *path, const struct patience *patience, struct error *error)
+{
+    struct wait wait = wait_begin(patience);
+    int fd;
+    while ((fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NONBLOCK, 0666)) < 0) {
+        int cause = errno;
+        char whom[PATH_MAX];
+        text_format(whom, sizeof whom, "a reader of %s", path);
+        if (cause == ENXIO && is_pipe(path) ? !wait_continue(&wait, whom, error)
+                                            : !cannot_write(STATUS_FAILED, path, cause, error)) {
+            return NULL;
+        }
+        poll(NULL, 0, WAIT_CHECK_MS);
+    }
+    fcntl(fd, F_SETFL, 0);
+    FILE *stream = fdopen(fd, "w");
+    if (!stream) {
+        cannot_write(STATUS_FAILED, path, errno, error);
+        close(fd);
+    }
+    return stream;
+}
+
+bool output_replace(const char *path, struct span content, const struct patience *patience,
+                    struct error *error)
+{
+    bool in_place = is_written_in_place(path);
     char temporary[PATH_MAX + 32];
     text_format(temporary, sizeof temporary, "%s.%d.tmp", path, (int)getpid());
-    int cause = write_whole(temporary, content, true);
-    if (!cause && rename(temporary, path) != 0) {
-        cause = errno;
+    FILE *stream = output_open(in_place ? path : temporary, patience, error);
+    if (!stream) {
+        return false;
     }
-    if (cause) {
+    bool ok = (fwrite(content.bytes, 1, content.length, stream) == content.length &&
+               fflush(stream) == 0 &&
+               (in_place || (fsync(fileno(stream)) == 0 && rename(temporary, path) == 0))) ||
+              cannot_write(STATUS_FAILED, path, errno, error);
+    fclose(stream);
+    if (!ok && !in_place) {
         unlink(temporary);
     }
-    return !cause || cannot_write(STATUS_FAILED, path, cause, error);
+    return ok;
 }

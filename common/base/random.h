@@ -43,3 +43,6 @@ static inline void random_permutation(struct random *random, uint32_t *order, ui
         order[other] = i;
     }
 }
+
+/* A number, never 0, that no other call in any process is likely to give. Not for seeded work. */
+uint64_t random_identity(void);

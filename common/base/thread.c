@@ -54,10 +54,19 @@ void monitor_wait(struct monitor *monitor)
 
 void monitor_wait_for(struct monitor *monitor, uint64_t timeout_ms)
 {
+    monitor_wait_on(monitor, &monitor->changed, timeout_ms);
+}
+
+void monitor_wait_on(struct monitor *monitor, pthread_cond_t *condition, uint64_t timeout_ms)
+{
+    if (timeout_ms == WAIT_FOREVER) {
+        pthread_cond_wait(condition, &monitor->mutex);
+        return;
+    }
     struct timespec until;
     clock_gettime(CLOCK_REALTIME, &until);
     uint64_t nanoseconds = (uint64_t)until.tv_nsec + timeout_ms * 1000000;
     until.tv_sec += (time_t)(nanoseconds / 1000000000);
     until.tv_nsec = (long)(nanoseconds % 1000000000);
-    pthread_cond_timedwait(&monitor->changed, &monitor->mutex, &until);
+    pthread_cond_timedwait(condition, &monitor->mutex, &until);
 }

@@ -35,3 +35,7 @@ void monitor_notify_and_leave(struct monitor *monitor);
 /* These release the monitor while they wait, and may return early. */
 void monitor_wait(struct monitor *monitor);
 void monitor_wait_for(struct monitor *monitor, uint64_t timeout_ms);
+
+/* The same, on a further condition, for threads that should not wake at every change. */
+#define WAIT_FOREVER UINT64_MAX
+void monitor_wait_on(struct monitor *monitor, pthread_cond_t *condition, uint64_t timeout_ms);

@@ -9,6 +9,8 @@ static void write_rule(Sounder__UpdateRule *message, const struct update_rule *r
     sounder__update_rule__init(message);
     message->optimizer = (char *)rule->optimizer->name;
     message->lr = rule->lr;
+    message->l2 = rule->l2;
+    message->l2_everywhere = rule->l2_everywhere;
 }
 
 static void write_table(Sounder__Table *message, const struct table_spec *table)
@@ -36,6 +38,9 @@ void declaration_init(struct declaration *declaration, const struct schema *sche
     sounder__declaration__init(message);
     message->protocol = SOUNDER__PROTOCOL__PROTOCOL_VERSION;
     message->seed = schema->seed;
+    message->decay_steps = schema->schedule.decay_steps;
+    message->decay_rate = schema->schedule.decay_rate;
+    message->batches_per_step = schema->batches_per_step;
     message->dense_rule = &declaration->dense_rule;
     message->sparse_rule = &declaration->sparse_rule;
     write_rule(message->dense_rule, &schema->dense_rule);
@@ -61,7 +66,8 @@ static bool read_rule(const Sounder__UpdateRule *message, struct update_rule *ru
     if (!message) {
         return FAIL(error, STATUS_INVALID, "the declaration lacks an update rule");
     }
-    *rule = (struct update_rule){optimizer_find(message->optimizer), message->lr};
+    *rule = (struct update_rule){optimizer_find(message->optimizer), message->lr, message->l2,
+                                 message->l2_everywhere};
     return rule->optimizer || FAIL(error, STATUS_INVALID, "there is no optimizer %s",
                                    span_quote(span_of(message->optimizer)).text);
 }
@@ -82,6 +88,8 @@ bool declaration_to_schema(const Sounder__Declaration *message, struct schema *s
                     TENSORS_MAX);
     }
     *schema = (struct schema){.seed = message->seed,
+                              .schedule = {message->decay_steps, message->decay_rate},
+                              .batches_per_step = message->batches_per_step,
                               .table_count = message->n_tables,
                               .tensor_count = message->n_tensors};
     bool ok = read_rule(message->dense_rule, &schema->dense_rule, error) &&

@@ -1,22 +1,21 @@
 #include "common/cluster/member.h"
 
 #include <string.h>
-#include <unistd.h>
 
 #include "common/base/address.h"
 #include "common/base/log.h"
+#include "common/base/random.h"
 #include "common/base/thread.h"
 #include "common/rpc/client.h"
 
-/* How long a process that is leaving tries to tell the coordinator why. */
 enum {
-    FAREWELL_MS = 2000
+    FAREWELL_MS = 2000, /* how long a process that ends the job tries to tell the coordinator why */
+    GOODBYE_MS = 300,   /* and how long one tries to say that it has heard of the end */
+    TALLY_MS = 20,      /* batches are reported this often, unless others may be waiting for them */
 };
 
 struct member {
     struct member_config config;
-    uint64_t incarnation;
-    struct rpc_client *rpc;
     struct thread thread;
     struct patience patience;
     atomic_bool abandoned;
@@ -27,69 +26,29 @@ struct member {
     struct wait silence; /* since the coordinator last spoke */
     struct wait holdup;
     char waiting_for[ERROR_MESSAGE_BYTES];
-    uint64_t next_beat_ms;
+    struct beat_message beat;
 
     struct monitor monitor; /* guards the rest */
+    struct rpc_client *rpc;
+    struct attendance attendance;
     bool has_news;
-    bool admitted;
-    bool started;
-    bool trained;
-    struct traffic traffic;
-    bool all_trained;
-    struct traffic total_traffic;
-    bool ending_here;
-    uint64_t farewell_deadline_ms;
-    struct ending ending;
+    uint64_t last_beat_ms;
+    uint64_t leave_by_ms; /* 0 until the member is on its way out */
     bool over;
 };
-
-static bool send_beat(struct member *member, struct error *error)
-{
-    const struct member_config *config = &member->config;
-    Sounder__Beat beat = SOUNDER__BEAT__INIT;
-    beat.protocol = SOUNDER__PROTOCOL__PROTOCOL_VERSION;
-    beat.job_name = (char *)config->job->job_name;
-    beat.role = config->role;
-    beat.id = config->id;
-    beat.incarnation = member->incarnation;
-    beat.servers = (uint32_t)config->job->endpoints.count;
-    beat.trainers = (uint32_t)config->job->trainers;
-
-    Sounder__Term terms[TERMS_MAX];
-    Sounder__Term *term_list[TERMS_MAX];
-    beat.terms = term_list;
-    beat.n_terms = config->terms ? config->terms->count : 0;
-    for (size_t i = 0; i < beat.n_terms; i++) {
-        term_list[i] = &terms[i];
-        sounder__term__init(&terms[i]);
-        terms[i].name = (char *)config->terms->items[i].name;
-        terms[i].value = (char *)config->terms->items[i].value;
-    }
-
-    Sounder__Traffic traffic = SOUNDER__TRAFFIC__INIT;
-    traffic.pushes = member->traffic.pushes;
-    traffic.bytes_sent = member->traffic.bytes_sent;
-    traffic.bytes_received = member->traffic.bytes_received;
-    beat.traffic = member->trained ? &traffic : NULL;
-
-    Sounder__Ending ending = SOUNDER__ENDING__INIT;
-    ending.exit_status = (uint32_t)member->ending.exit_status;
-    ending.reason = member->ending.reason;
-    beat.ending = member->ending_here ? &ending : NULL;
-    return rpc_client_send(member->rpc, 0, &beat, error);
-}
 
 /* While the coordinator is out of reach, one beat waits for it and no more pile up. */
 static bool beat_if_due(struct member *member, struct error *error)
 {
     uint64_t now_ms = clock_ms();
-    bool due = member->has_news || now_ms >= member->next_beat_ms;
+    bool due = member->has_news || now_ms >= member->last_beat_ms + BEAT_MS;
     if (rpc_client_is_open(member->rpc, 0) && (!due || rpc_client_is_sending(member->rpc, 0))) {
         return true;
     }
     member->has_news = false;
-    member->next_beat_ms = now_ms + BEAT_MS;
-    return send_beat(member, error);
+    member->last_beat_ms = now_ms;
+    return rpc_client_send(member->rpc, 0, attendance_write(&member->attendance, &member->beat),
+                           error);
 }
 
 static void follow_holdup(struct member *member, const char *waiting_for)
@@ -105,29 +64,35 @@ static void follow_holdup(struct member *member, const char *waiting_for)
     }
 }
 
-static void take_view(struct member *member, const Sounder__View *view)
+static void hear_of_end(struct member *member)
 {
-    member->silence = wait_begin(&member->own_patience);
-    member->admitted = view->admitted;
-    member->started = view->admitted && view->started;
-    follow_holdup(member, view->waiting_for);
-    if (view->traffic) {
-        member->all_trained = true;
-        member->total_traffic = (struct traffic){view->traffic->pushes, view->traffic->bytes_sent,
-                                                 view->traffic->bytes_received};
-    }
-    if (!view->ending) {
+    const struct attendance *attendance = &member->attendance;
+    member->leave_by_ms = clock_ms() + GOODBYE_MS;
+    atomic_store(&member->abandoned, true);
+    if (attendance->ends_job) {
         return;
     }
-    member->over = true;
-    if (!member->ending_here) {
-        member->ending.exit_status = (int)view->ending->exit_status;
-        if (view->ending->exit_status != EXIT_DONE) {
-            log_info("the job has ended: %s", view->ending->reason);
-        } else if (member->config.role == SOUNDER__ROLE__ROLE_TRAINER && !member->trained) {
-            log_info("the job is already done");
-        }
+    if (attendance->ending.exit_status != EXIT_DONE) {
+        log_info("the job has ended: %s", attendance->ending.reason);
+    } else if (attendance->role == SOUNDER__ROLE__ROLE_TRAINER && !attendance->trained) {
+        log_info("the job is already done");
     }
+}
+
+static bool take_view(struct member *member, const Sounder__View *view, struct error *error)
+{
+    bool ends = view->ending && !member->attendance.ended;
+    bool answer = false;
+    if (!attendance_read(&member->attendance, view, &answer, error)) {
+        return false;
+    }
+    member->has_news |= answer;
+    member->silence = wait_begin(&member->own_patience);
+    follow_holdup(member, view->waiting_for);
+    if (ends) {
+        hear_of_end(member);
+    }
+    return true;
 }
 
 /* One turn of the member's thread. It holds the monitor, except while it waits. */
@@ -142,13 +107,14 @@ static bool attend_once(struct member *member, struct error *error)
     const void *view;
     bool received = rpc_client_receive(member->rpc, 0, WAIT_CHECK_MS, &view, error);
     monitor_enter(&member->monitor);
-    if (received && view) {
-        take_view(member, view);
-    } else if (!received && error->status != STATUS_UNAVAILABLE) {
+    if (!received && member->attendance.ended) {
+        member->over = true;
+    } else if (received ? view && !take_view(member, view, error)
+                        : error->status != STATUS_UNAVAILABLE) {
         return FAIL_WITHIN(error, "refused by %s", coordinator);
     }
-    if (member->ending_here) {
-        member->over |= clock_ms() >= member->farewell_deadline_ms;
+    if (member->leave_by_ms) {
+        member->over |= clock_ms() >= member->leave_by_ms;
         return true;
     }
     return wait_continue(&member->silence, coordinator, error);
@@ -161,11 +127,13 @@ static void attend(void *context)
     monitor_enter(&member->monitor);
     while (!member->over) {
         struct error error;
-        if (!attend_once(member, &error)) {
-            member->ending.exit_status =
-                member->ending_here ? member->ending.exit_status : log_failure(&error);
-            member->over = true;
+        if (attend_once(member, &error)) {
+            continue;
         }
+        if (!member->leave_by_ms) {
+            member->attendance.ending.exit_status = log_failure(&error);
+        }
+        member->over = true;
     }
     atomic_store(&member->abandoned, true);
     rpc_client_destroy(member->rpc);
@@ -180,19 +148,20 @@ struct member *member_create(const struct member_config *config, struct error *e
     if (!member) {
         return NULL;
     }
+    const struct job *job = config->job;
     member->config = *config;
     member->monitor = MONITOR_INIT;
-    member->own_patience = (struct patience){.timeout_ms = job_timeout_ms(config->job)};
-    member->patience =
-        (struct patience){job_timeout_ms(config->job), &member->abandoned, &member->held_up};
+    member->attendance =
+        (struct attendance){job,           config->role,
+                            config->id,    random_identity(),
+                            config->terms, .tally.max_staleness = job->max_staleness};
+    member->own_patience = (struct patience){.timeout_ms = job_timeout_ms(job)};
+    member->patience = (struct patience){job_timeout_ms(job), &member->abandoned, &member->held_up};
     if (config->failure) {
         member_end(member, error_exit_status(config->failure), config->failure->message);
     }
     char *address = (char *)config->coordinator;
-    bool ok = getentropy(&member->incarnation, sizeof member->incarnation) == 0 ||
-              FAIL(error, STATUS_FAILED, "the system gives no random numbers");
-    member->incarnation |= 1;
-    member->rpc = ok ? rpc_client_create(&RPC_ATTEND, &address, 1, error) : NULL;
+    member->rpc = rpc_client_create(&RPC_ATTEND, &address, 1, error);
     if (!member->rpc || !thread_start(&member->thread, "attend", attend, member, error)) {
         member_destroy(member);
         return NULL;
@@ -205,6 +174,7 @@ void member_destroy(struct member *member)
     if (member) {
         thread_join(&member->thread);
         rpc_client_destroy(member->rpc);
+        tally_close(&member->attendance.tally);
         free(member);
     }
 }
@@ -217,56 +187,113 @@ const struct patience *member_patience(const struct member *member)
 /* The caller holds the monitor. */
 static void send_news(struct member *member)
 {
-    member->has_news = true;
-    if (member->rpc) {
+    if (member->rpc && !member->has_news) {
         rpc_client_interrupt(member->rpc, 0);
     }
+    member->has_news = true;
 }
 
 /* The coordinator keeps the deadline of this wait, and the member's thread the coordinator's. */
-static bool await_and_leave(struct member *member, const bool *condition, struct error *error)
+static bool await_change(struct member *member, struct error *error)
 {
-    while (!*condition && !atomic_load(&member->abandoned)) {
-        monitor_wait(&member->monitor);
+    if (!patience_holds(&member->patience, error)) {
+        return false;
     }
+    monitor_wait(&member->monitor);
+    return true;
+}
+
+bool member_await_start(struct member *member, bool *late, struct error *error)
+{
+    monitor_enter(&member->monitor);
+    while (!member->attendance.started && await_change(member, error)) {
+    }
+    *late = member->attendance.all_trained;
     monitor_leave(&member->monitor);
     return patience_holds(&member->patience, error);
 }
 
-bool member_await_start(struct member *member, struct error *error)
+bool member_await_turn(struct member *member, uint64_t number, struct error *error)
 {
+    const struct tally *tally = &member->attendance.tally;
+    struct wait wait = wait_begin(&member->patience);
+    bool ok = true;
     monitor_enter(&member->monitor);
-    return await_and_leave(member, &member->started, error);
-}
-
-bool member_finish_training(struct member *member, struct traffic *traffic, struct error *error)
-{
-    monitor_enter(&member->monitor);
-    member->trained = true;
-    member->traffic = *traffic;
-    send_news(member);
-    bool ok = await_and_leave(member, &member->all_trained, error);
-    monitor_enter(&member->monitor);
-    *traffic = member->total_traffic;
+    while (ok && !tally_permits(tally, number)) {
+        uint64_t slowest = tally->slowest;
+        ok = await_change(member, error);
+        if (tally->slowest != slowest || atomic_load(&member->held_up)) {
+            wait = wait_begin(&member->patience);
+        }
+        char whom[64];
+        text_format(whom, sizeof whom, "trainer %u (too many batches behind)",
+                    tally->slowest_trainer);
+        ok = ok && wait_continue(&wait, whom, error);
+    }
     monitor_leave(&member->monitor);
     return ok;
 }
 
-bool member_end(struct member *member, int exit_status, const char *reason)
+bool member_report_batch(struct member *member, uint64_t number, struct loss loss,
+                         struct error *error)
 {
     monitor_enter(&member->monitor);
-    bool first = !member->over && !member->ending_here;
+    bool ok = tally_add_batch(&member->attendance.tally, number, loss, error);
+    if (member->config.job->max_staleness != UNSET ||
+        clock_ms() >= member->last_beat_ms + TALLY_MS) {
+        send_news(member);
+    }
+    monitor_leave(&member->monitor);
+    return ok;
+}
+
+bool member_take_step(struct member *member, struct loss *step)
+{
+    monitor_enter(&member->monitor);
+    bool taken = loss_queue_pop(&member->attendance.tally.steps, step);
+    monitor_leave(&member->monitor);
+    return taken;
+}
+
+void member_report_trained(struct member *member, const struct totals *own)
+{
+    monitor_enter(&member->monitor);
+    member->attendance.trained = true;
+    member->attendance.own_totals = *own;
+    send_news(member);
+    monitor_leave(&member->monitor);
+}
+
+bool member_await_totals(struct member *member, bool *done, struct totals *totals,
+                         struct error *error)
+{
+    const struct attendance *attendance = &member->attendance;
+    const struct tally *tally = &attendance->tally;
+    monitor_enter(&member->monitor);
+    while (!attendance->all_trained && tally->steps.first == tally->steps_received &&
+           await_change(member, error)) {
+    }
+    *done = attendance->all_trained;
+    *totals = attendance->totals;
+    monitor_leave(&member->monitor);
+    return patience_holds(&member->patience, error);
+}
+
+bool member_end(struct member *member, int exit_status, const char *reason)
+{
+    struct attendance *attendance = &member->attendance;
+    monitor_enter(&member->monitor);
+    bool first = !member->over && !member->leave_by_ms;
     if (first) {
         /* Before the start, a stopped process only gives up its place, and may be started again.
          * The coordinator's own process cannot. */
-        bool coordinates = member->config.role == SOUNDER__ROLE__ROLE_SERVER && !member->config.id;
-        bool quietly = exit_status > EXIT_SIGNAL_BASE && !member->started && !coordinates;
-        member->over = quietly;
-        member->ending_here = true;
-        member->ending.exit_status = exit_status;
-        text_format(member->ending.reason, sizeof member->ending.reason, "%s", reason);
-        text_make_printable(member->ending.reason);
-        member->farewell_deadline_ms =
+        bool coordinates = attendance->role == SOUNDER__ROLE__ROLE_SERVER && attendance->id == 0;
+        member->over = exit_status > EXIT_SIGNAL_BASE && !attendance->started && !coordinates;
+        attendance->ends_job = true;
+        attendance->ending.exit_status = exit_status;
+        text_format(attendance->ending.reason, sizeof attendance->ending.reason, "%s", reason);
+        text_make_printable(attendance->ending.reason);
+        member->leave_by_ms =
             clock_ms() + (exit_status == EXIT_DONE ? member->patience.timeout_ms : FAREWELL_MS);
         atomic_store(&member->abandoned, true);
         send_news(member);
@@ -279,7 +306,7 @@ bool member_is_over(struct member *member, int *exit_status)
 {
     monitor_enter(&member->monitor);
     bool over = member->over;
-    *exit_status = member->ending.exit_status;
+    *exit_status = member->attendance.ending.exit_status;
     monitor_leave(&member->monitor);
     return over;
 }

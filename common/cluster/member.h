@@ -1,38 +1,10 @@
 /* A process's place in a job. A thread keeps in touch with the coordinator on pserver 0, logs whom
- * the job is waiting for, and learns how it ends. Any thread may call these functions. */
+ * the job is waiting for, and learns how it ends. Any thread may call these functions, and each
+ * wait fails if the job ends first. */
 #pragma once
 
 #include "common/base/clock.h"
-#include "common/options/job.h"
-#include "proto/sounder.pb-c.h"
-
-enum {
-    BEAT_MS = 250,
-    TERMS_MAX = 64,
-    TERM_VALUE_BYTES = 128
-};
-
-/* Something that all trainers of a job must agree on. */
-struct term {
-    char name[NAME_BYTES];
-    char value[TERM_VALUE_BYTES];
-};
-
-struct terms {
-    struct term items[TERMS_MAX];
-    size_t count;
-};
-
-struct traffic {
-    uint64_t pushes;
-    uint64_t bytes_sent;
-    uint64_t bytes_received;
-};
-
-struct ending {
-    int exit_status;
-    char reason[ERROR_MESSAGE_BYTES];
-};
+#include "common/cluster/attendance.h"
 
 struct member_config {
     const struct job *job;
@@ -56,11 +28,24 @@ void member_destroy(struct member *member);
 /* Bounds this process's waits, and abandons them when the job ends. */
 const struct patience *member_patience(const struct member *member);
 
-/* Waits until every member has joined. Fails if the job ends first. */
-bool member_await_start(struct member *member, struct error *error);
+/* Waits until every member has joined. Sets *late if the training is over already. */
+bool member_await_start(struct member *member, bool *late, struct error *error);
 
-/* Reports that this trainer has finished training, and waits for the others' totals. */
-bool member_finish_training(struct member *member, struct traffic *traffic, struct error *error);
+/* Outside sync mode: waits until --max-staleness lets this trainer begin a batch, and reports one.
+ */
+bool member_await_turn(struct member *member, uint64_t number, struct error *error);
+bool member_report_batch(struct member *member, uint64_t number, struct loss loss,
+                         struct error *error);
+
+/* For trainer 0, outside sync mode: takes the job's next step, if every trainer has reported it. */
+bool member_take_step(struct member *member, struct loss *step);
+
+void member_report_trained(struct member *member, const struct totals *own);
+
+/* Waits until every trainer has trained, which sets *done and *totals, or there is a step to take.
+ */
+bool member_await_totals(struct member *member, bool *done, struct totals *totals,
+                         struct error *error);
 
 /* Ends the job for everyone, unless it has ended already. Returns whether this call ended it. */
 bool member_end(struct member *member, int exit_status, const char *reason);

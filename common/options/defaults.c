@@ -5,26 +5,51 @@
 
 #include "common/store/optimizer.h"
 
+static const double CTR_LR = 1e-4;
+
 static uint64_t usable_cores(void)
 {
     cpu_set_t cores;
     return sched_getaffinity(0, sizeof cores, &cores) == 0 ? (uint64_t)CPU_COUNT(&cores) : 1;
 }
 
-void defaults_derive(struct options *options)
+static void default_count(uint64_t *count, uint64_t value)
+{
+    *count = *count == UNSET ? value : *count;
+}
+
+static void default_name(const char **name, const char *value)
+{
+    *name = *name ? *name : value;
+}
+
+static void derive_training(struct options *options)
 {
     struct job *job = &options->job;
-    if (job->slices == UNSET) {
-        job->slices = job->trainers * job->threads;
-    }
-    if (job->server_threads == UNSET) {
-        job->server_threads = MIN(MAX(usable_cores(), 2), 16);
-    }
+    bool ctr = strcmp(job->model, "ctr") == 0;
+    default_name(&job->format, ctr ? "ctr" : "criteo");
+    default_name(&job->optimizer, ctr ? "sgd" : "adam");
+    default_name(&job->sparse_optimizer, ctr ? job->optimizer : "adagrad");
     if (!options_given(options, "lr")) {
-        job->lr = optimizer_find(job->optimizer)->default_lr;
+        job->lr = ctr ? CTR_LR : optimizer_find(job->optimizer)->default_lr;
     }
     if (!options_given(options, "sparse-lr")) {
         bool one_kind = strcmp(job->optimizer, job->sparse_optimizer) == 0;
         job->sparse_lr = one_kind ? job->lr : optimizer_find(job->sparse_optimizer)->default_lr;
+    }
+}
+
+void defaults_derive(struct options *options)
+{
+    struct job *job = &options->job;
+    derive_training(options);
+    default_count(&job->slices, job->trainers * job->threads);
+    default_count(&job->server_threads, MIN(MAX(usable_cores(), 2), 16));
+    default_count(&job->send_queue_size, 2 * job->threads);
+    default_count(&job->max_merge_var_num, job->threads);
+    default_count(&job->min_send_grad_num_before_recv, job->threads);
+    if (!options_given(options, "is-sgd-optimizer")) {
+        job->is_sgd_optimizer =
+            strcmp(job->optimizer, "sgd") == 0 && strcmp(job->sparse_optimizer, "sgd") == 0;
     }
 }

@@ -10,6 +10,19 @@
 /* Each enum is in the order of its option's choices. */
 enum mode {
     MODE_SYNC,
+    MODE_ASYNC,
+    MODE_HALF_ASYNC,
+    MODE_GEO,
+};
+
+enum l2_rows {
+    L2_ROWS_TOUCHED,
+    L2_ROWS_ALL,
+};
+
+enum lr_schedule {
+    SCHEDULE_CONSTANT,
+    SCHEDULE_EXPONENTIAL,
 };
 
 enum split {
@@ -37,6 +50,20 @@ struct job {
     /* Mode */
     int mode;
     uint64_t slices;
+    uint64_t max_staleness;
+    uint64_t geo_steps;
+    uint64_t geo_cache_rows;
+
+    /* Communicator */
+    uint64_t send_queue_size;
+    uint64_t max_merge_var_num;
+    uint64_t send_wait_times;
+    bool is_sgd_optimizer;
+    bool independent_recv_thread;
+    uint64_t min_send_grad_num_before_recv;
+    bool merge_sparse_grad;
+    uint64_t thread_pool_size;
+    bool fake_rpc;
 
     /* Data */
     struct strings train;
@@ -60,6 +87,11 @@ struct job {
     double lr;
     const char *sparse_optimizer;
     double sparse_lr;
+    double l2;
+    int l2_rows;
+    int lr_schedule;
+    uint64_t lr_decay_steps;
+    double lr_decay_rate;
 
     /* Speed */
     const char *cpu_level;
@@ -68,6 +100,13 @@ struct job {
     const char *summary;
     const char *loss_log;
     uint64_t log_steps;
+    const char *log_dir;
+
+    /* sounder compare */
+    double delta;
+    const char *baseline;
+    const char *save_baseline;
+    double auc_delta;
 
     /* sounder synth */
     uint64_t examples;

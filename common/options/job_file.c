@@ -1,11 +1,10 @@
 #include "common/options/job_file.h"
 
 #include <ctype.h>
-#include <errno.h>
-#include <stdio.h>
 #include <string.h>
 
-#include "common/base/encoding.h"
+#include "common/base/text.h"
+#include "common/base/text_file.h"
 
 enum {
     ASSIGNMENTS_MAX = 10000,
@@ -282,60 +281,11 @@ static bool parse(struct job_file *file, const char *path, const char *text, str
     return ok;
 }
 
-/* Ends every line in '\n', whether it ended in LF, CRLF or CR, and the text in a NUL. */
-static void unify_line_ends(char *text, size_t length)
-{
-    char *out = text;
-    for (size_t i = 0; i < length; i++) {
-        if (text[i] != '\r') {
-            *out++ = text[i];
-        } else if (i + 1 == length || text[i + 1] != '\n') {
-            *out++ = '\n';
-        }
-    }
-    *out = '\0';
-}
-
-static bool decode(struct span raw, char *text, size_t capacity, struct error *error)
-{
-    struct encoding encoding;
-    size_t length = 0;
-    bool ok = encoding_init(&encoding, &raw, error) &&
-              encoding_convert(&encoding, &raw, text, capacity - 1, &length, error);
-    encoding_close(&encoding);
-    if (ok && (raw.length > 0 || memchr(text, '\0', length))) {
-        return FAIL(error, STATUS_INVALID, "it is not a text file");
-    }
-    unify_line_ends(text, length);
-    return ok;
-}
-
-static bool read_bytes(const char *path, char *bytes, size_t *length, struct error *error)
-{
-    FILE *stream = fopen(path, "rbe");
-    if (!stream) {
-        return FAIL(error, STATUS_INVALID, "%s", strerror(errno));
-    }
-    *length = fread(bytes, 1, JOB_FILE_BYTES_MAX + 1, stream);
-    bool ok = !ferror(stream) || FAIL(error, STATUS_INVALID, "%s", strerror(errno));
-    fclose(stream);
-    return ok && (*length <= JOB_FILE_BYTES_MAX ||
-                  FAIL(error, STATUS_TOO_LARGE, "the limit is %d MiB", JOB_FILE_BYTES_MAX >> 20));
-}
-
 bool job_file_read(struct job_file *file, const char *path, struct error *error)
 {
-    enum {
-        TEXT_BYTES = 2 * JOB_FILE_BYTES_MAX
-    };
     *file = (struct job_file){0};
-    char *raw = allocate(JOB_FILE_BYTES_MAX + 1, 1, error);
-    char *text = allocate(TEXT_BYTES, 1, error);
-    size_t length;
-    bool ok = raw && text && read_bytes(path, raw, &length, error) &&
-              decode((struct span){raw, length}, text, TEXT_BYTES, error);
-    ok = ok ? parse(file, path, text, error) : FAIL_WITHIN(error, "job file %s", path);
-    free(raw);
+    char *text = text_file_read(path, JOB_FILE_BYTES_MAX, error);
+    bool ok = text ? parse(file, path, text, error) : FAIL_WITHIN(error, "job file %s", path);
     free(text);
     return ok;
 }

@@ -4,21 +4,32 @@
 #include <string.h>
 
 #include "common/options/defaults.h"
+#include "common/options/paddle.h"
 #include "common/options/sources.h"
 #include "common/options/value.h"
 
-bool options_set(struct options *options, const struct option *option, const char *text,
-                 enum origin origin, const char *where, struct error *error)
+static void setting_close(struct setting *setting)
 {
-    struct setting *setting = &options->settings[option - OPTIONS];
+    free(setting->text);
+    free(setting->where);
+}
+
+bool setting_set(struct setting *setting, const char *text, enum origin origin, const char *where,
+                 struct error *error)
+{
     if (setting->origin > origin) {
         return true;
     }
     struct setting old = *setting;
     *setting = (struct setting){strdup(text), origin, strdup(where)};
-    free(old.text);
-    free(old.where);
+    setting_close(&old);
     return (setting->text && setting->where) || FAIL(error, STATUS_FAILED, "out of memory");
+}
+
+bool options_set(struct options *options, const struct option *option, const char *text,
+                 enum origin origin, const char *where, struct error *error)
+{
+    return setting_set(&options->settings[option - OPTIONS], text, origin, where, error);
 }
 
 static const char *given_text(const struct options *options, const struct option *option)
@@ -67,6 +78,11 @@ static bool check_together(const struct job *job, struct error *error)
     if (strlen(job->job_name) >= NAME_BYTES) {
         return FAIL(error, STATUS_INVALID, "--job-name is longer than %d bytes", NAME_BYTES - 1);
     }
+    if (job->mode == MODE_GEO && job->l2_rows == L2_ROWS_ALL) {
+        return FAIL(
+            error, STATUS_INVALID,
+            "--mode geo cannot honour --l2-rows all: a trainer updates only the rows that it has");
+    }
     if (job->split == SPLIT_NONE && job->slices < job->trainers) {
         return FAIL(error, STATUS_INVALID,
                     "--split none needs a slice for every trainer, or some data would go unread; "
@@ -88,7 +104,9 @@ bool options_load(struct options *options, char *const *arguments, struct error 
         return true;
     }
     if (!source_environment(options, error) || !parse_named(options, "config", error) ||
-        (job->config && !source_job_file(options, job->config, error))) {
+        (job->config && !source_job_file(options, job->config, error)) ||
+        !parse_named(options, "model", error) ||
+        (strcmp(job->model, "ctr") == 0 && !paddle_apply_switches(options, error))) {
         return false;
     }
     for (size_t i = 0; i < OPTION_COUNT; i++) {
@@ -104,8 +122,10 @@ void options_close(struct options *options)
 {
     for (size_t i = 0; i < OPTION_COUNT; i++) {
         value_close(&OPTIONS[i], &options->job);
-        free(options->settings[i].text);
-        free(options->settings[i].where);
+        setting_close(&options->settings[i]);
+    }
+    for (size_t i = 0; i < PADDLE_SWITCHES; i++) {
+        setting_close(&options->paddle_switches[i]);
     }
     *options = (struct options){0};
 }

@@ -6,6 +6,8 @@
 /* Where a value came from. A later one beats an earlier one. */
 enum origin {
     ORIGIN_DEFAULT,
+    ORIGIN_PADDLE_FILE,
+    ORIGIN_PADDLE_ENVIRONMENT,
     ORIGIN_FILE,
     ORIGIN_ENVIRONMENT,
     ORIGIN_FLAG,
@@ -17,9 +19,14 @@ struct setting {
     char *where; /* "--lr", "SOUNDER_LR" or "job.env:3: SOUNDER_LR" */
 };
 
+enum {
+    PADDLE_SWITCHES = 2
+};
+
 struct options {
     struct job job;
     struct setting settings[OPTIONS_MAX]; /* in the order of OPTIONS */
+    struct setting paddle_switches[PADDLE_SWITCHES];
 };
 
 /* `arguments` holds only flags and ends in NULL. Call options_close() afterwards, also on failure.
@@ -35,6 +42,8 @@ struct value_text;
 const char *options_text(const struct options *options, const struct option *option,
                          struct value_text *scratch);
 
-/* For sources.c: records a value, unless one of a higher origin is there. */
+/* For the sources: these record a value, unless one of a higher origin is there. */
+bool setting_set(struct setting *setting, const char *text, enum origin origin, const char *where,
+                 struct error *error);
 bool options_set(struct options *options, const struct option *option, const char *text,
                  enum origin origin, const char *where, struct error *error);

@@ -58,7 +58,8 @@ void print_help(void)
         print_wrapped(text, column < HELP_INDENT ? column : HELP_COLUMNS);
     }
     puts("\nA flag (--batch-size 512) beats a variable (SOUNDER_BATCH_SIZE=512), which beats the\n"
-         "same key in the job file.");
+         "same key in the job file. The communicator's options are also read from "
+         "Paddle's\n" COMMUNICATOR_PREFIX "send_queue_size and so on.");
 }
 
 static void print_shell_word(const char *text)
@@ -82,8 +83,11 @@ static void print_shell_word(const char *text)
 
 void print_config(const struct options *options)
 {
-    static const char *const ORIGINS[] = {
-        [ORIGIN_FILE] = "job file", [ORIGIN_ENVIRONMENT] = "environment", [ORIGIN_FLAG] = "flag"};
+    static const char *const ORIGINS[] = {[ORIGIN_PADDLE_FILE] = "job file",
+                                          [ORIGIN_PADDLE_ENVIRONMENT] = "environment",
+                                          [ORIGIN_FILE] = "job file",
+                                          [ORIGIN_ENVIRONMENT] = "environment",
+                                          [ORIGIN_FLAG] = "flag"};
     for (const struct option *option = OPTIONS; option < OPTIONS + OPTION_COUNT; option++) {
         if (option->flag_only || strcmp(option->name, "config") == 0) {
             continue;
@@ -127,6 +131,13 @@ void print_reference(void)
         fputs("` | ", stdout);
         if (!option->flag_only) {
             printf("`%s`", option_variable(option).text);
+        }
+        if (option->communicator) {
+            fputs(", `" COMMUNICATOR_PREFIX, stdout);
+            for (const char *c = option->name; *c; c++) {
+                putchar(*c == '-' ? '_' : *c);
+            }
+            putchar('`');
         }
         printf(" | %s | ", default_of(option) ? default_of(option) : "");
         print_cell(option->help);

@@ -1,15 +1,29 @@
 #include "common/options/program.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "common/base/event_loop.h"
 #include "common/base/log.h"
 #include "common/options/print.h"
 
+/* If a standard stream is closed, the next file to be opened would take its place. */
+static void fill_standard_streams(void)
+{
+    int fd;
+    while ((fd = open("/dev/null", O_RDWR)) >= 0 && fd <= STDERR_FILENO) {
+    }
+    if (fd >= 0) {
+        close(fd);
+    }
+}
+
 int program_main(const struct program *program, char *const *arguments)
 {
+    fill_standard_streams();
     log_set_name("%s", program->name);
     struct options options;
     struct error error;

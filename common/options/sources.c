@@ -8,6 +8,7 @@
 
 #include "common/base/log.h"
 #include "common/options/job_file.h"
+#include "common/options/paddle.h"
 #include "common/options/value.h"
 
 enum {
@@ -93,20 +94,33 @@ static const struct option *find_variable(struct span name)
     return option && !option->flag_only ? option : NULL;
 }
 
+static bool apply_variable(struct options *options, struct span variable, const char *text,
+                           struct error *error)
+{
+    char where[2 * NAME_BYTES];
+    text_format(where, sizeof where, "%.*s", (int)variable.length, variable.bytes);
+    if (paddle_knows(variable)) {
+        return paddle_set(options, variable, text, ORIGIN_PADDLE_ENVIRONMENT, where, error);
+    }
+    if (strncmp(where, VARIABLE_PREFIX, PREFIX_LENGTH) != 0) {
+        return true;
+    }
+    struct span name = span_of(where + PREFIX_LENGTH);
+    const struct option *option = find_variable(name);
+    if (!option) {
+        log_warning("ignoring the unknown variable %s (nearest: %s)", where,
+                    option_variable(option_nearest(name)).text);
+    }
+    return !option || options_set(options, option, text, ORIGIN_ENVIRONMENT, where, error);
+}
+
 bool source_environment(struct options *options, struct error *error)
 {
     for (char **entry = environ; *entry; entry++) {
-        const char *equals = strchr(*entry, '=');
-        if (!equals || strncmp(*entry, VARIABLE_PREFIX, PREFIX_LENGTH) != 0 || !equals[1]) {
-            continue;
-        }
-        struct span name = {*entry + PREFIX_LENGTH, (size_t)(equals - *entry) - PREFIX_LENGTH};
-        const struct option *option = find_variable(name);
-        if (!option) {
-            log_warning("ignoring the unknown variable %.*s (nearest: %s)", (int)(equals - *entry),
-                        *entry, option_variable(option_nearest(name)).text);
-        } else if (!options_set(options, option, equals + 1, ORIGIN_ENVIRONMENT,
-                                option_variable(option).text, error)) {
+        struct span text = span_of(*entry);
+        struct span variable;
+        span_split(&text, '=', &variable);
+        if (text.length > 0 && !apply_variable(options, variable, text.bytes, error)) {
             return false;
         }
     }
@@ -128,6 +142,12 @@ static bool check_foreign_key(const struct assignment *assignment, struct error 
 static bool apply_assignment(struct options *options, const struct assignment *assignment,
                              const char *where, struct error *error)
 {
+    if (paddle_knows(span_of(assignment->key))) {
+        return *assignment->problem
+                   ? FAIL(error, STATUS_INVALID, "%s", assignment->problem)
+                   : paddle_set(options, span_of(assignment->key), assignment->value,
+                                ORIGIN_PADDLE_FILE, where, error);
+    }
     if (strncasecmp(assignment->key, VARIABLE_PREFIX, PREFIX_LENGTH) != 0) {
         return check_foreign_key(assignment, error);
     }

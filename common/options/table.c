@@ -6,6 +6,7 @@
 #define OPTION(flag, kind, field) \
     .name = (flag), .type = OPTION_##kind, .offset = offsetof(struct job, field)
 #define CHOICES(...) .choices = ((const char *const[]){__VA_ARGS__, NULL})
+#define KNOB .communicator = true, .modes = 1U << MODE_ASYNC
 #define OPTIMIZERS CHOICES("sgd", "adagrad", "adam")
 
 #define COUNT_MAX 1e18
@@ -17,7 +18,8 @@ const struct option OPTIONS[] = {
      .help = "Training data: files, folders or globs, plain or gzip; - is standard input."},
     {OPTION("test", PATHS, test), .placeholder = "PATH,...",
      .help = "Data to evaluate the final model on. Trainer 0 reads it."},
-    {OPTION("format", NAME, format), CHOICES("criteo"), .fallback = "criteo", .agreed = true,
+    {OPTION("format", NAME, format), CHOICES("criteo", "ctr"),
+     .derived = "ctr for the ctr model, else criteo", .agreed = true,
      .help = "The format of the data."},
     {OPTION("shuffle", SWITCH, shuffle), .fallback = "true", .agreed = true,
      .help = "Permute the files, and the examples within each window, anew in every epoch."},
@@ -32,10 +34,11 @@ const struct option OPTIONS[] = {
 
     {.group = "Model",
      OPTION("model", NAME, model),
-     CHOICES("lr", "dnn", "deepfm"),
+     CHOICES("lr", "dnn", "deepfm", "ctr"),
      .fallback = "deepfm",
      .agreed = true,
-     .help = "The model to train."},
+     .help = "The model to train. ctr is PaddlePaddle's test model, for regression cases and not "
+             "to deploy."},
     {OPTION("dim", INTEGER, dim), .fallback = "8", .min = 1, .max = ROW_WIDTH_MAX, .agreed = true,
      .help = "The width of an embedding row."},
     {OPTION("hidden", WIDTHS, hidden), .placeholder = "N,...", .fallback = "64,32", .min = 1,
@@ -47,27 +50,44 @@ const struct option OPTIONS[] = {
      .min = 1,
      .max = BATCH_SIZE_MAX,
      .agreed = true,
-     .help = "The examples behind one gradient: those of a whole step, over all trainers."},
+     .help = "The examples behind one gradient: in sync mode a whole step's, over all trainers; in "
+             "the other modes one thread's."},
     {OPTION("epochs", INTEGER, epochs), .fallback = "1", .min = 1, .max = 1e9, .agreed = true,
      .help = "Passes over the training data."},
     {OPTION("steps", INTEGER, steps), .derived = "no limit", .max = COUNT_MAX, .agreed = true,
-     .help = "Stop after this many steps, if the epochs last that long. 0 only evaluates."},
+     .help = "Stop after this many steps, if the epochs last that long; outside sync mode, after "
+             "so many batches of each trainer. 0 only evaluates."},
     {OPTION("seed", INTEGER, seed), .fallback = "1", .max = COUNT_MAX, .agreed = true,
      .help = "Decides the initial weights, the shuffle and synthetic data."},
-    {OPTION("optimizer", NAME, optimizer), OPTIMIZERS, .fallback = "adam", .agreed = true,
-     .help = "The optimizer of the dense weights."},
-    {OPTION("lr", NUMBER, lr), .derived = "0.05 for sgd, 0.02 for adagrad, 0.001 for adam",
+    {OPTION("optimizer", NAME, optimizer), OPTIMIZERS, .derived = "adam; for the ctr model sgd",
+     .agreed = true, .help = "The optimizer of the dense weights."},
+    {OPTION("lr", NUMBER, lr),
+     .derived = "0.05 for sgd, 0.02 for adagrad, 0.001 for adam; for the ctr model 0.0001",
      .max = 1e38, .agreed = true, .help = "The learning rate of the dense weights."},
-    {OPTION("sparse-optimizer", NAME, sparse_optimizer), OPTIMIZERS, .fallback = "adagrad",
-     .agreed = true,
+    {OPTION("sparse-optimizer", NAME, sparse_optimizer), OPTIMIZERS,
+     .derived = "adagrad; for the ctr model --optimizer", .agreed = true,
      .help = "The optimizer of the embedding rows. It updates only the rows in a batch."},
     {OPTION("sparse-lr", NUMBER, sparse_lr),
      .derived = "--lr if both optimizers are of one kind, else as for --lr", .max = 1e38,
      .agreed = true, .help = "The learning rate of the embedding rows."},
+    {OPTION("l2", NUMBER, l2), .fallback = "0", .max = 1e38, .agreed = true,
+     .help = "This times each weight, bias and row joins its gradient."},
+    {OPTION("l2-rows", ENUM, l2_rows), CHOICES("touched", "all"), .fallback = "touched",
+     .agreed = true,
+     .help = "Whether --l2 decays only a batch's rows, or all rows at every step. all needs sgd on "
+             "the rows, and costs no more."},
+    {OPTION("lr-schedule", ENUM, lr_schedule), CHOICES("constant", "exponential"),
+     .fallback = "constant", .agreed = true,
+     .help = "exponential multiplies both learning rates by --lr-decay-rate after every "
+             "--lr-decay-steps."},
+    {OPTION("lr-decay-steps", INTEGER, lr_decay_steps), .fallback = "10000", .min = 1, .max = 1e15,
+     .agreed = true, .help = "The steps between decays."},
+    {OPTION("lr-decay-rate", NUMBER, lr_decay_rate), .fallback = "0.999", .max = 1, .agreed = true,
+     .help = "What a decay multiplies by."},
 
     {.group = "Mode",
      OPTION("mode", ENUM, mode),
-     CHOICES("sync"),
+     CHOICES("sync", "async", "half-async", "geo"),
      .fallback = "sync",
      .agreed = true,
      .help = "How the trainers keep in step."},
@@ -75,6 +95,47 @@ const struct option OPTIONS[] = {
      .max = SLICES_MAX, .agreed = true,
      .help = "The parts that a step's batch is cut into. With the same count, every cluster and "
              "a single process give the same model, bit for bit."},
+    {OPTION("max-staleness", INTEGER, max_staleness), .derived = "no limit", .min = 1, .max = 1e15,
+     .agreed = true, .modes = ~(1U << MODE_SYNC),
+     .help = "Outside sync mode, the most batches that a trainer may be ahead of the slowest one "
+             "that is alive and has data left."},
+    {OPTION("geo-steps", INTEGER, geo_steps), .fallback = "100", .min = 1, .max = 1e9,
+     .modes = 1U << MODE_GEO,
+     .help = "In geo mode, the batches that a trainer trains on between two pushes."},
+    {OPTION("geo-cache-rows", INTEGER, geo_cache_rows), .fallback = "10000000", .min = 1,
+     .max = 1e9, .modes = 1U << MODE_GEO,
+     .help = "In geo mode, the most rows that a trainer keeps. Past that it pushes, and drops them "
+             "with their optimizer state."},
+
+    {.group = "Communicator (async mode)",
+     OPTION("send-queue-size", INTEGER, send_queue_size),
+     .derived = "2 x threads",
+     .min = 1,
+     .max = 4096,
+     KNOB,
+     .help = "The batches whose gradients may be on their way. With that many, the training "
+             "threads wait."},
+    {OPTION("max-merge-var-num", INTEGER, max_merge_var_num), .derived = "threads", .min = 1,
+     .max = 4096, KNOB, .help = "The most batches merged into one push."},
+    {OPTION("send-wait-times", INTEGER, send_wait_times), .fallback = "5", .max = 1e5, KNOB,
+     .help = "A partial merge goes out after this many times 10 ms with nothing new."},
+    {OPTION("is-sgd-optimizer", SWITCH, is_sgd_optimizer),
+     .derived = "true if both optimizers are sgd", KNOB,
+     .help = "true: a merge is the sum of the batches' gradients. false: their mean."},
+    {OPTION("independent-recv-thread", SWITCH, independent_recv_thread), .fallback = "true", KNOB,
+     .help =
+         "true: a thread of its own pulls the dense weights. false: every push brings them back."},
+    {OPTION("min-send-grad-num-before-recv", INTEGER, min_send_grad_num_before_recv),
+     .older_name = "max-send-grad-num-before-recv", .derived = "threads", .min = 1, .max = 1e9,
+     KNOB,
+     .help = "That thread pulls once so many batches have been sent. "
+             "--max-send-grad-num-before-recv is its older name."},
+    {OPTION("merge-sparse-grad", SWITCH, merge_sparse_grad), .fallback = "true", KNOB,
+     .help = "false: the training thread sends the rows' gradients itself, unmerged."},
+    {OPTION("thread-pool-size", INTEGER, thread_pool_size), .fallback = "5", .min = 1, .max = 64,
+     KNOB, .help = "The most merged pushes in flight."},
+    {OPTION("fake-rpc", SWITCH, fake_rpc), .fallback = "false", KNOB,
+     .help = "Queue and merge but send nothing, to profile a trainer. Nothing is learnt."},
 
     {.group = "Cluster",
      OPTION("endpoints", ADDRESSES, endpoints),
@@ -123,6 +184,20 @@ const struct option OPTIONS[] = {
      .help = "Write each step's number and loss here."},
     {OPTION("log-steps", INTEGER, log_steps), .derived = "a bar on a terminal, else every 5 s",
      .min = 1, .max = COUNT_MAX, .help = "Log progress every so many steps."},
+    {OPTION("log-dir", TEXT, log_dir), .placeholder = "DIR",
+     .help = "Also keep each process's log here, as JOB-NAME.trainer-0.log and so on."},
+
+    {.group = "sounder compare",
+     OPTION("delta", NUMBER, delta),
+     .fallback = "1e-5",
+     .max = 1e300,
+     .help = "The most that two losses of one step may differ by."},
+    {OPTION("save-baseline", TEXT, save_baseline), .placeholder = "FILE",
+     .help = "If the comparison passes, write its losses and AUC here."},
+    {OPTION("baseline", TEXT, baseline), .placeholder = "FILE",
+     .help = "Also compare both runs with those saved in this file."},
+    {OPTION("auc-delta", NUMBER, auc_delta), .fallback = "0.005", .max = 1,
+     .help = "The most that a test AUC may differ from the baseline's."},
 
     {.group = "sounder synth",
      OPTION("examples", INTEGER, examples),
@@ -154,12 +229,19 @@ static void spell_as_flag(struct span name, char flag[NAME_BYTES])
     flag[length] = '\0';
 }
 
+bool option_has_older_name(const struct option *option, struct span name)
+{
+    char flag[NAME_BYTES];
+    spell_as_flag(name, flag);
+    return option->older_name && strcmp(option->older_name, flag) == 0;
+}
+
 const struct option *option_find(struct span name)
 {
     char flag[NAME_BYTES];
     spell_as_flag(name, flag);
     for (size_t i = 0; i < OPTION_COUNT; i++) {
-        if (strcmp(OPTIONS[i].name, flag) == 0) {
+        if (strcmp(OPTIONS[i].name, flag) == 0 || option_has_older_name(&OPTIONS[i], name)) {
             return &OPTIONS[i];
         }
     }

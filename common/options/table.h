@@ -22,6 +22,7 @@ enum option_type {
 struct option {
     const char *group; /* set on the first row of each group */
     const char *name;
+    const char *older_name; /* also accepted */
     enum option_type type;
     size_t offset; /* in struct job */
     const char *placeholder;
@@ -30,8 +31,10 @@ struct option {
     const char *const *choices;
     double min;
     double max;
-    bool agreed;    /* every trainer of a job must have the same value */
-    bool flag_only; /* it has no variable */
+    bool agreed;       /* every trainer of a job must have the same value */
+    bool communicator; /* a knob of async mode, also read as FLAGS_communicator_NAME */
+    unsigned modes;    /* if not 0, it has an effect only in these: a bit for each enum mode */
+    bool flag_only;    /* it has no variable */
     const char *help;
 };
 
@@ -45,10 +48,13 @@ extern const size_t OPTION_COUNT;
 /* Takes "batch-size", "batch_size" or "BATCH_SIZE". NULL if there is no such option. */
 const struct option *option_find(struct span name);
 
+bool option_has_older_name(const struct option *option, struct span name);
+
 /* The option with the most similar name. */
 const struct option *option_nearest(struct span name);
 
 #define VARIABLE_PREFIX "SOUNDER_"
+#define COMMUNICATOR_PREFIX "FLAGS_communicator_"
 
 /* "SOUNDER_BATCH_SIZE" */
 struct variable_name {

@@ -10,7 +10,7 @@ struct rpc_call;
 struct rpc_server;
 
 /* The hooks of one call never run at once; those of different calls do. A hook that fails ends the
- * stream with its error. */
+ * stream with its error, whose status may be STATUS_OK. */
 struct rpc_service {
     const struct rpc_method *method;
     void *context;

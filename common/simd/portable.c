@@ -44,7 +44,7 @@ static void sgd(const struct update *update, float *const *rows, const float *gr
     for (size_t i = 0; i < count; i++, gradients += width) {
         float *weights = rows[i];
         for (size_t j = 0; j < width; j++) {
-            float gradient = gradients[j] * u.gradient_scale;
+            float gradient = gradients[j] * u.gradient_scale + u.l2 * weights[j];
             weights[j] -= u.rate * gradient;
         }
     }
@@ -58,7 +58,7 @@ static void adagrad(const struct update *update, float *const *rows, const float
         float *weights = rows[i];
         float *squares = weights + width;
         for (size_t j = 0; j < width; j++) {
-            float gradient = gradients[j] * u.gradient_scale;
+            float gradient = gradients[j] * u.gradient_scale + u.l2 * weights[j];
             squares[j] += gradient * gradient;
             weights[j] -= u.rate * (gradient / (sqrtf(squares[j]) + u.epsilon));
         }
@@ -80,7 +80,7 @@ static void adam(const struct update *update, float *const *rows, const float *g
         float *first = weights + width;
         float *second = first + width;
         for (size_t j = 0; j < width; j++) {
-            float gradient = gradients[j] * u.gradient_scale;
+            float gradient = gradients[j] * u.gradient_scale + u.l2 * weights[j];
             first[j] = move_moment(first[j], gradient, ADAM_BETA1);
             second[j] = move_moment(second[j], gradient * gradient, ADAM_BETA2);
             weights[j] -= u.rate * (first[j] / (sqrtf(second[j]) * u.root_scale + u.epsilon));

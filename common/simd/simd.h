@@ -21,6 +21,7 @@ struct matrix {
 /* The constants of one optimizer step. */
 struct update {
     float gradient_scale; /* turns a summed gradient into a mean */
+    float l2;             /* this times a weight joins its gradient */
     float rate;
     float root_scale; /* Adam multiplies the root of the second moment by this */
     float epsilon;

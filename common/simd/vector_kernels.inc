@@ -62,8 +62,9 @@ static void sgd(const struct update *update, float *const *rows, const float *gr
         EACH_VECTOR (j, width) {
             size_t left = width - j;
             float *weights = rows[i] + j;
-            vector gradient = load(gradients + j, left) * u.gradient_scale;
-            store(weights, left, load(weights, left) - u.rate * gradient);
+            vector old = load(weights, left);
+            vector gradient = load(gradients + j, left) * u.gradient_scale + u.l2 * old;
+            store(weights, left, old - u.rate * gradient);
         }
     }
 }
@@ -77,7 +78,7 @@ static void adagrad(const struct update *update, float *const *rows, const float
             size_t left = width - j;
             float *weights = rows[i] + j;
             vector old = load(weights, left);
-            vector gradient = load(gradients + j, left) * u.gradient_scale;
+            vector gradient = load(gradients + j, left) * u.gradient_scale + u.l2 * old;
             vector squares = load(weights + width, left) + gradient * gradient;
             store(weights + width, left, squares);
             store(weights, left, old - u.rate * (gradient / (root(squares) + u.epsilon)));
@@ -100,7 +101,7 @@ static void adam(const struct update *update, float *const *rows, const float *g
             size_t left = width - j;
             float *weights = rows[i] + j;
             vector old = load(weights, left);
-            vector gradient = load(gradients + j, left) * u.gradient_scale;
+            vector gradient = load(gradients + j, left) * u.gradient_scale + u.l2 * old;
             vector first = move_moment(load(weights + width, left), gradient, ADAM_BETA1);
             vector second =
                 move_moment(load(weights + 2 * width, left), gradient * gradient, ADAM_BETA2);

@@ -77,6 +77,16 @@ void dense_table_read(struct dense_table *table, size_t first, size_t count, flo
     }
 }
 
+void dense_table_write(struct dense_table *table, const float *weights)
+{
+    for (size_t b = 0; b < table->blocks.count; b++) {
+        struct block *block = &table->blocks.items[b];
+        pthread_mutex_lock(&block->lock);
+        memcpy(block->row, weights + b * DENSE_BLOCK_VALUES, block->count * sizeof(float));
+        pthread_mutex_unlock(&block->lock);
+    }
+}
+
 void dense_table_update(struct dense_table *table, const struct step *step, const float *gradients)
 {
     for (size_t b = 0; b < table->blocks.count; b++) {

@@ -1,16 +1,27 @@
 #include "common/store/gradient.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 enum {
     MERGE_ROWS = 256
 };
 
+struct scaling gradient_mean(const struct gradient *gradient)
+{
+    return (struct scaling){1 / (double)MAX(gradient->examples, 1), 1, 1, PART_ALL};
+}
+
 void gradient_clear(struct gradient *gradient)
 {
     gradient->examples = 0;
     gradient->loss = 0;
     gradient->dense.count = 0;
+    gradient_clear_rows(gradient);
+}
+
+void gradient_clear_rows(struct gradient *gradient)
+{
     for (size_t t = 0; t < TABLES_MAX; t++) {
         gradient->tables[t].keys.count = 0;
         gradient->tables[t].values.count = 0;
@@ -36,6 +47,13 @@ bool gradient_is_finite(const struct gradient *gradient)
         finite = simd->all_finite(values->items, values->count);
     }
     return finite;
+}
+
+bool gradient_check(const struct gradient *gradient, uint64_t step, struct error *error)
+{
+    return gradient_is_finite(gradient) ||
+           FAIL(error, STATUS_INVALID,
+                "step %" PRIu64 ": the loss or its gradient is not finite" DIVERGED, step);
 }
 
 /* Appends the rows of `from` after its first `skipped`. */

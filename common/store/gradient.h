@@ -17,11 +17,35 @@ struct gradient {
     struct sparse_gradient tables[TABLES_MAX];
 };
 
+enum gradient_part {
+    PART_ALL,
+    PART_DENSE,
+    PART_ROWS
+};
+
+/* How a summed gradient makes one update. */
+struct scaling {
+    double factor;    /* the values are multiplied by this */
+    double means;     /* how many batches' mean gradients that adds up to; L2 counts as often */
+    uint64_t batches; /* how far it moves the schedule */
+    enum gradient_part part;
+};
+
+/* The update of one sync step: the mean over its examples. */
+struct scaling gradient_mean(const struct gradient *gradient);
+
 /* Empties it, and keeps its memory. */
 void gradient_clear(struct gradient *gradient);
+void gradient_clear_rows(struct gradient *gradient);
 void gradient_close(struct gradient *gradient);
 
 bool gradient_is_finite(const struct gradient *gradient);
+
+/* The end of every message about a value that is no longer finite. */
+#define DIVERGED ", so training has diverged; try a lower --lr or --sparse-lr"
+
+/* Fails, naming the step, unless the gradient is finite. */
+bool gradient_check(const struct gradient *gradient, uint64_t step, struct error *error);
 
 /* Adds `addend` to `sum`, and leaves `addend` unspecified. The two and `scratch` trade memory. */
 bool gradient_add(struct gradient *sum, struct gradient *addend, struct gradient *scratch,

@@ -18,4 +18,6 @@ const struct optimizer *optimizer_find(const char *name);
 struct step {
     update_kernel *kernel;
     struct update update;
+    double
+        log_decay; /* every row, also one not in the batch or not yet stored, shrinks by e^this */
 };

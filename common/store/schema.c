@@ -22,8 +22,26 @@ size_t schema_dense_count(const struct schema *schema)
 
 static bool check_rule(const struct update_rule *rule, struct error *error)
 {
-    return (rule->lr >= 0 && isfinite((float)rule->lr)) ||
-           FAIL(error, STATUS_INVALID, "the learning rate %g is out of range", rule->lr);
+    if (!(rule->lr >= 0 && rule->l2 >= 0 && isfinite((float)rule->lr) &&
+          isfinite((float)rule->l2))) {
+        return FAIL(error, STATUS_INVALID,
+                    "the learning rate %g or the L2 factor %g is out of range", rule->lr, rule->l2);
+    }
+    if (rule->l2_everywhere && strcmp(rule->optimizer->name, "sgd") != 0) {
+        return FAIL(error, STATUS_INVALID, "--l2-rows all needs --sparse-optimizer sgd");
+    }
+    return !rule->l2_everywhere || rule->lr * rule->l2 < 1 ||
+           FAIL(error, STATUS_INVALID, "--l2-rows all needs --sparse-lr x --l2 to be below 1");
+}
+
+static bool check_training(const struct schema *schema, struct error *error)
+{
+    double rate = schema->schedule.decay_rate;
+    if (schema->batches_per_step == 0 || !(rate >= 0 && rate <= 1) ||
+        schema->dense_rule.l2_everywhere) {
+        return FAIL(error, STATUS_INVALID, "the schedule or the dense rule is out of range");
+    }
+    return check_rule(&schema->dense_rule, error) && check_rule(&schema->sparse_rule, error);
 }
 
 static bool check_entry(const struct schema *schema, const char *name,
@@ -67,7 +85,7 @@ bool schema_check(const struct schema *schema, struct error *error)
         }
         room -= tensor_size(tensor);
     }
-    return check_rule(&schema->dense_rule, error) && check_rule(&schema->sparse_rule, error);
+    return check_training(schema, error);
 }
 
 static bool same_number(const char *owner, const char *field, double declared, double offered,
@@ -96,7 +114,7 @@ static bool same_rule(const char *owner, const struct update_rule *declared,
 {
     return same_word(owner, "optimizer", declared->optimizer->name, offered->optimizer->name,
                      error) &&
-           SAME_NUMBER(owner, lr);
+           SAME_NUMBER(owner, lr) && SAME_NUMBER(owner, l2) && SAME_NUMBER(owner, l2_everywhere);
 }
 
 static bool same_table(const struct table_spec *declared, const struct table_spec *offered,
@@ -123,6 +141,8 @@ bool schema_match(const struct schema *declared, const struct schema *offered, s
     }
     bool same =
         SAME_NUMBER("the model", table_count) && SAME_NUMBER("the model", tensor_count) &&
+        SAME_NUMBER("the job", batches_per_step) && SAME_NUMBER("the job", schedule.decay_steps) &&
+        SAME_NUMBER("the job", schedule.decay_rate) &&
         same_rule("the dense weights", &declared->dense_rule, &offered->dense_rule, error) &&
         same_rule("the rows", &declared->sparse_rule, &offered->sparse_rule, error);
     for (size_t i = 0; same && i < declared->table_count; i++) {

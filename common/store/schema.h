@@ -5,10 +5,13 @@
 #include "common/base/limits.h"
 #include "common/store/initializer.h"
 #include "common/store/optimizer.h"
+#include "common/store/schedule.h"
 
 struct update_rule {
     const struct optimizer *optimizer;
     double lr;
+    double l2;
+    bool l2_everywhere; /* rows outside the batch decay too; for SGD on rows only */
 };
 
 struct table_spec {
@@ -29,6 +32,8 @@ struct schema {
     uint64_t seed;
     struct update_rule dense_rule;
     struct update_rule sparse_rule;
+    struct schedule schedule;
+    uint64_t batches_per_step; /* the schedule's step is the batches applied, over this */
     struct table_spec tables[TABLES_MAX];
     size_t table_count;
     struct tensor_spec tensors[TENSORS_MAX]; /* end to end, they make the dense block */

@@ -6,12 +6,14 @@
 
 #include "common/store/gradient.h"
 
-/* The gradient of slices first_slice .. first_slice + slices - 1 for one round. */
+/* The gradient of slices first_slice .. first_slice + slices - 1 for one round. Outside sync mode
+ * there are no rounds: `slices` is 0, and the push says how it is to be applied. */
 struct push {
     uint32_t first_slice;
     uint32_t slices;
     bool dry; /* these slices have no more examples in this epoch */
     struct gradient gradient;
+    struct scaling scaling; /* for a push of no slices */
 };
 
 /* What one round of the whole job came to. A round with no examples makes no step. */

@@ -3,10 +3,15 @@
  *
  * A large table misses the cache twice for each key, in the index and at the row. So keys are
  * handled in runs, a pass at a time: prefetch the next run's entries, find and prefetch this run's
- * rows, then do the arithmetic. */
+ * rows, then do the arithmetic.
+ *
+ * When L2 applies to every row, the table keeps the logarithm of all decay so far, and each row
+ * what that was at its last update. A row catches up by e^(the difference): a read computes that,
+ * and only an update stores it. */
 #include "common/store/sparse_table.h"
 
 #include <assert.h>
+#include <math.h>
 #include <stdatomic.h>
 
 #include "common/store/shard.h"
@@ -38,13 +43,18 @@ struct sparse_table {
     uint64_t name_hash;
     uint64_t seed;
     size_t row_values;
+    size_t note_offset;
+    bool decays;
+    size_t decay_offset; /* of a row's own double */
+    _Atomic double log_decay;
     size_t chunk_bytes;
     struct arena *arena;
     struct partition partitions[PARTITIONS];
 };
 
 struct sparse_table *sparse_table_create(const struct schema *schema, size_t index,
-                                         struct arena *arena, struct error *error)
+                                         size_t note_values, struct arena *arena,
+                                         struct error *error)
 {
     struct sparse_table *table = allocate(1, sizeof *table, error);
     if (!table) {
@@ -53,7 +63,10 @@ struct sparse_table *sparse_table_create(const struct schema *schema, size_t ind
     table->spec = schema->tables[index];
     table->name_hash = hash_string(table->spec.name, 0);
     table->seed = hash_string(table->spec.name, schema->seed);
-    table->row_values = table->spec.width * (1 + schema->sparse_rule.optimizer->state_values);
+    table->decays = schema->sparse_rule.l2_everywhere;
+    table->decay_offset = table->spec.width * (1 + schema->sparse_rule.optimizer->state_values);
+    table->note_offset = table->decay_offset + (table->decays ? sizeof(double) / sizeof(float) : 0);
+    table->row_values = table->note_offset + note_values;
     table->chunk_bytes = CHUNK_BYTES_MIN;
     while (table->chunk_bytes < CHUNK_ROWS_MIN * table->row_values * sizeof(float)) {
         table->chunk_bytes *= 2;
@@ -126,23 +139,49 @@ static void fill_initial(const struct sparse_table *table, uint64_t key, float *
                      table->spec.width);
 }
 
+static double decay_of(const struct sparse_table *table, const float *row)
+{
+    double log_decay;
+    memcpy(&log_decay, row + table->decay_offset, sizeof log_decay);
+    return log_decay;
+}
+
+/* Async updates may pass each other, so a row can be ahead of `until`. */
+static void shrink(float *weights, size_t width, double since, double until)
+{
+    double factor = exp(MIN(until - since, 0));
+    for (size_t j = 0; j < width; j++) {
+        weights[j] = (float)(weights[j] * factor);
+    }
+}
+
+/* Gives the weights as they are now. rows[i] is NULL for a key that is not stored. */
+static void copy_out(const struct sparse_table *table, const uint64_t *keys, size_t count,
+                     float **rows, float *out)
+{
+    size_t width = table->spec.width;
+    for (size_t i = 0; i < count; i++) {
+        if (!rows[i]) {
+            rows[i] = out + i * width;
+            fill_initial(table, keys[i], rows[i]);
+        }
+    }
+    simd->copy_rows(out, (const float *const *)rows, count, width);
+    for (size_t i = 0; table->decays && i < count; i++, out += width) {
+        shrink(out, width, rows[i] == out ? 0 : decay_of(table, rows[i]), table->log_decay);
+    }
+}
+
 void sparse_table_read(struct sparse_table *table, const uint64_t *keys, size_t count, float *rows)
 {
     size_t width = table->spec.width;
     for (size_t done = 0, run = begin_run(table, keys, count), next; run; done += run, run = next) {
         next = begin_run(table, keys + done + run, count - done - run);
         struct partition *partition = &table->partitions[key_partition(keys[done])];
-        float *out = rows + done * width;
         float *found[RUN_KEYS_MAX];
         pthread_mutex_lock(&partition->lock);
         find_rows(partition, keys + done, run, width, found);
-        for (size_t i = 0; i < run; i++) {
-            if (!found[i]) {
-                found[i] = out + i * width;
-                fill_initial(table, keys[done + i], found[i]);
-            }
-        }
-        simd->copy_rows(out, (const float *const *)found, run, width);
+        copy_out(table, keys + done, run, found, rows + done * width);
         pthread_mutex_unlock(&partition->lock);
     }
 }
@@ -195,10 +234,41 @@ static float *create_row(struct sparse_table *table, struct partition *partition
     return row;
 }
 
+static bool find_or_create_rows(struct sparse_table *table, const uint64_t *keys, size_t run,
+                                float **rows, struct error *error)
+{
+    struct partition *partition = &table->partitions[key_partition(*keys)];
+    find_rows(partition, keys, run, table->row_values, rows);
+    for (size_t i = 0; i < run; i++) {
+        rows[i] = rows[i] ? rows[i] : create_row(table, partition, keys[i], error);
+        if (!rows[i]) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static double add_decay(struct sparse_table *table, double log_decay)
+{
+    double before = table->log_decay;
+    while (!atomic_compare_exchange_weak(&table->log_decay, &before, before + log_decay)) {
+    }
+    return before + log_decay;
+}
+
+static void catch_up(const struct sparse_table *table, float *row, double until)
+{
+    double since = decay_of(table, row);
+    shrink(row, table->spec.width, since, until);
+    until = MIN(until, since);
+    memcpy(row + table->decay_offset, &until, sizeof until);
+}
+
 bool sparse_table_update(struct sparse_table *table, const struct step *step, const uint64_t *keys,
                          size_t count, const float *gradients, struct error *error)
 {
     size_t width = table->spec.width;
+    double log_decay = add_decay(table, step->log_decay);
     bool ok = true;
     for (size_t done = 0, run = begin_run(table, keys, count), next; ok && run;
          done += run, run = next) {
@@ -206,12 +276,9 @@ bool sparse_table_update(struct sparse_table *table, const struct step *step, co
         struct partition *partition = &table->partitions[key_partition(keys[done])];
         float *rows[RUN_KEYS_MAX];
         pthread_mutex_lock(&partition->lock);
-        find_rows(partition, keys + done, run, table->row_values, rows);
-        for (size_t i = 0; ok && i < run; i++) {
-            if (!rows[i]) {
-                rows[i] = create_row(table, partition, keys[done + i], error);
-                ok = rows[i] != NULL;
-            }
+        ok = find_or_create_rows(table, keys + done, run, rows, error);
+        for (size_t i = 0; ok && table->decays && i < run; i++) {
+            catch_up(table, rows[i], log_decay);
         }
         if (ok) {
             step->kernel(&step->update, rows, gradients + done * width, run, width);
@@ -221,15 +288,39 @@ bool sparse_table_update(struct sparse_table *table, const struct step *step, co
     return ok;
 }
 
+bool sparse_table_open_rows(struct sparse_table *table, const uint64_t *keys, size_t count,
+                            float **rows, struct error *error)
+{
+    bool ok = true;
+    for (size_t done = 0, run = begin_run(table, keys, count), next; ok && run;
+         done += run, run = next) {
+        next = begin_run(table, keys + done + run, count - done - run);
+        ok = find_or_create_rows(table, keys + done, run, rows + done, error);
+    }
+    return ok;
+}
+
+size_t sparse_table_note_offset(const struct sparse_table *table)
+{
+    return table->note_offset;
+}
+
 void sparse_table_digest(struct sparse_table *table, struct digest *digest)
 {
+    enum {
+        PREFETCH_ENTRIES = 32
+    };
     for (size_t p = 0; p < PARTITIONS; p++) {
         struct partition *partition = &table->partitions[p];
         pthread_mutex_lock(&partition->lock);
-        for (size_t i = 0; i < partition->capacity; i++) {
-            struct entry entry = partition->index[i];
+        const struct entry *index = partition->index;
+        for (size_t i = 0, capacity = partition->capacity; i < capacity; i++) {
+            __builtin_prefetch(index[(i + PREFETCH_ENTRIES) & (capacity - 1)].row);
+            struct entry entry = index[i];
             if (entry.row) {
-                digest_add_weights(digest, entry.key ^ table->name_hash, entry.row,
+                float weights[ROW_WIDTH_MAX];
+                copy_out(table, &entry.key, 1, &entry.row, weights);
+                digest_add_weights(digest, entry.key ^ table->name_hash, weights,
                                    table->spec.width);
             }
         }

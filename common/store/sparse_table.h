@@ -10,7 +10,8 @@ struct sparse_table;
 
 /* The table takes its rows from `arena`, which outlives it. */
 struct sparse_table *sparse_table_create(const struct schema *schema, size_t index,
-                                         struct arena *arena, struct error *error);
+                                         size_t note_values, struct arena *arena,
+                                         struct error *error);
 void sparse_table_destroy(struct sparse_table *table);
 
 /* An unknown key gives its initial values, and is not stored. */
@@ -19,5 +20,12 @@ void sparse_table_read(struct sparse_table *table, const uint64_t *keys, size_t 
 /* Stores the rows that are new. Fails only when memory runs out. */
 bool sparse_table_update(struct sparse_table *table, const struct step *step, const uint64_t *keys,
                          size_t count, const float *gradients, struct error *error);
+
+/* For a table with one user: sets rows[i] to where a row lives, storing it if it is new. Its
+ * weights come first; its note, the caller's `note_values` that start as zeros, is at the offset
+ * below. */
+bool sparse_table_open_rows(struct sparse_table *table, const uint64_t *keys, size_t count,
+                            float **rows, struct error *error);
+size_t sparse_table_note_offset(const struct sparse_table *table);
 
 void sparse_table_digest(struct sparse_table *table, struct digest *digest);

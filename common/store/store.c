@@ -1,6 +1,31 @@
 #include "common/store/store.h"
 
-struct store *store_create(const struct schema *schema, struct shard shard, struct error *error)
+#include <math.h>
+
+static bool open_tables(struct store *store, struct error *error)
+{
+    arena_init(&store->arena);
+    for (size_t t = 0; t < store->schema.table_count; t++) {
+        store->tables[t] =
+            sparse_table_create(&store->schema, t, store->note_values[t], &store->arena, error);
+        if (!store->tables[t]) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void close_tables(struct store *store)
+{
+    for (size_t t = 0; t < TABLES_MAX; t++) {
+        sparse_table_destroy(store->tables[t]);
+        store->tables[t] = NULL;
+    }
+    arena_close(&store->arena);
+}
+
+struct store *store_create(const struct schema *schema, struct shard shard,
+                           const size_t *note_values, struct error *error)
 {
     struct store *store = allocate(1, sizeof *store, error);
     if (!store) {
@@ -10,14 +35,10 @@ struct store *store_create(const struct schema *schema, struct shard shard, stru
     store->schema = *schema;
     store->shard = shard;
     store->dense_count = dense.end - dense.begin;
-    arena_init(&store->arena);
+    array_copy(store->note_values, 0, note_values, note_values ? schema->table_count : 0,
+               sizeof *note_values);
     store->dense = dense_table_create(schema, shard, error);
-    bool ok = store->dense != NULL;
-    for (size_t t = 0; ok && t < schema->table_count; t++) {
-        store->tables[t] = sparse_table_create(schema, t, &store->arena, error);
-        ok = store->tables[t] != NULL;
-    }
-    if (!ok) {
+    if (!store->dense || !open_tables(store, error)) {
         store_destroy(store);
         return NULL;
     }
@@ -26,36 +47,53 @@ struct store *store_create(const struct schema *schema, struct shard shard, stru
 
 void store_destroy(struct store *store)
 {
-    if (!store) {
-        return;
+    if (store) {
+        close_tables(store);
+        dense_table_destroy(store->dense);
+        free(store);
     }
-    for (size_t t = 0; t < TABLES_MAX; t++) {
-        sparse_table_destroy(store->tables[t]);
-    }
-    dense_table_destroy(store->dense);
-    arena_close(&store->arena);
-    free(store);
 }
 
-static struct step prepare_step(const struct update_rule *rule, uint64_t count, uint64_t examples,
-                                bool sparse)
+bool store_drop_rows(struct store *store, struct error *error)
 {
-    struct step step = {.update.gradient_scale = (float)(1 / (double)examples)};
-    step.kernel = rule->optimizer->prepare(&step.update, rule->lr, count, sparse);
+    close_tables(store);
+    return open_tables(store, error);
+}
+
+static struct step prepare_step(const struct update_rule *rule, atomic_uint_fast64_t *updates,
+                                double lr_factor, struct scaling scaling, bool sparse)
+{
+    struct step step = {.update = {.gradient_scale = (float)scaling.factor}};
+    double lr = rule->lr * lr_factor;
+    if (rule->l2_everywhere) {
+        step.log_decay = scaling.means * log1p(-lr * rule->l2);
+    } else {
+        step.update.l2 = (float)(scaling.means * rule->l2);
+    }
+    step.kernel =
+        rule->optimizer->prepare(&step.update, lr, atomic_fetch_add(updates, 1) + 1, sparse);
     return step;
 }
 
-bool store_apply(struct store *store, const struct gradient *gradient, struct error *error)
+bool store_apply(struct store *store, const struct gradient *gradient, struct scaling scaling,
+                 struct error *error)
 {
     if (gradient->examples == 0) {
         return true;
     }
     const struct schema *schema = &store->schema;
-    uint64_t count = atomic_fetch_add(&store->updates, 1) + 1;
-    struct step step = prepare_step(&schema->dense_rule, count, gradient->examples, false);
-    dense_table_update(store->dense, &step, gradient->dense.items);
-
-    step = prepare_step(&schema->sparse_rule, count, gradient->examples, true);
+    uint64_t batches = atomic_fetch_add(&store->batches, scaling.batches);
+    double lr_factor = schedule_factor(&schema->schedule, batches / schema->batches_per_step);
+    if (scaling.part != PART_ROWS) {
+        struct step step =
+            prepare_step(&schema->dense_rule, &store->dense_updates, lr_factor, scaling, false);
+        dense_table_update(store->dense, &step, gradient->dense.items);
+    }
+    if (scaling.part == PART_DENSE) {
+        return true;
+    }
+    struct step step =
+        prepare_step(&schema->sparse_rule, &store->sparse_updates, lr_factor, scaling, true);
     for (size_t t = 0; t < schema->table_count; t++) {
         const struct sparse_gradient *rows = &gradient->tables[t];
         if (!sparse_table_update(store->tables[t], &step, rows->keys.items, rows->keys.count,

@@ -1,5 +1,5 @@
 /* One shard of a model: its part of every table and of the dense weights. A pserver has one, and a
- * trainer without servers has the only one. Any thread may call. */
+ * trainer without servers has the only one. Any thread may call; updates run in parallel. */
 #pragma once
 
 #include <stdatomic.h>
@@ -15,14 +15,24 @@ struct store {
     struct dense_table *dense;
     struct sparse_table *tables[TABLES_MAX];
     struct arena arena;
-    atomic_uint_fast64_t updates;
+    size_t note_values[TABLES_MAX];
+
+    atomic_uint_fast64_t batches;
+    atomic_uint_fast64_t dense_updates;
+    atomic_uint_fast64_t sparse_updates;
 };
 
-/* `schema` has passed schema_check(). */
-struct store *store_create(const struct schema *schema, struct shard shard, struct error *error);
+/* `schema` has passed schema_check(). `note_values`, unless NULL, gives each table's rows that much
+ * room for sparse_table_open_rows(). */
+struct store *store_create(const struct schema *schema, struct shard shard,
+                           const size_t *note_values, struct error *error);
 void store_destroy(struct store *store);
 
-/* Makes one optimizer step with the mean gradient, unless there are no examples. */
-bool store_apply(struct store *store, const struct gradient *gradient, struct error *error);
+/* Makes one optimizer step, unless the gradient has no examples. */
+bool store_apply(struct store *store, const struct gradient *gradient, struct scaling scaling,
+                 struct error *error);
 
 struct digest store_digest(struct store *store);
+
+/* Empties the tables. No other thread may be using the store. */
+bool store_drop_rows(struct store *store, struct error *error);

@@ -217,7 +217,7 @@ def test_a_frozen_child_is_killed_on_the_way_out(running):
     run, children = running
     os.kill(children[1], signal.SIGSTOP)
     run.signal(signal.SIGTERM)
-    run.expect(128 + signal.SIGTERM, "that did not stop")
+    run.expect(128 + signal.SIGTERM, "killing pserver 1, which did not stop")
     assert not any(map(is_alive, children))
 
 

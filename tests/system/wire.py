@@ -11,7 +11,7 @@ def declaration(**changes):
     """One table of width 2 and three dense weights, all starting at 1, under SGD at 0.5."""
     rule = pb.UpdateRule(optimizer="sgd", lr=0.5)
     fields = dict(protocol=pb.PROTOCOL_VERSION, job_name="sounder", servers=1, slices=1,
-                  dense_rule=rule, sparse_rule=rule,
+                  dense_rule=rule, sparse_rule=rule, batches_per_step=1,
                   tables=[pb.Table(name="rows", width=2, center=1)],
                   tensors=[pb.Tensor(name="bias", rows=3, center=1)])
     return pb.Request(declaration=pb.Declaration(**{**fields, **changes}))

@@ -13,8 +13,9 @@ enum {
 static inline struct schema small_schema(const char *optimizer)
 {
     return (struct schema){.seed = 7,
-                           .dense_rule = {optimizer_find(optimizer), 0.1},
-                           .sparse_rule = {optimizer_find(optimizer), 0.1},
+                           .dense_rule = {optimizer_find(optimizer), .lr = 0.1},
+                           .sparse_rule = {optimizer_find(optimizer), .lr = 0.1},
+                           .batches_per_step = 1,
                            .tables = {{"rows", WIDTH, {0, 0.5F}}},
                            .table_count = 1,
                            .tensors = {{"a", 100, 150, {0, 1}}, {"b", DENSE - 15000, 0, {2, 0}}},

@@ -113,7 +113,7 @@ TEST(the_sum_is_the_sum)
 static bool offer(struct barrier *barrier, uint64_t round, uint32_t first, uint32_t slices,
                   enum barrier_verdict *verdict)
 {
-    struct push push = {first, slices, true, {0}};
+    struct push push = {first, slices, .dry = true};
     return barrier_offer(barrier, round, &push, 1, 42, verdict, &error);
 }
 

@@ -86,7 +86,7 @@ TEST(a_restart_is_let_in_when_the_holder_disconnects_or_falls_silent)
 {
     struct process second = process_of(SOUNDER__ROLE__ROLE_TRAINER, 0);
     assert_ok(beat(&second, 100));
-    coordinator_leave(&trainers[0].visit);
+    coordinator_leave(&coordinator, &trainers[0].visit);
     assert_ok(beat(&second, 200));
     assert_true(coordinator_admits(&second.visit));
 
@@ -108,16 +108,25 @@ TEST(strangers_are_turned_away)
     assert_false(coordinator.started || coordinator.ended);
 }
 
+static void leave(struct process *process)
+{
+    process->beat.leaving = true;
+    assert_ok(beat(process, 15));
+    coordinator_leave(&coordinator, &process->visit);
+}
+
 TEST(the_coordinator_leaves_last_but_not_much_later)
 {
     Sounder__Ending done = SOUNDER__ENDING__INIT;
     trainers[0].beat.ending = &done;
     assert_ok(beat(&trainers[1], 10) && beat(&trainers[0], 10));
-    coordinator_leave(&trainers[0].visit);
-    coordinator_leave(&server.visit);
+    leave(&trainers[0]);
+    leave(&server);
+    /* A broken connection is no sign that trainer 1 has heard. */
+    coordinator_leave(&coordinator, &trainers[1].visit);
     assert_false(coordinator_may_exit(&coordinator, 20));
     assert_true(coordinator_may_exit(&coordinator, 10 + LINGER_MS));
-    coordinator_leave(&trainers[1].visit);
+    leave(&trainers[1]);
     assert_true(coordinator_may_exit(&coordinator, 20));
 }
 

@@ -19,7 +19,7 @@ static bool begin(struct span line, struct dialect *dialect, bool *is_example, s
     return true;
 }
 
-static bool parse(struct span line, struct dialect dialect, struct batch *batch,
+static bool parse(struct span line, const struct dialect *dialect, struct batch *batch,
                   struct error *unused)
 {
     (void)line, (void)dialect, (void)batch, (void)unused;

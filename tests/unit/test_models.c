@@ -22,12 +22,17 @@ struct scene {
     struct gradient gradient;
 };
 
+/* A group of one slot gets lists of 0 to 3 ids, with values. */
 static void make_ids(struct random *random, struct id_group *group, size_t slots)
 {
     group->slots = slots;
-    for (size_t i = 0; i < EXAMPLES * slots; i++) {
-        uint64_t key = key_of_id(random_below(random, IDS));
-        assert_ok(ARRAY_PUSH(&group->keys, key, &error));
+    for (size_t e = 0; e < EXAMPLES; e++) {
+        for (size_t n = slots > 1 ? slots : e % 4; n > 0; n--) {
+            uint64_t key = key_of_id(random_below(random, IDS));
+            assert_ok(ARRAY_PUSH(&group->keys, key, &error));
+            assert_ok(slots > 1 || ARRAY_PUSH(&group->values, (float)n, &error));
+        }
+        assert_ok(slots > 1 || ARRAY_PUSH(&group->ends, (uint32_t)group->keys.count, &error));
     }
     struct dedup dedup = {0};
     assert_ok(dedup_group(&dedup, group, &error));
@@ -184,6 +189,7 @@ int main(void)
         OF_MODEL(gradients_agree_with_finite_differences, "lr"),
         OF_MODEL(gradients_agree_with_finite_differences, "dnn"),
         OF_MODEL(gradients_agree_with_finite_differences, "deepfm"),
+        OF_MODEL(gradients_agree_with_finite_differences, "ctr"),
         cmocka_unit_test(deepfm_follows_its_formula),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -29,8 +29,8 @@ static bool parse_exactly(const char *line, size_t length, char separator, struc
     for (size_t i = 0; i < length; i++) {
         copy[i] = line[i] == '\t' ? separator : line[i];
     }
-    bool ok = FORMAT_CRITEO.parse((struct span){copy, length}, (struct dialect){separator}, batch,
-                                  &error);
+    bool ok = FORMAT_CRITEO.parse((struct span){copy, length},
+                                  &(struct dialect){.separator = separator}, batch, &error);
     free(copy);
     return ok;
 }

@@ -43,8 +43,11 @@ static void run_rows(struct scene *s)
 
 static void run_optimizers(struct scene *s)
 {
-    struct update update = {
-        .gradient_scale = 0.3F, .rate = 0.1F, .root_scale = 1.7F, .epsilon = 1e-8F};
+    struct update update = {.gradient_scale = 0.3F,
+                            .l2 = s->width % 2 ? 0.2F : 0,
+                            .rate = 0.1F,
+                            .root_scale = 1.7F,
+                            .epsilon = 1e-8F};
     for (size_t i = 0; i < PART - 8; i++) {
         s->a[i] = i % 7 ? fabsf(s->a[i]) : 1e-30F;
         s->b[i] = i % 3 ? s->b[i] : 0;

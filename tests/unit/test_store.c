@@ -4,7 +4,7 @@
 
 static struct store *whole_store(const struct schema *schema)
 {
-    struct store *store = store_create(schema, (struct shard){0, 1}, &error);
+    struct store *store = store_create(schema, (struct shard){0, 1}, NULL, &error);
     assert_ok(store);
     return store;
 }
@@ -56,7 +56,7 @@ static void optimizers_follow_their_formulas(void **state)
     struct gradient g = {0};
     for (int step = 1; step <= 10; step++) {
         random_gradient(&random, &g);
-        assert_ok(store_apply(store, &g, &error));
+        assert_ok(store_apply(store, &g, gradient_mean(&g), &error));
         for (size_t i = 0; i < DENSE; i++) {
             reference_step(&expected_dense[i], *state, g.dense.items[i] / (double)g.examples, step,
                            false);
@@ -98,7 +98,7 @@ TEST(rows_survive_growth)
     struct schema schema = small_schema("sgd");
     schema.tables[0] = (struct table_spec){"rows", 1, {0, 0}};
     struct store *store = whole_store(&schema);
-    struct step step = {simd->sgd, {.gradient_scale = 1, .rate = -1}};
+    struct step step = {simd->sgd, {.gradient_scale = 1, .rate = -1}, 0};
     for (uint64_t id = 0; id < 2 * COUNT; id++) {
         assert_ok(sparse_table_update(store->tables[0], &step, &(uint64_t){key_of_id(id % COUNT)},
                                       1, &(float){(float)id}, &error));
@@ -123,8 +123,8 @@ static struct digest digest_after_one_step(uint32_t servers, const struct gradie
         rows->keys = (struct keys){rows->keys.items + keys.begin, keys.end - keys.begin, 0};
         rows->values.items += keys.begin * WIDTH;
         part.dense.items += shard_dense(shard, DENSE).begin;
-        struct store *store = store_create(&schema, shard, &error);
-        assert_ok(store && store_apply(store, &part, &error));
+        struct store *store = store_create(&schema, shard, NULL, &error);
+        assert_ok(store && store_apply(store, &part, gradient_mean(&part), &error));
         struct digest digest = store_digest(store);
         digest_merge(&total, &digest);
         store_destroy(store);

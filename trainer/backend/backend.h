@@ -14,7 +14,8 @@ struct affine {
 struct backend {
     void (*clear)(float *values, size_t count);
     void (*copy)(struct matrix to, struct matrix from);
-    void (*add)(struct matrix sum, struct matrix addend);
+    /* sum += factor * addend */
+    void (*add)(struct matrix sum, struct matrix addend, float factor);
 
     /* y = x * weight' + bias, then ReLU if asked */
     void (*linear_forward)(struct matrix y, struct matrix x, struct affine layer, bool relu);
@@ -27,7 +28,7 @@ struct backend {
     void (*embed_forward)(struct matrix y, const float *rows, const struct id_group *ids);
     void (*embed_backward)(float *row_gradients, struct matrix dy, const struct id_group *ids);
 
-    /* Adds the sum of each example's rows to y. */
+    /* y = the sum of each example's rows, each times its value. */
     void (*pool_forward)(struct matrix y, const float *rows, const struct id_group *ids);
     void (*pool_backward)(float *row_gradients, struct matrix dy, const struct id_group *ids);
 
@@ -36,8 +37,8 @@ struct backend {
     void (*fm_forward)(struct matrix y, struct matrix sums, struct matrix scratch, struct matrix x);
     void (*fm_backward)(struct matrix dx, struct matrix dy, struct matrix sums, struct matrix x);
 
-    /* Returns the summed cross-entropy of the logits, and sets their deltas. */
-    double (*loss)(struct matrix deltas, struct matrix logits, const float *labels);
+    /* Returns the summed cross-entropy of the logits, and sets their deltas, times `factor`. */
+    double (*loss)(struct matrix deltas, struct matrix logits, const float *labels, double factor);
 };
 
 extern const struct backend BACKEND_CPU;

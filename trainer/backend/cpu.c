@@ -20,12 +20,22 @@ static void copy(struct matrix to, struct matrix from)
     }
 }
 
-static void add(struct matrix sum, struct matrix addend)
+static void add_scaled(float *sum, const float *addend, size_t count, float factor)
+{
+    if (factor == 1 && count > 1) {
+        simd->add(sum, addend, count);
+        return;
+    }
+    for (size_t i = 0; i < count; i++) {
+        sum[i] += factor * addend[i];
+    }
+}
+
+static void add(struct matrix sum, struct matrix addend, float factor)
 {
     for (size_t r = 0; r < sum.rows; r++) {
-        for (size_t c = 0; c < sum.columns; c++) {
-            sum.values[r * sum.stride + c] += addend.values[r * addend.stride + c];
-        }
+        add_scaled(sum.values + r * sum.stride, addend.values + r * addend.stride, sum.columns,
+                   factor);
     }
 }
 
@@ -65,28 +75,44 @@ static void embed_backward(float *row_gradients, struct matrix dy, const struct 
     simd->scatter_add(row_gradients, dy, lookup_for(dy, ids));
 }
 
+static float value_of(const struct id_group *ids, size_t i)
+{
+    return ids->values.count ? ids->values.items[i] : 1;
+}
+
 static void pool_forward(struct matrix y, const float *rows, const struct id_group *ids)
 {
+    const uint32_t *index = ids->index.items;
     for (size_t e = 0; e < y.rows; e++) {
-        const uint32_t *index = ids->index.items + e * ids->slots;
-        for (size_t c = 0; c < y.columns; c++) {
+        size_t first = id_group_start(ids, e);
+        size_t end = id_group_start(ids, e + 1);
+        float *sums = y.values + e * y.stride;
+        if (y.columns == 1) {
             float sum = 0;
-            for (size_t i = 0; i < ids->slots; i++) {
-                sum += rows[index[i] * y.columns + c];
+            for (size_t i = first; i < end; i++) {
+                sum += value_of(ids, i) * rows[index[i]];
             }
-            y.values[e * y.stride + c] += sum;
+            *sums = sum;
+            continue;
+        }
+        clear(sums, y.columns);
+        for (size_t i = first; i < end; i++) {
+            add_scaled(sums, rows + index[i] * y.columns, y.columns, value_of(ids, i));
         }
     }
 }
 
 static void pool_backward(float *row_gradients, struct matrix dy, const struct id_group *ids)
 {
+    const uint32_t *index = ids->index.items;
     for (size_t e = 0; e < dy.rows; e++) {
-        const uint32_t *index = ids->index.items + e * ids->slots;
-        for (size_t c = 0; c < dy.columns; c++) {
-            float delta = dy.values[e * dy.stride + c];
-            for (size_t i = 0; i < ids->slots; i++) {
-                row_gradients[index[i] * dy.columns + c] += delta;
+        const float *deltas = dy.values + e * dy.stride;
+        for (size_t i = id_group_start(ids, e), end = id_group_start(ids, e + 1); i < end; i++) {
+            if (dy.columns == 1) {
+                row_gradients[index[i]] += value_of(ids, i) * *deltas;
+            } else {
+                add_scaled(row_gradients + index[i] * dy.columns, deltas, dy.columns,
+                           value_of(ids, i));
             }
         }
     }
@@ -109,12 +135,12 @@ static void fm_backward(struct matrix dx, struct matrix dy, struct matrix sums, 
     simd->fm_backward(dx.values, x, sums.values, dy.values, sums.columns);
 }
 
-static double loss(struct matrix deltas, struct matrix logits, const float *labels)
+static double loss(struct matrix deltas, struct matrix logits, const float *labels, double factor)
 {
     double sum = 0;
     for (size_t e = 0; e < logits.rows; e++) {
         struct logistic outcome = logistic(logits.values[e], labels[e]);
-        deltas.values[e] = (float)(outcome.probability - labels[e]);
+        deltas.values[e] = (float)(factor * (outcome.probability - labels[e]));
         sum += outcome.loss;
     }
     return sum;

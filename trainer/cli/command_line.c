@@ -2,26 +2,11 @@
 
 #include <libgen.h>
 #include <limits.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 #include <uv.h>
 
-bool command_line_add(struct command_line *line, struct error *error, const char *format, ...)
-{
-    char *word;
-    va_list arguments;
-    va_start(arguments, format);
-    int length = vasprintf(&word, format, arguments);
-    va_end(arguments);
-    if (length < 0) {
-        return FAIL(error, STATUS_FAILED, "out of memory");
-    }
-    bool ok = strings_add(&line->words, word, (size_t)length, error);
-    free(word);
-    return ok;
-}
+#include "common/options/paddle.h"
 
 /* Paths go one to a flag, since the kernel limits the length of a single argument. */
 static bool add_option(struct command_line *line, const struct option *option, const char *text,
@@ -31,8 +16,8 @@ static bool add_option(struct command_line *line, const struct option *option, c
     bool ok = true;
     for (struct span item;
          ok && span_split(&rest, option->type == OPTION_PATHS ? '\n' : '\0', &item);) {
-        ok = item.length == 0 ||
-             command_line_add(line, error, "--%s=%.*s", option->name, (int)item.length, item.bytes);
+        ok = item.length == 0 || strings_format(&line->words, error, "--%s=%.*s", option->name,
+                                                (int)item.length, item.bytes);
     }
     return ok;
 }
@@ -46,7 +31,7 @@ bool command_line_init(struct command_line *line, const char *program,
     if (uv_exepath(self, &length) != 0) {
         return FAIL(error, STATUS_FAILED, "cannot find this program's own folder");
     }
-    bool ok = command_line_add(line, error, "%s/%s", dirname(self), program);
+    bool ok = strings_format(&line->words, error, "%s/%s", dirname(self), program);
     for (size_t i = 0; ok && i < OPTION_COUNT; i++) {
         const struct option *option = &OPTIONS[i];
         if (options_given(options, option->name) && strcmp(option->name, "config") != 0) {
@@ -54,7 +39,8 @@ bool command_line_init(struct command_line *line, const char *program,
         }
     }
     for (char **entry = environ; ok && *entry; entry++) {
-        if (strncmp(*entry, VARIABLE_PREFIX, strlen(VARIABLE_PREFIX)) != 0) {
+        if (strncmp(*entry, VARIABLE_PREFIX, strlen(VARIABLE_PREFIX)) != 0 &&
+            !paddle_knows((struct span){*entry, strcspn(*entry, "=")})) {
             ok = ARRAY_PUSH(&line->variables, *entry, error);
         }
     }

@@ -5,7 +5,7 @@
 #include "common/options/options.h"
 
 struct command_line {
-    struct strings words;
+    struct strings words;              /* a later flag overrides an earlier one */
     struct ARRAY_OF(char *) variables; /* borrowed from this process's environment */
 };
 
@@ -13,10 +13,6 @@ struct command_line {
 bool command_line_init(struct command_line *line, const char *program,
                        const struct options *options, struct error *error);
 void command_line_close(struct command_line *line);
-
-/* A later flag overrides an earlier one. */
-bool command_line_add(struct command_line *line, struct error *error, const char *format, ...)
-    PRINTF_LIKE(3, 4);
 
 /* Ends both lists with NULL. */
 bool command_line_finish(struct command_line *line, struct error *error);

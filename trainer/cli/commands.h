@@ -4,4 +4,5 @@
 #include "common/options/program.h"
 
 extern const struct program COMMAND_RUN;
+extern const struct program COMMAND_COMPARE;
 extern const struct program COMMAND_SYNTH;

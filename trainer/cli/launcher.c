@@ -1,5 +1,6 @@
-/* Children are told to stop when one of them fails or the launcher is signalled, and are killed if
- * they have not within a grace period. If the launcher itself is killed, --parent-pid ends them. */
+/* Children are told to stop when one of them fails or the launcher is signalled. They are killed if
+ * they outlast that, or the end of the job, by a grace period. If the launcher itself is killed,
+ * --parent-pid ends them. */
 #include "trainer/cli/launcher.h"
 
 #include <signal.h>
@@ -10,9 +11,10 @@
 #include "common/base/event_loop.h"
 #include "common/base/log.h"
 #include "trainer/cli/command_line.h"
+#include "trainer/run/setup.h"
 
 enum {
-    STOP_GRACE_MS = 5000
+    STOP_GRACE_MS = 6000
 };
 
 struct child {
@@ -32,8 +34,8 @@ struct launcher {
     size_t child_count;
     size_t running;
     int exit_status;
-    uint64_t kill_at_ms; /* 0 until the children are told to stop */
-    bool killed;
+    bool settled;        /* the exit status is */
+    uint64_t kill_at_ms; /* or 0 */
 };
 
 static void signal_children(struct launcher *launcher, int signal_number)
@@ -45,9 +47,11 @@ static void signal_children(struct launcher *launcher, int signal_number)
     }
 }
 
+/* With no signal, the children are expected to go by themselves. */
 static void stop_job(struct launcher *launcher, int exit_status, int signal_number)
 {
-    if (!launcher->kill_at_ms) {
+    if (!launcher->settled) {
+        launcher->settled = true;
         launcher->exit_status = exit_status;
         launcher->kill_at_ms = clock_ms() + STOP_GRACE_MS;
         signal_children(launcher, signal_number);
@@ -64,10 +68,13 @@ static void on_tick(void *context)
     struct launcher *launcher = context;
     if (launcher->running == 0) {
         event_loop_stop(&launcher->loop);
-    } else if (launcher->kill_at_ms && clock_ms() >= launcher->kill_at_ms && !launcher->killed) {
-        log_warning("killing %zu process%s that did not stop", launcher->running,
-                    launcher->running == 1 ? "" : "es");
-        launcher->killed = true;
+    } else if (launcher->kill_at_ms && clock_ms() >= launcher->kill_at_ms) {
+        launcher->kill_at_ms = 0;
+        for (size_t i = 0; i < launcher->child_count; i++) {
+            if (launcher->children[i].running) {
+                log_warning("killing %s, which did not stop", launcher->children[i].name);
+            }
+        }
         signal_children(launcher, SIGKILL);
     }
 }
@@ -81,13 +88,15 @@ static void on_child_exit(uv_process_t *process, int64_t exit_status, int signal
     if (signal_number == SIGINT || signal_number == SIGTERM) {
         stop_job(launcher, EXIT_SIGNAL_BASE + signal_number, signal_number);
     } else if (signal_number) {
-        if (!launcher->kill_at_ms) {
+        if (!launcher->settled) {
             log_error("%s died of %s; stopping the job", child->name,
                       signal_name(signal_number).text);
         }
         stop_job(launcher, EXIT_RETRY, SIGTERM);
     } else if (exit_status != EXIT_DONE) {
         stop_job(launcher, (int)exit_status, SIGTERM);
+    } else if (!launcher->launch->options->job.keep_serving) {
+        stop_job(launcher, EXIT_DONE, 0);
     }
     on_tick(launcher);
 }
@@ -112,6 +121,9 @@ static bool spawn(struct launcher *launcher, struct child *child, struct command
     uv_stdio_container_t streams[3];
     for (int fd = 0; fd < 3; fd++) {
         streams[fd] = (uv_stdio_container_t){UV_INHERIT_FD, {.fd = fd}};
+    }
+    if (launcher->launch->quiet) {
+        streams[STDOUT_FILENO].flags = UV_IGNORE;
     }
     if (!command_line_finish(line, error)) {
         return false;
@@ -142,12 +154,16 @@ static bool start_child(struct launcher *launcher, const char *program, const ch
     text_format(child->name, sizeof child->name, "%s %zu", program, id);
     struct command_line line;
     bool ok = command_line_init(&line, program, launch->options, error) &&
-              command_line_add(&line, error, "--endpoints=%s", launcher->endpoints) &&
-              command_line_add(&line, error, "--listen=") &&
-              command_line_add(&line, error, "--trainers=%zu", launch->trainers) &&
-              command_line_add(&line, error, "%s=%zu", id_flag, id) &&
-              command_line_add(&line, error, "--parent-pid=%d", (int)getpid()) &&
-              spawn(launcher, child, &line, error);
+              strings_format(&line.words, error, "--endpoints=%s", launcher->endpoints) &&
+              strings_format(&line.words, error, "--listen=") &&
+              strings_format(&line.words, error, "--pservers=%zu", launch->pservers) &&
+              strings_format(&line.words, error, "--trainers=%zu", launch->trainers) &&
+              strings_format(&line.words, error, "%s=%zu", id_flag, id) &&
+              strings_format(&line.words, error, "--parent-pid=%d", (int)getpid());
+    for (size_t i = 0; ok && i < launch->flags.count; i++) {
+        ok = strings_format(&line.words, error, "%s", launch->flags.items[i]);
+    }
+    ok = ok && spawn(launcher, child, &line, error);
     command_line_close(&line);
     return ok;
 }
@@ -163,6 +179,26 @@ static bool start_children(struct launcher *launcher, struct error *error)
     for (size_t i = 0; ok && i < launch->trainers; i++) {
         ok = start_child(launcher, "trainer", "--trainer-id", i, error);
     }
+    return ok;
+}
+
+bool launch_check(const struct job *job, size_t runs, struct error *error)
+{
+    if (job->trainers > 1 && job->pservers == 0) {
+        return FAIL(error, STATUS_INVALID,
+                    "several trainers need pservers to meet at: add --pservers 1, or use one "
+                    "trainer with --threads");
+    }
+    struct job first = *job;
+    first.trainer_id = 0;
+    struct setup setup;
+    bool ok = setup_init(&setup, &first, error);
+    const char *pipe = runs > 1 && setup.test.pipe ? setup.test.pipe : setup.train.pipe;
+    if (ok && pipe && job->trainers * runs > 1) {
+        ok = FAIL(error, STATUS_INVALID, "%s can be read only once, and several processes need it",
+                  files_display_name(pipe));
+    }
+    setup_close(&setup);
     return ok;
 }
 

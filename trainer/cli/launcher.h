@@ -7,7 +7,13 @@ struct launch {
     const struct options *options; /* every child gets the ones that the user gave */
     size_t pservers;
     size_t trainers;
+    struct strings flags; /* and then these */
+    bool quiet;           /* the children's standard output is dropped */
 };
+
+/* Makes trainer 0's checks, so that a mistake is reported once and starts no process. `runs` is how
+ * often the job is going to be launched. */
+bool launch_check(const struct job *job, size_t runs, struct error *error);
 
 /* Returns the job's exit status: that of the first child to fail, or 1 if one crashed. */
 int launch_job(const struct launch *launch);

@@ -12,6 +12,7 @@ static const struct {
     const char *purpose;
 } COMMANDS[] = {
     {"run", &COMMAND_RUN, "train on this host, in one process or on a local cluster"},
+    {"compare", &COMMAND_COMPARE, "check that a cluster's losses match one process's"},
     {"synth", &COMMAND_SYNTH, "write synthetic Criteo-format data"},
 };
 

@@ -1,5 +1,5 @@
 /* How a trainer reaches the parameters: on pservers, or in its own process. One thread at a time
- * may use a client. */
+ * may use a client; client_fork() gives another thread one of its own. */
 #pragma once
 
 #include "common/cluster/member.h"
@@ -16,27 +16,57 @@ struct row_pull {
 
 struct row_pulls ARRAY_OF(struct row_pull);
 
-/* One round trip. With pushes, it waits for the round to end, and then pulls. */
+/* One round trip: the pushes, and then the pulls. In sync mode the pulls wait for the round to end.
+ */
 struct exchange {
-    uint64_t round;
-    struct push *const *pushes; /* ascending */
+    struct push *const *pushes; /* ascending; at most one outside sync mode */
     size_t push_count;
     struct row_pulls pulls;
     float *dense;          /* receives the dense weights, unless NULL */
     struct digest *digest; /* likewise */
 
-    struct round_result result; /* set if there were pushes */
+    struct round_result result; /* set by a sync push */
+};
+
+/* What a client and its forks have sent and received. */
+struct meter {
+    atomic_uint_fast64_t pushes;
+    atomic_uint_fast64_t bytes_sent;
+    atomic_uint_fast64_t bytes_received;
+};
+
+struct client;
+
+struct client_ops {
+    /* The halves of an exchange. Without `send`, `receive` does it all. */
+    bool (*send)(struct client *client, struct exchange *exchange, struct error *error);
+    bool (*receive)(struct client *client, struct exchange *exchange, struct error *error);
+    /* Without `fork`, any thread may use the client itself. */
+    struct client *(*fork)(struct client *client, struct error *error);
+    void (*destroy)(struct client *client);
 };
 
 struct client {
-    bool (*exchange)(struct client *client, struct exchange *exchange, struct error *error);
-    void (*destroy)(struct client *client);
-    struct traffic traffic;
+    const struct client_ops *ops;
+    struct meter *meter;
+    size_t extra_users;
 };
 
-/* Every exchange with pushes must bring one, for all the slices. */
-struct client *client_create_local(const struct schema *schema, struct error *error);
+/* A sync exchange with pushes must bring one, for all the slices. */
+struct client *client_create_local(const struct schema *schema, struct meter *meter,
+                                   struct error *error);
 
-/* All three outlive the client. */
+/* The arguments outlive the client. */
 struct client *client_create_remote(const struct job *job, const struct schema *schema,
-                                    const struct patience *patience, struct error *error);
+                                    const struct patience *patience, struct meter *meter,
+                                    struct error *error);
+
+/* One thread forks and destroys all the clients of a family. */
+struct client *client_fork(struct client *client, struct error *error);
+void client_destroy(struct client *client);
+
+bool client_exchange(struct client *client, struct exchange *exchange, struct error *error);
+
+/* The same in two halves, so that the caller can work in between. */
+bool client_send(struct client *client, struct exchange *exchange, struct error *error);
+bool client_receive(struct client *client, struct exchange *exchange, struct error *error);

@@ -1,25 +1,24 @@
 /* The parameters in the trainer's own process: the same store that a pserver has, as the only
  * shard. */
-#include <assert.h>
+#include "trainer/client/local.h"
 
-#include "common/store/store.h"
-#include "trainer/client/client.h"
+#include <assert.h>
 
 struct local {
     struct client client;
     struct store *store;
 };
 
-static bool exchange_locally(struct client *client, struct exchange *exchange, struct error *error)
+bool local_exchange(struct store *store, struct exchange *exchange, struct error *error)
 {
-    struct store *store = ((struct local *)client)->store;
     assert(exchange->push_count <= 1);
     if (exchange->push_count > 0) {
-        if (!store_apply(store, &exchange->pushes[0]->gradient, error)) {
+        const struct push *push = exchange->pushes[0];
+        struct scaling scaling = push->slices ? gradient_mean(&push->gradient) : push->scaling;
+        if (!store_apply(store, &push->gradient, scaling, error)) {
             return false;
         }
-        exchange->result = push_result(exchange->pushes[0]);
-        client->traffic.pushes++;
+        exchange->result = push_result(push);
     }
     for (size_t i = 0; i < exchange->pulls.count; i++) {
         const struct row_pull *pull = &exchange->pulls.items[i];
@@ -34,20 +33,28 @@ static bool exchange_locally(struct client *client, struct exchange *exchange, s
     return true;
 }
 
+static bool receive(struct client *client, struct exchange *exchange, struct error *error)
+{
+    client->meter->pushes += exchange->push_count;
+    return local_exchange(((struct local *)client)->store, exchange, error);
+}
+
 static void destroy(struct client *client)
 {
     store_destroy(((struct local *)client)->store);
     free(client);
 }
 
-struct client *client_create_local(const struct schema *schema, struct error *error)
+struct client *client_create_local(const struct schema *schema, struct meter *meter,
+                                   struct error *error)
 {
+    static const struct client_ops OPS = {.receive = receive, .destroy = destroy};
     struct local *local = allocate(1, sizeof *local, error);
     if (!local) {
         return NULL;
     }
-    *local = (struct local){{.exchange = exchange_locally, .destroy = destroy},
-                            store_create(schema, (struct shard){0, 1}, error)};
+    *local =
+        (struct local){{&OPS, meter, 0}, store_create(schema, (struct shard){0, 1}, NULL, error)};
     if (!local->store) {
         free(local);
         return NULL;

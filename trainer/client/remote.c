@@ -2,6 +2,7 @@
  * If a stream breaks, that server's request is sent again on a new one; the server applies a push
  * once however often it arrives. */
 #include "common/base/address.h"
+#include "common/base/random.h"
 #include "common/cluster/declaration.h"
 #include "trainer/client/reply_reader.h"
 #include "trainer/client/request_writer.h"
@@ -18,6 +19,8 @@ struct remote {
     const struct patience *patience;
     struct rpc_client *rpc;
     struct declaration declaration;
+    uint64_t round;
+    struct rpc_traffic metered;
     bool declaring[SERVERS_MAX]; /* the next reply answers a declaration */
 };
 
@@ -55,13 +58,17 @@ static bool send_request(struct leg *leg, struct error *error)
             return false;
         }
     }
-    return request_write(remote->rpc, leg->server, remote->schema, leg->exchange, error);
+    return request_write(remote->rpc, leg->server, remote->schema, remote->round, leg->exchange,
+                         error);
 }
 
 static bool keep_waiting(struct leg *leg, struct error *error)
 {
     const struct patience *patience = leg->remote->patience;
-    if (clock_ms() < leg->blame_from_ms || (patience->held_up && atomic_load(patience->held_up))) {
+    /* A declaration waits for nobody else, so then it is this server that cannot be reached. */
+    bool others_blamed = patience->held_up && atomic_load(patience->held_up) &&
+                         !leg->remote->declaring[leg->server.index];
+    if (clock_ms() < leg->blame_from_ms || others_blamed) {
         leg->wait = wait_begin(patience);
     }
     return wait_continue(&leg->wait, name_of(leg).text, error);
@@ -105,24 +112,45 @@ static bool finish_leg(struct leg *leg, struct error *error)
     return true;
 }
 
-static bool exchange_remotely(struct client *client, struct exchange *exchange, struct error *error)
+static bool for_each_leg(struct client *client, struct exchange *exchange,
+                         bool (*take)(struct leg *leg, struct error *error), struct error *error)
 {
     struct remote *remote = (struct remote *)client;
     struct leg leg = {remote, exchange, .server.count = (uint32_t)remote->job->endpoints.count};
+    for (; leg.server.index < leg.server.count; leg.server.index++) {
+        if (!take(&leg, error)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool send_requests(struct client *client, struct exchange *exchange, struct error *error)
+{
+    return for_each_leg(client, exchange, send_request, error);
+}
+
+static bool receive_replies(struct client *client, struct exchange *exchange, struct error *error)
+{
+    struct remote *remote = (struct remote *)client;
     if (exchange->digest) {
         *exchange->digest = (struct digest){0};
     }
-    bool ok = true;
-    for (leg.server.index = 0; ok && leg.server.index < leg.server.count; leg.server.index++) {
-        ok = send_request(&leg, error);
-    }
-    for (leg.server.index = 0; ok && leg.server.index < leg.server.count; leg.server.index++) {
-        ok = finish_leg(&leg, error);
-    }
+    bool ok = for_each_leg(client, exchange, finish_leg, error);
     struct rpc_traffic traffic = rpc_client_traffic(remote->rpc);
-    client->traffic = (struct traffic){client->traffic.pushes + (exchange->push_count > 0),
-                                       traffic.bytes_sent, traffic.bytes_received};
+    remote->round += exchange->push_count > 0;
+    client->meter->pushes += exchange->push_count > 0;
+    client->meter->bytes_sent += traffic.bytes_sent - remote->metered.bytes_sent;
+    client->meter->bytes_received += traffic.bytes_received - remote->metered.bytes_received;
+    remote->metered = traffic;
     return ok;
+}
+
+static struct client *fork_remote(struct client *client, struct error *error)
+{
+    struct remote *remote = (struct remote *)client;
+    return client_create_remote(remote->job, remote->schema, remote->patience, client->meter,
+                                error);
 }
 
 static void destroy(struct client *client)
@@ -132,14 +160,16 @@ static void destroy(struct client *client)
 }
 
 struct client *client_create_remote(const struct job *job, const struct schema *schema,
-                                    const struct patience *patience, struct error *error)
+                                    const struct patience *patience, struct meter *meter,
+                                    struct error *error)
 {
+    static const struct client_ops OPS = {send_requests, receive_replies, fork_remote, destroy};
     struct remote *remote = allocate(1, sizeof *remote, error);
     if (!remote) {
         return NULL;
     }
     *remote = (struct remote){
-        {.exchange = exchange_remotely, .destroy = destroy},
+        {&OPS, meter, 0},
         job,
         schema,
         patience,
@@ -148,9 +178,14 @@ struct client *client_create_remote(const struct job *job, const struct schema *
         free(remote);
         return NULL;
     }
+    Sounder__Declaration *declaration = &remote->declaration.message;
     declaration_init(&remote->declaration, schema);
-    remote->declaration.message.job_name = (char *)job->job_name;
-    remote->declaration.message.servers = (uint32_t)job->endpoints.count;
-    remote->declaration.message.slices = (uint32_t)job->slices;
+    declaration->job_name = (char *)job->job_name;
+    declaration->servers = (uint32_t)job->endpoints.count;
+    if (job->mode == MODE_SYNC) {
+        declaration->slices = (uint32_t)job->slices;
+    } else {
+        declaration->sender = random_identity();
+    }
     return &remote->client;
 }

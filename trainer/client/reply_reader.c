@@ -56,7 +56,8 @@ static bool take_ending(struct reply_reader *reader, const Sounder__Reply *piece
                                                         digest->non_finite});
     }
     return reader->dense.begin == reader->dense.end && !wants_rows(reader) &&
-           (result || exchange->push_count == 0) && (digest || !exchange->digest);
+           (result || exchange->push_count == 0 || exchange->pushes[0]->slices == 0) &&
+           (digest || !exchange->digest);
 }
 
 bool reply_reader_add(struct reply_reader *reader, const Sounder__Reply *piece, struct error *error)

@@ -12,6 +12,7 @@ struct writer {
     size_t bytes;
     Sounder__Request piece;
     Sounder__Push push;
+    Sounder__Scaling scaling;
     Sounder__Rows rows[TABLES_MAX];
     Sounder__Rows *row_list[TABLES_MAX];
     Sounder__Pull pulls[PIECE_PULLS_MAX];
@@ -90,6 +91,14 @@ static bool write_push(struct writer *writer, const struct push *push, struct er
     writer->push.dry = push->dry;
     writer->push.examples = push->gradient.examples;
     writer->push.loss = push->gradient.loss;
+    if (push->slices == 0) {
+        sounder__scaling__init(&writer->scaling);
+        writer->scaling.factor = push->scaling.factor;
+        writer->scaling.means = push->scaling.means;
+        writer->scaling.batches = push->scaling.batches;
+        writer->scaling.part = (Sounder__Part)push->scaling.part;
+        writer->push.scaling = &writer->scaling;
+    }
     writer->push.rows = writer->row_list;
     writer->piece.push = &writer->push;
     bool ok = write_dense(writer, &push->gradient.dense, error);
@@ -117,7 +126,7 @@ static bool write_pull(struct writer *writer, const struct row_pull *wanted, str
 }
 
 bool request_write(struct rpc_client *rpc, struct shard server, const struct schema *schema,
-                   const struct exchange *exchange, struct error *error)
+                   uint64_t round, const struct exchange *exchange, struct error *error)
 {
     struct writer writer = {rpc, server, schema, .piece = SOUNDER__REQUEST__INIT};
     writer.piece.more = true;
@@ -130,7 +139,7 @@ bool request_write(struct rpc_client *rpc, struct shard server, const struct sch
         ok = write_pull(&writer, &exchange->pulls.items[i], error);
     }
     writer.piece.more = false;
-    writer.piece.round = exchange->round;
+    writer.piece.round = round;
     writer.piece.pull_dense = exchange->dense != NULL;
     writer.piece.digest = exchange->digest != NULL;
     return ok && send_piece(&writer, error);

@@ -6,4 +6,4 @@
 #include "trainer/client/client.h"
 
 bool request_write(struct rpc_client *rpc, struct shard server, const struct schema *schema,
-                   const struct exchange *exchange, struct error *error);
+                   uint64_t round, const struct exchange *exchange, struct error *error);

@@ -1,5 +1,14 @@
 #include "trainer/data/batch.h"
 
+void id_group_close(struct id_group *group)
+{
+    free(group->keys.items);
+    free(group->ends.items);
+    free(group->values.items);
+    free(group->distinct.items);
+    free(group->index.items);
+}
+
 void batch_clear(struct batch *batch)
 {
     batch->examples = 0;
@@ -7,6 +16,8 @@ void batch_clear(struct batch *batch)
     batch->numbers.count = 0;
     for (size_t g = 0; g < ID_GROUPS_MAX; g++) {
         batch->groups[g].keys.count = 0;
+        batch->groups[g].ends.count = 0;
+        batch->groups[g].values.count = 0;
     }
 }
 
@@ -15,9 +26,7 @@ void batch_close(struct batch *batch)
     free(batch->labels.items);
     free(batch->numbers.items);
     for (size_t g = 0; g < ID_GROUPS_MAX; g++) {
-        free(batch->groups[g].keys.items);
-        free(batch->groups[g].distinct.items);
-        free(batch->groups[g].index.items);
+        id_group_close(&batch->groups[g]);
     }
     for (size_t t = 0; t < TABLES_MAX; t++) {
         free(batch->rows[t].items);

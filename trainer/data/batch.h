@@ -6,13 +6,18 @@
 #include "common/base/limits.h"
 
 enum {
-    ID_GROUPS_MAX = 2
+    ID_GROUPS_MAX = 2,
+    BATCH_IDS_MAX = 1 << 28
 };
 
 /* The ids of some slots that share their tables. */
 struct id_group {
     size_t slots;
-    struct keys keys;     /* example by example, one for each slot */
+    struct keys keys; /* example by example */
+    /* Where each example's keys end, and each key's value. Both are empty in the common case: one
+     * key for each slot, with the value 1. */
+    struct indexes ends;
+    struct floats values;
     struct keys distinct; /* ascending */
     struct indexes index; /* where each of `keys` is in `distinct` */
 };
@@ -20,6 +25,7 @@ struct id_group {
 /* Where in the job a batch belongs. */
 struct batch_place {
     uint32_t slice;
+    uint64_t number; /* of the batches with examples that this trainer has had before */
     bool dry;        /* its slice has no more examples in this epoch */
     uint64_t epoch;  /* from 0 */
     double progress; /* roughly, the share of the epoch that has been dealt; 0 if unknown */
@@ -34,5 +40,13 @@ struct batch {
     struct floats rows[TABLES_MAX]; /* for the consumer: each table's rows for the distinct keys */
 };
 
+void id_group_close(struct id_group *group);
+
 void batch_clear(struct batch *batch);
 void batch_close(struct batch *batch);
+
+/* The position of example e's first key; that of example e + 1 is its end. */
+static inline size_t id_group_start(const struct id_group *group, size_t e)
+{
+    return group->ends.count == 0 || e == 0 ? e * group->slots : group->ends.items[e - 1];
+}

@@ -15,6 +15,23 @@ struct span cell_clean(struct span cell)
     return cell;
 }
 
+bool cells_split(struct span line, char separator, struct span *cells, size_t wanted,
+                 const char *rule, struct error *error)
+{
+    size_t count = 0;
+    size_t found = 0;
+    for (struct span cell; span_split(&line, separator, &cell); count++) {
+        cell = cell_clean(cell);
+        found = count < wanted || cell.length > 0 ? count + 1 : found;
+        if (count < wanted) {
+            cells[count] = cell;
+        }
+    }
+    return found == wanted ||
+           FAIL(error, STATUS_INVALID, "column %zu: the line has %zu column%s, and %s",
+                MIN(found, wanted) + 1, found, text_plural(found), rule);
+}
+
 bool cell_is_missing(struct span cell)
 {
     static const char *const WORDS[] = {"", "NA", "N/A", "#N/A", "<NA>", "null", "None", "\\N"};

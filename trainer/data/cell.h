@@ -7,6 +7,11 @@
 /* Without the spaces and quotes around it. */
 struct span cell_clean(struct span cell);
 
+/* Splits a line into exactly `wanted` clean cells; `rule` says so in words. Empty cells past the
+ * last do not count, since spreadsheets add them. */
+bool cells_split(struct span line, char separator, struct span *cells, size_t wanted,
+                 const char *rule, struct error *error);
+
 /* The rest take clean cells. */
 
 /* Empty, or a word such as NA, null or \N. */

@@ -110,26 +110,10 @@ static bool parse_plain(struct span line, struct example out)
     return at == end;
 }
 
-/* Empty cells past the last column do not count: spreadsheets add them. */
-static bool split_cells(struct span line, char separator, struct span cells[COLUMNS],
-                        struct error *error)
+static bool split_cells(struct span line, char separator, struct span *cells, struct error *error)
 {
-    size_t count = 0;
-    size_t found = 0;
-    for (struct span cell; span_split(&line, separator, &cell); count++) {
-        cell = cell_clean(cell);
-        found = count < COLUMNS || cell.length > 0 ? count + 1 : found;
-        if (count < COLUMNS) {
-            cells[count] = cell;
-        }
-    }
-    if (found == COLUMNS) {
-        return true;
-    }
-    return FAIL(error, STATUS_INVALID,
-                "column %zu: the line has %zu column%s, and Criteo data has %d (a label, %d "
-                "numbers and %d categories)",
-                MIN(found, COLUMNS) + 1, found, text_plural(found), COLUMNS, NUMBERS, CATEGORIES);
+    return cells_split(line, separator, cells, COLUMNS,
+                       "Criteo data has 40 (a label, 13 numbers and 26 categories)", error);
 }
 
 static bool parse_cell(struct span cell, size_t column, struct example out, struct error *error)
@@ -167,7 +151,7 @@ static bool parse_any(struct span line, char separator, struct example out, stru
     return true;
 }
 
-static bool parse(struct span line, struct dialect dialect, struct batch *batch,
+static bool parse(struct span line, const struct dialect *dialect, struct batch *batch,
                   struct error *error)
 {
     pthread_once(&tables_once, make_tables);
@@ -180,8 +164,8 @@ static bool parse(struct span line, struct dialect dialect, struct batch *batch,
     }
     struct example out = {batch->labels.items + e, batch->numbers.items + e * NUMBERS,
                           keys->items + e * CATEGORIES};
-    return (dialect.separator == '\t' && parse_plain(line, out)) ||
-           parse_any(line, dialect.separator, out, error);
+    return (dialect->separator == '\t' && parse_plain(line, out)) ||
+           parse_any(line, dialect->separator, out, error);
 }
 
 static char commonest_separator(struct span line)

@@ -34,12 +34,14 @@ struct dealer {
     struct lane *lanes;
     struct scanner *scanners; /* one for each lane, or only the first for all */
     struct indexes file_order;
+    struct dialect *dialects;
 
     uint64_t epoch;
     bool in_epoch;
     uint64_t round;
     size_t next_lane;
     bool all_dry; /* so far in this round */
+    uint64_t batches;
 };
 
 struct dealer *dealer_create(const struct data_plan *plan, const struct patience *patience,
@@ -60,16 +62,20 @@ struct dealer *dealer_create(const struct data_plan *plan, const struct patience
         .first_player = plan->split == SPLIT_NONE ? 0 : plan->own.begin,
         .whole_files = plan->split != SPLIT_EXAMPLE &&
                        (files % players == 0 || files >= FILES_PER_SLICE_MIN * players),
+        .dialects = allocate(files, sizeof(struct dialect), error),
         .lanes = allocate(lane_count, sizeof(struct lane), error),
         .scanners = allocate(lane_count, sizeof(struct scanner), error)};
-    if (!dealer->lanes || !dealer->scanners || !ARRAY_RESIZE(&dealer->file_order, files, error)) {
+    if (!dealer->dialects || !dealer->lanes || !dealer->scanners ||
+        !ARRAY_RESIZE(&dealer->file_order, files, error)) {
         dealer_destroy(dealer);
         return NULL;
     }
     dealer->lane_count = lane_count;
     for (size_t i = 0; i < lane_count; i++) {
-        dealer->scanners[i] =
-            (struct scanner){.files = plan->files, .format = plan->format, .patience = patience};
+        dealer->scanners[i] = (struct scanner){.files = plan->files,
+                                               .format = plan->format,
+                                               .patience = patience,
+                                               .dialects = dealer->dialects};
         dealer->lanes[i].slice = (uint32_t)(plan->own.begin + i);
         dealer->lanes[i].scanner = &dealer->scanners[dealer->whole_files ? i : 0];
     }
@@ -89,13 +95,17 @@ void dealer_destroy(struct dealer *dealer)
     }
     free(dealer->lanes);
     free(dealer->scanners);
+    free(dealer->dialects);
     free(dealer->file_order.items);
     free(dealer);
 }
 
 bool dealer_is_done(const struct dealer *dealer)
 {
-    return dealer->epoch == dealer->plan.epochs;
+    uint64_t most = dealer->plan.own_batches;
+    bool has_no_data = dealer->epoch > 0 && dealer->batches == 0;
+    return dealer->epoch == dealer->plan.epochs ||
+           (most && (dealer->batches == most || has_no_data));
 }
 
 /* Numbers `order` from 0, and shuffles it by (seed, epoch, stream, window) if the plan says so. */
@@ -243,8 +253,9 @@ bool dealer_next(struct dealer *dealer, struct records *hand, struct batch_place
             return false;
         }
     }
-    *place = (struct batch_place){lane->slice, lane->order.count == 0, dealer->epoch,
-                                  progress_of(dealer, lane)};
+    *place = (struct batch_place){lane->slice, dealer->batches, lane->order.count == 0,
+                                  dealer->epoch, progress_of(dealer, lane)};
+    dealer->batches += hand->list.count > 0;
 
     dealer->all_dry = place->dry && (dealer->next_lane == 0 || dealer->all_dry);
     if (++dealer->next_lane == dealer->lane_count) {

@@ -21,6 +21,8 @@ struct data_plan {
     uint64_t epochs;
     uint64_t shuffle_window; /* over all slices; 0 keeps the order */
     uint64_t seed;
+    /* Outside sync mode, the most hands with examples to deal; there is no use for empty ones. */
+    uint64_t own_batches; /* 0 in sync mode */
 };
 
 struct dealer;
@@ -30,7 +32,7 @@ struct dealer *dealer_create(const struct data_plan *plan, const struct patience
                              struct error *error);
 void dealer_destroy(struct dealer *dealer);
 
-/* Whether every epoch has been dealt. */
+/* Whether there is nothing more to deal. */
 bool dealer_is_done(const struct dealer *dealer);
 
 /* Deals the next hand, which may be empty. A round is one hand for each own slice, in order; an

@@ -60,8 +60,7 @@ static bool parse_hand(struct parser *parser, struct batch *batch, struct error 
         const struct record *record = &parser->hand.list.items[batch->examples];
         if (!plan->format->parse(records_text(&parser->hand, record), record->dialect, batch,
                                  error)) {
-            return FAIL_WITHIN(error, "%s:%" PRIu64,
-                               files_display_name(plan->files->paths.items[record->file]),
+            return FAIL_WITHIN(error, "%s:%" PRIu64, files_display_name(record->dialect->path),
                                record->line);
         }
     }
@@ -104,9 +103,12 @@ static bool fill_slot(struct parser *parser)
     pthread_mutex_lock(&feed->dealing);
     struct slot *slot = feed->exhausted ? NULL : claim_slot(feed);
     enum slot_state state = END;
-    if (slot && !dealer_is_done(feed->dealer)) {
-        bool dealt = dealer_next(feed->dealer, &parser->hand, &slot->batch.place, &slot->error);
-        state = dealt ? READY : FAILED;
+    while (slot && state == END && !dealer_is_done(feed->dealer)) {
+        if (!dealer_next(feed->dealer, &parser->hand, &slot->batch.place, &slot->error)) {
+            state = FAILED;
+        } else if (parser->hand.list.count > 0 || !feed->plan.own_batches) {
+            state = READY;
+        }
     }
     feed->exhausted = state != READY;
     pthread_mutex_unlock(&feed->dealing);
@@ -178,7 +180,7 @@ void feed_destroy(struct feed *feed)
     free(feed);
 }
 
-bool feed_take(struct feed *feed, struct batch **batch, struct error *error)
+bool feed_take(struct feed *feed, enum feed_wait wait, struct batch **batch, struct error *error)
 {
     *batch = NULL;
     monitor_enter(&feed->monitor);
@@ -192,7 +194,7 @@ bool feed_take(struct feed *feed, struct batch **batch, struct error *error)
         } else if (slot->state == FAILED) {
             *error = slot->error;
             ok = false;
-        } else if (slot->state != END) {
+        } else if (slot->state != END && wait == FEED_WAIT) {
             monitor_wait_for(&feed->monitor, WAIT_CHECK_MS);
             continue;
         }

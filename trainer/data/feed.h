@@ -11,6 +11,12 @@ struct feed *feed_create(const struct data_plan *plan, size_t threads, size_t he
                          const struct patience *patience, struct error *error);
 void feed_destroy(struct feed *feed);
 
-/* Lends out the next batch. Sets *batch to NULL after the last one. */
-bool feed_take(struct feed *feed, struct batch **batch, struct error *error);
+enum feed_wait {
+    FEED_WAIT,
+    FEED_IF_READY
+};
+
+/* Lends out the next batch. Sets *batch to NULL after the last one, or if it is not ready and the
+ * caller will not wait. */
+bool feed_take(struct feed *feed, enum feed_wait wait, struct batch **batch, struct error *error);
 void feed_release(struct feed *feed, struct batch *batch);

@@ -9,10 +9,11 @@
 #include <unistd.h>
 
 #include "common/base/hash.h"
-#include "common/base/text.h"
+#include "common/base/output_file.h"
 
 enum {
-    FINGERPRINT_BYTES = 4096,
+    SAMPLE_BYTES = 4096,
+    SAMPLES = 16,
     FOLDER_DEPTH_MAX = 16
 };
 
@@ -40,17 +41,19 @@ static bool add_pipe(struct data_files *files, const char *path, struct error *e
 
 static bool add_file(struct data_files *files, const char *path, uint64_t size, struct error *error)
 {
-    char head[FINGERPRINT_BYTES];
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0) {
         return cannot_read(path, error);
     }
-    ssize_t length = pread(fd, head, sizeof head, 0);
-    bool ok = length >= 0 || cannot_read(path, error);
-    close(fd);
-    if (ok) {
-        files->fingerprint = hash_bytes(head, (size_t)length, files->fingerprint ^ size);
+    bool ok = true;
+    for (uint64_t i = 0; ok && i < SAMPLES; i++) {
+        char sample[SAMPLE_BYTES];
+        uint64_t offset = (size - MIN(size, SAMPLE_BYTES)) * i / (SAMPLES - 1);
+        ssize_t length = pread(fd, sample, sizeof sample, (off_t)offset);
+        ok = length >= 0 || cannot_read(path, error);
+        files->fingerprint = hash_bytes(sample, ok ? (size_t)length : 0, files->fingerprint ^ size);
     }
+    close(fd);
     return ok && add_entry(files, path, size, error);
 }
 
@@ -59,7 +62,8 @@ static bool add_path(struct data_files *files, const char *path, unsigned depth,
 
 static int is_data_name(const struct dirent *entry)
 {
-    return entry->d_name[0] != '.' && entry->d_name[0] != '_';
+    return entry->d_name[0] != '.' && entry->d_name[0] != '_' &&
+           strcmp(entry->d_name, META_FILE) != 0;
 }
 
 static bool add_folder(struct data_files *files, const char *folder, unsigned depth,
@@ -162,15 +166,9 @@ void files_close(struct data_files *files)
 
 bool files_include(const struct data_files *files, const char *path)
 {
-    struct stat wanted;
-    if (stat(path, &wanted) != 0 || !S_ISREG(wanted.st_mode)) {
-        return false;
-    }
     for (size_t i = 0; i < files->paths.count; i++) {
         const char *each = files->paths.items[i];
-        struct stat status;
-        if (stat(strcmp(each, STANDARD_INPUT) == 0 ? "/dev/stdin" : each, &status) == 0 &&
-            status.st_dev == wanted.st_dev && status.st_ino == wanted.st_ino) {
+        if (output_is_same(strcmp(each, STANDARD_INPUT) == 0 ? "/dev/stdin" : each, path)) {
             return true;
         }
     }

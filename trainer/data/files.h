@@ -4,12 +4,13 @@
 #include "common/base/array.h"
 
 #define STANDARD_INPUT "-"
+#define META_FILE "data.meta.txt" /* describes the ctr-format files beside it */
 
 struct data_files {
     struct strings paths;
     struct keys sizes;    /* in bytes; 0 for a pipe */
     uint64_t bytes;       /* their sum */
-    uint64_t fingerprint; /* of each file's size and first bytes, but not its name */
+    uint64_t fingerprint; /* of each file's size and 16 samples of it, but not its name */
     const char *pipe;     /* the first path that can be read only once, or NULL */
 };
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-static const struct format *const FORMATS[] = {&FORMAT_CRITEO};
+static const struct format *const FORMATS[] = {&FORMAT_CRITEO, &FORMAT_CTR};
 
 const struct format *format_find(const char *name)
 {

@@ -13,11 +13,12 @@ struct format {
     bool (*begin)(struct span line, struct dialect *dialect, bool *is_example, struct error *error);
 
     /* Adds one example's label, numbers and keys to the batch. Errors name the column. */
-    bool (*parse)(struct span line, struct dialect dialect, struct batch *batch,
+    bool (*parse)(struct span line, const struct dialect *dialect, struct batch *batch,
                   struct error *error);
 };
 
 extern const struct format FORMAT_CRITEO;
+extern const struct format FORMAT_CTR;
 
 /* NULL if there is none of that name. */
 const struct format *format_find(const char *name);

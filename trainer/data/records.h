@@ -8,17 +8,18 @@ enum {
     RECORDS_BYTES_MAX = 1 << 30
 };
 
-/* How one file writes its format. */
+/* What is known of one file: its path, and how it writes its format. */
 struct dialect {
+    const char *path;
     char separator;
+    uint64_t id_limits[2]; /* of the ctr format's two columns; 0 if there is none */
 };
 
 struct record {
     uint32_t offset; /* in the list's text */
     uint32_t length;
     uint64_t line;
-    uint32_t file;
-    struct dialect dialect;
+    const struct dialect *dialect;
 };
 
 struct records {

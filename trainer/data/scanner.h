@@ -9,14 +9,14 @@ struct scanner {
     const struct data_files *files;
     const struct format *format;
     const struct patience *patience;
-    struct indexes order; /* the files to read; set it before scanner_rewind() */
+    struct dialect *dialects; /* one for each file, zeroed at first; records point at them */
+    struct indexes order;     /* the files to read; set it before scanner_rewind() */
 
     uint64_t position; /* how many examples have been read */
     size_t opened;     /* how many of `order` */
     uint64_t finished_bytes;
     uint64_t total_bytes;
     bool in_examples; /* past the file's header */
-    struct dialect dialect;
     struct lines lines;
 };
 
@@ -29,3 +29,7 @@ bool scanner_next(struct scanner *scanner, struct record *record, const char **t
 
 /* The share of the files' bytes that has been read; 0 if their size is unknown. */
 double scanner_progress(const struct scanner *scanner);
+
+/* Reads the first example of each file that is not a pipe, to find a wrong format early. */
+bool scanner_try_files(const struct data_files *files, const struct format *format,
+                       struct error *error);

@@ -4,16 +4,6 @@
 
 static const struct initializer EMBEDDING_INITIALIZER = {0, 0.01F};
 
-static struct matrix logits_of(const struct pass *pass)
-{
-    return pass_values(pass, pass->model->logits);
-}
-
-static struct matrix logit_deltas(const struct pass *pass)
-{
-    return pass_deltas(pass, pass->model->logits);
-}
-
 static const struct id_group *ids_of(const struct pass *pass, size_t table)
 {
     return &pass->batch->groups[pass->model->table_groups[table]];
@@ -55,9 +45,50 @@ void linear_backward(struct pass *pass, const struct linear *layer, struct matri
                                    affine_in(pass->weights, layer));
 }
 
+struct matrix stack_forward(struct pass *pass, const struct linear *layers, size_t depth,
+                            struct matrix x)
+{
+    for (size_t i = 0; i < depth; i++) {
+        x = linear_forward(pass, &layers[i], x);
+    }
+    return x;
+}
+
+void stack_backward(struct pass *pass, const struct linear *layers, size_t depth,
+                    struct activation input, struct matrix dy)
+{
+    for (size_t i = depth; i-- > 0;) {
+        struct activation below = i > 0 ? layers[i - 1].output : input;
+        struct matrix dx = pass_deltas(pass, below);
+        linear_backward(pass, &layers[i], pass_values(pass, below), dx, dy);
+        dy = dx;
+    }
+}
+
+void pooling_declare(struct model *model, struct pooling *layer, const char *name, size_t group,
+                     size_t width, struct initializer initializer)
+{
+    layer->table = model_add_table(model, name, group, width, initializer);
+    layer->output = model_add_activation(model, width);
+}
+
+struct matrix pooling_forward(struct pass *pass, const struct pooling *layer)
+{
+    struct matrix y = pass_values(pass, layer->output);
+    pass->backend->pool_forward(y, pass->batch->rows[layer->table].items,
+                                ids_of(pass, layer->table));
+    return y;
+}
+
+void pooling_backward(struct pass *pass, const struct pooling *layer, struct matrix dy)
+{
+    pass->backend->pool_backward(pass->gradient->tables[layer->table].values.items, dy,
+                                 ids_of(pass, layer->table));
+}
+
 void first_order_declare(struct model *model, struct first_order *layer)
 {
-    layer->table = model_add_table(model, "first_order", 0, 1, (struct initializer){0});
+    pooling_declare(model, &layer->ids, "first_order", 0, 1, (struct initializer){0});
     linear_declare(
         model, &layer->numbers,
         (struct linear_spec){.name = "linear", .inputs = model->format->numbers, .outputs = 1});
@@ -65,17 +96,16 @@ void first_order_declare(struct model *model, struct first_order *layer)
 
 void first_order_forward(struct pass *pass, const struct first_order *layer)
 {
-    pass->backend->pool_forward(logits_of(pass), pass->batch->rows[layer->table].items,
-                                ids_of(pass, layer->table));
-    pass->backend->add(logits_of(pass), linear_forward(pass, &layer->numbers, pass_numbers(pass)));
+    pass->backend->add(pass_logits(pass), pooling_forward(pass, &layer->ids), 1);
+    pass->backend->add(pass_logits(pass), linear_forward(pass, &layer->numbers, pass_numbers(pass)),
+                       1);
 }
 
 void first_order_backward(struct pass *pass, const struct first_order *layer)
 {
     linear_backward(pass, &layer->numbers, pass_numbers(pass), (struct matrix){0},
-                    logit_deltas(pass));
-    pass->backend->pool_backward(pass->gradient->tables[layer->table].values.items,
-                                 logit_deltas(pass), ids_of(pass, layer->table));
+                    pass_logit_deltas(pass));
+    pooling_backward(pass, &layer->ids, pass_logit_deltas(pass));
 }
 
 void embedding_declare(struct model *model, struct embedding *layer, size_t dim)
@@ -133,22 +163,13 @@ void mlp_declare(struct model *model, struct mlp *mlp, struct activation input,
 
 void mlp_forward(struct pass *pass, const struct mlp *mlp)
 {
-    struct matrix x = pass_values(pass, mlp->input);
-    for (size_t i = 0; i < mlp->depth; i++) {
-        x = linear_forward(pass, &mlp->layers[i], x);
-    }
-    pass->backend->add(logits_of(pass), x);
+    struct matrix y = stack_forward(pass, mlp->layers, mlp->depth, pass_values(pass, mlp->input));
+    pass->backend->add(pass_logits(pass), y, 1);
 }
 
 void mlp_backward(struct pass *pass, const struct mlp *mlp)
 {
-    struct matrix dy = logit_deltas(pass);
-    for (size_t i = mlp->depth; i-- > 0;) {
-        struct activation input = i > 0 ? mlp->layers[i - 1].output : mlp->input;
-        struct matrix dx = pass_deltas(pass, input);
-        linear_backward(pass, &mlp->layers[i], pass_values(pass, input), dx, dy);
-        dy = dx;
-    }
+    stack_backward(pass, mlp->layers, mlp->depth, mlp->input, pass_logit_deltas(pass));
 }
 
 void fm_declare(struct model *model, struct fm *layer, const struct embedding *input)
@@ -160,12 +181,12 @@ void fm_declare(struct model *model, struct fm *layer, const struct embedding *i
 
 void fm_forward(struct pass *pass, const struct fm *layer)
 {
-    pass->backend->fm_forward(logits_of(pass), pass_values(pass, layer->sums),
+    pass->backend->fm_forward(pass_logits(pass), pass_values(pass, layer->sums),
                               pass_values(pass, layer->scratch), embedded_rows(pass, layer->input));
 }
 
 void fm_backward(struct pass *pass, const struct fm *layer)
 {
-    pass->backend->fm_backward(embedded_deltas(pass, layer->input), logit_deltas(pass),
+    pass->backend->fm_backward(embedded_deltas(pass, layer->input), pass_logit_deltas(pass),
                                pass_values(pass, layer->sums), embedded_rows(pass, layer->input));
 }

@@ -27,10 +27,27 @@ struct matrix linear_forward(struct pass *pass, const struct linear *layer, stru
 void linear_backward(struct pass *pass, const struct linear *layer, struct matrix x,
                      struct matrix dx, struct matrix dy);
 
+/* Linear layers, each feeding the next. The backward pass sets the deltas of `input`. */
+struct matrix stack_forward(struct pass *pass, const struct linear *layers, size_t depth,
+                            struct matrix x);
+void stack_backward(struct pass *pass, const struct linear *layers, size_t depth,
+                    struct activation input, struct matrix dy);
+
+/* output = the sum of an example's rows, over one group of ids */
+struct pooling {
+    size_t table;
+    struct activation output;
+};
+
+void pooling_declare(struct model *model, struct pooling *layer, const char *name, size_t group,
+                     size_t width, struct initializer initializer);
+struct matrix pooling_forward(struct pass *pass, const struct pooling *layer);
+void pooling_backward(struct pass *pass, const struct pooling *layer, struct matrix dy);
+
 /* Logistic regression: adds a weight for each id and a linear function of the numbers to the
  * logits. Everything starts at zero. */
 struct first_order {
-    size_t table;
+    struct pooling ids;
     struct linear numbers;
 };
 

@@ -3,21 +3,36 @@
 #include <assert.h>
 #include <string.h>
 
-static const struct model_kind *const KINDS[] = {&MODEL_LR, &MODEL_DNN, &MODEL_DEEPFM};
+static const struct model_kind *const KINDS[] = {&MODEL_LR, &MODEL_DNN, &MODEL_DEEPFM, &MODEL_CTR};
+
+/* The schema, before any layer has added to it. */
+static struct schema training_rules(const struct job *job)
+{
+    bool l2_everywhere = job->l2_rows == L2_ROWS_ALL && job->l2 > 0;
+    struct schema schema = {.seed = job->seed,
+                            .dense_rule = {optimizer_find(job->optimizer), job->lr, job->l2, false},
+                            .sparse_rule = {optimizer_find(job->sparse_optimizer), job->sparse_lr,
+                                            job->l2, l2_everywhere},
+                            .batches_per_step = job->mode == MODE_SYNC ? 1 : job->trainers};
+    if (job->lr_schedule == SCHEDULE_EXPONENTIAL) {
+        schema.schedule = (struct schedule){job->lr_decay_steps, job->lr_decay_rate};
+    }
+    return schema;
+}
 
 bool model_init(struct model *model, const struct job *job, struct error *error)
 {
-    *model = (struct model){
-        .format = format_find(job->format),
-        .schema = {.seed = job->seed,
-                   .dense_rule = {optimizer_find(job->optimizer), job->lr},
-                   .sparse_rule = {optimizer_find(job->sparse_optimizer), job->sparse_lr}}};
+    *model = (struct model){.format = format_find(job->format), .schema = training_rules(job)};
     for (size_t i = 0; i < COUNT_OF(KINDS); i++) {
         if (strcmp(KINDS[i]->name, job->model) == 0) {
             model->kind = KINDS[i];
         }
     }
     assert(model->kind && model->format);
+    if (model->format != model->kind->format) {
+        return FAIL(error, STATUS_INVALID, "--model %s reads --format %s, not %s", job->model,
+                    model->kind->format->name, job->format);
+    }
     model->layers = allocate(1, model->kind->layers_bytes, error);
     if (!model->layers) {
         return false;

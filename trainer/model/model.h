@@ -27,6 +27,7 @@ struct pass;
 
 struct model_kind {
     const char *name;
+    const struct format *format; /* the one that it can read */
     size_t layers_bytes;
     void (*declare)(struct model *model, void *layers, const struct job *job);
     /* Adds to the logits, which start at zero. */
@@ -38,6 +39,7 @@ struct model_kind {
 extern const struct model_kind MODEL_LR;
 extern const struct model_kind MODEL_DNN;
 extern const struct model_kind MODEL_DEEPFM;
+extern const struct model_kind MODEL_CTR;
 
 /* Builds the job's model for the job's format. Call model_close() afterwards, also on failure. */
 bool model_init(struct model *model, const struct job *job, struct error *error);

@@ -37,6 +37,16 @@ struct matrix pass_deltas(const struct pass *pass, struct activation activation)
     return view(pass, pass->deltas.items, activation);
 }
 
+struct matrix pass_logits(const struct pass *pass)
+{
+    return pass_values(pass, pass->model->logits);
+}
+
+struct matrix pass_logit_deltas(const struct pass *pass)
+{
+    return pass_deltas(pass, pass->model->logits);
+}
+
 struct matrix pass_numbers(const struct pass *pass)
 {
     return view(pass, pass->batch->numbers.items,
@@ -57,7 +67,7 @@ bool pass_predict(struct pass *pass, const struct batch *batch, const float *wei
     if (!ARRAY_RESERVE(&pass->values, padded_rows(pass) * model->activation_width, error)) {
         return false;
     }
-    float *sums = pass_values(pass, model->logits).values;
+    float *sums = pass_logits(pass).values;
     pass->backend->clear(sums, batch->examples);
     model->kind->forward(pass, model->layers);
     *logits = sums;
@@ -95,8 +105,9 @@ bool pass_differentiate(struct pass *pass, const struct batch *batch, const floa
     }
     pass->gradient = gradient;
     gradient->examples = batch->examples;
-    gradient->loss = pass->backend->loss(pass_deltas(pass, model->logits),
-                                         pass_values(pass, model->logits), batch->labels.items);
+    gradient->loss =
+        pass->backend->loss(pass_logit_deltas(pass), pass_logits(pass), batch->labels.items,
+                            pass->averages ? 1 / (double)batch->examples : 1);
     model->kind->backward(pass, model->layers);
     return true;
 }

@@ -6,6 +6,7 @@
 struct pass {
     const struct model *model;
     const struct backend *backend;
+    bool averages; /* the values of a gradient are the mean over its batch, not the sum */
     struct floats values;
     struct floats deltas;
 
@@ -30,5 +31,7 @@ bool pass_differentiate(struct pass *pass, const struct batch *batch, const floa
 /* For layers. */
 struct matrix pass_values(const struct pass *pass, struct activation activation);
 struct matrix pass_deltas(const struct pass *pass, struct activation activation);
+struct matrix pass_logits(const struct pass *pass);
+struct matrix pass_logit_deltas(const struct pass *pass);
 struct matrix pass_numbers(const struct pass *pass);
 struct matrix matrix_columns(struct matrix matrix, size_t first, size_t count);

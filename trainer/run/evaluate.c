@@ -28,7 +28,7 @@ static bool score_batch(struct evaluation *evaluation, struct batch *batch, stru
     exchange->pulls.count = 0;
     exchange->dense = evaluation->metrics.examples == 0 ? evaluation->weights : NULL;
     return pulls_add_batch(&exchange->pulls, evaluation->pass.model, batch, error) &&
-           evaluation->client->exchange(evaluation->client, exchange, error) &&
+           client_exchange(evaluation->client, exchange, error) &&
            pass_predict(&evaluation->pass, batch, evaluation->weights, &logits, error) &&
            metrics_add(&evaluation->metrics, logits, batch->labels.items, batch->examples, error);
 }
@@ -37,7 +37,7 @@ static bool score_all(struct evaluation *evaluation, struct error *error)
 {
     for (;;) {
         struct batch *batch;
-        if (!feed_take(evaluation->feed, &batch, error)) {
+        if (!feed_take(evaluation->feed, FEED_WAIT, &batch, error)) {
             return false;
         }
         if (!batch) {
@@ -52,7 +52,7 @@ static bool score_all(struct evaluation *evaluation, struct error *error)
 }
 
 bool evaluate(const struct setup *setup, struct client *client, const struct patience *patience,
-              uint64_t round, struct quality *quality, struct error *error)
+              struct quality *quality, struct error *error)
 {
     struct data_plan plan = {.files = &setup->test,
                              .format = setup->model.format,
@@ -63,8 +63,7 @@ bool evaluate(const struct setup *setup, struct client *client, const struct pat
     struct evaluation evaluation = {
         .client = client,
         .feed = feed_create(&plan, 1, 1, patience, error),
-        .weights = allocate(schema_dense_count(&setup->model.schema), sizeof(float), error),
-        .exchange.round = round};
+        .weights = allocate(schema_dense_count(&setup->model.schema), sizeof(float), error)};
     pass_init(&evaluation.pass, &setup->model);
     bool ok = evaluation.feed && evaluation.weights && score_all(&evaluation, error);
     *quality = metrics_quality(&evaluation.metrics);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "common/store/gradient.h"
 #include "trainer/backend/logistic.h"
 
 static uint32_t rank_of(float logit)
@@ -53,8 +54,7 @@ bool metrics_add(struct metrics *metrics, const float *logits, const float *labe
 {
     for (size_t e = 0; e < count; e++) {
         if (!isfinite(logits[e])) {
-            return FAIL(error, STATUS_INVALID,
-                        "a prediction is not finite, so training has diverged; try a lower --lr");
+            return FAIL(error, STATUS_INVALID, "a prediction is not finite" DIVERGED);
         }
         if (metrics->bins.count == 2 * (size_t)METRICS_BINS_MAX) {
             compact(metrics);

@@ -4,9 +4,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "common/base/clock.h"
 #include "common/base/log.h"
-#include "common/base/text.h"
+#include "common/base/output_file.h"
 
 enum {
     BAR_CELLS = 20,
@@ -23,7 +22,8 @@ static bool cannot_write(const struct progress *progress, struct error *error)
                 strerror(errno));
 }
 
-bool progress_init(struct progress *progress, const struct job *job, struct error *error)
+bool progress_init(struct progress *progress, const struct job *job,
+                   const struct patience *patience, struct error *error)
 {
     double now_s = clock_seconds();
     *progress = (struct progress){.job = job, .start_s = now_s, .reported_s = now_s};
@@ -31,8 +31,8 @@ bool progress_init(struct progress *progress, const struct job *job, struct erro
     if (job->trainer_id != 0 || !job->loss_log) {
         return true;
     }
-    progress->loss_log = fopen(job->loss_log, "we");
-    return progress->loss_log || cannot_write(progress, error);
+    progress->loss_log = output_open(job->loss_log, patience, error);
+    return progress->loss_log != NULL;
 }
 
 bool progress_close(struct progress *progress, struct error *error)
@@ -43,10 +43,11 @@ bool progress_close(struct progress *progress, struct error *error)
 }
 
 /* 0 if it is unknown. */
-static double share_done(const struct progress *progress, const struct batch_place *place)
+static double share_done(const struct progress *progress)
 {
     const struct job *job = progress->job;
-    double of_data = ((double)place->epoch + place->progress) / (double)job->epochs;
+    double of_data =
+        ((double)progress->place.epoch + progress->place.progress) / (double)job->epochs;
     double of_steps = job->steps == UNSET ? 0 : (double)progress->steps / (double)job->steps;
     return MIN(MAX(of_data, of_steps), 1);
 }
@@ -65,16 +66,15 @@ static void draw_bar(const char *figures, double share, unsigned columns)
     log_draw(line);
 }
 
-static void report(struct progress *progress, const struct batch_place *place, double now_s,
-                   unsigned bar_columns)
+static void report(struct progress *progress, double now_s, unsigned bar_columns)
 {
-    double share = share_done(progress, place);
+    double share = share_done(progress);
     char figures[LINE_BYTES];
     text_format(figures, sizeof figures, "step %" PRIu64 ", loss %.4f, %.0f examples/s",
                 progress->steps, progress->recent_loss / (double)progress->recent_examples,
                 (double)progress->examples / progress->seconds);
     if (progress->job->epochs > 1) {
-        text_append(figures, sizeof figures, ", epoch %" PRIu64, place->epoch + 1);
+        text_append(figures, sizeof figures, ", epoch %" PRIu64, progress->place.epoch + 1);
     }
     if (bar_columns) {
         draw_bar(figures, share, bar_columns);
@@ -88,18 +88,18 @@ static void report(struct progress *progress, const struct batch_place *place, d
     progress->recent_loss = 0;
 }
 
-static void report_if_due(struct progress *progress, const struct batch_place *place, double now_s)
+static void report_if_due(struct progress *progress, double now_s)
 {
     uint64_t every = progress->job->log_steps;
     double quiet_s = now_s - progress->reported_s;
     if (every != UNSET) {
         if (progress->steps % every == 0) {
-            report(progress, place, now_s, 0);
+            report(progress, now_s, 0);
         }
     } else if (progress->steps == 1 || quiet_s >= BAR_GAP_S) {
         unsigned columns = progress->on_terminal ? log_terminal_columns() : 0;
         if (columns || progress->steps == 1 || quiet_s >= LOG_GAP_S) {
-            report(progress, place, now_s, columns);
+            report(progress, now_s, columns);
         }
     }
 }
@@ -116,20 +116,19 @@ static bool log_loss(struct progress *progress, double loss, double now_s, struc
     return fflush(progress->loss_log) == 0 || cannot_write(progress, error);
 }
 
-bool progress_step(struct progress *progress, uint64_t examples, double loss,
-                   const struct batch_place *place, struct error *error)
+bool progress_step(struct progress *progress, struct loss step, struct error *error)
 {
     double now_s = clock_seconds();
     progress->steps++;
-    progress->examples += examples;
+    progress->examples += step.examples;
     progress->seconds = now_s - progress->start_s;
-    progress->recent_examples += examples;
-    progress->recent_loss += loss * (double)examples;
-    if (progress->loss_log && !log_loss(progress, loss, now_s, error)) {
+    progress->recent_examples += step.examples;
+    progress->recent_loss += step.sum;
+    if (progress->loss_log && !log_loss(progress, step.sum / (double)step.examples, now_s, error)) {
         return false;
     }
     if (progress->job->trainer_id == 0) {
-        report_if_due(progress, place, now_s);
+        report_if_due(progress, now_s);
     }
     return true;
 }

@@ -3,6 +3,8 @@
 
 #include <stdio.h>
 
+#include "common/base/clock.h"
+#include "common/cluster/loss_queue.h"
 #include "common/options/job.h"
 #include "trainer/data/batch.h"
 
@@ -10,6 +12,7 @@ struct progress {
     const struct job *job;
     FILE *loss_log;
     bool on_terminal;
+    struct batch_place place; /* how far this trainer has read; the training loop sets it */
     double start_s;
     double flushed_s;
     uint64_t steps;
@@ -23,11 +26,10 @@ struct progress {
 };
 
 /* Starts the clock. Trainers other than 0 only count. */
-bool progress_init(struct progress *progress, const struct job *job, struct error *error);
+bool progress_init(struct progress *progress, const struct job *job,
+                   const struct patience *patience, struct error *error);
 
 /* Fails if the loss log could not be written to its end. */
 bool progress_close(struct progress *progress, struct error *error);
 
-/* `loss` is the mean over the step's examples; `place` is how far this trainer has read. */
-bool progress_step(struct progress *progress, uint64_t examples, double loss,
-                   const struct batch_place *place, struct error *error);
+bool progress_step(struct progress *progress, struct loss step, struct error *error);

@@ -28,17 +28,34 @@ static bool check_pipes(const struct setup *setup, struct error *error)
            FAIL(error, STATUS_INVALID, "%s cannot be both --train and --test", name);
 }
 
-static bool check_output(const struct setup *setup, const char *flag, const char *path,
-                         struct error *error)
+static bool check_outputs(const struct setup *setup, struct error *error)
 {
-    if (!path || setup->job->trainer_id != 0) {
-        return true;
+    const struct job *job = setup->job;
+    const char *files[][2] = {{"--config", job->config},
+                              {"--summary", job->summary},
+                              {"--loss-log", job->loss_log},
+                              {"--save-baseline", job->save_baseline}};
+    for (size_t i = 1; job->trainer_id == 0 && i < COUNT_OF(files); i++) {
+        const char *flag = files[i][0];
+        const char *path = files[i][1];
+        if (!path) {
+            continue;
+        }
+        if (files_include(&setup->train, path) || files_include(&setup->test, path)) {
+            return FAIL(error, STATUS_INVALID, "%s would overwrite %s, which is read as data", flag,
+                        path);
+        }
+        for (size_t j = 0; j < i; j++) {
+            if (files[j][1] && output_is_same(files[j][1], path)) {
+                return FAIL(error, STATUS_INVALID, "%s would overwrite %s, which is %s", flag, path,
+                            files[j][0]);
+            }
+        }
+        if (!output_check(path, error)) {
+            return FAIL_WITHIN(error, "%s", flag);
+        }
     }
-    if (files_include(&setup->train, path) || files_include(&setup->test, path)) {
-        return FAIL(error, STATUS_INVALID, "%s would overwrite %s, which is read as data", flag,
-                    path);
-    }
-    return output_check(path, error) || FAIL_WITHIN(error, "%s", flag);
+    return true;
 }
 
 static bool find_data(struct setup *setup, struct error *error)
@@ -58,12 +75,9 @@ bool setup_init(struct setup *setup, const struct job *job, struct error *error)
 {
     struct shard trainer = {(uint32_t)job->trainer_id, (uint32_t)job->trainers};
     *setup = (struct setup){.job = job, .slices = shard_range(trainer, job->slices)};
-    if (job->summary && job->loss_log && strcmp(job->summary, job->loss_log) == 0) {
-        return FAIL(error, STATUS_INVALID, "--summary and --loss-log are the same file");
-    }
     return model_init(&setup->model, job, error) && find_data(setup, error) &&
-           check_pipes(setup, error) && check_output(setup, "--summary", job->summary, error) &&
-           check_output(setup, "--loss-log", job->loss_log, error);
+           check_pipes(setup, error) && check_outputs(setup, error) &&
+           scanner_try_files(&setup->test, setup->model.format, error);
 }
 
 void setup_close(struct setup *setup)
@@ -100,28 +114,65 @@ void setup_terms(const struct setup *setup, struct terms *terms)
 struct data_plan setup_training_plan(const struct setup *setup)
 {
     const struct job *job = setup->job;
+    bool sync = job->mode == MODE_SYNC;
     return (struct data_plan){.files = &setup->train,
                               .format = setup->model.format,
                               .split = (enum split)job->split,
                               .slices = (uint32_t)job->slices,
                               .own = setup->slices,
-                              .batch_size = job->batch_size,
+                              .batch_size = job->batch_size * (sync ? 1 : job->slices),
                               .epochs = job->epochs,
                               .shuffle_window = job->shuffle ? job->shuffle_window : 0,
-                              .seed = job->seed};
+                              .seed = job->seed,
+                              .own_batches = sync ? 0 : job->steps};
 }
 
-void setup_describe(const struct setup *setup)
+static struct value_text mode_name(const struct job *job)
+{
+    return value_format(option_find(span_of("mode")), job);
+}
+
+static void warn_of_idle_options(const struct options *options)
+{
+    const struct job *job = &options->job;
+    char idle[ERROR_MESSAGE_BYTES] = "";
+    for (const struct option *option = OPTIONS; option < OPTIONS + OPTION_COUNT; option++) {
+        if (option->modes && !(option->modes >> job->mode & 1) &&
+            options_given(options, option->name)) {
+            text_append(idle, sizeof idle, "%s--%s", *idle ? ", " : "", option->name);
+        }
+    }
+    if (*idle) {
+        log_warning("no effect in %s mode (see --mode): %s", mode_name(job).text, idle);
+    }
+    if (job->mode == MODE_ASYNC && job->fake_rpc) {
+        log_warning("--fake-rpc: no gradient is sent, so nothing is learnt");
+    }
+    if (job->pservers > 0 && job->endpoints.count == 0) {
+        log_warning(
+            "only sounder run starts --pservers; with no --endpoints this trainer works alone");
+    }
+}
+
+void setup_describe(const struct setup *setup, const struct options *options)
 {
     const struct job *job = setup->job;
-    size_t own = setup->slices.end - setup->slices.begin;
-    log_info("sync mode: %" PRIu64 " examples a step, in %" PRIu64 " slice%s of %.6g, %zu of them "
-             "here; %s kernels, OpenBLAS %s",
-             job->batch_size, job->slices, text_plural(job->slices),
-             (double)job->batch_size / (double)job->slices, own, simd->name, blas_kernels());
+    char batch[256];
+    if (job->mode == MODE_SYNC) {
+        text_format(batch, sizeof batch, "a step, in %" PRIu64 " slice%s of %.6g, %zu of them here",
+                    job->slices, text_plural(job->slices),
+                    (double)job->batch_size / (double)job->slices,
+                    setup->slices.end - setup->slices.begin);
+    } else {
+        text_format(batch, sizeof batch, "a batch, on %" PRIu64 " thread%s here", job->threads,
+                    text_plural(job->threads));
+    }
+    log_info("%s mode: %" PRIu64 " example%s %s; %s kernels, OpenBLAS %s", mode_name(job).text,
+             job->batch_size, text_plural(job->batch_size), batch, simd->name, blas_kernels());
     if (job->trainer_id == 0) {
         log_info("model %s: %zu dense weights with %s at %g, rows with %s at %g", job->model,
                  schema_dense_count(&setup->model.schema), job->optimizer, job->lr,
                  job->sparse_optimizer, job->sparse_lr);
+        warn_of_idle_options(options);
     }
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/cluster/member.h"
+#include "common/options/options.h"
 #include "trainer/data/dealer.h"
 #include "trainer/model/model.h"
 
@@ -22,5 +23,5 @@ void setup_terms(const struct setup *setup, struct terms *terms);
 
 struct data_plan setup_training_plan(const struct setup *setup);
 
-/* Logs the mode, the batch, the model and the kernels. */
-void setup_describe(const struct setup *setup);
+/* Logs the mode, the batch, the model and the kernels, and warns of options that do nothing. */
+void setup_describe(const struct setup *setup, const struct options *options);

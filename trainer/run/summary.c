@@ -1,11 +1,8 @@
 #include "trainer/run/summary.h"
 
 #include <inttypes.h>
-#include <jansson.h>
-#include <math.h>
-#include <string.h>
 
-#include "common/base/output_file.h"
+#include "common/base/json.h"
 
 double summary_speed(const struct summary *summary)
 {
@@ -30,19 +27,14 @@ static json_t *count(uint64_t value)
     return json_integer((json_int_t)value);
 }
 
-static json_t *figure(double value)
-{
-    return isfinite(value) ? json_real(value) : json_null();
-}
-
 static json_t *quality_json(const struct quality *quality)
 {
     json_t *object = json_object();
     json_object_set_new(object, "examples", count(quality->examples));
-    json_object_set_new(object, "auc", figure(quality->auc));
-    json_object_set_new(object, "logloss", figure(quality->logloss));
-    json_object_set_new(object, "accuracy", figure(quality->accuracy));
-    json_object_set_new(object, "calibration", figure(quality->calibration));
+    json_object_set_new(object, "auc", json_figure(quality->auc));
+    json_object_set_new(object, "logloss", json_figure(quality->logloss));
+    json_object_set_new(object, "accuracy", json_figure(quality->accuracy));
+    json_object_set_new(object, "calibration", json_figure(quality->calibration));
     return object;
 }
 
@@ -51,35 +43,25 @@ static json_t *summary_json(const struct summary *summary)
     json_t *object = json_object();
     json_object_set_new(object, "examples", count(summary->examples));
     json_object_set_new(object, "steps", count(summary->steps));
-    json_object_set_new(object, "seconds", figure(summary->seconds));
-    json_object_set_new(object, "examples_per_s", figure(summary_speed(summary)));
+    json_object_set_new(object, "seconds", json_figure(summary->seconds));
+    json_object_set_new(object, "examples_per_s", json_figure(summary_speed(summary)));
     json_object_set_new(object, "model_hash", json_string(digest_hex(&summary->digest).text));
     json_object_set_new(object, "rows", count(summary->digest.rows));
-    json_object_set_new(object, "pushes", count(summary->traffic.pushes));
-    json_object_set_new(object, "bytes_sent", count(summary->traffic.bytes_sent));
-    json_object_set_new(object, "bytes_received", count(summary->traffic.bytes_received));
-    /* A job that meets a bad line or loses a member has no summary, and sync mode is never stale.
-     */
+    json_object_set_new(object, "pushes", count(summary->totals.pushes));
+    json_object_set_new(object, "bytes_sent", count(summary->totals.bytes_sent));
+    json_object_set_new(object, "bytes_received", count(summary->totals.bytes_received));
+    json_object_set_new(object, "staleness_max", count(summary->totals.staleness_max));
+    /* A job that meets a bad line or loses a member has no summary. */
     json_object_set_new(object, "bad_lines", count(0));
     json_object_set_new(object, "recoveries", count(0));
-    json_object_set_new(object, "staleness_max", count(0));
     if (summary->test.examples > 0) {
         json_object_set_new(object, "test", quality_json(&summary->test));
     }
     return object;
 }
 
-bool summary_write(const struct summary *summary, const char *path, struct error *error)
+bool summary_write(const struct summary *summary, const char *path, const struct patience *patience,
+                   struct error *error)
 {
-    json_t *object = summary_json(summary);
-    char *text = json_dumps(object, JSON_INDENT(2));
-    json_decref(object);
-    if (!text) {
-        return FAIL(error, STATUS_FAILED, "out of memory");
-    }
-    size_t length = strlen(text);
-    text[length] = '\n';
-    bool ok = output_replace(path, (struct span){text, length + 1}, error);
-    free(text);
-    return ok;
+    return json_write_file(summary_json(summary), path, patience, error);
 }

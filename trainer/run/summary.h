@@ -10,7 +10,7 @@ struct summary {
     uint64_t steps;
     double seconds;
     struct digest digest;
-    struct traffic traffic;
+    struct totals totals;
     struct quality test; /* with no examples if there was no --test */
 };
 
@@ -21,4 +21,5 @@ double summary_speed(const struct summary *summary);
 void summary_print(const struct summary *summary);
 
 /* The JSON of --summary. */
-bool summary_write(const struct summary *summary, const char *path, struct error *error);
+bool summary_write(const struct summary *summary, const char *path, const struct patience *patience,
+                   struct error *error);

@@ -6,8 +6,6 @@
  * gradients until the others' have too. */
 #include "trainer/run/sync.h"
 
-#include <inttypes.h>
-
 #include "common/base/pool.h"
 #include "trainer/data/feed.h"
 #include "trainer/model/pass.h"
@@ -41,7 +39,7 @@ static bool take_batches(struct sync *sync, struct error *error)
     sync->dry = true;
     for (size_t i = 0; i < sync->slice_count; i++) {
         struct batch **batch = &sync->slices[i].batch;
-        if (!feed_take(sync->feed, batch, error) ||
+        if (!feed_take(sync->feed, FEED_WAIT, batch, error) ||
             !pulls_add_batch(&sync->exchange.pulls, &sync->setup->model, *batch, error)) {
             return false;
         }
@@ -81,38 +79,38 @@ static bool compute_pushes(struct sync *sync, struct error *error)
         return false;
     }
     for (size_t i = 0; i < exchange->push_count; i++) {
-        if (!gradient_is_finite(&sync->sums[i]->gradient)) {
-            return FAIL(error, STATUS_INVALID,
-                        "step %" PRIu64 ": the loss or its gradient is not finite, so training has "
-                        "diverged; try a lower --lr or --sparse-lr",
-                        sync->progress->steps + 1);
+        if (!gradient_check(&sync->sums[i]->gradient, sync->progress->steps + 1, error)) {
+            return false;
         }
     }
     return true;
 }
 
-static bool pull_first_batches(struct sync *sync, struct error *error)
+static bool pull_batches(struct sync *sync, struct error *error)
 {
     struct exchange *exchange = &sync->exchange;
     exchange->push_count = 0;
     exchange->pulls.count = 0;
-    return take_batches(sync, error) && sync->client->exchange(sync->client, exchange, error);
+    return take_batches(sync, error) && client_exchange(sync->client, exchange, error);
 }
 
 static bool run_round(struct sync *sync, struct error *error)
 {
     struct exchange *exchange = &sync->exchange;
-    struct batch_place place = sync->place;
-    exchange->pulls.count = 0;
-    if (!compute_pushes(sync, error) || (!sync->dry && !take_batches(sync, error)) ||
-        !sync->client->exchange(sync->client, exchange, error)) {
+    struct progress *progress = sync->progress;
+    if (!sync->dry && !sync->slices[0].batch && !pull_batches(sync, error)) {
         return false;
     }
-    exchange->round++;
-    struct round_result result = exchange->result;
-    return result.examples == 0 ||
-           progress_step(sync->progress, result.examples, result.loss / (double)result.examples,
-                         &place, error);
+    progress->place = sync->place;
+    exchange->pulls.count = 0;
+    bool may_be_last = progress->steps + 1 == sync->setup->job->steps;
+    if (!compute_pushes(sync, error) ||
+        (!sync->dry && !may_be_last && !take_batches(sync, error)) ||
+        !client_exchange(sync->client, exchange, error)) {
+        return false;
+    }
+    struct loss step = {exchange->result.examples, exchange->result.loss};
+    return step.examples == 0 || progress_step(progress, step, error);
 }
 
 static bool run_epochs(struct sync *sync, struct error *error)
@@ -120,16 +118,14 @@ static bool run_epochs(struct sync *sync, struct error *error)
     const struct job *job = sync->setup->job;
     const struct progress *progress = sync->progress;
     for (uint64_t epoch = 0; epoch < job->epochs && progress->steps < job->steps; epoch++) {
-        if (!pull_first_batches(sync, error)) {
-            return false;
-        }
+        sync->dry = false;
         do {
             if (!run_round(sync, error)) {
                 return false;
             }
         } while (!sync->exchange.result.dry && progress->steps < job->steps);
         if (progress->examples == 0) {
-            return FAIL(error, STATUS_INVALID, "--train holds no examples");
+            break;
         }
     }
     return true;
@@ -178,15 +174,10 @@ static void close_sync(struct sync *sync)
 }
 
 bool sync_train(const struct setup *setup, struct client *client, const struct patience *patience,
-                struct progress *progress, uint64_t *rounds, struct error *error)
+                struct progress *progress, struct error *error)
 {
-    *rounds = 0;
-    if (setup->slices.begin == setup->slices.end || setup->job->steps == 0) {
-        return true;
-    }
     struct sync sync = {.setup = setup, .client = client, .progress = progress};
     bool ok = open_sync(&sync, patience, error) && run_epochs(&sync, error);
-    *rounds = sync.exchange.round;
     close_sync(&sync);
     return ok;
 }

@@ -5,7 +5,6 @@
 #include "trainer/run/progress.h"
 #include "trainer/run/setup.h"
 
-/* Trains this trainer's slices until the job's data or steps run out. Sets *rounds to how many
- * rounds that took. */
+/* Trains this trainer's slices until the job's data or steps run out.  */
 bool sync_train(const struct setup *setup, struct client *client, const struct patience *patience,
-                struct progress *progress, uint64_t *rounds, struct error *error);
+                struct progress *progress, struct error *error);

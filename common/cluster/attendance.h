@@ -1,0 +1,78 @@
+/* What a member tells the coordinator, and what it has been told: the state behind Beat and View.
+ * No I/O and no locks; member.c supplies those. */
+#pragma once
+
+#include "common/cluster/tally.h"
+#include "common/options/job.h"
+
+enum {
+    BEAT_MS = 250,
+    TERMS_MAX = 64,
+    TERM_VALUE_BYTES = 128
+};
+
+/* Something that all trainers of a job must agree on. */
+struct term {
+    char name[NAME_BYTES];
+    char value[TERM_VALUE_BYTES];
+};
+
+struct terms {
+    struct term items[TERMS_MAX];
+    size_t count;
+};
+
+struct totals {
+    uint64_t pushes;
+    uint64_t bytes_sent;
+    uint64_t bytes_received;
+    uint64_t staleness_max; /* the coordinator works this one out */
+};
+
+struct ending {
+    int exit_status;
+    char reason[ERROR_MESSAGE_BYTES];
+};
+
+Sounder__Totals totals_write(const struct totals *totals);
+struct totals totals_read(const Sounder__Totals *message);
+Sounder__Ending ending_write(const struct ending *ending);
+
+struct attendance {
+    /* Who this is. */
+    const struct job *job;
+    Sounder__Role role;
+    uint32_t id;
+    uint64_t incarnation;
+    const struct terms *terms; /* NULL for a pserver */
+
+    /* What it has to say. */
+    struct tally tally;
+    bool trained;
+    struct totals own_totals;
+    bool ends_job;
+    struct ending ending; /* its own, or else the job's once `ended` */
+
+    /* What it has heard. */
+    bool started;
+    bool all_trained;
+    struct totals totals;
+    bool ended;
+};
+
+/* A message with room for its parts. It points into itself and at the attendance. */
+struct beat_message {
+    Sounder__Beat message;
+    Sounder__Term terms[TERMS_MAX];
+    Sounder__Term *term_list[TERMS_MAX];
+    struct tally_message tally;
+    Sounder__Totals totals;
+    Sounder__Ending ending;
+};
+
+const Sounder__Beat *attendance_write(const struct attendance *attendance,
+                                      struct beat_message *out);
+
+/* Sets *answer if the view calls for a beat at once. */
+bool attendance_read(struct attendance *attendance, const Sounder__View *view, bool *answer,
+                     struct error *error);

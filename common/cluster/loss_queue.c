@@ -1,0 +1,103 @@
+#include "common/cluster/loss_queue.h"
+
+#include <string.h>
+
+static struct loss *loss_at(const struct loss_queue *queue, uint64_t number)
+{
+    return &queue->losses.items[queue->head + (number - queue->first)];
+}
+
+uint64_t loss_queue_end(const struct loss_queue *queue)
+{
+    return queue->first + (queue->losses.count - queue->head);
+}
+
+uint64_t loss_queue_first_gap(const struct loss_queue *queue, uint64_t from)
+{
+    while (from < loss_queue_end(queue) && loss_at(queue, from)->examples > 0) {
+        from++;
+    }
+    return from;
+}
+
+bool loss_queue_add(struct loss_queue *queue, uint64_t number, struct loss loss,
+                    struct error *error)
+{
+    while (loss_queue_end(queue) <= number) {
+        if (!ARRAY_PUSH(&queue->losses, (struct loss){0}, error)) {
+            return false;
+        }
+    }
+    loss_at(queue, number)->examples += loss.examples;
+    loss_at(queue, number)->sum += loss.sum;
+    return true;
+}
+
+bool loss_queue_pop(struct loss_queue *queue, struct loss *loss)
+{
+    if (queue->first == loss_queue_end(queue) || loss_at(queue, queue->first)->examples == 0) {
+        return false;
+    }
+    *loss = *loss_at(queue, queue->first);
+    loss_queue_drop(queue, queue->first + 1);
+    return true;
+}
+
+void loss_queue_drop(struct loss_queue *queue, uint64_t until)
+{
+    until = MIN(until, loss_queue_end(queue));
+    if (until <= queue->first) {
+        return;
+    }
+    queue->head += until - queue->first;
+    queue->first = until;
+    size_t left = queue->losses.count - queue->head;
+    if (queue->head >= left) {
+        memmove(queue->losses.items, loss_at(queue, until), left * sizeof(struct loss));
+        queue->losses.count = left;
+        queue->head = 0;
+    }
+}
+
+void loss_queue_close(struct loss_queue *queue)
+{
+    free(queue->losses.items);
+    *queue = (struct loss_queue){0};
+}
+
+Sounder__Losses *loss_queue_write(const struct loss_queue *queue, uint64_t until,
+                                  struct loss_message *out)
+{
+    size_t count = MIN(MAX(until, queue->first) - queue->first, LOSSES_PER_MESSAGE);
+    for (size_t i = 0; i < count; i++) {
+        out->examples[i] = loss_at(queue, queue->first + i)->examples;
+        out->sums[i] = loss_at(queue, queue->first + i)->sum;
+    }
+    sounder__losses__init(&out->message);
+    out->message.first = queue->first;
+    out->message.n_examples = count;
+    out->message.examples = out->examples;
+    out->message.n_sums = count;
+    out->message.sums = out->sums;
+    return &out->message;
+}
+
+bool loss_queue_read(struct loss_queue *queue, const Sounder__Losses *message, uint64_t *received,
+                     struct error *error)
+{
+    if (!message) {
+        return true;
+    }
+    if (message->n_examples != message->n_sums || message->first > *received) {
+        return FAIL(error, STATUS_INVALID, "the losses are malformed, or leave a gap");
+    }
+    for (size_t i = *received - message->first;
+         i < message->n_sums && *received - queue->first < LOSS_QUEUE_MAX; i++) {
+        struct loss loss = {message->examples[i], message->sums[i]};
+        if (!loss_queue_add(queue, *received, loss, error)) {
+            return false;
+        }
+        ++*received;
+    }
+    return true;
+}

@@ -1,0 +1,32 @@
+#include "trainer/client/client.h"
+
+struct client *client_fork(struct client *client, struct error *error)
+{
+    if (client->ops->fork) {
+        return client->ops->fork(client, error);
+    }
+    client->extra_users++;
+    return client;
+}
+
+void client_destroy(struct client *client)
+{
+    if (client && client->extra_users-- == 0) {
+        client->ops->destroy(client);
+    }
+}
+
+bool client_exchange(struct client *client, struct exchange *exchange, struct error *error)
+{
+    return client_send(client, exchange, error) && client_receive(client, exchange, error);
+}
+
+bool client_send(struct client *client, struct exchange *exchange, struct error *error)
+{
+    return !client->ops->send || client->ops->send(client, exchange, error);
+}
+
+bool client_receive(struct client *client, struct exchange *exchange, struct error *error)
+{
+    return client->ops->receive(client, exchange, error);
+}

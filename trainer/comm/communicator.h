@@ -1,0 +1,46 @@
+/* Carries the training threads' gradients to the parameters, and keeps their shared dense weights
+ * fresh. A failure of any of its threads comes out of the next call that a training thread makes.
+ */
+#pragma once
+
+#include "trainer/client/client.h"
+
+struct communicator_config {
+    size_t threads;    /* training threads */
+    size_t queue_size; /* batches that may be on their way */
+    size_t merge;      /* the most batches in a push */
+    uint64_t wait_ms;  /* with nothing new for so long, a partial merge goes out */
+    bool sums;         /* a merge is the sum of its batches, not their mean */
+    bool merges_rows;  /* otherwise each training thread pushes its own */
+    size_t senders;
+    uint64_t pull_every; /* batches; 0: the dense weights come back with every push */
+    bool lockstep;       /* a thread goes on only once the weights include its batch */
+    bool fake;           /* nothing is pushed */
+};
+
+struct communicator;
+
+/* Pulls the dense weights, and starts the threads. The arguments outlive the communicator. */
+struct communicator *communicator_create(const struct communicator_config *config,
+                                         const struct schema *schema, struct client *client,
+                                         struct error *error);
+
+/* Drops whatever is still queued. */
+void communicator_destroy(struct communicator *communicator);
+
+/* See hogwild.h. */
+const float *communicator_weights(const struct communicator *communicator);
+
+/* Waits until the weights are fresh enough to begin a batch on. */
+bool communicator_await_fresh(struct communicator *communicator, struct error *error);
+
+/* Queues the mean gradient of a batch, and waits while the queue is full. `gradient` gets spare
+ * memory in return. `thread` is the caller's number. */
+bool communicator_submit(struct communicator *communicator, size_t thread,
+                         struct gradient *gradient, struct error *error);
+
+/* Each training thread says so when it has no more batches, for whatever reason. */
+void communicator_retire(struct communicator *communicator);
+
+/* Once all have retired, waits until every batch has been applied. */
+bool communicator_drain(struct communicator *communicator, struct error *error);

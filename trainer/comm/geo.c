@@ -1,0 +1,264 @@
+/* An interval is the time between two pushes. A row is pulled when it is first used in an interval,
+ * and its note keeps that value (its base) and the interval's number. So only the rows of the
+ * current interval can differ from their base, and an older row is never read stale. What the cache
+ * keeps across intervals is the optimizer's state. */
+#include "trainer/comm/geo.h"
+
+#include "trainer/client/local.h"
+#include "trainer/data/dedup.h"
+
+struct row_pointers ARRAY_OF(float *);
+
+/* One table's rows of the current interval, in the order of their first use. */
+struct touched {
+    struct id_group ids;
+    struct row_pointers rows;
+    size_t pulled; /* the rest are yet to be */
+    struct floats incoming;
+};
+
+struct geo {
+    struct client client;
+    const struct job *job;
+    struct client *shared;
+    pthread_mutex_t lock; /* guards the rest, and `shared` */
+    struct store *store;
+    struct floats dense_base;
+    struct touched touched[TABLES_MAX];
+    uint32_t interval; /* from 1; a new row's note says 0 */
+    uint64_t batches;  /* in this interval */
+    uint64_t cached_rows;
+    struct row_pointers found;
+    struct dedup dedup;
+    struct push push;
+    struct exchange fetch;
+    bool broken; /* an exchange failed half way, so every later one fails too */
+    struct error failure;
+};
+
+struct schema geo_shared_schema(const struct schema *schema)
+{
+    struct schema shared = *schema;
+    shared.dense_rule = (struct update_rule){.optimizer = optimizer_find("sgd"), .lr = 1};
+    shared.sparse_rule = shared.dense_rule;
+    shared.schedule = (struct schedule){0};
+    return shared;
+}
+
+static size_t width_of(const struct geo *geo, size_t table)
+{
+    return geo->store->schema.tables[table].width;
+}
+
+static float *base_of(const struct geo *geo, size_t table, float *row)
+{
+    return row + sparse_table_note_offset(geo->store->tables[table]);
+}
+
+/* Adds to the interval those of the keys that are not in it yet, and asks for their rows. */
+static bool touch(struct geo *geo, size_t table, const uint64_t *keys, size_t count,
+                  struct error *error)
+{
+    struct touched *touched = &geo->touched[table];
+    size_t width = width_of(geo, table);
+    if (!ARRAY_RESERVE(&geo->found, count, error) ||
+        !sparse_table_open_rows(geo->store->tables[table], keys, count, geo->found.items, error)) {
+        return false;
+    }
+    for (size_t i = 0; i < count; i++) {
+        float *stamp = base_of(geo, table, geo->found.items[i]) + width;
+        uint32_t interval;
+        memcpy(&interval, stamp, sizeof interval);
+        memcpy(stamp, &geo->interval, sizeof interval);
+        geo->cached_rows += interval == 0;
+        if (interval != geo->interval &&
+            (!ARRAY_PUSH(&touched->ids.keys, keys[i], error) ||
+             !ARRAY_PUSH(&touched->rows, geo->found.items[i], error))) {
+            return false;
+        }
+    }
+    size_t missing = touched->rows.count - touched->pulled;
+    if (missing == 0) {
+        return true;
+    }
+    return ARRAY_RESERVE(&touched->incoming, missing * width, error) &&
+           ARRAY_PUSH(&geo->fetch.pulls,
+                      ((struct row_pull){table, touched->ids.keys.items + touched->pulled, missing,
+                                         touched->incoming.items}),
+                      error);
+}
+
+/* Pulls the rows that touch() asked for, at most one list for each table. */
+static bool fetch_touched(struct geo *geo, struct error *error)
+{
+    if (geo->fetch.pulls.count > 0 && !client_exchange(geo->shared, &geo->fetch, error)) {
+        return false;
+    }
+    geo->fetch.pulls.count = 0;
+    for (size_t t = 0; t < geo->store->schema.table_count; t++) {
+        struct touched *touched = &geo->touched[t];
+        size_t width = width_of(geo, t);
+        for (size_t i = 0; touched->pulled < touched->rows.count; i++) {
+            float *row = touched->rows.items[touched->pulled++];
+            memcpy(row, touched->incoming.items + i * width, width * sizeof(float));
+            memcpy(base_of(geo, t, row), row, width * sizeof(float));
+        }
+    }
+    return true;
+}
+
+/* The servers subtract what they are pushed, so a change goes out as base - local. */
+static bool collect_changes(struct geo *geo, size_t table, struct error *error)
+{
+    struct touched *touched = &geo->touched[table];
+    struct sparse_gradient *out = &geo->push.gradient.tables[table];
+    size_t width = width_of(geo, table);
+    if (!dedup_group(&geo->dedup, &touched->ids, error) ||
+        !ARRAY_RESIZE(&out->values, touched->rows.count * width, error)) {
+        return false;
+    }
+    SWAP(struct keys, out->keys, touched->ids.distinct);
+    for (size_t i = 0; i < touched->rows.count; i++) {
+        float *row = touched->rows.items[i];
+        const float *base = base_of(geo, table, row);
+        for (size_t j = 0; j < width; j++) {
+            out->values.items[touched->ids.index.items[i] * width + j] = base[j] - row[j];
+        }
+    }
+    touched->ids.keys.count = 0;
+    touched->rows.count = 0;
+    touched->pulled = 0;
+    return true;
+}
+
+/* With no changes to push, it only takes in the dense weights. */
+static bool begin_interval(struct geo *geo, size_t push_count, struct error *error)
+{
+    struct exchange exchange = {.pushes = &(struct push *){&geo->push},
+                                .push_count = push_count,
+                                .dense = geo->dense_base.items};
+    if (!client_exchange(geo->shared, &exchange, error)) {
+        return false;
+    }
+    dense_table_write(geo->store->dense, geo->dense_base.items);
+    geo->interval++;
+    geo->batches = 0;
+    if (geo->cached_rows < geo->job->geo_cache_rows) {
+        return true;
+    }
+    geo->cached_rows = 0;
+    return store_drop_rows(geo->store, error);
+}
+
+static bool end_interval(struct geo *geo, struct error *error)
+{
+    struct gradient *changes = &geo->push.gradient;
+    if (!ARRAY_RESIZE(&changes->dense, geo->dense_base.count, error)) {
+        return false;
+    }
+    dense_table_read(geo->store->dense, 0, changes->dense.count, changes->dense.items);
+    for (size_t i = 0; i < changes->dense.count; i++) {
+        changes->dense.items[i] = geo->dense_base.items[i] - changes->dense.items[i];
+    }
+    for (size_t t = 0; t < geo->store->schema.table_count; t++) {
+        if (!collect_changes(geo, t, error)) {
+            return false;
+        }
+    }
+    geo->push.scaling = (struct scaling){1 / (double)geo->job->trainers, 1, geo->batches, PART_ALL};
+    bool ok = (gradient_is_finite(changes) ||
+               FAIL(error, STATUS_INVALID, "a weight is not finite" DIVERGED)) &&
+              begin_interval(geo, 1, error);
+    changes->examples = 0;
+    return ok;
+}
+
+/* A batch's rows may have been read in the interval before the one that its gradient arrives in. */
+static bool apply(struct geo *geo, struct push *push, struct error *error)
+{
+    for (size_t t = 0; t < geo->store->schema.table_count; t++) {
+        const struct keys *keys = &push->gradient.tables[t].keys;
+        if (!touch(geo, t, keys->items, keys->count, error)) {
+            return false;
+        }
+    }
+    geo->batches += push->scaling.batches;
+    geo->push.gradient.examples += push->gradient.examples;
+    bool due = geo->batches >= geo->job->geo_steps || geo->cached_rows >= geo->job->geo_cache_rows;
+    return fetch_touched(geo, error) &&
+           store_apply(geo->store, &push->gradient, push->scaling, error) &&
+           (!due || end_interval(geo, error));
+}
+
+static bool receive(struct client *client, struct exchange *exchange, struct error *error)
+{
+    struct geo *geo = (struct geo *)client;
+    struct exchange reads = {.pulls = exchange->pulls, .dense = exchange->dense};
+    pthread_mutex_lock(&geo->lock);
+    bool ok = !geo->broken || FAIL(error, geo->failure.status, "%s", geo->failure.message);
+    ok = ok && (exchange->push_count == 0 || apply(geo, exchange->pushes[0], error));
+    for (size_t i = 0; ok && i < reads.pulls.count; i++) {
+        const struct row_pull *pull = &reads.pulls.items[i];
+        ok = touch(geo, pull->table, pull->keys, pull->count, error);
+    }
+    ok = ok && fetch_touched(geo, error) && local_exchange(geo->store, &reads, error);
+    if (!ok) {
+        geo->broken = true;
+        geo->failure = *error;
+    }
+    pthread_mutex_unlock(&geo->lock);
+    return ok;
+}
+
+bool geo_flush(struct client *client, struct error *error)
+{
+    struct geo *geo = (struct geo *)client;
+    pthread_mutex_lock(&geo->lock);
+    bool ok = geo->batches == 0 || end_interval(geo, error);
+    pthread_mutex_unlock(&geo->lock);
+    return ok;
+}
+
+static void destroy(struct client *client)
+{
+    struct geo *geo = (struct geo *)client;
+    for (size_t t = 0; t < TABLES_MAX; t++) {
+        id_group_close(&geo->touched[t].ids);
+        free(geo->touched[t].rows.items);
+        free(geo->touched[t].incoming.items);
+    }
+    store_destroy(geo->store);
+    gradient_close(&geo->push.gradient);
+    dedup_close(&geo->dedup);
+    free(geo->dense_base.items);
+    free(geo->found.items);
+    free(geo->fetch.pulls.items);
+    free(geo);
+}
+
+struct client *geo_create(const struct job *job, const struct schema *schema, struct client *shared,
+                          struct error *error)
+{
+    static const struct client_ops OPS = {.receive = receive, .destroy = destroy};
+    struct geo *geo = allocate(1, sizeof *geo, error);
+    if (!geo) {
+        return NULL;
+    }
+    struct schema own = *schema;
+    own.batches_per_step = 1;
+    size_t note_values[TABLES_MAX];
+    for (size_t t = 0; t < schema->table_count; t++) {
+        note_values[t] = schema->tables[t].width + 1;
+    }
+    *geo = (struct geo){{&OPS, shared->meter, 0},
+                        job,
+                        shared,
+                        PTHREAD_MUTEX_INITIALIZER,
+                        .store = store_create(&own, (struct shard){0, 1}, note_values, error)};
+    if (!geo->store || !ARRAY_RESIZE(&geo->dense_base, geo->store->dense_count, error) ||
+        !begin_interval(geo, 0, error)) {
+        destroy(&geo->client);
+        return NULL;
+    }
+    return &geo->client;
+}

@@ -1,0 +1,16 @@
+/* Geo mode, as a client that stands in front of another. Gradients are applied to a local copy of
+ * the model. Every --geo-steps batches, what that has changed is pushed, divided by the trainers,
+ * and the copy takes in what the others have changed. Any thread may use it. */
+#pragma once
+
+#include "trainer/client/client.h"
+
+/* What the servers are told: the model's tables, with a rule that only adds. */
+struct schema geo_shared_schema(const struct schema *schema);
+
+/* `shared` was declared with that schema. It and `job` outlive the client. */
+struct client *geo_create(const struct job *job, const struct schema *schema, struct client *shared,
+                          struct error *error);
+
+/* Pushes what has changed since the last push. */
+bool geo_flush(struct client *client, struct error *error);

@@ -1,0 +1,45 @@
+#include "trainer/run/fate.h"
+
+#include "common/base/log.h"
+
+enum {
+    RUNNING = -1
+};
+
+void fate_init(struct fate *fate, const struct job *job)
+{
+    *fate = (struct fate){.lone_status = RUNNING,
+                          .lone_patience = {job_timeout_ms(job), &fate->lone_abandoned, NULL}};
+}
+
+const struct patience *fate_patience(const struct fate *fate)
+{
+    return fate->member ? member_patience(fate->member) : &fate->lone_patience;
+}
+
+bool fate_end(struct fate *fate, int exit_status, const char *reason)
+{
+    if (fate->member) {
+        return member_end(fate->member, exit_status, reason);
+    }
+    int running = RUNNING;
+    bool first = atomic_compare_exchange_strong(&fate->lone_status, &running, exit_status);
+    atomic_store(&fate->lone_abandoned, true);
+    return first;
+}
+
+void fate_fail(struct fate *fate, const struct error *error)
+{
+    if (fate_end(fate, error_exit_status(error), error->message)) {
+        log_failure(error);
+    }
+}
+
+bool fate_is_sealed(struct fate *fate, int *exit_status)
+{
+    if (fate->member) {
+        return member_is_over(fate->member, exit_status);
+    }
+    *exit_status = atomic_load(&fate->lone_status);
+    return *exit_status != RUNNING;
+}
