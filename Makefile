@@ -47,7 +47,7 @@ objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 
 # ---- Build ----
 
-.PHONY: all help deps lint-deps demo docs clean test test-unit test-system bench format lint
+.PHONY: all help deps lint-deps demo docs clean test test-unit test-system bench bench-modes format lint
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -120,8 +120,11 @@ $(BUILD)/tests/%.so: tests/%.c
 $(BUILD)/generated/sounder_pb2.py: proto/sounder.proto $(PROTO).h
 	protoc -Iproto --python_out=$(@D) $<
 
+# gRPC and OpenBLAS are not instrumented, so ThreadSanitizer cannot judge what they do inside.
+export TSAN_OPTIONS ?= ignore_noninstrumented_modules=1 halt_on_error=1
+
 SYSTEM_TEST_NEEDS := $(PROGRAMS) $(BUILD)/generated/sounder_pb2.py $(BUILD)/has-test-packages \
-	$(BUILD)/tests/system/count_allocations.so
+	$(BUILD)/tests/system/count_allocations.so $(BUILD)/tests/system/known_gradients
 RUN_UNIT_TESTS = @set -e; for test in $(UNIT_TESTS); do $$test; done
 RUN_SYSTEM_TESTS = BUILD_DIR=$(BUILD) SANITIZE=$(SANITIZE) $(PYTHON) -m pytest -q -rs -n 4 \
 	-p no:cacheprovider tests/system $(PYTEST_FLAGS)
@@ -138,6 +141,9 @@ test-system: $(SYSTEM_TEST_NEEDS) ## run the system tests (pytest; PYTEST_FLAGS=
 
 bench: all $(BUILD)/tests/bench/matmul ## time three workloads beside their matrix products
 	$(PYTHON) tests/bench/bench.py $(BUILD) $(BENCH_FLAGS)
+
+bench-modes: all ## measure each mode's AUC, speed and traffic (TRAIN=... TEST=...)
+	$(PYTHON) tests/bench/modes.py $(BUILD) --train '$(TRAIN)' --test '$(TEST)' $(BENCH_FLAGS)
 
 # ---- Lint ----
 

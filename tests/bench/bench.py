@@ -11,6 +11,7 @@ import subprocess
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 CORES = 2
 SLOTS, NUMBERS = 26, 13
@@ -40,9 +41,11 @@ WORKLOADS = [
 ]
 EXAMPLES = 2_000_000
 
+# Each setup's flags, and how many slices make one --batch-size.
 SETUPS = {
-    "2x2 sync": ["--pservers=2", "--trainers=2"],
-    "one process, 2 threads": ["--threads=2"],
+    "2x2 sync": (["--pservers=2", "--trainers=2"], CORES),
+    "2x2 async": (["--pservers=2", "--trainers=2", "--mode=async"], 1),
+    "one process, 2 threads": (["--threads=2"], CORES),
 }
 
 
@@ -62,13 +65,18 @@ def time_products(build: Path, workload: Workload) -> tuple[float, str]:
     return float(speed), kernels
 
 
-def time_training(build: Path, workload: Workload, setup: str, data: Path) -> float:
+def summary_of(build: Path, *flags: str) -> Any:
     with tempfile.TemporaryDirectory() as folder:
         summary = Path(folder, "summary.json")
-        output_of(build / "bin/sounder", "run", *workload.flags(), *SETUPS[setup],
-                  f"--batch-size={CORES * workload.slice_size}", f"--steps={workload.steps}",
-                  f"--train={data}", f"--summary={summary}")
-        return float(json.loads(summary.read_text())["examples_per_s"])
+        output_of(build / "bin/sounder", "run", *flags, f"--summary={summary}")
+        return json.loads(summary.read_text())
+
+
+def time_training(build: Path, workload: Workload, setup: str, data: Path) -> float:
+    flags, slices = SETUPS[setup]
+    summary = summary_of(build, *workload.flags(), *flags, f"--steps={workload.steps}",
+                         f"--batch-size={slices * workload.slice_size}", f"--train={data}")
+    return float(summary["examples_per_s"])
 
 
 def report(build: Path, workload: Workload, data: Path, runs: int) -> None:

@@ -43,7 +43,7 @@ class Process:
         self.out, self.err = folder / f"{name}.out", folder / f"{name}.err"
         program, *rest = map(str, arguments)
         inherited = {key: value for key, value in os.environ.items()
-                     if not key.startswith("SOUNDER_")}
+                     if not key.startswith(("SOUNDER_", "FLAGS_", "USE_L2_DECAY", "LR_DECAY"))}
         with self.out.open("wb") as out, self.err.open("wb") as err:
             self.popen = subprocess.Popen(
                 [BUILD / "bin" / program, *rest], cwd=folder, env={**inherited, **(env or {})},
@@ -98,7 +98,7 @@ class Workshop:
             held.close()
 
     def start(self, *arguments, **popen):
-        name = f"{len(self.processes)}-{arguments[0]}"
+        name = f"{len(self.processes)}-{Path(arguments[0]).name}"
         self.processes.append(Process(self.folder, name, arguments, **popen))
         return self.processes[-1]
 

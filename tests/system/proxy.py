@@ -1,4 +1,5 @@
 """A loopback TCP proxy that loses replies: it cuts each connection instead of passing one on."""
+import contextlib
 import random
 import select
 import socket
@@ -47,3 +48,16 @@ class LossyProxy:
                     (client if source is server else server).sendall(data)
         except OSError:
             pass  # the other end has gone, or is not there yet
+
+
+@contextlib.contextmanager
+def behind_proxies(cluster, reply_bytes):
+    """Starts the cluster's pservers, each behind a proxy."""
+    real = list(cluster.endpoints)
+    with contextlib.ExitStack() as stack:
+        proxies = [stack.enter_context(LossyProxy(int(address.split(":")[1]), reply_bytes))
+                   for address in real]
+        cluster.endpoints = [proxy.address for proxy in proxies]
+        for number, address in enumerate(real):
+            cluster.start(f"pserver {number}", "--listen", address)
+        yield proxies

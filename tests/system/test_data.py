@@ -117,6 +117,26 @@ def test_a_silent_pipe_has_a_deadline(shop):
     shop.run("--train", "pipe", "--peer-timeout", 1).expect(1, "waiting for data from pipe")
 
 
+def test_an_output_that_nobody_reads_has_a_deadline(shop, clicks):
+    os.mkfifo(shop.folder / "pipe")
+    shop.run("--train", clicks, "--summary", "pipe", "--peer-timeout", 1
+             ).expect(1, "waiting for a reader of pipe")
+
+
+def test_a_test_file_in_another_format_is_refused_before_training(shop, clicks):
+    run = shop.run("--train", clicks, "--test", shop.write("other", "a,b\n")).expect(2, "other:1")
+    assert "step" not in run.log
+
+
+def test_a_line_past_the_last_step_is_not_read(shop, lines):
+    data = shop.write("data", "".join(lines[:512]) + "bad\n")
+    assert shop.train("--train", data, "--shuffle", "false", "--steps", 1)["examples"] == 512
+
+
+def test_closed_standard_streams(shop, clicks):
+    shop.run("--train", clicks, "--pservers", 1, preexec_fn=lambda: os.close(0)).expect(0)
+
+
 def test_an_output_never_replaces_the_data(shop, lines):
     data = shop.write("data", "".join(lines))
     (shop.folder / "link").symlink_to(data)

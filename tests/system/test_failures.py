@@ -97,6 +97,24 @@ def test_a_trainer_starved_of_input_is_named(shop, clicks):
     assert "waiting for data from standard input" in starved.log
 
 
+def test_a_pserver_that_one_trainer_cannot_reach_is_named(shop, clicks):
+    cluster = Cluster(shop, "--train", clicks).start_rest(but="trainer 1")
+    cluster.endpoints[1] = f"127.0.0.1:{shop.free_port()}"
+    cluster.start("trainer 1").await_log(f"waiting for pserver 1 at {cluster.endpoints[1]}")
+
+
+def test_a_trainer_that_has_finished_may_be_restarted(shop, clicks):
+    cluster = Cluster(shop, "--train", clicks, "--test", "-")
+    evaluator = cluster.start("trainer 0", stdin=subprocess.PIPE)
+    cluster.start_rest()
+    evaluator.await_log("trained on")
+    cluster.members["trainer 1"].signal(signal.SIGKILL)
+    evaluator.await_log(r"trainer 1 \(disconnected\)")
+    cluster.start("trainer 1").await_log("mode:")
+    evaluator.popen.communicate(clicks.read_bytes())
+    cluster.expect(0)
+
+
 def test_a_port_in_use_is_refused(shop):
     with socket.create_server(("127.0.0.1", 0)) as other:
         address = f"127.0.0.1:{other.getsockname()[1]}"
@@ -140,7 +158,7 @@ def test_a_restart_during_training_never_goes_on_from_lost_state(shop, clicks, n
     (["--train", "", "--train", "other.tsv"], "may differ only with --split none"),
 ])
 def test_a_trainer_of_another_job_is_turned_away(shop, clicks, lines, flags, phrase):
-    shop.write("other.tsv", "".join(reversed(lines)))
+    shop.write("other.tsv", "".join(lines[:100] + lines[:99:-1]))
     cluster = Cluster(shop, "--train", clicks).start_rest(but="trainer 1")
     cluster.members["trainer 0"].await_log(r"waiting for .*trainer 1 \(not started\)")
     cluster.spawn("trainer 1", *flags).expect(2, phrase)
@@ -219,6 +237,16 @@ def test_a_frozen_child_is_killed_on_the_way_out(running):
     run.signal(signal.SIGTERM)
     run.expect(128 + signal.SIGTERM, "killing pserver 1, which did not stop")
     assert not any(map(is_alive, children))
+
+
+def test_a_child_that_freezes_after_training_does_not_hold_up_the_end(shop, clicks):
+    run = shop.run("--train", clicks, "--test", "-", "--pservers", 1, "--trainers", 2,
+                   stdin=subprocess.PIPE)
+    run.await_log("trained on")
+    os.kill(run.children()[2], signal.SIGSTOP)
+    run.popen.stdin.write(clicks.read_bytes())
+    run.popen.stdin.close()
+    run.expect(0, "killing trainer 1")
 
 
 def test_a_killed_launcher_leaves_no_process(running):

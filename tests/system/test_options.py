@@ -39,6 +39,31 @@ def test_a_flag_beats_a_variable_beats_the_job_file(shop):
     assert "SOUNDER_BATCH_SIZE=512 # default\n" in output
 
 
+def test_paddles_variables_rank_below_all_of_ours(shop):
+    queue, merge, pool = (f"FLAGS_communicator_{name}" for name in (
+        "send_queue_size", "max_merge_var_num", "thread_pool_size"))
+    shop.write("job", f"SOUNDER_SEND_QUEUE_SIZE=1\n{queue}=2\n{merge}=2\nexport {pool}=2\n")
+    values = config(shop, "--config", "job", env={
+        queue: "3", merge: "3", "FLAGS_communicator_min_send_grad_num_before_recv": "4",
+        "FLAGS_communicator_max_send_grad_num_before_recv": "5"})
+    assert [values[key] for key in ("SEND_QUEUE_SIZE", "MAX_MERGE_VAR_NUM", "THREAD_POOL_SIZE",
+                                    "MIN_SEND_GRAD_NUM_BEFORE_RECV")] == ["1", "3", "2", "4"]
+
+
+def test_paddles_switches_are_for_the_ctr_model_only(shop):
+    def values(*flags):
+        found = config(shop, *flags, env={"USE_L2_DECAY": "1", "LR_DECAY": "1"})
+        return [found[key] for key in ("L2", "L2_ROWS", "LR_SCHEDULE", "LR", "SPARSE_OPTIMIZER")]
+    assert values("--model", "ctr") == ["0.1", "all", "exponential", "0.0001", "sgd"]
+    assert values("--model", "ctr", "--l2", "0.2")[0] == "0.2"
+    assert values() == ["0", "touched", "constant", "0.001", "adagrad"]
+
+
+def test_a_knob_in_sync_mode_draws_a_warning(shop):
+    trainer = shop.start("trainer", "--steps", 0, env={"FLAGS_communicator_send_queue_size": "2"})
+    trainer.expect(0, "warning: no effect in sync mode (see --mode): --send-queue-size")
+
+
 def test_printed_options_read_back_the_same(shop):
     flags = ["--train", "it's $HOME", "b #c", "--lr", "1e-3", "--job-name", "`x` \\"]
     shop.write("job", shop.start("pserver", "--print-config", *flags).expect(0).output)
@@ -110,6 +135,7 @@ def test_a_bad_job_file(shop, line, reason):
     ("trainer --train absent*", "no file matches absent*"),
     ("trainer --train - --epochs 2", "standard input can be read only once"),
     ("trainer --steps 0 --summary absent/s.json", "--summary: cannot write absent/s.json"),
+    ("trainer --steps 0 --summary x --loss-log ./x", "would overwrite ./x, which is --summary"),
     ("trainer --config absent", "job file absent: No such file"),
     ("trainer --trainer-id 1", "needs --trainers of at least 2"),
     ("trainer --trainers 2", "give --endpoints"),

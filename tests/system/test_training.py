@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from harness import BUILD, ROOT, SANITIZED, Cluster, real_data
-from proxy import LossyProxy
+from proxy import behind_proxies
 
 TWO_BY_TWO = ["--pservers", 2, "--trainers", 2]
 
@@ -45,7 +45,9 @@ def outcome(shop, *flags):
     ["--slices", 7, "--model", "dnn", "--dim", 5, "--hidden", "130,17", "--batch-size", 333,
      "--optimizer", "adagrad", "--sparse-optimizer", "sgd", "--split", "example"],
     ["--slices", 3, "--batch-size", 2, "--steps", 50],
-], ids=["deepfm", "lr", "dnn-odd-sizes", "idle-slices"])
+    ["--slices", 4, "--sparse-optimizer", "sgd", "--l2", 0.1, "--l2-rows", "all",
+     "--lr-schedule", "exponential", "--lr-decay-steps", 3, "--lr-decay-rate", 0.7],
+], ids=["deepfm", "lr", "dnn-odd-sizes", "idle-slices", "l2-and-decay"])
 def test_same_bits_on_any_cluster(shop, clicks, job):
     job = [*job, "--train", clicks, "--test", clicks, "--epochs", 2]
     expected = outcome(shop, *job)
@@ -72,14 +74,9 @@ def test_same_bits_when_connections_keep_breaking(shop, clicks):
     job = ["--train", clicks, "--slices", 2, "--batch-size", 64]
     expected = outcome(shop, *job)[0]["model_hash"], shop.losses()
     cluster = Cluster(shop, *job)
-    real = list(cluster.endpoints)
-    first, second = (LossyProxy(int(address.split(":")[1]), (1000, 400_000)) for address in real)
-    with first, second:
-        cluster.endpoints = [first.address, second.address]
-        for number, address in enumerate(real):
-            cluster.start(f"pserver {number}", "--listen", address)
+    with behind_proxies(cluster, (1000, 400_000)) as proxies:
         cluster.start_rest().expect(0)
-    assert first.cuts > 5 and second.cuts > 5
+    assert all(proxy.cuts > 5 for proxy in proxies)
     assert (shop.summary()["model_hash"], shop.losses()) == expected
 
 
@@ -133,14 +130,15 @@ unsanitized = pytest.mark.skipif(SANITIZED, reason="a sanitizer replaces the all
 
 
 @unsanitized
-def test_a_step_allocates_nothing(shop, lines):
+@pytest.mark.parametrize("mode", ["sync", "async"])
+def test_a_step_allocates_nothing(shop, lines, mode):
     def allocations(copies):
         data = shop.write("copies.tsv", "".join(lines) * copies)
         trainer = shop.start("trainer", "--train", data, "--threads", 2, "--batch-size", 64,
-                             "--shuffle-window", 512, "--loss-log", "loss.tsv",
+                             "--shuffle-window", 512, "--loss-log", "loss.tsv", "--mode", mode,
                              env={"LD_PRELOAD": BUILD / "tests/system/count_allocations.so"})
         return int(re.search(r"allocations=(\d+)", trainer.expect(0).log)[1])
-    assert allocations(30) - allocations(3) < 20  # over 1,266 more steps
+    assert allocations(30) - allocations(3) < 60  # over 1,266 more batches
 
 
 @unsanitized

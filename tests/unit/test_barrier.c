@@ -142,12 +142,27 @@ TEST(rounds_and_nodes_are_checked)
     barrier_close(&barrier);
 }
 
+TEST(a_restarted_trainers_push_replaces_its_predecessors)
+{
+    struct schema schema = small_schema("sgd");
+    struct barrier barrier;
+    enum barrier_verdict verdict;
+    assert_ok(barrier_init(&barrier, 2, &error));
+    struct push stale = {.slices = 1, .dry = false};
+    assert_ok(barrier_offer(&barrier, 0, &stale, 1, 0, &verdict, &error));
+    assert_ok(offer(&barrier, 0, 0, 1, &verdict) && offer(&barrier, 0, 1, 1, &verdict));
+    assert_ok(barrier_sum(&barrier, &schema, &error));
+    assert_true(barrier.last.dry);
+    barrier_close(&barrier);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_sum_has_the_same_bits_for_any_trainers_order_and_repeats),
         cmocka_unit_test(the_sum_is_the_sum),
         cmocka_unit_test(rounds_and_nodes_are_checked),
+cmocka_unit_test(a_restarted_trainers_push_replaces_its_predecessors),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -120,7 +120,7 @@ static void gradients_agree_with_finite_differences(void **state)
 /* Applies the linear layer at *weights to x, in place, and moves *weights past it. */
 static void apply_layer(const float **weights, double *x, size_t inputs, size_t outputs, bool relu)
 {
-    double y[HIDDEN];
+    double y[64];
     for (size_t o = 0; o < outputs; o++) {
         y[o] = (*weights)[outputs * inputs + o];
         for (size_t i = 0; i < inputs; i++) {
@@ -175,6 +175,42 @@ TEST(deepfm_follows_its_formula)
     close_scene(&s);
 }
 
+static double ctr_loss(const struct scene *s, size_t e)
+{
+    double sums[2][128] = {0};
+    for (size_t g = 0; g < 2; g++) {
+        const struct id_group *ids = &s->batch.groups[g];
+        size_t width = s->model.schema.tables[g].width;
+        for (size_t i = id_group_start(ids, e) * width; i < id_group_start(ids, e + 1) * width;
+             i++) {
+            sums[g][i % width] +=
+                ids->values.items[i / width] *
+                s->batch.rows[g].items[ids->index.items[i / width] * width + i % width];
+        }
+    }
+    double *x = sums[0];
+    const float *weights = s->weights.items;
+    apply_layer(&weights, x, 128, 64, true);
+    apply_layer(&weights, x, 64, 32, true);
+    apply_layer(&weights, x, 32, 1, true);
+    x[1] = sums[1][0];
+    apply_layer(&weights, x, 2, 2, false);
+    return log(exp(x[0]) + exp(x[1])) - x[s->batch.labels.items[e] > 0];
+}
+
+TEST(ctr_follows_its_formula)
+{
+    struct scene s;
+    open_scene(&s, "ctr");
+    assert_ok(pass_differentiate(&s.pass, &s.batch, s.weights.items, &s.gradient, &error));
+    double expected = 0;
+    for (size_t e = 0; e < EXAMPLES; e++) {
+        expected += ctr_loss(&s, e);
+    }
+    assert_near(s.gradient.loss, expected, 1e-5);
+    close_scene(&s);
+}
+
 #define OF_MODEL(test, model)                    \
     {                                            \
 #test " " model, test, NULL, NULL, model \
@@ -191,6 +227,7 @@ int main(void)
         OF_MODEL(gradients_agree_with_finite_differences, "deepfm"),
         OF_MODEL(gradients_agree_with_finite_differences, "ctr"),
         cmocka_unit_test(deepfm_follows_its_formula),
+        cmocka_unit_test(ctr_follows_its_formula),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

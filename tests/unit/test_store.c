@@ -77,6 +77,47 @@ static void optimizers_follow_their_formulas(void **state)
     store_destroy(store);
 }
 
+/* The reference decays every weight at every step, as a dense framework would. */
+static void l2_and_the_schedule_follow_their_formulas(void **state)
+{
+    bool everywhere = strcmp(*state, "all") == 0;
+    struct schema schema = small_schema("sgd");
+    schema.dense_rule.l2 = schema.sparse_rule.l2 = 0.3;
+    schema.sparse_rule.l2_everywhere = everywhere;
+    schema.schedule = (struct schedule){7, 0.5};
+    schema.batches_per_step = 2;
+    struct store *store = whole_store(&schema);
+    /* One row is in every batch, one in every ninth, one in none. */
+    const uint64_t keys[] = {1, 2, 3};
+    float rows[3 * WIDTH], gradients[2 * WIDTH];
+    static float dense[DENSE];
+    sparse_table_read(store->tables[0], keys, 3, rows);
+    double expected[4] = {rows[0], rows[WIDTH], rows[2 * WIDTH], 2};
+    struct random random = {4, 0};
+    for (size_t batch = 0; batch < 60; batch++) {
+        size_t touched = batch % 9 == 4 ? 2 : 1;
+        fill_random(&random, gradients, 2 * WIDTH, 1);
+        struct gradient g = {.examples = 4, .dense = {dense, DENSE, 0}};
+        g.tables[0] = (struct sparse_gradient){{(uint64_t *)keys, touched, 0},
+                                               {gradients, touched * WIDTH, 0}};
+        assert_ok(store_apply(store, &g, gradient_mean(&g), &error));
+        double lr = 0.1 * pow(0.5, floor((double)batch / 2 / 7));
+        for (size_t i = 0; i < 4; i++) {
+            bool decays = everywhere || i < touched || i == 3;
+            expected[i] -= lr * ((i < touched ? gradients[i * WIDTH] / 4 : 0) +
+                                 (decays ? 0.3 * expected[i] : 0));
+        }
+        sparse_table_read(store->tables[0], keys, 3, rows);
+        for (size_t i = 0; i < 3; i++) {
+            assert_near(rows[i * WIDTH], expected[i], 2e-7);
+        }
+    }
+    dense_table_read(store->dense, DENSE - 1, 1, rows);
+    assert_near(rows[0], expected[3], 1e-6);
+    assert_int_equal(store_digest(store).rows, 2);
+    store_destroy(store);
+}
+
 TEST(reading_stores_nothing)
 {
     struct schema schema = small_schema("adam");
@@ -178,9 +219,9 @@ TEST(a_different_declaration_is_refused_by_field)
     assert_fails_with(schema_match(&declared, &offered, &error), "optimizer");
 }
 
-#define WITH(test, optimizer)                            \
-    {                                                    \
-#test " " optimizer, test, NULL, NULL, optimizer \
+#define WITH(test, word)                       \
+    {                                          \
+#test " " word, test, NULL, NULL, word \
     }
 
 int main(void)
@@ -189,6 +230,8 @@ int main(void)
         WITH(optimizers_follow_their_formulas, "sgd"),
         WITH(optimizers_follow_their_formulas, "adagrad"),
         WITH(optimizers_follow_their_formulas, "adam"),
+        WITH(l2_and_the_schedule_follow_their_formulas, "all"),
+        WITH(l2_and_the_schedule_follow_their_formulas, "touched"),
         cmocka_unit_test(reading_stores_nothing),
         cmocka_unit_test(rows_survive_growth),
         cmocka_unit_test(the_digest_ignores_sharding_and_sees_every_weight),

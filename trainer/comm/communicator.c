@@ -213,19 +213,18 @@ struct communicator *communicator_create(const struct communicator_config *confi
         return NULL;
     }
     size_t capacity = MAX(config->queue_size, config->merge);
-    *communicator = (struct communicator){
-        .config = *config,
-        .schema = schema,
-        .weights = hogwild_create(schema_dense_count(schema), error),
-        .buffers = allocate(capacity, sizeof(struct gradient), error),
-        /* With less, the threads could stop short of what the next merge and pull need. */
-        .lead_max = MAX(capacity, config->merge + config->pull_every - 1),
-        .monitor = MONITOR_INIT,
-        .merge_due = PTHREAD_COND_INITIALIZER,
-        .pull_due = PTHREAD_COND_INITIALIZER,
-        .spare = allocate(capacity, sizeof(struct gradient *), error),
-        .queue = allocate(capacity, sizeof(struct gradient *), error),
-        .active = config->threads};
+    *communicator =
+        (struct communicator){.config = *config,
+                              .schema = schema,
+                              .weights = hogwild_create(schema_dense_count(schema), error),
+                              .buffers = allocate(capacity, sizeof(struct gradient), error),
+                              .lead_max = communicator_lead_max(config),
+                              .monitor = MONITOR_INIT,
+                              .merge_due = PTHREAD_COND_INITIALIZER,
+                              .pull_due = PTHREAD_COND_INITIALIZER,
+                              .spare = allocate(capacity, sizeof(struct gradient *), error),
+                              .queue = allocate(capacity, sizeof(struct gradient *), error),
+                              .active = config->threads};
     bool ok = communicator->weights && communicator->buffers && communicator->spare &&
               communicator->queue;
     communicator->capacity = ok ? capacity : 0;

@@ -4,19 +4,7 @@
 #pragma once
 
 #include "trainer/client/client.h"
-
-struct communicator_config {
-    size_t threads;    /* training threads */
-    size_t queue_size; /* batches that may be on their way */
-    size_t merge;      /* the most batches in a push */
-    uint64_t wait_ms;  /* with nothing new for so long, a partial merge goes out */
-    bool sums;         /* a merge is the sum of its batches, not their mean */
-    bool merges_rows;  /* otherwise each training thread pushes its own */
-    size_t senders;
-    uint64_t pull_every; /* batches; 0: the dense weights come back with every push */
-    bool lockstep;       /* a thread goes on only once the weights include its batch */
-    bool fake;           /* nothing is pushed */
-};
+#include "trainer/comm/config.h"
 
 struct communicator;
 

@@ -38,29 +38,6 @@ struct async {
     struct loss_queue lone_steps;
 };
 
-static struct communicator_config communicator_for(const struct job *job)
-{
-    if (job->mode != MODE_ASYNC) {
-        return (struct communicator_config){.threads = job->threads,
-                                            .queue_size = job->threads,
-                                            .merge = job->mode == MODE_GEO ? 1 : job->threads,
-                                            .merges_rows = true,
-                                            .senders = 1,
-                                            .lockstep = true};
-    }
-    bool pulls_apart = job->independent_recv_thread && !job->fake_rpc;
-    return (struct communicator_config){.threads = job->threads,
-                                        .queue_size = job->send_queue_size,
-                                        .merge = job->max_merge_var_num,
-                                        .wait_ms = job->send_wait_times * SEND_WAIT_MS,
-                                        .sums = job->is_sgd_optimizer,
-                                        .merges_rows = job->merge_sparse_grad,
-                                        .senders = job->thread_pool_size,
-                                        .pull_every =
-                                            pulls_apart ? job->min_send_grad_num_before_recv : 0,
-                                        .fake = job->fake_rpc};
-}
-
 /* Takes the thread's next batch, if it has none and there is one, and asks for its rows. */
 static bool take_next(struct async *async, struct worker *worker, enum feed_wait wait,
                       struct error *error)
@@ -150,7 +127,7 @@ static bool open_async(struct async *async, struct client *client, struct error 
     const struct setup *setup = async->setup;
     size_t threads = setup->job->threads;
     struct data_plan plan = setup_training_plan(setup);
-    struct communicator_config config = communicator_for(setup->job);
+    struct communicator_config config = communicator_config_for(setup->job);
     async->feed = feed_create(&plan, threads, 2 * threads, fate_patience(async->fate), error);
     async->pool = pool_create(threads, error);
     async->workers = allocate(threads, sizeof(struct worker), error);
