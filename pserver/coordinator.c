@@ -279,6 +279,7 @@ const Sounder__View *coordinator_view(const struct coordinator *coordinator,
     sounder__view__init(view);
     view->admitted = coordinator_admits(visit);
     view->started = coordinator->started;
+    view->trained = view->admitted && visit->seat->trained;
     view->waiting_for = (char *)coordinator->waiting_for;
     out->totals = totals_write(&coordinator->totals);
     view->totals = coordinator->all_trained ? &out->totals : NULL;

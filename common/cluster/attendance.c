@@ -73,6 +73,7 @@ bool attendance_read(struct attendance *attendance, const Sounder__View *view, b
     }
     *answer = (moved && attendance->trained) || (view->ending && !attendance->ended);
     attendance->started |= view->admitted && view->started;
+    attendance->share_trained |= view->trained;
     if (view->totals) {
         attendance->all_trained = true;
         attendance->totals = totals_read(view->totals);

@@ -55,6 +55,7 @@ struct attendance {
 
     /* What it has heard. */
     bool started;
+    bool share_trained; /* by this process, or by an earlier one with its id */
     bool all_trained;
     struct totals totals;
     bool ended;

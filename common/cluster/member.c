@@ -82,6 +82,7 @@ static void hear_of_end(struct member *member)
 static bool take_view(struct member *member, const Sounder__View *view, struct error *error)
 {
     bool ends = view->ending && !member->attendance.ended;
+    bool finishes = view->trained && !member->attendance.share_trained && !view->totals;
     bool answer = false;
     if (!attendance_read(&member->attendance, view, &answer, error)) {
         return false;
@@ -89,6 +90,9 @@ static bool take_view(struct member *member, const Sounder__View *view, struct e
     member->has_news |= answer;
     member->silence = wait_begin(&member->own_patience);
     follow_holdup(member, view->waiting_for);
+    if (finishes && member->attendance.trained && member->config.job->mode != MODE_SYNC) {
+        log_info("finished its share; the other trainers go on");
+    }
     if (ends) {
         hear_of_end(member);
     }
@@ -208,7 +212,7 @@ bool member_await_start(struct member *member, bool *late, struct error *error)
     monitor_enter(&member->monitor);
     while (!member->attendance.started && await_change(member, error)) {
     }
-    *late = member->attendance.all_trained;
+    *late = member->attendance.share_trained;
     monitor_leave(&member->monitor);
     return patience_holds(&member->patience, error);
 }

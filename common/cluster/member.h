@@ -28,7 +28,8 @@ void member_destroy(struct member *member);
 /* Bounds this process's waits, and abandons them when the job ends. */
 const struct patience *member_patience(const struct member *member);
 
-/* Waits until every member has joined. Sets *late if the training is over already. */
+/* Waits until every member has joined. Sets *late if an earlier process has already trained on this
+ * trainer's share. */
 bool member_await_start(struct member *member, bool *late, struct error *error);
 
 /* Outside sync mode: waits until --max-staleness lets this trainer begin a batch, and reports one.

@@ -114,7 +114,7 @@ const struct option OPTIONS[] = {
      .max = 4096,
      KNOB,
      .help = "The batches whose gradients may be on their way. With that many, the training "
-             "threads wait."},
+             "threads wait. It is raised to --max-merge-var-num if it is less."},
     {OPTION("max-merge-var-num", INTEGER, max_merge_var_num), .derived = "threads", .min = 1,
      .max = 4096, KNOB, .help = "The most batches merged into one push."},
     {OPTION("send-wait-times", INTEGER, send_wait_times), .fallback = "5", .max = 1e5, KNOB,

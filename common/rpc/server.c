@@ -11,6 +11,16 @@
 #include "common/base/thread.h"
 #include "common/rpc/internal.h"
 
+/* gRPC orders the start of a batch before its event, where ThreadSanitizer cannot see it. */
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#define HAND_TO_GRPC(tag) (__tsan_release(tag), (tag))
+#define TAKE_FROM_GRPC(tag) (__tsan_acquire(tag), (tag))
+#else
+#define HAND_TO_GRPC(tag) (tag)
+#define TAKE_FROM_GRPC(tag) (tag)
+#endif
+
 enum {
     STREAMS_PER_CONNECTION_MAX = 1024
 };
@@ -97,14 +107,14 @@ static void await_call(struct rpc_server *server, struct rpc_call *call)
     grpc_metadata_array_init(&call->metadata);
     count_outstanding(server, 1);
     grpc_server_request_call(server->server, &call->call, &call->details, &call->metadata,
-                             server->queue, server->queue, &call->tags[ACCEPTED]);
+                             server->queue, server->queue, HAND_TO_GRPC(&call->tags[ACCEPTED]));
 }
 
 /* The caller holds `lock`. */
 static void start(struct rpc_call *call, const grpc_op *ops, size_t count, enum event event)
 {
     grpc_call_error failure =
-        grpc_call_start_batch(call->call, ops, count, &call->tags[event], NULL);
+        grpc_call_start_batch(call->call, ops, count, HAND_TO_GRPC(&call->tags[event]), NULL);
     assert(failure == GRPC_CALL_OK);
     call->pending += failure == GRPC_CALL_OK;
 }
@@ -251,7 +261,7 @@ static void serve(void *context)
         if (event.type != GRPC_OP_COMPLETE) {
             break;
         }
-        const struct tag *tag = event.tag;
+        const struct tag *tag = TAKE_FROM_GRPC(event.tag);
         if (tag) {
             handle_event(tag->call, tag->event, event.success, &decoder);
         } else {

@@ -2,6 +2,7 @@
 import math
 import re
 import signal
+import subprocess
 
 import grpc
 import pytest
@@ -25,16 +26,17 @@ def criteo():
 def test_the_criteo_sample_is_trained_on_exactly_once(shop, mode):
     summary = shop.train(*criteo(), *TWO_BY_TWO_BY_TWO, *mode)
     assert (summary["examples"], summary["rows"]) == (110_000, 533_472)
+    assert summary["test"]["auc"] > 0.735  # far below any run; `make bench-modes` has the spread
 
 
 @pytest.mark.parametrize("mode", [
-    ["--mode", "async", "--max-merge-var-num", 2, "--send-queue-size", 2, "--send-wait-times", 10**5,
-     "--independent-recv-thread", "false"],
+    ["--mode", "async", "--max-merge-var-num", 2, "--send-queue-size", 2,
+     "--send-wait-times", 10**5, "--independent-recv-thread", "false"],
     ["--mode", "half-async", "--threads", 2],
     ["--mode", "geo", "--geo-steps", 10],
 ], ids=lambda mode: mode[1])
 def test_the_criteo_sample_comes_close_to_sync(shop, mode):
-    """One trainer, set so that its updates come in one order: with two, the AUC is up to chance."""
+    """One trainer, set so that the same batches make the same updates in the same order."""
     sync = shop.train(*criteo())["test"]["auc"]
     assert shop.train(*criteo(), "--pservers", 2, *mode)["test"]["auc"] > sync - 0.005
 
@@ -72,7 +74,7 @@ def test_no_examples(shop, mode):
 
 def test_a_line_of_the_loss_log_is_the_mean_of_the_trainers_batches(shop, clicks):
     frozen = ["--train", clicks, "--split", "example", "--shuffle", "false", "--lr", 0,
-              "--sparse-lr", 0, "--epochs", 2]
+              "--sparse-lr", 0, "--epochs", 2, "--dim", 1, "--hidden", 2]
     shop.train(*frozen, "--batch-size", 2)
     expected = shop.losses()
     shop.train(*frozen, "--batch-size", 1, "--mode", "async", "--pservers", 1, "--trainers", 2)
@@ -123,6 +125,21 @@ def test_a_restart_never_goes_on_from_lost_state(shop, clicks, name):
     cluster.members[name].popen.wait()
     cluster.start(name)
     cluster.expect(1, "was restarted after training began")
+
+
+def test_a_finished_trainer_that_is_restarted_does_not_train_again(shop, clicks):
+    def model(restart):
+        cluster = Cluster(shop, "--mode", "half-async", "--split", "none")
+        slow = cluster.start("trainer 0", "--train", "-", stdin=subprocess.PIPE)
+        cluster.start("trainer 1", "--train", clicks)
+        cluster.start_rest().members["trainer 1"].await_log("finished its share")
+        if restart:
+            cluster.members["trainer 1"].signal(signal.SIGKILL)
+            cluster.start("trainer 1", "--train", clicks).await_log("has nothing left to do")
+        slow.popen.communicate(b"")
+        cluster.expect(0)
+        return shop.summary()["model_hash"]
+    assert model(restart=True) == model(restart=False)
 
 
 @pytest.mark.parametrize("lossy", [False, True], ids=["intact", "replies-dropped"])

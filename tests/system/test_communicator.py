@@ -168,6 +168,7 @@ def test_max_staleness(shop, watched, lines, mode, bound):
     wait_until(lambda: sum(recorder.batches) >= (bound or BATCHES), lambda: "the fast trainer")
     if bound:
         fast.await_log(r"waiting for trainer 1 \(too many batches behind\)")
+    slow.await_log("waiting for data")
     assert sum(recorder.batches) == (bound or BATCHES)
     slow.popen.communicate("".join(lines[:500]).encode())
     cluster.expect(0)  # a trainer with no data left holds nobody back

@@ -76,11 +76,9 @@ def test_the_sync_cases_hold_tightly(shop, data, case):
 
 
 def test_a_cluster_that_learns_nothing_is_rejected(shop, made_up):
-    """With its threads in lockstep a sound async cluster passes the same comparison."""
-    job = [*LONG, "--delta", 0.01, "--trainers", 1, "--threads", 1]
-    compare(shop, made_up, *job, "--mode", "half-async").expect(0)
-    run = compare(shop, made_up, *LONG, "--delta", 0.01, "--mode", "async",
-                  env={"FLAGS_communicator_fake_rpc": "1"}).expect(1)
+    job = [*LONG, "--delta", 0.1, "--mode", "async", "--trainers", 1, "--send-queue-size", 1]
+    compare(shop, made_up, *job).expect(0)
+    run = compare(shop, made_up, *job, env={"FLAGS_communicator_fake_rpc": "1"}).expect(1)
     assert run.output.endswith("FAIL\n") and " *\n" in run.output
     assert table(run)[0][3] < 1e-6
 
@@ -89,6 +87,25 @@ def test_an_async_step_covers_the_examples_of_a_local_one(shop, made_up):
     run = compare(shop, made_up, "--mode", "async", "--threads", 2, "--batch-size", 8, "--steps", 9,
                   "--lr", 0, "--delta", 1e-7).expect(0)
     assert len(table(run)) == 9 and len({row[1] for row in table(run)}) > 3
+
+
+@pytest.mark.parametrize("case", ["async", "async-decay", "async-2"])
+def test_the_async_cases_with_hogwild_threads(shop, made_up, case):
+    compare(shop, made_up, "--mode", "async", "--threads", 2, "--batch-size", 4, "--steps", 5,
+            "--delta", 1e-3, env=CASES[case][1]).expect(0)
+
+
+def test_the_schedule_keeps_pace_with_the_local_one(shop, made_up):
+    compare(shop, made_up, *LONG, "--mode", "half-async", "--trainers", 1, "--threads", 2,
+            "--lr-schedule", "exponential", "--lr-decay-steps", 20, "--lr-decay-rate", 0.5
+            ).expect(0)
+
+
+@pytest.mark.parametrize("threads, steps", [(1, 6), (3, 5)])
+def test_async_steps_after_a_short_batch_are_left_out(shop, made_up, threads, steps):
+    run = compare(shop, made_up, "--mode", "async", "--threads", threads, "--batch-size", 600,
+                  "--epochs", 3, "--lr", 0, "--delta", 1e-6).expect(0)
+    assert len(table(run)) == steps and "later steps are left out" in run.output
 
 
 def test_a_baseline(shop, made_up):

@@ -162,7 +162,7 @@ int main(void)
         cmocka_unit_test(the_sum_has_the_same_bits_for_any_trainers_order_and_repeats),
         cmocka_unit_test(the_sum_is_the_sum),
         cmocka_unit_test(rounds_and_nodes_are_checked),
-cmocka_unit_test(a_restarted_trainers_push_replaces_its_predecessors),
+        cmocka_unit_test(a_restarted_trainers_push_replaces_its_predecessors),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -54,6 +54,7 @@ static bool plan_cluster(struct comparison *comparison, struct error *error)
                         threads);
         }
         job->batch_size = howmany(job->batch_size, threads);
+        job->lr_decay_steps = MIN(job->lr_decay_steps, (uint64_t)1e12) * job->threads;
         job->steps = job->steps == UNSET ? UNSET : MIN(job->steps, (uint64_t)1e15) * job->threads;
     }
     return job->steps != 0 || FAIL(error, STATUS_INVALID, "--steps 0 leaves nothing to compare");
@@ -74,6 +75,7 @@ static bool set_cluster_flags(const struct job *job, struct strings *flags, stru
 {
     return strings_format(flags, error, "--batch-size=%" PRIu64, job->batch_size) &&
            strings_format(flags, error, "--slices=%" PRIu64, job->slices) &&
+           strings_format(flags, error, "--lr-decay-steps=%" PRIu64, job->lr_decay_steps) &&
            (job->steps == UNSET || strings_format(flags, error, "--steps=%" PRIu64, job->steps));
 }
 

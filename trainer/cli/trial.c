@@ -44,6 +44,9 @@ bool trial_read(struct trial *trial, const char *loss_log, const char *summary, 
 {
     json_t *results = json_read_file(summary, error);
     trial->auc = auc_in(json_object_get(results, "test"));
+    trial->examples = (uint64_t)json_integer_value(json_object_get(results, "examples"));
+    trial->epoch_examples =
+        (uint64_t)json_integer_value(json_object_get(results, "epoch_examples"));
     bool ok = results && read_losses(&trial->losses, loss_log, group, error);
     json_decref(results);
     return ok;

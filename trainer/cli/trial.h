@@ -15,6 +15,9 @@ extern const char *const TRIAL_NAMES[TRIALS];
 struct trial {
     struct doubles losses;
     double auc; /* NaN if there is none */
+    /* These two are not kept in a baseline. */
+    uint64_t examples;
+    uint64_t epoch_examples; /* 0 if it is unknown */
 };
 
 /* Reads a run's outputs. Each loss is the mean of `group` lines of the loss log. */

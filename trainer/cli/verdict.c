@@ -1,5 +1,6 @@
 #include "trainer/cli/verdict.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 
@@ -29,9 +30,8 @@ static void print_table(const struct trial trials[TRIALS], double delta)
     }
 }
 
-/* With `same_length`, a different number of steps fails too. */
 static bool judge_losses(const char *subject, const struct trial *a, const struct trial *b,
-                         double delta, bool same_length)
+                         double delta)
 {
     size_t steps = shared_steps(a, b);
     size_t worst = 0;
@@ -48,7 +48,7 @@ static bool judge_losses(const char *subject, const struct trial *a, const struc
         printf("; the runs have %zu and %zu steps", a->losses.count, b->losses.count);
     }
     putchar('\n');
-    return steps > 0 && beyond == 0 && (!same_length || a->losses.count == b->losses.count);
+    return steps > 0 && beyond == 0 && a->losses.count == b->losses.count;
 }
 
 static bool judge_auc(const char *subject, double now, double before, double delta)
@@ -66,17 +66,48 @@ static bool judge_auc(const char *subject, double now, double before, double del
     return near;
 }
 
+/* Outside sync mode each trainer ends an epoch on its own. So from the first short batch on, a step
+ * no longer has the same examples in both runs. */
+static size_t matching_steps(const struct job *job, const struct trial *local)
+{
+    if (job->mode == MODE_SYNC || local->epoch_examples % job->batch_size == 0) {
+        return SIZE_MAX;
+    }
+    return local->epoch_examples / job->batch_size + (job->threads == 1);
+}
+
+static bool judge_cluster(const struct job *job, const struct trial trials[TRIALS])
+{
+    struct trial matching[TRIALS] = {trials[TRIAL_LOCAL], trials[TRIAL_CLUSTER]};
+    size_t steps = matching_steps(job, &trials[TRIAL_LOCAL]);
+    for (size_t t = 0; t < TRIALS; t++) {
+        matching[t].losses.count = MIN(matching[t].losses.count, steps);
+    }
+    print_table(matching, job->delta);
+    if (steps < trials[TRIAL_LOCAL].losses.count) {
+        printf("later steps are left out: an epoch ends with a short batch, so their examples "
+               "differ\n");
+    }
+    bool passed = judge_losses("local against cluster", &matching[TRIAL_LOCAL],
+                               &matching[TRIAL_CLUSTER], job->delta);
+    uint64_t local = trials[TRIAL_LOCAL].examples;
+    uint64_t cluster = trials[TRIAL_CLUSTER].examples;
+    if (job->steps == UNSET && local != cluster) {
+        printf("local against cluster: they trained on %" PRIu64 " and %" PRIu64 " examples\n",
+               local, cluster);
+        return false;
+    }
+    return passed;
+}
+
 bool verdict_print(const struct job *job, const struct trial trials[TRIALS],
                    const struct trial *baseline)
 {
-    print_table(trials, job->delta);
-    /* Outside sync mode, each trainer ends an epoch with a short batch of its own. */
-    bool passed = judge_losses("local against cluster", &trials[TRIAL_LOCAL],
-                               &trials[TRIAL_CLUSTER], job->delta, job->mode == MODE_SYNC);
+    bool passed = judge_cluster(job, trials);
     for (size_t t = 0; baseline && t < TRIALS; t++) {
         const char *subject =
             t == TRIAL_LOCAL ? "local against baseline" : "cluster against baseline";
-        passed &= judge_losses(subject, &trials[t], &baseline[t], job->delta, true);
+        passed &= judge_losses(subject, &trials[t], &baseline[t], job->delta);
         passed &= judge_auc(subject, trials[t].auc, baseline[t].auc, job->auc_delta);
     }
     puts(passed ? "PASS" : "FAIL");

@@ -4,6 +4,8 @@
  * keeps across intervals is the optimizer's state. */
 #include "trainer/comm/geo.h"
 
+#include <inttypes.h>
+
 #include "trainer/client/local.h"
 #include "trainer/data/dedup.h"
 
@@ -167,7 +169,8 @@ static bool end_interval(struct geo *geo, struct error *error)
     }
     geo->push.scaling = (struct scaling){1 / (double)geo->job->trainers, 1, geo->batches, PART_ALL};
     bool ok = (gradient_is_finite(changes) ||
-               FAIL(error, STATUS_INVALID, "a weight is not finite" DIVERGED)) &&
+               FAIL(error, STATUS_INVALID, "step %" PRIu64 ": a weight is not finite" DIVERGED,
+                    (uint64_t)geo->store->batches)) &&
               begin_interval(geo, 1, error);
     changes->examples = 0;
     return ok;

@@ -17,7 +17,9 @@ struct progress {
     double flushed_s;
     uint64_t steps;
     uint64_t examples;
-    double seconds; /* from the start to the latest step */
+    uint64_t
+        epoch_examples; /* 0 until a sync job has finished an epoch; the training loop sets it */
+    double seconds;     /* from the start to the latest step */
 
     /* Since the last report. */
     double reported_s;

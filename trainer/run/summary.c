@@ -54,6 +54,9 @@ static json_t *summary_json(const struct summary *summary)
     /* A job that meets a bad line or loses a member has no summary. */
     json_object_set_new(object, "bad_lines", count(0));
     json_object_set_new(object, "recoveries", count(0));
+    if (summary->epoch_examples > 0) {
+        json_object_set_new(object, "epoch_examples", count(summary->epoch_examples));
+    }
     if (summary->test.examples > 0) {
         json_object_set_new(object, "test", quality_json(&summary->test));
     }

@@ -7,6 +7,7 @@
 
 struct summary {
     uint64_t examples;
+    uint64_t epoch_examples; /* 0 if it is unknown */
     uint64_t steps;
     double seconds;
     struct digest digest;

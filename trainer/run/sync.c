@@ -44,8 +44,8 @@ static bool take_batches(struct sync *sync, struct error *error)
             return false;
         }
         sync->dry = sync->dry && (*batch)->place.dry;
+        sync->place = i == 0 ? (*batch)->place : sync->place;
     }
-    sync->place = sync->slices[0].batch->place;
     return true;
 }
 
@@ -116,7 +116,7 @@ static bool run_round(struct sync *sync, struct error *error)
 static bool run_epochs(struct sync *sync, struct error *error)
 {
     const struct job *job = sync->setup->job;
-    const struct progress *progress = sync->progress;
+    struct progress *progress = sync->progress;
     for (uint64_t epoch = 0; epoch < job->epochs && progress->steps < job->steps; epoch++) {
         sync->dry = false;
         do {
@@ -124,6 +124,9 @@ static bool run_epochs(struct sync *sync, struct error *error)
                 return false;
             }
         } while (!sync->exchange.result.dry && progress->steps < job->steps);
+        if (epoch == 0 && sync->exchange.result.dry) {
+            progress->epoch_examples = progress->examples;
+        }
         if (progress->examples == 0) {
             break;
         }

@@ -58,6 +58,7 @@ static bool train(struct work *work, struct error *error)
     bool ok = progress_init(progress, job, fate_patience(work->fate), error) &&
               train_own_share(work, error) && await_others(work, error);
     work->summary.examples = progress->examples;
+    work->summary.epoch_examples = progress->epoch_examples;
     work->summary.steps = progress->steps;
     /* A sync step is logged once it is applied; an async one may still be on its way. */
     work->summary.seconds =
@@ -104,6 +105,7 @@ bool work_through_job(const struct setup *setup, struct fate *fate, struct error
         return false;
     }
     if (late && job->trainer_id != 0) {
+        log_info("an earlier process finished this share, so this one has nothing left to do");
         return true;
     }
     struct work work = {setup, fate, .schema = setup->model.schema};
