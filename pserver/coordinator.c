@@ -196,7 +196,7 @@ static void check_progress(struct coordinator *coordinator)
     struct totals totals = {0};
     for (size_t i = 0; i < seat_count(coordinator); i++) {
         const struct seat *seat = seat_at(coordinator, i);
-        present &= seat->holder != NULL;
+        present &= seat->holder && !seat->loading;
         if (is_trainers(coordinator, seat)) {
             struct account *account = &ledger->accounts[seat - coordinator->trainers];
             account->closed = seat->trained;
@@ -226,6 +226,7 @@ static bool take_news(struct coordinator *coordinator, struct seat *seat, const 
 {
     seat->heard_ms = now_ms;
     seat->left = beat->leaving;
+    seat->loading = beat->loading;
     if (beat->ending) {
         struct ending ending = {(int)MIN(beat->ending->exit_status, UINT8_MAX), ""};
         text_format(ending.reason, sizeof ending.reason, "%s: %s", name_of(coordinator, seat).text,
@@ -323,6 +324,9 @@ static struct laggards find_laggards(const struct coordinator *coordinator, stru
             const char *lost = seat->holder ? "not answering" : "disconnected";
             add_laggard(&laggards, name_of(coordinator, seat),
                         seat->incarnation ? lost : "not started", since_ms);
+        } else if (seat->loading && now_ms >= coordinator->last_arrival_ms + late_ms) {
+            /* That takes as long as it takes; the loader's own waits have deadlines. */
+            add_laggard(&laggards, name_of(coordinator, seat), "loading --init-params", now_ms);
         }
     }
     if (laggards.count > NAMED_MAX) {

@@ -23,6 +23,7 @@ struct seat {
     uint64_t incarnation; /* 0 until it is first taken */
     const struct visit *holder;
     uint64_t heard_ms;
+    bool loading;
     bool trained;
     struct totals totals;
     bool left; /* it has heard how the job ended */

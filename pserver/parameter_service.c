@@ -36,6 +36,7 @@ struct parameter_service {
     struct store *store;    /* NULL until the first declaration */
     struct barrier barrier; /* with no slices outside sync mode */
     struct senders senders;
+    atomic_uint_fast64_t loads;
     LIST_HEAD(, caller) waiting;
 };
 
@@ -97,12 +98,22 @@ static bool create_or_match(struct parameter_service *service, const struct sche
     return service->store != NULL;
 }
 
+static bool check_alone(const struct caller *caller, const Sounder__Request *piece,
+                        struct error *error)
+{
+    return !(caller->request.partial || piece->more || piece->push || piece->n_pulls ||
+             piece->pull_dense || piece->digest || (piece->declaration && piece->load)) ||
+           FAIL(error, STATUS_INVALID, "a declaration or a load must be a request of its own");
+}
+
+static bool acknowledge(struct caller *caller, struct error *error)
+{
+    Sounder__Reply empty = SOUNDER__REPLY__INIT;
+    return rpc_call_send(caller->call, &empty, error);
+}
+
 static bool declare(struct caller *caller, const Sounder__Request *piece, struct error *error)
 {
-    if (caller->request.partial || piece->more || piece->push || piece->n_pulls ||
-        piece->pull_dense || piece->digest) {
-        return FAIL(error, STATUS_INVALID, "a declaration must be a request of its own");
-    }
     struct parameter_service *service = caller->service;
     struct schema schema;
     if (!check_addressee(service->job, piece->declaration, error) ||
@@ -116,8 +127,7 @@ static bool declare(struct caller *caller, const Sounder__Request *piece, struct
         caller->declared = caller->sender != NULL;
     }
     pthread_mutex_unlock(&service->lock);
-    Sounder__Reply empty = SOUNDER__REPLY__INIT;
-    return caller->declared && rpc_call_send(caller->call, &empty, error);
+    return caller->declared && acknowledge(caller, error);
 }
 
 static bool find_store(struct caller *caller, struct error *error)
@@ -180,6 +190,15 @@ static bool pass_barrier(struct caller *caller, struct error *error)
     return waits || (ok && answer(caller, error));
 }
 
+static bool load(struct caller *caller, const Sounder__Request *piece, struct error *error)
+{
+    if (!find_store(caller, error) || !request_load(piece->load, caller->store, error)) {
+        return false;
+    }
+    caller->service->loads = MAX(caller->service->loads, piece->loads + 1);
+    return acknowledge(caller, error);
+}
+
 static bool apply_at_once(struct caller *caller, struct error *error)
 {
     const struct request *request = &caller->request;
@@ -197,10 +216,19 @@ static bool receive_piece(void *state, const void *message, struct error *error)
                FAIL(error, STATUS_INVALID, "the stream ended in the middle of a request");
     }
     if (piece->declaration) {
-        return declare(caller, piece, error);
+        return check_alone(caller, piece, error) && declare(caller, piece, error);
     }
-    if (piece->push && !caller->declared) {
-        return FAIL(error, STATUS_REFUSED, "a stream must start with a declaration to push");
+    if ((piece->push || piece->load) && !caller->declared) {
+        return FAIL(error, STATUS_REFUSED,
+                    "a stream must start with a declaration to push or load");
+    }
+    if (piece->loads > caller->service->loads) {
+        return FAIL(error, STATUS_FAILED,
+                    "the pserver was restarted after the starting weights were loaded, so start "
+                    "the whole job again");
+    }
+    if (piece->load) {
+        return check_alone(caller, piece, error) && load(caller, piece, error);
     }
     if (piece->push && (piece->push->scaling != NULL) != (caller->sender != NULL)) {
         return FAIL(error, STATUS_INVALID,

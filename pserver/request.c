@@ -3,16 +3,16 @@
 #include <inttypes.h>
 #include <math.h>
 
-static bool count_bytes(struct request *request, uint64_t bytes, struct error *error)
+static bool count_bytes(uint64_t *total, uint64_t bytes, struct error *error)
 {
-    request->bytes += bytes;
-    return request->bytes <= REQUEST_BYTES_MAX ||
+    *total += bytes;
+    return *total <= REQUEST_BYTES_MAX ||
            FAIL(error, STATUS_TOO_LARGE, "the request and its reply are past the limit of %d GiB",
                 (int)(REQUEST_BYTES_MAX >> 30));
 }
 
 /* Checks the table and that the keys are this server's, and counts them with their rows. */
-static bool check_keys(struct request *request, const struct store *store, uint32_t table,
+static bool check_keys(uint64_t *total, const struct store *store, uint32_t table,
                        const uint64_t *keys, size_t count, struct error *error)
 {
     if (table >= store->schema.table_count) {
@@ -26,22 +26,22 @@ static bool check_keys(struct request *request, const struct store *store, uint3
         }
     }
     size_t row_bytes = sizeof *keys + store->schema.tables[table].width * sizeof(float);
-    return count_bytes(request, sizeof(struct pulled_run) + count * row_bytes, error);
+    return count_bytes(total, sizeof(struct pulled_run) + count * row_bytes, error);
 }
 
 static bool append_values(struct floats *to, const float *values, size_t count, const char *owner,
                           struct error *error)
 {
     if (!simd->all_finite(values, count)) {
-        return FAIL(error, STATUS_INVALID, "a gradient of %s is not finite", owner);
+        return FAIL(error, STATUS_INVALID, "a value of %s is not finite", owner);
     }
     return ARRAY_APPEND(to, values, count, error);
 }
 
-static bool add_rows(struct request *request, struct gradient *gradient, const Sounder__Rows *rows,
+static bool add_rows(uint64_t *total, struct gradient *gradient, const Sounder__Rows *rows,
                      const struct store *store, struct error *error)
 {
-    if (!check_keys(request, store, rows->table, rows->keys, rows->n_keys, error)) {
+    if (!check_keys(total, store, rows->table, rows->keys, rows->n_keys, error)) {
         return false;
     }
     const struct table_spec *spec = &store->schema.tables[rows->table];
@@ -124,10 +124,10 @@ static bool add_push(struct request *request, const Sounder__Push *part, const s
         return FAIL(error, STATUS_INVALID, "a push holds values outside its part");
     }
     bool ok =
-        count_bytes(request, part->n_dense * sizeof(float), error) &&
+        count_bytes(&request->bytes, part->n_dense * sizeof(float), error) &&
         append_values(&gradient->dense, part->dense, part->n_dense, "the dense weights", error);
     for (size_t i = 0; ok && i < part->n_rows; i++) {
-        ok = add_rows(request, gradient, part->rows[i], store, error);
+        ok = add_rows(&request->bytes, gradient, part->rows[i], store, error);
     }
     return ok;
 }
@@ -136,7 +136,7 @@ static bool add_pull(struct request *request, const Sounder__Pull *pull, const s
                      struct error *error)
 {
     struct pulled_run run = {pull->table, pull->n_keys};
-    return check_keys(request, store, pull->table, pull->keys, pull->n_keys, error) &&
+    return check_keys(&request->bytes, store, pull->table, pull->keys, pull->n_keys, error) &&
            ARRAY_PUSH(&request->pulls, run, error) &&
            ARRAY_APPEND(&request->pulled_keys, pull->keys, pull->n_keys, error);
 }
@@ -185,4 +185,29 @@ void request_close(struct request *request)
     }
     free(request->pulls.items);
     free(request->pulled_keys.items);
+}
+
+bool request_load(const Sounder__Load *load, struct store *store, struct error *error)
+{
+    if (store->dense_updates > 0 || store->sparse_updates > 0) {
+        return FAIL(error, STATUS_REFUSED, "weights can be loaded only before the first update");
+    }
+    if (load->first_dense > store->dense_count ||
+        load->n_dense > store->dense_count - load->first_dense) {
+        return FAIL(error, STATUS_INVALID, "the load goes past this pserver's %zu dense weights",
+                    store->dense_count);
+    }
+    uint64_t bytes = 0;
+    struct gradient checked = {0};
+    const Sounder__Rows *rows = load->rows;
+    bool ok =
+        append_values(&checked.dense, load->dense, load->n_dense, "the dense weights", error) &&
+        (!rows || (add_rows(&bytes, &checked, rows, store, error) &&
+                   sparse_table_write(store->tables[rows->table], rows->keys, rows->n_keys,
+                                      rows->values, error)));
+    if (ok) {
+        dense_table_write(store->dense, load->first_dense, load->n_dense, load->dense);
+    }
+    gradient_close(&checked);
+    return ok;
 }

@@ -32,3 +32,6 @@ struct request {
 bool request_add(struct request *request, const Sounder__Request *piece, const struct store *store,
                  struct error *error);
 void request_close(struct request *request);
+
+/* Checks a load whole, and then sets the weights. */
+bool request_load(const Sounder__Load *load, struct store *store, struct error *error);

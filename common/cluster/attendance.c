@@ -51,6 +51,7 @@ const Sounder__Beat *attendance_write(const struct attendance *attendance, struc
     beat->servers = (uint32_t)job->endpoints.count;
     beat->started = attendance->started;
     beat->leaving = attendance->ended;
+    beat->loading = attendance->loading;
     if (attendance->terms) {
         beat->trainers = (uint32_t)job->trainers;
         write_terms(attendance->terms, out);
@@ -72,6 +73,7 @@ bool attendance_read(struct attendance *attendance, const Sounder__View *view, b
         return false;
     }
     *answer = (moved && attendance->trained) || (view->ending && !attendance->ended);
+    attendance->admitted |= view->admitted;
     attendance->started |= view->admitted && view->started;
     attendance->share_trained |= view->trained;
     if (view->totals) {

@@ -47,6 +47,7 @@ struct attendance {
     const struct terms *terms; /* NULL for a pserver */
 
     /* What it has to say. */
+    bool loading;
     struct tally tally;
     bool trained;
     struct totals own_totals;
@@ -54,6 +55,7 @@ struct attendance {
     struct ending ending; /* its own, or else the job's once `ended` */
 
     /* What it has heard. */
+    bool admitted;
     bool started;
     bool share_trained; /* by this process, or by an earlier one with its id */
     bool all_trained;

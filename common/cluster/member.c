@@ -155,10 +155,13 @@ struct member *member_create(const struct member_config *config, struct error *e
     const struct job *job = config->job;
     member->config = *config;
     member->monitor = MONITOR_INIT;
-    member->attendance =
-        (struct attendance){job,           config->role,
-                            config->id,    random_identity(),
-                            config->terms, .tally.max_staleness = job->max_staleness};
+    member->attendance = (struct attendance){job,
+                                             config->role,
+                                             config->id,
+                                             random_identity(),
+                                             config->terms,
+                                             .loading = config->loads,
+                                             .tally.max_staleness = job->max_staleness};
     member->own_patience = (struct patience){.timeout_ms = job_timeout_ms(job)};
     member->patience = (struct patience){job_timeout_ms(job), &member->abandoned, &member->held_up};
     if (config->failure) {
@@ -205,6 +208,24 @@ static bool await_change(struct member *member, struct error *error)
     }
     monitor_wait(&member->monitor);
     return true;
+}
+
+bool member_await_admission(struct member *member, bool *started, struct error *error)
+{
+    monitor_enter(&member->monitor);
+    while (!member->attendance.admitted && await_change(member, error)) {
+    }
+    *started = member->attendance.started;
+    monitor_leave(&member->monitor);
+    return patience_holds(&member->patience, error);
+}
+
+void member_report_loaded(struct member *member)
+{
+    monitor_enter(&member->monitor);
+    member->attendance.loading = false;
+    send_news(member);
+    monitor_leave(&member->monitor);
 }
 
 bool member_await_start(struct member *member, bool *late, struct error *error)

@@ -12,6 +12,7 @@ struct member_config {
     uint32_t id;
     const char *coordinator; /* its address */
     const struct terms *terms;
+    bool loads;                     /* the job starts only after member_report_loaded() */
     const struct error *failure;    /* if set, the member comes only to end the job with this */
     void (*on_over)(void *context); /* runs on the member's thread */
     void *context;
@@ -27,6 +28,10 @@ void member_destroy(struct member *member);
 
 /* Bounds this process's waits, and abandons them when the job ends. */
 const struct patience *member_patience(const struct member *member);
+
+/* Waits until this process has its place. Sets *started if the job has started without it. */
+bool member_await_admission(struct member *member, bool *started, struct error *error);
+void member_report_loaded(struct member *member);
 
 /* Waits until every member has joined. Sets *late if an earlier process has already trained on this
  * trainer's share. */

@@ -92,6 +92,7 @@ struct job {
     int lr_schedule;
     uint64_t lr_decay_steps;
     double lr_decay_rate;
+    const char *init_params;
 
     /* Speed */
     const char *cpu_level;

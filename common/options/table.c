@@ -84,6 +84,9 @@ const struct option OPTIONS[] = {
      .agreed = true, .help = "The steps between decays."},
     {OPTION("lr-decay-rate", NUMBER, lr_decay_rate), .fallback = "0.999", .max = 1, .agreed = true,
      .help = "What a decay multiplies by."},
+    {OPTION("init-params", TEXT, init_params), .placeholder = "FILE",
+     .help = "A safetensors file of starting weights. Trainer 0 reads it, and sends each pserver "
+             "its share."},
 
     {.group = "Mode",
      OPTION("mode", ENUM, mode),

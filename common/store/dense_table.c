@@ -65,26 +65,32 @@ void dense_table_destroy(struct dense_table *table)
     }
 }
 
-void dense_table_read(struct dense_table *table, size_t first, size_t count, float *weights)
+/* Copies weights out to `out`, or else in from `in`. */
+static void transfer(struct dense_table *table, size_t first, size_t count, float *out,
+                     const float *in)
 {
     for (size_t done = 0, taken; done < count; done += taken) {
         struct block *block = &table->blocks.items[(first + done) / DENSE_BLOCK_VALUES];
         size_t within = (first + done) % DENSE_BLOCK_VALUES;
         taken = MIN(count - done, block->count - within);
         pthread_mutex_lock(&block->lock);
-        memcpy(weights + done, block->row + within, taken * sizeof(float));
+        if (out) {
+            memcpy(out + done, block->row + within, taken * sizeof(float));
+        } else if (in) {
+            memcpy(block->row + within, in + done, taken * sizeof(float));
+        }
         pthread_mutex_unlock(&block->lock);
     }
 }
 
-void dense_table_write(struct dense_table *table, const float *weights)
+void dense_table_read(struct dense_table *table, size_t first, size_t count, float *weights)
 {
-    for (size_t b = 0; b < table->blocks.count; b++) {
-        struct block *block = &table->blocks.items[b];
-        pthread_mutex_lock(&block->lock);
-        memcpy(block->row, weights + b * DENSE_BLOCK_VALUES, block->count * sizeof(float));
-        pthread_mutex_unlock(&block->lock);
-    }
+    transfer(table, first, count, weights, NULL);
+}
+
+void dense_table_write(struct dense_table *table, size_t first, size_t count, const float *weights)
+{
+    transfer(table, first, count, NULL, weights);
 }
 
 void dense_table_update(struct dense_table *table, const struct step *step, const float *gradients)

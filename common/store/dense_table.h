@@ -15,8 +15,8 @@ void dense_table_destroy(struct dense_table *table);
 /* Reads `count` weights, from the shard's `first`. */
 void dense_table_read(struct dense_table *table, size_t first, size_t count, float *weights);
 
-/* Replaces all of the shard's weights, and keeps the optimizer's state. */
-void dense_table_write(struct dense_table *table, const float *weights);
+/* Replaces them, and keeps the optimizer's state. */
+void dense_table_write(struct dense_table *table, size_t first, size_t count, const float *weights);
 
 /* Takes a gradient for each of the shard's weights. */
 void dense_table_update(struct dense_table *table, const struct step *step, const float *gradients);

@@ -288,6 +288,22 @@ bool sparse_table_update(struct sparse_table *table, const struct step *step, co
     return ok;
 }
 
+static void overwrite(const struct update *unused, float *const *rows, const float *values,
+                      size_t count, size_t width)
+{
+    (void)unused;
+    for (size_t i = 0; i < count; i++) {
+        memcpy(rows[i], values + i * width, width * sizeof(float));
+    }
+}
+
+bool sparse_table_write(struct sparse_table *table, const uint64_t *keys, size_t count,
+                        const float *rows, struct error *error)
+{
+    return sparse_table_update(table, &(struct step){.kernel = overwrite}, keys, count, rows,
+                               error);
+}
+
 bool sparse_table_open_rows(struct sparse_table *table, const uint64_t *keys, size_t count,
                             float **rows, struct error *error)
 {

@@ -21,6 +21,10 @@ void sparse_table_read(struct sparse_table *table, const uint64_t *keys, size_t 
 bool sparse_table_update(struct sparse_table *table, const struct step *step, const uint64_t *keys,
                          size_t count, const float *gradients, struct error *error);
 
+/* Sets the weights of rows in a table that has had no update, and stores those that are new. */
+bool sparse_table_write(struct sparse_table *table, const uint64_t *keys, size_t count,
+                        const float *rows, struct error *error);
+
 /* For a table with one user: sets rows[i] to where a row lives, storing it if it is new. Its
  * weights come first; its note, the caller's `note_values` that start as zeros, is at the offset
  * below. */

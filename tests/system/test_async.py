@@ -165,9 +165,10 @@ def test_a_push_is_applied_on_arrival_and_once(shop):
 
     def dense_after(sender, number, **changes):
         fields = {"slices": 0, "scaling": pb.Scaling(factor=0.5, batches=1), **changes}
+        request = pb.Request(round=number, push=push(**fields), pull_dense=True)
         with Stream(cluster.endpoints[0]) as stream:
             stream.ask(declaration(slices=0, sender=sender))
-            return stream.ask(pb.Request(round=number, push=push(**fields), pull_dense=True)).dense[0]
+            return stream.ask(request).dense[0]
 
     assert [dense_after(*step) for step in [(7, 0), (7, 0), (8, 0), (7, 1), (7, 0)]] == [
         0, 0, -1, -2, -2]

@@ -78,6 +78,10 @@ BAD_REQUESTS = [
     ([GOOD_START, None], INVALID, "in the middle of a request"),
     ([pb.Request(more=True, push=push(dense=[3e38] * 3)), pushing(first_slice=1, dense=[3e38] * 3)],
      INVALID, "sum of the gradients is not finite"),
+    ([pb.Request(load=pb.Load(first_dense=2, dense=[1, 1]))], INVALID, "goes past"),
+    ([pb.Request(load=pb.Load(dense=[7], rows=pb.Rows(keys=[1], values=[1, math.nan])))], INVALID,
+     "rows is not finite"),
+    ([pb.Request(load=pb.Load(dense=[7]), digest=True)], INVALID, "a request of its own"),
     ([declaration(servers=2, seed=1)], REFUSED, "seed"),
     ([declaration(servers=2, server_id=1)], REFUSED, "this is pserver 0"),
     ([declaration(servers=2, protocol=99)], REFUSED, "protocol"),
@@ -109,6 +113,8 @@ def test_a_bad_request_gets_an_error_and_changes_nothing(shop):
     with Stream(address) as stream:
         stream.ask(declare)
         assert stream.ask(pushing(slices=2)).result.examples == 2
+        with pytest.raises(grpc.RpcError, match="only before the first update"):
+            stream.ask(pb.Request(load=pb.Load(dense=[7])))
     assert digest().rows == 1
     server.signal(signal.SIGTERM)
     server.expect(128 + signal.SIGTERM)

@@ -16,9 +16,18 @@ struct row_pull {
 
 struct row_pulls ARRAY_OF(struct row_pull);
 
+/* Sets some dense weights, or some rows, before the first update. It fits in one message. */
+struct load {
+    size_t first_dense;
+    const float *dense;
+    size_t dense_count;
+    struct row_pull rows;
+};
+
 /* One round trip: the pushes, and then the pulls. In sync mode the pulls wait for the round to end.
  */
 struct exchange {
+    const struct load *load;    /* if set, nothing else is */
     struct push *const *pushes; /* ascending; at most one outside sync mode */
     size_t push_count;
     struct row_pulls pulls;

@@ -11,6 +11,13 @@ struct local {
 
 bool local_exchange(struct store *store, struct exchange *exchange, struct error *error)
 {
+    const struct load *load = exchange->load;
+    if (load) {
+        const struct row_pull *rows = &load->rows;
+        dense_table_write(store->dense, load->first_dense, load->dense_count, load->dense);
+        return rows->count == 0 || sparse_table_write(store->tables[rows->table], rows->keys,
+                                                      rows->count, rows->rows, error);
+    }
     assert(exchange->push_count <= 1);
     if (exchange->push_count > 0) {
         const struct push *push = exchange->pushes[0];

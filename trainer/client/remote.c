@@ -19,7 +19,7 @@ struct remote {
     const struct patience *patience;
     struct rpc_client *rpc;
     struct declaration declaration;
-    uint64_t round;
+    struct history history;
     struct rpc_traffic metered;
     bool declaring[SERVERS_MAX]; /* the next reply answers a declaration */
 };
@@ -58,7 +58,7 @@ static bool send_request(struct leg *leg, struct error *error)
             return false;
         }
     }
-    return request_write(remote->rpc, leg->server, remote->schema, remote->round, leg->exchange,
+    return request_write(remote->rpc, leg->server, remote->schema, remote->history, leg->exchange,
                          error);
 }
 
@@ -138,7 +138,8 @@ static bool receive_replies(struct client *client, struct exchange *exchange, st
     }
     bool ok = for_each_leg(client, exchange, finish_leg, error);
     struct rpc_traffic traffic = rpc_client_traffic(remote->rpc);
-    remote->round += exchange->push_count > 0;
+    remote->history.pushes += exchange->push_count > 0;
+    remote->history.loads += exchange->load != NULL;
     client->meter->pushes += exchange->push_count > 0;
     client->meter->bytes_sent += traffic.bytes_sent - remote->metered.bytes_sent;
     client->meter->bytes_received += traffic.bytes_received - remote->metered.bytes_received;
@@ -149,8 +150,12 @@ static bool receive_replies(struct client *client, struct exchange *exchange, st
 static struct client *fork_remote(struct client *client, struct error *error)
 {
     struct remote *remote = (struct remote *)client;
-    return client_create_remote(remote->job, remote->schema, remote->patience, client->meter,
-                                error);
+    struct client *fork =
+        client_create_remote(remote->job, remote->schema, remote->patience, client->meter, error);
+    if (fork) {
+        ((struct remote *)fork)->history.loads = remote->history.loads;
+    }
+    return fork;
 }
 
 static void destroy(struct client *client)

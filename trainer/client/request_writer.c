@@ -58,6 +58,22 @@ static bool write_dense(struct writer *writer, const struct floats *dense, struc
     return true;
 }
 
+/* Fills in the piece's next Rows with a run of keys and their values. */
+static Sounder__Rows *describe_rows(struct writer *writer, size_t table, const uint64_t *keys,
+                                    const float *values, struct range run)
+{
+    size_t width = writer->schema->tables[table].width;
+    Sounder__Rows *rows = &writer->rows[writer->push.n_rows];
+    writer->row_list[writer->push.n_rows++] = rows;
+    sounder__rows__init(rows);
+    rows->table = (uint32_t)table;
+    rows->keys = (uint64_t *)keys + run.begin;
+    rows->n_keys = run.end - run.begin;
+    rows->values = (float *)values + run.begin * width;
+    rows->n_values = rows->n_keys * width;
+    return rows;
+}
+
 static bool write_rows(struct writer *writer, size_t table, const struct sparse_gradient *gradient,
                        struct error *error)
 {
@@ -67,15 +83,9 @@ static bool write_rows(struct writer *writer, size_t table, const struct sparse_
         if (!make_room(writer, left, sizeof(uint64_t) + width * sizeof(float), &taken, error)) {
             return false;
         }
-        Sounder__Rows *rows = &writer->rows[writer->push.n_rows];
-        writer->row_list[writer->push.n_rows++] = rows;
         writer->piece.push = &writer->push;
-        sounder__rows__init(rows);
-        rows->table = (uint32_t)table;
-        rows->keys = gradient->keys.items + left.begin;
-        rows->n_keys = taken;
-        rows->values = gradient->values.items + left.begin * width;
-        rows->n_values = taken * width;
+        describe_rows(writer, table, gradient->keys.items, gradient->values.items,
+                      (struct range){left.begin, left.begin + taken});
     }
     return true;
 }
@@ -125,10 +135,36 @@ static bool write_pull(struct writer *writer, const struct row_pull *wanted, str
     return true;
 }
 
+static bool send_load(struct writer *writer, const struct load *load, struct error *error)
+{
+    Sounder__Load message = SOUNDER__LOAD__INIT;
+    struct range own = shard_dense(writer->server, schema_dense_count(writer->schema));
+    size_t begin = MAX(own.begin, load->first_dense);
+    size_t end = MIN(own.end, load->first_dense + load->dense_count);
+    if (begin < end) {
+        message.first_dense = begin - own.begin;
+        message.dense = (float *)load->dense + (begin - load->first_dense);
+        message.n_dense = end - begin;
+    }
+    struct range keys = shard_keys(writer->server, load->rows.keys, load->rows.count);
+    if (keys.begin < keys.end) {
+        message.rows =
+            describe_rows(writer, load->rows.table, load->rows.keys, load->rows.rows, keys);
+    }
+    writer->piece.load = &message;
+    bool ok = send_piece(writer, error);
+    writer->piece.load = NULL;
+    return ok;
+}
+
 bool request_write(struct rpc_client *rpc, struct shard server, const struct schema *schema,
-                   uint64_t round, const struct exchange *exchange, struct error *error)
+                   struct history history, const struct exchange *exchange, struct error *error)
 {
     struct writer writer = {rpc, server, schema, .piece = SOUNDER__REQUEST__INIT};
+    writer.piece.loads = history.loads;
+    if (exchange->load) {
+        return send_load(&writer, exchange->load, error);
+    }
     writer.piece.more = true;
     writer.piece.pulls = writer.pull_list;
     bool ok = true;
@@ -139,7 +175,7 @@ bool request_write(struct rpc_client *rpc, struct shard server, const struct sch
         ok = write_pull(&writer, &exchange->pulls.items[i], error);
     }
     writer.piece.more = false;
-    writer.piece.round = round;
+    writer.piece.round = history.pushes;
     writer.piece.pull_dense = exchange->dense != NULL;
     writer.piece.digest = exchange->digest != NULL;
     return ok && send_piece(&writer, error);

@@ -142,7 +142,7 @@ static bool begin_interval(struct geo *geo, size_t push_count, struct error *err
     if (!client_exchange(geo->shared, &exchange, error)) {
         return false;
     }
-    dense_table_write(geo->store->dense, geo->dense_base.items);
+    dense_table_write(geo->store->dense, 0, geo->dense_base.count, geo->dense_base.items);
     geo->interval++;
     geo->batches = 0;
     if (geo->cached_rows < geo->job->geo_cache_rows) {

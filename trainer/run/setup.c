@@ -31,11 +31,15 @@ static bool check_pipes(const struct setup *setup, struct error *error)
 static bool check_outputs(const struct setup *setup, struct error *error)
 {
     const struct job *job = setup->job;
+    enum {
+        INPUTS = 2
+    };
     const char *files[][2] = {{"--config", job->config},
+                              {"--init-params", job->init_params},
                               {"--summary", job->summary},
                               {"--loss-log", job->loss_log},
                               {"--save-baseline", job->save_baseline}};
-    for (size_t i = 1; job->trainer_id == 0 && i < COUNT_OF(files); i++) {
+    for (size_t i = INPUTS; job->trainer_id == 0 && i < COUNT_OF(files); i++) {
         const char *flag = files[i][0];
         const char *path = files[i][1];
         if (!path) {
@@ -77,7 +81,14 @@ bool setup_init(struct setup *setup, const struct job *job, struct error *error)
     *setup = (struct setup){.job = job, .slices = shard_range(trainer, job->slices)};
     return model_init(&setup->model, job, error) && find_data(setup, error) &&
            check_pipes(setup, error) && check_outputs(setup, error) &&
-           scanner_try_files(&setup->test, setup->model.format, error);
+           scanner_try_files(&setup->test, setup->model.format, error) &&
+           (!setup_loads(setup) ||
+            init_params_open(&setup->init_params, job->init_params, &setup->model.schema, error));
+}
+
+bool setup_loads(const struct setup *setup)
+{
+    return setup->job->init_params && setup->job->trainer_id == 0;
 }
 
 void setup_close(struct setup *setup)
@@ -85,6 +96,7 @@ void setup_close(struct setup *setup)
     model_close(&setup->model);
     files_close(&setup->train);
     files_close(&setup->test);
+    init_params_close(&setup->init_params);
 }
 
 void setup_terms(const struct setup *setup, struct terms *terms)

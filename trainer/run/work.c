@@ -97,17 +97,41 @@ static bool conclude(struct work *work, struct error *error)
     return !setup->job->summary || summary_write(summary, setup->job->summary, patience, error);
 }
 
-bool work_through_job(const struct setup *setup, struct fate *fate, struct error *error)
+/* If the job has started, an earlier process with this id has loaded the weights already. */
+static bool load_weights(struct work *work, struct error *error)
 {
-    const struct job *job = setup->job;
-    bool late = false;
-    if (fate->member && !member_await_start(fate->member, &late, error)) {
+    const struct setup *setup = work->setup;
+    struct member *member = work->fate->member;
+    bool started = false;
+    if ((member && !member_await_admission(member, &started, error)) ||
+        (!started && !init_params_load(&setup->init_params, &work->schema, work->client, error))) {
         return false;
     }
-    if (late && job->trainer_id != 0) {
+    work->meter = (struct meter){0};
+    if (member) {
+        member_report_loaded(member);
+    }
+    return true;
+}
+
+static bool take_part(struct work *work, struct error *error)
+{
+    bool leads = work->setup->job->trainer_id == 0;
+    bool late = false;
+    if ((setup_loads(work->setup) && !load_weights(work, error)) ||
+        (work->fate->member && !member_await_start(work->fate->member, &late, error))) {
+        return false;
+    }
+    if (late && !leads) {
         log_info("an earlier process finished this share, so this one has nothing left to do");
         return true;
     }
+    return train(work, error) && (!leads || conclude(work, error));
+}
+
+bool work_through_job(const struct setup *setup, struct fate *fate, struct error *error)
+{
+    const struct job *job = setup->job;
     struct work work = {setup, fate, .schema = setup->model.schema};
     if (job->mode == MODE_GEO) {
         work.schema = geo_shared_schema(&work.schema);
@@ -115,8 +139,7 @@ bool work_through_job(const struct setup *setup, struct fate *fate, struct error
     work.client = fate->member ? client_create_remote(job, &work.schema, fate_patience(fate),
                                                       &work.meter, error)
                                : client_create_local(&work.schema, &work.meter, error);
-    bool ok =
-        work.client && train(&work, error) && (job->trainer_id != 0 || conclude(&work, error));
+    bool ok = work.client && take_part(&work, error);
     client_destroy(work.client);
     return ok;
 }
