@@ -370,8 +370,9 @@ bool coordinator_may_exit(const struct coordinator *coordinator, uint64_t now_ms
     if (!coordinator->ended) {
         return false;
     }
-    /* After a fatal error, a member that is still starting up should learn of it too. */
-    bool awaits_latecomers = coordinator->ending.exit_status == EXIT_FATAL;
+    /* A member that is still starting up, or has yet to find a restarted pserver 0, should hear
+     * too. */
+    bool awaits_latecomers = coordinator->ending.exit_status < EXIT_SIGNAL_BASE;
     bool all_told = true;
     for (size_t i = 0; i < seat_count(coordinator); i++) {
         const struct seat *seat = seat_at(coordinator, i);
