@@ -51,8 +51,8 @@ bool barrier_offer(struct barrier *barrier, uint64_t round, struct push *pushes,
     if (round != barrier->round && !repeats_last_round) {
         return FAIL(error, STATUS_FAILED,
                     "the trainer is at round %" PRIu64 " and the pserver at %" PRIu64
-                    ": the %s was restarted after training began, so start the whole job again",
-                    round, barrier->round, round < barrier->round ? "trainer" : "pserver");
+                    ", so one of them has lost its state",
+                    round, barrier->round);
     }
     *verdict = BARRIER_PASSED;
     if (count == 0 || repeats_last_round) {

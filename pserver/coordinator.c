@@ -11,9 +11,10 @@ enum {
 };
 
 void coordinator_init(struct coordinator *coordinator, const char *job_name, uint32_t servers,
-                      uint32_t trainers, uint64_t timeout_ms, uint64_t now_ms)
+                      uint32_t trainers, uint64_t timeout_ms, uint64_t generation, uint64_t now_ms)
 {
-    *coordinator = (struct coordinator){.job_name = job_name,
+    *coordinator = (struct coordinator){.generation = generation,
+                                        .job_name = job_name,
                                         .timeout_ms = timeout_ms,
                                         .server_count = servers,
                                         .trainer_count = trainers,
@@ -81,11 +82,9 @@ static bool has_trainer(const struct coordinator *coordinator)
 static void adopt_terms(struct coordinator *coordinator, const Sounder__Beat *beat)
 {
     coordinator->trainer_count = beat->trainers;
-    coordinator->terms.count = beat->n_terms;
+    coordinator->terms.count = 0;
     for (size_t i = 0; i < beat->n_terms; i++) {
-        struct term *term = &coordinator->terms.items[i];
-        text_format(term->name, sizeof term->name, "%s", beat->terms[i]->name);
-        text_format(term->value, sizeof term->value, "%s", beat->terms[i]->value);
+        terms_add(&coordinator->terms, beat->terms[i]->name, beat->terms[i]->value);
     }
 }
 
@@ -99,9 +98,11 @@ static bool match_terms(const struct terms *terms, const Sounder__Beat *beat, st
                         "this trainer has other options than the rest; is it another build?");
         }
         if (strcmp(term->value, beat->terms[i]->value) != 0) {
-            return FAIL(error, STATUS_REFUSED,
-                        "%s is \"%s\" for this trainer, but \"%s\" for the rest of the job",
-                        term->name, beat->terms[i]->value, term->value);
+            return FAIL(
+                error, STATUS_REFUSED,
+                "%s is \"%s\" for this trainer, but \"%s\" for the rest of the job%s", term->name,
+                beat->terms[i]->value, term->value,
+                strcmp(term->name, "--train") == 0 ? "; it may differ only with --split none" : "");
         }
     }
     return true;
@@ -115,7 +116,7 @@ static bool check_trainer(struct coordinator *coordinator, const Sounder__Beat *
     if (beat->trainers > TRAINERS_MAX || beat->id >= beat->trainers || beat->n_terms > TERMS_MAX) {
         return FAIL(error, STATUS_INVALID, "the trainer's id, count or terms are out of range");
     }
-    bool first = !coordinator->started && !has_trainer(coordinator);
+    bool first = !coordinator->gathered && !has_trainer(coordinator);
     if (beat->trainers != coordinator->trainer_count &&
         (!first || coordinator->trainer_count_fixed)) {
         return FAIL(error, STATUS_REFUSED, "--trainers is %u for this trainer, but %u for the job",
@@ -146,21 +147,20 @@ static struct seat *find_seat(struct coordinator *coordinator, const Sounder__Be
     return NULL;
 }
 
-/* In sync mode the barrier notices a process that has lost its state. Otherwise only this does. */
-static void check_restart(struct coordinator *coordinator, const struct seat *seat,
-                          const Sounder__Beat *beat, uint64_t now_ms)
+/* A process has taken the place of one whose state the job needs. Only sync mode can go back. */
+static void take_restart(struct coordinator *coordinator, const struct seat *seat, bool recoverable,
+                         uint64_t now_ms)
 {
-    bool own = !seat->incarnation && beat->started && beat->tally;
-    bool needed = !seat->trained || seat == coordinator->trainers;
-    bool others = seat->incarnation && seat->incarnation != beat->incarnation && needed &&
-                  coordinator->started && coordinator->ledger.in_use;
-    if (own || others) {
-        struct ending ending = {EXIT_RETRY, ""};
-        text_format(ending.reason, sizeof ending.reason,
-                    "%s was restarted after training began, so start the whole job again",
-                    name_of(coordinator, own ? coordinator->servers : seat).text);
-        end_job(coordinator, &ending, now_ms);
+    if (recoverable) {
+        coordinator->outdated = !coordinator->ended;
+        coordinator->version++;
+        return;
     }
+    struct ending ending = {EXIT_RETRY, ""};
+    text_format(ending.reason, sizeof ending.reason,
+                "%s was restarted after training began, so start the whole job again",
+                name_of(coordinator, seat).text);
+    end_job(coordinator, &ending, now_ms);
 }
 
 /* A rival for a taken seat waits until the holder either speaks, which makes the rival a double, or
@@ -182,7 +182,11 @@ static bool contest_seat(struct coordinator *coordinator, struct visit *visit,
     if (!seat->incarnation) {
         coordinator->last_arrival_ms = now_ms;
     }
-    check_restart(coordinator, seat, beat, now_ms);
+    bool needed = !seat->trained || seat == coordinator->trainers;
+    if (coordinator->gathered && seat->incarnation != beat->incarnation && needed) {
+        take_restart(coordinator, seat, !coordinator->started || !coordinator->ledger.in_use,
+                     now_ms);
+    }
     seat->incarnation = beat->incarnation;
     seat->holder = visit;
     return true;
@@ -192,11 +196,14 @@ static void check_progress(struct coordinator *coordinator)
 {
     struct ledger *ledger = &coordinator->ledger;
     bool present = true;
+    bool loading = false;
     bool trained = true;
     struct totals totals = {0};
     for (size_t i = 0; i < seat_count(coordinator); i++) {
         const struct seat *seat = seat_at(coordinator, i);
-        present &= seat->holder && !seat->loading;
+        present &= seat->holder != NULL;
+        loading |= seat->loading;
+        totals.recoveries = MAX(totals.recoveries, seat->recoveries);
         if (is_trainers(coordinator, seat)) {
             struct account *account = &ledger->accounts[seat - coordinator->trainers];
             account->closed = seat->trained;
@@ -208,8 +215,9 @@ static void check_progress(struct coordinator *coordinator)
         }
     }
     coordinator->version += ledger_balance(ledger, coordinator->trainer_count);
-    if (present && !coordinator->started) {
-        coordinator->started = true;
+    if (present && !coordinator->started && (!coordinator->gathered || !loading)) {
+        coordinator->gathered = true;
+        coordinator->started = !loading;
         coordinator->waiting_for[0] = '\0';
         coordinator->version++;
     }
@@ -221,17 +229,31 @@ static void check_progress(struct coordinator *coordinator)
     }
 }
 
+static void take_ending(struct coordinator *coordinator, const struct seat *seat,
+                        const Sounder__Beat *beat, uint64_t now_ms)
+{
+    if (beat->ending) {
+        struct ending ending = {(int)MIN(beat->ending->exit_status, UINT8_MAX), ""};
+        text_format(ending.reason, sizeof ending.reason, "%s: %s", name_of(coordinator, seat).text,
+                    beat->ending->reason);
+        end_job(coordinator, &ending, now_ms);
+    }
+}
+
 static bool take_news(struct coordinator *coordinator, struct seat *seat, const Sounder__Beat *beat,
                       uint64_t now_ms, struct error *error)
 {
     seat->heard_ms = now_ms;
     seat->left = beat->leaving;
     seat->loading = beat->loading;
-    if (beat->ending) {
-        struct ending ending = {(int)MIN(beat->ending->exit_status, UINT8_MAX), ""};
-        text_format(ending.reason, sizeof ending.reason, "%s: %s", name_of(coordinator, seat).text,
-                    beat->ending->reason);
-        end_job(coordinator, &ending, now_ms);
+    seat->recoveries = beat->recoveries;
+    take_ending(coordinator, seat, beat, now_ms);
+    if (beat->start && seat == coordinator->trainers) {
+        coordinator->start = position_read(beat->start);
+    }
+    if (beat->stop_status && !coordinator->stop_status) {
+        coordinator->stop_status = beat->stop_status;
+        coordinator->version++;
     }
     if (beat->tally && is_trainers(coordinator, seat) && !coordinator->ended &&
         !ledger_enter(&coordinator->ledger, (uint32_t)(seat - coordinator->trainers), beat->tally,
@@ -250,14 +272,27 @@ static bool take_news(struct coordinator *coordinator, struct seat *seat, const 
 bool coordinator_beat(struct coordinator *coordinator, struct visit *visit,
                       const Sounder__Beat *beat, uint64_t now_ms, struct error *error)
 {
-    if (!coordinator_admits(visit)) {
+    bool stale = beat->generation && beat->generation != coordinator->generation;
+    if (!coordinator_admits(visit) && !coordinator->outdated) {
         visit->arrived_ms = visit->seat ? visit->arrived_ms : now_ms;
         visit->seat = find_seat(coordinator, beat, error);
-        if (!visit->seat || !contest_seat(coordinator, visit, beat, now_ms, error)) {
+        if (!visit->seat) {
+            return false;
+        }
+        /* It is from before pserver 0 was restarted, and its view tells it to start over. */
+        if (stale && !coordinator->gathered) {
+            take_ending(coordinator, visit->seat, beat, now_ms);
+            if (beat->tally) {
+                take_restart(coordinator, coordinator->servers, false, now_ms);
+            }
+        }
+        if ((!stale || coordinator->ended) &&
+            !contest_seat(coordinator, visit, beat, now_ms, error)) {
             return false;
         }
     }
-    return !coordinator_admits(visit) || take_news(coordinator, visit->seat, beat, now_ms, error);
+    return coordinator->outdated || !coordinator_admits(visit) ||
+           take_news(coordinator, visit->seat, beat, now_ms, error);
 }
 
 void coordinator_leave(struct coordinator *coordinator, struct visit *visit)
@@ -278,7 +313,14 @@ const Sounder__View *coordinator_view(const struct coordinator *coordinator,
 {
     Sounder__View *view = &out->message;
     sounder__view__init(view);
+    if (coordinator->outdated) {
+        return view;
+    }
     view->admitted = coordinator_admits(visit);
+    view->generation = coordinator->gathered ? coordinator->generation : 0;
+    view->stop_status = coordinator->stop_status;
+    out->start = position_write(&coordinator->start);
+    view->start = coordinator->started && view->admitted ? &out->start : NULL;
     view->started = coordinator->started;
     view->trained = view->admitted && visit->seat->trained;
     view->waiting_for = (char *)coordinator->waiting_for;
@@ -326,7 +368,8 @@ static struct laggards find_laggards(const struct coordinator *coordinator, stru
                         seat->incarnation ? lost : "not started", since_ms);
         } else if (seat->loading && now_ms >= coordinator->last_arrival_ms + late_ms) {
             /* That takes as long as it takes; the loader's own waits have deadlines. */
-            add_laggard(&laggards, name_of(coordinator, seat), "loading --init-params", now_ms);
+            add_laggard(&laggards, name_of(coordinator, seat), "loading the starting weights",
+                        now_ms);
         }
     }
     if (laggards.count > NAMED_MAX) {
@@ -349,7 +392,7 @@ static struct laggards find_laggards(const struct coordinator *coordinator, stru
 
 void coordinator_tick(struct coordinator *coordinator, struct stall stall, uint64_t now_ms)
 {
-    if (coordinator->ended) {
+    if (coordinator->ended || coordinator->outdated) {
         return;
     }
     struct laggards laggards = find_laggards(coordinator, stall, now_ms);
@@ -368,7 +411,7 @@ void coordinator_tick(struct coordinator *coordinator, struct stall stall, uint6
 bool coordinator_may_exit(const struct coordinator *coordinator, uint64_t now_ms)
 {
     if (!coordinator->ended) {
-        return false;
+        return coordinator->outdated;
     }
     /* A member that is still starting up, or has yet to find a restarted pserver 0, should hear
      * too. */

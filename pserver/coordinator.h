@@ -24,6 +24,7 @@ struct seat {
     const struct visit *holder;
     uint64_t heard_ms;
     bool loading;
+    uint64_t recoveries;
     bool trained;
     struct totals totals;
     bool left; /* it has heard how the job ended */
@@ -51,6 +52,11 @@ struct coordinator {
 
     /* What members are told. `version` counts its changes. */
     uint64_t version;
+    uint64_t generation;
+    bool gathered;
+    bool outdated; /* a member has been replaced; a new coordinator takes over from this one */
+    struct position start;
+    uint32_t stop_status;
     bool started;
     char waiting_for[ERROR_MESSAGE_BYTES / 2];
     bool all_trained;
@@ -60,9 +66,10 @@ struct coordinator {
     uint64_t ended_ms;
 };
 
-/* With `trainers` 0, the first trainer says how many there are. */
+/* With `trainers` 0, the first trainer says how many there are. `generation` is random, and not 0.
+ */
 void coordinator_init(struct coordinator *coordinator, const char *job_name, uint32_t servers,
-                      uint32_t trainers, uint64_t timeout_ms, uint64_t now_ms);
+                      uint32_t trainers, uint64_t timeout_ms, uint64_t generation, uint64_t now_ms);
 
 void coordinator_close(struct coordinator *coordinator);
 
@@ -80,6 +87,7 @@ struct view_message {
     Sounder__View message;
     Sounder__Totals totals;
     Sounder__Ending ending;
+    Sounder__Position start;
     struct standing_message standing;
 };
 
@@ -89,5 +97,6 @@ const Sounder__View *coordinator_view(const struct coordinator *coordinator,
 /* Works out whom the job waits for, and ends it once that has taken too long. */
 void coordinator_tick(struct coordinator *coordinator, struct stall stall, uint64_t now_ms);
 
-/* Whether the job has ended, and every member that can hear has heard. */
+/* Whether this generation is over, or the job has ended and every member that can hear has heard.
+ */
 bool coordinator_may_exit(const struct coordinator *coordinator, uint64_t now_ms);

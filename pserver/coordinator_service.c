@@ -5,6 +5,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
+#include "common/base/random.h"
 
 struct attendee {
     struct coordinator_service *service;
@@ -32,7 +33,7 @@ struct coordinator_service *coordinator_service_create(const struct options *opt
         pthread_mutex_init(&service->lock, NULL);
         coordinator_init(&service->coordinator, job->job_name, (uint32_t)job->endpoints.count,
                          options_given(options, "trainers") ? (uint32_t)job->trainers : 0,
-                         job_timeout_ms(job), clock_ms());
+                         job_timeout_ms(job), random_identity(), clock_ms());
     }
     return service;
 }

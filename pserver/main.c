@@ -26,11 +26,9 @@ struct pserver {
 static void on_signal(void *context, int signal_number)
 {
     struct pserver *pserver = context;
-    char reason[64];
-    text_format(reason, sizeof reason, "stopped by %s", signal_name(signal_number).text);
     pserver->stop_status = EXIT_SIGNAL_BASE + signal_number;
-    if (member_end(pserver->member, pserver->stop_status, reason)) {
-        log_info("%s", reason);
+    if (member_stop(pserver->member, signal_number)) {
+        log_info("%s", stop_reason(pserver->stop_status).text);
     }
     event_loop_poke(&pserver->loop);
 }
@@ -129,6 +127,7 @@ static bool start_serving(struct pserver *pserver, const struct options *options
                                    .on_over = on_over,
                                    .context = pserver};
     pserver->member = member_create(&config, error);
+    parameter_service_join(pserver->parameters, pserver->member);
     return pserver->member != NULL;
 }
 
@@ -149,13 +148,14 @@ static int run(const struct options *options)
     } else {
         pserver.exit_status = log_failure(&error);
     }
-    member_destroy(pserver.member);
     rpc_server_destroy(pserver.server);
+    member_destroy(pserver.member);
     coordinator_service_destroy(pserver.coordinator);
     parameter_service_destroy(pserver.parameters);
     rpc_close();
     event_loop_close(&pserver.loop);
-    return pserver.exit_status;
+    bool stops_instead = pserver.exit_status == EXIT_START_OVER && pserver.stop_status;
+    return stops_instead ? pserver.stop_status : pserver.exit_status;
 }
 
 int main(int argc, char **argv)

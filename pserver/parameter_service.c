@@ -9,6 +9,7 @@
 #include <sys/queue.h>
 
 #include "common/base/clock.h"
+#include "common/checkpoint/keeper.h"
 #include "common/cluster/declaration.h"
 #include "pserver/barrier.h"
 #include "pserver/reply.h"
@@ -36,7 +37,8 @@ struct parameter_service {
     struct store *store;    /* NULL until the first declaration */
     struct barrier barrier; /* with no slices outside sync mode */
     struct senders senders;
-    atomic_uint_fast64_t loads;
+    struct member *member;
+    struct keeper keeper;
     LIST_HEAD(, caller) waiting;
 };
 
@@ -45,6 +47,8 @@ struct parameter_service *parameter_service_create(const struct job *job, struct
     struct parameter_service *service = allocate(1, sizeof *service, error);
     if (service) {
         *service = (struct parameter_service){.job = job, .lock = PTHREAD_MUTEX_INITIALIZER};
+        keeper_init(&service->keeper, job,
+                    (struct shard){(uint32_t)job->server_id, (uint32_t)job->endpoints.count});
     }
     return service;
 }
@@ -53,10 +57,26 @@ void parameter_service_destroy(struct parameter_service *service)
 {
     if (service) {
         barrier_close(&service->barrier);
+        keeper_close(&service->keeper);
         senders_close(&service->senders);
         store_destroy(service->store);
         free(service);
     }
+}
+
+void parameter_service_join(struct parameter_service *service, struct member *member)
+{
+    pthread_mutex_lock(&service->lock);
+    service->member = member;
+    pthread_mutex_unlock(&service->lock);
+}
+
+/* The caller holds the lock. One of the two has yet to hear the news, so the client tries again. */
+static bool check_generation(struct parameter_service *service, uint64_t generation,
+                             struct error *error)
+{
+    return !generation || (service->member && member_generation(service->member) == generation) ||
+           FAIL(error, STATUS_UNAVAILABLE, "this pserver is of another generation");
 }
 
 static bool check_addressee(const struct job *job, const Sounder__Declaration *declaration,
@@ -87,10 +107,8 @@ static bool create_or_match(struct parameter_service *service, const struct sche
                 FAIL(error, STATUS_REFUSED, "the slice count is %u, but was declared as %u", slices,
                      service->barrier.slices));
     }
-    struct shard shard = {(uint32_t)service->job->server_id,
-                          (uint32_t)service->job->endpoints.count};
     if (barrier_init(&service->barrier, slices, error)) {
-        service->store = store_create(schema, shard, NULL, error);
+        service->store = store_create(schema, service->keeper.shard, NULL, error);
     }
     if (!service->store) {
         barrier_close(&service->barrier);
@@ -102,8 +120,10 @@ static bool check_alone(const struct caller *caller, const Sounder__Request *pie
                         struct error *error)
 {
     return !(caller->request.partial || piece->more || piece->push || piece->n_pulls ||
-             piece->pull_dense || piece->digest || (piece->declaration && piece->load)) ||
-           FAIL(error, STATUS_INVALID, "a declaration or a load must be a request of its own");
+             piece->pull_dense || piece->digest ||
+             (piece->declaration != NULL) + (piece->load != NULL) + (piece->order != NULL) > 1) ||
+           FAIL(error, STATUS_INVALID,
+                "a declaration, a load or an order must be a request of its own");
 }
 
 static bool acknowledge(struct caller *caller, struct error *error)
@@ -121,7 +141,8 @@ static bool declare(struct caller *caller, const Sounder__Request *piece, struct
         return false;
     }
     pthread_mutex_lock(&service->lock);
-    caller->declared = create_or_match(service, &schema, piece->declaration->slices, error);
+    caller->declared = check_generation(service, piece->declaration->generation, error) &&
+                       create_or_match(service, &schema, piece->declaration->slices, error);
     if (caller->declared && piece->declaration->sender) {
         caller->sender = senders_find(&service->senders, piece->declaration->sender, error);
         caller->declared = caller->sender != NULL;
@@ -190,13 +211,21 @@ static bool pass_barrier(struct caller *caller, struct error *error)
     return waits || (ok && answer(caller, error));
 }
 
-static bool load(struct caller *caller, const Sounder__Request *piece, struct error *error)
+static bool obey(struct caller *caller, const Sounder__Order *order, struct error *error)
 {
-    if (!find_store(caller, error) || !request_load(piece->load, caller->store, error)) {
-        return false;
-    }
-    caller->service->loads = MAX(caller->service->loads, piece->loads + 1);
-    return acknowledge(caller, error);
+    struct receipt receipt = {0};
+    bool ok = (!caller->declared || find_store(caller, error)) &&
+              keeper_obey(&caller->service->keeper, order, caller->declared ? caller->store : NULL,
+                          &receipt, error);
+    Sounder__Receipt message = SOUNDER__RECEIPT__INIT;
+    message.manifest = receipt.manifest;
+    message.bytes = receipt.bytes;
+    message.failure = receipt.failure;
+    Sounder__Reply reply = SOUNDER__REPLY__INIT;
+    reply.receipt = &message;
+    ok = ok && rpc_call_send(caller->call, &reply, error);
+    free(receipt.manifest);
+    return ok;
 }
 
 static bool apply_at_once(struct caller *caller, struct error *error)
@@ -222,13 +251,12 @@ static bool receive_piece(void *state, const void *message, struct error *error)
         return FAIL(error, STATUS_REFUSED,
                     "a stream must start with a declaration to push or load");
     }
-    if (piece->loads > caller->service->loads) {
-        return FAIL(error, STATUS_FAILED,
-                    "the pserver was restarted after the starting weights were loaded, so start "
-                    "the whole job again");
+    if (piece->order) {
+        return check_alone(caller, piece, error) && obey(caller, piece->order, error);
     }
     if (piece->load) {
-        return check_alone(caller, piece, error) && load(caller, piece, error);
+        return check_alone(caller, piece, error) && find_store(caller, error) &&
+               request_load(piece->load, caller->store, error) && acknowledge(caller, error);
     }
     if (piece->push && (piece->push->scaling != NULL) != (caller->sender != NULL)) {
         return FAIL(error, STATUS_INVALID,

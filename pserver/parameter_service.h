@@ -1,7 +1,7 @@
 /* The Parameters service: one shard of the model, behind the barrier. */
 #pragma once
 
-#include "common/options/job.h"
+#include "common/cluster/member.h"
 #include "common/rpc/server.h"
 #include "pserver/coordinator.h"
 
@@ -9,6 +9,9 @@ struct parameter_service;
 
 struct parameter_service *parameter_service_create(const struct job *job, struct error *error);
 void parameter_service_destroy(struct parameter_service *service);
+
+/* From then on, members of this one's generation are served. It outlives the service's streams. */
+void parameter_service_join(struct parameter_service *service, struct member *member);
 
 struct rpc_service parameter_service_hooks(struct parameter_service *service);
 

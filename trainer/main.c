@@ -29,9 +29,8 @@ static void work(void *context)
 {
     struct trainer *trainer = context;
     struct error error;
-    if (!work_through_job(&trainer->setup, &trainer->fate, &error)) {
-        fate_fail(&trainer->fate, &error);
-    } else if (trainer->setup.job->trainer_id == 0) {
+    if (work_through_job(&trainer->setup, &trainer->fate, &error) &&
+        trainer->setup.job->trainer_id == 0) {
         fate_end(&trainer->fate, EXIT_DONE, "done");
     }
     atomic_store(&trainer->working, false);
@@ -41,16 +40,20 @@ static void work(void *context)
 static void on_signal(void *context, int signal_number)
 {
     struct trainer *trainer = context;
-    char reason[64];
-    text_format(reason, sizeof reason, "stopped by %s", signal_name(signal_number).text);
-    if (fate_end(&trainer->fate, EXIT_SIGNAL_BASE + signal_number, reason)) {
-        log_info("%s", reason);
+    if (fate_stop(&trainer->fate, signal_number)) {
+        log_info("%s", stop_reason(EXIT_SIGNAL_BASE + signal_number).text);
     }
+    event_loop_poke(&trainer->loop);
 }
 
 static void on_tick(void *context)
 {
     struct trainer *trainer = context;
+    int stop_status = fate_stop_status(&trainer->fate);
+    if (stop_status && trainer->setup.job->trainer_id == 0 &&
+        !atomic_load(&trainer->fate.saves_on_stop)) {
+        fate_stop_now(&trainer->fate, stop_status);
+    }
     if (!fate_is_sealed(&trainer->fate, &trainer->exit_status)) {
         trainer->over_since_ms = clock_ms();
     } else if (!atomic_load(&trainer->working)) {
@@ -78,6 +81,14 @@ static bool check_place(const struct job *job, struct error *error)
                 "several trainers need pservers to meet at: give --endpoints");
 }
 
+static bool check_rereading(const struct setup *setup, struct error *error)
+{
+    const char *pipe = setup->train.pipe ? setup->train.pipe : setup->test.pipe;
+    return setup->job->recoveries == 0 || !pipe ||
+           FAIL(error, STATUS_FAILED, "the job cannot start over, since %s cannot be read again",
+                files_display_name(pipe));
+}
+
 /* `failure` is NULL, or why this trainer cannot start. */
 static bool join_cluster(struct trainer *trainer, const struct error *failure, struct error *error)
 {
@@ -101,7 +112,9 @@ static int see_job_through(struct trainer *trainer, const struct options *option
 {
     const struct job *job = &options->job;
     struct error error;
-    bool ready = setup_init(&trainer->setup, job, &error);
+    bool ready =
+        setup_init(&trainer->setup, job, &error) && check_rereading(&trainer->setup, &error);
+    trainer->setup.slices_given = options_given(options, "slices");
     if (ready) {
         setup_describe(&trainer->setup, options);
     } else {

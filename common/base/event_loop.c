@@ -99,6 +99,14 @@ struct signal_name signal_name(int signal_number)
     return name;
 }
 
+struct stop_reason stop_reason(int exit_status)
+{
+    struct stop_reason reason;
+    text_format(reason.text, sizeof reason.text, "stopped by %s",
+                signal_name(exit_status - EXIT_SIGNAL_BASE).text);
+    return reason;
+}
+
 bool process_follow_parent(uint32_t parent_pid, struct error *error)
 {
     if (parent_pid == 0) {

@@ -44,5 +44,11 @@ struct signal_name {
 };
 struct signal_name signal_name(int signal_number);
 
+/* "stopped by SIGTERM", for the exit status that stands for that. */
+struct stop_reason {
+    char text[48];
+};
+struct stop_reason stop_reason(int exit_status);
+
 /* Makes the kernel kill this process when its parent, `parent_pid`, dies. 0 does nothing. */
 bool process_follow_parent(uint32_t parent_pid, struct error *error);

@@ -24,3 +24,10 @@ static inline uint64_t hash_mix(uint64_t bits)
     bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
     return bits ^ bits >> 31;
 }
+
+static inline uint64_t hash_unmix(uint64_t bits)
+{
+    bits = (bits ^ bits >> 31 ^ bits >> 62) * 0x319642b2d24d8ec3;
+    bits = (bits ^ bits >> 27 ^ bits >> 54) * 0x96de1b173f119089;
+    return bits ^ bits >> 30 ^ bits >> 60;
+}

@@ -27,6 +27,9 @@ void log_set_name(const char *format, ...)
 
 bool log_keep(const char *folder, const char *job_name, struct error *error)
 {
+    if (kept) {
+        return true;
+    }
     char path[PATH_MAX];
     text_format(path, sizeof path, "%s/", folder);
     char *name = path + strlen(path);

@@ -41,6 +41,15 @@ bool span_is(struct span text, const char *word)
     return text.length == strlen(word) && strncasecmp(text.bytes, word, text.length) == 0;
 }
 
+size_t span_count(struct span text, char byte)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < text.length; i++) {
+        count += text.bytes[i] == byte;
+    }
+    return count;
+}
+
 bool span_split(struct span *rest, char separator, struct span *item)
 {
     if (!rest->bytes) {

@@ -20,6 +20,8 @@ struct span span_trim(struct span text);
 /* Compares without regard to ASCII case. */
 bool span_is(struct span text, const char *word);
 
+size_t span_count(struct span text, char byte);
+
 /* Takes the text up to the next separator off *rest. False once nothing is left. */
 bool span_split(struct span *rest, char separator, struct span *item);
 

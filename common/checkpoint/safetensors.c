@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <jansson.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -76,6 +75,7 @@ static bool read_header(struct safetensors *file, size_t header_bytes, uint64_t 
                          &tensor, error) &&
               ARRAY_PUSH(&file->tensors, tensor, error));
     }
+    file->metadata = json_incref(json_object_get(header, "__metadata__"));
     json_decref(header);
     return ok;
 }
@@ -108,6 +108,7 @@ void safetensors_close(struct safetensors *file)
     if (file->path && file->fd >= 0) {
         close(file->fd);
     }
+    json_decref(file->metadata);
     free(file->tensors.items);
     *file = (struct safetensors){0};
 }

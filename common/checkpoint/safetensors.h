@@ -2,6 +2,8 @@
  * tensor, and then their little-endian values. Only the header is held in memory. */
 #pragma once
 
+#include <jansson.h>
+
 #include "common/base/array.h"
 #include "common/base/limits.h"
 
@@ -24,6 +26,7 @@ struct safetensors {
     const char *path;
     int fd;
     struct ARRAY_OF(struct stored_tensor) tensors;
+    json_t *metadata; /* or NULL */
 };
 
 /* Checks that every tensor lies within the file. Call safetensors_close() afterwards, also on

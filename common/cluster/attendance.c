@@ -9,13 +9,31 @@ Sounder__Totals totals_write(const struct totals *totals)
     message.bytes_sent = totals->bytes_sent;
     message.bytes_received = totals->bytes_received;
     message.staleness_max = totals->staleness_max;
+    message.recoveries = totals->recoveries;
     return message;
 }
 
 struct totals totals_read(const Sounder__Totals *message)
 {
     return (struct totals){message->pushes, message->bytes_sent, message->bytes_received,
-                           message->staleness_max};
+                           message->staleness_max, message->recoveries};
+}
+
+Sounder__Position position_write(const struct position *position)
+{
+    Sounder__Position message = SOUNDER__POSITION__INIT;
+    message.steps = position->steps;
+    message.examples = position->examples;
+    message.epoch = position->epoch;
+    message.round = position->round;
+    message.slices = position->slices;
+    return message;
+}
+
+struct position position_read(const Sounder__Position *message)
+{
+    return (struct position){message->steps, message->examples, message->epoch, message->round,
+                             MIN(message->slices, SLICES_MAX)};
 }
 
 Sounder__Ending ending_write(const struct ending *ending)
@@ -49,7 +67,11 @@ const Sounder__Beat *attendance_write(const struct attendance *attendance, struc
     beat->id = attendance->id;
     beat->incarnation = attendance->incarnation;
     beat->servers = (uint32_t)job->endpoints.count;
-    beat->started = attendance->started;
+    beat->generation = attendance->generation;
+    beat->stop_status = (uint32_t)attendance->stop_status;
+    beat->recoveries = job->recoveries;
+    out->start = position_write(&attendance->start);
+    beat->start = attendance->start.slices && !attendance->started ? &out->start : NULL;
     beat->leaving = attendance->ended;
     beat->loading = attendance->loading;
     if (attendance->terms) {
@@ -68,12 +90,24 @@ const Sounder__Beat *attendance_write(const struct attendance *attendance, struc
 bool attendance_read(struct attendance *attendance, const Sounder__View *view, bool *answer,
                      struct error *error)
 {
+    if (attendance->generation && view->generation != attendance->generation && !view->ending) {
+        attendance->outdated = true;
+        return true;
+    }
     bool moved = false;
     if (view->standing && !tally_read(&attendance->tally, view->standing, &moved, error)) {
         return false;
     }
     *answer = (moved && attendance->trained) || (view->ending && !attendance->ended);
-    attendance->admitted |= view->admitted;
+    if (view->admitted && !attendance->generation) {
+        attendance->generation = view->generation;
+    }
+    if (view->start) {
+        attendance->start = position_read(view->start);
+    }
+    if (view->stop_status) {
+        attendance->stop_status = (int)MIN(view->stop_status, UINT8_MAX);
+    }
     attendance->started |= view->admitted && view->started;
     attendance->share_trained |= view->trained;
     if (view->totals) {

@@ -2,31 +2,20 @@
  * No I/O and no locks; member.c supplies those. */
 #pragma once
 
+#include "common/checkpoint/manifest.h"
 #include "common/cluster/tally.h"
-#include "common/options/job.h"
 
 enum {
-    BEAT_MS = 250,
-    TERMS_MAX = 64,
-    TERM_VALUE_BYTES = 128
-};
-
-/* Something that all trainers of a job must agree on. */
-struct term {
-    char name[NAME_BYTES];
-    char value[TERM_VALUE_BYTES];
-};
-
-struct terms {
-    struct term items[TERMS_MAX];
-    size_t count;
+    BEAT_MS = 250
 };
 
 struct totals {
     uint64_t pushes;
     uint64_t bytes_sent;
     uint64_t bytes_received;
-    uint64_t staleness_max; /* the coordinator works this one out */
+    /* The coordinator works these out. */
+    uint64_t staleness_max;
+    uint64_t recoveries;
 };
 
 struct ending {
@@ -36,6 +25,8 @@ struct ending {
 
 Sounder__Totals totals_write(const struct totals *totals);
 struct totals totals_read(const Sounder__Totals *message);
+Sounder__Position position_write(const struct position *position);
+struct position position_read(const Sounder__Position *message);
 Sounder__Ending ending_write(const struct ending *ending);
 
 struct attendance {
@@ -48,6 +39,8 @@ struct attendance {
 
     /* What it has to say. */
     bool loading;
+    struct position start; /* its own once it has loaded, and then the job's; no slices if none */
+    int stop_status;       /* likewise; 0 if nobody has asked to stop */
     struct tally tally;
     bool trained;
     struct totals own_totals;
@@ -55,7 +48,8 @@ struct attendance {
     struct ending ending; /* its own, or else the job's once `ended` */
 
     /* What it has heard. */
-    bool admitted;
+    uint64_t generation;
+    bool outdated; /* that generation has ended */
     bool started;
     bool share_trained; /* by this process, or by an earlier one with its id */
     bool all_trained;
@@ -70,6 +64,7 @@ struct beat_message {
     Sounder__Term *term_list[TERMS_MAX];
     struct tally_message tally;
     Sounder__Totals totals;
+    Sounder__Position start;
     Sounder__Ending ending;
 };
 

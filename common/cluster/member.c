@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/base/address.h"
+#include "common/base/event_loop.h"
 #include "common/base/log.h"
 #include "common/base/random.h"
 #include "common/base/thread.h"
@@ -79,6 +80,22 @@ static void hear_of_end(struct member *member)
     }
 }
 
+/* A member that was about to stop, or to end the job, does that instead. */
+static void start_over(struct member *member)
+{
+    struct attendance *attendance = &member->attendance;
+    member->over = true;
+    if (attendance->ends_job) {
+        return;
+    }
+    attendance->ending.exit_status =
+        attendance->stop_status ? attendance->stop_status : EXIT_START_OVER;
+    if (!attendance->stop_status) {
+        log_warning("a member was restarted, so the job starts over from %s",
+                    attendance->job->checkpoints ? "its last checkpoint" : "the beginning");
+    }
+}
+
 static bool take_view(struct member *member, const Sounder__View *view, struct error *error)
 {
     bool ends = view->ending && !member->attendance.ended;
@@ -86,6 +103,10 @@ static bool take_view(struct member *member, const Sounder__View *view, struct e
     bool answer = false;
     if (!attendance_read(&member->attendance, view, &answer, error)) {
         return false;
+    }
+    if (member->attendance.outdated) {
+        start_over(member);
+        return true;
     }
     member->has_news |= answer;
     member->silence = wait_begin(&member->own_patience);
@@ -210,32 +231,64 @@ static bool await_change(struct member *member, struct error *error)
     return true;
 }
 
-bool member_await_admission(struct member *member, bool *started, struct error *error)
+uint64_t member_generation(struct member *member)
 {
     monitor_enter(&member->monitor);
-    while (!member->attendance.admitted && await_change(member, error)) {
+    uint64_t generation = member->over ? 0 : member->attendance.generation;
+    monitor_leave(&member->monitor);
+    return generation;
+}
+
+bool member_await_gathering(struct member *member, struct error *error)
+{
+    monitor_enter(&member->monitor);
+    while (!member->attendance.generation && await_change(member, error)) {
     }
-    *started = member->attendance.started;
     monitor_leave(&member->monitor);
     return patience_holds(&member->patience, error);
 }
 
-void member_report_loaded(struct member *member)
+void member_report_loaded(struct member *member, const struct position *start)
 {
     monitor_enter(&member->monitor);
     member->attendance.loading = false;
+    member->attendance.start = *start;
     send_news(member);
     monitor_leave(&member->monitor);
 }
 
-bool member_await_start(struct member *member, bool *late, struct error *error)
+bool member_await_start(struct member *member, struct position *start, bool *late,
+                        struct error *error)
 {
     monitor_enter(&member->monitor);
     while (!member->attendance.started && await_change(member, error)) {
     }
+    *start = member->attendance.start;
     *late = member->attendance.share_trained;
     monitor_leave(&member->monitor);
     return patience_holds(&member->patience, error);
+}
+
+bool member_stop(struct member *member, int signal_number)
+{
+    struct attendance *attendance = &member->attendance;
+    int exit_status = EXIT_SIGNAL_BASE + signal_number;
+    monitor_enter(&member->monitor);
+    bool saves =
+        job_saves_on_stop(attendance->job) && attendance->started && !atomic_load(&member->held_up);
+    bool news = !attendance->stop_status;
+    attendance->stop_status = news ? exit_status : attendance->stop_status;
+    send_news(member);
+    monitor_leave(&member->monitor);
+    return saves ? news : member_end(member, exit_status, stop_reason(exit_status).text);
+}
+
+int member_stop_status(struct member *member)
+{
+    monitor_enter(&member->monitor);
+    int stop_status = member->attendance.stop_status;
+    monitor_leave(&member->monitor);
+    return stop_status;
 }
 
 bool member_await_turn(struct member *member, uint64_t number, struct error *error)

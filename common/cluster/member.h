@@ -29,13 +29,24 @@ void member_destroy(struct member *member);
 /* Bounds this process's waits, and abandons them when the job ends. */
 const struct patience *member_patience(const struct member *member);
 
-/* Waits until this process has its place. Sets *started if the job has started without it. */
-bool member_await_admission(struct member *member, bool *started, struct error *error);
-void member_report_loaded(struct member *member);
+/* The job's generation, or 0 until every member has joined. */
+uint64_t member_generation(struct member *member);
 
-/* Waits until every member has joined. Sets *late if an earlier process has already trained on this
- * trainer's share. */
-bool member_await_start(struct member *member, bool *late, struct error *error);
+/* For the member that loads: waits until every member has joined, and lets the job start. */
+bool member_await_gathering(struct member *member, struct error *error);
+void member_report_loaded(struct member *member, const struct position *start);
+
+/* Waits for the start. Sets *start to where that is, with no slices for the usual beginning, and
+ * *late if an earlier process has already trained on this trainer's share. */
+bool member_await_start(struct member *member, struct position *start, bool *late,
+                        struct error *error);
+
+/* Passes on a stop signal: as a request to save and stop where the job can do that, else by ending
+ * it. Returns whether that is news. */
+bool member_stop(struct member *member, int signal_number);
+
+/* The exit status that some member has asked the job to stop with, or 0. */
+int member_stop_status(struct member *member);
 
 /* Outside sync mode: waits until --max-staleness lets this trainer begin a batch, and reports one.
  */
@@ -56,5 +67,6 @@ bool member_await_totals(struct member *member, bool *done, struct totals *total
 /* Ends the job for everyone, unless it has ended already. Returns whether this call ended it. */
 bool member_end(struct member *member, int exit_status, const char *reason);
 
-/* Whether the job is over for this process, which should then exit with *exit_status. */
+/* Whether the job is over for this process, which should then exit with *exit_status. That may be
+ * EXIT_START_OVER. */
 bool member_is_over(struct member *member, int *exit_status);

@@ -94,6 +94,14 @@ struct job {
     double lr_decay_rate;
     const char *init_params;
 
+    /* State */
+    const char *checkpoints;
+    uint64_t save_steps;
+    double save_seconds;
+    uint64_t keep_checkpoints;
+    uint64_t max_restarts;
+    uint64_t recoveries; /* no option: how often this process has started over */
+
     /* Speed */
     const char *cpu_level;
 
@@ -109,7 +117,9 @@ struct job {
     const char *save_baseline;
     double auc_delta;
 
-    /* sounder synth */
+    /* The other tools */
+    const char *from;
+    struct strings input;
     uint64_t examples;
     const char *output;
 
@@ -123,4 +133,9 @@ struct job {
 static inline uint64_t job_timeout_ms(const struct job *job)
 {
     return (uint64_t)(job->peer_timeout_s * 1000);
+}
+
+static inline bool job_saves_on_stop(const struct job *job)
+{
+    return job->checkpoints && job->mode == MODE_SYNC;
 }

@@ -39,7 +39,9 @@ int program_main(const struct program *program, char *const *arguments)
     } else if (options.job.print_config) {
         print_config(&options);
     } else {
-        status = program->run(&options);
+        while ((status = program->run(&options)) == EXIT_START_OVER) {
+            options.job.recoveries++;
+        }
     }
     options_close(&options);
     if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_DONE) {

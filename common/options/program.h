@@ -6,8 +6,8 @@
 
 struct program {
     const char *name;
-    const char *usage; /* the lines above the options in --help */
-    int (*run)(const struct options *options);
+    const char *usage;                         /* the lines above the options in --help */
+    int (*run)(const struct options *options); /* returns the exit status */
 };
 
 /* Returns the exit status. */

@@ -173,6 +173,23 @@ const struct option OPTIONS[] = {
      .max = INT32_MAX, .flag_only = true,
      .help = "Die when the parent process, which has this id, dies. sounder run sets it."},
 
+    {.group = "Checkpoints",
+     OPTION("checkpoints", TEXT, checkpoints),
+     .placeholder = "DIR",
+     .help = "Save the job here at its end and, in sync mode, as it goes and when it is stopped. "
+             "If the folder holds a checkpoint, resume from it. Every pserver must reach the same "
+             "folder."},
+    {OPTION("save-steps", INTEGER, save_steps), .derived = "none", .min = 1, .max = COUNT_MAX,
+     .modes = 1U << MODE_SYNC, .help = "Save after every so many steps."},
+    {OPTION("save-seconds", NUMBER, save_seconds), .placeholder = "SECONDS", .fallback = "600",
+     .min = 0.001, .max = 1e9, .modes = 1U << MODE_SYNC,
+     .help = "Save when this long has passed since the last save."},
+    {OPTION("keep-checkpoints", INTEGER, keep_checkpoints), .fallback = "3", .min = 1, .max = 1e9,
+     .help = "How many of the newest checkpoints are kept."},
+    {OPTION("max-restarts", INTEGER, max_restarts), .fallback = "3", .max = 1e9,
+     .modes = 1U << MODE_SYNC,
+     .help = "With --checkpoints, how many crashed processes sounder run starts again."},
+
     {.group = "Speed",
      OPTION("cpu-level", NAME, cpu_level),
      CHOICES("auto", "portable", "avx2", "avx512"),
@@ -202,13 +219,18 @@ const struct option OPTIONS[] = {
     {OPTION("auc-delta", NUMBER, auc_delta), .fallback = "0.005", .max = 1,
      .help = "The most that a test AUC may differ from the baseline's."},
 
-    {.group = "sounder synth",
-     OPTION("examples", INTEGER, examples),
-     .fallback = "100000",
-     .max = COUNT_MAX,
-     .help = "How many examples to write."},
+    {.group = "sounder export, predict and synth",
+     OPTION("from", TEXT, from),
+     .placeholder = "PATH",
+     .help =
+         "The model: a folder of checkpoints, one checkpoint or, for predict, an exported file."},
+    {OPTION("input", PATHS, input), .placeholder = "PATH,...",
+     .help = "The examples for predict to score."},
+    {OPTION("examples", INTEGER, examples), .fallback = "100000", .max = COUNT_MAX,
+     .help = "How many examples synth writes."},
     {OPTION("output", TEXT, output), .placeholder = "FILE",
-     .help = "The file to write; gzip if it ends in .gz; - is standard output."},
+     .help =
+         "The file to write. For synth it is gzip if it ends in .gz, and - is standard output."},
 
     {.group = "General",
      OPTION("config", TEXT, config),

@@ -113,3 +113,8 @@ void dense_table_digest(struct dense_table *table, struct digest *digest)
         pthread_mutex_unlock(&block->lock);
     }
 }
+
+float *dense_table_block(struct dense_table *table, size_t first)
+{
+    return table->blocks.items[first / DENSE_BLOCK_VALUES].row;
+}

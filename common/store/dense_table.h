@@ -22,3 +22,7 @@ void dense_table_write(struct dense_table *table, size_t first, size_t count, co
 void dense_table_update(struct dense_table *table, const struct step *step, const float *gradients);
 
 void dense_table_digest(struct dense_table *table, struct digest *digest);
+
+/* For checkpoints: the weights of the block that starts at the shard's `first`, and after them each
+ * kind of optimizer state. The table must be at rest. */
+float *dense_table_block(struct dense_table *table, size_t first);

@@ -30,6 +30,11 @@ static inline uint64_t key_of_id(uint64_t id)
     return hash_mix(id);
 }
 
+static inline uint64_t id_of_key(uint64_t key)
+{
+    return hash_unmix(key);
+}
+
 static inline size_t key_partition(uint64_t key)
 {
     return key >> 56;

@@ -18,6 +18,7 @@
 
 enum {
     RUN_KEYS_MAX = 64,
+    PREFETCH_ENTRIES = 32,
     FIRST_INDEX_ENTRIES = 64,
     CHUNK_BYTES_MIN = 4096,
     CHUNK_ROWS_MIN = 32
@@ -321,11 +322,49 @@ size_t sparse_table_note_offset(const struct sparse_table *table)
     return table->note_offset;
 }
 
+size_t sparse_table_row_values(const struct sparse_table *table)
+{
+    return table->row_values;
+}
+
+/* In the index's own order, the rows would pile up in a smaller index that they are loaded into. An
+ * odd stride visits every entry once, scattered. */
+size_t sparse_table_list(struct sparse_table *table, size_t partition, size_t *cursor, size_t most,
+                         uint64_t *keys, const float **rows)
+{
+    const size_t stride = 0x9e3779b97f4a7c15;
+    struct partition *listed = &table->partitions[partition];
+    size_t count = 0;
+    pthread_mutex_lock(&listed->lock);
+    const struct entry *index = listed->index;
+    for (size_t capacity = listed->capacity; *cursor < capacity && count < most; ++*cursor) {
+        __builtin_prefetch(&index[(*cursor + PREFETCH_ENTRIES) * stride & (capacity - 1)]);
+        struct entry entry = index[*cursor * stride & (capacity - 1)];
+        keys[count] = entry.key;
+        rows[count] = entry.row;
+        count += entry.row != NULL;
+    }
+    pthread_mutex_unlock(&listed->lock);
+    return count;
+}
+
+void sparse_table_weights(const struct sparse_table *table, const float *row, float *weights)
+{
+    copy_out(table, &(uint64_t){0}, 1, &(float *){(float *)row}, weights);
+}
+
+double sparse_table_log_decay(const struct sparse_table *table)
+{
+    return table->log_decay;
+}
+
+void sparse_table_set_log_decay(struct sparse_table *table, double log_decay)
+{
+    table->log_decay = log_decay;
+}
+
 void sparse_table_digest(struct sparse_table *table, struct digest *digest)
 {
-    enum {
-        PREFETCH_ENTRIES = 32
-    };
     for (size_t p = 0; p < PARTITIONS; p++) {
         struct partition *partition = &table->partitions[p];
         pthread_mutex_lock(&partition->lock);
@@ -335,7 +374,7 @@ void sparse_table_digest(struct sparse_table *table, struct digest *digest)
             struct entry entry = index[i];
             if (entry.row) {
                 float weights[ROW_WIDTH_MAX];
-                copy_out(table, &entry.key, 1, &entry.row, weights);
+                sparse_table_weights(table, entry.row, weights);
                 digest_add_weights(digest, entry.key ^ table->name_hash, weights,
                                    table->spec.width);
             }

@@ -33,3 +33,17 @@ bool sparse_table_open_rows(struct sparse_table *table, const uint64_t *keys, si
 size_t sparse_table_note_offset(const struct sparse_table *table);
 
 void sparse_table_digest(struct sparse_table *table, struct digest *digest);
+
+/* For checkpoints. A stored row has this many values: its weights, and what goes with them. */
+size_t sparse_table_row_values(const struct sparse_table *table);
+
+/* Lists up to `most` more of a partition's stored rows, and returns how many. *cursor starts at 0.
+ * The table must be at rest. */
+size_t sparse_table_list(struct sparse_table *table, size_t partition, size_t *cursor, size_t most,
+                         uint64_t *keys, const float **rows);
+
+/* The weights that a stored row stands for now. */
+void sparse_table_weights(const struct sparse_table *table, const float *row, float *weights);
+
+double sparse_table_log_decay(const struct sparse_table *table);
+void sparse_table_set_log_decay(struct sparse_table *table, double log_decay);

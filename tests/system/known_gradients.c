@@ -84,12 +84,11 @@ static int run(const struct options *options)
                             .tensors = {{"dense", .rows = DENSE}},
                             .tensor_count = 1};
     struct communicator_config config = communicator_config_for(job);
-    struct patience patience = {.timeout_ms = job_timeout_ms(job)};
     struct meter meter = {0};
     struct error error;
     rpc_init();
     struct pool *pool = pool_create(job->threads, &error);
-    struct client *client = client_create_remote(job, &schema, &patience, &meter, &error);
+    struct client *client = client_create_remote(job, &schema, NULL, &meter, &error);
     struct work work = {job, pool && client ? communicator_create(&config, &schema, client, &error)
                                             : NULL};
     bool ok = work.communicator && pool_run(pool, submit_batches, &work, job->threads, &error) &&

@@ -141,16 +141,6 @@ def test_a_double_is_refused_and_a_restart_let_in(shop, clicks, blow):
     assert shop.summary()["examples"] == 3000
 
 
-@pytest.mark.parametrize("name", ["pserver 1", "trainer 1"])
-def test_a_restart_during_training_never_goes_on_from_lost_state(shop, clicks, name):
-    cluster = Cluster(shop, "--train", clicks, *ENDLESS, "--log-steps", 3).start_rest()
-    cluster.members["trainer 0"].await_log("step 3,")
-    cluster.members[name].signal(signal.SIGKILL)
-    cluster.members[name].popen.wait()
-    cluster.start(name)
-    cluster.expect(1, "was restarted after training began")
-
-
 @pytest.mark.parametrize("flags, phrase", [
     (["--batch-size", 256], '--batch-size is "256" for this trainer, but "512"'),
     (["--job-name", "other"], 'belongs to the job "sounder", not "other"'),

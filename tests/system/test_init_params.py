@@ -1,13 +1,12 @@
 """--init-params, and the loss curves that PyTorch computes from the same starting weights."""
 import json
 import math
-import signal
 import struct
 
 import numpy as np
 import pytest
 
-from harness import Cluster, real_data
+from harness import real_data
 
 CLUSTERS = pytest.mark.parametrize("cluster", [[], ["--pservers", 2, "--trainers", 2]],
                                    ids=["alone", "2x2"])
@@ -104,15 +103,4 @@ def test_a_wrong_start_is_refused(shop, content, reason):
     if content is not None:
         shop.write("start", content)
     shop.run("--model", "ctr", "--steps", 0, "--init-params", "start", "--pservers", 1
-             ).expect(2, f"--init-params start: {reason}")
-
-
-def test_a_pserver_that_lost_its_share_is_noticed(shop):
-    shop.write("start", BIAS)
-    cluster = Cluster(shop, "--model", "ctr", "--train", shop.write("data", "1\t1\t1\n"))
-    cluster.start("trainer 0", "--init-params", "start")
-    cluster.start_rest(but="trainer 1").members["trainer 0"].await_log("loaded start")
-    cluster.members["pserver 1"].signal(signal.SIGKILL)
-    cluster.members["pserver 1"].popen.wait()
-    cluster.start("pserver 1")
-    cluster.start_rest().expect(1, "was restarted after the starting weights were loaded")
+             ).expect(2, f"start: {reason}")

@@ -126,7 +126,7 @@ TEST(rounds_and_nodes_are_checked)
     assert_fails_with(offer(&barrier, 0, 1, 2, &verdict), "not a node");
     assert_fails_with(offer(&barrier, 0, 0, 3, &verdict), "not a node");
     assert_fails_with(offer(&barrier, 0, 6, 1, &verdict), "not a node");
-    assert_fails_with(offer(&barrier, 1, 0, 1, &verdict), "the pserver was restarted");
+    assert_fails_with(offer(&barrier, 1, 0, 1, &verdict), "round 1 and the pserver at 0");
     assert_ok(offer(&barrier, 0, 0, 4, &verdict));
     assert_fails_with(offer(&barrier, 0, 2, 2, &verdict), "overlaps");
     assert_int_equal(barrier_stall(&barrier).slice, 4);
@@ -138,7 +138,7 @@ TEST(rounds_and_nodes_are_checked)
     assert_int_equal(verdict, BARRIER_PASSED);
     assert_false(barrier_stall(&barrier).stalled);
     assert_fails_with(barrier_offer(&barrier, 0, NULL, 0, 0, &verdict, &error),
-                      "the trainer was restarted");
+                      "round 0 and the pserver at 1");
     barrier_close(&barrier);
 }
 

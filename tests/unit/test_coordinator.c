@@ -36,7 +36,7 @@ static bool beat(struct process *process, uint64_t now_ms)
 static int gather(void **state)
 {
     (void)state;
-    coordinator_init(&coordinator, "job", 1, 0, TIMEOUT_MS, 0);
+    coordinator_init(&coordinator, "job", 1, 0, TIMEOUT_MS, 99, 0);
     server = process_of(SOUNDER__ROLE__ROLE_SERVER, 0);
     trainers[0] = process_of(SOUNDER__ROLE__ROLE_TRAINER, 0);
     trainers[1] = process_of(SOUNDER__ROLE__ROLE_TRAINER, 1);

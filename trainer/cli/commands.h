@@ -6,3 +6,8 @@
 extern const struct program COMMAND_RUN;
 extern const struct program COMMAND_COMPARE;
 extern const struct program COMMAND_SYNTH;
+extern const struct program COMMAND_EXPORT;
+extern const struct program COMMAND_PREDICT;
+
+/* It takes words, not options. Returns the exit status. */
+int command_checkpoint(char *const *arguments);

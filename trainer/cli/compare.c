@@ -86,6 +86,7 @@ static bool set_flags(const struct comparison *comparison, size_t trial, struct 
     return strings_format(flags, error, "--split=example") &&
            strings_format(flags, error, "--shuffle=false") &&
            strings_format(flags, error, "--keep-serving=false") &&
+           strings_format(flags, error, "--checkpoints=") &&
            strings_format(flags, error, "--loss-log=%s", comparison->loss_log) &&
            strings_format(flags, error, "--summary=%s", comparison->summary) &&
            (!job->log_dir ||

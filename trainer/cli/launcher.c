@@ -20,6 +20,8 @@ enum {
 struct child {
     uv_process_t process;
     struct launcher *launcher;
+    const char *program;
+    size_t id;
     char name[32];
     bool running;
 };
@@ -33,6 +35,7 @@ struct launcher {
     struct child *children;
     size_t child_count;
     size_t running;
+    uint64_t restarts;
     int exit_status;
     bool settled;        /* the exit status is */
     uint64_t kill_at_ms; /* or 0 */
@@ -53,7 +56,9 @@ static void stop_job(struct launcher *launcher, int exit_status, int signal_numb
     if (!launcher->settled) {
         launcher->settled = true;
         launcher->exit_status = exit_status;
-        launcher->kill_at_ms = clock_ms() + STOP_GRACE_MS;
+        bool may_save = launcher->launch->saves && exit_status > EXIT_SIGNAL_BASE;
+        launcher->kill_at_ms = clock_ms() + STOP_GRACE_MS +
+                               (may_save ? job_timeout_ms(&launcher->launch->options->job) : 0);
         signal_children(launcher, signal_number);
     }
 }
@@ -79,6 +84,35 @@ static void on_tick(void *context)
     }
 }
 
+static bool start_child(struct child *child, struct error *error);
+
+static void restart_child(uv_handle_t *closed)
+{
+    struct child *child = closed->data;
+    struct launcher *launcher = child->launcher;
+    struct error error;
+    launcher->running--;
+    if (!launcher->settled && !start_child(child, &error)) {
+        stop_job(launcher, log_failure(&error), SIGKILL);
+    }
+}
+
+static void take_crash(struct child *child, int signal_number)
+{
+    struct launcher *launcher = child->launcher;
+    const struct launch *launch = launcher->launch;
+    bool restarts = launch->saves && launcher->restarts < launch->options->job.max_restarts;
+    log_error("%s died of %s; %s", child->name, signal_name(signal_number).text,
+              restarts ? "starting it again" : "stopping the job");
+    if (restarts) {
+        launcher->restarts++;
+        launcher->running++;
+        uv_close((uv_handle_t *)&child->process, restart_child);
+    } else {
+        stop_job(launcher, EXIT_RETRY, launch->saves ? SIGKILL : SIGTERM);
+    }
+}
+
 static void on_child_exit(uv_process_t *process, int64_t exit_status, int signal_number)
 {
     struct child *child = process->data;
@@ -89,10 +123,8 @@ static void on_child_exit(uv_process_t *process, int64_t exit_status, int signal
         stop_job(launcher, EXIT_SIGNAL_BASE + signal_number, signal_number);
     } else if (signal_number) {
         if (!launcher->settled) {
-            log_error("%s died of %s; stopping the job", child->name,
-                      signal_name(signal_number).text);
+            take_crash(child, signal_number);
         }
-        stop_job(launcher, EXIT_RETRY, SIGTERM);
     } else if (exit_status != EXIT_DONE) {
         stop_job(launcher, (int)exit_status, SIGTERM);
     } else if (!launcher->launch->options->job.keep_serving) {
@@ -145,20 +177,18 @@ static bool spawn(struct launcher *launcher, struct child *child, struct command
     return true;
 }
 
-static bool start_child(struct launcher *launcher, const char *program, const char *id_flag,
-                        size_t id, struct error *error)
+static bool start_child(struct child *child, struct error *error)
 {
+    struct launcher *launcher = child->launcher;
     const struct launch *launch = launcher->launch;
-    struct child *child = &launcher->children[launcher->child_count++];
-    child->launcher = launcher;
-    text_format(child->name, sizeof child->name, "%s %zu", program, id);
+    const char *id_flag = strcmp(child->program, "pserver") == 0 ? "--server-id" : "--trainer-id";
     struct command_line line;
-    bool ok = command_line_init(&line, program, launch->options, error) &&
+    bool ok = command_line_init(&line, child->program, launch->options, error) &&
               strings_format(&line.words, error, "--endpoints=%s", launcher->endpoints) &&
               strings_format(&line.words, error, "--listen=") &&
               strings_format(&line.words, error, "--pservers=%zu", launch->pservers) &&
               strings_format(&line.words, error, "--trainers=%zu", launch->trainers) &&
-              strings_format(&line.words, error, "%s=%zu", id_flag, id) &&
+              strings_format(&line.words, error, "%s=%zu", id_flag, child->id) &&
               strings_format(&line.words, error, "--parent-pid=%d", (int)getpid());
     for (size_t i = 0; ok && i < launch->flags.count; i++) {
         ok = strings_format(&line.words, error, "%s", launch->flags.items[i]);
@@ -173,11 +203,14 @@ static bool start_children(struct launcher *launcher, struct error *error)
     const struct launch *launch = launcher->launch;
     launcher->children = allocate(launch->pservers + launch->trainers, sizeof(struct child), error);
     bool ok = launcher->children && reserve_ports(launcher, error);
-    for (size_t i = 0; ok && i < launch->pservers; i++) {
-        ok = start_child(launcher, "pserver", "--server-id", i, error);
-    }
-    for (size_t i = 0; ok && i < launch->trainers; i++) {
-        ok = start_child(launcher, "trainer", "--trainer-id", i, error);
+    for (size_t i = 0; ok && i < launch->pservers + launch->trainers; i++) {
+        struct child *child = &launcher->children[launcher->child_count++];
+        bool serves = i < launch->pservers;
+        *child = (struct child){.launcher = launcher,
+                                .program = serves ? "pserver" : "trainer",
+                                .id = serves ? i : i - launch->pservers};
+        text_format(child->name, sizeof child->name, "%s %zu", child->program, child->id);
+        ok = start_child(child, error);
     }
     return ok;
 }

@@ -8,7 +8,8 @@ struct launch {
     size_t pservers;
     size_t trainers;
     struct strings flags; /* and then these */
-    bool quiet;           /* the children's standard output is dropped */
+    bool saves; /* the job checkpoints as it goes, so a stop takes time and a crash can be mended */
+    bool quiet; /* the children's standard output is dropped */
 };
 
 /* Makes trainer 0's checks, so that a mistake is reported once and starts no process. `runs` is how

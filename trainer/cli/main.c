@@ -13,6 +13,8 @@ static const struct {
 } COMMANDS[] = {
     {"run", &COMMAND_RUN, "train on this host, in one process or on a local cluster"},
     {"compare", &COMMAND_COMPARE, "check that a cluster's losses match one process's"},
+    {"export", &COMMAND_EXPORT, "write a checkpoint's weights as a safetensors file"},
+    {"predict", &COMMAND_PREDICT, "score examples with a saved model"},
     {"synth", &COMMAND_SYNTH, "write synthetic Criteo-format data"},
 };
 
@@ -20,9 +22,10 @@ static void print_usage(FILE *stream)
 {
     fputs("Usage: sounder COMMAND [OPTION]...\n\n", stream);
     for (size_t i = 0; i < COUNT_OF(COMMANDS); i++) {
-        fprintf(stream, "  %-10s%s\n", COMMANDS[i].word, COMMANDS[i].purpose);
+        fprintf(stream, "  %-12s%s\n", COMMANDS[i].word, COMMANDS[i].purpose);
     }
-    fputs("  options   print the options as Markdown\n\n"
+    fputs("  checkpoint  verify or list the checkpoints in a folder\n"
+          "  options     print the options as Markdown\n\n"
           "sounder COMMAND --help lists the options.\n",
           stream);
 }
@@ -34,6 +37,9 @@ int main(int argc, char **argv)
         if (strcmp(word, COMMANDS[i].word) == 0) {
             return program_main(COMMANDS[i].program, argv + 2);
         }
+    }
+    if (strcmp(word, "checkpoint") == 0) {
+        return command_checkpoint(argv + 2);
     }
     if (strcmp(word, "options") == 0) {
         print_reference();

@@ -13,7 +13,8 @@ static int run(const struct options *options)
     if (job->endpoints.count > 0) {
         log_warning("--endpoints is not used: sounder run starts --pservers of its own");
     }
-    return launch_job(&(struct launch){options, job->pservers, .trainers = job->trainers});
+    return launch_job(&(struct launch){options, job->pservers, .trainers = job->trainers,
+                                       .saves = job_saves_on_stop(job)});
 }
 
 const struct program COMMAND_RUN = {

@@ -2,6 +2,7 @@
  * may use a client; client_fork() gives another thread one of its own. */
 #pragma once
 
+#include "common/checkpoint/keeper.h"
 #include "common/cluster/member.h"
 #include "common/store/digest.h"
 #include "common/store/slice_tree.h"
@@ -27,8 +28,10 @@ struct load {
 /* One round trip: the pushes, and then the pulls. In sync mode the pulls wait for the round to end.
  */
 struct exchange {
-    const struct load *load;    /* if set, nothing else is */
-    struct push *const *pushes; /* ascending; at most one outside sync mode */
+    const struct load *load;     /* if set, nothing else is */
+    const Sounder__Order *order; /* likewise */
+    struct receipt *receipt;     /* adds up the answers to it */
+    struct push *const *pushes;  /* ascending; at most one outside sync mode */
     size_t push_count;
     struct row_pulls pulls;
     float *dense;          /* receives the dense weights, unless NULL */
@@ -62,12 +65,13 @@ struct client {
 };
 
 /* A sync exchange with pushes must bring one, for all the slices. */
-struct client *client_create_local(const struct schema *schema, struct meter *meter,
-                                   struct error *error);
+struct client *client_create_local(const struct job *job, const struct schema *schema,
+                                   struct meter *meter, struct error *error);
 
-/* The arguments outlive the client. */
+/* The arguments outlive the client. With no schema it can only claim and probe the checkpoint
+ * folder. With no member it belongs to no generation. */
 struct client *client_create_remote(const struct job *job, const struct schema *schema,
-                                    const struct patience *patience, struct meter *meter,
+                                    struct member *member, struct meter *meter,
                                     struct error *error);
 
 /* One thread forks and destroys all the clients of a family. */
@@ -79,3 +83,7 @@ bool client_exchange(struct client *client, struct exchange *exchange, struct er
 /* The same in two halves, so that the caller can work in between. */
 bool client_send(struct client *client, struct exchange *exchange, struct error *error);
 bool client_receive(struct client *client, struct exchange *exchange, struct error *error);
+
+/* Gives every shard an order. `manifest` may be NULL, and *receipt starts zeroed. */
+bool client_order(struct client *client, Sounder__Action action, uint64_t id,
+                  const struct manifest *manifest, struct receipt *receipt, struct error *error);

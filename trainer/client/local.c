@@ -4,11 +4,6 @@
 
 #include <assert.h>
 
-struct local {
-    struct client client;
-    struct store *store;
-};
-
 bool local_exchange(struct store *store, struct exchange *exchange, struct error *error)
 {
     const struct load *load = exchange->load;
@@ -42,26 +37,41 @@ bool local_exchange(struct store *store, struct exchange *exchange, struct error
 
 static bool receive(struct client *client, struct exchange *exchange, struct error *error)
 {
-    client->meter->pushes += exchange->push_count;
-    return local_exchange(((struct local *)client)->store, exchange, error);
+    struct local *local = (struct local *)client;
+    if (exchange->order) {
+        return keeper_obey(&local->keeper, exchange->order, local->store, exchange->receipt, error);
+    }
+    if (exchange->push_count > 0) {
+        client->meter->pushes++;
+    }
+    return local_exchange(local->store, exchange, error);
 }
 
 static void destroy(struct client *client)
 {
-    store_destroy(((struct local *)client)->store);
-    free(client);
+    struct local *local = (struct local *)client;
+    keeper_close(&local->keeper);
+    store_destroy(local->store);
+    free(local);
 }
 
-struct client *client_create_local(const struct schema *schema, struct meter *meter,
-                                   struct error *error)
+static const struct client_ops OPS = {.receive = receive, .destroy = destroy};
+
+struct local local_borrow(struct store *store)
 {
-    static const struct client_ops OPS = {.receive = receive, .destroy = destroy};
+    return (struct local){.client.ops = &OPS, .store = store};
+}
+
+struct client *client_create_local(const struct job *job, const struct schema *schema,
+                                   struct meter *meter, struct error *error)
+{
     struct local *local = allocate(1, sizeof *local, error);
     if (!local) {
         return NULL;
     }
-    *local =
-        (struct local){{&OPS, meter, 0}, store_create(schema, (struct shard){0, 1}, NULL, error)};
+    struct shard whole = {0, 1};
+    *local = (struct local){{&OPS, meter, 0}, .store = store_create(schema, whole, NULL, error)};
+    keeper_init(&local->keeper, job, whole);
     if (!local->store) {
         free(local);
         return NULL;

@@ -5,3 +5,12 @@
 #include "trainer/client/client.h"
 
 bool local_exchange(struct store *store, struct exchange *exchange, struct error *error);
+
+struct local {
+    struct client client;
+    struct store *store;
+    struct keeper keeper;
+};
+
+/* A client that only loads and pulls. It needs no closing, and does not own the store. */
+struct local local_borrow(struct store *store);

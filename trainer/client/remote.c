@@ -1,6 +1,8 @@
 /* The parameters on pservers. An exchange is sent to all of them, and then their replies are read.
  * If a stream breaks, that server's request is sent again on a new one; the server applies a push
  * once however often it arrives. */
+#include <poll.h>
+
 #include "common/base/address.h"
 #include "common/base/random.h"
 #include "common/cluster/declaration.h"
@@ -16,10 +18,11 @@ struct remote {
     struct client client;
     const struct job *job;
     const struct schema *schema;
-    const struct patience *patience;
+    struct member *member;
+    struct patience patience;
     struct rpc_client *rpc;
     struct declaration declaration;
-    struct history history;
+    uint64_t round;
     struct rpc_traffic metered;
     bool declaring[SERVERS_MAX]; /* the next reply answers a declaration */
 };
@@ -49,7 +52,7 @@ static bool send_request(struct leg *leg, struct error *error)
 {
     struct remote *remote = leg->remote;
     size_t server = leg->server.index;
-    if (!rpc_client_is_open(remote->rpc, server)) {
+    if (!rpc_client_is_open(remote->rpc, server) && remote->schema) {
         Sounder__Request request = SOUNDER__REQUEST__INIT;
         request.declaration = &remote->declaration.message;
         request.declaration->server_id = leg->server.index;
@@ -58,13 +61,13 @@ static bool send_request(struct leg *leg, struct error *error)
             return false;
         }
     }
-    return request_write(remote->rpc, leg->server, remote->schema, remote->history, leg->exchange,
+    return request_write(remote->rpc, leg->server, remote->schema, remote->round, leg->exchange,
                          error);
 }
 
 static bool keep_waiting(struct leg *leg, struct error *error)
 {
-    const struct patience *patience = leg->remote->patience;
+    const struct patience *patience = &leg->remote->patience;
     /* A declaration waits for nobody else, so then it is this server that cannot be reached. */
     bool others_blamed = patience->held_up && atomic_load(patience->held_up) &&
                          !leg->remote->declaring[leg->server.index];
@@ -101,9 +104,12 @@ static bool read_reply(struct leg *leg, struct error *error)
 
 static bool finish_leg(struct leg *leg, struct error *error)
 {
-    leg->wait = wait_begin(leg->remote->patience);
+    leg->wait = wait_begin(&leg->remote->patience);
     leg->blame_from_ms = leg->wait.start_ms + BLAME_AFTER_MS;
-    while (!read_reply(leg, error)) {
+    for (int pause_ms = 0; !read_reply(leg, error);
+         pause_ms = MIN(2 * pause_ms + 1, WAIT_CHECK_MS)) {
+        poll(NULL, 0,
+             pause_ms); /* a server that turns us away at once is not asked again at once */
         if (error->status != STATUS_UNAVAILABLE || !keep_waiting(leg, error) ||
             !send_request(leg, error)) {
             return false;
@@ -138,8 +144,7 @@ static bool receive_replies(struct client *client, struct exchange *exchange, st
     }
     bool ok = for_each_leg(client, exchange, finish_leg, error);
     struct rpc_traffic traffic = rpc_client_traffic(remote->rpc);
-    remote->history.pushes += exchange->push_count > 0;
-    remote->history.loads += exchange->load != NULL;
+    remote->round += exchange->push_count > 0;
     client->meter->pushes += exchange->push_count > 0;
     client->meter->bytes_sent += traffic.bytes_sent - remote->metered.bytes_sent;
     client->meter->bytes_received += traffic.bytes_received - remote->metered.bytes_received;
@@ -150,12 +155,7 @@ static bool receive_replies(struct client *client, struct exchange *exchange, st
 static struct client *fork_remote(struct client *client, struct error *error)
 {
     struct remote *remote = (struct remote *)client;
-    struct client *fork =
-        client_create_remote(remote->job, remote->schema, remote->patience, client->meter, error);
-    if (fork) {
-        ((struct remote *)fork)->history.loads = remote->history.loads;
-    }
-    return fork;
+    return client_create_remote(remote->job, remote->schema, remote->member, client->meter, error);
 }
 
 static void destroy(struct client *client)
@@ -165,8 +165,7 @@ static void destroy(struct client *client)
 }
 
 struct client *client_create_remote(const struct job *job, const struct schema *schema,
-                                    const struct patience *patience, struct meter *meter,
-                                    struct error *error)
+                                    struct member *member, struct meter *meter, struct error *error)
 {
     static const struct client_ops OPS = {send_requests, receive_replies, fork_remote, destroy};
     struct remote *remote = allocate(1, sizeof *remote, error);
@@ -177,16 +176,26 @@ struct client *client_create_remote(const struct job *job, const struct schema *
         {&OPS, meter, 0},
         job,
         schema,
-        patience,
+        member,
+        member ? *member_patience(member) : (struct patience){.timeout_ms = job_timeout_ms(job)},
         .rpc = rpc_client_create(&RPC_EXCHANGE, job->endpoints.items, job->endpoints.count, error)};
     if (!remote->rpc) {
         free(remote);
         return NULL;
     }
+    if (!schema) {
+        return &remote->client;
+    }
     Sounder__Declaration *declaration = &remote->declaration.message;
     declaration_init(&remote->declaration, schema);
     declaration->job_name = (char *)job->job_name;
     declaration->servers = (uint32_t)job->endpoints.count;
+    declaration->generation = member ? member_generation(member) : 0;
+    if (member && !declaration->generation) {
+        destroy(&remote->client);
+        error_set(error, STATUS_FAILED, "the job has ended");
+        return NULL;
+    }
     if (job->mode == MODE_SYNC) {
         declaration->slices = (uint32_t)job->slices;
     } else {

@@ -42,6 +42,21 @@ static bool take_values(struct reply_reader *reader, const Sounder__Reply *piece
     return true;
 }
 
+static bool take_receipt(struct receipt *receipt, const Sounder__Receipt *message)
+{
+    if (!message) {
+        return false;
+    }
+    receipt->bytes += message->bytes;
+    if (*message->failure && !*receipt->failure) {
+        text_format(receipt->failure, sizeof receipt->failure, "%s", message->failure);
+    }
+    if (*message->manifest && !receipt->manifest) {
+        receipt->manifest = strdup(message->manifest);
+    }
+    return !*message->manifest || receipt->manifest;
+}
+
 static bool take_ending(struct reply_reader *reader, const Sounder__Reply *piece)
 {
     struct exchange *exchange = reader->exchange;
@@ -57,7 +72,8 @@ static bool take_ending(struct reply_reader *reader, const Sounder__Reply *piece
     }
     return reader->dense.begin == reader->dense.end && !wants_rows(reader) &&
            (result || exchange->push_count == 0 || exchange->pushes[0]->slices == 0) &&
-           (digest || !exchange->digest);
+           (digest || !exchange->digest) &&
+           (!exchange->order || take_receipt(exchange->receipt, piece->receipt));
 }
 
 bool reply_reader_add(struct reply_reader *reader, const Sounder__Reply *piece, struct error *error)

@@ -158,10 +158,13 @@ static bool send_load(struct writer *writer, const struct load *load, struct err
 }
 
 bool request_write(struct rpc_client *rpc, struct shard server, const struct schema *schema,
-                   struct history history, const struct exchange *exchange, struct error *error)
+                   uint64_t round, const struct exchange *exchange, struct error *error)
 {
     struct writer writer = {rpc, server, schema, .piece = SOUNDER__REQUEST__INIT};
-    writer.piece.loads = history.loads;
+    if (exchange->order) {
+        writer.piece.order = (Sounder__Order *)exchange->order;
+        return send_piece(&writer, error);
+    }
     if (exchange->load) {
         return send_load(&writer, exchange->load, error);
     }
@@ -175,7 +178,7 @@ bool request_write(struct rpc_client *rpc, struct shard server, const struct sch
         ok = write_pull(&writer, &exchange->pulls.items[i], error);
     }
     writer.piece.more = false;
-    writer.piece.round = history.pushes;
+    writer.piece.round = round;
     writer.piece.pull_dense = exchange->dense != NULL;
     writer.piece.digest = exchange->digest != NULL;
     return ok && send_piece(&writer, error);

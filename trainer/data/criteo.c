@@ -110,9 +110,16 @@ static bool parse_plain(struct span line, struct example out)
     return at == end;
 }
 
-static bool split_cells(struct span line, char separator, struct span *cells, struct error *error)
+static bool split_cells(struct span line, const struct dialect *dialect, struct span *cells,
+                        struct error *error)
 {
-    return cells_split(line, separator, cells, COLUMNS,
+    if (dialect->unlabelled) {
+        cells[0] = span_of("0");
+        return cells_split(line, dialect->separator, cells + 1, COLUMNS - 1,
+                           "Criteo data without a label has 39 (13 numbers and 26 categories)",
+                           error);
+    }
+    return cells_split(line, dialect->separator, cells, COLUMNS,
                        "Criteo data has 40 (a label, 13 numbers and 26 categories)", error);
 }
 
@@ -137,10 +144,11 @@ static bool parse_cell(struct span cell, size_t column, struct example out, stru
     return true;
 }
 
-static bool parse_any(struct span line, char separator, struct example out, struct error *error)
+static bool parse_any(struct span line, const struct dialect *dialect, struct example out,
+                      struct error *error)
 {
     struct span cells[COLUMNS];
-    if (!split_cells(line, separator, cells, error)) {
+    if (!split_cells(line, dialect, cells, error)) {
         return false;
     }
     for (size_t column = 0; column < COLUMNS; column++) {
@@ -164,8 +172,8 @@ static bool parse(struct span line, const struct dialect *dialect, struct batch 
     }
     struct example out = {batch->labels.items + e, batch->numbers.items + e * NUMBERS,
                           keys->items + e * CATEGORIES};
-    return (dialect->separator == '\t' && parse_plain(line, out)) ||
-           parse_any(line, dialect->separator, out, error);
+    return (dialect->separator == '\t' && !dialect->unlabelled && parse_plain(line, out)) ||
+           parse_any(line, dialect, out, error);
 }
 
 static char commonest_separator(struct span line)
@@ -173,10 +181,7 @@ static char commonest_separator(struct span line)
     char commonest = '\t';
     size_t most = 0;
     for (const char *separator = "\t,;|"; *separator; separator++) {
-        size_t count = 0;
-        for (size_t i = 0; i < line.length; i++) {
-            count += line.bytes[i] == *separator;
-        }
+        size_t count = span_count(line, *separator);
         if (count > most) {
             most = count;
             commonest = *separator;
@@ -195,7 +200,8 @@ static bool begin(struct span line, struct dialect *dialect, bool *is_example, s
     }
     dialect->separator = commonest_separator(line);
     struct span cells[COLUMNS];
-    if (!split_cells(line, dialect->separator, cells, error)) {
+    dialect->unlabelled &= span_count(line, dialect->separator) == COLUMNS - 2;
+    if (!split_cells(line, dialect, cells, error)) {
         return false;
     }
     size_t named = 0;
@@ -211,4 +217,11 @@ static bool begin(struct span line, struct dialect *dialect, bool *is_example, s
                 misnamed + 1, span_quote(cells[misnamed]).text, column_name(misnamed).text);
 }
 
-const struct format FORMAT_CRITEO = {"criteo", NUMBERS, {CATEGORIES}, begin, parse};
+const struct format FORMAT_CRITEO = {
+    "criteo",
+    "label; I1 to I13, each sign(x) * log1p(|x|); C1 to C26, each XXH3-64 of its text, seeded with "
+    "XXH3-64 of its name in lower case",
+    NUMBERS,
+    {CATEGORIES},
+    begin,
+    parse};

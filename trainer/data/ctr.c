@@ -66,8 +66,8 @@ static bool parse_cell(struct span cell, size_t column, const struct dialect *di
 static bool parse(struct span line, const struct dialect *dialect, struct batch *batch,
                   struct error *error)
 {
-    struct span cells[COLUMNS];
-    if (!cells_split(line, '\t', cells, COLUMNS,
+    struct span cells[COLUMNS] = {[LABEL] = {"0", 1}};
+    if (!cells_split(line, '\t', cells, COLUMNS - (size_t)dialect->unlabelled,
                      "ctr data has 3 (deep ids, wide id:value items and a label, between tabs)",
                      error)) {
         return false;
@@ -122,7 +122,9 @@ static bool read_limits(struct dialect *dialect, struct error *error)
 static bool begin(struct span line, struct dialect *dialect, bool *is_example, struct error *error)
 {
     *is_example = line.bytes[0] != '#';
+    dialect->unlabelled &= span_count(line, '\t') == 1;
     return !*is_example || read_limits(dialect, error);
 }
 
-const struct format FORMAT_CTR = {"ctr", 0, {1, 1}, begin, parse};
+const struct format FORMAT_CTR = {"ctr", "deep ids; wide id:value items; label", 0, {1, 1}, begin,
+                                  parse};

@@ -56,6 +56,7 @@ struct dealer *dealer_create(const struct data_plan *plan, const struct patience
     size_t files = plan->files->paths.count;
     *dealer = (struct dealer){
         .plan = *plan,
+        .epoch = plan->first_epoch,
         .window_records =
             roundup(MAX(plan->shuffle_window / plan->slices, 1), (size_t)CHUNK_RECORDS),
         .players = players,
@@ -75,6 +76,7 @@ struct dealer *dealer_create(const struct data_plan *plan, const struct patience
         dealer->scanners[i] = (struct scanner){.files = plan->files,
                                                .format = plan->format,
                                                .patience = patience,
+                                               .labels_optional = plan->labels_optional,
                                                .dialects = dealer->dialects};
         dealer->lanes[i].slice = (uint32_t)(plan->own.begin + i);
         dealer->lanes[i].scanner = &dealer->scanners[dealer->whole_files ? i : 0];
@@ -232,6 +234,25 @@ static size_t hand_size(const struct dealer *dealer, uint32_t slice)
     return (first + dealer->plan.batch_size) / slices - first / slices;
 }
 
+/* Passes over the rounds before the plan's first, without copying or parsing a record. */
+static bool skip_to_start(struct dealer *dealer, struct error *error)
+{
+    for (; dealer->epoch == dealer->plan.first_epoch && dealer->round < dealer->plan.first_round;
+         dealer->round++) {
+        for (struct lane *lane = dealer->lanes; lane < dealer->lanes + dealer->lane_count; lane++) {
+            for (size_t left = hand_size(dealer, lane->slice), taken = 1; left > 0 && taken > 0;
+                 left -= taken) {
+                if (!refill(dealer, lane, error)) {
+                    return false;
+                }
+                taken = MIN(left, lane->order.count - lane->dealt);
+                lane->dealt += taken;
+            }
+        }
+    }
+    return true;
+}
+
 /* The scanner's progress, less what has been read but not dealt. */
 static double progress_of(const struct dealer *dealer, const struct lane *lane)
 {
@@ -245,7 +266,8 @@ bool dealer_next(struct dealer *dealer, struct records *hand, struct batch_place
 {
     struct lane *lane = &dealer->lanes[dealer->next_lane];
     records_clear(hand);
-    if ((!dealer->in_epoch && !begin_epoch(dealer, error)) || !refill(dealer, lane, error)) {
+    if ((!dealer->in_epoch && (!begin_epoch(dealer, error) || !skip_to_start(dealer, error))) ||
+        !refill(dealer, lane, error)) {
         return false;
     }
     for (size_t left = hand_size(dealer, lane->slice); left > 0 && lane->order.count > 0; left--) {

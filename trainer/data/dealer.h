@@ -14,14 +14,18 @@ enum {
 struct data_plan {
     const struct data_files *files;
     const struct format *format;
+    bool labels_optional;
     enum split split;
     uint32_t slices;
     struct range own;    /* the slices of this trainer; not empty */
     uint64_t batch_size; /* of a round, over all slices */
     uint64_t epochs;
+    uint64_t first_epoch; /* dealing starts at this round of this epoch */
+    uint64_t first_round;
     uint64_t shuffle_window; /* over all slices; 0 keeps the order */
     uint64_t seed;
-    /* Outside sync mode, the most hands with examples to deal; there is no use for empty ones. */
+    /* For a reader that keeps no step with others, the most hands with examples to deal; there is
+     * no use for empty ones. */
     uint64_t own_batches; /* 0 in sync mode */
 };
 

@@ -6,6 +6,7 @@
 
 struct format {
     const char *name;
+    const char *columns;         /* for an export to record */
     size_t numbers;              /* in each example */
     size_t slots[ID_GROUPS_MAX]; /* in each group of ids; 0 if there is no such group */
 

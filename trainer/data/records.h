@@ -12,6 +12,7 @@ enum {
 struct dialect {
     const char *path;
     char separator;
+    bool unlabelled;       /* a format clears this in `begin` if the file has labels */
     uint64_t id_limits[2]; /* of the ctr format's two columns; 0 if there is none */
 };
 

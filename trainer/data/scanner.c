@@ -24,7 +24,8 @@ void scanner_close(struct scanner *scanner)
 static bool read_top(struct scanner *scanner, uint32_t file, struct span line, struct error *error)
 {
     const struct format *format = scanner->format;
-    struct dialect dialect = {.path = scanner->files->paths.items[file]};
+    struct dialect dialect = {.path = scanner->files->paths.items[file],
+                              .unlabelled = scanner->labels_optional};
     struct batch trial = {0};
     bool ok = format->begin(line, &dialect, &scanner->in_examples, error) &&
               (!scanner->in_examples || format->parse(line, &dialect, &trial, error));

@@ -9,6 +9,7 @@ struct scanner {
     const struct data_files *files;
     const struct format *format;
     const struct patience *patience;
+    bool labels_optional;
     struct dialect *dialects; /* one for each file, zeroed at first; records point at them */
     struct indexes order;     /* the files to read; set it before scanner_rewind() */
 

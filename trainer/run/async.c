@@ -118,7 +118,7 @@ static struct client *create_front(const struct setup *setup, struct client *cli
         return geo_create(job, &setup->model.schema, client, error);
     }
     return job->mode == MODE_ASYNC && job->fake_rpc
-               ? client_create_local(&setup->model.schema, client->meter, error)
+               ? client_create_local(job, &setup->model.schema, client->meter, error)
                : client_fork(client, error);
 }
 
@@ -126,7 +126,7 @@ static bool open_async(struct async *async, struct client *client, struct error 
 {
     const struct setup *setup = async->setup;
     size_t threads = setup->job->threads;
-    struct data_plan plan = setup_training_plan(setup);
+    struct data_plan plan = setup_training_plan(setup, &async->progress->position);
     struct communicator_config config = communicator_config_for(setup->job);
     async->feed = feed_create(&plan, threads, 2 * threads, fate_patience(async->fate), error);
     async->pool = pool_create(threads, error);

@@ -9,71 +9,76 @@
 
 /* The same for every job, since a matrix product's last bits depend on its shape. */
 enum {
-    EVALUATION_BATCH = 1024
+    SCORING_BATCH = 1024
 };
 
-struct evaluation {
+struct scorer {
+    const struct scoring *scoring;
     struct client *client;
     struct feed *feed;
     struct pass pass;
     float *weights;
     struct exchange exchange;
-    struct metrics metrics;
 };
 
-static bool score_batch(struct evaluation *evaluation, struct batch *batch, struct error *error)
+static bool score_batch(struct scorer *scorer, struct batch *batch, struct error *error)
 {
-    struct exchange *exchange = &evaluation->exchange;
+    const struct scoring *scoring = scorer->scoring;
+    struct exchange *exchange = &scorer->exchange;
     const float *logits;
     exchange->pulls.count = 0;
-    exchange->dense = evaluation->metrics.examples == 0 ? evaluation->weights : NULL;
-    return pulls_add_batch(&exchange->pulls, evaluation->pass.model, batch, error) &&
-           client_exchange(evaluation->client, exchange, error) &&
-           pass_predict(&evaluation->pass, batch, evaluation->weights, &logits, error) &&
-           metrics_add(&evaluation->metrics, logits, batch->labels.items, batch->examples, error);
+    exchange->dense = batch->place.number == 0 ? scorer->weights : NULL;
+    return pulls_add_batch(&exchange->pulls, scoring->model, batch, error) &&
+           client_exchange(scorer->client, exchange, error) &&
+           pass_predict(&scorer->pass, batch, scorer->weights, &logits, error) &&
+           scoring->take(scoring->context, logits, batch, error);
 }
 
-static bool score_all(struct evaluation *evaluation, struct error *error)
+bool score_files(const struct scoring *scoring, struct client *client,
+                 const struct patience *patience, struct error *error)
 {
-    for (;;) {
-        struct batch *batch;
-        if (!feed_take(evaluation->feed, FEED_WAIT, &batch, error)) {
-            return false;
-        }
-        if (!batch) {
-            return evaluation->metrics.examples > 0 ||
-                   FAIL(error, STATUS_INVALID, "--test holds no examples");
-        }
-        if (batch->examples > 0 && !score_batch(evaluation, batch, error)) {
-            return false;
-        }
-        feed_release(evaluation->feed, batch);
+    struct data_plan plan = {.files = scoring->files,
+                             .format = scoring->model->format,
+                             .labels_optional = scoring->labels_optional,
+                             .slices = 1,
+                             .own = {0, 1},
+                             .batch_size = SCORING_BATCH,
+                             .epochs = 1,
+                             .own_batches = UINT64_MAX};
+    struct scorer scorer = {
+        scoring, client, feed_create(&plan, 1, 1, patience, error),
+        .weights = allocate(schema_dense_count(&scoring->model->schema), sizeof(float), error)};
+    pass_init(&scorer.pass, scoring->model);
+    bool ok = scorer.feed && scorer.weights;
+    for (struct batch *batch;
+         ok && (ok = feed_take(scorer.feed, FEED_WAIT, &batch, error)) && batch;) {
+        ok = score_batch(&scorer, batch, error);
+        feed_release(scorer.feed, batch);
     }
+    feed_destroy(scorer.feed);
+    pass_close(&scorer.pass);
+    free(scorer.exchange.pulls.items);
+    free(scorer.weights);
+    return ok;
+}
+
+static bool add_to_metrics(void *context, const float *logits, const struct batch *batch,
+                           struct error *error)
+{
+    return metrics_add(context, logits, batch->labels.items, batch->examples, error);
 }
 
 bool evaluate(const struct setup *setup, struct client *client, const struct patience *patience,
               struct quality *quality, struct error *error)
 {
-    struct data_plan plan = {.files = &setup->test,
-                             .format = setup->model.format,
-                             .slices = 1,
-                             .own = {0, 1},
-                             .batch_size = EVALUATION_BATCH,
-                             .epochs = 1};
-    struct evaluation evaluation = {
-        .client = client,
-        .feed = feed_create(&plan, 1, 1, patience, error),
-        .weights = allocate(schema_dense_count(&setup->model.schema), sizeof(float), error)};
-    pass_init(&evaluation.pass, &setup->model);
-    bool ok = evaluation.feed && evaluation.weights && score_all(&evaluation, error);
-    *quality = metrics_quality(&evaluation.metrics);
+    struct metrics metrics = {0};
+    struct scoring scoring = {&setup->model, &setup->test, false, add_to_metrics, &metrics};
+    bool ok = score_files(&scoring, client, patience, error) &&
+              (metrics.examples > 0 || FAIL(error, STATUS_INVALID, "--test holds no examples"));
+    *quality = metrics_quality(&metrics);
     if (ok && isnan(quality->auc)) {
         log_warning("every example of --test has the same label, so there is no AUC");
     }
-    feed_destroy(evaluation.feed);
-    pass_close(&evaluation.pass);
-    metrics_close(&evaluation.metrics);
-    free(evaluation.exchange.pulls.items);
-    free(evaluation.weights);
+    metrics_close(&metrics);
     return ok;
 }

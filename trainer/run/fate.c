@@ -1,5 +1,6 @@
 #include "trainer/run/fate.h"
 
+#include "common/base/event_loop.h"
 #include "common/base/log.h"
 
 enum {
@@ -32,6 +33,26 @@ void fate_fail(struct fate *fate, const struct error *error)
 {
     if (fate_end(fate, error_exit_status(error), error->message)) {
         log_failure(error);
+    }
+}
+
+bool fate_stop(struct fate *fate, int signal_number)
+{
+    int none = 0;
+    return fate->member ? member_stop(fate->member, signal_number)
+                        : atomic_compare_exchange_strong(&fate->lone_stop_status, &none,
+                                                         EXIT_SIGNAL_BASE + signal_number);
+}
+
+int fate_stop_status(struct fate *fate)
+{
+    return fate->member ? member_stop_status(fate->member) : atomic_load(&fate->lone_stop_status);
+}
+
+void fate_stop_now(struct fate *fate, int stop_status)
+{
+    if (fate_end(fate, stop_status, stop_reason(stop_status).text) && fate->member) {
+        log_info("the job has ended: %s", stop_reason(stop_status).text);
     }
 }
 

@@ -5,6 +5,9 @@
 
 struct fate {
     struct member *member; /* in a cluster it decides; NULL for a trainer that works alone */
+    atomic_bool
+        saves_on_stop; /* the training loop acts on a request to stop, so nobody else must */
+    atomic_int lone_stop_status;
     atomic_int lone_status;
     atomic_bool lone_abandoned;
     struct patience lone_patience;
@@ -21,6 +24,13 @@ bool fate_end(struct fate *fate, int exit_status, const char *reason);
 
 /* Ends the job with the error and logs it, unless the job has ended already. */
 void fate_fail(struct fate *fate, const struct error *error);
+
+/* Passes on a stop signal. Returns whether that is news. */
+bool fate_stop(struct fate *fate, int signal_number);
+
+/* The exit status that the job has been asked to stop with, or 0. Trainer 0 then ends it. */
+int fate_stop_status(struct fate *fate);
+void fate_stop_now(struct fate *fate, int stop_status);
 
 /* Whether the job is over, and this trainer should exit with *exit_status. */
 bool fate_is_sealed(struct fate *fate, int *exit_status);

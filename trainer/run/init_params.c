@@ -123,7 +123,15 @@ bool init_params_open(struct init_params *params, const char *path, const struct
 {
     *params = (struct init_params){0};
     return (safetensors_open(&params->file, path, error) && match_model(params, schema, error)) ||
-           FAIL_WITHIN(error, "--init-params %s", path);
+           FAIL_WITHIN(error, "%s", path);
+}
+
+bool init_params_check_whole(const struct init_params *params, const struct schema *schema,
+                             struct error *error)
+{
+    char missing[ERROR_MESSAGE_BYTES];
+    list_missing(params, schema, missing, sizeof missing);
+    return !*missing || FAIL(error, STATUS_INVALID, "%s lacks %s", params->file.path, missing);
 }
 
 void init_params_close(struct init_params *params)
@@ -240,8 +248,8 @@ bool init_params_load(const struct init_params *params, const struct schema *sch
                       struct client *client, struct error *error)
 {
     struct loader loader = {.file = &params->file, .client = client};
-    bool ok = load_all(&loader, params, schema, error) ||
-              FAIL_WITHIN(error, "--init-params %s", params->file.path);
+    bool ok =
+        load_all(&loader, params, schema, error) || FAIL_WITHIN(error, "%s", params->file.path);
     free(loader.values.items);
     free(loader.sorted.items);
     id_group_close(&loader.ids);

@@ -19,6 +19,10 @@ bool init_params_open(struct init_params *params, const char *path, const struct
                       struct error *error);
 void init_params_close(struct init_params *params);
 
+/* Fails if the file lacks any part of the model. */
+bool init_params_check_whole(const struct init_params *params, const struct schema *schema,
+                             struct error *error);
+
 /* Streams the weights to untouched parameters, and logs what the file lacks. */
 bool init_params_load(const struct init_params *params, const struct schema *schema,
                       struct client *client, struct error *error);

@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "common/base/log.h"
 #include "common/base/output_file.h"
@@ -22,24 +24,68 @@ static bool cannot_write(const struct progress *progress, struct error *error)
                 strerror(errno));
 }
 
-bool progress_init(struct progress *progress, const struct job *job,
+/* Opens an ordinary file to write after its first `steps` lines. NULL if there is no such file. */
+static FILE *reopen_log(const char *path, uint64_t steps)
+{
+    struct stat status;
+    FILE *stream = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "r+e") : NULL;
+    if (!stream) {
+        return NULL;
+    }
+    long kept = 0;
+    char line[LINE_BYTES];
+    for (uint64_t step = 0;
+         step < steps && fgets(line, sizeof line, stream) && strchr(line, '\n');) {
+        step = strtoull(line, NULL, 10);
+        kept = step <= steps ? ftell(stream) : kept;
+    }
+    if (fseek(stream, kept, SEEK_SET) != 0 || ftruncate(fileno(stream), kept) != 0) {
+        fclose(stream);
+        return NULL;
+    }
+    return stream;
+}
+
+bool progress_init(struct progress *progress, const struct job *job, const struct manifest *start,
                    const struct patience *patience, struct error *error)
 {
     double now_s = clock_seconds();
-    *progress = (struct progress){.job = job, .start_s = now_s, .reported_s = now_s};
-    progress->on_terminal = log_terminal_columns() > 0;
+    *progress = (struct progress){.job = job,
+                                  .on_terminal = log_terminal_columns() > 0,
+                                  .start_s = now_s - start->seconds,
+                                  .position = start->position,
+                                  .last_loss = start->loss,
+                                  .epoch_examples = start->epoch_examples,
+                                  .seconds = start->seconds,
+                                  .reported_s = now_s};
     if (job->trainer_id != 0 || !job->loss_log) {
         return true;
     }
-    progress->loss_log = output_open(job->loss_log, patience, error);
+    if (start->position.steps > 0) {
+        progress->loss_log = reopen_log(job->loss_log, start->position.steps);
+    }
+    if (!progress->loss_log) {
+        progress->loss_log = output_open(job->loss_log, patience, error);
+    }
     return progress->loss_log != NULL;
+}
+
+bool progress_sync(struct progress *progress, struct error *error)
+{
+    FILE *loss_log = progress->loss_log;
+    return !loss_log ||
+           (fflush(loss_log) == 0 && (fdatasync(fileno(loss_log)) == 0 || errno == EINVAL)) ||
+           cannot_write(progress, error);
 }
 
 bool progress_close(struct progress *progress, struct error *error)
 {
-    FILE *loss_log = progress->loss_log;
-    progress->loss_log = NULL;
-    return !loss_log || fclose(loss_log) == 0 || cannot_write(progress, error);
+    bool ok = progress_sync(progress, error);
+    if (progress->loss_log) {
+        fclose(progress->loss_log);
+        progress->loss_log = NULL;
+    }
+    return ok;
 }
 
 /* 0 if it is unknown. */
@@ -48,7 +94,8 @@ static double share_done(const struct progress *progress)
     const struct job *job = progress->job;
     double of_data =
         ((double)progress->place.epoch + progress->place.progress) / (double)job->epochs;
-    double of_steps = job->steps == UNSET ? 0 : (double)progress->steps / (double)job->steps;
+    double of_steps =
+        job->steps == UNSET ? 0 : (double)progress->position.steps / (double)job->steps;
     return MIN(MAX(of_data, of_steps), 1);
 }
 
@@ -71,8 +118,8 @@ static void report(struct progress *progress, double now_s, unsigned bar_columns
     double share = share_done(progress);
     char figures[LINE_BYTES];
     text_format(figures, sizeof figures, "step %" PRIu64 ", loss %.4f, %.0f examples/s",
-                progress->steps, progress->recent_loss / (double)progress->recent_examples,
-                (double)progress->examples / progress->seconds);
+                progress->position.steps, progress->recent_loss / (double)progress->recent_examples,
+                (double)progress->position.examples / progress->seconds);
     if (progress->job->epochs > 1) {
         text_append(figures, sizeof figures, ", epoch %" PRIu64, progress->place.epoch + 1);
     }
@@ -93,12 +140,12 @@ static void report_if_due(struct progress *progress, double now_s)
     uint64_t every = progress->job->log_steps;
     double quiet_s = now_s - progress->reported_s;
     if (every != UNSET) {
-        if (progress->steps % every == 0) {
+        if (progress->position.steps % every == 0) {
             report(progress, now_s, 0);
         }
-    } else if (progress->steps == 1 || quiet_s >= BAR_GAP_S) {
+    } else if (progress->position.steps == 1 || quiet_s >= BAR_GAP_S) {
         unsigned columns = progress->on_terminal ? log_terminal_columns() : 0;
-        if (columns || progress->steps == 1 || quiet_s >= LOG_GAP_S) {
+        if (columns || progress->position.steps == 1 || quiet_s >= LOG_GAP_S) {
             report(progress, now_s, columns);
         }
     }
@@ -106,7 +153,7 @@ static void report_if_due(struct progress *progress, double now_s)
 
 static bool log_loss(struct progress *progress, double loss, double now_s, struct error *error)
 {
-    if (fprintf(progress->loss_log, "%" PRIu64 "\t%.17g\n", progress->steps, loss) < 0) {
+    if (fprintf(progress->loss_log, "%" PRIu64 "\t%.17g\n", progress->position.steps, loss) < 0) {
         return cannot_write(progress, error);
     }
     if (now_s - progress->flushed_s < FLUSH_GAP_S) {
@@ -119,12 +166,13 @@ static bool log_loss(struct progress *progress, double loss, double now_s, struc
 bool progress_step(struct progress *progress, struct loss step, struct error *error)
 {
     double now_s = clock_seconds();
-    progress->steps++;
-    progress->examples += step.examples;
+    progress->position.steps++;
+    progress->position.examples += step.examples;
     progress->seconds = now_s - progress->start_s;
+    progress->last_loss = step.sum / (double)step.examples;
     progress->recent_examples += step.examples;
     progress->recent_loss += step.sum;
-    if (progress->loss_log && !log_loss(progress, step.sum / (double)step.examples, now_s, error)) {
+    if (progress->loss_log && !log_loss(progress, progress->last_loss, now_s, error)) {
         return false;
     }
     if (progress->job->trainer_id == 0) {

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "common/base/clock.h"
+#include "common/checkpoint/manifest.h"
 #include "common/cluster/loss_queue.h"
 #include "common/options/job.h"
 #include "trainer/data/batch.h"
@@ -15,8 +16,8 @@ struct progress {
     struct batch_place place; /* how far this trainer has read; the training loop sets it */
     double start_s;
     double flushed_s;
-    uint64_t steps;
-    uint64_t examples;
+    struct position position; /* the training loop moves its epoch and round */
+    double last_loss;
     uint64_t
         epoch_examples; /* 0 until a sync job has finished an epoch; the training loop sets it */
     double seconds;     /* from the start to the latest step */
@@ -27,11 +28,14 @@ struct progress {
     double recent_loss;
 };
 
-/* Starts the clock. Trainers other than 0 only count. */
-bool progress_init(struct progress *progress, const struct job *job,
+/* Goes on from `start`, and cuts the loss log back to it. Trainers other than 0 only count. */
+bool progress_init(struct progress *progress, const struct job *job, const struct manifest *start,
                    const struct patience *patience, struct error *error);
 
 /* Fails if the loss log could not be written to its end. */
 bool progress_close(struct progress *progress, struct error *error);
 
 bool progress_step(struct progress *progress, struct loss step, struct error *error);
+
+/* Puts the loss log on the disk, so that it is never behind a checkpoint. */
+bool progress_sync(struct progress *progress, struct error *error);

@@ -77,18 +77,26 @@ static bool find_data(struct setup *setup, struct error *error)
 
 bool setup_init(struct setup *setup, const struct job *job, struct error *error)
 {
-    struct shard trainer = {(uint32_t)job->trainer_id, (uint32_t)job->trainers};
-    *setup = (struct setup){.job = job, .slices = shard_range(trainer, job->slices)};
+    *setup = (struct setup){.job = &setup->own_job, .own_job = *job};
+    setup_set_slices(setup, job->slices);
     return model_init(&setup->model, job, error) && find_data(setup, error) &&
            check_pipes(setup, error) && check_outputs(setup, error) &&
            scanner_try_files(&setup->test, setup->model.format, error) &&
-           (!setup_loads(setup) ||
+           (!job->init_params || job->trainer_id != 0 ||
             init_params_open(&setup->init_params, job->init_params, &setup->model.schema, error));
+}
+
+void setup_set_slices(struct setup *setup, uint64_t slices)
+{
+    struct job *job = &setup->own_job;
+    job->slices = slices;
+    setup->slices =
+        shard_range((struct shard){(uint32_t)job->trainer_id, (uint32_t)job->trainers}, slices);
 }
 
 bool setup_loads(const struct setup *setup)
 {
-    return setup->job->init_params && setup->job->trainer_id == 0;
+    return (setup->job->init_params || setup->job->checkpoints) && setup->job->trainer_id == 0;
 }
 
 void setup_close(struct setup *setup)
@@ -101,29 +109,20 @@ void setup_close(struct setup *setup)
 
 void setup_terms(const struct setup *setup, struct terms *terms)
 {
-    terms->count = 0;
-    for (const struct option *option = OPTIONS; option < OPTIONS + OPTION_COUNT; option++) {
-        if (option->agreed) {
-            struct term *term = &terms->items[terms->count++];
-            text_format(term->name, sizeof term->name, "--%s", option->name);
-            text_format(term->value, sizeof term->value, "%s",
-                        value_format(option, setup->job).text);
-        }
-    }
+    terms_of_job(terms, setup->job);
     /* Trainers that split different files among them would each skip examples that no other reads.
      */
     if (setup->job->split != SPLIT_NONE) {
         const struct data_files *train = &setup->train;
-        struct term *term = &terms->items[terms->count++];
-        text_format(term->name, sizeof term->name,
-                    "--train, which may differ only with --split none,");
-        text_format(term->value, sizeof term->value, "%zu file%s, %" PRIu64 " bytes, hash %08x",
+        char files[TERM_VALUE_BYTES];
+        text_format(files, sizeof files, "%zu file%s, %" PRIu64 " bytes, hash %08x",
                     train->paths.count, text_plural(train->paths.count), train->bytes,
                     (unsigned)train->fingerprint);
+        terms_add(terms, "--train", files);
     }
 }
 
-struct data_plan setup_training_plan(const struct setup *setup)
+struct data_plan setup_training_plan(const struct setup *setup, const struct position *start)
 {
     const struct job *job = setup->job;
     bool sync = job->mode == MODE_SYNC;
@@ -134,6 +133,8 @@ struct data_plan setup_training_plan(const struct setup *setup)
                               .own = setup->slices,
                               .batch_size = job->batch_size * (sync ? 1 : job->slices),
                               .epochs = job->epochs,
+                              .first_epoch = start->epoch,
+                              .first_round = start->round,
                               .shuffle_window = job->shuffle ? job->shuffle_window : 0,
                               .seed = job->seed,
                               .own_batches = sync ? 0 : job->steps};

@@ -8,7 +8,9 @@
 #include "trainer/run/init_params.h"
 
 struct setup {
-    const struct job *job;
+    const struct job *job; /* points at the next */
+    struct job own_job;    /* a shallow copy, in which a checkpoint may change the slice count */
+    bool slices_given;
     struct model model;
     struct data_files train;
     struct data_files test;         /* of trainer 0 only */
@@ -16,17 +18,20 @@ struct setup {
     struct range slices;            /* this trainer's */
 };
 
-/* Opens no output and reads no pipe. Call setup_close() afterwards, also on failure. */
+/* Opens no output and reads no pipe. *setup must not move. Call setup_close() afterwards, also on
+ * failure. */
 bool setup_init(struct setup *setup, const struct job *job, struct error *error);
 void setup_close(struct setup *setup);
 
-/* Whether this trainer is the one to load --init-params. */
+void setup_set_slices(struct setup *setup, uint64_t slices);
+
+/* Whether this trainer is the one to load a checkpoint or --init-params. */
 bool setup_loads(const struct setup *setup);
 
 /* What this trainer must have in common with the others. */
 void setup_terms(const struct setup *setup, struct terms *terms);
 
-struct data_plan setup_training_plan(const struct setup *setup);
+struct data_plan setup_training_plan(const struct setup *setup, const struct position *start);
 
 /* Logs the mode, the batch, the model and the kernels, and warns of options that do nothing. */
 void setup_describe(const struct setup *setup, const struct options *options);

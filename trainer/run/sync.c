@@ -19,6 +19,7 @@ struct slice {
 struct sync {
     const struct setup *setup;
     struct client *client;
+    struct saver *saver;
     struct progress *progress;
     struct feed *feed;
     struct pool *pool;
@@ -79,7 +80,7 @@ static bool compute_pushes(struct sync *sync, struct error *error)
         return false;
     }
     for (size_t i = 0; i < exchange->push_count; i++) {
-        if (!gradient_check(&sync->sums[i]->gradient, sync->progress->steps + 1, error)) {
+        if (!gradient_check(&sync->sums[i]->gradient, sync->progress->position.steps + 1, error)) {
             return false;
         }
     }
@@ -103,7 +104,7 @@ static bool run_round(struct sync *sync, struct error *error)
     }
     progress->place = sync->place;
     exchange->pulls.count = 0;
-    bool may_be_last = progress->steps + 1 == sync->setup->job->steps;
+    bool may_be_last = progress->position.steps + 1 == sync->setup->job->steps;
     if (!compute_pushes(sync, error) ||
         (!sync->dry && !may_be_last && !take_batches(sync, error)) ||
         !client_exchange(sync->client, exchange, error)) {
@@ -117,18 +118,18 @@ static bool run_epochs(struct sync *sync, struct error *error)
 {
     const struct job *job = sync->setup->job;
     struct progress *progress = sync->progress;
-    for (uint64_t epoch = 0; epoch < job->epochs && progress->steps < job->steps; epoch++) {
-        sync->dry = false;
-        do {
-            if (!run_round(sync, error)) {
-                return false;
-            }
-        } while (!sync->exchange.result.dry && progress->steps < job->steps);
-        if (epoch == 0 && sync->exchange.result.dry) {
-            progress->epoch_examples = progress->examples;
+    struct position *position = &progress->position;
+    while (position->epoch < job->epochs && position->steps < job->steps) {
+        if (!saver_poll(sync->saver, progress, error) || !run_round(sync, error)) {
+            return false;
         }
-        if (progress->examples == 0) {
-            break;
+        position->round++;
+        if (sync->exchange.result.dry) {
+            progress->epoch_examples =
+                position->epoch == 0 ? position->examples : progress->epoch_examples;
+            position->epoch = position->examples > 0 ? position->epoch + 1 : job->epochs;
+            position->round = 0;
+            sync->dry = false;
         }
     }
     return true;
@@ -139,7 +140,7 @@ static bool open_sync(struct sync *sync, const struct patience *patience, struct
     const struct setup *setup = sync->setup;
     size_t slice_count = setup->slices.end - setup->slices.begin;
     size_t workers = MIN(setup->job->threads, slice_count);
-    struct data_plan plan = setup_training_plan(setup);
+    struct data_plan plan = setup_training_plan(setup, &sync->progress->position);
     sync->feed = feed_create(&plan, workers, slice_count, patience, error);
     sync->pool = pool_create(workers, error);
     sync->passes = allocate(workers, sizeof *sync->passes, error);
@@ -177,9 +178,9 @@ static void close_sync(struct sync *sync)
 }
 
 bool sync_train(const struct setup *setup, struct client *client, const struct patience *patience,
-                struct progress *progress, struct error *error)
+                struct saver *saver, struct progress *progress, struct error *error)
 {
-    struct sync sync = {.setup = setup, .client = client, .progress = progress};
+    struct sync sync = {.setup = setup, .client = client, .saver = saver, .progress = progress};
     bool ok = open_sync(&sync, patience, error) && run_epochs(&sync, error);
     close_sync(&sync);
     return ok;

@@ -2,9 +2,8 @@
 #pragma once
 
 #include "trainer/client/client.h"
-#include "trainer/run/progress.h"
-#include "trainer/run/setup.h"
+#include "trainer/run/saver.h"
 
 /* Trains this trainer's slices until the job's data or steps run out.  */
 bool sync_train(const struct setup *setup, struct client *client, const struct patience *patience,
-                struct progress *progress, struct error *error);
+                struct saver *saver, struct progress *progress, struct error *error);

@@ -4,4 +4,5 @@
 #include "trainer/run/fate.h"
 #include "trainer/run/setup.h"
 
-bool work_through_job(const struct setup *setup, struct fate *fate, struct error *error);
+/* A failure has also ended the job. */
+bool work_through_job(struct setup *setup, struct fate *fate, struct error *error);

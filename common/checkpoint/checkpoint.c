@@ -1,0 +1,184 @@
+#include "common/checkpoint/checkpoint.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "common/base/log.h"
+#include "common/base/text_file.h"
+
+#define PREFIX "checkpoint-"
+
+enum {
+    MANIFEST_BYTES_MAX = 1 << 20
+};
+
+void checkpoint_path(char path[PATH_MAX], const char *folder, uint64_t number)
+{
+    text_format(path, PATH_MAX, "%s/" PREFIX "%06" PRIu64, folder, number);
+}
+
+static int compare_numbers(const void *a, const void *b)
+{
+    uint64_t left = *(const uint64_t *)a;
+    uint64_t right = *(const uint64_t *)b;
+    return (left > right) - (left < right);
+}
+
+bool checkpoint_numbers(const char *folder, struct keys *numbers, struct error *error)
+{
+    DIR *listing = opendir(folder);
+    if (!listing) {
+        return FAIL(error, STATUS_INVALID, "cannot read %s: %s", folder, strerror(errno));
+    }
+    bool ok = true;
+    for (const struct dirent *entry; ok && (entry = readdir(listing));) {
+        uint64_t number;
+        if (strncmp(entry->d_name, PREFIX, strlen(PREFIX)) == 0 &&
+            span_to_unsigned(span_of(entry->d_name + strlen(PREFIX)), &number)) {
+            ok = ARRAY_PUSH(numbers, number, error);
+        }
+    }
+    closedir(listing);
+    if (numbers->count > 0) {
+        qsort(numbers->items, numbers->count, sizeof(uint64_t), compare_numbers);
+    }
+    return ok;
+}
+
+bool checkpoint_paths(const char *folder, struct strings *paths, struct error *error)
+{
+    char path[PATH_MAX];
+    text_format(path, sizeof path, "%s/" MANIFEST_FILE, folder);
+    if (access(path, F_OK) == 0) {
+        return strings_format(paths, error, "%s", folder);
+    }
+    struct keys numbers = {0};
+    bool ok = checkpoint_numbers(folder, &numbers, error);
+    for (size_t i = 0; ok && i < numbers.count; i++) {
+        checkpoint_path(path, folder, numbers.items[i]);
+        ok = strings_format(paths, error, "%s", path);
+    }
+    free(numbers.items);
+    return ok;
+}
+
+bool checkpoint_open(struct checkpoint *checkpoint, const char *path, struct error *error)
+{
+    char file[PATH_MAX];
+    text_format(checkpoint->path, sizeof checkpoint->path, "%s", path);
+    text_format(file, sizeof file, "%s/" MANIFEST_FILE, path);
+    char *text = text_file_read(file, MANIFEST_BYTES_MAX, error);
+    bool ok = text && manifest_parse(&checkpoint->manifest, text, error);
+    free(text);
+    return ok || FAIL_WITHIN(error, "%s", file);
+}
+
+bool checkpoint_read(const struct checkpoint *checkpoint, const struct block_visitor *visitor,
+                     struct error *error)
+{
+    struct shard_name name = {checkpoint->path, checkpoint->manifest.id, 0};
+    for (; name.index < checkpoint->manifest.shards; name.index++) {
+        if (!shard_file_read(name, visitor, error)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool checkpoint_open_newest(struct checkpoint *checkpoint, const char *folder, bool *found,
+                            struct error *error)
+{
+    struct strings paths = {0};
+    bool ok = checkpoint_paths(folder, &paths, error);
+    *found = false;
+    for (size_t i = paths.count; ok && !*found && i-- > 0;) {
+        *found = checkpoint_open(checkpoint, paths.items[i], error) &&
+                 checkpoint_read(checkpoint, &(struct block_visitor){0}, error);
+        ok = *found || error->status == STATUS_INVALID;
+        if (ok && !*found) {
+            log_warning("passing over a damaged checkpoint: %s", error->message);
+        }
+    }
+    if (ok && !*found && paths.count > 0) {
+        ok = FAIL_WITHIN(error, "no checkpoint in %s is whole", folder);
+    }
+    strings_close(&paths);
+    return ok;
+}
+
+bool checkpoint_check_block(const struct store *store, const struct block *block,
+                            struct error *error)
+{
+    const struct schema *schema = &store->schema;
+    const struct block_header *header = &block->header;
+    bool fits = true;
+    if (header->kind == BLOCK_DENSE) {
+        size_t total = schema_dense_count(schema);
+        size_t first = (size_t)header->place * DENSE_BLOCK_VALUES;
+        fits = first < total && header->count == MIN(total - first, DENSE_BLOCK_VALUES) &&
+               header->values == 1 + schema->dense_rule.optimizer->state_values;
+    } else if (header->kind == BLOCK_ROWS) {
+        fits = header->table < schema->table_count &&
+               header->values == sparse_table_row_values(store->tables[header->table]);
+        for (size_t i = 0; fits && i < header->count; i++) {
+            fits = key_partition(block->keys[i]) == header->place;
+        }
+    }
+    return fits || FAIL(error, STATUS_INVALID, "a block does not fit the model");
+}
+
+static bool is_own(void *context, const struct block_header *header)
+{
+    const struct store *store = context;
+    size_t blocks = howmany(schema_dense_count(&store->schema), DENSE_BLOCK_VALUES);
+    struct range own = shard_range(store->shard, header->kind == BLOCK_ROWS ? PARTITIONS : blocks);
+    return header->kind == BLOCK_COUNTERS ||
+           (own.begin <= header->place && header->place < own.end);
+}
+
+static bool restore_rows(struct sparse_table *table, const struct block *block, struct error *error)
+{
+    size_t values = block->header.values;
+    for (size_t i = 0; i < block->header.count; i++) {
+        float *row;
+        if (!sparse_table_open_rows(table, &block->keys[i], 1, &row, error)) {
+            return false;
+        }
+        memcpy(row, block->values + i * values, values * sizeof(float));
+    }
+    return true;
+}
+
+static bool restore_block(void *context, const struct block *block, struct error *error)
+{
+    struct store *store = context;
+    const struct block_header *header = &block->header;
+    if (!checkpoint_check_block(store, block, error)) {
+        return false;
+    }
+    if (header->kind == BLOCK_ROWS) {
+        return restore_rows(store->tables[header->table], block, error);
+    }
+    if (header->kind == BLOCK_DENSE) {
+        size_t first = shard_dense(store->shard, schema_dense_count(&store->schema)).begin;
+        memcpy(dense_table_block(store->dense, (size_t)header->place * DENSE_BLOCK_VALUES - first),
+               block->values, (size_t)header->count * header->values * sizeof(float));
+        return true;
+    }
+    store->batches = block->counters->batches;
+    store->dense_updates = block->counters->dense_updates;
+    store->sparse_updates = block->counters->sparse_updates;
+    for (size_t t = 0; t < store->schema.table_count; t++) {
+        sparse_table_set_log_decay(store->tables[t], block->counters->log_decays[t]);
+    }
+    return true;
+}
+
+bool checkpoint_restore(const struct checkpoint *checkpoint, struct store *store,
+                        struct error *error)
+{
+    return checkpoint_read(checkpoint, &(struct block_visitor){is_own, restore_block, store},
+                           error);
+}

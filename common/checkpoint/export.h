@@ -1,0 +1,21 @@
+/* A checkpoint's weights as one safetensors file, with sorted ids and no optimizer state. */
+#pragma once
+
+#include "common/checkpoint/checkpoint.h"
+
+enum {
+    EXPORT_FORMAT = 1
+};
+
+/* `schema` is the checkpoint's model's, and `columns` describes its input. The file is replaced
+ * atomically, and is the only place where rows are held. */
+bool export_write(const struct checkpoint *checkpoint, const struct schema *schema,
+                  const char *columns, const char *path, struct error *error);
+
+/* What an export's metadata says. */
+struct export_facts {
+    struct terms terms;
+    double log_decay; /* an unknown id's initial row is multiplied by e^this */
+};
+
+bool export_describe(const json_t *metadata, struct export_facts *facts, struct error *error);

@@ -1,0 +1,28 @@
+/* Carries out trainer 0's orders on one shard's side of the checkpoint folder: in a pserver, or in
+ * a trainer that works alone. proto/sounder.proto describes the orders. Any thread may call. */
+#pragma once
+
+#include "common/options/job.h"
+#include "common/store/store.h"
+#include "proto/sounder.pb-c.h"
+
+struct keeper {
+    const struct job *job;
+    struct shard shard;
+    pthread_mutex_t lock; /* a repeated order waits for the original */
+    int folder_lock;      /* a descriptor, or -1 */
+    uint64_t committed_id;
+};
+
+struct receipt {
+    char *manifest; /* for free(); NULL if there is none */
+    uint64_t bytes;
+    char failure[ERROR_MESSAGE_BYTES]; /* why a save failed, which does not end the job; or "" */
+};
+
+void keeper_init(struct keeper *keeper, const struct job *job, struct shard shard);
+void keeper_close(struct keeper *keeper);
+
+/* `store` may be NULL until the tables are declared. *receipt starts zeroed. */
+bool keeper_obey(struct keeper *keeper, const Sounder__Order *order, struct store *store,
+                 struct receipt *receipt, struct error *error);

@@ -1,0 +1,42 @@
+/* What a checkpoint says about itself: the job, and how far it had come. */
+#pragma once
+
+#include <jansson.h>
+
+#include "common/options/terms.h"
+
+enum {
+    CHECKPOINT_FORMAT = 1
+};
+
+/* In sync mode the dealer makes every slice's place in the data follow from `epoch` and `round`. */
+struct position {
+    uint64_t steps;
+    uint64_t examples;
+    uint64_t epoch;
+    uint64_t round; /* within the epoch */
+    uint64_t slices;
+};
+
+struct manifest {
+    uint64_t number; /* in its folder's name; a later checkpoint has a higher one */
+    uint64_t id;     /* random, below 2^63 */
+    uint64_t time;   /* seconds since 1970 */
+    uint64_t shards;
+    uint64_t bytes; /* of the shards together */
+    struct position position;
+    uint64_t epoch_examples;
+    double seconds; /* of training */
+    double loss;    /* of the last step */
+    char inputs[256];
+    struct terms terms;
+};
+
+/* The text of manifest.json, for free(). */
+char *manifest_format(const struct manifest *manifest, struct error *error);
+
+/* STATUS_REFUSED if it is of a newer format, and STATUS_INVALID if any byte is damaged. */
+bool manifest_parse(struct manifest *manifest, const char *text, struct error *error);
+
+json_t *terms_to_json(const struct terms *terms);
+bool terms_from_json(struct terms *terms, const json_t *object);

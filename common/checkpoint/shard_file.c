@@ -1,0 +1,219 @@
+#include "common/checkpoint/shard_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "common/base/text.h"
+
+enum {
+    BLOCK_BYTES = 256 << 10,
+    PAYLOAD_BYTES_MAX = 4 << 20
+};
+
+struct shard_file {
+    char path[PATH_MAX];
+    FILE *stream;
+    uint64_t seed;
+    uint64_t offset;
+    struct chars payload;
+};
+
+static bool file_error(const struct shard_file *file, struct error *error)
+{
+    return FAIL(error, STATUS_FAILED, "%s: %s", file->path, strerror(errno));
+}
+
+static bool open_file(struct shard_file *file, struct shard_name name, const char *mode,
+                      struct error *error)
+{
+    *file = (struct shard_file){.seed = hash_mix(name.checkpoint_id + name.index)};
+    text_format(file->path, sizeof file->path, "%s/shard-%u", name.folder, name.index);
+    file->stream = fopen(file->path, mode);
+    return file->stream || file_error(file, error);
+}
+
+/* Keeps an earlier failure's error. */
+static bool close_file(struct shard_file *file, bool ok, struct error *error)
+{
+    free(file->payload.items);
+    return file->stream && fclose(file->stream) != 0 && ok ? file_error(file, error) : ok;
+}
+
+static uint64_t checksum(const struct shard_file *file, const struct block_header *header)
+{
+    uint64_t seed = hash_bytes(header, sizeof *header, file->seed + file->offset);
+    return hash_bytes(file->payload.items, file->payload.count, seed);
+}
+
+static void step_past_block(struct shard_file *file, size_t payload_bytes)
+{
+    file->offset += sizeof(struct block_header) + payload_bytes + sizeof(uint64_t);
+}
+
+/* Writes the header, the file's payload and their checksum, and empties the payload. */
+static bool write_block(struct shard_file *file, struct block_header header, struct error *error)
+{
+    uint64_t sum = checksum(file, &header);
+    bool ok =
+        fwrite(&header, sizeof header, 1, file->stream) == 1 &&
+        fwrite(file->payload.items, 1, file->payload.count, file->stream) == file->payload.count &&
+        fwrite(&sum, sizeof sum, 1, file->stream) == 1;
+    step_past_block(file, file->payload.count);
+    file->payload.count = 0;
+    return ok || file_error(file, error);
+}
+
+static bool write_rows(struct shard_file *file, struct sparse_table *table, uint32_t index,
+                       uint32_t partition, struct error *error)
+{
+    enum {
+        ROWS_MAX = 4096,
+        PREFETCH_ROWS = 16
+    };
+    size_t row_bytes = sparse_table_row_values(table) * sizeof(float);
+    size_t most = MIN(BLOCK_BYTES / row_bytes, ROWS_MAX);
+    uint64_t keys[ROWS_MAX];
+    const float *rows[ROWS_MAX];
+    for (size_t cursor = 0, count;
+         (count = sparse_table_list(table, partition, &cursor, most, keys, rows));) {
+        bool ok = ARRAY_APPEND(&file->payload, keys, count * sizeof *keys, error);
+        for (size_t i = 0; ok && i < count; i++) {
+            __builtin_prefetch(rows[MIN(i + PREFETCH_ROWS, count - 1)]);
+            ok = ARRAY_APPEND(&file->payload, rows[i], row_bytes, error);
+        }
+        struct block_header header = {
+            BLOCK_ROWS, index, partition, (uint32_t)count, (uint32_t)(row_bytes / sizeof(float)),
+            0};
+        if (!ok || !write_block(file, header, error)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool write_dense(struct shard_file *file, struct store *store, struct error *error)
+{
+    size_t values = 1 + store->schema.dense_rule.optimizer->state_values;
+    struct range own = shard_dense(store->shard, schema_dense_count(&store->schema));
+    bool ok = true;
+    for (size_t at = own.begin; ok && at < own.end; at += DENSE_BLOCK_VALUES) {
+        size_t count = MIN(own.end - at, DENSE_BLOCK_VALUES);
+        struct block_header header = {
+            BLOCK_DENSE,      0, (uint32_t)(at / DENSE_BLOCK_VALUES), (uint32_t)count,
+            (uint32_t)values, 0};
+        ok = ARRAY_APPEND(&file->payload, dense_table_block(store->dense, at - own.begin),
+                          count * values * sizeof(float), error) &&
+             write_block(file, header, error);
+    }
+    return ok;
+}
+
+bool shard_file_write(struct shard_name name, struct store *store, uint64_t *bytes,
+                      struct error *error)
+{
+    struct block_counters counters = {
+        store->batches, store->dense_updates, store->sparse_updates, {0}};
+    for (size_t t = 0; t < store->schema.table_count; t++) {
+        counters.log_decays[t] = sparse_table_log_decay(store->tables[t]);
+    }
+    struct shard_file file;
+    bool ok = open_file(&file, name, "wbe", error) &&
+              ARRAY_APPEND(&file.payload, &counters, sizeof counters, error) &&
+              write_block(&file, (struct block_header){.kind = BLOCK_COUNTERS}, error) &&
+              write_dense(&file, store, error);
+    struct range own = shard_range(store->shard, PARTITIONS);
+    for (uint32_t t = 0; t < store->schema.table_count; t++) {
+        for (size_t p = own.begin; ok && p < own.end; p++) {
+            ok = write_rows(&file, store->tables[t], t, (uint32_t)p, error);
+        }
+    }
+    ok = ok && write_block(&file, (struct block_header){.kind = BLOCK_END}, error);
+    *bytes = file.offset;
+    return close_file(&file, ok, error);
+}
+
+bool shard_file_sync(struct shard_name name, struct error *error)
+{
+    struct shard_file file;
+    bool ok = open_file(&file, name, "r+be", error) &&
+              (fsync(fileno(file.stream)) == 0 || file_error(&file, error));
+    return close_file(&file, ok, error);
+}
+
+static bool damaged(const struct shard_file *file, struct error *error)
+{
+    if (ferror(file->stream)) {
+        return file_error(file, error);
+    }
+    return FAIL(error, STATUS_INVALID, "%s is %s, in the block at byte %" PRIu64, file->path,
+                feof(file->stream) ? "cut short" : "damaged", file->offset);
+}
+
+/* More than PAYLOAD_BYTES_MAX if the header makes no sense. */
+static uint64_t payload_bytes(const struct block_header *header)
+{
+    uint64_t values =
+        (uint64_t)MIN(header->count, PAYLOAD_BYTES_MAX) * header->values * sizeof(float);
+    switch (header->kind) {
+    case BLOCK_COUNTERS:
+        return sizeof(struct block_counters);
+    case BLOCK_DENSE:
+        return header->values ? values : UINT64_MAX;
+    case BLOCK_ROWS:
+        return header->count * sizeof(uint64_t) + values;
+    case BLOCK_END:
+        return 0;
+    default:
+        return UINT64_MAX;
+    }
+}
+
+static bool read_block(struct shard_file *file, const struct block_visitor *visitor,
+                       struct block_header *header, struct error *error)
+{
+    if (fread(header, sizeof *header, 1, file->stream) != 1 ||
+        payload_bytes(header) > PAYLOAD_BYTES_MAX) {
+        return damaged(file, error);
+    }
+    size_t bytes = payload_bytes(header);
+    uint64_t sum;
+    if (header->kind != BLOCK_END && visitor->wants && !visitor->wants(visitor->context, header)) {
+        step_past_block(file, bytes);
+        return fseek(file->stream, (long)(bytes + sizeof sum), SEEK_CUR) == 0 ||
+               file_error(file, error);
+    }
+    file->payload.count = 0;
+    if (!ARRAY_RESERVE(&file->payload, bytes + 1, error)) {
+        return false;
+    }
+    file->payload.count = fread(file->payload.items, 1, bytes, file->stream);
+    if (fread(&sum, sizeof sum, 1, file->stream) != 1 || sum != checksum(file, header)) {
+        return damaged(file, error);
+    }
+    step_past_block(file, bytes);
+    const void *payload = file->payload.items;
+    size_t keys = header->kind == BLOCK_ROWS ? header->count : 0;
+    struct block block = {*header, payload, payload,
+                          (const void *)((const uint64_t *)payload + keys)};
+    return header->kind == BLOCK_END || !visitor->take ||
+           visitor->take(visitor->context, &block, error) || FAIL_WITHIN(error, "%s", file->path);
+}
+
+bool shard_file_read(struct shard_name name, const struct block_visitor *visitor,
+                     struct error *error)
+{
+    struct shard_file file;
+    struct block_header header = {0};
+    bool ok = open_file(&file, name, "rbe", error);
+    if (!ok && errno == ENOENT) {
+        error->status = STATUS_INVALID;
+    }
+    while (ok && header.kind != BLOCK_END) {
+        ok = read_block(&file, visitor, &header, error);
+    }
+    return close_file(&file, ok && (fgetc(file.stream) == EOF || damaged(&file, error)), error);
+}

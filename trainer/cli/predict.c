@@ -1,0 +1,60 @@
+/* sounder predict */
+#include <stdio.h>
+
+#include "common/base/log.h"
+#include "trainer/backend/blas.h"
+#include "trainer/backend/logistic.h"
+#include "trainer/cli/commands.h"
+#include "trainer/cli/saved_model.h"
+#include "trainer/client/local.h"
+#include "trainer/run/evaluate.h"
+
+static bool print_scores(void *context, const float *logits, const struct batch *batch,
+                         struct error *error)
+{
+    (void)context;
+    for (size_t e = 0; e < batch->examples; e++) {
+        if (!isfinite(logits[e])) {
+            return FAIL(error, STATUS_INVALID, "a prediction is not finite");
+        }
+        if (printf("%.9g\n", logistic(logits[e], 0).probability) < 0) {
+            return FAIL(error, STATUS_FAILED, "cannot write to standard output");
+        }
+    }
+    return true;
+}
+
+static bool predict(const struct job *job, const struct saved_model *saved, struct error *error)
+{
+    struct patience patience = {.timeout_ms = job_timeout_ms(job)};
+    struct data_files input;
+    bool ok = (files_find(&input, &job->input, error) || FAIL_WITHIN(error, "--input")) &&
+              (input.paths.count > 0 ||
+               FAIL(error, STATUS_INVALID, "--input is needed: the examples to score")) &&
+              simd_select(job->cpu_level, error) &&
+              blas_load(strcmp(job->cpu_level, "auto") != 0, error);
+    struct store *store = ok ? saved_model_load(saved, error) : NULL;
+    struct local local = local_borrow(store);
+    struct scoring scoring = {&saved->model, &input, true, print_scores, NULL};
+    ok = store && score_files(&scoring, &local.client, &patience, error);
+    store_destroy(store);
+    files_close(&input);
+    return ok;
+}
+
+static int run(const struct options *options)
+{
+    struct saved_model saved;
+    struct error error;
+    bool ok = saved_model_open(&saved, options->job.from, &error) &&
+              predict(&options->job, &saved, &error);
+    saved_model_close(&saved);
+    return ok ? EXIT_DONE : log_failure(&error);
+}
+
+const struct program COMMAND_PREDICT = {"sounder",
+                                        "Usage: sounder predict --from PATH --input FILE\n"
+                                        "Prints one probability for each example, in order. PATH "
+                                        "is a checkpoint folder or an exported\n"
+                                        "file. The examples need no label.\n",
+                                        run};

@@ -1,0 +1,23 @@
+/* A model that has been saved: a checkpoint, or an exported file. */
+#pragma once
+
+#include "common/checkpoint/checkpoint.h"
+#include "trainer/model/model.h"
+
+struct saved_model {
+    const char *path;
+    bool is_checkpoint;
+    struct checkpoint checkpoint;
+    double log_decay; /* of an export */
+    struct options options;
+    struct model model;
+    struct schema schema; /* as the pservers knew it */
+};
+
+/* A folder of checkpoints stands for its newest whole one. No weights are read yet. Call
+ * saved_model_close() afterwards, also on failure. */
+bool saved_model_open(struct saved_model *saved, const char *path, struct error *error);
+void saved_model_close(struct saved_model *saved);
+
+/* Reads all the weights into a new store. */
+struct store *saved_model_load(const struct saved_model *saved, struct error *error);
