@@ -47,7 +47,7 @@ objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 
 # ---- Build ----
 
-.PHONY: all help deps lint-deps demo docs clean test test-unit test-system bench bench-modes format lint
+.PHONY: all help deps lint-deps demo docs clean test test-unit test-system fuzz bench bench-modes format lint
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -138,6 +138,21 @@ test-unit: $(UNIT_TESTS) ## run the unit tests (cmocka)
 
 test-system: $(SYSTEM_TEST_NEEDS) ## run the system tests (pytest; PYTEST_FLAGS='-k NAME' picks some)
 	$(RUN_SYSTEM_TESTS)
+
+FUZZ_SECONDS ?= 60
+FUZZ_TARGETS := $(patsubst tests/fuzz/%.c,fuzz-%,$(wildcard tests/fuzz/*.c))
+
+fuzz: ## fuzz the readers of checkpoints, safetensors and requests (FUZZ_SECONDS each)
+	@.ci/packages install fuzz
+	@$(MAKE) CC=clang SANITIZE=address,undefined,fuzzer-no-link \
+		CPPFLAGS=-DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION $(FUZZ_TARGETS)
+
+$(BUILD)/tests/fuzz/%: LDFLAGS += -fsanitize=fuzzer
+
+fuzz-%: $(BUILD)/tests/fuzz/%
+	@mkdir -p $<.work/corpus
+	cd $<.work && ../$* -max_total_time=$(FUZZ_SECONDS) -close_fd_mask=2 -verbosity=0 \
+		-print_final_stats=1 corpus $(CURDIR)/tests/fixtures/format-1
 
 bench: all $(BUILD)/tests/bench/matmul ## time three workloads beside their matrix products
 	$(PYTHON) tests/bench/bench.py $(BUILD) $(BENCH_FLAGS)

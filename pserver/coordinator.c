@@ -313,7 +313,8 @@ const Sounder__View *coordinator_view(const struct coordinator *coordinator,
 {
     Sounder__View *view = &out->message;
     sounder__view__init(view);
-    if (coordinator->outdated) {
+    view->outdated = coordinator->outdated;
+    if (view->outdated) {
         return view;
     }
     view->admitted = coordinator_admits(visit);

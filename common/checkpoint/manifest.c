@@ -105,8 +105,9 @@ bool manifest_parse(struct manifest *manifest, const char *text, struct error *e
     if (strlen(text) > CHECKED_FROM) {
         write_opening(text, opening);
     }
-    json_t *object =
-        *opening && strncmp(text, opening, CHECKED_FROM) == 0 ? json_loads(text, 0, NULL) : NULL;
+    json_t *object = *opening && CHECKSUM_HOLDS(strncmp(text, opening, CHECKED_FROM) == 0)
+                         ? json_loads(text, 0, NULL)
+                         : NULL;
     json_int_t format = json_integer_value(json_object_get(object, "format"));
     bool ok = format == CHECKPOINT_FORMAT && read_fields(manifest, object);
     json_decref(object);

@@ -5,6 +5,13 @@
 
 #include "common/options/terms.h"
 
+/* A fuzzer could never get past a checksum. */
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+#define CHECKSUM_HOLDS(condition) ((void)(condition), true)
+#else
+#define CHECKSUM_HOLDS(condition) (condition)
+#endif
+
 enum {
     CHECKPOINT_FORMAT = 1
 };

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "common/base/text.h"
+#include "common/checkpoint/manifest.h"
 
 enum {
     BLOCK_BYTES = 256 << 10,
@@ -191,7 +191,8 @@ static bool read_block(struct shard_file *file, const struct block_visitor *visi
         return false;
     }
     file->payload.count = fread(file->payload.items, 1, bytes, file->stream);
-    if (fread(&sum, sizeof sum, 1, file->stream) != 1 || sum != checksum(file, header)) {
+    if (fread(&sum, sizeof sum, 1, file->stream) != 1 ||
+        !CHECKSUM_HOLDS(sum == checksum(file, header))) {
         return damaged(file, error);
     }
     step_past_block(file, bytes);

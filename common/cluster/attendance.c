@@ -90,7 +90,10 @@ const Sounder__Beat *attendance_write(const struct attendance *attendance, struc
 bool attendance_read(struct attendance *attendance, const Sounder__View *view, bool *answer,
                      struct error *error)
 {
-    if (attendance->generation && view->generation != attendance->generation && !view->ending) {
+    /* Pserver 0 must make way even if it never heard of the generation that has ended. */
+    bool coordinates = attendance->role == SOUNDER__ROLE__ROLE_SERVER && attendance->id == 0;
+    bool superseded = attendance->generation && view->generation != attendance->generation;
+    if ((superseded && !view->ending) || (coordinates && view->outdated)) {
         attendance->outdated = true;
         return true;
     }

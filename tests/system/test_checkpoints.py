@@ -130,8 +130,9 @@ def read_export(path):
     size, = struct.unpack("<Q", data[:8])
     header = json.loads(data[8:8 + size])
     del header["__metadata__"]
+    types = {"F32": "<f4", "I64": "<i8"}
     return {name: np.frombuffer(data[8 + size:][slice(*entry["data_offsets"])],
-                                {"F32": "<f4", "I64": "<i8"}[entry["dtype"]]).reshape(entry["shape"])
+                                types[entry["dtype"]]).reshape(entry["shape"])
             for name, entry in header.items()}
 
 

@@ -1,0 +1,59 @@
+/* The input as a request to a pserver, through every check and on to the weights. */
+#include "pserver/request.h"
+
+#include "common/cluster/declaration.h"
+#include "pserver/barrier.h"
+#include "tests/fuzz/fuzz.h"
+
+static const struct schema *tiny_schema(void)
+{
+    static struct schema schema;
+    schema = *fixture_schema();
+    schema.tensor_count = 0; /* so that a short push is a whole one */
+    return &schema;
+}
+
+static void apply(struct request *request, struct store *store)
+{
+    struct barrier barrier;
+    enum barrier_verdict verdict;
+    struct error error;
+    if (request->push_count > 0 && request->pushes[0].scaling.factor > 0) {
+        store_apply(store, &request->pushes[0].gradient, request->pushes[0].scaling, &error);
+        return;
+    }
+    if (barrier_init(&barrier, 2, &error) &&
+        barrier_offer(&barrier, request->round, request->pushes, request->push_count, 0, &verdict,
+                      &error) &&
+        verdict == BARRIER_FULL) {
+        const struct gradient *sum = barrier_sum(&barrier, &store->schema, &error);
+        if (sum) {
+            store_apply(store, sum, gradient_mean(sum), &error);
+        }
+    }
+    barrier_close(&barrier);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
+{
+    Sounder__Request *piece = sounder__request__unpack(NULL, length, bytes);
+    if (!piece) {
+        return 0;
+    }
+    struct error error;
+    struct schema declared;
+    struct request request = {0};
+    struct store *store = store_create(tiny_schema(), (struct shard){0, 2}, NULL, &error);
+    if (piece->declaration) {
+        declaration_to_schema(piece->declaration, &declared, &error);
+    } else if (piece->load) {
+        request_load(piece->load, store, &error);
+    } else if (request_add(&request, piece, store, &error) &&
+               (!request.partial || request_add(&request, piece, store, &error))) {
+        apply(&request, store);
+    }
+    request_close(&request);
+    store_destroy(store);
+    sounder__request__free_unpacked(piece, NULL);
+    return 0;
+}
