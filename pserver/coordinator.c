@@ -342,6 +342,7 @@ struct laggards {
     char text[sizeof((struct coordinator *)0)->waiting_for];
     size_t count;
     uint64_t since_ms;
+    bool dead; /* one of them is */
 };
 
 static void add_laggard(struct laggards *laggards, struct seat_name name, const char *state,
@@ -364,6 +365,7 @@ static struct laggards find_laggards(const struct coordinator *coordinator, stru
         const struct seat *seat = seat_at(coordinator, i);
         uint64_t since_ms = seat->incarnation ? seat->heard_ms : coordinator->last_arrival_ms;
         if (now_ms >= since_ms + late_ms) {
+            laggards.dead |= !seat->holder;
             const char *lost = seat->holder ? "not answering" : "disconnected";
             add_laggard(&laggards, name_of(coordinator, seat),
                         seat->incarnation ? lost : "not started", since_ms);
@@ -402,6 +404,11 @@ void coordinator_tick(struct coordinator *coordinator, struct stall stall, uint6
         text_format(ending.reason, sizeof ending.reason,
                     "gave up after %g s (--peer-timeout) waiting for %s",
                     (double)coordinator->timeout_ms / 1000, laggards.text);
+        end_job(coordinator, &ending, now_ms);
+    } else if (coordinator->stop_status && coordinator->started && laggards.dead) {
+        struct ending ending = {(int)MIN(coordinator->stop_status, UINT8_MAX), ""};
+        text_format(ending.reason, sizeof ending.reason,
+                    "stopped without a checkpoint, for want of %s", laggards.text);
         end_job(coordinator, &ending, now_ms);
     } else if (strcmp(laggards.text, coordinator->waiting_for) != 0) {
         memcpy(coordinator->waiting_for, laggards.text, sizeof laggards.text);

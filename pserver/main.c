@@ -19,6 +19,7 @@ struct pserver {
     struct rpc_server *server;
     struct member *member;
     int stop_status; /* after a signal */
+    uint64_t first_signal_ms;
     bool serving_on; /* the job is done, and --keep-serving is set */
     int exit_status;
 };
@@ -27,6 +28,9 @@ static void on_signal(void *context, int signal_number)
 {
     struct pserver *pserver = context;
     pserver->stop_status = EXIT_SIGNAL_BASE + signal_number;
+    if (signal_insists(&pserver->first_signal_ms)) {
+        member_end(pserver->member, pserver->stop_status, stop_reason(pserver->stop_status).text);
+    }
     if (member_stop(pserver->member, signal_number)) {
         log_info("%s", stop_reason(pserver->stop_status).text);
     }

@@ -21,6 +21,7 @@ struct trainer {
     struct event_loop loop;
     struct thread worker;
     atomic_bool working;
+    uint64_t first_signal_ms;
     uint64_t over_since_ms;
     int exit_status;
 };
@@ -40,6 +41,9 @@ static void work(void *context)
 static void on_signal(void *context, int signal_number)
 {
     struct trainer *trainer = context;
+    if (signal_insists(&trainer->first_signal_ms)) {
+        fate_stop_now(&trainer->fate, EXIT_SIGNAL_BASE + signal_number);
+    }
     if (fate_stop(&trainer->fate, signal_number)) {
         log_info("%s", stop_reason(EXIT_SIGNAL_BASE + signal_number).text);
     }

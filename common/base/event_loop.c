@@ -44,6 +44,7 @@ bool event_loop_init(struct event_loop *loop, struct event_hooks hooks, struct e
     }
     loop->uv.data = &loop->hooks;
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
     /* On a loop that is up, none of these can fail. */
     for (size_t i = 0; i < STOP_SIGNALS; i++) {
         uv_signal_init(&loop->uv, &loop->signals[i]);
@@ -97,6 +98,16 @@ struct signal_name signal_name(int signal_number)
         text_format(name.text, sizeof name.text, "signal %d", signal_number);
     }
     return name;
+}
+
+bool signal_insists(uint64_t *first_ms)
+{
+    enum {
+        ECHO_MS = 500
+    };
+    uint64_t now_ms = clock_ms();
+    *first_ms = *first_ms ? *first_ms : now_ms;
+    return now_ms >= *first_ms + ECHO_MS;
 }
 
 struct stop_reason stop_reason(int exit_status)

@@ -44,6 +44,10 @@ struct signal_name {
 };
 struct signal_name signal_name(int signal_number);
 
+/* Whether a stop signal comes so long after the first that the user means "now". Ctrl-C reaches a
+ * child of sounder run twice at once. *first_ms starts at 0. */
+bool signal_insists(uint64_t *first_ms);
+
 /* "stopped by SIGTERM", for the exit status that stands for that. */
 struct stop_reason {
     char text[48];

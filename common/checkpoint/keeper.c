@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/base/log.h"
@@ -19,7 +20,7 @@
 
 void keeper_init(struct keeper *keeper, const struct job *job, struct shard shard)
 {
-    *keeper = (struct keeper){job, shard, PTHREAD_MUTEX_INITIALIZER, -1, 0};
+    *keeper = (struct keeper){job, shard, PTHREAD_MUTEX_INITIALIZER, .folder_lock = -1};
 }
 
 void keeper_close(struct keeper *keeper)
@@ -68,9 +69,17 @@ static void for_each_entry(const char *folder, const char *prefix, int (*visit)(
     closedir(listing);
 }
 
-/* It removes only the files that a checkpoint is made of. */
+/* It removes only what a checkpoint is made of, and a link but not what that points at. */
 static int remove_partial(const char *path)
 {
+    const char *id = strrchr(path, '-') + 1;
+    struct stat status;
+    if (strlen(id) != 16 || strspn(id, "0123456789abcdef") != 16 || lstat(path, &status) != 0) {
+        return -1;
+    }
+    if (S_ISLNK(status.st_mode)) {
+        return unlink(path);
+    }
     for_each_entry(path, "shard-", unlink);
     for_each_entry(path, MANIFEST_FILE, unlink);
     return rmdir(path);
@@ -115,6 +124,7 @@ static bool claim(struct keeper *keeper, uint64_t token, struct receipt *receipt
     if (found) {
         /* The folder's name counts, since a user may have copied it in under another. */
         span_to_unsigned(span_of(strrchr(newest.path, '-') + 1), &newest.manifest.number);
+        keeper->damaged = (struct range){newest.manifest.number + 1, SIZE_MAX};
         receipt->manifest = manifest_format(&newest.manifest, error);
     }
     return !found || receipt->manifest;
@@ -159,9 +169,16 @@ static bool sync_folder(const char *path, struct error *error)
     return ok;
 }
 
+/* A damaged checkpoint does not count towards those that are kept. */
 static void prune(const struct keeper *keeper, const struct keys *older)
 {
-    for (size_t i = 0; i + keeper->job->keep_checkpoints <= older->count; i++) {
+    uint64_t kept = 1;
+    for (size_t i = older->count; i-- > 0;) {
+        if (kept < keeper->job->keep_checkpoints) {
+            kept +=
+                older->items[i] < keeper->damaged.begin || older->items[i] >= keeper->damaged.end;
+            continue;
+        }
         char path[PATH_MAX];
         struct path doomed = partial_path(keeper, older->items[i]);
         checkpoint_path(path, keeper->job->checkpoints, older->items[i]);
@@ -195,6 +212,7 @@ static bool commit(struct keeper *keeper, const Sounder__Order *order, struct er
         sync_folder(folder, error);
     if (ok) {
         keeper->committed_id = order->id;
+        keeper->damaged.end = MIN(keeper->damaged.end, checkpoint.manifest.number);
         prune(keeper, &older);
     }
     free(text);

@@ -12,6 +12,7 @@ struct keeper {
     pthread_mutex_t lock; /* a repeated order waits for the original */
     int folder_lock;      /* a descriptor, or -1 */
     uint64_t committed_id;
+    struct range damaged; /* the numbers of the checkpoints that the job passed over */
 };
 
 struct receipt {

@@ -67,9 +67,18 @@ static bool write_block(struct shard_file *file, struct block_header header, str
     return ok || file_error(file, error);
 }
 
-static bool write_rows(struct shard_file *file, struct sparse_table *table, uint32_t index,
+static bool add_weights(struct shard_file *file, const float *values, size_t weights, size_t bytes,
+                        struct error *error)
+{
+    return (simd->all_finite(values, weights) ||
+            FAIL(error, STATUS_INVALID, "a weight is not finite")) &&
+           ARRAY_APPEND(&file->payload, values, bytes, error);
+}
+
+static bool write_rows(struct shard_file *file, struct store *store, uint32_t index,
                        uint32_t partition, struct error *error)
 {
+    struct sparse_table *table = store->tables[index];
     enum {
         ROWS_MAX = 4096,
         PREFETCH_ROWS = 16
@@ -83,7 +92,7 @@ static bool write_rows(struct shard_file *file, struct sparse_table *table, uint
         bool ok = ARRAY_APPEND(&file->payload, keys, count * sizeof *keys, error);
         for (size_t i = 0; ok && i < count; i++) {
             __builtin_prefetch(rows[MIN(i + PREFETCH_ROWS, count - 1)]);
-            ok = ARRAY_APPEND(&file->payload, rows[i], row_bytes, error);
+            ok = add_weights(file, rows[i], store->schema.tables[index].width, row_bytes, error);
         }
         struct block_header header = {
             BLOCK_ROWS, index, partition, (uint32_t)count, (uint32_t)(row_bytes / sizeof(float)),
@@ -105,8 +114,8 @@ static bool write_dense(struct shard_file *file, struct store *store, struct err
         struct block_header header = {
             BLOCK_DENSE,      0, (uint32_t)(at / DENSE_BLOCK_VALUES), (uint32_t)count,
             (uint32_t)values, 0};
-        ok = ARRAY_APPEND(&file->payload, dense_table_block(store->dense, at - own.begin),
-                          count * values * sizeof(float), error) &&
+        ok = add_weights(file, dense_table_block(store->dense, at - own.begin), count,
+                         count * values * sizeof(float), error) &&
              write_block(file, header, error);
     }
     return ok;
@@ -128,7 +137,7 @@ bool shard_file_write(struct shard_name name, struct store *store, uint64_t *byt
     struct range own = shard_range(store->shard, PARTITIONS);
     for (uint32_t t = 0; t < store->schema.table_count; t++) {
         for (size_t p = own.begin; ok && p < own.end; p++) {
-            ok = write_rows(&file, store->tables[t], t, (uint32_t)p, error);
+            ok = write_rows(&file, store, t, (uint32_t)p, error);
         }
     }
     ok = ok && write_block(&file, (struct block_header){.kind = BLOCK_END}, error);

@@ -12,7 +12,8 @@
 enum {
     FAREWELL_MS = 2000, /* how long a process that ends the job tries to tell the coordinator why */
     GOODBYE_MS = 300,   /* and how long one tries to say that it has heard of the end */
-    TALLY_MS = 20,      /* batches are reported this often, unless others may be waiting for them */
+    STOP_ALONE_MS = 5000, /* how long one that was asked to stop waits for a silent coordinator */
+    TALLY_MS = 20, /* batches are reported this often, unless others may be waiting for them */
 };
 
 struct member {
@@ -137,6 +138,13 @@ static bool attend_once(struct member *member, struct error *error)
     } else if (received ? view && !take_view(member, view, error)
                         : error->status != STATUS_UNAVAILABLE) {
         return FAIL_WITHIN(error, "refused by %s", coordinator);
+    }
+    struct attendance *attendance = &member->attendance;
+    if (attendance->stop_status && !member->leave_by_ms &&
+        clock_ms() >= member->silence.start_ms + STOP_ALONE_MS) {
+        log_warning("stopping without a checkpoint, since %s is lost", coordinator);
+        attendance->ending.exit_status = attendance->stop_status;
+        member->over = true;
     }
     if (member->leave_by_ms) {
         member->over |= clock_ms() >= member->leave_by_ms;

@@ -3,7 +3,6 @@ import json
 import random
 import resource
 import shutil
-import signal
 import struct
 
 import numpy as np
@@ -28,13 +27,23 @@ def names(shop):
 
 
 def test_old_checkpoints_are_pruned_and_the_rest_listed(shop, job):
-    shop.write("saved/partial-00ab/shard-0", "left by a crash")
+    shop.write("saved/partial-0123456789abcdef/shard-0", "left by a crash")
+    shop.write("saved/partial-data/shard-0", "a user's own")
     shop.train(*job, *SAVING, "--save-steps", 7, "--keep-checkpoints", 2, "--pservers", 2)
-    assert names(shop) == ["checkpoint-000004", "checkpoint-000005", "lock"]
+    assert names(shop) == ["checkpoint-000004", "checkpoint-000005", "lock", "partial-data"]
     listing = tool(shop, "checkpoint", "list", "saved").expect(0).output.splitlines()
     assert [line.split()[1:3] for line in listing] == [["step=28", "examples=2800"],
                                                        ["step=31", "examples=3000"]]
     assert tool(shop, "checkpoint", "verify", "saved").expect(0).output.count("is whole") == 2
+
+
+def test_pruning_a_linked_checkpoint_spares_the_original(shop, job):
+    shop.train(*job, "--checkpoints", "best", "--steps", 2)
+    (shop.folder / "saved").mkdir()
+    (shop.folder / "saved/checkpoint-000001").symlink_to("../best/checkpoint-000001")
+    shop.train(*job, *SAVING, "--keep-checkpoints", 1)
+    assert names(shop) == ["checkpoint-000002", "lock"]
+    tool(shop, "checkpoint", "verify", "best").expect(0)
 
 
 def test_saving_by_the_clock(shop, job):
@@ -70,7 +79,7 @@ DAMAGES = {
 @pytest.mark.parametrize("damage", DAMAGES)
 def test_a_damaged_checkpoint_is_passed_over_loudly(shop, job, damage):
     expected = shop.train(*job)["model_hash"]
-    job = [*job, *SAVING, "--pservers", 2]
+    job = [*job, *SAVING, "--pservers", 2, "--keep-checkpoints", 2]
     shop.train(*job, "--save-steps", 10, "--steps", 20)
     DAMAGES[damage](shop.folder / "saved/checkpoint-000002")
     assert shop.train(*job)["model_hash"] == expected
@@ -94,6 +103,12 @@ def test_another_job_is_refused(shop, job, lines, flags, phrase):
     shop.run(*job, *SAVING, *flags).expect(2, phrase)
 
 
+def test_other_data_is_refused_with_split_none_too(shop, job, lines):
+    shop.train(*job, *SAVING, "--split", "none", "--steps", 3)
+    shop.run(*job, *SAVING, "--split", "none", "--train", shop.write("more", lines[0])
+             ).expect(2, "--train is")
+
+
 def test_two_jobs_cannot_share_a_folder(shop, job):
     shop.run(*job, *SAVING, *ENDLESS).await_log("step 1,")
     shop.run(*job, *SAVING, "--pservers", 1).expect(2, "another job is using saved")
@@ -109,7 +124,6 @@ def test_every_pserver_must_see_the_folder(shop, job, folder, phrase):
 
 def test_a_full_disk_fails_the_save_and_keeps_the_job_and_the_older_checkpoints(shop, job):
     def limit_files():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, 1_000_000))
     trainer = shop.start("trainer", *job, *SAVING, "--save-steps", 2, "--keep-checkpoints", 1,
                          preexec_fn=limit_files)
@@ -119,8 +133,10 @@ def test_a_full_disk_fails_the_save_and_keeps_the_job_and_the_older_checkpoints(
     assert shop.train(*job, *SAVING)["model_hash"] == shop.train(*job)["model_hash"]
 
 
-def test_divergence_leaves_a_good_checkpoint(shop, job, clicks):
-    shop.run(*job, *SAVING, "--save-steps", 1, "--optimizer", "sgd", "--lr", 1e20).expect(2)
+def test_divergence_leaves_a_good_checkpoint(shop, job):
+    """A weight overflows in the second update, while every loss is still finite."""
+    shop.run(*job, *SAVING, "--save-steps", 1, "--keep-checkpoints", 1, "--model", "lr",
+             "--optimizer", "sgd", "--lr", 1e20, "--l2", 1e10).expect(2, "step 2 failed")
     tool(shop, "export", "--from", "saved", "--output", "model").expect(0)
     assert all(np.isfinite(tensor).all() for tensor in read_export(shop.folder / "model").values())
 
@@ -198,6 +214,7 @@ def test_format_1_still_opens(shop):
     ("predict --from saved/lock --input x", 2, "not a safetensors file"),
     ("export --from saved", 2, "--output must name"),
     ("export --from saved --output absent/model", 2, "cannot write absent/model"),
+    ("export --from saved --output saved/checkpoint-000001/shard-0", 2, "inside a checkpoint"),
     ("checkpoint verify .", 1, "holds no checkpoint"),
     ("checkpoint mend saved", 2, "Usage"),
 ])

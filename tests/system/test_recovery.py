@@ -3,6 +3,7 @@ import os
 import random
 import re
 import signal
+import subprocess
 
 import pytest
 
@@ -107,14 +108,13 @@ def logged_steps(shop):
 
 
 def stop_and_finish(shop, job, cluster):
-    """Waits until the job has got past every restart, which a new step shows, and stops it."""
-    def trains():
+    """At most two saves can be under way at a crash, so a third shows the job has recovered."""
+    def newest():
         assert all(member.popen.poll() is None for member in cluster.members.values()), [
             member.log for member in cluster.members.values()]
-        seen.append(logged_steps(shop))
-        return len([1 for a, b in zip(seen, seen[1:]) if b > a]) >= 3
-    seen = []
-    wait_until(trains, lambda: cluster.members["trainer 0"].log)
+        return max((int(path.name[-6:]) for path in shop.folder.glob("saved/check*")), default=0)
+    before = newest()
+    wait_until(lambda: newest() >= before + 3, lambda: cluster.members["trainer 0"].log)
     cluster.members["trainer 0"].signal(signal.SIGTERM)
     cluster.expect(128 + signal.SIGTERM)
     finish_at(shop, job, logged_steps(shop) + 10)
@@ -135,7 +135,7 @@ def test_random_kills(shop, job):
     cluster = Cluster(shop, *job, *LONG, *SAVING, "--save-steps", 7).start_rest()
     for _ in range(KILLS):
         name = draw.choice(MEMBERS)
-        with pytest.raises(Exception, match="timed out"):
+        with pytest.raises(subprocess.TimeoutExpired):
             cluster.members[name].popen.wait(draw.uniform(0, 0.6))
         restart(cluster, name)
     stop_and_finish(shop, job, cluster)
@@ -152,14 +152,43 @@ def test_without_checkpoints_a_restart_goes_back_to_the_beginning(shop, job):
 
 @pytest.mark.parametrize("victim", [0, 2])
 def test_sounder_run_restarts_a_crashed_child(shop, job, victim):
-    job = [*job, "--epochs", 40]
-    expected = undisturbed(shop, *job)
+    """The summary is a pipe, so the job cannot end before the test lets it."""
+    expected = undisturbed(shop, *job)[0][0]
+    os.mkfifo(shop.folder / "summary.json")
     run = shop.run(*job, *SAVING, "--save-steps", 10, "--pservers", 2, "--trainers", 2,
-                   "--summary", "summary.json", "--loss-log", "loss.tsv")
+                   "--summary", "summary.json")
     run.await_log("saved step 10")
     os.kill(run.children()[victim], signal.SIGKILL)
-    run.expect(0, "died of SIGKILL; starting it again")
-    assert outcome(shop) == expected and shop.summary()["recoveries"] == 1
+    run.await_log(r"(?s)died of SIGKILL; starting it again.*resumed from checkpoint")
+    summary = shop.summary()
+    run.expect(0)
+    assert (summary["model_hash"], summary["recoveries"]) == (expected, 1)
+
+
+def test_a_trainer_that_reads_a_pipe_is_not_restarted(shop, clicks):
+    run = shop.run("--train", "-", "--shuffle", "false", *SAVING, stdin=subprocess.PIPE, bufsize=0)
+    run.popen.stdin.write(clicks.read_bytes())
+    run.await_log("step 1,")
+    os.kill(run.children()[0], signal.SIGKILL)
+    run.expect(1, "stopping the job")
+
+
+@pytest.mark.parametrize("victim", ["pserver 0", "trainer 0"])
+def test_a_stop_does_not_wait_for_the_dead(shop, job, victim):
+    cluster = Cluster(shop, *job, *LONG, *SAVING).start_rest().await_training()
+    cluster.members[victim].signal(signal.SIGKILL)
+    for name in set(MEMBERS) - {victim}:
+        cluster.members[name].signal(signal.SIGTERM)
+    cluster.expect(128 + signal.SIGTERM, but=victim)
+
+
+def test_a_second_ctrl_c_does_not_wait_for_a_checkpoint(shop):
+    run = shop.run("--train", "-", *SAVING, stdin=subprocess.PIPE)
+    run.await_log(r"waiting for data")
+    run.signal(signal.SIGINT)
+    run.await_log(r"(?s)stopped by SIGINT.*waiting for data")
+    run.signal(signal.SIGINT)
+    run.expect(128 + signal.SIGINT)
 
 
 def test_sounder_run_gives_up_at_last(shop, job):

@@ -134,7 +134,9 @@ static int compare(struct comparison *comparison)
 {
     const struct job *job = &comparison->options->job;
     struct error error;
-    if (!plan_cluster(comparison, &error) || !launch_check(&comparison->cluster, 2, &error) ||
+    bool piped;
+    if (!plan_cluster(comparison, &error) ||
+        !launch_check(&comparison->cluster, 2, &piped, &error) ||
         (job->baseline && !baseline_read(comparison->baseline, job->baseline, &error)) ||
         !make_folder(comparison, &error)) {
         return log_failure(&error);

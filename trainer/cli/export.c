@@ -2,6 +2,7 @@
 #include "common/checkpoint/export.h"
 
 #include <inttypes.h>
+#include <libgen.h>
 #include <sys/stat.h>
 
 #include "common/base/log.h"
@@ -14,6 +15,14 @@ static bool check_output(const char *path, struct error *error)
     struct stat status;
     if (!path || strcmp(path, "-") == 0 || (stat(path, &status) == 0 && !S_ISREG(status.st_mode))) {
         return FAIL(error, STATUS_INVALID, "--output must name an ordinary file to write");
+    }
+    char folder[PATH_MAX];
+    char manifest[PATH_MAX];
+    text_format(folder, sizeof folder, "%s", path);
+    text_format(manifest, sizeof manifest, "%s/" MANIFEST_FILE, dirname(folder));
+    struct checkpoint checkpoint;
+    if (stat(manifest, &status) == 0 && checkpoint_open(&checkpoint, dirname(manifest), error)) {
+        return FAIL(error, STATUS_INVALID, "--output %s is inside a checkpoint", path);
     }
     return output_check(path, error);
 }

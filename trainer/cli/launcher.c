@@ -37,12 +37,14 @@ struct launcher {
     size_t running;
     uint64_t restarts;
     int exit_status;
+    bool killing;
     bool settled;        /* the exit status is */
     uint64_t kill_at_ms; /* or 0 */
 };
 
 static void signal_children(struct launcher *launcher, int signal_number)
 {
+    launcher->killing |= signal_number == SIGKILL;
     for (size_t i = 0; i < launcher->child_count; i++) {
         if (launcher->children[i].running) {
             uv_process_kill(&launcher->children[i].process, signal_number);
@@ -65,7 +67,11 @@ static void stop_job(struct launcher *launcher, int exit_status, int signal_numb
 
 static void on_signal(void *context, int signal_number)
 {
-    stop_job(context, EXIT_SIGNAL_BASE + signal_number, signal_number);
+    struct launcher *launcher = context;
+    if (launcher->settled) {
+        signal_children(launcher, signal_number);
+    }
+    stop_job(launcher, EXIT_SIGNAL_BASE + signal_number, signal_number);
 }
 
 static void on_tick(void *context)
@@ -101,7 +107,7 @@ static void take_crash(struct child *child, int signal_number)
 {
     struct launcher *launcher = child->launcher;
     const struct launch *launch = launcher->launch;
-    bool restarts = launch->saves && launcher->restarts < launch->options->job.max_restarts;
+    bool restarts = !launcher->settled && launcher->restarts < launch->restarts;
     log_error("%s died of %s; %s", child->name, signal_name(signal_number).text,
               restarts ? "starting it again" : "stopping the job");
     if (restarts) {
@@ -122,7 +128,7 @@ static void on_child_exit(uv_process_t *process, int64_t exit_status, int signal
     if (signal_number == SIGINT || signal_number == SIGTERM) {
         stop_job(launcher, EXIT_SIGNAL_BASE + signal_number, signal_number);
     } else if (signal_number) {
-        if (!launcher->settled) {
+        if (!launcher->killing) {
             take_crash(child, signal_number);
         }
     } else if (exit_status != EXIT_DONE) {
@@ -215,7 +221,7 @@ static bool start_children(struct launcher *launcher, struct error *error)
     return ok;
 }
 
-bool launch_check(const struct job *job, size_t runs, struct error *error)
+bool launch_check(const struct job *job, size_t runs, bool *piped, struct error *error)
 {
     if (job->trainers > 1 && job->pservers == 0) {
         return FAIL(error, STATUS_INVALID,
@@ -226,6 +232,7 @@ bool launch_check(const struct job *job, size_t runs, struct error *error)
     first.trainer_id = 0;
     struct setup setup;
     bool ok = setup_init(&setup, &first, error);
+    *piped = setup.train.pipe || setup.test.pipe;
     const char *pipe = runs > 1 && setup.test.pipe ? setup.test.pipe : setup.train.pipe;
     if (ok && pipe && job->trainers * runs > 1) {
         ok = FAIL(error, STATUS_INVALID, "%s can be read only once, and several processes need it",

@@ -8,13 +8,14 @@ struct launch {
     size_t pservers;
     size_t trainers;
     struct strings flags; /* and then these */
-    bool saves; /* the job checkpoints as it goes, so a stop takes time and a crash can be mended */
-    bool quiet; /* the children's standard output is dropped */
+    bool saves;           /* the job checkpoints as it goes, so a stop takes time */
+    uint64_t restarts;    /* how many crashed children are started again */
+    bool quiet;           /* the children's standard output is dropped */
 };
 
 /* Makes trainer 0's checks, so that a mistake is reported once and starts no process. `runs` is how
- * often the job is going to be launched. */
-bool launch_check(const struct job *job, size_t runs, struct error *error);
+ * often the job is going to be launched. Sets *piped if it reads data that cannot be read again. */
+bool launch_check(const struct job *job, size_t runs, bool *piped, struct error *error);
 
 /* Returns the job's exit status: that of the first child to fail, or 1 if one crashed. */
 int launch_job(const struct launch *launch);

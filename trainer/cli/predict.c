@@ -26,6 +26,10 @@ static bool print_scores(void *context, const float *logits, const struct batch 
 
 static bool predict(const struct job *job, const struct saved_model *saved, struct error *error)
 {
+    if (job->output) {
+        return FAIL(error, STATUS_INVALID,
+                    "predict takes no --output: it prints to standard output");
+    }
     struct patience patience = {.timeout_ms = job_timeout_ms(job)};
     struct data_files input;
     bool ok = (files_find(&input, &job->input, error) || FAIL_WITHIN(error, "--input")) &&

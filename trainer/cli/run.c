@@ -7,14 +7,16 @@ static int run(const struct options *options)
 {
     const struct job *job = &options->job;
     struct error error;
-    if (!launch_check(job, 1, &error)) {
+    bool piped = false;
+    if (!launch_check(job, 1, &piped, &error)) {
         return log_failure(&error);
     }
     if (job->endpoints.count > 0) {
         log_warning("--endpoints is not used: sounder run starts --pservers of its own");
     }
-    return launch_job(&(struct launch){options, job->pservers, .trainers = job->trainers,
-                                       .saves = job_saves_on_stop(job)});
+    return launch_job(&(struct launch){
+        options, job->pservers, .trainers = job->trainers, .saves = job_saves_on_stop(job),
+        .restarts = job_saves_on_stop(job) && !piped ? job->max_restarts : 0});
 }
 
 const struct program COMMAND_RUN = {

@@ -21,7 +21,7 @@ static bool check_fit(const struct setup *setup, const struct manifest *manifest
                       struct error *error)
 {
     struct terms terms;
-    setup_terms(setup, &terms);
+    setup_saved_terms(setup, &terms);
     for (const struct term *term = terms.items; term < terms.items + terms.count; term++) {
         const char *saved = terms_find(&manifest->terms, term->name);
         if (saved && strcmp(saved, term->value) != 0 && !may_change(setup, manifest, term->name)) {

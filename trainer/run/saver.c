@@ -75,7 +75,7 @@ static void describe(const struct setup *setup, const struct progress *progress,
                     job->train.items[i]);
     }
     text_make_printable(manifest->inputs);
-    setup_terms(setup, &manifest->terms);
+    setup_saved_terms(setup, &manifest->terms);
 }
 
 static bool begin_save(struct saver *saver, struct progress *progress, struct error *error)

@@ -107,18 +107,23 @@ void setup_close(struct setup *setup)
     init_params_close(&setup->init_params);
 }
 
+void setup_saved_terms(const struct setup *setup, struct terms *terms)
+{
+    const struct data_files *train = &setup->train;
+    char files[TERM_VALUE_BYTES];
+    text_format(files, sizeof files, "%zu file%s, %" PRIu64 " bytes, hash %08x", train->paths.count,
+                text_plural(train->paths.count), train->bytes, (unsigned)train->fingerprint);
+    terms_of_job(terms, setup->job);
+    terms_add(terms, "--train", files);
+}
+
+/* Trainers that split different files among them would each skip examples that no other reads. */
 void setup_terms(const struct setup *setup, struct terms *terms)
 {
-    terms_of_job(terms, setup->job);
-    /* Trainers that split different files among them would each skip examples that no other reads.
-     */
-    if (setup->job->split != SPLIT_NONE) {
-        const struct data_files *train = &setup->train;
-        char files[TERM_VALUE_BYTES];
-        text_format(files, sizeof files, "%zu file%s, %" PRIu64 " bytes, hash %08x",
-                    train->paths.count, text_plural(train->paths.count), train->bytes,
-                    (unsigned)train->fingerprint);
-        terms_add(terms, "--train", files);
+    if (setup->job->split == SPLIT_NONE) {
+        terms_of_job(terms, setup->job);
+    } else {
+        setup_saved_terms(setup, terms);
     }
 }
 

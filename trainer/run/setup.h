@@ -31,6 +31,10 @@ bool setup_loads(const struct setup *setup);
 /* What this trainer must have in common with the others. */
 void setup_terms(const struct setup *setup, struct terms *terms);
 
+/* The same for a checkpoint, which records trainer 0's data even where the others have their own.
+ */
+void setup_saved_terms(const struct setup *setup, struct terms *terms);
+
 struct data_plan setup_training_plan(const struct setup *setup, const struct position *start);
 
 /* Logs the mode, the batch, the model and the kernels, and warns of options that do nothing. */

@@ -79,6 +79,9 @@ static bool train_own_share(struct work *work, struct error *error)
     const struct position *position = &work->progress.position;
     if (setup->slices.begin == setup->slices.end || position->steps >= job->steps ||
         position->epoch >= job->epochs) {
+        if (work->resumes) {
+            log_warning("the checkpoint has reached --epochs or --steps, so nothing is trained");
+        }
         return true;
     }
     return job->mode == MODE_SYNC
