@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "common/base/log.h"
+#include "common/base/thread.h"
 #include "common/cluster/member.h"
 #include "common/options/program.h"
 #include "common/simd/simd.h"
@@ -145,6 +146,9 @@ static int run(const struct options *options)
         !event_loop_init(&pserver.loop, (struct event_hooks){on_signal, on_tick, &pserver},
                          &error)) {
         return log_failure(&error);
+    }
+    if (pserver.job->mode == MODE_SYNC) {
+        thread_prefer_throughput();
     }
     rpc_init();
     if (start_serving(&pserver, options, &error)) {

@@ -154,6 +154,9 @@ static int run(const struct options *options)
         return log_failure(&error);
     }
     bool clustered = job->endpoints.count > 0;
+    if (clustered && job->mode == MODE_SYNC) {
+        thread_prefer_throughput();
+    }
     if (clustered) {
         rpc_init();
     }

@@ -1,5 +1,6 @@
 #include "common/base/thread.h"
 
+#include <sched.h>
 #include <string.h>
 #include <time.h>
 
@@ -69,4 +70,11 @@ void monitor_wait_on(struct monitor *monitor, pthread_cond_t *condition, uint64_
     until.tv_sec += (time_t)(nanoseconds / 1000000000);
     until.tv_nsec = (long)(nanoseconds % 1000000000);
     pthread_cond_timedwait(condition, &monitor->mutex, &until);
+}
+
+void thread_prefer_throughput(void)
+{
+    if (sched_getscheduler(0) == SCHED_OTHER) {
+        sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
+    }
 }

@@ -39,3 +39,8 @@ void monitor_wait_for(struct monitor *monitor, uint64_t timeout_ms);
 /* The same, on a further condition, for threads that should not wake at every change. */
 #define WAIT_FOREVER UINT64_MAX
 void monitor_wait_on(struct monitor *monitor, pthread_cond_t *condition, uint64_t timeout_ms);
+
+/* Has this thread, and those that it starts, wait their turn when woken instead of taking the core
+ * from another. That suits sync mode, where a receiver otherwise interrupts its sender for every 64
+ * KiB. A scheduling policy that the user chose is left alone. */
+void thread_prefer_throughput(void);
