@@ -211,12 +211,22 @@ static bool pass_barrier(struct caller *caller, struct error *error)
     return waits || (ok && answer(caller, error));
 }
 
+/* An order touches the weights with no lock, between two rounds. Only the network puts it after one
+ * update and before the next, so this makes that order hold in memory too. */
+static void order_with_updates(struct parameter_service *service)
+{
+    pthread_mutex_lock(&service->lock);
+    pthread_mutex_unlock(&service->lock);
+}
+
 static bool obey(struct caller *caller, const Sounder__Order *order, struct error *error)
 {
     struct receipt receipt = {0};
+    order_with_updates(caller->service);
     bool ok = (!caller->declared || find_store(caller, error)) &&
               keeper_obey(&caller->service->keeper, order, caller->declared ? caller->store : NULL,
                           &receipt, error);
+    order_with_updates(caller->service);
     Sounder__Receipt message = SOUNDER__RECEIPT__INIT;
     message.manifest = receipt.manifest;
     message.bytes = receipt.bytes;
