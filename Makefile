@@ -56,8 +56,10 @@ all: $(PROGRAMS) ## build pserver, trainer and sounder into build/bin
 help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
 
-deps: ## install what the build and the tests need (Debian or Ubuntu)
+deps: ## install what the build and the tests need (Debian or Ubuntu, and PyPI)
 	@.ci/packages install build test
+	@test -d build/python/safetensors || \
+		$(PYTHON) -m pip install --quiet --no-deps --target build/python safetensors
 
 lint-deps: | $(filter deps,$(MAKECMDGOALS)) ## install what `make lint` needs
 	@.ci/packages install lint arm64
@@ -124,7 +126,8 @@ $(BUILD)/generated/sounder_pb2.py: proto/sounder.proto $(PROTO).h
 export TSAN_OPTIONS ?= ignore_noninstrumented_modules=1 halt_on_error=1
 
 SYSTEM_TEST_NEEDS := $(PROGRAMS) $(BUILD)/generated/sounder_pb2.py $(BUILD)/has-test-packages \
-	$(BUILD)/tests/system/count_allocations.so $(BUILD)/tests/system/known_gradients
+	$(BUILD)/tests/system/count_allocations.so $(BUILD)/tests/system/known_gradients \
+	$(BUILD)/tests/system/large_exchange
 RUN_UNIT_TESTS = @set -e; for test in $(UNIT_TESTS); do $$test; done
 RUN_SYSTEM_TESTS = BUILD_DIR=$(BUILD) SANITIZE=$(SANITIZE) $(PYTHON) -m pytest -q -rs -n 4 \
 	-p no:cacheprovider tests/system $(PYTEST_FLAGS)

@@ -147,20 +147,36 @@ static struct seat *find_seat(struct coordinator *coordinator, const Sounder__Be
     return NULL;
 }
 
-/* A process has taken the place of one whose state the job needs. Only sync mode can go back. */
-static void take_restart(struct coordinator *coordinator, const struct seat *seat, bool recoverable,
-                         uint64_t now_ms)
+/* Outside sync mode the ledger has all that a trainer's successor needs, once the job has started.
+ */
+static bool outlives(const struct coordinator *coordinator, const struct seat *seat)
 {
-    if (recoverable) {
+    return coordinator->keeps_ledger && coordinator->started && is_trainers(coordinator, seat);
+}
+
+/* Whether the job cannot end without this member. */
+static bool is_needed(const struct coordinator *coordinator, const struct seat *seat)
+{
+    return !seat->trained || seat == coordinator->trainers;
+}
+
+static void take_restart(struct coordinator *coordinator, struct seat *seat)
+{
+    totals_add_traffic(&coordinator->retired, &seat->totals);
+    seat->totals = (struct totals){0};
+    if (outlives(coordinator, seat)) {
+        ledger_replace(&coordinator->ledger, (uint32_t)(seat - coordinator->trainers));
+        seat->replaced = true;
+        coordinator->retired.recoveries++;
+    } else if (is_needed(coordinator, seat)) {
         coordinator->outdated = !coordinator->ended;
         coordinator->version++;
-        return;
     }
-    struct ending ending = {EXIT_RETRY, ""};
-    text_format(ending.reason, sizeof ending.reason,
-                "%s was restarted after training began, so start the whole job again",
-                name_of(coordinator, seat).text);
-    end_job(coordinator, &ending, now_ms);
+}
+
+static uint64_t lease_ms(const struct coordinator *coordinator)
+{
+    return MIN(coordinator->timeout_ms / 2, LEASE_MS_MAX);
 }
 
 /* A rival for a taken seat waits until the holder either speaks, which makes the rival a double, or
@@ -169,62 +185,77 @@ static bool contest_seat(struct coordinator *coordinator, struct visit *visit,
                          const Sounder__Beat *beat, uint64_t now_ms, struct error *error)
 {
     struct seat *seat = visit->seat;
-    uint64_t lease_ms = MIN(coordinator->timeout_ms / 2, LEASE_MS_MAX);
+
     if (seat->holder && seat->incarnation != beat->incarnation) {
         if (seat->heard_ms >= visit->arrived_ms + CONTEST_MS) {
             return FAIL(error, STATUS_REFUSED, "%s is already running; each needs its own id",
                         name_of(coordinator, seat).text);
         }
-        if (now_ms < seat->heard_ms + lease_ms) {
+        if (now_ms < seat->heard_ms + lease_ms(coordinator)) {
             return true;
         }
     }
     if (!seat->incarnation) {
         coordinator->last_arrival_ms = now_ms;
     }
-    bool needed = !seat->trained || seat == coordinator->trainers;
-    if (coordinator->gathered && seat->incarnation != beat->incarnation && needed) {
-        take_restart(coordinator, seat, !coordinator->started || !coordinator->ledger.in_use,
-                     now_ms);
+    if (coordinator->gathered && seat->incarnation != beat->incarnation) {
+        take_restart(coordinator, seat);
     }
     seat->incarnation = beat->incarnation;
     seat->holder = visit;
     return true;
 }
 
+static void add_up_totals(struct coordinator *coordinator)
+{
+    struct totals *totals = &coordinator->totals;
+    *totals = coordinator->start.totals;
+    for (size_t i = 0; i < seat_count(coordinator); i++) {
+        const struct seat *seat = seat_at(coordinator, i);
+        totals->recoveries = MAX(totals->recoveries, seat->recoveries);
+        totals_add_traffic(totals, &seat->totals);
+    }
+    totals_add_traffic(totals, &coordinator->retired);
+    totals->recoveries += coordinator->retired.recoveries;
+    totals->repeated_batches += coordinator->ledger.repeated_batches;
+    totals->staleness_max = MAX(totals->staleness_max, coordinator->ledger.staleness_max);
+}
+
+static void check_start(struct coordinator *coordinator, uint64_t now_ms)
+{
+    bool present = true;
+    bool loading = false;
+    for (size_t i = 0; i < seat_count(coordinator); i++) {
+        present &= seat_at(coordinator, i)->holder != NULL;
+        loading |= seat_at(coordinator, i)->loading;
+    }
+    if (!present || (coordinator->gathered && loading)) {
+        return;
+    }
+    coordinator->gathered = true;
+    coordinator->started = !loading;
+    coordinator->started_ms = now_ms;
+    coordinator->waiting_for[0] = '\0';
+    coordinator->version++;
+    if (coordinator->started && coordinator->keeps_ledger) {
+        ledger_open(&coordinator->ledger, coordinator->trainer_count, &coordinator->start);
+    }
+}
+
 static void check_progress(struct coordinator *coordinator)
 {
     struct ledger *ledger = &coordinator->ledger;
-    bool present = true;
-    bool loading = false;
-    bool trained = true;
-    struct totals totals = {0};
-    for (size_t i = 0; i < seat_count(coordinator); i++) {
-        const struct seat *seat = seat_at(coordinator, i);
-        present &= seat->holder != NULL;
-        loading |= seat->loading;
-        totals.recoveries = MAX(totals.recoveries, seat->recoveries);
-        if (is_trainers(coordinator, seat)) {
-            struct account *account = &ledger->accounts[seat - coordinator->trainers];
-            account->closed = seat->trained;
-            account->away = coordinator->started && !seat->holder;
-            trained &= seat->trained;
-            totals.pushes += seat->totals.pushes;
-            totals.bytes_sent += seat->totals.bytes_sent;
-            totals.bytes_received += seat->totals.bytes_received;
-        }
+    bool trained = coordinator->started;
+    for (uint32_t t = 0; t < coordinator->trainer_count; t++) {
+        const struct seat *seat = &coordinator->trainers[t];
+        ledger->accounts[t].closed = seat->trained;
+        ledger->accounts[t].away = !seat->holder || seat->silent;
+        trained &= seat->trained;
     }
-    coordinator->version += ledger_balance(ledger, coordinator->trainer_count);
-    if (present && !coordinator->started && (!coordinator->gathered || !loading)) {
-        coordinator->gathered = true;
-        coordinator->started = !loading;
-        coordinator->waiting_for[0] = '\0';
-        coordinator->version++;
-    }
+    coordinator->version += ledger_balance(ledger);
+    add_up_totals(coordinator);
     if (trained && ledger_is_delivered(ledger) && !coordinator->all_trained) {
         coordinator->all_trained = true;
-        coordinator->totals = totals;
-        coordinator->totals.staleness_max = ledger->staleness_max;
         coordinator->version++;
     }
 }
@@ -240,30 +271,52 @@ static void take_ending(struct coordinator *coordinator, const struct seat *seat
     }
 }
 
+static bool take_trainers_news(struct coordinator *coordinator, struct seat *seat,
+                               const Sounder__Beat *beat, struct error *error)
+{
+    uint32_t trainer = (uint32_t)(seat - coordinator->trainers);
+    if (!coordinator->started) {
+        coordinator->keeps_ledger = beat->tally != NULL;
+        if (beat->start && trainer == 0) {
+            position_read(&coordinator->start, beat->start);
+        }
+        return true;
+    }
+    seat->totals = totals_read(beat->totals);
+    if (beat->tally && beat->started && coordinator->keeps_ledger && !coordinator->ended) {
+        if (!ledger_enter(&coordinator->ledger, trainer, beat->tally, error)) {
+            return false;
+        }
+        if (trainer == 0) {
+            coordinator->ledger.pause_wanted = beat->tally->pause_wanted;
+        }
+    }
+    if (beat->trained && !seat->trained) {
+        seat->trained = true;
+        coordinator->version++; /* trainer 0 may have more steps to log */
+    }
+    return true;
+}
+
 static bool take_news(struct coordinator *coordinator, struct seat *seat, const Sounder__Beat *beat,
                       uint64_t now_ms, struct error *error)
 {
     seat->heard_ms = now_ms;
+    seat->silent = false;
     seat->left = beat->leaving;
-    seat->loading = beat->loading;
+    seat->loading = beat->loading && !coordinator->started;
+    seat->started = beat->started;
     seat->recoveries = beat->recoveries;
     take_ending(coordinator, seat, beat, now_ms);
-    if (beat->start && seat == coordinator->trainers) {
-        coordinator->start = position_read(beat->start);
-    }
     if (beat->stop_status && !coordinator->stop_status) {
         coordinator->stop_status = beat->stop_status;
         coordinator->version++;
     }
-    if (beat->tally && is_trainers(coordinator, seat) && !coordinator->ended &&
-        !ledger_enter(&coordinator->ledger, (uint32_t)(seat - coordinator->trainers), beat->tally,
-                      error)) {
+    if (is_trainers(coordinator, seat) && !take_trainers_news(coordinator, seat, beat, error)) {
         return false;
     }
-    if (beat->totals && !seat->trained) {
-        seat->trained = true;
-        seat->totals = totals_read(beat->totals);
-        coordinator->version++; /* trainer 0 may have more steps to log */
+    if (!coordinator->started) {
+        check_start(coordinator, now_ms);
     }
     check_progress(coordinator);
     return true;
@@ -282,9 +335,6 @@ bool coordinator_beat(struct coordinator *coordinator, struct visit *visit,
         /* It is from before pserver 0 was restarted, and its view tells it to start over. */
         if (stale && !coordinator->gathered) {
             take_ending(coordinator, visit->seat, beat, now_ms);
-            if (beat->tally) {
-                take_restart(coordinator, coordinator->servers, false, now_ms);
-            }
         }
         if ((!stale || coordinator->ended) &&
             !contest_seat(coordinator, visit, beat, now_ms, error)) {
@@ -293,6 +343,15 @@ bool coordinator_beat(struct coordinator *coordinator, struct visit *visit,
     }
     return coordinator->outdated || !coordinator_admits(visit) ||
            take_news(coordinator, visit->seat, beat, now_ms, error);
+}
+
+bool coordinator_take_tally(struct coordinator *coordinator, const Sounder__Tally *tally,
+                            struct error *error)
+{
+    bool current = coordinator->keeps_ledger && coordinator->started &&
+                   tally->trainer < coordinator->trainer_count &&
+                   coordinator->trainers[tally->trainer].incarnation == tally->incarnation;
+    return !current || ledger_enter(&coordinator->ledger, tally->trainer, tally, error);
 }
 
 void coordinator_leave(struct coordinator *coordinator, struct visit *visit)
@@ -309,7 +368,8 @@ bool coordinator_admits(const struct visit *visit)
 }
 
 const Sounder__View *coordinator_view(const struct coordinator *coordinator,
-                                      const struct visit *visit, struct view_message *out)
+                                      const struct visit *visit, uint64_t now_ms,
+                                      struct view_message *out)
 {
     Sounder__View *view = &out->message;
     sounder__view__init(view);
@@ -320,19 +380,29 @@ const Sounder__View *coordinator_view(const struct coordinator *coordinator,
     view->admitted = coordinator_admits(visit);
     view->generation = coordinator->gathered ? coordinator->generation : 0;
     view->stop_status = coordinator->stop_status;
-    out->start = position_write(&coordinator->start);
-    view->start = coordinator->started && view->admitted ? &out->start : NULL;
     view->started = coordinator->started;
-    view->trained = view->admitted && visit->seat->trained;
     view->waiting_for = (char *)coordinator->waiting_for;
     out->totals = totals_write(&coordinator->totals);
-    view->totals = coordinator->all_trained ? &out->totals : NULL;
+    view->totals = &out->totals;
+    view->all_trained = coordinator->all_trained;
     out->ending = ending_write(&coordinator->ending);
     view->ending = coordinator->ended ? &out->ending : NULL;
-    if (view->admitted && coordinator->ledger.in_use && !coordinator->all_trained &&
-        is_trainers(coordinator, visit->seat)) {
-        view->standing = ledger_write(
-            &coordinator->ledger, (uint32_t)(visit->seat - coordinator->trainers), &out->standing);
+    if (!view->admitted || !view->started) {
+        return view;
+    }
+
+    const struct seat *seat = visit->seat;
+    const struct ledger *ledger = outlives(coordinator, seat) ? &coordinator->ledger : NULL;
+    view->trained = seat->trained;
+    view->replaces = seat->replaced;
+    if (!seat->started) {
+        view->start = ledger ? ledger_write_start(ledger, &out->start)
+                             : position_write(&coordinator->start, &out->start);
+        view->start->seconds += (double)(now_ms - coordinator->started_ms) / 1000;
+    }
+    if (ledger) {
+        view->standing =
+            ledger_write(ledger, (uint32_t)(seat - coordinator->trainers), &out->standing);
     }
     return view;
 }
@@ -342,7 +412,7 @@ struct laggards {
     char text[sizeof((struct coordinator *)0)->waiting_for];
     size_t count;
     uint64_t since_ms;
-    bool dead; /* one of them is */
+    bool dead; /* one of them is, and no checkpoint can be made without it */
 };
 
 static void add_laggard(struct laggards *laggards, struct seat_name name, const char *state,
@@ -364,8 +434,9 @@ static struct laggards find_laggards(const struct coordinator *coordinator, stru
     for (size_t i = 0; i < seat_count(coordinator); i++) {
         const struct seat *seat = seat_at(coordinator, i);
         uint64_t since_ms = seat->incarnation ? seat->heard_ms : coordinator->last_arrival_ms;
-        if (now_ms >= since_ms + late_ms) {
-            laggards.dead |= !seat->holder;
+        if (now_ms >= since_ms + late_ms && is_needed(coordinator, seat)) {
+            laggards.dead |=
+                !seat->holder && (!outlives(coordinator, seat) || seat == coordinator->trainers);
             const char *lost = seat->holder ? "not answering" : "disconnected";
             add_laggard(&laggards, name_of(coordinator, seat),
                         seat->incarnation ? lost : "not started", since_ms);
@@ -398,6 +469,11 @@ void coordinator_tick(struct coordinator *coordinator, struct stall stall, uint6
     if (coordinator->ended || coordinator->outdated) {
         return;
     }
+    for (uint32_t t = 0; t < coordinator->trainer_count; t++) {
+        struct seat *seat = &coordinator->trainers[t];
+        seat->silent = now_ms >= seat->heard_ms + lease_ms(coordinator);
+    }
+    check_progress(coordinator);
     struct laggards laggards = find_laggards(coordinator, stall, now_ms);
     if (now_ms >= laggards.since_ms + coordinator->timeout_ms) {
         struct ending ending = {EXIT_RETRY, ""};

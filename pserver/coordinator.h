@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/cluster/attendance.h"
-#include "pserver/ledger.h"
+#include "common/cluster/ledger.h"
 
 enum {
     LATE_MS = 1500,       /* a member this silent or slow is named as the hold-up */
@@ -23,11 +23,14 @@ struct seat {
     uint64_t incarnation; /* 0 until it is first taken */
     const struct visit *holder;
     uint64_t heard_ms;
+    bool silent; /* for a whole lease */
     bool loading;
+    bool started;
+    bool replaced; /* since the start, with no new generation */
     uint64_t recoveries;
     bool trained;
-    struct totals totals;
-    bool left; /* it has heard how the job ended */
+    struct totals totals; /* of its present process */
+    bool left;            /* it has heard how the job ended */
 };
 
 /* What the current round lacks, if it has begun. */
@@ -48,7 +51,9 @@ struct coordinator {
     struct seat servers[SERVERS_MAX];
     struct seat trainers[TRAINERS_MAX];
     uint64_t last_arrival_ms;
+    bool keeps_ledger; /* as it does outside sync mode, from the start on */
     struct ledger ledger;
+    struct totals retired; /* of the trainers that have been replaced */
 
     /* What members are told. `version` counts its changes. */
     uint64_t version;
@@ -58,6 +63,7 @@ struct coordinator {
     struct position start;
     uint32_t stop_status;
     bool started;
+    uint64_t started_ms;
     char waiting_for[ERROR_MESSAGE_BYTES / 2];
     bool all_trained;
     struct totals totals;
@@ -77,6 +83,10 @@ void coordinator_close(struct coordinator *coordinator);
 bool coordinator_beat(struct coordinator *coordinator, struct visit *visit,
                       const Sounder__Beat *beat, uint64_t now_ms, struct error *error);
 
+/* Takes a tally that came with a push. One from a process that has been replaced is ignored. */
+bool coordinator_take_tally(struct coordinator *coordinator, const Sounder__Tally *tally,
+                            struct error *error);
+
 /* The visit's stream has closed. */
 void coordinator_leave(struct coordinator *coordinator, struct visit *visit);
 
@@ -87,12 +97,13 @@ struct view_message {
     Sounder__View message;
     Sounder__Totals totals;
     Sounder__Ending ending;
-    Sounder__Position start;
+    struct position_message start;
     struct standing_message standing;
 };
 
 const Sounder__View *coordinator_view(const struct coordinator *coordinator,
-                                      const struct visit *visit, struct view_message *out);
+                                      const struct visit *visit, uint64_t now_ms,
+                                      struct view_message *out);
 
 /* Works out whom the job waits for, and ends it once that has taken too long. */
 void coordinator_tick(struct coordinator *coordinator, struct stall stall, uint64_t now_ms);

@@ -49,9 +49,10 @@ void coordinator_service_destroy(struct coordinator_service *service)
 static bool send_view(struct attendee *attendee, struct error *error)
 {
     struct coordinator_service *service = attendee->service;
-    return rpc_call_send(attendee->call,
-                         coordinator_view(&service->coordinator, &attendee->visit, &service->view),
-                         error);
+    return rpc_call_send(
+        attendee->call,
+        coordinator_view(&service->coordinator, &attendee->visit, clock_ms(), &service->view),
+        error);
 }
 
 /* A view that cannot be queued is made up for by the answer to the member's next beat. */
@@ -132,4 +133,13 @@ bool coordinator_service_tick(struct coordinator_service *service, struct stall 
     bool may_exit = coordinator_may_exit(&service->coordinator, now_ms);
     pthread_mutex_unlock(&service->lock);
     return may_exit;
+}
+
+bool coordinator_service_take_tally(struct coordinator_service *service,
+                                    const Sounder__Tally *tally, struct error *error)
+{
+    pthread_mutex_lock(&service->lock);
+    bool ok = coordinator_take_tally(&service->coordinator, tally, error);
+    pthread_mutex_unlock(&service->lock);
+    return ok;
 }

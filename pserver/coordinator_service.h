@@ -19,3 +19,7 @@ struct rpc_service coordinator_service_hooks(struct coordinator_service *service
 
 /* Keeps the deadlines. Returns whether the coordinator's process may exit. */
 bool coordinator_service_tick(struct coordinator_service *service, struct stall stall);
+
+/* For a tally that came with a push. Any thread may call it. */
+bool coordinator_service_take_tally(struct coordinator_service *service,
+                                    const Sounder__Tally *tally, struct error *error);

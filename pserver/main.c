@@ -105,11 +105,6 @@ static bool start_serving(struct pserver *pserver, const struct options *options
 {
     const struct job *job = pserver->job;
     size_t service_count = 0;
-    pserver->parameters = parameter_service_create(job, error);
-    if (!pserver->parameters) {
-        return false;
-    }
-    pserver->services[service_count++] = parameter_service_hooks(pserver->parameters);
     if (job->server_id == 0) {
         pserver->coordinator = coordinator_service_create(options, &pserver->loop, error);
         if (!pserver->coordinator) {
@@ -117,6 +112,11 @@ static bool start_serving(struct pserver *pserver, const struct options *options
         }
         pserver->services[service_count++] = coordinator_service_hooks(pserver->coordinator);
     }
+    pserver->parameters = parameter_service_create(job, pserver->coordinator, error);
+    if (!pserver->parameters) {
+        return false;
+    }
+    pserver->services[service_count++] = parameter_service_hooks(pserver->parameters);
     pserver->server = rpc_server_create(&pserver->addresses, pserver->services, service_count,
                                         job->server_threads, error);
     if (!pserver->server) {
@@ -162,7 +162,7 @@ static int run(const struct options *options)
     parameter_service_destroy(pserver.parameters);
     rpc_close();
     event_loop_close(&pserver.loop);
-    bool stops_instead = pserver.exit_status == EXIT_START_OVER && pserver.stop_status;
+    bool stops_instead = pserver.exit_status >= EXIT_START_OVER && pserver.stop_status;
     return stops_instead ? pserver.stop_status : pserver.exit_status;
 }
 

@@ -33,6 +33,11 @@ struct caller {
 
 struct parameter_service {
     const struct job *job;
+    struct coordinator_service *coordinator;
+    /* Requests share this, and an order that reads or writes the whole store has it alone. The
+     * trainers are at rest then, except for one that has been given up for dead. */
+    pthread_rwlock_t store_in_use;
+
     pthread_mutex_t lock;
     struct store *store;    /* NULL until the first declaration */
     struct barrier barrier; /* with no slices outside sync mode */
@@ -42,11 +47,14 @@ struct parameter_service {
     LIST_HEAD(, caller) waiting;
 };
 
-struct parameter_service *parameter_service_create(const struct job *job, struct error *error)
+struct parameter_service *parameter_service_create(const struct job *job,
+                                                   struct coordinator_service *coordinator,
+                                                   struct error *error)
 {
     struct parameter_service *service = allocate(1, sizeof *service, error);
     if (service) {
-        *service = (struct parameter_service){.job = job, .lock = PTHREAD_MUTEX_INITIALIZER};
+        *service = (struct parameter_service){job, coordinator, PTHREAD_RWLOCK_INITIALIZER,
+                                              .lock = PTHREAD_MUTEX_INITIALIZER};
         keeper_init(&service->keeper, job,
                     (struct shard){(uint32_t)job->server_id, (uint32_t)job->endpoints.count});
     }
@@ -211,22 +219,21 @@ static bool pass_barrier(struct caller *caller, struct error *error)
     return waits || (ok && answer(caller, error));
 }
 
-/* An order touches the weights with no lock, between two rounds. Only the network puts it after one
- * update and before the next, so this makes that order hold in memory too. */
-static void order_with_updates(struct parameter_service *service)
-{
-    pthread_mutex_lock(&service->lock);
-    pthread_mutex_unlock(&service->lock);
-}
-
 static bool obey(struct caller *caller, const Sounder__Order *order, struct error *error)
 {
     struct receipt receipt = {0};
-    order_with_updates(caller->service);
+    struct parameter_service *service = caller->service;
+    bool exclusive = order->action == SOUNDER__ACTION__ACTION_WRITE ||
+                     order->action == SOUNDER__ACTION__ACTION_RESTORE;
+    if (exclusive) {
+        pthread_rwlock_wrlock(&service->store_in_use);
+    }
     bool ok = (!caller->declared || find_store(caller, error)) &&
-              keeper_obey(&caller->service->keeper, order, caller->declared ? caller->store : NULL,
+              keeper_obey(&service->keeper, order, caller->declared ? caller->store : NULL,
                           &receipt, error);
-    order_with_updates(caller->service);
+    if (exclusive) {
+        pthread_rwlock_unlock(&service->store_in_use);
+    }
     Sounder__Receipt message = SOUNDER__RECEIPT__INIT;
     message.manifest = receipt.manifest;
     message.bytes = receipt.bytes;
@@ -244,6 +251,22 @@ static bool apply_at_once(struct caller *caller, struct error *error)
     return (request->push_count == 0 ||
             sender_apply(caller->sender, request->round, request->pushes, caller->store, error)) &&
            answer(caller, error);
+}
+
+static bool serve(struct caller *caller, struct error *error)
+{
+    pthread_rwlock_rdlock(&caller->service->store_in_use);
+    bool ok = caller->sender     ? apply_at_once(caller, error)
+              : caller->declared ? pass_barrier(caller, error)
+                                 : answer(caller, error);
+    pthread_rwlock_unlock(&caller->service->store_in_use);
+    return ok;
+}
+
+static bool pass_on_tally(struct caller *caller, const Sounder__Tally *tally, struct error *error)
+{
+    struct coordinator_service *coordinator = caller->service->coordinator;
+    return !tally || !coordinator || coordinator_service_take_tally(coordinator, tally, error);
 }
 
 static bool receive_piece(void *state, const void *message, struct error *error)
@@ -272,16 +295,9 @@ static bool receive_piece(void *state, const void *message, struct error *error)
         return FAIL(error, STATUS_INVALID,
                     "a push has a scaling outside sync mode, and only there");
     }
-    if (!find_store(caller, error) || !request_add(&caller->request, piece, caller->store, error)) {
-        return false;
-    }
-    if (caller->request.partial) {
-        return true;
-    }
-    if (caller->sender) {
-        return apply_at_once(caller, error);
-    }
-    return caller->declared ? pass_barrier(caller, error) : answer(caller, error);
+    return find_store(caller, error) && pass_on_tally(caller, piece->tally, error) &&
+           request_add(&caller->request, piece, caller->store, error) &&
+           (caller->request.partial || serve(caller, error));
 }
 
 static void *open_caller(void *context, struct rpc_call *call, struct error *error)

@@ -4,10 +4,14 @@
 #include "common/cluster/member.h"
 #include "common/rpc/server.h"
 #include "pserver/coordinator.h"
+#include "pserver/coordinator_service.h"
 
 struct parameter_service;
 
-struct parameter_service *parameter_service_create(const struct job *job, struct error *error);
+/* `coordinator` is NULL except on pserver 0. */
+struct parameter_service *parameter_service_create(const struct job *job,
+                                                   struct coordinator_service *coordinator,
+                                                   struct error *error);
 void parameter_service_destroy(struct parameter_service *service);
 
 /* From then on, members of this one's generation are served. It outlives the service's streams. */

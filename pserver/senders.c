@@ -40,11 +40,10 @@ bool sender_apply(struct sender *sender, uint64_t number, const struct push *pus
                   struct store *store, struct error *error)
 {
     pthread_mutex_lock(&sender->lock);
-    bool ok = number <= sender->applied ||
-              FAIL(error, STATUS_FAILED,
-                   "push %" PRIu64 " follows only %" PRIu64 " that are known here: the pserver "
-                   "was restarted after training began, so start the whole job again",
-                   number, sender->applied);
+    bool ok =
+        number <= sender->applied ||
+        FAIL(error, STATUS_FAILED, "push %" PRIu64 " follows only %" PRIu64 " that are known here",
+             number, sender->applied);
     if (number == sender->applied) {
         sender->applied++;
         ok = store_apply(store, &push->gradient, push->scaling, error);

@@ -103,6 +103,7 @@ static bool join_cluster(struct trainer *trainer, const struct error *failure, s
                                    .id = (uint32_t)job->trainer_id,
                                    .coordinator = job->endpoints.items[0],
                                    .terms = &trainer->terms,
+                                   .meter = &trainer->fate.meter,
                                    .loads = setup_loads(&trainer->setup),
                                    .failure = failure,
                                    .on_over = on_over,

@@ -18,7 +18,9 @@ enum exit_status {
     EXIT_RETRY = 1, /* a restart may help */
     EXIT_FATAL = 2, /* a restart cannot help */
     EXIT_SIGNAL_BASE = 128,
-    EXIT_START_OVER = 256, /* never leaves the process: program_main() runs the program again */
+    /* Plus the job's recoveries so far. It never leaves the process: program_main() runs the
+     * program again. */
+    EXIT_START_OVER = 256,
 };
 
 enum {

@@ -37,7 +37,12 @@ bool checkpoint_numbers(const char *folder, struct keys *numbers, struct error *
         uint64_t number;
         if (strncmp(entry->d_name, PREFIX, strlen(PREFIX)) == 0 &&
             span_to_unsigned(span_of(entry->d_name + strlen(PREFIX)), &number)) {
-            ok = ARRAY_PUSH(numbers, number, error);
+            char path[PATH_MAX];
+            checkpoint_path(path, "", number);
+            ok = strcmp(path + 1, entry->d_name) == 0
+                     ? ARRAY_PUSH(numbers, number, error)
+                     : FAIL(error, STATUS_INVALID, "%s/%s must be named %s", folder, entry->d_name,
+                            path + 1);
         }
     }
     closedir(listing);
@@ -129,6 +134,16 @@ bool checkpoint_check_block(const struct store *store, const struct block *block
     return fits || FAIL(error, STATUS_INVALID, "a block does not fit the model");
 }
 
+void checkpoint_take_counters(struct store *store, const struct block_counters *counters)
+{
+    store->batches = counters->batches;
+    store->dense_updates = counters->dense_updates;
+    store->sparse_updates = counters->sparse_updates;
+    for (size_t t = 0; t < store->schema.table_count; t++) {
+        sparse_table_set_log_decay(store->tables[t], counters->log_decays[t]);
+    }
+}
+
 static bool is_own(void *context, const struct block_header *header)
 {
     const struct store *store = context;
@@ -167,12 +182,7 @@ static bool restore_block(void *context, const struct block *block, struct error
                block->values, (size_t)header->count * header->values * sizeof(float));
         return true;
     }
-    store->batches = block->counters->batches;
-    store->dense_updates = block->counters->dense_updates;
-    store->sparse_updates = block->counters->sparse_updates;
-    for (size_t t = 0; t < store->schema.table_count; t++) {
-        sparse_table_set_log_decay(store->tables[t], block->counters->log_decays[t]);
-    }
+    checkpoint_take_counters(store, block->counters);
     return true;
 }
 

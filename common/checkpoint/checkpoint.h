@@ -38,6 +38,8 @@ bool checkpoint_open_newest(struct checkpoint *checkpoint, const char *folder, b
 bool checkpoint_check_block(const struct store *store, const struct block *block,
                             struct error *error);
 
+void checkpoint_take_counters(struct store *store, const struct block_counters *counters);
+
 /* Fills a fresh store with its shard of the checkpoint, however many shards that was saved from. */
 bool checkpoint_restore(const struct checkpoint *checkpoint, struct store *store,
                         struct error *error);

@@ -34,9 +34,8 @@ static bool count_block(void *context, const struct block *block, struct error *
     if (block->header.kind == BLOCK_ROWS) {
         exporter->rows[block->header.table] += block->header.count;
     }
-    for (size_t t = 0;
-         block->header.kind == BLOCK_COUNTERS && t < exporter->store->schema.table_count; t++) {
-        sparse_table_set_log_decay(exporter->store->tables[t], block->counters->log_decays[t]);
+    if (block->header.kind == BLOCK_COUNTERS) {
+        checkpoint_take_counters(exporter->store, block->counters);
     }
     return true;
 }

@@ -144,19 +144,28 @@ static bool probe(const struct keeper *keeper, uint64_t token, struct error *err
                         keeper->job->checkpoints);
 }
 
-static bool restore(const struct keeper *keeper, const char *text, struct store *store,
+static bool restore(struct keeper *keeper, const char *text, struct store *store,
                     struct error *error)
 {
     struct checkpoint checkpoint;
     if (!manifest_parse(&checkpoint.manifest, text, error)) {
         return FAIL_WITHIN(error, "the manifest");
     }
-    if (store->batches != 0 && store->batches != checkpoint.manifest.position.steps) {
+    if (store->batches != keeper->restored_batches) {
         return FAIL(error, STATUS_REFUSED,
                     "a checkpoint can be restored only before the first update");
     }
     checkpoint_path(checkpoint.path, keeper->job->checkpoints, checkpoint.manifest.number);
-    return checkpoint_restore(&checkpoint, store, error);
+    if (!checkpoint_restore(&checkpoint, store, error)) {
+        return false;
+    }
+    /* With another number of trainers, the schedule must still be at the same step. */
+    uint64_t saved = checkpoint.manifest.batches_per_step;
+    if (saved && saved != store->schema.batches_per_step) {
+        store->batches = store->batches / saved * store->schema.batches_per_step;
+    }
+    keeper->restored_batches = store->batches;
+    return true;
 }
 
 static bool sync_folder(const char *path, struct error *error)
@@ -188,36 +197,54 @@ static void prune(const struct keeper *keeper, const struct keys *older)
     }
 }
 
-static bool commit(struct keeper *keeper, const Sounder__Order *order, struct error *error)
+static bool write_manifest(const char *folder, const char *text, uint64_t number,
+                           struct error *error)
 {
     static const struct patience NO_WAIT = {0};
+    struct manifest manifest;
+    if (!manifest_parse(&manifest, text, error)) {
+        return false;
+    }
+    manifest.number = number;
+    char *numbered = manifest_format(&manifest, error);
+    bool ok =
+        numbered &&
+        output_replace(path_in(folder, MANIFEST_FILE).text, span_of(numbered), &NO_WAIT, error) &&
+        sync_folder(folder, error);
+    free(numbered);
+    return ok;
+}
+
+/* There is one save at a time, so any other partial one was left by a trainer 0 that died. */
+static bool commit(struct keeper *keeper, const Sounder__Order *order, struct error *error)
+{
     const char *folder = keeper->job->checkpoints;
     struct path partial = partial_path(keeper, order->id);
-    struct checkpoint checkpoint;
     struct keys older = {0};
-    char *text = NULL;
-    bool ok = manifest_parse(&checkpoint.manifest, order->manifest, error) &&
-              checkpoint_numbers(folder, &older, error);
-    if (ok) {
-        checkpoint.manifest.number = older.count ? older.items[older.count - 1] + 1 : 1;
-        checkpoint_path(checkpoint.path, folder, checkpoint.manifest.number);
-        text = manifest_format(&checkpoint.manifest, error);
-    }
-    ok =
-        text &&
-        output_replace(path_in(partial.text, MANIFEST_FILE).text, span_of(text), &NO_WAIT, error) &&
-        sync_folder(partial.text, error) &&
-        (rename(partial.text, checkpoint.path) == 0 ||
-         system_error(STATUS_FAILED, checkpoint.path, error)) &&
-        sync_folder(folder, error);
+    bool ok = checkpoint_numbers(folder, &older, error);
+    uint64_t number = older.count ? older.items[older.count - 1] + 1 : 1;
+    char path[PATH_MAX];
+    checkpoint_path(path, folder, number);
+    ok = ok && write_manifest(partial.text, order->manifest, number, error) &&
+         (rename(partial.text, path) == 0 || system_error(STATUS_FAILED, path, error)) &&
+         sync_folder(folder, error);
     if (ok) {
         keeper->committed_id = order->id;
-        keeper->damaged.end = MIN(keeper->damaged.end, checkpoint.manifest.number);
+        keeper->committed_number = number;
+        keeper->damaged.end = MIN(keeper->damaged.end, number);
         prune(keeper, &older);
+        for_each_entry(folder, PARTIAL, remove_partial);
     }
-    free(text);
     free(older.items);
     return ok;
+}
+
+static bool amend(const struct keeper *keeper, const Sounder__Order *order, struct error *error)
+{
+    char path[PATH_MAX];
+    checkpoint_path(path, keeper->job->checkpoints, keeper->committed_number);
+    return keeper->committed_id != order->id ||
+           write_manifest(path, order->manifest, keeper->committed_number, error);
 }
 
 static bool save(struct keeper *keeper, const Sounder__Order *order, struct store *store,
@@ -234,6 +261,8 @@ static bool save(struct keeper *keeper, const Sounder__Order *order, struct stor
         return shard_file_sync(name, error);
     case SOUNDER__ACTION__ACTION_COMMIT:
         return !leads || keeper->committed_id == order->id || commit(keeper, order, error);
+    case SOUNDER__ACTION__ACTION_AMEND:
+        return !leads || amend(keeper, order, error);
     default:
         return !leads || remove_partial(partial.text) == 0 ||
                system_error(STATUS_FAILED, partial.text, error);
@@ -251,7 +280,7 @@ static bool obey(struct keeper *keeper, const Sounder__Order *order, struct stor
         return probe(keeper, order->id, error);
     }
     if (!store || action < SOUNDER__ACTION__ACTION_RESTORE ||
-        action > SOUNDER__ACTION__ACTION_DISCARD) {
+        action > SOUNDER__ACTION__ACTION_AMEND) {
         return FAIL(error, STATUS_INVALID, "the order is unknown, or comes before a declaration");
     }
     if (action == SOUNDER__ACTION__ACTION_RESTORE) {

@@ -11,7 +11,9 @@ struct keeper {
     struct shard shard;
     pthread_mutex_t lock; /* a repeated order waits for the original */
     int folder_lock;      /* a descriptor, or -1 */
+    uint64_t restored_batches;
     uint64_t committed_id;
+    uint64_t committed_number;
     struct range damaged; /* the numbers of the checkpoints that the job passed over */
 };
 

@@ -1,8 +1,10 @@
 #include "common/checkpoint/manifest.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "common/base/hash.h"
+#include "common/base/json.h"
 
 /* The text starts with the checksum of everything after it. */
 #define OPENING "{\n  \"checksum\": \""
@@ -14,18 +16,26 @@ enum {
 static const struct {
     const char *key;
     size_t offset;
+    bool optional; /* it is then 0 */
 } COUNTS[] = {
-    {"number", offsetof(struct manifest, number)},
-    {"id", offsetof(struct manifest, id)},
-    {"time", offsetof(struct manifest, time)},
-    {"shards", offsetof(struct manifest, shards)},
-    {"bytes", offsetof(struct manifest, bytes)},
-    {"steps", offsetof(struct manifest, position.steps)},
-    {"examples", offsetof(struct manifest, position.examples)},
-    {"epoch", offsetof(struct manifest, position.epoch)},
-    {"round", offsetof(struct manifest, position.round)},
-    {"slices", offsetof(struct manifest, position.slices)},
-    {"epoch_examples", offsetof(struct manifest, epoch_examples)},
+    {"number", offsetof(struct manifest, number), false},
+    {"id", offsetof(struct manifest, id), false},
+    {"time", offsetof(struct manifest, time), false},
+    {"shards", offsetof(struct manifest, shards), false},
+    {"bytes", offsetof(struct manifest, bytes), false},
+    {"steps", offsetof(struct manifest, position.steps), false},
+    {"examples", offsetof(struct manifest, position.examples), false},
+    {"epoch", offsetof(struct manifest, position.epoch), false},
+    {"round", offsetof(struct manifest, position.round), false},
+    {"slices", offsetof(struct manifest, position.slices), false},
+    {"epoch_examples", offsetof(struct manifest, epoch_examples), false},
+    {"batches_per_step", offsetof(struct manifest, batches_per_step), true},
+    {"pushes", offsetof(struct manifest, position.totals.pushes), true},
+    {"bytes_sent", offsetof(struct manifest, position.totals.bytes_sent), true},
+    {"bytes_received", offsetof(struct manifest, position.totals.bytes_received), true},
+    {"staleness_max", offsetof(struct manifest, position.totals.staleness_max), true},
+    {"recoveries", offsetof(struct manifest, position.totals.recoveries), true},
+    {"repeated_batches", offsetof(struct manifest, position.totals.repeated_batches), true},
 };
 
 json_t *terms_to_json(const struct terms *terms)
@@ -57,6 +67,48 @@ static void write_opening(const char *text, char opening[CHECKED_FROM + 1])
                 hash_string(text + CHECKED_FROM, 0));
 }
 
+static json_t *marks_to_json(const struct position *position)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < position->mark_count; i++) {
+        const struct mark *mark = &position->marks[i];
+        json_array_append_new(list,
+                              json_pack("[IIII]", (json_int_t)mark->epoch, (json_int_t)mark->round,
+                                        (json_int_t)mark->batches, (json_int_t)mark->examples));
+    }
+    return list;
+}
+
+static bool marks_from_json(struct position *position, const json_t *list)
+{
+    position->mark_count = json_array_size(list);
+    bool ok = position->mark_count == 0 || position->mark_count == position->slices;
+    for (size_t i = 0; ok && i < position->mark_count; i++) {
+        json_int_t n[4] = {0};
+        ok = json_unpack(json_array_get(list, i), "[IIII]", &n[0], &n[1], &n[2], &n[3]) == 0 &&
+             (n[0] | n[1] | n[2] | n[3]) >= 0;
+        position->marks[i] =
+            (struct mark){(uint64_t)n[0], (uint64_t)n[1], (uint64_t)n[2], (uint64_t)n[3]};
+    }
+    return ok;
+}
+
+static json_t *test_to_json(const struct test_figures *test)
+{
+    return test->examples == 0
+               ? json_null()
+               : json_pack("{sIsoso}", "examples", (json_int_t)test->examples, "auc",
+                           json_figure(test->auc), "logloss", json_figure(test->logloss));
+}
+
+static struct test_figures test_from_json(const json_t *object)
+{
+    const json_t *auc = json_object_get(object, "auc");
+    return (struct test_figures){(uint64_t)json_integer_value(json_object_get(object, "examples")),
+                                 json_is_number(auc) ? json_number_value(auc) : NAN,
+                                 json_number_value(json_object_get(object, "logloss"))};
+}
+
 char *manifest_format(const struct manifest *manifest, struct error *error)
 {
     json_t *object =
@@ -66,8 +118,10 @@ char *manifest_format(const struct manifest *manifest, struct error *error)
         json_object_set_new(object, COUNTS[i].key, json_integer((json_int_t)*count));
     }
     int failed = json_object_update_new(
-        object, json_pack("{sfsfssso}", "seconds", manifest->seconds, "loss", manifest->loss,
-                          "inputs", manifest->inputs, "options", terms_to_json(&manifest->terms)));
+        object,
+        json_pack("{sfsfsosssoso}", "seconds", manifest->position.seconds, "loss", manifest->loss,
+                  "test", test_to_json(&manifest->test), "inputs", manifest->inputs, "options",
+                  terms_to_json(&manifest->terms), "marks", marks_to_json(&manifest->position)));
     char *text = failed ? NULL : json_dumps(object, JSON_INDENT(2));
     json_decref(object);
     if (!text) {
@@ -85,17 +139,19 @@ static bool read_fields(struct manifest *manifest, const json_t *object)
     bool ok = true;
     for (size_t i = 0; i < COUNT_OF(COUNTS); i++) {
         const json_t *count = json_object_get(object, COUNTS[i].key);
-        ok &= json_is_integer(count) && json_integer_value(count) >= 0;
+        ok &= count ? json_is_integer(count) && json_integer_value(count) >= 0 : COUNTS[i].optional;
         *(uint64_t *)(void *)((char *)manifest + COUNTS[i].offset) =
             (uint64_t)json_integer_value(count);
     }
     const char *inputs = json_string_value(json_object_get(object, "inputs"));
     text_format(manifest->inputs, sizeof manifest->inputs, "%s", inputs ? inputs : "");
     text_make_printable(manifest->inputs);
-    manifest->seconds = json_number_value(json_object_get(object, "seconds"));
+    manifest->test = test_from_json(json_object_get(object, "test"));
+    manifest->position.seconds = json_number_value(json_object_get(object, "seconds"));
     manifest->loss = json_number_value(json_object_get(object, "loss"));
     return ok && manifest->shards >= 1 && manifest->shards <= SERVERS_MAX &&
            manifest->position.slices >= 1 && manifest->position.slices <= SLICES_MAX &&
+           marks_from_json(&manifest->position, json_object_get(object, "marks")) &&
            terms_from_json(&manifest->terms, json_object_get(object, "options"));
 }
 

@@ -3,6 +3,7 @@
 
 #include <jansson.h>
 
+#include "common/checkpoint/position.h"
 #include "common/options/terms.h"
 
 /* A fuzzer could never get past a checksum. */
@@ -16,15 +17,6 @@ enum {
     CHECKPOINT_FORMAT = 1
 };
 
-/* In sync mode the dealer makes every slice's place in the data follow from `epoch` and `round`. */
-struct position {
-    uint64_t steps;
-    uint64_t examples;
-    uint64_t epoch;
-    uint64_t round; /* within the epoch */
-    uint64_t slices;
-};
-
 struct manifest {
     uint64_t number; /* in its folder's name; a later checkpoint has a higher one */
     uint64_t id;     /* random, below 2^63 */
@@ -33,8 +25,13 @@ struct manifest {
     uint64_t bytes; /* of the shards together */
     struct position position;
     uint64_t epoch_examples;
-    double seconds; /* of training */
-    double loss;    /* of the last step */
+    uint64_t batches_per_step; /* of the schedule */
+    double loss;               /* of the last step */
+    struct test_figures {
+        uint64_t examples; /* 0 if the model was not tested */
+        double auc;        /* NaN if there is none */
+        double logloss;
+    } test;
     char inputs[256];
     struct terms terms;
 };

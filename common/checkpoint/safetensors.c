@@ -87,10 +87,6 @@ bool safetensors_open(struct safetensors *file, const char *path, struct error *
     if (file->fd < 0 || fstat(file->fd, &status) != 0) {
         return FAIL(error, STATUS_INVALID, "%s", strerror(errno));
     }
-    if (S_ISDIR(status.st_mode)) {
-        return FAIL(error, STATUS_INVALID,
-                    "it is a folder; sounder export makes a file of a checkpoint");
-    }
     uint64_t size = (uint64_t)status.st_size;
     uint64_t header_bytes = 0;
     char brace = 0;

@@ -2,40 +2,6 @@
 
 #include "common/base/text.h"
 
-Sounder__Totals totals_write(const struct totals *totals)
-{
-    Sounder__Totals message = SOUNDER__TOTALS__INIT;
-    message.pushes = totals->pushes;
-    message.bytes_sent = totals->bytes_sent;
-    message.bytes_received = totals->bytes_received;
-    message.staleness_max = totals->staleness_max;
-    message.recoveries = totals->recoveries;
-    return message;
-}
-
-struct totals totals_read(const Sounder__Totals *message)
-{
-    return (struct totals){message->pushes, message->bytes_sent, message->bytes_received,
-                           message->staleness_max, message->recoveries};
-}
-
-Sounder__Position position_write(const struct position *position)
-{
-    Sounder__Position message = SOUNDER__POSITION__INIT;
-    message.steps = position->steps;
-    message.examples = position->examples;
-    message.epoch = position->epoch;
-    message.round = position->round;
-    message.slices = position->slices;
-    return message;
-}
-
-struct position position_read(const Sounder__Position *message)
-{
-    return (struct position){message->steps, message->examples, message->epoch, message->round,
-                             MIN(message->slices, SLICES_MAX)};
-}
-
 Sounder__Ending ending_write(const struct ending *ending)
 {
     Sounder__Ending message = SOUNDER__ENDING__INIT;
@@ -70,8 +36,10 @@ const Sounder__Beat *attendance_write(const struct attendance *attendance, struc
     beat->generation = attendance->generation;
     beat->stop_status = (uint32_t)attendance->stop_status;
     beat->recoveries = job->recoveries;
-    out->start = position_write(&attendance->start);
-    beat->start = attendance->start.slices && !attendance->started ? &out->start : NULL;
+    if (attendance->start.slices && !attendance->started) {
+        beat->start = position_write(&attendance->start, &out->start);
+    }
+    beat->started = attendance->started;
     beat->leaving = attendance->ended;
     beat->loading = attendance->loading;
     if (attendance->terms) {
@@ -80,11 +48,29 @@ const Sounder__Beat *attendance_write(const struct attendance *attendance, struc
         beat->tally = job->mode == MODE_SYNC ? NULL : tally_write(&attendance->tally, &out->tally);
     }
     out->totals = totals_write(&attendance->own_totals);
-    beat->totals =
-        attendance->trained && tally_is_settled(&attendance->tally) ? &out->totals : NULL;
+    beat->totals = &out->totals;
+    beat->trained = attendance->trained && tally_is_delivered(&attendance->tally);
     out->ending = ending_write(&attendance->ending);
     beat->ending = attendance->ends_job ? &out->ending : NULL;
     return beat;
+}
+
+static void take_start(struct attendance *attendance, const Sounder__View *view)
+{
+    const struct job *job = attendance->job;
+    struct position *start = &attendance->start;
+    position_read(start, view->start);
+    attendance->started = true;
+    attendance->replaces = view->replaces;
+    attendance->loading = false;
+    if (view->standing) {
+        struct shard trainer = {attendance->id, (uint32_t)job->trainers};
+        attendance->tally.trainer = attendance->id;
+        attendance->tally.incarnation = attendance->incarnation;
+        tally_open(&attendance->tally,
+                   shard_range(trainer, start->slices ? start->slices : job->slices), start,
+                   view->standing->settled);
+    }
 }
 
 bool attendance_read(struct attendance *attendance, const Sounder__View *view, bool *answer,
@@ -97,24 +83,28 @@ bool attendance_read(struct attendance *attendance, const Sounder__View *view, b
         attendance->outdated = true;
         return true;
     }
-    bool moved = false;
-    if (view->standing && !tally_read(&attendance->tally, view->standing, &moved, error)) {
+    if (view->start && !attendance->started) {
+        take_start(attendance, view);
+    }
+    uint64_t delivered = attendance->tally.batches.first;
+    *answer = false;
+    if (view->standing && attendance->started &&
+        !tally_read(&attendance->tally, view->standing, answer, error)) {
         return false;
     }
-    *answer = (moved && attendance->trained) || (view->ending && !attendance->ended);
+    *answer |= (attendance->trained && attendance->tally.batches.first != delivered) ||
+               (view->ending && !attendance->ended);
     if (view->admitted && !attendance->generation) {
         attendance->generation = view->generation;
     }
-    if (view->start) {
-        attendance->start = position_read(view->start);
-    }
+
     if (view->stop_status) {
         attendance->stop_status = (int)MIN(view->stop_status, UINT8_MAX);
     }
-    attendance->started |= view->admitted && view->started;
+
     attendance->share_trained |= view->trained;
-    if (view->totals) {
-        attendance->all_trained = true;
+    attendance->all_trained |= view->all_trained;
+    if (view->started) {
         attendance->totals = totals_read(view->totals);
     }
     if (view->ending && !attendance->ends_job) {

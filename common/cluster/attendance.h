@@ -3,19 +3,11 @@
 #pragma once
 
 #include "common/checkpoint/manifest.h"
+#include "common/cluster/position_wire.h"
 #include "common/cluster/tally.h"
 
 enum {
     BEAT_MS = 250
-};
-
-struct totals {
-    uint64_t pushes;
-    uint64_t bytes_sent;
-    uint64_t bytes_received;
-    /* The coordinator works these out. */
-    uint64_t staleness_max;
-    uint64_t recoveries;
 };
 
 struct ending {
@@ -23,10 +15,6 @@ struct ending {
     char reason[ERROR_MESSAGE_BYTES];
 };
 
-Sounder__Totals totals_write(const struct totals *totals);
-struct totals totals_read(const Sounder__Totals *message);
-Sounder__Position position_write(const struct position *position);
-struct position position_read(const Sounder__Position *message);
 Sounder__Ending ending_write(const struct ending *ending);
 
 struct attendance {
@@ -51,6 +39,7 @@ struct attendance {
     uint64_t generation;
     bool outdated; /* that generation has ended */
     bool started;
+    bool replaces;      /* a trainer that died, in a job that went on */
     bool share_trained; /* by this process, or by an earlier one with its id */
     bool all_trained;
     struct totals totals;
@@ -64,7 +53,7 @@ struct beat_message {
     Sounder__Term *term_list[TERMS_MAX];
     struct tally_message tally;
     Sounder__Totals totals;
-    Sounder__Position start;
+    struct position_message start;
     Sounder__Ending ending;
 };
 

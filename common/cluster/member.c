@@ -1,5 +1,6 @@
 #include "common/cluster/member.h"
 
+#include <limits.h>
 #include <string.h>
 
 #include "common/base/address.h"
@@ -39,6 +40,13 @@ struct member {
     bool over;
 };
 
+struct totals meter_read(const struct meter *meter)
+{
+    return (struct totals){.pushes = meter->pushes,
+                           .bytes_sent = meter->bytes_sent,
+                           .bytes_received = meter->bytes_received};
+}
+
 /* While the coordinator is out of reach, one beat waits for it and no more pile up. */
 static bool beat_if_due(struct member *member, struct error *error)
 {
@@ -49,6 +57,9 @@ static bool beat_if_due(struct member *member, struct error *error)
     }
     member->has_news = false;
     member->last_beat_ms = now_ms;
+    if (member->config.meter && member->attendance.started && !member->attendance.trained) {
+        member->attendance.own_totals = meter_read(member->config.meter);
+    }
     return rpc_client_send(member->rpc, 0, attendance_write(&member->attendance, &member->beat),
                            error);
 }
@@ -89,8 +100,10 @@ static void start_over(struct member *member)
     if (attendance->ends_job) {
         return;
     }
-    attendance->ending.exit_status =
-        attendance->stop_status ? attendance->stop_status : EXIT_START_OVER;
+    uint64_t recoveries = MAX(attendance->totals.recoveries, attendance->job->recoveries);
+    attendance->ending.exit_status = attendance->stop_status
+                                         ? attendance->stop_status
+                                         : EXIT_START_OVER + (int)MIN(recoveries, INT_MAX / 2);
     if (!attendance->stop_status) {
         log_warning("a member was restarted, so the job starts over from %s",
                     attendance->job->checkpoints ? "its last checkpoint" : "the beginning");
@@ -100,7 +113,7 @@ static void start_over(struct member *member)
 static bool take_view(struct member *member, const Sounder__View *view, struct error *error)
 {
     bool ends = view->ending && !member->attendance.ended;
-    bool finishes = view->trained && !member->attendance.share_trained && !view->totals;
+    bool finishes = view->trained && !member->attendance.share_trained && !view->all_trained;
     bool answer = false;
     if (!attendance_read(&member->attendance, view, &answer, error)) {
         return false;
@@ -247,11 +260,12 @@ uint64_t member_generation(struct member *member)
     return generation;
 }
 
-bool member_await_gathering(struct member *member, struct error *error)
+bool member_await_gathering(struct member *member, bool *under_way, struct error *error)
 {
     monitor_enter(&member->monitor);
     while (!member->attendance.generation && await_change(member, error)) {
     }
+    *under_way = member->attendance.started;
     monitor_leave(&member->monitor);
     return patience_holds(&member->patience, error);
 }
@@ -265,14 +279,14 @@ void member_report_loaded(struct member *member, const struct position *start)
     monitor_leave(&member->monitor);
 }
 
-bool member_await_start(struct member *member, struct position *start, bool *late,
+bool member_await_start(struct member *member, struct position *start, struct arrival *arrival,
                         struct error *error)
 {
     monitor_enter(&member->monitor);
     while (!member->attendance.started && await_change(member, error)) {
     }
     *start = member->attendance.start;
-    *late = member->attendance.share_trained;
+    *arrival = (struct arrival){member->attendance.replaces, member->attendance.share_trained};
     monitor_leave(&member->monitor);
     return patience_holds(&member->patience, error);
 }
@@ -282,8 +296,8 @@ bool member_stop(struct member *member, int signal_number)
     struct attendance *attendance = &member->attendance;
     int exit_status = EXIT_SIGNAL_BASE + signal_number;
     monitor_enter(&member->monitor);
-    bool saves =
-        job_saves_on_stop(attendance->job) && attendance->started && !atomic_load(&member->held_up);
+    bool stuck = attendance->job->mode == MODE_SYNC && atomic_load(&member->held_up);
+    bool saves = attendance->job->checkpoints && attendance->started && !stuck;
     bool news = !attendance->stop_status;
     attendance->stop_status = news ? exit_status : attendance->stop_status;
     send_news(member);
@@ -299,68 +313,50 @@ int member_stop_status(struct member *member)
     return stop_status;
 }
 
-bool member_await_turn(struct member *member, uint64_t number, struct error *error)
+struct tally *member_tally(struct member *member, struct monitor **monitor)
 {
-    const struct tally *tally = &member->attendance.tally;
-    struct wait wait = wait_begin(&member->patience);
-    bool ok = true;
-    monitor_enter(&member->monitor);
-    while (ok && !tally_permits(tally, number)) {
-        uint64_t slowest = tally->slowest;
-        ok = await_change(member, error);
-        if (tally->slowest != slowest || atomic_load(&member->held_up)) {
-            wait = wait_begin(&member->patience);
-        }
-        char whom[64];
-        text_format(whom, sizeof whom, "trainer %u (too many batches behind)",
-                    tally->slowest_trainer);
-        ok = ok && wait_continue(&wait, whom, error);
-    }
-    monitor_leave(&member->monitor);
-    return ok;
+    *monitor = &member->monitor;
+    return &member->attendance.tally;
 }
 
-bool member_report_batch(struct member *member, uint64_t number, struct loss loss,
-                         struct error *error)
+void member_post_tally(struct member *member, bool urgent)
 {
-    monitor_enter(&member->monitor);
-    bool ok = tally_add_batch(&member->attendance.tally, number, loss, error);
-    if (member->config.job->max_staleness != UNSET ||
-        clock_ms() >= member->last_beat_ms + TALLY_MS) {
+    if (urgent || clock_ms() >= member->last_beat_ms + TALLY_MS) {
         send_news(member);
     }
-    monitor_leave(&member->monitor);
-    return ok;
 }
 
-bool member_take_step(struct member *member, struct loss *step)
+Sounder__Tally *member_write_tally(struct member *member, struct tally_message *out)
 {
     monitor_enter(&member->monitor);
-    bool taken = loss_queue_pop(&member->attendance.tally.steps, step);
+    Sounder__Tally *message = tally_write(&member->attendance.tally, out);
     monitor_leave(&member->monitor);
-    return taken;
+    return message;
 }
 
-void member_report_trained(struct member *member, const struct totals *own)
+void member_report_trained(struct member *member)
 {
     monitor_enter(&member->monitor);
     member->attendance.trained = true;
-    member->attendance.own_totals = *own;
+    member->attendance.own_totals = meter_read(member->config.meter);
     send_news(member);
     monitor_leave(&member->monitor);
 }
 
-bool member_await_totals(struct member *member, bool *done, struct totals *totals,
-                         struct error *error)
+bool member_totals(struct member *member, struct totals *totals)
 {
-    const struct attendance *attendance = &member->attendance;
-    const struct tally *tally = &attendance->tally;
     monitor_enter(&member->monitor);
-    while (!attendance->all_trained && tally->steps.first == tally->steps_received &&
-           await_change(member, error)) {
+    bool final = member->attendance.all_trained;
+    *totals = member->attendance.totals;
+    monitor_leave(&member->monitor);
+    return final;
+}
+
+bool member_await_all_trained(struct member *member, struct error *error)
+{
+    monitor_enter(&member->monitor);
+    while (!member->attendance.all_trained && await_change(member, error)) {
     }
-    *done = attendance->all_trained;
-    *totals = attendance->totals;
     monitor_leave(&member->monitor);
     return patience_holds(&member->patience, error);
 }

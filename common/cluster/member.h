@@ -3,8 +3,20 @@
  * wait fails if the job ends first. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "common/base/clock.h"
+#include "common/base/thread.h"
 #include "common/cluster/attendance.h"
+
+/* What a trainer has sent and received. */
+struct meter {
+    atomic_uint_fast64_t pushes;
+    atomic_uint_fast64_t bytes_sent;
+    atomic_uint_fast64_t bytes_received;
+};
+
+struct totals meter_read(const struct meter *meter);
 
 struct member_config {
     const struct job *job;
@@ -12,6 +24,7 @@ struct member_config {
     uint32_t id;
     const char *coordinator; /* its address */
     const struct terms *terms;
+    const struct meter *meter;      /* a trainer's; it is read from the start on */
     bool loads;                     /* the job starts only after member_report_loaded() */
     const struct error *failure;    /* if set, the member comes only to end the job with this */
     void (*on_over)(void *context); /* runs on the member's thread */
@@ -32,13 +45,18 @@ const struct patience *member_patience(const struct member *member);
 /* The job's generation, or 0 until every member has joined. */
 uint64_t member_generation(struct member *member);
 
-/* For the member that loads: waits until every member has joined, and lets the job start. */
-bool member_await_gathering(struct member *member, struct error *error);
+/* For the member that loads: waits until every member has joined, and lets the job start. Sets
+ * *under_way if it has started already, so that there is nothing to load. */
+bool member_await_gathering(struct member *member, bool *under_way, struct error *error);
 void member_report_loaded(struct member *member, const struct position *start);
 
-/* Waits for the start. Sets *start to where that is, with no slices for the usual beginning, and
- * *late if an earlier process has already trained on this trainer's share. */
-bool member_await_start(struct member *member, struct position *start, bool *late,
+struct arrival {
+    bool replaces; /* a trainer that died, in a job that went on */
+    bool late;     /* an earlier process has trained on all of this trainer's share */
+};
+
+/* Waits for the start. Sets *start to where that is, with no slices for the usual beginning. */
+bool member_await_start(struct member *member, struct position *start, struct arrival *arrival,
                         struct error *error);
 
 /* Passes on a stop signal: as a request to save and stop where the job can do that, else by ending
@@ -48,21 +66,19 @@ bool member_stop(struct member *member, int signal_number);
 /* The exit status that some member has asked the job to stop with, or 0. */
 int member_stop_status(struct member *member);
 
-/* Outside sync mode: waits until --max-staleness lets this trainer begin a batch, and reports one.
+/* Outside sync mode, a trainer's tally and the monitor that guards it. Every view wakes its
+ * waiters. */
+struct tally *member_tally(struct member *member, struct monitor **monitor);
+/* For a caller in that monitor: the tally has changed. Unless that is urgent, it may wait a little.
  */
-bool member_await_turn(struct member *member, uint64_t number, struct error *error);
-bool member_report_batch(struct member *member, uint64_t number, struct loss loss,
-                         struct error *error);
+void member_post_tally(struct member *member, bool urgent);
+Sounder__Tally *member_write_tally(struct member *member, struct tally_message *out);
 
-/* For trainer 0, outside sync mode: takes the job's next step, if every trainer has reported it. */
-bool member_take_step(struct member *member, struct loss *step);
-
-void member_report_trained(struct member *member, const struct totals *own);
-
-/* Waits until every trainer has trained, which sets *done and *totals, or there is a step to take.
- */
-bool member_await_totals(struct member *member, bool *done, struct totals *totals,
-                         struct error *error);
+void member_report_trained(struct member *member);
+/* The job's totals, as last heard. Returns whether every trainer has trained, which makes them
+ * final. */
+bool member_totals(struct member *member, struct totals *totals);
+bool member_await_all_trained(struct member *member, struct error *error);
 
 /* Ends the job for everyone, unless it has ended already. Returns whether this call ended it. */
 bool member_end(struct member *member, int exit_status, const char *reason);

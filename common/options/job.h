@@ -100,7 +100,7 @@ struct job {
     double save_seconds;
     uint64_t keep_checkpoints;
     uint64_t max_restarts;
-    uint64_t recoveries; /* no option: how often this process has started over */
+    uint64_t recoveries; /* no option: 0 until this process starts over, and then the job's count */
 
     /* Speed */
     const char *cpu_level;
@@ -133,9 +133,4 @@ struct job {
 static inline uint64_t job_timeout_ms(const struct job *job)
 {
     return (uint64_t)(job->peer_timeout_s * 1000);
-}
-
-static inline bool job_saves_on_stop(const struct job *job)
-{
-    return job->checkpoints && job->mode == MODE_SYNC;
 }

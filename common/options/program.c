@@ -39,8 +39,8 @@ int program_main(const struct program *program, char *const *arguments)
     } else if (options.job.print_config) {
         print_config(&options);
     } else {
-        while ((status = program->run(&options)) == EXIT_START_OVER) {
-            options.job.recoveries++;
+        while ((status = program->run(&options)) >= EXIT_START_OVER) {
+            options.job.recoveries = (uint64_t)(status - EXIT_START_OVER) + 1;
         }
     }
     options_close(&options);

@@ -84,9 +84,10 @@ const struct option OPTIONS[] = {
      .agreed = true, .help = "The steps between decays."},
     {OPTION("lr-decay-rate", NUMBER, lr_decay_rate), .fallback = "0.999", .max = 1, .agreed = true,
      .help = "What a decay multiplies by."},
-    {OPTION("init-params", TEXT, init_params), .placeholder = "FILE",
-     .help = "A safetensors file of starting weights. Trainer 0 reads it, and sends each pserver "
-             "its share."},
+    {OPTION("init-params", TEXT, init_params), .placeholder = "PATH",
+     .help =
+         "Starting weights: a safetensors file or a checkpoint. Trainer 0 reads them, and sends "
+         "each pserver its share."},
 
     {.group = "Mode",
      OPTION("mode", ENUM, mode),
@@ -176,18 +177,17 @@ const struct option OPTIONS[] = {
     {.group = "Checkpoints",
      OPTION("checkpoints", TEXT, checkpoints),
      .placeholder = "DIR",
-     .help = "Save the job here at its end and, in sync mode, as it goes and when it is stopped. "
-             "If the folder holds a checkpoint, resume from it. Every pserver must reach the same "
-             "folder."},
+     .help =
+         "Save the job here as it goes, when it is stopped and at its end. If the folder holds a "
+         "checkpoint, resume from it. Every pserver must reach the same folder."},
     {OPTION("save-steps", INTEGER, save_steps), .derived = "none", .min = 1, .max = COUNT_MAX,
-     .modes = 1U << MODE_SYNC, .help = "Save after every so many steps."},
+     .help = "Save after every so many steps; outside sync mode, batches of trainer 0."},
     {OPTION("save-seconds", NUMBER, save_seconds), .placeholder = "SECONDS", .fallback = "600",
-     .min = 0.001, .max = 1e9, .modes = 1U << MODE_SYNC,
-     .help = "Save when this long has passed since the last save."},
+     .min = 0.001, .max = 1e9, .help = "Save when this long has passed since the last save."},
     {OPTION("keep-checkpoints", INTEGER, keep_checkpoints), .fallback = "3", .min = 1, .max = 1e9,
      .help = "How many of the newest checkpoints are kept."},
     {OPTION("max-restarts", INTEGER, max_restarts), .fallback = "3", .max = 1e9,
-     .modes = 1U << MODE_SYNC,
+
      .help = "With --checkpoints, how many crashed processes sounder run starts again."},
 
     {.group = "Speed",

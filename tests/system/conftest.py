@@ -4,9 +4,10 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import BUILD, Workshop  # noqa: E402
+from harness import BUILD, ROOT, Workshop  # noqa: E402
 
 sys.path.insert(0, str(BUILD / "generated"))
+sys.path.append(str(ROOT / "build/python"))
 
 
 @pytest.fixture

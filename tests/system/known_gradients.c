@@ -49,7 +49,7 @@ static bool submit_batches(void *context, size_t worker, size_t thread, struct e
     for (uint64_t n = 0; ok && n < work->job->steps; n++) {
         ok = communicator_await_fresh(work->communicator, error) &&
              make_gradient(&gradient, n, error) &&
-             communicator_submit(work->communicator, thread, &gradient, error);
+             communicator_submit(work->communicator, thread, n, &gradient, error);
     }
     communicator_retire(work->communicator);
     gradient_close(&gradient);
@@ -89,7 +89,8 @@ static int run(const struct options *options)
     rpc_init();
     struct pool *pool = pool_create(job->threads, &error);
     struct client *client = client_create_remote(job, &schema, NULL, &meter, &error);
-    struct work work = {job, pool && client ? communicator_create(&config, &schema, client, &error)
+    struct work work = {job, pool && client ? communicator_create(&config, &schema, client,
+                                                                  (struct applied_hook){0}, &error)
                                             : NULL};
     bool ok = work.communicator && pool_run(pool, submit_batches, &work, job->threads, &error) &&
               communicator_drain(work.communicator, &error) && print_weights(client, &error);

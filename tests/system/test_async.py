@@ -118,15 +118,6 @@ def test_sigterm_stops_all(shop, clicks, mode):
     cluster.expect(128 + signal.SIGTERM)
 
 
-@pytest.mark.parametrize("name", ["pserver 0", "pserver 1", "trainer 1"])
-def test_a_restart_never_goes_on_from_lost_state(shop, clicks, name):
-    cluster = Cluster(shop, "--train", clicks, *ENDLESS, "--mode", "async").start_rest()
-    cluster.await_training().members[name].signal(signal.SIGKILL)
-    cluster.members[name].popen.wait()
-    cluster.start(name)
-    cluster.expect(1, "was restarted after training began")
-
-
 def test_a_finished_trainer_that_is_restarted_does_not_train_again(shop, clicks):
     def model(restart):
         cluster = Cluster(shop, "--mode", "half-async", "--split", "none")

@@ -1,14 +1,14 @@
 """The checkpoint folder, what happens when it is damaged, and the models that come out of it."""
-import json
+import os
 import random
 import resource
 import shutil
-import struct
 
 import numpy as np
 import pytest
 
-from harness import ENDLESS, ROOT, Cluster, real_data
+from harness import BUILD, ENDLESS, ROOT, Cluster, real_data
+from saved import read_export
 
 SAVING = ["--checkpoints", "saved"]
 
@@ -133,23 +133,23 @@ def test_a_full_disk_fails_the_save_and_keeps_the_job_and_the_older_checkpoints(
     assert shop.train(*job, *SAVING)["model_hash"] == shop.train(*job)["model_hash"]
 
 
+def test_a_push_a_save_and_a_pull_beyond_2_gib(shop):
+    if not os.environ.get("LARGE"):
+        pytest.skip("set LARGE=1; it needs 12 GiB of memory and 3 GiB of disk")
+    cluster = Cluster(shop, *SAVING, pservers=1, trainers=1)
+    cluster.start("pserver 0")
+    shop.start(BUILD / "tests/system/large_exchange", "--endpoints", *cluster.endpoints).expect(0)
+    assert (shop.folder / "saved/checkpoint-000001/shard-0").stat().st_size > 2**31
+    tool(shop, "checkpoint", "verify", "saved").expect(0)
+    shutil.rmtree(shop.folder / "saved")
+
+
 def test_divergence_leaves_a_good_checkpoint(shop, job):
     """A weight overflows in the second update, while every loss is still finite."""
     shop.run(*job, *SAVING, "--save-steps", 1, "--keep-checkpoints", 1, "--model", "lr",
              "--optimizer", "sgd", "--lr", 1e20, "--l2", 1e10).expect(2, "step 2 failed")
     tool(shop, "export", "--from", "saved", "--output", "model").expect(0)
     assert all(np.isfinite(tensor).all() for tensor in read_export(shop.folder / "model").values())
-
-
-def read_export(path):
-    data = path.read_bytes()
-    size, = struct.unpack("<Q", data[:8])
-    header = json.loads(data[8:8 + size])
-    del header["__metadata__"]
-    types = {"F32": "<f4", "I64": "<i8"}
-    return {name: np.frombuffer(data[8 + size:][slice(*entry["data_offsets"])],
-                                types[entry["dtype"]]).reshape(entry["shape"])
-            for name, entry in header.items()}
 
 
 def predictions(shop, model, data):
@@ -178,10 +178,39 @@ def test_export_and_predict_reproduce_the_test_auc(shop, job, lines, flags):
     auc = (1 + np.sign(scores[clicked, None] - scores[~clicked]).mean()) / 2
     assert auc == pytest.approx(summary["test"]["auc"], abs=1e-5)
 
-    started = shop.train(*job, "--init-params", "model", "--steps", 0, "--pservers", 2)
-    assert started["model_hash"] == summary["model_hash"]
+    for start in "model", "saved", "saved/checkpoint-000001":
+        started = shop.train(*job, "--init-params", start, "--steps", 0, "--pservers", 2)
+        assert started["model_hash"] == summary["model_hash"]
+    assert f'auc={summary["test"]["auc"]:.4f} ' in tool(
+        shop, "checkpoint", "list", "saved").expect(0).output
     again = shop.train(*job, *SAVING, "--pservers", 1, "--trainers", 2)
     assert (again["model_hash"], again["examples"]) == (summary["model_hash"], 2000)
+
+
+def test_the_safetensors_package_reads_an_export_and_writes_a_start(shop, job):
+    package = pytest.importorskip("safetensors.numpy", reason="`make deps` installs safetensors")
+    expected = shop.train(*job, *SAVING)["model_hash"]
+    tool(shop, "export", "--from", "saved", "--output", "model").expect(0)
+    package.save_file(package.load_file(shop.folder / "model"), shop.folder / "theirs")
+    assert shop.train(*job, "--init-params", "theirs", "--steps", 0)["model_hash"] == expected
+
+
+def test_a_checkpoint_starts_a_larger_model_as_its_export_does(shop, job):
+    job = [*job, "--hidden", 200]
+    shop.train(*job, *SAVING, "--model", "dnn", "--pservers", 2)
+    tool(shop, "export", "--from", "saved", "--output", "model").expect(0)
+    hashes = {shop.train(*job, "--init-params", start, "--steps", 2, "--pservers", 3)["model_hash"]
+              for start in ("model", "saved")}
+    assert len(hashes) == 1
+    shop.processes[-1].expect(0, "it lacks these")
+    shop.run(*job, "--init-params", "saved", "--dim", 4).expect(2, "embedding.rows has the shape")
+    shop.run(*job, "--init-params", ".").expect(2, "holds no checkpoint")
+
+
+def test_a_misnamed_checkpoint_is_not_taken_for_none(shop, job):
+    shop.train(*job, *SAVING, "--steps", 1)
+    (shop.folder / "saved/checkpoint-000001").rename(shop.folder / "saved/checkpoint-1")
+    shop.run(*job, *SAVING).expect(2, "saved/checkpoint-1 must be named checkpoint-000001")
 
 
 def test_ctr_ids_come_out_as_they_went_in(shop):

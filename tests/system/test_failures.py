@@ -109,7 +109,7 @@ def test_a_trainer_that_has_finished_may_be_restarted(shop, clicks):
     cluster.start_rest()
     evaluator.await_log("trained on")
     cluster.members["trainer 1"].signal(signal.SIGKILL)
-    evaluator.await_log(r"trainer 1 \(disconnected\)")
+    cluster.members["trainer 1"].popen.wait()
     cluster.start("trainer 1").await_log("has nothing left to do")
     evaluator.popen.communicate(clicks.read_bytes())
     cluster.expect(0)

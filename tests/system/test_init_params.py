@@ -1,12 +1,11 @@
 """--init-params, and the loss curves that PyTorch computes from the same starting weights."""
-import json
 import math
-import struct
 
 import numpy as np
 import pytest
 
 from harness import real_data
+from saved import safetensors
 
 CLUSTERS = pytest.mark.parametrize("cluster", [[], ["--pservers", 2, "--trainers", 2]],
                                    ids=["alone", "2x2"])
@@ -29,17 +28,6 @@ def test_the_reference_curves(shop, curve, cluster):
                *flags, *cluster)
     expected = np.loadtxt(real_data(f"ctr/losses-{curve}.tsv"))[:, 1]
     assert shop.losses() == pytest.approx(list(expected), abs=1e-5)
-
-
-def safetensors(tensors):
-    header, data = {"__metadata__": {"by": "a test"}}, b""
-    for name, array in tensors.items():
-        dtype = array.dtype.kind.upper() + str(8 * array.itemsize)
-        header[name] = {"dtype": dtype, "shape": array.shape,
-                        "data_offsets": [len(data), len(data) + array.nbytes]}
-        data += array.tobytes()
-    text = json.dumps(header).encode()
-    return struct.pack("<Q", len(text)) + text + data
 
 
 def floats(values):

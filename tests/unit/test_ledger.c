@@ -1,6 +1,6 @@
 /* Trainers' tallies against the coordinator's ledger, with messages lost, late and repeated. */
+#include "common/cluster/ledger.h"
 #include "common/cluster/tally.h"
-#include "pserver/ledger.h"
 #include "tests/unit/support.h"
 
 enum {
@@ -27,6 +27,8 @@ static void begin_batch(struct trainer *trainer)
     if (trainer->started == trainer->batches || !tally_permits(&trainer->tally, trainer->started)) {
         return;
     }
+    assert_ok(
+        bookmark_begin(&trainer->tally.bookmark, trainer->started, (struct flight){0}, &error));
     trainer->computing[trainer->started++] = true;
     for (const struct trainer *other = trainers; other < trainers + TRAINERS; other++) {
         bool has_data = other != trainer && other->tally.finished < other->batches;
@@ -58,7 +60,7 @@ static void take_turn(struct random *random)
     case 3:
         assert_ok(ledger_enter(&ledger, t, &trainer->beat.message, &error));
         ledger.accounts[t].closed = trainer->tally.batches.first == trainer->batches;
-        ledger_balance(&ledger, TRAINERS);
+        ledger_balance(&ledger);
         break;
     case 4:
         ledger_write(&ledger, t, &trainer->view);
@@ -74,7 +76,7 @@ static void play(uint64_t seed)
     uint64_t bound = 1 + random_below(&random, 5);
     uint64_t steps = 0;
     ledger = (struct ledger){0};
-    ledger_balance(&ledger, TRAINERS);
+    ledger_open(&ledger, TRAINERS, &(struct position){0});
     for (uint32_t t = 0; t < TRAINERS; t++) {
         trainers[t] = (struct trainer){.tally.max_staleness = bound,
                                        .batches = random_below(&random, BATCHES_MAX)};
@@ -112,14 +114,14 @@ TEST(every_batch_counts_once_and_no_trainer_runs_ahead)
 
 TEST(a_trainer_that_is_away_holds_nobody_back)
 {
-    ledger = (struct ledger){.bounded = true,
+    ledger = (struct ledger){TRAINERS, .bounded = true,
                              .accounts = {{.finished = 9}, {.finished = 2}, {.finished = 7}}};
     struct standing_message view;
-    assert_true(ledger_balance(&ledger, TRAINERS));
+    assert_true(ledger_balance(&ledger));
     assert_int_equal(ledger_write(&ledger, 0, &view)->slowest, 2);
     assert_int_equal(ledger_write(&ledger, 1, &view)->slowest, 7);
     ledger.accounts[1].away = true;
-    assert_true(ledger_balance(&ledger, TRAINERS));
+    assert_true(ledger_balance(&ledger));
     assert_int_equal(ledger_write(&ledger, 0, &view)->slowest_trainer, 2);
 }
 

@@ -1,225 +1,115 @@
-/* A seeded simulation of sync mode's recovery. The real coordinator and the members' real state
- * meet crashes, broken connections, and late and repeated messages. Then the faults stop, and the
- * job must get going again. A failure prints its seed. */
-#include "pserver/coordinator.h"
-#include "tests/unit/support.h"
+/* Sync mode in the simulation, through the real barrier. A shard's weights are a hash of the sums
+ * that it has applied, so a round that is lost, repeated or mixed with another shows at once. */
+#include "pserver/barrier.h"
+#include "tests/unit/simulation.h"
 
 enum {
-    SERVERS = 2,
-    TRAINERS = 2,
-    MEMBERS = SERVERS + TRAINERS,
-    LEADER = SERVERS
-};
-enum {
-    SEEDS = 200,
-    FAULTY_TURNS = 3000,
-    HEALING_TURNS = 20000,
-    IN_FLIGHT_MAX = 4,
-    TURN_MS = 10
+    STEPS = 120,
+    SAVE_STEPS = 3
 };
 
-struct pipe {
-    struct packet {
-        size_t length;
-        uint8_t bytes[256];
-    } packets[IN_FLIGHT_MAX];
-    size_t count;
+struct shard_state {
+    uint64_t steps;
+    uint64_t weights;
 };
 
-struct process {
-    struct attendance attendance;
-    struct visit *visit; /* NULL while it is not connected */
-    struct pipe beats;
-    struct pipe views;
-};
+static struct barrier barriers[SERVERS];
+static struct shard_state shards[SERVERS], partial[SERVERS], saved[SERVERS];
+static uint64_t resumes;
 
-static struct world {
-    uint64_t seed;
-    struct random random;
-    uint64_t now_ms;
-    uint64_t identities;
-    struct coordinator coordinator;
-    struct process processes[MEMBERS];
-    struct visit *abandoned[MEMBERS]; /* a dead process's stream, which still looks open */
-    uint64_t crashes;
-    /* Who has trained in each generation, by identity. */
-    uint64_t trained[FAULTY_TURNS * 8][MEMBERS];
-} world;
+static struct trainer {
+    uint64_t round;
+    bool answered[SERVERS];
+    size_t shards_to_write;
+} trainers[MEMBERS];
 
-static const struct job JOB = {.job_name = "job", .endpoints.count = SERVERS, .trainers = TRAINERS};
-static const struct terms TERMS;
-
-#define require(condition)                                                      \
-    do {                                                                        \
-        if (!(condition)) {                                                     \
-            fail_msg("seed %llu: " #condition, (unsigned long long)world.seed); \
-        }                                                                       \
-    } while (0)
-
-static bool chance(uint32_t one_in)
+static uint64_t weights_after(uint64_t steps)
 {
-    return random_below(&world.random, one_in) == 0;
+    uint64_t weights = 0;
+    for (uint64_t step = 0; step < steps; step++) {
+        weights = hash_mix(weights + step * 3);
+    }
+    return weights;
 }
 
-static void close_visit(struct visit **visit)
+static void start_afresh(size_t m)
 {
-    if (*visit) {
-        coordinator_leave(&world.coordinator, *visit);
-        free(*visit);
-        *visit = NULL;
+    trainers[m] = (struct trainer){0};
+    if (m < SERVERS) {
+        barrier_close(&barriers[m]);
+        require(barrier_init(&barriers[m], TRAINERS, &error));
+        shards[m] = (struct shard_state){0};
     }
 }
 
-static void disconnect(struct process *process)
+static void load(struct position *start)
 {
-    close_visit(&process->visit);
-    process->beats.count = 0;
-    process->views.count = 0;
+    require(saved[0].steps == saved[1].steps);
+    memcpy(shards, saved, sizeof saved);
+    *start = (struct position){.steps = saved[0].steps, .slices = TRAINERS};
+    resumes += start->steps > 0;
 }
 
-/* Pserver 0 takes the coordinator, and so every connection, with it. */
-static void be_born(size_t m)
+/* A trainer that gets no answer, or loses it, sends the same push again. */
+static void push_to(size_t server, size_t m, uint64_t step)
 {
-    for (size_t other = 0; other < MEMBERS; other++) {
-        if (m == 0 || other == m) {
-            disconnect(&world.processes[other]);
+    uint32_t slice = (uint32_t)(m - SERVERS);
+    struct push push = {slice, 1, .gradient = {1, .loss = (double)(step * (slice + 1))}};
+    enum barrier_verdict verdict;
+    require(barrier_offer(&barriers[server], trainers[m].round, &push, 1, 0, &verdict, &error));
+    if (verdict == BARRIER_FULL) {
+        const struct gradient *sum = barrier_sum(&barriers[server], &(struct schema){0}, &error);
+        struct shard_state *shard = &shards[server];
+        shard->weights = hash_mix(shard->weights + (uint64_t)sum->loss);
+        require(sum->examples == TRAINERS && shard->weights == weights_after(++shard->steps));
+    }
+    trainers[m].answered[server] = verdict != BARRIER_WAIT && !chance(8);
+}
+
+static void play(size_t m)
+{
+    struct trainer *trainer = &trainers[m];
+    uint64_t step = world.processes[m].attendance.start.steps + trainer->round;
+    size_t server = trainer->shards_to_write ? trainer->shards_to_write - 1
+                                             : random_below(&world.random, SERVERS);
+    if (!serves(server, m)) {
+        return;
+    }
+    if (trainer->shards_to_write) {
+        partial[server] = shards[server];
+        require(partial[server].steps == step);
+        if (--trainer->shards_to_write == 0) {
+            memcpy(saved, partial, sizeof saved);
         }
-        if (m == 0) {
-            close_visit(&world.abandoned[other]);
-        }
-    }
-    if (m == 0) {
-        coordinator_init(&world.coordinator, "job", SERVERS, 0, 1000000, ++world.identities,
-                         world.now_ms);
-    }
-    bool serves = m < SERVERS;
-    world.processes[m].attendance =
-        (struct attendance){&JOB,
-                            serves ? SOUNDER__ROLE__ROLE_SERVER : SOUNDER__ROLE__ROLE_TRAINER,
-                            (uint32_t)(serves ? m : m - SERVERS),
-                            ++world.identities,
-                            serves ? NULL : &TERMS,
-                            .loading = m == LEADER};
-}
-
-static void crash(size_t m)
-{
-    if (chance(2)) {
-        close_visit(&world.abandoned[m]);
-        SWAP(struct visit *, world.abandoned[m], world.processes[m].visit);
-    }
-    be_born(m);
-    world.crashes++;
-}
-
-static void post(struct pipe *pipe, const void *message)
-{
-    if (pipe->count < IN_FLIGHT_MAX) {
-        struct packet *packet = &pipe->packets[pipe->count++];
-        require(protobuf_c_message_get_packed_size(message) <= sizeof packet->bytes);
-        packet->length = protobuf_c_message_pack(message, packet->bytes);
+    } else if (trainer->answered[0] && trainer->answered[1]) {
+        bool saves = m == LEADER && (step + 1) % SAVE_STEPS == 0;
+        *trainer = (struct trainer){trainer->round + 1, .shards_to_write = saves ? SERVERS : 0};
+    } else if (!trainer->answered[server] && step < STEPS) {
+        push_to(server, m, step);
     }
 }
 
-/* Now and then the message stays, to arrive again. */
-static void *collect(struct pipe *pipe, const ProtobufCMessageDescriptor *type)
+static bool is_over(void)
 {
-    void *message =
-        protobuf_c_message_unpack(type, NULL, pipe->packets[0].length, pipe->packets[0].bytes);
-    if (!chance(8)) {
-        memmove(pipe->packets, pipe->packets + 1, --pipe->count * sizeof(struct packet));
-    }
-    return message;
+    return saved[0].steps == STEPS;
 }
 
-static void deliver_beat(struct process *process)
+TEST(every_round_is_applied_once_and_the_job_always_gets_to_its_end)
 {
-    static struct view_message view;
-    Sounder__Beat *beat = collect(&process->beats, &sounder__beat__descriptor);
-    process->visit = process->visit ? process->visit : calloc(1, sizeof(struct visit));
-    require(coordinator_beat(&world.coordinator, process->visit, beat, world.now_ms, &error));
-    post(&process->views, coordinator_view(&world.coordinator, process->visit, &view));
-    sounder__beat__free_unpacked(beat, NULL);
-}
-
-/* Trainer 0 loads a checkpoint that is named after the generation, which all must then start from.
- */
-static void deliver_view(size_t m)
-{
-    struct attendance *attendance = &world.processes[m].attendance;
-    Sounder__View *view = collect(&world.processes[m].views, &sounder__view__descriptor);
-    bool answer;
-    require(attendance_read(attendance, view, &answer, &error));
-    sounder__view__free_unpacked(view, NULL);
-    require(!attendance->ended);
-    if (attendance->outdated) {
-        be_born(m);
-    } else if (attendance->started) {
-        require(attendance->generation < COUNT_OF(world.trained));
-        uint64_t *first = &world.trained[attendance->generation][m];
-        *first = *first ? *first : attendance->incarnation;
-        require(*first == attendance->incarnation);
-        require(attendance->start.steps == attendance->generation);
-    } else if (attendance->loading && attendance->generation && chance(2)) {
-        attendance->loading = false;
-        attendance->start = (struct position){.steps = attendance->generation, .slices = 1};
-    }
-}
-
-static void take_turn(bool faulty)
-{
-    static struct beat_message beat;
-    size_t m = random_below(&world.random, MEMBERS);
-    struct process *process = &world.processes[m];
-    world.now_ms += TURN_MS;
-    if (faulty && chance(150)) {
-        crash(m);
-    } else if (faulty && chance(100)) {
-        disconnect(process);
-    } else if (chance(400)) {
-        close_visit(&world.abandoned[m]);
-    } else if (process->views.count > 0 && chance(2)) {
-        deliver_view(m);
-    } else if (process->beats.count > 0 && chance(2)) {
-        deliver_beat(process);
-    } else if (process->beats.count == 0) {
-        post(&process->beats, attendance_write(&process->attendance, &beat));
-    }
-}
-
-static bool all_train_together(void)
-{
-    bool together = !world.coordinator.outdated;
-    for (size_t m = 0; m < MEMBERS; m++) {
-        const struct attendance *attendance = &world.processes[m].attendance;
-        together &= attendance->started && attendance->generation == world.coordinator.generation;
-    }
-    return together;
-}
-
-TEST(no_generation_mixes_processes_and_the_job_always_gets_going_again)
-{
+    static const struct game GAME = {MODE_SYNC, start_afresh, load, play, is_over};
     uint64_t crashes = 0;
     for (uint64_t seed = 0; seed < SEEDS; seed++) {
-        memset(&world, 0, sizeof world);
-        world.seed = world.random.seed = seed;
-        for (size_t m = 0; m < MEMBERS; m++) {
-            be_born(m);
-        }
-        for (int turn = 0; turn < FAULTY_TURNS || !all_train_together(); turn++) {
-            require(turn < FAULTY_TURNS + HEALING_TURNS);
-            take_turn(turn < FAULTY_TURNS);
-        }
-        crashes += world.crashes;
-        be_born(0);
+        memset(saved, 0, sizeof saved);
+        crashes += simulate(&GAME, seed);
+        require(saved[1].weights == weights_after(STEPS));
     }
-    assert_true(crashes > 3000);
+    assert_true(crashes > 3000 && resumes > 500);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(no_generation_mixes_processes_and_the_job_always_gets_going_again),
+        cmocka_unit_test(every_round_is_applied_once_and_the_job_always_gets_to_its_end),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

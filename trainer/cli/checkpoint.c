@@ -30,10 +30,13 @@ static bool list(const char *path, struct error *error)
     char date[32] = "";
     gmtime_r(&time, &parts);
     strftime(date, sizeof date, "%Y-%m-%dT%H:%M:%SZ", &parts);
-    printf("%s: step=%" PRIu64 " examples=%" PRIu64 " time=%s bytes=%" PRIu64
-           " loss=%.4f inputs=%s\n",
-           path, manifest->position.steps, manifest->position.examples, date, manifest->bytes,
-           manifest->loss, manifest->inputs);
+    printf("%s: step=%" PRIu64 " examples=%" PRIu64 " time=%s bytes=%" PRIu64 " loss=%.4f", path,
+           manifest->position.steps, manifest->position.examples, date, manifest->bytes,
+           manifest->loss);
+    if (manifest->test.examples > 0) {
+        printf(" auc=%.4f logloss=%.4f", manifest->test.auc, manifest->test.logloss);
+    }
+    printf(" inputs=%s\n", manifest->inputs);
     return true;
 }
 
@@ -43,10 +46,11 @@ int command_checkpoint(char *const *arguments)
     bool helps = arguments[0] && strcmp(arguments[arguments[1] != NULL], "--help") == 0;
     if (helps || !arguments[0] || (!verifies && strcmp(arguments[0], "list") != 0) ||
         !arguments[1] || arguments[2]) {
-        fputs("Usage: sounder checkpoint verify DIR   check every byte of each checkpoint\n"
-              "       sounder checkpoint list DIR     show each one's step, time, size, loss and "
-              "inputs\n",
-              helps ? stdout : stderr);
+        fputs(
+            "Usage: sounder checkpoint verify DIR   check every byte of each checkpoint\n"
+            "       sounder checkpoint list DIR     show each one's step, time, size, metrics and "
+            "inputs\n",
+            helps ? stdout : stderr);
         return helps ? EXIT_DONE : EXIT_FATAL;
     }
     struct strings paths = {0};

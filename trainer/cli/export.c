@@ -8,7 +8,7 @@
 #include "common/base/log.h"
 #include "common/base/output_file.h"
 #include "trainer/cli/commands.h"
-#include "trainer/cli/saved_model.h"
+#include "trainer/run/saved_model.h"
 
 static bool check_output(const char *path, struct error *error)
 {

@@ -5,9 +5,10 @@
 #include "trainer/backend/blas.h"
 #include "trainer/backend/logistic.h"
 #include "trainer/cli/commands.h"
-#include "trainer/cli/saved_model.h"
 #include "trainer/client/local.h"
 #include "trainer/run/evaluate.h"
+#include "trainer/run/init_loader.h"
+#include "trainer/run/saved_model.h"
 
 static bool print_scores(void *context, const float *logits, const struct batch *batch,
                          struct error *error)
@@ -24,6 +25,36 @@ static bool print_scores(void *context, const float *logits, const struct batch 
     return true;
 }
 
+static bool load_export(const struct saved_model *saved, struct store *store, struct error *error)
+{
+    for (size_t t = 0; t < store->schema.table_count; t++) {
+        sparse_table_set_log_decay(store->tables[t], saved->log_decay);
+    }
+    struct local local = local_borrow(store);
+    struct init_params params;
+    bool ok = init_params_open(&params, saved->path, &store->schema, error) &&
+              init_params_check_whole(&params, &store->schema, error) &&
+              init_params_load(&params, &store->schema, &local.client, error);
+    init_params_close(&params);
+    return ok;
+}
+
+static struct store *load_weights(const struct saved_model *saved, struct error *error)
+{
+    /* An export has no optimizer state, so its rows need no room for any. */
+    struct schema schema = saved->schema;
+    if (!saved->is_checkpoint) {
+        schema.sparse_rule.optimizer = optimizer_find("sgd");
+    }
+    struct store *store = store_create(&schema, (struct shard){0, 1}, NULL, error);
+    if (store && !(saved->is_checkpoint ? checkpoint_restore(&saved->checkpoint, store, error)
+                                        : load_export(saved, store, error))) {
+        store_destroy(store);
+        return NULL;
+    }
+    return store;
+}
+
 static bool predict(const struct job *job, const struct saved_model *saved, struct error *error)
 {
     if (job->output) {
@@ -37,7 +68,7 @@ static bool predict(const struct job *job, const struct saved_model *saved, stru
                FAIL(error, STATUS_INVALID, "--input is needed: the examples to score")) &&
               simd_select(job->cpu_level, error) &&
               blas_load(strcmp(job->cpu_level, "auto") != 0, error);
-    struct store *store = ok ? saved_model_load(saved, error) : NULL;
+    struct store *store = ok ? load_weights(saved, error) : NULL;
     struct local local = local_borrow(store);
     struct scoring scoring = {&saved->model, &input, true, print_scores, NULL};
     ok = store && score_files(&scoring, &local.client, &patience, error);

@@ -15,8 +15,8 @@ static int run(const struct options *options)
         log_warning("--endpoints is not used: sounder run starts --pservers of its own");
     }
     return launch_job(&(struct launch){
-        options, job->pservers, .trainers = job->trainers, .saves = job_saves_on_stop(job),
-        .restarts = job_saves_on_stop(job) && !piped ? job->max_restarts : 0});
+        options, job->pservers, .trainers = job->trainers, .saves = job->checkpoints != NULL,
+        .restarts = job->checkpoints && !piped ? job->max_restarts : 0});
 }
 
 const struct program COMMAND_RUN = {

@@ -40,13 +40,6 @@ struct exchange {
     struct round_result result; /* set by a sync push */
 };
 
-/* What a client and its forks have sent and received. */
-struct meter {
-    atomic_uint_fast64_t pushes;
-    atomic_uint_fast64_t bytes_sent;
-    atomic_uint_fast64_t bytes_received;
-};
-
 struct client;
 
 struct client_ops {

@@ -24,6 +24,7 @@ struct remote {
     struct declaration declaration;
     uint64_t round;
     struct rpc_traffic metered;
+    struct tally_message tally;
     bool declaring[SERVERS_MAX]; /* the next reply answers a declaration */
 };
 
@@ -61,8 +62,12 @@ static bool send_request(struct leg *leg, struct error *error)
             return false;
         }
     }
-    return request_write(remote->rpc, leg->server, remote->schema, remote->round, leg->exchange,
-                         error);
+    struct request_head head = {remote->round, NULL};
+    if (server == 0 && leg->exchange->push_count > 0 && remote->member &&
+        remote->job->mode != MODE_SYNC) {
+        head.tally = member_write_tally(remote->member, &remote->tally);
+    }
+    return request_write(remote->rpc, leg->server, remote->schema, head, leg->exchange, error);
 }
 
 static bool keep_waiting(struct leg *leg, struct error *error)

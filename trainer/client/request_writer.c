@@ -158,7 +158,7 @@ static bool send_load(struct writer *writer, const struct load *load, struct err
 }
 
 bool request_write(struct rpc_client *rpc, struct shard server, const struct schema *schema,
-                   uint64_t round, const struct exchange *exchange, struct error *error)
+                   struct request_head head, const struct exchange *exchange, struct error *error)
 {
     struct writer writer = {rpc, server, schema, .piece = SOUNDER__REQUEST__INIT};
     if (exchange->order) {
@@ -178,7 +178,8 @@ bool request_write(struct rpc_client *rpc, struct shard server, const struct sch
         ok = write_pull(&writer, &exchange->pulls.items[i], error);
     }
     writer.piece.more = false;
-    writer.piece.round = round;
+    writer.piece.round = head.round;
+    writer.piece.tally = head.tally;
     writer.piece.pull_dense = exchange->dense != NULL;
     writer.piece.digest = exchange->digest != NULL;
     return ok && send_piece(&writer, error);

@@ -5,5 +5,10 @@
 #include "common/store/shard.h"
 #include "trainer/client/client.h"
 
+struct request_head {
+    uint64_t round;
+    Sounder__Tally *tally; /* or NULL */
+};
+
 bool request_write(struct rpc_client *rpc, struct shard server, const struct schema *schema,
-                   uint64_t round, const struct exchange *exchange, struct error *error);
+                   struct request_head head, const struct exchange *exchange, struct error *error);

@@ -29,6 +29,8 @@ struct communicator {
     float *weights;
     size_t capacity;
     struct gradient *buffers;
+    uint64_t *batches; /* that are in the buffers */
+    struct applied_hook hook;
     uint64_t lead_max; /* of submitted over reflected */
     /* The mergers, the puller, and then a client for each training thread's own rows. */
     size_t sender_count;
@@ -46,6 +48,7 @@ struct communicator {
     uint64_t reflected;
     uint64_t last_submit_ms;
     size_t active; /* training threads */
+    bool hurries;
     bool stopped;
     struct error error;
 };
@@ -71,7 +74,7 @@ static size_t take_merge(struct sender *sender)
         size_t count = MIN(communicator->submitted - communicator->taken, config->merge);
         uint64_t quiet_ms = clock_ms() - communicator->last_submit_ms;
         bool full =
-            count == config->merge || communicator->active == 0 ||
+            count == config->merge || communicator->active == 0 || communicator->hurries ||
             (config->lockstep ? count >= communicator->active : quiet_ms >= config->wait_ms);
         if (count > 0 && full) {
             for (size_t i = 0; i < count; i++) {
@@ -134,6 +137,10 @@ static void keep_sending(void *context)
         monitor_leave(&communicator->monitor);
         struct error error;
         bool ok = merge_and_push(sender, count, &error);
+        for (size_t i = 0; ok && communicator->hook.run && i < count; i++) {
+            communicator->hook.run(communicator->hook.context,
+                                   communicator->batches[sender->taken[i] - communicator->buffers]);
+        }
         monitor_enter(&communicator->monitor);
         if (!ok) {
             stop(communicator, &error);
@@ -206,7 +213,7 @@ static bool start_senders(struct communicator *communicator, struct client *clie
 
 struct communicator *communicator_create(const struct communicator_config *config,
                                          const struct schema *schema, struct client *client,
-                                         struct error *error)
+                                         struct applied_hook hook, struct error *error)
 {
     struct communicator *communicator = allocate(1, sizeof *communicator, error);
     if (!communicator) {
@@ -218,6 +225,8 @@ struct communicator *communicator_create(const struct communicator_config *confi
                               .schema = schema,
                               .weights = hogwild_create(schema_dense_count(schema), error),
                               .buffers = allocate(capacity, sizeof(struct gradient), error),
+                              .batches = allocate(capacity, sizeof(uint64_t), error),
+                              .hook = hook,
                               .lead_max = communicator_lead_max(config),
                               .monitor = MONITOR_INIT,
                               .merge_due = PTHREAD_COND_INITIALIZER,
@@ -225,8 +234,8 @@ struct communicator *communicator_create(const struct communicator_config *confi
                               .spare = allocate(capacity, sizeof(struct gradient *), error),
                               .queue = allocate(capacity, sizeof(struct gradient *), error),
                               .active = config->threads};
-    bool ok = communicator->weights && communicator->buffers && communicator->spare &&
-              communicator->queue;
+    bool ok = communicator->weights && communicator->buffers && communicator->batches &&
+              communicator->spare && communicator->queue;
     communicator->capacity = ok ? capacity : 0;
     for (size_t i = 0; i < communicator->capacity; i++) {
         communicator->spare[communicator->spare_count++] = &communicator->buffers[i];
@@ -260,6 +269,7 @@ void communicator_destroy(struct communicator *communicator)
     free(communicator->senders);
     free(communicator->queue);
     free(communicator->spare);
+    free(communicator->batches);
     free(communicator->buffers);
     free(communicator->weights);
     free(communicator);
@@ -308,7 +318,7 @@ static bool push_own_rows(struct communicator *communicator, size_t thread,
     return ok;
 }
 
-bool communicator_submit(struct communicator *communicator, size_t thread,
+bool communicator_submit(struct communicator *communicator, size_t thread, uint64_t batch,
                          struct gradient *gradient, struct error *error)
 {
     if (!communicator->config.merges_rows &&
@@ -321,6 +331,7 @@ bool communicator_submit(struct communicator *communicator, size_t thread,
     if (!communicator->stopped) {
         struct gradient *buffer = communicator->spare[--communicator->spare_count];
         SWAP(struct gradient, *buffer, *gradient);
+        communicator->batches[buffer - communicator->buffers] = batch;
         communicator->queue[communicator->submitted++ % communicator->capacity] = buffer;
         communicator->last_submit_ms = clock_ms();
         pthread_cond_signal(&communicator->merge_due);
@@ -330,6 +341,16 @@ bool communicator_submit(struct communicator *communicator, size_t thread,
            await_change(communicator)) {
     }
     return leave_with_status(communicator, error);
+}
+
+void communicator_hurry(struct communicator *communicator, bool hurries)
+{
+    monitor_enter(&communicator->monitor);
+    if (hurries && !communicator->hurries) {
+        pthread_cond_broadcast(&communicator->merge_due);
+    }
+    communicator->hurries = hurries;
+    monitor_leave(&communicator->monitor);
 }
 
 void communicator_retire(struct communicator *communicator)

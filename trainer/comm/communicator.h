@@ -8,10 +8,16 @@
 
 struct communicator;
 
+/* Is told, on a sender's thread, of each batch that has been applied. */
+struct applied_hook {
+    void (*run)(void *context, uint64_t batch); /* may be NULL */
+    void *context;
+};
+
 /* Pulls the dense weights, and starts the threads. The arguments outlive the communicator. */
 struct communicator *communicator_create(const struct communicator_config *config,
                                          const struct schema *schema, struct client *client,
-                                         struct error *error);
+                                         struct applied_hook hook, struct error *error);
 
 /* Drops whatever is still queued. */
 void communicator_destroy(struct communicator *communicator);
@@ -23,9 +29,12 @@ const float *communicator_weights(const struct communicator *communicator);
 bool communicator_await_fresh(struct communicator *communicator, struct error *error);
 
 /* Queues the mean gradient of a batch, and waits while the queue is full. `gradient` gets spare
- * memory in return. `thread` is the caller's number. */
-bool communicator_submit(struct communicator *communicator, size_t thread,
+ * memory in return. `thread` is the caller's number, and `batch` is for the hook. */
+bool communicator_submit(struct communicator *communicator, size_t thread, uint64_t batch,
                          struct gradient *gradient, struct error *error);
+
+/* While it hurries, no merge waits for more batches. */
+void communicator_hurry(struct communicator *communicator, bool hurries);
 
 /* Each training thread says so when it has no more batches, for whatever reason. */
 void communicator_retire(struct communicator *communicator);

@@ -222,6 +222,15 @@ bool geo_flush(struct client *client, struct error *error)
     return ok;
 }
 
+bool geo_is_flushed(struct client *client)
+{
+    struct geo *geo = (struct geo *)client;
+    pthread_mutex_lock(&geo->lock);
+    bool flushed = geo->batches == 0;
+    pthread_mutex_unlock(&geo->lock);
+    return flushed;
+}
+
 static void destroy(struct client *client)
 {
     struct geo *geo = (struct geo *)client;
@@ -240,7 +249,7 @@ static void destroy(struct client *client)
 }
 
 struct client *geo_create(const struct job *job, const struct schema *schema, struct client *shared,
-                          struct error *error)
+                          uint64_t batches, struct error *error)
 {
     static const struct client_ops OPS = {.receive = receive, .destroy = destroy};
     struct geo *geo = allocate(1, sizeof *geo, error);
@@ -263,5 +272,6 @@ struct client *geo_create(const struct job *job, const struct schema *schema, st
         destroy(&geo->client);
         return NULL;
     }
+    geo->store->batches = batches;
     return &geo->client;
 }

@@ -8,9 +8,12 @@
 /* What the servers are told: the model's tables, with a rule that only adds. */
 struct schema geo_shared_schema(const struct schema *schema);
 
-/* `shared` was declared with that schema. It and `job` outlive the client. */
+/* `shared` was declared with that schema. It and `job` outlive the client. The schedule goes on
+ * from `batches`. */
 struct client *geo_create(const struct job *job, const struct schema *schema, struct client *shared,
-                          struct error *error);
+                          uint64_t batches, struct error *error);
 
 /* Pushes what has changed since the last push. */
 bool geo_flush(struct client *client, struct error *error);
+/* Whether nothing has. */
+bool geo_is_flushed(struct client *client);

@@ -14,6 +14,7 @@ enum {
 
 struct lane {
     uint32_t slice;
+    struct mark start; /* its hands before this are passed over */
     struct scanner *scanner;
     struct records window;
     struct indexes order;
@@ -42,6 +43,7 @@ struct dealer {
     size_t next_lane;
     bool all_dry; /* so far in this round */
     uint64_t batches;
+    bool has_data;
 };
 
 struct dealer *dealer_create(const struct data_plan *plan, const struct patience *patience,
@@ -56,7 +58,7 @@ struct dealer *dealer_create(const struct data_plan *plan, const struct patience
     size_t files = plan->files->paths.count;
     *dealer = (struct dealer){
         .plan = *plan,
-        .epoch = plan->first_epoch,
+        .epoch = plan->epochs,
         .window_records =
             roundup(MAX(plan->shuffle_window / plan->slices, 1), (size_t)CHUNK_RECORDS),
         .players = players,
@@ -79,6 +81,11 @@ struct dealer *dealer_create(const struct data_plan *plan, const struct patience
                                                .labels_optional = plan->labels_optional,
                                                .dialects = dealer->dialects};
         dealer->lanes[i].slice = (uint32_t)(plan->own.begin + i);
+        if (plan->start) {
+            dealer->lanes[i].start = position_mark(plan->start, plan->own.begin + i);
+        }
+        dealer->epoch = MIN(dealer->epoch, dealer->lanes[i].start.epoch);
+        dealer->has_data |= dealer->lanes[i].start.examples > 0;
         dealer->lanes[i].scanner = &dealer->scanners[dealer->whole_files ? i : 0];
     }
     return dealer;
@@ -105,7 +112,7 @@ void dealer_destroy(struct dealer *dealer)
 bool dealer_is_done(const struct dealer *dealer)
 {
     uint64_t most = dealer->plan.own_batches;
-    bool has_no_data = dealer->epoch > 0 && dealer->batches == 0;
+    bool has_no_data = dealer->epoch > 0 && !dealer->has_data;
     return dealer->epoch == dealer->plan.epochs ||
            (most && (dealer->batches == most || has_no_data));
 }
@@ -234,23 +241,23 @@ static size_t hand_size(const struct dealer *dealer, uint32_t slice)
     return (first + dealer->plan.batch_size) / slices - first / slices;
 }
 
-/* Passes over the rounds before the plan's first, without copying or parsing a record. */
-static bool skip_to_start(struct dealer *dealer, struct error *error)
+/* With no `hand`, passes over the records without copying or parsing them. */
+static bool fill_hand(struct dealer *dealer, struct lane *lane, struct records *hand,
+                      struct error *error)
 {
-    for (; dealer->epoch == dealer->plan.first_epoch && dealer->round < dealer->plan.first_round;
-         dealer->round++) {
-        for (struct lane *lane = dealer->lanes; lane < dealer->lanes + dealer->lane_count; lane++) {
-            for (size_t left = hand_size(dealer, lane->slice), taken = 1; left > 0 && taken > 0;
-                 left -= taken) {
-                if (!refill(dealer, lane, error)) {
-                    return false;
-                }
-                taken = MIN(left, lane->order.count - lane->dealt);
-                lane->dealt += taken;
-            }
+    bool ok = refill(dealer, lane, error);
+    for (size_t left = hand_size(dealer, lane->slice), taken = 1;
+         ok && left > 0 && lane->order.count > 0; left -= taken) {
+        if (hand) {
+            ok = deal_record(lane, hand, error);
+        } else {
+            taken = MIN(left, lane->order.count - lane->dealt);
+            lane->dealt += taken;
         }
+        ok = ok && refill(dealer, lane, error);
+        dealer->has_data = true;
     }
-    return true;
+    return ok;
 }
 
 /* The scanner's progress, less what has been read but not dealt. */
@@ -261,30 +268,50 @@ static double progress_of(const struct dealer *dealer, const struct lane *lane)
     return read ? scanner_progress(lane->scanner) * (double)dealt / (double)read : 1;
 }
 
+static bool is_before_start(const struct dealer *dealer, const struct lane *lane)
+{
+    return mark_is_before((struct mark){.epoch = dealer->epoch, .round = dealer->round},
+                          lane->start);
+}
+
+static void move_on(struct dealer *dealer, bool dry)
+{
+    dealer->all_dry = dry && (dealer->next_lane == 0 || dealer->all_dry);
+    if (++dealer->next_lane == dealer->lane_count) {
+        dealer->next_lane = 0;
+        dealer->round++;
+
+        dealer->in_epoch = !dealer->all_dry;
+        dealer->epoch += dealer->all_dry;
+    }
+}
+
+/* Outside sync mode a hand before its lane's start is simply empty. In sync mode every hand counts
+ * as a round, so whole rounds are passed over. */
+static bool skip_to_start(struct dealer *dealer, struct error *error)
+{
+    for (; !dealer->plan.own_batches && is_before_start(dealer, dealer->lanes); dealer->round++) {
+        for (struct lane *lane = dealer->lanes; lane < dealer->lanes + dealer->lane_count; lane++) {
+            if (!fill_hand(dealer, lane, NULL, error)) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
 bool dealer_next(struct dealer *dealer, struct records *hand, struct batch_place *place,
                  struct error *error)
 {
     struct lane *lane = &dealer->lanes[dealer->next_lane];
     records_clear(hand);
     if ((!dealer->in_epoch && (!begin_epoch(dealer, error) || !skip_to_start(dealer, error))) ||
-        !refill(dealer, lane, error)) {
+        !fill_hand(dealer, lane, is_before_start(dealer, lane) ? NULL : hand, error)) {
         return false;
     }
-    for (size_t left = hand_size(dealer, lane->slice); left > 0 && lane->order.count > 0; left--) {
-        if (!deal_record(lane, hand, error) || !refill(dealer, lane, error)) {
-            return false;
-        }
-    }
-    *place = (struct batch_place){lane->slice, dealer->batches, lane->order.count == 0,
-                                  dealer->epoch, progress_of(dealer, lane)};
+    *place = (struct batch_place){lane->slice,   dealer->batches, lane->order.count == 0,
+                                  dealer->epoch, dealer->round,   progress_of(dealer, lane)};
     dealer->batches += hand->list.count > 0;
-
-    dealer->all_dry = place->dry && (dealer->next_lane == 0 || dealer->all_dry);
-    if (++dealer->next_lane == dealer->lane_count) {
-        dealer->next_lane = 0;
-        dealer->round++;
-        dealer->in_epoch = !dealer->all_dry;
-        dealer->epoch += dealer->all_dry;
-    }
+    move_on(dealer, place->dry);
     return true;
 }

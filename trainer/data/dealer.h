@@ -3,6 +3,7 @@
  * a time may call. */
 #pragma once
 
+#include "common/checkpoint/position.h"
 #include "common/options/job.h"
 #include "common/store/shard.h"
 #include "trainer/data/scanner.h"
@@ -20,9 +21,8 @@ struct data_plan {
     struct range own;    /* the slices of this trainer; not empty */
     uint64_t batch_size; /* of a round, over all slices */
     uint64_t epochs;
-    uint64_t first_epoch; /* dealing starts at this round of this epoch */
-    uint64_t first_round;
-    uint64_t shuffle_window; /* over all slices; 0 keeps the order */
+    const struct position *start; /* NULL for the beginning; read only when the dealer is created */
+    uint64_t shuffle_window;      /* over all slices; 0 keeps the order */
     uint64_t seed;
     /* For a reader that keeps no step with others, the most hands with examples to deal; there is
      * no use for empty ones. */

@@ -18,6 +18,18 @@ const struct patience *fate_patience(const struct fate *fate)
     return fate->member ? member_patience(fate->member) : &fate->lone_patience;
 }
 
+struct totals fate_totals(struct fate *fate, const struct totals *start)
+{
+    struct totals totals = *start;
+    if (fate->member) {
+        member_totals(fate->member, &totals);
+    } else {
+        struct totals own = meter_read(&fate->meter);
+        totals_add_traffic(&totals, &own);
+    }
+    return totals;
+}
+
 bool fate_end(struct fate *fate, int exit_status, const char *reason)
 {
     if (fate->member) {

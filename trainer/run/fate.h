@@ -5,6 +5,7 @@
 
 struct fate {
     struct member *member; /* in a cluster it decides; NULL for a trainer that works alone */
+    struct meter meter;
     atomic_bool
         saves_on_stop; /* the training loop acts on a request to stop, so nobody else must */
     atomic_int lone_stop_status;
@@ -18,6 +19,9 @@ void fate_init(struct fate *fate, const struct job *job);
 
 /* Bounds this trainer's waits, and abandons them when the job ends. */
 const struct patience *fate_patience(const struct fate *fate);
+
+/* The job's totals so far. `start` has those that it resumed with. */
+struct totals fate_totals(struct fate *fate, const struct totals *start);
 
 /* Returns whether this call ended the job. */
 bool fate_end(struct fate *fate, int exit_status, const char *reason);

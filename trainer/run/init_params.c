@@ -1,16 +1,10 @@
 #include "trainer/run/init_params.h"
 
 #include <inttypes.h>
+#include <sys/stat.h>
 
-#include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/store/shard.h"
-#include "trainer/data/dedup.h"
-
-/* So that a load, with its keys, fits in one message. */
-enum {
-    LOAD_VALUES = 128 << 10
-};
 
 struct shape_text {
     char text[TENSOR_RANK_MAX * 24];
@@ -75,9 +69,8 @@ static bool is_matched(const struct init_params *params, const struct stored_ten
     return matched;
 }
 
-/* The names of the model's tables and tensors that the file lacks. */
-static void list_missing(const struct init_params *params, const struct schema *schema, char *list,
-                         size_t capacity)
+void init_params_list_missing(const struct init_params *params, const struct schema *schema,
+                              char *list, size_t capacity)
 {
     *list = '\0';
     for (size_t t = 0; t < schema->table_count; t++) {
@@ -110,10 +103,46 @@ static bool match_model(struct init_params *params, const struct schema *schema,
         const struct stored_tensor *tensor = &params->file.tensors.items[i];
         if (!is_matched(params, tensor)) {
             char missing[ERROR_MESSAGE_BYTES];
-            list_missing(params, schema, missing, sizeof missing);
+            init_params_list_missing(params, schema, missing, sizeof missing);
             ok = FAIL(error, STATUS_INVALID, "the model has no %s%s%s", tensor->name,
                       *missing ? "; it could take " : "", missing);
         }
+    }
+    return ok;
+}
+
+/* A tensor's `offset` is its place among the dense weights, or its table's number. */
+static bool list_tensor(struct safetensors *file, const char *name, const char *suffix, size_t rows,
+                        size_t columns, uint64_t offset, struct error *error)
+{
+    size_t item_bytes = strcmp(suffix, ".ids") == 0 ? sizeof(uint64_t) : sizeof(float);
+    struct stored_tensor tensor = {.item_bytes = item_bytes,
+                                   .rank = columns ? 2 : 1,
+                                   .shape = {rows, columns},
+                                   .offset = offset};
+    text_format(tensor.name, sizeof tensor.name, "%s%s", name, suffix);
+    return ARRAY_PUSH(&file->tensors, tensor, error);
+}
+
+static bool open_checkpoint(struct init_params *params, const char *path, struct error *error)
+{
+    params->file = (struct safetensors){path, .fd = -1};
+    params->saved = allocate(1, sizeof *params->saved, error);
+    if (!params->saved || !saved_model_open(params->saved, path, error)) {
+        return false;
+    }
+    const struct schema *saved = &params->saved->schema;
+    bool ok = true;
+    for (size_t t = 0; ok && t < saved->table_count; t++) {
+        const struct table_spec *table = &saved->tables[t];
+        ok = list_tensor(&params->file, table->name, ".ids", 1, 0, t, error) &&
+             list_tensor(&params->file, table->name, ".rows", 1, table->width, t, error);
+    }
+    for (size_t i = 0, offset = 0; ok && i < saved->tensor_count; i++) {
+        const struct tensor_spec *tensor = &saved->tensors[i];
+        ok = list_tensor(&params->file, tensor->name, "", tensor->rows, tensor->columns, offset,
+                         error);
+        offset += tensor_size(tensor);
     }
     return ok;
 }
@@ -122,7 +151,13 @@ bool init_params_open(struct init_params *params, const char *path, const struct
                       struct error *error)
 {
     *params = (struct init_params){0};
-    return (safetensors_open(&params->file, path, error) && match_model(params, schema, error)) ||
+    struct stat status;
+    bool is_folder = stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+    if (is_folder && !open_checkpoint(params, path, error)) {
+        return FAIL_WITHIN(error, "--init-params");
+    }
+    return ((is_folder || safetensors_open(&params->file, path, error)) &&
+            match_model(params, schema, error)) ||
            FAIL_WITHIN(error, "%s", path);
 }
 
@@ -130,129 +165,15 @@ bool init_params_check_whole(const struct init_params *params, const struct sche
                              struct error *error)
 {
     char missing[ERROR_MESSAGE_BYTES];
-    list_missing(params, schema, missing, sizeof missing);
+    init_params_list_missing(params, schema, missing, sizeof missing);
     return !*missing || FAIL(error, STATUS_INVALID, "%s lacks %s", params->file.path, missing);
 }
 
 void init_params_close(struct init_params *params)
 {
+    if (params->saved) {
+        saved_model_close(params->saved);
+    }
+    free(params->saved);
     safetensors_close(&params->file);
-}
-
-struct loader {
-    const struct safetensors *file;
-    struct client *client;
-    struct floats values;
-    struct floats sorted;
-    struct id_group ids;
-    struct dedup dedup;
-};
-
-static bool read_values(struct loader *loader, const struct stored_tensor *tensor, uint64_t first,
-                        size_t count, struct error *error)
-{
-    return ARRAY_RESERVE(&loader->values, count, error) &&
-           safetensors_read(loader->file, tensor, first, count, loader->values.items, error) &&
-           (simd->all_finite(loader->values.items, count) ||
-            FAIL(error, STATUS_INVALID, "%s holds a value that is not finite", tensor->name));
-}
-
-static bool load_tensor(struct loader *loader, const struct stored_tensor *tensor, size_t offset,
-                        size_t size, struct error *error)
-{
-    for (size_t done = 0; done < size; done += LOAD_VALUES) {
-        size_t count = MIN(size - done, LOAD_VALUES);
-        if (!read_values(loader, tensor, done, count, error)) {
-            return false;
-        }
-        struct load load = {
-            .first_dense = offset + done, .dense = loader->values.items, .dense_count = count};
-        if (!client_exchange(loader->client, &(struct exchange){.load = &load}, error)) {
-            return false;
-        }
-    }
-    return true;
-}
-
-/* Sorts a run of rows by key. */
-static bool arrange_rows(struct loader *loader, size_t width, struct error *error)
-{
-    struct id_group *ids = &loader->ids;
-    for (size_t i = 0; i < ids->keys.count; i++) {
-        ids->keys.items[i] = key_of_id(ids->keys.items[i]);
-    }
-    if (!dedup_group(&loader->dedup, ids, error) ||
-        !ARRAY_RESERVE(&loader->sorted, ids->keys.count * width, error)) {
-        return false;
-    }
-    for (size_t i = 0; i < ids->keys.count; i++) {
-        array_copy(loader->sorted.items, ids->index.items[i] * width,
-                   loader->values.items + i * width, width, sizeof(float));
-    }
-    return true;
-}
-
-static bool load_table(struct loader *loader, size_t table, const struct stored_tensor *ids,
-                       const struct stored_tensor *rows, struct error *error)
-{
-    size_t width = rows->shape[1];
-    for (uint64_t done = 0; done < rows->shape[0]; done += LOAD_VALUES / width) {
-        size_t count = MIN(rows->shape[0] - done, LOAD_VALUES / width);
-        if (!ARRAY_RESIZE(&loader->ids.keys, count, error) ||
-            !safetensors_read(loader->file, ids, done, count, loader->ids.keys.items, error) ||
-            !read_values(loader, rows, done * width, count * width, error) ||
-            !arrange_rows(loader, width, error)) {
-            return false;
-        }
-        struct load load = {.rows = {table, loader->ids.distinct.items, loader->ids.distinct.count,
-                                     loader->sorted.items}};
-        if (!client_exchange(loader->client, &(struct exchange){.load = &load}, error)) {
-            return false;
-        }
-    }
-    return true;
-}
-
-/* Repeated ids may lie far apart, so only the number of stored rows can show them. */
-static bool load_all(struct loader *loader, const struct init_params *params,
-                     const struct schema *schema, struct error *error)
-{
-    bool ok = true;
-    for (size_t i = 0, offset = 0; ok && i < schema->tensor_count; i++) {
-        size_t size = tensor_size(&schema->tensors[i]);
-        ok = !params->tensors[i] || load_tensor(loader, params->tensors[i], offset, size, error);
-        offset += size;
-    }
-    uint64_t rows = 0;
-    for (size_t t = 0; ok && t < schema->table_count; t++) {
-        ok = !params->ids[t] || load_table(loader, t, params->ids[t], params->rows[t], error);
-        rows += params->ids[t] ? params->ids[t]->shape[0] : 0;
-    }
-    struct digest digest = {0};
-    if (!ok || !client_exchange(loader->client, &(struct exchange){.digest = &digest}, error)) {
-        return false;
-    }
-    if (digest.rows != rows) {
-        return FAIL(error, STATUS_INVALID,
-                    "its %" PRIu64 " ids make %" PRIu64 " rows; is an id listed twice?", rows,
-                    digest.rows);
-    }
-    char missing[ERROR_MESSAGE_BYTES];
-    list_missing(params, schema, missing, sizeof missing);
-    log_info("loaded %s, with %" PRIu64 " row%s%s%s", params->file.path, rows, text_plural(rows),
-             *missing ? "; it lacks these, which start as usual: " : "", missing);
-    return true;
-}
-
-bool init_params_load(const struct init_params *params, const struct schema *schema,
-                      struct client *client, struct error *error)
-{
-    struct loader loader = {.file = &params->file, .client = client};
-    bool ok =
-        load_all(&loader, params, schema, error) || FAIL_WITHIN(error, "%s", params->file.path);
-    free(loader.values.items);
-    free(loader.sorted.items);
-    id_group_close(&loader.ids);
-    dedup_close(&loader.dedup);
-    return ok;
 }

@@ -1,13 +1,14 @@
-/* --init-params: starting weights from a safetensors file. A dense tensor is there under its name,
- * and a table as NAME.ids and NAME.rows. */
+/* --init-params: starting weights from a safetensors file or a checkpoint. In a file, a dense
+ * tensor is under its name, and a table is NAME.ids and NAME.rows. */
 #pragma once
 
 #include "common/checkpoint/safetensors.h"
-#include "trainer/client/client.h"
+#include "trainer/run/saved_model.h"
 
 /* A zeroed one holds nothing. Each pointer is NULL if the file lacks that part of the model. */
 struct init_params {
-    struct safetensors file;
+    struct saved_model *saved; /* NULL unless it is a checkpoint */
+    struct safetensors file;   /* of a checkpoint, only a list of what its export would hold */
     const struct stored_tensor *tensors[TENSORS_MAX];
     const struct stored_tensor *ids[TABLES_MAX];
     const struct stored_tensor *rows[TABLES_MAX];
@@ -23,6 +24,6 @@ void init_params_close(struct init_params *params);
 bool init_params_check_whole(const struct init_params *params, const struct schema *schema,
                              struct error *error);
 
-/* Streams the weights to untouched parameters, and logs what the file lacks. */
-bool init_params_load(const struct init_params *params, const struct schema *schema,
-                      struct client *client, struct error *error);
+/* The names of the model's tables and tensors that it lacks. */
+void init_params_list_missing(const struct init_params *params, const struct schema *schema,
+                              char *list, size_t capacity);

@@ -52,11 +52,11 @@ bool progress_init(struct progress *progress, const struct job *job, const struc
     double now_s = clock_seconds();
     *progress = (struct progress){.job = job,
                                   .on_terminal = log_terminal_columns() > 0,
-                                  .start_s = now_s - start->seconds,
+                                  .start_s = now_s - start->position.seconds,
                                   .position = start->position,
                                   .last_loss = start->loss,
                                   .epoch_examples = start->epoch_examples,
-                                  .seconds = start->seconds,
+
                                   .reported_s = now_s};
     if (job->trainer_id != 0 || !job->loss_log) {
         return true;
@@ -68,6 +68,11 @@ bool progress_init(struct progress *progress, const struct job *job, const struc
         progress->loss_log = output_open(job->loss_log, patience, error);
     }
     return progress->loss_log != NULL;
+}
+
+bool progress_flush(struct progress *progress, struct error *error)
+{
+    return !progress->loss_log || fflush(progress->loss_log) == 0 || cannot_write(progress, error);
 }
 
 bool progress_sync(struct progress *progress, struct error *error)
@@ -119,7 +124,7 @@ static void report(struct progress *progress, double now_s, unsigned bar_columns
     char figures[LINE_BYTES];
     text_format(figures, sizeof figures, "step %" PRIu64 ", loss %.4f, %.0f examples/s",
                 progress->position.steps, progress->recent_loss / (double)progress->recent_examples,
-                (double)progress->position.examples / progress->seconds);
+                (double)progress->position.examples / progress->position.seconds);
     if (progress->job->epochs > 1) {
         text_append(figures, sizeof figures, ", epoch %" PRIu64, progress->place.epoch + 1);
     }
@@ -160,7 +165,7 @@ static bool log_loss(struct progress *progress, double loss, double now_s, struc
         return true;
     }
     progress->flushed_s = now_s;
-    return fflush(progress->loss_log) == 0 || cannot_write(progress, error);
+    return progress_flush(progress, error);
 }
 
 bool progress_step(struct progress *progress, struct loss step, struct error *error)
@@ -168,7 +173,7 @@ bool progress_step(struct progress *progress, struct loss step, struct error *er
     double now_s = clock_seconds();
     progress->position.steps++;
     progress->position.examples += step.examples;
-    progress->seconds = now_s - progress->start_s;
+    progress->position.seconds = now_s - progress->start_s;
     progress->last_loss = step.sum / (double)step.examples;
     progress->recent_examples += step.examples;
     progress->recent_loss += step.sum;

@@ -16,11 +16,11 @@ struct progress {
     struct batch_place place; /* how far this trainer has read; the training loop sets it */
     double start_s;
     double flushed_s;
-    struct position position; /* the training loop moves its epoch and round */
+    struct position position; /* the sync loop moves its epoch and round; its marks and totals stay
+                                 those of the start */
     double last_loss;
     uint64_t
         epoch_examples; /* 0 until a sync job has finished an epoch; the training loop sets it */
-    double seconds;     /* from the start to the latest step */
 
     /* Since the last report. */
     double reported_s;
@@ -37,5 +37,7 @@ bool progress_close(struct progress *progress, struct error *error);
 
 bool progress_step(struct progress *progress, struct loss step, struct error *error);
 
+/* Hands the loss log to the kernel, so that it outlives this process. */
+bool progress_flush(struct progress *progress, struct error *error);
 /* Puts the loss log on the disk, so that it is never behind a checkpoint. */
 bool progress_sync(struct progress *progress, struct error *error);

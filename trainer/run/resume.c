@@ -5,16 +5,33 @@
 #include "common/base/log.h"
 #include "common/base/random.h"
 
-static bool may_change(const struct setup *setup, const struct manifest *manifest, const char *name)
+static bool may_change(const struct setup *setup, const char *name)
 {
-    const struct job *job = setup->job;
-    const char *mode = terms_find(&manifest->terms, "--mode");
-    if (!mode || strcmp(mode, "sync") != 0) {
-        return false;
-    }
     return strcmp(name, "--epochs") == 0 || strcmp(name, "--steps") == 0 ||
-           (strcmp(name, "--trainers") == 0 && job->split != SPLIT_NONE) ||
+           (strcmp(name, "--trainers") == 0 && setup->job->split != SPLIT_NONE) ||
            (strcmp(name, "--slices") == 0 && !setup->slices_given);
+}
+
+static bool is_between_epochs(const struct position *position)
+{
+    bool between = true;
+    for (size_t slice = 0; slice < position->slices; slice++) {
+        struct mark mark = position_mark(position, slice);
+        between &= mark.round == 0 && mark.epoch == position_mark(position, 0).epoch;
+    }
+    return between;
+}
+
+/* A trainer's slices together tell how much of --steps it has done. Once they are dealt to other
+ * trainers, each of those counts as having reached the job's step. */
+static void share_out_steps(struct position *position, uint32_t trainers)
+{
+    for (uint32_t t = 0; t < trainers; t++) {
+        struct range own = shard_range((struct shard){t, trainers}, position->mark_count);
+        for (size_t slice = own.begin; slice < own.end; slice++) {
+            position->marks[slice].batches = slice == own.begin ? position->steps : 0;
+        }
+    }
 }
 
 static bool check_fit(const struct setup *setup, const struct manifest *manifest,
@@ -24,14 +41,14 @@ static bool check_fit(const struct setup *setup, const struct manifest *manifest
     setup_saved_terms(setup, &terms);
     for (const struct term *term = terms.items; term < terms.items + terms.count; term++) {
         const char *saved = terms_find(&manifest->terms, term->name);
-        if (saved && strcmp(saved, term->value) != 0 && !may_change(setup, manifest, term->name)) {
+        if (saved && strcmp(saved, term->value) != 0 && !may_change(setup, term->name)) {
             return FAIL(error, STATUS_REFUSED,
                         "checkpoint %" PRIu64
                         " in %s is of another job: %s is \"%s\" there, and \"%s\" here",
                         manifest->number, setup->job->checkpoints, term->name, saved, term->value);
         }
     }
-    return !setup->train.pipe || manifest->position.round == 0 ||
+    return !setup->train.pipe || is_between_epochs(&manifest->position) ||
            FAIL(error, STATUS_REFUSED,
                 "checkpoint %" PRIu64 " is part way through %s, which cannot be read again",
                 manifest->number, files_display_name(setup->train.pipe));
@@ -48,6 +65,9 @@ bool resume_find(const struct setup *setup, struct client *client, struct manife
     *found = claimed.manifest != NULL;
     ok = ok && (!*found || (manifest_parse(manifest, claimed.manifest, error) &&
                             check_fit(setup, manifest, error)));
+    if (ok && *found && manifest->batches_per_step != setup->model.schema.batches_per_step) {
+        share_out_steps(&manifest->position, (uint32_t)setup->job->trainers);
+    }
     free(claimed.manifest);
     free(probed.manifest);
     return ok;

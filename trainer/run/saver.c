@@ -12,7 +12,7 @@ bool saver_init(struct saver *saver, const struct setup *setup, struct fate *fat
     *saver = (struct saver){setup, fate, client_fork(client, error), .last_s = clock_seconds()};
     if (resumed) {
         saver->manifest = *resumed;
-        saver->last_steps = resumed->position.steps;
+
         saver->has_latest = true;
     }
     return saver->client != NULL;
@@ -59,17 +59,22 @@ static void complete_save(void *context)
     }
 }
 
-static void describe(const struct setup *setup, const struct progress *progress,
-                     struct manifest *manifest)
+static void describe(struct saver *saver, const struct progress *progress,
+                     const struct position *cut)
 {
+    const struct setup *setup = saver->setup;
+    struct manifest *manifest = &saver->manifest;
     const struct job *job = setup->job;
     *manifest = (struct manifest){.id = random_identity() >> 1,
                                   .time = (uint64_t)time(NULL),
                                   .shards = MAX(job->endpoints.count, 1),
-                                  .position = progress->position,
+                                  .position = *cut,
                                   .epoch_examples = progress->epoch_examples,
-                                  .seconds = progress->seconds,
+                                  .batches_per_step = setup->model.schema.batches_per_step,
                                   .loss = progress->last_loss};
+    manifest->position.seconds = progress->position.seconds;
+    manifest->position.totals = fate_totals(saver->fate, &progress->position.totals);
+    manifest->position.totals.repeated_batches += cut->totals.repeated_batches;
     for (size_t i = 0; i < job->train.count; i++) {
         text_append(manifest->inputs, sizeof manifest->inputs, "%s%s", i ? "," : "",
                     job->train.items[i]);
@@ -78,30 +83,42 @@ static void describe(const struct setup *setup, const struct progress *progress,
     setup_saved_terms(setup, &manifest->terms);
 }
 
-static bool begin_save(struct saver *saver, struct progress *progress, struct error *error)
+static bool is_saved(const struct saver *saver, const struct position *cut)
+{
+    const struct position *saved = &saver->manifest.position;
+    bool same = saver->has_latest && saved->steps == cut->steps && saved->examples == cut->examples;
+    for (size_t slice = 0; same && slice < cut->slices; slice++) {
+        same = !mark_is_before(position_mark(saved, slice), position_mark(cut, slice));
+    }
+    return same;
+}
+
+static bool begin_save(struct saver *saver, struct progress *progress, const struct position *cut,
+                       struct error *error)
 {
     double start_s = clock_seconds();
     thread_join(&saver->thread);
-    describe(saver->setup, progress, &saver->manifest);
+    if (is_saved(saver, cut)) {
+        saver->last_s = start_s;
+        return true;
+    }
+    describe(saver, progress, cut);
     saver->has_latest = true;
     if (!progress_sync(progress, error) || !order(saver, SOUNDER__ACTION__ACTION_WRITE, error)) {
         return false;
     }
-    saver->last_steps = progress->position.steps;
     saver->last_s = clock_seconds();
     saver->pause_s = saver->last_s - start_s;
     return thread_start(&saver->thread, "save", complete_save, saver, error);
 }
 
-bool saver_finish(struct saver *saver, struct progress *progress, struct error *error)
+bool saver_finish(struct saver *saver, struct progress *progress, const struct position *cut,
+                  struct error *error)
 {
     if (!saver->client) {
         return true;
     }
-    thread_join(&saver->thread);
-    bool current = saver->has_latest && memcmp(&saver->manifest.position, &progress->position,
-                                               sizeof(struct position)) == 0;
-    if (!current && !begin_save(saver, progress, error)) {
+    if (!begin_save(saver, progress, cut, error)) {
         return false;
     }
     thread_join(&saver->thread);
@@ -109,22 +126,46 @@ bool saver_finish(struct saver *saver, struct progress *progress, struct error *
            FAIL(error, STATUS_FAILED, "the last checkpoint could not be saved");
 }
 
+bool saver_is_due_by_clock(const struct saver *saver)
+{
+    return clock_seconds() - saver->last_s >= saver->setup->job->save_seconds;
+}
+
+bool saver_save(struct saver *saver, struct progress *progress, const struct position *cut,
+                struct error *error)
+{
+    int stop_status = fate_stop_status(saver->fate);
+    if (!stop_status) {
+        return begin_save(saver, progress, cut, error);
+    }
+    if (saver_finish(saver, progress, cut, error)) {
+        fate_stop_now(saver->fate, stop_status);
+        error_set(error, STATUS_FAILED, "the job has ended");
+    }
+    return false;
+}
+
 bool saver_poll(struct saver *saver, struct progress *progress, struct error *error)
 {
     if (!saver->client) {
         return true;
     }
-    const struct job *job = saver->setup->job;
-    int stop_status = fate_stop_status(saver->fate);
-    if (stop_status) {
-        if (saver_finish(saver, progress, error)) {
-            fate_stop_now(saver->fate, stop_status);
-            error_set(error, STATUS_FAILED, "the job has ended");
-        }
-        return false;
-    }
     uint64_t steps = progress->position.steps;
-    bool due = steps > saver->last_steps && (steps % job->save_steps == 0 ||
-                                             clock_seconds() - saver->last_s >= job->save_seconds);
-    return !due || begin_save(saver, progress, error);
+    bool due = steps > saver->manifest.position.steps &&
+               (steps % saver->setup->job->save_steps == 0 || saver_is_due_by_clock(saver));
+    return !(due || fate_stop_status(saver->fate)) ||
+           saver_save(saver, progress, &progress->position, error);
+}
+
+bool saver_note_test(struct saver *saver, struct test_figures test, struct error *error)
+{
+    struct receipt receipt = {0};
+    saver->manifest.test = test;
+    bool ok = !saver->client || client_order(saver->client, SOUNDER__ACTION__ACTION_AMEND,
+                                             saver->manifest.id, &saver->manifest, &receipt, error);
+    if (*receipt.failure) {
+        log_warning("the checkpoint lacks the test's figures: %s", receipt.failure);
+    }
+    free(receipt.manifest);
+    return ok;
 }

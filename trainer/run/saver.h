@@ -1,12 +1,13 @@
 /* Trainer 0's part in saving checkpoints.
  *
- * No round can end without trainer 0, so between two of its rounds every pserver is at rest, at one
- * step. They write their shards then, to the kernel's cache. A thread sees them to the disk and
- * commits the checkpoint while training goes on. */
+ * The pservers write their shards to the kernel's cache while they are at rest: between two of
+ * trainer 0's rounds in sync mode, and otherwise in a pause. A thread sees the shards to the disk
+ * and commits the checkpoint while training goes on. */
 #pragma once
 
 #include "common/base/thread.h"
 #include "common/checkpoint/manifest.h"
+#include "trainer/client/client.h"
 #include "trainer/run/fate.h"
 #include "trainer/run/progress.h"
 #include "trainer/run/setup.h"
@@ -19,7 +20,7 @@ struct saver {
     struct manifest manifest; /* of the latest save */
     double pause_s;
     double last_s;
-    uint64_t last_steps;
+
     bool has_latest; /* the latest save, or the checkpoint that the job resumed from, is whole */
 };
 
@@ -28,8 +29,19 @@ bool saver_init(struct saver *saver, const struct setup *setup, struct fate *fat
                 struct client *client, const struct manifest *resumed, struct error *error);
 void saver_close(struct saver *saver);
 
-/* Call it between rounds. Saves if that is due; if the job is to stop, also ends it, and fails. */
+bool saver_is_due_by_clock(const struct saver *saver);
+
+/* The pservers are at rest, at `cut`. Saves, unless nothing has changed. If the job is to stop,
+ * also ends it, and fails. */
+bool saver_save(struct saver *saver, struct progress *progress, const struct position *cut,
+                struct error *error);
+
+/* For sync mode, between rounds: the same if it is due. */
 bool saver_poll(struct saver *saver, struct progress *progress, struct error *error);
 
-/* Saves now, unless nothing has changed, and waits until the checkpoint is whole. */
-bool saver_finish(struct saver *saver, struct progress *progress, struct error *error);
+/* Saves unless nothing has changed, and waits until the checkpoint is whole. */
+bool saver_finish(struct saver *saver, struct progress *progress, const struct position *cut,
+                  struct error *error);
+
+/* Adds the test's figures to the checkpoint that saver_finish() wrote. */
+bool saver_note_test(struct saver *saver, struct test_figures test, struct error *error);

@@ -127,6 +127,24 @@ void setup_terms(const struct setup *setup, struct terms *terms)
     }
 }
 
+uint64_t setup_batches_done(const struct setup *setup, const struct position *position)
+{
+    uint64_t batches = 0;
+    for (size_t slice = setup->slices.begin; slice < setup->slices.end; slice++) {
+        batches += position_mark(position, slice).batches;
+    }
+    return setup->job->mode == MODE_SYNC ? position->steps : batches;
+}
+
+bool setup_has_work(const struct setup *setup, const struct position *start)
+{
+    bool has_data = false;
+    for (size_t slice = setup->slices.begin; slice < setup->slices.end; slice++) {
+        has_data |= position_mark(start, slice).epoch < setup->job->epochs;
+    }
+    return has_data && setup_batches_done(setup, start) < setup->job->steps;
+}
+
 struct data_plan setup_training_plan(const struct setup *setup, const struct position *start)
 {
     const struct job *job = setup->job;
@@ -138,11 +156,11 @@ struct data_plan setup_training_plan(const struct setup *setup, const struct pos
                               .own = setup->slices,
                               .batch_size = job->batch_size * (sync ? 1 : job->slices),
                               .epochs = job->epochs,
-                              .first_epoch = start->epoch,
-                              .first_round = start->round,
+                              .start = start,
                               .shuffle_window = job->shuffle ? job->shuffle_window : 0,
                               .seed = job->seed,
-                              .own_batches = sync ? 0 : job->steps};
+                              .own_batches =
+                                  sync ? 0 : job->steps - setup_batches_done(setup, start)};
 }
 
 static struct value_text mode_name(const struct job *job)

@@ -35,6 +35,10 @@ void setup_terms(const struct setup *setup, struct terms *terms);
  */
 void setup_saved_terms(const struct setup *setup, struct terms *terms);
 
+/* How much of --steps this trainer has behind it. */
+uint64_t setup_batches_done(const struct setup *setup, const struct position *position);
+/* Whether --epochs and --steps leave it anything to train on. */
+bool setup_has_work(const struct setup *setup, const struct position *start);
 struct data_plan setup_training_plan(const struct setup *setup, const struct position *start);
 
 /* Logs the mode, the batch, the model and the kernels, and warns of options that do nothing. */

@@ -52,6 +52,7 @@ static json_t *summary_json(const struct summary *summary)
     json_object_set_new(object, "bytes_received", count(summary->totals.bytes_received));
     json_object_set_new(object, "staleness_max", count(summary->totals.staleness_max));
     json_object_set_new(object, "recoveries", count(summary->totals.recoveries));
+    json_object_set_new(object, "repeated_batches", count(summary->totals.repeated_batches));
     json_object_set_new(object, "bad_lines", count(0)); /* a bad line stops the job */
     if (summary->epoch_examples > 0) {
         json_object_set_new(object, "epoch_examples", count(summary->epoch_examples));

@@ -4,8 +4,9 @@
 
 #include "common/base/log.h"
 #include "trainer/comm/geo.h"
-#include "trainer/run/async.h"
+#include "trainer/run/clerk.h"
 #include "trainer/run/evaluate.h"
+#include "trainer/run/init_loader.h"
 #include "trainer/run/resume.h"
 #include "trainer/run/summary.h"
 #include "trainer/run/sync.h"
@@ -14,10 +15,12 @@ struct work {
     struct setup *setup;
     struct fate *fate;
     struct schema schema; /* as the servers know it */
-    struct meter meter;
+
     struct client *client;
     struct manifest start; /* other trainers than 0 know only its position */
     bool resumes;
+    struct arrival arrival;
+    struct position end;
     struct saver saver;
     struct progress progress;
     struct summary summary;
@@ -29,8 +32,8 @@ static struct client *connect_to(struct work *work, const struct schema *schema,
 {
     const struct job *job = work->setup->job;
     return work->fate->member
-               ? client_create_remote(job, schema, work->fate->member, &work->meter, error)
-               : client_create_local(job, &work->schema, &work->meter, error);
+               ? client_create_remote(job, schema, work->fate->member, &work->fate->meter, error)
+               : client_create_local(job, &work->schema, &work->fate->meter, error);
 }
 
 /* A resumed job keeps its slice count, so the pservers are told of the tables only now. */
@@ -52,8 +55,12 @@ static bool prepare(struct work *work, struct error *error)
 {
     const struct setup *setup = work->setup;
     struct member *member = work->fate->member;
-    if (member && !member_await_gathering(member, error)) {
+    bool under_way = false;
+    if (member && !member_await_gathering(member, &under_way, error)) {
         return false;
+    }
+    if (under_way) {
+        return true;
     }
     work->client = connect_to(work, NULL, error);
     bool ok = work->client &&
@@ -65,67 +72,45 @@ static bool prepare(struct work *work, struct error *error)
     } else if (ok && setup->job->init_params) {
         ok = init_params_load(&setup->init_params, &work->schema, work->client, error);
     }
-    work->meter = (struct meter){0};
+    work->fate->meter = (struct meter){0};
     if (ok && member) {
         member_report_loaded(member, &work->start.position);
     }
     return ok;
 }
 
-static bool train_own_share(struct work *work, struct error *error)
-{
-    const struct setup *setup = work->setup;
-    const struct job *job = setup->job;
-    const struct position *position = &work->progress.position;
-    if (setup->slices.begin == setup->slices.end || position->steps >= job->steps ||
-        position->epoch >= job->epochs) {
-        if (work->resumes) {
-            log_warning("the checkpoint has reached --epochs or --steps, so nothing is trained");
-        }
-        return true;
-    }
-    return job->mode == MODE_SYNC
-               ? sync_train(setup, work->client, fate_patience(work->fate), &work->saver,
-                            &work->progress, error)
-               : async_train(setup, work->client, work->fate, &work->progress, error);
-}
-
-/* Outside sync mode, trainer 0 goes on logging steps for as long as any other trainer trains. */
-static bool await_others(struct work *work, struct error *error)
+static bool train_in_sync(struct work *work, bool trains, struct error *error)
 {
     struct member *member = work->fate->member;
-    struct totals *totals = &work->summary.totals;
-    *totals = (struct totals){work->meter.pushes, work->meter.bytes_sent,
-                              work->meter.bytes_received, 0, 0};
-    if (!member) {
-        return true;
+    if (trains && !sync_train(work->setup, work->client, fate_patience(work->fate), &work->saver,
+                              &work->progress, error)) {
+        return false;
     }
-    member_report_trained(member, totals);
-    bool ok = true;
-    for (bool done = false; ok && !done;) {
-        ok = member_await_totals(member, &done, totals, error);
-        for (struct loss step; ok && member_take_step(member, &step);) {
-            ok = progress_step(&work->progress, step, error);
-        }
+    work->end = work->progress.position;
+    if (member) {
+        member_report_trained(member);
     }
-    return ok;
+    return !member || member_await_all_trained(member, error);
 }
 
 static bool train(struct work *work, struct error *error)
 {
-    const struct job *job = work->setup->job;
+    const struct setup *setup = work->setup;
     struct progress *progress = &work->progress;
-    bool ok = progress_init(progress, job, &work->start, fate_patience(work->fate), error) &&
-              train_own_share(work, error) && await_others(work, error);
-    if (job->mode != MODE_SYNC && !work->resumes) {
-        /* A step is logged before it is applied, and the only checkpoint is that of the end. */
-        progress->seconds = clock_seconds() - progress->start_s;
-        progress->position.epoch = job->epochs;
+    bool trains = !work->arrival.late && setup_has_work(setup, &work->start.position);
+    if (!trains && work->resumes) {
+        log_warning("the checkpoint has reached --epochs or --steps, so nothing is trained here");
     }
+    bool ok = progress_init(progress, setup->job, &work->start, fate_patience(work->fate), error) &&
+              (setup->job->mode == MODE_SYNC
+                   ? train_in_sync(work, trains, error)
+                   : clerk_see_through(setup, work->client, work->fate, &work->saver, progress,
+                                       trains, &work->end, error));
     work->summary.examples = progress->position.examples;
     work->summary.epoch_examples = progress->epoch_examples;
     work->summary.steps = progress->position.steps;
-    work->summary.seconds = progress->seconds;
+    work->summary.seconds = progress->position.seconds;
+    work->summary.totals = fate_totals(work->fate, &progress->position.totals);
     struct error later;
     return progress_close(progress, ok ? error : &later) && ok;
 }
@@ -151,16 +136,34 @@ static bool conclude(struct work *work, struct error *error)
     }
     log_info("trained on %" PRIu64 " example%s in %.2f s, %.0f examples/s", summary->examples,
              text_plural(summary->examples), summary->seconds, summary_speed(summary));
-    if (!take_digest(work, error) || !saver_finish(&work->saver, &work->progress, error)) {
+    if (!take_digest(work, error) ||
+        !saver_finish(&work->saver, &work->progress, &work->end, error)) {
         return false;
     }
     atomic_store(&work->fate->saves_on_stop, false);
+    struct quality *test = &summary->test;
     if (setup->test.paths.count > 0 &&
-        !evaluate(setup, work->client, patience, &summary->test, error)) {
+        (!evaluate(setup, work->client, patience, test, error) ||
+         !saver_note_test(&work->saver,
+                          (struct test_figures){test->examples, test->auc, test->logloss},
+                          error))) {
         return false;
     }
     summary_print(summary);
     return !setup->job->summary || summary_write(summary, setup->job->summary, patience, error);
+}
+
+static bool take_over(struct work *work, struct error *error)
+{
+    const char *pipe = work->setup->train.pipe;
+    if (pipe) {
+        return FAIL(error, STATUS_FAILED,
+                    "it cannot take over from the trainer that died, since %s cannot be read again",
+                    files_display_name(pipe));
+    }
+    log_info("taking over from the trainer that died, after its batch %" PRIu64,
+             setup_batches_done(work->setup, &work->start.position));
+    return true;
 }
 
 static bool take_part(struct work *work, struct error *error)
@@ -168,22 +171,23 @@ static bool take_part(struct work *work, struct error *error)
     const struct job *job = work->setup->job;
     struct member *member = work->fate->member;
     bool leads = job->trainer_id == 0;
-    bool late = false;
+
     if ((setup_loads(work->setup) && !prepare(work, error)) ||
-        (member && !member_await_start(member, &work->start.position, &late, error))) {
+        (member && !member_await_start(member, &work->start.position, &work->arrival, error))) {
         return false;
     }
-    if (late) {
+    if (work->arrival.late && !leads) {
         log_info("an earlier process finished this share, so this one has nothing left to do");
         return true;
     }
     if ((!work->client && !connect_at_start(work, error)) ||
+        (work->arrival.replaces && !work->arrival.late && !take_over(work, error)) ||
         (leads && job->checkpoints &&
          !saver_init(&work->saver, work->setup, work->fate, work->client,
                      work->resumes ? &work->start : NULL, error))) {
         return false;
     }
-    atomic_store(&work->fate->saves_on_stop, leads && job_saves_on_stop(job));
+    atomic_store(&work->fate->saves_on_stop, leads && job->checkpoints);
     return train(work, error) && (!leads || conclude(work, error));
 }
 

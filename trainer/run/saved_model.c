@@ -1,11 +1,10 @@
-#include "trainer/cli/saved_model.h"
+#include "trainer/run/saved_model.h"
 
 #include <sys/stat.h>
 
 #include "common/checkpoint/export.h"
-#include "trainer/client/local.h"
+#include "common/checkpoint/safetensors.h"
 #include "trainer/comm/geo.h"
-#include "trainer/run/init_params.h"
 
 static bool read_terms(struct saved_model *saved, struct terms *terms, struct error *error)
 {
@@ -52,34 +51,4 @@ void saved_model_close(struct saved_model *saved)
 {
     model_close(&saved->model);
     options_close(&saved->options);
-}
-
-static bool load_export(const struct saved_model *saved, struct store *store, struct error *error)
-{
-    for (size_t t = 0; t < store->schema.table_count; t++) {
-        sparse_table_set_log_decay(store->tables[t], saved->log_decay);
-    }
-    struct local local = local_borrow(store);
-    struct init_params params;
-    bool ok = init_params_open(&params, saved->path, &store->schema, error) &&
-              init_params_check_whole(&params, &store->schema, error) &&
-              init_params_load(&params, &store->schema, &local.client, error);
-    init_params_close(&params);
-    return ok;
-}
-
-struct store *saved_model_load(const struct saved_model *saved, struct error *error)
-{
-    /* An export has no optimizer state, so its rows need no room for any. */
-    struct schema schema = saved->schema;
-    if (!saved->is_checkpoint) {
-        schema.sparse_rule.optimizer = optimizer_find("sgd");
-    }
-    struct store *store = store_create(&schema, (struct shard){0, 1}, NULL, error);
-    if (store && !(saved->is_checkpoint ? checkpoint_restore(&saved->checkpoint, store, error)
-                                        : load_export(saved, store, error))) {
-        store_destroy(store);
-        return NULL;
-    }
-    return store;
 }

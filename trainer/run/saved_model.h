@@ -18,6 +18,3 @@ struct saved_model {
  * saved_model_close() afterwards, also on failure. */
 bool saved_model_open(struct saved_model *saved, const char *path, struct error *error);
 void saved_model_close(struct saved_model *saved);
-
-/* Reads all the weights into a new store. */
-struct store *saved_model_load(const struct saved_model *saved, struct error *error);

@@ -1,0 +1,57 @@
+/* How far a job has come. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "common/base/limits.h"
+
+/* A slice's place in its data: its first batch that is not applied, and how much is. */
+struct mark {
+    uint64_t epoch;
+    uint64_t round; /* within the epoch */
+    uint64_t batches;
+    uint64_t examples;
+};
+
+/* The trainers' traffic and the job's health. */
+struct totals {
+    uint64_t pushes;
+    uint64_t bytes_sent;
+    uint64_t bytes_received;
+    uint64_t staleness_max;
+    uint64_t recoveries;
+    uint64_t repeated_batches;
+};
+
+/* In sync mode every slice is at `round` of `epoch`. Otherwise each has a mark of its own. */
+struct position {
+    uint64_t steps;
+    uint64_t examples;
+    uint64_t epoch;
+    uint64_t round;
+    uint64_t slices;
+    double seconds; /* of training */
+    struct totals totals;
+    size_t mark_count;
+    struct mark marks[SLICES_MAX];
+};
+
+static inline struct mark position_mark(const struct position *position, size_t slice)
+{
+    return slice < position->mark_count ? position->marks[slice]
+                                        : (struct mark){position->epoch, position->round, 0, 0};
+}
+
+static inline bool mark_is_before(struct mark mark, struct mark other)
+{
+    return mark.epoch < other.epoch || (mark.epoch == other.epoch && mark.round < other.round);
+}
+
+static inline void totals_add_traffic(struct totals *sum, const struct totals *added)
+{
+    sum->pushes += added->pushes;
+    sum->bytes_sent += added->bytes_sent;
+    sum->bytes_received += added->bytes_received;
+}

@@ -1,0 +1,54 @@
+#include "common/cluster/position_wire.h"
+
+#include "common/base/array.h"
+
+Sounder__Totals totals_write(const struct totals *totals)
+{
+    Sounder__Totals message = SOUNDER__TOTALS__INIT;
+    message.pushes = totals->pushes;
+    message.bytes_sent = totals->bytes_sent;
+    message.bytes_received = totals->bytes_received;
+    message.staleness_max = totals->staleness_max;
+    message.recoveries = totals->recoveries;
+    message.repeated_batches = totals->repeated_batches;
+    return message;
+}
+
+struct totals totals_read(const Sounder__Totals *message)
+{
+    if (!message) {
+        return (struct totals){0};
+    }
+    return (struct totals){message->pushes,        message->bytes_sent, message->bytes_received,
+                           message->staleness_max, message->recoveries, message->repeated_batches};
+}
+
+Sounder__Position *position_write(const struct position *position, struct position_message *out)
+{
+    Sounder__Position *message = &out->message;
+    sounder__position__init(message);
+    message->steps = position->steps;
+    message->examples = position->examples;
+    message->epoch = position->epoch;
+    message->round = position->round;
+    message->slices = position->slices;
+    message->marks = (uint64_t *)position->marks;
+    message->n_marks = position->mark_count * MARK_NUMBERS;
+    message->seconds = position->seconds;
+    out->totals = totals_write(&position->totals);
+    message->totals = &out->totals;
+    return message;
+}
+
+void position_read(struct position *position, const Sounder__Position *message)
+{
+    position->steps = message->steps;
+    position->examples = message->examples;
+    position->epoch = message->epoch;
+    position->round = message->round;
+    position->slices = MIN(message->slices, SLICES_MAX);
+    position->seconds = message->seconds;
+    position->totals = totals_read(message->totals);
+    position->mark_count = MIN(message->n_marks / MARK_NUMBERS, SLICES_MAX);
+    array_copy(position->marks, 0, message->marks, position->mark_count, sizeof(struct mark));
+}

@@ -1,0 +1,22 @@
+/* Positions and totals on the wire. */
+#pragma once
+
+#include "common/checkpoint/position.h"
+#include "proto/sounder.pb-c.h"
+
+/* A mark travels as its numbers, in order. */
+enum {
+    MARK_NUMBERS = sizeof(struct mark) / sizeof(uint64_t)
+};
+
+Sounder__Totals totals_write(const struct totals *totals);
+struct totals totals_read(const Sounder__Totals *message);
+
+/* A message with room for its parts. It points into itself and at the position. */
+struct position_message {
+    Sounder__Position message;
+    Sounder__Totals totals;
+};
+
+Sounder__Position *position_write(const struct position *position, struct position_message *out);
+void position_read(struct position *position, const Sounder__Position *message);

@@ -1,0 +1,32 @@
+"""Reads and writes what jobs save."""
+import json
+import struct
+
+import numpy as np
+
+
+def safetensors(tensors):
+    header, data = {"__metadata__": {"by": "a test"}}, b""
+    for name, array in tensors.items():
+        dtype = array.dtype.kind.upper() + str(8 * array.itemsize)
+        header[name] = {"dtype": dtype, "shape": array.shape,
+                        "data_offsets": [len(data), len(data) + array.nbytes]}
+        data += array.tobytes()
+    text = json.dumps(header).encode()
+    return struct.pack("<Q", len(text)) + text + data
+
+
+def read_export(path):
+    data = path.read_bytes()
+    size, = struct.unpack("<Q", data[:8])
+    header = json.loads(data[8:8 + size])
+    del header["__metadata__"]
+    types = {"F32": "<f4", "I64": "<i8"}
+    return {name: np.frombuffer(data[8 + size:][slice(*entry["data_offsets"])],
+                                types[entry["dtype"]]).reshape(entry["shape"])
+            for name, entry in header.items()}
+
+
+def logged_steps(shop):
+    path = shop.folder / "loss.tsv"
+    return path.read_bytes().count(b"\n") if path.exists() else 0

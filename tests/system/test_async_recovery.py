@@ -1,0 +1,221 @@
+"""Outside sync mode, no stop or death loses an example, and every repeat is reported.
+
+Each example has an id of its own in the ctr model's wide table, and starting weights keep its logit
+near 0. So under SGD its row moves by the same small amount each time that it is applied, and an
+export tells how often that was.
+"""
+import os
+import random
+import re
+import signal
+import subprocess
+
+import numpy as np
+import pytest
+
+from harness import ENDLESS, Cluster, wait_until
+from saved import logged_steps, read_export, safetensors
+
+MODES = [["--mode", "async"], ["--mode", "half-async"], ["--mode", "geo", "--geo-steps", 5]]
+each_mode = pytest.mark.parametrize("mode", MODES, ids=lambda mode: mode[1])
+MEMBERS = ["pserver 0", "pserver 1", "trainer 0", "trainer 1"]
+EXAMPLES, BATCH, RATE = 2048, 8, 1e-6
+
+
+@pytest.fixture
+def job(shop):
+    shop.write("data", "".join(f"\t{n}:1\t1\n" for n in range(EXAMPLES)))
+    shop.write("start", safetensors({
+        "wide_embedding.ids": np.arange(EXAMPLES),
+        "wide_embedding.rows": np.zeros((EXAMPLES, 1), np.float32),
+        "head.weight": np.array([[0, 0], [0, 1]], np.float32)}))
+    return ["--model", "ctr", "--train", "data", "--init-params", "start", "--lr", 0,
+            "--sparse-lr", RATE, "--batch-size", BATCH, "--checkpoints", "saved"]
+
+
+def times_applied(shop, share=1):
+    shop.start("sounder", "export", "--from", "saved", "--output", "model").expect(0)
+    times = read_export(shop.folder / "model")["wide_embedding.rows"][:, 0] / (
+        share * RATE * 0.5 / BATCH)
+    assert times == pytest.approx(times.round(), abs=0.1)
+    return times.round().astype(int)
+
+
+def share_of(mode):
+    """Geo divides a trainer's changes by the number of trainers."""
+    return 0.5 if "geo" in mode else 1
+
+
+def uncounted(mode):
+    """The batches in a dying trainer's last pushes, which may have reached pserver 1 alone."""
+    return 5 if "geo" in mode else 2
+
+
+def saved_examples(shop):
+    listing = shop.start("sounder", "checkpoint", "list", "saved").expect(0).output
+    return int(re.findall(r"examples=(\d+)", listing)[-1])
+
+
+def finish(shop, job, *flags):
+    """Resumes an endless job up to the end of an epoch that no slice has reached."""
+    epochs = int(times_applied(shop, share_of(flags)).max()) + 1
+    summary = shop.train(*job, *flags, "--pservers", 1, "--trainers", 2, "--epochs", epochs)
+    assert summary["examples"] == epochs * EXAMPLES
+    assert len(shop.losses()) == summary["steps"]
+    repeats = times_applied(shop, share_of(flags)) - epochs
+    assert repeats.min() >= 0
+    return summary, repeats.sum()
+
+
+@each_mode
+@pytest.mark.parametrize("shape", [[], ["--pservers", 2, "--trainers", 2]], ids=["alone", "2x2"])
+def test_every_save_is_a_consistent_cut(shop, job, mode, shape):
+    summary = shop.train(*job, *mode, *shape, "--epochs", 2, "--save-steps", 50,
+                         "--keep-checkpoints", 99)
+    assert summary["steps"] == len(shop.losses()) == (256 if shape else 512)
+    folders = sorted(shop.folder.glob("saved/checkpoint-*"))
+    assert len(folders) >= 6
+    for folder in reversed(folders):
+        applied = times_applied(shop, share_of(mode) if shape else 1).sum()
+        assert applied == saved_examples(shop)
+        folder.rename(shop.folder / folder.name)
+
+
+def test_rows_and_their_optimizer_state_agree_in_a_save_among_pushes(shop, job):
+    """Adagrad's first update of a row moves it by the rate, whatever its gradient."""
+    job = [*job, "--mode", "async", "--sparse-optimizer", "adagrad", "--threads", 2,
+           "--pservers", 2, "--trainers", 2, "--init-params", "", "--max-merge-var-num", 1]
+    shop.train(*job, "--save-steps", 20, "--keep-checkpoints", 99, "--epochs", 2)
+    expected = weights_of(shop)
+    for folder in sorted(shop.folder.glob("saved/checkpoint-*"))[2:]:
+        folder.rename(shop.folder / folder.name)
+    shop.train(*job, "--epochs", 2)
+    assert "resumed from checkpoint 2" in shop.processes[-1].log
+    assert weights_of(shop) == pytest.approx(expected, abs=RATE / 20)
+
+
+def weights_of(shop):
+    shop.start("sounder", "export", "--from", "saved", "--output", "model").expect(0)
+    return read_export(shop.folder / "model")["wide_embedding.rows"]
+
+
+@each_mode
+@pytest.mark.parametrize("name", ["pserver 1", "trainer 0", "trainer 1"])
+def test_sigterm_saves_first_and_nothing_is_repeated(shop, job, mode, name):
+    cluster = Cluster(shop, *job, *mode, *ENDLESS).start_rest().await_training()
+    cluster.members[name].signal(signal.SIGTERM)
+    cluster.expect(128 + signal.SIGTERM)
+    summary, repeats = finish(shop, job, *mode)
+    assert repeats == summary["repeated_batches"] == 0
+
+
+def test_resuming_on_other_trainers(shop, job):
+    job = [*job, "--mode", "async", "--epochs", 3]
+    shop.train(*job, "--pservers", 2, "--trainers", 2, "--threads", 2, "--steps", 33)
+    for pservers, trainers, steps, examples in (0, 1, 50, 664), (3, 3, 250, 5464), (1, 5, "", 6144):
+        summary = shop.train(*job, "--pservers", pservers, "--trainers", trainers, "--steps", steps)
+        assert summary["examples"] == times_applied(shop).sum() <= examples
+    assert (times_applied(shop) == 3).all()
+
+
+def test_steps_count_across_a_resume(shop, job):
+    job = [*job, "--mode", "async", "--pservers", 1, "--trainers", 2, *ENDLESS]
+    first = shop.train(*job, "--steps", 30)
+    second = shop.train(*job, "--steps", 70)
+    assert (second["steps"], second["examples"]) == (70, 2 * 70 * BATCH)
+    assert (first["pushes"], second["pushes"]) == (60, 140)
+
+
+def kill(cluster, name):
+    cluster.members[name].signal(signal.SIGKILL)
+    cluster.members[name].popen.wait()
+
+
+def await_saves(shop, cluster, count):
+    def newest():
+        assert all(member.popen.poll() in (None, -signal.SIGKILL)
+                   for member in cluster.members.values()), [
+            member.log for member in cluster.members.values()]
+        return max((int(path.name[-6:]) for path in shop.folder.glob("saved/check*")), default=0)
+    before = newest()
+    wait_until(lambda: newest() >= before + count, lambda: cluster.members["trainer 0"].log)
+
+
+def stop(cluster):
+    cluster.members["pserver 0"].signal(signal.SIGTERM)
+    cluster.expect(128 + signal.SIGTERM)
+
+
+@each_mode
+@pytest.mark.parametrize("name", ["trainer 0", "trainer 1"])
+def test_a_trainers_death_stops_nobody(shop, job, mode, name):
+    cluster = Cluster(shop, *job, *mode, *ENDLESS, "--save-steps", 100).start_rest()
+    await_saves(shop, cluster, 1)
+    kill(cluster, name)
+    if name == "trainer 1":
+        await_saves(shop, cluster, 3)
+    cluster.members["pserver 1"].await_log(f"waiting for {name} \\(disconnected")
+    before = logged_steps(shop)
+    cluster.start(name).await_log("taking over")
+    wait_until(lambda: logged_steps(shop) > before + 10, lambda: cluster.members[name].log)
+    stop(cluster)
+    assert "starts over" not in cluster.members["pserver 1"].log
+    summary, repeats = finish(shop, job, *mode)
+    in_flight = 2 * 5 + 2 if "geo" in mode else 5
+    assert repeats <= BATCH * (summary["repeated_batches"] + uncounted(mode))
+    assert summary["repeated_batches"] <= in_flight
+    assert summary["recoveries"] == 1
+
+
+def test_a_stop_saves_without_a_dead_trainer(shop, job):
+    cluster = Cluster(shop, *job, "--mode", "async", *ENDLESS).start_rest().await_training()
+    kill(cluster, "trainer 1")
+    cluster.members["trainer 0"].await_log("waiting for trainer 1")
+    cluster.members["trainer 0"].signal(signal.SIGTERM)
+    cluster.expect(128 + signal.SIGTERM, but="trainer 1")
+    assert "saved step" in cluster.members["trainer 0"].log
+    summary, repeats = finish(shop, job, "--mode", "async")
+    assert repeats <= BATCH * (summary["repeated_batches"] + uncounted([]))
+
+
+@each_mode
+@pytest.mark.parametrize("name", ["pserver 0", "pserver 1"])
+def test_a_pservers_death_takes_all_back_to_the_checkpoint(shop, job, mode, name):
+    cluster = Cluster(shop, *job, *mode, *ENDLESS, "--save-steps", 100).start_rest()
+    await_saves(shop, cluster, 2)
+    kill(cluster, name)
+    cluster.start(name)
+    cluster.members["trainer 0"].await_log("resumed from checkpoint")
+    await_saves(shop, cluster, 2)
+    stop(cluster)
+    summary, repeats = finish(shop, job, *mode)
+    assert (repeats, summary["recoveries"]) == (0, 1)
+
+
+@each_mode
+def test_random_kills(shop, job, mode):
+    """The waits are the point: they land the kills anywhere."""
+    kills = int(os.environ.get("KILLS", 6))
+    draw = random.Random(kills)
+    cluster = Cluster(shop, *job, *mode, *ENDLESS, "--save-steps", 40).start_rest()
+    for _ in range(kills):
+        name = draw.choice(MEMBERS + MEMBERS[2:])
+        with pytest.raises(subprocess.TimeoutExpired):
+            cluster.members[name].popen.wait(draw.uniform(0, 0.6))
+        kill(cluster, name)
+        cluster.start(name)
+    await_saves(shop, cluster, 3)
+    for name in MEMBERS:
+        cluster.members[name].await_log("listening|mode:")
+    stop(cluster)
+    summary, repeats = finish(shop, job, *mode)
+    assert repeats <= BATCH * (summary["repeated_batches"] + kills * uncounted(mode))
+
+
+def test_a_trainer_that_read_a_pipe_cannot_be_replaced(shop, job):
+    cluster = Cluster(shop, *job, "--mode", "async", "--split", "none")
+    cluster.start("trainer 1", "--train", "", "--train", "-", stdin=subprocess.PIPE)
+    cluster.start_rest().members["trainer 0"].await_log("finished its share")
+    kill(cluster, "trainer 1")
+    cluster.start("trainer 1", "--train", "", "--train", "-")
+    cluster.expect(1, "cannot be read again")

@@ -1,0 +1,162 @@
+/* The async modes in the simulation, through the real tallies, bookmarks and ledger. A shard's
+ * weights are how often it has applied each batch. */
+#include "tests/unit/simulation.h"
+
+enum {
+    BATCHES = 100, /* of each trainer, which has one slice */
+    THREADS = 3
+};
+
+struct shard_state {
+    uint8_t times[TRAINERS][BATCHES];
+};
+
+static struct shard_state shards[SERVERS];
+static struct checkpoint_state {
+    struct shard_state shards[SERVERS];
+    struct position position;
+} partial, saved;
+static uint64_t takeovers;
+
+static struct trainer {
+    uint64_t dealt;
+    struct worker {
+        enum {
+            IDLE,
+            TAKEN,
+            BEGUN,
+            FINISHED,
+            HALF_APPLIED,
+            APPLIED
+        } stage;
+        uint64_t number;
+        uint64_t round;
+    } workers[THREADS];
+    size_t shards_written;
+} trainers[MEMBERS];
+
+static void start_afresh(size_t m)
+{
+    trainers[m] = (struct trainer){0};
+}
+
+static void load(struct position *start)
+{
+    memcpy(shards, saved.shards, sizeof shards);
+    *start = saved.position;
+}
+
+static void take_batch(size_t m, struct worker *worker)
+{
+    struct attendance *attendance = &world.processes[m].attendance;
+    const struct bookmark *bookmark = &attendance->tally.bookmark;
+    uint64_t first_round = position_mark(&attendance->start, attendance->id).round;
+    uint64_t round = first_round + trainers[m].dealt;
+    if (round < BATCHES) {
+        takeovers += attendance->replaces && trainers[m].dealt == 0;
+        uint64_t first = bookmark->settled - (bookmark->marks[0].round - first_round);
+        *worker = (struct worker){TAKEN, first + trainers[m].dealt++, round};
+    }
+    attendance->trained = bookmark->marks[0].round == BATCHES;
+}
+
+static void train(size_t m, struct worker *worker)
+{
+    static struct tally_message message;
+    struct tally *tally = &world.processes[m].attendance.tally;
+    if (worker->stage == IDLE) {
+        take_batch(m, worker);
+    } else if (worker->stage == TAKEN && tally_permits(tally, worker->number)) {
+        struct flight flight = {tally->trainer, .round = worker->round, .examples = 1};
+        require(bookmark_begin(&tally->bookmark, worker->number, flight, &error));
+        worker->stage++;
+    } else if (worker->stage == BEGUN) {
+        require(tally_add_batch(tally, worker->number, (struct loss){1, 1}, &error));
+        worker->stage++;
+    } else if (worker->stage == FINISHED && serves(0, m)) {
+        require(coordinator_take_tally(&world.coordinator, tally_write(tally, &message), &error));
+        shards[0].times[tally->trainer][worker->round]++;
+        worker->stage++;
+    } else if (worker->stage == HALF_APPLIED && serves(1, m)) {
+        shards[1].times[tally->trainer][worker->round]++;
+        worker->stage++;
+    } else if (worker->stage == APPLIED) {
+        bookmark_apply(&tally->bookmark, worker->number);
+        bookmark_settle(&tally->bookmark);
+        worker->stage = IDLE;
+    }
+}
+
+/* No batch before a mark is missing from any shard. */
+static void commit(void)
+{
+    saved = partial;
+
+    const struct mark *marks = saved.position.marks;
+    require(saved.position.examples == marks[0].round + marks[1].round);
+    for (size_t t = 0; t < TRAINERS; t++) {
+        for (size_t round = 0; round < marks[t].round; round++) {
+            require(saved.shards[0].times[t][round] && saved.shards[1].times[t][round]);
+        }
+    }
+}
+
+static void keep_books(void)
+{
+    struct attendance *attendance = &world.processes[LEADER].attendance;
+    struct tally *tally = &attendance->tally;
+    size_t server = trainers[LEADER].shards_written;
+    tally->steps_logged = tally->steps.first;
+    for (struct loss step; loss_queue_pop(&tally->steps, &step);) {
+        require(step.examples <= TRAINERS);
+    }
+    if (!tally->pause_wanted) {
+        tally->pause_wanted = chance(10) ? ++world.identities : 0;
+    } else if (tally->cut_pause == tally->pause_wanted && serves(server, LEADER)) {
+        if (server == 0) {
+            partial.position = tally->cut;
+        }
+        partial.shards[server] = shards[server];
+        trainers[LEADER].shards_written = (server + 1) % SERVERS;
+        if (server + 1 == SERVERS) {
+            commit();
+            tally->pause_wanted = 0;
+        }
+    }
+}
+
+static void play(size_t m)
+{
+    if (m == LEADER && chance(4)) {
+        keep_books();
+    } else {
+        train(m, &trainers[m].workers[random_below(&world.random, THREADS)]);
+    }
+}
+
+static bool is_over(void)
+{
+    const struct coordinator *coordinator = &world.coordinator;
+    bool over = coordinator->all_trained && saved.position.examples == TRAINERS * BATCHES;
+    require(!over || coordinator->ledger.logged_examples == TRAINERS * BATCHES);
+    return over;
+}
+
+TEST(no_batch_is_lost_and_the_job_always_gets_to_its_end)
+{
+    static const struct game GAME = {MODE_ASYNC, start_afresh, load, play, is_over};
+    uint64_t crashes = 0;
+    for (uint64_t seed = 0; seed < SEEDS; seed++) {
+        saved = (struct checkpoint_state){.position.slices = TRAINERS};
+        crashes += simulate(&GAME, seed);
+    }
+    assert_true(crashes > 3000 && takeovers > 100);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(no_batch_is_lost_and_the_job_always_gets_to_its_end),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
