@@ -127,7 +127,7 @@ export TSAN_OPTIONS ?= ignore_noninstrumented_modules=1 halt_on_error=1
 
 SYSTEM_TEST_NEEDS := $(PROGRAMS) $(BUILD)/generated/sounder_pb2.py $(BUILD)/has-test-packages \
 	$(BUILD)/tests/system/count_allocations.so $(BUILD)/tests/system/known_gradients \
-	$(BUILD)/tests/system/large_exchange
+	$(BUILD)/tests/system/large_exchange $(BUILD)/tests/system/slow_disk.so
 RUN_UNIT_TESTS = @set -e; for test in $(UNIT_TESTS); do $$test; done
 RUN_SYSTEM_TESTS = BUILD_DIR=$(BUILD) SANITIZE=$(SANITIZE) $(PYTHON) -m pytest -q -rs -n 4 \
 	-p no:cacheprovider tests/system $(PYTEST_FLAGS)

@@ -312,6 +312,9 @@ static bool take_news(struct coordinator *coordinator, struct seat *seat, const 
         coordinator->stop_status = beat->stop_status;
         coordinator->version++;
     }
+    if (is_trainers(coordinator, seat) && beat->started && !seat->trained) {
+        coordinator->training_ms = now_ms - coordinator->started_ms;
+    }
     if (is_trainers(coordinator, seat) && !take_trainers_news(coordinator, seat, beat, error)) {
         return false;
     }
@@ -368,8 +371,7 @@ bool coordinator_admits(const struct visit *visit)
 }
 
 const Sounder__View *coordinator_view(const struct coordinator *coordinator,
-                                      const struct visit *visit, uint64_t now_ms,
-                                      struct view_message *out)
+                                      const struct visit *visit, struct view_message *out)
 {
     Sounder__View *view = &out->message;
     sounder__view__init(view);
@@ -398,7 +400,7 @@ const Sounder__View *coordinator_view(const struct coordinator *coordinator,
     if (!seat->started) {
         view->start = ledger ? ledger_write_start(ledger, &out->start)
                              : position_write(&coordinator->start, &out->start);
-        view->start->seconds += (double)(now_ms - coordinator->started_ms) / 1000;
+        view->start->seconds += (double)coordinator->training_ms / 1000;
     }
     if (ledger) {
         view->standing =

@@ -64,6 +64,7 @@ struct coordinator {
     uint32_t stop_status;
     bool started;
     uint64_t started_ms;
+    uint64_t training_ms; /* from then to the last batch that was reported */
     char waiting_for[ERROR_MESSAGE_BYTES / 2];
     bool all_trained;
     struct totals totals;
@@ -102,8 +103,7 @@ struct view_message {
 };
 
 const Sounder__View *coordinator_view(const struct coordinator *coordinator,
-                                      const struct visit *visit, uint64_t now_ms,
-                                      struct view_message *out);
+                                      const struct visit *visit, struct view_message *out);
 
 /* Works out whom the job waits for, and ends it once that has taken too long. */
 void coordinator_tick(struct coordinator *coordinator, struct stall stall, uint64_t now_ms);

@@ -49,10 +49,9 @@ void coordinator_service_destroy(struct coordinator_service *service)
 static bool send_view(struct attendee *attendee, struct error *error)
 {
     struct coordinator_service *service = attendee->service;
-    return rpc_call_send(
-        attendee->call,
-        coordinator_view(&service->coordinator, &attendee->visit, clock_ms(), &service->view),
-        error);
+    return rpc_call_send(attendee->call,
+                         coordinator_view(&service->coordinator, &attendee->visit, &service->view),
+                         error);
 }
 
 /* A view that cannot be queued is made up for by the answer to the member's next beat. */

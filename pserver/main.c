@@ -147,10 +147,8 @@ static int run(const struct options *options)
                          &error)) {
         return log_failure(&error);
     }
-    if (pserver.job->mode == MODE_SYNC) {
-        thread_prefer_throughput();
-    }
-    rpc_init();
+    thread_prefer_throughput();
+    rpc_init(pserver.job->trainers * pserver.job->threads);
     if (start_serving(&pserver, options, &error)) {
         event_loop_run(&pserver.loop);
     } else {

@@ -34,9 +34,9 @@ struct caller {
 struct parameter_service {
     const struct job *job;
     struct coordinator_service *coordinator;
-    /* Requests share this, and an order that reads or writes the whole store has it alone. The
-     * trainers are at rest then, except for one that has been given up for dead. */
-    pthread_rwlock_t store_in_use;
+    /* Async pushes share this, and a save has it alone. The trainers are at rest then, except for
+     * one that was wrongly given up for dead. */
+    pthread_rwlock_t updating;
 
     pthread_mutex_t lock;
     struct store *store;    /* NULL until the first declaration */
@@ -219,21 +219,31 @@ static bool pass_barrier(struct caller *caller, struct error *error)
     return waits || (ok && answer(caller, error));
 }
 
+/* In sync mode an order touches the weights between two rounds. Only the network puts it after one
+ * update and before the next, so this makes that order hold in memory too. */
+static void order_with_rounds(struct parameter_service *service)
+{
+    pthread_mutex_lock(&service->lock);
+    pthread_mutex_unlock(&service->lock);
+}
+
 static bool obey(struct caller *caller, const Sounder__Order *order, struct error *error)
 {
     struct receipt receipt = {0};
     struct parameter_service *service = caller->service;
     bool exclusive = order->action == SOUNDER__ACTION__ACTION_WRITE ||
                      order->action == SOUNDER__ACTION__ACTION_RESTORE;
+    order_with_rounds(service);
     if (exclusive) {
-        pthread_rwlock_wrlock(&service->store_in_use);
+        pthread_rwlock_wrlock(&service->updating);
     }
     bool ok = (!caller->declared || find_store(caller, error)) &&
               keeper_obey(&service->keeper, order, caller->declared ? caller->store : NULL,
                           &receipt, error);
     if (exclusive) {
-        pthread_rwlock_unlock(&service->store_in_use);
+        pthread_rwlock_unlock(&service->updating);
     }
+    order_with_rounds(service);
     Sounder__Receipt message = SOUNDER__RECEIPT__INIT;
     message.manifest = receipt.manifest;
     message.bytes = receipt.bytes;
@@ -248,19 +258,21 @@ static bool obey(struct caller *caller, const Sounder__Order *order, struct erro
 static bool apply_at_once(struct caller *caller, struct error *error)
 {
     const struct request *request = &caller->request;
-    return (request->push_count == 0 ||
-            sender_apply(caller->sender, request->round, request->pushes, caller->store, error)) &&
-           answer(caller, error);
+    bool ok = true;
+    if (request->push_count > 0) {
+        pthread_rwlock_rdlock(&caller->service->updating);
+        ok = sender_apply(caller->sender, request->round, request->pushes, caller->store, error);
+        pthread_rwlock_unlock(&caller->service->updating);
+    }
+    return ok && answer(caller, error);
 }
 
 static bool serve(struct caller *caller, struct error *error)
 {
-    pthread_rwlock_rdlock(&caller->service->store_in_use);
-    bool ok = caller->sender     ? apply_at_once(caller, error)
-              : caller->declared ? pass_barrier(caller, error)
-                                 : answer(caller, error);
-    pthread_rwlock_unlock(&caller->service->store_in_use);
-    return ok;
+    if (caller->sender) {
+        return apply_at_once(caller, error);
+    }
+    return caller->declared ? pass_barrier(caller, error) : answer(caller, error);
 }
 
 static bool pass_on_tally(struct caller *caller, const Sounder__Tally *tally, struct error *error)

@@ -155,11 +155,9 @@ static int run(const struct options *options)
         return log_failure(&error);
     }
     bool clustered = job->endpoints.count > 0;
-    if (clustered && job->mode == MODE_SYNC) {
-        thread_prefer_throughput();
-    }
     if (clustered) {
-        rpc_init();
+        thread_prefer_throughput();
+        rpc_init(job->endpoints.count);
     }
     int status = see_job_through(&trainer, options);
     if (clustered) {

@@ -41,6 +41,6 @@ void monitor_wait_for(struct monitor *monitor, uint64_t timeout_ms);
 void monitor_wait_on(struct monitor *monitor, pthread_cond_t *condition, uint64_t timeout_ms);
 
 /* Has this thread, and those that it starts, wait their turn when woken instead of taking the core
- * from another. That suits sync mode, where a receiver otherwise interrupts its sender for every 64
- * KiB. A scheduling policy that the user chose is left alone. */
+ * from another. Otherwise a receiver interrupts its sender for every 64 KiB. A scheduling policy
+ * that the user chose is left alone. */
 void thread_prefer_throughput(void);

@@ -125,6 +125,11 @@ static bool claim(struct keeper *keeper, uint64_t token, struct receipt *receipt
         /* The folder's name counts, since a user may have copied it in under another. */
         span_to_unsigned(span_of(strrchr(newest.path, '-') + 1), &newest.manifest.number);
         keeper->damaged = (struct range){newest.manifest.number + 1, SIZE_MAX};
+        struct stat status;
+        if (lstat(newest.path, &status) == 0 && !S_ISLNK(status.st_mode)) {
+            keeper->newest_id = newest.manifest.id;
+            keeper->newest_number = newest.manifest.number;
+        }
         receipt->manifest = manifest_format(&newest.manifest, error);
     }
     return !found || receipt->manifest;
@@ -229,8 +234,8 @@ static bool commit(struct keeper *keeper, const Sounder__Order *order, struct er
          (rename(partial.text, path) == 0 || system_error(STATUS_FAILED, path, error)) &&
          sync_folder(folder, error);
     if (ok) {
-        keeper->committed_id = order->id;
-        keeper->committed_number = number;
+        keeper->newest_id = order->id;
+        keeper->newest_number = number;
         keeper->damaged.end = MIN(keeper->damaged.end, number);
         prune(keeper, &older);
         for_each_entry(folder, PARTIAL, remove_partial);
@@ -242,9 +247,9 @@ static bool commit(struct keeper *keeper, const Sounder__Order *order, struct er
 static bool amend(const struct keeper *keeper, const Sounder__Order *order, struct error *error)
 {
     char path[PATH_MAX];
-    checkpoint_path(path, keeper->job->checkpoints, keeper->committed_number);
-    return keeper->committed_id != order->id ||
-           write_manifest(path, order->manifest, keeper->committed_number, error);
+    checkpoint_path(path, keeper->job->checkpoints, keeper->newest_number);
+    return keeper->newest_id != order->id ||
+           write_manifest(path, order->manifest, keeper->newest_number, error);
 }
 
 static bool save(struct keeper *keeper, const Sounder__Order *order, struct store *store,
@@ -260,7 +265,7 @@ static bool save(struct keeper *keeper, const Sounder__Order *order, struct stor
     case SOUNDER__ACTION__ACTION_SYNC:
         return shard_file_sync(name, error);
     case SOUNDER__ACTION__ACTION_COMMIT:
-        return !leads || keeper->committed_id == order->id || commit(keeper, order, error);
+        return !leads || keeper->newest_id == order->id || commit(keeper, order, error);
     case SOUNDER__ACTION__ACTION_AMEND:
         return !leads || amend(keeper, order, error);
     default:

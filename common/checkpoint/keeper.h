@@ -12,8 +12,8 @@ struct keeper {
     pthread_mutex_t lock; /* a repeated order waits for the original */
     int folder_lock;      /* a descriptor, or -1 */
     uint64_t restored_batches;
-    uint64_t committed_id;
-    uint64_t committed_number;
+    uint64_t newest_id; /* of the job's own newest checkpoint, not one that is linked in */
+    uint64_t newest_number;
     struct range damaged; /* the numbers of the checkpoints that the job passed over */
 };
 

@@ -118,10 +118,10 @@ char *manifest_format(const struct manifest *manifest, struct error *error)
         json_object_set_new(object, COUNTS[i].key, json_integer((json_int_t)*count));
     }
     int failed = json_object_update_new(
-        object,
-        json_pack("{sfsfsosssoso}", "seconds", manifest->position.seconds, "loss", manifest->loss,
-                  "test", test_to_json(&manifest->test), "inputs", manifest->inputs, "options",
-                  terms_to_json(&manifest->terms), "marks", marks_to_json(&manifest->position)));
+        object, json_pack("{sfsfsosssoso}", "seconds", manifest->position.seconds, "loss",
+                          manifest->position.loss, "test", test_to_json(&manifest->test), "inputs",
+                          manifest->inputs, "options", terms_to_json(&manifest->terms), "marks",
+                          marks_to_json(&manifest->position)));
     char *text = failed ? NULL : json_dumps(object, JSON_INDENT(2));
     json_decref(object);
     if (!text) {
@@ -148,7 +148,7 @@ static bool read_fields(struct manifest *manifest, const json_t *object)
     text_make_printable(manifest->inputs);
     manifest->test = test_from_json(json_object_get(object, "test"));
     manifest->position.seconds = json_number_value(json_object_get(object, "seconds"));
-    manifest->loss = json_number_value(json_object_get(object, "loss"));
+    manifest->position.loss = json_number_value(json_object_get(object, "loss"));
     return ok && manifest->shards >= 1 && manifest->shards <= SERVERS_MAX &&
            manifest->position.slices >= 1 && manifest->position.slices <= SLICES_MAX &&
            marks_from_json(&manifest->position, json_object_get(object, "marks")) &&

@@ -26,7 +26,7 @@ struct manifest {
     struct position position;
     uint64_t epoch_examples;
     uint64_t batches_per_step; /* of the schedule */
-    double loss;               /* of the last step */
+
     struct test_figures {
         uint64_t examples; /* 0 if the model was not tested */
         double auc;        /* NaN if there is none */

@@ -33,6 +33,7 @@ struct position {
     uint64_t round;
     uint64_t slices;
     double seconds; /* of training */
+    double loss;    /* of the last step */
     struct totals totals;
     size_t mark_count;
     struct mark marks[SLICES_MAX];

@@ -49,6 +49,7 @@ bool ledger_enter(struct ledger *ledger, uint32_t trainer, const Sounder__Tally 
                            ledger->steps.first < MIN(tally->steps_logged, ledger->complete) &&
                            loss_queue_pop(&ledger->steps, &step);) {
         ledger->logged_examples += step.examples;
+        ledger->cut.loss = step.sum / (double)step.examples;
     }
     if (account->closed) {
         return true;
@@ -113,7 +114,8 @@ bool ledger_balance(struct ledger *ledger)
     ledger->cut.steps = ledger->complete;
     ledger->cut.totals = (struct totals){0};
     for (uint32_t t = 0; t < ledger->trainers; t++) {
-        const struct account *account = &ledger->accounts[t];
+        struct account *account = &ledger->accounts[t];
+        account->paused = pause == ledger->pause ? account->paused : 0;
         if (!account->closed) {
             ledger->complete = MIN(ledger->complete, account->received);
             ledger->cut.steps = MIN(ledger->cut.steps, account->settled);
@@ -141,6 +143,7 @@ Sounder__Standing *ledger_write(const struct ledger *ledger, uint32_t trainer,
     out->message.settled = ledger->accounts[trainer].settled;
     out->message.slowest = other.finished;
     out->message.slowest_trainer = other.trainer;
+    out->message.logged = ledger->steps.first;
     out->message.pause = ledger->pause;
     if (trainer == 0) {
         out->message.steps = loss_queue_write(&ledger->steps, ledger->complete, &out->steps);

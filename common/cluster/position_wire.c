@@ -35,6 +35,7 @@ Sounder__Position *position_write(const struct position *position, struct positi
     message->marks = (uint64_t *)position->marks;
     message->n_marks = position->mark_count * MARK_NUMBERS;
     message->seconds = position->seconds;
+    message->loss = position->loss;
     out->totals = totals_write(&position->totals);
     message->totals = &out->totals;
     return message;
@@ -48,6 +49,7 @@ void position_read(struct position *position, const Sounder__Position *message)
     position->round = message->round;
     position->slices = MIN(message->slices, SLICES_MAX);
     position->seconds = message->seconds;
+    position->loss = message->loss;
     position->totals = totals_read(message->totals);
     position->mark_count = MIN(message->n_marks / MARK_NUMBERS, SLICES_MAX);
     array_copy(position->marks, 0, message->marks, position->mark_count, sizeof(struct mark));

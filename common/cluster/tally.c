@@ -8,6 +8,7 @@ void tally_open(struct tally *tally, struct range slices, const struct position 
     bookmark_init(&tally->bookmark, slices, start, first);
     tally->batches.first = first;
     tally->finished = first;
+    tally->logged = start->steps;
     tally->steps.first = start->steps;
     tally->steps_received = start->steps;
     tally->steps_logged = start->steps;
@@ -33,7 +34,7 @@ bool tally_permits(const struct tally *tally, uint64_t number)
     return number < tally->bookmark.begun ||
            (!tally->pause && !tally->pause_wanted &&
             (number < tally->slowest || number - tally->slowest < tally->max_staleness) &&
-            number - tally->batches.first < LOSS_QUEUE_MAX);
+            number < tally->logged + LOSS_QUEUE_MAX);
 }
 
 bool tally_is_delivered(const struct tally *tally)
@@ -74,6 +75,7 @@ bool tally_read(struct tally *tally, const Sounder__Standing *standing, bool *ur
     tally->slowest = standing->slowest;
     tally->slowest_trainer = standing->slowest_trainer;
     tally->pause = standing->pause;
+    tally->logged = standing->logged;
     if (standing->cut) {
         tally->cut_pause = standing->pause;
         position_read(&tally->cut, standing->cut);

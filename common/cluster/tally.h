@@ -14,7 +14,8 @@ struct tally {
     uint64_t finished;         /* every batch before this number is */
     uint64_t slowest;          /* the same, of the slowest other trainer */
     uint32_t slowest_trainer;
-    uint64_t pause; /* the one that the coordinator has called, or 0 */
+    uint64_t logged; /* the steps that the ledger no longer holds */
+    uint64_t pause;  /* the one that the coordinator has called, or 0 */
 
     /* Of trainer 0 only. */
     struct loss_queue steps;

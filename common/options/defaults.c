@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <string.h>
 
+#include "common/options/table.h"
 #include "common/store/optimizer.h"
 
 static const double CTR_LR = 1e-4;
@@ -39,6 +40,18 @@ static void derive_training(struct options *options)
     }
 }
 
+static bool sends_directly(const struct options *options)
+{
+    const struct job *job = &options->job;
+    bool direct =
+        job->mode == MODE_ASYNC && job->max_merge_var_num == 1 && job->endpoints.count > 0;
+    for (const struct option *option = OPTIONS; option < OPTIONS + OPTION_COUNT; option++) {
+        direct &= !option->communicator || !options_given(options, option->name) ||
+                  strcmp(option->name, "max-merge-var-num") == 0;
+    }
+    return direct;
+}
+
 void defaults_derive(struct options *options)
 {
     struct job *job = &options->job;
@@ -48,6 +61,7 @@ void defaults_derive(struct options *options)
     default_count(&job->send_queue_size, 2 * job->threads);
     default_count(&job->max_merge_var_num, job->threads);
     default_count(&job->min_send_grad_num_before_recv, job->threads);
+    job->sends_directly = sends_directly(options);
     if (!options_given(options, "is-sgd-optimizer")) {
         job->is_sgd_optimizer =
             strcmp(job->optimizer, "sgd") == 0 && strcmp(job->sparse_optimizer, "sgd") == 0;

@@ -64,6 +64,7 @@ struct job {
     bool merge_sparse_grad;
     uint64_t thread_pool_size;
     bool fake_rpc;
+    bool sends_directly; /* no option: there is nothing to merge, and no other knob is set */
 
     /* Data */
     struct strings train;

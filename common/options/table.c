@@ -120,7 +120,9 @@ const struct option OPTIONS[] = {
      .help = "The batches whose gradients may be on their way. With that many, the training "
              "threads wait. It is raised to --max-merge-var-num if it is less."},
     {OPTION("max-merge-var-num", INTEGER, max_merge_var_num), .derived = "threads", .min = 1,
-     .max = 4096, KNOB, .help = "The most batches merged into one push."},
+     .max = 4096, KNOB,
+     .help = "The most batches merged into one push. At 1, with no other of these options given, "
+             "each training thread makes its own round trips, which is fastest."},
     {OPTION("send-wait-times", INTEGER, send_wait_times), .fallback = "5", .max = 1e5, KNOB,
      .help = "A partial merge goes out after this many times 10 ms with nothing new."},
     {OPTION("is-sgd-optimizer", SWITCH, is_sgd_optimizer),

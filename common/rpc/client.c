@@ -56,6 +56,7 @@ static grpc_channel *create_channel(const char *address)
     grpc_arg arguments[] = {
         integer_argument(GRPC_ARG_ENABLE_HTTP_PROXY, 0),
         integer_argument(GRPC_ARG_ENABLE_RETRIES, 0),
+        integer_argument(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1),
         integer_argument(GRPC_ARG_ENABLE_CHANNELZ, 0),
         integer_argument(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, RPC_MESSAGE_BYTES_MAX),
         integer_argument(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100),
@@ -233,6 +234,15 @@ bool rpc_client_send(struct rpc_client *client, size_t server, const void *messa
     }
     start_sending(stream);
     return true;
+}
+
+void rpc_client_flush(struct rpc_client *client)
+{
+    for (size_t i = 0; i < client->count; i++) {
+        while (client->streams[i].outbox.queue.count > 0 &&
+               handle_event(client, gpr_inf_past(GPR_CLOCK_MONOTONIC))) {
+        }
+    }
 }
 
 bool rpc_client_is_sending(const struct rpc_client *client, size_t server)

@@ -20,6 +20,9 @@ bool rpc_client_is_open(const struct rpc_client *client, size_t server);
 bool rpc_client_send(struct rpc_client *client, size_t server, const void *message,
                      struct error *error);
 
+/* Sends as many of the queued messages as can go without waiting. */
+void rpc_client_flush(struct rpc_client *client);
+
 /* Whether a message still waits to leave. */
 bool rpc_client_is_sending(const struct rpc_client *client, size_t server);
 

@@ -10,7 +10,11 @@ const struct rpc_method RPC_EXCHANGE = {"/sounder.Parameters/Exchange",
 const struct rpc_method RPC_ATTEND = {"/sounder.Coordinator/Attend", &sounder__beat__descriptor,
                                       &sounder__view__descriptor};
 
-void rpc_init(void)
+enum {
+    POLLED_PEERS_MAX = 64
+};
+
+void rpc_init(size_t peers)
 {
     /* gRPC allocates each message anew. Keeping that memory saves its page faults. */
     mallopt(M_MMAP_THRESHOLD, 32 << 20);
@@ -18,6 +22,11 @@ void rpc_init(void)
     /* Failures reach users as our own messages; names resolve as they do for other programs. */
     setenv("GRPC_VERBOSITY", "NONE", 0);
     setenv("GRPC_DNS_RESOLVER", "native", 0);
+    /* With epoll, one thread reads for all and wakes the one that a message is for. With poll, each
+     * reads its own sockets, which halves the context switches but costs more for each socket. */
+    if (peers <= POLLED_PEERS_MAX) {
+        setenv("GRPC_POLL_STRATEGY", "poll", 0);
+    }
     grpc_init();
 }
 

@@ -21,5 +21,5 @@ extern const struct rpc_method RPC_EXCHANGE;
 extern const struct rpc_method RPC_ATTEND;
 
 /* Call these before the first thread starts, and after every client and server is destroyed. */
-void rpc_init(void);
+void rpc_init(size_t peers);
 void rpc_close(void);

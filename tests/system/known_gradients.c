@@ -86,7 +86,7 @@ static int run(const struct options *options)
     struct communicator_config config = communicator_config_for(job);
     struct meter meter = {0};
     struct error error;
-    rpc_init();
+    rpc_init(1);
     struct pool *pool = pool_create(job->threads, &error);
     struct client *client = client_create_remote(job, &schema, NULL, &meter, &error);
     struct work work = {job, pool && client ? communicator_create(&config, &schema, client,

@@ -63,7 +63,7 @@ static int run(const struct options *options)
     struct push push = {.slices = 1, .gradient.examples = 1};
     struct meter meter = {0};
     struct error error;
-    rpc_init();
+    rpc_init(1);
     struct client *client = client_create_remote(&options->job, &schema, NULL, &meter, &error);
     bool ok = client && push_rows(client, &push, &error) && save(client, &error) &&
               pull_rows(client, &push.gradient.tables[0], &error);

@@ -219,3 +219,33 @@ def test_a_trainer_that_read_a_pipe_cannot_be_replaced(shop, job):
     kill(cluster, "trainer 1")
     cluster.start("trainer 1", "--train", "", "--train", "-")
     cluster.expect(1, "cannot be read again")
+
+
+def test_a_trainer_whose_file_is_empty_gets_another_in_a_later_epoch(shop, job):
+    shop.write("empty", "")
+    summary = shop.train(*job, "--train", "empty", "--mode", "async", "--pservers", 1,
+                         "--trainers", 2, "--epochs", 6)
+    assert summary["examples"] == 6 * EXAMPLES
+
+
+def test_profiling_cannot_mark_data_as_trained_on(shop, job):
+    shop.run(*job, "--mode", "async", "--fake-rpc").expect(2, "cannot have --checkpoints")
+
+
+def test_no_trainer_resumes_part_way_through_a_pipe(shop, job):
+    def start():
+        cluster = Cluster(shop, *job, "--mode", "async", "--split", "none", "--shuffle", "false",
+                          "--steps", 5)
+        with (shop.folder / "data").open() as data:
+            cluster.start("trainer 1", "--train", "", "--train", "-", stdin=data)
+        return cluster.start_rest()
+    start().expect(0)
+    start().expect(2, "part way through standard input")
+
+
+def test_sounder_run_saves_before_it_gives_up(shop, job):
+    run = shop.run(*job, *ENDLESS, "--mode", "async", "--pservers", 1, "--trainers", 2,
+                   "--max-restarts", 0)
+    run.await_log("step 1,")
+    os.kill(run.children()[2], signal.SIGKILL)
+    run.expect(1, "stopping the job", "saved step")

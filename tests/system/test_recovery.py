@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import Cluster, is_alive, wait_until
+from harness import BUILD, SANITIZED, Cluster, is_alive, wait_until
 from saved import logged_steps
 
 MEMBERS = ["pserver 0", "pserver 1", "trainer 0", "trainer 1"]
@@ -59,6 +59,12 @@ def test_a_slice_that_ran_dry_stays_dry_until_its_epoch_ends(shop, lines):
     shop.train(*job, *SAVING, "--steps", 9)
     shop.train(*job, *SAVING)
     assert outcome(shop) == expected
+
+
+def test_a_finished_job_can_be_tested_later(shop, job, clicks):
+    shop.train(*job, *SAVING)
+    auc = shop.train(*job, *SAVING, "--test", clicks)["test"]["auc"]
+    assert f"auc={auc:.4f}" in shop.start("sounder", "checkpoint", "list", "saved").expect(0).output
 
 
 def test_a_finished_job_trains_no_more(shop, job, clicks):
@@ -176,6 +182,17 @@ def test_a_stop_does_not_wait_for_the_dead(shop, job, victim):
     for name in set(MEMBERS) - {victim}:
         cluster.members[name].signal(signal.SIGTERM)
     cluster.expect(128 + signal.SIGTERM, but=victim)
+
+
+def test_a_slow_save_leaves_the_coordinator_its_threads(shop, job):
+    if SANITIZED:
+        pytest.skip("a sanitizer must be the first library")
+    cluster = Cluster(shop, *job, *LONG, *SAVING, "--server-threads", 2, "--hidden", 400,
+                      "--save-steps", 5, pservers=1, trainers=3)
+    cluster.start("pserver 0", env={"LD_PRELOAD": str(BUILD / "tests/system/slow_disk.so")})
+    cluster.start_rest().members["trainer 0"].await_log("waiting for trainer 0")
+    cluster.members["trainer 2"].signal(signal.SIGKILL)
+    cluster.members["trainer 1"].await_log(r"trainer 2 \(disconnected")
 
 
 def test_a_second_ctrl_c_does_not_wait_for_a_checkpoint(shop):

@@ -153,8 +153,7 @@ static void deliver_beat(struct process *process)
     Sounder__Beat *beat = collect(&process->beats, &sounder__beat__descriptor);
     process->visit = process->visit ? process->visit : calloc(1, sizeof(struct visit));
     require(coordinator_beat(&world.coordinator, process->visit, beat, world.now_ms, &error));
-    post(&process->views,
-         coordinator_view(&world.coordinator, process->visit, world.now_ms, &view));
+    post(&process->views, coordinator_view(&world.coordinator, process->visit, &view));
     sounder__beat__free_unpacked(beat, NULL);
 }
 

@@ -32,7 +32,7 @@ static bool list(const char *path, struct error *error)
     strftime(date, sizeof date, "%Y-%m-%dT%H:%M:%SZ", &parts);
     printf("%s: step=%" PRIu64 " examples=%" PRIu64 " time=%s bytes=%" PRIu64 " loss=%.4f", path,
            manifest->position.steps, manifest->position.examples, date, manifest->bytes,
-           manifest->loss);
+           manifest->position.loss);
     if (manifest->test.examples > 0) {
         printf(" auc=%.4f logloss=%.4f", manifest->test.auc, manifest->test.logloss);
     }

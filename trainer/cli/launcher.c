@@ -114,6 +114,10 @@ static void take_crash(struct child *child, int signal_number)
         launcher->restarts++;
         launcher->running++;
         uv_close((uv_handle_t *)&child->process, restart_child);
+    } else if (launch->saves && !launcher->settled && launch->options->job.mode != MODE_SYNC) {
+        /* The others may still be able to save. */
+        stop_job(launcher, EXIT_RETRY, SIGTERM);
+        launcher->kill_at_ms += job_timeout_ms(&launch->options->job);
     } else {
         stop_job(launcher, EXIT_RETRY, launch->saves ? SIGKILL : SIGTERM);
     }

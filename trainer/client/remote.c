@@ -138,7 +138,9 @@ static bool for_each_leg(struct client *client, struct exchange *exchange,
 
 static bool send_requests(struct client *client, struct exchange *exchange, struct error *error)
 {
-    return for_each_leg(client, exchange, send_request, error);
+    bool ok = for_each_leg(client, exchange, send_request, error);
+    rpc_client_flush(((struct remote *)client)->rpc);
+    return ok;
 }
 
 static bool receive_replies(struct client *client, struct exchange *exchange, struct error *error)

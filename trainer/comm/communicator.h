@@ -8,12 +8,6 @@
 
 struct communicator;
 
-/* Is told, on a sender's thread, of each batch that has been applied. */
-struct applied_hook {
-    void (*run)(void *context, uint64_t batch); /* may be NULL */
-    void *context;
-};
-
 /* Pulls the dense weights, and starts the threads. The arguments outlive the communicator. */
 struct communicator *communicator_create(const struct communicator_config *config,
                                          const struct schema *schema, struct client *client,

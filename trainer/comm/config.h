@@ -3,6 +3,12 @@
 
 #include "common/options/job.h"
 
+/* Is told of each batch that has been applied, on the thread that sent it. */
+struct applied_hook {
+    void (*run)(void *context, uint64_t batch); /* the communicator's may be NULL */
+    void *context;
+};
+
 struct communicator_config {
     size_t threads;    /* training threads */
     size_t queue_size; /* batches that may be on their way */

@@ -44,6 +44,8 @@ struct dealer {
     bool all_dry; /* so far in this round */
     uint64_t batches;
     bool has_data;
+    bool *files_tried; /* by this trainer, in any epoch */
+    size_t untried_files;
 };
 
 struct dealer *dealer_create(const struct data_plan *plan, const struct patience *patience,
@@ -66,9 +68,11 @@ struct dealer *dealer_create(const struct data_plan *plan, const struct patience
         .whole_files = plan->split != SPLIT_EXAMPLE &&
                        (files % players == 0 || files >= FILES_PER_SLICE_MIN * players),
         .dialects = allocate(files, sizeof(struct dialect), error),
+        .files_tried = allocate(files, sizeof(bool), error),
+        .untried_files = files,
         .lanes = allocate(lane_count, sizeof(struct lane), error),
         .scanners = allocate(lane_count, sizeof(struct scanner), error)};
-    if (!dealer->dialects || !dealer->lanes || !dealer->scanners ||
+    if (!dealer->dialects || !dealer->files_tried || !dealer->lanes || !dealer->scanners ||
         !ARRAY_RESIZE(&dealer->file_order, files, error)) {
         dealer_destroy(dealer);
         return NULL;
@@ -105,6 +109,7 @@ void dealer_destroy(struct dealer *dealer)
     free(dealer->lanes);
     free(dealer->scanners);
     free(dealer->dialects);
+    free(dealer->files_tried);
     free(dealer->file_order.items);
     free(dealer);
 }
@@ -112,7 +117,7 @@ void dealer_destroy(struct dealer *dealer)
 bool dealer_is_done(const struct dealer *dealer)
 {
     uint64_t most = dealer->plan.own_batches;
-    bool has_no_data = dealer->epoch > 0 && !dealer->has_data;
+    bool has_no_data = !dealer->has_data && !dealer->in_epoch && dealer->untried_files == 0;
     return dealer->epoch == dealer->plan.epochs ||
            (most && (dealer->batches == most || has_no_data));
 }
@@ -141,7 +146,10 @@ static bool begin_epoch(struct dealer *dealer, struct error *error)
         scanner->order.count = 0;
         for (size_t f = (dealer->first_player + i) % stride; f < dealer->file_order.count;
              f += stride) {
-            if (!ARRAY_PUSH(&scanner->order, dealer->file_order.items[f], error)) {
+            uint32_t file = dealer->file_order.items[f];
+            dealer->untried_files -= dealer->untried_files && !dealer->files_tried[file];
+            dealer->files_tried[file] = true;
+            if (!ARRAY_PUSH(&scanner->order, file, error)) {
                 return false;
             }
         }
@@ -149,6 +157,9 @@ static bool begin_epoch(struct dealer *dealer, struct error *error)
     }
     for (size_t i = 0; i < dealer->lane_count; i++) {
         dealer->lanes[i].windows = 0;
+    }
+    if (!dealer->plan.shuffle_window) {
+        dealer->untried_files = 0; /* no later epoch deals this trainer another */
     }
     dealer->round = 0;
     dealer->in_epoch = true;

@@ -78,6 +78,30 @@ static void wake_clerk(struct books *books)
     pthread_cond_broadcast(&books->monitor->changed);
 }
 
+static bool is_held(const struct books *books, uint64_t number)
+{
+    return !tally_permits(books->tally, number) || number >= books->limit;
+}
+
+static bool begin(struct books *books, uint64_t number, struct flight flight, struct error *error)
+{
+    if (number + 1 == books->limit) {
+        books->at_limit = true;
+        wake_clerk(books);
+    }
+    return bookmark_begin(&books->tally->bookmark, number, flight, error);
+}
+
+bool books_try_begin(struct books *books, uint64_t batch, struct flight flight, bool *begun,
+                     struct error *error)
+{
+    monitor_enter(books->monitor);
+    *begun = !is_held(books, books->first + batch);
+    bool ok = !*begun || begin(books, books->first + batch, flight, error);
+    monitor_leave(books->monitor);
+    return ok;
+}
+
 /* Only a slow trainer has its deadline here. The clerks keep that of a pause, and the coordinator
  * that of a trainer that it names. */
 bool books_begin(struct books *books, uint64_t batch, struct flight flight, struct error *error)
@@ -88,7 +112,7 @@ bool books_begin(struct books *books, uint64_t batch, struct flight flight, stru
     struct wait wait = wait_begin(patience);
     bool ok = true;
     monitor_enter(books->monitor);
-    while (ok && (!tally_permits(tally, number) || number >= books->limit)) {
+    while (ok && is_held(books, number)) {
         uint64_t slowest = tally->slowest;
         monitor_wait_for(books->monitor, WAIT_CHECK_MS);
         if (books->lone || tally->pause || number >= books->limit || tally->slowest != slowest ||
@@ -100,11 +124,7 @@ bool books_begin(struct books *books, uint64_t batch, struct flight flight, stru
                     tally->slowest_trainer);
         ok = wait_continue(&wait, whom, error);
     }
-    ok = ok && bookmark_begin(&tally->bookmark, number, flight, error);
-    if (number + 1 == books->limit) {
-        books->at_limit = true;
-        wake_clerk(books);
-    }
+    ok = ok && begin(books, number, flight, error);
     monitor_leave(books->monitor);
     return ok;
 }

@@ -16,6 +16,9 @@ void books_destroy(struct books *books);
 
 /* Waits until no pause and no --max-staleness holds the batch back. */
 bool books_begin(struct books *books, uint64_t batch, struct flight flight, struct error *error);
+/* The same without waiting; sets *begun unless it is held back. */
+bool books_try_begin(struct books *books, uint64_t batch, struct flight flight, bool *begun,
+                     struct error *error);
 bool books_finish(struct books *books, uint64_t batch, struct loss loss, struct error *error);
 void books_apply(struct books *books, uint64_t batch);
 /* The pservers have all that has been applied. */

@@ -54,7 +54,7 @@ bool progress_init(struct progress *progress, const struct job *job, const struc
                                   .on_terminal = log_terminal_columns() > 0,
                                   .start_s = now_s - start->position.seconds,
                                   .position = start->position,
-                                  .last_loss = start->loss,
+
                                   .epoch_examples = start->epoch_examples,
 
                                   .reported_s = now_s};
@@ -174,10 +174,10 @@ bool progress_step(struct progress *progress, struct loss step, struct error *er
     progress->position.steps++;
     progress->position.examples += step.examples;
     progress->position.seconds = now_s - progress->start_s;
-    progress->last_loss = step.sum / (double)step.examples;
+    progress->position.loss = step.sum / (double)step.examples;
     progress->recent_examples += step.examples;
     progress->recent_loss += step.sum;
-    if (progress->loss_log && !log_loss(progress, progress->last_loss, now_s, error)) {
+    if (progress->loss_log && !log_loss(progress, progress->position.loss, now_s, error)) {
         return false;
     }
     if (progress->job->trainer_id == 0) {

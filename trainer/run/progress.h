@@ -18,7 +18,7 @@ struct progress {
     double flushed_s;
     struct position position; /* the sync loop moves its epoch and round; its marks and totals stay
                                  those of the start */
-    double last_loss;
+
     uint64_t
         epoch_examples; /* 0 until a sync job has finished an epoch; the training loop sets it */
 

@@ -12,16 +12,6 @@ static bool may_change(const struct setup *setup, const char *name)
            (strcmp(name, "--slices") == 0 && !setup->slices_given);
 }
 
-static bool is_between_epochs(const struct position *position)
-{
-    bool between = true;
-    for (size_t slice = 0; slice < position->slices; slice++) {
-        struct mark mark = position_mark(position, slice);
-        between &= mark.round == 0 && mark.epoch == position_mark(position, 0).epoch;
-    }
-    return between;
-}
-
 /* A trainer's slices together tell how much of --steps it has done. Once they are dealt to other
  * trainers, each of those counts as having reached the job's step. */
 static void share_out_steps(struct position *position, uint32_t trainers)
@@ -48,10 +38,7 @@ static bool check_fit(const struct setup *setup, const struct manifest *manifest
                         manifest->number, setup->job->checkpoints, term->name, saved, term->value);
         }
     }
-    return !setup->train.pipe || is_between_epochs(&manifest->position) ||
-           FAIL(error, STATUS_REFUSED,
-                "checkpoint %" PRIu64 " is part way through %s, which cannot be read again",
-                manifest->number, files_display_name(setup->train.pipe));
+    return true;
 }
 
 bool resume_find(const struct setup *setup, struct client *client, struct manifest *manifest,

@@ -70,8 +70,8 @@ static void describe(struct saver *saver, const struct progress *progress,
                                   .shards = MAX(job->endpoints.count, 1),
                                   .position = *cut,
                                   .epoch_examples = progress->epoch_examples,
-                                  .batches_per_step = setup->model.schema.batches_per_step,
-                                  .loss = progress->last_loss};
+                                  .batches_per_step = setup->model.schema.batches_per_step};
+    manifest->position.loss = progress->position.loss;
     manifest->position.seconds = progress->position.seconds;
     manifest->position.totals = fate_totals(saver->fate, &progress->position.totals);
     manifest->position.totals.repeated_batches += cut->totals.repeated_batches;

@@ -43,5 +43,5 @@ bool saver_poll(struct saver *saver, struct progress *progress, struct error *er
 bool saver_finish(struct saver *saver, struct progress *progress, const struct position *cut,
                   struct error *error);
 
-/* Adds the test's figures to the checkpoint that saver_finish() wrote. */
+/* Adds the test's figures to the checkpoint of the job's end. */
 bool saver_note_test(struct saver *saver, struct test_figures test, struct error *error);

@@ -79,6 +79,10 @@ bool setup_init(struct setup *setup, const struct job *job, struct error *error)
 {
     *setup = (struct setup){.job = &setup->own_job, .own_job = *job};
     setup_set_slices(setup, job->slices);
+    if (job->mode == MODE_ASYNC && job->fake_rpc && job->checkpoints) {
+        return FAIL(error, STATUS_INVALID,
+                    "--fake-rpc learns nothing, so it cannot have --checkpoints");
+    }
     return model_init(&setup->model, job, error) && find_data(setup, error) &&
            check_pipes(setup, error) && check_outputs(setup, error) &&
            scanner_try_files(&setup->test, setup->model.format, error) &&

@@ -153,17 +153,34 @@ static bool conclude(struct work *work, struct error *error)
     return !setup->job->summary || summary_write(summary, setup->job->summary, patience, error);
 }
 
-static bool take_over(struct work *work, struct error *error)
+static bool is_between_epochs(const struct setup *setup, const struct position *start)
 {
-    const char *pipe = work->setup->train.pipe;
-    if (pipe) {
+    bool between = true;
+    for (size_t slice = setup->slices.begin; slice < setup->slices.end; slice++) {
+        struct mark mark = position_mark(start, slice);
+        between &= mark.round == 0 && mark.epoch == position_mark(start, setup->slices.begin).epoch;
+    }
+    return between;
+}
+
+static bool take_up_data(const struct work *work, struct error *error)
+{
+    const struct setup *setup = work->setup;
+    const char *pipe = setup->train.pipe;
+    bool takes_over = work->arrival.replaces && !work->arrival.late;
+    if (pipe && takes_over) {
         return FAIL(error, STATUS_FAILED,
                     "it cannot take over from the trainer that died, since %s cannot be read again",
                     files_display_name(pipe));
     }
-    log_info("taking over from the trainer that died, after its batch %" PRIu64,
-             setup_batches_done(work->setup, &work->start.position));
-    return true;
+    if (takes_over) {
+        log_info("taking over from the trainer that died, after its batch %" PRIu64,
+                 setup_batches_done(setup, &work->start.position));
+    }
+    return !pipe || is_between_epochs(setup, &work->start.position) ||
+           FAIL(error, STATUS_REFUSED,
+                "the checkpoint is part way through %s, which cannot be read again",
+                files_display_name(pipe));
 }
 
 static bool take_part(struct work *work, struct error *error)
@@ -180,8 +197,7 @@ static bool take_part(struct work *work, struct error *error)
         log_info("an earlier process finished this share, so this one has nothing left to do");
         return true;
     }
-    if ((!work->client && !connect_at_start(work, error)) ||
-        (work->arrival.replaces && !work->arrival.late && !take_over(work, error)) ||
+    if ((!work->client && !connect_at_start(work, error)) || !take_up_data(work, error) ||
         (leads && job->checkpoints &&
          !saver_init(&work->saver, work->setup, work->fate, work->client,
                      work->resumes ? &work->start : NULL, error))) {

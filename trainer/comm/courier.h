@@ -1,0 +1,30 @@
+/* A training thread's own line to the pservers, for async mode with nothing to merge. One round
+ * trip carries a batch's gradient out, and brings back a later batch's rows and the dense weights,
+ * while the thread computes the batch between. No other thread takes part. */
+#pragma once
+
+#include "trainer/client/client.h"
+#include "trainer/comm/config.h"
+
+/* Zeroed except for the first three. */
+struct courier {
+    struct client *client;
+    float *weights; /* see hogwild.h */
+    struct applied_hook hook;
+
+    struct exchange exchange; /* the caller sets its pulls while the courier is not away */
+    bool away;
+    struct push push;
+    struct push *pushes[1];
+    uint64_t batch;
+};
+
+void courier_close(struct courier *courier);
+
+/* Sets off with the pulls and, unless it is NULL, the mean gradient of a batch, which gets spare
+ * memory in return. */
+bool courier_send(struct courier *courier, uint64_t batch, struct gradient *gradient,
+                  struct error *error);
+
+/* Waits until it is back, if it is away. */
+bool courier_await(struct courier *courier, struct error *error);
