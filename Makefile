@@ -27,12 +27,13 @@ COMPILE = $(CC) $(LANGUAGE) $(library_cflags) $(CPPFLAGS) $(CFLAGS) $(SANITIZER)
 LINK = $(CC) $(CFLAGS) $(SANITIZER) $(LDFLAGS) -pthread -Wl,--as-needed -o $@ $^ $(library_libs) -ldl -lm
 
 %/simd/portable.o: FILE_FLAGS := -O3
-%/simd/avx2.o %/simd/avx2.tidy: FILE_FLAGS := -mavx2
-%/simd/avx512.o %/simd/avx512.tidy: FILE_FLAGS := -mavx512f -mavx512vl
+%/simd/avx2.o %/simd/avx2.tidy: FILE_FLAGS := -O3 -mavx2
+%/simd/avx512.o %/simd/avx512.tidy: FILE_FLAGS := -O3 -mavx512f -mavx512vl
+%/simd/matmul_avx512.o %/simd/matmul_avx512.tidy: FILE_FLAGS := -mavx512f -mavx512vl -mavx512bf16
 
 # ---- Sources ----
 
-X86_SOURCES := common/simd/avx2.c common/simd/avx512.c
+X86_SOURCES := common/simd/avx2.c common/simd/avx512.c common/simd/matmul_avx512.c
 COMMON := $(filter-out $(if $(filter x86_64,$(shell uname -m)),,$(X86_SOURCES)),$(wildcard common/*/*.c))
 PSERVER := $(filter-out %/main.c,$(wildcard pserver/*.c))
 TRAINER := $(filter-out trainer/cli/%,$(wildcard trainer/*/*.c))

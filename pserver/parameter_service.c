@@ -22,7 +22,7 @@ struct caller {
     bool declared;
     struct sender *sender; /* outside sync mode */
     struct request request;
-    struct floats reply_buffer;
+    struct reply_buffer reply_buffer;
 
     /* Guarded by the service's lock while the caller waits. */
     bool waiting;
@@ -331,7 +331,8 @@ static void close_caller(void *state)
     }
     pthread_mutex_unlock(&caller->service->lock);
     request_close(&caller->request);
-    free(caller->reply_buffer.items);
+    free(caller->reply_buffer.floats.items);
+    free(caller->reply_buffer.halves.items);
     free(caller);
 }
 

@@ -1,14 +1,12 @@
 #include "pserver/reply.h"
 
-enum {
-    PIECE_VALUES = RPC_PIECE_BYTES / sizeof(float)
-};
-
 /* A piece holds dense values and then rows, end to end in `values`. */
 struct writer {
     struct rpc_call *call;
     Sounder__Reply piece;
     float *values;
+    size_t capacity;
+    struct halves *halves; /* NULL unless the reply is in bf16 */
 };
 
 static size_t used(const struct writer *writer)
@@ -21,6 +19,14 @@ static bool send_piece(struct writer *writer, bool more, struct error *error)
     writer->piece.more = more;
     writer->piece.dense = writer->values;
     writer->piece.rows = writer->values + writer->piece.n_dense;
+    if (writer->halves) {
+        Sounder__Reply *piece = &writer->piece;
+        writer->halves->count = 0;
+        piece->dense_bf16 = values_narrow(writer->halves, piece->dense, piece->n_dense);
+        piece->rows_bf16 = values_narrow(writer->halves, piece->rows, piece->n_rows);
+        piece->n_dense = 0;
+        piece->n_rows = 0;
+    }
     bool ok = rpc_call_send(writer->call, &writer->piece, error);
     sounder__reply__init(&writer->piece);
     return ok;
@@ -30,8 +36,8 @@ static bool send_piece(struct writer *writer, bool more, struct error *error)
 static bool make_room(struct writer *writer, size_t count, size_t width, size_t *taken,
                       struct error *error)
 {
-    bool ok = used(writer) + width <= PIECE_VALUES || send_piece(writer, true, error);
-    *taken = MIN(count, (PIECE_VALUES - used(writer)) / width);
+    bool ok = used(writer) + width <= writer->capacity || send_piece(writer, true, error);
+    *taken = MIN(count, (writer->capacity - used(writer)) / width);
     return ok;
 }
 
@@ -66,12 +72,15 @@ static bool write_rows(struct writer *writer, const struct request *request, str
 }
 
 bool reply_send(struct rpc_call *call, const struct request *request, struct store *store,
-                const struct round_result *result, struct floats *buffer, struct error *error)
+                const struct round_result *result, struct reply_buffer *buffer, struct error *error)
 {
-    if (!ARRAY_RESERVE(buffer, PIECE_VALUES, error)) {
+    size_t capacity = RPC_PIECE_BYTES / (request->pull_bf16 ? sizeof(uint16_t) : sizeof(float));
+    struct halves *halves = request->pull_bf16 ? &buffer->halves : NULL;
+    if (!ARRAY_RESERVE(&buffer->floats, capacity, error) ||
+        (halves && !ARRAY_RESERVE(halves, capacity, error))) {
         return false;
     }
-    struct writer writer = {call, SOUNDER__REPLY__INIT, buffer->items};
+    struct writer writer = {call, SOUNDER__REPLY__INIT, buffer->floats.items, capacity, halves};
     if ((request->pull_dense && !write_dense(&writer, store, error)) ||
         !write_rows(&writer, request, store, error)) {
         return false;

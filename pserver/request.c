@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "common/cluster/values.h"
+
 static bool count_bytes(uint64_t *total, uint64_t bytes, struct error *error)
 {
     *total += bytes;
@@ -29,13 +31,20 @@ static bool check_keys(uint64_t *total, const struct store *store, uint32_t tabl
     return count_bytes(total, sizeof(struct pulled_run) + count * row_bytes, error);
 }
 
-static bool append_values(struct floats *to, const float *values, size_t count, const char *owner,
+static bool append_values(struct floats *to, struct values values, const char *owner,
                           struct error *error)
 {
-    if (!simd->all_finite(values, count)) {
-        return FAIL(error, STATUS_INVALID, "a value of %s is not finite", owner);
+    if (values.count == 0) {
+        return true;
     }
-    return ARRAY_APPEND(to, values, count, error);
+    if (!ARRAY_RESERVE(to, to->count + values.count, error)) {
+        return false;
+    }
+    float *added = to->items + to->count;
+    values_read(added, values, 0, values.count);
+    to->count += values.count;
+    return simd->all_finite(added, values.count) ||
+           FAIL(error, STATUS_INVALID, "a value of %s is not finite", owner);
 }
 
 static bool add_rows(uint64_t *total, struct gradient *gradient, const Sounder__Rows *rows,
@@ -45,9 +54,10 @@ static bool add_rows(uint64_t *total, struct gradient *gradient, const Sounder__
         return false;
     }
     const struct table_spec *spec = &store->schema.tables[rows->table];
-    if (rows->n_values != rows->n_keys * spec->width) {
+    struct values values = VALUES_OF(rows, values);
+    if (values.count != rows->n_keys * spec->width) {
         return FAIL(error, STATUS_INVALID, "%zu keys of %s come with %zu values, not %zu each",
-                    rows->n_keys, spec->name, rows->n_values, spec->width);
+                    rows->n_keys, spec->name, values.count, spec->width);
     }
     struct sparse_gradient *table = &gradient->tables[rows->table];
     size_t first = MAX(table->keys.count, 1);
@@ -60,7 +70,7 @@ static bool add_rows(uint64_t *total, struct gradient *gradient, const Sounder__
                         spec->name);
         }
     }
-    return append_values(&table->values, rows->values, rows->n_values, spec->name, error);
+    return append_values(&table->values, values, spec->name, error);
 }
 
 static bool read_scaling(const Sounder__Push *part, struct scaling *scaling, struct error *error)
@@ -116,16 +126,16 @@ static bool add_push(struct request *request, const Sounder__Push *part, const s
         return false;
     }
     struct gradient *gradient = &push->gradient;
-    if (gradient->examples == 0 && (part->n_dense || part->n_rows || part->loss != 0)) {
+    struct values dense = VALUES_OF(part, dense);
+    if (gradient->examples == 0 && (dense.count || part->n_rows || part->loss != 0)) {
         return FAIL(error, STATUS_INVALID, "a push of no examples holds values");
     }
-    if (push->scaling.part == PART_ROWS ? part->n_dense
+    if (push->scaling.part == PART_ROWS ? dense.count
                                         : push->scaling.part == PART_DENSE && part->n_rows) {
         return FAIL(error, STATUS_INVALID, "a push holds values outside its part");
     }
-    bool ok =
-        count_bytes(&request->bytes, part->n_dense * sizeof(float), error) &&
-        append_values(&gradient->dense, part->dense, part->n_dense, "the dense weights", error);
+    bool ok = count_bytes(&request->bytes, dense.count * sizeof(float), error) &&
+              append_values(&gradient->dense, dense, "the dense weights", error);
     for (size_t i = 0; ok && i < part->n_rows; i++) {
         ok = add_rows(&request->bytes, gradient, part->rows[i], store, error);
     }
@@ -170,6 +180,7 @@ bool request_add(struct request *request, const Sounder__Request *piece, const s
     request->partial = piece->more;
     request->round = piece->round;
     request->pull_dense = piece->pull_dense;
+    request->pull_bf16 = piece->pull_bf16;
     request->digest = piece->digest;
     bool ok = !piece->push || add_push(request, piece->push, store, error);
     for (size_t i = 0; ok && i < piece->n_pulls; i++) {
@@ -200,11 +211,11 @@ bool request_load(const Sounder__Load *load, struct store *store, struct error *
     uint64_t bytes = 0;
     struct gradient checked = {0};
     const Sounder__Rows *rows = load->rows;
-    bool ok =
-        append_values(&checked.dense, load->dense, load->n_dense, "the dense weights", error) &&
-        (!rows || (add_rows(&bytes, &checked, rows, store, error) &&
-                   sparse_table_write(store->tables[rows->table], rows->keys, rows->n_keys,
-                                      rows->values, error)));
+    bool ok = append_values(&checked.dense, (struct values){load->dense, NULL, load->n_dense},
+                            "the dense weights", error) &&
+              (!rows || (add_rows(&bytes, &checked, rows, store, error) &&
+                         sparse_table_write(store->tables[rows->table], rows->keys, rows->n_keys,
+                                            checked.tables[rows->table].values.items, error)));
     if (ok) {
         dense_table_write(store->dense, load->first_dense, load->n_dense, load->dense);
     }

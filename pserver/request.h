@@ -25,6 +25,7 @@ struct request {
     struct ARRAY_OF(struct pulled_run) pulls;
     struct keys pulled_keys; /* of all the runs, end to end */
     bool pull_dense;
+    bool pull_bf16;
     bool digest;
 };
 

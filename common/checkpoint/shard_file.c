@@ -80,8 +80,7 @@ static bool write_rows(struct shard_file *file, struct store *store, uint32_t in
 {
     struct sparse_table *table = store->tables[index];
     enum {
-        ROWS_MAX = 4096,
-        PREFETCH_ROWS = 16
+        ROWS_MAX = 4096
     };
     size_t row_bytes = sparse_table_row_values(table) * sizeof(float);
     size_t most = MIN(BLOCK_BYTES / row_bytes, ROWS_MAX);
@@ -91,7 +90,7 @@ static bool write_rows(struct shard_file *file, struct store *store, uint32_t in
          (count = sparse_table_list(table, partition, &cursor, most, keys, rows));) {
         bool ok = ARRAY_APPEND(&file->payload, keys, count * sizeof *keys, error);
         for (size_t i = 0; ok && i < count; i++) {
-            __builtin_prefetch(rows[MIN(i + PREFETCH_ROWS, count - 1)]);
+
             ok = add_weights(file, rows[i], store->schema.tables[index].width, row_bytes, error);
         }
         struct block_header header = {

@@ -31,6 +31,11 @@ enum split {
     SPLIT_NONE,
 };
 
+enum precision {
+    PRECISION_FP32,
+    PRECISION_BF16,
+};
+
 struct job {
     /* Cluster */
     const char *job_name;
@@ -104,6 +109,7 @@ struct job {
     uint64_t recoveries; /* no option: 0 until this process starts over, and then the job's count */
 
     /* Speed */
+    int precision;
     const char *cpu_level;
 
     /* Output */

@@ -7,7 +7,7 @@
     .name = (flag), .type = OPTION_##kind, .offset = offsetof(struct job, field)
 #define CHOICES(...) .choices = ((const char *const[]){__VA_ARGS__, NULL})
 #define KNOB .communicator = true, .modes = 1U << MODE_ASYNC
-#define OPTIMIZERS CHOICES("sgd", "adagrad", "adam")
+#define OPTIMIZERS "sgd", "adagrad", "adam"
 
 #define COUNT_MAX 1e18
 
@@ -59,12 +59,13 @@ const struct option OPTIONS[] = {
              "so many batches of each trainer. 0 only evaluates."},
     {OPTION("seed", INTEGER, seed), .fallback = "1", .max = COUNT_MAX, .agreed = true,
      .help = "Decides the initial weights, the shuffle and synthetic data."},
-    {OPTION("optimizer", NAME, optimizer), OPTIMIZERS, .derived = "adam; for the ctr model sgd",
-     .agreed = true, .help = "The optimizer of the dense weights."},
+    {OPTION("optimizer", NAME, optimizer), CHOICES(OPTIMIZERS),
+     .derived = "adam; for the ctr model sgd", .agreed = true,
+     .help = "The optimizer of the dense weights."},
     {OPTION("lr", NUMBER, lr),
      .derived = "0.05 for sgd, 0.02 for adagrad, 0.001 for adam; for the ctr model 0.0001",
      .max = 1e38, .agreed = true, .help = "The learning rate of the dense weights."},
-    {OPTION("sparse-optimizer", NAME, sparse_optimizer), OPTIMIZERS,
+    {OPTION("sparse-optimizer", NAME, sparse_optimizer), CHOICES(OPTIMIZERS, "rowwise-adagrad"),
      .derived = "adagrad; for the ctr model --optimizer", .agreed = true,
      .help = "The optimizer of the embedding rows. It updates only the rows in a batch."},
     {OPTION("sparse-lr", NUMBER, sparse_lr),
@@ -193,8 +194,13 @@ const struct option OPTIONS[] = {
      .help = "With --checkpoints, how many crashed processes sounder run starts again."},
 
     {.group = "Speed",
-     OPTION("cpu-level", NAME, cpu_level),
-     CHOICES("auto", "portable", "avx2", "avx512"),
+     OPTION("precision", ENUM, precision),
+     CHOICES("fp32", "bf16"),
+     .fallback = "fp32",
+     .agreed = true,
+     .help = "bf16 rounds the inputs of the matrix products, pulled weights and, outside sync "
+             "mode, pushed gradients. The stored weights and evaluation stay fp32."},
+    {OPTION("cpu-level", NAME, cpu_level), CHOICES("auto", "portable", "avx2", "avx512"),
      .fallback = "auto",
      .help = "Pins the vector and OpenBLAS kernels, so that mixed CPUs give the same bits."},
 

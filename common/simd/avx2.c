@@ -58,6 +58,18 @@ static inline vector drop_if_less(vector v, vector a, vector b)
     return _mm256_andnot_ps(_mm256_cmp_ps(a, b, _CMP_LT_OQ), v);
 }
 
+static inline unsigned matching_slots(struct probe probe)
+{
+    unsigned matches = 0;
+    for (size_t at = 0; at < BUCKET_SLOTS; at += LANES) {
+        __m256i tags = _mm256_loadu_si256((const void *)(probe.bucket + at)) &
+                       _mm256_set1_epi32((int)probe.tag_mask);
+        __m256i equal = _mm256_cmpeq_epi32(tags, _mm256_set1_epi32((int)probe.tag));
+        matches |= (unsigned)_mm256_movemask_ps(_mm256_castsi256_ps(equal)) << at;
+    }
+    return matches;
+}
+
 static inline bool any_nan(vector v)
 {
     return _mm256_movemask_ps(_mm256_cmp_ps(v, v, _CMP_UNORD_Q)) != 0;

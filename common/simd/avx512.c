@@ -70,6 +70,12 @@ static inline vector drop_if_less(vector v, vector a, vector b)
     return _mm512_maskz_mov_ps(_mm512_cmp_ps_mask(a, b, _CMP_NLT_UQ), v);
 }
 
+static inline unsigned matching_slots(struct probe probe)
+{
+    __m512i tags = _mm512_loadu_si512(probe.bucket) & _mm512_set1_epi32((int)probe.tag_mask);
+    return _mm512_cmpeq_epi32_mask(tags, _mm512_set1_epi32((int)probe.tag));
+}
+
 static inline bool any_nan(vector v)
 {
     return _mm512_cmp_ps_mask(v, v, _CMP_UNORD_Q) != 0;

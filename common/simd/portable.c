@@ -168,4 +168,18 @@ static void fm_backward(float *deltas, struct matrix x, const float *sums, const
 
 #include "common/simd/kernel_list.inc"
 
+static void match_tags(uint32_t *slots, const struct probe *probes, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        const struct probe probe = probes[i];
+        uint32_t found = 0;
+        for (size_t j = BUCKET_SLOTS; j-- > 0;) {
+            found = (probe.bucket[j] & probe.tag_mask) == probe.tag ? probe.bucket[j] : found;
+        }
+        slots[i] = found;
+    }
+}
+
+#include "common/simd/plain_kernels.inc"
+
 const struct simd SIMD_PORTABLE = {.name = "portable", KERNEL_LIST};

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/base/array.h"
+#include "common/simd/matmul.h"
 
 const struct simd *simd = &SIMD_PORTABLE;
 
@@ -26,4 +27,15 @@ bool simd_select(const char *level, struct error *error)
         }
     }
     return FAIL(error, STATUS_INVALID, "--cpu-level %s: this CPU lacks those instructions", level);
+}
+
+matmul_kernel *matmul_find(bool bf16)
+{
+#ifdef __x86_64__
+    if (simd == &SIMD_AVX512 && (!bf16 || __builtin_cpu_supports("avx512bf16"))) {
+        return bf16 ? matmul_avx512_bf16 : matmul_avx512_fp32;
+    }
+#endif
+    (void)bf16;
+    return NULL;
 }

@@ -44,6 +44,17 @@ struct lookup {
     size_t width;
 };
 
+enum {
+    BUCKET_SLOTS = 16
+};
+
+/* A search of one bucket for the first slot with (slot & tag_mask) == tag. */
+struct probe {
+    const uint32_t *bucket;
+    uint32_t tag;
+    uint32_t tag_mask;
+};
+
 struct simd {
     const char *name;
 
@@ -57,7 +68,16 @@ struct simd {
 
     update_kernel *sgd;
     update_kernel *adagrad;
+    update_kernel *rowwise_adagrad; /* its state is one value */
     update_kernel *adam;
+
+    /* Gives each probe's slot, or 0. */
+    void (*match_tags)(uint32_t *slots, const struct probe *probes, size_t count);
+
+    /* To bfloat16, rounding to even; back again; and both in place. */
+    void (*narrow)(uint16_t *restrict to, const float *restrict from, size_t count);
+    void (*widen)(float *restrict to, const uint16_t *restrict from, size_t count);
+    void (*round_to_bf16)(float *values, size_t count);
 
     /* Lays each example's rows side by side. */
     void (*gather)(struct matrix out, const float *rows, struct lookup lookup);

@@ -6,7 +6,10 @@
  *   larger(a, b)                           a > b ? a : b
  *   keep_if_less(v, a, b)                  a < b ? v : 0
  *   drop_if_less(v, a, b)                  a < b ? 0 : v
- *   any_nan(v) */
+ *   any_nan(v)
+ *   matching_slots(probe)                  a bit for each slot of the bucket that matches */
+
+#include "common/simd/plain_kernels.inc"
 
 #include <math.h>
 #include <string.h>
@@ -23,35 +26,80 @@ static bool all_finite(const float *values, size_t count)
     return !any_nan(poison);
 }
 
-static inline void add(float *sum, const float *addend, size_t count)
+/* Rows are short and lie close together, where a masked access stalls on a neighbour's store. So
+ * they are cut into whole vectors of falling sizes. */
+typedef float whole __attribute__((vector_size(LANES * 4), aligned(4), may_alias));
+typedef float eight __attribute__((vector_size(32), aligned(4), may_alias));
+typedef float four __attribute__((vector_size(16), aligned(4), may_alias));
+typedef float two __attribute__((vector_size(8), aligned(4), may_alias));
+
+#define EACH_PART(count, step)                                             \
+    do {                                                                   \
+        size_t at = 0;                                                     \
+        for (; at + LANES <= (count); at += LANES) {                       \
+            step(whole);                                                   \
+            __asm__(""); /* or the loop would become a call of memcpy() */ \
+        }                                                                  \
+        if (LANES > 8 && ((count)&8)) {                                    \
+            step(eight);                                                   \
+            at += 8;                                                       \
+        }                                                                  \
+        if ((count)&4) {                                                   \
+            step(four);                                                    \
+            at += 4;                                                       \
+        }                                                                  \
+        if ((count)&2) {                                                   \
+            step(two);                                                     \
+            at += 2;                                                       \
+        }                                                                  \
+        if ((count)&1) {                                                   \
+            step(float);                                                   \
+        }                                                                  \
+    } while (0)
+#define PART(type, values) (*(type *)((values) + at))
+
+static inline void sum_of(float *out, const float *left, const float *right, size_t count)
 {
-    EACH_VECTOR (i, count) {
-        store(sum + i, count - i, load(sum + i, count - i) + load(addend + i, count - i));
-    }
+#define SUM(type) PART(type, out) = PART(const type, left) + PART(const type, right)
+    EACH_PART(count, SUM);
 }
 
 static inline void copy(float *to, const float *from, size_t count)
 {
-    EACH_VECTOR (i, count) {
-        store(to + i, count - i, load(from + i, count - i));
-    }
+#define COPY(type) PART(type, to) = PART(const type, from)
+    EACH_PART(count, COPY);
 }
 
-static void copy_rows(float *out, const float *const *rows, size_t count, size_t width)
+static inline void add(float *sum, const float *addend, size_t count)
 {
-    for (size_t i = 0; i < count; i++) {
-        copy(out + i * width, rows[i], width);
-    }
+    sum_of(sum, sum, addend, count);
+}
+
+/* Compiles a statement apart for each of the commonest widths, in which `width` is a constant. */
+#define BY_WIDTH(any_width, statement)        \
+    do {                                      \
+        if ((any_width) == 1) {               \
+            const size_t width = 1;           \
+            statement;                        \
+        } else if ((any_width) == 8) {        \
+            const size_t width = 8;           \
+            statement;                        \
+        } else {                              \
+            const size_t width = (any_width); \
+            statement;                        \
+        }                                     \
+    } while (0)
+
+static void copy_rows(float *out, const float *const *rows, size_t count, size_t row_width)
+{
+    BY_WIDTH(row_width, for (size_t i = 0; i < count; i++) copy(out + i * width, rows[i], width));
 }
 
 static void add_rows(float *out, const float *const *left, const float *const *right, size_t count,
-                     size_t width)
+                     size_t row_width)
 {
-    for (size_t i = 0; i < count; i++, out += width) {
-        EACH_VECTOR (j, width) {
-            store(out + j, width - j, load(left[i] + j, width - j) + load(right[i] + j, width - j));
-        }
-    }
+    BY_WIDTH(row_width,
+             for (size_t i = 0; i < count; i++) sum_of(out + i * width, left[i], right[i], width));
 }
 
 static void sgd(const struct update *update, float *const *rows, const float *gradients,
@@ -69,8 +117,8 @@ static void sgd(const struct update *update, float *const *rows, const float *gr
     }
 }
 
-static void adagrad(const struct update *update, float *const *rows, const float *gradients,
-                    size_t count, size_t width)
+static inline void adagrad_rows(const struct update *update, float *const *rows,
+                                const float *gradients, size_t count, size_t width)
 {
     const struct update u = *update;
     for (size_t i = 0; i < count; i++, gradients += width) {
@@ -84,6 +132,12 @@ static void adagrad(const struct update *update, float *const *rows, const float
             store(weights, left, old - u.rate * (gradient / (root(squares) + u.epsilon)));
         }
     }
+}
+
+static void adagrad(const struct update *update, float *const *rows, const float *gradients,
+                    size_t count, size_t row_width)
+{
+    BY_WIDTH(row_width, adagrad_rows(update, rows, gradients, count, width));
 }
 
 static inline vector move_moment(vector moment, vector target, double beta)
@@ -115,22 +169,19 @@ static void adam(const struct update *update, float *const *rows, const float *g
 
 static void gather(struct matrix out, const float *rows, struct lookup lookup)
 {
-    size_t width = lookup.width;
-    for (size_t e = 0; e < out.rows; e++) {
-        for (size_t s = 0; s < lookup.slots; s++) {
-            copy(out.values + e * out.stride + s * width, rows + *lookup.index++ * width, width);
-        }
+    for (size_t e = 0; e < out.rows; e++, lookup.index += lookup.slots) {
+        float *to = out.values + e * out.stride;
+        BY_WIDTH(lookup.width, for (size_t s = 0; s < lookup.slots; s++)
+                                   copy(to + s * width, rows + lookup.index[s] * width, width));
     }
 }
 
 static void scatter_add(float *rows, struct matrix deltas, struct lookup lookup)
 {
-    size_t width = lookup.width;
-    for (size_t e = 0; e < deltas.rows; e++) {
-        for (size_t s = 0; s < lookup.slots; s++) {
-            add(rows + *lookup.index++ * width, deltas.values + e * deltas.stride + s * width,
-                width);
-        }
+    for (size_t e = 0; e < deltas.rows; e++, lookup.index += lookup.slots) {
+        const float *from = deltas.values + e * deltas.stride;
+        BY_WIDTH(lookup.width, for (size_t s = 0; s < lookup.slots; s++)
+                                   add(rows + lookup.index[s] * width, from + s * width, width));
     }
 }
 
@@ -214,3 +265,12 @@ static void fm_backward(float *deltas, struct matrix x, const float *sums, const
 }
 
 #include "common/simd/kernel_list.inc"
+
+static void match_tags(uint32_t *slots, const struct probe *probes, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        unsigned matches = matching_slots(probes[i]);
+        uint32_t first = probes[i].bucket[__builtin_ctz(matches | 1U << (BUCKET_SLOTS - 1))];
+        slots[i] = first & -(uint32_t)(matches != 0);
+    }
+}

@@ -63,7 +63,8 @@ static bool add_region(struct arena *arena, size_t bytes, struct error *error)
 void *arena_take(struct arena *arena, size_t bytes, struct error *error)
 {
     pthread_mutex_lock(&arena->lock);
-    void *block = reuse(arena, bytes);
+    void *used = reuse(arena, bytes);
+    void *block = used;
     if (!block &&
         (bytes <= arena->untouched_bytes || add_region(arena, MAX(bytes, REGION_BYTES), error))) {
         block = arena->untouched;
@@ -71,7 +72,7 @@ void *arena_take(struct arena *arena, size_t bytes, struct error *error)
         arena->untouched_bytes -= bytes;
     }
     pthread_mutex_unlock(&arena->lock);
-    return block;
+    return used ? memset(used, 0, bytes) : block;
 }
 
 void arena_return(struct arena *arena, void *block, size_t bytes)

@@ -25,6 +25,6 @@ void arena_init(struct arena *arena);
 /* Frees every block. */
 void arena_close(struct arena *arena);
 
-/* `bytes` is a power of two, at least 64. The block is not zeroed. */
+/* `bytes` is a power of two, at least 64. The block is zeroed. */
 void *arena_take(struct arena *arena, size_t bytes, struct error *error);
 void arena_return(struct arena *arena, void *block, size_t bytes);

@@ -22,6 +22,13 @@ static update_kernel *prepare_adagrad(struct update *update, double lr, uint64_t
     return simd->adagrad;
 }
 
+static update_kernel *prepare_rowwise_adagrad(struct update *update, double lr, uint64_t count,
+                                              bool sparse)
+{
+    prepare_adagrad(update, lr, count, sparse);
+    return simd->rowwise_adagrad;
+}
+
 /* PyTorch's Adam adds epsilon after the second moment's bias correction, SparseAdam before it. */
 static update_kernel *prepare_adam(struct update *update, double lr, uint64_t count, bool sparse)
 {
@@ -34,9 +41,10 @@ static update_kernel *prepare_adam(struct update *update, double lr, uint64_t co
 }
 
 static const struct optimizer OPTIMIZERS[] = {
-    {"sgd", 0, 0.05, prepare_sgd},
-    {"adagrad", 1, 0.02, prepare_adagrad},
-    {"adam", 2, 0.001, prepare_adam},
+    {"sgd", 0, 0, 0.05, prepare_sgd},
+    {"adagrad", 1, 0, 0.02, prepare_adagrad},
+    {"rowwise-adagrad", 0, 1, 0.02, prepare_rowwise_adagrad},
+    {"adam", 2, 0, 0.001, prepare_adam},
 };
 
 const struct optimizer *optimizer_find(const char *name)

@@ -5,7 +5,8 @@
 
 struct optimizer {
     const char *name;
-    size_t state_values; /* kept for each weight; they start at 0 */
+    size_t state_values;     /* kept for each weight; they start at 0 */
+    size_t row_state_values; /* likewise for each row; an optimizer with any is for rows only */
     double default_lr;
     /* Fills in the constants for update number `count`, from 1, and returns the kernel. */
     update_kernel *(*prepare)(struct update *update, double lr, uint64_t count, bool sparse);

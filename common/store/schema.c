@@ -38,7 +38,7 @@ static bool check_training(const struct schema *schema, struct error *error)
 {
     double rate = schema->schedule.decay_rate;
     if (schema->batches_per_step == 0 || !(rate >= 0 && rate <= 1) ||
-        schema->dense_rule.l2_everywhere) {
+        schema->dense_rule.l2_everywhere || schema->dense_rule.optimizer->row_state_values) {
         return FAIL(error, STATUS_INVALID, "the schedule or the dense rule is out of range");
     }
     return check_rule(&schema->dense_rule, error) && check_rule(&schema->sparse_rule, error);

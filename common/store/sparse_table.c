@@ -1,9 +1,9 @@
-/* Each partition has a lock, an open-addressed index and rows that never move. An index doubles on
- * its own, so growth holds up one partition in 256, briefly.
+/* Each partition has a lock, and an index that doubles on its own, so growth holds up one partition
+ * in 256, briefly.
  *
  * A large table misses the cache twice for each key, in the index and at the row. So keys are
- * handled in runs, a pass at a time: prefetch the next run's entries, find and prefetch this run's
- * rows, then do the arithmetic.
+ * handled in runs, a pass at a time: prefetch the buckets, find and prefetch the rows, then do the
+ * arithmetic. A run holds the locks of the partitions that it spans, taken in ascending order.
  *
  * When L2 applies to every row, the table keeps the logarithm of all decay so far, and each row
  * what that was at its last update. A row catches up by e^(the difference): a read computes that,
@@ -14,42 +14,24 @@
 #include <math.h>
 #include <stdatomic.h>
 
+#include "common/store/partition.h"
 #include "common/store/shard.h"
 
 enum {
-    RUN_KEYS_MAX = 64,
-    PREFETCH_ENTRIES = 32,
-    FIRST_INDEX_ENTRIES = 64,
-    CHUNK_BYTES_MIN = 4096,
-    CHUNK_ROWS_MIN = 32
-};
-
-struct entry {
-    uint64_t key;
-    float *row; /* the weights, then the optimizer's state; NULL marks a free entry */
-};
-
-struct partition {
-    pthread_mutex_t lock;
-    /* These two are atomic only so that a prefetch may read them without the lock. */
-    struct entry *_Atomic index;
-    atomic_size_t capacity; /* a power of two, or 0 */
-    size_t rows;
-    float *spare; /* where the next row goes */
-    size_t spare_rows;
+    RUN_KEYS_MAX = 128,
+    RUN_PARTITIONS_MAX = 16
 };
 
 struct sparse_table {
     struct table_spec spec;
     uint64_t name_hash;
     uint64_t seed;
-    size_t row_values;
+    struct row_layout layout;
     size_t note_offset;
     bool decays;
     size_t decay_offset; /* of a row's own double */
     _Atomic double log_decay;
-    size_t chunk_bytes;
-    struct arena *arena;
+
     struct partition partitions[PARTITIONS];
 };
 
@@ -61,76 +43,94 @@ struct sparse_table *sparse_table_create(const struct schema *schema, size_t ind
     if (!table) {
         return NULL;
     }
+    const struct optimizer *optimizer = schema->sparse_rule.optimizer;
     table->spec = schema->tables[index];
     table->name_hash = hash_string(table->spec.name, 0);
     table->seed = hash_string(table->spec.name, schema->seed);
     table->decays = schema->sparse_rule.l2_everywhere;
-    table->decay_offset = table->spec.width * (1 + schema->sparse_rule.optimizer->state_values);
+    table->decay_offset =
+        table->spec.width * (1 + optimizer->state_values) + optimizer->row_state_values;
     table->note_offset = table->decay_offset + (table->decays ? sizeof(double) / sizeof(float) : 0);
-    table->row_values = table->note_offset + note_values;
-    table->chunk_bytes = CHUNK_BYTES_MIN;
-    while (table->chunk_bytes < CHUNK_ROWS_MIN * table->row_values * sizeof(float)) {
-        table->chunk_bytes *= 2;
-    }
-    table->arena = arena;
+    table->layout = row_layout_for(table->note_offset + note_values, arena);
     for (size_t p = 0; p < PARTITIONS; p++) {
-        pthread_mutex_init(&table->partitions[p].lock, NULL);
+        partition_init(&table->partitions[p], p);
     }
     return table;
 }
 
 void sparse_table_destroy(struct sparse_table *table)
 {
+    for (size_t p = 0; table && p < PARTITIONS; p++) {
+        partition_close(&table->partitions[p]);
+    }
     free(table);
 }
 
-/* The entry that holds `key`, or the free one where it belongs. */
-static struct entry *probe(const struct partition *partition, uint64_t key)
-{
-    struct entry *index = partition->index;
-    size_t mask = partition->capacity - 1;
-    size_t at = key & mask;
-    while (index[at].row && index[at].key != key) {
-        at = (at + 1) & mask;
-    }
-    return &index[at];
-}
+struct run {
+    const uint64_t *keys;
+    size_t count;
+    float *rows[RUN_KEYS_MAX]; /* NULL for a key that is not stored */
+    struct partition *locked[RUN_PARTITIONS_MAX];
+    size_t locked_count;
+};
 
-/* Returns how many of the keys make the next run, all in one partition, and prefetches their
- * entries with the cache line after each, where a probe often goes on. */
-static size_t begin_run(const struct sparse_table *table, const uint64_t *keys, size_t count)
+/* Takes as many of the keys as make a run, and prefetches their buckets. */
+static void lock_run(struct sparse_table *table, struct run *run, size_t most, struct probe *probes)
 {
-    if (count == 0) {
-        return 0;
-    }
-    const struct partition *partition = &table->partitions[key_partition(*keys)];
-    size_t capacity = partition->capacity;
-    const struct entry *index = partition->index;
-    size_t length = 0;
-    for (; length < MIN(count, RUN_KEYS_MAX) && key_partition(keys[length]) == key_partition(*keys);
-         length++) {
-        if (capacity > 0) {
-            __builtin_prefetch(&index[keys[length] & (capacity - 1)]);
-            __builtin_prefetch(&index[(keys[length] + 3) & (capacity - 1)]);
+    size_t count = 0;
+    size_t locked = 0;
+    struct partition *held = NULL;
+    for (; count < MIN(most, RUN_KEYS_MAX); count++) {
+        struct partition *partition = &table->partitions[key_partition(run->keys[count])];
+        if (partition != held) {
+            if (locked == RUN_PARTITIONS_MAX || (held && partition < held)) {
+                break;
+            }
+            held = run->locked[locked++] = partition;
+            pthread_mutex_lock(&held->lock);
         }
+        probes[count] = partition_probe(partition, run->keys[count]);
+        __builtin_prefetch(probes[count].bucket);
     }
-    return length;
+    run->count = count;
+    run->locked_count = locked;
 }
 
-/* Sets rows[i] to the stored row or NULL, and prefetches each row's first `values` values. */
-static void find_rows(const struct partition *partition, const uint64_t *keys, size_t count,
-                      size_t values, float **rows)
+/* Finds the rows of the first few keys, and prefetches each one's first `values` values. */
+static void begin_run(struct sparse_table *table, struct run *run, const uint64_t *keys,
+                      size_t most, size_t values)
 {
-    if (partition->capacity == 0) {
-        memset(rows, 0, count * sizeof *rows);
-        return;
-    }
+    struct probe probes[RUN_KEYS_MAX];
+    uint32_t slots[RUN_KEYS_MAX];
+    const struct row_layout layout = table->layout;
+    run->keys = keys;
+    lock_run(table, run, most, probes);
+    size_t count = run->count;
+    simd->match_tags(slots, probes, count);
     for (size_t i = 0; i < count; i++) {
-        rows[i] = probe(partition, keys[i])->row;
-        if (rows[i]) {
-            __builtin_prefetch(rows[i]);
-            __builtin_prefetch(rows[i] + values - 1);
+        float *row = NULL;
+        if (slots[i]) {
+            row = partition_row_of_slot(&table->partitions[key_partition(keys[i])], &layout,
+                                        slots[i]);
+            __builtin_prefetch(row - KEY_VALUES);
+            __builtin_prefetch(row + values - 1);
         }
+        run->rows[i] = row;
+    }
+    /* Rarely, the tag was another key's, or the bucket has spilled. */
+    for (size_t i = 0; i < count; i++) {
+        if (run->rows[i] ? row_key(run->rows[i]) != keys[i]
+                         : probes[i].bucket[BUCKET_SLOTS - 1] != 0) {
+            run->rows[i] =
+                partition_find(&table->partitions[key_partition(keys[i])], &layout, keys[i]);
+        }
+    }
+}
+
+static void end_run(struct run *run)
+{
+    for (size_t i = 0; i < run->locked_count; i++) {
+        pthread_mutex_unlock(&run->locked[i]->lock);
     }
 }
 
@@ -176,75 +176,27 @@ static void copy_out(const struct sparse_table *table, const uint64_t *keys, siz
 void sparse_table_read(struct sparse_table *table, const uint64_t *keys, size_t count, float *rows)
 {
     size_t width = table->spec.width;
-    for (size_t done = 0, run = begin_run(table, keys, count), next; run; done += run, run = next) {
-        next = begin_run(table, keys + done + run, count - done - run);
-        struct partition *partition = &table->partitions[key_partition(keys[done])];
-        float *found[RUN_KEYS_MAX];
-        pthread_mutex_lock(&partition->lock);
-        find_rows(partition, keys + done, run, width, found);
-        copy_out(table, keys + done, run, found, rows + done * width);
-        pthread_mutex_unlock(&partition->lock);
+    struct run run;
+    for (size_t done = 0; done < count; done += run.count) {
+        begin_run(table, &run, keys + done, count - done, width);
+        copy_out(table, run.keys, run.count, run.rows, rows + done * width);
+        end_run(&run);
     }
 }
 
-static bool grow_index(struct sparse_table *table, struct partition *partition, struct error *error)
+static bool create_missing_rows(struct sparse_table *table, struct run *run, struct error *error)
 {
-    struct entry *old = partition->index;
-    size_t old_capacity = partition->capacity;
-    size_t capacity = MAX(2 * old_capacity, FIRST_INDEX_ENTRIES);
-    struct entry *index = arena_take(table->arena, capacity * sizeof *index, error);
-    if (!index) {
-        return false;
-    }
-    memset(index, 0, capacity * sizeof *index);
-    partition->index = index;
-    partition->capacity = capacity;
-    for (size_t i = 0; i < old_capacity; i++) {
-        if (old[i].row) {
-            *probe(partition, old[i].key) = old[i];
+    for (size_t i = 0; i < run->count; i++) {
+        if (run->rows[i]) {
+            continue;
         }
-    }
-    if (old) {
-        arena_return(table->arena, old, old_capacity * sizeof *old);
-    }
-    return true;
-}
-
-static float *create_row(struct sparse_table *table, struct partition *partition, uint64_t key,
-                         struct error *error)
-{
-    if (partition->rows >= partition->capacity / 4 * 3 && !grow_index(table, partition, error)) {
-        return NULL;
-    }
-    if (partition->spare_rows == 0) {
-        partition->spare = arena_take(table->arena, table->chunk_bytes, error);
-        if (!partition->spare) {
-            return NULL;
-        }
-        memset(partition->spare, 0, table->chunk_bytes);
-        partition->spare_rows = table->chunk_bytes / (table->row_values * sizeof(float));
-    }
-    float *row = partition->spare;
-    partition->spare += table->row_values;
-    partition->spare_rows--;
-    partition->rows++;
-    struct entry *entry = probe(partition, key);
-    assert(!entry->row);
-    *entry = (struct entry){key, row};
-    fill_initial(table, key, row);
-    return row;
-}
-
-static bool find_or_create_rows(struct sparse_table *table, const uint64_t *keys, size_t run,
-                                float **rows, struct error *error)
-{
-    struct partition *partition = &table->partitions[key_partition(*keys)];
-    find_rows(partition, keys, run, table->row_values, rows);
-    for (size_t i = 0; i < run; i++) {
-        rows[i] = rows[i] ? rows[i] : create_row(table, partition, keys[i], error);
-        if (!rows[i]) {
+        uint64_t key = run->keys[i];
+        run->rows[i] =
+            partition_add(&table->partitions[key_partition(key)], &table->layout, key, error);
+        if (!run->rows[i]) {
             return false;
         }
+        fill_initial(table, key, run->rows[i]);
     }
     return true;
 }
@@ -271,20 +223,17 @@ bool sparse_table_update(struct sparse_table *table, const struct step *step, co
     size_t width = table->spec.width;
     double log_decay = add_decay(table, step->log_decay);
     bool ok = true;
-    for (size_t done = 0, run = begin_run(table, keys, count), next; ok && run;
-         done += run, run = next) {
-        next = begin_run(table, keys + done + run, count - done - run);
-        struct partition *partition = &table->partitions[key_partition(keys[done])];
-        float *rows[RUN_KEYS_MAX];
-        pthread_mutex_lock(&partition->lock);
-        ok = find_or_create_rows(table, keys + done, run, rows, error);
-        for (size_t i = 0; ok && table->decays && i < run; i++) {
-            catch_up(table, rows[i], log_decay);
+    struct run run;
+    for (size_t done = 0; ok && done < count; done += run.count) {
+        begin_run(table, &run, keys + done, count - done, table->layout.values);
+        ok = create_missing_rows(table, &run, error);
+        for (size_t i = 0; ok && table->decays && i < run.count; i++) {
+            catch_up(table, run.rows[i], log_decay);
         }
         if (ok) {
-            step->kernel(&step->update, rows, gradients + done * width, run, width);
+            step->kernel(&step->update, run.rows, gradients + done * width, run.count, width);
         }
-        pthread_mutex_unlock(&partition->lock);
+        end_run(&run);
     }
     return ok;
 }
@@ -309,10 +258,12 @@ bool sparse_table_open_rows(struct sparse_table *table, const uint64_t *keys, si
                             float **rows, struct error *error)
 {
     bool ok = true;
-    for (size_t done = 0, run = begin_run(table, keys, count), next; ok && run;
-         done += run, run = next) {
-        next = begin_run(table, keys + done + run, count - done - run);
-        ok = find_or_create_rows(table, keys + done, run, rows + done, error);
+    struct run run;
+    for (size_t done = 0; ok && done < count; done += run.count) {
+        begin_run(table, &run, keys + done, count - done, table->layout.values);
+        ok = create_missing_rows(table, &run, error);
+        memcpy(rows + done, run.rows, run.count * sizeof *rows);
+        end_run(&run);
     }
     return ok;
 }
@@ -324,25 +275,18 @@ size_t sparse_table_note_offset(const struct sparse_table *table)
 
 size_t sparse_table_row_values(const struct sparse_table *table)
 {
-    return table->row_values;
+    return table->layout.values;
 }
 
-/* In the index's own order, the rows would pile up in a smaller index that they are loaded into. An
- * odd stride visits every entry once, scattered. */
 size_t sparse_table_list(struct sparse_table *table, size_t partition, size_t *cursor, size_t most,
                          uint64_t *keys, const float **rows)
 {
-    const size_t stride = 0x9e3779b97f4a7c15;
     struct partition *listed = &table->partitions[partition];
     size_t count = 0;
     pthread_mutex_lock(&listed->lock);
-    const struct entry *index = listed->index;
-    for (size_t capacity = listed->capacity; *cursor < capacity && count < most; ++*cursor) {
-        __builtin_prefetch(&index[(*cursor + PREFETCH_ENTRIES) * stride & (capacity - 1)]);
-        struct entry entry = index[*cursor * stride & (capacity - 1)];
-        keys[count] = entry.key;
-        rows[count] = entry.row;
-        count += entry.row != NULL;
+    for (; *cursor < listed->rows && count < most; ++*cursor, count++) {
+        rows[count] = partition_row(listed, &table->layout, (uint32_t)*cursor);
+        keys[count] = row_key(rows[count]);
     }
     pthread_mutex_unlock(&listed->lock);
     return count;
@@ -368,16 +312,11 @@ void sparse_table_digest(struct sparse_table *table, struct digest *digest)
     for (size_t p = 0; p < PARTITIONS; p++) {
         struct partition *partition = &table->partitions[p];
         pthread_mutex_lock(&partition->lock);
-        const struct entry *index = partition->index;
-        for (size_t i = 0, capacity = partition->capacity; i < capacity; i++) {
-            __builtin_prefetch(index[(i + PREFETCH_ENTRIES) & (capacity - 1)].row);
-            struct entry entry = index[i];
-            if (entry.row) {
-                float weights[ROW_WIDTH_MAX];
-                sparse_table_weights(table, entry.row, weights);
-                digest_add_weights(digest, entry.key ^ table->name_hash, weights,
-                                   table->spec.width);
-            }
+        for (uint32_t n = 0; n < partition->rows; n++) {
+            const float *row = partition_row(partition, &table->layout, n);
+            float weights[ROW_WIDTH_MAX];
+            sparse_table_weights(table, row, weights);
+            digest_add_weights(digest, row_key(row) ^ table->name_hash, weights, table->spec.width);
         }
         digest->rows += partition->rows;
         pthread_mutex_unlock(&partition->lock);

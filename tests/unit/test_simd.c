@@ -58,6 +58,7 @@ static void run_optimizers(struct scene *s)
         s->a[i] = fabsf(s->a[i]);
     }
     s->kernels->adagrad(&update, s->rows, s->b, ROWS, s->width);
+    s->kernels->rowwise_adagrad(&update, s->rows, s->b, ROWS, s->width);
     s->kernels->sgd(&update, s->rows, s->d, ROWS, s->width);
 }
 
@@ -66,6 +67,26 @@ static void run_lookups(struct scene *s)
     struct lookup lookup = {s->index, SLOTS, s->width};
     s->kernels->gather(matrix_of(s->b, SLOTS * s->width), s->a, lookup);
     s->kernels->scatter_add(s->c, matrix_of(s->d, SLOTS * s->width), lookup);
+}
+
+static void run_bf16(struct scene *s)
+{
+    uint16_t halves[WIDTH_MAX * ROWS];
+    s->kernels->narrow(halves, s->a, s->width * ROWS);
+    s->kernels->widen(s->b, halves, s->width * ROWS);
+    s->kernels->round_to_bf16(s->a, s->width * ROWS);
+    assert_memory_equal(s->a, s->b, s->width * ROWS * sizeof(float));
+}
+
+static void run_probes(struct scene *s)
+{
+    struct probe probes[ROWS];
+    uint32_t slots[ROWS];
+    for (uint32_t i = 0; i < ROWS; i++) {
+        probes[i] = (struct probe){s->index + i, i % 6 * 2, ~1U};
+    }
+    s->kernels->match_tags(slots, probes, ROWS);
+    memcpy(s->a, slots, sizeof slots);
 }
 
 static void run_bias(struct scene *s)
@@ -116,8 +137,8 @@ static void select_or_skip(void **state)
 static void kernels_match_the_portable_ones(void **state)
 {
     select_or_skip(state);
-    void (*const runs[])(struct scene *) = {run_element_wise, run_rows, run_optimizers,
-                                            run_lookups,      run_bias, run_fm};
+    void (*const runs[])(struct scene *) = {run_element_wise, run_rows, run_optimizers, run_lookups,
+                                            run_bias,         run_fm,   run_bf16,       run_probes};
     static struct memory expected, actual;
     for (size_t r = 0; r < COUNT_OF(runs); r++) {
         for (size_t width = 1; width <= WIDTH_MAX; width++) {

@@ -2,6 +2,7 @@
  * example. Layers never touch a value themselves, so a back end may keep them where it likes. */
 #pragma once
 
+#include "common/simd/matmul.h"
 #include "common/simd/simd.h"
 #include "trainer/data/batch.h"
 
@@ -11,6 +12,12 @@ struct affine {
     float *bias;
 };
 
+/* How one thread multiplies matrices. */
+struct multiplier {
+    bool bf16;
+    struct floats scratch; /* with room for MATMUL_SCRATCH_VALUES */
+};
+
 struct backend {
     void (*clear)(float *values, size_t count);
     void (*copy)(struct matrix to, struct matrix from);
@@ -18,10 +25,13 @@ struct backend {
     void (*add)(struct matrix sum, struct matrix addend, float factor);
 
     /* y = x * weight' + bias, then ReLU if asked */
-    void (*linear_forward)(struct matrix y, struct matrix x, struct affine layer, bool relu);
-    /* Sets the layer's gradients, and dx unless it has no values. */
-    void (*linear_backward)(struct matrix dx, struct affine gradients, struct matrix dy,
-                            struct matrix x, struct affine layer);
+    void (*linear_forward)(struct multiplier *multiplier, struct matrix y, struct matrix x,
+                           struct affine layer, bool relu);
+    /* Sets the layer's gradients, and dx unless it has no values. With `x_is_relu`, dx is taken on
+     * back through the ReLU that made x. */
+    void (*linear_backward)(struct multiplier *multiplier, struct matrix dx,
+                            struct affine gradients, struct matrix dy, struct matrix x,
+                            struct affine layer, bool x_is_relu);
     void (*relu_backward)(struct matrix dy, struct matrix y);
 
     /* Lays each example's rows side by side in y. The backward pass adds to `row_gradients`. */

@@ -1,7 +1,7 @@
 /* Matrix products, from OpenBLAS. */
 #pragma once
 
-#include "common/simd/simd.h"
+#include "common/simd/matmul.h"
 
 /* Loads OpenBLAS for one thread a call. With `pinned`, it uses the kernels that match the vector
  * level in use, unless OPENBLAS_CORETYPE names others. Call it before starting threads. */
@@ -9,11 +9,6 @@ bool blas_load(bool pinned, struct error *error);
 
 /* OpenBLAS's name for the kernels that it chose. */
 const char *blas_kernels(void);
-
-enum orientation {
-    PLAIN,
-    TRANSPOSED
-};
 
 /* product = a * b, each as given or transposed. Any thread may call it. */
 void blas_multiply(struct matrix product, struct matrix a, enum orientation a_orientation,

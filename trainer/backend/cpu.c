@@ -1,4 +1,4 @@
-/* The CPU back end: OpenBLAS for matrix products, common/simd for the rest. */
+/* The CPU back end: common/simd, and OpenBLAS for matrix products where that has none. */
 #include <string.h>
 
 #include "trainer/backend/backend.h"
@@ -39,19 +39,42 @@ static void add(struct matrix sum, struct matrix addend, float factor)
     }
 }
 
-static void linear_forward(struct matrix y, struct matrix x, struct affine layer, bool relu)
+/* A layer of one output is bound by memory, so it gains nothing from bf16. */
+static void multiply(struct multiplier *multiplier, struct affine layer, struct product product)
 {
-    blas_multiply(y, x, PLAIN, layer.weight, TRANSPOSED);
-    simd->add_bias(y, layer.bias, relu);
+    matmul_kernel *kernel = multiplier->bf16 && layer.weight.rows > 1 ? matmul_find(true) : NULL;
+    kernel = kernel ? kernel : matmul_find(false);
+    if (kernel) {
+        kernel(&product, multiplier->scratch.items);
+        return;
+    }
+    blas_multiply(product.c, product.a, product.a_orientation, product.b, product.b_orientation);
+    if (product.bias) {
+        simd->add_bias(product.c, product.bias, product.relu);
+    }
+    if (product.gate) {
+        simd->relu_backward(product.c.values, product.gate, product.c.rows * product.c.stride);
+    }
 }
 
-static void linear_backward(struct matrix dx, struct affine gradients, struct matrix dy,
-                            struct matrix x, struct affine layer)
+static void linear_forward(struct multiplier *multiplier, struct matrix y, struct matrix x,
+                           struct affine layer, bool relu)
+{
+    multiply(multiplier, layer,
+             (struct product){y, x, PLAIN, layer.weight, TRANSPOSED, layer.bias, relu, NULL});
+}
+
+static void linear_backward(struct multiplier *multiplier, struct matrix dx,
+                            struct affine gradients, struct matrix dy, struct matrix x,
+                            struct affine layer, bool x_is_relu)
 {
     simd->sum_columns(gradients.bias, dy);
-    blas_multiply(gradients.weight, dy, TRANSPOSED, x, PLAIN);
+    multiply(multiplier, layer,
+             (struct product){gradients.weight, dy, TRANSPOSED, x, PLAIN, .gate = NULL});
     if (dx.values) {
-        blas_multiply(dx, dy, PLAIN, layer.weight, PLAIN);
+        multiply(multiplier, layer,
+                 (struct product){dx, dy, PLAIN, layer.weight, PLAIN,
+                                  .gate = x_is_relu ? x.values : NULL});
     }
 }
 

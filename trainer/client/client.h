@@ -36,6 +36,7 @@ struct exchange {
     struct row_pulls pulls;
     float *dense;          /* receives the dense weights, unless NULL */
     struct digest *digest; /* likewise */
+    bool exact;            /* the pulls are not rounded, even with --precision bf16 */
 
     struct round_result result; /* set by a sync push */
 };

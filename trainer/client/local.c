@@ -35,6 +35,18 @@ bool local_exchange(struct store *store, struct exchange *exchange, struct error
     return true;
 }
 
+/* As the wire would, for the same bits. */
+static void round_pulls(const struct store *store, struct exchange *exchange)
+{
+    for (size_t i = 0; i < exchange->pulls.count; i++) {
+        const struct row_pull *pull = &exchange->pulls.items[i];
+        simd->round_to_bf16(pull->rows, pull->count * store->schema.tables[pull->table].width);
+    }
+    if (exchange->dense) {
+        simd->round_to_bf16(exchange->dense, store->dense_count);
+    }
+}
+
 static bool receive(struct client *client, struct exchange *exchange, struct error *error)
 {
     struct local *local = (struct local *)client;
@@ -44,7 +56,13 @@ static bool receive(struct client *client, struct exchange *exchange, struct err
     if (exchange->push_count > 0) {
         client->meter->pushes++;
     }
-    return local_exchange(local->store, exchange, error);
+    if (!local_exchange(local->store, exchange, error)) {
+        return false;
+    }
+    if (local->rounds && !exchange->exact) {
+        round_pulls(local->store, exchange);
+    }
+    return true;
 }
 
 static void destroy(struct client *client)
@@ -70,7 +88,9 @@ struct client *client_create_local(const struct job *job, const struct schema *s
         return NULL;
     }
     struct shard whole = {0, 1};
-    *local = (struct local){{&OPS, meter, 0}, .store = store_create(schema, whole, NULL, error)};
+    *local = (struct local){{&OPS, meter, 0},
+                            .store = store_create(schema, whole, NULL, error),
+                            .rounds = job->precision == PRECISION_BF16};
     keeper_init(&local->keeper, job, whole);
     if (!local->store) {
         free(local);

@@ -10,6 +10,7 @@ struct local {
     struct client client;
     struct store *store;
     struct keeper keeper;
+    bool rounds; /* pulls, to bfloat16 */
 };
 
 /* A client that only loads and pulls. It needs no closing, and does not own the store. */

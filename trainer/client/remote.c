@@ -25,6 +25,7 @@ struct remote {
     uint64_t round;
     struct rpc_traffic metered;
     struct tally_message tally;
+    struct halves halves;
     bool declaring[SERVERS_MAX]; /* the next reply answers a declaration */
 };
 
@@ -62,7 +63,14 @@ static bool send_request(struct leg *leg, struct error *error)
             return false;
         }
     }
-    struct request_head head = {remote->round, NULL};
+    bool bf16 = remote->job->precision == PRECISION_BF16;
+    struct request_head head = {remote->round, .pull_bf16 = bf16 && !leg->exchange->exact};
+    if (bf16 && leg->exchange->push_count > 0 && remote->job->mode != MODE_SYNC) {
+        head.halves = &remote->halves;
+        if (!ARRAY_RESERVE(head.halves, RPC_PIECE_BYTES / sizeof(uint16_t), error)) {
+            return false;
+        }
+    }
     if (server == 0 && leg->exchange->push_count > 0 && remote->member &&
         remote->job->mode != MODE_SYNC) {
         head.tally = member_write_tally(remote->member, &remote->tally);
@@ -168,6 +176,7 @@ static struct client *fork_remote(struct client *client, struct error *error)
 static void destroy(struct client *client)
 {
     rpc_client_destroy(((struct remote *)client)->rpc);
+    free(((struct remote *)client)->halves.items);
     free(client);
 }
 

@@ -1,5 +1,7 @@
 #include "trainer/client/reply_reader.h"
 
+#include "common/cluster/values.h"
+
 struct reply_reader reply_reader_start(struct exchange *exchange, const struct schema *schema,
                                        struct shard server)
 {
@@ -24,18 +26,21 @@ static bool wants_rows(struct reply_reader *reader)
 
 static bool take_values(struct reply_reader *reader, const Sounder__Reply *piece)
 {
-    if (piece->n_dense > reader->dense.end - reader->dense.begin) {
+    struct values dense = VALUES_OF(piece, dense);
+    struct values rows = VALUES_OF(piece, rows);
+    if (dense.count > reader->dense.end - reader->dense.begin) {
         return false;
     }
-    array_copy(reader->exchange->dense, reader->dense.begin, piece->dense, piece->n_dense,
-               sizeof(float));
-    reader->dense.begin += piece->n_dense;
-    for (size_t done = 0, taken; done < piece->n_rows; done += taken) {
+    if (dense.count > 0) {
+        values_read(reader->exchange->dense + reader->dense.begin, dense, 0, dense.count);
+    }
+    reader->dense.begin += dense.count;
+    for (size_t done = 0, taken; done < rows.count; done += taken) {
         if (!wants_rows(reader)) {
             return false;
         }
-        taken = MIN(piece->n_rows - done, reader->rows_left);
-        array_copy(reader->rows, 0, piece->rows + done, taken, sizeof(float));
+        taken = MIN(rows.count - done, reader->rows_left);
+        values_read(reader->rows, rows, done, taken);
         reader->rows += taken;
         reader->rows_left -= taken;
     }

@@ -9,6 +9,7 @@ struct writer {
     struct rpc_client *rpc;
     struct shard server;
     const struct schema *schema;
+    struct halves *halves;
     size_t bytes;
     Sounder__Request piece;
     Sounder__Push push;
@@ -26,6 +27,10 @@ static bool send_piece(struct writer *writer, struct error *error)
     writer->piece.push = NULL;
     writer->piece.n_pulls = 0;
     writer->push.n_dense = 0;
+    writer->push.dense_bf16.len = 0;
+    if (writer->halves) {
+        writer->halves->count = 0;
+    }
     writer->push.n_rows = 0;
     return ok;
 }
@@ -44,16 +49,26 @@ static bool make_room(struct writer *writer, struct range left, size_t item_byte
     return true;
 }
 
+static size_t value_bytes(const struct writer *writer)
+{
+    return writer->halves ? sizeof(uint16_t) : sizeof(float);
+}
+
 static bool write_dense(struct writer *writer, const struct floats *dense, struct error *error)
 {
     struct range left = shard_dense(writer->server, dense->count);
     for (size_t taken; left.begin < left.end; left.begin += taken) {
-        if (!make_room(writer, left, sizeof(float), &taken, error)) {
+        if (!make_room(writer, left, value_bytes(writer), &taken, error)) {
             return false;
         }
         writer->piece.push = &writer->push;
-        writer->push.dense = dense->items + left.begin;
-        writer->push.n_dense = taken;
+        if (writer->halves) {
+            writer->push.dense_bf16 =
+                values_narrow(writer->halves, dense->items + left.begin, taken);
+        } else {
+            writer->push.dense = dense->items + left.begin;
+            writer->push.n_dense = taken;
+        }
     }
     return true;
 }
@@ -80,12 +95,18 @@ static bool write_rows(struct writer *writer, size_t table, const struct sparse_
     size_t width = writer->schema->tables[table].width;
     struct range left = shard_keys(writer->server, gradient->keys.items, gradient->keys.count);
     for (size_t taken; left.begin < left.end; left.begin += taken) {
-        if (!make_room(writer, left, sizeof(uint64_t) + width * sizeof(float), &taken, error)) {
+        if (!make_room(writer, left, sizeof(uint64_t) + width * value_bytes(writer), &taken,
+                       error)) {
             return false;
         }
         writer->piece.push = &writer->push;
-        describe_rows(writer, table, gradient->keys.items, gradient->values.items,
-                      (struct range){left.begin, left.begin + taken});
+        Sounder__Rows *rows =
+            describe_rows(writer, table, gradient->keys.items, gradient->values.items,
+                          (struct range){left.begin, left.begin + taken});
+        if (writer->halves) {
+            rows->values_bf16 = values_narrow(writer->halves, rows->values, rows->n_values);
+            rows->n_values = 0;
+        }
     }
     return true;
 }
@@ -160,7 +181,7 @@ static bool send_load(struct writer *writer, const struct load *load, struct err
 bool request_write(struct rpc_client *rpc, struct shard server, const struct schema *schema,
                    struct request_head head, const struct exchange *exchange, struct error *error)
 {
-    struct writer writer = {rpc, server, schema, .piece = SOUNDER__REQUEST__INIT};
+    struct writer writer = {rpc, server, schema, head.halves, .piece = SOUNDER__REQUEST__INIT};
     if (exchange->order) {
         writer.piece.order = (Sounder__Order *)exchange->order;
         return send_piece(&writer, error);
@@ -180,6 +201,7 @@ bool request_write(struct rpc_client *rpc, struct shard server, const struct sch
     writer.piece.more = false;
     writer.piece.round = head.round;
     writer.piece.tally = head.tally;
+    writer.piece.pull_bf16 = head.pull_bf16;
     writer.piece.pull_dense = exchange->dense != NULL;
     writer.piece.digest = exchange->digest != NULL;
     return ok && send_piece(&writer, error);

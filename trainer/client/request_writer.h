@@ -1,6 +1,7 @@
 /* Sends one server its part of an exchange, in pieces. */
 #pragma once
 
+#include "common/cluster/values.h"
 #include "common/rpc/client.h"
 #include "common/store/shard.h"
 #include "trainer/client/client.h"
@@ -8,6 +9,8 @@
 struct request_head {
     uint64_t round;
     Sounder__Tally *tally; /* or NULL */
+    bool pull_bf16;
+    struct halves *halves; /* NULL unless pushes go in bf16; it has room for a piece */
 };
 
 bool request_write(struct rpc_client *rpc, struct shard server, const struct schema *schema,

@@ -31,18 +31,31 @@ static struct affine affine_in(const float *block, const struct linear *layer)
 struct matrix linear_forward(struct pass *pass, const struct linear *layer, struct matrix x)
 {
     struct matrix y = pass_values(pass, layer->output);
-    pass->backend->linear_forward(y, x, affine_in(pass->weights, layer), layer->relu);
+    pass->backend->linear_forward(&pass->multiplier, y, x, affine_in(pass->weights, layer),
+                                  layer->relu);
     return y;
+}
+
+static void relu_backward(struct pass *pass, const struct linear *layer, struct matrix dy)
+{
+    if (layer->relu) {
+        pass->backend->relu_backward(dy, pass_values(pass, layer->output));
+    }
+}
+
+static void affine_backward(struct pass *pass, const struct linear *layer, struct matrix x,
+                            struct matrix dx, struct matrix dy, bool x_is_relu)
+{
+    pass->backend->linear_backward(&pass->multiplier, dx,
+                                   affine_in(pass->gradient->dense.items, layer), dy, x,
+                                   affine_in(pass->weights, layer), x_is_relu);
 }
 
 void linear_backward(struct pass *pass, const struct linear *layer, struct matrix x,
                      struct matrix dx, struct matrix dy)
 {
-    if (layer->relu) {
-        pass->backend->relu_backward(dy, pass_values(pass, layer->output));
-    }
-    pass->backend->linear_backward(dx, affine_in(pass->gradient->dense.items, layer), dy, x,
-                                   affine_in(pass->weights, layer));
+    relu_backward(pass, layer, dy);
+    affine_backward(pass, layer, x, dx, dy, false);
 }
 
 struct matrix stack_forward(struct pass *pass, const struct linear *layers, size_t depth,
@@ -57,10 +70,12 @@ struct matrix stack_forward(struct pass *pass, const struct linear *layers, size
 void stack_backward(struct pass *pass, const struct linear *layers, size_t depth,
                     struct activation input, struct matrix dy)
 {
+    relu_backward(pass, &layers[depth - 1], dy);
     for (size_t i = depth; i-- > 0;) {
         struct activation below = i > 0 ? layers[i - 1].output : input;
         struct matrix dx = pass_deltas(pass, below);
-        linear_backward(pass, &layers[i], pass_values(pass, below), dx, dy);
+        affine_backward(pass, &layers[i], pass_values(pass, below), dx, dy,
+                        i > 0 && layers[i - 1].relu);
         dy = dx;
     }
 }

@@ -12,6 +12,7 @@ void pass_init(struct pass *pass, const struct model *model)
 
 void pass_close(struct pass *pass)
 {
+    free(pass->multiplier.scratch.items);
     free(pass->values.items);
     free(pass->deltas.items);
 }
@@ -64,7 +65,8 @@ bool pass_predict(struct pass *pass, const struct batch *batch, const float *wei
     const struct model *model = pass->model;
     pass->batch = batch;
     pass->weights = weights;
-    if (!ARRAY_RESERVE(&pass->values, padded_rows(pass) * model->activation_width, error)) {
+    if (!ARRAY_RESERVE(&pass->multiplier.scratch, MATMUL_SCRATCH_VALUES, error) ||
+        !ARRAY_RESERVE(&pass->values, padded_rows(pass) * model->activation_width, error)) {
         return false;
     }
     float *sums = pass_logits(pass).values;

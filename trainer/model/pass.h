@@ -7,6 +7,7 @@ struct pass {
     const struct model *model;
     const struct backend *backend;
     bool averages; /* the values of a gradient are the mean over its batch, not the sum */
+    struct multiplier multiplier; /* fp32, unless the caller sets it otherwise */
     struct floats values;
     struct floats deltas;
 

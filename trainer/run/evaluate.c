@@ -26,6 +26,7 @@ static bool score_batch(struct scorer *scorer, struct batch *batch, struct error
     const struct scoring *scoring = scorer->scoring;
     struct exchange *exchange = &scorer->exchange;
     const float *logits;
+    exchange->exact = true;
     exchange->pulls.count = 0;
     exchange->dense = batch->place.number == 0 ? scorer->weights : NULL;
     return pulls_add_batch(&exchange->pulls, scoring->model, batch, error) &&

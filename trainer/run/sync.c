@@ -155,6 +155,7 @@ static bool open_sync(struct sync *sync, const struct patience *patience, struct
     sync->slice_count = slice_count;
     for (; sync->worker_count < workers; sync->worker_count++) {
         pass_init(&sync->passes[sync->worker_count], &setup->model);
+        sync->passes[sync->worker_count].multiplier.bf16 = setup->job->precision == PRECISION_BF16;
     }
     return true;
 }

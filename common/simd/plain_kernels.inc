@@ -1,0 +1,55 @@
+/* Kernels that every level takes from this plain C, and leaves to the compiler. */
+#include <math.h>
+#include <string.h>
+
+/* The squares are added up in order, as the same bits need. */
+static void rowwise_adagrad(const struct update *update, float *const *rows, const float *gradients,
+                            size_t count, size_t width)
+{
+    const struct update u = *update;
+    for (size_t i = 0; i < count; i++, gradients += width) {
+        float *weights = rows[i];
+        float squares = 0;
+        for (size_t j = 0; j < width; j++) {
+            float gradient = gradients[j] * u.gradient_scale + u.l2 * weights[j];
+            squares += gradient * gradient;
+        }
+        weights[width] += squares / (float)width;
+        float rate = u.rate / (sqrtf(weights[width]) + u.epsilon);
+        for (size_t j = 0; j < width; j++) {
+            weights[j] -= rate * (gradients[j] * u.gradient_scale + u.l2 * weights[j]);
+        }
+    }
+}
+
+/* The upper half is the result. A NaN stays one. */
+static inline uint32_t rounded_bits(float value)
+{
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    bool is_nan = (int32_t)(bits & 0x7fffffff) > 0x7f800000;
+    return is_nan ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1);
+}
+
+static void narrow(uint16_t *restrict to, const float *restrict from, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        to[i] = (uint16_t)(rounded_bits(from[i]) >> 16);
+    }
+}
+
+static void widen(float *restrict to, const uint16_t *restrict from, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        uint32_t bits = (uint32_t)from[i] << 16;
+        memcpy(&to[i], &bits, sizeof bits);
+    }
+}
+
+static void round_to_bf16(float *values, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        uint32_t bits = rounded_bits(values[i]) & 0xffff0000;
+        memcpy(&values[i], &bits, sizeof bits);
+    }
+}

@@ -1,0 +1,135 @@
+#include "common/store/partition.h"
+
+enum {
+    CHUNK_BYTES_MIN = 16 << 10,
+    CHUNK_ROWS_MIN = 32,
+    FIRST_BUCKETS = 4,
+    BUCKETS_MAX = 1 << 26,
+    BUCKET_BYTES = BUCKET_SLOTS * sizeof(uint32_t),
+};
+
+/* The index of every empty partition. */
+static const uint32_t NO_SLOTS[BUCKET_SLOTS];
+
+struct row_layout row_layout_for(size_t values, struct arena *arena)
+{
+    size_t row_bytes = (KEY_VALUES + values) * sizeof(float);
+    struct row_layout layout = {values, CHUNK_BYTES_MIN, .arena = arena};
+    while (layout.chunk_bytes < CHUNK_ROWS_MIN * row_bytes) {
+        layout.chunk_bytes *= 2;
+    }
+    layout.chunk_rows = (uint32_t)(layout.chunk_bytes / row_bytes);
+    while (1U << layout.chunk_shift < layout.chunk_rows) {
+        layout.chunk_shift++;
+    }
+    return layout;
+}
+
+/* Partitions fill at one pace, so each has a limit of its own, or all would grow in the same step.
+ */
+void partition_init(struct partition *partition, size_t number)
+{
+    *partition = (struct partition){PTHREAD_MUTEX_INITIALIZER, (uint32_t *)NO_SLOTS,
+                                    .fill_percent = (uint32_t)(60 + number % 21)};
+}
+
+void partition_close(struct partition *partition)
+{
+    free(partition->chunks.items);
+}
+
+float *partition_row(const struct partition *partition, const struct row_layout *layout, uint32_t n)
+{
+    return partition->chunks.items[n / layout->chunk_rows] +
+           n % layout->chunk_rows * (KEY_VALUES + layout->values) + KEY_VALUES;
+}
+
+static uint32_t *bucket_at(const struct partition *partition, uint64_t number)
+{
+    return partition->slots + (number & partition->bucket_mask) * BUCKET_SLOTS;
+}
+
+float *partition_find(const struct partition *partition, const struct row_layout *layout,
+                      uint64_t key)
+{
+    struct probe probe = partition_probe(partition, key);
+    for (uint64_t number = key;; number++) {
+        const uint32_t *bucket = bucket_at(partition, number);
+        for (size_t i = 0; i < BUCKET_SLOTS; i++) {
+            if (!bucket[i]) {
+                return NULL;
+            }
+            if ((bucket[i] & probe.tag_mask) == probe.tag) {
+                float *row = partition_row_of_slot(partition, layout, bucket[i]);
+                if (row_key(row) == key) {
+                    return row;
+                }
+            }
+        }
+    }
+}
+
+static void enter(struct partition *partition, uint64_t key, uint32_t row_number)
+{
+    uint32_t *bucket = bucket_at(partition, key);
+    for (uint64_t number = key; bucket[BUCKET_SLOTS - 1];) {
+        bucket = bucket_at(partition, ++number);
+    }
+    uint32_t used = 0;
+    for (size_t i = 0; i < BUCKET_SLOTS; i++) {
+        used += bucket[i] != 0;
+    }
+    bucket[used] = partition_probe(partition, key).tag | row_number;
+}
+
+static bool grow_index(struct partition *partition, const struct row_layout *layout,
+                       struct error *error)
+{
+    size_t old_buckets = partition->rows ? (size_t)partition->bucket_mask + 1 : 0;
+    size_t buckets = MAX(2 * old_buckets, FIRST_BUCKETS);
+    if (buckets > BUCKETS_MAX) {
+        return FAIL(error, STATUS_TOO_LARGE, "a partition of a table is full");
+    }
+    uint32_t *slots = arena_take(layout->arena, buckets * BUCKET_BYTES, error);
+    if (!slots) {
+        return false;
+    }
+    if (old_buckets) {
+        arena_return(layout->arena, partition->slots, old_buckets * BUCKET_BYTES);
+    }
+    partition->slots = slots;
+    partition->bucket_mask = (uint32_t)buckets - 1;
+    /* Over half of a chunk's numbers are used, so twice the slots is room for them all. */
+    partition->tag_mask = ~(uint32_t)(2 * buckets * BUCKET_SLOTS - 1);
+    partition->grow_at = (uint32_t)(buckets * BUCKET_SLOTS * partition->fill_percent / 100);
+
+    for (uint32_t chunk = 0, left = partition->rows; left > 0; chunk++) {
+        const float *row = partition->chunks.items[chunk] + KEY_VALUES;
+        uint32_t count = MIN(left, layout->chunk_rows);
+        for (uint32_t place = 0; place < count; place++, row += KEY_VALUES + layout->values) {
+            enter(partition, row_key(row), 1 + (chunk << layout->chunk_shift) + place);
+        }
+        left -= count;
+    }
+    return true;
+}
+
+float *partition_add(struct partition *partition, const struct row_layout *layout, uint64_t key,
+                     struct error *error)
+{
+    if (partition->rows == partition->grow_at && !grow_index(partition, layout, error)) {
+        return NULL;
+    }
+    uint32_t chunk = partition->rows / layout->chunk_rows;
+    uint32_t place = partition->rows % layout->chunk_rows;
+    if (chunk == partition->chunks.count) {
+        float *rows = arena_take(layout->arena, layout->chunk_bytes, error);
+        if (!rows || !ARRAY_PUSH(&partition->chunks, rows, error)) {
+            return NULL;
+        }
+    }
+    float *row = partition_row(partition, layout, partition->rows++);
+    memcpy(row - KEY_VALUES, &key, sizeof key);
+    enter(partition, key, 1 + (chunk << layout->chunk_shift) + place);
+    return row;
+}

@@ -1,0 +1,75 @@
+/* One partition of a sparse table: its rows, and the index that finds them. The table locks it.
+ *
+ * Rows lie in chunks in the order of their creation, each after its key, and never move. The index
+ * is made of buckets, each a cache line of 32-bit slots. A slot's low bits number a row, and the
+ * rest are a tag: more bits of the key. So a look-up reads one line of the index and then the row,
+ * and a row costs its key and 5 to 13 bytes of index. A full bucket spills into the next. */
+#pragma once
+
+#include <string.h>
+
+#include "common/simd/simd.h"
+#include "common/store/arena.h"
+
+enum {
+    KEY_VALUES = sizeof(uint64_t) / sizeof(float)
+};
+
+/* What the partitions of a table have in common. */
+struct row_layout {
+    size_t values; /* of a row, without its key */
+    size_t chunk_bytes;
+    uint32_t chunk_rows;
+    unsigned chunk_shift; /* a row's number is 1 + (its chunk << this) + its place there */
+    struct arena *arena;
+};
+
+struct row_layout row_layout_for(size_t values, struct arena *arena);
+
+struct partition {
+    pthread_mutex_t lock;
+    uint32_t *slots;
+    uint32_t bucket_mask;
+    uint32_t tag_mask;
+    uint32_t rows;
+    uint32_t grow_at;      /* rows */
+    uint32_t fill_percent; /* of the slots, when the index doubles */
+    struct ARRAY_OF(float *) chunks;
+};
+
+void partition_init(struct partition *partition, size_t number);
+void partition_close(struct partition *partition);
+
+static inline struct probe partition_probe(const struct partition *partition, uint64_t key)
+{
+    return (struct probe){partition->slots + (key & partition->bucket_mask) * BUCKET_SLOTS,
+                          (uint32_t)(key >> 24) & partition->tag_mask, partition->tag_mask};
+}
+
+static inline float *partition_row_of_slot(const struct partition *partition,
+                                           const struct row_layout *layout, uint32_t slot)
+{
+    uint32_t number = (slot & ~partition->tag_mask) - 1;
+    uint32_t place = number & ((1U << layout->chunk_shift) - 1);
+    return partition->chunks.items[number >> layout->chunk_shift] +
+           place * (KEY_VALUES + layout->values) + KEY_VALUES;
+}
+
+static inline uint64_t row_key(const float *row)
+{
+    uint64_t key;
+    memcpy(&key, row - KEY_VALUES, sizeof key);
+    return key;
+}
+
+/* The n-th row to be created. */
+float *partition_row(const struct partition *partition, const struct row_layout *layout,
+                     uint32_t n);
+
+/* NULL if the key has no row. */
+float *partition_find(const struct partition *partition, const struct row_layout *layout,
+                      uint64_t key);
+
+/* Gives a key that has no row one of zeros. */
+float *partition_add(struct partition *partition, const struct row_layout *layout, uint64_t key,
+                     struct error *error);
