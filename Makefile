@@ -48,7 +48,8 @@ objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 
 # ---- Build ----
 
-.PHONY: all help deps lint-deps demo docs clean test test-unit test-system fuzz bench bench-modes format lint
+.PHONY: all help deps lint-deps demo docs clean test test-unit test-system fuzz bench bench-scale \
+	bench-modes format lint
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -160,6 +161,9 @@ fuzz-%: $(BUILD)/tests/fuzz/%
 
 bench: all $(BUILD)/tests/bench/matmul ## time three workloads beside their matrix products
 	$(PYTHON) tests/bench/bench.py $(BUILD) $(BENCH_FLAGS)
+
+bench-scale: all $(BUILD)/tests/bench/table ## measure start-up, memory, 32 trainers and slow links (as root)
+	$(PYTHON) tests/bench/scale.py $(BUILD) $(BENCH_FLAGS)
 
 bench-modes: all ## measure each mode's AUC, speed and traffic (TRAIN=... TEST=...)
 	$(PYTHON) tests/bench/modes.py $(BUILD) --train '$(TRAIN)' --test '$(TEST)' $(BENCH_FLAGS)

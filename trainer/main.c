@@ -6,7 +6,7 @@
 #include "common/base/thread.h"
 #include "common/options/program.h"
 #include "common/rpc/rpc.h"
-#include "trainer/backend/blas.h"
+#include "trainer/backend/backend.h"
 #include "trainer/run/work.h"
 
 /* How long the working thread has to notice that the job is over. A write can block for good. */
@@ -148,8 +148,7 @@ static int run(const struct options *options)
     struct error error;
     log_set_name("trainer %u", (unsigned)job->trainer_id);
     if ((job->log_dir && !log_keep(job->log_dir, job->job_name, &error)) ||
-        !check_place(job, &error) || !simd_select(job->cpu_level, &error) ||
-        !blas_load(strcmp(job->cpu_level, "auto") != 0, &error) ||
+        !check_place(job, &error) || !backend_cpu_select(job->cpu_level, &error) ||
         !event_loop_init(&trainer.loop, (struct event_hooks){on_signal, on_tick, &trainer},
                          &error)) {
         return log_failure(&error);

@@ -6,7 +6,13 @@
 #include <grpc/support/time.h>
 
 #include "common/base/address.h"
+#include "common/base/clock.h"
 #include "common/rpc/internal.h"
+
+enum {
+    EAGER_MS = 1000,
+    EAGER_RETRY_MS = 5
+};
 
 enum event {
     OPENED,
@@ -37,6 +43,7 @@ struct stream {
     grpc_byte_buffer *received;
     grpc_status_code status;
     grpc_slice details;
+    bool connected; /* at some time */
     bool receiving;
     bool ended;
     bool interrupted;
@@ -47,6 +54,7 @@ struct rpc_client {
     grpc_completion_queue *queue;
     struct decoder decoder;
     struct rpc_traffic traffic;
+    uint64_t created_ms;
     size_t count;
     struct stream streams[];
 };
@@ -84,6 +92,7 @@ struct rpc_client *rpc_client_create(const struct rpc_method *method, char *cons
         return NULL;
     }
     client->method = method;
+    client->created_ms = clock_ms();
     client->queue = grpc_completion_queue_create_for_next(NULL);
     client->count = count;
     for (size_t i = 0; i < count; i++) {
@@ -170,6 +179,7 @@ static bool handle_event(struct rpc_client *client, gpr_timespec deadline)
         }
         start_sending(stream);
     }
+    stream->connected |= tag->event == OPENED && event.success;
     stream->receiving &= tag->event != RECEIVED;
     stream->ended |= tag->event == ENDED;
     stream->interrupted |= tag->event == INTERRUPTED;
@@ -274,10 +284,23 @@ static bool take_status(struct rpc_client *client, struct stream *stream, struct
     return false;
 }
 
+/* A server that was started with its client is about to listen, and gRPC's shortest back-off is
+ * 100 ms. So a new client that has yet to connect tries sooner. */
+static uint64_t shorten_first_waits(struct rpc_client *client, struct stream *stream,
+                                    uint64_t timeout_ms)
+{
+    if (stream->connected || clock_ms() >= client->created_ms + EAGER_MS) {
+        return timeout_ms;
+    }
+    grpc_channel_reset_connect_backoff(stream->channel);
+    return MIN(timeout_ms, EAGER_RETRY_MS);
+}
+
 bool rpc_client_receive(struct rpc_client *client, size_t server, uint64_t timeout_ms,
                         const void **message, struct error *error)
 {
     struct stream *stream = &client->streams[server];
+    timeout_ms = shorten_first_waits(client, stream, timeout_ms);
     gpr_timespec deadline = gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
                                          gpr_time_from_millis((int64_t)timeout_ms, GPR_TIMESPAN));
     assert(stream->call);

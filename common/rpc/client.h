@@ -26,8 +26,8 @@ void rpc_client_flush(struct rpc_client *client);
 /* Whether a message still waits to leave. */
 bool rpc_client_is_sending(const struct rpc_client *client, size_t server);
 
-/* Sets *message to the next one, which is valid until the next call, or to NULL after the timeout
- * or an interruption. Fails, with the server's status and words, if the stream has ended. */
+/* Sets *message to the next one, which is valid until the next call, or to NULL by the timeout
+ * or after an interruption. Fails, with the server's status and words, if the stream has ended. */
 bool rpc_client_receive(struct rpc_client *client, size_t server, uint64_t timeout_ms,
                         const void **message, struct error *error);
 

@@ -1,6 +1,8 @@
 #include "common/rpc/rpc.h"
 
+#include <dlfcn.h>
 #include <malloc.h>
+#include <string.h>
 
 #include "common/rpc/internal.h"
 #include "proto/sounder.pb-c.h"
@@ -13,6 +15,19 @@ const struct rpc_method RPC_ATTEND = {"/sounder.Coordinator/Attend", &sounder__b
 enum {
     POLLED_PEERS_MAX = 64
 };
+
+/* Debian 12 builds Abseil with its debugging on, so each of gRPC's locks updates a graph of all
+ * locks under a global one. The switch for that has only a C++ name. */
+static void stop_lock_tracking(void)
+{
+    void *symbol = dlsym(RTLD_DEFAULT,
+                         "_ZN4absl7debian329SetMutexDeadlockDetectionModeENS0_15OnDeadlockCycleE");
+    void (*set_mode)(int mode);
+    memcpy(&set_mode, &symbol, sizeof symbol);
+    if (set_mode) {
+        set_mode(0); /* OnDeadlockCycle::kIgnore */
+    }
+}
 
 void rpc_init(size_t peers)
 {
@@ -27,6 +42,7 @@ void rpc_init(size_t peers)
     if (peers <= POLLED_PEERS_MAX) {
         setenv("GRPC_POLL_STRATEGY", "poll", 0);
     }
+    stop_lock_tracking();
     grpc_init();
 }
 

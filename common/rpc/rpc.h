@@ -20,6 +20,7 @@ struct rpc_method {
 extern const struct rpc_method RPC_EXCHANGE;
 extern const struct rpc_method RPC_ATTEND;
 
-/* Call these before the first thread starts, and after every client and server is destroyed. */
+/* Call these before the first thread starts, and after every client and server is destroyed.
+ * `peers` is about how many connections one thread will wait on. */
 void rpc_init(size_t peers);
 void rpc_close(void);

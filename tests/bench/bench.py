@@ -1,10 +1,12 @@
 """Times three workloads on two cores, each beside its matrix products alone.
 
-The runs of a workload are interleaved, and a share of the limit is the median of the ratios of
-neighbouring runs, because a shared machine's speed drifts.
+The runs of a workload are interleaved, and a share is the median of the ratios of neighbouring
+runs, because a shared machine's speed drifts.
 """
 import argparse
+import collections
 import json
+import operator
 import os
 import statistics
 import subprocess
@@ -35,17 +37,19 @@ class Workload:
 
 
 WORKLOADS = [
-    Workload("criteo-dnn", "dnn", 9, (400, 400, 400), 1000, 150),
+    Workload("criteo-dnn", "dnn", 9, (400, 400, 400), 1000, 250),
     Workload("criteo-small", "dnn", 8, (64, 32), 512, 1500),
     Workload("criteo-lr", "lr", 1, (), 512, 1500),
 ]
 EXAMPLES = 2_000_000
 
-# Each setup's flags, and how many slices make one --batch-size.
+ASYNC = ["--pservers=2", "--trainers=2", "--mode=async"]
+# Each setup's flags, how many slices make one --batch-size, and what its speed is a share of.
 SETUPS = {
-    "2x2 sync": (["--pservers=2", "--trainers=2"], CORES),
-    "2x2 async": (["--pservers=2", "--trainers=2", "--mode=async"], 1),
-    "one process, 2 threads": (["--threads=2"], CORES),
+    "2x2 async": (ASYNC, 1, "fp32 products"),
+    "2x2 async, bf16": ([*ASYNC, "--precision=bf16"], 1, "bf16 products"),
+    "2x2 sync": (["--pservers=2", "--trainers=2"], CORES, "2x2 async"),
+    "one process, 2 threads": (["--threads=2"], CORES, "fp32 products"),
 }
 
 
@@ -59,10 +63,11 @@ def output_of(*command: object) -> str:
     return done.stdout
 
 
-def time_products(build: Path, workload: Workload) -> tuple[float, str]:
+def time_products(build: Path, workload: Workload, kernel: str) -> float:
+    """Without AVX-512 every kernel is OpenBLAS's."""
     program = build / "tests/bench/matmul"
-    speed, kernels = output_of(program, CORES, 1, workload.slice_size, *workload.widths()).split()
-    return float(speed), kernels
+    output = output_of(program, kernel, CORES, 1, workload.slice_size, *workload.widths())
+    return float(output.split()[0])
 
 
 def summary_of(build: Path, *flags: str) -> Any:
@@ -73,26 +78,40 @@ def summary_of(build: Path, *flags: str) -> Any:
 
 
 def time_training(build: Path, workload: Workload, setup: str, data: Path) -> float:
-    flags, slices = SETUPS[setup]
+    flags, slices, _ = SETUPS[setup]
     summary = summary_of(build, *workload.flags(), *flags, f"--steps={workload.steps}",
                          f"--batch-size={slices * workload.slice_size}", f"--train={data}")
     return float(summary["examples_per_s"])
 
 
 def report(build: Path, workload: Workload, data: Path, runs: int) -> None:
-    limits: list[float] = []
-    speeds: dict[str, list[float]] = {setup: [] for setup in SETUPS}
+    speeds: dict[str, list[float]] = collections.defaultdict(list)
     for _ in range(runs):
-        limit, kernels = time_products(build, workload)
-        limits.append(limit)
+        for kernel in "openblas", "fp32", "bf16":
+            speeds[f"{kernel} products"].append(time_products(build, workload, kernel))
         for setup in SETUPS:
             speeds[setup].append(time_training(build, workload, setup, data))
-    print(f"{workload.name} (OpenBLAS {kernels})")
-    print(f"  {'matrix products alone':26}{statistics.median(limits):14,.0f} examples/s")
-    for setup, values in speeds.items():
-        share = statistics.median(speed / limit for speed, limit in zip(values, limits))
-        print(f"  {setup:26}{statistics.median(values):14,.0f} examples/s {share:7.1%} of that",
+    print(workload.name)
+    for name, values in speeds.items():
+        bases = [SETUPS[name][2]] if name in SETUPS else []
+        bases += ["openblas products"] if bases == ["fp32 products"] else []
+        shares = [f"{statistics.median(map(operator.truediv, values, speeds[base])):.0%} of {base}"
+                  for base in bases]
+        print(f"  {name:24}{statistics.median(values):14,.0f} examples/s  {', '.join(shares)}",
               flush=True)
+
+
+def synthetic_data(build: Path, examples: int) -> Path:
+    data = build / f"bench-{examples}.tsv"
+    if not data.exists():
+        partial = data.with_suffix(".partial")
+        output_of(build / "bin/sounder", "synth", f"--examples={examples}", f"--output={partial}")
+        partial.rename(data)
+    return data
+
+
+def pin_cores() -> None:
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
 
 
 def main() -> None:
@@ -101,13 +120,8 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--only", choices=[workload.name for workload in WORKLOADS])
     arguments = parser.parse_args()
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
-    data = arguments.build / "bench.tsv"
-    if not data.exists():
-        partial = data.with_suffix(".partial")
-        output_of(arguments.build / "bin/sounder", "synth", f"--examples={EXAMPLES}",
-                  f"--output={partial}")
-        partial.rename(data)
+    pin_cores()
+    data = synthetic_data(arguments.build, EXAMPLES)
     for workload in WORKLOADS:
         if arguments.only in (None, workload.name):
             report(arguments.build, workload, data, arguments.runs)

@@ -52,6 +52,19 @@ def test_every_example_counts_and_every_row_arrives(shop, clicks, lines, mode, c
     assert sum(shop.losses()[-30:]) / 30 < 0.9 * math.log(2)
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+def test_threads_that_send_for_themselves_lose_nothing_on_broken_connections(shop, clicks, threads):
+    """With a tiny rate the gradients do not depend on their order, so sync mode's are the same."""
+    job = ["--train", clicks, "--test", clicks, "--model", "lr", *SGD, "--lr", 1e-5, "--split",
+           "example", "--shuffle", "false", "--batch-size", 50]
+    expected = math.log(2) - shop.train(*job)["test"]["logloss"]
+    cluster = Cluster(shop, *job, "--mode", "async", "--max-merge-var-num", 1, "--threads", threads)
+    with behind_proxies(cluster, (30_000, 60_000)) as proxies:
+        cluster.start_rest().expect(0)
+    assert proxies[0].cuts > 0
+    assert math.log(2) - shop.summary()["test"]["logloss"] == pytest.approx(expected, rel=0.005)
+
+
 @each_mode
 @pytest.mark.parametrize("examples", [1, 129])
 def test_fewer_examples_than_threads(shop, lines, mode, examples):

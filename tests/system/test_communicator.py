@@ -134,6 +134,14 @@ def test_merge_sparse_grad(shop, watched, knobs, merged, parts):
     assert all(bool(push.rows) == (push.scaling.part != pb.PART_DENSE) for push in pushes)
 
 
+def test_with_nothing_to_merge_a_batch_takes_one_round_trip(shop, watched):
+    recorder = record(shop, watched, ([], {}))
+    assert recorder.batches == [1] * BATCHES and dense_pulls(recorder, with_push=True) == BATCHES
+    assert dense_pulls(recorder, with_push=False) == 1
+    # A pull goes alone only at the start, or if the parser has fallen behind.
+    assert any(request.pulls and request.HasField("push") for request in recorder.requests)
+
+
 def test_fake_rpc(shop, watched, knobs):
     cluster, recorder = watched()
     start_trainer(cluster, knobs(fake_rpc=1)).expect(0, "nothing is learnt")

@@ -40,7 +40,8 @@ def undisturbed(shop, *flags):
      "all", "--lr-schedule", "exponential", "--lr-decay-steps", 30, "--lr-decay-rate", 0.5],
     ["--optimizer", "adagrad", "--sparse-optimizer", "adam", "--split", "example"],
     ["--optimizer", "adam", "--sparse-optimizer", "adagrad", "--hidden", 400],
-], ids=["sgd", "adagrad-adam", "adam-adagrad"])
+    ["--sparse-optimizer", "rowwise-adagrad", "--precision", "bf16"],
+], ids=["sgd", "adagrad-adam", "adam-adagrad", "rowwise-bf16"])
 def test_stop_and_resume_on_other_clusters_equals_never_stopping(shop, job, rules):
     expected = undisturbed(shop, *job, *rules)
     shop.train(*job, *rules, *SAVING, "--pservers", 2, "--trainers", 2, "--steps", 20)

@@ -24,6 +24,30 @@ def test_the_criteo_sample(shop, model, auc):
     assert summary["test"]["auc"] >= auc
 
 
+@pytest.mark.parametrize("flags, delta", [(["--precision", "bf16"], 0.001),
+                                          (["--sparse-optimizer", "rowwise-adagrad"], 0.003)])
+def test_the_criteo_sample_in_fewer_bytes(shop, flags, delta):
+    job = ["--train", real_data("criteo/train.tsv.gz"), "--test", real_data("criteo/test.tsv.gz")]
+    expected = shop.train(*job)["test"]["auc"]
+    assert 0 < abs(shop.train(*job, *flags)["test"]["auc"] - expected) < delta
+
+
+@pytest.mark.parametrize("mode", ["sync", "half-async", "geo"])
+def test_bf16_halves_the_values_on_the_wire(shop, clicks, mode):
+    job = ["--train", clicks, "--test", clicks, "--dim", 64, "--hidden", 400, "--pservers", 2,
+           "--mode", mode, "--optimizer", "sgd", "--lr", 0.01, "--sparse-optimizer", "sgd"]
+    full, half = (shop.train(*job, "--precision", precision) for precision in ("fp32", "bf16"))
+    assert half["bytes_received"] / full["bytes_received"] == pytest.approx(0.5, abs=0.01)
+    assert half["bytes_sent"] / full["bytes_sent"] == pytest.approx(
+        1 if mode == "sync" else 0.53, abs=0.03)  # keys keep their size
+    assert half["test"]["logloss"] == pytest.approx(full["test"]["logloss"], abs=1e-3)
+
+
+def test_bf16_without_its_instructions_says_so(shop, clicks):
+    shop.run("--train", clicks, "--precision", "bf16", "--cpu-level", "portable"
+             ).expect(0, "the arithmetic is fp32")
+
+
 def test_the_demo_job_learns(shop):
     for name, examples, seed in ("train.tsv", 30_000, 1), ("test.tsv", 5000, 2):
         shop.start("sounder", "synth", "--examples", examples, "--seed", seed,
@@ -47,7 +71,9 @@ def outcome(shop, *flags):
     ["--slices", 3, "--batch-size", 2, "--steps", 50],
     ["--slices", 4, "--sparse-optimizer", "sgd", "--l2", 0.1, "--l2-rows", "all",
      "--lr-schedule", "exponential", "--lr-decay-steps", 3, "--lr-decay-rate", 0.7],
-], ids=["deepfm", "lr", "dnn-odd-sizes", "idle-slices", "l2-and-decay"])
+    ["--slices", 4, "--precision", "bf16", "--sparse-optimizer", "rowwise-adagrad", "--dim", 9],
+    ["--slices", 4, "--precision", "bf16", "--cpu-level", "portable"],
+], ids=["deepfm", "lr", "dnn-odd-sizes", "idle-slices", "l2-and-decay", "bf16", "openblas"])
 def test_same_bits_on_any_cluster(shop, clicks, job):
     job = [*job, "--train", clicks, "--test", clicks, "--epochs", 2]
     expected = outcome(shop, *job)
@@ -56,8 +82,10 @@ def test_same_bits_on_any_cluster(shop, clicks, job):
                        "--threads", threads) == expected
 
 
-def test_same_bits_when_requests_go_in_many_pieces(shop, clicks):
-    job = ["--train", clicks, "--slices", 2, "--dim", 100, "--hidden", "1000", "--steps", 2]
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_same_bits_when_requests_go_in_many_pieces(shop, clicks, precision):
+    job = ["--train", clicks, "--slices", 2, "--dim", 100, "--hidden", "1000", "--steps", 2,
+           "--precision", precision]
     assert shop.train(*job, *TWO_BY_TWO)["bytes_sent"] > 2 * 2 * 2 * (4 << 20)
     assert shop.summary()["model_hash"] == shop.train(*job)["model_hash"]
 

@@ -2,7 +2,7 @@
 #include "common/options/options.h"
 #include "common/store/shard.h"
 #include "tests/unit/support.h"
-#include "trainer/backend/blas.h"
+#include "trainer/backend/backend.h"
 #include "trainer/data/dedup.h"
 #include "trainer/model/pass.h"
 
@@ -218,9 +218,7 @@ TEST(ctr_follows_its_formula)
 
 int main(void)
 {
-    if (!simd_select("auto", &error) || !blas_load(false, &error)) {
-        return 1;
-    }
+
     const struct CMUnitTest tests[] = {
         OF_MODEL(gradients_agree_with_finite_differences, "lr"),
         OF_MODEL(gradients_agree_with_finite_differences, "dnn"),
@@ -229,5 +227,11 @@ int main(void)
         cmocka_unit_test(deepfm_follows_its_formula),
         cmocka_unit_test(ctr_follows_its_formula),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    int failures = 0;
+    for (const char *const *level = (const char *const[]){"auto", "portable", NULL}; *level;
+         level++) {
+        failures +=
+            !backend_cpu_select(*level, &error) || cmocka_run_group_tests(tests, NULL, NULL);
+    }
+    return failures;
 }

@@ -118,6 +118,50 @@ static void l2_and_the_schedule_follow_their_formulas(void **state)
     store_destroy(store);
 }
 
+TEST(rowwise_adagrad_keeps_one_mean_square_for_a_row)
+{
+    struct schema schema = small_schema("sgd");
+    schema.sparse_rule = (struct update_rule){optimizer_find("rowwise-adagrad"), .lr = 0.5};
+    schema.tables[0] = (struct table_spec){"rows", 2, {1, 0}};
+    schema.tensor_count = 0;
+    struct store *store = whole_store(&schema);
+    assert_int_equal(sparse_table_row_values(store->tables[0]), 3);
+    uint64_t key = 9;
+    struct gradient g = {.examples = 2, .tables = {{{&key, 1, 0}, {(float[]){2, -14}, 2, 0}}}};
+    for (int step = 0; step < 2; step++) {
+        assert_ok(store_apply(store, &g, gradient_mean(&g), &error));
+    }
+    float row[2];
+    sparse_table_read(store->tables[0], &key, 1, row);
+    double rates = 0.5 / sqrt(25) + 0.5 / sqrt(50);
+    assert_near(row[0], 1 - rates, 1e-6);
+    assert_near(row[1], 1 + 7 * rates, 1e-6);
+    store_destroy(store);
+}
+
+/* These keys share a partition, a tag and a bucket, so every look-up takes the slow path. */
+TEST(keys_that_collide_keep_their_own_rows)
+{
+    enum {
+        COUNT = 300
+    };
+    struct schema schema = small_schema("sgd");
+    schema.tables[0] = (struct table_spec){"rows", 1, {-1, 0}};
+    struct store *store = whole_store(&schema);
+    uint64_t keys[COUNT + 1];
+    float values[COUNT + 1];
+    for (size_t i = 0; i <= COUNT; i++) {
+        keys[i] = i << 12;
+        values[i] = (float)i;
+    }
+    assert_ok(sparse_table_write(store->tables[0], keys, COUNT, values, &error));
+    sparse_table_read(store->tables[0], keys, COUNT + 1, values);
+    for (size_t i = 0; i <= COUNT; i++) {
+        assert_near(values[i], i < COUNT ? (double)i : -1, 0);
+    }
+    store_destroy(store);
+}
+
 TEST(reading_stores_nothing)
 {
     struct schema schema = small_schema("adam");
@@ -232,6 +276,8 @@ int main(void)
         WITH(optimizers_follow_their_formulas, "adam"),
         WITH(l2_and_the_schedule_follow_their_formulas, "all"),
         WITH(l2_and_the_schedule_follow_their_formulas, "touched"),
+        cmocka_unit_test(rowwise_adagrad_keeps_one_mean_square_for_a_row),
+        cmocka_unit_test(keys_that_collide_keep_their_own_rows),
         cmocka_unit_test(reading_stores_nothing),
         cmocka_unit_test(rows_survive_growth),
         cmocka_unit_test(the_digest_ignores_sharding_and_sees_every_weight),

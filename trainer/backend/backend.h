@@ -52,3 +52,12 @@ struct backend {
 };
 
 extern const struct backend BACKEND_CPU;
+
+/* Chooses the kernels for --cpu-level. Call it before starting threads. */
+bool backend_cpu_select(const char *level, struct error *error);
+
+/* "avx2 kernels, OpenBLAS Haswell", for the log. */
+struct kernel_names {
+    char text[64];
+};
+struct kernel_names backend_cpu_kernels(void);

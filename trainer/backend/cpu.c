@@ -1,6 +1,7 @@
 /* The CPU back end: common/simd, and OpenBLAS for matrix products where that has none. */
 #include <string.h>
 
+#include "common/base/text.h"
 #include "trainer/backend/backend.h"
 #include "trainer/backend/blas.h"
 #include "trainer/backend/logistic.h"
@@ -184,3 +185,19 @@ const struct backend BACKEND_CPU = {
     .fm_backward = fm_backward,
     .loss = loss,
 };
+
+bool backend_cpu_select(const char *level, struct error *error)
+{
+    return simd_select(level, error) &&
+           (matmul_find(false) || blas_load(strcmp(level, "auto") != 0, error));
+}
+
+struct kernel_names backend_cpu_kernels(void)
+{
+    struct kernel_names names;
+    text_format(names.text, sizeof names.text, "%s kernels", simd->name);
+    if (!matmul_find(false)) {
+        text_append(names.text, sizeof names.text, ", OpenBLAS %s", blas_kernels());
+    }
+    return names;
+}

@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "common/base/log.h"
-#include "trainer/backend/blas.h"
+#include "trainer/backend/backend.h"
 #include "trainer/backend/logistic.h"
 #include "trainer/cli/commands.h"
 #include "trainer/client/local.h"
@@ -66,8 +66,7 @@ static bool predict(const struct job *job, const struct saved_model *saved, stru
     bool ok = (files_find(&input, &job->input, error) || FAIL_WITHIN(error, "--input")) &&
               (input.paths.count > 0 ||
                FAIL(error, STATUS_INVALID, "--input is needed: the examples to score")) &&
-              simd_select(job->cpu_level, error) &&
-              blas_load(strcmp(job->cpu_level, "auto") != 0, error);
+              backend_cpu_select(job->cpu_level, error);
     struct store *store = ok ? load_weights(saved, error) : NULL;
     struct local local = local_borrow(store);
     struct scoring scoring = {&saved->model, &input, true, print_scores, NULL};

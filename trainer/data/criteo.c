@@ -82,7 +82,8 @@ static const char *parse_plain_number(const char *at, const char *end, float *va
     return negative && number == 0 ? NULL : at;
 }
 
-static bool parse_plain(struct span line, struct example out)
+/* Flattened, the hash is specialised for 8 bytes. */
+__attribute__((flatten)) static bool parse_plain(struct span line, struct example out)
 {
     const char *at = line.bytes;
     const char *end = at + line.length;

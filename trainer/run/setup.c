@@ -5,7 +5,7 @@
 #include "common/base/log.h"
 #include "common/base/output_file.h"
 #include "common/options/value.h"
-#include "trainer/backend/blas.h"
+#include "trainer/backend/backend.h"
 
 static bool check_pipes(const struct setup *setup, struct error *error)
 {
@@ -197,6 +197,7 @@ static void warn_of_idle_options(const struct options *options)
 void setup_describe(const struct setup *setup, const struct options *options)
 {
     const struct job *job = setup->job;
+    bool bf16 = job->precision == PRECISION_BF16;
     char batch[256];
     if (job->mode == MODE_SYNC) {
         text_format(batch, sizeof batch, "a step, in %" PRIu64 " slice%s of %.6g, %zu of them here",
@@ -207,8 +208,12 @@ void setup_describe(const struct setup *setup, const struct options *options)
         text_format(batch, sizeof batch, "a batch, on %" PRIu64 " thread%s here", job->threads,
                     text_plural(job->threads));
     }
-    log_info("%s mode: %" PRIu64 " example%s %s; %s kernels, OpenBLAS %s", mode_name(job).text,
-             job->batch_size, text_plural(job->batch_size), batch, simd->name, blas_kernels());
+    log_info("%s mode: %" PRIu64 " example%s %s; %s%s", mode_name(job).text, job->batch_size,
+             text_plural(job->batch_size), batch, backend_cpu_kernels().text,
+             bf16 && matmul_find(true) ? ", bf16 products" : "");
+    if (bf16 && !matmul_find(true)) {
+        log_warning("--precision bf16: these kernels lack AVX-512 BF16, so the arithmetic is fp32");
+    }
     if (job->trainer_id == 0) {
         log_info("model %s: %zu dense weights with %s at %g, rows with %s at %g", job->model,
                  schema_dense_count(&setup->model.schema), job->optimizer, job->lr,
