@@ -49,7 +49,7 @@ objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 # ---- Build ----
 
 .PHONY: all help deps lint-deps demo docs clean test test-unit test-system fuzz bench bench-scale \
-	bench-modes format lint
+	bench-modes bench-peers format lint
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -167,6 +167,9 @@ bench-scale: all $(BUILD)/tests/bench/table ## measure start-up, memory, 32 trai
 
 bench-modes: all ## measure each mode's AUC, speed and traffic (TRAIN=... TEST=...)
 	$(PYTHON) tests/bench/modes.py $(BUILD) --train '$(TRAIN)' --test '$(TEST)' $(BENCH_FLAGS)
+
+bench-peers: all ## time Sounder beside TensorFlow, PyTorch, Vowpal Wabbit and Paddle (PEERS_DIR=...)
+	$(PYTHON) tests/bench/bench_peers.py $(BUILD) $(BENCH_FLAGS)
 
 # ---- Lint ----
 
