@@ -28,7 +28,7 @@ LINK = $(CC) $(CFLAGS) $(SANITIZER) $(LDFLAGS) -pthread -Wl,--as-needed -o $@ $^
 
 %/simd/portable.o: FILE_FLAGS := -O3
 %/simd/avx2.o %/simd/avx2.tidy: FILE_FLAGS := -O3 -mavx2
-%/simd/avx512.o %/simd/avx512.tidy: FILE_FLAGS := -O3 -mavx512f -mavx512vl
+%/simd/avx512.o %/simd/avx512.tidy: FILE_FLAGS := -O3 -mavx512f -mavx512vl -mavx512dq -mavx512bw
 %/simd/matmul_avx512.o %/simd/matmul_avx512.tidy: FILE_FLAGS := -mavx512f -mavx512vl -mavx512bf16
 
 # ---- Sources ----

@@ -16,6 +16,12 @@ static inline uint64_t random_at(uint64_t seed, uint64_t n)
     return hash_mix(seed + (n + 1) * 0x9e3779b97f4a7c15);
 }
 
+/* In [-1, 1). */
+static inline float random_signed_unit_at(uint64_t seed, uint64_t n)
+{
+    return (float)(int32_t)(random_at(seed, n) >> 40) * 0x1p-23F - 1;
+}
+
 static inline uint64_t random_next(struct random *random)
 {
     return random_at(random->seed, random->drawn++);

@@ -57,7 +57,10 @@ void defaults_derive(struct options *options)
     struct job *job = &options->job;
     derive_training(options);
     default_count(&job->slices, job->trainers * job->threads);
-    default_count(&job->server_threads, MIN(MAX(usable_cores(), 2), 16));
+    /* A save keeps one thread busy, and the coordinator must go on answering. */
+    uint64_t fewest = job->pservers > 0 && !job->checkpoints ? 1 : 2;
+    uint64_t cores = usable_cores() / MAX(job->pservers, 1);
+    default_count(&job->server_threads, MIN(MAX(cores, fewest), 16));
     default_count(&job->send_queue_size, 2 * job->threads);
     default_count(&job->max_merge_var_num, job->threads);
     default_count(&job->min_send_grad_num_before_recv, job->threads);

@@ -1,4 +1,4 @@
-/* The kernels for AVX-512. Only this file is built with -mavx512f -mavx512vl. */
+/* The kernels for AVX-512. Only files named after it are built with its instructions. */
 #include "common/simd/simd.h"
 
 #include <immintrin.h>

@@ -4,5 +4,5 @@
     .sgd = sgd, .adagrad = adagrad, .adam = adam, .gather = gather, .scatter_add = scatter_add, \
     .add_bias = add_bias, .relu_backward = relu_backward, .sum_columns = sum_columns,           \
     .rowwise_adagrad = rowwise_adagrad, .match_tags = match_tags, .narrow = narrow,             \
-    .widen = widen, .round_to_bf16 = round_to_bf16, .fm_forward = fm_forward,                   \
-    .fm_backward = fm_backward
+    .widen = widen, .fill_uniform = fill_uniform, .round_to_bf16 = round_to_bf16,               \
+    .fm_forward = fm_forward, .fm_backward = fm_backward

@@ -2,6 +2,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "common/base/random.h"
+
 /* The squares are added up in order, as the same bits need. */
 static void rowwise_adagrad(const struct update *update, float *const *rows, const float *gradients,
                             size_t count, size_t width)
@@ -51,5 +53,25 @@ static void round_to_bf16(float *values, size_t count)
     for (size_t i = 0; i < count; i++) {
         uint32_t bits = rounded_bits(values[i]) & 0xffff0000;
         memcpy(&values[i], &bits, sizeof bits);
+    }
+}
+
+/* Eight at a time, which is one vector of 64-bit numbers. */
+static void fill_uniform(float *values, size_t count, uint64_t seed, size_t first, float center,
+                         float radius)
+{
+    enum {
+        GROUP = 8
+    };
+    size_t done = 0;
+    for (; done + GROUP <= count; done += GROUP) {
+        float *group = values + done;
+#pragma GCC unroll 1
+        for (size_t i = 0; i < GROUP; i++) {
+            group[i] = center + radius * random_signed_unit_at(seed, first + done + i);
+        }
+    }
+    for (; done < count; done++) {
+        values[done] = center + radius * random_signed_unit_at(seed, first + done);
     }
 }

@@ -14,7 +14,8 @@ bool simd_select(const char *level, struct error *error)
         bool supported;
     } best_first[] = {
 #ifdef __x86_64__
-        {&SIMD_AVX512, __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl")},
+        {&SIMD_AVX512, __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
+                           __builtin_cpu_supports("avx512bw")},
         {&SIMD_AVX2, __builtin_cpu_supports("avx2")},
 #endif
         {&SIMD_PORTABLE, true},

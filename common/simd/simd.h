@@ -74,6 +74,11 @@ struct simd {
     /* Gives each probe's slot, or 0. */
     void (*match_tags)(uint32_t *slots, const struct probe *probes, size_t count);
 
+    /* Value i is center + radius * (SplitMix64's number first + i of the seed, scaled to [-1, 1)).
+     */
+    void (*fill_uniform)(float *values, size_t count, uint64_t seed, size_t first, float center,
+                         float radius);
+
     /* To bfloat16, rounding to even; back again; and both in place. */
     void (*narrow)(uint16_t *restrict to, const float *restrict from, size_t count);
     void (*widen)(float *restrict to, const uint16_t *restrict from, size_t count);

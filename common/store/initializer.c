@@ -1,18 +1,9 @@
 #include "common/store/initializer.h"
 
-#include "common/base/random.h"
+#include "common/simd/simd.h"
 
 void initializer_fill(struct initializer initializer, uint64_t seed, size_t first, float *values,
                       size_t count)
 {
-    if (initializer.radius == 0) {
-        for (size_t i = 0; i < count; i++) {
-            values[i] = initializer.center + 0.0F;
-        }
-        return;
-    }
-    for (size_t i = 0; i < count; i++) {
-        float signed_unit = (float)(int32_t)(random_at(seed, first + i) >> 40) * 0x1p-23F - 1;
-        values[i] = initializer.center + initializer.radius * signed_unit;
-    }
+    simd->fill_uniform(values, count, seed, first, initializer.center, initializer.radius);
 }

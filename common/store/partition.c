@@ -128,7 +128,9 @@ float *partition_add(struct partition *partition, const struct row_layout *layou
             return NULL;
         }
     }
-    float *row = partition_row(partition, layout, partition->rows++);
+    float *row =
+        partition->chunks.items[chunk] + place * (KEY_VALUES + layout->values) + KEY_VALUES;
+    partition->rows++;
     memcpy(row - KEY_VALUES, &key, sizeof key);
     enter(partition, key, 1 + (chunk << layout->chunk_shift) + place);
     return row;

@@ -68,4 +68,5 @@ def run_job(build: Path, names: list[str], servers: int, *flags: str) -> Outcome
             if process.returncode != 0:
                 raise SystemExit(log.read_text())
             cpu_s.append(usage.ru_utime + usage.ru_stime)
-        return Outcome(json.loads(summary.read_text()), sum(cpu_s[:servers]), sum(cpu_s[servers:]))
+        results = json.loads(summary.read_text())
+    return Outcome(results, sum(cpu_s[:servers]), sum(cpu_s[servers:]))

@@ -31,6 +31,7 @@ static struct matrix matrix_of(float *values, size_t columns)
 static void run_element_wise(struct scene *s)
 {
     s->kernels->add(s->a, s->b, s->width * ROWS);
+    s->kernels->fill_uniform(s->d, s->width, 7, s->width * 3, 0.5F, 0.1F);
     s->kernels->relu_backward(s->c, s->b, s->width * ROWS);
 }
 
