@@ -12,7 +12,7 @@ export PYTHON
 # ---- Flags ----
 
 # pkg-config is asked on first use, so that `make deps demo` sees what `deps` has just installed.
-LIBRARIES := grpc libprotobuf-c libuv zlib jansson
+LIBRARIES := grpc libprotobuf-c libuv zlib libzstd jansson libutf8proc
 library_cflags = $(eval library_cflags := $$(patsubst -I%,-isystem %,$$(shell \
 	pkg-config --cflags-only-I $(LIBRARIES) openblas)))$(library_cflags)
 library_libs = $(eval library_libs := $$(shell pkg-config --libs $(LIBRARIES)))$(library_libs)
@@ -60,8 +60,8 @@ help: ## list the targets
 
 deps: ## install what the build and the tests need (Debian or Ubuntu, and PyPI)
 	@.ci/packages install build test
-	@test -d build/python/safetensors || \
-		$(PYTHON) -m pip install --quiet --no-deps --target build/python safetensors
+	@test -d build/python/pyarrow || \
+		$(PYTHON) -m pip install --quiet --no-deps --target build/python safetensors 'pyarrow<21'
 
 lint-deps: | $(filter deps,$(MAKECMDGOALS)) ## install what `make lint` needs
 	@.ci/packages install lint arm64
@@ -145,19 +145,24 @@ test-system: $(SYSTEM_TEST_NEEDS) ## run the system tests (pytest; PYTEST_FLAGS=
 	$(RUN_SYSTEM_TESTS)
 
 FUZZ_SECONDS ?= 60
-FUZZ_TARGETS := $(patsubst tests/fuzz/%.c,fuzz-%,$(wildcard tests/fuzz/*.c))
+FUZZ_FORMATS := any criteo csv slot multislot ctr libsvm libffm vw
+FUZZ_TARGETS ?= fuzz-checkpoint fuzz-safetensors fuzz-request $(FUZZ_FORMATS:%=fuzz-data-%)
 
-fuzz: ## fuzz the readers of checkpoints, safetensors and requests (FUZZ_SECONDS each)
+fuzz: ## fuzz the readers of data, checkpoints, safetensors and requests (FUZZ_SECONDS each)
 	@.ci/packages install fuzz
 	@$(MAKE) CC=clang SANITIZE=address,undefined,fuzzer-no-link \
 		CPPFLAGS=-DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION $(FUZZ_TARGETS)
 
 $(BUILD)/tests/fuzz/%: LDFLAGS += -fsanitize=fuzzer
 
+RUN_FUZZER = mkdir -p $(BUILD)/$@/corpus && cd $(BUILD)/$@ && FUZZ_FORMAT=$* $(CURDIR)/$< \
+	-max_total_time=$(FUZZ_SECONDS) -close_fd_mask=2 -verbosity=0 -print_final_stats=1 corpus
+
+fuzz-data-%: $(BUILD)/tests/fuzz/data
+	$(RUN_FUZZER) $(CURDIR)/tests/fixtures/formats $(CURDIR)/tests/fixtures/format-1 -max_len=2048
+
 fuzz-%: $(BUILD)/tests/fuzz/%
-	@mkdir -p $<.work/corpus
-	cd $<.work && ../$* -max_total_time=$(FUZZ_SECONDS) -close_fd_mask=2 -verbosity=0 \
-		-print_final_stats=1 corpus $(CURDIR)/tests/fixtures/format-1
+	$(RUN_FUZZER) $(CURDIR)/tests/fixtures/format-1
 
 bench: all $(BUILD)/tests/bench/matmul ## time three workloads beside their matrix products
 	$(PYTHON) tests/bench/bench.py $(BUILD) $(BENCH_FLAGS)

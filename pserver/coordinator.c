@@ -442,9 +442,10 @@ static struct laggards find_laggards(const struct coordinator *coordinator, stru
             const char *lost = seat->holder ? "not answering" : "disconnected";
             add_laggard(&laggards, name_of(coordinator, seat),
                         seat->incarnation ? lost : "not started", since_ms);
-        } else if (seat->loading && now_ms >= coordinator->last_arrival_ms + late_ms) {
+        } else if (seat->loading && coordinator->gathered &&
+                   now_ms >= coordinator->last_arrival_ms + late_ms) {
             /* That takes as long as it takes; the loader's own waits have deadlines. */
-            add_laggard(&laggards, name_of(coordinator, seat), "loading the starting weights",
+            add_laggard(&laggards, name_of(coordinator, seat), "reading its first data or weights",
                         now_ms);
         }
     }

@@ -122,9 +122,9 @@ static bool start_serving(struct pserver *pserver, const struct options *options
     if (!pserver->server) {
         return false;
     }
-    log_info("listening on %s with %u threads and %s kernels",
+    log_info("listening on %s with %u thread%s and %s kernels",
              job->listen ? job->listen : job->endpoints.items[job->server_id],
-             (unsigned)job->server_threads, simd->name);
+             (unsigned)job->server_threads, text_plural(job->server_threads), simd->name);
     struct member_config config = {.job = job,
                                    .role = SOUNDER__ROLE__ROLE_SERVER,
                                    .id = (uint32_t)job->server_id,
@@ -147,7 +147,9 @@ static int run(const struct options *options)
                          &error)) {
         return log_failure(&error);
     }
-    thread_prefer_throughput();
+    if (job_prefers_throughput(pserver.job)) {
+        thread_prefer_throughput();
+    }
     rpc_init(pserver.job->trainers * pserver.job->threads);
     if (start_serving(&pserver, options, &error)) {
         event_loop_run(&pserver.loop);

@@ -90,6 +90,7 @@ bool reply_send(struct rpc_call *call, const struct request *request, struct sto
         totals.examples = result->examples;
         totals.loss = result->loss;
         totals.dry = result->dry;
+        totals.bad_lines = result->bad_lines;
         writer.piece.result = &totals;
     }
     Sounder__Digest fingerprint = SOUNDER__DIGEST__INIT;

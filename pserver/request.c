@@ -113,6 +113,7 @@ static struct push *push_for(struct request *request, const Sounder__Push *part,
     push->first_slice = part->first_slice;
     push->slices = part->slices;
     push->dry = part->dry;
+    push->bad_lines = part->bad_lines;
     push->gradient.examples = part->examples;
     push->gradient.loss = part->loss;
     return read_scaling(part, &push->scaling, error) ? push : NULL;

@@ -104,7 +104,7 @@ static bool join_cluster(struct trainer *trainer, const struct error *failure, s
                                    .coordinator = job->endpoints.items[0],
                                    .terms = &trainer->terms,
                                    .meter = &trainer->fate.meter,
-                                   .loads = setup_loads(&trainer->setup),
+                                   .loads = job->trainer_id == 0,
                                    .failure = failure,
                                    .on_over = on_over,
                                    .context = trainer};
@@ -154,8 +154,10 @@ static int run(const struct options *options)
         return log_failure(&error);
     }
     bool clustered = job->endpoints.count > 0;
-    if (clustered) {
+    if (clustered && job_prefers_throughput(job)) {
         thread_prefer_throughput();
+    }
+    if (clustered) {
         rpc_init(job->endpoints.count);
     }
     int status = see_job_through(&trainer, options);

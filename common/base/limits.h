@@ -16,4 +16,5 @@ enum {
     HIDDEN_LAYERS_MAX = 16,
     LAYER_WIDTH_MAX = 1 << 16,
     NAME_BYTES = 64,
+    LAYOUT_BYTES_MAX = 1 << 20, /* the text that describes a model's input */
 };

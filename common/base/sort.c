@@ -1,5 +1,7 @@
 #include "common/base/sort.h"
 
+#include <stdlib.h>
+
 #include "common/base/array.h"
 
 /* A radix sort, one bit at a time from the top, so no input makes it slow or deep. */
@@ -34,4 +36,18 @@ size_t sorted_rank(const int64_t *values, size_t count, int64_t value)
         count = above ? count - half - 1 : half;
     }
     return rank;
+}
+
+static int compare_doubles(const void *a, const void *b)
+{
+    double left = *(const double *)a;
+    double right = *(const double *)b;
+    return (left > right) - (left < right);
+}
+
+void sort_doubles(double *values, size_t count)
+{
+    if (count > 0) {
+        qsort(values, count, sizeof *values, compare_doubles);
+    }
 }

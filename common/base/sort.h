@@ -8,3 +8,6 @@ void sort_in_place(int64_t *values, size_t count);
 
 /* How many of the sorted values are below `value`. */
 size_t sorted_rank(const int64_t *values, size_t count, int64_t value);
+
+/* None is a NaN. It is for small arrays, and uses qsort(). */
+void sort_doubles(double *values, size_t count);

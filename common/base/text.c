@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <utf8proc.h>
 
 #include "common/base/array.h"
 
@@ -58,6 +59,24 @@ bool span_split(struct span *rest, char separator, struct span *item)
     const char *end = memchr(rest->bytes, separator, rest->length);
     *item = (struct span){rest->bytes, end ? (size_t)(end - rest->bytes) : rest->length};
     *rest = end ? (struct span){end + 1, rest->length - item->length - 1} : (struct span){0};
+    return true;
+}
+
+bool span_next_word(struct span *rest, struct span *word)
+{
+    size_t begin = 0;
+    while (begin < rest->length && (rest->bytes[begin] == ' ' || rest->bytes[begin] == '\t')) {
+        begin++;
+    }
+    size_t end = begin;
+    while (end < rest->length && rest->bytes[end] != ' ' && rest->bytes[end] != '\t') {
+        end++;
+    }
+    if (begin == end) {
+        return false;
+    }
+    *word = (struct span){rest->bytes + begin, end - begin};
+    *rest = (struct span){rest->bytes + end, rest->length - end};
     return true;
 }
 
@@ -147,6 +166,35 @@ void text_make_printable(char *string)
         }
         string += length;
     }
+}
+
+bool span_is_ascii(struct span text)
+{
+    unsigned char all = 0;
+    for (size_t i = 0; i < text.length; i++) {
+        all |= (unsigned char)text.bytes[i];
+    }
+    return all < 0x80;
+}
+
+bool text_normalize(struct span text, bool folds, char *string, size_t capacity)
+{
+    utf8proc_uint8_t *mapped = NULL;
+    if (!span_is_ascii(text)) {
+        utf8proc_ssize_t length = utf8proc_map(
+            (const utf8proc_uint8_t *)text.bytes, (utf8proc_ssize_t)text.length, &mapped,
+            UTF8PROC_STABLE | UTF8PROC_COMPOSE | (folds ? UTF8PROC_CASEFOLD : 0));
+        text = (struct span){(const char *)mapped, length < 0 ? SIZE_MAX : (size_t)length};
+    }
+    bool ok = text.length < capacity;
+    for (size_t i = 0; ok && i < text.length; i++) {
+        char byte = text.bytes[i];
+        string[i] = (char)(folds && byte >= 'A' && byte <= 'Z' ? byte - 'A' + 'a' : byte);
+        ok = byte != '\0';
+    }
+    string[ok ? text.length : 0] = '\0';
+    free(mapped);
+    return ok;
 }
 
 size_t text_distance(const char *a, const char *b)

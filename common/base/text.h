@@ -25,6 +25,9 @@ size_t span_count(struct span text, char byte);
 /* Takes the text up to the next separator off *rest. False once nothing is left. */
 bool span_split(struct span *rest, char separator, struct span *item);
 
+/* Likewise the next word between spaces and tabs. */
+bool span_next_word(struct span *rest, struct span *word);
+
 /* Reads decimal digits and nothing else. */
 bool span_to_unsigned(struct span text, uint64_t *value);
 
@@ -46,6 +49,12 @@ void text_format(char *string, size_t capacity, const char *format, ...) PRINTF_
 /* Replaces control characters and broken UTF-8 with '?', so that text cannot drive a terminal,
  * forge a log line or spoil a protobuf string. */
 void text_make_printable(char *string);
+
+bool span_is_ascii(struct span text);
+
+/* Writes UTF-8 text as a string in Unicode's composed form, and case-folded if asked. False if it
+ * is not UTF-8, holds a zero byte or does not fit. */
+bool text_normalize(struct span text, bool folds, char *string, size_t capacity);
 
 /* The number of single-character edits between the first 63 bytes of two names. */
 size_t text_distance(const char *a, const char *b);

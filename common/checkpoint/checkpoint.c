@@ -11,7 +11,7 @@
 #define PREFIX "checkpoint-"
 
 enum {
-    MANIFEST_BYTES_MAX = 1 << 20
+    MANIFEST_BYTES_MAX = 4 << 20
 };
 
 void checkpoint_path(char path[PATH_MAX], const char *folder, uint64_t number)

@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "common/base/intern.h"
 #include "common/base/sort.h"
 
 struct exporter {
@@ -207,6 +208,8 @@ bool export_describe(const json_t *metadata, struct export_facts *facts, struct 
         return FAIL(error, STATUS_REFUSED,
                     "it is from a newer Sounder; this one reads export format %d", EXPORT_FORMAT);
     }
+    const char *columns = text_in(metadata, "columns").bytes;
+    facts->layout = columns[0] == '{' ? intern(columns) : NULL;
     json_t *options = json_loads(text_in(metadata, "options").bytes, 0, NULL);
     bool ok = format == EXPORT_FORMAT && terms_from_json(&facts->terms, options) &&
               span_to_double(text_in(metadata, "log_decay"), &facts->log_decay);

@@ -15,7 +15,8 @@ bool export_write(const struct checkpoint *checkpoint, const struct schema *sche
 /* What an export's metadata says. */
 struct export_facts {
     struct terms terms;
-    double log_decay; /* an unknown id's initial row is multiplied by e^this */
+    const char *layout; /* as in a position */
+    double log_decay;   /* an unknown id's initial row is multiplied by e^this */
 };
 
 bool export_describe(const json_t *metadata, struct export_facts *facts, struct error *error);

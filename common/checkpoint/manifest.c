@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "common/base/hash.h"
+#include "common/base/intern.h"
 #include "common/base/json.h"
 
 /* The text starts with the checksum of everything after it. */
@@ -29,6 +30,7 @@ static const struct {
     {"round", offsetof(struct manifest, position.round), false},
     {"slices", offsetof(struct manifest, position.slices), false},
     {"epoch_examples", offsetof(struct manifest, epoch_examples), false},
+    {"bad_lines", offsetof(struct manifest, position.bad_lines), true},
     {"batches_per_step", offsetof(struct manifest, batches_per_step), true},
     {"pushes", offsetof(struct manifest, position.totals.pushes), true},
     {"bytes_sent", offsetof(struct manifest, position.totals.bytes_sent), true},
@@ -73,8 +75,9 @@ static json_t *marks_to_json(const struct position *position)
     for (size_t i = 0; i < position->mark_count; i++) {
         const struct mark *mark = &position->marks[i];
         json_array_append_new(list,
-                              json_pack("[IIII]", (json_int_t)mark->epoch, (json_int_t)mark->round,
-                                        (json_int_t)mark->batches, (json_int_t)mark->examples));
+                              json_pack("[IIIII]", (json_int_t)mark->epoch, (json_int_t)mark->round,
+                                        (json_int_t)mark->batches, (json_int_t)mark->examples,
+                                        (json_int_t)mark->bad_lines));
     }
     return list;
 }
@@ -84,11 +87,12 @@ static bool marks_from_json(struct position *position, const json_t *list)
     position->mark_count = json_array_size(list);
     bool ok = position->mark_count == 0 || position->mark_count == position->slices;
     for (size_t i = 0; ok && i < position->mark_count; i++) {
-        json_int_t n[4] = {0};
-        ok = json_unpack(json_array_get(list, i), "[IIII]", &n[0], &n[1], &n[2], &n[3]) == 0 &&
-             (n[0] | n[1] | n[2] | n[3]) >= 0;
-        position->marks[i] =
-            (struct mark){(uint64_t)n[0], (uint64_t)n[1], (uint64_t)n[2], (uint64_t)n[3]};
+        json_int_t n[5] = {0};
+        ok = json_unpack(json_array_get(list, i), "[IIIII]", &n[0], &n[1], &n[2], &n[3], &n[4]) ==
+                 0 &&
+             (n[0] | n[1] | n[2] | n[3] | n[4]) >= 0;
+        position->marks[i] = (struct mark){(uint64_t)n[0], (uint64_t)n[1], (uint64_t)n[2],
+                                           (uint64_t)n[3], (uint64_t)n[4]};
     }
     return ok;
 }
@@ -122,6 +126,10 @@ char *manifest_format(const struct manifest *manifest, struct error *error)
                           manifest->position.loss, "test", test_to_json(&manifest->test), "inputs",
                           manifest->inputs, "options", terms_to_json(&manifest->terms), "marks",
                           marks_to_json(&manifest->position)));
+    if (manifest->position.layout) {
+        failed |=
+            json_object_set_new(object, "columns", json_loads(manifest->position.layout, 0, NULL));
+    }
     char *text = failed ? NULL : json_dumps(object, JSON_INDENT(2));
     json_decref(object);
     if (!text) {
@@ -146,6 +154,9 @@ static bool read_fields(struct manifest *manifest, const json_t *object)
     const char *inputs = json_string_value(json_object_get(object, "inputs"));
     text_format(manifest->inputs, sizeof manifest->inputs, "%s", inputs ? inputs : "");
     text_make_printable(manifest->inputs);
+    char *layout = json_dumps(json_object_get(object, "columns"), JSON_COMPACT);
+    manifest->position.layout = intern(layout);
+    free(layout);
     manifest->test = test_from_json(json_object_get(object, "test"));
     manifest->position.seconds = json_number_value(json_object_get(object, "seconds"));
     manifest->position.loss = json_number_value(json_object_get(object, "loss"));

@@ -13,6 +13,7 @@ struct mark {
     uint64_t round; /* within the epoch */
     uint64_t batches;
     uint64_t examples;
+    uint64_t bad_lines;
 };
 
 /* The trainers' traffic and the job's health. */
@@ -32,8 +33,10 @@ struct position {
     uint64_t epoch;
     uint64_t round;
     uint64_t slices;
-    double seconds; /* of training */
-    double loss;    /* of the last step */
+    uint64_t bad_lines;
+    const char *layout; /* of the model's input: JSON, interned; or NULL */
+    double seconds;     /* of training */
+    double loss;        /* of the last step */
     struct totals totals;
     size_t mark_count;
     struct mark marks[SLICES_MAX];
@@ -42,7 +45,7 @@ struct position {
 static inline struct mark position_mark(const struct position *position, size_t slice)
 {
     return slice < position->mark_count ? position->marks[slice]
-                                        : (struct mark){position->epoch, position->round, 0, 0};
+                                        : (struct mark){position->epoch, position->round, 0, 0, 0};
 }
 
 static inline bool mark_is_before(struct mark mark, struct mark other)

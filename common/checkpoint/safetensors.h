@@ -8,7 +8,7 @@
 #include "common/base/limits.h"
 
 enum {
-    SAFETENSORS_HEADER_BYTES_MAX = 1 << 20,
+    SAFETENSORS_HEADER_BYTES_MAX = 4 << 20,
     TENSOR_RANK_MAX = 8
 };
 

@@ -36,7 +36,7 @@ void bookmark_reach_epoch(struct bookmark *bookmark, uint64_t epoch)
     for (size_t i = 0; i < bookmark->slices.end - bookmark->slices.begin; i++) {
         struct mark *mark = &bookmark->applied_marks[i];
         if (mark->epoch < epoch) {
-            *mark = (struct mark){epoch, 0, mark->batches, mark->examples};
+            *mark = (struct mark){epoch, 0, mark->batches, mark->examples, mark->bad_lines};
         }
     }
 }
@@ -51,7 +51,8 @@ void bookmark_apply(struct bookmark *bookmark, uint64_t number)
         struct mark *mark = &bookmark->applied_marks[flight->slice - bookmark->slices.begin];
         bookmark_reach_epoch(bookmark, flight->epoch);
         *mark = (struct mark){flight->epoch + flight->dry, flight->dry ? 0 : flight->round + 1,
-                              mark->batches + 1, mark->examples + flight->examples};
+                              mark->batches + 1, mark->examples + flight->examples,
+                              mark->bad_lines + flight->bad_lines};
     }
     bookmark->applied += landed;
     bookmark->flights.count -= landed;

@@ -14,6 +14,7 @@ struct flight {
     uint64_t round;
     bool dry; /* it is its slice's last in the epoch */
     uint64_t examples;
+    uint64_t bad_lines;
     bool applied;
 };
 

@@ -8,6 +8,7 @@ void ledger_open(struct ledger *ledger, uint32_t trainers, const struct position
     ledger->trainers = trainers;
     ledger->steps.first = steps;
     ledger->logged_examples = start->examples;
+    ledger->logged_bad_lines = start->bad_lines;
     ledger->cut = *start;
     ledger->cut.mark_count = start->slices;
     for (size_t slice = 0; slice < start->slices; slice++) {
@@ -33,8 +34,10 @@ static bool take_marks(struct position *cut, const Sounder__Tally *tally, struct
     for (size_t i = 0; i < count; i++) {
         struct mark *mark = &cut->marks[tally->first_slice + i];
         cut->examples -= mark->examples;
+        cut->bad_lines -= mark->bad_lines;
         memcpy(mark, tally->marks + i * MARK_NUMBERS, sizeof *mark);
         cut->examples += mark->examples;
+        cut->bad_lines += mark->bad_lines;
     }
     cut->mark_count = MAX(cut->mark_count, tally->first_slice + count);
     return true;
@@ -49,7 +52,8 @@ bool ledger_enter(struct ledger *ledger, uint32_t trainer, const Sounder__Tally 
                            ledger->steps.first < MIN(tally->steps_logged, ledger->complete) &&
                            loss_queue_pop(&ledger->steps, &step);) {
         ledger->logged_examples += step.examples;
-        ledger->cut.loss = step.sum / (double)step.examples;
+        ledger->logged_bad_lines += step.bad_lines;
+        ledger->cut.loss = step.examples ? step.sum / (double)step.examples : ledger->cut.loss;
     }
     if (account->closed) {
         return true;
@@ -157,5 +161,6 @@ Sounder__Position *ledger_write_start(const struct ledger *ledger, struct positi
     Sounder__Position *start = position_write(&ledger->cut, out);
     start->steps = ledger->steps.first;
     start->examples = ledger->logged_examples;
+    start->bad_lines = ledger->logged_bad_lines;
     return start;
 }

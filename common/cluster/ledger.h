@@ -29,6 +29,7 @@ struct ledger {
     struct account accounts[TRAINERS_MAX];
     struct loss_queue steps; /* until trainer 0 has logged them */
     uint64_t logged_examples;
+    uint64_t logged_bad_lines;
     uint64_t complete; /* every step before this number is */
     struct pacer {
         uint64_t finished; /* UINT64_MAX if there is no such trainer */

@@ -14,7 +14,7 @@ uint64_t loss_queue_end(const struct loss_queue *queue)
 
 uint64_t loss_queue_first_gap(const struct loss_queue *queue, uint64_t from)
 {
-    while (from < loss_queue_end(queue) && loss_at(queue, from)->examples > 0) {
+    while (from < loss_queue_end(queue) && loss_at(queue, from)->added) {
         from++;
     }
     return from;
@@ -30,12 +30,14 @@ bool loss_queue_add(struct loss_queue *queue, uint64_t number, struct loss loss,
     }
     loss_at(queue, number)->examples += loss.examples;
     loss_at(queue, number)->sum += loss.sum;
+    loss_at(queue, number)->bad_lines += loss.bad_lines;
+    loss_at(queue, number)->added = true;
     return true;
 }
 
 bool loss_queue_pop(struct loss_queue *queue, struct loss *loss)
 {
-    if (queue->first == loss_queue_end(queue) || loss_at(queue, queue->first)->examples == 0) {
+    if (queue->first == loss_queue_end(queue) || !loss_at(queue, queue->first)->added) {
         return false;
     }
     *loss = *loss_at(queue, queue->first);
@@ -72,6 +74,7 @@ Sounder__Losses *loss_queue_write(const struct loss_queue *queue, uint64_t until
     for (size_t i = 0; i < count; i++) {
         out->examples[i] = loss_at(queue, queue->first + i)->examples;
         out->sums[i] = loss_at(queue, queue->first + i)->sum;
+        out->bad_lines[i] = loss_at(queue, queue->first + i)->bad_lines;
     }
     sounder__losses__init(&out->message);
     out->message.first = queue->first;
@@ -79,6 +82,8 @@ Sounder__Losses *loss_queue_write(const struct loss_queue *queue, uint64_t until
     out->message.examples = out->examples;
     out->message.n_sums = count;
     out->message.sums = out->sums;
+    out->message.n_bad_lines = count;
+    out->message.bad_lines = out->bad_lines;
     return &out->message;
 }
 
@@ -88,12 +93,14 @@ bool loss_queue_read(struct loss_queue *queue, const Sounder__Losses *message, u
     if (!message) {
         return true;
     }
-    if (message->n_examples != message->n_sums || message->first > *received) {
+    if (message->n_examples != message->n_sums || message->n_bad_lines != message->n_sums ||
+        message->first > *received) {
         return FAIL(error, STATUS_INVALID, "the losses are malformed, or leave a gap");
     }
     for (size_t i = *received - message->first;
          i < message->n_sums && *received - queue->first < LOSS_QUEUE_MAX; i++) {
-        struct loss loss = {message->examples[i], message->sums[i]};
+        struct loss loss = {message->examples[i], message->sums[i],
+                            .bad_lines = message->bad_lines[i]};
         if (!loss_queue_add(queue, *received, loss, error)) {
             return false;
         }

@@ -10,8 +10,10 @@ enum {
 };
 
 struct loss {
-    uint64_t examples; /* 0 while nothing has been added */
+    uint64_t examples; /* 0 if every line was bad */
     double sum;
+    uint64_t bad_lines;
+    bool added; /* in a queue, something has been */
 };
 
 /* A zeroed one is empty, and starts at number 0. */
@@ -43,6 +45,7 @@ struct loss_message {
     Sounder__Losses message;
     uint64_t examples[LOSSES_PER_MESSAGE];
     double sums[LOSSES_PER_MESSAGE];
+    uint64_t bad_lines[LOSSES_PER_MESSAGE];
 };
 
 /* Describes as many of the losses before `until` as fit. They stay queued until they are dropped.

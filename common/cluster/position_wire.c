@@ -1,6 +1,7 @@
 #include "common/cluster/position_wire.h"
 
 #include "common/base/array.h"
+#include "common/base/intern.h"
 
 Sounder__Totals totals_write(const struct totals *totals)
 {
@@ -36,6 +37,8 @@ Sounder__Position *position_write(const struct position *position, struct positi
     message->n_marks = position->mark_count * MARK_NUMBERS;
     message->seconds = position->seconds;
     message->loss = position->loss;
+    message->bad_lines = position->bad_lines;
+    message->layout = position->layout ? (char *)position->layout : message->layout;
     out->totals = totals_write(&position->totals);
     message->totals = &out->totals;
     return message;
@@ -50,6 +53,8 @@ void position_read(struct position *position, const Sounder__Position *message)
     position->slices = MIN(message->slices, SLICES_MAX);
     position->seconds = message->seconds;
     position->loss = message->loss;
+    position->bad_lines = message->bad_lines;
+    position->layout = intern(message->layout);
     position->totals = totals_read(message->totals);
     position->mark_count = MIN(message->n_marks / MARK_NUMBERS, SLICES_MAX);
     array_copy(position->marks, 0, message->marks, position->mark_count, sizeof(struct mark));

@@ -28,7 +28,7 @@ static void derive_training(struct options *options)
 {
     struct job *job = &options->job;
     bool ctr = strcmp(job->model, "ctr") == 0;
-    default_name(&job->format, ctr ? "ctr" : "criteo");
+
     default_name(&job->optimizer, ctr ? "sgd" : "adam");
     default_name(&job->sparse_optimizer, ctr ? job->optimizer : "adagrad");
     if (!options_given(options, "lr")) {

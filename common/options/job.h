@@ -36,6 +36,13 @@ enum precision {
     PRECISION_BF16,
 };
 
+enum transform {
+    TRANSFORM_LOG,
+    TRANSFORM_STANDARDIZE,
+    TRANSFORM_BUCKET,
+    TRANSFORM_NONE,
+};
+
 struct job {
     /* Cluster */
     const char *job_name;
@@ -75,9 +82,28 @@ struct job {
     struct strings train;
     struct strings test;
     const char *format;
+    const char *pipe_command;
+    const char *max_bad_lines;
+    const char *bad_lines_file;
     bool shuffle;
     uint64_t shuffle_window;
     int split;
+
+    /* Columns */
+    const char *label;
+    const char *positive;
+    const char *weight;
+    const char *dense;
+    const char *dense_transform;
+    uint64_t buckets;
+    const char *multi;
+    const char *multi_separator;
+    const char *pooling;
+    const char *features;
+    const char *ignore;
+    const char *columns;
+    int separator;
+    int decimal;
 
     /* Model */
     const char *model;
@@ -140,4 +166,10 @@ struct job {
 static inline uint64_t job_timeout_ms(const struct job *job)
 {
     return (uint64_t)(job->peer_timeout_s * 1000);
+}
+/* Where threads share a trainer's weights and queue, one that waits its turn makes stale gradients.
+ */
+static inline bool job_prefers_throughput(const struct job *job)
+{
+    return job->mode == MODE_SYNC || (job->sends_directly && job->threads == 1);
 }

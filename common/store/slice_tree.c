@@ -34,6 +34,7 @@ bool slice_tree_sum(struct push **pushes, size_t *count, uint32_t slice_count,
                 return false;
             }
             left->slices += right->slices;
+            left->bad_lines += right->bad_lines;
             left->dry = left->dry && right->dry;
         }
     }
@@ -43,5 +44,6 @@ bool slice_tree_sum(struct push **pushes, size_t *count, uint32_t slice_count,
 
 struct round_result push_result(const struct push *push)
 {
-    return (struct round_result){push->gradient.examples, push->gradient.loss, push->dry};
+    return (struct round_result){push->gradient.examples, push->gradient.loss, push->dry,
+                                 push->bad_lines};
 }

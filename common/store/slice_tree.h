@@ -13,6 +13,7 @@ struct push {
     uint32_t slices;
     bool dry; /* these slices have no more examples in this epoch */
     struct gradient gradient;
+    uint64_t bad_lines;
     struct scaling scaling; /* for a push of no slices */
 };
 
@@ -21,6 +22,7 @@ struct round_result {
     uint64_t examples;
     double loss;
     bool dry;
+    uint64_t bad_lines;
 };
 
 /* Whether a push's slices are all the leaves below one node. */

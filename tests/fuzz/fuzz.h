@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "common/options/options.h"
+#include "trainer/data/survey.h"
 #include "trainer/model/model.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length);
@@ -14,11 +15,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length);
 static inline const struct schema *fixture_schema(void)
 {
     static struct options options;
+    static struct layout layout;
     static struct model model;
     struct error error;
     if (!model.layers &&
         (!options_load(&options, (char *[]){"--dim=2", "--hidden=3", NULL}, &error) ||
-         !model_init(&model, &options.job, &error))) {
+         !survey_nothing(&layout, &options.job, &error) ||
+         !model_init(&model, &options.job, &layout, &error))) {
         abort();
     }
     return &model.schema;

@@ -10,7 +10,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
     struct export_facts facts;
     struct error error;
     write_input("input", bytes, length);
-    if (init_params_open(&params, "input", fixture_schema(), &error)) {
+    if (init_params_open(&params, "input", &error) &&
+        init_params_match(&params, fixture_schema(), &error)) {
         struct local local =
             local_borrow(store_create(fixture_schema(), (struct shard){0, 1}, NULL, &error));
         init_params_load(&params, fixture_schema(), &local.client, &error);

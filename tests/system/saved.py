@@ -16,6 +16,11 @@ def safetensors(tensors):
     return struct.pack("<Q", len(text)) + text + data
 
 
+def export_metadata(path):
+    data = path.read_bytes()
+    return json.loads(data[8:8 + struct.unpack("<Q", data[:8])[0]])["__metadata__"]
+
+
 def read_export(path):
     data = path.read_bytes()
     size, = struct.unpack("<Q", data[:8])

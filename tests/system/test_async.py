@@ -134,7 +134,8 @@ def test_sigterm_stops_all(shop, clicks, mode):
 def test_a_finished_trainer_that_is_restarted_does_not_train_again(shop, clicks):
     def model(restart):
         cluster = Cluster(shop, "--mode", "half-async", "--split", "none")
-        slow = cluster.start("trainer 0", "--train", "-", stdin=subprocess.PIPE)
+        slow = cluster.start("trainer 0", "--train", "-", "--format", "criteo",
+                             stdin=subprocess.PIPE)
         cluster.start("trainer 1", "--train", clicks)
         cluster.start_rest().members["trainer 1"].await_log("finished its share")
         if restart:

@@ -134,7 +134,7 @@ def test_a_baseline(shop, made_up):
     (["--save-baseline", "ctr/train.txt"], "would overwrite"),
     (["--train", "-"], "standard input"),
     (["--steps", 0], "nothing to compare"),
-    (["--model", "dnn", "--format", "ctr"], "--model dnn reads --format criteo"),
+    (["--model", "ctr", "--format", "vw"], "--model ctr reads --format ctr"),
     (["--mode", "geo", "--l2-rows", "all"], "geo cannot honour --l2-rows all"),
     (["--optimizer", "adam", "--l2", 0.1, "--l2-rows", "all"], "needs --sparse-optimizer sgd"),
     (["--lr", "1e30"], "diverged"),

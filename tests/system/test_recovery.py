@@ -197,7 +197,7 @@ def test_a_slow_save_leaves_the_coordinator_its_threads(shop, job):
 
 
 def test_a_second_ctrl_c_does_not_wait_for_a_checkpoint(shop):
-    run = shop.run("--train", "-", *SAVING, stdin=subprocess.PIPE)
+    run = shop.run("--train", "-", "--format", "criteo", *SAVING, stdin=subprocess.PIPE)
     run.await_log(r"waiting for data")
     run.signal(signal.SIGINT)
     run.await_log(r"(?s)stopped by SIGINT.*waiting for data")

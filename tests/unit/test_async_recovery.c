@@ -71,7 +71,7 @@ static void train(size_t m, struct worker *worker)
         require(bookmark_begin(&tally->bookmark, worker->number, flight, &error));
         worker->stage++;
     } else if (worker->stage == BEGUN) {
-        require(tally_add_batch(tally, worker->number, (struct loss){1, 1}, &error));
+        require(tally_add_batch(tally, worker->number, (struct loss){1, .sum = 1}, &error));
         worker->stage++;
     } else if (worker->stage == FINISHED && serves(0, m)) {
         require(coordinator_take_tally(&world.coordinator, tally_write(tally, &message), &error));

@@ -2,8 +2,10 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "common/options/options.h"
 #include "tests/unit/support.h"
 #include "trainer/data/dealer.h"
+#include "trainer/data/survey.h"
 
 enum {
     TRIALS = 150,
@@ -12,21 +14,11 @@ enum {
     SLICES_TRIED = 6
 };
 
-static bool begin(struct span line, struct dialect *dialect, bool *is_example, struct error *unused)
-{
-    (void)line, (void)dialect, (void)unused;
-    *is_example = true;
-    return true;
-}
+/* A second cell is quoted, and may hold line breaks, quotes and what looks like an example. */
+static const char *const LINE_ENDS[] = {",x\n", ",x\n\n", ",\"a\n7,b\"\n",
+                                        ",\"\"\"\r\n\n,\"\"\"\r\n"};
 
-static bool parse(struct span line, const struct dialect *dialect, struct batch *batch,
-                  struct error *unused)
-{
-    (void)line, (void)dialect, (void)batch, (void)unused;
-    return true;
-}
-
-static const struct format NUMBERED = {.name = "numbered", .begin = begin, .parse = parse};
+static struct layout layout;
 static const struct patience PATIENCE = {.timeout_ms = 1000};
 
 struct fate {
@@ -48,13 +40,15 @@ static size_t write_files(struct random *random, struct data_files *files)
     for (size_t f = 0; f < count; f++) {
         char path[] = "/tmp/sounder-dealer-XXXXXX";
         FILE *stream = fdopen(mkstemp(path), "w");
+        fputs("label,note\n", stream);
         for (uint32_t n = random_below(random, random_below(random, 2) ? 3 : 1000); n > 0; n--) {
-            fprintf(stream, random_below(random, 50) ? "%zu\n" : "%zu\n\n", examples++);
+            fprintf(stream, "%zu%s", examples++,
+                    LINE_ENDS[random_below(random, 10) ? 0 : random_below(random, 4)]);
         }
         fclose(stream);
         assert_ok(strings_add(&paths, path, strlen(path), &error));
     }
-    assert_ok(files_find(files, &paths, &error));
+    assert_ok(files_find(files, &paths, NULL, &error));
     strings_close(&paths);
     return examples;
 }
@@ -78,7 +72,8 @@ static void deal_as_trainer(const struct data_plan *plan, struct fates *fates)
         uint32_t round = rounds[place.epoch][place.slice]++;
         for (uint32_t i = 0; i < hand.list.count; i++) {
             uint64_t example;
-            assert_true(span_to_unsigned(records_text(&hand, &hand.list.items[i]), &example));
+            struct span line = records_text(&hand, &hand.list.items[i]), number;
+            assert_true(span_split(&line, ',', &number) && span_to_unsigned(number, &example));
             struct fate *fate = &fates->of[place.epoch][example];
             *fate = (struct fate){fate->times + 1, place.slice, round, i};
         }
@@ -98,7 +93,7 @@ static void deal(struct data_plan plan, uint32_t trainers, struct fates *fates)
 
 static struct data_plan random_plan(struct random *random, const struct data_files *files)
 {
-    struct data_plan plan = {files, &NUMBERED, .epochs = EPOCHS};
+    struct data_plan plan = {files, &layout, .epochs = EPOCHS};
     plan.split = random_below(random, 2) ? SPLIT_CHUNK : SPLIT_EXAMPLE;
     plan.slices = 1 + random_below(random, SLICES_TRIED);
     plan.batch_size = 1 + random_below(random, random_below(random, 2) ? 8 : 2000);
@@ -158,5 +153,10 @@ int main(void)
         cmocka_unit_test(every_example_is_dealt_once_and_alike_by_any_trainers),
         cmocka_unit_test(split_by_example_gives_each_step_the_next_run),
     };
+    static struct options options;
+    if (!options_load(&options, (char *[]){"--positive=1", NULL}, &error) ||
+        !survey_head(&layout, &options.job, span_of("label,note\n"), true, &error)) {
+        return 1;
+    }
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

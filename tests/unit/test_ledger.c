@@ -51,7 +51,7 @@ static void take_turn(struct random *random)
         if (number < trainer->started && trainer->computing[number]) {
             trainer->computing[number] = false;
             assert_ok(tally_add_batch(&trainer->tally, number,
-                                      (struct loss){1U << t, (double)number}, &error));
+                                      (struct loss){1U << t, .sum = (double)number}, &error));
         }
         break;
     case 2:

@@ -4,6 +4,7 @@
 #include "tests/unit/support.h"
 #include "trainer/backend/backend.h"
 #include "trainer/data/dedup.h"
+#include "trainer/data/survey.h"
 #include "trainer/model/pass.h"
 
 enum {
@@ -15,6 +16,7 @@ enum {
 
 struct scene {
     struct options options;
+    struct layout layout;
     struct model model;
     struct pass pass;
     struct batch batch;
@@ -22,29 +24,34 @@ struct scene {
     struct gradient gradient;
 };
 
-/* A group of one slot gets lists of 0 to 3 ids, with values. */
-static void make_ids(struct random *random, struct id_group *group, size_t slots)
+/* Ragged, a slot gets lists of 0 to 3 ids, with values. */
+static void make_ids(struct random *random, struct id_group *group, size_t slots, bool ragged)
 {
     group->slots = slots;
-    for (size_t e = 0; e < EXAMPLES; e++) {
-        for (size_t n = slots > 1 ? slots : e % 4; n > 0; n--) {
+    for (size_t i = 0; i < EXAMPLES * slots; i++) {
+        for (size_t n = ragged ? i % 4 : 1; n > 0; n--) {
             uint64_t key = key_of_id(random_below(random, IDS));
             assert_ok(ARRAY_PUSH(&group->keys, key, &error));
-            assert_ok(slots > 1 || ARRAY_PUSH(&group->values, (float)n, &error));
+            assert_ok(!ragged ||
+                      ARRAY_PUSH(&group->values, (float)n / (slots > 1 ? 4 : 1), &error));
         }
-        assert_ok(slots > 1 || ARRAY_PUSH(&group->ends, (uint32_t)group->keys.count, &error));
+        assert_ok(!ragged || ARRAY_PUSH(&group->ends, (uint32_t)group->keys.count, &error));
     }
     struct dedup dedup = {0};
     assert_ok(dedup_group(&dedup, group, &error));
     dedup_close(&dedup);
 }
 
+/* "ragged" is DeepFM on lists of ids, with weighted examples. */
 static void open_scene(struct scene *s, char *model)
 {
+    bool ragged = strcmp(model, "ragged") == 0;
     *s = (struct scene){0};
-    char *arguments[] = {"--model", model, "--dim", "3", "--hidden", "5,5", NULL};
+    char *arguments[] = {"--model", ragged ? "deepfm" : model, "--dim", "3", "--hidden", "5,5",
+                         NULL};
     assert_ok(options_load(&s->options, arguments, &error));
-    assert_ok(model_init(&s->model, &s->options.job, &error));
+    assert_ok(survey_nothing(&s->layout, &s->options.job, &error));
+    assert_ok(model_init(&s->model, &s->options.job, &s->layout, &error));
     pass_init(&s->pass, &s->model);
 
     struct random random = {1, 0};
@@ -53,11 +60,12 @@ static void open_scene(struct scene *s, char *model)
     batch->examples = EXAMPLES;
     for (size_t e = 0; e < EXAMPLES; e++) {
         assert_ok(ARRAY_PUSH(&batch->labels, (float)(e % 2), &error));
+        assert_ok(!ragged || ARRAY_PUSH(&batch->weights, (float)(e % 3), &error));
     }
-    assert_ok(ARRAY_RESIZE(&batch->numbers, EXAMPLES * s->model.format->numbers, &error));
+    assert_ok(ARRAY_RESIZE(&batch->numbers, EXAMPLES * s->model.layout->numbers, &error));
     fill_random(&random, batch->numbers.items, batch->numbers.count, 1);
-    for (size_t g = 0; g < ID_GROUPS_MAX && s->model.format->slots[g]; g++) {
-        make_ids(&random, &batch->groups[g], s->model.format->slots[g]);
+    for (size_t g = 0; g < ID_GROUPS_MAX && s->model.layout->slots[g]; g++) {
+        make_ids(&random, &batch->groups[g], s->model.layout->slots[g], ragged || s->layout.ragged);
     }
     for (size_t t = 0; t < schema->table_count; t++) {
         size_t keys = batch->groups[s->model.table_groups[t]].distinct.count;
@@ -73,6 +81,7 @@ static void close_scene(struct scene *s)
     gradient_close(&s->gradient);
     free(s->weights.items);
     batch_close(&s->batch);
+    layout_close(&s->layout);
     pass_close(&s->pass);
     model_close(&s->model);
     options_close(&s->options);
@@ -224,6 +233,7 @@ int main(void)
         OF_MODEL(gradients_agree_with_finite_differences, "dnn"),
         OF_MODEL(gradients_agree_with_finite_differences, "deepfm"),
         OF_MODEL(gradients_agree_with_finite_differences, "ctr"),
+        OF_MODEL(gradients_agree_with_finite_differences, "ragged"),
         cmocka_unit_test(deepfm_follows_its_formula),
         cmocka_unit_test(ctr_follows_its_formula),
     };

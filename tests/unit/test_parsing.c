@@ -2,6 +2,7 @@
 #include "trainer/data/cell.h"
 #include "trainer/data/dedup.h"
 #include "trainer/data/format.h"
+#include "trainer/data/survey.h"
 
 enum {
     LINE_BYTES = 1024
@@ -29,8 +30,19 @@ static bool parse_exactly(const char *line, size_t length, char separator, struc
     for (size_t i = 0; i < length; i++) {
         copy[i] = line[i] == '\t' ? separator : line[i];
     }
-    bool ok = FORMAT_CRITEO.parse((struct span){copy, length},
-                                  &(struct dialect){.separator = separator}, batch, &error);
+    static struct layout layout;
+    static struct dialect dialects[2];
+    static struct example scratch;
+    struct dialect *dialect = &dialects[separator == ','];
+    if (!dialect->layout) {
+        assert_ok(layout.format || survey_nothing(&layout, &(struct job){.model = "lr"}, &error));
+        layout.separator = separator;
+        dialect->layout = &layout;
+        assert_ok(FORMAT_CRITEO.begin(span_of(""), dialect, &error));
+        assert_int_equal(dialect->is_plain_criteo, separator == '\t');
+    }
+    batch_clear(batch);
+    bool ok = format_read_line((struct span){copy, length}, dialect, &scratch, batch, &error);
     free(copy);
     return ok;
 }
@@ -80,6 +92,27 @@ TEST(a_criteo_line_means_what_it_says)
     batch_close(&batch);
 }
 
+TEST(numbers_are_read_by_the_files_decimal_mark)
+{
+    static const struct {
+        const char *cell;
+        char mark;
+        double number; /* NaN if it is refused */
+    } CASES[] = {
+        {"1,5", 0, 1.5},        {"-0,125", 0, -0.125},     {"1.234,5", 0, 1234.5},
+        {"1,234.5", 0, 1234.5}, {"1,234,567", 0, 1234567}, {"1.234", 0, 1.234},
+        {"1,234", 0, NAN},      {"1,234", ',', 1.234},     {"1,234", '.', 1234},
+        {"1.234", ',', 1234},   {"1.5", ',', NAN},         {"1,5", '.', NAN},
+        {"12,34,56", 0, NAN},   {"1,5e-3", 0, 0.0015},     {"inf", 0, NAN},
+    };
+    for (size_t i = 0; i < COUNT_OF(CASES); i++) {
+        double number;
+        assert_int_equal(cell_to_number(span_of(CASES[i].cell), CASES[i].mark, &number, &error),
+                         !isnan(CASES[i].number));
+        assert_true(isnan(CASES[i].number) || number == CASES[i].number);
+    }
+}
+
 TEST(dedup_sorts_the_keys_and_points_back_at_them)
 {
     struct random random = {2, 0};
@@ -113,6 +146,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_fast_and_the_general_parser_agree_even_on_damaged_lines),
         cmocka_unit_test(a_criteo_line_means_what_it_says),
+        cmocka_unit_test(numbers_are_read_by_the_files_decimal_mark),
         cmocka_unit_test(dedup_sorts_the_keys_and_points_back_at_them),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -34,7 +34,8 @@ struct backend {
                             struct affine layer, bool x_is_relu);
     void (*relu_backward)(struct matrix dy, struct matrix y);
 
-    /* Lays each example's rows side by side in y. The backward pass adds to `row_gradients`. */
+    /* Lays each example's slots side by side in y: a row, or the sum of several times their values.
+     * The backward pass adds to `row_gradients`. */
     void (*embed_forward)(struct matrix y, const float *rows, const struct id_group *ids);
     void (*embed_backward)(float *row_gradients, struct matrix dy, const struct id_group *ids);
 
@@ -47,8 +48,10 @@ struct backend {
     void (*fm_forward)(struct matrix y, struct matrix sums, struct matrix scratch, struct matrix x);
     void (*fm_backward)(struct matrix dx, struct matrix dy, struct matrix sums, struct matrix x);
 
-    /* Returns the summed cross-entropy of the logits, and sets their deltas, times `factor`. */
-    double (*loss)(struct matrix deltas, struct matrix logits, const float *labels, double factor);
+    /* Returns the summed cross-entropy of the logits, and sets their deltas, times `factor`.
+     * `weights` may be NULL. */
+    double (*loss)(struct matrix deltas, struct matrix logits, const float *labels,
+                   const float *weights, double factor);
 };
 
 extern const struct backend BACKEND_CPU;

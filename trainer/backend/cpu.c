@@ -91,12 +91,39 @@ static struct lookup lookup_for(struct matrix y, const struct id_group *ids)
 
 static void embed_forward(struct matrix y, const float *rows, const struct id_group *ids)
 {
-    simd->gather(y, rows, lookup_for(y, ids));
+    struct lookup lookup = lookup_for(y, ids);
+    if (ids->ends.count == 0) {
+        simd->gather(y, rows, lookup);
+        return;
+    }
+    for (size_t e = 0, i = 0; e < y.rows; e++) {
+        float *sums = y.values + e * y.stride;
+        clear(sums, y.columns);
+        for (size_t s = 0; s < ids->slots; s++, sums += lookup.width) {
+            for (; i < ids->ends.items[e * ids->slots + s]; i++) {
+                add_scaled(sums, rows + lookup.index[i] * lookup.width, lookup.width,
+                           ids->values.items[i]);
+            }
+        }
+    }
 }
 
 static void embed_backward(float *row_gradients, struct matrix dy, const struct id_group *ids)
 {
-    simd->scatter_add(row_gradients, dy, lookup_for(dy, ids));
+    struct lookup lookup = lookup_for(dy, ids);
+    if (ids->ends.count == 0) {
+        simd->scatter_add(row_gradients, dy, lookup);
+        return;
+    }
+    for (size_t e = 0, i = 0; e < dy.rows; e++) {
+        const float *deltas = dy.values + e * dy.stride;
+        for (size_t s = 0; s < ids->slots; s++, deltas += lookup.width) {
+            for (; i < ids->ends.items[e * ids->slots + s]; i++) {
+                add_scaled(row_gradients + lookup.index[i] * lookup.width, deltas, lookup.width,
+                           ids->values.items[i]);
+            }
+        }
+    }
 }
 
 static float value_of(const struct id_group *ids, size_t i)
@@ -159,13 +186,15 @@ static void fm_backward(struct matrix dx, struct matrix dy, struct matrix sums, 
     simd->fm_backward(dx.values, x, sums.values, dy.values, sums.columns);
 }
 
-static double loss(struct matrix deltas, struct matrix logits, const float *labels, double factor)
+static double loss(struct matrix deltas, struct matrix logits, const float *labels,
+                   const float *weights, double factor)
 {
     double sum = 0;
     for (size_t e = 0; e < logits.rows; e++) {
         struct logistic outcome = logistic(logits.values[e], labels[e]);
-        deltas.values[e] = (float)(factor * (outcome.probability - labels[e]));
-        sum += outcome.loss;
+        double weight = weights ? weights[e] : 1;
+        deltas.values[e] = (float)(factor * weight * (outcome.probability - labels[e]));
+        sum += weight * outcome.loss;
     }
     return sum;
 }

@@ -8,6 +8,7 @@ extern const struct program COMMAND_COMPARE;
 extern const struct program COMMAND_SYNTH;
 extern const struct program COMMAND_EXPORT;
 extern const struct program COMMAND_PREDICT;
+extern const struct program COMMAND_INSPECT;
 
 /* It takes words, not options. Returns the exit status. */
 int command_checkpoint(char *const *arguments);

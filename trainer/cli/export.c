@@ -8,6 +8,7 @@
 #include "common/base/log.h"
 #include "common/base/output_file.h"
 #include "trainer/cli/commands.h"
+#include "trainer/data/layout_text.h"
 #include "trainer/run/saved_model.h"
 
 static bool check_output(const char *path, struct error *error)
@@ -31,12 +32,13 @@ static int run(const struct options *options)
 {
     const struct job *job = &options->job;
     struct saved_model saved;
+    const char *columns = NULL;
     struct error error;
     bool ok = saved_model_open(&saved, job->from, &error) && check_output(job->output, &error) &&
               (saved.is_checkpoint ||
                FAIL(&error, STATUS_INVALID, "%s is an export already", job->from)) &&
-              export_write(&saved.checkpoint, &saved.schema, saved.model.format->columns,
-                           job->output, &error);
+              (columns = layout_format(&saved.layout, &error)) &&
+              export_write(&saved.checkpoint, &saved.schema, columns, job->output, &error);
     if (ok) {
         log_info("exported step %" PRIu64 " of %s", saved.checkpoint.manifest.position.steps,
                  saved.checkpoint.path);

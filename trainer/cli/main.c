@@ -15,6 +15,7 @@ static const struct {
     {"compare", &COMMAND_COMPARE, "check that a cluster's losses match one process's"},
     {"export", &COMMAND_EXPORT, "write a checkpoint's weights as a safetensors file"},
     {"predict", &COMMAND_PREDICT, "score examples with a saved model"},
+    {"inspect", &COMMAND_INSPECT, "show how a data file will be read"},
     {"synth", &COMMAND_SYNTH, "write synthetic Criteo-format data"},
 };
 
@@ -33,6 +34,12 @@ static void print_usage(FILE *stream)
 int main(int argc, char **argv)
 {
     const char *word = argc > 1 ? argv[1] : "";
+    /* The files that follow the word are the value of a flag. */
+    if (strcmp(word, "inspect") == 0 && argc > 2 && strncmp(argv[2], "--", 2) != 0 &&
+        strcmp(argv[2], "-h") != 0) {
+        argv[1] = "--input";
+        return program_main(&COMMAND_INSPECT, argv + 1);
+    }
     for (size_t i = 0; i < COUNT_OF(COMMANDS); i++) {
         if (strcmp(word, COMMANDS[i].word) == 0) {
             return program_main(COMMANDS[i].program, argv + 2);

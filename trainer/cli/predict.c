@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "common/base/log.h"
+#include "common/base/output_file.h"
 #include "trainer/backend/backend.h"
 #include "trainer/backend/logistic.h"
 #include "trainer/cli/commands.h"
@@ -10,19 +11,50 @@
 #include "trainer/run/init_loader.h"
 #include "trainer/run/saved_model.h"
 
+/* A line that was skipped keeps its place, as "nan". */
 static bool print_scores(void *context, const float *logits, const struct batch *batch,
                          struct error *error)
 {
     (void)context;
-    for (size_t e = 0; e < batch->examples; e++) {
-        if (!isfinite(logits[e])) {
+    const struct indexes *bad = &batch->bad_places;
+    for (size_t line = 0, skipped = 0; line < batch->examples + bad->count; line++) {
+        bool is_bad = skipped < bad->count && bad->items[skipped] == line;
+        skipped += is_bad;
+        if (!is_bad && !isfinite(logits[line - skipped])) {
             return FAIL(error, STATUS_INVALID, "a prediction is not finite");
         }
-        if (printf("%.9g\n", logistic(logits[e], 0).probability) < 0) {
+        if ((is_bad ? puts("nan")
+                    : printf("%.9g\n", logistic(logits[line - skipped], 0).probability)) < 0) {
             return FAIL(error, STATUS_FAILED, "cannot write to standard output");
         }
     }
     return true;
+}
+
+/* The input may be in a sister format, which names the same columns. */
+static bool take_reading_options(struct layout *layout, const struct job *job, struct error *error)
+{
+    const struct format *format = job->format ? format_find(job->format) : layout->format;
+    if (format != layout->format && !(format->names_label && layout->format->names_label &&
+                                      format->is_table == layout->format->is_table)) {
+        return FAIL(error, STATUS_INVALID, "the model reads the %s format, not %s",
+                    layout->format->name, job->format);
+    }
+    layout->format = format;
+    return layout_take_hints(layout, job, error);
+}
+
+static bool open_bad_lines(struct bad_lines *bad_lines, const struct job *job,
+                           const struct data_files *input, const struct patience *patience,
+                           struct error *error)
+{
+    const char *path = bad_lines->path = job->bad_lines_file;
+    if (path && (files_include(input, path) || output_is_same(path, job->from))) {
+        return FAIL(error, STATUS_INVALID, "--bad-lines-file would overwrite %s, which is read",
+                    path);
+    }
+    return bad_limit_parse(&bad_lines->limit, job->max_bad_lines, error) &&
+           (!path || output_replace(path, span_of(""), patience, error));
 }
 
 static bool load_export(const struct saved_model *saved, struct store *store, struct error *error)
@@ -32,7 +64,8 @@ static bool load_export(const struct saved_model *saved, struct store *store, st
     }
     struct local local = local_borrow(store);
     struct init_params params;
-    bool ok = init_params_open(&params, saved->path, &store->schema, error) &&
+    bool ok = init_params_open(&params, saved->path, error) &&
+              init_params_match(&params, &store->schema, error) &&
               init_params_check_whole(&params, &store->schema, error) &&
               init_params_load(&params, &store->schema, &local.client, error);
     init_params_close(&params);
@@ -55,7 +88,7 @@ static struct store *load_weights(const struct saved_model *saved, struct error 
     return store;
 }
 
-static bool predict(const struct job *job, const struct saved_model *saved, struct error *error)
+static bool predict(const struct job *job, struct saved_model *saved, struct error *error)
 {
     if (job->output) {
         return FAIL(error, STATUS_INVALID,
@@ -63,13 +96,18 @@ static bool predict(const struct job *job, const struct saved_model *saved, stru
     }
     struct patience patience = {.timeout_ms = job_timeout_ms(job)};
     struct data_files input;
-    bool ok = (files_find(&input, &job->input, error) || FAIL_WITHIN(error, "--input")) &&
+    struct bad_lines bad_lines = {0};
+    bool ok = (files_find(&input, &job->input, job->pipe_command, error) ||
+               FAIL_WITHIN(error, "--input")) &&
               (input.paths.count > 0 ||
                FAIL(error, STATUS_INVALID, "--input is needed: the examples to score")) &&
+              take_reading_options(&saved->layout, job, error) &&
+              open_bad_lines(&bad_lines, job, &input, &patience, error) &&
               backend_cpu_select(job->cpu_level, error);
     struct store *store = ok ? load_weights(saved, error) : NULL;
     struct local local = local_borrow(store);
-    struct scoring scoring = {&saved->model, &input, true, print_scores, NULL};
+    struct scoring scoring = {&saved->model, &input,       FOR_PREDICTION,
+                              &bad_lines,    print_scores, NULL};
     ok = store && score_files(&scoring, &local.client, &patience, error);
     store_destroy(store);
     files_close(&input);

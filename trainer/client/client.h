@@ -58,7 +58,7 @@ struct client {
     size_t extra_users;
 };
 
-/* A sync exchange with pushes must bring one, for all the slices. */
+/* A sync exchange with pushes must bring one, for all the slices. With no schema, as below. */
 struct client *client_create_local(const struct job *job, const struct schema *schema,
                                    struct meter *meter, struct error *error);
 

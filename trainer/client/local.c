@@ -87,14 +87,18 @@ struct client *client_create_local(const struct job *job, const struct schema *s
     if (!local) {
         return NULL;
     }
-    struct shard whole = {0, 1};
-    *local = (struct local){{&OPS, meter, 0},
-                            .store = store_create(schema, whole, NULL, error),
-                            .rounds = job->precision == PRECISION_BF16};
-    keeper_init(&local->keeper, job, whole);
-    if (!local->store) {
+    *local = (struct local){{&OPS, meter, 0}, .rounds = job->precision == PRECISION_BF16};
+    keeper_init(&local->keeper, job, (struct shard){0, 1});
+    if (schema && !local_declare(&local->client, schema, error)) {
         free(local);
         return NULL;
     }
     return &local->client;
+}
+
+bool local_declare(struct client *client, const struct schema *schema, struct error *error)
+{
+    struct local *local = (struct local *)client;
+    local->store = store_create(schema, local->keeper.shard, NULL, error);
+    return local->store != NULL;
 }

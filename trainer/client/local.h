@@ -15,3 +15,6 @@ struct local {
 
 /* A client that only loads and pulls. It needs no closing, and does not own the store. */
 struct local local_borrow(struct store *store);
+
+/* Gives a local client that was created with no schema its tables. */
+bool local_declare(struct client *client, const struct schema *schema, struct error *error);

@@ -68,7 +68,8 @@ static bool take_ending(struct reply_reader *reader, const Sounder__Reply *piece
     const Sounder__RoundResult *result = piece->result;
     const Sounder__Digest *digest = piece->digest;
     if (result) {
-        exchange->result = (struct round_result){result->examples, result->loss, result->dry};
+        exchange->result =
+            (struct round_result){result->examples, result->loss, result->dry, result->bad_lines};
     }
     if (digest && exchange->digest) {
         digest_merge(exchange->digest, &(struct digest){{digest->hash_high, digest->hash_low},

@@ -120,6 +120,7 @@ static bool write_push(struct writer *writer, const struct push *push, struct er
     writer->push.first_slice = push->first_slice;
     writer->push.slices = push->slices;
     writer->push.dry = push->dry;
+    writer->push.bad_lines = push->bad_lines;
     writer->push.examples = push->gradient.examples;
     writer->push.loss = push->gradient.loss;
     if (push->slices == 0) {

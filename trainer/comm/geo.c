@@ -186,7 +186,7 @@ static bool apply(struct geo *geo, struct push *push, struct error *error)
         }
     }
     geo->batches += push->scaling.batches;
-    geo->push.gradient.examples += push->gradient.examples;
+    geo->push.gradient.examples += MAX(push->gradient.examples, 1);
     bool due = geo->batches >= geo->job->geo_steps || geo->cached_rows >= geo->job->geo_cache_rows;
     return fetch_touched(geo, error) &&
            store_apply(geo->store, &push->gradient, push->scaling, error) &&

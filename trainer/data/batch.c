@@ -13,6 +13,9 @@ void batch_clear(struct batch *batch)
 {
     batch->examples = 0;
     batch->labels.count = 0;
+    batch->weights.count = 0;
+    batch->bad_places.count = 0;
+    batch->bad_text.count = 0;
     batch->numbers.count = 0;
     for (size_t g = 0; g < ID_GROUPS_MAX; g++) {
         batch->groups[g].keys.count = 0;
@@ -24,6 +27,9 @@ void batch_clear(struct batch *batch)
 void batch_close(struct batch *batch)
 {
     free(batch->labels.items);
+    free(batch->weights.items);
+    free(batch->bad_places.items);
+    free(batch->bad_text.items);
     free(batch->numbers.items);
     for (size_t g = 0; g < ID_GROUPS_MAX; g++) {
         id_group_close(&batch->groups[g]);

@@ -14,8 +14,8 @@ enum {
 struct id_group {
     size_t slots;
     struct keys keys; /* example by example */
-    /* Where each example's keys end, and each key's value. Both are empty in the common case: one
-     * key for each slot, with the value 1. */
+    /* Where the keys of each slot of each example end, and each key's value. Both are empty in the
+     * common case: one key for each slot, with the value 1. */
     struct indexes ends;
     struct floats values;
     struct keys distinct; /* ascending */
@@ -36,8 +36,15 @@ struct batch {
     struct batch_place place;
     size_t examples;
     struct floats labels;
+    struct floats weights; /* empty if they are all 1 */
     struct floats numbers; /* example by example */
     struct id_group groups[ID_GROUPS_MAX];
+    /* The lines that could not be read: their places among all the lines, their text, and the first
+     * one's fault. */
+    struct indexes bad_places;
+    struct chars bad_text;
+    struct error first_fault;
+
     struct floats rows[TABLES_MAX]; /* for the consumer: each table's rows for the distinct keys */
 };
 
@@ -49,5 +56,6 @@ void batch_close(struct batch *batch);
 /* The position of example e's first key; that of example e + 1 is its end. */
 static inline size_t id_group_start(const struct id_group *group, size_t e)
 {
-    return group->ends.count == 0 || e == 0 ? e * group->slots : group->ends.items[e - 1];
+    return group->ends.count == 0 || e == 0 ? e * group->slots
+                                            : group->ends.items[e * group->slots - 1];
 }

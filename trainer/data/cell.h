@@ -1,39 +1,48 @@
 /* What a cell of a table means, however a person or a tool spelled it. */
 #pragma once
 
+#include "common/base/array.h"
 #include "common/base/text.h"
 #include "common/store/shard.h"
 
 /* Without the spaces and quotes around it. */
-struct span cell_clean(struct span cell);
+struct cell {
+    struct span text;
+    bool quoted; /* so a quote in it is written twice */
+};
 
-/* Splits a line into exactly `wanted` clean cells; `rule` says so in words. Empty cells past the
- * last do not count, since spreadsheets add them. */
-bool cells_split(struct span line, char separator, struct span *cells, size_t wanted,
-                 const char *rule, struct error *error);
+/* Takes the next cell off *rest. False once nothing is left. */
+bool cells_next(struct span *rest, char separator, struct cell *cell);
 
-/* The rest take clean cells. */
+/* Whether a line ends inside a quoted cell, given whether it starts in one. */
+bool cells_end_in_quotes(struct span line, char separator, bool starts_in_quotes);
 
 /* Empty, or a word such as NA, null or \N. */
 bool cell_is_missing(struct span cell);
 
-/* 1, true or yes; 0, -1, false or no. */
-bool cell_to_label(struct span cell, float *label, struct error *error);
+/* With no `positive`: 1, true or yes; 0, -1, false or no. */
+bool cell_to_label(struct span cell, const char *positive, float *label, struct error *error);
 
-/* A missing number is 0. */
-bool cell_to_number(struct span cell, double *number, struct error *error);
+/* A missing number is NaN. `decimal` is the decimal mark, or 0 if that is unknown. */
+bool cell_to_number(struct span cell, char decimal, double *number, struct error *error);
+
+/* The decimal mark that the cell can only be a number with, or 0. */
+char cell_decimal_mark(struct span cell);
 
 /* sign(x) * log(1 + |x|) */
 float log_scale(double number);
 
-/* "260.0" is the category "260": tools write whole numbers so in a column with gaps. */
-struct span cell_to_category(struct span cell);
+/* "260.0" is "260": tools write whole numbers so in a column with gaps. */
+struct span cell_without_zero_fraction(struct span cell);
 
-/* A category's id hashes its column's name, in lower case, and its text. The result never changes.
- */
-static inline uint64_t column_seed(const char *lower_case_name)
+/* The one spelling of a category; "" if it is missing. The result may be in `scratch`. */
+bool cell_to_category(struct cell cell, struct chars *scratch, struct span *category,
+                      struct error *error);
+
+/* A category's id hashes its column's name, case-folded, and its text. The result never changes. */
+static inline uint64_t column_seed(const char *folded_name)
 {
-    return hash_string(lower_case_name, 0);
+    return hash_string(folded_name, 0);
 }
 
 static inline uint64_t category_key(uint64_t column_seed, struct span category)

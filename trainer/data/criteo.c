@@ -1,12 +1,11 @@
-/* Criteo's click logs: a label, the numbers I1 to I13 and the categories C1 to C26, between tabs.
- *
- * parse_plain() takes lines exactly as Criteo wrote them, and is where the time goes. Any other
- * line falls to parse_any(), which gives the same values for the same data and names what is wrong.
- */
-#include <pthread.h>
+#include "trainer/data/criteo.h"
 
-#include "trainer/data/cell.h"
-#include "trainer/data/format.h"
+#include <ctype.h>
+#include <pthread.h>
+#include <string.h>
+
+#include "trainer/data/header.h"
+#include "trainer/data/table.h"
 
 enum {
     NUMBERS = 13,
@@ -17,19 +16,27 @@ enum {
     TABULATED_NUMBERS = 8192,
 };
 
-struct example {
+struct places {
     float *label;
     float *numbers;
     uint64_t *keys;
 };
 
 static pthread_once_t tables_once = PTHREAD_ONCE_INIT;
+static char names[COLUMNS][8] = {"label"};
+static char *name_list[COLUMNS];
 static uint64_t seeds[CATEGORIES];
 static uint64_t empty_keys[CATEGORIES];
 static float scaled[TABULATED_NUMBERS];
 
 static void make_tables(void)
 {
+    name_list[0] = names[0];
+    for (size_t i = 1; i < COLUMNS; i++) {
+        text_format(names[i], sizeof names[i], "%c%zu", i <= NUMBERS ? 'I' : 'C',
+                    i <= NUMBERS ? i : i - NUMBERS);
+        name_list[i] = names[i];
+    }
     for (size_t c = 0; c < CATEGORIES; c++) {
         char name[8];
         text_format(name, sizeof name, "c%zu", c + 1);
@@ -39,20 +46,6 @@ static void make_tables(void)
     for (size_t n = 0; n < TABULATED_NUMBERS; n++) {
         scaled[n] = log_scale((double)n);
     }
-}
-
-struct column_name {
-    char text[8];
-};
-
-static struct column_name column_name(size_t column)
-{
-    struct column_name name = {"label"};
-    if (column > 0) {
-        text_format(name.text, sizeof name.text, "%c%zu", column <= NUMBERS ? 'I' : 'C',
-                    column <= NUMBERS ? column : column - NUMBERS);
-    }
-    return name;
 }
 
 /* Whether all 8 bytes are ASCII from '0' up: no tab, space, quote or point. */
@@ -83,7 +76,7 @@ static const char *parse_plain_number(const char *at, const char *end, float *va
 }
 
 /* Flattened, the hash is specialised for 8 bytes. */
-__attribute__((flatten)) static bool parse_plain(struct span line, struct example out)
+__attribute__((flatten)) static bool parse_plain(struct span line, struct places out)
 {
     const char *at = line.bytes;
     const char *end = at + line.length;
@@ -111,118 +104,116 @@ __attribute__((flatten)) static bool parse_plain(struct span line, struct exampl
     return at == end;
 }
 
-static bool split_cells(struct span line, const struct dialect *dialect, struct span *cells,
-                        struct error *error)
+bool criteo_read_plain(struct span line, struct batch *batch)
 {
-    if (dialect->unlabelled) {
-        cells[0] = span_of("0");
-        return cells_split(line, dialect->separator, cells + 1, COLUMNS - 1,
-                           "Criteo data without a label has 39 (13 numbers and 26 categories)",
-                           error);
-    }
-    return cells_split(line, dialect->separator, cells, COLUMNS,
-                       "Criteo data has 40 (a label, 13 numbers and 26 categories)", error);
-}
-
-static bool parse_cell(struct span cell, size_t column, struct example out, struct error *error)
-{
-    if (column == 0) {
-        return cell_to_label(cell, out.label, error);
-    }
-    if (column <= NUMBERS) {
-        double number = 0;
-        bool ok = cell_to_number(cell, &number, error);
-        out.numbers[column - 1] = log_scale(number);
-        return ok;
-    }
-    if (memchr(cell.bytes, '\0', cell.length)) {
-        return FAIL(error, STATUS_INVALID, "it holds a zero byte; is the file damaged?");
-    }
-    /* Criteo's categories are hexadecimal, so a word such as NA can only mean "missing". */
-    size_t c = column - 1 - NUMBERS;
-    out.keys[c] =
-        cell_is_missing(cell) ? empty_keys[c] : category_key(seeds[c], cell_to_category(cell));
-    return true;
-}
-
-static bool parse_any(struct span line, const struct dialect *dialect, struct example out,
-                      struct error *error)
-{
-    struct span cells[COLUMNS];
-    if (!split_cells(line, dialect, cells, error)) {
-        return false;
-    }
-    for (size_t column = 0; column < COLUMNS; column++) {
-        if (!parse_cell(cells[column], column, out, error)) {
-            return FAIL_WITHIN(error, "column %s", column_name(column).text);
-        }
-    }
-    return true;
-}
-
-static bool parse(struct span line, const struct dialect *dialect, struct batch *batch,
-                  struct error *error)
-{
-    pthread_once(&tables_once, make_tables);
     struct keys *keys = &batch->groups[0].keys;
     size_t e = batch->examples;
-    if (!ARRAY_RESIZE(&batch->labels, e + 1, error) ||
-        !ARRAY_RESIZE(&batch->numbers, (e + 1) * NUMBERS, error) ||
-        !ARRAY_RESIZE(keys, (e + 1) * CATEGORIES, error)) {
+    struct error unused;
+    if (!ARRAY_RESERVE(&batch->labels, e + 1, &unused) ||
+        !ARRAY_RESERVE(&batch->numbers, (e + 1) * NUMBERS, &unused) ||
+        !ARRAY_RESERVE(keys, (e + 1) * CATEGORIES, &unused) ||
+        !parse_plain(line,
+                     (struct places){batch->labels.items + e, batch->numbers.items + e * NUMBERS,
+                                     keys->items + e * CATEGORIES})) {
         return false;
     }
-    struct example out = {batch->labels.items + e, batch->numbers.items + e * NUMBERS,
-                          keys->items + e * CATEGORIES};
-    return (dialect->separator == '\t' && !dialect->unlabelled && parse_plain(line, out)) ||
-           parse_any(line, dialect, out, error);
+    batch->examples = batch->labels.count = e + 1;
+    batch->numbers.count = (e + 1) * NUMBERS;
+    keys->count = (e + 1) * CATEGORIES;
+    return true;
 }
 
-static char commonest_separator(struct span line)
+static bool add_features(struct layout *layout, struct error *error)
 {
-    char commonest = '\t';
-    size_t most = 0;
-    for (const char *separator = "\t,;|"; *separator; separator++) {
-        size_t count = span_count(line, *separator);
-        if (count > most) {
-            most = count;
-            commonest = *separator;
+    pthread_once(&tables_once, make_tables);
+    for (size_t i = 1; i < COLUMNS; i++) {
+        struct column *column = layout_add(layout, span_of(names[i]), error);
+        if (!column) {
+            return false;
         }
+        column->role = i <= NUMBERS ? ROLE_NUMBER : ROLE_CATEGORY;
     }
-    return commonest;
+    return true;
 }
 
-/* A file may start with comments, a spreadsheet's "sep=" hint, and a header with Criteo's names. */
-static bool begin(struct span line, struct dialect *dialect, bool *is_example, struct error *error)
+static bool is_value(struct span cell)
 {
-    *is_example = false;
-    if (line.bytes[0] == '#' ||
-        (line.length <= 5 && span_is((struct span){line.bytes, MIN(line.length, 4)}, "sep="))) {
-        return true;
+    size_t digits = 0;
+    for (size_t i = 0; i < cell.length; i++) {
+        digits += isxdigit((unsigned char)cell.bytes[i]) || strchr("-.", cell.bytes[i]);
     }
-    dialect->separator = commonest_separator(line);
-    struct span cells[COLUMNS];
-    dialect->unlabelled &= span_count(line, dialect->separator) == COLUMNS - 2;
-    if (!split_cells(line, dialect, cells, error)) {
+    double number;
+    return cell_is_missing(cell) || span_to_double(cell, &number) ||
+           (digits == cell.length && digits >= CATEGORY_BYTES);
+}
+
+bool criteo_resembles(struct span head, const struct layout *hints)
+{
+    struct layout layout = {&FORMAT_CRITEO, .separator = hints->separator};
+    struct error unused;
+    struct header header = {0};
+    if (add_features(&layout, &unused)) {
+        header = header_find(head, &layout, "");
+    }
+    layout_close(&layout);
+    size_t values = 0;
+    for (struct cell cell; cells_next(&header.line, header.separator, &cell);) {
+        values += is_value(cell.text);
+    }
+    return header.known == COLUMNS - 1 || (header.known == 0 && header.cells >= COLUMNS - 1 &&
+                                           header.cells <= COLUMNS + 2 && values > COLUMNS / 2);
+}
+
+/* A header may call the label something else, and have further columns. */
+static bool discover(struct span head, const char *label, struct layout *layout,
+                     struct error *error)
+{
+    if (!add_features(layout, error)) {
         return false;
     }
-    size_t named = 0;
-    size_t misnamed = 0;
-    for (size_t column = COLUMNS - 1; column > 0; column--) {
-        bool right = span_is(cells[column], column_name(column).text);
-        named += right;
-        misnamed = right ? misnamed : column;
-    }
-    *is_example = named <= CATEGORIES / 2;
-    return *is_example || !misnamed ||
-           FAIL(error, STATUS_INVALID, "column %zu: the header has %s where %s belongs",
-                misnamed + 1, span_quote(cells[misnamed]).text, column_name(misnamed).text);
+    return header_find(head, layout, label).known > COLUMNS / 2
+               ? table_discover(head, label, layout, error)
+               : layout_add(layout, span_of("label"), error) != NULL;
 }
 
-const struct format FORMAT_CRITEO = {
-    "criteo",
-    "label; I1 to I13, each sign(x) * log1p(|x|); C1 to C26, each XXH3-64 of its text, seeded with "
-    "XXH3-64 of its name in lower case",
-    NUMBERS,
-    {CATEGORIES},
-    begin,
-    parse};
+static bool is_plain(const struct dialect *dialect)
+{
+    const struct layout *layout = dialect->layout;
+    bool plain = dialect->separator == '\t' && dialect->cells.count == COLUMNS &&
+                 !*layout->positive && !layout->ragged &&
+                 (!dialect->cells.items[0] || dialect->cells.items[0]->role == ROLE_LABEL) &&
+                 !layout->weighted;
+    for (size_t i = 1; plain && i < COLUMNS; i++) {
+        const struct column *column = dialect->cells.items[i];
+        plain = column && span_is(span_of(column->folded), names[i]) &&
+                (i <= NUMBERS ? column->role == ROLE_NUMBER && column->transform == TRANSFORM_LOG
+                              : column->role == ROLE_CATEGORY);
+    }
+    return plain;
+}
+
+static bool begin(struct span head, struct dialect *dialect, struct error *error)
+{
+    pthread_once(&tables_once, make_tables);
+    const struct layout *layout = dialect->layout;
+    const struct column *label = layout_find_role(layout, ROLE_LABEL);
+    char *in_order[COLUMNS];
+    memcpy(in_order, name_list, sizeof in_order);
+    in_order[0] = label ? (char *)label->name : in_order[0];
+    if (!table_begin(head,
+                     layout->names.count ? &layout->names : &(struct strings){in_order, COLUMNS, 0},
+                     dialect, error)) {
+        return false;
+    }
+    dialect->spans_lines = false;
+    dialect->is_plain_criteo = is_plain(dialect);
+    return true;
+}
+
+const struct format FORMAT_CRITEO = {"criteo",
+                                     .is_table = true,
+                                     .names_label = true,
+                                     .transform = TRANSFORM_LOG,
+                                     .discover = discover,
+                                     .begin = begin,
+                                     .parse = table_parse};

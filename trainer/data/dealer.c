@@ -80,9 +80,10 @@ struct dealer *dealer_create(const struct data_plan *plan, const struct patience
     dealer->lane_count = lane_count;
     for (size_t i = 0; i < lane_count; i++) {
         dealer->scanners[i] = (struct scanner){.files = plan->files,
-                                               .format = plan->format,
+                                               .layout = plan->layout,
                                                .patience = patience,
-                                               .labels_optional = plan->labels_optional,
+                                               .purpose = plan->purpose,
+                                               .tolerant = bad_lines_are_allowed(plan->bad_lines),
                                                .dialects = dealer->dialects};
         dealer->lanes[i].slice = (uint32_t)(plan->own.begin + i);
         if (plan->start) {
@@ -105,6 +106,9 @@ void dealer_destroy(struct dealer *dealer)
         records_close(&dealer->lanes[i].waiting);
         free(dealer->lanes[i].order.items);
         scanner_close(&dealer->scanners[i]);
+    }
+    for (size_t file = 0; dealer->dialects && file < dealer->plan.files->paths.count; file++) {
+        dialect_close(&dealer->dialects[file]);
     }
     free(dealer->lanes);
     free(dealer->scanners);

@@ -6,6 +6,7 @@
 #include "common/checkpoint/position.h"
 #include "common/options/job.h"
 #include "common/store/shard.h"
+#include "trainer/data/bad_lines.h"
 #include "trainer/data/scanner.h"
 
 enum {
@@ -14,8 +15,9 @@ enum {
 
 struct data_plan {
     const struct data_files *files;
-    const struct format *format;
-    bool labels_optional;
+    const struct layout *layout;
+    enum purpose purpose;
+    struct bad_lines *bad_lines; /* NULL allows none */
     enum split split;
     uint32_t slices;
     struct range own;    /* the slices of this trainer; not empty */

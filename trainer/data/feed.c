@@ -30,6 +30,7 @@ struct parser {
     struct feed *feed;
     struct thread thread;
     struct records hand;
+    struct example example;
     struct dedup dedup;
 };
 
@@ -52,20 +53,34 @@ struct feed {
     struct slot *slots;
 };
 
+static bool set_aside(struct batch *batch, size_t place, struct span line, struct error *error)
+{
+    if (batch->bad_places.count == 0) {
+        batch->first_fault = *error;
+    }
+    return ARRAY_PUSH(&batch->bad_places, (uint32_t)place, error) &&
+           ARRAY_APPEND(&batch->bad_text, line.bytes, line.length, error) &&
+           ARRAY_PUSH(&batch->bad_text, '\n', error);
+}
+
 static bool parse_hand(struct parser *parser, struct batch *batch, struct error *error)
 {
     const struct data_plan *plan = &parser->feed->plan;
     batch_clear(batch);
-    for (; batch->examples < parser->hand.list.count; batch->examples++) {
-        const struct record *record = &parser->hand.list.items[batch->examples];
-        if (!plan->format->parse(records_text(&parser->hand, record), record->dialect, batch,
-                                 error)) {
-            return FAIL_WITHIN(error, "%s:%" PRIu64, files_display_name(record->dialect->path),
-                               record->line);
+    for (size_t i = 0; i < parser->hand.list.count; i++) {
+        const struct record *record = &parser->hand.list.items[i];
+        struct span line = records_text(&parser->hand, record);
+        if (format_read_line(line, record->dialect, &parser->example, batch, error)) {
+            continue;
+        }
+        error_prefix(error, "%s:%" PRIu64, files_display_name(record->dialect->path), record->line);
+        if (error->status != STATUS_INVALID || !bad_lines_are_allowed(plan->bad_lines) ||
+            !set_aside(batch, i, line, error)) {
+            return false;
         }
     }
-    for (size_t g = 0; g < ID_GROUPS_MAX && plan->format->slots[g]; g++) {
-        batch->groups[g].slots = plan->format->slots[g];
+    for (size_t g = 0; g < ID_GROUPS_MAX && plan->layout->slots[g]; g++) {
+        batch->groups[g].slots = plan->layout->slots[g];
         if (!dedup_group(&parser->dedup, &batch->groups[g], error)) {
             return false;
         }
@@ -169,6 +184,7 @@ void feed_destroy(struct feed *feed)
     for (size_t i = 0; i < feed->parser_count; i++) {
         thread_join(&feed->parsers[i].thread);
         records_close(&feed->parsers[i].hand);
+        example_close(&feed->parsers[i].example);
         dedup_close(&feed->parsers[i].dedup);
     }
     for (size_t i = 0; i < feed->slot_count; i++) {
@@ -201,7 +217,8 @@ bool feed_take(struct feed *feed, enum feed_wait wait, struct batch **batch, str
         break;
     }
     monitor_leave(&feed->monitor);
-    return ok;
+    return ok && (!*batch || !bad_lines_are_allowed(feed->plan.bad_lines) ||
+                  bad_lines_take(feed->plan.bad_lines, *batch, error));
 }
 
 void feed_release(struct feed *feed, struct batch *batch)

@@ -121,6 +121,14 @@ static bool add_pattern(struct data_files *files, const char *pattern, struct er
     if (strcmp(pattern, STANDARD_INPUT) == 0) {
         return add_pipe(files, pattern, error);
     }
+    if (files_is_remote(pattern)) {
+        files->fingerprint = hash_string(pattern, files->fingerprint);
+        return files->command
+                   ? add_entry(files, pattern, 0, error)
+                   : FAIL(error, STATUS_INVALID,
+                          "%s needs a --pipe-command to fetch it, such as 'aws s3 cp \"$1\" -'",
+                          pattern);
+    }
     size_t before = files->paths.count;
     bool literal = access(pattern, F_OK) == 0 || !strpbrk(pattern, "*?[{");
     if (!(literal ? add_path(files, pattern, 0, error) : add_matches(files, pattern, error))) {
@@ -146,9 +154,14 @@ static bool add_list(struct data_files *files, const char *list, struct error *e
     return ok;
 }
 
-bool files_find(struct data_files *files, const struct strings *patterns, struct error *error)
+bool files_find(struct data_files *files, const struct strings *patterns, const char *command,
+                struct error *error)
 {
-    *files = (struct data_files){0};
+    *files = (struct data_files){.command = command,
+                                 .peeked = allocate(1, sizeof(struct source *), error)};
+    if (!files->peeked) {
+        return false;
+    }
     for (size_t i = 0; i < patterns->count; i++) {
         if (!add_list(files, patterns->items[i], error)) {
             return false;
@@ -159,9 +172,41 @@ bool files_find(struct data_files *files, const struct strings *patterns, struct
 
 void files_close(struct data_files *files)
 {
+    if (files->peeked) {
+        source_destroy(*files->peeked);
+    }
+    free(files->peeked);
     strings_close(&files->paths);
     free(files->sizes.items);
     *files = (struct data_files){0};
+}
+
+struct source *files_open(const struct data_files *files, size_t file,
+                          const struct patience *patience, struct error *error)
+{
+    const char *path = files->paths.items[file];
+    if (path != files->pipe || !*files->peeked) {
+        return source_create(path, files->command, patience, error);
+    }
+    struct source *source = *files->peeked;
+    *files->peeked = NULL;
+    source_set_patience(source, patience);
+    return source;
+}
+
+void files_put_back(const struct data_files *files, size_t file, struct source *source)
+{
+    if (files->paths.items[file] == files->pipe) {
+        *files->peeked = source;
+    } else {
+        source_destroy(source);
+    }
+}
+
+bool files_is_remote(const char *path)
+{
+    size_t scheme = strspn(path, "abcdefghijklmnopqrstuvwxyz0123456789+");
+    return scheme > 0 && strncmp(path + scheme, "://", 3) == 0;
 }
 
 bool files_include(const struct data_files *files, const char *path)

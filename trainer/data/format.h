@@ -1,25 +1,85 @@
-/* The data formats. Any thread may call their functions. */
+/* The data formats. Any thread may call their functions. A "head" is the first lines of a file. */
 #pragma once
 
-#include "trainer/data/batch.h"
-#include "trainer/data/records.h"
+#include "trainer/data/example.h"
+
+enum purpose {
+    FOR_TRAINING,
+    FOR_TESTING,
+    FOR_PREDICTION,
+};
+
+/* How one file writes its format. */
+struct dialect {
+    const char *path;
+    const struct layout *layout;
+    enum purpose purpose;
+    uint64_t header_line; /* examples come after it; 0 if there is none */
+    size_t header_bytes;  /* these two find the header again in files that were joined */
+    uint64_t header_hash;
+    char separator;
+    char decimal;         /* 0 if it is unknown */
+    bool spans_lines;     /* a quoted cell may */
+    bool is_plain_criteo; /* and the layout takes all of it as it is */
+    bool unlabelled;
+    struct ARRAY_OF(const struct column *) cells; /* by position; NULL for one that is not read */
+    uint64_t id_limits[2]; /* of the ctr format's two columns; 0 if there is none */
+};
+
+void dialect_close(struct dialect *dialect);
+
+/* Only training needs weights, and prediction no label either, so those may be absent or blank. */
+static inline bool dialect_reads(const struct dialect *dialect, const struct column *column)
+{
+    return column && column->role != ROLE_IGNORED &&
+           (column->role != ROLE_LABEL || dialect->purpose != FOR_PREDICTION) &&
+           (column->role != ROLE_WEIGHT || dialect->purpose == FOR_TRAINING);
+}
 
 struct format {
     const char *name;
-    const char *columns;         /* for an export to record */
-    size_t numbers;              /* in each example */
-    size_t slots[ID_GROUPS_MAX]; /* in each group of ids; 0 if there is no such group */
+    bool is_table;     /* a cell for each column, and the columns named once */
+    bool names_label;  /* the label and the numbers are among the named columns */
+    bool keeps_case;   /* in the names of columns */
+    bool takes_others; /* ids of columns that the survey did not see share one more slot */
+    bool has_weights;
+    enum transform transform;
 
-    /* Sees a file's lines from the top until one is an example, and works out the dialect. */
-    bool (*begin)(struct span line, struct dialect *dialect, bool *is_example, struct error *error);
-
-    /* Adds one example's label, numbers and keys to the batch. Errors name the column. */
-    bool (*parse)(struct span line, const struct dialect *dialect, struct batch *batch,
+    /* For detection; tables have a rule of their own. */
+    bool (*resembles)(struct span line);
+    /* Adds the columns that a head shows, which may be empty. `label` is a name or NULL. */
+    bool (*discover)(struct span head, const char *label, struct layout *layout,
+                     struct error *error);
+    /* Fills in the rest of a dialect, from a head with some line in it. It may be NULL. */
+    bool (*begin)(struct span head, struct dialect *dialect, struct error *error);
+    /* Reads a line into a cleared example. Errors name the column. */
+    bool (*parse)(struct span line, const struct dialect *dialect, struct example *example,
                   struct error *error);
 };
 
 extern const struct format FORMAT_CRITEO;
+extern const struct format FORMAT_CSV;
+extern const struct format FORMAT_SLOT;
+extern const struct format FORMAT_MULTISLOT;
 extern const struct format FORMAT_CTR;
+extern const struct format FORMAT_LIBSVM;
+extern const struct format FORMAT_LIBFFM;
+extern const struct format FORMAT_VW;
 
 /* NULL if there is none of that name. */
 const struct format *format_find(const char *name);
+
+/* The format that most of the head's first lines resemble, other than a table; or NULL. */
+const struct format *format_resembled(struct span head);
+
+bool format_read_example(struct span line, const struct dialect *dialect, struct example *example,
+                         struct error *error);
+
+/* Adds a line's example to the batch, or leaves that as it was. `scratch` is the caller's. */
+bool format_read_line(struct span line, const struct dialect *dialect, struct example *scratch,
+                      struct batch *batch, struct error *error);
+
+/* Calls `visit` with each of the head's lines that is not a comment, until it fails. */
+bool format_each_line(struct span head,
+                      bool (*visit)(struct span line, void *context, struct error *error),
+                      void *context, struct error *error);

@@ -3,22 +3,26 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "trainer/data/files.h"
+#include "trainer/data/cell.h"
 
 enum {
     READ_BYTES = 128 << 10
 };
 
-bool lines_open(struct lines *lines, const char *path, const struct patience *patience,
-                struct error *error)
+bool lines_open(struct lines *lines, struct source *source, struct error *error)
 {
     source_destroy(lines->source);
-    *lines = (struct lines){.source = source_create(path, patience, error),
-                            .name = files_display_name(path),
-                            .buffer = lines->buffer};
+    *lines = (struct lines){source, source_name(source), .buffer = lines->buffer};
     lines->buffer.count = 0;
-    return (lines->source && ARRAY_RESERVE(&lines->buffer, READ_BYTES, error)) ||
-           FAIL_WITHIN(error, "%s", lines->name);
+    return ARRAY_RESERVE(&lines->buffer, READ_BYTES, error);
+}
+
+struct lines lines_of_text(struct span text, char quoting)
+{
+    return (struct lines){.name = "",
+                          .quoting = quoting,
+                          .buffer = {(char *)(text.bytes ? text.bytes : ""), text.length, 0},
+                          .at_end = true};
 }
 
 void lines_close(struct lines *lines)
@@ -58,6 +62,26 @@ static char find_terminator(const char *text, size_t length)
     return '\0';
 }
 
+/* Takes a line that ends at `end` on to where its quotes close; NULL if that is not in the text.
+ * Adds the line breaks on the way to *breaks. */
+static const char *find_quoted_end(const struct lines *lines, struct span text, const char *end,
+                                   uint64_t *breaks)
+{
+    const char *limit = text.bytes + text.length;
+    const char *from = text.bytes;
+    bool open = false;
+    for (;;) {
+        struct span part = span_trim((struct span){from, (size_t)((end ? end : limit) - from)});
+        open = cells_end_in_quotes(part, lines->quoting, open);
+        if (!open || !end) {
+            return open ? NULL : end ? end : lines->at_end ? limit : NULL;
+        }
+        ++*breaks;
+        from = end + 1;
+        end = memchr(from, lines->terminator, (size_t)(limit - from));
+    }
+}
+
 static bool next_raw_line(struct lines *lines, struct span *line, struct error *error)
 {
     for (;;) {
@@ -67,15 +91,26 @@ static bool next_raw_line(struct lines *lines, struct span *line, struct error *
             lines->terminator = find_terminator(start, unread);
         }
         const char *end = lines->terminator ? memchr(start, lines->terminator, unread) : NULL;
+        uint64_t breaks = 0;
+        bool quoted = lines->quoting && end && memchr(start, '"', (size_t)(end - start));
+        if (quoted) {
+            end = find_quoted_end(lines, (struct span){start, unread}, end, &breaks);
+        }
         size_t length = end ? (size_t)(end - start) : unread;
+        lines->number = lines->passed + 1;
+        if (quoted && (length > LINE_BYTES_MAX || (!end && lines->at_end)) && breaks > 0) {
+            return FAIL(error, STATUS_INVALID,
+                        "%s:%" PRIu64 ": a quote is not closed within %d MiB or the file",
+                        lines->name, lines->number, LINE_BYTES_MAX >> 20);
+        }
         if (length > LINE_BYTES_MAX) {
             return FAIL(error, STATUS_TOO_LARGE, "%s:%" PRIu64 ": the line is longer than %d MiB",
-                        lines->name, lines->number + 1, LINE_BYTES_MAX >> 20);
+                        lines->name, lines->number, LINE_BYTES_MAX >> 20);
         }
         if (end || lines->at_end) {
             *line = (struct span){end || length ? start : NULL, length};
-            lines->next += length + (end != NULL);
-            lines->number++;
+            lines->next += MIN(length + 1, unread);
+            lines->passed += 1 + breaks;
             return true;
         }
         if (!read_more(lines, error)) {
@@ -115,4 +150,10 @@ bool lines_next(struct lines *lines, struct span *line, struct error *error)
         line->length--;
     }
     return true;
+}
+
+bool lines_next_in_text(struct lines *lines, struct span *line)
+{
+    struct error ignored;
+    return lines_next(lines, line, &ignored) && line->bytes;
 }

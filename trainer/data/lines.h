@@ -13,17 +13,23 @@ enum {
 struct lines {
     struct source *source;
     const char *name;
-    uint64_t number; /* of the last line, from 1 */
+    uint64_t number; /* of the line where the last one began, from 1 */
+    uint64_t passed; /* how many lines have been read */
+    char quoting; /* unless this is 0, it separates cells, and a line goes on until its quotes close
+                   */
     struct chars buffer;
     size_t next;
     char terminator; /* '\0' until the first line has shown it */
     bool at_end;
 };
 
-/* Closes the file that was open, if any. */
-bool lines_open(struct lines *lines, const char *path, const struct patience *patience,
-                struct error *error);
+/* Takes over the source, and closes the one that was open, if any. */
+bool lines_open(struct lines *lines, struct source *source, struct error *error);
 void lines_close(struct lines *lines);
 
 /* *line is valid until the next call. At the end its `bytes` is NULL, and the file is closed. */
 bool lines_next(struct lines *lines, struct span *line, struct error *error);
+
+/* The same for text in memory, which needs no closing. A line that would fail ends the text. */
+struct lines lines_of_text(struct span text, char quoting);
+bool lines_next_in_text(struct lines *lines, struct span *line);

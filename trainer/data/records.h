@@ -8,13 +8,7 @@ enum {
     RECORDS_BYTES_MAX = 1 << 30
 };
 
-/* What is known of one file: its path, and how it writes its format. */
-struct dialect {
-    const char *path;
-    char separator;
-    bool unlabelled;       /* a format clears this in `begin` if the file has labels */
-    uint64_t id_limits[2]; /* of the ctr format's two columns; 0 if there is none */
-};
+struct dialect;
 
 struct record {
     uint32_t offset; /* in the list's text */

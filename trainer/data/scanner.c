@@ -2,6 +2,10 @@
 
 #include <inttypes.h>
 
+enum {
+    HEAD_BYTES = 256 << 10
+};
+
 void scanner_rewind(struct scanner *scanner)
 {
     scanner->position = 0;
@@ -19,21 +23,64 @@ void scanner_close(struct scanner *scanner)
     free(scanner->order.items);
 }
 
+bool scanner_peek(struct source *source, struct span *head, struct error *error)
+{
+    return source_peek(source, HEAD_BYTES, head, error) &&
+           (head->length > 0 || source_peek(source, LINE_BYTES_MAX + 2, head, error));
+}
+
+static bool learn_dialect(const struct scanner *scanner, size_t file, struct span head,
+                          struct dialect *dialect, struct error *error)
+{
+    const char *path = scanner->files->paths.items[file];
+    const struct format *format = scanner->layout->format;
+    *dialect = (struct dialect){path, scanner->layout, .purpose = scanner->purpose};
+    struct lines lines = lines_of_text(head, '\0');
+    struct span first;
+    return !format->begin || !lines_next_in_text(&lines, &first) ||
+           format->begin(head, dialect, error) ||
+           FAIL_WITHIN(error, "%s", files_display_name(path));
+}
+
+static char quoting_of(const struct dialect *dialect)
+{
+    return (char)(dialect->spans_lines ? dialect->separator : '\0');
+}
+
+/* A dialect is learnt once: in a later epoch, other threads may still be parsing by it. */
+static bool open_next_file(struct scanner *scanner, struct error *error)
+{
+    size_t file = scanner->order.items[scanner->opened++];
+    struct dialect *dialect = &scanner->dialects[file];
+    struct source *source = files_open(scanner->files, file, scanner->patience, error);
+    struct span head;
+    bool ok = source && lines_open(&scanner->lines, source, error) &&
+              (dialect->path || (scanner_peek(source, &head, error) &&
+                                 learn_dialect(scanner, file, head, dialect, error)));
+    scanner->lines.quoting = quoting_of(dialect);
+    scanner->in_examples = false;
+    return ok;
+}
+
+static bool is_example(struct span line, uint64_t number, const struct dialect *dialect)
+{
+    if (!dialect->layout->format->is_table) {
+        return line.bytes[0] != '#';
+    }
+    return number > dialect->header_line &&
+           (line.length != dialect->header_bytes ||
+            hash_bytes(line.bytes, line.length, 0) != dialect->header_hash);
+}
+
 /* The first example is parsed here as well, so that a file in the wrong format is reported at its
  * top rather than wherever the shuffle starts. */
-static bool read_top(struct scanner *scanner, uint32_t file, struct span line, struct error *error)
+static bool try_first_example(struct scanner *scanner, struct span line,
+                              const struct dialect *dialect, struct error *error)
 {
-    const struct format *format = scanner->format;
-    struct dialect dialect = {.path = scanner->files->paths.items[file],
-                              .unlabelled = scanner->labels_optional};
-    struct batch trial = {0};
-    bool ok = format->begin(line, &dialect, &scanner->in_examples, error) &&
-              (!scanner->in_examples || format->parse(line, &dialect, &trial, error));
-    batch_close(&trial);
-    /* It is set once: in a later epoch, other threads may still be parsing by it. */
-    if (ok && scanner->in_examples && !scanner->dialects[file].path) {
-        scanner->dialects[file] = dialect;
-    }
+    struct example trial = {0};
+    bool ok = scanner->tolerant || format_read_example(line, dialect, &trial, error);
+    example_close(&trial);
+    scanner->in_examples = true;
     return ok || FAIL_WITHIN(error, "%s:%" PRIu64, scanner->lines.name, scanner->lines.number);
 }
 
@@ -43,27 +90,20 @@ bool scanner_next(struct scanner *scanner, struct record *record, const char **t
     struct lines *lines = &scanner->lines;
     *text = NULL;
     while (lines->source || scanner->opened < scanner->order.count) {
-        if (!lines->source) {
-            const char *path = scanner->files->paths.items[scanner->order.items[scanner->opened++]];
-            scanner->in_examples = false;
-            if (!lines_open(lines, path, scanner->patience, error)) {
-                return false;
-            }
-        }
-        uint32_t file = scanner->order.items[scanner->opened - 1];
         struct span line;
-        if (!lines_next(lines, &line, error) ||
-            (line.bytes && !scanner->in_examples && !read_top(scanner, file, line, error))) {
+        if ((!lines->source && !open_next_file(scanner, error)) ||
+            !lines_next(lines, &line, error)) {
             return false;
         }
+        uint32_t file = scanner->order.items[scanner->opened - 1];
+        const struct dialect *dialect = &scanner->dialects[file];
         if (!line.bytes) {
             scanner->finished_bytes += scanner->files->sizes.items[file];
-        } else if (scanner->in_examples) {
-            *record =
-                (struct record){0, (uint32_t)line.length, lines->number, &scanner->dialects[file]};
+        } else if (is_example(line, lines->number, dialect)) {
+            *record = (struct record){0, (uint32_t)line.length, lines->number, dialect};
             *text = line.bytes;
             scanner->position++;
-            break;
+            return scanner->in_examples || try_first_example(scanner, line, dialect, error);
         }
     }
     return true;
@@ -73,23 +113,52 @@ double scanner_progress(const struct scanner *scanner)
 {
     const struct source *source = scanner->lines.source;
     uint64_t bytes = scanner->finished_bytes + (source ? source_offset(source) : 0);
-    return scanner->files->pipe || !bytes ? 0 : (double)bytes / (double)scanner->total_bytes;
+    return scanner->files->pipe || scanner->files->command || !bytes
+               ? 0
+               : (double)bytes / (double)scanner->total_bytes;
 }
 
-bool scanner_try_files(const struct data_files *files, const struct format *format,
-                       struct error *error)
+bool scanner_visit_file(struct scanner like, size_t file, uint64_t most, line_visitor *visit,
+                        void *context, struct error *error)
 {
-    static const struct patience PATIENCE = {.timeout_ms = UINT32_MAX};
-    struct dialect *dialects = allocate(files->paths.count, sizeof *dialects, error);
-    bool ok = dialects != NULL;
-    for (uint32_t file = 0; ok && file < files->paths.count; file++) {
-        struct scanner scanner = {files, format, &PATIENCE, .dialects = dialects};
-        struct record record;
-        const char *text;
-        ok = files->sizes.items[file] == 0 || (ARRAY_PUSH(&scanner.order, file, error) &&
-                                               scanner_next(&scanner, &record, &text, error));
-        scanner_close(&scanner);
+    like.dialects = allocate(like.files->paths.count, sizeof(struct dialect), error);
+    if (!like.dialects) {
+        return false;
     }
-    free(dialects);
+    bool ok = ARRAY_PUSH(&like.order, (uint32_t)file, error);
+    struct record record;
+    for (const char *text;
+         ok && like.position < most && (ok = scanner_next(&like, &record, &text, error)) && text;) {
+        ok = !visit || visit(context, (struct span){text, record.length}, record.dialect, error);
+    }
+    scanner_close(&like);
+    dialect_close(&like.dialects[file]);
+    free(like.dialects);
+    return ok;
+}
+
+bool scanner_visit_head(struct scanner like, size_t file, struct span head, uint64_t most,
+                        line_visitor *visit, void *context, struct error *error)
+{
+    struct dialect dialect;
+    bool ok = learn_dialect(&like, file, head, &dialect, error);
+    struct lines lines = lines_of_text(head, quoting_of(&dialect));
+    for (struct span line; ok && like.position < most && lines_next_in_text(&lines, &line);) {
+        if (is_example(line, lines.number, &dialect)) {
+            like.position++;
+            ok = visit(context, line, &dialect, error);
+        }
+    }
+    dialect_close(&dialect);
+    return ok;
+}
+
+bool scanner_try_files(struct scanner like, struct error *error)
+{
+    bool ok = true;
+    for (size_t file = 0; ok && file < like.files->paths.count; file++) {
+        ok = like.files->sizes.items[file] == 0 ||
+             scanner_visit_file(like, file, 1, NULL, NULL, error);
+    }
     return ok;
 }

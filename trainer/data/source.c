@@ -1,5 +1,5 @@
-/* Three stages, each reading from the one before: the file, gzip, the text encoding. A stage with
- * nothing to do reads straight into its caller's buffer. */
+/* Three stages, each reading from the one before: the file, gzip or zstd, the text encoding. A
+ * stage with nothing to do reads straight into its caller's buffer. */
 #include "trainer/data/source.h"
 
 #include <errno.h>
@@ -10,14 +10,18 @@
 #include <unistd.h>
 
 #define ZLIB_CONST
+#include <sys/stat.h>
 #include <zlib.h>
+#include <zstd.h>
 
 #include "common/base/encoding.h"
+#include "trainer/data/converter.h"
 #include "trainer/data/files.h"
 
 enum {
     STAGE_BYTES = 64 << 10,
-    GZIP_WINDOW_BITS = 16 + MAX_WBITS
+    GZIP_WINDOW_BITS = 16 + MAX_WBITS,
+    PEEK_PATIENCE_MS = 200,
 };
 
 struct stage {
@@ -29,13 +33,20 @@ struct source {
     const char *path;
     const struct patience *patience;
     int fd;
+    bool is_pipe; /* the file itself is */
     uint64_t offset;
+    struct converter converter;
     struct stage raw;
     bool gzip;
     bool inside_member;
     z_stream inflater;
+    ZSTD_DStream *zstd;
     struct stage plain;
     struct encoding encoding;
+
+    struct chars peeked;
+    size_t replayed;
+    bool peeked_all;
 };
 
 typedef bool reader(struct source *source, char *bytes, size_t capacity, size_t *length,
@@ -69,7 +80,7 @@ static bool read_file(struct source *source, char *bytes, size_t capacity, size_
     }
     *length = (size_t)count;
     source->offset += *length;
-    return true;
+    return count > 0 || converter_finish(&source->converter, source->patience, error);
 }
 
 /* Reads until `wanted` bytes are unread, or the input ends. */
@@ -131,11 +142,43 @@ static bool read_gzip(struct source *source, char *bytes, size_t capacity, size_
     return true;
 }
 
+static bool read_zstd(struct source *source, char *bytes, size_t capacity, size_t *length,
+                      struct error *error)
+{
+    struct stage *raw = &source->raw;
+    ZSTD_outBuffer out = {bytes, capacity, 0};
+    while (out.pos == 0) {
+        if (!fill(source, raw, read_file, 1, error)) {
+            return false;
+        }
+        bool at_end = raw->unread.length == 0;
+        if (at_end && !source->inside_member) {
+            break;
+        }
+        ZSTD_inBuffer in = {raw->unread.bytes, raw->unread.length, 0};
+        size_t result = ZSTD_decompressStream(source->zstd, &out, &in);
+        if (ZSTD_isError(result)) {
+            return FAIL(error, STATUS_INVALID, "the zstd archive is damaged (%s)",
+                        ZSTD_getErrorName(result));
+        }
+        if (at_end && out.pos == 0 && result != 0) {
+            return FAIL(error, STATUS_INVALID, "the zstd archive is cut short");
+        }
+        consume(raw, in.pos);
+        source->inside_member = result != 0;
+    }
+    *length = out.pos;
+    return true;
+}
+
 static bool read_plain(struct source *source, char *bytes, size_t capacity, size_t *length,
                        struct error *error)
 {
     if (source->gzip) {
         return read_gzip(source, bytes, capacity, length, error);
+    }
+    if (source->zstd) {
+        return read_zstd(source, bytes, capacity, length, error);
     }
     if (source->raw.unread.length == 0) {
         return read_file(source, bytes, capacity, length, error);
@@ -146,8 +189,8 @@ static bool read_plain(struct source *source, char *bytes, size_t capacity, size
     return true;
 }
 
-bool source_read(struct source *source, char *text, size_t capacity, size_t *length,
-                 struct error *error)
+static bool read_text(struct source *source, char *text, size_t capacity, size_t *length,
+                      struct error *error)
 {
     struct stage *plain = &source->plain;
     if (!source->encoding.converts && plain->unread.length == 0) {
@@ -161,6 +204,55 @@ bool source_read(struct source *source, char *text, size_t capacity, size_t *len
            FAIL(error, STATUS_INVALID, "the UTF-16 text ends in the middle of a character");
 }
 
+bool source_read(struct source *source, char *text, size_t capacity, size_t *length,
+                 struct error *error)
+{
+    struct chars *peeked = &source->peeked;
+    if (source->replayed == peeked->count) {
+        *length = 0;
+        return source->peeked_all || read_text(source, text, capacity, length, error);
+    }
+    *length = MIN(capacity, peeked->count - source->replayed);
+    memcpy(text, peeked->items + source->replayed, *length);
+    source->replayed += *length;
+    return true;
+}
+
+/* The length of the whole lines in the first `bytes`. */
+static size_t whole_lines(const struct chars *text, size_t bytes)
+{
+    size_t length = MIN(bytes, text->count);
+    while (length > 0 && text->items[length - 1] != '\n' && text->items[length - 1] != '\r') {
+        length--;
+    }
+    return length;
+}
+
+/* A converter's output is waited for, so that a file always has the same head. */
+static bool has_fallen_silent(struct source *source)
+{
+    return source->is_pipe && source->raw.unread.length == 0 && source->plain.unread.length == 0 &&
+           poll(&(struct pollfd){.fd = source->fd, .events = POLLIN}, 1, PEEK_PATIENCE_MS) == 0 &&
+           whole_lines(&source->peeked, SIZE_MAX) > 0;
+}
+
+bool source_peek(struct source *source, size_t bytes, struct span *head, struct error *error)
+{
+    struct chars *peeked = &source->peeked;
+    while (!source->peeked_all && peeked->count < bytes && !has_fallen_silent(source)) {
+        size_t added;
+        if (!ARRAY_RESERVE(peeked, peeked->count + STAGE_BYTES, error) ||
+            !read_text(source, peeked->items + peeked->count, STAGE_BYTES, &added, error)) {
+            return FAIL_WITHIN(error, "%s", source_name(source));
+        }
+        peeked->count += added;
+        source->peeked_all = added == 0;
+    }
+    bool all = source->peeked_all && peeked->count <= bytes;
+    *head = (struct span){peeked->items, all ? peeked->count : whole_lines(peeked, bytes)};
+    return true;
+}
+
 static bool starts_with(struct span bytes, const char *magic)
 {
     return bytes.length >= strlen(magic) && memcmp(bytes.bytes, magic, strlen(magic)) == 0;
@@ -168,28 +260,49 @@ static bool starts_with(struct span bytes, const char *magic)
 
 static bool refuse_other_containers(struct span start, struct error *error)
 {
-    static const char *const KINDS[][2] = {
-        {"\x28\xb5\x2f\xfd", "zstd"}, {"BZh9", "bzip2"},   {"\xfd\x37zX", "xz"},
-        {"PK\x03\x04", "zip"},        {"PAR1", "Parquet"},
+    static const char *const KINDS[][3] = {
+        {"BZh9", "bzip2", "bzcat"},
+        {"\xfd\x37zX", "xz", "xzcat"},
+        {"PK\x03\x04", "zip or Excel", "'unzip -p \"$1\"' (or save it as CSV)"},
+        {"PAR1", "Parquet",
+         "'python3 -c \"import sys, pyarrow.csv as c, pyarrow.parquet as p; "
+         "c.write_csv(p.read_table(sys.argv[1]), sys.stdout.buffer)\" \"$1\"'"},
     };
     for (size_t i = 0; i < COUNT_OF(KINDS); i++) {
         if (starts_with(start, KINDS[i][0])) {
-            return FAIL(error, STATUS_INVALID, "it is a %s file; give plain or gzip text",
-                        KINDS[i][1]);
+            return FAIL(error, STATUS_INVALID, "it is a %s file; read it with --pipe-command %s",
+                        KINDS[i][1], KINDS[i][2]);
         }
     }
     return true;
 }
 
-static bool open_stages(struct source *source, struct error *error)
+static bool open_file(struct source *source, const char *command, struct error *error)
 {
     /* Without O_NONBLOCK, opening a named pipe would wait for its writer with no deadline. */
-    source->fd = strcmp(source->path, STANDARD_INPUT) == 0
-                     ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
-                     : open(source->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (source->fd < 0) {
+    const char *path = command && files_is_remote(source->path) ? "/dev/null" : source->path;
+    source->fd = strcmp(path, STANDARD_INPUT) == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                                                   : open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    struct stat status;
+    if (source->fd < 0 || fstat(source->fd, &status) != 0) {
         return FAIL(error, STATUS_INVALID, "cannot open it: %s", strerror(errno));
     }
+    source->is_pipe = S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode);
+    return !command ||
+           ((!source->is_pipe || await_input(source, error)) &&
+            converter_start(&source->converter, command, source->path, &source->fd, error));
+}
+
+/* Parallel compressors start with a frame that is to be skipped. */
+static bool is_zstd(struct span start)
+{
+    return starts_with(start, "\x28\xb5\x2f\xfd") ||
+           (start.length >= 4 && (start.bytes[0] & 0xf0) == 0x50 &&
+            memcmp(start.bytes + 1, "\x2a\x4d\x18", 3) == 0);
+}
+
+static bool open_stages(struct source *source, struct error *error)
+{
     if (!fill(source, &source->raw, read_file, ENCODING_PROBE_BYTES, error)) {
         return false;
     }
@@ -198,13 +311,19 @@ static bool open_stages(struct source *source, struct error *error)
         if (!source->gzip) {
             return FAIL(error, STATUS_FAILED, "out of memory");
         }
+    } else if (is_zstd(source->raw.unread)) {
+        source->zstd = ZSTD_createDStream();
+        if (!source->zstd) {
+            return FAIL(error, STATUS_FAILED, "out of memory");
+        }
     }
     return fill(source, &source->plain, read_plain, ENCODING_PROBE_BYTES, error) &&
            refuse_other_containers(source->plain.unread, error) &&
            encoding_init(&source->encoding, &source->plain.unread, error);
 }
 
-struct source *source_create(const char *path, const struct patience *patience, struct error *error)
+struct source *source_create(const char *path, const char *command, const struct patience *patience,
+                             struct error *error)
 {
     struct source *source = allocate(1, sizeof *source, error);
     if (!source) {
@@ -214,7 +333,8 @@ struct source *source_create(const char *path, const struct patience *patience, 
     source->patience = patience;
     source->raw.unread.bytes = source->raw.bytes;
     source->plain.unread.bytes = source->plain.bytes;
-    if (!open_stages(source, error)) {
+    if (!open_file(source, command, error) || !open_stages(source, error)) {
+        error_prefix(error, "%s", source_name(source));
         source_destroy(source);
         return NULL;
     }
@@ -232,11 +352,26 @@ void source_destroy(struct source *source)
     if (source->fd >= 0) {
         close(source->fd);
     }
+    converter_close(&source->converter);
+    ZSTD_freeDStream(source->zstd);
+    free(source->peeked.items);
     encoding_close(&source->encoding);
     free(source);
 }
 
 uint64_t source_offset(const struct source *source)
 {
-    return source->offset - source->raw.unread.length;
+    uint64_t unread = source->peeked.count - source->replayed;
+    uint64_t offset = source->offset - source->raw.unread.length;
+    return unread ? offset * source->replayed / source->peeked.count : offset;
+}
+
+void source_set_patience(struct source *source, const struct patience *patience)
+{
+    source->patience = patience;
+}
+
+const char *source_name(const struct source *source)
+{
+    return files_display_name(source->path);
 }

@@ -1,14 +1,17 @@
-/* A file's text as UTF-8: decompressed and converted, as its first bytes call for. */
+/* A file's text as UTF-8: through --pipe-command, and then decompressed and decoded as its first
+ * bytes call for. */
 #pragma once
 
 #include <stddef.h>
 
 #include "common/base/clock.h"
+#include "common/base/text.h"
 
 struct source;
 
-/* `patience` bounds each wait for a pipe. It and `path` outlive the source. */
-struct source *source_create(const char *path, const struct patience *patience,
+/* `command` may be NULL. `patience` bounds each wait for a pipe. All three outlive the source.
+ * Errors name the file. */
+struct source *source_create(const char *path, const char *command, const struct patience *patience,
                              struct error *error);
 void source_destroy(struct source *source);
 
@@ -19,3 +22,13 @@ bool source_read(struct source *source, char *text, size_t capacity, size_t *len
 
 /* How many of the file's own bytes have been used. */
 uint64_t source_offset(const struct source *source);
+
+/* Before the first read: gives the whole lines in about the first `bytes`, which will be read
+ * again. A pipe that falls silent gives those that it has. *head is valid until the next call. */
+bool source_peek(struct source *source, size_t bytes, struct span *head, struct error *error);
+
+/* For a source that passes to another reader. */
+void source_set_patience(struct source *source, const struct patience *patience);
+
+/* For messages. It lasts as long as the path. */
+const char *source_name(const struct source *source);

@@ -79,5 +79,4 @@ static void backward(struct pass *pass, const void *layers)
     pooling_backward(pass, &ctr->deep_sum, pass_deltas(pass, ctr->deep_sum.output));
 }
 
-const struct model_kind MODEL_CTR = {"ctr",   &FORMAT_CTR, sizeof(struct ctr),
-                                     declare, forward,     backward};
+const struct model_kind MODEL_CTR = {"ctr", sizeof(struct ctr), declare, forward, backward};

@@ -35,5 +35,5 @@ static void backward(struct pass *pass, const void *layers)
     first_order_backward(pass, &deepfm->first_order);
 }
 
-const struct model_kind MODEL_DEEPFM = {"deepfm", &FORMAT_CRITEO, sizeof(struct deepfm),
-                                        declare,  forward,        backward};
+const struct model_kind MODEL_DEEPFM = {"deepfm", sizeof(struct deepfm), declare, forward,
+                                        backward};

@@ -27,5 +27,4 @@ static void backward(struct pass *pass, const void *layers)
     embedding_backward(pass, &dnn->embedding);
 }
 
-const struct model_kind MODEL_DNN = {"dnn",   &FORMAT_CRITEO, sizeof(struct dnn),
-                                     declare, forward,        backward};
+const struct model_kind MODEL_DNN = {"dnn", sizeof(struct dnn), declare, forward, backward};

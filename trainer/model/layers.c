@@ -106,7 +106,7 @@ void first_order_declare(struct model *model, struct first_order *layer)
     pooling_declare(model, &layer->ids, "first_order", 0, 1, (struct initializer){0});
     linear_declare(
         model, &layer->numbers,
-        (struct linear_spec){.name = "linear", .inputs = model->format->numbers, .outputs = 1});
+        (struct linear_spec){.name = "linear", .inputs = model->layout->numbers, .outputs = 1});
 }
 
 void first_order_forward(struct pass *pass, const struct first_order *layer)
@@ -127,8 +127,8 @@ void embedding_declare(struct model *model, struct embedding *layer, size_t dim)
 {
     layer->table = model_add_table(model, "embedding", 0, dim, EMBEDDING_INITIALIZER);
     layer->dim = dim;
-    layer->rows_width = model->format->slots[0] * dim;
-    layer->output = model_add_activation(model, layer->rows_width + model->format->numbers);
+    layer->rows_width = model->layout->slots[0] * dim;
+    layer->output = model_add_activation(model, layer->rows_width + model->layout->numbers);
 }
 
 static struct matrix embedded_rows(const struct pass *pass, const struct embedding *layer)

@@ -17,5 +17,4 @@ static void backward(struct pass *pass, const void *layers)
     first_order_backward(pass, layers);
 }
 
-const struct model_kind MODEL_LR = {"lr",    &FORMAT_CRITEO, sizeof(struct first_order),
-                                    declare, forward,        backward};
+const struct model_kind MODEL_LR = {"lr", sizeof(struct first_order), declare, forward, backward};

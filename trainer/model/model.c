@@ -20,18 +20,19 @@ static struct schema training_rules(const struct job *job)
     return schema;
 }
 
-bool model_init(struct model *model, const struct job *job, struct error *error)
+bool model_init(struct model *model, const struct job *job, const struct layout *layout,
+                struct error *error)
 {
-    *model = (struct model){.format = format_find(job->format), .schema = training_rules(job)};
+    *model = (struct model){.layout = layout, .schema = training_rules(job)};
     for (size_t i = 0; i < COUNT_OF(KINDS); i++) {
         if (strcmp(KINDS[i]->name, job->model) == 0) {
             model->kind = KINDS[i];
         }
     }
-    assert(model->kind && model->format);
-    if (model->format != model->kind->format) {
-        return FAIL(error, STATUS_INVALID, "--model %s reads --format %s, not %s", job->model,
-                    model->kind->format->name, job->format);
+    assert(model->kind);
+    if (layout->groups_apart != (model->kind == &MODEL_CTR)) {
+        return FAIL(error, STATUS_INVALID, "its columns were laid out for another model than %s",
+                    job->model);
     }
     model->layers = allocate(1, model->kind->layers_bytes, error);
     if (!model->layers) {

@@ -5,7 +5,7 @@
 #include "common/options/job.h"
 #include "common/store/gradient.h"
 #include "trainer/backend/backend.h"
-#include "trainer/data/format.h"
+#include "trainer/data/layout.h"
 
 /* A matrix with `width` values for each example. A pass keeps its values and their deltas. */
 struct activation {
@@ -15,7 +15,7 @@ struct activation {
 
 struct model {
     const struct model_kind *kind;
-    const struct format *format;
+    const struct layout *layout;
     struct schema schema;
     size_t table_groups[TABLES_MAX]; /* the group of ids that each table is read by */
     size_t activation_width;         /* of all of them together */
@@ -27,7 +27,7 @@ struct pass;
 
 struct model_kind {
     const char *name;
-    const struct format *format; /* the one that it can read */
+
     size_t layers_bytes;
     void (*declare)(struct model *model, void *layers, const struct job *job);
     /* Adds to the logits, which start at zero. */
@@ -41,8 +41,10 @@ extern const struct model_kind MODEL_DNN;
 extern const struct model_kind MODEL_DEEPFM;
 extern const struct model_kind MODEL_CTR;
 
-/* Builds the job's model for the job's format. Call model_close() afterwards, also on failure. */
-bool model_init(struct model *model, const struct job *job, struct error *error);
+/* Builds the job's model for a layout, which outlives it. Call model_close() afterwards, also on
+ * failure. */
+bool model_init(struct model *model, const struct job *job, const struct layout *layout,
+                struct error *error);
 void model_close(struct model *model);
 
 /* For layers, while they are declared. */

@@ -51,7 +51,7 @@ struct matrix pass_logit_deltas(const struct pass *pass)
 struct matrix pass_numbers(const struct pass *pass)
 {
     return view(pass, pass->batch->numbers.items,
-                (struct activation){0, pass->model->format->numbers});
+                (struct activation){0, pass->model->layout->numbers});
 }
 
 struct matrix matrix_columns(struct matrix matrix, size_t first, size_t count)
@@ -109,6 +109,7 @@ bool pass_differentiate(struct pass *pass, const struct batch *batch, const floa
     gradient->examples = batch->examples;
     gradient->loss =
         pass->backend->loss(pass_logit_deltas(pass), pass_logits(pass), batch->labels.items,
+                            batch->weights.count ? batch->weights.items : NULL,
                             pass->averages ? 1 / (double)batch->examples : 1);
     model->kind->backward(pass, model->layers);
     return true;

@@ -25,13 +25,14 @@ static bool score_batch(struct scorer *scorer, struct batch *batch, struct error
 {
     const struct scoring *scoring = scorer->scoring;
     struct exchange *exchange = &scorer->exchange;
-    const float *logits;
+    const float *logits = NULL;
     exchange->exact = true;
     exchange->pulls.count = 0;
     exchange->dense = batch->place.number == 0 ? scorer->weights : NULL;
     return pulls_add_batch(&exchange->pulls, scoring->model, batch, error) &&
            client_exchange(scorer->client, exchange, error) &&
-           pass_predict(&scorer->pass, batch, scorer->weights, &logits, error) &&
+           (batch->examples == 0 ||
+            pass_predict(&scorer->pass, batch, scorer->weights, &logits, error)) &&
            scoring->take(scoring->context, logits, batch, error);
 }
 
@@ -39,8 +40,9 @@ bool score_files(const struct scoring *scoring, struct client *client,
                  const struct patience *patience, struct error *error)
 {
     struct data_plan plan = {.files = scoring->files,
-                             .format = scoring->model->format,
-                             .labels_optional = scoring->labels_optional,
+                             .layout = scoring->model->layout,
+                             .purpose = scoring->purpose,
+                             .bad_lines = scoring->bad_lines,
                              .slices = 1,
                              .own = {0, 1},
                              .batch_size = SCORING_BATCH,
@@ -60,7 +62,8 @@ bool score_files(const struct scoring *scoring, struct client *client,
     pass_close(&scorer.pass);
     free(scorer.exchange.pulls.items);
     free(scorer.weights);
-    return ok;
+    struct bad_lines *bad = scoring->bad_lines;
+    return ok && bad_limit_check(&bad->limit, bad->count, bad->examples, true, error);
 }
 
 static bool add_to_metrics(void *context, const float *logits, const struct batch *batch,
@@ -70,12 +73,15 @@ static bool add_to_metrics(void *context, const float *logits, const struct batc
 }
 
 bool evaluate(const struct setup *setup, struct client *client, const struct patience *patience,
-              struct quality *quality, struct error *error)
+              struct quality *quality, uint64_t *skipped, struct error *error)
 {
     struct metrics metrics = {0};
-    struct scoring scoring = {&setup->model, &setup->test, false, add_to_metrics, &metrics};
+    struct bad_lines bad_lines = {setup->bad_lines->limit, .path = setup->bad_lines->path};
+    struct scoring scoring = {&setup->model, &setup->test,   FOR_TESTING,
+                              &bad_lines,    add_to_metrics, &metrics};
     bool ok = score_files(&scoring, client, patience, error) &&
               (metrics.examples > 0 || FAIL(error, STATUS_INVALID, "--test holds no examples"));
+    *skipped = bad_lines.count;
     *quality = metrics_quality(&metrics);
     if (ok && isnan(quality->auc)) {
         log_warning("every example of --test has the same label, so there is no AUC");

@@ -8,8 +8,9 @@
 struct scoring {
     const struct model *model;
     const struct data_files *files;
-    bool labels_optional;
-    /* Is given every batch, in order. */
+    enum purpose purpose;
+    struct bad_lines *bad_lines;
+    /* Is given every batch, in order. If all its lines were bad, there are no logits. */
     bool (*take)(void *context, const float *logits, const struct batch *batch,
                  struct error *error);
     void *context;
@@ -20,4 +21,4 @@ bool score_files(const struct scoring *scoring, struct client *client,
 
 /* The quality over the whole of --test. */
 bool evaluate(const struct setup *setup, struct client *client, const struct patience *patience,
-              struct quality *quality, struct error *error);
+              struct quality *quality, uint64_t *skipped, struct error *error);

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "common/base/text.h"
+#include "common/checkpoint/export.h"
 #include "common/store/shard.h"
 
 struct shape_text {
@@ -131,6 +132,7 @@ static bool open_checkpoint(struct init_params *params, const char *path, struct
     if (!params->saved || !saved_model_open(params->saved, path, error)) {
         return false;
     }
+    params->layout = params->saved->checkpoint.manifest.position.layout;
     const struct schema *saved = &params->saved->schema;
     bool ok = true;
     for (size_t t = 0; ok && t < saved->table_count; t++) {
@@ -147,18 +149,24 @@ static bool open_checkpoint(struct init_params *params, const char *path, struct
     return ok;
 }
 
-bool init_params_open(struct init_params *params, const char *path, const struct schema *schema,
-                      struct error *error)
+bool init_params_open(struct init_params *params, const char *path, struct error *error)
 {
     *params = (struct init_params){0};
     struct stat status;
-    bool is_folder = stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-    if (is_folder && !open_checkpoint(params, path, error)) {
-        return FAIL_WITHIN(error, "--init-params");
+    if (stat(path, &status) == 0 && S_ISDIR(status.st_mode)) {
+        return open_checkpoint(params, path, error) || FAIL_WITHIN(error, "--init-params");
     }
-    return ((is_folder || safetensors_open(&params->file, path, error)) &&
-            match_model(params, schema, error)) ||
-           FAIL_WITHIN(error, "%s", path);
+    if (!safetensors_open(&params->file, path, error)) {
+        return FAIL_WITHIN(error, "%s", path);
+    }
+    struct export_facts facts;
+    params->layout = export_describe(params->file.metadata, &facts, error) ? facts.layout : NULL;
+    return true;
+}
+
+bool init_params_match(struct init_params *params, const struct schema *schema, struct error *error)
+{
+    return match_model(params, schema, error) || FAIL_WITHIN(error, "%s", params->file.path);
 }
 
 bool init_params_check_whole(const struct init_params *params, const struct schema *schema,

@@ -7,6 +7,7 @@
 
 /* A zeroed one holds nothing. Each pointer is NULL if the file lacks that part of the model. */
 struct init_params {
+    const char *layout;        /* of the model that it is from, if it says */
     struct saved_model *saved; /* NULL unless it is a checkpoint */
     struct safetensors file;   /* of a checkpoint, only a list of what its export would hold */
     const struct stored_tensor *tensors[TENSORS_MAX];
@@ -14,10 +15,11 @@ struct init_params {
     const struct stored_tensor *rows[TABLES_MAX];
 };
 
-/* Matches the file's names, types and shapes with the model's. Call init_params_close() afterwards,
- * also on failure. */
-bool init_params_open(struct init_params *params, const char *path, const struct schema *schema,
-                      struct error *error);
+/* Call init_params_close() afterwards, also on failure. */
+bool init_params_open(struct init_params *params, const char *path, struct error *error);
+/* Matches its names, types and shapes with the model's. */
+bool init_params_match(struct init_params *params, const struct schema *schema,
+                       struct error *error);
 void init_params_close(struct init_params *params);
 
 /* Fails if the file lacks any part of the model. */

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -58,6 +59,9 @@ bool progress_init(struct progress *progress, const struct job *job, const struc
                                   .epoch_examples = start->epoch_examples,
 
                                   .reported_s = now_s};
+    if (!bad_limit_parse(&progress->bad_limit, job->max_bad_lines, error)) {
+        return false;
+    }
     if (job->trainer_id != 0 || !job->loss_log) {
         return true;
     }
@@ -168,16 +172,26 @@ static bool log_loss(struct progress *progress, double loss, double now_s, struc
     return progress_flush(progress, error);
 }
 
+bool progress_skip_lines(struct progress *progress, uint64_t count, struct error *error)
+{
+    struct position *position = &progress->position;
+    position->bad_lines += count;
+    return count == 0 || bad_limit_check(&progress->bad_limit, position->bad_lines,
+                                         position->examples, false, error);
+}
+
 bool progress_step(struct progress *progress, struct loss step, struct error *error)
 {
     double now_s = clock_seconds();
     progress->position.steps++;
     progress->position.examples += step.examples;
     progress->position.seconds = now_s - progress->start_s;
-    progress->position.loss = step.sum / (double)step.examples;
+    double loss = step.examples ? step.sum / (double)step.examples : NAN;
+    progress->position.loss = step.examples ? loss : progress->position.loss;
     progress->recent_examples += step.examples;
     progress->recent_loss += step.sum;
-    if (progress->loss_log && !log_loss(progress, progress->position.loss, now_s, error)) {
+    if (!progress_skip_lines(progress, step.bad_lines, error) ||
+        (progress->loss_log && !log_loss(progress, loss, now_s, error))) {
         return false;
     }
     if (progress->job->trainer_id == 0) {

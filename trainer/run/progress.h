@@ -7,10 +7,12 @@
 #include "common/checkpoint/manifest.h"
 #include "common/cluster/loss_queue.h"
 #include "common/options/job.h"
+#include "trainer/data/bad_lines.h"
 #include "trainer/data/batch.h"
 
 struct progress {
     const struct job *job;
+    struct bad_limit bad_limit;
     FILE *loss_log;
     bool on_terminal;
     struct batch_place place; /* how far this trainer has read; the training loop sets it */
@@ -36,6 +38,8 @@ bool progress_init(struct progress *progress, const struct job *job, const struc
 bool progress_close(struct progress *progress, struct error *error);
 
 bool progress_step(struct progress *progress, struct loss step, struct error *error);
+/* Counts bad lines that belong to no step. Both fail once there are too many. */
+bool progress_skip_lines(struct progress *progress, uint64_t count, struct error *error);
 
 /* Hands the loss log to the kernel, so that it outlives this process. */
 bool progress_flush(struct progress *progress, struct error *error);

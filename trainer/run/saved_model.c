@@ -5,8 +5,11 @@
 #include "common/checkpoint/export.h"
 #include "common/checkpoint/safetensors.h"
 #include "trainer/comm/geo.h"
+#include "trainer/data/layout_text.h"
+#include "trainer/data/survey.h"
 
-static bool read_terms(struct saved_model *saved, struct terms *terms, struct error *error)
+static bool read_terms(struct saved_model *saved, struct terms *terms, const char **layout,
+                       struct error *error)
 {
     struct stat status;
     saved->is_checkpoint = stat(saved->path, &status) == 0 && S_ISDIR(status.st_mode);
@@ -15,6 +18,7 @@ static bool read_terms(struct saved_model *saved, struct terms *terms, struct er
         bool ok = checkpoint_open_newest(&saved->checkpoint, saved->path, &found, error) &&
                   (found || FAIL(error, STATUS_INVALID, "%s holds no checkpoint", saved->path));
         *terms = saved->checkpoint.manifest.terms;
+        *layout = saved->checkpoint.manifest.position.layout;
         return ok;
     }
     struct safetensors file;
@@ -23,6 +27,7 @@ static bool read_terms(struct saved_model *saved, struct terms *terms, struct er
               export_describe(file.metadata, &facts, error);
     safetensors_close(&file);
     *terms = facts.terms;
+    *layout = facts.layout;
     saved->log_decay = facts.log_decay;
     return ok || FAIL_WITHIN(error, "%s", saved->path);
 }
@@ -35,11 +40,14 @@ bool saved_model_open(struct saved_model *saved, const char *path, struct error 
                     "--from is needed: a checkpoint folder or an exported file");
     }
     struct terms terms;
-    if (!read_terms(saved, &terms, error)) {
+    const char *layout = NULL;
+    if (!read_terms(saved, &terms, &layout, error)) {
         return false;
     }
     if (!terms_to_options(&terms, &saved->options, error) ||
-        !model_init(&saved->model, &saved->options.job, error)) {
+        !(layout ? layout_parse(&saved->layout, layout, error)
+                 : survey_nothing(&saved->layout, &saved->options.job, error)) ||
+        !model_init(&saved->model, &saved->options.job, &saved->layout, error)) {
         return FAIL_WITHIN(error, "the options in %s", path);
     }
     const struct schema *schema = &saved->model.schema;
@@ -50,5 +58,6 @@ bool saved_model_open(struct saved_model *saved, const char *path, struct error 
 void saved_model_close(struct saved_model *saved)
 {
     model_close(&saved->model);
+    layout_close(&saved->layout);
     options_close(&saved->options);
 }

@@ -10,6 +10,7 @@ struct saved_model {
     struct checkpoint checkpoint;
     double log_decay; /* of an export */
     struct options options;
+    struct layout layout;
     struct model model;
     struct schema schema; /* as the pservers knew it */
 };

@@ -6,6 +6,7 @@
 #include "common/base/output_file.h"
 #include "common/options/value.h"
 #include "trainer/backend/backend.h"
+#include "trainer/data/layout_text.h"
 
 static bool check_pipes(const struct setup *setup, struct error *error)
 {
@@ -38,6 +39,7 @@ static bool check_outputs(const struct setup *setup, struct error *error)
                               {"--init-params", job->init_params},
                               {"--summary", job->summary},
                               {"--loss-log", job->loss_log},
+                              {"--bad-lines-file", job->bad_lines_file},
                               {"--save-baseline", job->save_baseline}};
     for (size_t i = INPUTS; job->trainer_id == 0 && i < COUNT_OF(files); i++) {
         const char *flag = files[i][0];
@@ -65,13 +67,13 @@ static bool check_outputs(const struct setup *setup, struct error *error)
 static bool find_data(struct setup *setup, struct error *error)
 {
     const struct job *job = setup->job;
-    if (!files_find(&setup->train, &job->train, error)) {
+    if (!files_find(&setup->train, &job->train, job->pipe_command, error)) {
         return FAIL_WITHIN(error, "--train");
     }
     if (setup->train.paths.count == 0 && job->steps != 0) {
         return FAIL(error, STATUS_INVALID, "--train is needed: the data to train on");
     }
-    return job->trainer_id != 0 || files_find(&setup->test, &job->test, error) ||
+    return job->trainer_id != 0 || files_find(&setup->test, &job->test, job->pipe_command, error) ||
            FAIL_WITHIN(error, "--test");
 }
 
@@ -83,11 +85,23 @@ bool setup_init(struct setup *setup, const struct job *job, struct error *error)
         return FAIL(error, STATUS_INVALID,
                     "--fake-rpc learns nothing, so it cannot have --checkpoints");
     }
-    return model_init(&setup->model, job, error) && find_data(setup, error) &&
-           check_pipes(setup, error) && check_outputs(setup, error) &&
-           scanner_try_files(&setup->test, setup->model.format, error) &&
-           (!job->init_params || job->trainer_id != 0 ||
-            init_params_open(&setup->init_params, job->init_params, &setup->model.schema, error));
+    setup->bad_lines = allocate(1, sizeof *setup->bad_lines, error);
+    if (!setup->bad_lines) {
+        return false;
+    }
+    setup->bad_lines->path = job->bad_lines_file;
+    return bad_limit_parse(&setup->bad_lines->limit, job->max_bad_lines, error) &&
+           find_data(setup, error) && check_pipes(setup, error) && check_outputs(setup, error);
+}
+
+bool setup_adopt_layout(struct setup *setup, const char *text, struct error *error)
+{
+    model_close(&setup->model);
+    layout_close(&setup->layout);
+    return (text || FAIL(error, STATUS_FAILED, "trainer 0 has not described the columns")) &&
+           layout_parse(&setup->layout, text, error) &&
+           layout_take_hints(&setup->layout, setup->job, error) &&
+           model_init(&setup->model, setup->job, &setup->layout, error);
 }
 
 void setup_set_slices(struct setup *setup, uint64_t slices)
@@ -98,17 +112,13 @@ void setup_set_slices(struct setup *setup, uint64_t slices)
         shard_range((struct shard){(uint32_t)job->trainer_id, (uint32_t)job->trainers}, slices);
 }
 
-bool setup_loads(const struct setup *setup)
-{
-    return (setup->job->init_params || setup->job->checkpoints) && setup->job->trainer_id == 0;
-}
-
 void setup_close(struct setup *setup)
 {
     model_close(&setup->model);
     files_close(&setup->train);
     files_close(&setup->test);
-    init_params_close(&setup->init_params);
+    layout_close(&setup->layout);
+    free(setup->bad_lines);
 }
 
 void setup_saved_terms(const struct setup *setup, struct terms *terms)
@@ -154,7 +164,8 @@ struct data_plan setup_training_plan(const struct setup *setup, const struct pos
     const struct job *job = setup->job;
     bool sync = job->mode == MODE_SYNC;
     return (struct data_plan){.files = &setup->train,
-                              .format = setup->model.format,
+                              .layout = &setup->layout,
+                              .bad_lines = setup->bad_lines,
                               .split = (enum split)job->split,
                               .slices = (uint32_t)job->slices,
                               .own = setup->slices,
@@ -215,9 +226,6 @@ void setup_describe(const struct setup *setup, const struct options *options)
         log_warning("--precision bf16: these kernels lack AVX-512 BF16, so the arithmetic is fp32");
     }
     if (job->trainer_id == 0) {
-        log_info("model %s: %zu dense weights with %s at %g, rows with %s at %g", job->model,
-                 schema_dense_count(&setup->model.schema), job->optimizer, job->lr,
-                 job->sparse_optimizer, job->sparse_lr);
         warn_of_idle_options(options);
     }
 }

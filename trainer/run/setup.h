@@ -5,28 +5,29 @@
 #include "common/options/options.h"
 #include "trainer/data/dealer.h"
 #include "trainer/model/model.h"
-#include "trainer/run/init_params.h"
 
 struct setup {
     const struct job *job; /* points at the next */
     struct job own_job;    /* a shallow copy, in which a checkpoint may change the slice count */
     bool slices_given;
-    struct model model;
     struct data_files train;
-    struct data_files test;         /* of trainer 0 only */
-    struct init_params init_params; /* likewise */
-    struct range slices;            /* this trainer's */
+    struct data_files test; /* of trainer 0 only */
+    struct bad_lines *bad_lines;
+    /* Trainer 0 settles the input, and the others are told of it at the start. */
+    struct layout layout;
+    struct model model;
+    struct range slices; /* this trainer's */
 };
 
-/* Opens no output and reads no pipe. *setup must not move. Call setup_close() afterwards, also on
+/* Opens no output and reads no data. *setup must not move. Call setup_close() afterwards, also on
  * failure. */
 bool setup_init(struct setup *setup, const struct job *job, struct error *error);
 void setup_close(struct setup *setup);
 
 void setup_set_slices(struct setup *setup, uint64_t slices);
 
-/* Whether this trainer is the one to load a checkpoint or --init-params. */
-bool setup_loads(const struct setup *setup);
+/* Takes the layout that the text describes, and builds the model for it. */
+bool setup_adopt_layout(struct setup *setup, const char *text, struct error *error);
 
 /* What this trainer must have in common with the others. */
 void setup_terms(const struct setup *setup, struct terms *terms);
@@ -41,5 +42,5 @@ uint64_t setup_batches_done(const struct setup *setup, const struct position *po
 bool setup_has_work(const struct setup *setup, const struct position *start);
 struct data_plan setup_training_plan(const struct setup *setup, const struct position *start);
 
-/* Logs the mode, the batch, the model and the kernels, and warns of options that do nothing. */
+/* Logs the mode, the batch and the kernels, and warns of options that do nothing. */
 void setup_describe(const struct setup *setup, const struct options *options);

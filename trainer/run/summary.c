@@ -53,12 +53,14 @@ static json_t *summary_json(const struct summary *summary)
     json_object_set_new(object, "staleness_max", count(summary->totals.staleness_max));
     json_object_set_new(object, "recoveries", count(summary->totals.recoveries));
     json_object_set_new(object, "repeated_batches", count(summary->totals.repeated_batches));
-    json_object_set_new(object, "bad_lines", count(0)); /* a bad line stops the job */
+    json_object_set_new(object, "bad_lines", count(summary->bad_lines));
     if (summary->epoch_examples > 0) {
         json_object_set_new(object, "epoch_examples", count(summary->epoch_examples));
     }
     if (summary->test.examples > 0) {
-        json_object_set_new(object, "test", quality_json(&summary->test));
+        json_t *test = quality_json(&summary->test);
+        json_object_set_new(test, "bad_lines", count(summary->test_bad_lines));
+        json_object_set_new(object, "test", test);
     }
     return object;
 }

@@ -9,6 +9,8 @@ struct summary {
     uint64_t examples;
     uint64_t epoch_examples; /* 0 if it is unknown */
     uint64_t steps;
+    uint64_t bad_lines;
+    uint64_t test_bad_lines;
     double seconds;
     struct digest digest;
     struct totals totals;

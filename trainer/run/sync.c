@@ -58,6 +58,7 @@ static bool compute_slice(void *context, size_t worker, size_t index, struct err
     push->first_slice = (uint32_t)(sync->setup->slices.begin + index);
     push->slices = 1;
     push->dry = sync->dry;
+    push->bad_lines = slice->batch ? bad_lines_in(slice->batch) : 0;
     sync->sums[index] = push;
     if (!slice->batch) {
         gradient_clear(&push->gradient);
@@ -110,8 +111,12 @@ static bool run_round(struct sync *sync, struct error *error)
         !client_exchange(sync->client, exchange, error)) {
         return false;
     }
-    struct loss step = {exchange->result.examples, exchange->result.loss};
-    return step.examples == 0 || progress_step(progress, step, error);
+    struct round_result result = exchange->result;
+    return result.examples == 0 ? progress_skip_lines(progress, result.bad_lines, error)
+                                : progress_step(progress,
+                                                (struct loss){result.examples, result.loss,
+                                                              .bad_lines = result.bad_lines},
+                                                error);
 }
 
 static bool run_epochs(struct sync *sync, struct error *error)

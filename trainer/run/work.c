@@ -3,10 +3,12 @@
 #include <inttypes.h>
 
 #include "common/base/log.h"
+#include "trainer/client/local.h"
 #include "trainer/comm/geo.h"
 #include "trainer/run/clerk.h"
 #include "trainer/run/evaluate.h"
 #include "trainer/run/init_loader.h"
+#include "trainer/run/intake.h"
 #include "trainer/run/resume.h"
 #include "trainer/run/summary.h"
 #include "trainer/run/sync.h"
@@ -26,55 +28,63 @@ struct work {
     struct summary summary;
 };
 
-/* With no schema, the client only gives orders. */
-static struct client *connect_to(struct work *work, const struct schema *schema,
-                                 struct error *error)
+/* A resumed job keeps its slice count and its layout, so the tables are declared only now. */
+static bool declare_tables(struct work *work, struct error *error)
 {
-    const struct job *job = work->setup->job;
-    return work->fate->member
-               ? client_create_remote(job, schema, work->fate->member, &work->fate->meter, error)
-               : client_create_local(job, &work->schema, &work->fate->meter, error);
-}
-
-/* A resumed job keeps its slice count, so the pservers are told of the tables only now. */
-static bool connect_at_start(struct work *work, struct error *error)
-{
+    struct setup *setup = work->setup;
+    struct fate *fate = work->fate;
     if (work->start.position.slices) {
-        setup_set_slices(work->setup, work->start.position.slices);
+        setup_set_slices(setup, work->start.position.slices);
     }
-    work->start.position.slices = work->setup->job->slices;
-    if (work->fate->member || !work->client) {
-        client_destroy(work->client);
-        work->client = connect_to(work, &work->schema, error);
+    work->start.position.slices = setup->job->slices;
+    work->schema = setup->job->mode == MODE_GEO ? geo_shared_schema(&setup->model.schema)
+                                                : setup->model.schema;
+    if (!fate->member) {
+        return local_declare(work->client, &work->schema, error);
     }
+    client_destroy(work->client);
+    work->client =
+        client_create_remote(setup->job, &work->schema, fate->member, &fate->meter, error);
     return work->client != NULL;
 }
 
-/* Trainer 0 gives the pservers their starting weights, while the others wait. */
-static bool prepare(struct work *work, struct error *error)
+static bool load(struct work *work, struct intake *intake, struct error *error)
 {
-    const struct setup *setup = work->setup;
-    struct member *member = work->fate->member;
-    bool under_way = false;
-    if (member && !member_await_gathering(member, &under_way, error)) {
+    struct setup *setup = work->setup;
+    const struct job *job = setup->job;
+    struct fate *fate = work->fate;
+    work->client = fate->member ? client_create_remote(job, NULL, fate->member, &fate->meter, error)
+                                : client_create_local(job, NULL, &fate->meter, error);
+    if (!work->client ||
+        (job->checkpoints &&
+         !resume_find(setup, work->client, &work->start, &work->resumes, error)) ||
+        !intake_settle(intake, setup, &work->start, work->resumes, fate_patience(fate), error) ||
+        !declare_tables(work, error)) {
         return false;
     }
-    if (under_way) {
-        return true;
+    if (work->resumes) {
+        return resume_restore(&work->start, work->client, error);
     }
-    work->client = connect_to(work, NULL, error);
-    bool ok = work->client &&
-              (!setup->job->checkpoints ||
-               resume_find(setup, work->client, &work->start, &work->resumes, error)) &&
-              connect_at_start(work, error);
-    if (ok && work->resumes) {
-        ok = resume_restore(&work->start, work->client, error);
-    } else if (ok && setup->job->init_params) {
-        ok = init_params_load(&setup->init_params, &work->schema, work->client, error);
-    }
-    work->fate->meter = (struct meter){0};
-    if (ok && member) {
-        member_report_loaded(member, &work->start.position);
+    return !job->init_params ||
+           init_params_load(&intake->init_params, &work->schema, work->client, error);
+}
+
+/* Trainer 0 settles the model and gives the pservers their starting weights, while the others wait.
+ */
+static bool prepare(struct work *work, struct error *error)
+{
+    struct member *member = work->fate->member;
+    struct intake intake = {0};
+    bool under_way = false;
+    bool ok = intake_survey(&intake, work->setup, fate_patience(work->fate), error) &&
+              (!member || member_await_gathering(member, &under_way, error)) &&
+              (under_way || load(work, &intake, error));
+    intake_close(&intake);
+    if (ok && !under_way) {
+        work->fate->meter = (struct meter){0};
+        if (member) {
+            member_report_loaded(member, &work->start.position);
+        }
     }
     return ok;
 }
@@ -108,6 +118,7 @@ static bool train(struct work *work, struct error *error)
                                        trains, &work->end, error));
     work->summary.examples = progress->position.examples;
     work->summary.epoch_examples = progress->epoch_examples;
+    work->summary.bad_lines = progress->position.bad_lines;
     work->summary.steps = progress->position.steps;
     work->summary.seconds = progress->position.seconds;
     work->summary.totals = fate_totals(work->fate, &progress->position.totals);
@@ -131,6 +142,16 @@ static bool conclude(struct work *work, struct error *error)
     const struct setup *setup = work->setup;
     const struct patience *patience = fate_patience(work->fate);
     struct summary *summary = &work->summary;
+    uint64_t first_epoch = summary->epoch_examples
+                               ? summary->epoch_examples
+                               : summary->examples / (work->progress.place.epoch + 1);
+    if (!bad_limit_check(&setup->bad_lines->limit, summary->bad_lines, first_epoch, true, error)) {
+        return false;
+    }
+    if (summary->bad_lines > 0) {
+        log_warning("skipped %" PRIu64 " bad line%s", summary->bad_lines,
+                    text_plural(summary->bad_lines));
+    }
     if (summary->examples == 0 && setup->job->steps != 0) {
         return FAIL(error, STATUS_INVALID, "--train holds no examples");
     }
@@ -143,7 +164,7 @@ static bool conclude(struct work *work, struct error *error)
     atomic_store(&work->fate->saves_on_stop, false);
     struct quality *test = &summary->test;
     if (setup->test.paths.count > 0 &&
-        (!evaluate(setup, work->client, patience, test, error) ||
+        (!evaluate(setup, work->client, patience, test, &summary->test_bad_lines, error) ||
          !saver_note_test(&work->saver,
                           (struct test_figures){test->examples, test->auc, test->logloss},
                           error))) {
@@ -189,7 +210,7 @@ static bool take_part(struct work *work, struct error *error)
     struct member *member = work->fate->member;
     bool leads = job->trainer_id == 0;
 
-    if ((setup_loads(work->setup) && !prepare(work, error)) ||
+    if ((leads && !prepare(work, error)) ||
         (member && !member_await_start(member, &work->start.position, &work->arrival, error))) {
         return false;
     }
@@ -197,7 +218,9 @@ static bool take_part(struct work *work, struct error *error)
         log_info("an earlier process finished this share, so this one has nothing left to do");
         return true;
     }
-    if ((!work->client && !connect_at_start(work, error)) || !take_up_data(work, error) ||
+    if ((!work->client && (!setup_adopt_layout(work->setup, work->start.position.layout, error) ||
+                           !declare_tables(work, error))) ||
+        !take_up_data(work, error) ||
         (leads && job->checkpoints &&
          !saver_init(&work->saver, work->setup, work->fate, work->client,
                      work->resumes ? &work->start : NULL, error))) {
@@ -209,10 +232,7 @@ static bool take_part(struct work *work, struct error *error)
 
 bool work_through_job(struct setup *setup, struct fate *fate, struct error *error)
 {
-    struct work work = {setup, fate, .schema = setup->model.schema};
-    if (setup->job->mode == MODE_GEO) {
-        work.schema = geo_shared_schema(&work.schema);
-    }
+    struct work work = {setup, .fate = fate};
     bool ok = take_part(&work, error);
     if (!ok) {
         fate_fail(fate, error); /* so that a save in progress stops waiting */

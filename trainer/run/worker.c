@@ -40,8 +40,8 @@ static bool await_courier(struct worker *worker, struct error *error)
 static struct flight flight_of(const struct batch *batch)
 {
     const struct batch_place *place = &batch->place;
-    return (struct flight){place->slice, place->epoch,    place->round,
-                           place->dry,   batch->examples, false};
+    return (struct flight){place->slice,    place->epoch,        place->round, place->dry,
+                           batch->examples, bad_lines_in(batch), false};
 }
 
 /* Gives the batch back to the feed. */
@@ -54,6 +54,7 @@ static bool differentiate(struct worker *worker, struct batch *batch, const floa
     crew->place = place.number >= crew->place.number ? place : crew->place;
     pthread_mutex_unlock(&crew->lock);
 
+    uint64_t bad_lines = bad_lines_in(batch);
     struct gradient *gradient = &worker->gradient;
     if (!pass_differentiate(&worker->pass, batch, weights, gradient, error)) {
         return false;
@@ -61,7 +62,8 @@ static bool differentiate(struct worker *worker, struct batch *batch, const floa
     feed_release(crew->feed, batch);
     return gradient_check(gradient, crew->batches_done + place.number + 1, error) &&
            books_finish(crew->books, place.number,
-                        (struct loss){gradient->examples, gradient->loss}, error);
+                        (struct loss){gradient->examples, gradient->loss, .bad_lines = bad_lines},
+                        error);
 }
 
 static bool train_for_communicator(struct worker *worker, struct error *error)

@@ -1,0 +1,89 @@
+#include "trainer/run/intake.h"
+
+#include <inttypes.h>
+
+#include "common/base/log.h"
+#include "common/base/output_file.h"
+#include "trainer/data/layout_text.h"
+#include "trainer/data/statistics.h"
+#include "trainer/data/survey.h"
+
+bool intake_survey(struct intake *intake, struct setup *setup, const struct patience *patience,
+                   struct error *error)
+{
+    const struct job *job = setup->job;
+    const struct data_files *files = setup->train.paths.count ? &setup->train : &setup->test;
+    size_t file = 0;
+    bool ok =
+        survey_files(&setup->layout, job, files, FOR_TRAINING, patience, &file, error) &&
+        model_init(&setup->model, job, &setup->layout, error) &&
+        (!job->init_params || init_params_open(&intake->init_params, job->init_params, error));
+    intake->has_data = file < files->paths.count;
+    return ok;
+}
+
+void intake_close(struct intake *intake)
+{
+    init_params_close(&intake->init_params);
+}
+
+static bool match_saved(const struct intake *intake, const struct setup *setup, const char *text,
+                        struct error *error)
+{
+    struct layout saved = {0};
+    bool ok = layout_parse(&saved, text, error) &&
+              (!intake->has_data || layout_match(&saved, &setup->layout, error));
+    layout_close(&saved);
+    return ok;
+}
+
+static const char *choose_layout(struct intake *intake, struct setup *setup,
+                                 const struct patience *patience, struct error *error)
+{
+    const char *saved = intake->init_params.layout;
+    if (saved && match_saved(intake, setup, saved, error)) {
+        return saved;
+    }
+    if (saved) {
+        log_warning("--init-params was trained on other columns: %s", error->message);
+    }
+    return statistics_gather(&setup->layout, &setup->train, setup->job->buckets, patience, error)
+               ? layout_format(&setup->layout, error)
+               : NULL;
+}
+
+static void describe(const struct setup *setup)
+{
+    const struct job *job = setup->job;
+    const struct layout *layout = &setup->layout;
+    const struct column *label = layout_find_role(layout, ROLE_LABEL);
+    size_t slots = layout->slots[0] + layout->slots[1];
+    log_info("%s data: %zu slot%s of ids and %zu number%s%s%s", layout->format->name, slots,
+             text_plural(slots), layout->raw_numbers, text_plural(layout->raw_numbers),
+             label ? ", to predict " : "", label ? label->name : "");
+    log_info("model %s: %zu dense weights with %s at %g, rows with %s at %g", job->model,
+             schema_dense_count(&setup->model.schema), job->optimizer, job->lr,
+             job->sparse_optimizer, job->sparse_lr);
+}
+
+bool intake_settle(struct intake *intake, struct setup *setup, struct manifest *start, bool resumes,
+                   const struct patience *patience, struct error *error)
+{
+    const struct job *job = setup->job;
+    const char **text = &start->position.layout;
+    if (*text && !match_saved(intake, setup, *text, error)) {
+        return FAIL_WITHIN(error, "checkpoint %" PRIu64 " in %s is of another job", start->number,
+                           job->checkpoints);
+    }
+    *text = *text ? *text : choose_layout(intake, setup, patience, error);
+    struct scanner tests = {&setup->test, &setup->layout, patience, FOR_TESTING,
+                            .tolerant = bad_lines_are_allowed(setup->bad_lines)};
+    if (!*text || !setup_adopt_layout(setup, *text, error) || !scanner_try_files(tests, error)) {
+        return false;
+    }
+    describe(setup);
+    return resumes || ((!job->bad_lines_file ||
+                        output_replace(job->bad_lines_file, span_of(""), patience, error)) &&
+                       (!job->init_params ||
+                        init_params_match(&intake->init_params, &setup->model.schema, error)));
+}
