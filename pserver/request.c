@@ -34,6 +34,10 @@ static bool check_keys(uint64_t *total, const struct store *store, uint32_t tabl
 static bool append_values(struct floats *to, struct values values, const char *owner,
                           struct error *error)
 {
+    if (values.malformed) {
+        return FAIL(error, STATUS_INVALID,
+                    "the values of %s are in both forms, or in half a bfloat16", owner);
+    }
     if (values.count == 0) {
         return true;
     }
@@ -212,11 +216,12 @@ bool request_load(const Sounder__Load *load, struct store *store, struct error *
     uint64_t bytes = 0;
     struct gradient checked = {0};
     const Sounder__Rows *rows = load->rows;
-    bool ok = append_values(&checked.dense, (struct values){load->dense, NULL, load->n_dense},
-                            "the dense weights", error) &&
-              (!rows || (add_rows(&bytes, &checked, rows, store, error) &&
-                         sparse_table_write(store->tables[rows->table], rows->keys, rows->n_keys,
-                                            checked.tables[rows->table].values.items, error)));
+    bool ok =
+        append_values(&checked.dense, (struct values){load->dense, NULL, load->n_dense, false},
+                      "the dense weights", error) &&
+        (!rows || (add_rows(&bytes, &checked, rows, store, error) &&
+                   sparse_table_write(store->tables[rows->table], rows->keys, rows->n_keys,
+                                      checked.tables[rows->table].values.items, error)));
     if (ok) {
         dense_table_write(store->dense, load->first_dense, load->n_dense, load->dense);
     }

@@ -11,6 +11,7 @@ struct values {
     const float *floats; /* NULL if they are `halves` */
     const uint16_t *halves;
     size_t count;
+    bool malformed; /* both fields are set, or the bytes are odd */
 };
 
 #define VALUES_OF(message, field) \
@@ -19,9 +20,10 @@ struct values {
 static inline struct values values_of(const float *floats, size_t count, ProtobufCBinaryData bytes)
 {
     if (bytes.len == 0) {
-        return (struct values){floats, NULL, count};
+        return (struct values){floats, NULL, count, false};
     }
-    return (struct values){NULL, (const void *)bytes.data, bytes.len / sizeof(uint16_t)};
+    return (struct values){NULL, (const void *)bytes.data, bytes.len / sizeof(uint16_t),
+                           count > 0 || bytes.len % 2};
 }
 
 static inline void values_read(float *to, struct values from, size_t first, size_t count)

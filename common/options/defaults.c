@@ -43,8 +43,8 @@ static void derive_training(struct options *options)
 static bool sends_directly(const struct options *options)
 {
     const struct job *job = &options->job;
-    bool direct =
-        job->mode == MODE_ASYNC && job->max_merge_var_num == 1 && job->endpoints.count > 0;
+    bool direct = job->mode == MODE_ASYNC && job->threads == 1 && job->max_merge_var_num == 1 &&
+                  job->endpoints.count > 0;
     for (const struct option *option = OPTIONS; option < OPTIONS + OPTION_COUNT; option++) {
         direct &= !option->communicator || !options_given(options, option->name) ||
                   strcmp(option->name, "max-merge-var-num") == 0;

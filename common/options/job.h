@@ -36,6 +36,13 @@ enum precision {
     PRECISION_BF16,
 };
 
+enum quoting {
+    QUOTING_AUTO,
+    QUOTING_STANDARD,
+    QUOTING_BACKSLASH,
+    QUOTING_NONE,
+};
+
 enum transform {
     TRANSFORM_LOG,
     TRANSFORM_STANDARDIZE,
@@ -76,7 +83,7 @@ struct job {
     bool merge_sparse_grad;
     uint64_t thread_pool_size;
     bool fake_rpc;
-    bool sends_directly; /* no option: there is nothing to merge, and no other knob is set */
+    bool sends_directly; /* no option: one thread has nothing to merge, and no other knob is set */
 
     /* Data */
     struct strings train;
@@ -103,6 +110,7 @@ struct job {
     const char *ignore;
     const char *columns;
     int separator;
+    int quoting;
     int decimal;
 
     /* Model */
@@ -171,5 +179,5 @@ static inline uint64_t job_timeout_ms(const struct job *job)
  */
 static inline bool job_prefers_throughput(const struct job *job)
 {
-    return job->mode == MODE_SYNC || (job->sends_directly && job->threads == 1);
+    return job->mode == MODE_SYNC || job->sends_directly;
 }

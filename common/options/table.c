@@ -70,6 +70,10 @@ const struct option OPTIONS[] = {
      .help = "The names of the columns, in order, for MultiSlot or a table with no header."},
     {OPTION("separator", ENUM, separator), CHOICES("auto", "tab", "comma", "semicolon", "bar"),
      .fallback = "auto", .help = "What stands between the cells of a table."},
+    {OPTION("quoting", ENUM, quoting), CHOICES("auto", "standard", "backslash", "none"),
+     .fallback = "auto",
+     .help = "standard: a quote in a quoted cell is written twice. backslash: as Spark and MySQL "
+             "escape. none: a quote is ordinary text."},
     {OPTION("decimal", ENUM, decimal), CHOICES("auto", "point", "comma"), .fallback = "auto",
      .help = "The decimal mark in a table's numbers."},
 
@@ -162,9 +166,7 @@ const struct option OPTIONS[] = {
      .help = "The batches whose gradients may be on their way. With that many, the training "
              "threads wait. It is raised to --max-merge-var-num if it is less."},
     {OPTION("max-merge-var-num", INTEGER, max_merge_var_num), .derived = "threads", .min = 1,
-     .max = 4096, KNOB,
-     .help = "The most batches merged into one push. At 1, with no other of these options given, "
-             "each training thread makes its own round trips, which is fastest."},
+     .max = 4096, KNOB, .help = "The most batches merged into one push."},
     {OPTION("send-wait-times", INTEGER, send_wait_times), .fallback = "5", .max = 1e5, KNOB,
      .help = "A partial merge goes out after this many times 10 ms with nothing new."},
     {OPTION("is-sgd-optimizer", SWITCH, is_sgd_optimizer),
@@ -242,8 +244,8 @@ const struct option OPTIONS[] = {
      .agreed = true,
      .help = "bf16 rounds the inputs of the matrix products, pulled weights and, outside sync "
              "mode, pushed gradients. The stored weights and evaluation stay fp32."},
-    {OPTION("cpu-level", NAME, cpu_level), CHOICES("auto", "portable", "avx2", "avx512"),
-     .fallback = "auto",
+    {OPTION("cpu-level", NAME, cpu_level),
+     CHOICES("auto", "portable", "avx2", "avx512", "avx512-bf16"), .fallback = "auto",
      .help = "Pins the vector and OpenBLAS kernels, so that mixed CPUs give the same bits."},
 
     {.group = "Output",

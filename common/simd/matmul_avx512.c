@@ -14,6 +14,7 @@ enum {
     LANES = 16,
     TILE_ROWS = 6,
     PANEL_VECTORS_MAX = 4,
+    PANEL_COLUMNS_MAX = PANEL_VECTORS_MAX * LANES,
     BLOCK_ROWS = 96,
     BLOCK_COLUMNS = 512,
     BLOCK_UNITS = 512,
@@ -302,7 +303,7 @@ INLINE void multiply_block(const struct product *product, struct part columns, s
                            size_t all_units, float *scratch, bool bf16)
 {
     size_t depth = roundup(units.count, (size_t)LANES);
-    EACH_SHARE (panel, columns, PANEL_VECTORS_MAX * LANES) {
+    EACH_SHARE (panel, columns, PANEL_COLUMNS_MAX) {
         float *to = scratch + (panel.first - columns.first) * depth;
         size_t stride = roundup(panel.count, (size_t)LANES);
         if (product->b_orientation == PLAIN) {
@@ -320,7 +321,7 @@ INLINE void multiply_block(const struct product *product, struct part columns, s
                               .units = units.count,
                               .continues = units.first > 0,
                               .finishes = units.first + units.count == all_units};
-        EACH_SHARE (panel, columns, PANEL_VECTORS_MAX * LANES) {
+        EACH_SHARE (panel, columns, PANEL_COLUMNS_MAX) {
             sweep.columns = panel;
             sweep.panel = scratch + (panel.first - columns.first) * depth;
             (bf16 ? sweep_bf16 : sweep_fp32)(&sweep);

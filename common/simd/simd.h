@@ -107,7 +107,8 @@ struct simd {
 /* The kernels in use: the portable ones until simd_select() is called. */
 extern const struct simd *simd;
 
-/* `level` is "auto", "portable", "avx2" or "avx512". Call it before starting threads. */
+/* `level` is "auto", "portable", "avx2", "avx512" or "avx512-bf16". Call it before starting
+ * threads. */
 bool simd_select(const char *level, struct error *error);
 
 extern const struct simd SIMD_PORTABLE;

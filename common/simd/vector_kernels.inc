@@ -92,14 +92,16 @@ static inline void add(float *sum, const float *addend, size_t count)
 
 static void copy_rows(float *out, const float *const *rows, size_t count, size_t row_width)
 {
-    BY_WIDTH(row_width, for (size_t i = 0; i < count; i++) copy(out + i * width, rows[i], width));
+    BY_WIDTH(
+        row_width, for (size_t i = 0; i < count; i++) { copy(out + i * width, rows[i], width); });
 }
 
 static void add_rows(float *out, const float *const *left, const float *const *right, size_t count,
                      size_t row_width)
 {
-    BY_WIDTH(row_width,
-             for (size_t i = 0; i < count; i++) sum_of(out + i * width, left[i], right[i], width));
+    BY_WIDTH(
+        row_width,
+        for (size_t i = 0; i < count; i++) { sum_of(out + i * width, left[i], right[i], width); });
 }
 
 static void sgd(const struct update *update, float *const *rows, const float *gradients,
@@ -171,8 +173,10 @@ static void gather(struct matrix out, const float *rows, struct lookup lookup)
 {
     for (size_t e = 0; e < out.rows; e++, lookup.index += lookup.slots) {
         float *to = out.values + e * out.stride;
-        BY_WIDTH(lookup.width, for (size_t s = 0; s < lookup.slots; s++)
-                                   copy(to + s * width, rows + lookup.index[s] * width, width));
+        BY_WIDTH(
+            lookup.width, for (size_t s = 0; s < lookup.slots; s++) {
+                copy(to + s * width, rows + lookup.index[s] * width, width);
+            });
     }
 }
 
@@ -180,8 +184,10 @@ static void scatter_add(float *rows, struct matrix deltas, struct lookup lookup)
 {
     for (size_t e = 0; e < deltas.rows; e++, lookup.index += lookup.slots) {
         const float *from = deltas.values + e * deltas.stride;
-        BY_WIDTH(lookup.width, for (size_t s = 0; s < lookup.slots; s++)
-                                   add(rows + lookup.index[s] * width, from + s * width, width));
+        BY_WIDTH(
+            lookup.width, for (size_t s = 0; s < lookup.slots; s++) {
+                add(rows + lookup.index[s] * width, from + s * width, width);
+            });
     }
 }
 

@@ -12,9 +12,9 @@ struct reading {
     struct batch batch;
 };
 
-static bool read_line(void *context, struct span line, const struct dialect *dialect,
-                      struct error *error)
+static bool read_line(void *context, struct span line, struct record record, struct error *error)
 {
+    const struct dialect *dialect = record.dialect;
     struct reading *reading = context;
     struct batch *batch = &reading->batch;
     const struct layout *layout = dialect->layout;

@@ -53,7 +53,7 @@ def test_every_example_counts_and_every_row_arrives(shop, clicks, lines, mode, c
 
 
 @pytest.mark.parametrize("threads", [1, 3])
-def test_threads_that_send_for_themselves_lose_nothing_on_broken_connections(shop, clicks, threads):
+def test_unmerged_batches_are_applied_once_on_broken_connections(shop, clicks, threads):
     """With a tiny rate the gradients do not depend on their order, so sync mode's are the same."""
     job = ["--train", clicks, "--test", clicks, "--model", "lr", *SGD, "--lr", 1e-5, "--split",
            "example", "--shuffle", "false", "--batch-size", 50]

@@ -5,6 +5,7 @@ import json
 import math
 import random
 import re
+import subprocess
 import unicodedata
 
 import numpy as np
@@ -63,6 +64,8 @@ SAVED_AS = {
     "other-order": table(rows=[row[::-1] for row in ROWS], header=HEADER[::-1]),
     "joined": table(ROWS[:300]) + table(ROWS[300:]),
     "row-numbers": "".join(f'{n or ""},{table([], row)}' for n, row in enumerate([HEADER, *ROWS])),
+    "backslashes": table(doublequote=False, escapechar="\\", quoting=csv.QUOTE_ALL),
+    "joined-with-quoted-header": table(ROWS[:300]) + table(ROWS[300:], quoting=csv.QUOTE_ALL),
     "yes-no": relabel("Yes", "NO"),
     "plus-minus": relabel("+1", "-1"),
 }
@@ -105,7 +108,7 @@ def test_criteo_as_a_table_is_criteo(shop, clicks):
     ("click,x\n1,2\n", ["--dense", "click"], "--dense names click, which is the label"),
     ("click,x\n1,2\n", ["--ignore", "x"], "no column is left"),
     ("click,x\n1,2\n", ["--multi", "x"], "needs a --multi-separator"),
-    ("click;x\n1;1,234\n", ["--dense", "x"], 'data:2: column x: the comma in "1,234" may mark'),
+    ("click;x\n1;1,234\n", ["--dense", "x"], 'data:2: column x: the mark in "1,234" may be'),
     ("click;x\n1;1,5\n1;2.5\n", ["--dense", "x", "--decimal", "comma"], "data:3: column x"),
     ("click,x\n1,a\n2,b\n", [], 'data:3: column click: "2" is not a label'),
     ('click,x\n1,"a\nb"\n1,b,c\n', [], "data:4: column 3: the line has 3 columns, not 2"),
@@ -118,9 +121,39 @@ def test_criteo_as_a_table_is_criteo(shop, clicks):
     ("click" + ",x" * 5000 + "\n", [], "the limit is 4096 columns"),
     ("click,x\n1," + "a^" * 70_000, ["--multi", "x", "--multi-separator", "^"], "than 65536 ids"),
     ("just some words\n", [], "no format that Sounder knows"),
-], ids=range(20))
+    ("click;x\n1;1.234\n", ["--dense", "x"], 'the mark in "1.234" may be'),
+    ("click;x\n1;1,5\n1;1,5\n1;1.25\n", ["--dense", "x"], "data:4: column x"),
+    ('y,q,a\n1,"red,x\n0,b,y\n0,55",z\n', ["--max-bad-lines", 9], "data:2: a quote joins lines"),
+    ("y,a,b\n1,a,b\nb,a,y\n", ["--max-bad-lines", 9], "data:3: this header differs"),
+    ("y,city,b\n1,Lyon,\n1,Paris, TX,\n", [], "data:3: column 4: the line has 4 columns"),
+    ("user,event\n1,view\n3,click\n4,view\n", [], "name its label with --label"),
+], ids=range(26))
 def test_what_cannot_be_read_is_named(shop, text, flags, phrase):
     shop.run("--train", shop.write("data", text), *flags).expect(2, phrase)
+
+
+@pytest.mark.parametrize("text, flags, examples, rows", [
+    ('y,q,a\n1,"red,x\n0,b,y\n0,55",z\n', ["--quoting", "none"], 3, 6),
+    ("y,a\n1,x\\,z\n", ["--quoting", "backslash"], 1, 1),
+    (",click,event\n0,1,view\n1,0,click\n", [], 2, 2),
+    ("click,a,b\nt,y,y\nf,n,y\n", [], 2, 3),
+    ("#fff,1\n#000,0\nred,1\n", ["--columns", "colour,click"], 3, 3),
+    ('y,n,id\n1,0.5,100000\n1,1,1e+05\n1,1,"100,000"\n', ["--dense", "n"], 3, 1),
+], ids=range(6))
+def test_tables_that_are_easily_misread(shop, text, flags, examples, rows):
+    summary = shop.train("--train", shop.write("data", text), "--model", "lr", *flags)
+    assert (summary["examples"], summary["rows"]) == (examples, rows)
+
+
+def test_a_pause_in_a_pipe_changes_nothing(shop):
+    job = [*JOB, "--dense", "price:bucket,age:standardize"]
+    expected = shop.train("--train", shop.write("data", table()), *job)["model_hash"]
+    run = shop.run("--train", "-", *job, stdin=subprocess.PIPE, bufsize=0)
+    header, _, rest = table().encode().partition(b"\n")
+    run.popen.stdin.write(header + b"\n")
+    run.await_log("waiting for data")
+    run.popen.communicate(rest)
+    assert expected in run.expect(0).output
 
 
 def test_a_column_that_looks_continuous_draws_a_warning(shop):
@@ -160,6 +193,14 @@ def test_transforms_and_their_statistics_belong_to_the_model(shop):
     (shop.folder / "saved").rename(shop.folder / "old")
     shop.train("--train", other, *job, "--init-params", "model", "--checkpoints", "saved")
     assert export(shop)[1] == columns
+
+
+def test_prediction_keeps_empty_rows_and_the_decimal_mark(shop):
+    shop.train("--train", shop.write("data", "y;p;x\n1;1.234;a\n0;2;b\n"), "--dense", "p",
+               "--decimal", "comma", "--checkpoints", "saved")
+    export(shop)
+    scores = predict(shop, "p;x\n1.234;a\n;\n\n1234;a\n")
+    assert len(scores) == 3 and scores[0] == scores[2] != scores[1]
 
 
 @pytest.mark.parametrize("pooling, share", [("sum", 1), ("mean", 0.5)])
@@ -224,5 +265,6 @@ def test_inspect(shop):
     assert [" ".join(line.split()) for line in report.splitlines()] == [
         "format: csv", "separator: ;", "header: line 2", "decimal mark: comma", "examples: 4",
         "click rate: 25.00%",
-        'bad lines: 1; the first: column y: "7" is not a label (0 or 1, or see --positive)', "",
+        'bad lines: 1; the first: line 7: column y: "7" is not a label (0 or 1, or see --positive)',
+        "",
         "column role missing distinct", "n number (log) 25.0% 2", "x category 25.0% 2", "y label"]

@@ -154,7 +154,7 @@ int main(void)
         cmocka_unit_test(split_by_example_gives_each_step_the_next_run),
     };
     static struct options options;
-    if (!options_load(&options, (char *[]){"--positive=1", NULL}, &error) ||
+    if (!options_load(&options, (char *[]){"--positive=1", "--quoting=standard", NULL}, &error) ||
         !survey_head(&layout, &options.job, span_of("label,note\n"), true, &error)) {
         return 1;
     }

@@ -33,7 +33,7 @@ static bool parse_exactly(const char *line, size_t length, char separator, struc
     static struct layout layout;
     static struct dialect dialects[2];
     static struct example scratch;
-    struct dialect *dialect = &dialects[separator == ','];
+    struct dialect *dialect = &dialects[separator == ';'];
     if (!dialect->layout) {
         assert_ok(layout.format || survey_nothing(&layout, &(struct job){.model = "lr"}, &error));
         layout.separator = separator;
@@ -62,7 +62,7 @@ TEST(the_fast_and_the_general_parser_agree_even_on_damaged_lines)
         }
         length -= trial % 7 ? 0 : random_below(&random, length);
         bool ok = parse_exactly(line, length, '\t', &fast);
-        assert_int_equal(ok, parse_exactly(line, length, ',', &general));
+        assert_int_equal(ok, parse_exactly(line, length, ';', &general));
         if (ok) {
             accepted++;
             assert_memory_equal(fast.labels.items, general.labels.items, sizeof(float));
@@ -100,7 +100,7 @@ TEST(numbers_are_read_by_the_files_decimal_mark)
         double number; /* NaN if it is refused */
     } CASES[] = {
         {"1,5", 0, 1.5},        {"-0,125", 0, -0.125},     {"1.234,5", 0, 1234.5},
-        {"1,234.5", 0, 1234.5}, {"1,234,567", 0, 1234567}, {"1.234", 0, 1.234},
+        {"1,234.5", 0, 1234.5}, {"1,234,567", 0, 1234567}, {"1.234", 0, NAN},
         {"1,234", 0, NAN},      {"1,234", ',', 1.234},     {"1,234", '.', 1234},
         {"1.234", ',', 1234},   {"1.5", ',', NAN},         {"1,5", '.', NAN},
         {"12,34,56", 0, NAN},   {"1,5e-3", 0, 0.0015},     {"inf", 0, NAN},

@@ -43,15 +43,16 @@ static bool count_value(struct inspection *inspection, size_t column, uint64_t v
     return ++inspection->values > VALUES_MAX || ARRAY_PUSH(&tally->values, value, error);
 }
 
-static bool count_line(void *context, struct span line, const struct dialect *dialect,
-                       struct error *error)
+static bool count_line(void *context, struct span line, struct record record, struct error *error)
 {
+    const struct dialect *dialect = record.dialect;
     struct inspection *inspection = context;
     const struct layout *layout = &inspection->layout;
     struct example *example = &inspection->example;
     inspection->dialect = *dialect;
     if (!format_read_example(line, dialect, example, error)) {
         if (inspection->bad_lines++ == 0) {
+            error_prefix(error, "line %" PRIu64, record.line);
             inspection->first_fault = *error;
         }
         return error->status == STATUS_INVALID;
@@ -110,11 +111,15 @@ static void print_report(struct inspection *inspection, bool labelled, uint64_t 
 {
     const struct dialect *dialect = &inspection->dialect;
     printf("format: %s\n", inspection->layout.format->name);
-    if (dialect->separator) {
-        printf("separator: %s\n",
-               dialect->separator == '\t' ? "tab" : (char[]){dialect->separator, '\0'});
-        printf(dialect->header_bytes ? "header: line %" PRIu64 "\n" : "header: none\n",
+    if (dialect->punctuation.separator) {
+        printf("separator: %s\n", dialect->punctuation.separator == '\t'
+                                      ? "tab"
+                                      : (char[]){dialect->punctuation.separator, '\0'});
+        printf(dialect->has_header ? "header: line %" PRIu64 "\n" : "header: none\n",
                dialect->header_line);
+    }
+    if (dialect->punctuation.quoting == QUOTING_BACKSLASH) {
+        puts("quoting: backslash");
     }
     if (dialect->decimal) {
         printf("decimal mark: %s\n", dialect->decimal == ',' ? "comma" : "point");
@@ -156,9 +161,9 @@ static bool count_files(struct inspection *inspection, struct scanner like, size
     return ok;
 }
 
-static bool note_reading(void *context, struct span line, const struct dialect *dialect,
-                         struct error *error)
+static bool note_reading(void *context, struct span line, struct record record, struct error *error)
 {
+    const struct dialect *dialect = record.dialect;
     struct example trial = {0};
     *(bool *)context |= format_read_example(line, dialect, &trial, error);
     example_close(&trial);

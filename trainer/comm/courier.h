@@ -1,4 +1,4 @@
-/* A training thread's own line to the pservers, for async mode with nothing to merge. One round
+/* A training thread's own line to the pservers, for async mode with one thread. One round
  * trip carries a batch's gradient out, and brings back a later batch's rows and the dense weights,
  * while the thread computes the batch between. No other thread takes part. */
 #pragma once
@@ -9,7 +9,7 @@
 /* Zeroed except for the first three. */
 struct courier {
     struct client *client;
-    float *weights; /* see hogwild.h */
+    float *weights; /* NULL if it only fetches rows */
     struct applied_hook hook;
 
     struct exchange exchange; /* the caller sets its pulls while the courier is not away */

@@ -58,7 +58,7 @@ static bool save(const char *path, const struct chars *text, struct error *error
 bool bad_lines_take(struct bad_lines *bad_lines, const struct batch *batch, struct error *error)
 {
     uint64_t added = bad_lines_in(batch);
-    uint64_t examples = bad_lines->examples += batch->examples;
+    uint64_t examples = atomic_fetch_add(&bad_lines->examples, batch->examples) + batch->examples;
     if (added == 0) {
         return true;
     }

@@ -17,60 +17,91 @@ static size_t skip_spaces(struct span text, size_t at)
     return at;
 }
 
-/* Where the quoted text that goes on at `at` closes, or the length of the text. */
-static size_t closing_quote(struct span text, size_t at)
+static char escape_of(struct punctuation punctuation)
 {
-    for (; at < text.length; at += text.bytes[at] == '"' ? 2 : 1) {
-        if (text.bytes[at] == '"' && (at + 1 == text.length || text.bytes[at + 1] != '"')) {
+    return punctuation.quoting == QUOTING_BACKSLASH ? '\\' : '"';
+}
+
+/* Where the quoted text that goes on at `at` closes, or the length of the text. */
+static size_t closing_quote(struct span text, size_t at, char escape)
+{
+    for (; at < text.length; at++) {
+        if (text.bytes[at] == escape && at + 1 < text.length &&
+            (escape != '"' || text.bytes[at + 1] == '"')) {
+            at++;
+        } else if (text.bytes[at] == '"') {
             return at;
         }
     }
     return text.length;
 }
 
-/* Quotes that do not span the whole cell are part of its text. */
-bool cells_next(struct span *rest, char separator, struct cell *cell)
+static struct span take_until(struct span *rest, size_t end)
 {
+    struct span taken = {rest->bytes, end};
+    *rest = end < rest->length ? (struct span){rest->bytes + end + 1, rest->length - end - 1}
+                               : (struct span){0};
+    return taken;
+}
+
+/* Quotes that do not span the whole cell are part of its text. */
+bool cells_next(struct span *rest, struct punctuation punctuation, struct cell *cell)
+{
+    if (!rest->bytes) {
+        return false;
+    }
+    char escape = escape_of(punctuation);
     size_t open = skip_spaces(*rest, 0);
-    if (open < rest->length && rest->bytes[open] == '"') {
-        size_t close = closing_quote(*rest, open + 1);
+    if (open < rest->length && rest->bytes[open] == '"' && punctuation.quoting != QUOTING_NONE) {
+        size_t close = closing_quote(*rest, open + 1, escape);
         size_t end = skip_spaces(*rest, close + 1);
-        if (end == rest->length || (end < rest->length && rest->bytes[end] == separator)) {
-            *cell = (struct cell){
-                span_trim((struct span){rest->bytes + open + 1, close - open - 1}), true};
-            *rest = end < rest->length
-                        ? (struct span){rest->bytes + end + 1, rest->length - end - 1}
-                        : (struct span){0};
+        if (end == rest->length ||
+            (end < rest->length && rest->bytes[end] == punctuation.separator)) {
+            *cell =
+                (struct cell){span_trim((struct span){rest->bytes + open + 1, close - open - 1}),
+                              true, escape, '\0'};
+            take_until(rest, end);
             return true;
         }
     }
-    struct span text;
-    if (!span_split(rest, separator, &text)) {
-        return false;
+    size_t end = 0;
+    while (end < rest->length && rest->bytes[end] != punctuation.separator) {
+        end += escape == '\\' && rest->bytes[end] == escape && end + 1 < rest->length ? 2 : 1;
     }
-    *cell = (struct cell){span_trim(text), false};
+    *cell = (struct cell){span_trim(take_until(rest, end)),
+                          .escape = (char)(escape == '\\' ? escape : '\0')};
     return true;
 }
 
-bool cells_end_in_quotes(struct span line, char separator, bool starts_in_quotes)
+bool cells_end_in_quotes(struct span line, struct punctuation punctuation, bool starts_in_quotes)
 {
     struct cell cell;
+    char escape = escape_of(punctuation);
     if (starts_in_quotes) {
-        size_t close = closing_quote(line, 0);
+        size_t close = closing_quote(line, 0, escape);
         if (close == line.length) {
             return true;
         }
-        line = (struct span){line.bytes + close + 1, line.length - close - 1};
-        span_split(&line, separator, &cell.text);
+        take_until(&line, close);
+        span_split(&line, punctuation.separator, &cell.text);
     }
-    for (; line.bytes; cells_next(&line, separator, &cell)) {
+    for (; line.bytes && punctuation.quoting != QUOTING_NONE;
+         cells_next(&line, punctuation, &cell)) {
         size_t open = skip_spaces(line, 0);
         if (open < line.length && line.bytes[open] == '"' &&
-            closing_quote(line, open + 1) == line.length) {
+            closing_quote(line, open + 1, escape) == line.length) {
             return true;
         }
     }
     return false;
+}
+
+bool cell_is_misquoted(struct cell cell, struct punctuation punctuation)
+{
+    struct span text = cell.text;
+    return !cell.quoted && text.length > 0 && text.bytes[0] == '"' &&
+           punctuation.quoting != QUOTING_NONE &&
+           (span_count(text, '"') % 2 || text.bytes[text.length - 1] == '"');
 }
 
 bool cell_is_missing(struct span cell)
@@ -89,17 +120,20 @@ bool cell_to_label(struct span cell, const char *positive, float *label, struct 
 {
     if (*positive) {
         char folded[NUMBER_BYTES];
-        *label = text_normalize(cell_without_zero_fraction(cell), true, folded, sizeof folded) &&
-                 strcmp(folded, positive) == 0;
-        return *label > 0 || !cell_is_missing(cell) ||
+        bool is_positive =
+            text_normalize(cell_without_zero_fraction(cell), true, folded, sizeof folded) &&
+            strcmp(folded, positive) == 0;
+        *label = is_positive;
+        return is_positive || !cell_is_missing(cell) ||
                FAIL(error, STATUS_INVALID, "the label is missing");
     }
     double number = NAN;
     if (!span_to_double(cell_without_zero_fraction(cell), &number)) {
         number = NAN;
     }
-    bool yes = number == 1 || span_is(cell, "true") || span_is(cell, "yes");
-    bool no = number == 0 || number == -1 || span_is(cell, "false") || span_is(cell, "no");
+    bool yes = number == 1 || span_is(cell, "true") || span_is(cell, "t") || span_is(cell, "yes");
+    bool no = number == 0 || number == -1 || span_is(cell, "false") || span_is(cell, "f") ||
+              span_is(cell, "no");
     *label = yes;
     return yes || no ||
            FAIL(error, STATUS_INVALID, "%s is not a label (0 or 1, or see --positive)",
@@ -147,6 +181,11 @@ static bool read_number(struct span cell, char decimal, double *number)
     return span_to_double((struct span){plain, length}, number);
 }
 
+bool cell_has_mark(struct span cell)
+{
+    return memchr(cell.bytes, '.', cell.length) || memchr(cell.bytes, ',', cell.length);
+}
+
 char cell_decimal_mark(struct span cell)
 {
     double number;
@@ -162,11 +201,11 @@ bool cell_to_number(struct span cell, char decimal, double *number, struct error
         return true;
     }
     if (!decimal) {
-        decimal = (char)(memchr(cell.bytes, ',', cell.length) ? cell_decimal_mark(cell) : '.');
+        decimal = (char)(cell_has_mark(cell) ? cell_decimal_mark(cell) : '.');
     }
     if (!decimal && read_number(cell, '.', number)) {
         return FAIL(error, STATUS_INVALID,
-                    "the comma in %s may mark decimals or thousands; set --decimal comma or point",
+                    "the mark in %s may be for decimals or thousands; set --decimal comma or point",
                     span_quote(cell).text);
     }
     if (!decimal || !read_number(cell, decimal, number)) {
@@ -210,9 +249,19 @@ static bool needs_respelling(struct span text)
     bool needs = false;
     for (size_t i = 0; i < text.length; i++) {
         unsigned char byte = (unsigned char)text.bytes[i];
-        needs |= byte >= 0x80 || byte == '"' || byte == ',' || byte == '\r' || byte == '\0';
+        needs |= byte >= 0x80 || byte == '"' || byte == '\\' || byte == ',' || byte == '\r' ||
+                 byte == '\0';
     }
     return needs;
+}
+
+/* A whole number with its thousands grouped, or as R writes 1e+05. */
+static bool is_dressed_up_integer(struct span text, char decimal, double *number)
+{
+    bool grouped = decimal && memchr(text.bytes, decimal == ',' ? '.' : ',', text.length);
+    return (grouped || (text.length == 5 && text.bytes[1] == 'e' && text.bytes[2] == '+')) &&
+           read_number(text, (char)(decimal ? decimal : '.'), number) && fabs(*number) < 1e15 &&
+           *number == floor(*number);
 }
 
 bool cell_to_category(struct cell cell, struct chars *scratch, struct span *category,
@@ -220,7 +269,16 @@ bool cell_to_category(struct cell cell, struct chars *scratch, struct span *cate
 {
     struct span text =
         cell_is_missing(cell.text) ? span_of("") : cell_without_zero_fraction(cell.text);
+    double number;
     *category = text;
+    if (is_dressed_up_integer(text, cell.decimal, &number)) {
+        if (!ARRAY_RESERVE(scratch, NUMBER_BYTES, error)) {
+            return false;
+        }
+        text_format(scratch->items, NUMBER_BYTES, "%.0f", number);
+        *category = span_of(scratch->items);
+        return true;
+    }
     if (!needs_respelling(text)) {
         return true;
     }
@@ -235,10 +293,10 @@ bool cell_to_category(struct cell cell, struct chars *scratch, struct span *cate
     size_t mark = find_fraction(text);
     size_t length = 0;
     for (size_t i = 0; i < text.length; i++) {
+        i += text.bytes[i] == cell.escape && i + 1 < text.length;
         char byte = text.bytes[i];
-        char next = (char)(i + 1 < text.length ? text.bytes[i + 1] : '\0');
         scratch->items[length++] = (char)(byte == '\r' ? '\n' : mark && i == mark ? '.' : byte);
-        i += (byte == '\r' && next == '\n') || (cell.quoted && byte == '"' && next == '"');
+        i += byte == '\r' && i + 1 < text.length && text.bytes[i + 1] == '\n';
     }
     char *composed = scratch->items + length;
     if (!text_normalize((struct span){scratch->items, length}, false, composed, 3 * length + 1)) {

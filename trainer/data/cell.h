@@ -3,19 +3,31 @@
 
 #include "common/base/array.h"
 #include "common/base/text.h"
+#include "common/options/job.h"
 #include "common/store/shard.h"
+
+/* How a table writes its cells. */
+struct punctuation {
+    char separator; /* 0 where there are no cells */
+    enum quoting quoting;
+};
 
 /* Without the spaces and quotes around it. */
 struct cell {
     struct span text;
-    bool quoted; /* so a quote in it is written twice */
+    bool quoted;
+    char escape;  /* it makes the next byte ordinary text; or 0 */
+    char decimal; /* the file's mark; 0 if it is unknown */
 };
 
 /* Takes the next cell off *rest. False once nothing is left. */
-bool cells_next(struct span *rest, char separator, struct cell *cell);
+bool cells_next(struct span *rest, struct punctuation punctuation, struct cell *cell);
 
 /* Whether a line ends inside a quoted cell, given whether it starts in one. */
-bool cells_end_in_quotes(struct span line, char separator, bool starts_in_quotes);
+bool cells_end_in_quotes(struct span line, struct punctuation punctuation, bool starts_in_quotes);
+
+/* Whether the cell opens a quote that is not closed at its end. */
+bool cell_is_misquoted(struct cell cell, struct punctuation punctuation);
 
 /* Empty, or a word such as NA, null or \N. */
 bool cell_is_missing(struct span cell);
@@ -25,6 +37,9 @@ bool cell_to_label(struct span cell, const char *positive, float *label, struct 
 
 /* A missing number is NaN. `decimal` is the decimal mark, or 0 if that is unknown. */
 bool cell_to_number(struct span cell, char decimal, double *number, struct error *error);
+
+/* Whether it has a point or a comma. */
+bool cell_has_mark(struct span cell);
 
 /* The decimal mark that the cell can only be a number with, or 0. */
 char cell_decimal_mark(struct span cell);

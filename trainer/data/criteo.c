@@ -157,7 +157,7 @@ bool criteo_resembles(struct span head, const struct layout *hints)
     }
     layout_close(&layout);
     size_t values = 0;
-    for (struct cell cell; cells_next(&header.line, header.separator, &cell);) {
+    for (struct cell cell; cells_next(&header.line, header.punctuation, &cell);) {
         values += is_value(cell.text);
     }
     return header.known == COLUMNS - 1 || (header.known == 0 && header.cells >= COLUMNS - 1 &&
@@ -179,7 +179,7 @@ static bool discover(struct span head, const char *label, struct layout *layout,
 static bool is_plain(const struct dialect *dialect)
 {
     const struct layout *layout = dialect->layout;
-    bool plain = dialect->separator == '\t' && dialect->cells.count == COLUMNS &&
+    bool plain = dialect->punctuation.separator == '\t' && dialect->cells.count == COLUMNS &&
                  !*layout->positive && !layout->ragged &&
                  (!dialect->cells.items[0] || dialect->cells.items[0]->role == ROLE_LABEL) &&
                  !layout->weighted;

@@ -68,7 +68,8 @@ static size_t split_cells(struct span line, struct span cells[COLUMNS])
 {
     size_t found = 0;
     struct cell cell;
-    for (size_t count = 0; cells_next(&line, '\t', &cell); count++) {
+    for (size_t count = 0; cells_next(&line, (struct punctuation){'\t', QUOTING_STANDARD}, &cell);
+         count++) {
         found = count < COLUMNS || cell.text.length > 0 ? count + 1 : found;
         if (count < COLUMNS) {
             cells[count] = cell.text;
@@ -119,8 +120,8 @@ static bool discover(struct span head, const char *label, struct layout *layout,
 
 static struct span clean(struct span text)
 {
-    struct cell cell = {text, false};
-    cells_next(&text, '\n', &cell);
+    struct cell cell = {.text = text};
+    cells_next(&text, (struct punctuation){'\n', QUOTING_STANDARD}, &cell);
     return cell.text;
 }
 

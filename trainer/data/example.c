@@ -53,7 +53,7 @@ static bool add_categories(struct example *example, const struct column *column,
     for (struct span rest = cell.text; rest.length > 0;) {
         const char *end = gap ? memmem(rest.bytes, rest.length, separator, gap) : NULL;
         size_t length = end ? (size_t)(end - rest.bytes) : rest.length;
-        struct cell item = {span_trim((struct span){rest.bytes, length}), cell.quoted};
+        struct cell item = {span_trim((struct span){rest.bytes, length}), .escape = cell.escape};
         if (item.text.length > 0 && !add_category(example, column, item, error)) {
             return false;
         }
@@ -86,7 +86,7 @@ bool example_read_weight(struct example *example, struct span word, char decimal
 }
 
 bool example_add_cell(struct example *example, const struct layout *layout,
-                      const struct column *column, size_t index, struct cell cell, char decimal,
+                      const struct column *column, size_t index, struct cell cell,
                       struct error *error)
 {
     if (column->role == ROLE_IGNORED) {
@@ -101,12 +101,12 @@ bool example_add_cell(struct example *example, const struct layout *layout,
                     text_plural(column->width));
     }
     if (column->role == ROLE_NUMBER) {
-        return cell_to_number(cell.text, decimal, &example->numbers.items[column->raw + index],
+        return cell_to_number(cell.text, cell.decimal, &example->numbers.items[column->raw + index],
                               error);
     }
     return column->role == ROLE_LABEL
                ? cell_to_label(cell.text, layout->positive, &example->label, error)
-               : example_read_weight(example, cell.text, decimal, error);
+               : example_read_weight(example, cell.text, cell.decimal, error);
 }
 
 /* A bucket's category is its number, counted from 0 and written in decimal. */

@@ -27,7 +27,7 @@ bool example_add_feature(struct example *example, struct feature feature, struct
 
 /* Reads a value of a column of any role. `index` counts the column's values in this example. */
 bool example_add_cell(struct example *example, const struct layout *layout,
-                      const struct column *column, size_t index, struct cell cell, char decimal,
+                      const struct column *column, size_t index, struct cell cell,
                       struct error *error);
 
 /* These read words that must not be missing. */

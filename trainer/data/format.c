@@ -33,7 +33,7 @@ bool format_each_line(struct span head,
                       bool (*visit)(struct span line, void *context, struct error *error),
                       void *context, struct error *error)
 {
-    struct lines lines = lines_of_text(head, '\0');
+    struct lines lines = lines_of_text(head, NO_CELLS);
     bool ok = true;
     for (struct span line; ok && lines_next_in_text(&lines, &line);) {
         ok = line.bytes[0] == '#' || visit(line, context, error);

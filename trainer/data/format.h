@@ -15,9 +15,9 @@ struct dialect {
     const struct layout *layout;
     enum purpose purpose;
     uint64_t header_line; /* examples come after it; 0 if there is none */
-    size_t header_bytes;  /* these two find the header again in files that were joined */
-    uint64_t header_hash;
-    char separator;
+    bool has_header;
+    struct punctuation punctuation;
+    size_t padded_cells;  /* a line may have this many, if those past the last column are empty */
     char decimal;         /* 0 if it is unknown */
     bool spans_lines;     /* a quoted cell may */
     bool is_plain_criteo; /* and the layout takes all of it as it is */

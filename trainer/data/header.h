@@ -1,10 +1,11 @@
 /* Finds where a table starts, and what separates its cells. */
 #pragma once
 
+#include "trainer/data/cell.h"
 #include "trainer/data/layout.h"
 
 struct header {
-    char separator;
+    struct punctuation punctuation;
     struct span line; /* with no bytes if the head has none that could be a table's */
     uint64_t number;
     size_t cells;

@@ -50,8 +50,11 @@ static void index_columns(struct layout *layout)
 
 static bool fold(const struct layout *layout, struct span name, char folded[COLUMN_NAME_BYTES])
 {
+    /* A header may be written as a comment, so a # is no part of a name. */
+    size_t hash = layout->format->is_table && name.length > 1 && name.bytes[0] == '#';
     return name.length < COLUMN_NAME_BYTES &&
-           text_normalize(name, !layout->format->keeps_case, folded, COLUMN_NAME_BYTES);
+           text_normalize((struct span){name.bytes + hash, name.length - hash},
+                          !layout->format->keeps_case, folded, COLUMN_NAME_BYTES);
 }
 
 struct column *layout_find(const struct layout *layout, struct span name)
@@ -150,6 +153,7 @@ bool layout_take_hints(struct layout *layout, const struct job *job, struct erro
     static const char DECIMALS[] = {'\0', '.', ','};
     bool is_tsv = job->format && strcmp(job->format, "tsv") == 0;
     layout->separator = SEPARATORS[job->separator ? job->separator : is_tsv];
+    layout->quoting = (enum quoting)job->quoting;
     layout->decimal = DECIMALS[job->decimal];
     if (!job->columns) {
         return true;

@@ -50,10 +50,12 @@ struct layout {
     bool means;           /* several ids in a slot are pooled by their mean, not their sum */
     bool closed;          /* a column that is not listed is ignored */
     bool groups_apart;    /* each slot is a group of ids, which are not hashed: the ctr model's */
+    char usual_decimal;   /* of the file that was surveyed, for one that does not show its own */
     struct strings names; /* of the columns of a file that has no header */
 
     /* How to read a file, where that cannot be told from it. They are not saved. */
     char separator;
+    enum quoting quoting;
     char decimal;
 
     /* Set by layout_finish(). */

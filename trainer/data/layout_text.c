@@ -34,10 +34,11 @@ const char *layout_format(const struct layout *layout, struct error *error)
     for (size_t i = 0; i < layout->names.count; i++) {
         json_array_append_new(names, json_string(layout->names.items[i]));
     }
-    json_t *object = json_pack("{sssssssbsbsbsoso}", "format", layout->format->name, "positive",
-                               layout->positive, "multi_separator", layout->multi_separator,
-                               "means", layout->means, "closed", layout->closed, "groups_apart",
-                               layout->groups_apart, "names", names, "columns", columns);
+    json_t *object = json_pack(
+        "{s:s s:s s:s s:s s:b s:b s:b s:o s:o}", "format", layout->format->name, "decimal",
+        (char[]){layout->usual_decimal, '\0'}, "positive", layout->positive, "multi_separator",
+        layout->multi_separator, "means", layout->means, "closed", layout->closed, "groups_apart",
+        layout->groups_apart, "names", names, "columns", columns);
     char *text = json_dumps(object, JSON_COMPACT);
     json_decref(object);
     const char *kept = text && strlen(text) <= LAYOUT_BYTES_MAX ? intern(text) : NULL;
@@ -92,18 +93,20 @@ static bool add_column(struct layout *layout, json_t *object, struct error *erro
 static bool read_object(struct layout *layout, json_t *object, struct error *error)
 {
     const char *format;
+    const char *decimal;
     const char *positive;
     const char *separator;
     int flags[3];
     json_t *names;
     json_t *columns;
-    if (json_unpack(object, "{sssssssbsbsbsoso}", "format", &format, "positive", &positive,
-                    "multi_separator", &separator, "means", &flags[0], "closed", &flags[1],
-                    "groups_apart", &flags[2], "names", &names, "columns", &columns) != 0) {
+    if (json_unpack(object, "{s:s s:s s:s s:s s:b s:b s:b s:o s:o}", "format", &format, "decimal",
+                    &decimal, "positive", &positive, "multi_separator", &separator, "means",
+                    &flags[0], "closed", &flags[1], "groups_apart", &flags[2], "names", &names,
+                    "columns", &columns) != 0) {
         return false;
     }
-    *layout = (struct layout){format_find(format), .means = flags[0], .closed = flags[1],
-                              .groups_apart = flags[2]};
+    *layout = (struct layout){format_find(format), .usual_decimal = *decimal, .means = flags[0],
+                              .closed = flags[1], .groups_apart = flags[2]};
     text_format(layout->positive, sizeof layout->positive, "%s", positive);
     text_format(layout->multi_separator, sizeof layout->multi_separator, "%s", separator);
     bool ok = layout->format && (!layout->groups_apart || layout->format == &FORMAT_CTR);

@@ -3,8 +3,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "trainer/data/cell.h"
-
 enum {
     READ_BYTES = 128 << 10
 };
@@ -17,7 +15,7 @@ bool lines_open(struct lines *lines, struct source *source, struct error *error)
     return ARRAY_RESERVE(&lines->buffer, READ_BYTES, error);
 }
 
-struct lines lines_of_text(struct span text, char quoting)
+struct lines lines_of_text(struct span text, struct punctuation quoting)
 {
     return (struct lines){.name = "",
                           .quoting = quoting,
@@ -92,7 +90,7 @@ static bool next_raw_line(struct lines *lines, struct span *line, struct error *
         }
         const char *end = lines->terminator ? memchr(start, lines->terminator, unread) : NULL;
         uint64_t breaks = 0;
-        bool quoted = lines->quoting && end && memchr(start, '"', (size_t)(end - start));
+        bool quoted = lines->quoting.separator && end && memchr(start, '"', (size_t)(end - start));
         if (quoted) {
             end = find_quoted_end(lines, (struct span){start, unread}, end, &breaks);
         }
@@ -100,7 +98,8 @@ static bool next_raw_line(struct lines *lines, struct span *line, struct error *
         lines->number = lines->passed + 1;
         if (quoted && (length > LINE_BYTES_MAX || (!end && lines->at_end)) && breaks > 0) {
             return FAIL(error, STATUS_INVALID,
-                        "%s:%" PRIu64 ": a quote is not closed within %d MiB or the file",
+                        "%s:%" PRIu64
+                        ": a quote is not closed within %d MiB or the file (see --quoting)",
                         lines->name, lines->number, LINE_BYTES_MAX >> 20);
         }
         if (length > LINE_BYTES_MAX) {
@@ -120,10 +119,11 @@ static bool next_raw_line(struct lines *lines, struct span *line, struct error *
 }
 
 /* A spreadsheet saves an empty row as bare separators, and DOS ends a file with Ctrl-Z. */
-static bool is_blank(struct span line)
+static bool is_blank(struct span line, bool keeps_empty_rows)
 {
+    const char *blanks = keeps_empty_rows ? " \r\n\x1a" : " \t\r\n,;\"\x1a";
     for (size_t i = 0; i < line.length; i++) {
-        if (line.bytes[i] > ';' || !line.bytes[i] || !strchr(" \t\r\n,;\"\x1a", line.bytes[i])) {
+        if (line.bytes[i] > ';' || !line.bytes[i] || !strchr(blanks, line.bytes[i])) {
             return false;
         }
     }
@@ -145,7 +145,7 @@ bool lines_next(struct lines *lines, struct span *line, struct error *error)
         if (line->length >= 3 && memcmp(line->bytes, "\xef\xbb\xbf", 3) == 0) {
             *line = (struct span){line->bytes + 3, line->length - 3};
         }
-    } while (is_blank(*line));
+    } while (is_blank(*line, lines->keeps_empty_rows));
     while (line->bytes[line->length - 1] == '\r') {
         line->length--;
     }

@@ -3,6 +3,7 @@
 
 #include "common/base/array.h"
 #include "common/base/text.h"
+#include "trainer/data/cell.h"
 #include "trainer/data/source.h"
 
 enum {
@@ -13,10 +14,10 @@ enum {
 struct lines {
     struct source *source;
     const char *name;
-    uint64_t number; /* of the line where the last one began, from 1 */
-    uint64_t passed; /* how many lines have been read */
-    char quoting; /* unless this is 0, it separates cells, and a line goes on until its quotes close
-                   */
+    uint64_t number;            /* of the line where the last one began, from 1 */
+    uint64_t passed;            /* how many lines have been read */
+    struct punctuation quoting; /* with a separator, a line goes on until its quotes close */
+    bool keeps_empty_rows;      /* of bare separators */
     struct chars buffer;
     size_t next;
     char terminator; /* '\0' until the first line has shown it */
@@ -31,5 +32,6 @@ void lines_close(struct lines *lines);
 bool lines_next(struct lines *lines, struct span *line, struct error *error);
 
 /* The same for text in memory, which needs no closing. A line that would fail ends the text. */
-struct lines lines_of_text(struct span text, char quoting);
+#define NO_CELLS ((struct punctuation){0})
+struct lines lines_of_text(struct span text, struct punctuation quoting);
 bool lines_next_in_text(struct lines *lines, struct span *line);

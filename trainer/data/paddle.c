@@ -64,8 +64,8 @@ static bool resembles_multislot(struct span line)
 static void note_value(struct column *column, struct span value, size_t index)
 {
     double number;
-    if (memchr(value.bytes, '.', value.length) && span_to_double(value, &number) &&
-        number != floor(number)) {
+    if ((memchr(value.bytes, '.', value.length) || memchr(value.bytes, '-', value.length)) &&
+        span_to_double(value, &number) && number != floor(number)) {
         column->role = ROLE_NUMBER;
     }
     column->width = (uint32_t)MAX(column->width, MIN(index + 1, NUMBERS_MAX + 1));
@@ -143,8 +143,8 @@ static bool add_value(struct example *example, const struct dialect *dialect,
                       struct error *error)
 {
     return !dialect_reads(dialect, column) ||
-           example_add_cell(example, dialect->layout, column, index, (struct cell){value, false},
-                            '.', error) ||
+           example_add_cell(example, dialect->layout, column, index,
+                            (struct cell){value, .decimal = '.'}, error) ||
            FAIL_WITHIN(error, "column %s", column->name);
 }
 
@@ -157,11 +157,13 @@ static bool parse_slots(struct span line, const struct dialect *dialect, struct 
     }
     uint32_t *counts = memset(example->counts.items, 0, layout->columns.count * sizeof(uint32_t));
     bool ok = true;
+    bool any_known = false;
     for (struct span word, name, value; ok && span_next_word(&line, &word);) {
         if (!split_word(word, &name, &value)) {
             return FAIL(error, STATUS_INVALID, "%s is not NAME:VALUE", span_quote(word).text);
         }
         const struct column *column = layout_find(layout, name);
+        any_known |= column != NULL;
         ok = column ? add_value(example, dialect, column, counts[column - layout->columns.items]++,
                                 value, error)
                     : layout->closed || dialect->purpose != FOR_TRAINING ||
@@ -173,13 +175,13 @@ static bool parse_slots(struct span line, const struct dialect *dialect, struct 
     for (size_t i = 0; ok && i < layout->columns.count; i++) {
         ok = check_count(&layout->columns.items[i], counts[i], dialect, error);
     }
-    return ok;
+    return ok && (any_known || FAIL(error, STATUS_INVALID, "the model has none of its slots"));
 }
 
 static bool begin_multislots(struct span head, struct dialect *dialect, struct error *error)
 {
     const struct strings *names = &dialect->layout->names;
-    struct lines lines = lines_of_text(head, '\0');
+    struct lines lines = lines_of_text(head, NO_CELLS);
     struct span line;
     dialect->unlabelled = dialect->purpose == FOR_PREDICTION && lines_next_in_text(&lines, &line) &&
                           count_slots(line) + 1 == names->count;

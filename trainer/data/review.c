@@ -25,9 +25,9 @@ struct review {
     size_t clicks;
 };
 
-static bool sample_line(void *context, struct span line, const struct dialect *dialect,
-                        struct error *error)
+static bool sample_line(void *context, struct span line, struct record record, struct error *error)
 {
+    const struct dialect *dialect = record.dialect;
     struct review *review = context;
     if (!format_read_example(line, dialect, &review->example, error)) {
         return true;
@@ -35,8 +35,8 @@ static bool sample_line(void *context, struct span line, const struct dialect *d
     review->examples++;
     review->clicks += review->example.label > 0;
     struct cell cell;
-    for (size_t i = 0; review->layout->format == &FORMAT_CSV && i < dialect->cells.count &&
-                       cells_next(&line, dialect->separator, &cell);
+    for (size_t i = 0; review->layout->format->is_table && i < dialect->cells.count &&
+                       cells_next(&line, dialect->punctuation, &cell);
          i++) {
         const struct column *column = dialect->cells.items[i];
         if (!column || column->role != ROLE_CATEGORY || column->multi ||
@@ -80,7 +80,7 @@ static bool looks_continuous(struct sample *sample)
 bool review_head(struct scanner like, size_t file, struct span head, struct error *error)
 {
     const struct layout *layout = like.layout;
-    if (layout->format != &FORMAT_CSV && !*layout->positive) {
+    if (!layout->format->is_table && !*layout->positive) {
         return true;
     }
     struct review review = {

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "common/base/log.h"
 #include "trainer/data/format.h"
 #include "trainer/data/header.h"
 
@@ -41,6 +42,9 @@ static struct column *find_or_add(struct layout *layout, const char *option, str
                                   struct error *error)
 {
     bool open = layout->format->takes_others || layout->format == &FORMAT_SLOT;
+    if (open && !layout_find(layout, name)) {
+        log_warning("%s names %s, which is not in the first lines", option, span_quote(name).text);
+    }
     return open ? layout_add(layout, name, error) : find(layout, option, name, error);
 }
 

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "trainer/data/table.h"
+
 enum {
     HEAD_BYTES = 256 << 10
 };
@@ -23,10 +25,10 @@ void scanner_close(struct scanner *scanner)
     free(scanner->order.items);
 }
 
-bool scanner_peek(struct source *source, struct span *head, struct error *error)
+bool scanner_peek(struct source *source, bool patient, struct span *head, struct error *error)
 {
-    return source_peek(source, HEAD_BYTES, head, error) &&
-           (head->length > 0 || source_peek(source, LINE_BYTES_MAX + 2, head, error));
+    return source_peek(source, HEAD_BYTES, patient, head, error) &&
+           (head->length > 0 || source_peek(source, LINE_BYTES_MAX + 2, patient, head, error));
 }
 
 static bool learn_dialect(const struct scanner *scanner, size_t file, struct span head,
@@ -35,16 +37,16 @@ static bool learn_dialect(const struct scanner *scanner, size_t file, struct spa
     const char *path = scanner->files->paths.items[file];
     const struct format *format = scanner->layout->format;
     *dialect = (struct dialect){path, scanner->layout, .purpose = scanner->purpose};
-    struct lines lines = lines_of_text(head, '\0');
+    struct lines lines = lines_of_text(head, NO_CELLS);
     struct span first;
     return !format->begin || !lines_next_in_text(&lines, &first) ||
            format->begin(head, dialect, error) ||
            FAIL_WITHIN(error, "%s", files_display_name(path));
 }
 
-static char quoting_of(const struct dialect *dialect)
+static struct punctuation quoting_of(const struct dialect *dialect)
 {
-    return (char)(dialect->spans_lines ? dialect->separator : '\0');
+    return dialect->spans_lines ? dialect->punctuation : NO_CELLS;
 }
 
 /* A dialect is learnt once: in a later epoch, other threads may still be parsing by it. */
@@ -55,21 +57,22 @@ static bool open_next_file(struct scanner *scanner, struct error *error)
     struct source *source = files_open(scanner->files, file, scanner->patience, error);
     struct span head;
     bool ok = source && lines_open(&scanner->lines, source, error) &&
-              (dialect->path || (scanner_peek(source, &head, error) &&
-                                 learn_dialect(scanner, file, head, dialect, error)));
+              (dialect->path ||
+               (scanner_peek(source, scanner->layout->format == &FORMAT_CSV, &head, error) &&
+                learn_dialect(scanner, file, head, dialect, error)));
     scanner->lines.quoting = quoting_of(dialect);
+    scanner->lines.keeps_empty_rows =
+        scanner->purpose == FOR_PREDICTION && scanner->layout->format->is_table;
     scanner->in_examples = false;
     return ok;
 }
 
-static bool is_example(struct span line, uint64_t number, const struct dialect *dialect)
+static enum table_line classify(struct span line, uint64_t number, const struct dialect *dialect)
 {
-    if (!dialect->layout->format->is_table) {
-        return line.bytes[0] != '#';
+    if (dialect->layout->format->is_table ? number <= dialect->header_line : line.bytes[0] == '#') {
+        return TABLE_SAME_HEADER;
     }
-    return number > dialect->header_line &&
-           (line.length != dialect->header_bytes ||
-            hash_bytes(line.bytes, line.length, 0) != dialect->header_hash);
+    return dialect->has_header ? table_classify(line, dialect) : TABLE_EXAMPLE;
 }
 
 /* The first example is parsed here as well, so that a file in the wrong format is reported at its
@@ -97,9 +100,17 @@ bool scanner_next(struct scanner *scanner, struct record *record, const char **t
         }
         uint32_t file = scanner->order.items[scanner->opened - 1];
         const struct dialect *dialect = &scanner->dialects[file];
+        enum table_line kind =
+            line.bytes ? classify(line, lines->number, dialect) : TABLE_SAME_HEADER;
+        if (kind == TABLE_OTHER_HEADER) {
+            return FAIL(error, STATUS_INVALID,
+                        "%s:%" PRIu64
+                        ": this header differs from the first; give the files apart, not joined",
+                        lines->name, lines->number);
+        }
         if (!line.bytes) {
             scanner->finished_bytes += scanner->files->sizes.items[file];
-        } else if (is_example(line, lines->number, dialect)) {
+        } else if (kind == TABLE_EXAMPLE) {
             *record = (struct record){0, (uint32_t)line.length, lines->number, dialect};
             *text = line.bytes;
             scanner->position++;
@@ -129,7 +140,7 @@ bool scanner_visit_file(struct scanner like, size_t file, uint64_t most, line_vi
     struct record record;
     for (const char *text;
          ok && like.position < most && (ok = scanner_next(&like, &record, &text, error)) && text;) {
-        ok = !visit || visit(context, (struct span){text, record.length}, record.dialect, error);
+        ok = !visit || visit(context, (struct span){text, record.length}, record, error);
     }
     scanner_close(&like);
     dialect_close(&like.dialects[file]);
@@ -144,9 +155,10 @@ bool scanner_visit_head(struct scanner like, size_t file, struct span head, uint
     bool ok = learn_dialect(&like, file, head, &dialect, error);
     struct lines lines = lines_of_text(head, quoting_of(&dialect));
     for (struct span line; ok && like.position < most && lines_next_in_text(&lines, &line);) {
-        if (is_example(line, lines.number, &dialect)) {
+        if (classify(line, lines.number, &dialect) == TABLE_EXAMPLE) {
             like.position++;
-            ok = visit(context, line, &dialect, error);
+            ok = visit(context, line, (struct record){.line = lines.number, .dialect = &dialect},
+                       error);
         }
     }
     dialect_close(&dialect);

@@ -236,10 +236,12 @@ static bool has_fallen_silent(struct source *source)
            whole_lines(&source->peeked, SIZE_MAX) > 0;
 }
 
-bool source_peek(struct source *source, size_t bytes, struct span *head, struct error *error)
+bool source_peek(struct source *source, size_t bytes, bool patient, struct span *head,
+                 struct error *error)
 {
     struct chars *peeked = &source->peeked;
-    while (!source->peeked_all && peeked->count < bytes && !has_fallen_silent(source)) {
+    while (!source->peeked_all && peeked->count < bytes &&
+           (patient || !has_fallen_silent(source))) {
         size_t added;
         if (!ARRAY_RESERVE(peeked, peeked->count + STAGE_BYTES, error) ||
             !read_text(source, peeked->items + peeked->count, STAGE_BYTES, &added, error)) {
@@ -261,7 +263,7 @@ static bool starts_with(struct span bytes, const char *magic)
 static bool refuse_other_containers(struct span start, struct error *error)
 {
     static const char *const KINDS[][3] = {
-        {"BZh9", "bzip2", "bzcat"},
+        {"BZh", "bzip2", "bzcat"},
         {"\xfd\x37zX", "xz", "xzcat"},
         {"PK\x03\x04", "zip or Excel", "'unzip -p \"$1\"' (or save it as CSV)"},
         {"PAR1", "Parquet",

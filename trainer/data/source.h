@@ -23,9 +23,11 @@ bool source_read(struct source *source, char *text, size_t capacity, size_t *len
 /* How many of the file's own bytes have been used. */
 uint64_t source_offset(const struct source *source);
 
-/* Before the first read: gives the whole lines in about the first `bytes`, which will be read
- * again. A pipe that falls silent gives those that it has. *head is valid until the next call. */
-bool source_peek(struct source *source, size_t bytes, struct span *head, struct error *error);
+/* Before the first read: gives the whole lines in the first `bytes`, which will be read again.
+ * Unless it is `patient`, a pipe that falls silent gives those that it has. *head is valid until
+ * the next call. */
+bool source_peek(struct source *source, size_t bytes, bool patient, struct span *head,
+                 struct error *error);
 
 /* For a source that passes to another reader. */
 void source_set_patience(struct source *source, const struct patience *patience);

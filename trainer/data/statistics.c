@@ -49,9 +49,9 @@ static bool add_number(struct moments *moments, double number, bool samples, str
 }
 
 /* A bad line is for training to report. */
-static bool add_line(void *context, struct span line, const struct dialect *dialect,
-                     struct error *error)
+static bool add_line(void *context, struct span line, struct record record, struct error *error)
 {
+    const struct dialect *dialect = record.dialect;
     struct gathering *gathering = context;
     const struct layout *layout = gathering->layout;
     if (!format_read_example(line, dialect, &gathering->example, error)) {
@@ -85,7 +85,7 @@ static bool read_file(struct scanner like, size_t file, uint64_t most, struct ga
         return false;
     }
     struct span head;
-    bool ok = source_peek(source, SURVEY_BYTES, &head, error) &&
+    bool ok = source_peek(source, SURVEY_BYTES, true, &head, error) &&
               scanner_visit_head(like, file, head, most, add_line, gathering, error);
     files_put_back(files, file, source);
     return ok;

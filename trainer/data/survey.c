@@ -72,20 +72,30 @@ bool survey_nothing(struct layout *layout, const struct job *job, struct error *
 }
 
 /* Only formats whose columns may come and go need a long look. */
+static bool note_decimal(void *layout, struct span line, struct record record, struct error *error)
+{
+    (void)line;
+    (void)error;
+    ((struct layout *)layout)->usual_decimal = record.dialect->decimal;
+    return true;
+}
+
+/* The first line tells a format whose columns are fixed. Any other needs a long look, and the same
+ * one however a pipe pauses. */
 static bool survey_source(struct layout *layout, const struct job *job, struct scanner like,
                           size_t file, struct source *source, struct span head, struct error *error)
 {
-    if (!choose_format(layout, job, head, error)) {
-        return FAIL_WITHIN(error, "%s", source_name(source));
-    }
-    if (layout->format != &FORMAT_CRITEO && layout->format != &FORMAT_CTR &&
-        !source_peek(source, SURVEY_BYTES, &head, error)) {
+    bool fixed = choose_format(layout, job, head, error) &&
+                 (layout->format == &FORMAT_CRITEO || layout->format == &FORMAT_CTR);
+    if (!fixed && !source_peek(source, SURVEY_BYTES, true, &head, error)) {
         return false;
     }
-    if (!list_columns(layout, job, head, like.purpose != FOR_PREDICTION, error)) {
+    if ((!fixed && !choose_format(layout, job, head, error)) ||
+        !list_columns(layout, job, head, like.purpose != FOR_PREDICTION, error)) {
         return FAIL_WITHIN(error, "%s", source_name(source));
     }
-    return review_head(like, file, head, error);
+    return scanner_visit_head(like, file, head, 1, note_decimal, layout, error) &&
+           review_head(like, file, head, error);
 }
 
 bool survey_files(struct layout *layout, const struct job *job, const struct data_files *files,
@@ -104,8 +114,8 @@ bool survey_files(struct layout *layout, const struct job *job, const struct dat
         struct source *source = files_open(files, *file, patience, error);
         struct span head = {0};
         struct span first;
-        bool ok = source && scanner_peek(source, &head, error);
-        struct lines lines = lines_of_text(head, '\0');
+        bool ok = source && scanner_peek(source, false, &head, error);
+        struct lines lines = lines_of_text(head, NO_CELLS);
         bool has_lines = ok && lines_next_in_text(&lines, &first);
         ok = ok && (!has_lines || survey_source(layout, job, like, *file, source, head, error));
         if (source) {

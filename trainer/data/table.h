@@ -17,3 +17,12 @@ bool table_parse(struct span line, const struct dialect *dialect, struct example
  * `unlabelled`, the label's name is passed over. */
 bool table_map_names(const struct strings *names, bool unlabelled, struct dialect *dialect,
                      struct error *error);
+
+enum table_line {
+    TABLE_EXAMPLE,
+    TABLE_SAME_HEADER, /* as where files were joined */
+    TABLE_OTHER_HEADER,
+};
+
+/* For a line below the header. */
+enum table_line table_classify(struct span line, const struct dialect *dialect);

@@ -84,7 +84,9 @@ static bool parse_features(struct span features, struct span scale_text, struct 
     for (struct span word, name;
          ok && span_next_word(&features, &word) && span_split(&word, ':', &name);) {
         float value = 1;
-        ok = (!word.bytes || example_read_value(word, &value, error)) &&
+        ok = (span_is_ascii(name) ||
+              cell_to_category((struct cell){.text = name}, &example->spelling, &name, error)) &&
+             (!word.bytes || example_read_value(word, &value, error)) &&
              (isfinite(value * scale) ||
               FAIL(error, STATUS_INVALID, "a scaled value is too large for a 32-bit float")) &&
              example_add_feature(

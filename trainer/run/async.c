@@ -3,7 +3,6 @@
 
 #include "common/base/pool.h"
 #include "trainer/comm/geo.h"
-#include "trainer/comm/hogwild.h"
 #include "trainer/run/worker.h"
 
 struct async {
@@ -92,7 +91,7 @@ static bool open_sending(struct async *async, struct applied_hook hook, struct e
 {
     const struct setup *setup = async->setup;
     if (setup->job->sends_directly) {
-        async->weights = hogwild_create(schema_dense_count(&setup->model.schema), error);
+        async->weights = allocate(schema_dense_count(&setup->model.schema), sizeof(float), error);
         return async->weights &&
                client_exchange(async->front, &(struct exchange){.dense = async->weights}, error);
     }

@@ -14,7 +14,7 @@ struct crew {
     const struct model *model;
     struct books *books;
     struct feed *feed;
-    struct communicator *communicator; /* NULL if the threads send directly */
+    struct communicator *communicator; /* NULL if the one thread sends directly */
     uint64_t batches_done;             /* before the start */
 
     pthread_mutex_t lock;     /* guards the next */
