@@ -4,11 +4,8 @@
 
 #include "common/base/text.h"
 #include "common/cluster/declaration.h"
-#include "common/store/shard.h"
-
-enum {
-    NAMED_MAX = 6
-};
+#include "pserver/laggards.h"
+#include "pserver/seats.h"
 
 void coordinator_init(struct coordinator *coordinator, const char *job_name, uint32_t servers,
                       uint32_t trainers, uint64_t timeout_ms, uint64_t generation, uint64_t now_ms)
@@ -25,36 +22,6 @@ void coordinator_init(struct coordinator *coordinator, const char *job_name, uin
 void coordinator_close(struct coordinator *coordinator)
 {
     ledger_close(&coordinator->ledger);
-}
-
-static bool is_trainers(const struct coordinator *coordinator, const struct seat *seat)
-{
-    return seat >= coordinator->trainers && seat < coordinator->trainers + TRAINERS_MAX;
-}
-
-/* Seats are numbered servers first. There is at least one trainer, even before any has come. */
-static size_t seat_count(const struct coordinator *coordinator)
-{
-    return coordinator->server_count + MAX(coordinator->trainer_count, 1);
-}
-
-static const struct seat *seat_at(const struct coordinator *coordinator, size_t i)
-{
-    size_t servers = coordinator->server_count;
-    return i < servers ? &coordinator->servers[i] : &coordinator->trainers[i - servers];
-}
-
-struct seat_name {
-    char text[32];
-};
-
-static struct seat_name name_of(const struct coordinator *coordinator, const struct seat *seat)
-{
-    bool server = !is_trainers(coordinator, seat);
-    struct seat_name name;
-    text_format(name.text, sizeof name.text, "%s %td", server ? "pserver" : "trainer",
-                seat - (server ? coordinator->servers : coordinator->trainers));
-    return name;
 }
 
 static void end_job(struct coordinator *coordinator, const struct ending *ending, uint64_t now_ms)
@@ -145,19 +112,6 @@ static struct seat *find_seat(struct coordinator *coordinator, const Sounder__Be
     }
     error_set(error, STATUS_INVALID, "the beat's role, id or incarnation is out of range");
     return NULL;
-}
-
-/* Outside sync mode the ledger has all that a trainer's successor needs, once the job has started.
- */
-static bool outlives(const struct coordinator *coordinator, const struct seat *seat)
-{
-    return coordinator->keeps_ledger && coordinator->started && is_trainers(coordinator, seat);
-}
-
-/* Whether the job cannot end without this member. */
-static bool is_needed(const struct coordinator *coordinator, const struct seat *seat)
-{
-    return !seat->trained || seat == coordinator->trainers;
 }
 
 static void take_restart(struct coordinator *coordinator, struct seat *seat)
@@ -409,64 +363,6 @@ const Sounder__View *coordinator_view(const struct coordinator *coordinator,
     return view;
 }
 
-/* The members that hold the job up, and since when the first of them has. */
-struct laggards {
-    char text[sizeof((struct coordinator *)0)->waiting_for];
-    size_t count;
-    uint64_t since_ms;
-    bool dead; /* one of them is, and no checkpoint can be made without it */
-};
-
-static void add_laggard(struct laggards *laggards, struct seat_name name, const char *state,
-                        uint64_t since_ms)
-{
-    if (laggards->count < NAMED_MAX) {
-        text_append(laggards->text, sizeof laggards->text, "%s%s (%s)", laggards->count ? ", " : "",
-                    name.text, state);
-    }
-    laggards->count++;
-    laggards->since_ms = MIN(laggards->since_ms, since_ms);
-}
-
-static struct laggards find_laggards(const struct coordinator *coordinator, struct stall stall,
-                                     uint64_t now_ms)
-{
-    uint64_t late_ms = MIN(LATE_MS, coordinator->timeout_ms);
-    struct laggards laggards = {.since_ms = now_ms};
-    for (size_t i = 0; i < seat_count(coordinator); i++) {
-        const struct seat *seat = seat_at(coordinator, i);
-        uint64_t since_ms = seat->incarnation ? seat->heard_ms : coordinator->last_arrival_ms;
-        if (now_ms >= since_ms + late_ms && is_needed(coordinator, seat)) {
-            laggards.dead |=
-                !seat->holder && (!outlives(coordinator, seat) || seat == coordinator->trainers);
-            const char *lost = seat->holder ? "not answering" : "disconnected";
-            add_laggard(&laggards, name_of(coordinator, seat),
-                        seat->incarnation ? lost : "not started", since_ms);
-        } else if (seat->loading && coordinator->gathered &&
-                   now_ms >= coordinator->last_arrival_ms + late_ms) {
-            /* That takes as long as it takes; the loader's own waits have deadlines. */
-            add_laggard(&laggards, name_of(coordinator, seat), "reading its first data or weights",
-                        now_ms);
-        }
-    }
-    if (laggards.count > NAMED_MAX) {
-        text_append(laggards.text, sizeof laggards.text, " and %zu more",
-                    laggards.count - NAMED_MAX);
-    }
-    if (laggards.count > 0 || !stall.stalled || now_ms < stall.since_ms + late_ms) {
-        return laggards;
-    }
-    for (uint32_t t = 0; t < coordinator->trainer_count; t++) {
-        struct range owned =
-            shard_range((struct shard){t, coordinator->trainer_count}, stall.slices);
-        if (owned.begin <= stall.slice && stall.slice < owned.end) {
-            add_laggard(&laggards, name_of(coordinator, &coordinator->trainers[t]),
-                        "its gradient has not come", stall.since_ms);
-        }
-    }
-    return laggards;
-}
-
 void coordinator_tick(struct coordinator *coordinator, struct stall stall, uint64_t now_ms)
 {
     if (coordinator->ended || coordinator->outdated) {
@@ -477,7 +373,7 @@ void coordinator_tick(struct coordinator *coordinator, struct stall stall, uint6
         seat->silent = now_ms >= seat->heard_ms + lease_ms(coordinator);
     }
     check_progress(coordinator);
-    struct laggards laggards = find_laggards(coordinator, stall, now_ms);
+    struct laggards laggards = laggards_find(coordinator, stall, now_ms);
     if (now_ms >= laggards.since_ms + coordinator->timeout_ms) {
         struct ending ending = {EXIT_RETRY, ""};
         text_format(ending.reason, sizeof ending.reason,

@@ -73,6 +73,8 @@ def test_folders_globs_lists_and_pipes(shop, clicks, lines):
     assert model(*parts) == model(",".join(map(str, parts))) == expected
     with subprocess.Popen(["gzip", "-c", clicks], stdout=subprocess.PIPE) as source:
         assert model("-", stdin=source.stdout) == expected
+    with clicks.open() as stdin:
+        assert model("/dev/null", "-", stdin=stdin) == expected
 
 
 @pytest.mark.parametrize("column, text, reason", [

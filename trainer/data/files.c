@@ -157,23 +157,20 @@ static bool add_list(struct data_files *files, const char *list, struct error *e
 bool files_find(struct data_files *files, const struct strings *patterns, const char *command,
                 struct error *error)
 {
-    *files = (struct data_files){.command = command,
-                                 .peeked = allocate(1, sizeof(struct source *), error)};
-    if (!files->peeked) {
-        return false;
-    }
+    *files = (struct data_files){.command = command};
     for (size_t i = 0; i < patterns->count; i++) {
         if (!add_list(files, patterns->items[i], error)) {
             return false;
         }
     }
-    return true;
+    files->peeked = allocate(files->paths.count, sizeof(struct source *), error);
+    return files->peeked != NULL;
 }
 
 void files_close(struct data_files *files)
 {
-    if (files->peeked) {
-        source_destroy(*files->peeked);
+    for (size_t i = 0; files->peeked && i < files->paths.count; i++) {
+        source_destroy(files->peeked[i]);
     }
     free(files->peeked);
     strings_close(&files->paths);
@@ -184,20 +181,22 @@ void files_close(struct data_files *files)
 struct source *files_open(const struct data_files *files, size_t file,
                           const struct patience *patience, struct error *error)
 {
-    const char *path = files->paths.items[file];
-    if (path != files->pipe || !*files->peeked) {
-        return source_create(path, files->command, patience, error);
+    struct source *source = files->peeked[file];
+    if (!source) {
+        return source_create(files->paths.items[file], files->command, patience, error);
     }
-    struct source *source = *files->peeked;
-    *files->peeked = NULL;
+    files->peeked[file] = NULL;
     source_set_patience(source, patience);
     return source;
 }
 
 void files_put_back(const struct data_files *files, size_t file, struct source *source)
 {
-    if (files->paths.items[file] == files->pipe) {
-        *files->peeked = source;
+    const char *path = files->paths.items[file];
+    struct stat status;
+    if (strcmp(path, STANDARD_INPUT) == 0 ||
+        (stat(path, &status) == 0 && !S_ISREG(status.st_mode))) {
+        files->peeked[file] = source;
     } else {
         source_destroy(source);
     }

@@ -14,7 +14,7 @@ struct data_files {
     uint64_t fingerprint;   /* of each file's size and 16 samples of it, but not its name */
     const char *pipe;       /* the first path that can be read only once, or NULL */
     const char *command;    /* --pipe-command, or NULL */
-    struct source **peeked; /* that pipe, once its head has been read */
+    struct source **peeked; /* by file: a pipe whose head has been read */
 };
 
 /* Each pattern is a file, a folder, a glob, "-", or several of them joined by commas. A folder's
@@ -24,7 +24,7 @@ bool files_find(struct data_files *files, const struct strings *patterns, const 
                 struct error *error);
 void files_close(struct data_files *files);
 
-/* Opens a file, or goes on with the pipe that files_put_back() kept. One thread at a time may call.
+/* Opens a file, or goes on with a pipe that files_put_back() kept. One thread at a time may call.
  */
 struct source *files_open(const struct data_files *files, size_t file,
                           const struct patience *patience, struct error *error);
