@@ -61,7 +61,8 @@ help: ## list the targets
 deps: ## install what the build and the tests need (Debian or Ubuntu, and PyPI)
 	@.ci/packages install build test
 	@test -d build/python/pyarrow || \
-		$(PYTHON) -m pip install --quiet --no-deps --target build/python safetensors 'pyarrow<21'
+		$(PYTHON) -m pip install --quiet --no-deps --target build/python safetensors 'pyarrow<21' || \
+		echo 'Without PyPI, the tests of safetensors and Parquet are skipped.'
 
 lint-deps: | $(filter deps,$(MAKECMDGOALS)) ## install what `make lint` needs
 	@.ci/packages install lint arm64

@@ -81,7 +81,8 @@ def test_a_value_multiplies_its_weight(shop, train, new):
 
 
 def test_a_slot_may_repeat_or_be_absent(shop):
-    bias, once, twice = logits(shop, "click:1 a:7\nclick:1 a:7 b:1\n", "c:7 click:0\nA:7\na:7 a:7\n")
+    bias, once, twice = logits(shop, "click:1 a:7\nclick:1 a:7 b:1\n",
+                               "c:7 click:0\nA:7\na:7 a:7\n")
     assert (once - bias, twice - bias) == pytest.approx((0.02, 0.04), abs=1e-6)
 
 
