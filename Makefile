@@ -26,7 +26,7 @@ SANITIZER := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -
 COMPILE = $(CC) $(LANGUAGE) $(library_cflags) $(CPPFLAGS) $(CFLAGS) $(SANITIZER) $(FILE_FLAGS) -pthread
 LINK = $(CC) $(CFLAGS) $(SANITIZER) $(LDFLAGS) -pthread -Wl,--as-needed -o $@ $^ $(library_libs) -ldl -lm
 
-%/simd/portable.o: FILE_FLAGS := -O3
+%/simd/portable.o %/backend/plain.o: FILE_FLAGS := -O3
 %/simd/avx2.o %/simd/avx2.tidy: FILE_FLAGS := -O3 -mavx2
 %/simd/avx512.o %/simd/avx512.tidy: FILE_FLAGS := -O3 -mavx512f -mavx512vl -mavx512dq -mavx512bw
 %/simd/matmul_avx512.o %/simd/matmul_avx512.tidy: FILE_FLAGS := -mavx512f -mavx512vl -mavx512bf16
@@ -40,7 +40,7 @@ TRAINER := $(filter-out trainer/cli/%,$(wildcard trainer/*/*.c))
 CLI := $(wildcard trainer/cli/*.c)
 PRODUCT := $(COMMON) $(PSERVER) $(TRAINER) $(CLI) pserver/main.c trainer/main.c
 TEST_SOURCES := $(wildcard tests/*/*.c)
-PROTO := $(BUILD)/generated/proto/sounder.pb-c
+PROTO := $(patsubst %.proto,$(BUILD)/generated/%.pb-c,$(wildcard proto/*.proto))
 PROGRAMS := $(BIN)/pserver $(BIN)/trainer $(BIN)/sounder
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 
@@ -48,7 +48,7 @@ objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 
 # ---- Build ----
 
-.PHONY: all help deps lint-deps demo docs clean test test-unit test-system fuzz bench bench-scale \
+.PHONY: all help deps lint-deps demo docs clean test test-unit test-system test-oracle fuzz bench bench-scale \
 	bench-modes bench-peers format lint
 .SECONDARY:
 .DELETE_ON_ERROR:
@@ -60,9 +60,10 @@ help: ## list the targets
 
 deps: ## install what the build and the tests need (Debian or Ubuntu, and PyPI)
 	@.ci/packages install build test
-	@test -d build/python/pyarrow || \
-		$(PYTHON) -m pip install --quiet --no-deps --target build/python safetensors 'pyarrow<21' || \
-		echo 'Without PyPI, the tests of safetensors and Parquet are skipped.'
+	@test -d build/python/tensorboard || \
+		$(PYTHON) -m pip install --quiet --no-deps --upgrade --target build/python \
+		safetensors 'pyarrow<21' absl-py 'tensorboard<2.20' || \
+		echo 'Without PyPI, the tests of safetensors, Parquet and TensorBoard are skipped.'
 
 lint-deps: | $(filter deps,$(MAKECMDGOALS)) ## install what `make lint` needs
 	@.ci/packages install lint arm64
@@ -71,19 +72,19 @@ $(BUILD)/has-%-packages: .ci/packages | $(filter deps lint-deps,$(MAKECMDGOALS))
 	@.ci/packages check $*
 	@mkdir -p $(@D) && touch $@
 
-$(PROTO).c $(PROTO).h &: proto/sounder.proto | $(BUILD)/has-build-packages
+$(BUILD)/generated/%.pb-c.c $(BUILD)/generated/%.pb-c.h: %.proto | $(BUILD)/has-build-packages
 	@mkdir -p $(BUILD)/generated
 	protoc --c_out=$(BUILD)/generated $<
 
-$(PROTO).o: $(PROTO).c
+%.pb-c.o: %.pb-c.c
 	@$(COMPILE) -c $< -o $@
 
-$(BUILD)/objects/%.o: %.c $(PROTO).h Makefile
+$(BUILD)/objects/%.o: %.c $(PROTO:=.h) Makefile
 	@echo "cc $<"
 	@mkdir -p $(@D)
 	@$(COMPILE) $(WARNINGS) -MMD -MP -c $< -o $@
 
-$(BUILD)/libcommon.a: $(call objects,$(COMMON)) $(PROTO).o
+$(BUILD)/libcommon.a: $(call objects,$(COMMON)) $(PROTO:=.o)
 $(BUILD)/libpserver.a: $(call objects,$(PSERVER))
 $(BUILD)/libtrainer.a: $(call objects,$(TRAINER))
 $(BUILD)/%.a:
@@ -122,7 +123,7 @@ $(BUILD)/tests/%.so: tests/%.c
 	@mkdir -p $(@D)
 	@$(CC) $(LANGUAGE) $(CFLAGS) $(WARNINGS) -shared -fPIC $< -o $@
 
-$(BUILD)/generated/sounder_pb2.py: proto/sounder.proto $(PROTO).h
+$(BUILD)/generated/sounder_pb2.py: proto/sounder.proto $(PROTO:=.h)
 	protoc -Iproto --python_out=$(@D) $<
 
 # gRPC and OpenBLAS are not instrumented, so ThreadSanitizer cannot judge what they do inside.
@@ -144,6 +145,10 @@ test-unit: $(UNIT_TESTS) ## run the unit tests (cmocka)
 
 test-system: $(SYSTEM_TEST_NEEDS) ## run the system tests (pytest; PYTEST_FLAGS='-k NAME' picks some)
 	$(RUN_SYSTEM_TESTS)
+
+test-oracle: $(PROGRAMS) ## check every model and optimizer against PyTorch, which it installs
+	@.ci/packages install oracle
+	BUILD_DIR=$(BUILD) $(PYTHON) -m pytest -q -n 2 -p no:cacheprovider tests/oracle $(PYTEST_FLAGS)
 
 FUZZ_SECONDS ?= 60
 FUZZ_FORMATS := any criteo csv slot multislot ctr libsvm libffm vw
@@ -185,7 +190,7 @@ ARM64_SOURCES := $(filter-out $(X86_SOURCES),$(wildcard common/simd/*.c))
 format: ## lay out the C code
 	@clang-format -i $(C_FILES)
 
-$(BUILD)/lint/%.tidy: %.c $(filter-out %.c,$(C_FILES)) $(PROTO).h .clang-tidy \
+$(BUILD)/lint/%.tidy: %.c $(filter-out %.c,$(C_FILES)) $(PROTO:=.h) .clang-tidy \
 		| $(BUILD)/has-lint-packages
 	@echo "lint $<"
 	@mkdir -p $(@D)

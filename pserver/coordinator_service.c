@@ -5,7 +5,6 @@
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
-#include "common/base/random.h"
 
 struct attendee {
     struct coordinator_service *service;
@@ -24,7 +23,8 @@ struct coordinator_service {
 };
 
 struct coordinator_service *coordinator_service_create(const struct options *options,
-                                                       struct event_loop *loop, struct error *error)
+                                                       uint64_t generation, struct event_loop *loop,
+                                                       struct error *error)
 {
     const struct job *job = &options->job;
     struct coordinator_service *service = allocate(1, sizeof *service, error);
@@ -33,7 +33,7 @@ struct coordinator_service *coordinator_service_create(const struct options *opt
         pthread_mutex_init(&service->lock, NULL);
         coordinator_init(&service->coordinator, job->job_name, (uint32_t)job->endpoints.count,
                          options_given(options, "trainers") ? (uint32_t)job->trainers : 0,
-                         job_timeout_ms(job), random_identity(), clock_ms());
+                         job_timeout_ms(job), generation, clock_ms());
     }
     return service;
 }

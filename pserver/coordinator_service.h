@@ -11,7 +11,7 @@ struct coordinator_service;
 
 /* `loop` is poked whenever a member leaves. */
 struct coordinator_service *coordinator_service_create(const struct options *options,
-                                                       struct event_loop *loop,
+                                                       uint64_t generation, struct event_loop *loop,
                                                        struct error *error);
 void coordinator_service_destroy(struct coordinator_service *service);
 

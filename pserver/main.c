@@ -2,10 +2,12 @@
 #include <string.h>
 
 #include "common/base/log.h"
+#include "common/base/random.h"
 #include "common/base/thread.h"
 #include "common/cluster/member.h"
 #include "common/options/program.h"
 #include "common/simd/simd.h"
+#include "pserver/board_service.h"
 #include "pserver/coordinator_service.h"
 #include "pserver/parameter_service.h"
 
@@ -16,7 +18,8 @@ struct pserver {
     char coordinator_address[ADDRESS_BYTES];
     struct parameter_service *parameters;
     struct coordinator_service *coordinator; /* on pserver 0 only */
-    struct rpc_service services[2];
+    struct board_service *board;             /* likewise */
+    struct rpc_service services[3];
     struct rpc_server *server;
     struct member *member;
     int stop_status; /* after a signal */
@@ -41,6 +44,9 @@ static void on_signal(void *context, int signal_number)
 static void on_tick(void *context)
 {
     struct pserver *pserver = context;
+    if (pserver->board) {
+        board_service_tick(pserver->board);
+    }
     bool others_told = !pserver->coordinator ||
                        coordinator_service_tick(pserver->coordinator,
                                                 parameter_service_stall(pserver->parameters));
@@ -106,11 +112,15 @@ static bool start_serving(struct pserver *pserver, const struct options *options
     const struct job *job = pserver->job;
     size_t service_count = 0;
     if (job->server_id == 0) {
-        pserver->coordinator = coordinator_service_create(options, &pserver->loop, error);
-        if (!pserver->coordinator) {
+        uint64_t generation = random_identity();
+        pserver->coordinator =
+            coordinator_service_create(options, generation, &pserver->loop, error);
+        pserver->board = board_service_create(generation, error);
+        if (!pserver->coordinator || !pserver->board) {
             return false;
         }
         pserver->services[service_count++] = coordinator_service_hooks(pserver->coordinator);
+        pserver->services[service_count++] = board_service_hooks(pserver->board);
     }
     pserver->parameters = parameter_service_create(job, pserver->coordinator, error);
     if (!pserver->parameters) {
@@ -159,6 +169,7 @@ static int run(const struct options *options)
     rpc_server_destroy(pserver.server);
     member_destroy(pserver.member);
     coordinator_service_destroy(pserver.coordinator);
+    board_service_destroy(pserver.board);
     parameter_service_destroy(pserver.parameters);
     rpc_close();
     event_loop_close(&pserver.loop);

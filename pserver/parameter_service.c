@@ -38,6 +38,9 @@ struct parameter_service {
      * one that was wrongly given up for dead. */
     pthread_rwlock_t updating;
 
+    /* Replies share this, and going back to the best model has it alone. */
+    pthread_rwlock_t reading;
+
     pthread_mutex_t lock;
     struct store *store;    /* NULL until the first declaration */
     struct barrier barrier; /* with no slices outside sync mode */
@@ -54,6 +57,7 @@ struct parameter_service *parameter_service_create(const struct job *job,
     struct parameter_service *service = allocate(1, sizeof *service, error);
     if (service) {
         *service = (struct parameter_service){job, coordinator, PTHREAD_RWLOCK_INITIALIZER,
+                                              PTHREAD_RWLOCK_INITIALIZER,
                                               .lock = PTHREAD_MUTEX_INITIALIZER};
         keeper_init(&service->keeper, job,
                     (struct shard){(uint32_t)job->server_id, (uint32_t)job->endpoints.count});
@@ -177,8 +181,11 @@ static bool answer(void *state, struct error *error)
         return false;
     }
     bool ended_round = caller->request.push_count > 0 && !caller->sender;
-    return reply_send(caller->call, &caller->request, caller->store,
-                      ended_round ? &caller->result : NULL, &caller->reply_buffer, error);
+    pthread_rwlock_rdlock(&caller->service->reading);
+    bool ok = reply_send(caller->call, &caller->request, caller->store,
+                         ended_round ? &caller->result : NULL, &caller->reply_buffer, error);
+    pthread_rwlock_unlock(&caller->service->reading);
+    return ok;
 }
 
 /* The caller holds the lock. */
@@ -231,15 +238,23 @@ static bool obey(struct caller *caller, const Sounder__Order *order, struct erro
 {
     struct receipt receipt = {0};
     struct parameter_service *service = caller->service;
-    bool exclusive = order->action == SOUNDER__ACTION__ACTION_WRITE ||
+    bool recalls = order->action == SOUNDER__ACTION__ACTION_RECALL;
+    bool exclusive = recalls || order->action == SOUNDER__ACTION__ACTION_KEEP ||
+                     order->action == SOUNDER__ACTION__ACTION_WRITE ||
                      order->action == SOUNDER__ACTION__ACTION_RESTORE;
     order_with_rounds(service);
     if (exclusive) {
         pthread_rwlock_wrlock(&service->updating);
     }
+    if (recalls) {
+        pthread_rwlock_wrlock(&service->reading);
+    }
     bool ok = (!caller->declared || find_store(caller, error)) &&
               keeper_obey(&service->keeper, order, caller->declared ? caller->store : NULL,
                           &receipt, error);
+    if (recalls) {
+        pthread_rwlock_unlock(&service->reading);
+    }
     if (exclusive) {
         pthread_rwlock_unlock(&service->updating);
     }
@@ -272,7 +287,10 @@ static bool serve(struct caller *caller, struct error *error)
     if (caller->sender) {
         return apply_at_once(caller, error);
     }
-    return caller->declared ? pass_barrier(caller, error) : answer(caller, error);
+    /* A client that has never pushed reads the weights as they are. */
+    bool takes_part =
+        caller->declared && (caller->request.push_count > 0 || caller->request.round > 0);
+    return takes_part ? pass_barrier(caller, error) : answer(caller, error);
 }
 
 static bool pass_on_tally(struct caller *caller, const Sounder__Tally *tally, struct error *error)

@@ -15,6 +15,7 @@ enum {
 };
 
 struct trainer {
+    const struct options *options;
     struct setup setup;
     struct terms terms;
     struct fate fate;
@@ -30,7 +31,7 @@ static void work(void *context)
 {
     struct trainer *trainer = context;
     struct error error;
-    if (work_through_job(&trainer->setup, &trainer->fate, &error) &&
+    if (work_through_job(trainer->options, &trainer->setup, &trainer->fate, &error) &&
         trainer->setup.job->trainer_id == 0) {
         fate_end(&trainer->fate, EXIT_DONE, "done");
     }
@@ -87,7 +88,7 @@ static bool check_place(const struct job *job, struct error *error)
 
 static bool check_rereading(const struct setup *setup, struct error *error)
 {
-    const char *pipe = setup->train.pipe ? setup->train.pipe : setup->test.pipe;
+    const char *pipe = setup_pipe(setup);
     return setup->job->recoveries == 0 || !pipe ||
            FAIL(error, STATUS_FAILED, "the job cannot start over, since %s cannot be read again",
                 files_display_name(pipe));
@@ -143,7 +144,7 @@ static int see_job_through(struct trainer *trainer, const struct options *option
 static int run(const struct options *options)
 {
     const struct job *job = &options->job;
-    struct trainer trainer = {.over_since_ms = clock_ms()};
+    struct trainer trainer = {options, .over_since_ms = clock_ms()};
     fate_init(&trainer.fate, job);
     struct error error;
     log_set_name("trainer %u", (unsigned)job->trainer_id);

@@ -15,6 +15,17 @@ json_t *json_figure(double value)
     return isfinite(value) ? json_real(value) : json_null();
 }
 
+double json_figure_at(const json_t *object, const char *key)
+{
+    const json_t *value = json_object_get(object, key);
+    return json_is_number(value) ? json_number_value(value) : NAN;
+}
+
+uint64_t json_count_at(const json_t *object, const char *key)
+{
+    return (uint64_t)json_integer_value(json_object_get(object, key));
+}
+
 json_t *json_read_file(const char *path, struct error *error)
 {
     char *text = text_file_read(path, JSON_BYTES_MAX, error);

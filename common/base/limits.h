@@ -11,10 +11,11 @@ enum {
     BATCH_SIZE_MAX = 1 << 20,
     TABLES_MAX = 8,
     ROW_WIDTH_MAX = 4096,
-    TENSORS_MAX = 64,
+    TENSORS_MAX = 256,
     DENSE_VALUES_MAX = 1 << 28,
     HIDDEN_LAYERS_MAX = 16,
     LAYER_WIDTH_MAX = 1 << 16,
     NAME_BYTES = 64,
+    NOTE_PIECE_BYTES = 1 << 20,
     LAYOUT_BYTES_MAX = 1 << 20, /* the text that describes a model's input */
 };

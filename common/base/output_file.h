@@ -21,3 +21,6 @@ FILE *output_open(const char *path, const struct patience *patience, struct erro
 /* Replaces the file atomically. A link, a pipe or a device is written in place. */
 bool output_replace(const char *path, struct span content, const struct patience *patience,
                     struct error *error);
+
+/* $TMPDIR, or /tmp. */
+const char *output_temporary_folder(void);

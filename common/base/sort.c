@@ -51,3 +51,10 @@ void sort_doubles(double *values, size_t count)
         qsort(values, count, sizeof *values, compare_doubles);
     }
 }
+
+int compare_unsigned(const void *a, const void *b)
+{
+    uint64_t left = *(const uint64_t *)a;
+    uint64_t right = *(const uint64_t *)b;
+    return (left > right) - (left < right);
+}

@@ -11,3 +11,6 @@ size_t sorted_rank(const int64_t *values, size_t count, int64_t value);
 
 /* None is a NaN. It is for small arrays, and uses qsort(). */
 void sort_doubles(double *values, size_t count);
+
+/* Of two uint64_t, for qsort() and bsearch(). */
+int compare_unsigned(const void *a, const void *b);

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "common/base/log.h"
+#include "common/base/sort.h"
 #include "common/base/text_file.h"
 
 #define PREFIX "checkpoint-"
@@ -17,13 +18,6 @@ enum {
 void checkpoint_path(char path[PATH_MAX], const char *folder, uint64_t number)
 {
     text_format(path, PATH_MAX, "%s/" PREFIX "%06" PRIu64, folder, number);
-}
-
-static int compare_numbers(const void *a, const void *b)
-{
-    uint64_t left = *(const uint64_t *)a;
-    uint64_t right = *(const uint64_t *)b;
-    return (left > right) - (left < right);
 }
 
 bool checkpoint_numbers(const char *folder, struct keys *numbers, struct error *error)
@@ -47,7 +41,7 @@ bool checkpoint_numbers(const char *folder, struct keys *numbers, struct error *
     }
     closedir(listing);
     if (numbers->count > 0) {
-        qsort(numbers->items, numbers->count, sizeof(uint64_t), compare_numbers);
+        qsort(numbers->items, numbers->count, sizeof(uint64_t), compare_unsigned);
     }
     return ok;
 }
@@ -83,7 +77,7 @@ bool checkpoint_open(struct checkpoint *checkpoint, const char *path, struct err
 bool checkpoint_read(const struct checkpoint *checkpoint, const struct block_visitor *visitor,
                      struct error *error)
 {
-    struct shard_name name = {checkpoint->path, checkpoint->manifest.id, 0};
+    struct shard_name name = {checkpoint->path, checkpoint->manifest.id, 0, NULL};
     for (; name.index < checkpoint->manifest.shards; name.index++) {
         if (!shard_file_read(name, visitor, error)) {
             return false;
@@ -111,6 +105,20 @@ bool checkpoint_open_newest(struct checkpoint *checkpoint, const char *folder, b
     }
     strings_close(&paths);
     return ok;
+}
+
+bool checkpoint_open_by_id(struct checkpoint *checkpoint, const char *folder, uint64_t id,
+                           struct error *error)
+{
+    struct strings paths = {0};
+    bool found = false;
+    bool ok = checkpoint_paths(folder, &paths, error);
+    for (size_t i = paths.count; ok && !found && i-- > 0;) {
+        found = checkpoint_open(checkpoint, paths.items[i], error) && checkpoint->manifest.id == id;
+    }
+    strings_close(&paths);
+    return found || (ok && FAIL(error, STATUS_INVALID,
+                                "its checkpoint is missing from %s, or damaged", folder));
 }
 
 bool checkpoint_check_block(const struct store *store, const struct block *block,
@@ -191,4 +199,9 @@ bool checkpoint_restore(const struct checkpoint *checkpoint, struct store *store
 {
     return checkpoint_read(checkpoint, &(struct block_visitor){is_own, restore_block, store},
                            error);
+}
+
+bool checkpoint_restore_shard(struct shard_name name, struct store *store, struct error *error)
+{
+    return shard_file_read(name, &(struct block_visitor){is_own, restore_block, store}, error);
 }

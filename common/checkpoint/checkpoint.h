@@ -34,6 +34,10 @@ bool checkpoint_read(const struct checkpoint *checkpoint, const struct block_vis
 bool checkpoint_open_newest(struct checkpoint *checkpoint, const char *folder, bool *found,
                             struct error *error);
 
+/* Opens the one whose manifest has that id. */
+bool checkpoint_open_by_id(struct checkpoint *checkpoint, const char *folder, uint64_t id,
+                           struct error *error);
+
 /* Checks that a block fits the store's schema, whichever shard it belongs to. */
 bool checkpoint_check_block(const struct store *store, const struct block *block,
                             struct error *error);
@@ -43,3 +47,6 @@ void checkpoint_take_counters(struct store *store, const struct block_counters *
 /* Fills a fresh store with its shard of the checkpoint, however many shards that was saved from. */
 bool checkpoint_restore(const struct checkpoint *checkpoint, struct store *store,
                         struct error *error);
+
+/* The same from one file, which the same shard wrote. */
+bool checkpoint_restore_shard(struct shard_name name, struct store *store, struct error *error);

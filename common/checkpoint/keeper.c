@@ -1,115 +1,31 @@
-/* A checkpoint is written in FOLDER/partial-ID, and renamed once every shard is on the disk. One
- * that is to go is renamed back before it is emptied. So whatever is called a checkpoint is whole,
- * and whatever is called partial may be deleted. */
 #include "common/checkpoint/keeper.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
-#include <sys/file.h>
-#include <sys/stat.h>
+#include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
-#include "common/base/log.h"
 #include "common/base/output_file.h"
-#include "common/checkpoint/checkpoint.h"
-
-#define PARTIAL "partial-"
-#define LOCK_FILE "lock"
 
 void keeper_init(struct keeper *keeper, const struct job *job, struct shard shard)
 {
-    *keeper = (struct keeper){job, shard, PTHREAD_MUTEX_INITIALIZER, .folder_lock = -1};
+    *keeper = (struct keeper){job, shard, PTHREAD_MUTEX_INITIALIZER,
+                              .folder = {job->checkpoints, job->keep_checkpoints, .lock = -1}};
+}
+
+static void drop_copy(struct keeper *keeper)
+{
+    if (keeper->copy) {
+        fclose(keeper->copy);
+    }
+    keeper->copy = NULL;
 }
 
 void keeper_close(struct keeper *keeper)
 {
-    if (keeper->folder_lock >= 0) {
-        close(keeper->folder_lock);
-    }
-}
-
-struct path {
-    char text[PATH_MAX];
-};
-
-static struct path path_in(const char *folder, const char *name)
-{
-    struct path path;
-    text_format(path.text, sizeof path.text, "%s/%s", folder, name);
-    return path;
-}
-
-static struct path partial_path(const struct keeper *keeper, uint64_t id)
-{
-    struct path path;
-    text_format(path.text, sizeof path.text, "%s/" PARTIAL "%016" PRIx64, keeper->job->checkpoints,
-                id);
-    return path;
-}
-
-static bool system_error(enum status status, const char *path, struct error *error)
-{
-    return FAIL(error, status, "%s: %s", path, strerror(errno));
-}
-
-/* Calls `visit` with the path of each entry whose name starts with `prefix`. */
-static void for_each_entry(const char *folder, const char *prefix, int (*visit)(const char *path))
-{
-    DIR *listing = opendir(folder);
-    if (!listing) {
-        return;
-    }
-    for (const struct dirent *entry; (entry = readdir(listing));) {
-        if (strncmp(entry->d_name, prefix, strlen(prefix)) == 0) {
-            visit(path_in(folder, entry->d_name).text);
-        }
-    }
-    closedir(listing);
-}
-
-/* It removes only what a checkpoint is made of, and a link but not what that points at. */
-static int remove_partial(const char *path)
-{
-    const char *id = strrchr(path, '-') + 1;
-    struct stat status;
-    if (strlen(id) != 16 || strspn(id, "0123456789abcdef") != 16 || lstat(path, &status) != 0) {
-        return -1;
-    }
-    if (S_ISLNK(status.st_mode)) {
-        return unlink(path);
-    }
-    for_each_entry(path, "shard-", unlink);
-    for_each_entry(path, MANIFEST_FILE, unlink);
-    return rmdir(path);
-}
-
-static bool lock_folder(struct keeper *keeper, uint64_t token, struct error *error)
-{
-    const char *folder = keeper->job->checkpoints;
-    struct path path = path_in(folder, LOCK_FILE);
-    if (!output_make_folder(folder, error)) {
-        return false;
-    }
-    if (access(path_in(folder, MANIFEST_FILE).text, F_OK) == 0) {
-        return FAIL(error, STATUS_INVALID, "%s is a single checkpoint; give the folder above it",
-                    folder);
-    }
-    if (keeper->folder_lock < 0) {
-        keeper->folder_lock = open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-    }
-    if (keeper->folder_lock < 0) {
-        return system_error(STATUS_INVALID, path.text, error);
-    }
-    if (flock(keeper->folder_lock, LOCK_EX | LOCK_NB) != 0) {
-        return errno == EWOULDBLOCK ? FAIL(error, STATUS_REFUSED, "another job is using %s", folder)
-                                    : system_error(STATUS_FAILED, path.text, error);
-    }
-    for_each_entry(folder, PARTIAL, remove_partial);
-    return (pwrite(keeper->folder_lock, &token, sizeof token, 0) == sizeof token &&
-            fsync(keeper->folder_lock) == 0) ||
-           system_error(STATUS_FAILED, path.text, error);
+    folder_close(&keeper->folder);
+    drop_copy(keeper);
 }
 
 static bool claim(struct keeper *keeper, uint64_t token, struct receipt *receipt,
@@ -117,36 +33,8 @@ static bool claim(struct keeper *keeper, uint64_t token, struct receipt *receipt
 {
     struct checkpoint newest;
     bool found = false;
-    if (!lock_folder(keeper, token, error) ||
-        !checkpoint_open_newest(&newest, keeper->job->checkpoints, &found, error)) {
-        return false;
-    }
-    if (found) {
-        /* The folder's name counts, since a user may have copied it in under another. */
-        span_to_unsigned(span_of(strrchr(newest.path, '-') + 1), &newest.manifest.number);
-        keeper->damaged = (struct range){newest.manifest.number + 1, SIZE_MAX};
-        struct stat status;
-        if (lstat(newest.path, &status) == 0 && !S_ISLNK(status.st_mode)) {
-            keeper->newest_id = newest.manifest.id;
-            keeper->newest_number = newest.manifest.number;
-        }
-        receipt->manifest = manifest_format(&newest.manifest, error);
-    }
-    return !found || receipt->manifest;
-}
-
-static bool probe(const struct keeper *keeper, uint64_t token, struct error *error)
-{
-    uint64_t seen = 0;
-    int fd = open(path_in(keeper->job->checkpoints, LOCK_FILE).text, O_RDONLY | O_CLOEXEC);
-    bool same = fd >= 0 && read(fd, &seen, sizeof seen) == sizeof seen && seen == token;
-    if (fd >= 0) {
-        close(fd);
-    }
-    return same || FAIL(error, STATUS_INVALID,
-                        "its %s is not the folder that pserver 0 sees; --checkpoints must be "
-                        "one shared folder",
-                        keeper->job->checkpoints);
+    return folder_claim(&keeper->folder, token, &newest, &found, error) &&
+           (!found || (receipt->manifest = manifest_format(&newest.manifest, error)));
 }
 
 static bool restore(struct keeper *keeper, const char *text, struct store *store,
@@ -173,90 +61,49 @@ static bool restore(struct keeper *keeper, const char *text, struct store *store
     return true;
 }
 
-static bool sync_folder(const char *path, struct error *error)
+static struct shard_name name_of_copy(const struct keeper *keeper, uint64_t id)
 {
-    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    bool ok = (fd >= 0 && fsync(fd) == 0) || system_error(STATUS_FAILED, path, error);
+    return (struct shard_name){output_temporary_folder(), id, keeper->shard.index, keeper->copy};
+}
+
+/* The file has no name, so it goes with the process however that ends. */
+static bool keep_copy(struct keeper *keeper, uint64_t id, struct store *store, struct error *error)
+{
+    char path[PATH_MAX];
+    text_format(path, sizeof path, "%s/sounder-best-XXXXXX", output_temporary_folder());
+    drop_copy(keeper);
+    int fd = mkostemp(path, O_CLOEXEC);
     if (fd >= 0) {
-        close(fd);
+        unlink(path);
+        keeper->copy = fdopen(fd, "w+b");
     }
-    return ok;
+    uint64_t bytes;
+    return ((keeper->copy || FAIL(error, STATUS_FAILED, "%s: %s", path, strerror(errno))) &&
+            shard_file_write(name_of_copy(keeper, id), store, &bytes, error)) ||
+           FAIL_WITHIN(error, "cannot keep the best model (see --checkpoints, or set TMPDIR)");
 }
 
-/* A damaged checkpoint does not count towards those that are kept. */
-static void prune(const struct keeper *keeper, const struct keys *older)
+static bool recall(struct keeper *keeper, uint64_t id, struct store *store, struct receipt *receipt,
+                   struct error *error)
 {
-    uint64_t kept = 1;
-    for (size_t i = older->count; i-- > 0;) {
-        if (kept < keeper->job->keep_checkpoints) {
-            kept +=
-                older->items[i] < keeper->damaged.begin || older->items[i] >= keeper->damaged.end;
-            continue;
-        }
-        char path[PATH_MAX];
-        struct path doomed = partial_path(keeper, older->items[i]);
-        checkpoint_path(path, keeper->job->checkpoints, older->items[i]);
-        if (rename(path, doomed.text) != 0 || remove_partial(doomed.text) != 0) {
-            log_warning("cannot remove %s: %s", path, strerror(errno));
-        }
+    if (keeper->copy || !keeper->folder.path) {
+        return (keeper->copy || FAIL(error, STATUS_REFUSED, "no model has been kept")) &&
+               store_drop_rows(store, error) &&
+               checkpoint_restore_shard(name_of_copy(keeper, id), store, error);
     }
-}
-
-static bool write_manifest(const char *folder, const char *text, uint64_t number,
-                           struct error *error)
-{
-    static const struct patience NO_WAIT = {0};
-    struct manifest manifest;
-    if (!manifest_parse(&manifest, text, error)) {
-        return false;
-    }
-    manifest.number = number;
-    char *numbered = manifest_format(&manifest, error);
-    bool ok =
-        numbered &&
-        output_replace(path_in(folder, MANIFEST_FILE).text, span_of(numbered), &NO_WAIT, error) &&
-        sync_folder(folder, error);
-    free(numbered);
-    return ok;
-}
-
-/* There is one save at a time, so any other partial one was left by a trainer 0 that died. */
-static bool commit(struct keeper *keeper, const Sounder__Order *order, struct error *error)
-{
-    const char *folder = keeper->job->checkpoints;
-    struct path partial = partial_path(keeper, order->id);
-    struct keys older = {0};
-    bool ok = checkpoint_numbers(folder, &older, error);
-    uint64_t number = older.count ? older.items[older.count - 1] + 1 : 1;
-    char path[PATH_MAX];
-    checkpoint_path(path, folder, number);
-    ok = ok && write_manifest(partial.text, order->manifest, number, error) &&
-         (rename(partial.text, path) == 0 || system_error(STATUS_FAILED, path, error)) &&
-         sync_folder(folder, error);
-    if (ok) {
-        keeper->newest_id = order->id;
-        keeper->newest_number = number;
-        keeper->damaged.end = MIN(keeper->damaged.end, number);
-        prune(keeper, &older);
-        for_each_entry(folder, PARTIAL, remove_partial);
-    }
-    free(older.items);
-    return ok;
-}
-
-static bool amend(const struct keeper *keeper, const Sounder__Order *order, struct error *error)
-{
-    char path[PATH_MAX];
-    checkpoint_path(path, keeper->job->checkpoints, keeper->newest_number);
-    return keeper->newest_id != order->id ||
-           write_manifest(path, order->manifest, keeper->newest_number, error);
+    struct checkpoint checkpoint;
+    return checkpoint_open_by_id(&checkpoint, keeper->folder.path, id, error) &&
+           store_drop_rows(store, error) && checkpoint_restore(&checkpoint, store, error) &&
+           (keeper->shard.index > 0 ||
+            (receipt->manifest = manifest_format(&checkpoint.manifest, error)));
 }
 
 static bool save(struct keeper *keeper, const Sounder__Order *order, struct store *store,
                  struct receipt *receipt, struct error *error)
 {
-    struct path partial = partial_path(keeper, order->id);
-    struct shard_name name = {partial.text, order->id, keeper->shard.index};
+    struct folder *folder = &keeper->folder;
+    struct path partial = folder_partial(folder, order->id);
+    struct shard_name name = {partial.text, order->id, keeper->shard.index, NULL};
     bool leads = keeper->shard.index == 0;
     switch (order->action) {
     case SOUNDER__ACTION__ACTION_WRITE:
@@ -265,12 +112,34 @@ static bool save(struct keeper *keeper, const Sounder__Order *order, struct stor
     case SOUNDER__ACTION__ACTION_SYNC:
         return shard_file_sync(name, error);
     case SOUNDER__ACTION__ACTION_COMMIT:
-        return !leads || keeper->newest_id == order->id || commit(keeper, order, error);
+        return !leads || folder_commit(folder, order->id, order->manifest, error);
     case SOUNDER__ACTION__ACTION_AMEND:
-        return !leads || amend(keeper, order, error);
+        return !leads || folder_amend(folder, order->id, order->manifest, error);
     default:
-        return !leads || remove_partial(partial.text) == 0 ||
-               system_error(STATUS_FAILED, partial.text, error);
+        return !leads || folder_discard(folder, order->id, error);
+    }
+}
+
+static bool obey_in_folder(struct keeper *keeper, const Sounder__Order *order, struct store *store,
+                           struct receipt *receipt, struct error *error)
+{
+    if (!keeper->folder.path) {
+        return FAIL(error, STATUS_INVALID,
+                    "the trainers have --checkpoints, and so every pserver needs it too");
+    }
+    switch (order->action) {
+    case SOUNDER__ACTION__ACTION_CLAIM:
+        return keeper->shard.index > 0 || claim(keeper, order->id, receipt, error);
+    case SOUNDER__ACTION__ACTION_PROBE:
+        return folder_probe(&keeper->folder, order->id, error);
+    case SOUNDER__ACTION__ACTION_RESTORE:
+        return restore(keeper, order->manifest, store, error);
+    default:
+        if (!save(keeper, order, store, receipt, error)) {
+            text_format(receipt->failure, sizeof receipt->failure, "%s", error->message);
+            text_make_printable(receipt->failure);
+        }
+        return true;
     }
 }
 
@@ -278,33 +147,27 @@ static bool obey(struct keeper *keeper, const Sounder__Order *order, struct stor
                  struct receipt *receipt, struct error *error)
 {
     Sounder__Action action = order->action;
-    if (action == SOUNDER__ACTION__ACTION_CLAIM) {
-        return keeper->shard.index > 0 || claim(keeper, order->id, receipt, error);
-    }
-    if (action == SOUNDER__ACTION__ACTION_PROBE) {
-        return probe(keeper, order->id, error);
-    }
-    if (!store || action < SOUNDER__ACTION__ACTION_RESTORE ||
-        action > SOUNDER__ACTION__ACTION_AMEND) {
+    if (action < SOUNDER__ACTION__ACTION_CLAIM || action > SOUNDER__ACTION__ACTION_SCALE_RATES ||
+        (!store && action > SOUNDER__ACTION__ACTION_PROBE) ||
+        !(order->scale >= 0 && order->scale <= 1)) {
         return FAIL(error, STATUS_INVALID, "the order is unknown, or comes before a declaration");
     }
-    if (action == SOUNDER__ACTION__ACTION_RESTORE) {
-        return restore(keeper, order->manifest, store, error);
+    switch (action) {
+    case SOUNDER__ACTION__ACTION_KEEP:
+        return keep_copy(keeper, order->id, store, error);
+    case SOUNDER__ACTION__ACTION_RECALL:
+        return recall(keeper, order->id, store, receipt, error);
+    case SOUNDER__ACTION__ACTION_SCALE_RATES:
+        store->rate_scale = order->scale;
+        return true;
+    default:
+        return obey_in_folder(keeper, order, store, receipt, error);
     }
-    if (!save(keeper, order, store, receipt, error)) {
-        text_format(receipt->failure, sizeof receipt->failure, "%s", error->message);
-        text_make_printable(receipt->failure);
-    }
-    return true;
 }
 
 bool keeper_obey(struct keeper *keeper, const Sounder__Order *order, struct store *store,
                  struct receipt *receipt, struct error *error)
 {
-    if (!keeper->job->checkpoints) {
-        return FAIL(error, STATUS_INVALID,
-                    "the trainers have --checkpoints, and so every pserver needs it too");
-    }
     pthread_mutex_lock(&keeper->lock);
     bool ok = obey(keeper, order, store, receipt, error);
     pthread_mutex_unlock(&keeper->lock);

@@ -1,7 +1,8 @@
-/* Carries out trainer 0's orders on one shard's side of the checkpoint folder: in a pserver, or in
- * a trainer that works alone. proto/sounder.proto describes the orders. Any thread may call. */
+/* Carries out trainer 0's orders for one shard: in a pserver, or in a trainer that works alone.
+ * proto/sounder.proto describes the orders. Any thread may call. */
 #pragma once
 
+#include "common/checkpoint/folder.h"
 #include "common/options/job.h"
 #include "common/store/store.h"
 #include "proto/sounder.pb-c.h"
@@ -10,11 +11,9 @@ struct keeper {
     const struct job *job;
     struct shard shard;
     pthread_mutex_t lock; /* a repeated order waits for the original */
-    int folder_lock;      /* a descriptor, or -1 */
+    struct folder folder;
     uint64_t restored_batches;
-    uint64_t newest_id; /* of the job's own newest checkpoint, not one that is linked in */
-    uint64_t newest_number;
-    struct range damaged; /* the numbers of the checkpoints that the job passed over */
+    FILE *copy; /* of the best model, in a job with no folder */
 };
 
 struct receipt {

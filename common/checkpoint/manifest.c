@@ -1,11 +1,9 @@
 #include "common/checkpoint/manifest.h"
 
 #include <inttypes.h>
-#include <math.h>
 
 #include "common/base/hash.h"
 #include "common/base/intern.h"
-#include "common/base/json.h"
 
 /* The text starts with the checksum of everything after it. */
 #define OPENING "{\n  \"checksum\": \""
@@ -31,6 +29,7 @@ static const struct {
     {"slices", offsetof(struct manifest, position.slices), false},
     {"epoch_examples", offsetof(struct manifest, epoch_examples), false},
     {"bad_lines", offsetof(struct manifest, position.bad_lines), true},
+    {"total_steps", offsetof(struct manifest, position.total_steps), true},
     {"batches_per_step", offsetof(struct manifest, batches_per_step), true},
     {"pushes", offsetof(struct manifest, position.totals.pushes), true},
     {"bytes_sent", offsetof(struct manifest, position.totals.bytes_sent), true},
@@ -97,22 +96,6 @@ static bool marks_from_json(struct position *position, const json_t *list)
     return ok;
 }
 
-static json_t *test_to_json(const struct test_figures *test)
-{
-    return test->examples == 0
-               ? json_null()
-               : json_pack("{sIsoso}", "examples", (json_int_t)test->examples, "auc",
-                           json_figure(test->auc), "logloss", json_figure(test->logloss));
-}
-
-static struct test_figures test_from_json(const json_t *object)
-{
-    const json_t *auc = json_object_get(object, "auc");
-    return (struct test_figures){(uint64_t)json_integer_value(json_object_get(object, "examples")),
-                                 json_is_number(auc) ? json_number_value(auc) : NAN,
-                                 json_number_value(json_object_get(object, "logloss"))};
-}
-
 char *manifest_format(const struct manifest *manifest, struct error *error)
 {
     json_t *object =
@@ -123,12 +106,20 @@ char *manifest_format(const struct manifest *manifest, struct error *error)
     }
     int failed = json_object_update_new(
         object, json_pack("{sfsfsosssoso}", "seconds", manifest->position.seconds, "loss",
-                          manifest->position.loss, "test", test_to_json(&manifest->test), "inputs",
-                          manifest->inputs, "options", terms_to_json(&manifest->terms), "marks",
-                          marks_to_json(&manifest->position)));
+                          manifest->position.loss, "test",
+                          manifest->test.examples ? quality_to_json(&manifest->test) : json_null(),
+                          "inputs", manifest->inputs, "options", terms_to_json(&manifest->terms),
+                          "marks", marks_to_json(&manifest->position)));
     if (manifest->position.layout) {
         failed |=
             json_object_set_new(object, "columns", json_loads(manifest->position.layout, 0, NULL));
+    }
+    if (manifest->validation.evaluations > 0) {
+        failed |=
+            json_object_set_new(object, "validation", validation_to_json(&manifest->validation));
+    }
+    if (manifest->curve.count > 0) {
+        failed |= json_object_set_new(object, "curve", curve_to_json(&manifest->curve));
     }
     char *text = failed ? NULL : json_dumps(object, JSON_INDENT(2));
     json_decref(object);
@@ -157,7 +148,9 @@ static bool read_fields(struct manifest *manifest, const json_t *object)
     char *layout = json_dumps(json_object_get(object, "columns"), JSON_COMPACT);
     manifest->position.layout = intern(layout);
     free(layout);
-    manifest->test = test_from_json(json_object_get(object, "test"));
+    manifest->test = quality_from_json(json_object_get(object, "test"));
+    validation_from_json(&manifest->validation, json_object_get(object, "validation"));
+    curve_from_json(&manifest->curve, json_object_get(object, "curve"));
     manifest->position.seconds = json_number_value(json_object_get(object, "seconds"));
     manifest->position.loss = json_number_value(json_object_get(object, "loss"));
     return ok && manifest->shards >= 1 && manifest->shards <= SERVERS_MAX &&

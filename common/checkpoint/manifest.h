@@ -3,7 +3,9 @@
 
 #include <jansson.h>
 
+#include "common/checkpoint/curve.h"
 #include "common/checkpoint/position.h"
+#include "common/checkpoint/validation.h"
 #include "common/options/terms.h"
 
 /* A fuzzer could never get past a checksum. */
@@ -27,11 +29,9 @@ struct manifest {
     uint64_t epoch_examples;
     uint64_t batches_per_step; /* of the schedule */
 
-    struct test_figures {
-        uint64_t examples; /* 0 if the model was not tested */
-        double auc;        /* NaN if there is none */
-        double logloss;
-    } test;
+    struct quality test;
+    struct validation validation;
+    struct curve curve;
     char inputs[256];
     struct terms terms;
 };

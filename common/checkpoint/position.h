@@ -34,9 +34,10 @@ struct position {
     uint64_t round;
     uint64_t slices;
     uint64_t bad_lines;
-    const char *layout; /* of the model's input: JSON, interned; or NULL */
-    double seconds;     /* of training */
-    double loss;        /* of the last step */
+    uint64_t total_steps; /* that the job will take, if its schedule needs to know */
+    const char *layout;   /* of the model's input: JSON, interned; or NULL */
+    double seconds;       /* of training */
+    double loss;          /* of the last step */
     struct totals totals;
     size_t mark_count;
     struct mark marks[SLICES_MAX];

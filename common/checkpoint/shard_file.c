@@ -17,6 +17,7 @@ enum {
 struct shard_file {
     char path[PATH_MAX];
     FILE *stream;
+    bool borrowed;
     uint64_t seed;
     uint64_t offset;
     struct chars payload;
@@ -32,7 +33,11 @@ static bool open_file(struct shard_file *file, struct shard_name name, const cha
 {
     *file = (struct shard_file){.seed = hash_mix(name.checkpoint_id + name.index)};
     text_format(file->path, sizeof file->path, "%s/shard-%u", name.folder, name.index);
-    file->stream = fopen(file->path, mode);
+    if (name.unnamed) {
+        rewind(name.unnamed);
+    }
+    file->borrowed = name.unnamed != NULL;
+    file->stream = name.unnamed ? name.unnamed : fopen(file->path, mode);
     return file->stream || file_error(file, error);
 }
 
@@ -40,7 +45,9 @@ static bool open_file(struct shard_file *file, struct shard_name name, const cha
 static bool close_file(struct shard_file *file, bool ok, struct error *error)
 {
     free(file->payload.items);
-    return file->stream && fclose(file->stream) != 0 && ok ? file_error(file, error) : ok;
+    return file->stream && (file->borrowed ? fflush : fclose)(file->stream) != 0 && ok
+               ? file_error(file, error)
+               : ok;
 }
 
 static uint64_t checksum(const struct shard_file *file, const struct block_header *header)

@@ -4,6 +4,8 @@
 
 #include "common/store/store.h"
 
+#include <stdio.h>
+
 enum block_kind {
     BLOCK_COUNTERS = 1,
     BLOCK_DENSE,
@@ -39,6 +41,7 @@ struct shard_name {
     const char *folder;
     uint64_t checkpoint_id;
     uint32_t index;
+    FILE *unnamed; /* if set, it is the file, and the folder only says where that is */
 };
 
 /* The store must be at rest. The file is left to the kernel to write out; shard_file_sync() waits

@@ -10,7 +10,12 @@ static void write_rule(Sounder__UpdateRule *message, const struct update_rule *r
     message->optimizer = (char *)rule->optimizer->name;
     message->lr = rule->lr;
     message->l2 = rule->l2;
-    message->l2_everywhere = rule->l2_everywhere;
+    message->all_rows = rule->all_rows;
+    message->weight_decay = rule->weight_decay;
+    message->momentum = rule->momentum;
+    message->ftrl_l1 = rule->ftrl_l1;
+    message->ftrl_l2 = rule->ftrl_l2;
+    message->ftrl_beta = rule->ftrl_beta;
 }
 
 static void write_table(Sounder__Table *message, const struct table_spec *table)
@@ -30,6 +35,7 @@ static void write_tensor(Sounder__Tensor *message, const struct tensor_spec *ten
     message->columns = (uint32_t)tensor->columns;
     message->center = tensor->initializer.center;
     message->radius = tensor->initializer.radius;
+    message->kind = (Sounder__Kind)tensor->kind;
 }
 
 void declaration_init(struct declaration *declaration, const struct schema *schema)
@@ -40,6 +46,10 @@ void declaration_init(struct declaration *declaration, const struct schema *sche
     message->seed = schema->seed;
     message->decay_steps = schema->schedule.decay_steps;
     message->decay_rate = schema->schedule.decay_rate;
+    message->warmup_steps = schema->schedule.warmup_steps;
+    message->total_steps = schema->schedule.total_steps;
+    message->shape = (Sounder__Shape)schema->schedule.shape;
+    message->statistics_rate = schema->statistics_rate;
     message->batches_per_step = schema->batches_per_step;
     message->dense_rule = &declaration->dense_rule;
     message->sparse_rule = &declaration->sparse_rule;
@@ -66,8 +76,15 @@ static bool read_rule(const Sounder__UpdateRule *message, struct update_rule *ru
     if (!message) {
         return FAIL(error, STATUS_INVALID, "the declaration lacks an update rule");
     }
-    *rule = (struct update_rule){optimizer_find(message->optimizer), message->lr, message->l2,
-                                 message->l2_everywhere};
+    *rule = (struct update_rule){optimizer_find(message->optimizer),
+                                 message->lr,
+                                 message->l2,
+                                 message->all_rows,
+                                 message->weight_decay,
+                                 message->momentum,
+                                 message->ftrl_l1,
+                                 message->ftrl_l2,
+                                 message->ftrl_beta};
     return rule->optimizer || FAIL(error, STATUS_INVALID, "there is no optimizer %s",
                                    span_quote(span_of(message->optimizer)).text);
 }
@@ -88,7 +105,10 @@ bool declaration_to_schema(const Sounder__Declaration *message, struct schema *s
                     TENSORS_MAX);
     }
     *schema = (struct schema){.seed = message->seed,
-                              .schedule = {message->decay_steps, message->decay_rate},
+                              .schedule = {message->decay_steps, message->decay_rate,
+                                           message->warmup_steps, message->total_steps,
+                                           (enum schedule_shape)message->shape},
+                              .statistics_rate = message->statistics_rate,
                               .batches_per_step = message->batches_per_step,
                               .table_count = message->n_tables,
                               .tensor_count = message->n_tensors};
@@ -101,8 +121,11 @@ bool declaration_to_schema(const Sounder__Declaration *message, struct schema *s
     }
     for (size_t i = 0; ok && i < message->n_tensors; i++) {
         const Sounder__Tensor *tensor = message->tensors[i];
-        schema->tensors[i] = (struct tensor_spec){
-            "", tensor->rows, tensor->columns, {tensor->center, tensor->radius}};
+        schema->tensors[i] = (struct tensor_spec){"",
+                                                  tensor->rows,
+                                                  tensor->columns,
+                                                  {tensor->center, tensor->radius},
+                                                  (enum tensor_kind)tensor->kind};
         ok = read_name(tensor->name, schema->tensors[i].name, error);
     }
     return ok && schema_check(schema, error);

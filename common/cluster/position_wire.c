@@ -38,6 +38,7 @@ Sounder__Position *position_write(const struct position *position, struct positi
     message->seconds = position->seconds;
     message->loss = position->loss;
     message->bad_lines = position->bad_lines;
+    message->total_steps = position->total_steps;
     message->layout = position->layout ? (char *)position->layout : message->layout;
     out->totals = totals_write(&position->totals);
     message->totals = &out->totals;
@@ -54,6 +55,7 @@ void position_read(struct position *position, const Sounder__Position *message)
     position->seconds = message->seconds;
     position->loss = message->loss;
     position->bad_lines = message->bad_lines;
+    position->total_steps = message->total_steps;
     position->layout = intern(message->layout);
     position->totals = totals_read(message->totals);
     position->mark_count = MIN(message->n_marks / MARK_NUMBERS, SLICES_MAX);

@@ -38,6 +38,33 @@ static void derive_training(struct options *options)
         bool one_kind = strcmp(job->optimizer, job->sparse_optimizer) == 0;
         job->sparse_lr = one_kind ? job->lr : optimizer_find(job->sparse_optimizer)->default_lr;
     }
+    if (!options_given(options, "sparse-l2")) {
+        job->sparse_l2 = job->l2;
+    }
+    if (!options_given(options, "lr-decay-rate")) {
+        job->lr_decay_rate = job->lr_schedule == SCHEDULE_PLATEAU ? 0.1 : 0.999;
+    }
+}
+
+static void follow_launch_script(struct job *job)
+{
+    job->steps = job->do_train ? job->steps : 0;
+    job->device = job->use_cuda ? DEVICE_CUDA : job->device;
+    if (!job->do_val) {
+        strings_close(&job->dev);
+        job->early_stop = UNSET;
+        job->lr_schedule =
+            job->lr_schedule == SCHEDULE_PLATEAU ? SCHEDULE_CONSTANT : job->lr_schedule;
+    }
+    if (!job->do_test) {
+        strings_close(&job->test);
+    }
+    if (!job->is_distributed) {
+        strings_close(&job->endpoints);
+        job->pservers = 0;
+        job->trainers = 1;
+        job->trainer_id = 0;
+    }
 }
 
 static bool sends_directly(const struct options *options)
@@ -55,6 +82,7 @@ static bool sends_directly(const struct options *options)
 void defaults_derive(struct options *options)
 {
     struct job *job = &options->job;
+    follow_launch_script(job);
     derive_training(options);
     default_count(&job->slices, job->trainers * job->threads);
     /* A save keeps one thread busy, and the coordinator must go on answering. */

@@ -23,6 +23,21 @@ enum l2_rows {
 enum lr_schedule {
     SCHEDULE_CONSTANT,
     SCHEDULE_EXPONENTIAL,
+    SCHEDULE_LINEAR,
+    SCHEDULE_COSINE,
+    SCHEDULE_PLATEAU,
+};
+
+enum metric {
+    METRIC_AUC,
+    METRIC_LOGLOSS,
+    METRIC_ACCURACY,
+    METRIC_GROUP_AUC,
+};
+
+enum device {
+    DEVICE_CPU,
+    DEVICE_CUDA,
 };
 
 enum split {
@@ -87,6 +102,7 @@ struct job {
 
     /* Data */
     struct strings train;
+    struct strings dev;
     struct strings test;
     const char *format;
     const char *pipe_command;
@@ -95,6 +111,8 @@ struct job {
     bool shuffle;
     uint64_t shuffle_window;
     int split;
+    double negative_sample_rate;
+    double upstream_sample_rate;
 
     /* Columns */
     const char *label;
@@ -117,6 +135,11 @@ struct job {
     const char *model;
     uint64_t dim;
     struct indexes hidden;
+    struct indexes bottom_hidden;
+    uint64_t cross_layers;
+    double embedding_scale;
+    double dropout;
+    bool batch_norm;
 
     /* Training */
     uint64_t batch_size;
@@ -127,12 +150,35 @@ struct job {
     double lr;
     const char *sparse_optimizer;
     double sparse_lr;
+    double momentum;
+    double ftrl_l1;
+    double ftrl_l2;
+    double ftrl_beta;
     double l2;
+    double sparse_l2;
     int l2_rows;
+    double weight_decay;
+    double clip_norm;
+    const char *init_params;
+
+    /* Schedule */
     int lr_schedule;
     uint64_t lr_decay_steps;
     double lr_decay_rate;
-    const char *init_params;
+    double warmup_proportion;
+
+    /* Evaluation */
+    uint64_t validation_steps;
+    int metric;
+    const char *group_by;
+    uint64_t early_stop;
+
+    /* Launch scripts */
+    bool do_train;
+    bool do_val;
+    bool do_test;
+    bool is_distributed;
+    bool use_cuda;
 
     /* State */
     const char *checkpoints;
@@ -144,6 +190,7 @@ struct job {
 
     /* Speed */
     int precision;
+    int device;
     const char *cpu_level;
 
     /* Output */
@@ -151,12 +198,22 @@ struct job {
     const char *loss_log;
     uint64_t log_steps;
     const char *log_dir;
+    const char *report;
+    const char *curves;
+    const char *tensorboard;
+    bool verbose;
 
     /* sounder compare */
     double delta;
     const char *baseline;
     const char *save_baseline;
     double auc_delta;
+
+    /* sounder grid */
+    const char *grid_bsz;
+    const char *grid_epoch;
+    const char *grid_lr;
+    const char *grid_dir;
 
     /* The other tools */
     const char *from;
@@ -180,4 +237,17 @@ static inline uint64_t job_timeout_ms(const struct job *job)
 static inline bool job_prefers_throughput(const struct job *job)
 {
     return job->mode == MODE_SYNC || job->sends_directly;
+}
+
+/* Whether the learning rates depend on how many steps there will be. */
+static inline bool job_needs_total_steps(const struct job *job)
+{
+    return job->warmup_proportion > 0 || job->lr_schedule == SCHEDULE_LINEAR ||
+           job->lr_schedule == SCHEDULE_COSINE;
+}
+
+/* Whether evaluations on --dev change the course of training. */
+static inline bool job_is_steered(const struct job *job)
+{
+    return job->early_stop != UNSET || job->lr_schedule == SCHEDULE_PLATEAU;
 }

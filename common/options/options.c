@@ -83,6 +83,14 @@ static bool check_together(const struct job *job, struct error *error)
             error, STATUS_INVALID,
             "--mode geo cannot honour --l2-rows all: a trainer updates only the rows that it has");
     }
+    if (job->mode == MODE_GEO &&
+        (strcmp(job->optimizer, "ftrl") == 0 || strcmp(job->sparse_optimizer, "ftrl") == 0)) {
+        return FAIL(error, STATUS_INVALID,
+                    "--mode geo cannot honour ftrl, which would undo the other trainers' changes");
+    }
+    if (job->metric == METRIC_GROUP_AUC && !job->group_by) {
+        return FAIL(error, STATUS_INVALID, "--metric group_auc needs --group-by");
+    }
     if (job->split == SPLIT_NONE && job->slices < job->trainers) {
         return FAIL(error, STATUS_INVALID,
                     "--split none needs a slice for every trainer, or some data would go unread; "
@@ -116,6 +124,22 @@ bool options_load(struct options *options, char *const *arguments, struct error 
     }
     defaults_derive(options);
     return check_together(job, error);
+}
+
+bool options_list_flags(const struct options *options, struct strings *flags, struct error *error)
+{
+    bool ok = true;
+    for (const struct option *option = OPTIONS; ok && option < OPTIONS + OPTION_COUNT; option++) {
+        const char *given = strcmp(option->name, "config") ? given_text(options, option) : NULL;
+        /* Paths go one to a flag, since the kernel limits the length of a single argument. */
+        char separator = option->type == OPTION_PATHS ? '\n' : '\0';
+        for (struct span rest = span_of(given ? given : ""), item;
+             ok && span_split(&rest, separator, &item);) {
+            ok = item.length == 0 || strings_format(flags, error, "--%s=%.*s", option->name,
+                                                    (int)item.length, item.bytes);
+        }
+    }
+    return ok;
 }
 
 void options_close(struct options *options)

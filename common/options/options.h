@@ -42,6 +42,9 @@ struct value_text;
 const char *options_text(const struct options *options, const struct option *option,
                          struct value_text *scratch);
 
+/* Adds a flag for every option that was given, wherever that was. */
+bool options_list_flags(const struct options *options, struct strings *flags, struct error *error);
+
 /* For the sources: these record a value, unless one of a higher origin is there. */
 bool setting_set(struct setting *setting, const char *text, enum origin origin, const char *where,
                  struct error *error);

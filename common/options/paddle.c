@@ -53,7 +53,7 @@ bool paddle_set(struct options *options, struct span variable, const char *text,
     }
     /* Where both names of a knob are set, the present one counts, whichever comes first. */
     bool outranked =
-        option_has_older_name(option, name) && options->settings[option - OPTIONS].origin == origin;
+        option_has_alias(option, name) && options->settings[option - OPTIONS].origin == origin;
     return outranked || options_set(options, option, text, origin, where, error);
 }
 

@@ -51,6 +51,9 @@ void print_help(void)
         }
         char text[1024];
         text_format(text, sizeof text, "%s", option->help);
+        if (option->alias) {
+            text_append(text, sizeof text, " Also --%s.", option->alias);
+        }
         if (default_of(option)) {
             text_append(text, sizeof text, " Default: %s.", default_of(option));
         }
@@ -62,23 +65,29 @@ void print_help(void)
          "Paddle's\n" COMMUNICATOR_PREFIX "send_queue_size and so on.");
 }
 
-static void print_shell_word(const char *text)
+static void print_shell_word(FILE *stream, const char *text)
 {
     static const char PLAIN[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
                                 "0123456789_-+.,:/@%";
     if (text[strspn(text, PLAIN)] == '\0') {
-        fputs(text, stdout);
+        fputs(text, stream);
         return;
     }
-    putchar('\'');
+    fputc('\'', stream);
     for (; *text; text++) {
         if (*text == '\'') {
-            fputs("'\\''", stdout);
+            fputs("'\\''", stream);
         } else {
-            putchar(*text);
+            fputc(*text, stream);
         }
     }
-    putchar('\'');
+    fputc('\'', stream);
+}
+
+void print_assignment(FILE *stream, const struct option *option, const char *text)
+{
+    fprintf(stream, "%s=", option_variable(option).text);
+    print_shell_word(stream, text);
 }
 
 void print_config(const struct options *options)
@@ -99,8 +108,7 @@ void print_config(const struct options *options)
             text_make_printable(origin);
         }
         struct value_text scratch;
-        printf("%s=", option_variable(option).text);
-        print_shell_word(options_text(options, option, &scratch));
+        print_assignment(stdout, option, options_text(options, option, &scratch));
         printf(" # %s\n", origin);
     }
 }
@@ -141,6 +149,9 @@ void print_reference(void)
         }
         printf(" | %s | ", default_of(option) ? default_of(option) : "");
         print_cell(option->help);
+        if (option->alias) {
+            printf(" Also `--%s`.", option->alias);
+        }
         puts(" |");
     }
 }

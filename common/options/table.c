@@ -7,16 +7,19 @@
     .name = (flag), .type = OPTION_##kind, .offset = offsetof(struct job, field)
 #define CHOICES(...) .choices = ((const char *const[]){__VA_ARGS__, NULL})
 #define KNOB .communicator = true, .modes = 1U << MODE_ASYNC
-#define OPTIMIZERS "sgd", "adagrad", "adam"
+#define OPTIMIZERS "sgd", "momentum", "adagrad", "adam", "ftrl"
 
 #define COUNT_MAX 1e18
 
 const struct option OPTIONS[] = {
     {.group = "Data",
      OPTION("train", PATHS, train),
+     .alias = "train-set",
      .placeholder = "PATH,...",
      .help = "Training data: files, folders or globs, plain, gzip or zstd; - is standard input."},
-    {OPTION("test", PATHS, test), .placeholder = "PATH,...",
+    {OPTION("dev", PATHS, dev), .alias = "dev-set", .placeholder = "PATH,...",
+     .help = "Data to evaluate on while training. Every trainer reads a share of it."},
+    {OPTION("test", PATHS, test), .alias = "test-set", .placeholder = "PATH,...",
      .help = "Data to evaluate the final model on. Trainer 0 reads it."},
     {OPTION("format", NAME, format),
      CHOICES("criteo", "csv", "tsv", "slot", "multislot", "ctr", "libsvm", "libffm", "vw"),
@@ -39,6 +42,13 @@ const struct option OPTIONS[] = {
      .help = "How the data is dealt to the slices. chunk: whole files or runs of 128 examples. "
              "example: one by one, so that with --shuffle false a step sees the same examples at "
              "any slice count. none: each trainer reads all that it was given."},
+    {OPTION("negative-sample-rate", NUMBER, negative_sample_rate), .fallback = "1", .min = 1e-9,
+     .max = 1, .agreed = true,
+     .help = "Train on this share of the negatives. Evaluation and predict correct for it."},
+    {OPTION("upstream-sample-rate", NUMBER, upstream_sample_rate), .fallback = "1", .min = 1e-9,
+     .max = 1, .agreed = true,
+     .help = "The share of the negatives that was kept when --train was made. Evaluation and "
+             "predict correct for it."},
 
     {.group = "Columns",
      OPTION("label", TEXT, label),
@@ -48,7 +58,7 @@ const struct option OPTIONS[] = {
     {OPTION("positive", TEXT, positive), .placeholder = "VALUE", .derived = "1, true or yes",
      .help = "The label that counts as a click. Any other then counts as none."},
     {OPTION("weight", TEXT, weight), .placeholder = "NAME",
-     .help = "A column that multiplies each example's loss."},
+     .help = "A column that weights each example, in the loss and in the metrics."},
     {OPTION("dense", TEXT, dense), .placeholder = "NAME,...",
      .help = "The columns that are numbers; the rest are categories. NAME:TRANSFORM gives one a "
              "transform of its own."},
@@ -79,7 +89,7 @@ const struct option OPTIONS[] = {
 
     {.group = "Model",
      OPTION("model", NAME, model),
-     CHOICES("lr", "dnn", "deepfm", "ctr"),
+     CHOICES("lr", "fm", "dnn", "wide-deep", "deepfm", "dcn", "dlrm", "ctr"),
      .fallback = "deepfm",
      .agreed = true,
      .help = "The model to train. ctr is PaddlePaddle's test model, for regression cases and not "
@@ -88,6 +98,17 @@ const struct option OPTIONS[] = {
      .help = "The width of an embedding row."},
     {OPTION("hidden", WIDTHS, hidden), .placeholder = "N,...", .fallback = "64,32", .min = 1,
      .max = LAYER_WIDTH_MAX, .agreed = true, .help = "The widths of the hidden layers."},
+    {OPTION("bottom-hidden", WIDTHS, bottom_hidden), .placeholder = "N,...", .fallback = "64",
+     .min = 1, .max = LAYER_WIDTH_MAX, .agreed = true,
+     .help = "The same for dlrm's network over the numbers, before its layer of --dim."},
+    {OPTION("cross-layers", INTEGER, cross_layers), .fallback = "2", .min = 1,
+     .max = HIDDEN_LAYERS_MAX, .agreed = true, .help = "The depth of dcn's cross network."},
+    {OPTION("embedding-scale", NUMBER, embedding_scale), .fallback = "0.01", .max = 1e6,
+     .agreed = true, .help = "An embedding row starts uniform between minus and plus this."},
+    {OPTION("dropout", NUMBER, dropout), .fallback = "0", .max = 0.99, .agreed = true,
+     .help = "The share of each hidden layer's outputs that training zeroes."},
+    {OPTION("batch-norm", SWITCH, batch_norm), .fallback = "false", .agreed = true,
+     .help = "Normalise each hidden layer over a slice's examples, before its ReLU."},
 
     {.group = "Training",
      OPTION("batch-size", INTEGER, batch_size),
@@ -97,43 +118,84 @@ const struct option OPTIONS[] = {
      .agreed = true,
      .help = "The examples behind one gradient: in sync mode a whole step's, over all trainers; in "
              "the other modes one thread's."},
-    {OPTION("epochs", INTEGER, epochs), .fallback = "1", .min = 1, .max = 1e9, .agreed = true,
-     .help = "Passes over the training data."},
+    {OPTION("epochs", INTEGER, epochs), .alias = "epoch", .fallback = "1", .min = 1, .max = 1e9,
+     .agreed = true, .help = "Passes over the training data."},
     {OPTION("steps", INTEGER, steps), .derived = "no limit", .max = COUNT_MAX, .agreed = true,
      .help = "Stop after this many steps, if the epochs last that long; outside sync mode, after "
              "so many batches of each trainer. 0 only evaluates."},
-    {OPTION("seed", INTEGER, seed), .fallback = "1", .max = COUNT_MAX, .agreed = true,
-     .help = "Decides the initial weights, the shuffle and synthetic data."},
+    {OPTION("seed", INTEGER, seed), .alias = "random-seed", .fallback = "1", .max = COUNT_MAX,
+     .agreed = true, .help = "Decides the initial weights, the shuffle and synthetic data."},
     {OPTION("optimizer", NAME, optimizer), CHOICES(OPTIMIZERS),
      .derived = "adam; for the ctr model sgd", .agreed = true,
      .help = "The optimizer of the dense weights."},
-    {OPTION("lr", NUMBER, lr),
-     .derived = "0.05 for sgd, 0.02 for adagrad, 0.001 for adam; for the ctr model 0.0001",
+    {OPTION("lr", NUMBER, lr), .alias = "learning-rate",
+     .derived = "0.05 for sgd, 0.01 for momentum, 0.02 for adagrad and ftrl, 0.001 for adam; for "
+                "the ctr model 0.0001",
      .max = 1e38, .agreed = true, .help = "The learning rate of the dense weights."},
     {OPTION("sparse-optimizer", NAME, sparse_optimizer), CHOICES(OPTIMIZERS, "rowwise-adagrad"),
      .derived = "adagrad; for the ctr model --optimizer", .agreed = true,
-     .help = "The optimizer of the embedding rows. It updates only the rows in a batch."},
+     .help = "The optimizer of the embedding rows."},
     {OPTION("sparse-lr", NUMBER, sparse_lr),
      .derived = "--lr if both optimizers are of one kind, else as for --lr", .max = 1e38,
      .agreed = true, .help = "The learning rate of the embedding rows."},
     {OPTION("l2", NUMBER, l2), .fallback = "0", .max = 1e38, .agreed = true,
      .help = "This times each weight, bias and row joins its gradient."},
+    {OPTION("sparse-l2", NUMBER, sparse_l2), .derived = "--l2", .max = 1e38, .agreed = true,
+     .help = "The same for the rows alone."},
     {OPTION("l2-rows", ENUM, l2_rows), CHOICES("touched", "all"), .fallback = "touched",
      .agreed = true,
-     .help = "Whether --l2 decays only a batch's rows, or all rows at every step. all needs sgd on "
-             "the rows, and costs no more."},
-    {OPTION("lr-schedule", ENUM, lr_schedule), CHOICES("constant", "exponential"),
-     .fallback = "constant", .agreed = true,
-     .help = "exponential multiplies both learning rates by --lr-decay-rate after every "
-             "--lr-decay-steps."},
-    {OPTION("lr-decay-steps", INTEGER, lr_decay_steps), .fallback = "10000", .min = 1, .max = 1e15,
-     .agreed = true, .help = "The steps between decays."},
-    {OPTION("lr-decay-rate", NUMBER, lr_decay_rate), .fallback = "0.999", .max = 1, .agreed = true,
-     .help = "What a decay multiplies by."},
-    {OPTION("init-params", TEXT, init_params), .placeholder = "PATH",
+     .help = "Whether a step updates only its batch's rows, or all rows, as a dense framework "
+             "does. With sgd that costs nothing; otherwise a step's time grows with the tables."},
+    {OPTION("weight-decay", NUMBER, weight_decay), .fallback = "0", .max = 1e38, .agreed = true,
+     .help = "Each update first shrinks weights and rows by the learning rate times this. Biases "
+             "and normalisation are spared."},
+    {OPTION("clip-norm", NUMBER, clip_norm), .fallback = "0", .max = 1e38, .agreed = true,
+     .help = "Scale a slice's mean gradient down to at most this norm. 0 does not clip."},
+    {OPTION("momentum", NUMBER, momentum), .fallback = "0.9", .max = 1, .agreed = true,
+     .help = "What the momentum optimizer keeps of its velocity at each update."},
+    {OPTION("ftrl-l1", NUMBER, ftrl_l1), .fallback = "0", .max = 1e30, .agreed = true,
+     .help = "FTRL's L1 strength, which makes weights exactly zero."},
+    {OPTION("ftrl-l2", NUMBER, ftrl_l2), .fallback = "0", .max = 1e30, .agreed = true,
+     .help = "FTRL's L2 strength."},
+    {OPTION("ftrl-beta", NUMBER, ftrl_beta), .fallback = "0.0001", .min = 1e-12, .max = 1e30,
+     .agreed = true, .help = "What FTRL adds to the root of a weight's squared gradients."},
+    {OPTION("init-params", TEXT, init_params), .alias = "init-pretraining-params",
+     .placeholder = "PATH",
      .help =
          "Starting weights: a safetensors file or a checkpoint. Trainer 0 reads them, and sends "
          "each pserver its share."},
+
+    {.group = "Schedule",
+     OPTION("lr-schedule", ENUM, lr_schedule),
+     CHOICES("constant", "exponential", "linear", "cosine", "plateau"),
+     .fallback = "constant",
+     .agreed = true,
+     .help = "How both learning rates fall. exponential: after every --lr-decay-steps. linear and "
+             "cosine: to 0 at the last step. plateau: whenever an evaluation on --dev does not "
+             "improve."},
+    {OPTION("lr-decay-steps", INTEGER, lr_decay_steps), .fallback = "10000", .min = 1, .max = 1e15,
+     .agreed = true, .help = "The steps between exponential decays."},
+    {OPTION("lr-decay-rate", NUMBER, lr_decay_rate), .derived = "0.999; for plateau 0.1", .max = 1,
+     .agreed = true, .help = "What a decay multiplies by."},
+    {OPTION("warmup-proportion", NUMBER, warmup_proportion), .fallback = "0", .max = 1,
+     .agreed = true, .help = "The share of the steps over which the rates first rise from 0."},
+
+    {.group = "Evaluation",
+     OPTION("validation-steps", INTEGER, validation_steps),
+     .derived = "none",
+     .min = 1,
+     .max = COUNT_MAX,
+     .agreed = true,
+     .help = "Evaluate on --dev after every so many steps, as well as after each epoch."},
+    {OPTION("metric", ENUM, metric), CHOICES("auc", "logloss", "simple_accuracy", "group_auc"),
+     .fallback = "auc", .agreed = true,
+     .help = "What makes an evaluation, or a point of a grid, the best."},
+    {OPTION("group-by", TEXT, group_by), .placeholder = "NAME", .agreed = true,
+     .help = "Also report the mean AUC within the values of this column, such as a user id."},
+    {OPTION("early-stop", INTEGER, early_stop), .derived = "never", .min = 1, .max = 1e9,
+     .agreed = true,
+     .help = "End the job after so many evaluations with no improvement. The best model is the one "
+             "tested and kept."},
 
     {.group = "Mode",
      OPTION("mode", ENUM, mode),
@@ -176,10 +238,8 @@ const struct option OPTIONS[] = {
      .help =
          "true: a thread of its own pulls the dense weights. false: every push brings them back."},
     {OPTION("min-send-grad-num-before-recv", INTEGER, min_send_grad_num_before_recv),
-     .older_name = "max-send-grad-num-before-recv", .derived = "threads", .min = 1, .max = 1e9,
-     KNOB,
-     .help = "That thread pulls once so many batches have been sent. "
-             "--max-send-grad-num-before-recv is its older name."},
+     .alias = "max-send-grad-num-before-recv", .derived = "threads", .min = 1, .max = 1e9, KNOB,
+     .help = "That thread pulls once so many batches have been sent."},
     {OPTION("merge-sparse-grad", SWITCH, merge_sparse_grad), .fallback = "true", KNOB,
      .help = "false: the training thread sends the rows' gradients itself, unmerged."},
     {OPTION("thread-pool-size", INTEGER, thread_pool_size), .fallback = "5", .min = 1, .max = 64,
@@ -244,6 +304,8 @@ const struct option OPTIONS[] = {
      .agreed = true,
      .help = "bf16 rounds the inputs of the matrix products, pulled weights and, outside sync "
              "mode, pushed gradients. The stored weights and evaluation stay fp32."},
+    {OPTION("device", ENUM, device), CHOICES("cpu", "cuda"), .fallback = "cpu",
+     .help = "Where a trainer computes."},
     {OPTION("cpu-level", NAME, cpu_level),
      CHOICES("auto", "portable", "avx2", "avx512", "avx512-bf16"), .fallback = "auto",
      .help = "Pins the vector and OpenBLAS kernels, so that mixed CPUs give the same bits."},
@@ -254,10 +316,43 @@ const struct option OPTIONS[] = {
      .help = "Write the job's results here, as JSON."},
     {OPTION("loss-log", TEXT, loss_log), .placeholder = "FILE",
      .help = "Write each step's number and loss here."},
-    {OPTION("log-steps", INTEGER, log_steps), .derived = "a bar on a terminal, else every 5 s",
-     .min = 1, .max = COUNT_MAX, .help = "Log progress every so many steps."},
+    {OPTION("log-steps", INTEGER, log_steps), .alias = "skip-steps",
+     .derived = "a bar on a terminal, else every 5 s", .min = 1, .max = COUNT_MAX,
+     .help = "Log progress every so many steps."},
     {OPTION("log-dir", TEXT, log_dir), .placeholder = "DIR",
      .help = "Also keep each process's log here, as JOB-NAME.trainer-0.log and so on."},
+    {OPTION("report", TEXT, report), .placeholder = "FILE",
+     .help = "Write an HTML page of the results, curves and options here."},
+    {OPTION("curves", TEXT, curves), .placeholder = "FILE",
+     .help = "Write the figures behind that page here, as JSON."},
+    {OPTION("tensorboard", TEXT, tensorboard), .placeholder = "DIR",
+     .help = "Write event files for TensorBoard here."},
+    {OPTION("verbose", SWITCH, verbose), .fallback = "false",
+     .help = "Log the options that were given, and progress every second."},
+
+    {.group = "Launch scripts",
+     OPTION("do-train", SWITCH, do_train),
+     .fallback = "true",
+     .help = "false means --steps 0."},
+    {OPTION("do-val", SWITCH, do_val), .fallback = "true",
+     .help = "false ignores --dev, --early-stop and a plateau schedule."},
+    {OPTION("do-test", SWITCH, do_test), .fallback = "true", .help = "false ignores --test."},
+    {OPTION("is-distributed", SWITCH, is_distributed), .fallback = "true",
+     .help = "false runs in one process, whatever the cluster's options say."},
+    {OPTION("use-cuda", SWITCH, use_cuda), .fallback = "false",
+     .help = "true means --device cuda."},
+
+    {.group = "sounder grid",
+     OPTION("grid-bsz", TEXT, grid_bsz),
+     .placeholder = "N,...",
+     .derived = "--batch-size",
+     .help = "The batch sizes to try."},
+    {OPTION("grid-epoch", TEXT, grid_epoch), .placeholder = "N,...", .derived = "--epochs",
+     .help = "The epoch counts to try with each."},
+    {OPTION("grid-lr", TEXT, grid_lr), .placeholder = "X,...", .derived = "--lr",
+     .help = "The learning rates to try with each of those."},
+    {OPTION("grid-dir", TEXT, grid_dir), .placeholder = "DIR", .derived = "JOB-NAME-grid",
+     .help = "Where each point gets a folder, for its job file, log, results and model."},
 
     {.group = "sounder compare",
      OPTION("delta", NUMBER, delta),
@@ -306,11 +401,11 @@ static void spell_as_flag(struct span name, char flag[NAME_BYTES])
     flag[length] = '\0';
 }
 
-bool option_has_older_name(const struct option *option, struct span name)
+bool option_has_alias(const struct option *option, struct span name)
 {
     char flag[NAME_BYTES];
     spell_as_flag(name, flag);
-    return option->older_name && strcmp(option->older_name, flag) == 0;
+    return option->alias && strcmp(option->alias, flag) == 0;
 }
 
 const struct option *option_find(struct span name)
@@ -318,11 +413,22 @@ const struct option *option_find(struct span name)
     char flag[NAME_BYTES];
     spell_as_flag(name, flag);
     for (size_t i = 0; i < OPTION_COUNT; i++) {
-        if (strcmp(OPTIONS[i].name, flag) == 0 || option_has_older_name(&OPTIONS[i], name)) {
+        if (strcmp(OPTIONS[i].name, flag) == 0 || option_has_alias(&OPTIONS[i], name)) {
             return &OPTIONS[i];
         }
     }
     return NULL;
+}
+
+bool option_shapes_input(const struct option *option)
+{
+    const struct option *first = option;
+    while (!first->group) {
+        first--;
+    }
+    return strcmp(first->group, "Columns") == 0 ||
+           option->offset == offsetof(struct job, init_params) ||
+           option->offset == offsetof(struct job, pipe_command);
 }
 
 const struct option *option_nearest(struct span name)

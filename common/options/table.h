@@ -22,7 +22,7 @@ enum option_type {
 struct option {
     const char *group; /* set on the first row of each group */
     const char *name;
-    const char *older_name; /* also accepted */
+    const char *alias; /* also accepted */
     enum option_type type;
     size_t offset; /* in struct job */
     const char *placeholder;
@@ -39,7 +39,7 @@ struct option {
 };
 
 enum {
-    OPTIONS_MAX = 128
+    OPTIONS_MAX = 192
 };
 
 extern const struct option OPTIONS[];
@@ -48,7 +48,10 @@ extern const size_t OPTION_COUNT;
 /* Takes "batch-size", "batch_size" or "BATCH_SIZE". NULL if there is no such option. */
 const struct option *option_find(struct span name);
 
-bool option_has_older_name(const struct option *option, struct span name);
+bool option_has_alias(const struct option *option, struct span name);
+
+/* Whether it changes a job's result although trainer 0 alone acts on it. */
+bool option_shapes_input(const struct option *option);
 
 /* The option with the most similar name. */
 const struct option *option_nearest(struct span name);

@@ -19,6 +19,7 @@ struct rpc_method {
 
 extern const struct rpc_method RPC_EXCHANGE;
 extern const struct rpc_method RPC_ATTEND;
+extern const struct rpc_method RPC_VISIT;
 
 /* Call these before the first thread starts, and after every client and server is destroyed.
  * `peers` is about how many connections one thread will wait on. */

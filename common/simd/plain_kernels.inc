@@ -19,7 +19,50 @@ static void rowwise_adagrad(const struct update *update, float *const *rows, con
         weights[width] += squares / (float)width;
         float rate = u.rate / (sqrtf(weights[width]) + u.epsilon);
         for (size_t j = 0; j < width; j++) {
-            weights[j] -= rate * (gradients[j] * u.gradient_scale + u.l2 * weights[j]);
+            weights[j] =
+                weights[j] * u.keep - rate * (gradients[j] * u.gradient_scale + u.l2 * weights[j]);
+        }
+    }
+}
+
+static void momentum(const struct update *update, float *const *rows, const float *gradients,
+                     size_t count, size_t width)
+{
+    const struct update u = *update;
+    for (size_t i = 0; i < count; i++, gradients += width) {
+        float *restrict weights = rows[i];
+        float *restrict velocities = rows[i] + u.stride;
+        for (size_t j = 0; j < width; j++) {
+            float gradient = gradients[j] * u.gradient_scale + u.l2 * weights[j];
+            float velocity = u.momentum * velocities[j] + gradient;
+            velocities[j] = fabsf(velocity) < MOMENT_MIN ? 0 : velocity;
+            weights[j] = weights[j] * u.keep - u.rate * velocity;
+        }
+    }
+}
+
+/* FTRL-proximal, with z kept times the rate so that the rate may change. A weight's first gradient
+ * sets z to what stands for its value then; from 0 it would lose that value. */
+static void ftrl(const struct update *update, float *const *rows, const float *gradients,
+                 size_t count, size_t width)
+{
+    const struct update u = *update;
+    float floor = u.epsilon + u.ftrl_l2;
+    for (size_t i = 0; i < count; i++, gradients += width) {
+        float *restrict weights = rows[i];
+        float *restrict zs = rows[i] + u.stride;
+        float *restrict squares = rows[i] + 2 * u.stride;
+        for (size_t j = 0; j < width; j++) {
+            float old = weights[j];
+            float gradient = gradients[j] * u.gradient_scale + u.l2 * old;
+            float start = old == 0 ? 0 : -old * floor - copysignf(u.ftrl_l1, old);
+            float z = squares[j] == 0 ? start : zs[j];
+            float before = sqrtf(squares[j]);
+            squares[j] += gradient * gradient;
+            float after = sqrtf(squares[j]);
+            zs[j] = z = (z - (after - before) * old) * u.keep + u.rate * gradient;
+            weights[j] =
+                fabsf(z) <= u.ftrl_l1 ? 0 : (copysignf(u.ftrl_l1, z) - z) / (floor + after);
         }
     }
 }

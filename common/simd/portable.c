@@ -45,7 +45,7 @@ static void sgd(const struct update *update, float *const *rows, const float *gr
         float *weights = rows[i];
         for (size_t j = 0; j < width; j++) {
             float gradient = gradients[j] * u.gradient_scale + u.l2 * weights[j];
-            weights[j] -= u.rate * gradient;
+            weights[j] = weights[j] * u.keep - u.rate * gradient;
         }
     }
 }
@@ -56,11 +56,12 @@ static void adagrad(const struct update *update, float *const *rows, const float
     const struct update u = *update;
     for (size_t i = 0; i < count; i++, gradients += width) {
         float *weights = rows[i];
-        float *squares = weights + width;
+        float *squares = weights + u.stride;
         for (size_t j = 0; j < width; j++) {
             float gradient = gradients[j] * u.gradient_scale + u.l2 * weights[j];
             squares[j] += gradient * gradient;
-            weights[j] -= u.rate * (gradient / (sqrtf(squares[j]) + u.epsilon));
+            weights[j] =
+                weights[j] * u.keep - u.rate * (gradient / (sqrtf(squares[j]) + u.epsilon));
         }
     }
 }
@@ -68,7 +69,7 @@ static void adagrad(const struct update *update, float *const *rows, const float
 static float move_moment(float moment, float target, double beta)
 {
     float moved = (float)beta * moment + (float)(1 - beta) * target;
-    return fabsf(moved) < ADAM_MOMENT_MIN ? 0 : moved;
+    return fabsf(moved) < MOMENT_MIN ? 0 : moved;
 }
 
 static void adam(const struct update *update, float *const *rows, const float *gradients,
@@ -77,13 +78,14 @@ static void adam(const struct update *update, float *const *rows, const float *g
     const struct update u = *update;
     for (size_t i = 0; i < count; i++, gradients += width) {
         float *weights = rows[i];
-        float *first = weights + width;
-        float *second = first + width;
+        float *first = weights + u.stride;
+        float *second = first + u.stride;
         for (size_t j = 0; j < width; j++) {
             float gradient = gradients[j] * u.gradient_scale + u.l2 * weights[j];
             first[j] = move_moment(first[j], gradient, ADAM_BETA1);
             second[j] = move_moment(second[j], gradient * gradient, ADAM_BETA2);
-            weights[j] -= u.rate * (first[j] / (sqrtf(second[j]) * u.root_scale + u.epsilon));
+            weights[j] = weights[j] * u.keep -
+                         u.rate * (first[j] / (sqrtf(second[j]) * u.root_scale + u.epsilon));
         }
     }
 }

@@ -25,15 +25,19 @@ struct update {
     float rate;
     float root_scale; /* Adam multiplies the root of the second moment by this */
     float epsilon;
+    float keep; /* weight decay first multiplies a weight by this */
+    float momentum;
+    float ftrl_l1; /* these two are multiplied by the rate */
+    float ftrl_l2;
+    size_t stride; /* from a weight to its first state, and on to the next */
 };
 
 #define ADAM_BETA1 0.9
 #define ADAM_BETA2 0.999
-/* Adam's moments become 0 below this, since an idle weight's would decay into slow denormals. */
-#define ADAM_MOMENT_MIN 1e-30F
+/* Moments become 0 below this, since an idle weight's would decay into slow denormals. */
+#define MOMENT_MIN 1e-30F
 
-/* Updates rows[i], which holds `width` weights and then as many values for each kind of optimizer
- * state, with the i-th `width` gradients. */
+/* Updates the `width` weights at rows[i], and their state, with the i-th `width` gradients. */
 typedef void update_kernel(const struct update *update, float *const *rows, const float *gradients,
                            size_t count, size_t width);
 
@@ -70,6 +74,8 @@ struct simd {
     update_kernel *adagrad;
     update_kernel *rowwise_adagrad; /* its state is one value */
     update_kernel *adam;
+    update_kernel *momentum;
+    update_kernel *ftrl;
 
     /* Gives each probe's slot, or 0. */
     void (*match_tags)(uint32_t *slots, const struct probe *probes, size_t count);

@@ -114,7 +114,7 @@ static void sgd(const struct update *update, float *const *rows, const float *gr
             float *weights = rows[i] + j;
             vector old = load(weights, left);
             vector gradient = load(gradients + j, left) * u.gradient_scale + u.l2 * old;
-            store(weights, left, old - u.rate * gradient);
+            store(weights, left, old * u.keep - u.rate * gradient);
         }
     }
 }
@@ -129,9 +129,9 @@ static inline void adagrad_rows(const struct update *update, float *const *rows,
             float *weights = rows[i] + j;
             vector old = load(weights, left);
             vector gradient = load(gradients + j, left) * u.gradient_scale + u.l2 * old;
-            vector squares = load(weights + width, left) + gradient * gradient;
-            store(weights + width, left, squares);
-            store(weights, left, old - u.rate * (gradient / (root(squares) + u.epsilon)));
+            vector squares = load(weights + u.stride, left) + gradient * gradient;
+            store(weights + u.stride, left, squares);
+            store(weights, left, old * u.keep - u.rate * (gradient / (root(squares) + u.epsilon)));
         }
     }
 }
@@ -145,7 +145,7 @@ static void adagrad(const struct update *update, float *const *rows, const float
 static inline vector move_moment(vector moment, vector target, double beta)
 {
     vector moved = (float)beta * moment + (float)(1 - beta) * target;
-    return drop_if_less(moved, magnitude(moved), splat(ADAM_MOMENT_MIN));
+    return drop_if_less(moved, magnitude(moved), splat(MOMENT_MIN));
 }
 
 static void adam(const struct update *update, float *const *rows, const float *gradients,
@@ -158,13 +158,13 @@ static void adam(const struct update *update, float *const *rows, const float *g
             float *weights = rows[i] + j;
             vector old = load(weights, left);
             vector gradient = load(gradients + j, left) * u.gradient_scale + u.l2 * old;
-            vector first = move_moment(load(weights + width, left), gradient, ADAM_BETA1);
+            vector first = move_moment(load(weights + u.stride, left), gradient, ADAM_BETA1);
             vector second =
-                move_moment(load(weights + 2 * width, left), gradient * gradient, ADAM_BETA2);
-            store(weights + width, left, first);
-            store(weights + 2 * width, left, second);
+                move_moment(load(weights + 2 * u.stride, left), gradient * gradient, ADAM_BETA2);
+            store(weights + u.stride, left, first);
+            store(weights + 2 * u.stride, left, second);
             store(weights, left,
-                  old - u.rate * (first / (root(second) * u.root_scale + u.epsilon)));
+                  old * u.keep - u.rate * (first / (root(second) * u.root_scale + u.epsilon)));
         }
     }
 }

@@ -12,24 +12,38 @@ struct block {
     float *row;
 };
 
+/* Values of one kind within one block. */
+struct stretch {
+    struct block *block;
+    size_t offset;
+    size_t count;
+    enum tensor_kind kind;
+};
+
 struct dense_table {
     struct floats memory;
     struct ARRAY_OF(struct block) blocks;
+    struct ARRAY_OF(struct stretch) stretches;
 };
 
-static void fill_initial(const struct schema *schema, const struct block *block)
+static bool fill_block(struct dense_table *table, const struct schema *schema, struct block *block,
+                       struct error *error)
 {
-    size_t offset = 0;
-    for (size_t t = 0; t < schema->tensor_count; t++) {
+    for (size_t t = 0, offset = 0; t < schema->tensor_count; t++) {
         const struct tensor_spec *tensor = &schema->tensors[t];
         size_t begin = MAX(offset, block->first);
         size_t end = MIN(offset + tensor_size(tensor), block->first + block->count);
         if (begin < end) {
+            struct stretch stretch = {block, begin - block->first, end - begin, tensor->kind};
             initializer_fill(tensor->initializer, hash_string(tensor->name, schema->seed),
-                             begin - offset, block->row + (begin - block->first), end - begin);
+                             begin - offset, block->row + stretch.offset, stretch.count);
+            if (!ARRAY_PUSH(&table->stretches, stretch, error)) {
+                return false;
+            }
         }
         offset += tensor_size(tensor);
     }
+    return true;
 }
 
 struct dense_table *dense_table_create(const struct schema *schema, struct shard shard,
@@ -51,7 +65,10 @@ struct dense_table *dense_table_create(const struct schema *schema, struct shard
             (struct block){PTHREAD_MUTEX_INITIALIZER, range.begin + at,
                            MIN(count - at, DENSE_BLOCK_VALUES), table->memory.items + at * copies};
         memset(block->row, 0, block->count * copies * sizeof(float));
-        fill_initial(schema, block);
+        if (!fill_block(table, schema, block, error)) {
+            dense_table_destroy(table);
+            return NULL;
+        }
     }
     return table;
 }
@@ -61,6 +78,7 @@ void dense_table_destroy(struct dense_table *table)
     if (table) {
         free(table->memory.items);
         free(table->blocks.items);
+        free(table->stretches.items);
         free(table);
     }
 }
@@ -93,14 +111,23 @@ void dense_table_write(struct dense_table *table, size_t first, size_t count, co
     transfer(table, first, count, NULL, weights);
 }
 
-void dense_table_update(struct dense_table *table, const struct step *step, const float *gradients)
+void dense_table_update(struct dense_table *table, const struct step steps[TENSOR_KINDS],
+                        const float *gradients)
 {
-    for (size_t b = 0; b < table->blocks.count; b++) {
-        struct block *block = &table->blocks.items[b];
-        pthread_mutex_lock(&block->lock);
-        step->kernel(&step->update, &block->row, gradients + b * DENSE_BLOCK_VALUES, 1,
-                     block->count);
-        pthread_mutex_unlock(&block->lock);
+    for (size_t i = 0; i < table->stretches.count; i++) {
+        const struct stretch *stretch = &table->stretches.items[i];
+        struct block *block = stretch->block;
+        struct step step = steps[stretch->kind];
+        step.update.stride = block->count;
+        if (stretch->offset == 0) {
+            pthread_mutex_lock(&block->lock);
+        }
+        step.kernel(&step.update, &(float *){block->row + stretch->offset}, gradients, 1,
+                    stretch->count);
+        if (stretch->offset + stretch->count == block->count) {
+            pthread_mutex_unlock(&block->lock);
+        }
+        gradients += stretch->count;
     }
 }
 

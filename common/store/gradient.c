@@ -128,3 +128,44 @@ bool gradient_add(struct gradient *sum, struct gradient *addend, struct gradient
     sum->loss += addend->loss;
     return true;
 }
+
+/* In a fixed order, and eight sums at a time for speed. */
+static double sum_of_squares(const float *values, size_t count)
+{
+    double sums[8] = {0};
+    size_t done = 0;
+    for (; done + COUNT_OF(sums) <= count; done += COUNT_OF(sums)) {
+        for (size_t i = 0; i < COUNT_OF(sums); i++) {
+            sums[i] += (double)values[done + i] * values[done + i];
+        }
+    }
+    for (; done < count; done++) {
+        sums[0] += (double)values[done] * values[done];
+    }
+    return sums[0] + sums[1] + sums[2] + sums[3] + sums[4] + sums[5] + sums[6] + sums[7];
+}
+
+void gradient_clip(struct gradient *gradient, const struct schema *schema, double most)
+{
+    struct floats parts[TABLES_MAX + TENSORS_MAX];
+    size_t count = 0;
+    for (; count < schema->table_count; count++) {
+        parts[count] = gradient->tables[count].values;
+    }
+    for (size_t i = 0, offset = 0; i < schema->tensor_count; i++) {
+        parts[count] =
+            (struct floats){gradient->dense.items + offset, tensor_size(&schema->tensors[i]), 0};
+        offset += parts[count].count;
+        count += schema->tensors[i].kind != TENSOR_STATISTIC;
+    }
+    double squares = 0;
+    for (size_t i = 0; i < count; i++) {
+        squares += sum_of_squares(parts[i].items, parts[i].count);
+    }
+    for (size_t i = 0; squares > most * most && i < count; i++) {
+        float factor = (float)(most / sqrt(squares));
+        for (size_t j = 0; j < parts[i].count; j++) {
+            parts[i].items[j] *= factor;
+        }
+    }
+}

@@ -50,3 +50,6 @@ bool gradient_check(const struct gradient *gradient, uint64_t step, struct error
 /* Adds `addend` to `sum`, and leaves `addend` unspecified. The two and `scratch` trade memory. */
 bool gradient_add(struct gradient *sum, struct gradient *addend, struct gradient *scratch,
                   const struct schema *schema, struct error *error);
+
+/* Scales all but the statistics down, if their norm is above `most`. */
+void gradient_clip(struct gradient *gradient, const struct schema *schema, double most);

@@ -13,6 +13,19 @@ static update_kernel *prepare_sgd(struct update *update, double lr, uint64_t cou
     return simd->sgd;
 }
 
+static update_kernel *prepare_momentum(struct update *update, double lr, uint64_t count,
+                                       bool sparse)
+{
+    prepare_sgd(update, lr, count, sparse);
+    return simd->momentum;
+}
+
+static update_kernel *prepare_ftrl(struct update *update, double lr, uint64_t count, bool sparse)
+{
+    prepare_sgd(update, lr, count, sparse);
+    return simd->ftrl;
+}
+
 static update_kernel *prepare_adagrad(struct update *update, double lr, uint64_t count, bool sparse)
 {
     (void)count;
@@ -45,6 +58,8 @@ static const struct optimizer OPTIMIZERS[] = {
     {"adagrad", 1, 0, 0.02, prepare_adagrad},
     {"rowwise-adagrad", 0, 1, 0.02, prepare_rowwise_adagrad},
     {"adam", 2, 0, 0.001, prepare_adam},
+    {"momentum", 1, 0, 0.01, prepare_momentum},
+    {"ftrl", 2, 0, 0.02, prepare_ftrl},
 };
 
 const struct optimizer *optimizer_find(const char *name)

@@ -21,4 +21,5 @@ struct step {
     struct update update;
     double
         log_decay; /* every row, also one not in the batch or not yet stored, shrinks by e^this */
+    bool sweeps;   /* every stored row that is not in the batch is updated with a gradient of 0 */
 };

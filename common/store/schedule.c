@@ -2,11 +2,24 @@
 
 #include <math.h>
 
-double schedule_factor(const struct schedule *schedule, uint64_t step)
+static double shape_factor(const struct schedule *schedule, uint64_t step)
 {
-    if (schedule->decay_steps == 0) {
+    if (step < schedule->warmup_steps) {
+        return (double)step / (double)schedule->warmup_steps;
+    }
+    if (schedule->shape == SHAPE_FLAT) {
         return 1;
     }
-    uint64_t decays = step / schedule->decay_steps;
-    return pow(schedule->decay_rate, (double)decays);
+    if (step >= schedule->total_steps) {
+        return 0;
+    }
+    double done = (double)(step - schedule->warmup_steps) /
+                  (double)(schedule->total_steps - schedule->warmup_steps);
+    return schedule->shape == SHAPE_LINEAR ? 1 - done : (1 + cos(M_PI * done)) / 2;
+}
+
+double schedule_factor(const struct schedule *schedule, uint64_t step)
+{
+    uint64_t decays = schedule->decay_steps ? step / schedule->decay_steps : 0;
+    return shape_factor(schedule, step) * pow(schedule->decay_rate, (double)decays);
 }

@@ -20,25 +20,38 @@ size_t schema_dense_count(const struct schema *schema)
     return count;
 }
 
+bool rule_decays_lazily(const struct update_rule *rule)
+{
+    return rule->all_rows && strcmp(rule->optimizer->name, "sgd") == 0;
+}
+
 static bool check_rule(const struct update_rule *rule, struct error *error)
 {
-    if (!(rule->lr >= 0 && rule->l2 >= 0 && isfinite((float)rule->lr) &&
-          isfinite((float)rule->l2))) {
-        return FAIL(error, STATUS_INVALID,
-                    "the learning rate %g or the L2 factor %g is out of range", rule->lr, rule->l2);
+    const double factors[] = {rule->lr,      rule->l2,      rule->weight_decay, rule->momentum,
+                              rule->ftrl_l1, rule->ftrl_l2, rule->ftrl_beta};
+    for (size_t i = 0; i < COUNT_OF(factors); i++) {
+        if (!(factors[i] >= 0 && isfinite((float)factors[i]))) {
+            return FAIL(error, STATUS_INVALID, "the rate or factor %g is out of range", factors[i]);
+        }
     }
-    if (rule->l2_everywhere && strcmp(rule->optimizer->name, "sgd") != 0) {
-        return FAIL(error, STATUS_INVALID, "--l2-rows all needs --sparse-optimizer sgd");
+    if (strcmp(rule->optimizer->name, "ftrl") == 0 && (float)rule->ftrl_beta == 0) {
+        return FAIL(error, STATUS_INVALID, "ftrl needs a beta above 0");
     }
-    return !rule->l2_everywhere || rule->lr * rule->l2 < 1 ||
-           FAIL(error, STATUS_INVALID, "--l2-rows all needs --sparse-lr x --l2 to be below 1");
+    if (rule->lr * rule->weight_decay >= 1) {
+        return FAIL(error, STATUS_INVALID, "each learning rate x --weight-decay must be below 1");
+    }
+    return !rule_decays_lazily(rule) || rule->lr * (rule->l2 + rule->weight_decay) < 1 ||
+           FAIL(error, STATUS_INVALID,
+                "--l2-rows all needs --sparse-lr x (--l2 + --weight-decay) to be below 1");
 }
 
 static bool check_training(const struct schema *schema, struct error *error)
 {
     double rate = schema->schedule.decay_rate;
     if (schema->batches_per_step == 0 || !(rate >= 0 && rate <= 1) ||
-        schema->dense_rule.l2_everywhere || schema->dense_rule.optimizer->row_state_values) {
+        (unsigned)schema->schedule.shape > SHAPE_COSINE ||
+        !(schema->statistics_rate >= 0 && schema->statistics_rate <= 1) ||
+        schema->dense_rule.all_rows || schema->dense_rule.optimizer->row_state_values) {
         return FAIL(error, STATUS_INVALID, "the schedule or the dense rule is out of range");
     }
     return check_rule(&schema->dense_rule, error) && check_rule(&schema->sparse_rule, error);
@@ -79,6 +92,9 @@ bool schema_check(const struct schema *schema, struct error *error)
         if (!check_entry(schema, tensor->name, tensor->initializer, error)) {
             return false;
         }
+        if ((unsigned)tensor->kind >= TENSOR_KINDS) {
+            return FAIL(error, STATUS_INVALID, "%s is of an unknown kind", tensor->name);
+        }
         if (tensor->rows > room / MAX(tensor->columns, 1)) {
             return FAIL(error, STATUS_TOO_LARGE, "%s takes the dense weights past the limit of %d",
                         tensor->name, DENSE_VALUES_MAX);
@@ -114,7 +130,10 @@ static bool same_rule(const char *owner, const struct update_rule *declared,
 {
     return same_word(owner, "optimizer", declared->optimizer->name, offered->optimizer->name,
                      error) &&
-           SAME_NUMBER(owner, lr) && SAME_NUMBER(owner, l2) && SAME_NUMBER(owner, l2_everywhere);
+           SAME_NUMBER(owner, lr) && SAME_NUMBER(owner, l2) && SAME_NUMBER(owner, all_rows) &&
+           SAME_NUMBER(owner, weight_decay) && SAME_NUMBER(owner, momentum) &&
+           SAME_NUMBER(owner, ftrl_l1) && SAME_NUMBER(owner, ftrl_l2) &&
+           SAME_NUMBER(owner, ftrl_beta);
 }
 
 static bool same_table(const struct table_spec *declared, const struct table_spec *offered,
@@ -130,7 +149,8 @@ static bool same_tensor(const struct tensor_spec *declared, const struct tensor_
 {
     const char *name = declared->name;
     return SAME_WORD("a tensor", name) && SAME_NUMBER(name, rows) && SAME_NUMBER(name, columns) &&
-           SAME_NUMBER(name, initializer.center) && SAME_NUMBER(name, initializer.radius);
+           SAME_NUMBER(name, kind) && SAME_NUMBER(name, initializer.center) &&
+           SAME_NUMBER(name, initializer.radius);
 }
 
 bool schema_match(const struct schema *declared, const struct schema *offered, struct error *error)
@@ -143,6 +163,9 @@ bool schema_match(const struct schema *declared, const struct schema *offered, s
         SAME_NUMBER("the model", table_count) && SAME_NUMBER("the model", tensor_count) &&
         SAME_NUMBER("the job", batches_per_step) && SAME_NUMBER("the job", schedule.decay_steps) &&
         SAME_NUMBER("the job", schedule.decay_rate) &&
+        SAME_NUMBER("the job", schedule.warmup_steps) &&
+        SAME_NUMBER("the job", schedule.total_steps) && SAME_NUMBER("the job", schedule.shape) &&
+        SAME_NUMBER("the job", statistics_rate) &&
         same_rule("the dense weights", &declared->dense_rule, &offered->dense_rule, error) &&
         same_rule("the rows", &declared->sparse_rule, &offered->sparse_rule, error);
     for (size_t i = 0; same && i < declared->table_count; i++) {

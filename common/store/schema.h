@@ -11,7 +11,22 @@ struct update_rule {
     const struct optimizer *optimizer;
     double lr;
     double l2;
-    bool l2_everywhere; /* rows outside the batch decay too; for SGD on rows only */
+    bool all_rows; /* rows outside the batch are updated too */
+    double weight_decay;
+    double momentum;
+    double ftrl_l1;
+    double ftrl_l2;
+    double ftrl_beta;
+};
+
+/* Whether rows outside the batch only shrink, which they can catch up on later. */
+bool rule_decays_lazily(const struct update_rule *rule);
+
+enum tensor_kind {
+    TENSOR_WEIGHT,
+    TENSOR_BIAS,      /* weight decay spares it */
+    TENSOR_STATISTIC, /* no optimizer: its "gradient" is a value to move towards */
+    TENSOR_KINDS,
 };
 
 struct table_spec {
@@ -26,6 +41,7 @@ struct tensor_spec {
     size_t rows;
     size_t columns;
     struct initializer initializer;
+    enum tensor_kind kind;
 };
 
 struct schema {
@@ -33,6 +49,7 @@ struct schema {
     struct update_rule dense_rule;
     struct update_rule sparse_rule;
     struct schedule schedule;
+    double statistics_rate;    /* how far a statistic moves in one update */
     uint64_t batches_per_step; /* the schedule's step is the batches applied, over this */
     struct table_spec tables[TABLES_MAX];
     size_t table_count;

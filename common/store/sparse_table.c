@@ -5,7 +5,7 @@
  * handled in runs, a pass at a time: prefetch the buckets, find and prefetch the rows, then do the
  * arithmetic. A run holds the locks of the partitions that it spans, taken in ascending order.
  *
- * When L2 applies to every row, the table keeps the logarithm of all decay so far, and each row
+ * When SGD decays every row, the table keeps the logarithm of all decay so far, and each row
  * what that was at its last update. A row catches up by e^(the difference): a read computes that,
  * and only an update stores it. */
 #include "common/store/sparse_table.h"
@@ -14,6 +14,7 @@
 #include <math.h>
 #include <stdatomic.h>
 
+#include "common/base/sort.h"
 #include "common/store/partition.h"
 #include "common/store/shard.h"
 
@@ -47,7 +48,7 @@ struct sparse_table *sparse_table_create(const struct schema *schema, size_t ind
     table->spec = schema->tables[index];
     table->name_hash = hash_string(table->spec.name, 0);
     table->seed = hash_string(table->spec.name, schema->seed);
-    table->decays = schema->sparse_rule.l2_everywhere;
+    table->decays = rule_decays_lazily(&schema->sparse_rule);
     table->decay_offset =
         table->spec.width * (1 + optimizer->state_values) + optimizer->row_state_values;
     table->note_offset = table->decay_offset + (table->decays ? sizeof(double) / sizeof(float) : 0);
@@ -217,11 +218,52 @@ static void catch_up(const struct sparse_table *table, float *row, double until)
     memcpy(row + table->decay_offset, &until, sizeof until);
 }
 
-bool sparse_table_update(struct sparse_table *table, const struct step *step, const uint64_t *keys,
+/* Updates the partition's rows that are not among the keys, with a gradient of 0. A bit for each
+ * key rules out nearly all of them without a search. */
+static void sweep_partition(const struct sparse_table *table, const struct partition *partition,
+                            const struct step *step, const uint64_t *keys, size_t count)
+{
+    static const float ZEROS[ROW_WIDTH_MAX];
+    uint64_t bits[256] = {0};
+    for (size_t i = 0; i < count; i++) {
+        bits[keys[i] / 64 % COUNT_OF(bits)] |= (uint64_t)1 << keys[i] % 64;
+    }
+    size_t most = MIN(RUN_KEYS_MAX, ROW_WIDTH_MAX / table->spec.width);
+    for (uint32_t n = 0; n < partition->rows;) {
+        float *idle[RUN_KEYS_MAX];
+        size_t taken = 0;
+        for (; n < partition->rows && taken < most; n++) {
+            idle[taken] = partition_row(partition, &table->layout, n);
+            uint64_t key = row_key(idle[taken]);
+            taken += !(bits[key / 64 % COUNT_OF(bits)] >> key % 64 & 1) ||
+                     !bsearch(&key, keys, count, sizeof key, compare_unsigned);
+        }
+        step->kernel(&step->update, idle, ZEROS, taken, table->spec.width);
+    }
+}
+
+static void sweep(struct sparse_table *table, const struct step *step, const uint64_t *keys,
+                  size_t count)
+{
+    for (uint32_t p = 0; p < PARTITIONS; p++) {
+        struct partition *partition = &table->partitions[p];
+        struct range own = shard_keys((struct shard){p, PARTITIONS}, keys, count);
+        pthread_mutex_lock(&partition->lock);
+        sweep_partition(table, partition, step, count ? keys + own.begin : NULL,
+                        own.end - own.begin);
+        pthread_mutex_unlock(&partition->lock);
+    }
+}
+
+bool sparse_table_update(struct sparse_table *table, struct step step, const uint64_t *keys,
                          size_t count, const float *gradients, struct error *error)
 {
     size_t width = table->spec.width;
-    double log_decay = add_decay(table, step->log_decay);
+    double log_decay = add_decay(table, step.log_decay);
+    step.update.stride = width;
+    if (step.sweeps) {
+        sweep(table, &step, keys, count);
+    }
     bool ok = true;
     struct run run;
     for (size_t done = 0; ok && done < count; done += run.count) {
@@ -231,7 +273,7 @@ bool sparse_table_update(struct sparse_table *table, const struct step *step, co
             catch_up(table, run.rows[i], log_decay);
         }
         if (ok) {
-            step->kernel(&step->update, run.rows, gradients + done * width, run.count, width);
+            step.kernel(&step.update, run.rows, gradients + done * width, run.count, width);
         }
         end_run(&run);
     }
@@ -250,8 +292,7 @@ static void overwrite(const struct update *unused, float *const *rows, const flo
 bool sparse_table_write(struct sparse_table *table, const uint64_t *keys, size_t count,
                         const float *rows, struct error *error)
 {
-    return sparse_table_update(table, &(struct step){.kernel = overwrite}, keys, count, rows,
-                               error);
+    return sparse_table_update(table, (struct step){.kernel = overwrite}, keys, count, rows, error);
 }
 
 bool sparse_table_open_rows(struct sparse_table *table, const uint64_t *keys, size_t count,

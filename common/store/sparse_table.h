@@ -18,7 +18,7 @@ void sparse_table_destroy(struct sparse_table *table);
 void sparse_table_read(struct sparse_table *table, const uint64_t *keys, size_t count, float *rows);
 
 /* Stores the rows that are new. Fails only when memory runs out. */
-bool sparse_table_update(struct sparse_table *table, const struct step *step, const uint64_t *keys,
+bool sparse_table_update(struct sparse_table *table, struct step step, const uint64_t *keys,
                          size_t count, const float *gradients, struct error *error);
 
 /* Sets the weights of rows in a table that has had no update, and stores those that are new. */

@@ -34,6 +34,7 @@ struct store *store_create(const struct schema *schema, struct shard shard,
     struct range dense = shard_dense(shard, schema_dense_count(schema));
     store->schema = *schema;
     store->shard = shard;
+    store->rate_scale = 1;
     store->dense_count = dense.end - dense.begin;
     array_copy(store->note_values, 0, note_values, note_values ? schema->table_count : 0,
                sizeof *note_values);
@@ -63,16 +64,40 @@ bool store_drop_rows(struct store *store, struct error *error)
 static struct step prepare_step(const struct update_rule *rule, atomic_uint_fast64_t *updates,
                                 double lr_factor, struct scaling scaling, bool sparse)
 {
-    struct step step = {.update = {.gradient_scale = (float)scaling.factor}};
     double lr = rule->lr * lr_factor;
-    if (rule->l2_everywhere) {
-        step.log_decay = scaling.means * log1p(-lr * rule->l2);
+    struct step step = {.update = {.gradient_scale = (float)scaling.factor,
+                                   .epsilon = (float)rule->ftrl_beta,
+                                   .keep = 1,
+                                   .momentum = (float)rule->momentum,
+                                   .ftrl_l1 = (float)(lr * rule->ftrl_l1),
+                                   .ftrl_l2 = (float)(lr * rule->ftrl_l2)}};
+    if (rule_decays_lazily(rule)) {
+        step.log_decay = scaling.means * log1p(-lr * (rule->l2 + rule->weight_decay));
     } else {
         step.update.l2 = (float)(scaling.means * rule->l2);
+        step.update.keep = (float)pow(1 - lr * rule->weight_decay, scaling.means);
+        step.sweeps = rule->all_rows;
     }
-    step.kernel =
-        rule->optimizer->prepare(&step.update, lr, atomic_fetch_add(updates, 1) + 1, sparse);
+    step.kernel = rule->optimizer->prepare(&step.update, lr, atomic_fetch_add(updates, 1) + 1,
+                                           sparse && !rule->all_rows);
     return step;
+}
+
+static void update_dense(struct store *store, const float *gradients, double lr_factor,
+                         struct scaling scaling)
+{
+    struct step steps[TENSOR_KINDS];
+    steps[TENSOR_WEIGHT] =
+        prepare_step(&store->schema.dense_rule, &store->dense_updates, lr_factor, scaling, false);
+    steps[TENSOR_BIAS] = steps[TENSOR_WEIGHT];
+    steps[TENSOR_BIAS].update.keep = 1;
+    /* A moving average is SGD with decay and a negative rate. */
+    double rate = store->schema.statistics_rate;
+    steps[TENSOR_STATISTIC] = (struct step){
+        simd->sgd, .update = {.gradient_scale = (float)(scaling.factor / MAX(scaling.means, 1)),
+                              .rate = (float)-rate,
+                              .keep = (float)(1 - rate)}};
+    dense_table_update(store->dense, steps, gradients);
 }
 
 bool store_apply(struct store *store, const struct gradient *gradient, struct scaling scaling,
@@ -83,11 +108,10 @@ bool store_apply(struct store *store, const struct gradient *gradient, struct sc
     }
     const struct schema *schema = &store->schema;
     uint64_t batches = atomic_fetch_add(&store->batches, scaling.batches);
-    double lr_factor = schedule_factor(&schema->schedule, batches / schema->batches_per_step);
+    double lr_factor =
+        store->rate_scale * schedule_factor(&schema->schedule, batches / schema->batches_per_step);
     if (scaling.part != PART_ROWS) {
-        struct step step =
-            prepare_step(&schema->dense_rule, &store->dense_updates, lr_factor, scaling, false);
-        dense_table_update(store->dense, &step, gradient->dense.items);
+        update_dense(store, gradient->dense.items, lr_factor, scaling);
     }
     if (scaling.part == PART_DENSE) {
         return true;
@@ -96,7 +120,7 @@ bool store_apply(struct store *store, const struct gradient *gradient, struct sc
         prepare_step(&schema->sparse_rule, &store->sparse_updates, lr_factor, scaling, true);
     for (size_t t = 0; t < schema->table_count; t++) {
         const struct sparse_gradient *rows = &gradient->tables[t];
-        if (!sparse_table_update(store->tables[t], &step, rows->keys.items, rows->keys.count,
+        if (!sparse_table_update(store->tables[t], step, rows->keys.items, rows->keys.count,
                                  rows->values.items, error)) {
             return false;
         }

@@ -20,6 +20,8 @@ struct store {
     atomic_uint_fast64_t batches;
     atomic_uint_fast64_t dense_updates;
     atomic_uint_fast64_t sparse_updates;
+    _Atomic double
+        rate_scale; /* multiplies the learning rates, beside the schedule; it is not saved */
 };
 
 /* `schema` has passed schema_check(). `note_values`, unless NULL, gives each table's rows that much

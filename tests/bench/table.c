@@ -39,7 +39,7 @@ static double resident_bytes(void)
 /* Sets *slowest_s to the longest update of BATCH_KEYS new rows. */
 static bool grow(struct bench *bench, uint64_t rows, double *slowest_s, struct error *error)
 {
-    struct step step = {simd->adagrad, {.epsilon = 1}, 0};
+    struct step step = {simd->adagrad, .update = {.epsilon = 1, .keep = 1}};
     *slowest_s = 0;
     bool ok = true;
     while (ok && bench->rows < rows) {
@@ -48,7 +48,7 @@ static bool grow(struct bench *bench, uint64_t rows, double *slowest_s, struct e
         }
         ok = dedup_group(&bench->dedup, &bench->ids, error);
         double start_s = clock_seconds();
-        ok = ok && sparse_table_update(bench->store->tables[0], &step, bench->ids.distinct.items,
+        ok = ok && sparse_table_update(bench->store->tables[0], step, bench->ids.distinct.items,
                                        BATCH_KEYS, bench->values.items, error);
         double took_s = clock_seconds() - start_s;
         *slowest_s = MAX(*slowest_s, took_s);

@@ -13,7 +13,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("BUILD_DIR", "build")
 SANITIZED = bool(os.environ.get("SANITIZE"))
 REAL_DATA = Path(os.environ.get("REAL_DATA", ROOT.parent / "shared" / "data"))
-DEADLINE_S = 120
+DEADLINE_S = int(os.environ.get("DEADLINE_S", 120))
 ENDLESS = ["--epochs", 1_000_000]
 
 
@@ -77,6 +77,10 @@ class Process:
     def signal(self, number):
         self.popen.send_signal(number)
 
+    def kill(self):
+        self.popen.kill()
+        self.popen.wait()
+
     def children(self):
         pid = self.popen.pid
         return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
@@ -92,8 +96,7 @@ class Workshop:
 
     def close(self):
         for process in self.processes:
-            process.popen.kill()
-            process.popen.wait()
+            process.kill()
         for held in self.sockets:
             held.close()
 

@@ -136,7 +136,7 @@ def test_a_baseline(shop, made_up):
     (["--steps", 0], "nothing to compare"),
     (["--model", "ctr", "--format", "vw"], "--model ctr reads --format ctr"),
     (["--mode", "geo", "--l2-rows", "all"], "geo cannot honour --l2-rows all"),
-    (["--optimizer", "adam", "--l2", 0.1, "--l2-rows", "all"], "needs --sparse-optimizer sgd"),
+    (["--lr", 20, "--l2", 0.1, "--l2-rows", "all"], "--l2-rows all needs --sparse-lr x"),
     (["--lr", "1e30"], "diverged"),
 ])
 def test_what_cannot_be_compared(shop, made_up, flags, reason):

@@ -18,7 +18,8 @@ static inline struct schema small_schema(const char *optimizer)
                            .batches_per_step = 1,
                            .tables = {{"rows", WIDTH, {0, 0.5F}}},
                            .table_count = 1,
-                           .tensors = {{"a", 100, 150, {0, 1}}, {"b", DENSE - 15000, 0, {2, 0}}},
+                           .tensors = {{"a", 100, 150, {0, 1}, TENSOR_WEIGHT},
+                                       {"b", DENSE - 15000, 0, {2, 0}, TENSOR_BIAS}},
                            .tensor_count = 2};
 }
 

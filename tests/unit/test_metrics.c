@@ -1,19 +1,64 @@
 #include "tests/unit/support.h"
 #include "trainer/run/metrics.h"
 
+static bool add(struct metrics *metrics, const float *logits, const float *labels, size_t count)
+{
+    struct batch batch = {.examples = count, .labels = {(float *)labels, count, 0}};
+    return metrics_add(metrics, logits, &batch, &error);
+}
+
+static struct quality quality_of(struct metrics *metrics)
+{
+    struct quality quality;
+    assert_ok(metrics_quality(metrics, &quality, &error));
+    return quality;
+}
+
 TEST(a_small_case_by_hand)
 {
     const float logits[] = {-1, 0, -0.0F, 2};
     const float labels[] = {0, 1, 0, 1};
     struct metrics metrics = {0};
-    assert_ok(metrics_add(&metrics, logits, labels, 4, &error));
-    struct quality quality = metrics_quality(&metrics);
+    assert_ok(add(&metrics, logits, labels, 4));
+    struct quality quality = quality_of(&metrics);
     assert_near(quality.auc, 3.5 / 4, 0);
     assert_near(quality.accuracy, 0.75, 0);
     assert_near(quality.logloss, (log1p(exp(-1)) + 2 * log(2) + log1p(exp(-2))) / 4, 1e-15);
     assert_near(quality.calibration, (1 / (1 + exp(1)) + 1 + 1 / (1 + exp(-2))) / 2, 1e-15);
-    assert_fails_with(metrics_add(&metrics, &(float){NAN}, labels, 1, &error), "not finite");
+    assert_fails_with(add(&metrics, &(float){NAN}, labels, 1), "not finite");
     metrics_close(&metrics);
+}
+
+/* There are enough examples for scores to be merged, in the whole but not in every share. */
+TEST(shares_add_up_to_the_very_figures_of_the_whole)
+{
+    struct metrics whole = {0}, shares[3] = {{0}};
+    struct random random = {5, 0};
+    for (size_t e = 0; e < 700000; e++) {
+        float logit = (float)(8 * random_unit(&random) - 4);
+        float label = random_unit(&random) < 0.3 + logit / 20;
+        float weight = (float)(1e-3 + random_unit(&random));
+        uint64_t group = random_below(&random, 50);
+        struct batch batch = {.examples = 1,
+                              .labels = {&label, 1, 0},
+                              .weights = {&weight, 1, 0},
+                              .group_keys = {&group, e % 10 == 0, 0}};
+        assert_ok(metrics_add(&whole, &logit, &batch, &error));
+        assert_ok(metrics_add(&shares[e % 50 < 2 ? 2 * (e % 2) : 1], &logit, &batch, &error));
+    }
+    struct chars packed = {0};
+    for (size_t i = 1; i < 3; i++) {
+        assert_ok(metrics_pack(&shares[i], &packed, &error));
+        assert_ok(metrics_merge(&shares[0], (struct span){packed.items, packed.count}, &error));
+        metrics_close(&shares[i]);
+    }
+    struct quality expected = quality_of(&whole), merged = quality_of(&shares[0]);
+    assert_true(whole.all.dropped_bits > 0 && expected.group_auc > 0.6);
+    assert_memory_equal(&expected, &merged, sizeof expected);
+    assert_fails_with(metrics_merge(&whole, (struct span){packed.items, 40}, &error), "malformed");
+    free(packed.items);
+    metrics_close(&whole);
+    metrics_close(&shares[0]);
 }
 
 /* Scores rise with the example's number, so the exact AUC is a running count. */
@@ -35,10 +80,10 @@ static void check_many(double center, double spread)
     for (size_t i = 0; i < COUNT; i++) {
         size_t e = i * STRIDE % COUNT;
         float logit = (float)(center + spread * ((double)e / COUNT - 0.5));
-        assert_ok(metrics_add(&metrics, &logit, &labels[e], 1, &error));
+        assert_ok(add(&metrics, &logit, &labels[e], 1));
     }
-    assert_near(metrics_quality(&metrics).auc, ordered / (negatives * (COUNT - negatives)), 1e-5);
-    assert_true(metrics.bins.capacity < 4 * METRICS_BINS_MAX);
+    assert_near(quality_of(&metrics).auc, ordered / (negatives * (COUNT - negatives)), 1e-5);
+    assert_true(metrics.all.bins.capacity < 4 * METRICS_BINS_MAX);
     metrics_close(&metrics);
 }
 
@@ -52,6 +97,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_small_case_by_hand),
+        cmocka_unit_test(shares_add_up_to_the_very_figures_of_the_whole),
         cmocka_unit_test(auc_stays_accurate_in_bounded_memory),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

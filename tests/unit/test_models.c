@@ -234,6 +234,9 @@ int main(void)
         OF_MODEL(gradients_agree_with_finite_differences, "deepfm"),
         OF_MODEL(gradients_agree_with_finite_differences, "ctr"),
         OF_MODEL(gradients_agree_with_finite_differences, "ragged"),
+        OF_MODEL(gradients_agree_with_finite_differences, "fm"),
+        OF_MODEL(gradients_agree_with_finite_differences, "wide-deep"),
+        OF_MODEL(gradients_agree_with_finite_differences, "dlrm"),
         cmocka_unit_test(deepfm_follows_its_formula),
         cmocka_unit_test(ctr_follows_its_formula),
     };

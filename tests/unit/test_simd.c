@@ -48,7 +48,11 @@ static void run_optimizers(struct scene *s)
                             .l2 = s->width % 2 ? 0.2F : 0,
                             .rate = 0.1F,
                             .root_scale = 1.7F,
-                            .epsilon = 1e-8F};
+                            .epsilon = 1e-8F,
+                            .keep = 0.9F,
+                            .momentum = 0.8F,
+                            .ftrl_l1 = 0.01F,
+                            .stride = s->width};
     for (size_t i = 0; i < PART - 8; i++) {
         s->a[i] = i % 7 ? fabsf(s->a[i]) : 1e-30F;
         s->b[i] = i % 3 ? s->b[i] : 0;
@@ -61,6 +65,8 @@ static void run_optimizers(struct scene *s)
     s->kernels->adagrad(&update, s->rows, s->b, ROWS, s->width);
     s->kernels->rowwise_adagrad(&update, s->rows, s->b, ROWS, s->width);
     s->kernels->sgd(&update, s->rows, s->d, ROWS, s->width);
+    s->kernels->ftrl(&update, s->rows, s->b, ROWS, s->width);
+    s->kernels->momentum(&update, s->rows, s->b, ROWS, s->width);
 }
 
 static void run_lookups(struct scene *s)

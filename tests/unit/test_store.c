@@ -83,8 +83,8 @@ static void l2_and_the_schedule_follow_their_formulas(void **state)
     bool everywhere = strcmp(*state, "all") == 0;
     struct schema schema = small_schema("sgd");
     schema.dense_rule.l2 = schema.sparse_rule.l2 = 0.3;
-    schema.sparse_rule.l2_everywhere = everywhere;
-    schema.schedule = (struct schedule){7, 0.5};
+    schema.sparse_rule.all_rows = everywhere;
+    schema.schedule = (struct schedule){.decay_steps = 7, .decay_rate = 0.5};
     schema.batches_per_step = 2;
     struct store *store = whole_store(&schema);
     /* One row is in every batch, one in every ninth, one in none. */
@@ -183,9 +183,9 @@ TEST(rows_survive_growth)
     struct schema schema = small_schema("sgd");
     schema.tables[0] = (struct table_spec){"rows", 1, {0, 0}};
     struct store *store = whole_store(&schema);
-    struct step step = {simd->sgd, {.gradient_scale = 1, .rate = -1}, 0};
+    struct step step = {simd->sgd, .update = {.gradient_scale = 1, .rate = -1, .keep = 1}};
     for (uint64_t id = 0; id < 2 * COUNT; id++) {
-        assert_ok(sparse_table_update(store->tables[0], &step, &(uint64_t){key_of_id(id % COUNT)},
+        assert_ok(sparse_table_update(store->tables[0], step, &(uint64_t){key_of_id(id % COUNT)},
                                       1, &(float){(float)id}, &error));
     }
     for (uint64_t id = 0; id < COUNT; id++) {

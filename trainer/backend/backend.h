@@ -12,6 +12,25 @@ struct affine {
     float *bias;
 };
 
+/* Batch normalisation's vectors, or their gradients. A statistic's "gradient" is the batch's own.
+ */
+struct normaliser {
+    float *scale;
+    float *shift;
+    float *mean;
+    float *variance;
+};
+
+#define NORM_EPSILON 1e-5F
+
+/* Value i of a matrix is dropped if bits 16 (i % 4) and up of SplitMix64's number i / 4 of the
+ * seed, as a 16-bit number, are below `threshold`. */
+struct dropout {
+    uint64_t seed;
+    uint32_t threshold;
+    float scale; /* of the others */
+};
+
 /* How one thread multiplies matrices. */
 struct multiplier {
     bool bf16;
@@ -24,6 +43,9 @@ struct backend {
     /* sum += factor * addend */
     void (*add)(struct matrix sum, struct matrix addend, float factor);
 
+    /* out = a * b + c, value by value. c may be `out`, or have no values. */
+    void (*multiply_add)(struct matrix out, struct matrix a, struct matrix b, struct matrix c);
+
     /* y = x * weight' + bias, then ReLU if asked */
     void (*linear_forward)(struct multiplier *multiplier, struct matrix y, struct matrix x,
                            struct affine layer, bool relu);
@@ -33,6 +55,17 @@ struct backend {
                             struct affine gradients, struct matrix dy, struct matrix x,
                             struct affine layer, bool x_is_relu);
     void (*relu_backward)(struct matrix dy, struct matrix y);
+
+    /* Serves values and deltas alike. x has no gaps between its rows. */
+    void (*dropout)(struct matrix x, struct dropout dropout);
+
+    /* Normalises x in place, and sets y = ReLU(x * scale + shift). In training `batch` has vectors:
+     * it gets the batch's statistics, times `factor`, and `inverses` those of the deviations. */
+    void (*norm_forward)(struct matrix y, struct matrix x, struct normaliser layer,
+                         struct normaliser batch, float *inverses, float factor);
+    /* Sets the gradients of the scale and shift, and takes `deltas` from before the ReLU to x's. */
+    void (*norm_backward)(struct matrix deltas, struct matrix x, struct normaliser layer,
+                          struct normaliser gradients, const float *inverses);
 
     /* Lays each example's slots side by side in y: a row, or the sum of several times their values.
      * The backward pass adds to `row_gradients`. */
@@ -47,6 +80,18 @@ struct backend {
      * `sums` is kept for the backward pass, which adds to dx; `scratch` has its shape. */
     void (*fm_forward)(struct matrix y, struct matrix sums, struct matrix scratch, struct matrix x);
     void (*fm_backward)(struct matrix dx, struct matrix dy, struct matrix sums, struct matrix x);
+
+    /* The same over every pair of an example's ids, whose rows add up to `sums`. The backward pass
+     * adds to `row_gradients`. */
+    void (*id_fm_forward)(struct matrix y, struct matrix sums, const float *rows,
+                          const struct id_group *ids);
+    void (*id_fm_backward)(float *row_gradients, struct matrix dy, struct matrix sums,
+                           const float *rows, const struct id_group *ids);
+
+    /* y = the dot products of x's vectors of `width` values: (1, 0), (2, 0), (2, 1), (3, 0) and so
+     * on. The backward pass sets dx. */
+    void (*dots_forward)(struct matrix y, struct matrix x, size_t width);
+    void (*dots_backward)(struct matrix dx, struct matrix dy, struct matrix x, size_t width);
 
     /* Returns the summed cross-entropy of the logits, and sets their deltas, times `factor`.
      * `weights` may be NULL. */

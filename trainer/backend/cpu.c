@@ -5,6 +5,7 @@
 #include "trainer/backend/backend.h"
 #include "trainer/backend/blas.h"
 #include "trainer/backend/logistic.h"
+#include "trainer/backend/plain.h"
 
 static void clear(float *values, size_t count)
 {
@@ -212,6 +213,14 @@ const struct backend BACKEND_CPU = {
     .pool_backward = pool_backward,
     .fm_forward = fm_forward,
     .fm_backward = fm_backward,
+    .multiply_add = plain_multiply_add,
+    .dropout = plain_dropout,
+    .norm_forward = plain_norm_forward,
+    .norm_backward = plain_norm_backward,
+    .id_fm_forward = plain_id_fm_forward,
+    .id_fm_backward = plain_id_fm_backward,
+    .dots_forward = plain_dots_forward,
+    .dots_backward = plain_dots_backward,
     .loss = loss,
 };
 

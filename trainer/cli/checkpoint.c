@@ -36,6 +36,11 @@ static bool list(const char *path, struct error *error)
     if (manifest->test.examples > 0) {
         printf(" auc=%.4f logloss=%.4f", manifest->test.auc, manifest->test.logloss);
     }
+    struct evaluation latest = validation_latest(&manifest->validation);
+    if (latest.quality.examples > 0 && latest.trained_examples == manifest->position.examples) {
+        printf(" dev_auc=%.4f dev_logloss=%.4f%s", latest.quality.auc, latest.quality.logloss,
+               manifest->validation.best_id == manifest->id ? " best" : "");
+    }
     printf(" inputs=%s\n", manifest->inputs);
     return true;
 }

@@ -11,6 +11,7 @@
 #include "trainer/cli/commands.h"
 #include "trainer/cli/launcher.h"
 #include "trainer/cli/verdict.h"
+#include "trainer/report/report.h"
 
 enum {
     DEFAULT_PSERVERS = 2,
@@ -35,7 +36,8 @@ static bool plan_cluster(struct comparison *comparison, struct error *error)
     const struct options *options = comparison->options;
     struct job *job = &comparison->cluster;
     *job = options->job;
-    job->pservers = options_given(options, "pservers") ? job->pservers : DEFAULT_PSERVERS;
+    job->pservers = options_given(options, "pservers") || !job->is_distributed ? job->pservers
+                                                                               : DEFAULT_PSERVERS;
     if (!options_given(options, "trainers")) {
         job->trainers = job->pservers ? DEFAULT_TRAINERS : 1;
     }
@@ -46,6 +48,7 @@ static bool plan_cluster(struct comparison *comparison, struct error *error)
     job->split = SPLIT_EXAMPLE;
     job->summary = NULL;
     job->loss_log = NULL;
+    job->curves = NULL;
     comparison->lines_per_step = job->mode == MODE_SYNC ? 1 : job->threads;
     if (job->mode != MODE_SYNC) {
         if (job->batch_size % threads != 0) {
@@ -56,6 +59,10 @@ static bool plan_cluster(struct comparison *comparison, struct error *error)
         job->batch_size = howmany(job->batch_size, threads);
         job->lr_decay_steps = MIN(job->lr_decay_steps, (uint64_t)1e12) * job->threads;
         job->steps = job->steps == UNSET ? UNSET : MIN(job->steps, (uint64_t)1e15) * job->threads;
+    }
+    if (job->dropout > 0 || job->batch_norm || job->clip_norm > 0) {
+        log_warning("--dropout, --batch-norm and --clip-norm work on each slice, so a run with one "
+                    "slice will differ");
     }
     return job->steps != 0 || FAIL(error, STATUS_INVALID, "--steps 0 leaves nothing to compare");
 }
@@ -88,7 +95,11 @@ static bool set_flags(const struct comparison *comparison, size_t trial, struct 
            strings_format(flags, error, "--keep-serving=false") &&
            strings_format(flags, error, "--checkpoints=") &&
            strings_format(flags, error, "--loss-log=%s", comparison->loss_log) &&
-           strings_format(flags, error, "--summary=%s", comparison->summary) &&
+           strings_format(flags, error, "--summary=") &&
+           strings_format(flags, error, "--report=") &&
+           strings_format(flags, error, "--curves=%s", comparison->summary) &&
+           (!job->tensorboard || strings_format(flags, error, "--tensorboard=%s/%s",
+                                                job->tensorboard, TRIAL_NAMES[trial])) &&
            (!job->log_dir ||
             strings_format(flags, error, "--log-dir=%s/%s", job->log_dir, TRIAL_NAMES[trial])) &&
            (trial == TRIAL_LOCAL ? set_local_flags(flags, error)
@@ -118,9 +129,8 @@ static int run_trial(struct comparison *comparison, size_t trial)
 
 static bool make_folder(struct comparison *comparison, struct error *error)
 {
-    const char *temporary = getenv("TMPDIR");
     text_format(comparison->folder, PATH_MAX, "%s/sounder-compare-XXXXXX",
-                temporary && *temporary ? temporary : "/tmp");
+                output_temporary_folder());
     if (!mkdtemp(comparison->folder)) {
         return FAIL(error, STATUS_FAILED, "cannot make %s: %s", comparison->folder,
                     strerror(errno));
@@ -128,6 +138,20 @@ static bool make_folder(struct comparison *comparison, struct error *error)
     text_format(comparison->loss_log, PATH_MAX, "%s/loss.tsv", comparison->folder);
     text_format(comparison->summary, PATH_MAX, "%s/summary.json", comparison->folder);
     return true;
+}
+
+static bool write_report(const struct comparison *comparison, bool passed, struct error *error)
+{
+    const struct job *job = &comparison->options->job;
+    struct report_run runs[TRIALS];
+    for (size_t trial = 0; trial < TRIALS; trial++) {
+        runs[trial] = (struct report_run){TRIAL_NAMES[trial], comparison->trials[trial].figures};
+    }
+    char verdict[128];
+    text_format(verdict, sizeof verdict, "%s, with --delta %g.", passed ? "PASS" : "FAIL",
+                job->delta);
+    struct report report = {"sounder compare", comparison->options, runs, TRIALS, verdict};
+    return report_write(&report, &(struct patience){.timeout_ms = job_timeout_ms(job)}, error);
 }
 
 static int compare(struct comparison *comparison)
@@ -149,7 +173,12 @@ static int compare(struct comparison *comparison)
     if (status != EXIT_DONE) {
         return status;
     }
-    if (!verdict_print(job, comparison->trials, job->baseline ? comparison->baseline : NULL)) {
+    bool passed =
+        verdict_print(job, comparison->trials, job->baseline ? comparison->baseline : NULL);
+    if (job->report && !write_report(comparison, passed, &error)) {
+        return log_failure(&error);
+    }
+    if (!passed) {
         if (job->save_baseline) {
             log_warning("the comparison failed, so %s is not written", job->save_baseline);
         }

@@ -3,6 +3,8 @@
  * --parent-pid ends them. */
 #include "trainer/cli/launcher.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -29,6 +31,7 @@ struct child {
 struct launcher {
     const struct launch *launch;
     struct event_loop loop;
+    int log_fd;
     int reserved_ports[SERVERS_MAX];
     size_t reserved_count;
     char endpoints[SERVERS_MAX * sizeof "127.0.0.1:65535,"];
@@ -164,6 +167,7 @@ static bool spawn(struct launcher *launcher, struct child *child, struct command
     for (int fd = 0; fd < 3; fd++) {
         streams[fd] = (uv_stdio_container_t){UV_INHERIT_FD, {.fd = fd}};
     }
+    streams[STDERR_FILENO].data.fd = launcher->log_fd;
     if (launcher->launch->quiet) {
         streams[STDOUT_FILENO].flags = UV_IGNORE;
     }
@@ -212,6 +216,10 @@ static bool start_children(struct launcher *launcher, struct error *error)
 {
     const struct launch *launch = launcher->launch;
     launcher->children = allocate(launch->pservers + launch->trainers, sizeof(struct child), error);
+    if (launch->log && (launcher->log_fd = open(
+                            launch->log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666)) < 0) {
+        return FAIL(error, STATUS_FAILED, "cannot write %s: %s", launch->log, strerror(errno));
+    }
     bool ok = launcher->children && reserve_ports(launcher, error);
     for (size_t i = 0; ok && i < launch->pservers + launch->trainers; i++) {
         struct child *child = &launcher->children[launcher->child_count++];
@@ -236,7 +244,7 @@ bool launch_check(const struct job *job, size_t runs, bool *piped, struct error 
     first.trainer_id = 0;
     struct setup setup;
     bool ok = setup_init(&setup, &first, error);
-    *piped = setup.train.pipe || setup.test.pipe;
+    *piped = setup_pipe(&setup) != NULL;
     const char *pipe = runs > 1 && setup.test.pipe ? setup.test.pipe : setup.train.pipe;
     if (ok && pipe && job->trainers * runs > 1) {
         ok = FAIL(error, STATUS_INVALID, "%s can be read only once, and several processes need it",
@@ -248,7 +256,7 @@ bool launch_check(const struct job *job, size_t runs, bool *piped, struct error 
 
 int launch_job(const struct launch *launch)
 {
-    struct launcher launcher = {.launch = launch};
+    struct launcher launcher = {.launch = launch, .log_fd = STDERR_FILENO};
     struct error error;
     if (!event_loop_init(&launcher.loop, (struct event_hooks){on_signal, on_tick, &launcher},
                          &error)) {
@@ -261,6 +269,9 @@ int launch_job(const struct launch *launch)
     event_loop_close(&launcher.loop);
     for (size_t i = 0; i < launcher.reserved_count; i++) {
         close(launcher.reserved_ports[i]);
+    }
+    if (launcher.log_fd > STDERR_FILENO) {
+        close(launcher.log_fd);
     }
     free(launcher.children);
     return launcher.exit_status;

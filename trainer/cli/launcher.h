@@ -10,6 +10,7 @@ struct launch {
     struct strings flags; /* and then these */
     bool saves;           /* the job checkpoints as it goes, so a stop takes time */
     uint64_t restarts;    /* how many crashed children are started again */
+    const char *log;      /* if set, the children's standard error is added to this file */
     bool quiet;           /* the children's standard output is dropped */
 };
 

@@ -13,6 +13,7 @@ static const struct {
 } COMMANDS[] = {
     {"run", &COMMAND_RUN, "train on this host, in one process or on a local cluster"},
     {"compare", &COMMAND_COMPARE, "check that a cluster's losses match one process's"},
+    {"grid", &COMMAND_GRID, "try batch sizes, epoch counts and learning rates, and rank them"},
     {"export", &COMMAND_EXPORT, "write a checkpoint's weights as a safetensors file"},
     {"predict", &COMMAND_PREDICT, "score examples with a saved model"},
     {"inspect", &COMMAND_INSPECT, "show how a data file will be read"},

@@ -106,9 +106,10 @@ static bool predict(const struct job *job, struct saved_model *saved, struct err
               backend_cpu_select(job->cpu_level, error);
     struct store *store = ok ? load_weights(saved, error) : NULL;
     struct local local = local_borrow(store);
-    struct scoring scoring = {&saved->model, &input,       FOR_PREDICTION,
-                              &bad_lines,    print_scores, NULL};
-    ok = store && score_files(&scoring, &local.client, &patience, error);
+    struct scoring scoring = {&saved->model, &input, FOR_PREDICTION, &bad_lines,
+                              .take = print_scores};
+    ok = store && score_files(&scoring, &local.client, &patience, error) &&
+         bad_limit_check(&bad_lines.limit, bad_lines.count, bad_lines.examples, true, error);
     store_destroy(store);
     files_close(&input);
     return ok;

@@ -33,28 +33,19 @@ static bool read_losses(struct doubles *losses, const char *path, size_t group, 
     return ok;
 }
 
-static double auc_in(const json_t *object)
-{
-    const json_t *auc = json_object_get(object, "auc");
-    return json_is_number(auc) ? json_number_value(auc) : NAN;
-}
-
 bool trial_read(struct trial *trial, const char *loss_log, const char *summary, size_t group,
                 struct error *error)
 {
     json_t *results = json_read_file(summary, error);
-    trial->auc = auc_in(json_object_get(results, "test"));
-    trial->examples = (uint64_t)json_integer_value(json_object_get(results, "examples"));
-    trial->epoch_examples =
-        (uint64_t)json_integer_value(json_object_get(results, "epoch_examples"));
-    bool ok = results && read_losses(&trial->losses, loss_log, group, error);
-    json_decref(results);
-    return ok;
+    trial->auc = json_figure_at(json_object_get(results, "test"), "auc");
+    trial->figures = results;
+    return results && read_losses(&trial->losses, loss_log, group, error);
 }
 
 void trial_close(struct trial *trial)
 {
     free(trial->losses.items);
+    json_decref(trial->figures);
 }
 
 static bool not_a_baseline(const char *path, struct error *error)
@@ -72,7 +63,7 @@ bool baseline_read(struct trial trials[TRIALS], const char *path, struct error *
     for (size_t t = 0; ok && t < TRIALS; t++) {
         const json_t *trial = json_object_get(baseline, TRIAL_NAMES[t]);
         const json_t *losses = json_object_get(trial, "losses");
-        trials[t].auc = auc_in(trial);
+        trials[t].auc = json_figure_at(trial, "auc");
         ok = json_array_size(losses) > 0 || not_a_baseline(path, error);
         for (size_t i = 0; ok && i < json_array_size(losses); i++) {
             const json_t *loss = json_array_get(losses, i);

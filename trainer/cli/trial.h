@@ -3,6 +3,8 @@
 
 #include "common/base/array.h"
 
+#include <jansson.h>
+
 enum {
     TRIAL_LOCAL,
     TRIAL_CLUSTER,
@@ -14,10 +16,8 @@ extern const char *const TRIAL_NAMES[TRIALS];
 /* A zeroed one is empty. */
 struct trial {
     struct doubles losses;
-    double auc; /* NaN if there is none */
-    /* These two are not kept in a baseline. */
-    uint64_t examples;
-    uint64_t epoch_examples; /* 0 if it is unknown */
+    double auc;      /* NaN if there is none */
+    json_t *figures; /* those of --curves, which a baseline does not keep */
 };
 
 /* Reads a run's outputs. Each loss is the mean of `group` lines of the loss log. */

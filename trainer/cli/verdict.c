@@ -1,5 +1,7 @@
 #include "trainer/cli/verdict.h"
 
+#include "common/base/json.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -70,10 +72,11 @@ static bool judge_auc(const char *subject, double now, double before, double del
  * no longer has the same examples in both runs. */
 static size_t matching_steps(const struct job *job, const struct trial *local)
 {
-    if (job->mode == MODE_SYNC || local->epoch_examples % job->batch_size == 0) {
+    uint64_t epoch_examples = json_count_at(local->figures, "epoch_examples");
+    if (job->mode == MODE_SYNC || epoch_examples % job->batch_size == 0) {
         return SIZE_MAX;
     }
-    return local->epoch_examples / job->batch_size + (job->threads == 1);
+    return epoch_examples / job->batch_size + (job->threads == 1);
 }
 
 static bool judge_cluster(const struct job *job, const struct trial trials[TRIALS])
@@ -90,8 +93,8 @@ static bool judge_cluster(const struct job *job, const struct trial trials[TRIAL
     }
     bool passed = judge_losses("local against cluster", &matching[TRIAL_LOCAL],
                                &matching[TRIAL_CLUSTER], job->delta);
-    uint64_t local = trials[TRIAL_LOCAL].examples;
-    uint64_t cluster = trials[TRIAL_CLUSTER].examples;
+    uint64_t local = json_count_at(trials[TRIAL_LOCAL].figures, "examples");
+    uint64_t cluster = json_count_at(trials[TRIAL_CLUSTER].figures, "examples");
     if (job->steps == UNSET && local != cluster) {
         printf("local against cluster: they trained on %" PRIu64 " and %" PRIu64 " examples\n",
                local, cluster);

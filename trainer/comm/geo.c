@@ -44,6 +44,7 @@ struct schema geo_shared_schema(const struct schema *schema)
     shared.dense_rule = (struct update_rule){.optimizer = optimizer_find("sgd"), .lr = 1};
     shared.sparse_rule = shared.dense_rule;
     shared.schedule = (struct schedule){0};
+    shared.statistics_rate = 1;
     return shared;
 }
 
@@ -152,16 +153,28 @@ static bool begin_interval(struct geo *geo, size_t push_count, struct error *err
     return store_drop_rows(geo->store, error);
 }
 
+/* A sum of changes could take a variance below 0, so a statistic goes out whole, and the latest one
+ * counts. */
+static void collect_dense_changes(const struct geo *geo, float *changes)
+{
+    const struct schema *schema = &geo->store->schema;
+    dense_table_read(geo->store->dense, 0, geo->dense_base.count, changes);
+    for (size_t t = 0, i = 0; t < schema->tensor_count; t++) {
+        bool whole = schema->tensors[t].kind == TENSOR_STATISTIC;
+        for (size_t end = i + tensor_size(&schema->tensors[t]); i < end; i++) {
+            changes[i] = whole ? changes[i] * (float)geo->job->trainers
+                               : geo->dense_base.items[i] - changes[i];
+        }
+    }
+}
+
 static bool end_interval(struct geo *geo, struct error *error)
 {
     struct gradient *changes = &geo->push.gradient;
     if (!ARRAY_RESIZE(&changes->dense, geo->dense_base.count, error)) {
         return false;
     }
-    dense_table_read(geo->store->dense, 0, changes->dense.count, changes->dense.items);
-    for (size_t i = 0; i < changes->dense.count; i++) {
-        changes->dense.items[i] = geo->dense_base.items[i] - changes->dense.items[i];
-    }
+    collect_dense_changes(geo, changes->dense.items);
     for (size_t t = 0; t < geo->store->schema.table_count; t++) {
         if (!collect_changes(geo, t, error)) {
             return false;
@@ -220,6 +233,11 @@ bool geo_flush(struct client *client, struct error *error)
     bool ok = geo->batches == 0 || end_interval(geo, error);
     pthread_mutex_unlock(&geo->lock);
     return ok;
+}
+
+void geo_scale_rates(struct client *client, double scale)
+{
+    ((struct geo *)client)->store->rate_scale = scale;
 }
 
 bool geo_is_flushed(struct client *client)

@@ -17,3 +17,6 @@ struct client *geo_create(const struct job *job, const struct schema *schema, st
 bool geo_flush(struct client *client, struct error *error);
 /* Whether nothing has. */
 bool geo_is_flushed(struct client *client);
+
+/* Sets the local copy's store->rate_scale. */
+void geo_scale_rates(struct client *client, double scale);

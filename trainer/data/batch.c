@@ -14,6 +14,7 @@ void batch_clear(struct batch *batch)
     batch->examples = 0;
     batch->labels.count = 0;
     batch->weights.count = 0;
+    batch->group_keys.count = 0;
     batch->bad_places.count = 0;
     batch->bad_text.count = 0;
     batch->numbers.count = 0;
@@ -28,6 +29,7 @@ void batch_close(struct batch *batch)
 {
     free(batch->labels.items);
     free(batch->weights.items);
+    free(batch->group_keys.items);
     free(batch->bad_places.items);
     free(batch->bad_text.items);
     free(batch->numbers.items);

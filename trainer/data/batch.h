@@ -36,8 +36,9 @@ struct batch {
     struct batch_place place;
     size_t examples;
     struct floats labels;
-    struct floats weights; /* empty if they are all 1 */
-    struct floats numbers; /* example by example */
+    struct floats weights;  /* empty if they are all 1 */
+    struct keys group_keys; /* with --group-by, of a batch to evaluate on */
+    struct floats numbers;  /* example by example */
     struct id_group groups[ID_GROUPS_MAX];
     /* The lines that could not be read: their places among all the lines, their text, and the first
      * one's fault. */

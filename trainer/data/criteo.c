@@ -182,7 +182,7 @@ static bool is_plain(const struct dialect *dialect)
     bool plain = dialect->punctuation.separator == '\t' && dialect->cells.count == COLUMNS &&
                  !*layout->positive && !layout->ragged &&
                  (!dialect->cells.items[0] || dialect->cells.items[0]->role == ROLE_LABEL) &&
-                 !layout->weighted;
+                 !layout->weighted && !(layout->group && dialect->purpose == FOR_TESTING);
     for (size_t i = 1; plain && i < COLUMNS; i++) {
         const struct column *column = dialect->cells.items[i];
         plain = column && span_is(span_of(column->folded), names[i]) &&

@@ -36,6 +36,8 @@ struct dealer {
     struct scanner *scanners; /* one for each lane, or only the first for all */
     struct indexes file_order;
     struct dialect *dialects;
+    struct example trial;
+    uint64_t turns; /* the records that SPLIT_EXAMPLE has dealt in this epoch */
 
     uint64_t epoch;
     bool in_epoch;
@@ -115,6 +117,7 @@ void dealer_destroy(struct dealer *dealer)
     free(dealer->dialects);
     free(dealer->files_tried);
     free(dealer->file_order.items);
+    example_close(&dealer->trial);
     free(dealer);
 }
 
@@ -166,6 +169,7 @@ static bool begin_epoch(struct dealer *dealer, struct error *error)
         dealer->untried_files = 0; /* no later epoch deals this trainer another */
     }
     dealer->round = 0;
+    dealer->turns = 0;
     dealer->in_epoch = true;
     return true;
 }
@@ -176,10 +180,25 @@ static struct lane *owner(struct dealer *dealer, struct lane *reader)
     if (dealer->whole_files) {
         return reader;
     }
-    uint64_t position = reader->scanner->position - 1;
-    uint64_t turn = dealer->plan.split == SPLIT_EXAMPLE ? position : position / CHUNK_RECORDS;
+    uint64_t turn = dealer->plan.split == SPLIT_EXAMPLE
+                        ? dealer->turns++
+                        : (reader->scanner->position - 1) / CHUNK_RECORDS;
     size_t lane = turn % dealer->players - dealer->first_player;
     return lane < dealer->lane_count ? &dealer->lanes[lane] : NULL;
+}
+
+/* Only the records that the draw would drop are parsed for their label. */
+static bool is_sampled_out(struct dealer *dealer, const struct lane *reader, struct record record,
+                           const char *text)
+{
+    if (dealer->plan.dropped_share == 0) {
+        return false;
+    }
+    uint64_t seed = random_at(random_at(~dealer->plan.seed, dealer->epoch),
+                              dealer->whole_files ? reader->slice : 0);
+    return random_unit(&(struct random){seed, reader->scanner->position}) <
+               dealer->plan.dropped_share &&
+           format_is_negative((struct span){text, record.length}, record.dialect, &dealer->trial);
 }
 
 static bool scan_window(struct dealer *dealer, struct lane *lane, struct error *error)
@@ -193,8 +212,12 @@ static bool scan_window(struct dealer *dealer, struct lane *lane, struct error *
         if (!text) {
             break;
         }
-        struct lane *to = owner(dealer, lane);
-        if (to && !records_add(&to->waiting, record, text, error)) {
+        /* Where the turns count records, every trainer must sample them all. */
+        bool by_example = dealer->plan.split == SPLIT_EXAMPLE;
+        struct lane *to =
+            by_example && is_sampled_out(dealer, lane, record, text) ? NULL : owner(dealer, lane);
+        if (to && (by_example || !is_sampled_out(dealer, lane, record, text)) &&
+            !records_add(&to->waiting, record, text, error)) {
             return false;
         }
     }
@@ -289,6 +312,11 @@ static bool is_before_start(const struct dealer *dealer, const struct lane *lane
                           lane->start);
 }
 
+static bool is_in_share(const struct dealer *dealer)
+{
+    return dealer->round % MAX(dealer->plan.share.count, 1) == dealer->plan.share.index;
+}
+
 static void move_on(struct dealer *dealer, bool dry)
 {
     dealer->all_dry = dry && (dealer->next_lane == 0 || dealer->all_dry);
@@ -321,7 +349,8 @@ bool dealer_next(struct dealer *dealer, struct records *hand, struct batch_place
     struct lane *lane = &dealer->lanes[dealer->next_lane];
     records_clear(hand);
     if ((!dealer->in_epoch && (!begin_epoch(dealer, error) || !skip_to_start(dealer, error))) ||
-        !fill_hand(dealer, lane, is_before_start(dealer, lane) ? NULL : hand, error)) {
+        !fill_hand(dealer, lane,
+                   is_before_start(dealer, lane) || !is_in_share(dealer) ? NULL : hand, error)) {
         return false;
     }
     *place = (struct batch_place){lane->slice,   dealer->batches, lane->order.count == 0,
@@ -329,4 +358,26 @@ bool dealer_next(struct dealer *dealer, struct records *hand, struct batch_place
     dealer->batches += hand->list.count > 0;
     move_on(dealer, place->dry);
     return true;
+}
+
+bool dealer_count(struct data_plan plan, uint64_t most, const struct patience *patience,
+                  struct census *census, struct error *error)
+{
+    plan.epochs = 1;
+    plan.start = NULL;
+    plan.own_batches = 0;
+    struct dealer *dealer = dealer_create(&plan, patience, error);
+    struct records hand = {0};
+    bool ok = dealer != NULL;
+    *census = (struct census){0};
+    while (ok && !dealer_is_done(dealer) && dealer->round < most) {
+        struct batch_place place;
+        ok = patience_holds(patience, error) && dealer_next(dealer, &hand, &place, error);
+        if (ok && hand.list.count > 0) {
+            *census = (struct census){place.round + 1, census->hands + 1};
+        }
+    }
+    records_close(&hand);
+    dealer_destroy(dealer);
+    return ok;
 }

@@ -26,6 +26,9 @@ struct data_plan {
     const struct position *start; /* NULL for the beginning; read only when the dealer is created */
     uint64_t shuffle_window;      /* over all slices; 0 keeps the order */
     uint64_t seed;
+    double dropped_share; /* of the negatives */
+    struct shard
+        share; /* of the rounds, which are dealt in turn; the others' are empty. Zeroed for all. */
     /* For a reader that keeps no step with others, the most hands with examples to deal; there is
      * no use for empty ones. */
     uint64_t own_batches; /* 0 in sync mode */
@@ -45,3 +48,12 @@ bool dealer_is_done(const struct dealer *dealer);
  * epoch ends with the first round in which all of them are dry. */
 bool dealer_next(struct dealer *dealer, struct records *hand, struct batch_place *place,
                  struct error *error);
+
+/* Reads the plan's first epoch without parsing it, up to `most` rounds. Counts the rounds and the
+ * hands that have examples. */
+struct census {
+    uint64_t rounds;
+    uint64_t hands;
+};
+bool dealer_count(struct data_plan plan, uint64_t most, const struct patience *patience,
+                  struct census *census, struct error *error);

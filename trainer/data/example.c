@@ -8,6 +8,7 @@ bool example_clear(struct example *example, const struct layout *layout, struct 
 {
     example->label = 0;
     example->weight = 1;
+    example->group = 0;
     example->features.count = 0;
     if (!ARRAY_RESIZE(&example->numbers, layout->raw_numbers, error)) {
         return false;
@@ -90,7 +91,12 @@ bool example_add_cell(struct example *example, const struct layout *layout,
                       struct error *error)
 {
     if (column->role == ROLE_IGNORED) {
-        return true;
+        struct span category = span_of("");
+        bool ok =
+            column != layout->group || cell_to_category(cell, &example->spelling, &category, error);
+        example->group =
+            column == layout->group ? category_key(column->seed, category) : example->group;
+        return ok;
     }
     if (column->role == ROLE_CATEGORY) {
         return column->multi ? add_categories(example, column, cell, layout->multi_separator, error)
@@ -223,13 +229,25 @@ static bool store_ids(struct example *example, const struct layout *layout, stru
     return true;
 }
 
+/* Of several ids in the column, the first counts. */
+static uint64_t group_of(const struct example *example, const struct column *column)
+{
+    for (size_t i = 0; column->role == ROLE_CATEGORY && i < example->features.count; i++) {
+        if (example->features.items[i].slot == column->slot) {
+            return example->features.items[i].key;
+        }
+    }
+    return example->group;
+}
+
 bool example_store(struct example *example, const struct layout *layout, struct batch *batch,
                    struct error *error)
 {
-    bool ok = store_numbers(example, layout, batch, error) &&
-              store_ids(example, layout, batch, error) &&
-              ARRAY_PUSH(&batch->labels, example->label, error) &&
-              (!layout->weighted || ARRAY_PUSH(&batch->weights, example->weight, error));
+    bool ok =
+        store_numbers(example, layout, batch, error) && store_ids(example, layout, batch, error) &&
+        ARRAY_PUSH(&batch->labels, example->label, error) &&
+        (!layout->weighted || ARRAY_PUSH(&batch->weights, example->weight, error)) &&
+        (!layout->group || ARRAY_PUSH(&batch->group_keys, group_of(example, layout->group), error));
     batch->examples += ok;
     return ok;
 }

@@ -14,6 +14,7 @@ struct feature {
 struct example {
     float label;
     float weight;
+    uint64_t group;                           /* the key of an ignored --group-by column */
     struct doubles numbers;                   /* as they were written; NaN where missing */
     struct ARRAY_OF(struct feature) features; /* in any order of slots */
     struct chars spelling;                    /* scratch */

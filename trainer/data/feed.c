@@ -49,6 +49,7 @@ struct feed {
 
     struct monitor monitor; /* guards `taken` and the slots' states */
     uint64_t taken;
+    bool halted;
     size_t slot_count;
     struct slot *slots;
 };
@@ -201,7 +202,7 @@ bool feed_take(struct feed *feed, enum feed_wait wait, struct batch **batch, str
     *batch = NULL;
     monitor_enter(&feed->monitor);
     bool ok;
-    while ((ok = patience_holds(feed->patience, error))) {
+    while ((ok = patience_holds(feed->patience, error)) && !feed->halted) {
         struct slot *slot = &feed->slots[feed->taken % feed->slot_count];
         if (slot->state == READY) {
             slot->state = LENT;
@@ -224,4 +225,11 @@ bool feed_take(struct feed *feed, enum feed_wait wait, struct batch **batch, str
 void feed_release(struct feed *feed, struct batch *batch)
 {
     set_state(feed, (struct slot *)batch, FREE);
+}
+
+void feed_halt(struct feed *feed)
+{
+    monitor_enter(&feed->monitor);
+    feed->halted = true;
+    monitor_notify_and_leave(&feed->monitor);
 }

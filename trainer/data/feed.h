@@ -20,3 +20,6 @@ enum feed_wait {
  * caller will not wait. */
 bool feed_take(struct feed *feed, enum feed_wait wait, struct batch **batch, struct error *error);
 void feed_release(struct feed *feed, struct batch *batch);
+
+/* From now on there is no next batch. */
+void feed_halt(struct feed *feed);

@@ -82,3 +82,13 @@ bool format_read_line(struct span line, const struct dialect *dialect, struct ex
            (format_read_example(line, dialect, scratch, error) &&
             example_store(scratch, dialect->layout, batch, error));
 }
+
+bool format_is_negative(struct span line, const struct dialect *dialect, struct example *scratch)
+{
+    if (dialect->is_plain_criteo && line.length > 1 && line.bytes[1] == '\t' &&
+        (line.bytes[0] == '0' || line.bytes[0] == '1')) {
+        return line.bytes[0] == '0';
+    }
+    struct error unused;
+    return format_read_example(line, dialect, scratch, &unused) && scratch->label == 0;
+}

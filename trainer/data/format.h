@@ -22,18 +22,21 @@ struct dialect {
     bool spans_lines;     /* a quoted cell may */
     bool is_plain_criteo; /* and the layout takes all of it as it is */
     bool unlabelled;
+    bool lacks_weights;                           /* as data to evaluate on may */
     struct ARRAY_OF(const struct column *) cells; /* by position; NULL for one that is not read */
     uint64_t id_limits[2]; /* of the ctr format's two columns; 0 if there is none */
 };
 
 void dialect_close(struct dialect *dialect);
 
-/* Only training needs weights, and prediction no label either, so those may be absent or blank. */
+/* Prediction needs no label and no weight, so those may be absent or blank. */
 static inline bool dialect_reads(const struct dialect *dialect, const struct column *column)
 {
-    return column && column->role != ROLE_IGNORED &&
-           (column->role != ROLE_LABEL || dialect->purpose != FOR_PREDICTION) &&
-           (column->role != ROLE_WEIGHT || dialect->purpose == FOR_TRAINING);
+    if (!column || column->role == ROLE_IGNORED) {
+        return column && column == dialect->layout->group && dialect->purpose == FOR_TESTING;
+    }
+    return dialect->purpose != FOR_PREDICTION ||
+           (column->role != ROLE_LABEL && column->role != ROLE_WEIGHT);
 }
 
 struct format {
@@ -78,6 +81,9 @@ bool format_read_example(struct span line, const struct dialect *dialect, struct
 /* Adds a line's example to the batch, or leaves that as it was. `scratch` is the caller's. */
 bool format_read_line(struct span line, const struct dialect *dialect, struct example *scratch,
                       struct batch *batch, struct error *error);
+
+/* False also for a line that cannot be read. */
+bool format_is_negative(struct span line, const struct dialect *dialect, struct example *scratch);
 
 /* Calls `visit` with each of the head's lines that is not a comment, until it fails. */
 bool format_each_line(struct span head,

@@ -167,3 +167,17 @@ bool layout_take_hints(struct layout *layout, const struct job *job, struct erro
     }
     return ok;
 }
+
+bool layout_group_by(struct layout *layout, const char *name, struct error *error)
+{
+    const struct column *column = layout->group =
+        name ? layout_find(layout, span_trim(span_of(name))) : NULL;
+    if (name && !column) {
+        return FAIL(error, STATUS_INVALID, "--group-by: --train has no column %s",
+                    span_quote(span_of(name)).text);
+    }
+    return !column || column->role == ROLE_CATEGORY ||
+           (column->role == ROLE_IGNORED && layout->format->names_label) ||
+           FAIL(error, STATUS_INVALID, "--group-by needs a category, and %s is the %s",
+                column->name, ROLE_NAMES[column->role]);
+}

@@ -58,6 +58,8 @@ struct layout {
     enum quoting quoting;
     char decimal;
 
+    const struct column *group; /* of --group-by, or NULL; it is not saved either */
+
     /* Set by layout_finish(). */
     size_t slots[ID_GROUPS_MAX];
     size_t numbers; /* at least 1 */
@@ -83,6 +85,9 @@ bool layout_finish(struct layout *layout, struct error *error);
 
 /* Takes the job's options on how to read a file. */
 bool layout_take_hints(struct layout *layout, const struct job *job, struct error *error);
+
+/* For a finished layout. `name` may be NULL. */
+bool layout_group_by(struct layout *layout, const char *name, struct error *error);
 
 static inline bool column_has_slot(const struct column *column)
 {

@@ -133,7 +133,9 @@ static bool check_count(const struct column *column, size_t count, const struct 
                         struct error *error)
 {
     bool is_list = column->role == ROLE_CATEGORY || !dialect_reads(dialect, column);
-    bool fits = is_list || count == column->width || (count == 0 && column->role == ROLE_NUMBER);
+    bool fits = is_list || count == column->width ||
+                (count == 0 && (column->role == ROLE_NUMBER ||
+                                (column->role == ROLE_WEIGHT && dialect->purpose == FOR_TESTING)));
     return fits || FAIL(error, STATUS_INVALID, "column %s: it has %zu value%s, not %u",
                         column->name, count, text_plural(count), column->width);
 }

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "common/base/log.h"
 #include "trainer/data/table.h"
 
 enum {
@@ -140,7 +141,7 @@ bool scanner_visit_file(struct scanner like, size_t file, uint64_t most, line_vi
     struct record record;
     for (const char *text;
          ok && like.position < most && (ok = scanner_next(&like, &record, &text, error)) && text;) {
-        ok = !visit || visit(context, (struct span){text, record.length}, record, error);
+        ok = visit(context, (struct span){text, record.length}, record, error);
     }
     scanner_close(&like);
     dialect_close(&like.dialects[file]);
@@ -165,12 +166,25 @@ bool scanner_visit_head(struct scanner like, size_t file, struct span head, uint
     return ok;
 }
 
+static bool warn_of_weights(void *context, struct span line, struct record record,
+                            struct error *error)
+{
+    (void)context;
+    (void)line;
+    (void)error;
+    if (record.dialect->lacks_weights) {
+        log_warning("%s has no --weight column, so its examples count equally",
+                    record.dialect->path);
+    }
+    return true;
+}
+
 bool scanner_try_files(struct scanner like, struct error *error)
 {
     bool ok = true;
     for (size_t file = 0; ok && file < like.files->paths.count; file++) {
         ok = like.files->sizes.items[file] == 0 ||
-             scanner_visit_file(like, file, 1, NULL, NULL, error);
+             scanner_visit_file(like, file, 1, warn_of_weights, NULL, error);
     }
     return ok;
 }

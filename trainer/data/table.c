@@ -61,7 +61,9 @@ static bool check_all_there(struct dialect *dialect, const bool *there, struct e
     const struct layout *layout = dialect->layout;
     for (size_t i = 0; i < layout->columns.count; i++) {
         const struct column *column = &layout->columns.items[i];
-        if (!there[i] && dialect_reads(dialect, column)) {
+        if (!there[i] && column->role == ROLE_WEIGHT && dialect->purpose == FOR_TESTING) {
+            dialect->lacks_weights = true;
+        } else if (!there[i] && dialect_reads(dialect, column)) {
             return FAIL(error, STATUS_INVALID, "it has no column %s", column->name);
         }
     }

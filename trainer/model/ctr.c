@@ -4,7 +4,7 @@
  *   scores = head([deep | wide]), two classes under a softmax, so logit = scores[1] - scores[0] */
 #include <math.h>
 
-#include "trainer/model/layers.h"
+#include "trainer/model/row_layers.h"
 
 enum {
     DEEP_GROUP,
@@ -17,23 +17,23 @@ enum {
 
 struct ctr {
     struct pooling deep_sum;
-    struct linear deep[DEPTH];
+    struct stack deep;
     struct pooling wide_sum;
     struct activation joined;
     struct linear head;
 };
 
-static void declare(struct model *model, void *layers, const struct job *job)
+static void declare(struct model *model, void *layers)
 {
     static const struct initializer CONSTANT = {0.01F, 0};
     static const char *const NAMES[DEPTH] = {"deep.0", "deep.1", "deep.2"};
     static const size_t WIDTHS[DEPTH + 1] = {DIM, 64, 32, 1};
-    (void)job;
     struct ctr *ctr = layers;
     pooling_declare(model, &ctr->deep_sum, "deep_embedding", DEEP_GROUP, DIM, CONSTANT);
+    ctr->deep.depth = DEPTH;
     for (size_t i = 0; i < DEPTH; i++) {
         linear_declare(
-            model, &ctr->deep[i],
+            model, &ctr->deep.layers[i],
             (struct linear_spec){NAMES[i], WIDTHS[i], WIDTHS[i + 1], true, .weight = CONSTANT});
     }
     pooling_declare(model, &ctr->wide_sum, "wide_embedding", WIDE_GROUP, 1, CONSTANT);
@@ -53,7 +53,7 @@ static void forward(struct pass *pass, const void *layers)
     const struct backend *backend = pass->backend;
     struct matrix joined = pass_values(pass, ctr->joined);
     backend->copy(column(joined, 0),
-                  stack_forward(pass, ctr->deep, DEPTH, pooling_forward(pass, &ctr->deep_sum)));
+                  stack_forward(pass, &ctr->deep, pooling_forward(pass, &ctr->deep_sum)));
     backend->copy(column(joined, 1), pooling_forward(pass, &ctr->wide_sum));
     struct matrix scores = linear_forward(pass, &ctr->head, joined);
     backend->add(pass_logits(pass), column(scores, 1), 1);
@@ -73,9 +73,10 @@ static void backward(struct pass *pass, const void *layers)
     linear_backward(pass, &ctr->head, pass_values(pass, ctr->joined), joined, scores);
     pooling_backward(pass, &ctr->wide_sum, column(joined, 1));
 
-    struct matrix deep = pass_deltas(pass, ctr->deep[DEPTH - 1].output);
+    struct matrix deep = pass_deltas(pass, ctr->deep.layers[DEPTH - 1].output);
     backend->copy(deep, column(joined, 0));
-    stack_backward(pass, ctr->deep, DEPTH, ctr->deep_sum.output, deep);
+    stack_backward(pass, &ctr->deep, pass_values(pass, ctr->deep_sum.output),
+                   pass_deltas(pass, ctr->deep_sum.output), deep);
     pooling_backward(pass, &ctr->deep_sum, pass_deltas(pass, ctr->deep_sum.output));
 }
 

@@ -1,5 +1,5 @@
 /* DeepFM: logit = logistic regression + fm(rows) + mlp([rows | numbers]). */
-#include "trainer/model/layers.h"
+#include "trainer/model/row_layers.h"
 
 struct deepfm {
     struct first_order first_order;
@@ -8,20 +8,20 @@ struct deepfm {
     struct mlp mlp;
 };
 
-static void declare(struct model *model, void *layers, const struct job *job)
+static void declare(struct model *model, void *layers)
 {
     struct deepfm *deepfm = layers;
     first_order_declare(model, &deepfm->first_order);
-    embedding_declare(model, &deepfm->embedding, job->dim);
+    embedding_declare(model, &deepfm->embedding, model->layout->numbers);
     fm_declare(model, &deepfm->fm, &deepfm->embedding);
-    mlp_declare(model, &deepfm->mlp, deepfm->embedding.output, &job->hidden);
+    mlp_declare(model, &deepfm->mlp, deepfm->embedding.output);
 }
 
 static void forward(struct pass *pass, const void *layers)
 {
     const struct deepfm *deepfm = layers;
     first_order_forward(pass, &deepfm->first_order);
-    embedding_forward(pass, &deepfm->embedding);
+    embedding_forward(pass, &deepfm->embedding, pass_numbers(pass));
     fm_forward(pass, &deepfm->fm);
     mlp_forward(pass, &deepfm->mlp);
 }

@@ -1,22 +1,22 @@
 /* A deep network: logit = mlp([rows | numbers]). */
-#include "trainer/model/layers.h"
+#include "trainer/model/row_layers.h"
 
 struct dnn {
     struct embedding embedding;
     struct mlp mlp;
 };
 
-static void declare(struct model *model, void *layers, const struct job *job)
+static void declare(struct model *model, void *layers)
 {
     struct dnn *dnn = layers;
-    embedding_declare(model, &dnn->embedding, job->dim);
-    mlp_declare(model, &dnn->mlp, dnn->embedding.output, &job->hidden);
+    embedding_declare(model, &dnn->embedding, model->layout->numbers);
+    mlp_declare(model, &dnn->mlp, dnn->embedding.output);
 }
 
 static void forward(struct pass *pass, const void *layers)
 {
     const struct dnn *dnn = layers;
-    embedding_forward(pass, &dnn->embedding);
+    embedding_forward(pass, &dnn->embedding, pass_numbers(pass));
     mlp_forward(pass, &dnn->mlp);
 }
 

@@ -1,9 +1,8 @@
 /* Logistic regression: logit = sum of the ids' weights + linear(numbers). */
-#include "trainer/model/layers.h"
+#include "trainer/model/row_layers.h"
 
-static void declare(struct model *model, void *layers, const struct job *job)
+static void declare(struct model *model, void *layers)
 {
-    (void)job;
     first_order_declare(model, layers);
 }
 

@@ -1,21 +1,40 @@
 #include "trainer/model/model.h"
 
 #include <assert.h>
+#include <math.h>
 #include <string.h>
 
-static const struct model_kind *const KINDS[] = {&MODEL_LR, &MODEL_DNN, &MODEL_DEEPFM, &MODEL_CTR};
+static const struct model_kind *const KINDS[] = {&MODEL_LR,        &MODEL_FM,     &MODEL_DNN,
+                                                 &MODEL_WIDE_DEEP, &MODEL_DEEPFM, &MODEL_DCN,
+                                                 &MODEL_DLRM,      &MODEL_CTR};
+
+/* As in PyTorch. */
+static const double STATISTICS_RATE = 0.1;
 
 /* The schema, before any layer has added to it. */
 static struct schema training_rules(const struct job *job)
 {
-    bool l2_everywhere = job->l2_rows == L2_ROWS_ALL && job->l2 > 0;
-    struct schema schema = {.seed = job->seed,
-                            .dense_rule = {optimizer_find(job->optimizer), job->lr, job->l2, false},
-                            .sparse_rule = {optimizer_find(job->sparse_optimizer), job->sparse_lr,
-                                            job->l2, l2_everywhere},
+    struct update_rule dense = {optimizer_find(job->optimizer),
+                                job->lr,
+                                job->l2,
+                                false,
+                                job->weight_decay,
+                                job->momentum,
+                                job->ftrl_l1,
+                                job->ftrl_l2,
+                                job->ftrl_beta};
+    struct update_rule sparse = dense;
+    sparse.optimizer = optimizer_find(job->sparse_optimizer);
+    sparse.lr = job->sparse_lr;
+    sparse.l2 = job->sparse_l2;
+    bool idle_rows_move =
+        sparse.l2 > 0 || sparse.weight_decay > 0 || strcmp(job->sparse_optimizer, "sgd") != 0;
+    sparse.all_rows = job->l2_rows == L2_ROWS_ALL && idle_rows_move;
+    struct schema schema = {job->seed, dense, sparse, .statistics_rate = STATISTICS_RATE,
                             .batches_per_step = job->mode == MODE_SYNC ? 1 : job->trainers};
     if (job->lr_schedule == SCHEDULE_EXPONENTIAL) {
-        schema.schedule = (struct schedule){job->lr_decay_steps, job->lr_decay_rate};
+        schema.schedule =
+            (struct schedule){.decay_steps = job->lr_decay_steps, .decay_rate = job->lr_decay_rate};
     }
     return schema;
 }
@@ -23,7 +42,7 @@ static struct schema training_rules(const struct job *job)
 bool model_init(struct model *model, const struct job *job, const struct layout *layout,
                 struct error *error)
 {
-    *model = (struct model){.layout = layout, .schema = training_rules(job)};
+    *model = (struct model){.job = job, .layout = layout, .schema = training_rules(job)};
     for (size_t i = 0; i < COUNT_OF(KINDS); i++) {
         if (strcmp(KINDS[i]->name, job->model) == 0) {
             model->kind = KINDS[i];
@@ -39,7 +58,7 @@ bool model_init(struct model *model, const struct job *job, const struct layout 
         return false;
     }
     model->logits = model_add_activation(model, 1);
-    model->kind->declare(model, model->layers, job);
+    model->kind->declare(model, model->layers);
     return schema_check(&model->schema, error);
 }
 
@@ -47,6 +66,22 @@ void model_close(struct model *model)
 {
     free(model->layers);
     model->layers = NULL;
+}
+
+void model_set_total_steps(struct model *model, uint64_t steps)
+{
+    const struct job *job = model->job;
+    struct schedule *schedule = &model->schema.schedule;
+    schedule->total_steps = steps;
+    schedule->warmup_steps = (uint64_t)((double)steps * job->warmup_proportion);
+    schedule->shape = job->lr_schedule == SCHEDULE_LINEAR   ? SHAPE_LINEAR
+                      : job->lr_schedule == SCHEDULE_COSINE ? SHAPE_COSINE
+                                                            : SHAPE_FLAT;
+}
+
+double model_logit_offset(const struct model *model)
+{
+    return log(model->job->negative_sample_rate * model->job->upstream_sample_rate);
 }
 
 struct activation model_add_activation(struct model *model, size_t width)
@@ -67,13 +102,13 @@ size_t model_add_table(struct model *model, const char *name, size_t group, size
     return index;
 }
 
-size_t model_add_tensor(struct model *model, const char *layer, const char *part, size_t rows,
-                        size_t columns, struct initializer initializer)
+size_t model_add_tensor(struct model *model, const char *layer, const char *part,
+                        struct tensor_spec spec)
 {
     size_t offset = schema_dense_count(&model->schema);
     assert(model->schema.tensor_count < TENSORS_MAX);
     struct tensor_spec *tensor = &model->schema.tensors[model->schema.tensor_count++];
-    *tensor = (struct tensor_spec){"", rows, columns, initializer};
+    *tensor = spec;
     text_format(tensor->name, sizeof tensor->name, "%s.%s", layer, part);
     return offset;
 }

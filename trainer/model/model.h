@@ -15,6 +15,7 @@ struct activation {
 
 struct model {
     const struct model_kind *kind;
+    const struct job *job;
     const struct layout *layout;
     struct schema schema;
     size_t table_groups[TABLES_MAX]; /* the group of ids that each table is read by */
@@ -29,7 +30,7 @@ struct model_kind {
     const char *name;
 
     size_t layers_bytes;
-    void (*declare)(struct model *model, void *layers, const struct job *job);
+    void (*declare)(struct model *model, void *layers);
     /* Adds to the logits, which start at zero. */
     void (*forward)(struct pass *pass, const void *layers);
     /* Given the logits' deltas, sets the dense gradients and adds to those of the rows. */
@@ -39,19 +40,29 @@ struct model_kind {
 extern const struct model_kind MODEL_LR;
 extern const struct model_kind MODEL_DNN;
 extern const struct model_kind MODEL_DEEPFM;
+extern const struct model_kind MODEL_FM;
+extern const struct model_kind MODEL_WIDE_DEEP;
+extern const struct model_kind MODEL_DCN;
+extern const struct model_kind MODEL_DLRM;
 extern const struct model_kind MODEL_CTR;
 
-/* Builds the job's model for a layout, which outlives it. Call model_close() afterwards, also on
+/* Builds the job's model for a layout; both outlive it. Call model_close() afterwards, also on
  * failure. */
 bool model_init(struct model *model, const struct job *job, const struct layout *layout,
                 struct error *error);
 void model_close(struct model *model);
+
+/* For a job that needs them: tells the schedule how many steps there will be. */
+void model_set_total_steps(struct model *model, uint64_t steps);
+
+/* What a prediction adds to its logit, to undo the sampling of negatives. */
+double model_logit_offset(const struct model *model);
 
 /* For layers, while they are declared. */
 struct activation model_add_activation(struct model *model, size_t width);
 /* Returns the table's position. */
 size_t model_add_table(struct model *model, const char *name, size_t group, size_t width,
                        struct initializer initializer);
-/* Returns the tensor's offset in the dense weights. */
-size_t model_add_tensor(struct model *model, const char *layer, const char *part, size_t rows,
-                        size_t columns, struct initializer initializer);
+/* Returns the tensor's offset in the dense weights. `spec` has no name yet. */
+size_t model_add_tensor(struct model *model, const char *layer, const char *part,
+                        struct tensor_spec spec);

@@ -59,28 +59,50 @@ struct matrix matrix_columns(struct matrix matrix, size_t first, size_t count)
     return (struct matrix){matrix.values + first, matrix.rows, count, matrix.stride};
 }
 
-bool pass_predict(struct pass *pass, const struct batch *batch, const float *weights,
-                  const float **logits, struct error *error)
+double pass_gradient_factor(const struct pass *pass)
+{
+    return pass->averages ? 1 : (double)pass->batch->examples;
+}
+
+/* Prediction is always in fp32. */
+static bool forward(struct pass *pass, const struct batch *batch, const float *weights,
+                    struct gradient *gradient, struct error *error)
 {
     const struct model *model = pass->model;
     pass->batch = batch;
     pass->weights = weights;
+    pass->gradient = gradient;
+    pass->multiplier.bf16 = gradient && model->job->precision == PRECISION_BF16;
     if (!ARRAY_RESERVE(&pass->multiplier.scratch, MATMUL_SCRATCH_VALUES, error) ||
         !ARRAY_RESERVE(&pass->values, padded_rows(pass) * model->activation_width, error)) {
         return false;
     }
-    float *sums = pass_logits(pass).values;
-    pass->backend->clear(sums, batch->examples);
+    pass->backend->clear(pass_logits(pass).values, batch->examples);
     model->kind->forward(pass, model->layers);
+    return true;
+}
+
+bool pass_predict(struct pass *pass, const struct batch *batch, const float *weights,
+                  const float **logits, struct error *error)
+{
+    if (!forward(pass, batch, weights, NULL, error)) {
+        return false;
+    }
+    float *sums = pass_logits(pass).values;
+    float offset = (float)model_logit_offset(pass->model);
+    for (size_t e = 0; e < batch->examples; e++) {
+        sums[e] += offset;
+    }
     *logits = sums;
     return true;
 }
 
-static bool shape_gradient(struct pass *pass, struct gradient *gradient, struct error *error)
+static bool shape_gradient(struct pass *pass, const struct batch *batch, struct gradient *gradient,
+                           struct error *error)
 {
     const struct schema *schema = &pass->model->schema;
     for (size_t t = 0; t < schema->table_count; t++) {
-        const struct keys *keys = &pass->batch->groups[pass->model->table_groups[t]].distinct;
+        const struct keys *keys = &batch->groups[pass->model->table_groups[t]].distinct;
         struct sparse_gradient *table = &gradient->tables[t];
         if (!ARRAY_APPEND(&table->keys, keys->items, keys->count, error) ||
             !ARRAY_RESIZE(&table->values, keys->count * schema->tables[t].width, error)) {
@@ -99,18 +121,19 @@ bool pass_differentiate(struct pass *pass, const struct batch *batch, const floa
         return true;
     }
     const struct model *model = pass->model;
-    const float *logits;
-    if (!pass_predict(pass, batch, weights, &logits, error) ||
-        !ARRAY_RESERVE(&pass->deltas, padded_rows(pass) * model->activation_width, error) ||
-        !shape_gradient(pass, gradient, error)) {
+    if (!shape_gradient(pass, batch, gradient, error) ||
+        !forward(pass, batch, weights, gradient, error) ||
+        !ARRAY_RESERVE(&pass->deltas, padded_rows(pass) * model->activation_width, error)) {
         return false;
     }
-    pass->gradient = gradient;
     gradient->examples = batch->examples;
     gradient->loss =
         pass->backend->loss(pass_logit_deltas(pass), pass_logits(pass), batch->labels.items,
                             batch->weights.count ? batch->weights.items : NULL,
                             pass->averages ? 1 / (double)batch->examples : 1);
     model->kind->backward(pass, model->layers);
+    if (model->job->clip_norm > 0) {
+        gradient_clip(gradient, &model->schema, model->job->clip_norm * pass_gradient_factor(pass));
+    }
     return true;
 }

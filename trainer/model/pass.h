@@ -7,14 +7,14 @@ struct pass {
     const struct model *model;
     const struct backend *backend;
     bool averages; /* the values of a gradient are the mean over its batch, not the sum */
-    struct multiplier multiplier; /* fp32, unless the caller sets it otherwise */
+    struct multiplier multiplier;
     struct floats values;
     struct floats deltas;
 
     /* Of the batch in hand. */
     const struct batch *batch;
     const float *weights;
-    struct gradient *gradient;
+    struct gradient *gradient; /* NULL unless it is being trained on */
 };
 
 void pass_init(struct pass *pass, const struct model *model);
@@ -36,3 +36,6 @@ struct matrix pass_logits(const struct pass *pass);
 struct matrix pass_logit_deltas(const struct pass *pass);
 struct matrix pass_numbers(const struct pass *pass);
 struct matrix matrix_columns(struct matrix matrix, size_t first, size_t count);
+
+/* What the values of a gradient are a multiple of the batch's mean by. */
+double pass_gradient_factor(const struct pass *pass);

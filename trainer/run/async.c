@@ -15,6 +15,7 @@ struct async {
     size_t worker_count;
     struct worker *workers;
     struct thread thread;
+    atomic_bool halted;
     pthread_mutex_t settling; /* no batch counts as applied while geo's copy is flushed */
 };
 
@@ -71,7 +72,7 @@ static void train(void *context)
         return;
     }
     bool reached_steps = async->crew.batches_done + async_place(async).number + 1 >= job->steps;
-    books_retire(async->crew.books, reached_steps ? 0 : job->epochs);
+    books_retire(async->crew.books, reached_steps || async->halted ? 0 : job->epochs);
 }
 
 static struct client *create_front(const struct async *async, struct client *client,
@@ -143,7 +144,8 @@ void async_destroy(struct async *async)
 }
 
 struct async *async_start(const struct setup *setup, struct client *client, struct fate *fate,
-                          struct books *books, const struct position *start, struct error *error)
+                          struct books *books, const struct position *start, double rate_scale,
+                          struct error *error)
 {
     struct async *async = allocate(1, sizeof *async, error);
     if (!async) {
@@ -155,8 +157,11 @@ struct async *async_start(const struct setup *setup, struct client *client, stru
                              .batches_done = setup_batches_done(setup, start),
                              .lock = PTHREAD_MUTEX_INITIALIZER},
                             .settling = PTHREAD_MUTEX_INITIALIZER};
-    if (!open_async(async, client, start, error) ||
-        !thread_start(&async->thread, "train", train, async, error)) {
+    bool ok = open_async(async, client, start, error);
+    if (ok) {
+        async_steer(async, rate_scale, false);
+    }
+    if (!ok || !thread_start(&async->thread, "train", train, async, error)) {
         fate_fail(fate, error);
         async_destroy(async);
         return NULL;
@@ -178,4 +183,15 @@ struct batch_place async_place(struct async *async)
     struct batch_place place = async->crew.place;
     pthread_mutex_unlock(&async->crew.lock);
     return place;
+}
+
+void async_steer(struct async *async, double rate_scale, bool halts)
+{
+    if (is_geo(async)) {
+        geo_scale_rates(async->front, rate_scale);
+    }
+    if (halts) {
+        async->halted = true;
+        feed_halt(async->crew.feed);
+    }
 }

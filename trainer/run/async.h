@@ -11,7 +11,8 @@ struct async;
  * then retire the books. A thread that fails ends the job through `fate`, which stops the others.
  */
 struct async *async_start(const struct setup *setup, struct client *client, struct fate *fate,
-                          struct books *books, const struct position *start, struct error *error);
+                          struct books *books, const struct position *start, double rate_scale,
+                          struct error *error);
 /* Waits for the threads, so they must have retired or the job have ended. */
 void async_destroy(struct async *async);
 
@@ -20,3 +21,6 @@ bool async_follow_pause(struct async *async, const struct books_news *news, stru
 
 /* How far the data has been read. */
 struct batch_place async_place(struct async *async);
+
+/* Scales the learning rates of geo's copy. With `halts`, the threads take no more batches. */
+void async_steer(struct async *async, double rate_scale, bool halts);

@@ -22,7 +22,8 @@ struct books {
     struct monitor *monitor; /* guards the rest */
     struct tally *tally;
     uint64_t first; /* the tally's number for batch 0 */
-    uint64_t limit;
+    struct reach limit;
+    uint64_t wanted_epoch;
     bool at_limit;
     bool retired;
     bool urgent; /* the clerk should not wait */
@@ -38,7 +39,7 @@ struct books *books_create(struct fate *fate, struct range slices, const struct 
         free(lone);
         return NULL;
     }
-    *books = (struct books){fate, lone, .limit = UINT64_MAX};
+    *books = (struct books){fate, lone, .limit = {UINT64_MAX, UINT64_MAX}};
     if (lone) {
         lone->monitor = MONITOR_INIT;
         lone->tally.max_staleness = UINT64_MAX;
@@ -78,14 +79,25 @@ static void wake_clerk(struct books *books)
     pthread_cond_broadcast(&books->monitor->changed);
 }
 
-static bool is_held(const struct books *books, uint64_t number)
+static bool is_past_limit(struct books *books, uint64_t number, struct flight flight)
 {
-    return !tally_permits(books->tally, number) || number >= books->limit;
+    if (flight.epoch >= books->limit.epoch && flight.epoch > books->wanted_epoch) {
+        books->wanted_epoch = flight.epoch;
+        books->at_limit = true;
+        wake_clerk(books);
+    }
+    return number >= books->limit.steps ||
+           (flight.epoch >= books->limit.epoch && number >= books->tally->bookmark.begun);
+}
+
+static bool is_held(struct books *books, uint64_t number, struct flight flight)
+{
+    return is_past_limit(books, number, flight) || !tally_permits(books->tally, number);
 }
 
 static bool begin(struct books *books, uint64_t number, struct flight flight, struct error *error)
 {
-    if (number + 1 == books->limit) {
+    if (number + 1 == books->limit.steps) {
         books->at_limit = true;
         wake_clerk(books);
     }
@@ -96,7 +108,7 @@ bool books_try_begin(struct books *books, uint64_t batch, struct flight flight, 
                      struct error *error)
 {
     monitor_enter(books->monitor);
-    *begun = !is_held(books, books->first + batch);
+    *begun = !is_held(books, books->first + batch, flight);
     bool ok = !*begun || begin(books, books->first + batch, flight, error);
     monitor_leave(books->monitor);
     return ok;
@@ -112,11 +124,11 @@ bool books_begin(struct books *books, uint64_t batch, struct flight flight, stru
     struct wait wait = wait_begin(patience);
     bool ok = true;
     monitor_enter(books->monitor);
-    while (ok && is_held(books, number)) {
+    while (ok && is_held(books, number, flight)) {
         uint64_t slowest = tally->slowest;
         monitor_wait_for(books->monitor, WAIT_CHECK_MS);
-        if (books->lone || tally->pause || number >= books->limit || tally->slowest != slowest ||
-            atomic_load(patience->held_up)) {
+        if (books->lone || tally->pause || is_past_limit(books, number, flight) ||
+            tally->slowest != slowest || atomic_load(patience->held_up)) {
             wait = wait_begin(patience);
         }
         char whom[64];
@@ -209,19 +221,27 @@ bool books_await_news(struct books *books, struct books_news *news, struct error
     news->retired = books->retired && (!books->lone || tally->steps.first == tally->finished);
     news->pausing = tally->pause || tally->pause_wanted;
     news->drained = tally->bookmark.applied == tally->bookmark.begun;
-    news->at_limit = books->at_limit || tally->steps.first >= books->limit;
+    news->at_limit = books->at_limit || tally->steps.first >= books->limit.steps;
     news->has_cut = tally->pause_wanted && tally->cut_pause == tally->pause_wanted &&
                     tally->steps.first >= tally->cut.steps;
     monitor_leave(books->monitor);
     return ok && patience_holds(fate_patience(books->fate), error);
 }
 
-void books_set_limit(struct books *books, uint64_t steps)
+struct reach books_reach(struct books *books)
 {
     monitor_enter(books->monitor);
-    uint64_t reached = MAX(books->tally->bookmark.begun, books->tally->steps.first);
-    books->limit = steps == UNSET ? UINT64_MAX : (reached / steps + 1) * steps;
-    books->at_limit = false;
+    struct reach reach = {MAX(books->tally->bookmark.begun, books->tally->steps.first),
+                          books->wanted_epoch};
+    monitor_leave(books->monitor);
+    return reach;
+}
+
+void books_set_limit(struct books *books, struct reach limit)
+{
+    monitor_enter(books->monitor);
+    books->limit = limit;
+    books->at_limit = books->wanted_epoch >= limit.epoch;
     monitor_leave(books->monitor);
 }
 

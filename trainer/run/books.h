@@ -46,8 +46,17 @@ struct books_news {
 /* Waits a little for news, and takes the job's next steps. Those taken before count as logged. */
 bool books_await_news(struct books *books, struct books_news *news, struct error *error);
 
-/* Holds this trainer at the next multiple of `steps`, which may be UNSET. */
-void books_set_limit(struct books *books, uint64_t steps);
+/* A number of steps or of this trainer's batches, and an epoch. */
+struct reach {
+    uint64_t steps;
+    uint64_t epoch;
+};
+
+/* The most steps that have been begun, and the latest epoch that a batch has waited to begin. */
+struct reach books_reach(struct books *books);
+
+/* Holds back this trainer's batches from either limit on. */
+void books_set_limit(struct books *books, struct reach limit);
 
 /* Asks all trainers to come to rest, or lets them go on. */
 void books_ask_pause(struct books *books, bool pause);

@@ -1,8 +1,10 @@
 #include "trainer/run/clerk.h"
 
 struct clerk {
+    const struct job *job;
     struct fate *fate;
     struct saver *saver;
+    struct validator *validator;
     struct progress *progress;
     struct books *books;
     struct async *async; /* NULL with nothing to train */
@@ -12,6 +14,8 @@ struct clerk {
     bool calls_pause;
     bool is_last_pause;
     struct wait pause_wait;
+    uint64_t next_save;
+    struct reach next_evaluation;
 };
 
 static bool log_steps(struct clerk *clerk, struct error *error)
@@ -43,10 +47,55 @@ static void follow_the_end(struct clerk *clerk)
     }
 }
 
-static bool save_is_due(struct clerk *clerk)
+static bool calls_pauses(const struct clerk *clerk)
 {
-    return clerk->all_trained || clerk->news.at_limit || saver_is_due_by_clock(clerk->saver) ||
-           fate_stop_status(clerk->fate);
+    return clerk->saver->client || validator_leads(clerk->validator);
+}
+
+static bool is_time_to_save(struct clerk *clerk)
+{
+    return saver_is_due_by_clock(clerk->saver) ||
+           (clerk->saver->client && fate_stop_status(clerk->fate));
+}
+
+static uint64_t next_multiple(uint64_t reached, uint64_t steps)
+{
+    return steps == UNSET ? UINT64_MAX : (reached / steps + 1) * steps;
+}
+
+static void plan_pauses(struct clerk *clerk, struct reach reach)
+{
+    struct reach *evaluation = &clerk->next_evaluation;
+    bool evaluates = validator_leads(clerk->validator) && !clerk->validator->stops;
+    clerk->next_save =
+        next_multiple(reach.steps, clerk->saver->client ? clerk->job->save_steps : UNSET);
+    evaluation->steps =
+        next_multiple(reach.steps, evaluates ? clerk->job->validation_steps : UNSET);
+    evaluation->epoch = evaluates ? MAX(reach.epoch + 1, evaluation->epoch) : UINT64_MAX;
+    books_set_limit(clerk->books,
+                    (struct reach){MIN(clerk->next_save, evaluation->steps), evaluation->epoch});
+}
+
+/* The save at the job's end is not the clerk's. */
+static bool use_pause(struct clerk *clerk, const struct position *cut, struct error *error)
+{
+    struct reach reach = books_reach(clerk->books);
+    bool evaluates = clerk->is_last_pause || reach.steps >= clerk->next_evaluation.steps ||
+                     reach.epoch >= clerk->next_evaluation.epoch;
+    bool saves =
+        !clerk->is_last_pause && (reach.steps >= clerk->next_save || is_time_to_save(clerk));
+    bool ok = (!evaluates ||
+               validator_run(clerk->validator, clerk->saver, clerk->progress, cut, error)) &&
+              (!saves || saver_save(clerk->saver, clerk->progress, cut, error));
+    plan_pauses(clerk, reach);
+    return ok;
+}
+
+static void follow_validator(struct clerk *clerk)
+{
+    if (clerk->async && clerk->validator->client) {
+        async_steer(clerk->async, clerk->validator->rate_scale, clerk->validator->stops);
+    }
 }
 
 static bool await_rest(struct clerk *clerk, struct error *error)
@@ -55,14 +104,14 @@ static bool await_rest(struct clerk *clerk, struct error *error)
     if (patience->held_up && atomic_load(patience->held_up)) {
         clerk->pause_wait = wait_begin(patience);
     }
-    return wait_continue(&clerk->pause_wait, "the batches in flight, to save", error);
+    return wait_continue(&clerk->pause_wait, "the batches in flight, to save or evaluate", error);
 }
 
 /* Sets *done with the cut of a pause that was called after all had trained. */
-static bool tend_saves(struct clerk *clerk, struct position *cut, bool *done, struct error *error)
+static bool tend_pauses(struct clerk *clerk, struct position *cut, bool *done, struct error *error)
 {
     if (!clerk->calls_pause) {
-        clerk->calls_pause = save_is_due(clerk);
+        clerk->calls_pause = clerk->all_trained || clerk->news.at_limit || is_time_to_save(clerk);
         clerk->is_last_pause = clerk->all_trained;
         if (clerk->calls_pause) {
             books_ask_pause(clerk->books, true);
@@ -75,10 +124,10 @@ static bool tend_saves(struct clerk *clerk, struct position *cut, bool *done, st
     }
     books_read_cut(clerk->books, cut);
     *done = clerk->is_last_pause;
-    if (!*done && !saver_save(clerk->saver, clerk->progress, cut, error)) {
+    if (!use_pause(clerk, cut, error)) {
         return false;
     }
-    books_set_limit(clerk->books, clerk->saver->setup->job->save_steps);
+    follow_validator(clerk);
     books_ask_pause(clerk->books, false);
     clerk->calls_pause = false;
     return true;
@@ -91,10 +140,11 @@ static bool keep_books(struct clerk *clerk, struct position *end, struct error *
             (clerk->async && !async_follow_pause(clerk->async, &clerk->news, error))) {
             return false;
         }
+        follow_validator(clerk);
         follow_the_end(clerk);
-        if (!clerk->saver->client) {
+        if (!calls_pauses(clerk)) {
             done = clerk->all_trained;
-        } else if (!tend_saves(clerk, end, &done, error)) {
+        } else if (!tend_pauses(clerk, end, &done, error)) {
             return false;
         }
     }
@@ -102,17 +152,22 @@ static bool keep_books(struct clerk *clerk, struct position *end, struct error *
 }
 
 bool clerk_see_through(const struct setup *setup, struct client *client, struct fate *fate,
-                       struct saver *saver, struct progress *progress, bool trains,
-                       struct position *end, struct error *error)
+                       struct saver *saver, struct validator *validator, struct progress *progress,
+                       bool trains, struct position *end, struct error *error)
 {
-    struct clerk clerk = {fate, saver, progress,
-                          .books = books_create(fate, setup->slices, &progress->position, error)};
+    struct clerk clerk = {
+        setup->job, fate,
+        saver,      validator,
+        progress,   .books = books_create(fate, setup->slices, &progress->position, error)};
     bool ok = clerk.books != NULL;
-    if (ok && saver->client) {
-        books_set_limit(clerk.books, setup->job->save_steps);
+    if (ok && calls_pauses(&clerk)) {
+        clerk.next_evaluation.epoch =
+            position_mark(&progress->position, setup->slices.begin).epoch + 1;
+        plan_pauses(&clerk, books_reach(clerk.books));
     }
     if (ok && trains) {
-        clerk.async = async_start(setup, client, fate, clerk.books, &progress->position, error);
+        clerk.async = async_start(setup, client, fate, clerk.books, &progress->position,
+                                  validator->client ? validator->rate_scale : 1, error);
         ok = clerk.async != NULL;
     } else if (ok) {
         books_retire(clerk.books, 0);

@@ -47,6 +47,7 @@ bool score_files(const struct scoring *scoring, struct client *client,
                              .own = {0, 1},
                              .batch_size = SCORING_BATCH,
                              .epochs = 1,
+                             .share = scoring->share,
                              .own_batches = UINT64_MAX};
     struct scorer scorer = {
         scoring, client, feed_create(&plan, 1, 1, patience, error),
@@ -62,30 +63,45 @@ bool score_files(const struct scoring *scoring, struct client *client,
     pass_close(&scorer.pass);
     free(scorer.exchange.pulls.items);
     free(scorer.weights);
-    struct bad_lines *bad = scoring->bad_lines;
-    return ok && bad_limit_check(&bad->limit, bad->count, bad->examples, true, error);
+    return ok;
 }
 
 static bool add_to_metrics(void *context, const float *logits, const struct batch *batch,
                            struct error *error)
 {
-    return metrics_add(context, logits, batch->labels.items, batch->examples, error);
+    return metrics_add(context, logits, batch, error);
 }
 
-bool evaluate(const struct setup *setup, struct client *client, const struct patience *patience,
-              struct quality *quality, uint64_t *skipped, struct error *error)
+bool evaluate_share(const struct setup *setup, const struct data_files *files, struct shard share,
+                    struct client *client, const struct patience *patience, struct metrics *metrics,
+                    struct error *error)
 {
-    struct metrics metrics = {0};
-    struct bad_lines bad_lines = {setup->bad_lines->limit, .path = setup->bad_lines->path};
-    struct scoring scoring = {&setup->model, &setup->test,   FOR_TESTING,
-                              &bad_lines,    add_to_metrics, &metrics};
-    bool ok = score_files(&scoring, client, patience, error) &&
-              (metrics.examples > 0 || FAIL(error, STATUS_INVALID, "--test holds no examples"));
-    *skipped = bad_lines.count;
-    *quality = metrics_quality(&metrics);
-    if (ok && isnan(quality->auc)) {
-        log_warning("every example of --test has the same label, so there is no AUC");
-    }
-    metrics_close(&metrics);
+    /* --dev is read again and again, so its bad lines are not saved. */
+    struct bad_lines bad_lines = {setup->bad_lines->limit,
+                                  .path = files == &setup->dev ? NULL : setup->bad_lines->path};
+    struct scoring scoring = {&setup->model,  files,   FOR_TESTING, &bad_lines,
+                              add_to_metrics, metrics, share};
+    bool ok = score_files(&scoring, client, patience, error);
+    metrics->bad_lines += bad_lines.count;
     return ok;
+}
+
+bool evaluate_conclude(const struct setup *setup, const struct data_files *files,
+                       struct metrics *metrics, struct quality *quality, struct error *error)
+{
+    const char *option = files == &setup->dev ? "--dev" : "--test";
+    if (!bad_limit_check(&setup->bad_lines->limit, metrics->bad_lines, metrics->examples, true,
+                         error) ||
+        !metrics_quality(metrics, quality, error)) {
+        return FAIL_WITHIN(error, "%s", option);
+    }
+    if (metrics->examples == 0) {
+        return FAIL(error, STATUS_INVALID, "%s holds no examples", option);
+    }
+    if (isnan(quality->auc)) {
+        log_warning("every example of %s has the same label, so there is no AUC", option);
+    } else if (setup->layout.group && isnan(quality->group_auc)) {
+        log_warning("no group of %s has both labels, so there is no group AUC", option);
+    }
+    return true;
 }

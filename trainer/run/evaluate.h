@@ -14,11 +14,17 @@ struct scoring {
     bool (*take)(void *context, const float *logits, const struct batch *batch,
                  struct error *error);
     void *context;
+    struct shard share; /* of the batches; zeroed for all */
 };
 
 bool score_files(const struct scoring *scoring, struct client *client,
                  const struct patience *patience, struct error *error);
 
-/* The quality over the whole of --test. */
-bool evaluate(const struct setup *setup, struct client *client, const struct patience *patience,
-              struct quality *quality, uint64_t *skipped, struct error *error);
+/* Adds a share of --dev or --test to the metrics. */
+bool evaluate_share(const struct setup *setup, const struct data_files *files, struct shard share,
+                    struct client *client, const struct patience *patience, struct metrics *metrics,
+                    struct error *error);
+
+/* The quality, once the metrics have every share of those files. */
+bool evaluate_conclude(const struct setup *setup, const struct data_files *files,
+                       struct metrics *metrics, struct quality *quality, struct error *error);

@@ -12,7 +12,9 @@ bool intake_survey(struct intake *intake, struct setup *setup, const struct pati
                    struct error *error)
 {
     const struct job *job = setup->job;
-    const struct data_files *files = setup->train.paths.count ? &setup->train : &setup->test;
+    const struct data_files *files = setup->train.paths.count ? &setup->train
+                                     : setup->dev.paths.count ? &setup->dev
+                                                              : &setup->test;
     size_t file = 0;
     bool ok =
         survey_files(&setup->layout, job, files, FOR_TRAINING, patience, &file, error) &&
@@ -66,6 +68,34 @@ static void describe(const struct setup *setup)
              job->sparse_optimizer, job->sparse_lr);
 }
 
+/* With --split none, trainer 0's data stands for everyone's. */
+static bool count_steps(struct setup *setup, struct position *start,
+                        const struct patience *patience, struct error *error)
+{
+    const struct job *job = setup->job;
+    if (!job_needs_total_steps(job) || start->total_steps) {
+        return true;
+    }
+    if (setup->train.pipe || job->steps == 0) {
+        start->total_steps = job->steps;
+        return true;
+    }
+    struct data_plan plan = setup_training_plan(setup, start);
+    bool shared = job->split != SPLIT_NONE;
+    plan.own = shared ? (struct range){0, job->slices} : plan.own;
+    struct census census;
+    if (!dealer_count(plan, job->steps, patience, &census, error)) {
+        return false;
+    }
+    uint64_t per_epoch =
+        job->mode == MODE_SYNC ? census.rounds : howmany(census.hands, shared ? job->trainers : 1);
+    start->total_steps =
+        (uint64_t)MIN((double)per_epoch * (double)job->epochs, MIN((double)job->steps, 1e18));
+    log_info("the schedule spans %" PRIu64 " step%s", start->total_steps,
+             text_plural(start->total_steps));
+    return true;
+}
+
 bool intake_settle(struct intake *intake, struct setup *setup, struct manifest *start, bool resumes,
                    const struct patience *patience, struct error *error)
 {
@@ -78,7 +108,13 @@ bool intake_settle(struct intake *intake, struct setup *setup, struct manifest *
     *text = *text ? *text : choose_layout(intake, setup, patience, error);
     struct scanner tests = {&setup->test, &setup->layout, patience, FOR_TESTING,
                             .tolerant = bad_lines_are_allowed(setup->bad_lines)};
-    if (!*text || !setup_adopt_layout(setup, *text, error) || !scanner_try_files(tests, error)) {
+    struct scanner devs = tests;
+    devs.files = &setup->dev;
+    if (start->position.slices) {
+        setup_set_slices(setup, start->position.slices);
+    }
+    if (!*text || !setup_adopt_layout(setup, *text, error) || !scanner_try_files(tests, error) ||
+        !scanner_try_files(devs, error) || !count_steps(setup, &start->position, patience, error)) {
         return false;
     }
     describe(setup);

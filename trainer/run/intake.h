@@ -16,7 +16,7 @@ bool intake_survey(struct intake *intake, struct setup *setup, const struct pati
                    struct error *error);
 void intake_close(struct intake *intake);
 
-/* Sets start->position.layout, which the setup adopts. `resumes` says that `start` is a
- * checkpoint's. */
+/* Sets start->position.layout, which the setup adopts, and its total_steps. `resumes` says that
+ * `start` is a checkpoint's. */
 bool intake_settle(struct intake *intake, struct setup *setup, struct manifest *start, bool resumes,
                    const struct patience *patience, struct error *error);

@@ -9,6 +9,7 @@
 
 #include "common/base/log.h"
 #include "common/base/output_file.h"
+#include "trainer/report/events.h"
 
 enum {
     BAR_CELLS = 20,
@@ -57,9 +58,14 @@ bool progress_init(struct progress *progress, const struct job *job, const struc
                                   .position = start->position,
 
                                   .epoch_examples = start->epoch_examples,
+                                  .curve = start->curve,
 
                                   .reported_s = now_s};
     if (!bad_limit_parse(&progress->bad_limit, job->max_bad_lines, error)) {
+        return false;
+    }
+    if (job->trainer_id == 0 && job->tensorboard &&
+        !(progress->events = events_open(job->tensorboard, start->position.steps + 1, error))) {
         return false;
     }
     if (job->trainer_id != 0 || !job->loss_log) {
@@ -76,25 +82,28 @@ bool progress_init(struct progress *progress, const struct job *job, const struc
 
 bool progress_flush(struct progress *progress, struct error *error)
 {
+    if (progress->events && fflush(progress->events) != 0) {
+        return FAIL(error, STATUS_FAILED, "cannot write in %s: %s", progress->job->tensorboard,
+                    strerror(errno));
+    }
     return !progress->loss_log || fflush(progress->loss_log) == 0 || cannot_write(progress, error);
 }
 
 bool progress_sync(struct progress *progress, struct error *error)
 {
     FILE *loss_log = progress->loss_log;
-    return !loss_log ||
-           (fflush(loss_log) == 0 && (fdatasync(fileno(loss_log)) == 0 || errno == EINVAL)) ||
-           cannot_write(progress, error);
+    return progress_flush(progress, error) && (!loss_log || fdatasync(fileno(loss_log)) == 0 ||
+                                               errno == EINVAL || cannot_write(progress, error));
 }
 
-bool progress_close(struct progress *progress, struct error *error)
+void progress_close(struct progress *progress)
 {
-    bool ok = progress_sync(progress, error);
     if (progress->loss_log) {
         fclose(progress->loss_log);
-        progress->loss_log = NULL;
     }
-    return ok;
+    if (progress->events) {
+        fclose(progress->events);
+    }
 }
 
 /* 0 if it is unknown. */
@@ -154,7 +163,8 @@ static void report_if_due(struct progress *progress, double now_s)
         }
     } else if (progress->position.steps == 1 || quiet_s >= BAR_GAP_S) {
         unsigned columns = progress->on_terminal ? log_terminal_columns() : 0;
-        if (columns || progress->position.steps == 1 || quiet_s >= LOG_GAP_S) {
+        if (columns || progress->position.steps == 1 ||
+            quiet_s >= (progress->job->verbose ? 1 : LOG_GAP_S)) {
             report(progress, now_s, columns);
         }
     }
@@ -162,13 +172,21 @@ static void report_if_due(struct progress *progress, double now_s)
 
 static bool log_loss(struct progress *progress, double loss, double now_s, struct error *error)
 {
-    if (fprintf(progress->loss_log, "%" PRIu64 "\t%.17g\n", progress->position.steps, loss) < 0) {
+    if (progress->events) {
+        events_add(progress->events, "train/loss", progress->position.steps, loss);
+    }
+    if (progress->loss_log &&
+        fprintf(progress->loss_log, "%" PRIu64 "\t%.17g\n", progress->position.steps, loss) < 0) {
         return cannot_write(progress, error);
     }
     if (now_s - progress->flushed_s < FLUSH_GAP_S) {
         return true;
     }
     progress->flushed_s = now_s;
+    if (progress->events) {
+        events_add(progress->events, "train/examples_per_s", progress->position.steps,
+                   (double)progress->position.examples / progress->position.seconds);
+    }
     return progress_flush(progress, error);
 }
 
@@ -185,17 +203,36 @@ bool progress_step(struct progress *progress, struct loss step, struct error *er
     double now_s = clock_seconds();
     progress->position.steps++;
     progress->position.examples += step.examples;
-    progress->position.seconds = now_s - progress->start_s;
+    double seconds = now_s - progress->start_s - progress->position.seconds;
+    progress->position.seconds += seconds;
+    if (progress->job->report || progress->job->curves) {
+        curve_add(&progress->curve, (struct curve_point){(double)progress->position.steps, 1,
+                                                         (double)step.examples, step.sum, seconds});
+    }
     double loss = step.examples ? step.sum / (double)step.examples : NAN;
     progress->position.loss = step.examples ? loss : progress->position.loss;
     progress->recent_examples += step.examples;
     progress->recent_loss += step.sum;
     if (!progress_skip_lines(progress, step.bad_lines, error) ||
-        (progress->loss_log && !log_loss(progress, loss, now_s, error))) {
+        !log_loss(progress, loss, now_s, error)) {
         return false;
     }
     if (progress->job->trainer_id == 0) {
         report_if_due(progress, now_s);
     }
     return true;
+}
+
+bool progress_note_quality(struct progress *progress, const char *set, uint64_t step,
+                           const struct quality *quality, struct error *error)
+{
+    static const char *const NAMES[] = {"auc", "logloss", "accuracy", "calibration", "group_auc"};
+    const double figures[] = {quality->auc, quality->logloss, quality->accuracy,
+                              quality->calibration, quality->group_auc};
+    for (size_t i = 0; progress->events && i < COUNT_OF(NAMES); i++) {
+        char tag[NAME_BYTES];
+        text_format(tag, sizeof tag, "%s/%s", set, NAMES[i]);
+        events_add(progress->events, tag, step, figures[i]);
+    }
+    return progress_flush(progress, error);
 }

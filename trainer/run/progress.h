@@ -14,6 +14,8 @@ struct progress {
     const struct job *job;
     struct bad_limit bad_limit;
     FILE *loss_log;
+    FILE *events;       /* for TensorBoard */
+    struct curve curve; /* only if there is to be a report */
     bool on_terminal;
     struct batch_place place; /* how far this trainer has read; the training loop sets it */
     double start_s;
@@ -34,8 +36,7 @@ struct progress {
 bool progress_init(struct progress *progress, const struct job *job, const struct manifest *start,
                    const struct patience *patience, struct error *error);
 
-/* Fails if the loss log could not be written to its end. */
-bool progress_close(struct progress *progress, struct error *error);
+void progress_close(struct progress *progress);
 
 bool progress_step(struct progress *progress, struct loss step, struct error *error);
 /* Counts bad lines that belong to no step. Both fail once there are too many. */
@@ -45,3 +46,7 @@ bool progress_skip_lines(struct progress *progress, uint64_t count, struct error
 bool progress_flush(struct progress *progress, struct error *error);
 /* Puts the loss log on the disk, so that it is never behind a checkpoint. */
 bool progress_sync(struct progress *progress, struct error *error);
+
+/* Tells TensorBoard of an evaluation on "dev" or "test". */
+bool progress_note_quality(struct progress *progress, const char *set, uint64_t step,
+                           const struct quality *quality, struct error *error);

@@ -5,9 +5,23 @@
 #include "common/base/log.h"
 #include "common/base/random.h"
 
-static bool may_change(const struct setup *setup, const char *name)
+static bool is_among(const char *name, const char *const *names)
 {
-    return strcmp(name, "--epochs") == 0 || strcmp(name, "--steps") == 0 ||
+    while (*names && strcmp(name, *names) != 0) {
+        names++;
+    }
+    return *names != NULL;
+}
+
+static const char *const LENGTH_TERMS[] = {"--epochs", "--steps", NULL};
+static const char *const DEV_TERMS[] = {"--dev", "--metric", "--group-by", NULL};
+
+static bool may_change(const struct setup *setup, const struct term *term, const char *saved)
+{
+    const char *name = term->name;
+    return is_among(name, LENGTH_TERMS) || strcmp(name, "--validation-steps") == 0 ||
+           (is_among(name, DEV_TERMS) && !job_is_steered(setup->job)) ||
+           (strcmp(name, "--early-stop") == 0 && *saved && *term->value) ||
            (strcmp(name, "--trainers") == 0 && setup->job->split != SPLIT_NONE) ||
            (strcmp(name, "--slices") == 0 && !setup->slices_given);
 }
@@ -24,18 +38,28 @@ static void share_out_steps(struct position *position, uint32_t trainers)
     }
 }
 
-static bool check_fit(const struct setup *setup, const struct manifest *manifest,
-                      struct error *error)
+/* It also forgets what a permitted change has outdated. */
+static bool check_fit(const struct setup *setup, struct manifest *manifest, struct error *error)
 {
     struct terms terms;
     setup_saved_terms(setup, &terms);
     for (const struct term *term = terms.items; term < terms.items + terms.count; term++) {
         const char *saved = terms_find(&manifest->terms, term->name);
-        if (saved && strcmp(saved, term->value) != 0 && !may_change(setup, term->name)) {
+        if (!saved || strcmp(saved, term->value) == 0) {
+            continue;
+        }
+        if (!may_change(setup, term, saved)) {
             return FAIL(error, STATUS_REFUSED,
                         "checkpoint %" PRIu64
                         " in %s is of another job: %s is \"%s\" there, and \"%s\" here",
                         manifest->number, setup->job->checkpoints, term->name, saved, term->value);
+        }
+        if (is_among(term->name, LENGTH_TERMS) ||
+            (strcmp(term->name, "--trainers") == 0 && setup->job->mode != MODE_SYNC)) {
+            manifest->position.total_steps = 0;
+        }
+        if (is_among(term->name, DEV_TERMS)) {
+            manifest->validation = (struct validation){0};
         }
     }
     return true;

@@ -15,7 +15,7 @@ struct saved_model {
     struct schema schema; /* as the pservers knew it */
 };
 
-/* A folder of checkpoints stands for its newest whole one. No weights are read yet. Call
- * saved_model_close() afterwards, also on failure. */
+/* A folder of checkpoints stands for its newest whole one or, with --early-stop, its best. No
+ * weights are read yet. Call saved_model_close() afterwards, also on failure. */
 bool saved_model_open(struct saved_model *saved, const char *path, struct error *error);
 void saved_model_close(struct saved_model *saved);

@@ -7,9 +7,11 @@
 #include "common/base/random.h"
 
 bool saver_init(struct saver *saver, const struct setup *setup, struct fate *fate,
-                struct client *client, const struct manifest *resumed, struct error *error)
+                struct client *client, const struct validation *validation,
+                const struct manifest *resumed, struct error *error)
 {
-    *saver = (struct saver){setup, fate, client_fork(client, error), .last_s = clock_seconds()};
+    *saver = (struct saver){setup, fate, validation, client_fork(client, error),
+                            .last_s = clock_seconds()};
     if (resumed) {
         saver->manifest = *resumed;
 
@@ -60,15 +62,17 @@ static void complete_save(void *context)
 }
 
 static void describe(struct saver *saver, const struct progress *progress,
-                     const struct position *cut)
+                     const struct position *cut, uint64_t id)
 {
     const struct setup *setup = saver->setup;
     struct manifest *manifest = &saver->manifest;
     const struct job *job = setup->job;
-    *manifest = (struct manifest){.id = random_identity() >> 1,
+    *manifest = (struct manifest){.id = id,
                                   .time = (uint64_t)time(NULL),
                                   .shards = MAX(job->endpoints.count, 1),
                                   .position = *cut,
+                                  .validation = *saver->validation,
+                                  .curve = progress->curve,
                                   .epoch_examples = progress->epoch_examples,
                                   .batches_per_step = setup->model.schema.batches_per_step};
     manifest->position.loss = progress->position.loss;
@@ -86,7 +90,9 @@ static void describe(struct saver *saver, const struct progress *progress,
 static bool is_saved(const struct saver *saver, const struct position *cut)
 {
     const struct position *saved = &saver->manifest.position;
-    bool same = saver->has_latest && saved->steps == cut->steps && saved->examples == cut->examples;
+    bool same = saver->has_latest && saved->steps == cut->steps &&
+                saved->examples == cut->examples &&
+                saver->manifest.validation.evaluations == saver->validation->evaluations;
     for (size_t slice = 0; same && slice < cut->slices; slice++) {
         same = !mark_is_before(position_mark(saved, slice), position_mark(cut, slice));
     }
@@ -94,7 +100,7 @@ static bool is_saved(const struct saver *saver, const struct position *cut)
 }
 
 static bool begin_save(struct saver *saver, struct progress *progress, const struct position *cut,
-                       struct error *error)
+                       uint64_t id, struct error *error)
 {
     double start_s = clock_seconds();
     thread_join(&saver->thread);
@@ -102,7 +108,7 @@ static bool begin_save(struct saver *saver, struct progress *progress, const str
         saver->last_s = start_s;
         return true;
     }
-    describe(saver, progress, cut);
+    describe(saver, progress, cut, id);
     saver->has_latest = true;
     if (!progress_sync(progress, error) || !order(saver, SOUNDER__ACTION__ACTION_WRITE, error)) {
         return false;
@@ -118,7 +124,7 @@ bool saver_finish(struct saver *saver, struct progress *progress, const struct p
     if (!saver->client) {
         return true;
     }
-    if (!begin_save(saver, progress, cut, error)) {
+    if (!begin_save(saver, progress, cut, random_identity() >> 1, error)) {
         return false;
     }
     thread_join(&saver->thread);
@@ -128,7 +134,7 @@ bool saver_finish(struct saver *saver, struct progress *progress, const struct p
 
 bool saver_is_due_by_clock(const struct saver *saver)
 {
-    return clock_seconds() - saver->last_s >= saver->setup->job->save_seconds;
+    return saver->client && clock_seconds() - saver->last_s >= saver->setup->job->save_seconds;
 }
 
 bool saver_save(struct saver *saver, struct progress *progress, const struct position *cut,
@@ -136,7 +142,7 @@ bool saver_save(struct saver *saver, struct progress *progress, const struct pos
 {
     int stop_status = fate_stop_status(saver->fate);
     if (!stop_status) {
-        return begin_save(saver, progress, cut, error);
+        return begin_save(saver, progress, cut, random_identity() >> 1, error);
     }
     if (saver_finish(saver, progress, cut, error)) {
         fate_stop_now(saver->fate, stop_status);
@@ -157,7 +163,25 @@ bool saver_poll(struct saver *saver, struct progress *progress, struct error *er
            saver_save(saver, progress, &progress->position, error);
 }
 
-bool saver_note_test(struct saver *saver, struct test_figures test, struct error *error)
+bool saver_keep_best(struct saver *saver, struct progress *progress, const struct position *cut,
+                     bool *kept, struct error *error)
+{
+    bool ok = begin_save(saver, progress, cut, saver->validation->best_id, error);
+    thread_join(&saver->thread);
+    *kept = saver->has_latest;
+    return ok;
+}
+
+bool saver_recall_best(struct saver *saver, struct client *client, uint64_t id, struct error *error)
+{
+    struct receipt receipt = {0};
+    bool ok = client_order(client, SOUNDER__ACTION__ACTION_RECALL, id, NULL, &receipt, error) &&
+              (!receipt.manifest || manifest_parse(&saver->manifest, receipt.manifest, error));
+    free(receipt.manifest);
+    return ok || FAIL_WITHIN(error, "the best model");
+}
+
+bool saver_note_test(struct saver *saver, struct quality test, struct error *error)
 {
     struct receipt receipt = {0};
     saver->manifest.test = test;

@@ -15,7 +15,8 @@
 struct saver {
     const struct setup *setup;
     struct fate *fate;
-    struct client *client; /* NULL if this trainer does not save */
+    const struct validation *validation; /* the job's, as it stands */
+    struct client *client;               /* NULL if this trainer does not save */
     struct thread thread;
     struct manifest manifest; /* of the latest save */
     double pause_s;
@@ -26,7 +27,8 @@ struct saver {
 
 /* A zeroed saver saves nothing. `resumed` is NULL for a fresh job. */
 bool saver_init(struct saver *saver, const struct setup *setup, struct fate *fate,
-                struct client *client, const struct manifest *resumed, struct error *error);
+                struct client *client, const struct validation *validation,
+                const struct manifest *resumed, struct error *error);
 void saver_close(struct saver *saver);
 
 bool saver_is_due_by_clock(const struct saver *saver);
@@ -43,5 +45,13 @@ bool saver_poll(struct saver *saver, struct progress *progress, struct error *er
 bool saver_finish(struct saver *saver, struct progress *progress, const struct position *cut,
                   struct error *error);
 
-/* Adds the test's figures to the checkpoint of the job's end. */
-bool saver_note_test(struct saver *saver, struct test_figures test, struct error *error);
+/* Saves under the validation's best_id, waits, and sets *kept if the checkpoint is whole. */
+bool saver_keep_best(struct saver *saver, struct progress *progress, const struct position *cut,
+                     bool *kept, struct error *error);
+
+/* Has the pservers go back to that best model, with or without --checkpoints. */
+bool saver_recall_best(struct saver *saver, struct client *client, uint64_t id,
+                       struct error *error);
+
+/* Adds the test's figures to the checkpoint of the model that the pservers hold. */
+bool saver_note_test(struct saver *saver, struct quality test, struct error *error);

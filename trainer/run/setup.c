@@ -12,10 +12,18 @@ static bool check_pipes(const struct setup *setup, struct error *error)
 {
     const struct job *job = setup->job;
     const char *pipe = setup->train.pipe;
+    if (setup->dev.pipe) {
+        return FAIL(error, STATUS_INVALID, "%s can be read only once, so it cannot be --dev",
+                    files_display_name(setup->dev.pipe));
+    }
     if (!pipe) {
         return true;
     }
     const char *name = files_display_name(pipe);
+    if (job_needs_total_steps(job) && job->steps == UNSET) {
+        return FAIL(error, STATUS_INVALID,
+                    "%s cannot be counted ahead, so this schedule needs --steps", name);
+    }
     if (job->epochs > 1) {
         return FAIL(error, STATUS_INVALID, "%s can be read only once, so --epochs must be 1", name);
     }
@@ -39,6 +47,8 @@ static bool check_outputs(const struct setup *setup, struct error *error)
                               {"--init-params", job->init_params},
                               {"--summary", job->summary},
                               {"--loss-log", job->loss_log},
+                              {"--report", job->report},
+                              {"--curves", job->curves},
                               {"--bad-lines-file", job->bad_lines_file},
                               {"--save-baseline", job->save_baseline}};
     for (size_t i = INPUTS; job->trainer_id == 0 && i < COUNT_OF(files); i++) {
@@ -47,7 +57,8 @@ static bool check_outputs(const struct setup *setup, struct error *error)
         if (!path) {
             continue;
         }
-        if (files_include(&setup->train, path) || files_include(&setup->test, path)) {
+        if (files_include(&setup->train, path) || files_include(&setup->dev, path) ||
+            files_include(&setup->test, path)) {
             return FAIL(error, STATUS_INVALID, "%s would overwrite %s, which is read as data", flag,
                         path);
         }
@@ -73,6 +84,12 @@ static bool find_data(struct setup *setup, struct error *error)
     if (setup->train.paths.count == 0 && job->steps != 0) {
         return FAIL(error, STATUS_INVALID, "--train is needed: the data to train on");
     }
+    if (!files_find(&setup->dev, &job->dev, job->pipe_command, error)) {
+        return FAIL_WITHIN(error, "--dev");
+    }
+    if (job->dev.count == 0 && job_is_steered(job)) {
+        return FAIL(error, STATUS_INVALID, "--early-stop and --lr-schedule plateau need --dev");
+    }
     return job->trainer_id != 0 || files_find(&setup->test, &job->test, job->pipe_command, error) ||
            FAIL_WITHIN(error, "--test");
 }
@@ -84,6 +101,9 @@ bool setup_init(struct setup *setup, const struct job *job, struct error *error)
     if (job->mode == MODE_ASYNC && job->fake_rpc && job->checkpoints) {
         return FAIL(error, STATUS_INVALID,
                     "--fake-rpc learns nothing, so it cannot have --checkpoints");
+    }
+    if (job->device == DEVICE_CUDA) {
+        return FAIL(error, STATUS_INVALID, "--device cuda: this build has no CUDA back end");
     }
     setup->bad_lines = allocate(1, sizeof *setup->bad_lines, error);
     if (!setup->bad_lines) {
@@ -101,6 +121,7 @@ bool setup_adopt_layout(struct setup *setup, const char *text, struct error *err
     return (text || FAIL(error, STATUS_FAILED, "trainer 0 has not described the columns")) &&
            layout_parse(&setup->layout, text, error) &&
            layout_take_hints(&setup->layout, setup->job, error) &&
+           layout_group_by(&setup->layout, setup->job->group_by, error) &&
            model_init(&setup->model, setup->job, &setup->layout, error);
 }
 
@@ -116,29 +137,32 @@ void setup_close(struct setup *setup)
 {
     model_close(&setup->model);
     files_close(&setup->train);
+    files_close(&setup->dev);
     files_close(&setup->test);
     layout_close(&setup->layout);
     free(setup->bad_lines);
 }
 
+static void add_files(struct terms *terms, const char *name, const struct data_files *files)
+{
+    char value[TERM_VALUE_BYTES];
+    text_format(value, sizeof value, "%zu file%s, %" PRIu64 " bytes, hash %08x", files->paths.count,
+                text_plural(files->paths.count), files->bytes, (unsigned)files->fingerprint);
+    terms_add(terms, name, value);
+}
+
 void setup_saved_terms(const struct setup *setup, struct terms *terms)
 {
-    const struct data_files *train = &setup->train;
-    char files[TERM_VALUE_BYTES];
-    text_format(files, sizeof files, "%zu file%s, %" PRIu64 " bytes, hash %08x", train->paths.count,
-                text_plural(train->paths.count), train->bytes, (unsigned)train->fingerprint);
     terms_of_job(terms, setup->job);
-    terms_add(terms, "--train", files);
+    add_files(terms, "--dev", &setup->dev);
+    add_files(terms, "--train", &setup->train);
 }
 
 /* Trainers that split different files among them would each skip examples that no other reads. */
 void setup_terms(const struct setup *setup, struct terms *terms)
 {
-    if (setup->job->split == SPLIT_NONE) {
-        terms_of_job(terms, setup->job);
-    } else {
-        setup_saved_terms(setup, terms);
-    }
+    setup_saved_terms(setup, terms);
+    terms->count -= setup->job->split == SPLIT_NONE;
 }
 
 uint64_t setup_batches_done(const struct setup *setup, const struct position *position)
@@ -174,8 +198,14 @@ struct data_plan setup_training_plan(const struct setup *setup, const struct pos
                               .start = start,
                               .shuffle_window = job->shuffle ? job->shuffle_window : 0,
                               .seed = job->seed,
+                              .dropped_share = 1 - job->negative_sample_rate,
                               .own_batches =
                                   sync ? 0 : job->steps - setup_batches_done(setup, start)};
+}
+
+const char *setup_pipe(const struct setup *setup)
+{
+    return setup->train.pipe ? setup->train.pipe : setup->test.pipe;
 }
 
 static struct value_text mode_name(const struct job *job)
@@ -198,6 +228,14 @@ static void warn_of_idle_options(const struct options *options)
     }
     if (job->mode == MODE_ASYNC && job->fake_rpc) {
         log_warning("--fake-rpc: no gradient is sent, so nothing is learnt");
+    }
+    if (job->validation_steps != UNSET && job->dev.count == 0 && job->do_val) {
+        log_warning("--validation-steps has no effect without --dev");
+    }
+    if ((job->dropout > 0 || job->batch_norm) &&
+        (strcmp(job->model, "lr") == 0 || strcmp(job->model, "fm") == 0 ||
+         strcmp(job->model, "ctr") == 0)) {
+        log_warning("--dropout and --batch-norm have no effect on the %s model", job->model);
     }
     if (job->pservers > 0 && job->endpoints.count == 0) {
         log_warning(
@@ -227,5 +265,11 @@ void setup_describe(const struct setup *setup, const struct options *options)
     }
     if (job->trainer_id == 0) {
         warn_of_idle_options(options);
+    }
+    for (const struct option *option = OPTIONS; job->verbose && option < OPTIONS + OPTION_COUNT;
+         option++) {
+        if (options_given(options, option->name)) {
+            log_info("--%s is %s", option->name, options->settings[option - OPTIONS].text);
+        }
     }
 }

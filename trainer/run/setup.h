@@ -11,6 +11,7 @@ struct setup {
     struct job own_job;    /* a shallow copy, in which a checkpoint may change the slice count */
     bool slices_given;
     struct data_files train;
+    struct data_files dev;
     struct data_files test; /* of trainer 0 only */
     struct bad_lines *bad_lines;
     /* Trainer 0 settles the input, and the others are told of it at the start. */
@@ -41,6 +42,9 @@ uint64_t setup_batches_done(const struct setup *setup, const struct position *po
 /* Whether --epochs and --steps leave it anything to train on. */
 bool setup_has_work(const struct setup *setup, const struct position *start);
 struct data_plan setup_training_plan(const struct setup *setup, const struct position *start);
+
+/* The first of the job's inputs that can be read only once, or NULL. */
+const char *setup_pipe(const struct setup *setup);
 
 /* Logs the mode, the batch and the kernels, and warns of options that do nothing. */
 void setup_describe(const struct setup *setup, const struct options *options);

@@ -4,20 +4,16 @@
 
 #include "common/base/json.h"
 
-double summary_speed(const struct summary *summary)
-{
-    return summary->seconds > 0 ? (double)summary->examples / summary->seconds : 0;
-}
-
 void summary_print(const struct summary *summary)
 {
     printf("train: examples=%" PRIu64 " steps=%" PRIu64 " rows=%" PRIu64 " model_hash=%s\n",
            summary->examples, summary->steps, summary->digest.rows,
            digest_hex(&summary->digest).text);
-    const struct quality *test = &summary->test;
-    if (test->examples > 0) {
-        printf("test: examples=%" PRIu64 " auc=%.4f logloss=%.4f accuracy=%.4f calibration=%.3f\n",
-               test->examples, test->auc, test->logloss, test->accuracy, test->calibration);
+    if (summary->dev.examples > 0) {
+        printf("dev: %s\n", quality_describe(&summary->dev).text);
+    }
+    if (summary->test.examples > 0) {
+        printf("test: %s\n", quality_describe(&summary->test).text);
     }
     fflush(stdout);
 }
@@ -27,24 +23,13 @@ static json_t *count(uint64_t value)
     return json_integer((json_int_t)value);
 }
 
-static json_t *quality_json(const struct quality *quality)
-{
-    json_t *object = json_object();
-    json_object_set_new(object, "examples", count(quality->examples));
-    json_object_set_new(object, "auc", json_figure(quality->auc));
-    json_object_set_new(object, "logloss", json_figure(quality->logloss));
-    json_object_set_new(object, "accuracy", json_figure(quality->accuracy));
-    json_object_set_new(object, "calibration", json_figure(quality->calibration));
-    return object;
-}
-
-static json_t *summary_json(const struct summary *summary)
+json_t *summary_json(const struct summary *summary)
 {
     json_t *object = json_object();
     json_object_set_new(object, "examples", count(summary->examples));
     json_object_set_new(object, "steps", count(summary->steps));
     json_object_set_new(object, "seconds", json_figure(summary->seconds));
-    json_object_set_new(object, "examples_per_s", json_figure(summary_speed(summary)));
+    json_object_set_new(object, "examples_per_s", json_figure(summary->examples_per_s));
     json_object_set_new(object, "model_hash", json_string(digest_hex(&summary->digest).text));
     json_object_set_new(object, "rows", count(summary->digest.rows));
     json_object_set_new(object, "pushes", count(summary->totals.pushes));
@@ -57,16 +42,41 @@ static json_t *summary_json(const struct summary *summary)
     if (summary->epoch_examples > 0) {
         json_object_set_new(object, "epoch_examples", count(summary->epoch_examples));
     }
+    if (summary->dev.examples > 0) {
+        json_t *validation = validation_to_json(summary->validation);
+        json_object_set_new(object, "dev", quality_to_json(&summary->dev));
+        json_object_set_new(object, "stopped_early", json_boolean(summary->stopped_early));
+        json_object_set(object, "evaluations", json_object_get(validation, "history"));
+        json_decref(validation);
+    }
     if (summary->test.examples > 0) {
-        json_t *test = quality_json(&summary->test);
-        json_object_set_new(test, "bad_lines", count(summary->test_bad_lines));
-        json_object_set_new(object, "test", test);
+        json_object_set_new(object, "test", quality_to_json(&summary->test));
     }
     return object;
 }
 
-bool summary_write(const struct summary *summary, const char *path, const struct patience *patience,
-                   struct error *error)
+json_t *summary_with_curves(const struct summary *summary, const struct curve *curve,
+                            const struct metrics *metrics)
 {
-    return json_write_file(summary_json(summary), path, patience, error);
+    json_t *losses = json_array();
+    json_t *speeds = json_array();
+    json_t *aucs = json_array();
+    json_t *dev_losses = json_array();
+    /* A figure that is not finite makes no point. */
+    for (const struct curve_point *p = curve->points; p < curve->points + curve->count; p++) {
+        json_array_append_new(losses, json_pack("[ff]", p->last_step, p->loss / p->examples));
+        json_array_append_new(speeds, json_pack("[ff]", p->last_step, p->examples / p->seconds));
+    }
+    for (size_t i = 0; i < summary->validation->history_count; i++) {
+        const struct evaluation *e = &summary->validation->history[i];
+        json_array_append_new(aucs, json_pack("[ff]", (double)e->step, e->quality.auc));
+        json_array_append_new(dev_losses, json_pack("[ff]", (double)e->step, e->quality.logloss));
+    }
+    json_t *object = summary_json(summary);
+    json_object_set_new(object, "curves",
+                        json_pack("{sosososososo}", "loss", losses, "examples_per_s", speeds,
+                                  "dev_auc", aucs, "dev_logloss", dev_losses, "roc",
+                                  metrics_roc(metrics), "calibration",
+                                  metrics_reliability(metrics)));
+    return object;
 }

@@ -20,6 +20,7 @@ struct sync {
     const struct setup *setup;
     struct client *client;
     struct saver *saver;
+    struct validator *validator;
     struct progress *progress;
     struct feed *feed;
     struct pool *pool;
@@ -124,7 +125,8 @@ static bool run_epochs(struct sync *sync, struct error *error)
     const struct job *job = sync->setup->job;
     struct progress *progress = sync->progress;
     struct position *position = &progress->position;
-    while (position->epoch < job->epochs && position->steps < job->steps) {
+    while (position->epoch < job->epochs && position->steps < job->steps &&
+           !sync->validator->stops) {
         if (!saver_poll(sync->saver, progress, error) || !run_round(sync, error)) {
             return false;
         }
@@ -135,6 +137,11 @@ static bool run_epochs(struct sync *sync, struct error *error)
             position->epoch = position->examples > 0 ? position->epoch + 1 : job->epochs;
             position->round = 0;
             sync->dry = false;
+        }
+        bool due = position->round == 0 || position->steps % job->validation_steps == 0;
+        if (due && position->examples > 0 &&
+            !validator_run(sync->validator, sync->saver, progress, position, error)) {
+            return false;
         }
     }
     return true;
@@ -160,7 +167,6 @@ static bool open_sync(struct sync *sync, const struct patience *patience, struct
     sync->slice_count = slice_count;
     for (; sync->worker_count < workers; sync->worker_count++) {
         pass_init(&sync->passes[sync->worker_count], &setup->model);
-        sync->passes[sync->worker_count].multiplier.bf16 = setup->job->precision == PRECISION_BF16;
     }
     return true;
 }
@@ -184,9 +190,14 @@ static void close_sync(struct sync *sync)
 }
 
 bool sync_train(const struct setup *setup, struct client *client, const struct patience *patience,
-                struct saver *saver, struct progress *progress, struct error *error)
+                struct saver *saver, struct validator *validator, struct progress *progress,
+                struct error *error)
 {
-    struct sync sync = {.setup = setup, .client = client, .saver = saver, .progress = progress};
+    struct sync sync = {.setup = setup,
+                        .client = client,
+                        .saver = saver,
+                        .validator = validator,
+                        .progress = progress};
     bool ok = open_sync(&sync, patience, error) && run_epochs(&sync, error);
     close_sync(&sync);
     return ok;

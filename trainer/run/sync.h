@@ -3,7 +3,9 @@
 
 #include "trainer/client/client.h"
 #include "trainer/run/saver.h"
+#include "trainer/run/validator.h"
 
 /* Trains this trainer's slices until the job's data or steps run out.  */
 bool sync_train(const struct setup *setup, struct client *client, const struct patience *patience,
-                struct saver *saver, struct progress *progress, struct error *error);
+                struct saver *saver, struct validator *validator, struct progress *progress,
+                struct error *error);

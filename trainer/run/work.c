@@ -6,14 +6,14 @@
 #include "trainer/client/local.h"
 #include "trainer/comm/geo.h"
 #include "trainer/run/clerk.h"
-#include "trainer/run/evaluate.h"
+#include "trainer/run/finale.h"
 #include "trainer/run/init_loader.h"
 #include "trainer/run/intake.h"
 #include "trainer/run/resume.h"
-#include "trainer/run/summary.h"
 #include "trainer/run/sync.h"
 
 struct work {
+    const struct options *options;
     struct setup *setup;
     struct fate *fate;
     struct schema schema; /* as the servers know it */
@@ -24,8 +24,8 @@ struct work {
     struct arrival arrival;
     struct position end;
     struct saver saver;
+    struct validator validator;
     struct progress progress;
-    struct summary summary;
 };
 
 /* A resumed job keeps its slice count and its layout, so the tables are declared only now. */
@@ -37,6 +37,7 @@ static bool declare_tables(struct work *work, struct error *error)
         setup_set_slices(setup, work->start.position.slices);
     }
     work->start.position.slices = setup->job->slices;
+    model_set_total_steps(&setup->model, work->start.position.total_steps);
     work->schema = setup->job->mode == MODE_GEO ? geo_shared_schema(&setup->model.schema)
                                                 : setup->model.schema;
     if (!fate->member) {
@@ -59,7 +60,9 @@ static bool load(struct work *work, struct intake *intake, struct error *error)
         (job->checkpoints &&
          !resume_find(setup, work->client, &work->start, &work->resumes, error)) ||
         !intake_settle(intake, setup, &work->start, work->resumes, fate_patience(fate), error) ||
-        !declare_tables(work, error)) {
+        !declare_tables(work, error) ||
+        !validator_init(&work->validator, setup, fate, work->client, &work->schema,
+                        &work->start.validation, error)) {
         return false;
     }
     if (work->resumes) {
@@ -93,10 +96,13 @@ static bool train_in_sync(struct work *work, bool trains, struct error *error)
 {
     struct member *member = work->fate->member;
     if (trains && !sync_train(work->setup, work->client, fate_patience(work->fate), &work->saver,
-                              &work->progress, error)) {
+                              &work->validator, &work->progress, error)) {
         return false;
     }
     work->end = work->progress.position;
+    if (!validator_run(&work->validator, &work->saver, &work->progress, &work->end, error)) {
+        return false;
+    }
     if (member) {
         member_report_trained(member);
     }
@@ -107,71 +113,18 @@ static bool train(struct work *work, struct error *error)
 {
     const struct setup *setup = work->setup;
     struct progress *progress = &work->progress;
-    bool trains = !work->arrival.late && setup_has_work(setup, &work->start.position);
+    bool trains = !work->arrival.late && !work->validator.stops &&
+                  setup_has_work(setup, &work->start.position);
     if (!trains && work->resumes) {
-        log_warning("the checkpoint has reached --epochs or --steps, so nothing is trained here");
+        log_warning("the checkpoint has reached %s, so nothing is trained here",
+                    work->validator.stops ? "--early-stop" : "--epochs or --steps");
     }
     bool ok = progress_init(progress, setup->job, &work->start, fate_patience(work->fate), error) &&
               (setup->job->mode == MODE_SYNC
                    ? train_in_sync(work, trains, error)
-                   : clerk_see_through(setup, work->client, work->fate, &work->saver, progress,
-                                       trains, &work->end, error));
-    work->summary.examples = progress->position.examples;
-    work->summary.epoch_examples = progress->epoch_examples;
-    work->summary.bad_lines = progress->position.bad_lines;
-    work->summary.steps = progress->position.steps;
-    work->summary.seconds = progress->position.seconds;
-    work->summary.totals = fate_totals(work->fate, &progress->position.totals);
-    struct error later;
-    return progress_close(progress, ok ? error : &later) && ok;
-}
-
-static bool take_digest(struct work *work, struct error *error)
-{
-    if (!client_exchange(work->client, &(struct exchange){.digest = &work->summary.digest},
-                         error)) {
-        return false;
-    }
-    return !work->summary.digest.non_finite ||
-           FAIL(error, STATUS_INVALID, "step %" PRIu64 ": a weight is not finite" DIVERGED,
-                work->summary.steps);
-}
-
-static bool conclude(struct work *work, struct error *error)
-{
-    const struct setup *setup = work->setup;
-    const struct patience *patience = fate_patience(work->fate);
-    struct summary *summary = &work->summary;
-    uint64_t first_epoch = summary->epoch_examples
-                               ? summary->epoch_examples
-                               : summary->examples / (work->progress.place.epoch + 1);
-    if (!bad_limit_check(&setup->bad_lines->limit, summary->bad_lines, first_epoch, true, error)) {
-        return false;
-    }
-    if (summary->bad_lines > 0) {
-        log_warning("skipped %" PRIu64 " bad line%s", summary->bad_lines,
-                    text_plural(summary->bad_lines));
-    }
-    if (summary->examples == 0 && setup->job->steps != 0) {
-        return FAIL(error, STATUS_INVALID, "--train holds no examples");
-    }
-    log_info("trained on %" PRIu64 " example%s in %.2f s, %.0f examples/s", summary->examples,
-             text_plural(summary->examples), summary->seconds, summary_speed(summary));
-    if (!take_digest(work, error) ||
-        !saver_finish(&work->saver, &work->progress, &work->end, error)) {
-        return false;
-    }
-    atomic_store(&work->fate->saves_on_stop, false);
-    struct quality *test = &summary->test;
-    if (setup->test.paths.count > 0 &&
-        (!evaluate(setup, work->client, patience, test, &summary->test_bad_lines, error) ||
-         !saver_note_test(&work->saver,
-                          (struct test_figures){test->examples, test->auc, test->logloss},
-                          error))) {
-        return false;
-    }
-    summary_print(summary);
-    return !setup->job->summary || summary_write(summary, setup->job->summary, patience, error);
+                   : clerk_see_through(setup, work->client, work->fate, &work->saver,
+                                       &work->validator, progress, trains, &work->end, error));
+    return ok && progress_sync(progress, error);
 }
 
 static bool is_between_epochs(const struct setup *setup, const struct position *start)
@@ -219,25 +172,34 @@ static bool take_part(struct work *work, struct error *error)
         return true;
     }
     if ((!work->client && (!setup_adopt_layout(work->setup, work->start.position.layout, error) ||
-                           !declare_tables(work, error))) ||
+                           !declare_tables(work, error) ||
+                           !validator_init(&work->validator, work->setup, work->fate, work->client,
+                                           &work->schema, NULL, error))) ||
         !take_up_data(work, error) ||
         (leads && job->checkpoints &&
-         !saver_init(&work->saver, work->setup, work->fate, work->client,
+         !saver_init(&work->saver, work->setup, work->fate, work->client, &work->validator.state,
                      work->resumes ? &work->start : NULL, error))) {
         return false;
     }
     atomic_store(&work->fate->saves_on_stop, leads && job->checkpoints);
-    return train(work, error) && (!leads || conclude(work, error));
+    return train(work, error) &&
+           (!leads || finale_perform(&(struct finale){work->options, work->setup, work->fate,
+                                                      work->client, &work->saver, &work->validator,
+                                                      &work->progress, &work->end},
+                                     error));
 }
 
-bool work_through_job(struct setup *setup, struct fate *fate, struct error *error)
+bool work_through_job(const struct options *options, struct setup *setup, struct fate *fate,
+                      struct error *error)
 {
-    struct work work = {setup, .fate = fate};
+    struct work work = {options, setup, .fate = fate};
     bool ok = take_part(&work, error);
     if (!ok) {
         fate_fail(fate, error); /* so that a save in progress stops waiting */
     }
     saver_close(&work.saver);
+    validator_close(&work.validator);
+    progress_close(&work.progress);
     client_destroy(work.client);
     return ok;
 }

@@ -5,4 +5,5 @@
 #include "trainer/run/setup.h"
 
 /* A failure has also ended the job. */
-bool work_through_job(struct setup *setup, struct fate *fate, struct error *error);
+bool work_through_job(const struct options *options, struct setup *setup, struct fate *fate,
+                      struct error *error);

@@ -7,7 +7,6 @@ void worker_init(struct worker *worker, struct crew *crew, size_t thread, struct
     *worker = (struct worker){crew, thread, .courier = courier};
     pass_init(&worker->pass, crew->model);
     worker->pass.averages = true;
-    worker->pass.multiplier.bf16 = crew->job->precision == PRECISION_BF16;
 }
 
 void worker_close(struct worker *worker)

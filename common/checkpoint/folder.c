@@ -1,0 +1,248 @@
+/* A checkpoint is written in FOLDER/partial-ID, and renamed once every shard is on the disk. One
+ * that is to go is renamed back before it is emptied. So whatever is called a checkpoint is whole,
+ * and whatever is called partial may be deleted. */
+#include "common/checkpoint/folder.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/base/log.h"
+#include "common/base/output_file.h"
+
+#define PARTIAL "partial-"
+#define LOCK_FILE "lock"
+
+struct path path_in(const char *folder, const char *name)
+{
+    struct path path;
+    text_format(path.text, sizeof path.text, "%s/%s", folder, name);
+    return path;
+}
+
+static bool system_error(enum status status, const char *path, struct error *error)
+{
+    return FAIL(error, status, "%s: %s", path, strerror(errno));
+}
+
+/* Calls `visit` with the path of each entry whose name starts with `prefix`. */
+static void for_each_entry(const char *folder, const char *prefix, int (*visit)(const char *path))
+{
+    DIR *listing = opendir(folder);
+    if (!listing) {
+        return;
+    }
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        if (strncmp(entry->d_name, prefix, strlen(prefix)) == 0) {
+            visit(path_in(folder, entry->d_name).text);
+        }
+    }
+    closedir(listing);
+}
+
+/* It removes only what a checkpoint is made of, and a link but not what that points at. */
+static int remove_partial(const char *path)
+{
+    const char *id = strrchr(path, '-') + 1;
+    struct stat status;
+    if (strlen(id) != 16 || strspn(id, "0123456789abcdef") != 16 || lstat(path, &status) != 0) {
+        return -1;
+    }
+    if (S_ISLNK(status.st_mode)) {
+        return unlink(path);
+    }
+    for_each_entry(path, "shard-", unlink);
+    for_each_entry(path, MANIFEST_FILE, unlink);
+    return rmdir(path);
+}
+
+static bool sync_folder(const char *path, struct error *error)
+{
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    bool ok = (fd >= 0 && fsync(fd) == 0) || system_error(STATUS_FAILED, path, error);
+    if (fd >= 0) {
+        close(fd);
+    }
+    return ok;
+}
+
+static bool write_manifest(const char *folder, const char *text, uint64_t number,
+                           struct error *error)
+{
+    static const struct patience NO_WAIT = {0};
+    struct manifest manifest;
+    if (!manifest_parse(&manifest, text, error)) {
+        return false;
+    }
+    manifest.number = number;
+    char *numbered = manifest_format(&manifest, error);
+    bool ok =
+        numbered &&
+        output_replace(path_in(folder, MANIFEST_FILE).text, span_of(numbered), &NO_WAIT, error) &&
+        sync_folder(folder, error);
+    free(numbered);
+    return ok;
+}
+
+void folder_close(struct folder *folder)
+{
+    if (folder->lock >= 0) {
+        close(folder->lock);
+    }
+}
+
+struct path folder_partial(const struct folder *folder, uint64_t id)
+{
+    struct path path;
+    text_format(path.text, sizeof path.text, "%s/" PARTIAL "%016" PRIx64, folder->path, id);
+    return path;
+}
+
+static bool lock_folder(struct folder *folder, uint64_t token, struct error *error)
+{
+    struct path path = path_in(folder->path, LOCK_FILE);
+    if (!output_make_folder(folder->path, error)) {
+        return false;
+    }
+    if (access(path_in(folder->path, MANIFEST_FILE).text, F_OK) == 0) {
+        return FAIL(error, STATUS_INVALID, "%s is a single checkpoint; give the folder above it",
+                    folder->path);
+    }
+    if (folder->lock < 0) {
+        folder->lock = open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    }
+    if (folder->lock < 0) {
+        return system_error(STATUS_INVALID, path.text, error);
+    }
+    if (flock(folder->lock, LOCK_EX | LOCK_NB) != 0) {
+        return errno == EWOULDBLOCK
+                   ? FAIL(error, STATUS_REFUSED, "another job is using %s", folder->path)
+                   : system_error(STATUS_FAILED, path.text, error);
+    }
+    for_each_entry(folder->path, PARTIAL, remove_partial);
+    return (pwrite(folder->lock, &token, sizeof token, 0) == sizeof token &&
+            fsync(folder->lock) == 0) ||
+           system_error(STATUS_FAILED, path.text, error);
+}
+
+/* The folder's name counts, since a user may have copied it in under another. */
+static uint64_t number_of(const struct checkpoint *checkpoint)
+{
+    uint64_t number = 0;
+    span_to_unsigned(span_of(strrchr(checkpoint->path, '-') + 1), &number);
+    return number;
+}
+
+bool folder_claim(struct folder *folder, uint64_t token, struct checkpoint *newest, bool *found,
+                  struct error *error)
+{
+    if (!lock_folder(folder, token, error) ||
+        !checkpoint_open_newest(newest, folder->path, found, error)) {
+        return false;
+    }
+    if (*found) {
+        newest->manifest.number = number_of(newest);
+        folder->damaged = (struct range){newest->manifest.number + 1, SIZE_MAX};
+    }
+    return true;
+}
+
+bool folder_probe(const struct folder *folder, uint64_t token, struct error *error)
+{
+    uint64_t seen = 0;
+    int fd = open(path_in(folder->path, LOCK_FILE).text, O_RDONLY | O_CLOEXEC);
+    bool same = fd >= 0 && read(fd, &seen, sizeof seen) == sizeof seen && seen == token;
+    if (fd >= 0) {
+        close(fd);
+    }
+    return same || FAIL(error, STATUS_INVALID,
+                        "its %s is not the folder that pserver 0 sees; --checkpoints must be one "
+                        "shared folder",
+                        folder->path);
+}
+
+static void remove_checkpoint(const struct folder *folder, const char *path, uint64_t number)
+{
+    struct path doomed = folder_partial(folder, number);
+    if (rename(path, doomed.text) != 0 || remove_partial(doomed.text) != 0) {
+        log_warning("cannot remove %s: %s", path, strerror(errno));
+    }
+}
+
+/* A damaged checkpoint does not count towards those that are kept. The best model of one that is
+ * kept stays too, as does that of the one before the newest: a trainer 0 that dies now has not told
+ * its successor of the change. */
+static void prune(const struct folder *folder, const struct keys *numbers)
+{
+    struct keys bests = {0};
+    uint64_t kept = 0;
+    bool ok = true;
+    for (size_t i = numbers->count; ok && i-- > 0;) {
+        uint64_t number = numbers->items[i];
+        char path[PATH_MAX];
+        checkpoint_path(path, folder->path, number);
+        struct checkpoint checkpoint;
+        struct error ignored;
+        bool opened = checkpoint_open(&checkpoint, path, &ignored);
+        bool is_best = false;
+        for (size_t j = 0; opened && j < bests.count; j++) {
+            is_best |= bests.items[j] == checkpoint.manifest.id;
+        }
+        if (opened && (kept < folder->keep || i + 2 == numbers->count)) {
+            ok = ARRAY_PUSH(&bests, checkpoint.manifest.validation.best_id, &ignored);
+            is_best |= checkpoint.manifest.validation.best_id == checkpoint.manifest.id;
+        }
+        if (kept < folder->keep) {
+            kept += number < folder->damaged.begin || number >= folder->damaged.end;
+        } else if (!is_best) {
+            remove_checkpoint(folder, path, number);
+        }
+    }
+    free(bests.items);
+}
+
+/* There is one save at a time, so any other partial one was left by a trainer 0 that died. */
+bool folder_commit(struct folder *folder, uint64_t id, const char *manifest, struct error *error)
+{
+    if (folder->newest_id == id) {
+        return true;
+    }
+    struct path partial = folder_partial(folder, id);
+    struct keys numbers = {0};
+    bool ok = checkpoint_numbers(folder->path, &numbers, error);
+    uint64_t number = numbers.count ? numbers.items[numbers.count - 1] + 1 : 1;
+    char path[PATH_MAX];
+    checkpoint_path(path, folder->path, number);
+    ok = ok && ARRAY_PUSH(&numbers, number, error) &&
+         write_manifest(partial.text, manifest, number, error) &&
+         (rename(partial.text, path) == 0 || system_error(STATUS_FAILED, path, error)) &&
+         sync_folder(folder->path, error);
+    if (ok) {
+        folder->newest_id = id;
+        folder->damaged.end = MIN(folder->damaged.end, number);
+        prune(folder, &numbers);
+        for_each_entry(folder->path, PARTIAL, remove_partial);
+    }
+    free(numbers.items);
+    return ok;
+}
+
+bool folder_discard(const struct folder *folder, uint64_t id, struct error *error)
+{
+    struct path partial = folder_partial(folder, id);
+    return remove_partial(partial.text) == 0 || system_error(STATUS_FAILED, partial.text, error);
+}
+
+bool folder_amend(const struct folder *folder, uint64_t id, const char *manifest,
+                  struct error *error)
+{
+    struct checkpoint checkpoint;
+    struct stat status;
+    return checkpoint_open_by_id(&checkpoint, folder->path, id, error) &&
+           ((lstat(checkpoint.path, &status) == 0 && S_ISLNK(status.st_mode)) ||
+            write_manifest(checkpoint.path, manifest, number_of(&checkpoint), error));
+}

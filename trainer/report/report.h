@@ -1,0 +1,23 @@
+/* --report: one HTML page that needs no other file and runs no script. */
+#pragma once
+
+#include <jansson.h>
+
+#include "common/base/clock.h"
+#include "common/options/options.h"
+
+struct report_run {
+    const char *name;
+    json_t *figures; /* as in --curves; NULL if the run failed */
+};
+
+struct report {
+    const char *command;
+    const struct options *options; /* its --report is the file */
+    const struct report_run *runs;
+    size_t run_count;
+    const char *verdict; /* or NULL */
+};
+
+bool report_write(const struct report *report, const struct patience *patience,
+                  struct error *error);
