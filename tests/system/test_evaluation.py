@@ -4,7 +4,7 @@ import json
 import numpy as np
 import pytest
 
-from harness import Cluster, real_data, wait_until
+from harness import ROOT, Cluster, real_data, wait_until
 from saved import read_export
 
 CLUSTER = ["--pservers", 2, "--trainers", 2]
@@ -184,6 +184,12 @@ def test_the_defaults_on_criteo_with_and_without_sampling(shop):
     assert whole["auc"] >= 0.755
     sampled = shop.train(*data, "--negative-sample-rate", 0.25)["test"]
     assert sampled["calibration"] == pytest.approx(whole["calibration"], abs=0.05)
+
+
+def test_the_example_recipe(shop, job):
+    summary = shop.train("--config", ROOT / "examples/recipe.env",
+                         env={"TRAIN": "train", "DEV": "dev", "TEST": "dev"})
+    assert summary["stopped_early"] and summary["test"] == summary["dev"]
 
 
 @pytest.mark.parametrize("flags, message", [
