@@ -12,7 +12,7 @@ export PYTHON
 # ---- Flags ----
 
 # pkg-config is asked on first use, so that `make deps demo` sees what `deps` has just installed.
-LIBRARIES := grpc libprotobuf-c libuv zlib libzstd jansson libutf8proc
+LIBRARIES := grpc libprotobuf-c libuv zlib libzstd jansson libutf8proc libcrypto libsystemd libmicrohttpd
 library_cflags = $(eval library_cflags := $$(patsubst -I%,-isystem %,$$(shell \
 	pkg-config --cflags-only-I $(LIBRARIES) openblas)))$(library_cflags)
 library_libs = $(eval library_libs := $$(shell pkg-config --libs $(LIBRARIES)))$(library_libs)
@@ -48,7 +48,7 @@ objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 
 # ---- Build ----
 
-.PHONY: all help deps lint-deps demo docs clean test test-unit test-system test-oracle fuzz bench bench-scale \
+.PHONY: all help deps lint-deps demo docs clean test test-unit test-system test-oracle test-cluster fuzz bench bench-scale \
 	bench-modes bench-peers format lint
 .SECONDARY:
 .DELETE_ON_ERROR:
@@ -56,7 +56,8 @@ objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 all: $(PROGRAMS) ## build pserver, trainer and sounder into build/bin
 
 help: ## list the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' \
+		$(filter-out %.d,$(MAKEFILE_LIST))
 
 deps: ## install what the build and the tests need (Debian or Ubuntu, and PyPI)
 	@.ci/packages install build test
@@ -110,6 +111,8 @@ docs: $(BIN)/sounder ## rewrite docs/options.md from the options table
 clean: ## remove build/
 	rm -rf build
 
+include common/packaging/install.mk
+
 # ---- Tests ----
 
 $(call objects,$(TEST_SOURCES)): | $(BUILD)/has-test-packages
@@ -149,6 +152,10 @@ test-system: $(SYSTEM_TEST_NEEDS) ## run the system tests (pytest; PYTEST_FLAGS=
 test-oracle: $(PROGRAMS) ## check every model and optimizer against PyTorch, which it installs
 	@.ci/packages install oracle
 	BUILD_DIR=$(BUILD) $(PYTHON) -m pytest -q -n 2 -p no:cacheprovider tests/oracle $(PYTEST_FLAGS)
+
+test-cluster: $(PROGRAMS) ## run systemd, Slurm, mpirun and the packages in namespaces (as root; it installs them)
+	@[ "$$(id -u)" != 0 ] || .ci/packages install cluster deb
+	BUILD_DIR=$(BUILD) $(PYTHON) -m pytest -q -rs -n 3 -p no:cacheprovider tests/cluster $(PYTEST_FLAGS)
 
 FUZZ_SECONDS ?= 60
 FUZZ_FORMATS := any criteo csv slot multislot ctr libsvm libffm vw
@@ -206,6 +213,7 @@ lint: $(patsubst %.c,$(BUILD)/lint/%.tidy,$(PRODUCT) $(TEST_SOURCES)) $(BUILD)/h
 		aarch64-linux-gnu-gcc $(LANGUAGE) -O2 $(WARNINGS) -Werror -c $$source -o /dev/null || exit; done
 	$(PYTHON) -m flake8 --max-line-length 100 tests examples
 	$(PYTHON) -m mypy --strict --cache-dir $(BUILD)/mypy tests/bench
-	shellcheck .ci/run .ci/packages .ci/check-includes $(wildcard examples/*.sh)
+	shellcheck .ci/run .ci/packages .ci/check-includes common/packaging/make-deb common/packaging/postinst \
+		$(shell find examples tests -name '*.sh')
 
 -include $(patsubst %.o,%.d,$(call objects,$(PRODUCT) $(TEST_SOURCES)))

@@ -5,6 +5,7 @@
 #include "common/base/text.h"
 #include "common/cluster/declaration.h"
 #include "pserver/laggards.h"
+#include "pserver/roster.h"
 #include "pserver/seats.h"
 
 void coordinator_init(struct coordinator *coordinator, const char *job_name, uint32_t servers,
@@ -187,6 +188,7 @@ static void check_start(struct coordinator *coordinator, uint64_t now_ms)
         return;
     }
     coordinator->gathered = true;
+    roster_compare_kernels(coordinator, coordinator->warning, sizeof coordinator->warning);
     coordinator->started = !loading;
     coordinator->started_ms = now_ms;
     coordinator->waiting_for[0] = '\0';
@@ -261,6 +263,7 @@ static bool take_news(struct coordinator *coordinator, struct seat *seat, const 
     seat->loading = beat->loading && !coordinator->started;
     seat->started = beat->started;
     seat->recoveries = beat->recoveries;
+    roster_note(seat, beat);
     take_ending(coordinator, seat, beat, now_ms);
     if (beat->stop_status && !coordinator->stop_status) {
         coordinator->stop_status = beat->stop_status;
@@ -338,6 +341,7 @@ const Sounder__View *coordinator_view(const struct coordinator *coordinator,
     view->stop_status = coordinator->stop_status;
     view->started = coordinator->started;
     view->waiting_for = (char *)coordinator->waiting_for;
+    view->warning = (char *)coordinator->warning;
     out->totals = totals_write(&coordinator->totals);
     view->totals = &out->totals;
     view->all_trained = coordinator->all_trained;

@@ -31,6 +31,9 @@ struct seat {
     bool trained;
     struct totals totals; /* of its present process */
     bool left;            /* it has heard how the job ended */
+    char host[NAME_BYTES];
+    char kernels[NAME_BYTES];
+    double gauges[GAUGES];
 };
 
 /* What the current round lacks, if it has begun. */
@@ -66,6 +69,7 @@ struct coordinator {
     uint64_t started_ms;
     uint64_t training_ms; /* from then to the last batch that was reported */
     char waiting_for[ERROR_MESSAGE_BYTES / 2];
+    char warning[ERROR_MESSAGE_BYTES / 2];
     bool all_trained;
     struct totals totals;
     bool ended;

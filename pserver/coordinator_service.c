@@ -5,6 +5,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
+#include "pserver/roster.h"
 
 struct attendee {
     struct coordinator_service *service;
@@ -18,6 +19,7 @@ struct coordinator_service {
     pthread_mutex_t lock;
     struct coordinator coordinator;
     uint64_t announced_version;
+    atomic_size_t watchers; /* open streams of sounder status */
     struct view_message view;
     LIST_HEAD(, attendee) attendees;
 };
@@ -123,13 +125,59 @@ struct rpc_service coordinator_service_hooks(struct coordinator_service *service
                                 receive_beat, NULL,    close_attendee};
 }
 
+static bool describe(void *state, const void *message, struct error *error)
+{
+    const struct rpc_unary *unary = state;
+    struct coordinator_service *service = unary->context;
+    if (!message) {
+        return true;
+    }
+    pthread_mutex_lock(&service->lock);
+    json_t *description = roster_describe(&service->coordinator, clock_ms());
+    pthread_mutex_unlock(&service->lock);
+    Sounder__Status status = SOUNDER__STATUS__INIT;
+    status.json = json_dumps(description, JSON_COMPACT);
+    json_decref(description);
+    bool ok = status.json ? rpc_call_send(unary->call, &status, error)
+                          : FAIL(error, STATUS_FAILED, "out of memory");
+    free(status.json);
+    return ok;
+}
+
+static void *open_watcher(void *context, struct rpc_call *call, struct error *error)
+{
+    struct rpc_unary *unary = rpc_unary_open(context, call, error);
+    ((struct coordinator_service *)context)->watchers += unary != NULL;
+    return unary;
+}
+
+static void close_watcher(void *state)
+{
+    ((struct coordinator_service *)((struct rpc_unary *)state)->context)->watchers--;
+    free(state);
+}
+
+struct rpc_service coordinator_service_status_hooks(struct coordinator_service *service)
+{
+    return (struct rpc_service){&RPC_STATUS, service, open_watcher, describe, NULL, close_watcher};
+}
+
 bool coordinator_service_tick(struct coordinator_service *service, struct stall stall)
 {
     pthread_mutex_lock(&service->lock);
     uint64_t now_ms = clock_ms();
     coordinator_tick(&service->coordinator, stall, now_ms);
     announce_changes(service);
-    bool may_exit = coordinator_may_exit(&service->coordinator, now_ms);
+    const struct seat *first = service->coordinator.trainers;
+    for (enum gauge gauge = 0; first->incarnation && gauge < GAUGES; gauge++) {
+        if (GAUGE_NAMES[gauge].of_the_job) {
+            gauge_set(gauge, first->gauges[gauge]);
+        }
+    }
+    const struct coordinator *coordinator = &service->coordinator;
+    bool awaits_watcher =
+        service->watchers > 0 && coordinator->ended && now_ms < coordinator->ended_ms + LINGER_MS;
+    bool may_exit = coordinator_may_exit(coordinator, now_ms) && !awaits_watcher;
     pthread_mutex_unlock(&service->lock);
     return may_exit;
 }

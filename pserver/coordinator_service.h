@@ -16,6 +16,7 @@ struct coordinator_service *coordinator_service_create(const struct options *opt
 void coordinator_service_destroy(struct coordinator_service *service);
 
 struct rpc_service coordinator_service_hooks(struct coordinator_service *service);
+struct rpc_service coordinator_service_status_hooks(struct coordinator_service *service);
 
 /* Keeps the deadlines. Returns whether the coordinator's process may exit. */
 bool coordinator_service_tick(struct coordinator_service *service, struct stall stall);

@@ -5,21 +5,25 @@
 #include "common/base/random.h"
 #include "common/base/thread.h"
 #include "common/cluster/member.h"
+#include "common/daemon/beacon.h"
 #include "common/options/program.h"
 #include "common/simd/simd.h"
 #include "pserver/board_service.h"
 #include "pserver/coordinator_service.h"
+#include "pserver/health_service.h"
+#include "pserver/listening.h"
 #include "pserver/parameter_service.h"
 
 struct pserver {
     const struct job *job;
     struct event_loop loop;
-    struct resolution addresses;
-    char coordinator_address[ADDRESS_BYTES];
+    struct listening listening;
+    struct beacon beacon;
+    char kernels[NAME_BYTES];
     struct parameter_service *parameters;
     struct coordinator_service *coordinator; /* on pserver 0 only */
     struct board_service *board;             /* likewise */
-    struct rpc_service services[3];
+    struct rpc_service services[5];
     struct rpc_server *server;
     struct member *member;
     int stop_status; /* after a signal */
@@ -44,6 +48,8 @@ static void on_signal(void *context, int signal_number)
 static void on_tick(void *context)
 {
     struct pserver *pserver = context;
+    parameter_service_measure(pserver->parameters);
+    beacon_tick(&pserver->beacon, pserver->member);
     if (pserver->board) {
         board_service_tick(pserver->board);
     }
@@ -72,40 +78,6 @@ static void on_over(void *context)
     event_loop_poke(&pserver->loop);
 }
 
-static bool choose_addresses(struct pserver *pserver, struct error *error)
-{
-    const struct job *job = pserver->job;
-    if (job->server_id >= job->endpoints.count) {
-        return job->endpoints.count == 0
-                   ? FAIL(error, STATUS_INVALID, "--endpoints is needed: every pserver's HOST:PORT")
-                   : FAIL(error, STATUS_INVALID,
-                          "--server-id %u is past the end of --endpoints; ids go from 0 to %zu",
-                          (unsigned)job->server_id, job->endpoints.count - 1);
-    }
-    const char *listen = job->listen ? job->listen : job->endpoints.items[job->server_id];
-    if (!address_resolve(listen, &pserver->addresses, error)) {
-        return false;
-    }
-    for (size_t i = 0; i < pserver->addresses.count; i++) {
-        if (!pserver->addresses.items[i].loopback && !job->insecure) {
-            return FAIL(error, STATUS_REFUSED,
-                        "%s is beyond loopback, where anyone who reaches the port could read and "
-                        "change the model; pass --insecure if the network is trusted",
-                        listen);
-        }
-    }
-    /* Pserver 0 is a member like any other, and reaches itself where it listens. */
-    const struct resolved_address *own = &pserver->addresses.items[0];
-    char *address = pserver->coordinator_address;
-    if (job->server_id == 0 && own->wildcard) {
-        text_format(address, ADDRESS_BYTES, "127.0.0.1%s", strrchr(own->text, ':'));
-    } else {
-        text_format(address, ADDRESS_BYTES, "%s",
-                    job->server_id ? job->endpoints.items[0] : listen);
-    }
-    return true;
-}
-
 static bool start_serving(struct pserver *pserver, const struct options *options,
                           struct error *error)
 {
@@ -121,24 +93,28 @@ static bool start_serving(struct pserver *pserver, const struct options *options
         }
         pserver->services[service_count++] = coordinator_service_hooks(pserver->coordinator);
         pserver->services[service_count++] = board_service_hooks(pserver->board);
+        pserver->services[service_count++] = coordinator_service_status_hooks(pserver->coordinator);
     }
     pserver->parameters = parameter_service_create(job, pserver->coordinator, error);
     if (!pserver->parameters) {
         return false;
     }
     pserver->services[service_count++] = parameter_service_hooks(pserver->parameters);
-    pserver->server = rpc_server_create(&pserver->addresses, pserver->services, service_count,
-                                        job->server_threads, error);
+    pserver->services[service_count++] = health_service_hooks(job);
+    pserver->server =
+        rpc_server_create(&pserver->listening.addresses, job->credentials, pserver->services,
+                          service_count, job->server_threads, error);
     if (!pserver->server) {
         return false;
     }
-    log_info("listening on %s with %u thread%s and %s kernels",
-             job->listen ? job->listen : job->endpoints.items[job->server_id],
+    log_info("listening on %s with %u thread%s and %s kernels", pserver->listening.name.text,
              (unsigned)job->server_threads, text_plural(job->server_threads), simd->name);
+    text_format(pserver->kernels, sizeof pserver->kernels, "%s kernels", simd->name);
     struct member_config config = {.job = job,
                                    .role = SOUNDER__ROLE__ROLE_SERVER,
                                    .id = (uint32_t)job->server_id,
-                                   .coordinator = pserver->coordinator_address,
+                                   .coordinator = pserver->listening.coordinator.text,
+                                   .kernels = pserver->kernels,
                                    .on_over = on_over,
                                    .context = pserver};
     pserver->member = member_create(&config, error);
@@ -150,9 +126,11 @@ static int run(const struct options *options)
 {
     struct pserver pserver = {.job = &options->job};
     struct error error;
-    log_set_name("pserver %u", (unsigned)pserver.job->server_id);
+    log_set_name(pserver.job->server_id == UNSET ? "pserver" : "pserver %u",
+                 (unsigned)pserver.job->server_id);
     if ((pserver.job->log_dir && !log_keep(pserver.job->log_dir, pserver.job->job_name, &error)) ||
-        !simd_select(pserver.job->cpu_level, &error) || !choose_addresses(&pserver, &error) ||
+        !simd_select(pserver.job->cpu_level, &error) ||
+        !listening_choose(&pserver.listening, pserver.job, &error) ||
         !event_loop_init(&pserver.loop, (struct event_hooks){on_signal, on_tick, &pserver},
                          &error)) {
         return log_failure(&error);
@@ -161,7 +139,9 @@ static int run(const struct options *options)
         thread_prefer_throughput();
     }
     rpc_init(pserver.job->trainers * pserver.job->threads);
-    if (start_serving(&pserver, options, &error)) {
+    if (beacon_init(&pserver.beacon, options, pserver.job->server_id, &error) &&
+        start_serving(&pserver, options, &error)) {
+        event_loop_poke(&pserver.loop);
         event_loop_run(&pserver.loop);
     } else {
         pserver.exit_status = log_failure(&error);
@@ -171,6 +151,7 @@ static int run(const struct options *options)
     coordinator_service_destroy(pserver.coordinator);
     board_service_destroy(pserver.board);
     parameter_service_destroy(pserver.parameters);
+    beacon_close(&pserver.beacon);
     rpc_close();
     event_loop_close(&pserver.loop);
     bool stops_instead = pserver.exit_status >= EXIT_START_OVER && pserver.stop_status;
@@ -183,6 +164,6 @@ int main(int argc, char **argv)
         "pserver",
         "Usage: pserver --endpoints HOST:PORT,... --server-id I [OPTION]...\n"
         "Serves shard I of a model on the I-th of --endpoints, until the job is done.\n",
-        run};
+        run, .networked = true};
     return program_main(&PSERVER, argv + MIN(argc, 1));
 }

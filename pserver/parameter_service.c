@@ -42,8 +42,8 @@ struct parameter_service {
     pthread_rwlock_t reading;
 
     pthread_mutex_t lock;
-    struct store *store;    /* NULL until the first declaration */
-    struct barrier barrier; /* with no slices outside sync mode */
+    struct store *_Atomic store; /* NULL until the first declaration */
+    struct barrier barrier;      /* with no slices outside sync mode */
     struct senders senders;
     struct member *member;
     struct keeper keeper;
@@ -368,4 +368,15 @@ struct stall parameter_service_stall(struct parameter_service *service)
         pthread_mutex_unlock(&service->lock);
     }
     return stall;
+}
+
+void parameter_service_measure(struct parameter_service *service)
+{
+    if (pthread_rwlock_tryrdlock(&service->reading) == 0) {
+        struct store *store = atomic_load(&service->store);
+        if (store) {
+            store_measure(store);
+        }
+        pthread_rwlock_unlock(&service->reading);
+    }
 }

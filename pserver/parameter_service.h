@@ -21,3 +21,6 @@ struct rpc_service parameter_service_hooks(struct parameter_service *service);
 
 /* Any thread may call it. It does not wait for an update in progress. */
 struct stall parameter_service_stall(struct parameter_service *service);
+
+/* Sets the gauges of the tables. Likewise. */
+void parameter_service_measure(struct parameter_service *service);

@@ -4,6 +4,8 @@
 #include "common/base/event_loop.h"
 #include "common/base/log.h"
 #include "common/base/thread.h"
+#include "common/daemon/beacon.h"
+#include "common/options/paddle.h"
 #include "common/options/program.h"
 #include "common/rpc/rpc.h"
 #include "trainer/backend/backend.h"
@@ -20,6 +22,9 @@ struct trainer {
     struct terms terms;
     struct fate fate;
     struct event_loop loop;
+    struct beacon beacon;
+    struct kernel_names kernels;
+    bool ready;
     struct thread worker;
     atomic_bool working;
     uint64_t first_signal_ms;
@@ -54,6 +59,9 @@ static void on_signal(void *context, int signal_number)
 static void on_tick(void *context)
 {
     struct trainer *trainer = context;
+    if (trainer->ready) {
+        beacon_tick(&trainer->beacon, trainer->fate.member);
+    }
     int stop_status = fate_stop_status(&trainer->fate);
     if (stop_status && trainer->setup.job->trainer_id == 0 &&
         !atomic_load(&trainer->fate.saves_on_stop)) {
@@ -99,11 +107,13 @@ static bool join_cluster(struct trainer *trainer, const struct error *failure, s
 {
     const struct job *job = trainer->setup.job;
     setup_terms(&trainer->setup, &trainer->terms);
+    trainer->kernels = backend_cpu_kernels();
     struct member_config config = {.job = job,
                                    .role = SOUNDER__ROLE__ROLE_TRAINER,
                                    .id = (uint32_t)job->trainer_id,
                                    .coordinator = job->endpoints.items[0],
                                    .terms = &trainer->terms,
+                                   .kernels = trainer->kernels.text,
                                    .meter = &trainer->fate.meter,
                                    .loads = job->trainer_id == 0,
                                    .failure = failure,
@@ -123,6 +133,7 @@ static int see_job_through(struct trainer *trainer, const struct options *option
     trainer->setup.slices_given = options_given(options, "slices");
     if (ready) {
         setup_describe(&trainer->setup, options);
+        paddle_warn_of_batch_size(options);
     } else {
         fate_fail(&trainer->fate, &error);
         event_loop_poke(&trainer->loop);
@@ -130,6 +141,7 @@ static int see_job_through(struct trainer *trainer, const struct options *option
     if (job->endpoints.count > 0 && !join_cluster(trainer, ready ? NULL : &error, &error)) {
         return log_failure(&error);
     }
+    trainer->ready = ready;
     atomic_store(&trainer->working, ready);
     if (ready && !thread_start(&trainer->worker, "train", work, trainer, &error)) {
         atomic_store(&trainer->working, false);
@@ -161,7 +173,11 @@ static int run(const struct options *options)
     if (clustered) {
         rpc_init(job->endpoints.count);
     }
-    int status = see_job_through(&trainer, options);
+    int status =
+        beacon_init(&trainer.beacon, options, job->endpoints.count + job->trainer_id, &error)
+            ? see_job_through(&trainer, options)
+            : log_failure(&error);
+    beacon_close(&trainer.beacon);
     if (clustered) {
         rpc_close();
     }
@@ -177,6 +193,6 @@ int main(int argc, char **argv)
         "Usage: trainer --train PATH [--endpoints HOST:PORT,... --trainers N --trainer-id I]\n"
         "               [OPTION]...\n"
         "Trains a model against pservers or, with no --endpoints, alone in this process.\n",
-        run};
+        run, .networked = true};
     return program_main(&TRAINER, argv + MIN(argc, 1));
 }

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <netdb.h>
 #include <netinet/in.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -108,7 +109,7 @@ static int bound_socket(const struct sockaddr *address, socklen_t length)
 
 int address_probe(const struct resolved_address *address)
 {
-    int fd = bound_socket((const struct sockaddr *)&address->socket_address, address->length);
+    int fd = address_bind(address);
     if (fd < 0) {
         return errno;
     }
@@ -127,4 +128,25 @@ bool address_reserve_port(int *socket_fd, uint16_t *port, struct error *error)
     }
     *port = ntohs(address.sin_port);
     return true;
+}
+
+int address_bind(const struct resolved_address *address)
+{
+    return bound_socket((const struct sockaddr *)&address->socket_address, address->length);
+}
+
+struct address_text address_format(struct span host, uint64_t port)
+{
+    struct address_text out;
+    bool bare_ipv6 = memchr(host.bytes, ':', host.length) && host.bytes[0] != '[';
+    text_format(out.text, sizeof out.text, bare_ipv6 ? "[%.*s]:%ju" : "%.*s:%ju", (int)host.length,
+                host.bytes, (uintmax_t)port);
+    return out;
+}
+
+struct address_text address_shift_port(const char *text, uint64_t shift)
+{
+    const char *colon = strrchr(text, ':');
+    return address_format((struct span){text, (size_t)(colon - text)},
+                          strtoull(colon + 1, NULL, 10) + shift);
 }

@@ -40,3 +40,16 @@ int address_probe(const struct resolved_address *address);
 /* Picks a free loopback port, which no other process is handed while *socket_fd stays open. A
  * server may still listen on it, since the socket is bound with SO_REUSEADDR and never listens. */
 bool address_reserve_port(int *socket_fd, uint16_t *port, struct error *error);
+
+/* Returns a socket that is bound to it, or -1 with errno set. */
+int address_bind(const struct resolved_address *address);
+
+struct address_text {
+    char text[ADDRESS_BYTES];
+};
+
+/* An IPv6 host gets its brackets. */
+struct address_text address_format(struct span host, uint64_t port);
+
+/* `text` has passed address_parse(). */
+struct address_text address_shift_port(const char *text, uint64_t shift);

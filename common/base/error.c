@@ -32,6 +32,8 @@ int error_exit_status(const struct error *error)
     case STATUS_INVALID:
     case STATUS_TOO_LARGE:
     case STATUS_REFUSED:
+    case STATUS_DENIED:
+    case STATUS_NO_METHOD:
         return EXIT_FATAL;
     default:
         return EXIT_RETRY;

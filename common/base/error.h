@@ -11,6 +11,9 @@ enum status {
     STATUS_REFUSED,     /* well formed, but it contradicts the job */
     STATUS_UNAVAILABLE, /* a connection broke; the same request may be sent again */
     STATUS_FAILED,      /* anything else: a deadline, a full disk, no memory */
+    STATUS_DENIED,      /* the caller lacks the token */
+    STATUS_NO_METHOD,
+    STATUS_NO_SERVICE,
 };
 
 enum exit_status {

@@ -1,8 +1,6 @@
 /* The limits that several modules share. docs/architecture.md lists them for users. */
 #pragma once
 
-#define SOUNDER_VERSION "0.1.0"
-
 enum {
     SERVERS_MAX = 256,
     TRAINERS_MAX = 1024,

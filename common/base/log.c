@@ -3,10 +3,13 @@
 #include <errno.h>
 #include <limits.h>
 #include <stdarg.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <syslog.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -59,7 +62,19 @@ unsigned log_terminal_columns(void)
     return size.ws_col ? size.ws_col : 80;
 }
 
-static void write_line(const char *level, const char *format, va_list arguments)
+/* systemd says in JOURNAL_STREAM which file is the journal. */
+static bool writes_to_journal(void)
+{
+    const char *stream = getenv("JOURNAL_STREAM");
+    struct stat status;
+    char own[48] = "";
+    if (stream && fstat(STDERR_FILENO, &status) == 0) {
+        text_format(own, sizeof own, "%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
+    }
+    return stream && strcmp(stream, own) == 0;
+}
+
+static void write_line(int priority, const char *level, const char *format, va_list arguments)
 {
     char message[2 * ERROR_MESSAGE_BYTES];
     vsnprintf(message, sizeof message, format, arguments);
@@ -72,24 +87,28 @@ static void write_line(const char *level, const char *format, va_list arguments)
     text_format(line, sizeof line, CLEAR_LINE "%02d:%02d:%02d %s: %s%s\n", local.tm_hour,
                 local.tm_min, local.tm_sec, process_name, level, message);
     const char *plain = line + strlen(CLEAR_LINE);
-    fputs(log_terminal_columns() ? line : plain, stderr);
+    if (writes_to_journal()) {
+        fprintf(stderr, "<%d>%s", priority, strchr(plain, ' ') + 1);
+    } else {
+        fputs(log_terminal_columns() ? line : plain, stderr);
+    }
     if (kept) {
         fputs(plain, kept);
     }
 }
 
-#define DEFINE_LEVEL(function, level)         \
-    void function(const char *format, ...)    \
-    {                                         \
-        va_list arguments;                    \
-        va_start(arguments, format);          \
-        write_line(level, format, arguments); \
-        va_end(arguments);                    \
+#define DEFINE_LEVEL(function, priority, level)         \
+    void function(const char *format, ...)              \
+    {                                                   \
+        va_list arguments;                              \
+        va_start(arguments, format);                    \
+        write_line(priority, level, format, arguments); \
+        va_end(arguments);                              \
     }
 
-DEFINE_LEVEL(log_info, "")
-DEFINE_LEVEL(log_warning, "warning: ")
-DEFINE_LEVEL(log_error, "error: ")
+DEFINE_LEVEL(log_info, LOG_INFO, "")
+DEFINE_LEVEL(log_warning, LOG_WARNING, "warning: ")
+DEFINE_LEVEL(log_error, LOG_ERR, "error: ")
 
 int log_failure(const struct error *error)
 {

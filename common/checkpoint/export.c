@@ -9,6 +9,7 @@
 
 #include "common/base/intern.h"
 #include "common/base/sort.h"
+#include "common/base/version.h"
 
 struct exporter {
     struct store *store; /* empty; it knows the layout of a row */

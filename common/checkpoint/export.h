@@ -3,10 +3,6 @@
 
 #include "common/checkpoint/checkpoint.h"
 
-enum {
-    EXPORT_FORMAT = 1
-};
-
 /* `schema` is the checkpoint's model's, and `columns` describes its input. The file is replaced
  * atomically, and is the only place where rows are held. */
 bool export_write(const struct checkpoint *checkpoint, const struct schema *schema,

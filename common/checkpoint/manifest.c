@@ -4,6 +4,7 @@
 
 #include "common/base/hash.h"
 #include "common/base/intern.h"
+#include "common/base/version.h"
 
 /* The text starts with the checksum of everything after it. */
 #define OPENING "{\n  \"checksum\": \""

@@ -15,10 +15,6 @@
 #define CHECKSUM_HOLDS(condition) (condition)
 #endif
 
-enum {
-    CHECKPOINT_FORMAT = 1
-};
-
 struct manifest {
     uint64_t number; /* in its folder's name; a later checkpoint has a higher one */
     uint64_t id;     /* random, below 2^63 */

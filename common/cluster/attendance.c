@@ -42,6 +42,12 @@ const Sounder__Beat *attendance_write(const struct attendance *attendance, struc
     beat->started = attendance->started;
     beat->leaving = attendance->ended;
     beat->loading = attendance->loading;
+    if (attendance->host) {
+        beat->host = (char *)attendance->host;
+        beat->kernels = (char *)attendance->kernels;
+        beat->gauges = (double *)attendance->gauges;
+        beat->n_gauges = GAUGES;
+    }
     if (attendance->terms) {
         beat->trainers = (uint32_t)job->trainers;
         write_terms(attendance->terms, out);

@@ -2,6 +2,7 @@
  * No I/O and no locks; member.c supplies those. */
 #pragma once
 
+#include "common/base/gauges.h"
 #include "common/checkpoint/manifest.h"
 #include "common/cluster/position_wire.h"
 #include "common/cluster/tally.h"
@@ -24,6 +25,8 @@ struct attendance {
     uint32_t id;
     uint64_t incarnation;
     const struct terms *terms; /* NULL for a pserver */
+    const char *host;
+    const char *kernels;
 
     /* What it has to say. */
     bool loading;
@@ -32,6 +35,7 @@ struct attendance {
     struct tally tally;
     bool trained;
     struct totals own_totals;
+    double gauges[GAUGES];
     bool ends_job;
     struct ending ending; /* its own, or else the job's once `ended` */
 

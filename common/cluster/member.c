@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "common/base/address.h"
 #include "common/base/event_loop.h"
@@ -21,6 +22,7 @@ struct member {
     struct member_config config;
     struct thread thread;
     struct patience patience;
+    char host[HOST_BYTES];
     atomic_bool abandoned;
     atomic_bool held_up;
 
@@ -28,12 +30,14 @@ struct member {
     struct patience own_patience;
     struct wait silence; /* since the coordinator last spoke */
     struct wait holdup;
-    char waiting_for[ERROR_MESSAGE_BYTES];
+    bool warned;
     struct beat_message beat;
 
     struct monitor monitor; /* guards the rest */
     struct rpc_client *rpc;
     struct attendance attendance;
+    char waiting_for[ERROR_MESSAGE_BYTES];
+    uint64_t last_view_ms;
     bool has_news;
     uint64_t last_beat_ms;
     uint64_t leave_by_ms; /* 0 until the member is on its way out */
@@ -57,6 +61,9 @@ static bool beat_if_due(struct member *member, struct error *error)
     }
     member->has_news = false;
     member->last_beat_ms = now_ms;
+    for (enum gauge gauge = 0; gauge < GAUGES; gauge++) {
+        member->attendance.gauges[gauge] = gauge_get(gauge);
+    }
     if (member->config.meter && member->attendance.started && !member->attendance.trained) {
         member->attendance.own_totals = meter_read(member->config.meter);
     }
@@ -125,6 +132,12 @@ static bool take_view(struct member *member, const Sounder__View *view, struct e
     member->has_news |= answer;
     member->silence = wait_begin(&member->own_patience);
     follow_holdup(member, view->waiting_for);
+    member->last_view_ms = clock_ms();
+    gauge_set(GAUGE_RECOVERIES, (double)member->attendance.totals.recoveries);
+    if (*view->warning && !member->warned && member->config.terms) {
+        log_warning("%s", view->warning);
+        member->warned = true;
+    }
     if (finishes && member->attendance.trained && member->config.job->mode != MODE_SYNC) {
         log_info("finished its share; the other trainers go on");
     }
@@ -163,7 +176,10 @@ static bool attend_once(struct member *member, struct error *error)
         member->over |= clock_ms() >= member->leave_by_ms;
         return true;
     }
-    return wait_continue(&member->silence, coordinator, error);
+    monitor_leave(&member->monitor);
+    bool ok = rpc_client_wait_on(member->rpc, 0, &member->silence, coordinator, error);
+    monitor_enter(&member->monitor);
+    return ok;
 }
 
 static void attend(void *context)
@@ -197,11 +213,15 @@ struct member *member_create(const struct member_config *config, struct error *e
     const struct job *job = config->job;
     member->config = *config;
     member->monitor = MONITOR_INIT;
+    gethostname(member->host, sizeof member->host - 1);
+    text_make_printable(member->host);
     member->attendance = (struct attendance){job,
                                              config->role,
                                              config->id,
                                              random_identity(),
                                              config->terms,
+                                             member->host,
+                                             config->kernels,
                                              .loading = config->loads,
                                              .tally.max_staleness = job->max_staleness};
     member->own_patience = (struct patience){.timeout_ms = job_timeout_ms(job)};
@@ -210,7 +230,9 @@ struct member *member_create(const struct member_config *config, struct error *e
         member_end(member, error_exit_status(config->failure), config->failure->message);
     }
     char *address = (char *)config->coordinator;
-    member->rpc = rpc_client_create(&RPC_ATTEND, &address, 1, error);
+    member->rpc = rpc_client_create(
+        &RPC_ATTEND, (struct rpc_peers){&address, 1, job->credentials, job->endpoints.items[0]},
+        error);
     if (!member->rpc || !thread_start(&member->thread, "attend", attend, member, error)) {
         member_destroy(member);
         return NULL;
@@ -250,6 +272,18 @@ static bool await_change(struct member *member, struct error *error)
     }
     monitor_wait(&member->monitor);
     return true;
+}
+
+void member_awaited(struct member *member, char *text, size_t capacity)
+{
+    monitor_enter(&member->monitor);
+    bool unheard =
+        !member->last_view_ms || clock_ms() >= member->last_view_ms + 8 * (uint64_t)BEAT_MS;
+    text_format(text, capacity, "%s",
+                member->over ? ""
+                : unheard    ? "pserver 0"
+                             : member->waiting_for);
+    monitor_leave(&member->monitor);
 }
 
 uint64_t member_generation(struct member *member)

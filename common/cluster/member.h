@@ -24,6 +24,7 @@ struct member_config {
     uint32_t id;
     const char *coordinator; /* its address */
     const struct terms *terms;
+    const char *kernels;
     const struct meter *meter;      /* a trainer's; it is read from the start on */
     bool loads;                     /* the job starts only after member_report_loaded() */
     const struct error *failure;    /* if set, the member comes only to end the job with this */
@@ -41,6 +42,9 @@ void member_destroy(struct member *member);
 
 /* Bounds this process's waits, and abandons them when the job ends. */
 const struct patience *member_patience(const struct member *member);
+
+/* Whom the job is waiting for, in words, or "". */
+void member_awaited(struct member *member, char *text, size_t capacity);
 
 /* The job's generation, or 0 until every member has joined. */
 uint64_t member_generation(struct member *member);

@@ -52,9 +52,6 @@ static void follow_launch_script(struct job *job)
     job->device = job->use_cuda ? DEVICE_CUDA : job->device;
     if (!job->do_val) {
         strings_close(&job->dev);
-        job->early_stop = UNSET;
-        job->lr_schedule =
-            job->lr_schedule == SCHEDULE_PLATEAU ? SCHEDULE_CONSTANT : job->lr_schedule;
     }
     if (!job->do_test) {
         strings_close(&job->test);
@@ -64,6 +61,9 @@ static void follow_launch_script(struct job *job)
         job->pservers = 0;
         job->trainers = 1;
         job->trainer_id = 0;
+        job->role = MEMBER_ANY;
+        job->launcher = LAUNCHER_NONE;
+        job->node_ips = NULL;
     }
 }
 
@@ -79,10 +79,22 @@ static bool sends_directly(const struct options *options)
     return direct;
 }
 
+/* A trainer's --current-endpoint is no pserver's, so that leaves the id unset. */
+static void derive_server_id(struct job *job)
+{
+    for (size_t i = 0; job->current_endpoint && i < job->endpoints.count; i++) {
+        if (strcasecmp(job->endpoints.items[i], job->current_endpoint) == 0) {
+            default_count(&job->server_id, i);
+        }
+    }
+    default_count(&job->server_id, job->current_endpoint ? UNSET : 0);
+}
+
 void defaults_derive(struct options *options)
 {
     struct job *job = &options->job;
     follow_launch_script(job);
+    derive_server_id(job);
     derive_training(options);
     default_count(&job->slices, job->trainers * job->threads);
     /* A save keeps one thread busy, and the coordinator must go on answering. */

@@ -35,6 +35,20 @@ enum metric {
     METRIC_GROUP_AUC,
 };
 
+enum member_role {
+    MEMBER_ANY,
+    MEMBER_PSERVER,
+    MEMBER_TRAINER,
+};
+
+enum launcher_kind {
+    LAUNCHER_AUTO,
+    LAUNCHER_NONE,
+    LAUNCHER_SLURM,
+    LAUNCHER_MPI,
+    LAUNCHER_KUBERNETES,
+};
+
 enum device {
     DEVICE_CPU,
     DEVICE_CUDA,
@@ -71,7 +85,7 @@ struct job {
     struct strings endpoints;
     uint64_t server_id;
     const char *listen;
-    bool insecure;
+
     bool keep_serving;
     uint64_t server_threads;
     uint64_t pservers;
@@ -80,6 +94,25 @@ struct job {
     uint64_t threads;
     double peer_timeout_s;
     uint64_t parent_pid;
+
+    /* Placement */
+    int role;
+    const char *current_endpoint;
+    int launcher;
+    uint64_t port;
+    const char *node_ips;
+    uint64_t node_id;
+    const char *current_node_ip;
+    uint64_t nproc_per_node;
+
+    /* Access */
+    const char *token_file;
+    const char *tls_cert;
+    const char *tls_key;
+    const char *tls_ca;
+    bool insecure;
+    const struct credentials
+        *credentials; /* no option: what those files hold, once they are read */
 
     /* Mode */
     int mode;
@@ -202,6 +235,7 @@ struct job {
     const char *curves;
     const char *tensorboard;
     bool verbose;
+    const char *metrics_listen;
 
     /* sounder compare */
     double delta;
@@ -221,6 +255,8 @@ struct job {
     uint64_t examples;
     const char *output;
 
+    bool json;
+    bool watch;
     /* General */
     const char *config;
     bool print_config;

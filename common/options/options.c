@@ -88,6 +88,9 @@ static bool check_together(const struct job *job, struct error *error)
         return FAIL(error, STATUS_INVALID,
                     "--mode geo cannot honour ftrl, which would undo the other trainers' changes");
     }
+    if (!job->tls_cert != !job->tls_key || !job->tls_cert != !job->tls_ca) {
+        return FAIL(error, STATUS_INVALID, "--tls-cert, --tls-key and --tls-ca go together");
+    }
     if (job->metric == METRIC_GROUP_AUC && !job->group_by) {
         return FAIL(error, STATUS_INVALID, "--metric group_auc needs --group-by");
     }
@@ -113,7 +116,7 @@ bool options_load(struct options *options, char *const *arguments, struct error 
     }
     if (!source_environment(options, error) || !parse_named(options, "config", error) ||
         (job->config && !source_job_file(options, job->config, error)) ||
-        !parse_named(options, "model", error) ||
+        !parse_named(options, "model", error) || !paddle_apply_cluster(options, error) ||
         (strcmp(job->model, "ctr") == 0 && !paddle_apply_switches(options, error))) {
         return false;
     }
@@ -148,8 +151,8 @@ void options_close(struct options *options)
         value_close(&OPTIONS[i], &options->job);
         setting_close(&options->settings[i]);
     }
-    for (size_t i = 0; i < PADDLE_SWITCHES; i++) {
-        setting_close(&options->paddle_switches[i]);
+    for (size_t i = 0; i < PADDLE_VARIABLES; i++) {
+        setting_close(&options->paddle[i]);
     }
     *options = (struct options){0};
 }

@@ -20,13 +20,13 @@ struct setting {
 };
 
 enum {
-    PADDLE_SWITCHES = 2
+    PADDLE_VARIABLES = 14
 };
 
 struct options {
     struct job job;
     struct setting settings[OPTIONS_MAX]; /* in the order of OPTIONS */
-    struct setting paddle_switches[PADDLE_SWITCHES];
+    struct setting paddle[PADDLE_VARIABLES];
 };
 
 /* `arguments` holds only flags and ends in NULL. Call options_close() afterwards, also on failure.

@@ -11,3 +11,9 @@ bool paddle_set(struct options *options, struct span variable, const char *text,
 
 /* Turns USE_L2_DECAY and LR_DECAY into the options that they stand for in the ctr model. */
 bool paddle_apply_switches(struct options *options, struct error *error);
+
+/* The same for the variables that describe a cluster, and for FLAGS_rpc_*. */
+bool paddle_apply_cluster(struct options *options, struct error *error);
+
+/* Warns if those variables made a cluster, and --mode leaves open what the batch size means. */
+void paddle_warn_of_batch_size(const struct options *options);

@@ -11,7 +11,7 @@ enum {
     HELP_COLUMNS = 100
 };
 
-static struct value_text usage_of(const struct option *option)
+struct value_text option_usage(const struct option *option)
 {
     struct value_text usage;
     text_format(usage.text, sizeof usage.text, "--%s", option->name);
@@ -28,6 +28,19 @@ static struct value_text usage_of(const struct option *option)
 static const char *default_of(const struct option *option)
 {
     return option->derived ? option->derived : option->fallback;
+}
+
+struct help_text option_help(const struct option *option)
+{
+    struct help_text help;
+    text_format(help.text, sizeof help.text, "%s", option->help);
+    if (option->alias) {
+        text_append(help.text, sizeof help.text, " Also --%s.", option->alias);
+    }
+    if (default_of(option)) {
+        text_append(help.text, sizeof help.text, " Default: %s.", default_of(option));
+    }
+    return help;
 }
 
 static void print_wrapped(const char *text, int column)
@@ -49,16 +62,9 @@ void print_help(void)
         if (option->group) {
             printf("\n%s:\n", option->group);
         }
-        char text[1024];
-        text_format(text, sizeof text, "%s", option->help);
-        if (option->alias) {
-            text_append(text, sizeof text, " Also --%s.", option->alias);
-        }
-        if (default_of(option)) {
-            text_append(text, sizeof text, " Default: %s.", default_of(option));
-        }
-        int column = printf("  %s", usage_of(option).text);
-        print_wrapped(text, column < HELP_INDENT ? column : HELP_COLUMNS);
+
+        int column = printf("  %s", option_usage(option).text);
+        print_wrapped(option_help(option).text, column < HELP_INDENT ? column : HELP_COLUMNS);
     }
     puts("\nA flag (--batch-size 512) beats a variable (SOUNDER_BATCH_SIZE=512), which beats the\n"
          "same key in the job file. The communicator's options are also read from "
@@ -135,7 +141,7 @@ void print_reference(void)
                    option->group);
         }
         fputs("| `", stdout);
-        print_cell(usage_of(option).text);
+        print_cell(option_usage(option).text);
         fputs("` | ", stdout);
         if (!option->flag_only) {
             printf("`%s`", option_variable(option).text);

@@ -2,8 +2,16 @@
 #pragma once
 
 #include "common/options/options.h"
+#include "common/options/value.h"
 
 #include <stdio.h>
+
+/* "--dim N", and the sentences that go with it. */
+struct value_text option_usage(const struct option *option);
+struct help_text {
+    char text[1024];
+};
+struct help_text option_help(const struct option *option);
 
 /* Every option, for --help. */
 void print_help(void);

@@ -8,7 +8,10 @@
 
 #include "common/base/event_loop.h"
 #include "common/base/log.h"
+#include "common/base/version.h"
 #include "common/options/print.h"
+#include "common/rpc/credentials.h"
+#include "proto/sounder.pb-c.h"
 
 /* If a standard stream is closed, the next file to be opened would take its place. */
 static void fill_standard_streams(void)
@@ -19,6 +22,28 @@ static void fill_standard_streams(void)
     if (fd >= 0) {
         close(fd);
     }
+}
+
+static int run_program(const struct program *program, struct options *options)
+{
+    struct job *job = &options->job;
+    struct credentials credentials = {0};
+    struct error error;
+    int status = EXIT_START_OVER;
+    job->credentials = &credentials;
+    if (program->networked &&
+        !credentials_read(
+            &credentials,
+            (struct credential_files){job->token_file, job->tls_cert, job->tls_key, job->tls_ca},
+            &error)) {
+        status = log_failure(&error);
+    }
+    while (status >= EXIT_START_OVER && (status = program->run(options)) >= EXIT_START_OVER) {
+        job->recoveries = (uint64_t)(status - EXIT_START_OVER) + 1;
+    }
+    credentials_close(&credentials);
+    job->credentials = NULL;
+    return status;
 }
 
 int program_main(const struct program *program, char *const *arguments)
@@ -35,13 +60,13 @@ int program_main(const struct program *program, char *const *arguments)
         fputs(program->usage, stdout);
         print_help();
     } else if (options.job.version) {
-        puts("sounder " SOUNDER_VERSION);
+        printf("sounder " SOUNDER_VERSION
+               "\nwire protocol %d\ncheckpoint format %d\nexport format %d\n",
+               SOUNDER__PROTOCOL__PROTOCOL_VERSION, CHECKPOINT_FORMAT, EXPORT_FORMAT);
     } else if (options.job.print_config) {
         print_config(&options);
     } else {
-        while ((status = program->run(&options)) >= EXIT_START_OVER) {
-            options.job.recoveries = (uint64_t)(status - EXIT_START_OVER) + 1;
-        }
+        status = run_program(program, &options);
     }
     options_close(&options);
     if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_DONE) {

@@ -8,6 +8,7 @@ struct program {
     const char *name;
     const char *usage;                         /* the lines above the options in --help */
     int (*run)(const struct options *options); /* returns the exit status */
+    bool networked;                            /* it needs job.credentials */
 };
 
 /* Returns the exit status. */

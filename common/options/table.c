@@ -256,8 +256,8 @@ const struct option OPTIONS[] = {
      .help = "How many pservers sounder run starts."},
     {OPTION("trainers", INTEGER, trainers), .fallback = "1", .min = 1, .max = TRAINERS_MAX,
      .agreed = true, .help = "How many trainers the job has."},
-    {OPTION("server-id", INTEGER, server_id), .fallback = "0", .max = SERVERS_MAX - 1,
-     .help = "This pserver's position in --endpoints, from 0."},
+    {OPTION("server-id", INTEGER, server_id), .derived = "that of --current-endpoint, or 0",
+     .max = SERVERS_MAX - 1, .help = "This pserver's position in --endpoints, from 0."},
     {OPTION("trainer-id", INTEGER, trainer_id), .fallback = "0", .max = TRAINERS_MAX - 1,
      .help = "This trainer's number, from 0."},
     {OPTION("threads", INTEGER, threads), .fallback = "1", .min = 1, .max = THREADS_MAX,
@@ -269,9 +269,7 @@ const struct option OPTIONS[] = {
      .help = "A process with another name is turned away."},
     {OPTION("listen", ADDRESS, listen), .placeholder = "HOST:PORT",
      .derived = "its entry in --endpoints", .help = "Where a pserver listens."},
-    {OPTION("insecure", SWITCH, insecure), .fallback = "false",
-     .help = "Let a pserver listen beyond loopback, where anyone who reaches the port can read "
-             "and change the model."},
+
     {OPTION("keep-serving", SWITCH, keep_serving), .fallback = "false",
      .help = "A pserver answers pulls after the job is done, until it is stopped."},
     {OPTION("peer-timeout", NUMBER, peer_timeout_s), .placeholder = "SECONDS", .fallback = "180",
@@ -280,6 +278,44 @@ const struct option OPTIONS[] = {
     {OPTION("parent-pid", INTEGER, parent_pid), .placeholder = "PID", .fallback = "0",
      .max = INT32_MAX, .flag_only = true,
      .help = "Die when the parent process, which has this id, dies. sounder run sets it."},
+
+    {.group = "Access",
+     OPTION("token-file", TEXT, token_file),
+     .placeholder = "FILE",
+     .help =
+         "A shared secret of at least 16 characters, which every call to a pserver must bring."},
+    {OPTION("tls-cert", TEXT, tls_cert), .placeholder = "FILE",
+     .help = "This process's certificate for mutual TLS, as PEM. A pserver's names its host in "
+             "--endpoints."},
+    {OPTION("tls-key", TEXT, tls_key), .placeholder = "FILE", .help = "Its private key."},
+    {OPTION("tls-ca", TEXT, tls_ca), .placeholder = "FILE",
+     .help = "The authority that signs the certificates of the job's members."},
+    {OPTION("insecure", SWITCH, insecure), .fallback = "false",
+     .help = "With neither, still listen beyond loopback, where anyone who reaches the port can "
+             "read and change the model."},
+
+    {.group = "sounder run on several hosts",
+     OPTION("launcher", ENUM, launcher),
+     CHOICES("auto", "none", "slurm", "mpi", "kubernetes"),
+     .fallback = "auto",
+     .help = "Become the one daemon that the launcher's rank stands for: first the pservers, then "
+             "the trainers."},
+    {OPTION("role", ENUM, role), CHOICES("any", "pserver", "trainer"), .fallback = "any",
+     .help = "Become that one daemon."},
+    {OPTION("current-endpoint", ADDRESS, current_endpoint), .placeholder = "HOST:PORT",
+     .help = "A pserver's own entry in --endpoints, in place of --server-id."},
+    {OPTION("node-ips", TEXT, node_ips), .placeholder = "HOST,...",
+     .help = "The job's hosts. Start this one's trainers and, unless --endpoints is set, its "
+             "pserver. Under a launcher it only says where the ranks are."},
+    {OPTION("node-id", INTEGER, node_id), .derived = "that of --current-node-ip",
+     .max = TRAINERS_MAX - 1, .help = "This host's position in --node-ips, from 0."},
+    {OPTION("current-node-ip", TEXT, current_node_ip), .placeholder = "HOST",
+     .help = "This host's entry in --node-ips."},
+    {OPTION("nproc-per-node", INTEGER, nproc_per_node), .fallback = "1", .min = 1,
+     .max = TRAINERS_MAX, .help = "The trainers on each of those hosts."},
+    {OPTION("port", INTEGER, port), .fallback = "7164", .min = 1, .max = 65535,
+     .help = "Where addresses are worked out, the port of each host's first pserver. Its others "
+             "follow."},
 
     {.group = "Checkpoints",
      OPTION("checkpoints", TEXT, checkpoints),
@@ -327,6 +363,9 @@ const struct option OPTIONS[] = {
      .help = "Write the figures behind that page here, as JSON."},
     {OPTION("tensorboard", TEXT, tensorboard), .placeholder = "DIR",
      .help = "Write event files for TensorBoard here."},
+    {OPTION("metrics-listen", ADDRESS, metrics_listen), .placeholder = "HOST:PORT",
+     .help = "Serve Prometheus's /metrics and /healthz here. In a job file or for sounder run, "
+             "that is the first of the ports: the pservers' and then the trainers'."},
     {OPTION("verbose", SWITCH, verbose), .fallback = "false",
      .help = "Log the options that were given, and progress every second."},
 
@@ -334,8 +373,7 @@ const struct option OPTIONS[] = {
      OPTION("do-train", SWITCH, do_train),
      .fallback = "true",
      .help = "false means --steps 0."},
-    {OPTION("do-val", SWITCH, do_val), .fallback = "true",
-     .help = "false ignores --dev, --early-stop and a plateau schedule."},
+    {OPTION("do-val", SWITCH, do_val), .fallback = "true", .help = "false ignores --dev."},
     {OPTION("do-test", SWITCH, do_test), .fallback = "true", .help = "false ignores --test."},
     {OPTION("is-distributed", SWITCH, is_distributed), .fallback = "true",
      .help = "false runs in one process, whatever the cluster's options say."},
@@ -379,6 +417,13 @@ const struct option OPTIONS[] = {
      .help =
          "The file to write. For synth it is gzip if it ends in .gz, and - is standard output."},
 
+    {.group = "sounder status",
+     OPTION("json", SWITCH, json),
+     .flag_only = true,
+     .help = "Print the status as one line of JSON."},
+    {OPTION("watch", SWITCH, watch), .flag_only = true,
+     .help = "Print it every second, until the job ends."},
+
     {.group = "General",
      OPTION("config", TEXT, config),
      .placeholder = "FILE",
@@ -386,7 +431,8 @@ const struct option OPTIONS[] = {
     {OPTION("print-config", SWITCH, print_config), .flag_only = true,
      .help = "Print every option as a job file, with where its value came from, and exit."},
     {OPTION("help", SWITCH, help), .flag_only = true, .help = "Print the options and exit."},
-    {OPTION("version", SWITCH, version), .flag_only = true, .help = "Print the version and exit."},
+    {OPTION("version", SWITCH, version), .flag_only = true,
+     .help = "Print the versions of the program, the wire and the files, and exit."},
 };
 
 const size_t OPTION_COUNT = COUNT_OF(OPTIONS);

@@ -4,6 +4,8 @@
 #include <pthread.h>
 
 #include <grpc/support/time.h>
+#include <stdio.h>
+#include <string.h>
 
 #include "common/base/address.h"
 #include "common/base/clock.h"
@@ -51,6 +53,8 @@ struct stream {
 
 struct rpc_client {
     const struct rpc_method *method;
+    const struct credentials *credentials;
+    grpc_metadata authorization;
     grpc_completion_queue *queue;
     struct decoder decoder;
     struct rpc_traffic traffic;
@@ -59,7 +63,7 @@ struct rpc_client {
     struct stream streams[];
 };
 
-static grpc_channel *create_channel(const char *address)
+static grpc_channel *create_channel(const struct rpc_peers *peers, const char *address)
 {
     grpc_arg arguments[] = {
         integer_argument(GRPC_ARG_ENABLE_HTTP_PROXY, 0),
@@ -73,31 +77,44 @@ static grpc_channel *create_channel(const char *address)
         integer_argument(GRPC_ARG_KEEPALIVE_TIME_MS, KEEPALIVE_TIME_MS),
         integer_argument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, KEEPALIVE_TIMEOUT_MS),
         integer_argument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0),
+        {GRPC_ARG_STRING, GRPC_SSL_TARGET_NAME_OVERRIDE_ARG, {(char *)peers->certified_as}},
     };
     /* With a scheme, a host called "unix" or "xds" stays a host. */
     char target[ADDRESS_BYTES + 8];
     text_format(target, sizeof target, "dns:///%s", address);
-    grpc_channel_credentials *credentials = grpc_insecure_credentials_create();
+    const struct credentials *own = peers->credentials;
+    grpc_ssl_pem_key_cert_pair pair = {own->key, own->cert};
+    grpc_channel_credentials *credentials =
+        own->cert ? grpc_ssl_credentials_create(own->ca, &pair, NULL, NULL)
+                  : grpc_insecure_credentials_create();
     grpc_channel *channel = grpc_channel_create(
-        target, credentials, &(grpc_channel_args){COUNT_OF(arguments), arguments});
+        target, credentials,
+        &(grpc_channel_args){COUNT_OF(arguments) - !(own->cert && peers->certified_as), arguments});
     grpc_channel_credentials_release(credentials);
     return channel;
 }
 
-struct rpc_client *rpc_client_create(const struct rpc_method *method, char *const *addresses,
-                                     size_t count, struct error *error)
+struct rpc_client *rpc_client_create(const struct rpc_method *method, struct rpc_peers peers,
+                                     struct error *error)
 {
+    size_t count = peers.count;
     struct rpc_client *client = allocate(1, sizeof *client + count * sizeof(struct stream), error);
     if (!client) {
         return NULL;
     }
     client->method = method;
+    client->credentials = peers.credentials;
+    if (peers.credentials->authorization) {
+        client->authorization = (grpc_metadata){
+            .key = grpc_slice_from_static_string(AUTHORIZATION),
+            .value = grpc_slice_from_static_string(peers.credentials->authorization)};
+    }
     client->created_ms = clock_ms();
     client->queue = grpc_completion_queue_create_for_next(NULL);
     client->count = count;
     for (size_t i = 0; i < count; i++) {
         struct stream *stream = &client->streams[i];
-        stream->channel = create_channel(addresses[i]);
+        stream->channel = create_channel(&peers, peers.addresses[i]);
         pthread_mutex_init(&stream->lock, NULL);
         for (enum event event = 0; event < EVENTS; event++) {
             stream->tags[event] = (struct tag){stream, event};
@@ -146,9 +163,12 @@ static void open_stream(struct rpc_client *client, struct stream *stream)
     grpc_metadata_array_init(&stream->trailers);
     stream->ended = false;
 
-    grpc_op open = {.op = GRPC_OP_SEND_INITIAL_METADATA,
-                    .flags = GRPC_INITIAL_METADATA_WAIT_FOR_READY |
-                             GRPC_INITIAL_METADATA_WAIT_FOR_READY_EXPLICITLY_SET};
+    grpc_op open = {
+        .op = GRPC_OP_SEND_INITIAL_METADATA,
+        .flags = GRPC_INITIAL_METADATA_WAIT_FOR_READY |
+                 GRPC_INITIAL_METADATA_WAIT_FOR_READY_EXPLICITLY_SET,
+        .data.send_initial_metadata = {.count = client->credentials->authorization != NULL,
+                                       .metadata = &client->authorization}};
     grpc_op greet = {.op = GRPC_OP_RECV_INITIAL_METADATA,
                      .data.recv_initial_metadata = {&stream->greeting}};
     grpc_op end = {
@@ -315,6 +335,99 @@ bool rpc_client_receive(struct rpc_client *client, size_t server, uint64_t timeo
     } while (!stream->interrupted && handle_event(client, deadline));
     stream->interrupted = false;
     return true;
+}
+
+/* gRPC gives the cause only in words, to a call that does not wait for the server. */
+static bool explain(const struct rpc_client *client, const char *details, struct error *error)
+{
+    static const struct {
+        const char *words;
+        enum status status;
+        const char *cause;
+    } CAUSES[] = {
+        {"not in peer certificate", STATUS_DENIED,
+         "its certificate does not name its host in --endpoints"},
+        {"CERTIFICATE_VERIFY_FAILED", STATUS_DENIED,
+         "its certificate is not signed by --tls-ca, or has expired"},
+        {"certificate verify failed", STATUS_DENIED,
+         "its certificate is not signed by --tls-ca, or has expired"},
+        {"wrong version number", STATUS_DENIED, "it does not use TLS"},
+        {"DNS resolution failed", STATUS_UNAVAILABLE, "its name does not resolve"},
+        {"Connection refused", STATUS_UNAVAILABLE, "nothing listens there"},
+        {"No route to host", STATUS_UNAVAILABLE, "its host cannot be reached"},
+        {"unreachable", STATUS_UNAVAILABLE, "its host cannot be reached"},
+    };
+    if (getenv("XDEBUG"))
+        fprintf(stderr, "DETAILS %s\n", details);
+    for (size_t i = 0; i < COUNT_OF(CAUSES); i++) {
+        if (strstr(details, CAUSES[i].words)) {
+            return FAIL(error, CAUSES[i].status, "%s", CAUSES[i].cause);
+        }
+    }
+    if (strstr(details, "Socket closed") || strstr(details, "reset by peer") ||
+        strstr(details, "Broken pipe")) {
+        return FAIL(error, STATUS_UNAVAILABLE, "it closes the connection; %s",
+                    client->credentials->cert ? "does it use TLS, with the same --tls-ca?"
+                                              : "does it need --tls-cert?");
+    }
+    return true;
+}
+
+static bool diagnose(struct rpc_client *client, size_t server, struct error *error)
+{
+    enum {
+        DIAGNOSIS_MS = 500
+    };
+    grpc_channel *channel = client->streams[server].channel;
+    if (grpc_channel_check_connectivity_state(channel, 0) != GRPC_CHANNEL_TRANSIENT_FAILURE) {
+        return true;
+    }
+    grpc_completion_queue *queue = grpc_completion_queue_create_for_pluck(NULL);
+    gpr_timespec deadline = gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
+                                         gpr_time_from_millis(DIAGNOSIS_MS, GPR_TIMESPAN));
+    grpc_call *call = grpc_channel_create_call(channel, NULL, GRPC_PROPAGATE_DEFAULTS, queue,
+                                               grpc_slice_from_static_string(RPC_HEALTH.path), NULL,
+                                               deadline, NULL);
+    grpc_metadata_array trailers;
+    grpc_metadata_array_init(&trailers);
+    grpc_status_code status = GRPC_STATUS_UNKNOWN;
+    grpc_slice details = grpc_empty_slice();
+    grpc_op ops[] = {
+        {.op = GRPC_OP_SEND_INITIAL_METADATA,
+         .data.send_initial_metadata = {.count = client->credentials->authorization != NULL,
+                                        .metadata = &client->authorization}},
+        {.op = GRPC_OP_SEND_CLOSE_FROM_CLIENT},
+        {.op = GRPC_OP_RECV_STATUS_ON_CLIENT,
+         .data.recv_status_on_client = {&trailers, &status, &details, NULL}},
+    };
+    if (grpc_call_start_batch(call, ops, COUNT_OF(ops), call, NULL) == GRPC_CALL_OK) {
+        grpc_completion_queue_pluck(queue, call, gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
+    }
+    char text[ERROR_MESSAGE_BYTES];
+    text_format(text, sizeof text, "%.*s", (int)GRPC_SLICE_LENGTH(details),
+                (const char *)GRPC_SLICE_START_PTR(details));
+    grpc_slice_unref(details);
+    grpc_metadata_array_destroy(&trailers);
+    grpc_call_unref(call);
+    grpc_completion_queue_destroy(queue);
+    return status != GRPC_STATUS_UNAVAILABLE || explain(client, text, error);
+}
+
+bool rpc_client_wait_on(struct rpc_client *client, size_t server, struct wait *wait,
+                        const char *whom, struct error *error)
+{
+    uint64_t now_ms = clock_ms();
+    bool speaks =
+        now_ms >= wait->next_notice_ms || now_ms >= wait->start_ms + wait->patience->timeout_ms;
+    if (!speaks || diagnose(client, server, error)) {
+        return wait_continue(wait, whom, error);
+    }
+    if (error->status == STATUS_DENIED) {
+        return FAIL_WITHIN(error, "refused to talk to %s", whom);
+    }
+    char explained[ERROR_MESSAGE_BYTES];
+    text_format(explained, sizeof explained, "%s (%s)", whom, error->message);
+    return wait_continue(wait, explained, error);
 }
 
 /* An empty batch completes at once. */

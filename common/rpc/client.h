@@ -4,13 +4,22 @@
 
 #include <stdint.h>
 
+#include "common/base/clock.h"
 #include "common/rpc/rpc.h"
 
 struct rpc_client;
 
-/* Connects to nothing yet. Addresses are HOST:PORT, and are resolved at each connection. */
-struct rpc_client *rpc_client_create(const struct rpc_method *method, char *const *addresses,
-                                     size_t count, struct error *error);
+struct rpc_peers {
+    char *const *addresses; /* HOST:PORT; each is resolved anew at every connection */
+    size_t count;
+    const struct credentials *credentials; /* they outlive the client */
+    const char
+        *certified_as; /* the HOST:PORT that a certificate must name, if it is not the address */
+};
+
+/* Connects to nothing yet. */
+struct rpc_client *rpc_client_create(const struct rpc_method *method, struct rpc_peers peers,
+                                     struct error *error);
 void rpc_client_destroy(struct rpc_client *client);
 
 /* False before the first message, and after a failure: the next message starts a new stream. */
@@ -30,6 +39,11 @@ bool rpc_client_is_sending(const struct rpc_client *client, size_t server);
  * or after an interruption. Fails, with the server's status and words, if the stream has ended. */
 bool rpc_client_receive(struct rpc_client *client, size_t server, uint64_t timeout_ms,
                         const void **message, struct error *error);
+
+/* wait_continue() for a server. A notice also says why there is no connection, and the wait fails
+ * if that is a matter of certificates. It may take half a second. */
+bool rpc_client_wait_on(struct rpc_client *client, size_t server, struct wait *wait,
+                        const char *whom, struct error *error);
 
 /* Cuts short the current or next wait on an open stream. Any thread may call it. */
 void rpc_client_interrupt(struct rpc_client *client, size_t server);

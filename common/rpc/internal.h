@@ -17,6 +17,8 @@ enum {
     KEEPALIVE_TIMEOUT_MS = 20000
 };
 
+#define AUTHORIZATION "authorization"
+
 grpc_arg integer_argument(const char *key, int value);
 grpc_status_code status_to_grpc(enum status status);
 enum status status_from_grpc(grpc_status_code code);

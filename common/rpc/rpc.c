@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "common/rpc/internal.h"
+#include "proto/health.pb-c.h"
 #include "proto/sounder.pb-c.h"
 
 const struct rpc_method RPC_EXCHANGE = {"/sounder.Parameters/Exchange",
@@ -13,6 +14,11 @@ const struct rpc_method RPC_ATTEND = {"/sounder.Coordinator/Attend", &sounder__b
                                       &sounder__view__descriptor};
 const struct rpc_method RPC_VISIT = {"/sounder.Board/Visit", &sounder__errand__descriptor,
                                      &sounder__note__descriptor};
+const struct rpc_method RPC_STATUS = {"/sounder.Coordinator/Describe",
+                                      &sounder__inquiry__descriptor, &sounder__status__descriptor};
+const struct rpc_method RPC_HEALTH = {"/grpc.health.v1.Health/Check",
+                                      &grpc__health__v1__health_check_request__descriptor,
+                                      &grpc__health__v1__health_check_response__descriptor};
 
 enum {
     POLLED_PEERS_MAX = 64
@@ -65,6 +71,9 @@ static const grpc_status_code CODES[] = {
     [STATUS_REFUSED] = GRPC_STATUS_FAILED_PRECONDITION,
     [STATUS_UNAVAILABLE] = GRPC_STATUS_UNAVAILABLE,
     [STATUS_FAILED] = GRPC_STATUS_ABORTED,
+    [STATUS_DENIED] = GRPC_STATUS_UNAUTHENTICATED,
+    [STATUS_NO_METHOD] = GRPC_STATUS_UNIMPLEMENTED,
+    [STATUS_NO_SERVICE] = GRPC_STATUS_NOT_FOUND,
 };
 
 grpc_status_code status_to_grpc(enum status status)
@@ -74,9 +83,7 @@ grpc_status_code status_to_grpc(enum status status)
 
 enum status status_from_grpc(grpc_status_code code)
 {
-    if (code == GRPC_STATUS_UNIMPLEMENTED) {
-        return STATUS_REFUSED;
-    }
+
     for (size_t status = STATUS_INVALID; status < COUNT_OF(CODES); status++) {
         if (CODES[status] == code) {
             return (enum status)status;

@@ -5,6 +5,7 @@
 #include <protobuf-c/protobuf-c.h>
 
 #include "common/base/error.h"
+#include "common/rpc/credentials.h"
 
 enum {
     RPC_MESSAGE_BYTES_MAX = 4 << 20,
@@ -20,6 +21,8 @@ struct rpc_method {
 extern const struct rpc_method RPC_EXCHANGE;
 extern const struct rpc_method RPC_ATTEND;
 extern const struct rpc_method RPC_VISIT;
+extern const struct rpc_method RPC_STATUS;
+extern const struct rpc_method RPC_HEALTH;
 
 /* Call these before the first thread starts, and after every client and server is destroyed.
  * `peers` is about how many connections one thread will wait on. */

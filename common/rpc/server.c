@@ -6,8 +6,11 @@
 
 #include <assert.h>
 #include <errno.h>
+#include <grpc/support/alloc.h>
 #include <string.h>
 
+#include "common/base/clock.h"
+#include "common/base/log.h"
 #include "common/base/thread.h"
 #include "common/rpc/internal.h"
 
@@ -66,11 +69,13 @@ struct rpc_call {
 
 struct rpc_server {
     grpc_server *server;
+    const struct credentials *credentials;
     grpc_completion_queue *queue;
     const struct rpc_service *services;
     size_t service_count;
     struct monitor monitor;
     size_t outstanding; /* calls, accepted or awaited, and the shutdown */
+    atomic_uint_fast64_t refusal_second;
     size_t thread_count;
     struct thread threads[];
 };
@@ -153,6 +158,30 @@ static void advance(struct rpc_call *call)
     }
 }
 
+/* Refusals are logged at most once a second, so that a stranger cannot fill the log. */
+static bool admit(struct rpc_call *call, struct error *error)
+{
+    struct span authorization = {0};
+    for (size_t i = 0; i < call->metadata.count; i++) {
+        const grpc_metadata *entry = &call->metadata.metadata[i];
+        if (grpc_slice_str_cmp(entry->key, AUTHORIZATION) == 0) {
+            authorization = (struct span){(const char *)GRPC_SLICE_START_PTR(entry->value),
+                                          GRPC_SLICE_LENGTH(entry->value)};
+        }
+    }
+    if (credentials_admit(call->server->credentials, authorization, error)) {
+        return true;
+    }
+    uint64_t second = clock_ms() / 1000;
+    if (atomic_exchange(&call->server->refusal_second, second) != second) {
+        char *peer = grpc_call_get_peer(call->call);
+        log_warning("refused a call from %s with %s token", peer,
+                    authorization.length ? "a wrong" : "no");
+        gpr_free(peer);
+    }
+    return false;
+}
+
 static bool open_call(struct rpc_call *call, struct error *error)
 {
     struct rpc_server *server = call->server;
@@ -169,6 +198,9 @@ static bool open_call(struct rpc_call *call, struct error *error)
         return false;
     }
     await_call(server, next);
+    if (!admit(call, error)) {
+        return false;
+    }
     for (size_t i = 0; i < server->service_count; i++) {
         if (grpc_slice_str_cmp(call->details.method, server->services[i].method->path) == 0) {
             call->service = &server->services[i];
@@ -176,7 +208,7 @@ static bool open_call(struct rpc_call *call, struct error *error)
             return call->state != NULL;
         }
     }
-    return FAIL(error, STATUS_REFUSED,
+    return FAIL(error, STATUS_NO_METHOD,
                 "this pserver has no such method; is --endpoints the same everywhere?");
 }
 
@@ -271,15 +303,25 @@ static void serve(void *context)
     decoder_close(&decoder);
 }
 
+static grpc_server_credentials *credentials_for_port(const struct credentials *own)
+{
+    grpc_ssl_pem_key_cert_pair pair = {own->key, own->cert};
+    return own->cert ? grpc_ssl_server_credentials_create_ex(
+                           own->ca, &pair, 1,
+                           GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY, NULL)
+                     : grpc_insecure_server_credentials_create();
+}
+
 /* gRPC does not say why it could not bind, so we try it ourselves. An address that this host lacks,
  * such as localhost's ::1 without IPv6, is passed over if another one works. */
-static bool listen_on(grpc_server *server, const struct resolution *addresses, struct error *error)
+static bool listen_on(grpc_server *server, const struct resolution *addresses,
+                      const struct credentials *own, struct error *error)
 {
     size_t bound = 0;
     for (size_t i = 0; i < addresses->count; i++) {
         const struct resolved_address *address = &addresses->items[i];
         int cause = address_probe(address);
-        grpc_server_credentials *credentials = grpc_insecure_server_credentials_create();
+        grpc_server_credentials *credentials = credentials_for_port(own);
         if (!cause && !grpc_server_add_http2_port(server, address->text, credentials)) {
             cause = EADDRINUSE;
         }
@@ -301,6 +343,7 @@ static grpc_server *create_server(void)
 {
     grpc_arg arguments[] = {
         integer_argument(GRPC_ARG_ALLOW_REUSEPORT, 0),
+        integer_argument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, KEEPALIVE_TIMEOUT_MS),
         integer_argument(GRPC_ARG_ENABLE_CHANNELZ, 0),
         integer_argument(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, RPC_MESSAGE_BYTES_MAX),
         integer_argument(GRPC_ARG_MAX_CONCURRENT_STREAMS, STREAMS_PER_CONNECTION_MAX),
@@ -314,6 +357,7 @@ static grpc_server *create_server(void)
 }
 
 struct rpc_server *rpc_server_create(const struct resolution *addresses,
+                                     const struct credentials *credentials,
                                      const struct rpc_service *services, size_t service_count,
                                      size_t threads, struct error *error)
 {
@@ -322,11 +366,15 @@ struct rpc_server *rpc_server_create(const struct resolution *addresses,
     if (!server) {
         return NULL;
     }
-    *server = (struct rpc_server){create_server(), grpc_completion_queue_create_for_next(NULL),
-                                  services,        service_count,
-                                  MONITOR_INIT,    .thread_count = threads};
+    *server = (struct rpc_server){create_server(),
+                                  credentials,
+                                  grpc_completion_queue_create_for_next(NULL),
+                                  services,
+                                  service_count,
+                                  MONITOR_INIT,
+                                  .thread_count = threads};
     grpc_server_register_completion_queue(server->server, server->queue, NULL);
-    bool ok = listen_on(server->server, addresses, error);
+    bool ok = listen_on(server->server, addresses, credentials, error);
     for (size_t i = 0; ok && i < threads; i++) {
         ok = thread_start(&server->threads[i], "serve", serve, server, error);
     }
@@ -386,4 +434,13 @@ void rpc_call_wake(struct rpc_call *call)
     pthread_mutex_lock(&call->lock);
     start(call, NULL, 0, WOKEN);
     pthread_mutex_unlock(&call->lock);
+}
+
+void *rpc_unary_open(void *context, struct rpc_call *call, struct error *error)
+{
+    struct rpc_unary *unary = allocate(1, sizeof *unary, error);
+    if (unary) {
+        *unary = (struct rpc_unary){context, call};
+    }
+    return unary;
 }

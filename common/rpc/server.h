@@ -24,8 +24,10 @@ struct rpc_service {
     void (*close)(void *state);
 };
 
-/* Listens on every address, and serves. `services` outlives the server. */
+/* Listens on every address, and serves. A call that the credentials do not admit reaches no hook.
+ * They and `services` outlive the server. */
 struct rpc_server *rpc_server_create(const struct resolution *addresses,
+                                     const struct credentials *credentials,
                                      const struct rpc_service *services, size_t service_count,
                                      size_t threads, struct error *error);
 
@@ -40,3 +42,10 @@ void rpc_call_hold(struct rpc_call *call);
 
 /* Has a server thread resume a held call. Any thread may call it. */
 void rpc_call_wake(struct rpc_call *call);
+
+/* The state of a call that keeps none between its messages. Its `close` hook is free(). */
+struct rpc_unary {
+    void *context;
+    struct rpc_call *call;
+};
+void *rpc_unary_open(void *context, struct rpc_call *call, struct error *error);

@@ -32,6 +32,7 @@ struct sparse_table {
     bool decays;
     size_t decay_offset; /* of a row's own double */
     _Atomic double log_decay;
+    atomic_uint_fast64_t rows;
 
     struct partition partitions[PARTITIONS];
 };
@@ -187,6 +188,7 @@ void sparse_table_read(struct sparse_table *table, const uint64_t *keys, size_t 
 
 static bool create_missing_rows(struct sparse_table *table, struct run *run, struct error *error)
 {
+    uint64_t created = 0;
     for (size_t i = 0; i < run->count; i++) {
         if (run->rows[i]) {
             continue;
@@ -198,6 +200,10 @@ static bool create_missing_rows(struct sparse_table *table, struct run *run, str
             return false;
         }
         fill_initial(table, key, run->rows[i]);
+        created++;
+    }
+    if (created) {
+        table->rows += created;
     }
     return true;
 }
@@ -346,6 +352,11 @@ double sparse_table_log_decay(const struct sparse_table *table)
 void sparse_table_set_log_decay(struct sparse_table *table, double log_decay)
 {
     table->log_decay = log_decay;
+}
+
+uint64_t sparse_table_rows(const struct sparse_table *table)
+{
+    return table->rows;
 }
 
 void sparse_table_digest(struct sparse_table *table, struct digest *digest)

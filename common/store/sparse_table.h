@@ -32,6 +32,7 @@ bool sparse_table_open_rows(struct sparse_table *table, const uint64_t *keys, si
                             float **rows, struct error *error);
 size_t sparse_table_note_offset(const struct sparse_table *table);
 
+uint64_t sparse_table_rows(const struct sparse_table *table);
 void sparse_table_digest(struct sparse_table *table, struct digest *digest);
 
 /* For checkpoints. A stored row has this many values: its weights, and what goes with them. */

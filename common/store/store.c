@@ -1,5 +1,7 @@
 #include "common/store/store.h"
 
+#include "common/base/gauges.h"
+
 #include <math.h>
 
 static bool open_tables(struct store *store, struct error *error)
@@ -136,4 +138,13 @@ struct digest store_digest(struct store *store)
         sparse_table_digest(store->tables[t], &digest);
     }
     return digest;
+}
+
+void store_measure(const struct store *store)
+{
+    uint64_t rows = 0;
+    for (size_t t = 0; t < store->schema.table_count; t++) {
+        rows += store->tables[t] ? sparse_table_rows(store->tables[t]) : 0;
+    }
+    gauge_set(GAUGE_ROWS, (double)rows);
 }

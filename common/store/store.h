@@ -38,3 +38,6 @@ struct digest store_digest(struct store *store);
 
 /* Empties the tables. No other thread may be using the store. */
 bool store_drop_rows(struct store *store, struct error *error);
+
+/* Sets the process's gauges of the tables. */
+void store_measure(const struct store *store);

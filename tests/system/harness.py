@@ -43,7 +43,8 @@ class Process:
         self.out, self.err = folder / f"{name}.out", folder / f"{name}.err"
         program, *rest = map(str, arguments)
         inherited = {key: value for key, value in os.environ.items()
-                     if not key.startswith(("SOUNDER_", "FLAGS_", "USE_L2_DECAY", "LR_DECAY"))}
+                     if not key.startswith(("SOUNDER_", "FLAGS_", "USE_L2_DECAY", "LR_DECAY",
+                                            "PADDLE_", "SLURM_", "CPU_NUM", "JOURNAL_STREAM"))}
         with self.out.open("wb") as out, self.err.open("wb") as err:
             self.popen = subprocess.Popen(
                 [BUILD / "bin" / program, *rest], cwd=folder, env={**inherited, **(env or {})},

@@ -103,5 +103,5 @@ static int run(const struct options *options)
 
 int main(int argc, char **argv)
 {
-    return program_main(&(struct program){"known gradients", "", run}, argv + MIN(argc, 1));
+    return program_main(&(struct program){"known gradients", "", .run = run}, argv + MIN(argc, 1));
 }

@@ -75,5 +75,5 @@ static int run(const struct options *options)
 
 int main(int argc, char **argv)
 {
-    return program_main(&(struct program){"large exchange", "", run}, argv + MIN(argc, 1));
+    return program_main(&(struct program){"large exchange", "", .run = run}, argv + MIN(argc, 1));
 }

@@ -1,5 +1,6 @@
 """Evaluation on --dev, the best model, plateaus, weights, groups and sampled negatives."""
 import json
+import os
 
 import numpy as np
 import pytest
@@ -57,6 +58,7 @@ def test_an_early_stop_keeps_the_best_model_on_any_cluster(shop, job, folder):
     assert "is late" not in shop.processes[-1].log and not list(shop.folder.glob("sounder-*"))
     if folder:
         assert results(shop.train(*job)) == results(alone)
+        assert shop.train(*job, "--do_train=false", "--do_val=false")["test"] == alone["test"]
         listing = shop.start("sounder", "checkpoint", "list", "saved").expect(0).output
         assert f"step={best['step']} " in listing and listing.count(" best") == 1
         labels = np.array([int(line[0]) for line in (shop.folder / "dev").open()])
@@ -115,6 +117,25 @@ def test_async_evaluation_outlives_any_trainer(shop, job):
     assert summary["test"]["logloss"] == min(e["logloss"] for e in summary["evaluations"])
 
 
+def test_a_trainer_0_that_dies_in_the_test_leaves_the_last_weights_alone(shop, job):
+    os.mkfifo(shop.folder / "pipe")
+    cluster = Cluster(shop, *job, "--mode", "async", "--early-stop", 2, "--checkpoints", "saved")
+    first = cluster.start("trainer 0", "--test", "pipe")
+    cluster.start_rest()
+    first.await_log("going back[^$]*waiting for")
+    first.kill()
+    saved = sorted((shop.folder / "saved").iterdir())
+    cluster.start("trainer 0", "--test", "dev")
+    cluster.expect(0)
+    assert sorted((shop.folder / "saved").iterdir()) == saved
+    assert shop.summary()["test"] == shop.summary()["dev"]
+
+
+def test_an_undefined_metric_cannot_steer(shop, job, lines):
+    shop.write("dev", "".join(line for line in lines if line[0] == "0"))
+    shop.run(*job, "--metric", "auc", "--early-stop", 2).expect(2, "--metric is undefined")
+
+
 @pytest.mark.parametrize("ignored", [[], ["--ignore", "user"]])
 def test_weights_and_groups_follow_their_definitions(shop, ignored):
     random = np.random.default_rng(1)
@@ -154,6 +175,11 @@ def test_the_model_records_the_correction(shop, clicks):
     plain = predict(shop, "plain.st", clicks)
     assert predict(shop, "sampled.st", clicks) == pytest.approx(
         plain / (plain + (1 - plain) / 0.2), abs=1e-6)
+    tests = [shop.train("--test", clicks, "--do_train", "false", "--init-params", source)["test"]
+             for source in ["sampled", "sampled.st"]]
+    labels = sum(int(line[0]) for line in clicks.open())
+    assert [test["calibration"] for test in tests] == pytest.approx(
+        [predict(shop, "sampled", clicks).sum() / labels] * 2)
 
 
 @pytest.mark.parametrize("mode, steps", [("sync", 120), ("async", 60)])

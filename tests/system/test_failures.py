@@ -184,7 +184,7 @@ def test_names_and_ipv6(shop, clicks, host):
 def test_listening_beyond_loopback_needs_insecure(shop):
     port = shop.free_port()
     shop.start("pserver", "--endpoints", f"127.0.0.1:{port}", "--listen", f"0.0.0.0:{port}"
-               ).expect(2, "beyond loopback", "--insecure")
+               ).expect(2, "beyond loopback", "--token-file", "--tls-cert", "--insecure")
 
 
 def test_keep_serving(shop, clicks):

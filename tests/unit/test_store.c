@@ -185,8 +185,8 @@ TEST(rows_survive_growth)
     struct store *store = whole_store(&schema);
     struct step step = {simd->sgd, .update = {.gradient_scale = 1, .rate = -1, .keep = 1}};
     for (uint64_t id = 0; id < 2 * COUNT; id++) {
-        assert_ok(sparse_table_update(store->tables[0], step, &(uint64_t){key_of_id(id % COUNT)},
-                                      1, &(float){(float)id}, &error));
+        assert_ok(sparse_table_update(store->tables[0], step, &(uint64_t){key_of_id(id % COUNT)}, 1,
+                                      &(float){(float)id}, &error));
     }
     for (uint64_t id = 0; id < COUNT; id++) {
         float value;

@@ -6,6 +6,7 @@
 extern const struct program COMMAND_RUN;
 extern const struct program COMMAND_COMPARE;
 extern const struct program COMMAND_GRID;
+extern const struct program COMMAND_STATUS;
 extern const struct program COMMAND_SYNTH;
 extern const struct program COMMAND_EXPORT;
 extern const struct program COMMAND_PREDICT;

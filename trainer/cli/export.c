@@ -51,4 +51,4 @@ const struct program COMMAND_EXPORT = {
     "sounder",
     "Usage: sounder export --from DIR --output FILE\n"
     "Writes the newest whole checkpoint's weights as one safetensors file.\n",
-    run};
+    .run = run};

@@ -222,4 +222,4 @@ const struct program COMMAND_INSPECT = {"sounder",
                                         "Usage: sounder inspect FILE... [OPTION]...\n"
                                         "Shows how the data will be read: its format, its columns "
                                         "and their roles, and its click rate.\n",
-                                        run};
+                                        .run = run};

@@ -24,6 +24,7 @@ struct child {
     struct launcher *launcher;
     const char *program;
     size_t id;
+    size_t place; /* among all the job's pservers and then its trainers */
     char name[32];
     bool running;
 };
@@ -191,43 +192,93 @@ static bool spawn(struct launcher *launcher, struct child *child, struct command
     return true;
 }
 
+/* A job that runs here alone stays on loopback, which its certificates need not name. */
+static bool describe_local_cluster(const struct launcher *launcher, struct strings *words,
+                                   struct error *error)
+{
+    const struct launch *launch = launcher->launch;
+    return strings_format(words, error, "--endpoints=%s", launcher->endpoints) &&
+           strings_format(words, error, "--listen=") &&
+           strings_format(words, error, "--tls-cert=") &&
+           strings_format(words, error, "--tls-key=") &&
+           strings_format(words, error, "--tls-ca=") &&
+           strings_format(words, error, "--pservers=%zu", launch->pservers) &&
+           strings_format(words, error, "--trainers=%zu", launch->trainers);
+}
+
+static bool add_all(struct strings *words, const struct strings *flags, struct error *error)
+{
+    bool ok = true;
+    for (size_t i = 0; ok && i < flags->count; i++) {
+        ok = strings_format(words, error, "%s", flags->items[i]);
+    }
+    return ok;
+}
+
+/* Call command_line_close() afterwards, also on failure. */
+static bool compose(const struct child *child, struct command_line *line, struct error *error)
+{
+    const struct launch *launch = child->launcher->launch;
+    const char *metrics = launch->options->job.metrics_listen;
+    const char *id_flag = strcmp(child->program, "pserver") == 0 ? "--server-id" : "--trainer-id";
+    struct strings *words = &line->words;
+    return command_line_init(line, child->program, launch->options, error) &&
+           (launch->placement ? add_all(words, &launch->placement->flags, error)
+                              : describe_local_cluster(child->launcher, words, error)) &&
+           strings_format(words, error, "%s=%zu", id_flag, child->id) &&
+           (!metrics || strings_format(words, error, "--metrics-listen=%s",
+                                       address_shift_port(metrics, child->place).text)) &&
+           add_all(words, &launch->flags, error);
+}
+
 static bool start_child(struct child *child, struct error *error)
 {
-    struct launcher *launcher = child->launcher;
-    const struct launch *launch = launcher->launch;
-    const char *id_flag = strcmp(child->program, "pserver") == 0 ? "--server-id" : "--trainer-id";
     struct command_line line;
-    bool ok = command_line_init(&line, child->program, launch->options, error) &&
-              strings_format(&line.words, error, "--endpoints=%s", launcher->endpoints) &&
-              strings_format(&line.words, error, "--listen=") &&
-              strings_format(&line.words, error, "--pservers=%zu", launch->pservers) &&
-              strings_format(&line.words, error, "--trainers=%zu", launch->trainers) &&
-              strings_format(&line.words, error, "%s=%zu", id_flag, child->id) &&
-              strings_format(&line.words, error, "--parent-pid=%d", (int)getpid());
-    for (size_t i = 0; ok && i < launch->flags.count; i++) {
-        ok = strings_format(&line.words, error, "%s", launch->flags.items[i]);
-    }
-    ok = ok && spawn(launcher, child, &line, error);
+    bool ok = compose(child, &line, error) &&
+              strings_format(&line.words, error, "--parent-pid=%d", (int)getpid()) &&
+              spawn(child->launcher, child, &line, error);
     command_line_close(&line);
     return ok;
+}
+
+static size_t count_children(const struct launch *launch)
+{
+    const struct placement *placement = launch->placement;
+    return placement ? placement->pservers.end - placement->pservers.begin +
+                           placement->trainers.end - placement->trainers.begin
+                     : launch->pservers + launch->trainers;
+}
+
+/* The pservers come first. */
+static struct child nth_child(struct launcher *launcher, size_t n)
+{
+    const struct launch *launch = launcher->launch;
+    const struct placement *placement = launch->placement;
+    struct range pservers = placement ? placement->pservers : (struct range){0, launch->pservers};
+    size_t here = pservers.end - pservers.begin;
+    bool serves = n < here;
+    size_t id =
+        serves ? pservers.begin + n : (placement ? placement->trainers.begin : 0) + n - here;
+    struct child child = {.launcher = launcher,
+                          .program = serves ? "pserver" : "trainer",
+                          .id = id,
+                          .place = serves ? id : (placement ? placement->all_pservers : here) + id};
+    text_format(child.name, sizeof child.name, "%s %zu", child.program, id);
+    return child;
 }
 
 static bool start_children(struct launcher *launcher, struct error *error)
 {
     const struct launch *launch = launcher->launch;
-    launcher->children = allocate(launch->pservers + launch->trainers, sizeof(struct child), error);
+    launcher->children = allocate(count_children(launch), sizeof(struct child), error);
     if (launch->log && (launcher->log_fd = open(
                             launch->log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666)) < 0) {
         return FAIL(error, STATUS_FAILED, "cannot write %s: %s", launch->log, strerror(errno));
     }
     bool ok = launcher->children && reserve_ports(launcher, error);
-    for (size_t i = 0; ok && i < launch->pservers + launch->trainers; i++) {
+    for (size_t i = 0; ok && i < count_children(launch); i++) {
         struct child *child = &launcher->children[launcher->child_count++];
-        bool serves = i < launch->pservers;
-        *child = (struct child){.launcher = launcher,
-                                .program = serves ? "pserver" : "trainer",
-                                .id = serves ? i : i - launch->pservers};
-        text_format(child->name, sizeof child->name, "%s %zu", child->program, child->id);
+        *child = nth_child(launcher, i);
         ok = start_child(child, error);
     }
     return ok;
@@ -275,4 +326,19 @@ int launch_job(const struct launch *launch)
     }
     free(launcher.children);
     return launcher.exit_status;
+}
+
+int launch_become_daemon(const struct launch *launch)
+{
+    struct launcher launcher = {.launch = launch};
+    struct child child = nth_child(&launcher, 0);
+    struct command_line line;
+    struct error error;
+    if (compose(&child, &line, &error) && command_line_finish(&line, &error)) {
+        execve(line.words.items[0], line.words.items, line.variables.items);
+        error_set(&error, STATUS_INVALID, "cannot start %s: %s", line.words.items[0],
+                  strerror(errno));
+    }
+    command_line_close(&line);
+    return log_failure(&error);
 }

@@ -5,6 +5,7 @@
 #include "common/base/log.h"
 #include "common/options/print.h"
 #include "trainer/cli/commands.h"
+#include "trainer/cli/manual.h"
 
 static const struct {
     const char *word;
@@ -14,6 +15,7 @@ static const struct {
     {"run", &COMMAND_RUN, "train on this host, in one process or on a local cluster"},
     {"compare", &COMMAND_COMPARE, "check that a cluster's losses match one process's"},
     {"grid", &COMMAND_GRID, "try batch sizes, epoch counts and learning rates, and rank them"},
+    {"status", &COMMAND_STATUS, "show a running cluster"},
     {"export", &COMMAND_EXPORT, "write a checkpoint's weights as a safetensors file"},
     {"predict", &COMMAND_PREDICT, "score examples with a saved model"},
     {"inspect", &COMMAND_INSPECT, "show how a data file will be read"},
@@ -27,9 +29,31 @@ static void print_usage(FILE *stream)
         fprintf(stream, "  %-12s%s\n", COMMANDS[i].word, COMMANDS[i].purpose);
     }
     fputs("  checkpoint  verify or list the checkpoints in a folder\n"
-          "  options     print the options as Markdown\n\n"
+          "  options     print the options as Markdown, or with --man or --bash for those\n\n"
           "sounder COMMAND --help lists the options.\n",
           stream);
+}
+
+static int print_manual(const char *form)
+{
+    struct command_help commands[COUNT_OF(COMMANDS) + 1] = {
+        {"checkpoint", "verify or list the checkpoints in a folder",
+         "Usage: sounder checkpoint verify|list DIR\n"}};
+    for (size_t i = 0; i < COUNT_OF(COMMANDS); i++) {
+        commands[i + 1] = (struct command_help){COMMANDS[i].word, COMMANDS[i].purpose,
+                                                COMMANDS[i].program->usage};
+    }
+    if (!form) {
+        print_reference();
+    } else if (strcmp(form, "--man") == 0) {
+        manual_print_page(commands, COUNT_OF(commands));
+    } else if (strcmp(form, "--bash") == 0) {
+        manual_print_completion(commands, COUNT_OF(commands));
+    } else {
+        print_usage(stderr);
+        return EXIT_FATAL;
+    }
+    return EXIT_DONE;
 }
 
 int main(int argc, char **argv)
@@ -50,8 +74,9 @@ int main(int argc, char **argv)
         return command_checkpoint(argv + 2);
     }
     if (strcmp(word, "options") == 0) {
-        print_reference();
-    } else if (strcmp(word, "--version") == 0) {
+        return print_manual(argv[2]);
+    }
+    if (strcmp(word, "--version") == 0) {
         return program_main(&COMMAND_RUN, argv + 1);
     } else if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 ||
                strcmp(word, "help") == 0) {

@@ -130,4 +130,4 @@ const struct program COMMAND_PREDICT = {"sounder",
                                         "Prints one probability for each example, in order. PATH "
                                         "is a checkpoint folder or an exported\n"
                                         "file. The examples need no label.\n",
-                                        run};
+                                        .run = run};

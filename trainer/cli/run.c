@@ -1,9 +1,10 @@
 /* sounder run */
 #include "common/base/log.h"
+#include "common/options/paddle.h"
 #include "trainer/cli/commands.h"
 #include "trainer/cli/launcher.h"
 
-static int run(const struct options *options)
+static int run_here(const struct options *options)
 {
     const struct job *job = &options->job;
     struct error error;
@@ -14,13 +15,32 @@ static int run(const struct options *options)
     if (job->endpoints.count > 0) {
         log_warning("--endpoints is not used: sounder run starts --pservers of its own");
     }
-    return launch_job(&(struct launch){
-        options, job->pservers, .trainers = job->trainers, .saves = job->checkpoints != NULL,
-        .restarts = job->checkpoints && !piped ? job->max_restarts : 0});
+    return launch_job(
+        &(struct launch){options, job->pservers, job->trainers, .saves = job->checkpoints != NULL,
+                         .restarts = job->checkpoints && !piped ? job->max_restarts : 0});
+}
+
+static int run(const struct options *options)
+{
+    const struct job *job = &options->job;
+    struct placement placement;
+    struct error error;
+    paddle_warn_of_batch_size(options);
+    int status = placement_find(&placement, options, &error) ? EXIT_DONE : log_failure(&error);
+    struct launch launch = {options, .placement = &placement, .saves = job->checkpoints != NULL,
+                            .restarts = job->checkpoints ? job->max_restarts : 0};
+    if (status == EXIT_DONE) {
+        status = !placement.placed     ? run_here(options)
+                 : placement.is_daemon ? launch_become_daemon(&launch)
+                                       : launch_job(&launch);
+    }
+    strings_close(&placement.flags);
+    return status;
 }
 
 const struct program COMMAND_RUN = {
     "sounder",
     "Usage: sounder run --train PATH [--test PATH] [--pservers N --trainers N] [OPTION]...\n"
-    "Starts the pservers and trainers on this host, and sees the job through.\n",
-    run};
+    "Starts the pservers and trainers on this host, and sees the job through. Under Slurm,\n"
+    "mpirun, Kubernetes or Paddle's launcher it becomes the daemon that its rank stands for.\n",
+    .run = run};

@@ -119,4 +119,4 @@ const struct program COMMAND_SYNTH = {
     "sounder",
     "Usage: sounder synth --examples N --output FILE [--seed N]\n"
     "Writes learnable Criteo-format data. Use another --seed for a test set.\n",
-    run};
+    .run = run};

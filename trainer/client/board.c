@@ -19,8 +19,11 @@ struct board *board_create(const struct job *job, struct member *member, struct 
     if (!board) {
         return NULL;
     }
-    *board = (struct board){job, member, member_generation(member),
-                            rpc_client_create(&RPC_VISIT, job->endpoints.items, 1, error)};
+    *board = (struct board){
+        job, member, member_generation(member),
+        rpc_client_create(&RPC_VISIT,
+                          (struct rpc_peers){job->endpoints.items, 1, job->credentials, NULL},
+                          error)};
     if (!board->rpc) {
         free(board);
         return NULL;

@@ -55,6 +55,7 @@ static bool receive(struct client *client, struct exchange *exchange, struct err
     }
     if (exchange->push_count > 0) {
         client->meter->pushes++;
+        store_measure(local->store);
     }
     if (!local_exchange(local->store, exchange, error)) {
         return false;

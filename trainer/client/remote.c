@@ -87,7 +87,8 @@ static bool keep_waiting(struct leg *leg, struct error *error)
     if (clock_ms() < leg->blame_from_ms || others_blamed) {
         leg->wait = wait_begin(patience);
     }
-    return wait_continue(&leg->wait, name_of(leg).text, error);
+    return rpc_client_wait_on(leg->remote->rpc, leg->server.index, &leg->wait, name_of(leg).text,
+                              error);
 }
 
 static bool read_reply(struct leg *leg, struct error *error)
@@ -194,7 +195,10 @@ struct client *client_create_remote(const struct job *job, const struct schema *
         schema,
         member,
         member ? *member_patience(member) : (struct patience){.timeout_ms = job_timeout_ms(job)},
-        .rpc = rpc_client_create(&RPC_EXCHANGE, job->endpoints.items, job->endpoints.count, error)};
+        .rpc = rpc_client_create(
+            &RPC_EXCHANGE,
+            (struct rpc_peers){job->endpoints.items, job->endpoints.count, job->credentials, NULL},
+            error)};
     if (!remote->rpc) {
         free(remote);
         return NULL;

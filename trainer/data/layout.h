@@ -47,11 +47,12 @@ struct layout {
     struct ARRAY_OF(struct column) columns; /* in order of name, once it is finished */
     char positive[COLUMN_NAME_BYTES]; /* the label that counts as 1, or "" for the usual ones */
     char multi_separator[8];
-    bool means;           /* several ids in a slot are pooled by their mean, not their sum */
-    bool closed;          /* a column that is not listed is ignored */
-    bool groups_apart;    /* each slot is a group of ids, which are not hashed: the ctr model's */
-    char usual_decimal;   /* of the file that was surveyed, for one that does not show its own */
-    struct strings names; /* of the columns of a file that has no header */
+    bool means;            /* several ids in a slot are pooled by their mean, not their sum */
+    bool closed;           /* a column that is not listed is ignored */
+    bool groups_apart;     /* each slot is a group of ids, which are not hashed: the ctr model's */
+    char usual_decimal;    /* of the file that was surveyed, for one that does not show its own */
+    struct strings names;  /* of the columns of a file that has no header */
+    double negative_share; /* of all negatives, in what the model was trained on */
 
     /* How to read a file, where that cannot be told from it. They are not saved. */
     char separator;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/base/intern.h"
+#include "common/base/json.h"
 #include "trainer/data/format.h"
 
 static json_t *column_to_json(const struct column *column)
@@ -39,6 +40,7 @@ const char *layout_format(const struct layout *layout, struct error *error)
         (char[]){layout->usual_decimal, '\0'}, "positive", layout->positive, "multi_separator",
         layout->multi_separator, "means", layout->means, "closed", layout->closed, "groups_apart",
         layout->groups_apart, "names", names, "columns", columns);
+    json_object_set_new(object, "negative_share", json_real(layout->negative_share));
     char *text = json_dumps(object, JSON_COMPACT);
     json_decref(object);
     const char *kept = text && strlen(text) <= LAYOUT_BYTES_MAX ? intern(text) : NULL;
@@ -109,6 +111,8 @@ static bool read_object(struct layout *layout, json_t *object, struct error *err
                               .closed = flags[1], .groups_apart = flags[2]};
     text_format(layout->positive, sizeof layout->positive, "%s", positive);
     text_format(layout->multi_separator, sizeof layout->multi_separator, "%s", separator);
+    double share = json_figure_at(object, "negative_share");
+    layout->negative_share = share > 0 && share < 1 ? share : 1;
     bool ok = layout->format && (!layout->groups_apart || layout->format == &FORMAT_CTR);
     for (size_t i = 0; ok && i < json_array_size(names); i++) {
         const char *name = json_string_value(json_array_get(names, i));

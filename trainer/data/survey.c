@@ -40,6 +40,7 @@ static bool choose_format(struct layout *layout, const struct job *job, struct s
     }
     layout->format = detect(job, head, layout);
     layout->groups_apart = is_ctr_model(job);
+    layout->negative_share = 1;
     if (!layout->format) {
         return FAIL(
             error, STATUS_INVALID,

@@ -81,7 +81,7 @@ void model_set_total_steps(struct model *model, uint64_t steps)
 
 double model_logit_offset(const struct model *model)
 {
-    return log(model->job->negative_sample_rate * model->job->upstream_sample_rate);
+    return log(model->layout->negative_share);
 }
 
 struct activation model_add_activation(struct model *model, size_t width)

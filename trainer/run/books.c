@@ -218,6 +218,10 @@ bool books_await_news(struct books *books, struct books_news *news, struct error
            loss_queue_pop(&tally->steps, &news->steps[news->step_count])) {
         news->step_count++;
     }
+    gauge_set(GAUGE_STEP, (double)tally->finished);
+    gauge_set(GAUGE_QUEUE_DEPTH,
+              (double)(tally->finished - MIN(tally->bookmark.applied, tally->finished)));
+    gauge_set(GAUGE_STALENESS, (double)(tally->finished - MIN(tally->slowest, tally->finished)));
     news->retired = books->retired && (!books->lone || tally->steps.first == tally->finished);
     news->pausing = tally->pause || tally->pause_wanted;
     news->drained = tally->bookmark.applied == tally->bookmark.begun;

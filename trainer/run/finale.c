@@ -50,7 +50,8 @@ static bool turn_to_best(const struct finale *finale, struct summary *summary, s
     summary->steps = best->step;
     summary->examples = best->trained_examples;
     summary->dev = best->quality;
-    return saver_recall_best(finale->saver, finale->client, validation->best_id, error) &&
+    return validator_begin_recall(finale->validator, error) &&
+           saver_recall_best(finale->saver, finale->client, validation->best_id, error) &&
            take_digest(finale, summary, error);
 }
 
@@ -110,7 +111,8 @@ bool finale_perform(const struct finale *finale, struct error *error)
                               .stopped_early = finale->validator->stops,
                               .dev = validation_latest(validation).quality};
     if (!check_training(finale, &summary, error) || !take_digest(finale, &summary, error) ||
-        !saver_finish(finale->saver, finale->progress, finale->end, error)) {
+        (!finale->validator->recalls &&
+         !saver_finish(finale->saver, finale->progress, finale->end, error))) {
         return false;
     }
     atomic_store(&finale->fate->saves_on_stop, false);

@@ -10,7 +10,7 @@ struct finale {
     struct fate *fate;
     struct client *client;
     struct saver *saver;
-    const struct validator *validator;
+    struct validator *validator;
     struct progress *progress;
     const struct position *end; /* if the job saves or evaluates */
 };

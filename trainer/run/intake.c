@@ -39,17 +39,36 @@ static bool match_saved(const struct intake *intake, const struct setup *setup, 
     return ok;
 }
 
+/* A model that is not trained on keeps its correction for sampled negatives. */
+static const char *adapt_saved(const char *text, const struct setup *setup, struct error *error)
+{
+    struct layout saved = {0};
+    double share = setup->layout.negative_share;
+    bool ok = layout_parse(&saved, text, error);
+    if (ok && saved.negative_share != share && (setup->job->steps != 0 || share != 1)) {
+        log_warning("the starting weights were trained on %g of the negatives, and this job has "
+                    "%g; the model is miscalibrated until it has adapted",
+                    saved.negative_share, share);
+        saved.negative_share = share;
+    }
+    const char *adapted = ok ? layout_format(&saved, error) : NULL;
+    layout_close(&saved);
+    return adapted;
+}
+
 static const char *choose_layout(struct intake *intake, struct setup *setup,
                                  const struct patience *patience, struct error *error)
 {
+    const struct job *job = setup->job;
     const char *saved = intake->init_params.layout;
+    setup->layout.negative_share = job->negative_sample_rate * job->upstream_sample_rate;
     if (saved && match_saved(intake, setup, saved, error)) {
-        return saved;
+        return adapt_saved(saved, setup, error);
     }
     if (saved) {
         log_warning("--init-params was trained on other columns: %s", error->message);
     }
-    return statistics_gather(&setup->layout, &setup->train, setup->job->buckets, patience, error)
+    return statistics_gather(&setup->layout, &setup->train, job->buckets, patience, error)
                ? layout_format(&setup->layout, error)
                : NULL;
 }

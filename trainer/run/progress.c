@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/base/gauges.h"
 #include "common/base/log.h"
 #include "common/base/output_file.h"
 #include "trainer/report/events.h"
@@ -48,6 +49,19 @@ static FILE *reopen_log(const char *path, uint64_t steps)
     return stream;
 }
 
+/* Outside sync mode only trainer 0 hears of the job's steps, and the books count each one's own. */
+static void measure(const struct progress *progress)
+{
+    const struct position *position = &progress->position;
+    if (progress->job->mode == MODE_SYNC) {
+        gauge_set(GAUGE_STEP, (double)position->steps);
+    }
+    if (progress->job->mode == MODE_SYNC || progress->job->trainer_id == 0) {
+        gauge_set(GAUGE_EXAMPLES, (double)position->examples);
+        gauge_set(GAUGE_LOSS, position->examples ? position->loss : NAN);
+    }
+}
+
 bool progress_init(struct progress *progress, const struct job *job, const struct manifest *start,
                    const struct patience *patience, struct error *error)
 {
@@ -61,6 +75,7 @@ bool progress_init(struct progress *progress, const struct job *job, const struc
                                   .curve = start->curve,
 
                                   .reported_s = now_s};
+    measure(progress);
     if (!bad_limit_parse(&progress->bad_limit, job->max_bad_lines, error)) {
         return false;
     }
@@ -205,14 +220,13 @@ bool progress_step(struct progress *progress, struct loss step, struct error *er
     progress->position.examples += step.examples;
     double seconds = now_s - progress->start_s - progress->position.seconds;
     progress->position.seconds += seconds;
-    if (progress->job->report || progress->job->curves) {
-        curve_add(&progress->curve, (struct curve_point){(double)progress->position.steps, 1,
-                                                         (double)step.examples, step.sum, seconds});
-    }
+    curve_add(&progress->curve, (struct curve_point){(double)progress->position.steps, 1,
+                                                     (double)step.examples, step.sum, seconds});
     double loss = step.examples ? step.sum / (double)step.examples : NAN;
     progress->position.loss = step.examples ? loss : progress->position.loss;
     progress->recent_examples += step.examples;
     progress->recent_loss += step.sum;
+    measure(progress);
     if (!progress_skip_lines(progress, step.bad_lines, error) ||
         !log_loss(progress, loss, now_s, error)) {
         return false;

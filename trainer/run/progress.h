@@ -14,8 +14,8 @@ struct progress {
     const struct job *job;
     struct bad_limit bad_limit;
     FILE *loss_log;
-    FILE *events;       /* for TensorBoard */
-    struct curve curve; /* only if there is to be a report */
+    FILE *events; /* for TensorBoard */
+    struct curve curve;
     bool on_terminal;
     struct batch_place place; /* how far this trainer has read; the training loop sets it */
     double start_s;

@@ -45,7 +45,10 @@ static bool check_fit(const struct setup *setup, struct manifest *manifest, stru
     setup_saved_terms(setup, &terms);
     for (const struct term *term = terms.items; term < terms.items + terms.count; term++) {
         const char *saved = terms_find(&manifest->terms, term->name);
-        if (!saved || strcmp(saved, term->value) == 0) {
+        /* With --do-val false it is "0 files". */
+        bool skips_dev =
+            saved && strcmp(term->name, "--dev") == 0 && (saved[0] == '0' || term->value[0] == '0');
+        if (!saved || skips_dev || strcmp(saved, term->value) == 0) {
             continue;
         }
         if (!may_change(setup, term, saved)) {

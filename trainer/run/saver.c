@@ -3,8 +3,15 @@
 #include <inttypes.h>
 #include <time.h>
 
+#include "common/base/gauges.h"
 #include "common/base/log.h"
 #include "common/base/random.h"
+
+static void measure(const struct manifest *manifest)
+{
+    gauge_set(GAUGE_CHECKPOINT_STEP, (double)manifest->position.steps);
+    gauge_set(GAUGE_CHECKPOINT_TIME, (double)manifest->time);
+}
 
 bool saver_init(struct saver *saver, const struct setup *setup, struct fate *fate,
                 struct client *client, const struct validation *validation,
@@ -14,6 +21,7 @@ bool saver_init(struct saver *saver, const struct setup *setup, struct fate *fat
                             .last_s = clock_seconds()};
     if (resumed) {
         saver->manifest = *resumed;
+        measure(resumed);
 
         saver->has_latest = true;
     }
@@ -55,6 +63,7 @@ static void complete_save(void *context)
         saver->has_latest = false;
         fate_fail(saver->fate, &error);
     } else if (saver->has_latest) {
+        measure(&saver->manifest);
         log_info("saved step %" PRIu64 ": %.1f MiB, with a pause of %.2f s",
                  saver->manifest.position.steps, (double)saver->manifest.bytes / (1 << 20),
                  saver->pause_s);

@@ -87,7 +87,7 @@ static bool find_data(struct setup *setup, struct error *error)
     if (!files_find(&setup->dev, &job->dev, job->pipe_command, error)) {
         return FAIL_WITHIN(error, "--dev");
     }
-    if (job->dev.count == 0 && job_is_steered(job)) {
+    if (job->dev.count == 0 && job->do_val && job_is_steered(job)) {
         return FAIL(error, STATUS_INVALID, "--early-stop and --lr-schedule plateau need --dev");
     }
     return job->trainer_id != 0 || files_find(&setup->test, &job->test, job->pipe_command, error) ||

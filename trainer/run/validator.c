@@ -1,6 +1,7 @@
 #include "trainer/run/validator.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 #include "common/base/json.h"
@@ -24,8 +25,8 @@ static bool announce(struct validator *validator, bool calls, struct error *erro
     if (!validator->board) {
         return true;
     }
-    json_t *note =
-        json_pack("{sbso}", "calls", calls, "state", validation_to_json(&validator->state));
+    json_t *note = json_pack("{sbsbso}", "calls", calls, "recalls", validator->recalls, "state",
+                             validation_to_json(&validator->state));
     char *text = json_dumps(note, JSON_COMPACT);
     json_decref(note);
     validator->topic = random_identity();
@@ -72,6 +73,7 @@ static bool read_note(struct validator *validator, bool *calls, struct error *er
         json_t *note = json_loadb(validator->note.items, validator->note.count, 0, NULL);
         validation_from_json(&validator->state, json_object_get(note, "state"));
         *calls = json_is_true(json_object_get(note, "calls"));
+        validator->recalls = json_is_true(json_object_get(note, "recalls"));
         json_decref(note);
         validator->topic = topic;
         publish(validator);
@@ -123,7 +125,7 @@ bool validator_init(struct validator *validator, const struct setup *setup, stru
                     const struct validation *start, struct error *error)
 {
     const struct job *job = setup->job;
-    if (setup->dev.paths.count == 0) {
+    if (setup->dev.paths.count == 0 && !job_is_steered(job)) {
         return true;
     }
     validator->setup = setup;
@@ -186,6 +188,10 @@ static bool judge(struct validator *validator, struct saver *saver, struct progr
 {
     const struct job *job = validator->setup->job;
     struct validation *state = &validator->state;
+    if (job_is_steered(job) && isinf(quality_score(&quality, (enum metric)job->metric))) {
+        return FAIL(error, STATUS_INVALID,
+                    "--metric is undefined on --dev, so it cannot steer the job; try logloss");
+    }
     struct evaluation former = state->best;
     uint64_t former_id = state->best_id;
     bool improves = validation_add(state, (struct evaluation){cut->steps, cut->examples, quality},
@@ -218,7 +224,8 @@ bool validator_run(struct validator *validator, struct saver *saver, struct prog
                    const struct position *cut, struct error *error)
 {
     const struct validation *state = &validator->state;
-    if (!validator->client || validator->follower.started || validator->stops ||
+    if (!validator->client || validator->setup->dev.paths.count == 0 ||
+        validator->follower.started || validator->stops ||
         (state->evaluations > 0 && validation_latest(state).trained_examples == cut->examples)) {
         return true;
     }
@@ -236,4 +243,10 @@ bool validator_run(struct validator *validator, struct saver *saver, struct prog
     metrics_close(&metrics);
     progress->start_s += clock_seconds() - start_s;
     return ok;
+}
+
+bool validator_begin_recall(struct validator *validator, struct error *error)
+{
+    validator->recalls = true;
+    return announce(validator, false, error);
 }

@@ -9,7 +9,7 @@
 #include "trainer/client/board.h"
 #include "trainer/run/saver.h"
 
-/* A zeroed one belongs to a job with no --dev, and does nothing. */
+/* A zeroed one belongs to a job that has nothing to do with --dev, and does nothing. */
 struct validator {
     const struct setup *setup;
     struct fate *fate;
@@ -20,6 +20,7 @@ struct validator {
     uint64_t topic;         /* of trainer 0's note, as last seen */
     struct chars note;
     struct validation state;
+    bool recalls; /* the last weights have been saved, and the pservers may hold the best by now */
 
     /* Any thread may read these. */
     atomic_bool stops;
@@ -44,3 +45,6 @@ static inline bool validator_leads(const struct validator *validator)
  * trainer calls it, and otherwise trainer 0. */
 bool validator_run(struct validator *validator, struct saver *saver, struct progress *progress,
                    const struct position *cut, struct error *error);
+
+/* Sets `recalls`, also for a trainer 0 that takes this one's place. */
+bool validator_begin_recall(struct validator *validator, struct error *error);

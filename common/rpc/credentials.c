@@ -1,0 +1,151 @@
+#include "common/rpc/credentials.h"
+
+#include <openssl/crypto.h>
+#include <openssl/err.h>
+#include <openssl/pem.h>
+#include <openssl/sha.h>
+#include <openssl/x509v3.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "common/base/log.h"
+#include "common/base/text_file.h"
+
+enum {
+    FILE_BYTES_MAX = 1 << 20
+};
+
+/* The path is not repeated: a user may have given the secret itself in its place. */
+static char *read_file(const char *option, const char *path, bool secret, struct error *error)
+{
+    char *text = text_file_read(path, FILE_BYTES_MAX, error);
+    struct stat status;
+    if (!text) {
+        error->status = STATUS_INVALID;
+        error_prefix(error, "cannot read the file of %s", option);
+    } else if (secret && stat(path, &status) == 0 && (status.st_mode & S_IROTH)) {
+        log_warning("every user of this host can read %s", path);
+    }
+    return text;
+}
+
+static bool read_token(struct credentials *credentials, const char *path, struct error *error)
+{
+    char *text = read_file("--token-file", path, true, error);
+    if (!text) {
+        return false;
+    }
+    struct span token = span_trim(span_of(text));
+    bool ok = token.length >= TOKEN_BYTES_MIN && token.length <= TOKEN_BYTES_MAX;
+    for (size_t i = 0; i < token.length; i++) {
+        ok &= token.bytes[i] >= ' ' && token.bytes[i] <= '~';
+    }
+    if (!ok) {
+        error_set(error, STATUS_INVALID,
+                  "%s must hold one line of %d to %d ASCII characters; make one with: openssl rand "
+                  "-hex 32",
+                  path, TOKEN_BYTES_MIN, TOKEN_BYTES_MAX);
+    } else if (asprintf(&credentials->authorization, "Bearer %.*s", (int)token.length,
+                        token.bytes) < 0) {
+        credentials->authorization = NULL;
+        ok = FAIL(error, STATUS_FAILED, "out of memory");
+    }
+    free(text);
+    return ok;
+}
+
+static STACK_OF(X509) * certificates_in(const char *text)
+{
+    STACK_OF(X509) *list = sk_X509_new_null();
+    BIO *input = BIO_new_mem_buf(text, -1);
+    for (X509 *next; list && (next = PEM_read_bio_X509(input, NULL, NULL, ""));) {
+        sk_X509_push(list, next);
+    }
+    BIO_free(input);
+    return list;
+}
+
+/* X509_V_OK, or why the first of the chain does not serve that purpose. */
+static int verify(STACK_OF(X509) * chain, STACK_OF(X509) * authorities, int purpose)
+{
+    X509_STORE_CTX *context = X509_STORE_CTX_new();
+    int outcome = X509_V_ERR_OUT_OF_MEM;
+    if (context && X509_STORE_CTX_init(context, NULL, sk_X509_value(chain, 0), chain)) {
+        X509_STORE_CTX_set0_trusted_stack(context, authorities);
+        X509_STORE_CTX_set_purpose(context, purpose);
+        outcome = X509_verify_cert(context) == 1 ? X509_V_OK : X509_STORE_CTX_get_error(context);
+    }
+    X509_STORE_CTX_free(context);
+    return outcome;
+}
+
+/* Every member calls pserver 0, so every certificate must be good for a client. */
+static bool check_tls(const struct credentials *credentials, struct credential_files files,
+                      struct error *error)
+{
+    STACK_OF(X509) *chain = certificates_in(credentials->cert);
+    STACK_OF(X509) *authorities = certificates_in(credentials->ca);
+    BIO *input = BIO_new_mem_buf(credentials->key, -1);
+    EVP_PKEY *key = PEM_read_bio_PrivateKey(input, NULL, NULL, "");
+    int outcome = X509_V_OK;
+    bool ok = (sk_X509_num(chain) > 0 ||
+               FAIL(error, STATUS_INVALID, "%s holds no PEM certificate", files.cert)) &&
+              (sk_X509_num(authorities) > 0 ||
+               FAIL(error, STATUS_INVALID, "%s holds no PEM certificate", files.ca)) &&
+              (key || FAIL(error, STATUS_INVALID, "%s holds no PEM key, or one with a passphrase",
+                           files.key)) &&
+              (X509_check_private_key(sk_X509_value(chain, 0), key) == 1 ||
+               FAIL(error, STATUS_INVALID, "%s is not the key of %s", files.key, files.cert)) &&
+              ((outcome = verify(chain, authorities, X509_PURPOSE_SSL_CLIENT)) == X509_V_OK ||
+               FAIL(error, STATUS_DENIED,
+                    "the certificate %s would be refused, as a client's under %s: %s", files.cert,
+                    files.ca, X509_verify_cert_error_string(outcome)));
+    EVP_PKEY_free(key);
+    BIO_free(input);
+    sk_X509_pop_free(authorities, X509_free);
+    sk_X509_pop_free(chain, X509_free);
+    ERR_clear_error();
+    return ok;
+}
+
+bool credentials_read(struct credentials *credentials, struct credential_files files,
+                      struct error *error)
+{
+    *credentials = (struct credentials){0};
+    return (!files.token || read_token(credentials, files.token, error)) &&
+           (!files.cert ||
+            ((credentials->cert = read_file("--tls-cert", files.cert, false, error)) &&
+             (credentials->key = read_file("--tls-key", files.key, true, error)) &&
+             (credentials->ca = read_file("--tls-ca", files.ca, false, error)) &&
+             check_tls(credentials, files, error)));
+}
+
+void credentials_close(struct credentials *credentials)
+{
+    free(credentials->authorization);
+    free(credentials->cert);
+    free(credentials->key);
+    free(credentials->ca);
+}
+
+/* Digests are compared, so that the token's length does not show either. */
+bool credentials_admit(const struct credentials *credentials, struct span authorization,
+                       struct error *error)
+{
+    if (!credentials->authorization) {
+        return true;
+    }
+    if (authorization.length == 0) {
+        return FAIL(error, STATUS_DENIED, "this pserver needs the job's token; give --token-file");
+    }
+    unsigned char ours[SHA256_DIGEST_LENGTH];
+    unsigned char theirs[SHA256_DIGEST_LENGTH];
+    return (SHA256((const unsigned char *)credentials->authorization,
+                   strlen(credentials->authorization), ours) &&
+            SHA256((const unsigned char *)authorization.bytes, authorization.length, theirs) &&
+            CRYPTO_memcmp(ours, theirs, sizeof ours) == 0) ||
+           FAIL(error, STATUS_DENIED,
+                "the token is wrong; --token-file must hold the same everywhere");
+}

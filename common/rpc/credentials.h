@@ -1,0 +1,35 @@
+/* What a process proves itself with, and demands of its callers. */
+#pragma once
+
+#include "common/base/text.h"
+
+enum {
+    TOKEN_BYTES_MIN = 16,
+    TOKEN_BYTES_MAX = 1024
+};
+
+/* Each may be NULL, the last three only together. */
+struct credential_files {
+    const char *token;
+    const char *cert;
+    const char *key;
+    const char *ca;
+};
+
+/* A zeroed one has neither a token nor TLS. */
+struct credentials {
+    char *authorization; /* "Bearer TOKEN" */
+    char *cert;
+    char *key;
+    char *ca;
+};
+
+/* Checks what can be checked alone, so that a mistake is named here rather than seen as a failed
+ * connection. Errors hold no secret. Call credentials_close() afterwards, also on failure. */
+bool credentials_read(struct credentials *credentials, struct credential_files files,
+                      struct error *error);
+void credentials_close(struct credentials *credentials);
+
+/* Takes the value of a call's authorization header. Its time does not depend on the token. */
+bool credentials_admit(const struct credentials *credentials, struct span authorization,
+                       struct error *error);

@@ -1,0 +1,68 @@
+#include "pserver/listening.h"
+
+#include <string.h>
+
+static bool check_id(const struct job *job, struct error *error)
+{
+    if (job->endpoints.count == 0) {
+        return FAIL(error, STATUS_INVALID, "--endpoints is needed: every pserver's HOST:PORT");
+    }
+    if (job->server_id == UNSET) {
+        return FAIL(error, STATUS_INVALID, "this pserver's own address, %s, is not in --endpoints",
+                    job->current_endpoint);
+    }
+    return job->server_id < job->endpoints.count ||
+           FAIL(error, STATUS_INVALID,
+                "--server-id %u is past the end of --endpoints; ids go from 0 to %zu",
+                (unsigned)job->server_id, job->endpoints.count - 1);
+}
+
+static bool is_beyond_loopback(const struct resolution *addresses)
+{
+    bool beyond = false;
+    for (size_t i = 0; i < addresses->count; i++) {
+        beyond |= !addresses->items[i].loopback;
+    }
+    return beyond;
+}
+
+/* Debian gives a host's own name this address, at which no other host could reach it. */
+static bool is_debians_own_name(const char *entry, const struct resolution *addresses)
+{
+    return strncmp(entry, "127.", 4) != 0 &&
+           strncmp(addresses->items[0].text, "127.0.1.1:", 10) == 0;
+}
+
+bool listening_choose(struct listening *listening, const struct job *job, struct error *error)
+{
+    if (!check_id(job, error)) {
+        return false;
+    }
+    const char *entry = job->listen ? job->listen : job->endpoints.items[job->server_id];
+    bool guarded = job->token_file || job->tls_cert || job->insecure;
+    listening->name = address_shift_port(entry, 0);
+    if (!address_resolve(entry, &listening->addresses, error)) {
+        return false;
+    }
+    if (guarded && !job->listen && is_debians_own_name(entry, &listening->addresses)) {
+        text_format(listening->name.text, ADDRESS_BYTES, "0.0.0.0%s", strrchr(entry, ':'));
+        if (!address_resolve(listening->name.text, &listening->addresses, error)) {
+            return false;
+        }
+    }
+    if (!guarded && is_beyond_loopback(&listening->addresses)) {
+        return FAIL(error, STATUS_REFUSED,
+                    "%s is beyond loopback, where anyone who reaches the port could read and "
+                    "change the model. Give every member one of these: "
+                    "--token-file FILE, a copy of one secret from `openssl rand -hex 32`; "
+                    "--tls-cert, --tls-key and --tls-ca, a certificate for its host from an "
+                    "authority of your own; or --insecure, if the network is trusted",
+                    entry);
+    }
+    listening->coordinator =
+        job->server_id ? address_shift_port(job->endpoints.items[0], 0) : listening->name;
+    if (job->server_id == 0 && listening->addresses.items[0].wildcard) {
+        text_format(listening->coordinator.text, ADDRESS_BYTES, "127.0.0.1%s", strrchr(entry, ':'));
+    }
+    return true;
+}

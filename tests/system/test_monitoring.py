@@ -1,0 +1,161 @@
+"""sounder status, /metrics, systemd's notifications, and the placing of daemons by variables."""
+import json
+import os
+import random
+import signal
+import socket
+import urllib.error
+import urllib.request
+
+import pytest
+
+from harness import DEADLINE_S, ENDLESS, Cluster, wait_until
+
+OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def fetch(port, path):
+    return OPENER.open(f"http://127.0.0.1:{port}{path}", timeout=DEADLINE_S).read().decode()
+
+
+def metrics(port):
+    return {line.split()[0]: float(line.split()[1])
+            for line in fetch(port, "/metrics").splitlines() if line[0] != "#"}
+
+
+def status(cluster, *flags):
+    return cluster.shop.start("sounder", "status", "--endpoints", ",".join(cluster.endpoints), *flags)
+
+
+def await_status(cluster, condition):
+    def look():
+        seen = json.loads(status(cluster, "--json").expect(0).output)
+        return condition(seen) and seen
+    return wait_until(look, lambda: cluster.shop.processes[-1].output)
+
+
+def test_status_follows_a_job_from_its_start_to_its_end(shop, clicks):
+    cluster = Cluster(shop, "--train", clicks, *ENDLESS, "--mode", "async", "--job-name", "a\x1bb",
+                      "--checkpoints", "saved", "--save-seconds", 0.5)
+    cluster.start_rest(but="trainer 1").members["pserver 0"].await_log("listening")
+    assert await_status(cluster, lambda s: s["waiting_for"] == "trainer 1 (not started)"
+                        )["state"] == "starting"
+    watch = status(cluster, "--watch")
+    cluster.start_rest()
+    seen = await_status(cluster, lambda s: s["checkpoint_step"] and s["examples_per_s"]
+                        and all(m.get("rows") for m in s["members"][:2]))
+    assert [(m["name"], m["state"]) for m in seen["members"]] == [
+        (name, "running") for name in cluster.names]
+    assert seen["rows"] == sum(m["rows"] for m in seen["members"][:2])
+    assert all(m["memory_bytes"] > 1e6 for m in seen["members"])
+
+    cluster.members["trainer 1"].signal(signal.SIGSTOP)
+    await_status(cluster, lambda s: s["members"][3]["state"] == "not answering"
+                 and s["waiting_for"] == "trainer 1 (not answering)")
+    cluster.members["trainer 1"].signal(signal.SIGCONT)
+    cluster.members["pserver 1"].signal(signal.SIGTERM)
+    cluster.expect(143)
+    assert "job a?b: ended" in watch.expect(0).output and "stopped by SIGTERM" in watch.output
+    status(cluster).expect(1, "nothing listens there")
+
+
+def test_metrics_and_junk_on_both_ports_leave_training_alone(shop, clicks):
+    job = ["--train", clicks, "--slices", 2, "--epochs", 3]
+    expected = shop.train(*job)["model_hash"]
+    cluster = Cluster(shop, *job, "--keep-serving")
+    port = shop.free_port()
+    cluster.start("pserver 0", "--metrics-listen", f"127.0.0.1:{port}").await_log("listening")
+    for each in port, int(cluster.endpoints[0].rpartition(":")[2]):
+        for junk in [b""] * 20 + [b"GET /met", b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + b"\xff" * 99,
+                                  random.Random(1).randbytes(20000)]:
+            shop.sockets.append(socket.create_connection(("127.0.0.1", each)))
+            shop.sockets[-1].sendall(junk)
+    cluster.start_rest().members["trainer 0"].expect(0)
+    assert shop.summary()["model_hash"] == expected
+    wait_until(lambda: metrics(port).get("sounder_examples_total") == 9000, lambda: metrics(port))
+    assert 0.4 < metrics(port)["sounder_rows"] / shop.summary()["rows"] < 0.6
+    assert fetch(port, "/healthz") == "ok\n"
+    with pytest.raises(urllib.error.HTTPError, match="404"):
+        fetch(port, "/../summary.json")
+    shop.start("trainer", *job, "--metrics-listen", f"127.0.0.1:{port}").expect(1, "already in use")
+
+
+def test_a_job_files_metrics_port_is_the_first_of_a_run(shop):
+    port = shop.free_port()
+    shop.write("job.env", f"SOUNDER_METRICS_LISTEN=127.0.0.1:{port - 1}")
+    Cluster(shop, "--config", "job.env").start("pserver 1").await_log("waiting for pserver 0")
+    wait_until(lambda: metrics(port).get("sounder_waiting") == 1, lambda: metrics(port))
+
+
+def test_systemd_is_notified_and_gets_priorities(shop):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(f"\0sounder-{os.getpid()}")
+        systemd.settimeout(DEADLINE_S)
+        journal = shop.write("0-pserver.err", "").stat()
+        server = Cluster(shop).start("pserver 0", "--peer-timeout", 3, env={
+            "NOTIFY_SOCKET": f"@sounder-{os.getpid()}",
+            "JOURNAL_STREAM": f"{journal.st_dev}:{journal.st_ino}"})
+        assert systemd.recv(999).startswith(b"READY=1\nWATCHDOG=1\nSTATUS=")
+        while b"WATCHDOG=1\nSTATUS=waiting for pserver 1 (not started)" not in systemd.recv(999):
+            pass
+    assert server.expect(1).log.startswith("<6>pserver 0: listening")
+
+
+def test_mixed_kernels_draw_a_warning(shop, clicks):
+    cluster = Cluster(shop, "--train", clicks, "--cpu-level", "avx2", pservers=1)
+    cluster.start("trainer 1", "--cpu-level", "portable")
+    cluster.start_rest().expect(0)
+    assert "warning: trainer 1 uses portable kernels" in cluster.members["trainer 0"].log
+
+
+def paddle_variables(ports):
+    common = {"PADDLE_PSERVER_ENDPOINTS": ",".join(f"127.0.0.1:{port}" for port in ports),
+              "PADDLE_TRAINERS": "a:1,b:2", "CPU_NUM": "2", "FLAGS_rpc_deadline": "90000"}
+    return [{**common, **own} for own in [
+        {"TRAINING_ROLE": "PSERVER", "POD_IP": "127.0.0.1", "PADDLE_PORT": str(ports[0])},
+        {"TRAINING_ROLE": "PSERVER", "PADDLE_CURRENT_ENDPOINT": f"127.0.0.1:{ports[1]}"},
+        {"TRAINING_ROLE": "TRAINER", "PADDLE_TRAINER_ID": "0", "PADDLE_CURRENT_ENDPOINT": "a:1"},
+        {"TRAINING_ROLE": "TRAINER", "PADDLE_TRAINER_ID": "1"}]]
+
+
+def test_paddles_variables_place_the_daemons(shop, clicks):
+    expected = shop.train("--train", clicks, "--slices", 4)["model_hash"]
+    members = [shop.run("--train", clicks, env=env)
+               for env in paddle_variables([shop.free_port(), shop.free_port()])]
+    assert [expected in member.expect(0).output for member in members] == [0, 0, 1, 0]
+    assert members[2].log.count("give --mode sync --batch-size 2048") == 1
+
+
+def test_node_flags_start_each_hosts_share(shop, clicks):
+    expected = shop.train("--train", clicks, "--slices", 4)["model_hash"]
+    flags = ["--train", clicks, "--node_ips", "127.0.0.1,127.0.0.2", "--nproc_per_node", 2,
+             "--port", shop.free_port()]
+    second = shop.run(*flags, "--current_node_ip", "127.0.0.2")
+    assert expected in shop.run(*flags, "--node_id", 0).expect(0).output
+    second.expect(0, "pserver 1:", "trainer 2:", "trainer 3:")
+
+
+SLURM = {"SLURM_STEP_NUM_TASKS": "8", "SLURM_PROCID": "7", "SLURM_STEP_TASKS_PER_NODE": "2(x3),1(x2)",
+         "SLURM_STEP_NODELIST": "127.0.[0-1].[9-10],127.0.0.3"}
+
+
+def test_slurms_lists_give_the_addresses(shop, clicks):
+    run = shop.run("--train", clicks, "--pservers", 5, "--port", shop.free_port(), "--verbose", env=SLURM)
+    port = shop.sockets[-1].getsockname()[1]
+    run.await_log(f"trainer 2: --endpoints is 127.0.0.9:{port},127.0.0.9:{port + 1},127.0.0.10:{port},"
+                  f"127.0.0.10:{port + 1},127.0.1.9:{port}\n")
+
+
+@pytest.mark.parametrize("flags, env, message", [
+    ([], SLURM, "--pservers says how many"),
+    (["--pservers", 2, "--trainers", 2], SLURM, "need 4 ranks, not 8"),
+    (["--pservers", 2], {**SLURM, "SLURM_DISTRIBUTION": "cyclic"}, "give --endpoints"),
+    (["--pservers", 2], {**SLURM, "SLURM_STEP_NODELIST": "n[1-99999999999]"}, "more than 1280"),
+    (["--pservers", 2], {**SLURM, "SLURM_STEP_NODELIST": "n[1-"}, "cannot read"),
+    (["--launcher", "mpi"], {}, "not a rank of mpirun"),
+    (["--node-ips", "a,b", "--node-id", 2], {}, "must name one of --node-ips"),
+    (["--role", "pserver", "--endpoints", "127.0.0.1:1"], {"POD_IP": "::1", "PADDLE_PORT": "2"},
+     "[::1]:2, is not in --endpoints"),
+])
+def test_a_placement_that_cannot_work_is_refused(shop, clicks, flags, env, message):
+    shop.run("--train", clicks, *flags, env=env).expect(2, message)

@@ -1,0 +1,13 @@
+/* The man page and the bash completion of all three programs, on standard output. */
+#pragma once
+
+#include <stddef.h>
+
+struct command_help {
+    const char *word;
+    const char *purpose;
+    const char *usage; /* its first line is the synopsis */
+};
+
+void manual_print_page(const struct command_help *commands, size_t count);
+void manual_print_completion(const struct command_help *commands, size_t count);

@@ -1,0 +1,19 @@
+/* Which of a job's daemons sounder run stands for, when the job has several hosts. */
+#pragma once
+
+#include "common/options/options.h"
+#include "common/store/shard.h"
+
+struct placement {
+    bool placed;    /* otherwise the whole job runs here, and the rest is zero */
+    bool is_daemon; /* there is one, and this process becomes it */
+    struct range pservers;
+    struct range trainers;
+    size_t all_pservers;
+    struct strings flags; /* that tell them of the cluster */
+};
+
+/* From --role, a launcher's variables, or --node-ips. The caller closes `flags`, also on failure.
+ */
+bool placement_find(struct placement *placement, const struct options *options,
+                    struct error *error);
