@@ -4,7 +4,6 @@
 #include <pthread.h>
 
 #include <grpc/support/time.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "common/base/address.h"
@@ -347,8 +346,6 @@ static bool explain(const struct rpc_client *client, const char *details, struct
     } CAUSES[] = {
         {"not in peer certificate", STATUS_DENIED,
          "its certificate does not name its host in --endpoints"},
-        {"CERTIFICATE_VERIFY_FAILED", STATUS_DENIED,
-         "its certificate is not signed by --tls-ca, or has expired"},
         {"certificate verify failed", STATUS_DENIED,
          "its certificate is not signed by --tls-ca, or has expired"},
         {"wrong version number", STATUS_DENIED, "it does not use TLS"},
@@ -357,8 +354,6 @@ static bool explain(const struct rpc_client *client, const char *details, struct
         {"No route to host", STATUS_UNAVAILABLE, "its host cannot be reached"},
         {"unreachable", STATUS_UNAVAILABLE, "its host cannot be reached"},
     };
-    if (getenv("XDEBUG"))
-        fprintf(stderr, "DETAILS %s\n", details);
     for (size_t i = 0; i < COUNT_OF(CAUSES); i++) {
         if (strstr(details, CAUSES[i].words)) {
             return FAIL(error, CAUSES[i].status, "%s", CAUSES[i].cause);

@@ -172,7 +172,7 @@ static bool admit(struct rpc_call *call, struct error *error)
     if (credentials_admit(call->server->credentials, authorization, error)) {
         return true;
     }
-    uint64_t second = clock_ms() / 1000;
+    uint64_t second = 1 + clock_ms() / 1000;
     if (atomic_exchange(&call->server->refusal_second, second) != second) {
         char *peer = grpc_call_get_peer(call->call);
         log_warning("refused a call from %s with %s token", peer,

@@ -13,7 +13,8 @@ mount --bind -o ro proc/sys proc/sys
 mount -t sysfs -o ro sysfs sys
 mount -t cgroup2 cgroup2 sys/fs/cgroup
 mount -t tmpfs -o mode=755 tmpfs dev
-for device in null zero full random urandom tty; do cp -a /dev/$device dev; done
+for device in null zero full random urandom tty ptmx; do cp -a /dev/$device dev; done
+mkdir dev/pts dev/shm
 mount -t tmpfs -o mode=755 tmpfs run
 pivot_root . old
 umount -l /old

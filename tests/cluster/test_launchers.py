@@ -63,7 +63,9 @@ def test_slurm_on_two_nodes(shop, nodes):
           f"--socket={here}/munge", f"--pid-file={here}/munge.pid", f"--seed-file={here}/seed")
     wait_until((here / "munge").exists, lambda: shop.processes[-1].log)
     nodes(2, "slurmctld", "-D", env=env).await_log("Running as primary")
+    shop.write("cgroup.conf", "CgroupPlugin=cgroup/v1\n")  # which, unused, needs no mount
     for node in 0, 1:
+        (here / f"spool-node{node}").mkdir()
         nodes(node, "slurmd", "-D", env=env)
     nodes(2, "sbatch", "--wait", "--output", "log", EXAMPLES / "slurm.sh", "job.env", env=env).expect(0)
     assert "pserver 1: listening on 0.0.0.0:7165" in (here / "log").read_text()

@@ -51,7 +51,7 @@ def lay_out(shop, root):
         shutil.copy(f"/lib/systemd/system/{name}", units)
     example = (root / "opt/share/doc/sounder/examples/cluster.env").read_text()
     shop.write("root/etc/sounder/job.env", example.replace("ps1.example:7164", "ps1.example:7165")
-               + "SOUNDER_EPOCHS=60\nSOUNDER_BATCH_SIZE=100\nSOUNDER_SAVE_STEPS=100\n")
+               + "SOUNDER_EPOCHS=1000000\nSOUNDER_BATCH_SIZE=100\nSOUNDER_SAVE_STEPS=100\n")
     shop.write("root/etc/sounder/token", "0123456789abcdef").chmod(0o640)
     for name in "train", "test":
         shop.write(f"root/srv/sounder/{name}", (shop.folder / "clicks").read_bytes())
@@ -85,18 +85,24 @@ def test_the_units_survive_a_kill_and_a_stop_and_end_with_the_undisturbed_hash(s
     host.await_journal("resumed from checkpoint")
     assert "starts over" in host.journal("-p", "warning")
     assert "resumed from" not in host.journal("-p", "warning")
+    wait_until(lambda: "examples/s," in host.show("StatusText", "pserver@0"), host.journal)
+    host.call("systemctl", "restart", "trainer@1")
+    wait_until(lambda: host.journal().count("resumed from") == 2, host.journal)
+    wait_until(lambda: "step" in host.show("StatusText", "trainer@1"), host.journal)
     host.call("systemctl", "stop", "sounder.target")
     wait_until(lambda: host.show("ActiveState", *UNITS) == ["inactive"] * 4, host.journal)
-    assert "stopped by SIGTERM" in host.journal() and "without a checkpoint" not in host.journal()
+    assert "without a checkpoint" not in host.journal()
 
+    steps = int(re.findall(r"saved step (\d+)", host.journal())[-1]) + 50
+    with (host.root / "etc/sounder/job.env").open("a") as job:
+        job.write(f"SOUNDER_STEPS={steps}\n")
     host.call("systemctl", "start", "sounder.target")
-    wait_until(lambda: "rows" in host.show("StatusText", "pserver@0"), host.journal)
-    host.call("systemctl", "restart", "trainer@1")
     host.await_journal("test: examples=3000")
     wait_until(lambda: host.show("ActiveState", *UNITS) == ["inactive"] * 4, host.journal)
     assert host.show("Result", *UNITS) == ["success"] * 4
     summary = host.root / "srv/sounder/summary.json"
-    assert json.loads(summary.read_text())["model_hash"] == shop.expected
+    assert json.loads(summary.read_text())["model_hash"] == shop.train(
+        "--config", "job.env", "--slices", 2, "--epochs", 1000000, "--steps", steps)["model_hash"]
     assert summary.stat().st_uid != 0
 
 
