@@ -111,6 +111,7 @@ docs: $(BIN)/sounder ## rewrite docs/options.md from the options table
 clean: ## remove build/
 	rm -rf build
 
+include trainer/backend/cuda/cuda.mk
 include common/packaging/install.mk
 
 # ---- Tests ----
@@ -132,7 +133,8 @@ $(BUILD)/generated/sounder_pb2.py: proto/sounder.proto $(PROTO:=.h)
 # gRPC and OpenBLAS are not instrumented, so ThreadSanitizer cannot judge what they do inside.
 export TSAN_OPTIONS ?= ignore_noninstrumented_modules=1 halt_on_error=1
 
-SYSTEM_TEST_NEEDS := $(PROGRAMS) $(BUILD)/generated/sounder_pb2.py $(BUILD)/has-test-packages \
+SYSTEM_TEST_NEEDS := all $(EMULATED_PROGRAMS) $(BUILD)/emulated/agreement \
+	 $(BUILD)/generated/sounder_pb2.py $(BUILD)/has-test-packages \
 	$(BUILD)/tests/system/count_allocations.so $(BUILD)/tests/system/known_gradients \
 	$(BUILD)/tests/system/large_exchange $(BUILD)/tests/system/slow_disk.so
 RUN_UNIT_TESTS = @set -e; for test in $(UNIT_TESTS); do $$test; done
@@ -191,7 +193,8 @@ bench-peers: all ## time Sounder beside TensorFlow, PyTorch, Vowpal Wabbit and P
 
 # ---- Lint ----
 
-C_FILES := $(shell find common pserver trainer tests -name '*.[ch]' -o -name '*.inc')
+C_FILES := $(shell find common pserver trainer tests -name '*.[ch]' -o -name '*.inc' -o -name '*.cu*' \
+	-o -name '*.cpp')
 ARM64_SOURCES := $(filter-out $(X86_SOURCES),$(wildcard common/simd/*.c))
 
 format: ## lay out the C code
@@ -206,7 +209,11 @@ $(BUILD)/lint/%.tidy: %.c $(filter-out %.c,$(C_FILES)) $(PROTO:=.h) .clang-tidy 
 		$(FILE_FLAGS) > $@.log 2>&1 || { cat $@.log; false; })
 	@touch $@
 
-lint: $(patsubst %.c,$(BUILD)/lint/%.tidy,$(PRODUCT) $(TEST_SOURCES)) $(BUILD)/has-arm64-packages ## check layout, warnings, includes and scripts
+$(BUILD)/lint/trainer/backend/cuda/%.tidy: FILE_FLAGS := -I$(EMULATION)
+
+LINTED := $(PRODUCT) $(TEST_SOURCES) $(filter %.c,$(CUDA_SOURCES))
+
+lint: $(patsubst %.c,$(BUILD)/lint/%.tidy,$(LINTED)) $(BUILD)/has-arm64-packages ## check layout, warnings, includes and scripts
 	@clang-format --dry-run --Werror $(C_FILES)
 	.ci/check-includes
 	for source in $(ARM64_SOURCES); do \

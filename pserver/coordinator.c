@@ -375,6 +375,7 @@ void coordinator_tick(struct coordinator *coordinator, struct stall stall, uint6
     for (uint32_t t = 0; t < coordinator->trainer_count; t++) {
         struct seat *seat = &coordinator->trainers[t];
         seat->silent = now_ms >= seat->heard_ms + lease_ms(coordinator);
+        seat->gauges[GAUGE_SPEED] *= now_ms < seat->heard_ms + LATE_MS;
     }
     check_progress(coordinator);
     struct laggards laggards = laggards_find(coordinator, stall, now_ms);

@@ -1,5 +1,7 @@
 #include "pserver/listening.h"
 
+#include "common/base/log.h"
+
 #include <string.h>
 
 static bool check_id(const struct job *job, struct error *error)
@@ -43,6 +45,11 @@ bool listening_choose(struct listening *listening, const struct job *job, struct
     listening->name = address_shift_port(entry, 0);
     if (!address_resolve(entry, &listening->addresses, error)) {
         return false;
+    }
+    if (!guarded && is_debians_own_name(entry, &listening->addresses)) {
+        log_warning("%s is a loopback address here, so no other host can connect; that needs "
+                    "--token-file, TLS or --insecure",
+                    entry);
     }
     if (guarded && !job->listen && is_debians_own_name(entry, &listening->addresses)) {
         text_format(listening->name.text, ADDRESS_BYTES, "0.0.0.0%s", strrchr(entry, ':'));

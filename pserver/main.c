@@ -143,6 +143,7 @@ static int run(const struct options *options)
         start_serving(&pserver, options, &error)) {
         event_loop_poke(&pserver.loop);
         event_loop_run(&pserver.loop);
+        pserver.exit_status = member_last_word(pserver.member, pserver.exit_status);
     } else {
         pserver.exit_status = log_failure(&error);
     }

@@ -9,6 +9,7 @@
 #include "common/options/program.h"
 #include "common/rpc/rpc.h"
 #include "trainer/backend/backend.h"
+#include "trainer/backend/device.h"
 #include "trainer/run/work.h"
 
 /* How long the working thread has to notice that the job is over. A write can block for good. */
@@ -107,7 +108,7 @@ static bool join_cluster(struct trainer *trainer, const struct error *failure, s
 {
     const struct job *job = trainer->setup.job;
     setup_terms(&trainer->setup, &trainer->terms);
-    trainer->kernels = backend_cpu_kernels();
+    trainer->kernels = device_kernels();
     struct member_config config = {.job = job,
                                    .role = SOUNDER__ROLE__ROLE_TRAINER,
                                    .id = (uint32_t)job->trainer_id,
@@ -128,8 +129,8 @@ static int see_job_through(struct trainer *trainer, const struct options *option
 {
     const struct job *job = &options->job;
     struct error error;
-    bool ready =
-        setup_init(&trainer->setup, job, &error) && check_rereading(&trainer->setup, &error);
+    bool ready = setup_init(&trainer->setup, job, &error) &&
+                 check_rereading(&trainer->setup, &error) && device_select(job, &error);
     trainer->setup.slices_given = options_given(options, "slices");
     if (ready) {
         setup_describe(&trainer->setup, options);
@@ -149,6 +150,9 @@ static int see_job_through(struct trainer *trainer, const struct options *option
     }
     event_loop_run(&trainer->loop);
     thread_join(&trainer->worker);
+    if (trainer->fate.member) {
+        trainer->exit_status = member_last_word(trainer->fate.member, trainer->exit_status);
+    }
     member_destroy(trainer->fate.member);
     return trainer->exit_status;
 }

@@ -1,5 +1,7 @@
 #include "common/base/random.h"
 
+#include "common/base/hash.h"
+
 #include <stdatomic.h>
 #include <sys/random.h>
 #include <time.h>

@@ -4,14 +4,14 @@
 
 #include <stdint.h>
 
-#include "common/base/hash.h"
+#include "common/base/mix.h"
 
 struct random {
     uint64_t seed;
     uint64_t drawn;
 };
 
-static inline uint64_t random_at(uint64_t seed, uint64_t n)
+static inline ANYWHERE uint64_t random_at(uint64_t seed, uint64_t n)
 {
     return hash_mix(seed + (n + 1) * 0x9e3779b97f4a7c15);
 }

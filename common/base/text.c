@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <utf8proc.h>
 
 #include "common/base/array.h"
 
@@ -175,26 +174,6 @@ bool span_is_ascii(struct span text)
         all |= (unsigned char)text.bytes[i];
     }
     return all < 0x80;
-}
-
-bool text_normalize(struct span text, bool folds, char *string, size_t capacity)
-{
-    utf8proc_uint8_t *mapped = NULL;
-    if (!span_is_ascii(text)) {
-        utf8proc_ssize_t length = utf8proc_map(
-            (const utf8proc_uint8_t *)text.bytes, (utf8proc_ssize_t)text.length, &mapped,
-            UTF8PROC_STABLE | UTF8PROC_COMPOSE | (folds ? UTF8PROC_CASEFOLD : 0));
-        text = (struct span){(const char *)mapped, length < 0 ? SIZE_MAX : (size_t)length};
-    }
-    bool ok = text.length < capacity;
-    for (size_t i = 0; ok && i < text.length; i++) {
-        char byte = text.bytes[i];
-        string[i] = (char)(folds && byte >= 'A' && byte <= 'Z' ? byte - 'A' + 'a' : byte);
-        ok = byte != '\0';
-    }
-    string[ok ? text.length : 0] = '\0';
-    free(mapped);
-    return ok;
 }
 
 size_t text_distance(const char *a, const char *b)

@@ -52,10 +52,6 @@ void text_make_printable(char *string);
 
 bool span_is_ascii(struct span text);
 
-/* Writes UTF-8 text as a string in Unicode's composed form, and case-folded if asked. False if it
- * is not UTF-8, holds a zero byte or does not fit. */
-bool text_normalize(struct span text, bool folds, char *string, size_t capacity);
-
 /* The number of single-character edits between the first 63 bytes of two names. */
 size_t text_distance(const char *a, const char *b);
 

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "common/base/log.h"
@@ -119,6 +120,24 @@ bool checkpoint_open_by_id(struct checkpoint *checkpoint, const char *folder, ui
     strings_close(&paths);
     return found || (ok && FAIL(error, STATUS_INVALID,
                                 "its checkpoint is missing from %s, or damaged", folder));
+}
+
+bool checkpoint_ends_job(const struct job *job)
+{
+    struct strings paths = {0};
+    struct checkpoint newest;
+    struct error ignored;
+    struct terms terms;
+    bool ends = checkpoint_paths(job->checkpoints, &paths, &ignored) && paths.count > 0 &&
+                checkpoint_open(&newest, paths.items[paths.count - 1], &ignored) &&
+                newest.manifest.final;
+    terms_of_job(&terms, job);
+    for (size_t i = 0; ends && i < terms.count; i++) {
+        const char *saved = terms_find(&newest.manifest.terms, terms.items[i].name);
+        ends = saved && strcmp(saved, terms.items[i].value) == 0;
+    }
+    strings_close(&paths);
+    return ends;
 }
 
 bool checkpoint_check_block(const struct store *store, const struct block *block,

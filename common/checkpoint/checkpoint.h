@@ -38,6 +38,9 @@ bool checkpoint_open_newest(struct checkpoint *checkpoint, const char *folder, b
 bool checkpoint_open_by_id(struct checkpoint *checkpoint, const char *folder, uint64_t id,
                            struct error *error);
 
+/* Whether the newest in the job's folder is the final one of a job with the same options. */
+bool checkpoint_ends_job(const struct job *job);
+
 /* Checks that a block fits the store's schema, whichever shard it belongs to. */
 bool checkpoint_check_block(const struct store *store, const struct block *block,
                             struct error *error);

@@ -1,6 +1,7 @@
 #include "common/checkpoint/manifest.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "common/base/hash.h"
 #include "common/base/intern.h"
@@ -30,6 +31,7 @@ static const struct {
     {"slices", offsetof(struct manifest, position.slices), false},
     {"epoch_examples", offsetof(struct manifest, epoch_examples), false},
     {"bad_lines", offsetof(struct manifest, position.bad_lines), true},
+    {"final", offsetof(struct manifest, final), true},
     {"total_steps", offsetof(struct manifest, position.total_steps), true},
     {"batches_per_step", offsetof(struct manifest, batches_per_step), true},
     {"pushes", offsetof(struct manifest, position.totals.pushes), true},

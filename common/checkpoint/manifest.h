@@ -24,6 +24,7 @@ struct manifest {
     struct position position;
     uint64_t epoch_examples;
     uint64_t batches_per_step; /* of the schedule */
+    uint64_t final;            /* 1 if the job ended there */
 
     struct quality test;
     struct validation validation;

@@ -5,8 +5,10 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
+#include "common/base/hash.h"
 #include "common/checkpoint/manifest.h"
 
 enum {

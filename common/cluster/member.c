@@ -9,6 +9,7 @@
 #include "common/base/log.h"
 #include "common/base/random.h"
 #include "common/base/thread.h"
+#include "common/checkpoint/checkpoint.h"
 #include "common/rpc/client.h"
 
 enum {
@@ -425,4 +426,19 @@ bool member_is_over(struct member *member, int *exit_status)
     *exit_status = member->attendance.ending.exit_status;
     monitor_leave(&member->monitor);
     return over;
+}
+
+int member_last_word(struct member *member, int exit_status)
+{
+    const struct job *job = member->config.job;
+    monitor_enter(&member->monitor);
+    bool in_vain =
+        exit_status == EXIT_RETRY && !member->attendance.generation && !member->attendance.ends_job;
+    monitor_leave(&member->monitor);
+    if (!in_vain || !job->checkpoints || !checkpoint_ends_job(job)) {
+        return exit_status;
+    }
+    log_info("nobody else came, and %s holds this job's final checkpoint, so it is done",
+             job->checkpoints);
+    return EXIT_DONE;
 }

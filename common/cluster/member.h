@@ -90,3 +90,7 @@ bool member_end(struct member *member, int exit_status, const char *reason);
 /* Whether the job is over for this process, which should then exit with *exit_status. That may be
  * EXIT_START_OVER. */
 bool member_is_over(struct member *member, int *exit_status);
+
+/* What a member that is over exits with, given its status: 0 if it has waited in vain for a job
+ * whose final checkpoint is in --checkpoints. */
+int member_last_word(struct member *member, int exit_status);

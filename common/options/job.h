@@ -110,6 +110,7 @@ struct job {
     const char *tls_cert;
     const char *tls_key;
     const char *tls_ca;
+    bool tls_own_name;
     bool insecure;
     const struct credentials
         *credentials; /* no option: what those files hold, once they are read */

@@ -32,10 +32,10 @@ static int run_program(const struct program *program, struct options *options)
     int status = EXIT_START_OVER;
     job->credentials = &credentials;
     if (program->networked &&
-        !credentials_read(
-            &credentials,
-            (struct credential_files){job->token_file, job->tls_cert, job->tls_key, job->tls_ca},
-            &error)) {
+        !credentials_read(&credentials,
+                          (struct credential_files){job->token_file, job->tls_cert, job->tls_key,
+                                                    job->tls_ca, job->tls_own_name},
+                          &error)) {
         status = log_failure(&error);
     }
     while (status >= EXIT_START_OVER && (status = program->run(options)) >= EXIT_START_OVER) {

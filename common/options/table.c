@@ -290,6 +290,9 @@ const struct option OPTIONS[] = {
     {OPTION("tls-key", TEXT, tls_key), .placeholder = "FILE", .help = "Its private key."},
     {OPTION("tls-ca", TEXT, tls_ca), .placeholder = "FILE",
      .help = "The authority that signs the certificates of the job's members."},
+    {OPTION("tls-own-name", SWITCH, tls_own_name), .fallback = "false",
+     .help = "Expect the pservers to have the name in this process's own certificate, not that in "
+             "--endpoints. sounder run sets it for a job on loopback."},
     {OPTION("insecure", SWITCH, insecure), .fallback = "false",
      .help = "With neither, still listen beyond loopback, where anyone who reaches the port can "
              "read and change the model."},
@@ -341,7 +344,7 @@ const struct option OPTIONS[] = {
      .help = "bf16 rounds the inputs of the matrix products, pulled weights and, outside sync "
              "mode, pushed gradients. The stored weights and evaluation stay fp32."},
     {OPTION("device", ENUM, device), CHOICES("cpu", "cuda"), .fallback = "cpu",
-     .help = "Where a trainer computes."},
+     .help = "Where a trainer, or predict, computes. The trainers of a host take a GPU each."},
     {OPTION("cpu-level", NAME, cpu_level),
      CHOICES("auto", "portable", "avx2", "avx512", "avx512-bf16"), .fallback = "auto",
      .help = "Pins the vector and OpenBLAS kernels, so that mixed CPUs give the same bits."},

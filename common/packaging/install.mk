@@ -6,7 +6,7 @@ ROOT = $(DESTDIR)$(PREFIX)
 NAMES := $(notdir $(PROGRAMS))
 DOCUMENTS := README.md $(wildcard docs/*.md proto/*.proto) $(shell find examples -type f -not -name '*.pyc')
 INSTALLED = $(NAMES:%=bin/%) $(NAMES:%=share/man/man1/%.1) \
-	$(NAMES:%=share/bash-completion/completions/%) lib/sysusers.d/sounder.conf \
+	$(NAMES:%=share/bash-completion/completions/%) lib/sysusers.d/sounder.conf $(PLUGIN) \
 	$(addprefix lib/systemd/system/,pserver@.service trainer@.service sounder.target)
 
 # $(call put,PATH) writes standard input to that path under the prefix.
@@ -16,6 +16,7 @@ put = install -D -m 644 /dev/stdin '$(ROOT)'/$(1)
 
 install: all ## install under PREFIX (/usr/local) and DESTDIR; it starts nothing
 	@install -D -t '$(ROOT)/bin' $(PROGRAMS)
+	$(if $(NVCC),@install -D -m 644 $(BUILD)/$(PLUGIN) '$(ROOT)/$(PLUGIN)')
 	@set -e; for name in $(NAMES); do \
 		$(BIN)/sounder options --man | $(call put,share/man/man1/$$name.1); \
 		$(BIN)/sounder options --bash | $(call put,share/bash-completion/completions/$$name); done

@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include <grpc/support/time.h>
+#include <poll.h>
 #include <string.h>
 
 #include "common/base/address.h"
@@ -45,7 +46,10 @@ struct stream {
     grpc_status_code status;
     grpc_slice details;
     bool connected; /* at some time */
+    bool answered;  /* likewise. A server that then denies us is an impostor, or misconfigured, and
+                       is waited out. */
     bool receiving;
+    bool denied; /* the last call was */
     bool ended;
     bool interrupted;
 };
@@ -64,6 +68,8 @@ struct rpc_client {
 
 static grpc_channel *create_channel(const struct rpc_peers *peers, const char *address)
 {
+    const struct credentials *own = peers->credentials;
+    const char *certified_as = *own->peer_name ? own->peer_name : peers->certified_as;
     grpc_arg arguments[] = {
         integer_argument(GRPC_ARG_ENABLE_HTTP_PROXY, 0),
         integer_argument(GRPC_ARG_ENABLE_RETRIES, 0),
@@ -76,19 +82,19 @@ static grpc_channel *create_channel(const struct rpc_peers *peers, const char *a
         integer_argument(GRPC_ARG_KEEPALIVE_TIME_MS, KEEPALIVE_TIME_MS),
         integer_argument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, KEEPALIVE_TIMEOUT_MS),
         integer_argument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0),
-        {GRPC_ARG_STRING, GRPC_SSL_TARGET_NAME_OVERRIDE_ARG, {(char *)peers->certified_as}},
+        {GRPC_ARG_STRING, GRPC_SSL_TARGET_NAME_OVERRIDE_ARG, {(char *)certified_as}},
     };
     /* With a scheme, a host called "unix" or "xds" stays a host. */
     char target[ADDRESS_BYTES + 8];
     text_format(target, sizeof target, "dns:///%s", address);
-    const struct credentials *own = peers->credentials;
+
     grpc_ssl_pem_key_cert_pair pair = {own->key, own->cert};
     grpc_channel_credentials *credentials =
         own->cert ? grpc_ssl_credentials_create(own->ca, &pair, NULL, NULL)
                   : grpc_insecure_credentials_create();
     grpc_channel *channel = grpc_channel_create(
         target, credentials,
-        &(grpc_channel_args){COUNT_OF(arguments) - !(own->cert && peers->certified_as), arguments});
+        &(grpc_channel_args){COUNT_OF(arguments) - !(own->cert && certified_as), arguments});
     grpc_channel_credentials_release(credentials);
     return channel;
 }
@@ -282,6 +288,8 @@ bool rpc_client_is_sending(const struct rpc_client *client, size_t server)
 static bool take_message(struct rpc_client *client, struct stream *stream, const void **message,
                          struct error *error)
 {
+    stream->answered = true;
+    stream->denied = false;
     client->traffic.bytes_received += grpc_byte_buffer_length(stream->received);
     *message = decoder_unpack(&client->decoder, client->method->reply, stream->received, error);
     grpc_byte_buffer_destroy(stream->received);
@@ -300,6 +308,11 @@ static bool take_status(struct rpc_client *client, struct stream *stream, struct
               (int)GRPC_SLICE_LENGTH(stream->details),
               (const char *)GRPC_SLICE_START_PTR(stream->details));
     close_stream(client, stream);
+    stream->denied = error->status == STATUS_DENIED && stream->answered;
+    if (stream->denied) {
+        error->status = STATUS_UNAVAILABLE;
+        poll(NULL, 0, WAIT_CHECK_MS);
+    }
     return false;
 }
 
@@ -375,7 +388,8 @@ static bool diagnose(struct rpc_client *client, size_t server, struct error *err
     };
     grpc_channel *channel = client->streams[server].channel;
     if (grpc_channel_check_connectivity_state(channel, 0) != GRPC_CHANNEL_TRANSIENT_FAILURE) {
-        return true;
+        return !client->streams[server].denied ||
+               FAIL(error, STATUS_UNAVAILABLE, "it has another token now");
     }
     grpc_completion_queue *queue = grpc_completion_queue_create_for_pluck(NULL);
     gpr_timespec deadline = gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
@@ -417,7 +431,7 @@ bool rpc_client_wait_on(struct rpc_client *client, size_t server, struct wait *w
     if (!speaks || diagnose(client, server, error)) {
         return wait_continue(wait, whom, error);
     }
-    if (error->status == STATUS_DENIED) {
+    if (error->status == STATUS_DENIED && !client->streams[server].answered) {
         return FAIL_WITHIN(error, "refused to talk to %s", whom);
     }
     char explained[ERROR_MESSAGE_BYTES];

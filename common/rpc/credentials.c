@@ -1,5 +1,6 @@
 #include "common/rpc/credentials.h"
 
+#include <arpa/inet.h>
 #include <openssl/crypto.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
@@ -81,8 +82,27 @@ static int verify(STACK_OF(X509) * chain, STACK_OF(X509) * authorities, int purp
     return outcome;
 }
 
+/* The first of its alternative names, or else its common name. */
+static void read_name(X509 *certificate, char name[ADDRESS_BYTES])
+{
+    GENERAL_NAMES *names = X509_get_ext_d2i(certificate, NID_subject_alt_name, NULL, NULL);
+    X509_NAME_get_text_by_NID(X509_get_subject_name(certificate), NID_commonName, name,
+                              ADDRESS_BYTES);
+    for (int i = sk_GENERAL_NAME_num(names); i-- > 0;) {
+        int type;
+        const ASN1_STRING *value = GENERAL_NAME_get0_value(sk_GENERAL_NAME_value(names, i), &type);
+        if (type == GEN_DNS) {
+            text_format(name, ADDRESS_BYTES, "%.*s", value->length, value->data);
+            name[0] = (char)(name[0] == '*' ? 'a' : name[0]);
+        } else if (type == GEN_IPADD && (value->length == 4 || value->length == 16)) {
+            inet_ntop(value->length == 4 ? AF_INET : AF_INET6, value->data, name, ADDRESS_BYTES);
+        }
+    }
+    GENERAL_NAMES_free(names);
+}
+
 /* Every member calls pserver 0, so every certificate must be good for a client. */
-static bool check_tls(const struct credentials *credentials, struct credential_files files,
+static bool check_tls(struct credentials *credentials, struct credential_files files,
                       struct error *error)
 {
     STACK_OF(X509) *chain = certificates_in(credentials->cert);
@@ -102,6 +122,9 @@ static bool check_tls(const struct credentials *credentials, struct credential_f
                FAIL(error, STATUS_DENIED,
                     "the certificate %s would be refused, as a client's under %s: %s", files.cert,
                     files.ca, X509_verify_cert_error_string(outcome)));
+    if (ok && files.expects_own_name) {
+        read_name(sk_X509_value(chain, 0), credentials->peer_name);
+    }
     EVP_PKEY_free(key);
     BIO_free(input);
     sk_X509_pop_free(authorities, X509_free);

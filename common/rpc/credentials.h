@@ -1,6 +1,7 @@
 /* What a process proves itself with, and demands of its callers. */
 #pragma once
 
+#include "common/base/address.h"
 #include "common/base/text.h"
 
 enum {
@@ -14,6 +15,7 @@ struct credential_files {
     const char *cert;
     const char *key;
     const char *ca;
+    bool expects_own_name;
 };
 
 /* A zeroed one has neither a token nor TLS. */
@@ -22,6 +24,7 @@ struct credentials {
     char *cert;
     char *key;
     char *ca;
+    char peer_name[ADDRESS_BYTES]; /* that a server's certificate must have, or "" for its host */
 };
 
 /* Checks what can be checked alone, so that a mistake is named here rather than seen as a failed

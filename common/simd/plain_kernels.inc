@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/base/random.h"
+#include "common/simd/bf16.h"
 
 /* The squares are added up in order, as the same bits need. */
 static void rowwise_adagrad(const struct update *update, float *const *rows, const float *gradients,
@@ -65,15 +66,6 @@ static void ftrl(const struct update *update, float *const *rows, const float *g
                 fabsf(z) <= u.ftrl_l1 ? 0 : (copysignf(u.ftrl_l1, z) - z) / (floor + after);
         }
     }
-}
-
-/* The upper half is the result. A NaN stays one. */
-static inline uint32_t rounded_bits(float value)
-{
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    bool is_nan = (int32_t)(bits & 0x7fffffff) > 0x7f800000;
-    return is_nan ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1);
 }
 
 static void narrow(uint16_t *restrict to, const float *restrict from, size_t count)

@@ -1,8 +1,10 @@
 #include "common/store/dense_table.h"
 
 #include <pthread.h>
+#include <string.h>
 
 #include "common/base/array.h"
+#include "common/base/hash.h"
 
 /* To an optimizer's kernel, a block is one wide row. */
 struct block {

@@ -1,5 +1,7 @@
 #include "common/store/partition.h"
 
+#include <string.h>
+
 enum {
     CHUNK_BYTES_MIN = 16 << 10,
     CHUNK_ROWS_MIN = 32,

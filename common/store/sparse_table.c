@@ -13,7 +13,9 @@
 #include <assert.h>
 #include <math.h>
 #include <stdatomic.h>
+#include <string.h>
 
+#include "common/base/hash.h"
 #include "common/base/sort.h"
 #include "common/store/partition.h"
 #include "common/store/shard.h"

@@ -3,7 +3,7 @@ import grpc
 import pytest
 
 from access import certify, token
-from harness import DEADLINE_S, Cluster
+from harness import DEADLINE_S, ENDLESS, Cluster
 
 METHODS = ["/sounder.Parameters/Exchange", "/sounder.Coordinator/Attend", "/sounder.Board/Visit",
            "/sounder.Coordinator/Describe", "/grpc.health.v1.Health/Check", "/no.Such/Method"]
@@ -81,6 +81,27 @@ def test_a_certificate_must_name_its_host(shop, clicks):
     cluster = Cluster(shop, "--train", clicks, *certify(shop, "ours", "member"))
     cluster.start("pserver 1", *certify(shop, "ours", "misnamed", "DNS:elsewhere"))
     cluster.start_rest().expect(2, "does not name its host")
+
+
+@pytest.mark.parametrize("guard", ["token", "tls"])
+def test_members_wait_out_a_pserver_0_that_comes_back_misconfigured(shop, clicks, guard):
+    own, wrong = ((token(shop), token(shop, "other")) if guard == "token" else
+                  (certify(shop, "ours", "member"), certify(shop, "theirs", "stranger")))
+    cluster = Cluster(shop, "--train", clicks, *ENDLESS, *own).start_rest().await_training()
+    cluster.members["pserver 0"].kill()
+    cluster.start("pserver 0", *wrong)
+    cluster.members["trainer 1"].await_log("another token now|not signed by")
+    cluster.members["pserver 0"].kill()
+    cluster.start("pserver 0")
+    cluster.members["trainer 0"].await_log(r"starts over[\s\S]*step 1,")
+
+
+def test_a_local_job_keeps_its_tls(shop, clicks):
+    own = certify(shop, "ours", "member", "DNS:*.example.org,IP:192.0.2.1")
+    run = shop.run("--train", clicks, *ENDLESS, "--pservers", 1, *own)
+    run.await_log("step 1,")
+    shop.start("sounder", "status", "--endpoints", run.await_log(r"listening on (\S+)")[1]
+               ).expect(1, "does it need --tls-cert?")
 
 
 @pytest.mark.parametrize("saved", [b"%s", b"\xef\xbb\xbf%s\r\n", b"  %s \n\n"])

@@ -49,10 +49,10 @@ def test_status_follows_a_job_from_its_start_to_its_end(shop, clicks):
     assert seen["rows"] == sum(m["rows"] for m in seen["members"][:2])
     assert all(m["memory_bytes"] > 1e6 for m in seen["members"])
 
-    cluster.members["trainer 1"].signal(signal.SIGSTOP)
-    await_status(cluster, lambda s: s["members"][3]["state"] == "not answering"
-                 and s["waiting_for"] == "trainer 1 (not answering)")
-    cluster.members["trainer 1"].signal(signal.SIGCONT)
+    cluster.members["trainer 0"].signal(signal.SIGSTOP)
+    await_status(cluster, lambda s: s["members"][2]["state"] == "not answering"
+                 and s["waiting_for"] == "trainer 0 (not answering)" and s["examples_per_s"] == 0)
+    cluster.members["trainer 0"].signal(signal.SIGCONT)
     cluster.members["pserver 1"].signal(signal.SIGTERM)
     cluster.expect(143)
     assert "job a?b: ended" in watch.expect(0).output and "stopped by SIGTERM" in watch.output
@@ -99,6 +99,14 @@ def test_systemd_is_notified_and_gets_priorities(shop):
         while b"WATCHDOG=1\nSTATUS=waiting for pserver 1 (not started)" not in systemd.recv(999):
             pass
     assert server.expect(1).log.startswith("<6>pserver 0: listening")
+
+
+def test_a_member_that_comes_back_alone_to_a_finished_job_exits_0(shop, clicks):
+    cluster = Cluster(shop, "--train", clicks, "--checkpoints", "saved")
+    cluster.start_rest().expect(0)
+    for name in "pserver 1", "trainer 0", "pserver 0":
+        cluster.spawn(name, "--peer-timeout", 1).expect(0, "so it is done")
+    cluster.spawn("pserver 0", "--peer-timeout", 1, "--epochs", 2).expect(1)
 
 
 def test_mixed_kernels_draw_a_warning(shop, clicks):
@@ -152,6 +160,9 @@ def test_slurms_lists_give_the_addresses(shop, clicks):
     (["--pservers", 2], {**SLURM, "SLURM_DISTRIBUTION": "cyclic"}, "give --endpoints"),
     (["--pservers", 2], {**SLURM, "SLURM_STEP_NODELIST": "n[1-99999999999]"}, "more than 1280"),
     (["--pservers", 2], {**SLURM, "SLURM_STEP_NODELIST": "n[1-"}, "cannot read"),
+    (["--node-ips", "127.0.0.1", "--trainers", 4], {}, "contradicts --node-ips"),
+    (["--node-ips", "127.0.0.1", "--nproc-per-node", 2, "--split", "none", "--train", "-"], {},
+     "can be read only once"),
     (["--launcher", "mpi"], {}, "not a rank of mpirun"),
     (["--node-ips", "a,b", "--node-id", 2], {}, "must name one of --node-ips"),
     (["--role", "pserver", "--endpoints", "127.0.0.1:1"], {"POD_IP": "::1", "PADDLE_PORT": "2"},

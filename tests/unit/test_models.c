@@ -52,7 +52,7 @@ static void open_scene(struct scene *s, char *model)
     assert_ok(options_load(&s->options, arguments, &error));
     assert_ok(survey_nothing(&s->layout, &s->options.job, &error));
     assert_ok(model_init(&s->model, &s->options.job, &s->layout, &error));
-    pass_init(&s->pass, &s->model);
+    pass_init(&s->pass, &s->model, &BACKEND_CPU);
 
     struct random random = {1, 0};
     struct batch *batch = &s->batch;

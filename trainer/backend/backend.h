@@ -31,13 +31,54 @@ struct dropout {
     float scale; /* of the others */
 };
 
-/* How one thread multiplies matrices. */
-struct multiplier {
+/* One batch's pass, as the host has it. */
+struct workload {
+    const struct batch *batch;
+    const float *weights;
+    size_t weight_count;
+    size_t table_count;
+    size_t row_values[TABLES_MAX]; /* of the batch's rows */
+    size_t activation_values;      /* the logits come first */
     bool bf16;
-    struct floats scratch; /* with room for MATMUL_SCRATCH_VALUES */
+
+    /* NULL unless it is trained on. */
+    float *dense_gradient;
+    float *row_gradients[TABLES_MAX];
 };
 
+/* The same where the back end keeps it, with room for the rest. Only its functions may follow these
+ * pointers, or those within `ids`. */
+struct stage {
+    float *values;
+    float *deltas;
+    const float *weights;
+    const float *numbers;
+    const float *labels;
+    const float *example_weights; /* or NULL */
+    const float *rows[TABLES_MAX];
+    const struct id_group *ids[ID_GROUPS_MAX];
+    float *dense_gradient;            /* NULL unless it is trained on */
+    float *row_gradients[TABLES_MAX]; /* they start at zero */
+    double *losses;
+};
+
+/* On the host, for each example, until the lane's next pass. */
+struct outcome {
+    float *logits;        /* of a prediction */
+    const double *losses; /* of training */
+};
+
+/* A back end's memory for one pass at a time. */
+struct lane;
+
 struct backend {
+    /* Creates *lane if it is NULL. The other functions then work on it, in this thread, until
+     * `finish`, which reports any failure of theirs and fills in the workload's gradients. */
+    bool (*begin)(struct lane **lane, const struct workload *workload, struct stage *stage,
+                  struct error *error);
+    bool (*finish)(struct outcome *outcome, struct error *error);
+    void (*close)(struct lane *lane);
+
     void (*clear)(float *values, size_t count);
     void (*copy)(struct matrix to, struct matrix from);
     /* sum += factor * addend */
@@ -47,13 +88,11 @@ struct backend {
     void (*multiply_add)(struct matrix out, struct matrix a, struct matrix b, struct matrix c);
 
     /* y = x * weight' + bias, then ReLU if asked */
-    void (*linear_forward)(struct multiplier *multiplier, struct matrix y, struct matrix x,
-                           struct affine layer, bool relu);
+    void (*linear_forward)(struct matrix y, struct matrix x, struct affine layer, bool relu);
     /* Sets the layer's gradients, and dx unless it has no values. With `x_is_relu`, dx is taken on
      * back through the ReLU that made x. */
-    void (*linear_backward)(struct multiplier *multiplier, struct matrix dx,
-                            struct affine gradients, struct matrix dy, struct matrix x,
-                            struct affine layer, bool x_is_relu);
+    void (*linear_backward)(struct matrix dx, struct affine gradients, struct matrix dy,
+                            struct matrix x, struct affine layer, bool x_is_relu);
     void (*relu_backward)(struct matrix dy, struct matrix y);
 
     /* Serves values and deltas alike. x has no gaps between its rows. */
@@ -93,19 +132,13 @@ struct backend {
     void (*dots_forward)(struct matrix y, struct matrix x, size_t width);
     void (*dots_backward)(struct matrix dx, struct matrix dy, struct matrix x, size_t width);
 
-    /* Returns the summed cross-entropy of the logits, and sets their deltas, times `factor`.
-     * `weights` may be NULL. */
-    double (*loss)(struct matrix deltas, struct matrix logits, const float *labels,
-                   const float *weights, double factor);
+    /* Sets each example's cross-entropy, and its logit's delta times `factor`. `weights` may be
+     * NULL. */
+    void (*loss)(double *losses, struct matrix deltas, struct matrix logits, const float *labels,
+                 const float *weights, double factor);
 };
 
 extern const struct backend BACKEND_CPU;
 
 /* Chooses the kernels for --cpu-level. Call it before starting threads. */
 bool backend_cpu_select(const char *level, struct error *error);
-
-/* "avx2 kernels, OpenBLAS Haswell", for the log. */
-struct kernel_names {
-    char text[64];
-};
-struct kernel_names backend_cpu_kernels(void);

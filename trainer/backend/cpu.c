@@ -1,11 +1,71 @@
 /* The CPU back end: common/simd, and OpenBLAS for matrix products where that has none. */
+#include <stdlib.h>
 #include <string.h>
 
-#include "common/base/text.h"
 #include "trainer/backend/backend.h"
 #include "trainer/backend/blas.h"
 #include "trainer/backend/logistic.h"
 #include "trainer/backend/plain.h"
+
+struct lane {
+    bool bf16;
+    struct floats scratch;
+    struct floats values;
+    struct floats deltas;
+    struct doubles losses;
+};
+
+static _Thread_local struct lane *current;
+
+static bool begin(struct lane **lane, const struct workload *work, struct stage *stage,
+                  struct error *error)
+{
+    const struct batch *batch = work->batch;
+    current = *lane = *lane ? *lane : allocate(1, sizeof **lane, error);
+    if (!current || !ARRAY_RESERVE(&current->scratch, MATMUL_SCRATCH_VALUES, error) ||
+        !ARRAY_RESERVE(&current->values, work->activation_values, error) ||
+        !ARRAY_RESERVE(&current->deltas, work->dense_gradient ? work->activation_values : 0,
+                       error) ||
+        !ARRAY_RESERVE(&current->losses, batch->examples, error)) {
+        return false;
+    }
+    current->bf16 = work->bf16;
+    *stage = (struct stage){current->values.items,
+                            current->deltas.items,
+                            work->weights,
+                            batch->numbers.items,
+                            batch->labels.items,
+                            batch->weights.count ? batch->weights.items : NULL,
+                            .ids = {&batch->groups[0], &batch->groups[1]},
+                            .dense_gradient = work->dense_gradient,
+                            .losses = current->losses.items};
+    for (size_t t = 0; t < work->table_count; t++) {
+        stage->rows[t] = batch->rows[t].items;
+        stage->row_gradients[t] = work->row_gradients[t];
+        if (work->row_gradients[t]) {
+            memset(work->row_gradients[t], 0, work->row_values[t] * sizeof(float));
+        }
+    }
+    return true;
+}
+
+static bool finish(struct outcome *outcome, struct error *error)
+{
+    (void)error;
+    *outcome = (struct outcome){current->values.items, current->losses.items};
+    return true;
+}
+
+static void close_lane(struct lane *lane)
+{
+    if (lane) {
+        free(lane->scratch.items);
+        free(lane->values.items);
+        free(lane->deltas.items);
+        free(lane->losses.items);
+        free(lane);
+    }
+}
 
 static void clear(float *values, size_t count)
 {
@@ -42,12 +102,12 @@ static void add(struct matrix sum, struct matrix addend, float factor)
 }
 
 /* A layer of one output is bound by memory, so it gains nothing from bf16. */
-static void multiply(struct multiplier *multiplier, struct affine layer, struct product product)
+static void multiply(struct affine layer, struct product product)
 {
-    matmul_kernel *kernel = multiplier->bf16 && layer.weight.rows > 1 ? matmul_find(true) : NULL;
+    matmul_kernel *kernel = current->bf16 && layer.weight.rows > 1 ? matmul_find(true) : NULL;
     kernel = kernel ? kernel : matmul_find(false);
     if (kernel) {
-        kernel(&product, multiplier->scratch.items);
+        kernel(&product, current->scratch.items);
         return;
     }
     blas_multiply(product.c, product.a, product.a_orientation, product.b, product.b_orientation);
@@ -59,24 +119,20 @@ static void multiply(struct multiplier *multiplier, struct affine layer, struct 
     }
 }
 
-static void linear_forward(struct multiplier *multiplier, struct matrix y, struct matrix x,
-                           struct affine layer, bool relu)
+static void linear_forward(struct matrix y, struct matrix x, struct affine layer, bool relu)
 {
-    multiply(multiplier, layer,
+    multiply(layer,
              (struct product){y, x, PLAIN, layer.weight, TRANSPOSED, layer.bias, relu, NULL});
 }
 
-static void linear_backward(struct multiplier *multiplier, struct matrix dx,
-                            struct affine gradients, struct matrix dy, struct matrix x,
-                            struct affine layer, bool x_is_relu)
+static void linear_backward(struct matrix dx, struct affine gradients, struct matrix dy,
+                            struct matrix x, struct affine layer, bool x_is_relu)
 {
     simd->sum_columns(gradients.bias, dy);
-    multiply(multiplier, layer,
-             (struct product){gradients.weight, dy, TRANSPOSED, x, PLAIN, .gate = NULL});
+    multiply(layer, (struct product){gradients.weight, dy, TRANSPOSED, x, PLAIN, .gate = NULL});
     if (dx.values) {
-        multiply(multiplier, layer,
-                 (struct product){dx, dy, PLAIN, layer.weight, PLAIN,
-                                  .gate = x_is_relu ? x.values : NULL});
+        multiply(layer, (struct product){dx, dy, PLAIN, layer.weight, PLAIN,
+                                         .gate = x_is_relu ? x.values : NULL});
     }
 }
 
@@ -187,20 +243,22 @@ static void fm_backward(struct matrix dx, struct matrix dy, struct matrix sums, 
     simd->fm_backward(dx.values, x, sums.values, dy.values, sums.columns);
 }
 
-static double loss(struct matrix deltas, struct matrix logits, const float *labels,
-                   const float *weights, double factor)
+static void loss(double *losses, struct matrix deltas, struct matrix logits, const float *labels,
+                 const float *weights, double factor)
 {
-    double sum = 0;
+
     for (size_t e = 0; e < logits.rows; e++) {
         struct logistic outcome = logistic(logits.values[e], labels[e]);
         double weight = weights ? weights[e] : 1;
         deltas.values[e] = (float)(factor * weight * (outcome.probability - labels[e]));
-        sum += weight * outcome.loss;
+        losses[e] = weight * outcome.loss;
     }
-    return sum;
 }
 
 const struct backend BACKEND_CPU = {
+    .begin = begin,
+    .finish = finish,
+    .close = close_lane,
     .clear = clear,
     .copy = copy,
     .add = add,
@@ -228,14 +286,4 @@ bool backend_cpu_select(const char *level, struct error *error)
 {
     return simd_select(level, error) &&
            (matmul_find(false) || blas_load(strcmp(level, "auto") != 0, error));
-}
-
-struct kernel_names backend_cpu_kernels(void)
-{
-    struct kernel_names names;
-    text_format(names.text, sizeof names.text, "%s kernels", simd->name);
-    if (!matmul_find(false)) {
-        text_append(names.text, sizeof names.text, ", OpenBLAS %s", blas_kernels());
-    }
-    return names;
 }

@@ -2,6 +2,7 @@
 #include "common/checkpoint/checkpoint.h"
 
 #include <inttypes.h>
+#include <string.h>
 #include <time.h>
 
 #include "common/base/log.h"

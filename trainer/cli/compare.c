@@ -160,7 +160,7 @@ static int compare(struct comparison *comparison)
     struct error error;
     bool piped;
     if (!plan_cluster(comparison, &error) ||
-        !launch_check(&comparison->cluster, 2, &piped, &error) ||
+        !launch_check(&comparison->cluster, 0, 2, &piped, &error) ||
         (job->baseline && !baseline_read(comparison->baseline, job->baseline, &error)) ||
         !make_folder(comparison, &error)) {
         return log_failure(&error);

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <libgen.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "common/base/log.h"

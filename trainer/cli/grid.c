@@ -107,7 +107,7 @@ static bool open_grid(struct grid *grid, struct error *error)
     text_format(grid->folder, sizeof grid->folder, job.grid_dir ? "%s" : "%s-grid",
                 job.grid_dir ? job.grid_dir : job.job_name);
     bool piped;
-    if (!launch_check(&job, 2, &piped, error) || !list_points(grid, error) ||
+    if (!launch_check(&job, 0, 2, &piped, error) || !list_points(grid, error) ||
         !output_make_folder(grid->folder, error)) {
         return false;
     }

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "common/base/address.h"
@@ -199,9 +200,7 @@ static bool describe_local_cluster(const struct launcher *launcher, struct strin
     const struct launch *launch = launcher->launch;
     return strings_format(words, error, "--endpoints=%s", launcher->endpoints) &&
            strings_format(words, error, "--listen=") &&
-           strings_format(words, error, "--tls-cert=") &&
-           strings_format(words, error, "--tls-key=") &&
-           strings_format(words, error, "--tls-ca=") &&
+           strings_format(words, error, "--tls-own-name=true") &&
            strings_format(words, error, "--pservers=%zu", launch->pservers) &&
            strings_format(words, error, "--trainers=%zu", launch->trainers);
 }
@@ -284,7 +283,8 @@ static bool start_children(struct launcher *launcher, struct error *error)
     return ok;
 }
 
-bool launch_check(const struct job *job, size_t runs, bool *piped, struct error *error)
+bool launch_check(const struct job *job, size_t first_trainer, size_t runs, bool *piped,
+                  struct error *error)
 {
     if (job->trainers > 1 && job->pservers == 0) {
         return FAIL(error, STATUS_INVALID,
@@ -292,7 +292,7 @@ bool launch_check(const struct job *job, size_t runs, bool *piped, struct error 
                     "trainer with --threads");
     }
     struct job first = *job;
-    first.trainer_id = 0;
+    first.trainer_id = first_trainer;
     struct setup setup;
     bool ok = setup_init(&setup, &first, error);
     *piped = setup_pipe(&setup) != NULL;

@@ -16,9 +16,11 @@ struct launch {
     bool quiet;      /* the children's standard output is dropped */
 };
 
-/* Makes trainer 0's checks, so that a mistake is reported once and starts no process. `runs` is how
- * often the job is going to be launched. Sets *piped if it reads data that cannot be read again. */
-bool launch_check(const struct job *job, size_t runs, bool *piped, struct error *error);
+/* Makes the first trainer's checks, so that a mistake is reported once and starts no process.
+ * `runs` is how often the job is going to be launched. Sets *piped if it reads data that cannot be
+ * read again. */
+bool launch_check(const struct job *job, size_t first_trainer, size_t runs, bool *piped,
+                  struct error *error);
 
 /* Returns the job's exit status: that of the first child to fail, or 1 if one crashed. */
 int launch_job(const struct launch *launch);

@@ -162,7 +162,9 @@ static bool add_endpoints(struct placement *placement, const struct job *job,
             ok = strings_format(&placement->flags, error, "--listen=0.0.0.0:%ju", (uintmax_t)port);
         }
     }
-    return ok && strings_format(&placement->flags, error, "--endpoints=%s", list);
+    return ok && strings_format(&placement->flags, error, "--endpoints=%s", list) &&
+           (strncmp(list, "127.0.0.1:", 10) != 0 ||
+            strings_format(&placement->flags, error, "--tls-own-name=true"));
 }
 
 static bool place_rank(struct placement *placement, const struct options *options,
@@ -200,9 +202,10 @@ static bool place_rank(struct placement *placement, const struct options *option
             add_endpoints(placement, job, &rank->hosts, pservers, error));
 }
 
-static bool place_node(struct placement *placement, const struct job *job,
+static bool place_node(struct placement *placement, const struct options *options,
                        const struct strings *nodes, struct error *error)
 {
+    const struct job *job = &options->job;
     uint64_t node = job->node_id == UNSET && nodes->count == 1 ? 0 : job->node_id;
     for (size_t i = 0; node == UNSET && job->current_node_ip && i < nodes->count; i++) {
         node = strcmp(nodes->items[i], job->current_node_ip) == 0 ? i : node;
@@ -217,6 +220,14 @@ static bool place_node(struct placement *placement, const struct job *job,
     }
     if (nodes->count * job->nproc_per_node > TRAINERS_MAX) {
         return FAIL(error, STATUS_TOO_LARGE, "the limit is %d trainers", TRAINERS_MAX);
+    }
+    if ((options_given(options, "trainers") &&
+         job->trainers != nodes->count * job->nproc_per_node) ||
+        (job->pservers &&
+         job->pservers != (job->endpoints.count ? job->endpoints.count : nodes->count))) {
+        return FAIL(error, STATUS_INVALID,
+                    "--trainers or --pservers contradicts --node-ips, which gives each host "
+                    "--nproc-per-node trainers and one pserver");
     }
     placement->trainers =
         (struct range){node * job->nproc_per_node, (node + 1) * job->nproc_per_node};
@@ -252,7 +263,7 @@ bool placement_find(struct placement *placement, const struct options *options, 
              place_rank(placement, options, &rank, error);
     } else if (job->node_ips) {
         ok = read_node_ips(job, &rank.hosts, error) &&
-             place_node(placement, job, &rank.hosts, error);
+             place_node(placement, options, &rank.hosts, error);
     }
     strings_close(&rank.hosts);
     return ok;

@@ -4,6 +4,7 @@
 #include "common/base/log.h"
 #include "common/base/output_file.h"
 #include "trainer/backend/backend.h"
+#include "trainer/backend/device.h"
 #include "trainer/backend/logistic.h"
 #include "trainer/cli/commands.h"
 #include "trainer/client/local.h"
@@ -103,7 +104,7 @@ static bool predict(const struct job *job, struct saved_model *saved, struct err
                FAIL(error, STATUS_INVALID, "--input is needed: the examples to score")) &&
               take_reading_options(&saved->layout, job, error) &&
               open_bad_lines(&bad_lines, job, &input, &patience, error) &&
-              backend_cpu_select(job->cpu_level, error);
+              backend_cpu_select(job->cpu_level, error) && device_select(job, error);
     struct store *store = ok ? load_weights(saved, error) : NULL;
     struct local local = local_borrow(store);
     struct scoring scoring = {&saved->model, &input, FOR_PREDICTION, &bad_lines,

@@ -4,35 +4,36 @@
 #include "trainer/cli/commands.h"
 #include "trainer/cli/launcher.h"
 
-static int run_here(const struct options *options)
+static int run_here(const struct options *options, const struct placement *placement)
 {
-    const struct job *job = &options->job;
-    struct error error;
-    bool piped = false;
-    if (!launch_check(job, 1, &piped, &error)) {
-        return log_failure(&error);
-    }
-    if (job->endpoints.count > 0) {
+    struct job job = options->job;
+    struct launch launch = {options, job.pservers, job.trainers, .saves = job.checkpoints != NULL};
+    if (placement->placed) {
+        launch = (struct launch){options, .placement = placement, .saves = launch.saves};
+        job.pservers = placement->all_pservers;
+        job.trainers = placement->trainers.end - placement->trainers.begin;
+    } else if (job.endpoints.count > 0) {
         log_warning("--endpoints is not used: sounder run starts --pservers of its own");
     }
-    return launch_job(
-        &(struct launch){options, job->pservers, job->trainers, .saves = job->checkpoints != NULL,
-                         .restarts = job->checkpoints && !piped ? job->max_restarts : 0});
+    struct error error;
+    bool piped = false;
+    if (!launch_check(&job, placement->trainers.begin, 1, &piped, &error)) {
+        return log_failure(&error);
+    }
+    launch.restarts = job.checkpoints && !piped ? job.max_restarts : 0;
+    return launch_job(&launch);
 }
 
 static int run(const struct options *options)
 {
-    const struct job *job = &options->job;
     struct placement placement;
     struct error error;
     paddle_warn_of_batch_size(options);
     int status = placement_find(&placement, options, &error) ? EXIT_DONE : log_failure(&error);
-    struct launch launch = {options, .placement = &placement, .saves = job->checkpoints != NULL,
-                            .restarts = job->checkpoints ? job->max_restarts : 0};
     if (status == EXIT_DONE) {
-        status = !placement.placed     ? run_here(options)
-                 : placement.is_daemon ? launch_become_daemon(&launch)
-                                       : launch_job(&launch);
+        status = placement.is_daemon
+                     ? launch_become_daemon(&(struct launch){options, .placement = &placement})
+                     : run_here(options, &placement);
     }
     strings_close(&placement.flags);
     return status;

@@ -4,6 +4,7 @@
  * same for every --seed, so two seeds give a training set and a test set. */
 #include <errno.h>
 #include <math.h>
+#include <string.h>
 #include <unistd.h>
 #include <zlib.h>
 

@@ -2,6 +2,8 @@
 
 #include "common/cluster/values.h"
 
+#include <string.h>
+
 struct reply_reader reply_reader_start(struct exchange *exchange, const struct schema *schema,
                                        struct shard server)
 {

@@ -5,6 +5,7 @@
 #include "trainer/comm/geo.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "trainer/client/local.h"
 #include "trainer/data/dedup.h"

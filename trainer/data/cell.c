@@ -1,5 +1,7 @@
 #include "trainer/data/cell.h"
 
+#include "common/base/unicode.h"
+
 #include <ctype.h>
 #include <float.h>
 #include <math.h>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/base/array.h"
+#include "common/base/hash.h"
 #include "common/base/text.h"
 #include "common/options/job.h"
 #include "common/store/shard.h"

@@ -1,5 +1,7 @@
 #include "trainer/data/example.h"
 
+#include "common/base/hash.h"
+
 #include <float.h>
 #include <math.h>
 #include <string.h>

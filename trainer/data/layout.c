@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "common/base/unicode.h"
 #include "trainer/data/cell.h"
 #include "trainer/data/format.h"
 

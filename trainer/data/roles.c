@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/base/log.h"
+#include "common/base/unicode.h"
 #include "trainer/data/format.h"
 #include "trainer/data/header.h"
 

@@ -5,16 +5,14 @@ enum {
     ROW_ALIGNMENT = 16
 };
 
-void pass_init(struct pass *pass, const struct model *model)
+void pass_init(struct pass *pass, const struct model *model, const struct backend *backend)
 {
-    *pass = (struct pass){.model = model, .backend = &BACKEND_CPU};
+    *pass = (struct pass){model, backend, .lane = NULL};
 }
 
 void pass_close(struct pass *pass)
 {
-    free(pass->multiplier.scratch.items);
-    free(pass->values.items);
-    free(pass->deltas.items);
+    pass->backend->close(pass->lane);
 }
 
 static size_t padded_rows(const struct pass *pass)
@@ -30,12 +28,12 @@ static struct matrix view(const struct pass *pass, float *block, struct activati
 
 struct matrix pass_values(const struct pass *pass, struct activation activation)
 {
-    return view(pass, pass->values.items, activation);
+    return view(pass, pass->stage.values, activation);
 }
 
 struct matrix pass_deltas(const struct pass *pass, struct activation activation)
 {
-    return view(pass, pass->deltas.items, activation);
+    return view(pass, pass->stage.deltas, activation);
 }
 
 struct matrix pass_logits(const struct pass *pass)
@@ -50,7 +48,7 @@ struct matrix pass_logit_deltas(const struct pass *pass)
 
 struct matrix pass_numbers(const struct pass *pass)
 {
-    return view(pass, pass->batch->numbers.items,
+    return view(pass, (float *)pass->stage.numbers,
                 (struct activation){0, pass->model->layout->numbers});
 }
 
@@ -69,12 +67,21 @@ static bool forward(struct pass *pass, const struct batch *batch, const float *w
                     struct gradient *gradient, struct error *error)
 {
     const struct model *model = pass->model;
+    const struct schema *schema = &model->schema;
     pass->batch = batch;
-    pass->weights = weights;
-    pass->gradient = gradient;
-    pass->multiplier.bf16 = gradient && model->job->precision == PRECISION_BF16;
-    if (!ARRAY_RESERVE(&pass->multiplier.scratch, MATMUL_SCRATCH_VALUES, error) ||
-        !ARRAY_RESERVE(&pass->values, padded_rows(pass) * model->activation_width, error)) {
+    struct workload work = {batch,
+                            weights,
+                            schema_dense_count(schema),
+                            schema->table_count,
+                            .activation_values = padded_rows(pass) * model->activation_width,
+                            .bf16 = gradient && model->job->precision == PRECISION_BF16,
+                            .dense_gradient = gradient ? gradient->dense.items : NULL};
+    for (size_t t = 0; t < schema->table_count; t++) {
+        work.row_values[t] =
+            batch->groups[model->table_groups[t]].distinct.count * schema->tables[t].width;
+        work.row_gradients[t] = gradient ? gradient->tables[t].values.items : NULL;
+    }
+    if (!pass->backend->begin(&pass->lane, &work, &pass->stage, error)) {
         return false;
     }
     pass->backend->clear(pass_logits(pass).values, batch->examples);
@@ -85,15 +92,15 @@ static bool forward(struct pass *pass, const struct batch *batch, const float *w
 bool pass_predict(struct pass *pass, const struct batch *batch, const float *weights,
                   const float **logits, struct error *error)
 {
-    if (!forward(pass, batch, weights, NULL, error)) {
+    struct outcome outcome;
+    if (!forward(pass, batch, weights, NULL, error) || !pass->backend->finish(&outcome, error)) {
         return false;
     }
-    float *sums = pass_logits(pass).values;
     float offset = (float)model_logit_offset(pass->model);
     for (size_t e = 0; e < batch->examples; e++) {
-        sums[e] += offset;
+        outcome.logits[e] += offset;
     }
-    *logits = sums;
+    *logits = outcome.logits;
     return true;
 }
 
@@ -108,7 +115,6 @@ static bool shape_gradient(struct pass *pass, const struct batch *batch, struct 
             !ARRAY_RESIZE(&table->values, keys->count * schema->tables[t].width, error)) {
             return false;
         }
-        pass->backend->clear(table->values.items, table->values.count);
     }
     return ARRAY_RESIZE(&gradient->dense, schema_dense_count(schema), error);
 }
@@ -122,16 +128,21 @@ bool pass_differentiate(struct pass *pass, const struct batch *batch, const floa
     }
     const struct model *model = pass->model;
     if (!shape_gradient(pass, batch, gradient, error) ||
-        !forward(pass, batch, weights, gradient, error) ||
-        !ARRAY_RESERVE(&pass->deltas, padded_rows(pass) * model->activation_width, error)) {
+        !forward(pass, batch, weights, gradient, error)) {
+        return false;
+    }
+    const struct stage *stage = &pass->stage;
+    pass->backend->loss(stage->losses, pass_logit_deltas(pass), pass_logits(pass), stage->labels,
+                        stage->example_weights, pass->averages ? 1 / (double)batch->examples : 1);
+    model->kind->backward(pass, model->layers);
+    struct outcome outcome;
+    if (!pass->backend->finish(&outcome, error)) {
         return false;
     }
     gradient->examples = batch->examples;
-    gradient->loss =
-        pass->backend->loss(pass_logit_deltas(pass), pass_logits(pass), batch->labels.items,
-                            batch->weights.count ? batch->weights.items : NULL,
-                            pass->averages ? 1 / (double)batch->examples : 1);
-    model->kind->backward(pass, model->layers);
+    for (size_t e = 0; e < batch->examples; e++) {
+        gradient->loss += outcome.losses[e];
+    }
     if (model->job->clip_norm > 0) {
         gradient_clip(gradient, &model->schema, model->job->clip_norm * pass_gradient_factor(pass));
     }

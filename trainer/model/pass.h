@@ -7,17 +7,14 @@ struct pass {
     const struct model *model;
     const struct backend *backend;
     bool averages; /* the values of a gradient are the mean over its batch, not the sum */
-    struct multiplier multiplier;
-    struct floats values;
-    struct floats deltas;
+    struct lane *lane;
 
     /* Of the batch in hand. */
     const struct batch *batch;
-    const float *weights;
-    struct gradient *gradient; /* NULL unless it is being trained on */
+    struct stage stage;
 };
 
-void pass_init(struct pass *pass, const struct model *model);
+void pass_init(struct pass *pass, const struct model *model, const struct backend *backend);
 void pass_close(struct pass *pass);
 
 /* The batch has examples, and holds its rows; `weights` are the dense ones. *logits is valid until

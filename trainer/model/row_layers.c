@@ -2,7 +2,7 @@
 
 static const struct id_group *ids_of(const struct pass *pass, size_t table)
 {
-    return &pass->batch->groups[pass->model->table_groups[table]];
+    return pass->stage.ids[pass->model->table_groups[table]];
 }
 
 void pooling_declare(struct model *model, struct pooling *layer, const char *name, size_t group,
@@ -15,14 +15,13 @@ void pooling_declare(struct model *model, struct pooling *layer, const char *nam
 struct matrix pooling_forward(struct pass *pass, const struct pooling *layer)
 {
     struct matrix y = pass_values(pass, layer->output);
-    pass->backend->pool_forward(y, pass->batch->rows[layer->table].items,
-                                ids_of(pass, layer->table));
+    pass->backend->pool_forward(y, pass->stage.rows[layer->table], ids_of(pass, layer->table));
     return y;
 }
 
 void pooling_backward(struct pass *pass, const struct pooling *layer, struct matrix dy)
 {
-    pass->backend->pool_backward(pass->gradient->tables[layer->table].values.items, dy,
+    pass->backend->pool_backward(pass->stage.row_gradients[layer->table], dy,
                                  ids_of(pass, layer->table));
 }
 
@@ -69,7 +68,7 @@ static struct matrix embedded_deltas(const struct pass *pass, const struct embed
 
 void embedding_forward(struct pass *pass, const struct embedding *layer, struct matrix tail)
 {
-    pass->backend->embed_forward(embedded_rows(pass, layer), pass->batch->rows[layer->table].items,
+    pass->backend->embed_forward(embedded_rows(pass, layer), pass->stage.rows[layer->table],
                                  ids_of(pass, layer->table));
     if (tail.values) {
         pass->backend->copy(
@@ -80,7 +79,7 @@ void embedding_forward(struct pass *pass, const struct embedding *layer, struct 
 
 void embedding_backward(struct pass *pass, const struct embedding *layer)
 {
-    pass->backend->embed_backward(pass->gradient->tables[layer->table].values.items,
+    pass->backend->embed_backward(pass->stage.row_gradients[layer->table],
                                   embedded_deltas(pass, layer), ids_of(pass, layer->table));
 }
 
@@ -97,7 +96,7 @@ void fm_forward(struct pass *pass, const struct fm *layer)
     size_t table = layer->input->table;
     struct matrix rows = embedded_rows(pass, layer->input);
     if (layer->pairs_ids) {
-        pass->backend->id_fm_forward(pass_logits(pass), rows, pass->batch->rows[table].items,
+        pass->backend->id_fm_forward(pass_logits(pass), rows, pass->stage.rows[table],
                                      ids_of(pass, table));
     } else {
         pass->backend->fm_forward(pass_logits(pass), pass_values(pass, layer->sums),
@@ -110,9 +109,8 @@ void fm_backward(struct pass *pass, const struct fm *layer)
     size_t table = layer->input->table;
     struct matrix rows = embedded_rows(pass, layer->input);
     if (layer->pairs_ids) {
-        pass->backend->id_fm_backward(pass->gradient->tables[table].values.items,
-                                      pass_logit_deltas(pass), rows, pass->batch->rows[table].items,
-                                      ids_of(pass, table));
+        pass->backend->id_fm_backward(pass->stage.row_gradients[table], pass_logit_deltas(pass),
+                                      rows, pass->stage.rows[table], ids_of(pass, table));
     } else {
         pass->backend->fm_backward(embedded_deltas(pass, layer->input), pass_logit_deltas(pass),
                                    pass_values(pass, layer->sums), rows);

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "common/base/log.h"
+#include "trainer/backend/device.h"
 #include "trainer/data/feed.h"
 #include "trainer/model/pass.h"
 #include "trainer/run/pulls.h"
@@ -52,7 +53,7 @@ bool score_files(const struct scoring *scoring, struct client *client,
     struct scorer scorer = {
         scoring, client, feed_create(&plan, 1, 1, patience, error),
         .weights = allocate(schema_dense_count(&scoring->model->schema), sizeof(float), error)};
-    pass_init(&scorer.pass, scoring->model);
+    pass_init(&scorer.pass, scoring->model, device_backend());
     bool ok = scorer.feed && scorer.weights;
     for (struct batch *batch;
          ok && (ok = feed_take(scorer.feed, FEED_WAIT, &batch, error)) && batch;) {

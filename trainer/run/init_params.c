@@ -1,6 +1,7 @@
 #include "trainer/run/init_params.h"
 
 #include <inttypes.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "common/base/text.h"

@@ -1,6 +1,7 @@
 #include "trainer/run/resume.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "common/base/log.h"
 #include "common/base/random.h"

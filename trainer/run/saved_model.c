@@ -1,5 +1,6 @@
 #include "trainer/run/saved_model.h"
 
+#include <string.h>
 #include <sys/stat.h>
 
 #include "common/checkpoint/export.h"

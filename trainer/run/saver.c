@@ -127,8 +127,8 @@ static bool begin_save(struct saver *saver, struct progress *progress, const str
     return thread_start(&saver->thread, "save", complete_save, saver, error);
 }
 
-bool saver_finish(struct saver *saver, struct progress *progress, const struct position *cut,
-                  struct error *error)
+static bool save_and_wait(struct saver *saver, struct progress *progress,
+                          const struct position *cut, struct error *error)
 {
     if (!saver->client) {
         return true;
@@ -139,6 +139,30 @@ bool saver_finish(struct saver *saver, struct progress *progress, const struct p
     thread_join(&saver->thread);
     return saver->has_latest ||
            FAIL(error, STATUS_FAILED, "the last checkpoint could not be saved");
+}
+
+static bool amend(struct saver *saver, struct error *error)
+{
+    struct receipt receipt = {0};
+    bool ok = !saver->client || client_order(saver->client, SOUNDER__ACTION__ACTION_AMEND,
+                                             saver->manifest.id, &saver->manifest, &receipt, error);
+    if (*receipt.failure) {
+        log_warning("cannot add to the checkpoint's manifest: %s", receipt.failure);
+    }
+    free(receipt.manifest);
+    return ok;
+}
+
+/* The end may have been saved already, as an ordinary checkpoint. */
+bool saver_finish(struct saver *saver, struct progress *progress, const struct position *cut,
+                  struct error *error)
+{
+    if (!save_and_wait(saver, progress, cut, error)) {
+        return false;
+    }
+    bool is_marked = saver->manifest.final;
+    saver->manifest.final = 1;
+    return is_marked || amend(saver, error);
 }
 
 bool saver_is_due_by_clock(const struct saver *saver)
@@ -153,7 +177,7 @@ bool saver_save(struct saver *saver, struct progress *progress, const struct pos
     if (!stop_status) {
         return begin_save(saver, progress, cut, random_identity() >> 1, error);
     }
-    if (saver_finish(saver, progress, cut, error)) {
+    if (save_and_wait(saver, progress, cut, error)) {
         fate_stop_now(saver->fate, stop_status);
         error_set(error, STATUS_FAILED, "the job has ended");
     }
@@ -192,13 +216,6 @@ bool saver_recall_best(struct saver *saver, struct client *client, uint64_t id, 
 
 bool saver_note_test(struct saver *saver, struct quality test, struct error *error)
 {
-    struct receipt receipt = {0};
     saver->manifest.test = test;
-    bool ok = !saver->client || client_order(saver->client, SOUNDER__ACTION__ACTION_AMEND,
-                                             saver->manifest.id, &saver->manifest, &receipt, error);
-    if (*receipt.failure) {
-        log_warning("the checkpoint lacks the test's figures: %s", receipt.failure);
-    }
-    free(receipt.manifest);
-    return ok;
+    return amend(saver, error);
 }

@@ -41,7 +41,7 @@ bool saver_save(struct saver *saver, struct progress *progress, const struct pos
 /* For sync mode, between rounds: the same if it is due. */
 bool saver_poll(struct saver *saver, struct progress *progress, struct error *error);
 
-/* Saves unless nothing has changed, and waits until the checkpoint is whole. */
+/* Saves unless nothing has changed, waits until the checkpoint is whole, and marks it as final. */
 bool saver_finish(struct saver *saver, struct progress *progress, const struct position *cut,
                   struct error *error);
 

@@ -1,11 +1,13 @@
 #include "trainer/run/setup.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "common/base/log.h"
 #include "common/base/output_file.h"
 #include "common/options/value.h"
 #include "trainer/backend/backend.h"
+#include "trainer/backend/device.h"
 #include "trainer/data/layout_text.h"
 
 static bool check_pipes(const struct setup *setup, struct error *error)
@@ -102,9 +104,7 @@ bool setup_init(struct setup *setup, const struct job *job, struct error *error)
         return FAIL(error, STATUS_INVALID,
                     "--fake-rpc learns nothing, so it cannot have --checkpoints");
     }
-    if (job->device == DEVICE_CUDA) {
-        return FAIL(error, STATUS_INVALID, "--device cuda: this build has no CUDA back end");
-    }
+
     setup->bad_lines = allocate(1, sizeof *setup->bad_lines, error);
     if (!setup->bad_lines) {
         return false;
@@ -258,9 +258,9 @@ void setup_describe(const struct setup *setup, const struct options *options)
                     text_plural(job->threads));
     }
     log_info("%s mode: %" PRIu64 " example%s %s; %s%s", mode_name(job).text, job->batch_size,
-             text_plural(job->batch_size), batch, backend_cpu_kernels().text,
-             bf16 && matmul_find(true) ? ", bf16 products" : "");
-    if (bf16 && !matmul_find(true)) {
+             text_plural(job->batch_size), batch, device_kernels().text,
+             bf16 && device_multiplies_bf16() ? ", bf16 products" : "");
+    if (bf16 && !device_multiplies_bf16()) {
         log_warning("--precision bf16: these kernels lack AVX-512 BF16, so the arithmetic is fp32");
     }
     if (job->trainer_id == 0) {

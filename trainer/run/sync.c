@@ -7,6 +7,7 @@
 #include "trainer/run/sync.h"
 
 #include "common/base/pool.h"
+#include "trainer/backend/device.h"
 #include "trainer/data/feed.h"
 #include "trainer/model/pass.h"
 #include "trainer/run/pulls.h"
@@ -166,7 +167,7 @@ static bool open_sync(struct sync *sync, const struct patience *patience, struct
     }
     sync->slice_count = slice_count;
     for (; sync->worker_count < workers; sync->worker_count++) {
-        pass_init(&sync->passes[sync->worker_count], &setup->model);
+        pass_init(&sync->passes[sync->worker_count], &setup->model, device_backend());
     }
     return true;
 }

@@ -1,11 +1,12 @@
 #include "trainer/run/worker.h"
 
+#include "trainer/backend/device.h"
 #include "trainer/run/pulls.h"
 
 void worker_init(struct worker *worker, struct crew *crew, size_t thread, struct courier courier)
 {
     *worker = (struct worker){crew, thread, .courier = courier};
-    pass_init(&worker->pass, crew->model);
+    pass_init(&worker->pass, crew->model, device_backend());
     worker->pass.averages = true;
 }
 

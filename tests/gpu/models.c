@@ -1,0 +1,168 @@
+/* One training step and one prediction of each model, and the speed of one. */
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "common/base/text.h"
+#include "tests/gpu/agreement.h"
+#include "trainer/model/pass.h"
+
+struct scene {
+    struct job job;
+    struct layout layout;
+    struct model model;
+    struct batch batch;
+    struct floats weights;
+};
+
+struct variant {
+    size_t examples;
+    size_t slots;
+    bool ragged;
+    bool regularised;
+    bool bf16;
+};
+
+static void open_scene(struct scene *s, const char *model, struct variant variant, uint64_t dim,
+                       struct indexes hidden)
+{
+    bool ctr = model[0] == 'c';
+    struct random random = {2, 0};
+    *s = (struct scene){{.model = model,
+                         .dim = dim,
+                         .hidden = hidden,
+                         .bottom_hidden = hidden,
+                         .cross_layers = 2,
+                         .optimizer = "sgd",
+                         .sparse_optimizer = "sgd",
+                         .batch_norm = variant.regularised,
+                         .dropout = variant.regularised ? 0.2 : 0,
+                         .precision = variant.bf16 ? PRECISION_BF16 : PRECISION_FP32},
+                        {.slots = {ctr ? 1 : variant.slots, ctr},
+                         .numbers = 13,
+                         .ragged = variant.ragged || ctr,
+                         .groups_apart = ctr,
+                         .negative_share = 0.5},
+                        .batch = {.examples = variant.examples}};
+    require(model_init(&s->model, &s->job, &s->layout, &error));
+    const struct schema *schema = &s->model.schema;
+    struct batch *batch = &s->batch;
+    for (size_t e = 0; e < batch->examples; e++) {
+        require(ARRAY_PUSH(&batch->labels, (float)(e % 3 == 0), &error) &&
+                (!variant.ragged || ARRAY_PUSH(&batch->weights, (float)(e % 4 + 1), &error)));
+    }
+    fill_random(&random, &batch->numbers, batch->examples * s->layout.numbers, 1);
+    for (size_t g = 0; g < ID_GROUPS_MAX && s->layout.slots[g]; g++) {
+        make_ids(&random, &batch->groups[g], batch->examples, s->layout.slots[g], 100000,
+                 s->layout.ragged);
+    }
+    for (size_t t = 0; t < schema->table_count; t++) {
+        fill_random(
+            &random, &batch->rows[t],
+            batch->groups[s->model.table_groups[t]].distinct.count * schema->tables[t].width, 0.2F);
+    }
+    fill_random(&random, &s->weights, schema_dense_count(schema), 0.2F);
+    for (size_t t = 0, i = 0; t < schema->tensor_count; t++) {
+        for (size_t end = i + tensor_size(&schema->tensors[t]); i < end; i++) {
+            s->weights.items[i] += schema->tensors[t].initializer.center;
+        }
+    }
+}
+
+static void close_scene(struct scene *s)
+{
+    model_close(&s->model);
+    batch_close(&s->batch);
+    free(s->weights.items);
+}
+
+static void compare_gradients(const char *what, const struct gradient *actual,
+                              const struct gradient *expected, double tolerance)
+{
+    expect_near(what, &(float){(float)actual->loss}, &(float){(float)expected->loss}, 1, tolerance);
+    expect_near(what, actual->dense.items, expected->dense.items, expected->dense.count, tolerance);
+    for (size_t t = 0; expected->tables[t].values.count > 0; t++) {
+        expect_near(what, actual->tables[t].values.items, expected->tables[t].values.items,
+                    expected->tables[t].values.count, tolerance);
+    }
+}
+
+/* In bf16 a last bit of one layer can change how the next one's input is rounded. */
+static void check_model(const char *model, struct variant variant, const char *what)
+{
+    struct scene s;
+    open_scene(&s, model, variant, 6, (struct indexes){(uint32_t[]){24, 10}, 2, 0});
+    struct pass cpu;
+    struct pass cuda;
+    pass_init(&cpu, &s.model, &BACKEND_CPU);
+    pass_init(&cuda, &s.model, CUDA);
+    struct gradient gradients[3] = {{0}};
+    products_round = variant.bf16;
+    for (size_t i = 0; i < 3; i++) {
+        require(
+            pass_differentiate(i ? &cuda : &cpu, &s.batch, s.weights.items, &gradients[i], &error));
+    }
+    compare_gradients(what, &gradients[1], &gradients[0], variant.bf16 ? 5e-3 : 2e-5);
+    compare_gradients(what, &gradients[2], &gradients[1], 0);
+    const float *logits[2];
+    products_round = false;
+    require(pass_predict(&cpu, &s.batch, s.weights.items, &logits[0], &error) &&
+            pass_predict(&cuda, &s.batch, s.weights.items, &logits[1], &error));
+    expect_near(what, logits[1], logits[0], variant.examples, 2e-5);
+    for (size_t i = 0; i < 3; i++) {
+        gradient_close(&gradients[i]);
+    }
+    pass_close(&cpu);
+    pass_close(&cuda);
+    close_scene(&s);
+}
+
+void check_models(void)
+{
+    static const char *const MODELS[] = {"lr",     "fm",  "dnn",  "wide-deep",
+                                         "deepfm", "dcn", "dlrm", "ctr"};
+    static const struct variant VARIANTS[] = {{100, 26, false, false, false},
+                                              {37, 5, true, true, false},
+                                              {50, 1, true, false, false},
+                                              {1, 26, false, true, false},
+                                              {64, 26, false, false, true}};
+    for (size_t m = 0; m < COUNT_OF(MODELS); m++) {
+        for (size_t v = 0; v < COUNT_OF(VARIANTS); v++) {
+            char what[64];
+            text_format(what, sizeof what, "%s, variant %zu", MODELS[m], v);
+            check_model(MODELS[m], VARIANTS[v], what);
+        }
+    }
+}
+
+static double seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+/* One thread's passes, with their transfers, but with no parsing and no pservers. */
+void time_criteo_dnn(void)
+{
+    for (int bf16 = 0; bf16 < 2; bf16++) {
+        struct scene s;
+        open_scene(&s, "dnn", (struct variant){1000, 26, .bf16 = bf16}, 9,
+                   (struct indexes){(uint32_t[]){400, 400, 400}, 3, 0});
+        struct pass pass;
+        struct gradient gradient = {0};
+        pass_init(&pass, &s.model, CUDA);
+        require(pass_differentiate(&pass, &s.batch, s.weights.items, &gradient, &error));
+        double start = seconds();
+        double examples = 0;
+        for (; seconds() < start + 2; examples += (double)s.batch.examples) {
+            require(pass_differentiate(&pass, &s.batch, s.weights.items, &gradient, &error));
+        }
+        printf("criteo-dnn, %s, the passes of one thread: %.0f examples/s\n",
+               bf16 ? "bf16" : "fp32", examples / (seconds() - start));
+        gradient_close(&gradient);
+        pass_close(&pass);
+        close_scene(&s);
+    }
+}

@@ -1,0 +1,177 @@
+/* Each case runs on a block of random values, which is then compared whole, so that a stray write
+ * shows too. The block travels as a pass's dense weights, and comes back as their gradient. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/base/text.h"
+#include "tests/gpu/agreement.h"
+
+enum {
+    PARTS = 8,
+    PART = 1 << 15,
+    SLOTS = 3
+};
+
+struct scene {
+    const struct backend *on;
+    const struct stage *stage;
+    size_t rows;
+    size_t width;
+};
+
+static float *part(const struct scene *s, size_t number)
+{
+    return s->stage->dense_gradient + number * PART;
+}
+
+static struct matrix packed(const struct scene *s, size_t number, size_t columns)
+{
+    return (struct matrix){part(s, number), s->rows, columns, columns};
+}
+
+static struct matrix spaced(const struct scene *s, size_t number, size_t columns)
+{
+    return (struct matrix){part(s, number) + 1, s->rows, columns, columns + 3};
+}
+
+static void element_wise(const struct scene *s)
+{
+    size_t w = s->width;
+    s->on->clear(part(s, 0) + 1, w);
+    s->on->copy(spaced(s, 1, w), packed(s, 2, w));
+    s->on->add(spaced(s, 2, w), packed(s, 3, w), -0.5F);
+    s->on->multiply_add(spaced(s, 3, w), packed(s, 4, w), spaced(s, 5, w), spaced(s, 3, w));
+    s->on->multiply_add(packed(s, 4, w), packed(s, 5, w), spaced(s, 6, w), (struct matrix){0});
+    s->on->relu_backward(packed(s, 5, w), packed(s, 6, w));
+    s->on->dropout(packed(s, 7, w), (struct dropout){7, 20000, 1.5F});
+}
+
+static void linear(const struct scene *s)
+{
+    size_t w = s->width;
+    struct affine layer = {{part(s, 0), w, 11, 11}, part(s, 0) + PART / 2};
+    struct affine gradients = {{part(s, 1), w, 11, 11}, part(s, 1) + PART / 2};
+    s->on->linear_forward(packed(s, 2, w), spaced(s, 3, 11), layer, w % 2);
+    s->on->linear_backward(packed(s, 4, 11), gradients, packed(s, 5, w), packed(s, 6, 11), layer,
+                           w % 2);
+    gradients.weight.values = part(s, 7);
+    s->on->linear_backward((struct matrix){0}, gradients, packed(s, 5, w), spaced(s, 3, 11), layer,
+                           false);
+}
+
+static struct normaliser vectors(const struct scene *s, size_t number)
+{
+    float *first = part(s, number);
+    return (struct normaliser){first, first + 100, first + 200, first + 300};
+}
+
+static void normalisation(const struct scene *s)
+{
+    size_t w = s->width;
+    struct normaliser layer = vectors(s, 0);
+    struct matrix variance = {layer.variance, 1, w, w};
+    s->on->multiply_add(variance, variance, variance, (struct matrix){0});
+    s->on->norm_forward(packed(s, 2, w), packed(s, 3, w), layer, vectors(s, 1), part(s, 4), 3);
+    s->on->norm_backward(packed(s, 5, w), packed(s, 3, w), layer, vectors(s, 1), part(s, 4));
+    s->on->norm_forward(packed(s, 6, w), packed(s, 7, w), layer, (struct normaliser){0}, part(s, 4),
+                        1);
+}
+
+static void rows(const struct scene *s)
+{
+    size_t w = s->width;
+    const struct id_group *ids = s->stage->ids[0];
+    s->on->embed_forward(spaced(s, 1, SLOTS * w), part(s, 0), ids);
+    s->on->embed_backward(part(s, 2), spaced(s, 3, SLOTS * w), ids);
+    s->on->pool_forward(spaced(s, 4, w), part(s, 0), ids);
+    s->on->pool_backward(part(s, 5), spaced(s, 6, w), ids);
+}
+
+static void factorisation(const struct scene *s)
+{
+    size_t w = s->width;
+    s->on->fm_forward(packed(s, 0, 1), packed(s, 1, w), packed(s, 2, w), spaced(s, 3, SLOTS * w));
+    s->on->fm_backward(spaced(s, 4, SLOTS * w), packed(s, 5, 1), packed(s, 1, w),
+                       spaced(s, 3, SLOTS * w));
+    s->on->id_fm_forward(packed(s, 6, 1), spaced(s, 1, w), part(s, 3), s->stage->ids[1]);
+    s->on->id_fm_backward(part(s, 7), packed(s, 5, 1), spaced(s, 1, w), part(s, 3),
+                          s->stage->ids[1]);
+}
+
+static void dots(const struct scene *s)
+{
+    s->on->dots_forward(spaced(s, 0, 6), packed(s, 1, 4 * s->width), s->width);
+    s->on->dots_backward(packed(s, 2, 4 * s->width), spaced(s, 3, 6), packed(s, 1, 4 * s->width),
+                         s->width);
+}
+
+/* The models' check has the losses themselves. */
+static void loss(const struct scene *s)
+{
+    s->on->add(packed(s, 1, 1), packed(s, 2, 1), 200);
+    s->on->loss(s->stage->losses, packed(s, 0, 1), packed(s, 1, 1), s->stage->labels,
+                s->width % 2 ? part(s, 3) : NULL, 0.25);
+}
+
+static void run_case(void (*run)(const struct scene *), struct scene scene, struct workload work,
+                     struct lane **lane, struct floats *result)
+{
+    struct stage stage;
+    struct outcome outcome;
+    require(ARRAY_RESIZE(result, work.weight_count, &error));
+    work.dense_gradient = result->items;
+    scene.stage = &stage;
+    require(scene.on->begin(lane, &work, &stage, &error));
+    scene.on->copy((struct matrix){stage.dense_gradient, PARTS, PART, PART},
+                   (struct matrix){(float *)stage.weights, PARTS, PART, PART});
+    run(&scene);
+    require(scene.on->finish(&outcome, &error));
+}
+
+void check_operations(void)
+{
+    static const struct {
+        const char *name;
+        void (*run)(const struct scene *scene);
+    } CASES[] = {{"element-wise", element_wise},
+                 {"linear", linear},
+                 {"normalisation", normalisation},
+                 {"rows", rows},
+                 {"factorisation", factorisation},
+                 {"dots", dots},
+                 {"loss", loss}};
+    static const size_t SHAPES[][2] = {{1, 1}, {1, 8}, {19, 5}, {33, 1}, {64, 8}, {130, 41}};
+    struct random random = {1, 0};
+    struct lane *lanes[2] = {NULL};
+    struct floats block = {0};
+    struct floats results[2] = {{0}};
+    for (size_t n = 0; n < 2 * COUNT_OF(SHAPES); n++) {
+        struct batch batch = {.examples = SHAPES[n / 2][0]};
+        make_ids(&random, &batch.groups[0], batch.examples, SLOTS, 50, n % 2);
+        make_ids(&random, &batch.groups[1], batch.examples, 1, 50, true);
+        fill_random(&random, &batch.labels, batch.examples, 1);
+        fill_random(&random, &block, (size_t)PARTS * PART, 1);
+        struct workload work = {&batch, block.items, block.count,
+                                .activation_values = batch.examples, .bf16 = n % 2};
+        products_round = work.bf16;
+        for (size_t c = 0; c < COUNT_OF(CASES); c++) {
+            for (size_t side = 0; side < 2; side++) {
+                struct scene scene = {side ? CUDA : &BACKEND_CPU, NULL, batch.examples,
+                                      SHAPES[n / 2][1]};
+                run_case(CASES[c].run, scene, work, &lanes[side], &results[side]);
+            }
+            for (size_t p = 0; p < PARTS; p++) {
+                char what[96];
+                text_format(what, sizeof what, "%s, shape %zu, part %zu", CASES[c].name, n, p);
+                expect_near(what, results[1].items + p * PART, results[0].items + p * PART, PART,
+                            1e-5);
+            }
+        }
+        batch_close(&batch);
+    }
+    BACKEND_CPU.close(lanes[0]);
+    CUDA->close(lanes[1]);
+    free(block.items);
+    free(results[0].items);
+    free(results[1].items);
+}

@@ -1,0 +1,102 @@
+"""--device cuda, on the emulation in tests/gpu."""
+import os
+import re
+import shutil
+
+import pytest
+
+from harness import BUILD, SANITIZED, real_data
+
+EMULATED = BUILD / "emulated"
+CLUSTER = ["--pservers", 2, "--trainers", 2]
+
+
+def start(shop, *arguments, **settings):
+    env = {"EMULATED_BUS": str(os.getpid()), **{k: str(v) for k, v in settings.items()}}
+    return shop.start(EMULATED / "bin/sounder", *arguments, "--device", "cuda", env=env)
+
+
+def train(shop, *flags, **settings):
+    start(shop, "run", *flags, "--summary", "summary.json", "--loss-log", "loss.tsv", **settings
+          ).expect(0, "CUDA on an emulation")
+    return shop.summary()
+
+
+def test_every_operation_and_model_agrees_with_the_portable_code(shop):
+    agreement = shop.start(EMULATED / "agreement").expect(0)
+    assert int(re.search(r"(\d+) passed, 0 failed", agreement.output)[1]) > 900
+
+
+def test_the_gpus_test_needs_no_library():
+    headers = " ".join(path.read_text() for path in EMULATED.rglob("*.d"))
+    assert not re.search(r"base/(hash|json|unicode|event_loop)\.h|/rpc/|pb-c", headers)
+
+
+@pytest.mark.skipif(SANITIZED, reason="the emulation is slow under a sanitizer")
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_criteo_reaches_the_cpus_auc(shop, precision):
+    job = ["--train", real_data("criteo/train.tsv.gz"), "--test", real_data("criteo/test.tsv.gz")]
+    expected = shop.train(*job)["test"]["auc"]
+    assert train(shop, *job, "--precision", precision)["test"]["auc"] == pytest.approx(
+        expected, abs=0.001)
+
+
+def test_a_cluster_has_the_same_bits_and_the_cpus_losses(shop, clicks):
+    job = ["--train", clicks, "--dev", clicks, "--model", "dcn", "--batch-norm", "--dropout", 0.1,
+           "--slices", 4, "--optimizer", "sgd", "--sparse-optimizer", "sgd", "--lr", 0.001]
+    shop.train(*job)
+    expected = shop.losses()
+    alone = train(shop, *job, "--checkpoints", "saved")
+    assert shop.losses() == pytest.approx(expected, abs=1e-4)
+    spread = train(shop, *job, *CLUSTER, "--threads", 2, EMULATED_GPUS=2)
+    assert (spread["model_hash"], spread["dev"]) == (alone["model_hash"], alone["dev"])
+    predict = ["predict", "--from", "saved", "--input", clicks]
+    on_gpu, on_cpu = ([float(p) for p in process.expect(0).output.split()]
+                      for process in [start(shop, *predict), shop.start("sounder", *predict)])
+    assert on_gpu == pytest.approx(on_cpu, abs=1e-5)
+
+
+@pytest.mark.parametrize("mode", ["async", "half-async", "geo"])
+def test_it_learns_in_every_mode(shop, clicks, mode):
+    assert train(shop, "--train", clicks, "--test", clicks, "--mode", mode, "--threads", 2,
+                 "--batch-size", 50, *CLUSTER)["test"]["auc"] > 0.8
+
+
+def test_trainers_take_a_gpu_each(shop, clicks):
+    log = start(shop, "run", "--train", clicks, "--pservers", 1, "--trainers", 4, EMULATED_GPUS=3
+                ).expect(0).log
+    assert set(re.findall(r"computing on GPU (\d)", log)) == {"0", "1", "2"}
+    assert log.count("shares GPU") == 1
+
+
+@pytest.mark.parametrize("settings, message", [
+    ({"EMULATED_GPUS": -1}, "no NVIDIA driver"),
+    ({"EMULATED_GPUS": 0}, "no CUDA device"),
+    ({"EMULATED_MEMORY": 100_000}, "too little GPU memory"),
+])
+def test_what_is_missing_is_named(shop, clicks, settings, message):
+    start(shop, "run", "--train", clicks, *CLUSTER, **settings).expect(2, message)
+
+
+def test_there_is_no_falling_back(shop, clicks):
+    (shop.folder / "bin").mkdir()
+    trainer = shutil.copy(BUILD / "bin/trainer", shop.folder / "bin")
+    shop.start(trainer, "--train", clicks, "--use_cuda", "true").expect(2, "there is no plug-in")
+    shop.write("lib/sounder/libsounder-cuda.so", "cut")
+    shop.start(trainer, "--train", clicks, "--device", "cuda").expect(2, "cannot be loaded")
+    if (BUILD / "lib/sounder/libsounder-cuda.so").exists():
+        real = shop.run("--train", clicks, "--device", "cuda", env={"CUDA_VISIBLE_DEVICES": ""})
+        assert re.search("no NVIDIA driver|no CUDA device", real.expect(2).log)
+
+
+def test_the_failure_of_any_call_ends_the_job(shop, lines):
+    """Call n fails, for every n up to the lane's closing."""
+    job = ["--train", shop.write("data", "".join(lines[:8])), "--model", "dnn", "--hidden", 4,
+           "--precision", "bf16"]
+    expected = train(shop, *job)["model_hash"]
+    for n in range(1, 200):
+        process = start(shop, "run", *job, EMULATED_FAILURE=n)
+        if process.popen.wait() == 0:
+            break
+        process.expect(1, "failed in")
+    assert 40 < n < 199 and expected in process.output
