@@ -165,6 +165,6 @@ int main(int argc, char **argv)
         "pserver",
         "Usage: pserver --endpoints HOST:PORT,... --server-id I [OPTION]...\n"
         "Serves shard I of a model on the I-th of --endpoints, until the job is done.\n",
-        run, .networked = true};
+        run, .networked = true, .starts_job = true};
     return program_main(&PSERVER, argv + MIN(argc, 1));
 }

@@ -120,7 +120,11 @@ static bool create_or_match(struct parameter_service *service, const struct sche
                      service->barrier.slices));
     }
     if (barrier_init(&service->barrier, slices, error)) {
-        service->store = store_create(schema, service->keeper.shard, NULL, error);
+        struct schema own = *schema;
+        own.retention.memory_limit = service->job->memory_limit == UNSET
+                                         ? own.retention.memory_limit
+                                         : service->job->memory_limit;
+        service->store = store_create(&own, service->keeper.shard, NULL, error);
     }
     if (!service->store) {
         barrier_close(&service->barrier);
@@ -239,7 +243,8 @@ static bool obey(struct caller *caller, const Sounder__Order *order, struct erro
     struct receipt receipt = {0};
     struct parameter_service *service = caller->service;
     bool recalls = order->action == SOUNDER__ACTION__ACTION_RECALL;
-    bool exclusive = recalls || order->action == SOUNDER__ACTION__ACTION_KEEP ||
+    bool exclusive = recalls || order->action == SOUNDER__ACTION__ACTION_CONTINUE ||
+                     order->action == SOUNDER__ACTION__ACTION_KEEP ||
                      order->action == SOUNDER__ACTION__ACTION_WRITE ||
                      order->action == SOUNDER__ACTION__ACTION_RESTORE;
     order_with_rounds(service);

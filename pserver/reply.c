@@ -99,6 +99,7 @@ bool reply_send(struct rpc_call *call, const struct request *request, struct sto
         fingerprint.hash_high = digest.hash[0];
         fingerprint.hash_low = digest.hash[1];
         fingerprint.rows = digest.rows;
+        fingerprint.evicted_rows = digest.evicted_rows;
         fingerprint.non_finite = digest.non_finite;
         writer.piece.digest = &fingerprint;
     }

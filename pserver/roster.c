@@ -30,7 +30,8 @@ void roster_compare_kernels(const struct coordinator *coordinator, char *warning
                 warning, capacity, "%s uses %s, and trainer 0 %s; %s",
                 name_of(coordinator, seat).text, seat->kernels, first->kernels,
                 trains
-                    ? "the model's bits then depend on who computes which slice, so set --cpu-level"
+                    ? "the model's bits then depend on who computes which slice, so give all one "
+                      "--cpu-level and one kind of --device"
                     : "a pserver's do not change the model, but a trainer on that host would: see "
                       "--cpu-level");
         }

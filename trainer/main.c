@@ -197,6 +197,6 @@ int main(int argc, char **argv)
         "Usage: trainer --train PATH [--endpoints HOST:PORT,... --trainers N --trainer-id I]\n"
         "               [OPTION]...\n"
         "Trains a model against pservers or, with no --endpoints, alone in this process.\n",
-        run, .networked = true};
+        run, .networked = true, .starts_job = true};
     return program_main(&TRAINER, argv + MIN(argc, 1));
 }

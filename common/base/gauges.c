@@ -25,6 +25,13 @@ const struct gauge_name GAUGE_NAMES[GAUGES] = {
                           "Restarts of a member that the job has come through.", false},
     [GAUGE_WAITING] = {"waiting", "sounder_waiting", "1 while the job is held up by a member.",
                        false},
+    [GAUGE_EVICTED] = {"evicted_rows", "sounder_evicted_rows_total",
+                       "Rows that --memory-limit has evicted here.", false},
+    [GAUGE_PROGRESSIVE_AUC] = {"progressive_auc", "sounder_progressive_auc",
+                               "The AUC of the latest examples, before they were trained on.",
+                               true},
+    [GAUGE_PROGRESSIVE_LOSS] = {"progressive_logloss", "sounder_progressive_logloss",
+                                "Their log loss.", true},
 };
 
 static _Atomic double values[GAUGES];

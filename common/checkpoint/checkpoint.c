@@ -122,6 +122,22 @@ bool checkpoint_open_by_id(struct checkpoint *checkpoint, const char *folder, ui
                                 "its checkpoint is missing from %s, or damaged", folder));
 }
 
+/* A single checkpoint stands for itself. */
+bool checkpoint_open_model(struct checkpoint *checkpoint, const char *path, struct error *error)
+{
+    bool found = false;
+    if (!checkpoint_open_newest(checkpoint, path, &found, error)) {
+        return false;
+    }
+    if (!found) {
+        return FAIL(error, STATUS_INVALID, "%s holds no checkpoint", path);
+    }
+    uint64_t id = checkpoint->manifest.validation.best_id;
+    return !id || id == checkpoint->manifest.id || strcmp(checkpoint->path, path) == 0 ||
+           checkpoint_open_by_id(checkpoint, path, id, error) ||
+           FAIL_WITHIN(error, "the best model");
+}
+
 bool checkpoint_ends_job(const struct job *job)
 {
     struct strings paths = {0};
@@ -138,89 +154,4 @@ bool checkpoint_ends_job(const struct job *job)
     }
     strings_close(&paths);
     return ends;
-}
-
-bool checkpoint_check_block(const struct store *store, const struct block *block,
-                            struct error *error)
-{
-    const struct schema *schema = &store->schema;
-    const struct block_header *header = &block->header;
-    bool fits = true;
-    if (header->kind == BLOCK_DENSE) {
-        size_t total = schema_dense_count(schema);
-        size_t first = (size_t)header->place * DENSE_BLOCK_VALUES;
-        fits = first < total && header->count == MIN(total - first, DENSE_BLOCK_VALUES) &&
-               header->values == 1 + schema->dense_rule.optimizer->state_values;
-    } else if (header->kind == BLOCK_ROWS) {
-        fits = header->table < schema->table_count &&
-               header->values == sparse_table_row_values(store->tables[header->table]);
-        for (size_t i = 0; fits && i < header->count; i++) {
-            fits = key_partition(block->keys[i]) == header->place;
-        }
-    }
-    return fits || FAIL(error, STATUS_INVALID, "a block does not fit the model");
-}
-
-void checkpoint_take_counters(struct store *store, const struct block_counters *counters)
-{
-    store->batches = counters->batches;
-    store->dense_updates = counters->dense_updates;
-    store->sparse_updates = counters->sparse_updates;
-    for (size_t t = 0; t < store->schema.table_count; t++) {
-        sparse_table_set_log_decay(store->tables[t], counters->log_decays[t]);
-    }
-}
-
-static bool is_own(void *context, const struct block_header *header)
-{
-    const struct store *store = context;
-    size_t blocks = howmany(schema_dense_count(&store->schema), DENSE_BLOCK_VALUES);
-    struct range own = shard_range(store->shard, header->kind == BLOCK_ROWS ? PARTITIONS : blocks);
-    return header->kind == BLOCK_COUNTERS ||
-           (own.begin <= header->place && header->place < own.end);
-}
-
-static bool restore_rows(struct sparse_table *table, const struct block *block, struct error *error)
-{
-    size_t values = block->header.values;
-    for (size_t i = 0; i < block->header.count; i++) {
-        float *row;
-        if (!sparse_table_open_rows(table, &block->keys[i], 1, &row, error)) {
-            return false;
-        }
-        memcpy(row, block->values + i * values, values * sizeof(float));
-    }
-    return true;
-}
-
-static bool restore_block(void *context, const struct block *block, struct error *error)
-{
-    struct store *store = context;
-    const struct block_header *header = &block->header;
-    if (!checkpoint_check_block(store, block, error)) {
-        return false;
-    }
-    if (header->kind == BLOCK_ROWS) {
-        return restore_rows(store->tables[header->table], block, error);
-    }
-    if (header->kind == BLOCK_DENSE) {
-        size_t first = shard_dense(store->shard, schema_dense_count(&store->schema)).begin;
-        memcpy(dense_table_block(store->dense, (size_t)header->place * DENSE_BLOCK_VALUES - first),
-               block->values, (size_t)header->count * header->values * sizeof(float));
-        return true;
-    }
-    checkpoint_take_counters(store, block->counters);
-    return true;
-}
-
-bool checkpoint_restore(const struct checkpoint *checkpoint, struct store *store,
-                        struct error *error)
-{
-    return checkpoint_read(checkpoint, &(struct block_visitor){is_own, restore_block, store},
-                           error);
-}
-
-bool checkpoint_restore_shard(struct shard_name name, struct store *store, struct error *error)
-{
-    return shard_file_read(name, &(struct block_visitor){is_own, restore_block, store}, error);
 }

@@ -41,15 +41,6 @@ bool checkpoint_open_by_id(struct checkpoint *checkpoint, const char *folder, ui
 /* Whether the newest in the job's folder is the final one of a job with the same options. */
 bool checkpoint_ends_job(const struct job *job);
 
-/* Checks that a block fits the store's schema, whichever shard it belongs to. */
-bool checkpoint_check_block(const struct store *store, const struct block *block,
-                            struct error *error);
-
-void checkpoint_take_counters(struct store *store, const struct block_counters *counters);
-
-/* Fills a fresh store with its shard of the checkpoint, however many shards that was saved from. */
-bool checkpoint_restore(const struct checkpoint *checkpoint, struct store *store,
-                        struct error *error);
-
-/* The same from one file, which the same shard wrote. */
-bool checkpoint_restore_shard(struct shard_name name, struct store *store, struct error *error);
+/* Opens the model that a folder stands for: its newest whole checkpoint or, after --early-stop, its
+ * best. */
+bool checkpoint_open_model(struct checkpoint *checkpoint, const char *path, struct error *error);

@@ -11,6 +11,7 @@
 #include "common/base/intern.h"
 #include "common/base/sort.h"
 #include "common/base/version.h"
+#include "common/checkpoint/restore.h"
 
 struct exporter {
     struct store *store; /* empty; it knows the layout of a row */

@@ -174,9 +174,9 @@ static void remove_checkpoint(const struct folder *folder, const char *path, uin
     }
 }
 
-/* A damaged checkpoint does not count towards those that are kept. The best model of one that is
- * kept stays too, as does that of the one before the newest: a trainer 0 that dies now has not told
- * its successor of the change. */
+/* A damaged checkpoint does not count towards those that are kept. A final one stays. The best
+ * model of one that is kept stays too, as does that of the one before the newest: a trainer 0 that
+ * dies now has not told its successor of the change. */
 static void prune(const struct folder *folder, const struct keys *numbers)
 {
     struct keys bests = {0};
@@ -199,7 +199,7 @@ static void prune(const struct folder *folder, const struct keys *numbers)
         }
         if (kept < folder->keep) {
             kept += number < folder->damaged.begin || number >= folder->damaged.end;
-        } else if (!is_best) {
+        } else if (!is_best && !(opened && checkpoint.manifest.final)) {
             remove_checkpoint(folder, path, number);
         }
     }

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "common/base/output_file.h"
+#include "common/checkpoint/restore.h"
 
 void keeper_init(struct keeper *keeper, const struct job *job, struct shard shard)
 {
@@ -28,13 +29,43 @@ void keeper_close(struct keeper *keeper)
     drop_copy(keeper);
 }
 
+static bool is_within(const char *path, const char *folder)
+{
+    size_t length = strlen(folder);
+    return strncmp(path, folder, length) == 0 && (!path[length] || path[length] == '/');
+}
+
+/* Saving there would change the source, and resuming there would pass it over. */
+static bool check_apart(const struct job *job, struct error *error)
+{
+    char source[PATH_MAX];
+    char own[PATH_MAX];
+    return !job->continue_from || !realpath(job->continue_from, source) ||
+           !realpath(job->checkpoints, own) || !is_within(source, own) ||
+           FAIL(error, STATUS_INVALID,
+                "--continue-from starts a new job, which needs a --checkpoints folder of its own");
+}
+
 static bool claim(struct keeper *keeper, uint64_t token, struct receipt *receipt,
                   struct error *error)
 {
     struct checkpoint newest;
     bool found = false;
-    return folder_claim(&keeper->folder, token, &newest, &found, error) &&
+    return check_apart(keeper->job, error) &&
+           folder_claim(&keeper->folder, token, &newest, &found, error) &&
            (!found || (receipt->manifest = manifest_format(&newest.manifest, error)));
+}
+
+static bool load(struct keeper *keeper, const struct checkpoint *checkpoint,
+                 const Sounder__Order *continues, struct store *store, struct error *error)
+{
+    if (store->batches != keeper->restored_batches) {
+        return FAIL(error, STATUS_REFUSED,
+                    "a checkpoint can be restored only before the first update");
+    }
+    bool ok = checkpoint_continue(checkpoint, continues, store, error);
+    keeper->restored_batches = store->batches;
+    return ok;
 }
 
 static bool restore(struct keeper *keeper, const char *text, struct store *store,
@@ -44,21 +75,37 @@ static bool restore(struct keeper *keeper, const char *text, struct store *store
     if (!manifest_parse(&checkpoint.manifest, text, error)) {
         return FAIL_WITHIN(error, "the manifest");
     }
-    if (store->batches != keeper->restored_batches) {
-        return FAIL(error, STATUS_REFUSED,
-                    "a checkpoint can be restored only before the first update");
-    }
     checkpoint_path(checkpoint.path, keeper->job->checkpoints, checkpoint.manifest.number);
-    if (!checkpoint_restore(&checkpoint, store, error)) {
-        return false;
+    return load(keeper, &checkpoint, NULL, store, error);
+}
+
+/* A job that has a checkpoint of its own asks only which its source is, which may be gone. */
+static bool look_back(const struct keeper *keeper, bool may_be_gone, struct receipt *receipt,
+                      struct error *error)
+{
+    const char *source = keeper->job->continue_from;
+    struct checkpoint checkpoint;
+    if (keeper->shard.index > 0 || (may_be_gone && access(source, F_OK) != 0)) {
+        return true;
     }
-    /* With another number of trainers, the schedule must still be at the same step. */
-    uint64_t saved = checkpoint.manifest.batches_per_step;
-    if (saved && saved != store->schema.batches_per_step) {
-        store->batches = store->batches / saved * store->schema.batches_per_step;
+    return checkpoint_open_model(&checkpoint, source, error) &&
+           (receipt->manifest = manifest_format(&checkpoint.manifest, error));
+}
+
+static bool obey_in_source(struct keeper *keeper, const Sounder__Order *order, struct store *store,
+                           struct receipt *receipt, struct error *error)
+{
+    const char *source = keeper->job->continue_from;
+    if (!source) {
+        return FAIL(error, STATUS_INVALID,
+                    "the trainers have --continue-from, and so every pserver needs it too");
     }
-    keeper->restored_batches = store->batches;
-    return true;
+    struct checkpoint checkpoint;
+    return (order->action == SOUNDER__ACTION__ACTION_LOOK_BACK
+                ? look_back(keeper, order->id != 0, receipt, error)
+                : checkpoint_open_by_id(&checkpoint, source, order->id, error) &&
+                      load(keeper, &checkpoint, order, store, error)) ||
+           FAIL_WITHIN(error, "--continue-from");
 }
 
 static struct shard_name name_of_copy(const struct keeper *keeper, uint64_t id)
@@ -147,8 +194,9 @@ static bool obey(struct keeper *keeper, const Sounder__Order *order, struct stor
                  struct receipt *receipt, struct error *error)
 {
     Sounder__Action action = order->action;
-    if (action < SOUNDER__ACTION__ACTION_CLAIM || action > SOUNDER__ACTION__ACTION_SCALE_RATES ||
-        (!store && action > SOUNDER__ACTION__ACTION_PROBE) ||
+    if (action < SOUNDER__ACTION__ACTION_CLAIM || action > SOUNDER__ACTION__ACTION_CONTINUE ||
+        (!store && action > SOUNDER__ACTION__ACTION_PROBE &&
+         action != SOUNDER__ACTION__ACTION_LOOK_BACK) ||
         !(order->scale >= 0 && order->scale <= 1)) {
         return FAIL(error, STATUS_INVALID, "the order is unknown, or comes before a declaration");
     }
@@ -157,6 +205,9 @@ static bool obey(struct keeper *keeper, const Sounder__Order *order, struct stor
         return keep_copy(keeper, order->id, store, error);
     case SOUNDER__ACTION__ACTION_RECALL:
         return recall(keeper, order->id, store, receipt, error);
+    case SOUNDER__ACTION__ACTION_LOOK_BACK:
+    case SOUNDER__ACTION__ACTION_CONTINUE:
+        return obey_in_source(keeper, order, store, receipt, error);
     case SOUNDER__ACTION__ACTION_SCALE_RATES:
         store->rate_scale = order->scale;
         return true;

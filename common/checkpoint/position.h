@@ -34,10 +34,13 @@ struct position {
     uint64_t round;
     uint64_t slices;
     uint64_t bad_lines;
-    uint64_t total_steps; /* that the job will take, if its schedule needs to know */
-    const char *layout;   /* of the model's input: JSON, interned; or NULL */
-    double seconds;       /* of training */
-    double loss;          /* of the last step */
+    uint64_t total_steps;   /* that the job will take, if its schedule needs to know */
+    uint64_t earlier_steps; /* of the jobs that this one continues */
+    uint64_t earlier_examples;
+    uint64_t source_id; /* of the checkpoint that it continues, or 0 */
+    const char *layout; /* of the model's input: JSON, interned; or NULL */
+    double seconds;     /* of training */
+    double loss;        /* of the last step */
     struct totals totals;
     size_t mark_count;
     struct mark marks[SLICES_MAX];

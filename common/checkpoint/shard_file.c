@@ -102,14 +102,37 @@ static bool write_rows(struct shard_file *file, struct store *store, uint32_t in
 
             ok = add_weights(file, rows[i], store->schema.tables[index].width, row_bytes, error);
         }
-        struct block_header header = {
-            BLOCK_ROWS, index, partition, (uint32_t)count, (uint32_t)(row_bytes / sizeof(float)),
-            0};
+        struct block_header header = {BLOCK_ROWS,
+                                      index,
+                                      partition,
+                                      (uint32_t)count,
+                                      (uint32_t)(row_bytes / sizeof(float)),
+                                      sparse_table_has_stamps(table)};
         if (!ok || !write_block(file, header, error)) {
             return false;
         }
     }
     return true;
+}
+
+static bool write_sketch(struct shard_file *file, struct store *store, uint32_t index,
+                         uint32_t partition, struct error *error)
+{
+    const struct sketch *sketch =
+        sparse_table_sketch(store->tables[index], partition, false, error);
+    uint32_t bytes = (uint32_t)retention_sketch_bytes(&store->schema.retention);
+    return !sketch->counters || (ARRAY_APPEND(&file->payload, sketch->counters, bytes, error) &&
+                                 write_block(file,
+                                             (struct block_header){BLOCK_SKETCH, index, partition,
+                                                                   bytes, 0, sketch->sightings},
+                                             error));
+}
+
+static bool write_evicted(struct shard_file *file, const struct store *store, struct error *error)
+{
+    uint64_t evicted = store_evicted(store);
+    return evicted == 0 || (ARRAY_APPEND(&file->payload, &evicted, sizeof evicted, error) &&
+                            write_block(file, (struct block_header){.kind = BLOCK_EVICTED}, error));
 }
 
 static bool write_dense(struct shard_file *file, struct store *store, struct error *error)
@@ -141,11 +164,12 @@ bool shard_file_write(struct shard_name name, struct store *store, uint64_t *byt
     bool ok = open_file(&file, name, "wbe", error) &&
               ARRAY_APPEND(&file.payload, &counters, sizeof counters, error) &&
               write_block(&file, (struct block_header){.kind = BLOCK_COUNTERS}, error) &&
-              write_dense(&file, store, error);
+              write_evicted(&file, store, error) && write_dense(&file, store, error);
     struct range own = shard_range(store->shard, PARTITIONS);
     for (uint32_t t = 0; t < store->schema.table_count; t++) {
         for (size_t p = own.begin; ok && p < own.end; p++) {
-            ok = write_rows(&file, store, t, (uint32_t)p, error);
+            ok = write_rows(&file, store, t, (uint32_t)p, error) &&
+                 write_sketch(&file, store, t, (uint32_t)p, error);
         }
     }
     ok = ok && write_block(&file, (struct block_header){.kind = BLOCK_END}, error);
@@ -182,6 +206,10 @@ static uint64_t payload_bytes(const struct block_header *header)
         return header->values ? values : UINT64_MAX;
     case BLOCK_ROWS:
         return header->count * sizeof(uint64_t) + values;
+    case BLOCK_SKETCH:
+        return header->count;
+    case BLOCK_EVICTED:
+        return sizeof(uint64_t);
     case BLOCK_END:
         return 0;
     default:

@@ -10,16 +10,18 @@ enum block_kind {
     BLOCK_COUNTERS = 1,
     BLOCK_DENSE,
     BLOCK_ROWS,
-    BLOCK_END
+    BLOCK_END,
+    BLOCK_SKETCH,
+    BLOCK_EVICTED
 };
 
 struct block_header {
     uint32_t kind;
     uint32_t table;
     uint32_t place;  /* the partition of rows, or the number of a dense block */
-    uint32_t count;  /* rows, or dense weights */
+    uint32_t count;  /* rows, dense weights, or a sketch's bytes */
     uint32_t values; /* for each of them, with the optimizer's state */
-    uint32_t reserved;
+    uint32_t extra;  /* 1 if the rows have stamps; a sketch's sightings */
 };
 
 struct block_counters {

@@ -50,6 +50,11 @@ void declaration_init(struct declaration *declaration, const struct schema *sche
     message->total_steps = schema->schedule.total_steps;
     message->shape = (Sounder__Shape)schema->schedule.shape;
     message->statistics_rate = schema->statistics_rate;
+    message->first_step = schema->schedule.first_step;
+    message->admit_count = schema->retention.admit_count;
+    message->sketch_bytes = schema->retention.sketch_bytes;
+    message->ttl_steps = schema->retention.ttl_steps;
+    message->memory_limit = schema->retention.memory_limit;
     message->batches_per_step = schema->batches_per_step;
     message->dense_rule = &declaration->dense_rule;
     message->sparse_rule = &declaration->sparse_rule;
@@ -104,14 +109,17 @@ bool declaration_to_schema(const Sounder__Declaration *message, struct schema *s
         return FAIL(error, STATUS_TOO_LARGE, "the limits are %d tables and %d tensors", TABLES_MAX,
                     TENSORS_MAX);
     }
-    *schema = (struct schema){.seed = message->seed,
-                              .schedule = {message->decay_steps, message->decay_rate,
-                                           message->warmup_steps, message->total_steps,
-                                           (enum schedule_shape)message->shape},
-                              .statistics_rate = message->statistics_rate,
-                              .batches_per_step = message->batches_per_step,
-                              .table_count = message->n_tables,
-                              .tensor_count = message->n_tensors};
+    *schema =
+        (struct schema){.seed = message->seed,
+                        .schedule = {message->decay_steps, message->decay_rate,
+                                     message->warmup_steps, message->total_steps,
+                                     (enum schedule_shape)message->shape, message->first_step},
+                        .retention = {message->admit_count, message->sketch_bytes,
+                                      message->ttl_steps, message->memory_limit},
+                        .statistics_rate = message->statistics_rate,
+                        .batches_per_step = message->batches_per_step,
+                        .table_count = message->n_tables,
+                        .tensor_count = message->n_tensors};
     bool ok = read_rule(message->dense_rule, &schema->dense_rule, error) &&
               read_rule(message->sparse_rule, &schema->sparse_rule, error);
     for (size_t i = 0; ok && i < message->n_tables; i++) {

@@ -39,6 +39,9 @@ Sounder__Position *position_write(const struct position *position, struct positi
     message->loss = position->loss;
     message->bad_lines = position->bad_lines;
     message->total_steps = position->total_steps;
+    message->earlier_steps = position->earlier_steps;
+    message->earlier_examples = position->earlier_examples;
+    message->source_id = position->source_id;
     message->layout = position->layout ? (char *)position->layout : message->layout;
     out->totals = totals_write(&position->totals);
     message->totals = &out->totals;
@@ -56,6 +59,9 @@ void position_read(struct position *position, const Sounder__Position *message)
     position->loss = message->loss;
     position->bad_lines = message->bad_lines;
     position->total_steps = message->total_steps;
+    position->earlier_steps = message->earlier_steps;
+    position->earlier_examples = message->earlier_examples;
+    position->source_id = message->source_id;
     position->layout = intern(message->layout);
     position->totals = totals_read(message->totals);
     position->mark_count = MIN(message->n_marks / MARK_NUMBERS, SLICES_MAX);

@@ -4,6 +4,8 @@
 #include "common/base/array.h"
 #include "common/base/limits.h"
 
+#include <string.h>
+
 /* An optional whole number that was not given. */
 #define UNSET UINT64_MAX
 
@@ -206,6 +208,7 @@ struct job {
     int metric;
     const char *group_by;
     uint64_t early_stop;
+    uint64_t progressive_window;
 
     /* Launch scripts */
     bool do_train;
@@ -216,11 +219,26 @@ struct job {
 
     /* State */
     const char *checkpoints;
+    const char *continue_from;
+    bool change_columns;
     uint64_t save_steps;
     double save_seconds;
     uint64_t keep_checkpoints;
     uint64_t max_restarts;
     uint64_t recoveries; /* no option: 0 until this process starts over, and then the job's count */
+
+    /* Tables */
+    uint64_t memory_limit;
+    uint64_t admit_count;
+    uint64_t admit_sketch;
+    uint64_t row_ttl_steps;
+
+    /* Gates */
+    const char *wait_for;
+    double wait_seconds;
+    double min_auc;
+    double min_calibration;
+    double max_calibration;
 
     /* Speed */
     int precision;
@@ -287,4 +305,11 @@ static inline bool job_needs_total_steps(const struct job *job)
 static inline bool job_is_steered(const struct job *job)
 {
     return job->early_stop != UNSET || job->lr_schedule == SCHEDULE_PLATEAU;
+}
+
+/* Whether rows outside a batch only shrink, which they can catch up on later. */
+static inline bool job_decays_rows_lazily(const struct job *job)
+{
+    return job->l2_rows == L2_ROWS_ALL && strcmp(job->sparse_optimizer, "sgd") == 0 &&
+           (job->sparse_l2 > 0 || job->weight_decay > 0);
 }

@@ -65,6 +65,25 @@ static bool parse_named(struct options *options, const char *name, struct error 
     return parse_option(options, option_find(span_of(name)), error);
 }
 
+static bool check_geo(const struct job *job, struct error *error)
+{
+    if (job->l2_rows == L2_ROWS_ALL) {
+        return FAIL(
+            error, STATUS_INVALID,
+            "--mode geo cannot honour --l2-rows all: a trainer updates only the rows that it has");
+    }
+    if (strcmp(job->optimizer, "ftrl") == 0 || strcmp(job->sparse_optimizer, "ftrl") == 0) {
+        return FAIL(error, STATUS_INVALID,
+                    "--mode geo cannot honour ftrl, which would undo the other trainers' changes");
+    }
+    if (job->admit_count > 1) {
+        return FAIL(
+            error, STATUS_INVALID,
+            "--mode geo cannot honour --admit-count: a trainer trains every row that it meets");
+    }
+    return true;
+}
+
 static bool check_together(const struct job *job, struct error *error)
 {
     if (job->slices > SLICES_MAX) {
@@ -78,15 +97,12 @@ static bool check_together(const struct job *job, struct error *error)
     if (strlen(job->job_name) >= NAME_BYTES) {
         return FAIL(error, STATUS_INVALID, "--job-name is longer than %d bytes", NAME_BYTES - 1);
     }
-    if (job->mode == MODE_GEO && job->l2_rows == L2_ROWS_ALL) {
-        return FAIL(
-            error, STATUS_INVALID,
-            "--mode geo cannot honour --l2-rows all: a trainer updates only the rows that it has");
+    if (job->mode == MODE_GEO && !check_geo(job, error)) {
+        return false;
     }
-    if (job->mode == MODE_GEO &&
-        (strcmp(job->optimizer, "ftrl") == 0 || strcmp(job->sparse_optimizer, "ftrl") == 0)) {
+    if (job->continue_from && job->init_params) {
         return FAIL(error, STATUS_INVALID,
-                    "--mode geo cannot honour ftrl, which would undo the other trainers' changes");
+                    "--continue-from and --init-params cannot both start the job");
     }
     if (!job->tls_cert != !job->tls_key || !job->tls_cert != !job->tls_ca) {
         return FAIL(error, STATUS_INVALID, "--tls-cert, --tls-key and --tls-ca go together");

@@ -2,10 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
+#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
+#include "common/base/clock.h"
 #include "common/base/event_loop.h"
 #include "common/base/log.h"
 #include "common/base/version.h"
@@ -24,6 +27,28 @@ static void fill_standard_streams(void)
     }
 }
 
+/* Network file systems tell of no change, so it looks again and again. */
+static bool await_marker(const struct job *job, struct error *error)
+{
+    struct patience patience = {.timeout_ms = UINT64_MAX};
+    struct wait wait = wait_begin(&patience);
+    while (job->wait_for && access(job->wait_for, F_OK) != 0) {
+        if (errno != ENOENT) {
+            return FAIL(error, STATUS_INVALID, "--wait-for %s: %s", job->wait_for, strerror(errno));
+        }
+        if ((double)(clock_ms() - wait.start_ms) >= job->wait_seconds * 1000) {
+            return FAIL(error, STATUS_FAILED, "gave up after %g s (--wait-seconds) waiting for %s",
+                        job->wait_seconds, job->wait_for);
+        }
+        if (wait_notice_due(&wait)) {
+            log_info("waiting for %s", job->wait_for);
+        }
+        sd_notify(0, "EXTEND_TIMEOUT_USEC=60000000\nSTATUS=waiting for the data");
+        poll(NULL, 0, WAIT_CHECK_MS);
+    }
+    return true;
+}
+
 static int run_program(const struct program *program, struct options *options)
 {
     struct job *job = &options->job;
@@ -31,11 +56,12 @@ static int run_program(const struct program *program, struct options *options)
     struct error error;
     int status = EXIT_START_OVER;
     job->credentials = &credentials;
-    if (program->networked &&
-        !credentials_read(&credentials,
-                          (struct credential_files){job->token_file, job->tls_cert, job->tls_key,
-                                                    job->tls_ca, job->tls_own_name},
-                          &error)) {
+    if ((program->starts_job && !await_marker(job, &error)) ||
+        (program->networked &&
+         !credentials_read(&credentials,
+                           (struct credential_files){job->token_file, job->tls_cert, job->tls_key,
+                                                     job->tls_ca, job->tls_own_name},
+                           &error))) {
         status = log_failure(&error);
     }
     while (status >= EXIT_START_OVER && (status = program->run(options)) >= EXIT_START_OVER) {

@@ -9,6 +9,7 @@ struct program {
     const char *usage;                         /* the lines above the options in --help */
     int (*run)(const struct options *options); /* returns the exit status */
     bool networked;                            /* it needs job.credentials */
+    bool starts_job;                           /* so it heeds --wait-for */
 };
 
 /* Returns the exit status. */

@@ -196,6 +196,10 @@ const struct option OPTIONS[] = {
      .agreed = true,
      .help = "End the job after so many evaluations with no improvement. The best model is the one "
              "tested and kept."},
+    {OPTION("progressive-window", INTEGER, progressive_window),
+     .derived = "100000 for a pipe, else 0", .max = 1e7,
+     .help = "Report the AUC and log loss of trainer 0's latest so many examples, as they were "
+             "scored before being trained on."},
 
     {.group = "Mode",
      OPTION("mode", ENUM, mode),
@@ -326,15 +330,52 @@ const struct option OPTIONS[] = {
      .help =
          "Save the job here as it goes, when it is stopped and at its end. If the folder holds a "
          "checkpoint, resume from it. Every pserver must reach the same folder."},
+    {OPTION("continue-from", TEXT, continue_from), .placeholder = "DIR",
+     .help = "Start this job, with its own data and rates, from all the state in another job's "
+             "checkpoint. Every pserver reads it, and none changes it."},
+    {OPTION("change-columns", SWITCH, change_columns), .fallback = "false",
+     .help = "Let the continued job add columns, which change no prediction until they are "
+             "trained, and drop others."},
     {OPTION("save-steps", INTEGER, save_steps), .derived = "none", .min = 1, .max = COUNT_MAX,
      .help = "Save after every so many steps; outside sync mode, batches of trainer 0."},
     {OPTION("save-seconds", NUMBER, save_seconds), .placeholder = "SECONDS", .fallback = "600",
      .min = 0.001, .max = 1e9, .help = "Save when this long has passed since the last save."},
     {OPTION("keep-checkpoints", INTEGER, keep_checkpoints), .fallback = "3", .min = 1, .max = 1e9,
-     .help = "How many of the newest checkpoints are kept."},
+     .help =
+         "How many of the newest checkpoints are kept, beside the best and any that ended a job."},
     {OPTION("max-restarts", INTEGER, max_restarts), .fallback = "3", .max = 1e9,
 
      .help = "With --checkpoints, how many crashed processes sounder run starts again."},
+
+    {.group = "Tables",
+     OPTION("memory-limit", BYTES, memory_limit),
+     .placeholder = "SIZE",
+     .derived = "none",
+     .min = 1 << 20,
+     .max = 0x1p50,
+     .help = "The most memory that each pserver's weights, state and indexes may take, such as "
+             "512M. To stay within it, it evicts the rows that have been idle longest."},
+    {OPTION("admit-count", INTEGER, admit_count), .fallback = "1", .min = 1, .max = 255,
+     .agreed = true, .help = "Store a row only once its id has been in about so many updates."},
+    {OPTION("admit-sketch", BYTES, admit_sketch), .placeholder = "SIZE", .fallback = "16M",
+     .min = 16 << 10, .max = 1 << 30, .agreed = true,
+     .help = "The memory that counts those for each table, over all pservers. It remembers about "
+             "one id for every 2 bytes."},
+    {OPTION("row-ttl-steps", INTEGER, row_ttl_steps), .derived = "never", .min = 1, .max = 1e9,
+     .agreed = true, .help = "Drop a row that has had no update for so many steps."},
+
+    {.group = "Gates",
+     OPTION("wait-for", TEXT, wait_for),
+     .placeholder = "PATH",
+     .help = "Start only once this exists, such as the data's _SUCCESS."},
+    {OPTION("wait-seconds", NUMBER, wait_seconds), .placeholder = "SECONDS", .fallback = "3600",
+     .max = 1e9, .help = "Exit 1 if that takes longer."},
+    {OPTION("min-auc", NUMBER, min_auc), .derived = "none", .max = 1,
+     .help = "Exit 2 if the AUC on --test is below this."},
+    {OPTION("min-calibration", NUMBER, min_calibration), .derived = "none", .max = 1e9,
+     .help = "Likewise for the calibration."},
+    {OPTION("max-calibration", NUMBER, max_calibration), .derived = "none", .min = 1e-9, .max = 1e9,
+     .help = "Exit 2 if the calibration is above this."},
 
     {.group = "Speed",
      OPTION("precision", ENUM, precision),
@@ -477,6 +518,7 @@ bool option_shapes_input(const struct option *option)
     }
     return strcmp(first->group, "Columns") == 0 ||
            option->offset == offsetof(struct job, init_params) ||
+           option->offset == offsetof(struct job, continue_from) ||
            option->offset == offsetof(struct job, pipe_command);
 }
 

@@ -9,6 +9,7 @@
 enum option_type {
     OPTION_SWITCH,    /* bool */
     OPTION_INTEGER,   /* uint64_t, UNSET without a value */
+    OPTION_BYTES,     /* the same, written with K, M, G or T */
     OPTION_NUMBER,    /* double */
     OPTION_TEXT,      /* const char *, NULL without a value */
     OPTION_NAME,      /* const char *, one of `choices` */

@@ -1,5 +1,6 @@
 #include "common/options/value.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -54,6 +55,30 @@ static bool parse_number(const struct option *option, struct span text, double *
                     span_quote(text).text, option->min, option->max,
                     memchr(text.bytes, ',', text.length) ? " (write a decimal point)" : "");
     }
+    return true;
+}
+
+/* 512M, 512MB and 512MiB are the same. */
+static bool parse_bytes(const struct option *option, struct span text, uint64_t *value,
+                        struct error *error)
+{
+    static const char UNITS[] = "KMGT";
+    struct span number = text;
+    for (const char *suffix = "bi"; *suffix && number.length > 0; suffix++) {
+        number.length -= tolower((unsigned char)number.bytes[number.length - 1]) == *suffix;
+    }
+    const char *unit = number.length
+                           ? strchr(UNITS, toupper((unsigned char)number.bytes[number.length - 1]))
+                           : NULL;
+    double bytes = 0;
+    bool ok = span_to_double(span_trim((struct span){number.bytes, number.length - (unit != NULL)}),
+                             &bytes);
+    bytes = ldexp(bytes, unit ? 10 * (int)(unit - UNITS + 1) : 0);
+    if (!ok || bytes < option->min || bytes > option->max) {
+        return FAIL(error, STATUS_INVALID, "%s is not a size from %.0fK to %.0fG, such as 512M",
+                    span_quote(text).text, option->min / 0x1p10, option->max / 0x1p30);
+    }
+    *value = (uint64_t)bytes;
     return true;
 }
 
@@ -126,7 +151,7 @@ bool value_parse(const struct option *option, const char *text, struct job *job,
 {
     void *field = (char *)job + option->offset;
     if (!text) {
-        if (option->type == OPTION_INTEGER) {
+        if (option->type == OPTION_INTEGER || option->type == OPTION_BYTES) {
             *(uint64_t *)field = UNSET;
         }
         return true;
@@ -140,6 +165,8 @@ bool value_parse(const struct option *option, const char *text, struct job *job,
                     span_quote(trimmed).text);
     case OPTION_INTEGER:
         return parse_integer(option, trimmed, field, error);
+    case OPTION_BYTES:
+        return parse_bytes(option, trimmed, field, error);
     case OPTION_NUMBER:
         return parse_number(option, trimmed, field, error);
     case OPTION_NAME:
@@ -186,12 +213,16 @@ struct value_text value_format(const struct option *option, const struct job *jo
         word = *(const bool *)field ? "true" : "false";
         break;
     case OPTION_INTEGER:
+    case OPTION_BYTES:
         if (*(const uint64_t *)field != UNSET) {
             text_format(out.text, sizeof out.text, "%" PRIu64, *(const uint64_t *)field);
         }
         break;
     case OPTION_NUMBER:
-        format_number(&out, *(const double *)field);
+        if (*(const double *)field != 0 || option->fallback ||
+            strcmp(option->derived, "none") != 0) {
+            format_number(&out, *(const double *)field);
+        }
         break;
     case OPTION_ENUM:
         word = option->choices[*(const int *)field];

@@ -16,7 +16,7 @@ put = install -D -m 644 /dev/stdin '$(ROOT)'/$(1)
 
 install: all ## install under PREFIX (/usr/local) and DESTDIR; it starts nothing
 	@install -D -t '$(ROOT)/bin' $(PROGRAMS)
-	$(if $(NVCC),@install -D -m 644 $(BUILD)/$(PLUGIN) '$(ROOT)/$(PLUGIN)')
+	@test ! -e $(BUILD)/$(PLUGIN) || install -D -m 644 $(BUILD)/$(PLUGIN) '$(ROOT)/$(PLUGIN)'
 	@set -e; for name in $(NAMES); do \
 		$(BIN)/sounder options --man | $(call put,share/man/man1/$$name.1); \
 		$(BIN)/sounder options --bash | $(call put,share/bash-completion/completions/$$name); done

@@ -20,6 +20,7 @@ void digest_merge(struct digest *digest, const struct digest *other)
     digest->hash[0] += other->hash[0];
     digest->hash[1] += other->hash[1];
     digest->rows += other->rows;
+    digest->evicted_rows += other->evicted_rows;
     digest->non_finite |= other->non_finite;
 }
 

@@ -10,6 +10,7 @@ struct digest {
     uint64_t hash[2];
     uint64_t rows;
     bool non_finite; /* some weight is infinite or NaN */
+    uint64_t evicted_rows;
 };
 
 /* `identity` tells these weights from all others: it hashes their table and key, or their place. */

@@ -20,6 +20,8 @@ struct step {
     update_kernel *kernel;
     struct update update;
     double
-        log_decay; /* every row, also one not in the batch or not yet stored, shrinks by e^this */
-    bool sweeps;   /* every stored row that is not in the batch is updated with a gradient of 0 */
+        log_decay;   /* every row, also one not in the batch or not yet stored, shrinks by e^this */
+    bool sweeps;     /* every stored row that is not in the batch is updated with a gradient of 0 */
+    uint32_t number; /* of steps before this one, modulo 2^32 */
+    bool loads;      /* it is no training, so every key is admitted */
 };

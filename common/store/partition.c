@@ -6,6 +6,8 @@ enum {
     CHUNK_BYTES_MIN = 16 << 10,
     CHUNK_ROWS_MIN = 32,
     FIRST_BUCKETS = 4,
+    LAST_GROWTH = 8, /* an index within this factor of its quota goes straight to that */
+    FILL_PERCENT_MAX = 80,
     BUCKETS_MAX = 1 << 26,
     BUCKET_BYTES = BUCKET_SLOTS * sizeof(uint32_t),
 };
@@ -84,11 +86,25 @@ static void enter(struct partition *partition, uint64_t key, uint32_t row_number
     bucket[used] = partition_probe(partition, key).tag | row_number;
 }
 
+static void enter_all(struct partition *partition, const struct row_layout *layout)
+{
+    for (uint32_t chunk = 0, left = partition->rows; left > 0; chunk++) {
+        const float *row = partition->chunks.items[chunk] + KEY_VALUES;
+        uint32_t count = MIN(left, layout->chunk_rows);
+        for (uint32_t place = 0; place < count; place++, row += KEY_VALUES + layout->values) {
+            enter(partition, row_key(row), 1 + (chunk << layout->chunk_shift) + place);
+        }
+        left -= count;
+    }
+}
+
 static bool grow_index(struct partition *partition, const struct row_layout *layout,
                        struct error *error)
 {
-    size_t old_buckets = partition->rows ? (size_t)partition->bucket_mask + 1 : 0;
+    size_t old_buckets = partition->grow_at ? (size_t)partition->bucket_mask + 1 : 0;
     size_t buckets = MAX(2 * old_buckets, FIRST_BUCKETS);
+    bool is_last = layout->quota.buckets && old_buckets * LAST_GROWTH >= layout->quota.buckets;
+    buckets = is_last ? layout->quota.buckets : buckets;
     if (buckets > BUCKETS_MAX) {
         return FAIL(error, STATUS_TOO_LARGE, "a partition of a table is full");
     }
@@ -103,16 +119,9 @@ static bool grow_index(struct partition *partition, const struct row_layout *lay
     partition->bucket_mask = (uint32_t)buckets - 1;
     /* Over half of a chunk's numbers are used, so twice the slots is room for them all. */
     partition->tag_mask = ~(uint32_t)(2 * buckets * BUCKET_SLOTS - 1);
-    partition->grow_at = (uint32_t)(buckets * BUCKET_SLOTS * partition->fill_percent / 100);
-
-    for (uint32_t chunk = 0, left = partition->rows; left > 0; chunk++) {
-        const float *row = partition->chunks.items[chunk] + KEY_VALUES;
-        uint32_t count = MIN(left, layout->chunk_rows);
-        for (uint32_t place = 0; place < count; place++, row += KEY_VALUES + layout->values) {
-            enter(partition, row_key(row), 1 + (chunk << layout->chunk_shift) + place);
-        }
-        left -= count;
-    }
+    partition->grow_at =
+        is_last ? UINT32_MAX : (uint32_t)(buckets * BUCKET_SLOTS * partition->fill_percent / 100);
+    enter_all(partition, layout);
     return true;
 }
 
@@ -136,4 +145,49 @@ float *partition_add(struct partition *partition, const struct row_layout *layou
     memcpy(row - KEY_VALUES, &key, sizeof key);
     enter(partition, key, 1 + (chunk << layout->chunk_shift) + place);
     return row;
+}
+
+uint32_t partition_rows_for(uint32_t buckets)
+{
+    return buckets > BUCKETS_MAX
+               ? 0
+               : (uint32_t)((uint64_t)buckets * BUCKET_SLOTS * FILL_PERCENT_MAX / 100);
+}
+
+/* The outgrown indexes count too, since nothing may come to need their memory. */
+uint64_t partition_bytes_for(const struct row_layout *layout, struct quota quota)
+{
+    uint64_t index = (uint64_t)quota.buckets * BUCKET_BYTES;
+    return index + 2 * index / LAST_GROWTH +
+           howmany((uint64_t)quota.rows, layout->chunk_rows) *
+               (layout->chunk_bytes + 2 * sizeof(float *));
+}
+
+/* The last row takes a removed one's place, and the index is made anew: for an eighth of the rows
+ * that is as quick as mending it, and it keeps look-ups free of tombstones. */
+uint32_t partition_remove_idle(struct partition *partition, const struct row_layout *layout,
+                               struct ageing ageing, uint32_t age, uint32_t most)
+{
+    size_t stride = KEY_VALUES + layout->values;
+    uint32_t removed = 0;
+    for (uint32_t chunk = 0, n = 0; n < partition->rows && removed < most; chunk++) {
+        float *row = partition->chunks.items[chunk] + KEY_VALUES;
+        for (uint32_t end = n + layout->chunk_rows;
+             n < MIN(end, partition->rows) && removed < most;) {
+            if (row_age(row, ageing) < age) {
+                n++;
+                row += stride;
+                continue;
+            }
+            float *last = partition_row(partition, layout, --partition->rows);
+            memmove(row - KEY_VALUES, last - KEY_VALUES, stride * sizeof(float));
+            memset(last, 0, layout->values * sizeof(float));
+            removed++;
+        }
+    }
+    if (removed > 0) {
+        memset(partition->slots, 0, ((size_t)partition->bucket_mask + 1) * BUCKET_BYTES);
+        enter_all(partition, layout);
+    }
+    return removed;
 }

@@ -1,18 +1,26 @@
 /* One partition of a sparse table: its rows, and the index that finds them. The table locks it.
  *
- * Rows lie in chunks in the order of their creation, each after its key, and never move. The index
- * is made of buckets, each a cache line of 32-bit slots. A slot's low bits number a row, and the
- * rest are a tag: more bits of the key. So a look-up reads one line of the index and then the row,
- * and a row costs its key and 5 to 13 bytes of index. A full bucket spills into the next. */
+ * Rows lie in chunks in the order of their creation, each after its key, and move only to fill the
+ * gaps that a removal leaves. The index is made of buckets, each a cache line of 32-bit slots. A
+ * slot's low bits number a row, and the rest are a tag: more bits of the key. So a look-up reads
+ * one line of the index and then the row, and a row costs its key and 5 to 13 bytes of index. A
+ * full bucket spills into the next. */
 #pragma once
 
 #include <string.h>
 
 #include "common/simd/simd.h"
 #include "common/store/arena.h"
+#include "common/store/sketch.h"
 
 enum {
     KEY_VALUES = sizeof(uint64_t) / sizeof(float)
+};
+
+/* The most that a partition may hold. Zeroed, there is no limit. */
+struct quota {
+    uint32_t rows;
+    uint32_t buckets;
 };
 
 /* What the partitions of a table have in common. */
@@ -22,6 +30,7 @@ struct row_layout {
     uint32_t chunk_rows;
     unsigned chunk_shift; /* a row's number is 1 + (its chunk << this) + its place there */
     struct arena *arena;
+    struct quota quota;
 };
 
 struct row_layout row_layout_for(size_t values, struct arena *arena);
@@ -35,6 +44,8 @@ struct partition {
     uint32_t grow_at;      /* rows */
     uint32_t fill_percent; /* of the slots, when the index doubles */
     struct ARRAY_OF(float *) chunks;
+    uint32_t tidy_at; /* rows; for the table, as is the next */
+    struct sketch sketch;
 };
 
 void partition_init(struct partition *partition, size_t number);
@@ -73,3 +84,27 @@ float *partition_find(const struct partition *partition, const struct row_layout
 /* Gives a key that has no row one of zeros. */
 float *partition_add(struct partition *partition, const struct row_layout *layout, uint64_t key,
                      struct error *error);
+
+/* The most rows that an index of so many buckets is given, and the memory that a quota can come to.
+ */
+uint32_t partition_rows_for(uint32_t buckets);
+uint64_t partition_bytes_for(const struct row_layout *layout, struct quota quota);
+
+/* Tells how long a row has been idle, from the step of its last update. */
+struct ageing {
+    size_t stamp_offset;
+    uint32_t now;
+};
+
+/* Async updates may pass each other, so a stamp can be ahead. */
+static inline uint32_t row_age(const float *row, struct ageing ageing)
+{
+    uint32_t stamp;
+    memcpy(&stamp, row + ageing.stamp_offset, sizeof stamp);
+    return ageing.now - stamp > INT32_MAX ? 0 : ageing.now - stamp;
+}
+
+/* Removes the rows of at least that age, up to `most`, and returns how many. It keeps the memory.
+ */
+uint32_t partition_remove_idle(struct partition *partition, const struct row_layout *layout,
+                               struct ageing ageing, uint32_t age, uint32_t most);

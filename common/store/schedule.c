@@ -21,5 +21,6 @@ static double shape_factor(const struct schedule *schedule, uint64_t step)
 double schedule_factor(const struct schedule *schedule, uint64_t step)
 {
     uint64_t decays = schedule->decay_steps ? step / schedule->decay_steps : 0;
-    return shape_factor(schedule, step) * pow(schedule->decay_rate, (double)decays);
+    return shape_factor(schedule, step > schedule->first_step ? step - schedule->first_step : 0) *
+           pow(schedule->decay_rate, (double)decays);
 }

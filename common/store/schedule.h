@@ -19,6 +19,7 @@ struct schedule {
     uint64_t warmup_steps;
     uint64_t total_steps;
     enum schedule_shape shape;
+    uint64_t first_step; /* that those two count from */
 };
 
 /* What the rates are multiplied by in step number `step`, from 0. */

@@ -54,6 +54,12 @@ static bool check_training(const struct schema *schema, struct error *error)
         schema->dense_rule.all_rows || schema->dense_rule.optimizer->row_state_values) {
         return FAIL(error, STATUS_INVALID, "the schedule or the dense rule is out of range");
     }
+    const struct retention *retention = &schema->retention;
+    if (retention->ttl_steps > INT32_MAX || retention->admit_count > UINT8_MAX ||
+        (retention->admit_count > 1 &&
+         (retention->sketch_bytes < 16 << 10 || retention->sketch_bytes > 1 << 30))) {
+        return FAIL(error, STATUS_INVALID, "the admission or the expiry is out of range");
+    }
     return check_rule(&schema->dense_rule, error) && check_rule(&schema->sparse_rule, error);
 }
 
@@ -165,7 +171,10 @@ bool schema_match(const struct schema *declared, const struct schema *offered, s
         SAME_NUMBER("the job", schedule.decay_rate) &&
         SAME_NUMBER("the job", schedule.warmup_steps) &&
         SAME_NUMBER("the job", schedule.total_steps) && SAME_NUMBER("the job", schedule.shape) &&
-        SAME_NUMBER("the job", statistics_rate) &&
+        SAME_NUMBER("the job", statistics_rate) && SAME_NUMBER("the job", schedule.first_step) &&
+        SAME_NUMBER("the job", retention.admit_count) &&
+        SAME_NUMBER("the job", retention.sketch_bytes) &&
+        SAME_NUMBER("the job", retention.ttl_steps) &&
         same_rule("the dense weights", &declared->dense_rule, &offered->dense_rule, error) &&
         same_rule("the rows", &declared->sparse_rule, &offered->sparse_rule, error);
     for (size_t i = 0; same && i < declared->table_count; i++) {

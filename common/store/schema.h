@@ -44,11 +44,20 @@ struct tensor_spec {
     enum tensor_kind kind;
 };
 
+/* Which rows are stored. Zeroed, all are, for good. */
+struct retention {
+    uint64_t admit_count;  /* a key gets a row at about this update; up to 255 */
+    uint64_t sketch_bytes; /* that count those for one table, over all partitions */
+    uint64_t ttl_steps;
+    uint64_t memory_limit; /* of one shard; declarations need not agree on it */
+};
+
 struct schema {
     uint64_t seed;
     struct update_rule dense_rule;
     struct update_rule sparse_rule;
     struct schedule schedule;
+    struct retention retention;
     double statistics_rate;    /* how far a statistic moves in one update */
     uint64_t batches_per_step; /* the schedule's step is the batches applied, over this */
     struct table_spec tables[TABLES_MAX];

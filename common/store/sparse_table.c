@@ -17,11 +17,12 @@
 
 #include "common/base/hash.h"
 #include "common/base/sort.h"
+#include "common/store/initial_rows.h"
 #include "common/store/partition.h"
 #include "common/store/shard.h"
 
 enum {
-    RUN_KEYS_MAX = 128,
+    RUN_KEYS_MAX = ROOM_ROWS,
     RUN_PARTITIONS_MAX = 16
 };
 
@@ -35,27 +36,52 @@ struct sparse_table {
     size_t decay_offset; /* of a row's own double */
     _Atomic double log_decay;
     atomic_uint_fast64_t rows;
+    struct retention retention;
+    size_t sketch_bytes;
+    bool stamps;
+    size_t stamp_offset;
+    const atomic_uint_fast64_t *batches;
+    uint64_t batches_per_step;
+    atomic_uint_fast64_t evicted;
 
     struct partition partitions[PARTITIONS];
 };
 
+static size_t trained_values(const struct schema *schema, size_t index)
+{
+    const struct optimizer *optimizer = schema->sparse_rule.optimizer;
+    return schema->tables[index].width * (1 + optimizer->state_values) +
+           optimizer->row_state_values;
+}
+
+size_t sparse_table_size_rows(const struct schema *schema, size_t index)
+{
+    return trained_values(schema, index) +
+           (rule_decays_lazily(&schema->sparse_rule) ? sizeof(double) / sizeof(float) : 0) +
+           retention_stamps_rows(&schema->retention);
+}
+
 struct sparse_table *sparse_table_create(const struct schema *schema, size_t index,
-                                         size_t note_values, struct arena *arena,
-                                         struct error *error)
+                                         struct table_setting setting, struct error *error)
 {
     struct sparse_table *table = allocate(1, sizeof *table, error);
     if (!table) {
         return NULL;
     }
-    const struct optimizer *optimizer = schema->sparse_rule.optimizer;
     table->spec = schema->tables[index];
     table->name_hash = hash_string(table->spec.name, 0);
-    table->seed = hash_string(table->spec.name, schema->seed);
+    table->seed = table_seed(schema, index);
     table->decays = rule_decays_lazily(&schema->sparse_rule);
-    table->decay_offset =
-        table->spec.width * (1 + optimizer->state_values) + optimizer->row_state_values;
-    table->note_offset = table->decay_offset + (table->decays ? sizeof(double) / sizeof(float) : 0);
-    table->layout = row_layout_for(table->note_offset + note_values, arena);
+    table->decay_offset = trained_values(schema, index);
+    table->note_offset = sparse_table_size_rows(schema, index);
+    table->layout = row_layout_for(table->note_offset + setting.note_values, setting.arena);
+    table->layout.quota = setting.quota;
+    table->retention = schema->retention;
+    table->sketch_bytes = retention_sketch_bytes(&schema->retention);
+    table->stamps = retention_stamps_rows(&schema->retention);
+    table->stamp_offset = table->note_offset - 1;
+    table->batches = setting.batches;
+    table->batches_per_step = schema->batches_per_step;
     for (size_t p = 0; p < PARTITIONS; p++) {
         partition_init(&table->partitions[p], p);
     }
@@ -70,7 +96,31 @@ void sparse_table_destroy(struct sparse_table *table)
     free(table);
 }
 
+static uint32_t steps_done(const struct sparse_table *table)
+{
+    return table->stamps ? (uint32_t)(*table->batches / table->batches_per_step) : 0;
+}
+
+static bool has_expired(const struct sparse_table *table, const float *row, uint32_t now)
+{
+    return table->retention.ttl_steps &&
+           row_age(row, (struct ageing){table->stamp_offset, now}) >= table->retention.ttl_steps;
+}
+
+/* Rows may move, so it comes before any is found. */
+static void make_room(struct sparse_table *table, struct partition *partition, uint32_t now)
+{
+    if (table->stamps && partition->rows >= partition->tidy_at) {
+        struct removals removals = retention_tidy(&table->retention, partition, &table->layout,
+                                                  (struct ageing){table->stamp_offset, now});
+        table->rows -= removals.expired + removals.evicted;
+        table->evicted += removals.evicted;
+    }
+}
+
 struct run {
+    bool tidies;
+    uint32_t now; /* in steps */
     const uint64_t *keys;
     size_t count;
     float *rows[RUN_KEYS_MAX]; /* NULL for a key that is not stored */
@@ -92,6 +142,9 @@ static void lock_run(struct sparse_table *table, struct run *run, size_t most, s
             }
             held = run->locked[locked++] = partition;
             pthread_mutex_lock(&held->lock);
+            if (run->tidies) {
+                make_room(table, held, run->now);
+            }
         }
         probes[count] = partition_probe(partition, run->keys[count]);
         __builtin_prefetch(probes[count].bucket);
@@ -140,8 +193,7 @@ static void end_run(struct run *run)
 
 static void fill_initial(const struct sparse_table *table, uint64_t key, float *weights)
 {
-    initializer_fill(table->spec.initializer, hash_mix(key ^ table->seed), 0, weights,
-                     table->spec.width);
+    table_fill_initial(&table->spec, table->seed, key, weights);
 }
 
 static double decay_of(const struct sparse_table *table, const float *row)
@@ -180,29 +232,65 @@ static void copy_out(const struct sparse_table *table, const uint64_t *keys, siz
 void sparse_table_read(struct sparse_table *table, const uint64_t *keys, size_t count, float *rows)
 {
     size_t width = table->spec.width;
+    bool expires = table->retention.ttl_steps > 0;
     struct run run;
+    run.tidies = false;
+    run.now = steps_done(table);
     for (size_t done = 0; done < count; done += run.count) {
-        begin_run(table, &run, keys + done, count - done, width);
+        begin_run(table, &run, keys + done, count - done, expires ? table->note_offset : width);
+        for (size_t i = 0; expires && i < run.count; i++) {
+            run.rows[i] =
+                run.rows[i] && has_expired(table, run.rows[i], run.now) ? NULL : run.rows[i];
+        }
         copy_out(table, run.keys, run.count, run.rows, rows + done * width);
         end_run(&run);
     }
 }
 
-static bool create_missing_rows(struct sparse_table *table, struct run *run, struct error *error)
+struct sketch *sparse_table_sketch(struct sparse_table *table, size_t partition, bool creates,
+                                   struct error *error)
 {
+    struct sketch *sketch = &table->partitions[partition].sketch;
+    if (creates && !sketch->counters) {
+        sketch->counters = arena_take(table->layout.arena, table->sketch_bytes, error);
+    }
+    return sketch;
+}
+
+/* Leaves NULL the row of a key that is not admitted. An expired row starts again where it lies. */
+static bool create_missing_rows(struct sparse_table *table, struct run *run, bool admits_all,
+                                struct error *error)
+{
+    bool counts = table->sketch_bytes && !admits_all;
+    for (size_t i = 0; counts && i < run->count; i++) {
+        struct sketch *sketch =
+            sparse_table_sketch(table, key_partition(run->keys[i]), true, error);
+        if (!sketch->counters) {
+            return false;
+        }
+        __builtin_prefetch(run->rows[i] ? NULL
+                                        : sketch_line(sketch, table->sketch_bytes, run->keys[i]));
+    }
     uint64_t created = 0;
     for (size_t i = 0; i < run->count; i++) {
-        if (run->rows[i]) {
+        float *row = run->rows[i];
+        if (row && !has_expired(table, row, run->now)) {
             continue;
         }
         uint64_t key = run->keys[i];
-        run->rows[i] =
-            partition_add(&table->partitions[key_partition(key)], &table->layout, key, error);
+        struct partition *partition = &table->partitions[key_partition(key)];
+        if (counts && sketch_count(&partition->sketch, table->sketch_bytes, key) <
+                          table->retention.admit_count) {
+            run->rows[i] = NULL;
+            continue;
+        }
+        run->rows[i] = row ? memset(row, 0, table->layout.values * sizeof(float))
+                           : partition_add(partition, &table->layout, key, error);
         if (!run->rows[i]) {
             return false;
         }
         fill_initial(table, key, run->rows[i]);
-        created++;
+        created += !row;
     }
     if (created) {
         table->rows += created;
@@ -257,9 +345,30 @@ static void sweep(struct sparse_table *table, const struct step *step, const uin
         struct partition *partition = &table->partitions[p];
         struct range own = shard_keys((struct shard){p, PARTITIONS}, keys, count);
         pthread_mutex_lock(&partition->lock);
-        sweep_partition(table, partition, step, count ? keys + own.begin : NULL,
-                        own.end - own.begin);
+        sweep_partition(table, partition, step, keys + own.begin, own.end - own.begin);
         pthread_mutex_unlock(&partition->lock);
+    }
+}
+
+static void update_run(const struct sparse_table *table, const struct step *step,
+                       const struct run *run, const float *gradients, double log_decay)
+{
+    size_t width = table->spec.width;
+    uint32_t stamp = run->now + !step->loads;
+    for (size_t i = 0; (table->decays || table->stamps) && i < run->count; i++) {
+        if (run->rows[i] && table->decays) {
+            catch_up(table, run->rows[i], log_decay);
+        }
+        if (run->rows[i] && table->stamps) {
+            memcpy(run->rows[i] + table->stamp_offset, &stamp, sizeof stamp);
+        }
+    }
+    for (size_t first = 0, end = 0; first < run->count; first = end + 1) {
+        for (end = table->sketch_bytes ? first : run->count; end < run->count && run->rows[end];
+             end++) {
+        }
+        step->kernel(&step->update, run->rows + first, gradients + first * width, end - first,
+                     width);
     }
 }
 
@@ -270,18 +379,17 @@ bool sparse_table_update(struct sparse_table *table, struct step step, const uin
     double log_decay = add_decay(table, step.log_decay);
     step.update.stride = width;
     if (step.sweeps) {
-        sweep(table, &step, keys, count);
+        sweep(table, &step, count ? keys : &(uint64_t){0}, count);
     }
     bool ok = true;
     struct run run;
+    run.tidies = true;
+    run.now = step.number;
     for (size_t done = 0; ok && done < count; done += run.count) {
         begin_run(table, &run, keys + done, count - done, table->layout.values);
-        ok = create_missing_rows(table, &run, error);
-        for (size_t i = 0; ok && table->decays && i < run.count; i++) {
-            catch_up(table, run.rows[i], log_decay);
-        }
+        ok = create_missing_rows(table, &run, step.loads, error);
         if (ok) {
-            step.kernel(&step.update, run.rows, gradients + done * width, run.count, width);
+            update_run(table, &step, &run, gradients + done * width, log_decay);
         }
         end_run(&run);
     }
@@ -300,7 +408,9 @@ static void overwrite(const struct update *unused, float *const *rows, const flo
 bool sparse_table_write(struct sparse_table *table, const uint64_t *keys, size_t count,
                         const float *rows, struct error *error)
 {
-    return sparse_table_update(table, (struct step){.kernel = overwrite}, keys, count, rows, error);
+    return sparse_table_update(table,
+                               (struct step){overwrite, .number = steps_done(table), .loads = true},
+                               keys, count, rows, error);
 }
 
 bool sparse_table_open_rows(struct sparse_table *table, const uint64_t *keys, size_t count,
@@ -308,9 +418,11 @@ bool sparse_table_open_rows(struct sparse_table *table, const uint64_t *keys, si
 {
     bool ok = true;
     struct run run;
+    run.tidies = false;
+    run.now = steps_done(table);
     for (size_t done = 0; ok && done < count; done += run.count) {
         begin_run(table, &run, keys + done, count - done, table->layout.values);
-        ok = create_missing_rows(table, &run, error);
+        ok = create_missing_rows(table, &run, true, error);
         memcpy(rows + done, run.rows, run.count * sizeof *rows);
         end_run(&run);
     }
@@ -327,15 +439,44 @@ size_t sparse_table_row_values(const struct sparse_table *table)
     return table->layout.values;
 }
 
+bool sparse_table_has_stamps(const struct sparse_table *table)
+{
+    return table->stamps;
+}
+
+bool sparse_table_restore_row(struct sparse_table *table, uint64_t key, const float *values,
+                              bool stamped, struct error *error)
+{
+    /* Only at the very limit, so that a shard that fitted when it was saved comes back whole. */
+    struct partition *partition = &table->partitions[key_partition(key)];
+    if (table->layout.quota.rows && partition->rows >= table->layout.quota.rows) {
+        pthread_mutex_lock(&partition->lock);
+        make_room(table, partition, steps_done(table));
+        pthread_mutex_unlock(&partition->lock);
+    }
+    float *row;
+    if (!sparse_table_open_rows(table, &key, 1, &row, error)) {
+        return false;
+    }
+    memcpy(row, values, (table->note_offset - table->stamps) * sizeof(float));
+    if (table->stamps) {
+        uint32_t now = steps_done(table);
+        memcpy(row + table->stamp_offset,
+               stamped ? (const void *)(values + table->stamp_offset) : &now, sizeof now);
+    }
+    return true;
+}
+
 size_t sparse_table_list(struct sparse_table *table, size_t partition, size_t *cursor, size_t most,
                          uint64_t *keys, const float **rows)
 {
     struct partition *listed = &table->partitions[partition];
     size_t count = 0;
     pthread_mutex_lock(&listed->lock);
-    for (; *cursor < listed->rows && count < most; ++*cursor, count++) {
+    for (uint32_t now = steps_done(table); *cursor < listed->rows && count < most; ++*cursor) {
         rows[count] = partition_row(listed, &table->layout, (uint32_t)*cursor);
         keys[count] = row_key(rows[count]);
+        count += !has_expired(table, rows[count], now);
     }
     pthread_mutex_unlock(&listed->lock);
     return count;
@@ -361,18 +502,29 @@ uint64_t sparse_table_rows(const struct sparse_table *table)
     return table->rows;
 }
 
+uint64_t sparse_table_evicted(const struct sparse_table *table)
+{
+    return table->evicted;
+}
+
 void sparse_table_digest(struct sparse_table *table, struct digest *digest)
 {
+    uint32_t now = steps_done(table);
+    digest->evicted_rows += table->evicted;
     for (size_t p = 0; p < PARTITIONS; p++) {
         struct partition *partition = &table->partitions[p];
         pthread_mutex_lock(&partition->lock);
         for (uint32_t n = 0; n < partition->rows; n++) {
             const float *row = partition_row(partition, &table->layout, n);
+            if (has_expired(table, row, now)) {
+                continue;
+            }
+            digest->rows++;
             float weights[ROW_WIDTH_MAX];
             sparse_table_weights(table, row, weights);
             digest_add_weights(digest, row_key(row) ^ table->name_hash, weights, table->spec.width);
         }
-        digest->rows += partition->rows;
+
         pthread_mutex_unlock(&partition->lock);
     }
 }

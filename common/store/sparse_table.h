@@ -4,20 +4,32 @@
 
 #include "common/store/arena.h"
 #include "common/store/digest.h"
+#include "common/store/retention.h"
 #include "common/store/schema.h"
+
+#include <stdatomic.h>
 
 struct sparse_table;
 
-/* The table takes its rows from `arena`, which outlives it. */
+/* What a table has of its store. The pointers outlive it. */
+struct table_setting {
+    struct arena *arena;
+    const atomic_uint_fast64_t *batches; /* that have been applied */
+    size_t note_values;
+    struct quota quota;
+};
+
+/* How many values the table will keep for each row, without its note. */
+size_t sparse_table_size_rows(const struct schema *schema, size_t index);
+
 struct sparse_table *sparse_table_create(const struct schema *schema, size_t index,
-                                         size_t note_values, struct arena *arena,
-                                         struct error *error);
+                                         struct table_setting setting, struct error *error);
 void sparse_table_destroy(struct sparse_table *table);
 
 /* An unknown key gives its initial values, and is not stored. */
 void sparse_table_read(struct sparse_table *table, const uint64_t *keys, size_t count, float *rows);
 
-/* Stores the rows that are new. Fails only when memory runs out. */
+/* Stores the rows that are new, if they are admitted. Fails only when memory runs out. */
 bool sparse_table_update(struct sparse_table *table, struct step step, const uint64_t *keys,
                          size_t count, const float *gradients, struct error *error);
 
@@ -32,11 +44,24 @@ bool sparse_table_open_rows(struct sparse_table *table, const uint64_t *keys, si
                             float **rows, struct error *error);
 size_t sparse_table_note_offset(const struct sparse_table *table);
 
+/* The rows in memory, some of which may have expired, and those evicted so far. */
 uint64_t sparse_table_rows(const struct sparse_table *table);
+uint64_t sparse_table_evicted(const struct sparse_table *table);
+
 void sparse_table_digest(struct sparse_table *table, struct digest *digest);
 
-/* For checkpoints. A stored row has this many values: its weights, and what goes with them. */
+/* For checkpoints. A stored row has this many values: its weights, what goes with them, and last
+ * the step of its last update, if the table has stamps. */
 size_t sparse_table_row_values(const struct sparse_table *table);
+bool sparse_table_has_stamps(const struct sparse_table *table);
+
+/* Stores a saved row. One without a stamp counts as just updated. */
+bool sparse_table_restore_row(struct sparse_table *table, uint64_t key, const float *values,
+                              bool stamped, struct error *error);
+
+/* A partition's sketch, at rest. It has no counters if it is unused and `creates` is not set. */
+struct sketch *sparse_table_sketch(struct sparse_table *table, size_t partition, bool creates,
+                                   struct error *error);
 
 /* Lists up to `most` more of a partition's stored rows, and returns how many. *cursor starts at 0.
  * The table must be at rest. */

@@ -1,20 +1,27 @@
 #include "common/store/store.h"
 
 #include "common/base/gauges.h"
+#include "common/base/log.h"
 
 #include <math.h>
 
 static bool open_tables(struct store *store, struct error *error)
 {
-    arena_init(&store->arena);
-    for (size_t t = 0; t < store->schema.table_count; t++) {
-        store->tables[t] =
-            sparse_table_create(&store->schema, t, store->note_values[t], &store->arena, error);
-        if (!store->tables[t]) {
-            return false;
-        }
+    const struct schema *schema = &store->schema;
+    struct table_setting setting = {&store->arena, &store->batches, .note_values = 0};
+    size_t row_values[TABLES_MAX];
+    for (size_t t = 0; t < schema->table_count; t++) {
+        row_values[t] = sparse_table_size_rows(schema, t);
     }
-    return true;
+    arena_init(&store->arena);
+    store->evicted_before = 0;
+    bool ok = retention_find_quota(schema, store->shard, row_values, &setting.quota, error);
+    for (size_t t = 0; ok && t < schema->table_count; t++) {
+        setting.note_values = store->note_values[t];
+        store->tables[t] = sparse_table_create(schema, t, setting, error);
+        ok = store->tables[t] != NULL;
+    }
+    return ok;
 }
 
 static void close_tables(struct store *store)
@@ -120,6 +127,7 @@ bool store_apply(struct store *store, const struct gradient *gradient, struct sc
     }
     struct step step =
         prepare_step(&schema->sparse_rule, &store->sparse_updates, lr_factor, scaling, true);
+    step.number = (uint32_t)(batches / schema->batches_per_step);
     for (size_t t = 0; t < schema->table_count; t++) {
         const struct sparse_gradient *rows = &gradient->tables[t];
         if (!sparse_table_update(store->tables[t], step, rows->keys.items, rows->keys.count,
@@ -132,7 +140,7 @@ bool store_apply(struct store *store, const struct gradient *gradient, struct sc
 
 struct digest store_digest(struct store *store)
 {
-    struct digest digest = {0};
+    struct digest digest = {.evicted_rows = store->evicted_before};
     dense_table_digest(store->dense, &digest);
     for (size_t t = 0; t < store->schema.table_count; t++) {
         sparse_table_digest(store->tables[t], &digest);
@@ -140,11 +148,32 @@ struct digest store_digest(struct store *store)
     return digest;
 }
 
-void store_measure(const struct store *store)
+uint64_t store_evicted(const struct store *store)
+{
+    uint64_t evicted = store->evicted_before;
+    for (size_t t = 0; t < store->schema.table_count && store->tables[t]; t++) {
+        evicted += sparse_table_evicted(store->tables[t]);
+    }
+    return evicted;
+}
+
+void store_measure(struct store *store)
 {
     uint64_t rows = 0;
-    for (size_t t = 0; t < store->schema.table_count; t++) {
-        rows += store->tables[t] ? sparse_table_rows(store->tables[t]) : 0;
+    for (size_t t = 0; t < store->schema.table_count && store->tables[t]; t++) {
+        rows += sparse_table_rows(store->tables[t]);
     }
     gauge_set(GAUGE_ROWS, (double)rows);
+    if (store->schema.retention.memory_limit == 0) {
+        return;
+    }
+    uint64_t evicted = store_evicted(store);
+    uint64_t reported = store->evicted_reported;
+    gauge_set(GAUGE_EVICTED, (double)evicted);
+    if (evicted > MAX(4 * reported, store->evicted_before) &&
+        atomic_compare_exchange_strong(&store->evicted_reported, &reported, evicted)) {
+        log_warning(
+            "--memory-limit is reached with %ju rows; %ju idle ones have been evicted so far",
+            (uintmax_t)rows, (uintmax_t)evicted);
+    }
 }

@@ -20,6 +20,8 @@ struct store {
     atomic_uint_fast64_t batches;
     atomic_uint_fast64_t dense_updates;
     atomic_uint_fast64_t sparse_updates;
+    atomic_uint_fast64_t evicted_before; /* the checkpoint that it was restored from */
+    atomic_uint_fast64_t evicted_reported;
     _Atomic double
         rate_scale; /* multiplies the learning rates, beside the schedule; it is not saved */
 };
@@ -39,5 +41,7 @@ struct digest store_digest(struct store *store);
 /* Empties the tables. No other thread may be using the store. */
 bool store_drop_rows(struct store *store, struct error *error);
 
-/* Sets the process's gauges of the tables. */
-void store_measure(const struct store *store);
+uint64_t store_evicted(const struct store *store);
+
+/* Sets the process's gauges of the tables, and logs evictions, ever more rarely. */
+void store_measure(struct store *store);

@@ -37,7 +37,7 @@ def test_a_guarded_job_comes_through_a_partition_and_past_strangers(shop, guard)
 
 
 def test_pods_find_their_places_and_one_comes_back_at_another_address(shop):
-    """The Kubernetes example's command, with the host names and variable that its pods would get."""
+    """The Kubernetes example's command, with the host names and variable of its pods."""
     _, job = yaml.safe_load_all((ROOT / "examples/launchers/kubernetes.yaml").read_text())
     command = [word.replace("/secret/", "").replace("/data/", "")
                for word in job["spec"]["template"]["spec"]["containers"][0]["command"]]

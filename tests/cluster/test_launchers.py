@@ -31,7 +31,8 @@ def nodes(shop):
 def test_mpirun_on_two_hosts(shop, nodes):
     shop.write("remote-shell", f"""#!/bin/sh
         host=$1; shift
-        exec ip netns exec {nodes.spaces[0][:-1]}${{host#node}} unshare --uts sh -c "hostname $host; $*"
+        exec ip netns exec {nodes.spaces[0][:-1]}${{host#node}} \
+            unshare --uts sh -c "hostname $host; $*"
         """).chmod(0o755)
     nodes(0, EXAMPLES / "mpirun.sh", shop.folder / "job.env", "node0,node1", env={
         "OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
@@ -67,7 +68,8 @@ def test_slurm_on_two_nodes(shop, nodes):
     for node in 0, 1:
         (here / f"spool-node{node}").mkdir()
         nodes(node, "slurmd", "-D", env=env)
-    nodes(2, "sbatch", "--wait", "--output", "log", EXAMPLES / "slurm.sh", "job.env", env=env).expect(0)
+    nodes(2, "sbatch", "--wait", "--output", "log", EXAMPLES / "slurm.sh", "job.env",
+          env=env).expect(0)
     assert "pserver 1: listening on 0.0.0.0:7165" in (here / "log").read_text()
     assert shop.summary()["model_hash"] == shop.expected
 

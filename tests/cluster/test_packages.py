@@ -5,7 +5,8 @@ from tools import call
 INSTALL = """
     for folder in usr etc var; do
         mkdir $folder.up $folder.work
-        mount -t overlay -o lowerdir=/$folder,upperdir=$folder.up,workdir=$folder.work overlay /$folder
+        mount -t overlay -o lowerdir=/$folder,upperdir=$folder.up,workdir=$folder.work \
+            overlay /$folder
     done
     dpkg -i *.deb >&2
     getent passwd sounder

@@ -17,7 +17,8 @@ UNITS = ["pserver@0", "pserver@1", "trainer@0", "trainer@1"]
 class Host:
     def __init__(self, shop, root, cgroup):
         self.root = root
-        self.boot = shop.start(shutil.which("sh"), "-c", f'echo $$ > {cgroup}/cgroup.procs; exec "$@"',
+        self.boot = shop.start(shutil.which("sh"), "-c",
+                               f'echo $$ > {cgroup}/cgroup.procs; exec "$@"',
                                "sh", "unshare", "-pfmCnui", "--kill-child",
                                ROOT / "tests/cluster/boot.sh", root)
         self.pid = wait_until(self.boot.children, lambda: self.boot.log)[0]
@@ -114,6 +115,7 @@ def test_status_2_is_not_restarted_and_the_units_are_sandboxed(shop, host):
     wait_until(lambda: "/srv/sounder/train" in host.journal("-p", "err"), host.journal)
     for name in "pserver", "trainer":
         unit = f"/opt/lib/systemd/system/{name}@.service"
-        assert host.call("systemd-analyze", "verify", "--recursive-errors=no", "--man=no", unit) == ""
+        assert host.call("systemd-analyze", "verify",
+                         "--recursive-errors=no", "--man=no", unit) == ""
         report = host.call("systemd-analyze", "security", "--offline=true", unit)
         assert float(re.search(r"exposure level .*: ([\d.]+)", report)[1]) <= 2.5

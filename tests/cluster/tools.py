@@ -18,7 +18,9 @@ def call(*words, check=True, **run):
 def start_on(shop, space, *words, name=None, hosts=None, **popen):
     """Starts a program in a network namespace, with that host name and file of hosts. All that it
     starts dies with it."""
-    prepare = f"hostname {name or 'here'}" + (f" && mount --bind {hosts} /etc/hosts" if hosts else "")
+    prepare = f"hostname {name or 'here'}" + (f" && mount --bind {hosts} /etc/hosts"
+                                              if hosts else "")
     return shop.start(shutil.which("ip"), "netns", "exec", space, "unshare", "--uts", "--pid",
-                      "--mount-proc", "--kill-child", "sh", "-c", prepare + ' && "$@"; exit $?', "sh",
+                      "--mount-proc", "--kill-child", "sh", "-c", prepare + ' && "$@"; exit $?',
+                      "sh",
                       *words, **{**popen, "env": {**PATH, **popen.get("env", {})}})

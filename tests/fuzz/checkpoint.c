@@ -1,6 +1,7 @@
 /* The input as a manifest, and as a shard. A fuzzing build passes over checksums. */
 #include "common/checkpoint/checkpoint.h"
 
+#include "common/checkpoint/restore.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)

@@ -24,6 +24,8 @@ struct variant {
     bool bf16;
 };
 
+static const struct indexes SMALL = {(uint32_t[]){24, 10}, 2, 0};
+
 static void open_scene(struct scene *s, const char *model, struct variant variant, uint64_t dim,
                        struct indexes hidden)
 {
@@ -89,10 +91,11 @@ static void compare_gradients(const char *what, const struct gradient *actual,
 }
 
 /* In bf16 a last bit of one layer can change how the next one's input is rounded. */
-static void check_model(const char *model, struct variant variant, const char *what)
+static void check_model(const char *model, struct variant variant, struct indexes hidden,
+                        const char *what)
 {
     struct scene s;
-    open_scene(&s, model, variant, 6, (struct indexes){(uint32_t[]){24, 10}, 2, 0});
+    open_scene(&s, model, variant, 6, hidden);
     struct pass cpu;
     struct pass cuda;
     pass_init(&cpu, &s.model, &BACKEND_CPU);
@@ -118,6 +121,21 @@ static void check_model(const char *model, struct variant variant, const char *w
     close_scene(&s);
 }
 
+/* Or a job would not notice that it has diverged. */
+static void check_nan_survives(void)
+{
+    struct scene s;
+    open_scene(&s, "dnn", (struct variant){2, 26, .bf16 = false}, 6, SMALL);
+    s.weights.items[0] = NAN;
+    struct pass pass;
+    const float *logits;
+    pass_init(&pass, &s.model, CUDA);
+    require(pass_predict(&pass, &s.batch, s.weights.items, &logits, &error));
+    expect_near("a NaN", &(float){isnan(logits[0]) ? 1.0F : 0.0F}, &(float){1}, 1, 0);
+    pass_close(&pass);
+    close_scene(&s);
+}
+
 void check_models(void)
 {
     static const char *const MODELS[] = {"lr",     "fm",  "dnn",  "wide-deep",
@@ -131,9 +149,15 @@ void check_models(void)
         for (size_t v = 0; v < COUNT_OF(VARIANTS); v++) {
             char what[64];
             text_format(what, sizeof what, "%s, variant %zu", MODELS[m], v);
-            check_model(MODELS[m], VARIANTS[v], what);
+            check_model(MODELS[m], VARIANTS[v], SMALL, what);
         }
     }
+    /* cuBLAS picks its kernels by the shape. One layer, or a ReLU would sometimes fall the other
+     * way. */
+    struct indexes wide = {(uint32_t[]){400}, 1, 0};
+    check_model("dnn", (struct variant){1000, 26, .bf16 = false}, wide, "a full batch, fp32");
+    check_model("dnn", (struct variant){1000, 26, .bf16 = true}, wide, "a full batch, bf16");
+    check_nan_survives();
 }
 
 static double seconds(void)

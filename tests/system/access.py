@@ -15,7 +15,8 @@ def certify(shop, authority, name, hosts="IP:127.0.0.1"):
                         "ec_paramgen_curve:P-256", "-nodes", "-days", "2", *arguments],
                        cwd=shop.folder, check=True, capture_output=True)
     if not (shop.folder / f"{authority}.pem").exists():
-        openssl("-subj", f"/CN={authority}", "-keyout", f"{authority}.key", "-out", f"{authority}.pem")
+        openssl("-subj", f"/CN={authority}", "-keyout", f"{authority}.key", "-out",
+                f"{authority}.pem")
     openssl("-subj", f"/CN={name}", "-keyout", f"{name}.key", "-out", f"{name}.pem",
             "-CA", f"{authority}.pem", "-CAkey", f"{authority}.key",
             "-addext", f"subjectAltName={hosts}", "-addext", "basicConstraints=CA:false")

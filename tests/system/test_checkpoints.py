@@ -38,7 +38,7 @@ def test_old_checkpoints_are_pruned_and_the_rest_listed(shop, job):
 
 
 def test_pruning_a_linked_checkpoint_spares_the_original(shop, job):
-    shop.train(*job, "--checkpoints", "best", "--steps", 2)
+    shop.train(*job, "--checkpoints", "best", "--steps", 2, "--save-steps", 1)
     (shop.folder / "saved").mkdir()
     (shop.folder / "saved/checkpoint-000001").symlink_to("../best/checkpoint-000001")
     shop.train(*job, *SAVING, "--keep-checkpoints", 1)

@@ -63,8 +63,8 @@ def test_it_learns_in_every_mode(shop, clicks, mode):
 
 
 def test_trainers_take_a_gpu_each(shop, clicks):
-    log = start(shop, "run", "--train", clicks, "--pservers", 1, "--trainers", 4, EMULATED_GPUS=3
-                ).expect(0).log
+    log = start(shop, "run", "--train", clicks, "--pservers", 1, "--trainers", 4, "--threads", 2,
+                EMULATED_GPUS=3).expect(0).log
     assert set(re.findall(r"computing on GPU (\d)", log)) == {"0", "1", "2"}
     assert log.count("shares GPU") == 1
 
@@ -73,6 +73,7 @@ def test_trainers_take_a_gpu_each(shop, clicks):
     ({"EMULATED_GPUS": -1}, "no NVIDIA driver"),
     ({"EMULATED_GPUS": 0}, "no CUDA device"),
     ({"EMULATED_MEMORY": 100_000}, "too little GPU memory"),
+    ({"EMULATED_MEMORY": 0}, "too little GPU memory for cuBLAS"),
 ])
 def test_what_is_missing_is_named(shop, clicks, settings, message):
     start(shop, "run", "--train", clicks, *CLUSTER, **settings).expect(2, message)

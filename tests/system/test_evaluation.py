@@ -102,7 +102,8 @@ def test_the_state_survives_a_crash(shop, job, victim):
 
 def test_async_evaluation_outlives_any_trainer(shop, job):
     cluster = Cluster(shop, *job, "--mode", "async", "--epochs", 100_000, "--early-stop", 60,
-                      "--validation-steps", 3, "--test", "dev", "--checkpoints", "saved").start_rest()
+                      "--validation-steps", 3, "--test", "dev",
+                      "--checkpoints", "saved").start_rest()
     first = cluster.members["trainer 0"]
     wait_until(lambda: first.log.count("dev at step") >= 8, lambda: first.log)
     cluster.members["trainer 1"].kill()
@@ -164,7 +165,8 @@ def test_sampling_keeps_every_positive_and_a_share_of_the_negatives(shop, lines,
     positives = sum(line[0] == "1" for line in lines)
     assert alone["examples"] - positives == pytest.approx((len(lines) - positives) / 4, rel=0.12)
     assert alone["steps"] <= alone["examples"] / 64 + 3
-    as_words = shop.write("words", "\n".join(["no", "yes"][int(line[0])] + line[1:] for line in lines))
+    as_words = shop.write("words",
+                          "\n".join(["no", "yes"][int(line[0])] + line[1:] for line in lines))
     assert shop.train("--train", as_words, *flags, *CLUSTER)["model_hash"] == alone["model_hash"]
 
 

@@ -24,7 +24,8 @@ def metrics(port):
 
 
 def status(cluster, *flags):
-    return cluster.shop.start("sounder", "status", "--endpoints", ",".join(cluster.endpoints), *flags)
+    return cluster.shop.start("sounder", "status", "--endpoints", ",".join(cluster.endpoints),
+                              *flags)
 
 
 def await_status(cluster, condition):
@@ -143,14 +144,17 @@ def test_node_flags_start_each_hosts_share(shop, clicks):
     second.expect(0, "pserver 1:", "trainer 2:", "trainer 3:")
 
 
-SLURM = {"SLURM_STEP_NUM_TASKS": "8", "SLURM_PROCID": "7", "SLURM_STEP_TASKS_PER_NODE": "2(x3),1(x2)",
+SLURM = {"SLURM_STEP_NUM_TASKS": "8", "SLURM_PROCID": "7",
+         "SLURM_STEP_TASKS_PER_NODE": "2(x3),1(x2)",
          "SLURM_STEP_NODELIST": "127.0.[0-1].[9-10],127.0.0.3"}
 
 
 def test_slurms_lists_give_the_addresses(shop, clicks):
-    run = shop.run("--train", clicks, "--pservers", 5, "--port", shop.free_port(), "--verbose", env=SLURM)
+    run = shop.run("--train", clicks, "--pservers", 5, "--port", shop.free_port(),
+                   "--verbose", env=SLURM)
     port = shop.sockets[-1].getsockname()[1]
-    run.await_log(f"trainer 2: --endpoints is 127.0.0.9:{port},127.0.0.9:{port + 1},127.0.0.10:{port},"
+    run.await_log(f"trainer 2: --endpoints is 127.0.0.9:{port},127.0.0.9:{port + 1},"
+                  f"127.0.0.10:{port},"
                   f"127.0.0.10:{port + 1},127.0.1.9:{port}\n")
 
 

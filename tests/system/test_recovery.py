@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import BUILD, SANITIZED, Cluster, is_alive, wait_until
+from harness import BUILD, ENDLESS, SANITIZED, Cluster, is_alive, wait_until
 from saved import logged_steps
 
 MEMBERS = ["pserver 0", "pserver 1", "trainer 0", "trainer 1"]
@@ -196,11 +196,14 @@ def test_a_slow_save_leaves_the_coordinator_its_threads(shop, job):
     cluster.members["trainer 1"].await_log(r"trainer 2 \(disconnected")
 
 
-def test_a_second_ctrl_c_does_not_wait_for_a_checkpoint(shop):
-    run = shop.run("--train", "-", "--format", "criteo", *SAVING, stdin=subprocess.PIPE)
-    run.await_log(r"waiting for data")
+def test_a_second_ctrl_c_does_not_wait_for_a_checkpoint(shop, job):
+    if SANITIZED:
+        pytest.skip("a sanitizer must be the first library")
+    run = shop.run(*job, *ENDLESS, *SAVING, "--pservers", 1,
+                   env={"LD_PRELOAD": str(BUILD / "tests/system/slow_disk.so")})
+    run.await_log("step 1,")
     run.signal(signal.SIGINT)
-    run.await_log(r"(?s)stopped by SIGINT.*waiting for data")
+    run.await_log(r"(?s)stopped by SIGINT.*waiting for")
     run.signal(signal.SIGINT)
     run.expect(128 + signal.SIGINT)
 

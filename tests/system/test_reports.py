@@ -93,7 +93,8 @@ def test_the_curves_agree_with_the_figures_across_a_resume(shop, data):
     losses = shop.losses()
     assert curves["loss"] == [[step, pytest.approx(sum(losses[step - 4:step]) / 4)]
                               for step in range(4, 501, 4)]
-    area = sum((x - x0) * (y + y0) / 2 for (x0, y0), (x, y) in zip(curves["roc"], curves["roc"][1:]))
+    area = sum((x - x0) * (y + y0) / 2
+               for (x0, y0), (x, y) in zip(curves["roc"], curves["roc"][1:]))
     assert area == pytest.approx(summary["dev"]["auc"], abs=0.002)
     predicted, observed = map(sum, zip(*curves["calibration"]))
     assert predicted / observed == pytest.approx(summary["dev"]["calibration"], abs=0.01)

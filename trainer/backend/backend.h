@@ -64,7 +64,7 @@ struct stage {
 
 /* On the host, for each example, until the lane's next pass. */
 struct outcome {
-    float *logits;        /* of a prediction */
+    float *logits;
     const double *losses; /* of training */
 };
 

@@ -158,8 +158,8 @@ static inline float dot(const float *a, const float *b, size_t width)
             sums[i] += a[done + i] * b[done + i];
         }
     }
-    for (; done < width; done++) {
-        sums[0] += a[done] * b[done];
+    for (size_t i = 0; i < width % 4; i++) {
+        sums[0] += a[done + i] * b[done + i];
     }
     return (sums[0] + sums[2]) + (sums[1] + sums[3]);
 }

@@ -34,6 +34,10 @@ static bool list(const char *path, struct error *error)
     printf("%s: step=%" PRIu64 " examples=%" PRIu64 " time=%s bytes=%" PRIu64 " loss=%.4f", path,
            manifest->position.steps, manifest->position.examples, date, manifest->bytes,
            manifest->position.loss);
+    if (manifest->position.source_id) {
+        printf(" lifetime_steps=%" PRIu64,
+               manifest->position.earlier_steps + manifest->position.steps);
+    }
     if (manifest->test.examples > 0) {
         printf(" auc=%.4f logloss=%.4f", manifest->test.auc, manifest->test.logloss);
     }
@@ -42,6 +46,7 @@ static bool list(const char *path, struct error *error)
         printf(" dev_auc=%.4f dev_logloss=%.4f%s", latest.quality.auc, latest.quality.logloss,
                manifest->validation.best_id == manifest->id ? " best" : "");
     }
+    fputs(manifest->final ? " final" : "", stdout);
     printf(" inputs=%s\n", manifest->inputs);
     return true;
 }

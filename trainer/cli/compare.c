@@ -205,4 +205,4 @@ const struct program COMMAND_COMPARE = {
     "Usage: sounder compare --train PATH --delta D [--pservers 2 --trainers 2] [OPTION]...\n"
     "Runs a job in one process and on a cluster, prints both losses at each step, and exits 1 if\n"
     "any pair is more than D apart. It implies --split example --shuffle false.\n",
-    .run = run};
+    .run = run, .starts_job = true};

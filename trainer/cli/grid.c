@@ -238,4 +238,4 @@ const struct program COMMAND_GRID = {
     "Usage: sounder grid --train PATH --dev PATH --grid-bsz N,... --grid-epoch N,... --grid-lr "
     "X,...\n"
     "Runs each combination once, and ranks them by --metric. Run it again to resume.\n",
-    .run = run};
+    .run = run, .starts_job = true};

@@ -78,8 +78,8 @@ int main(int argc, char **argv)
     }
     if (strcmp(word, "--version") == 0) {
         return program_main(&COMMAND_RUN, argv + 1);
-    } else if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 ||
-               strcmp(word, "help") == 0) {
+    }
+    if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0) {
         print_usage(stdout);
     } else {
         if (*word) {

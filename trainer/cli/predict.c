@@ -3,6 +3,7 @@
 
 #include "common/base/log.h"
 #include "common/base/output_file.h"
+#include "common/checkpoint/restore.h"
 #include "trainer/backend/backend.h"
 #include "trainer/backend/device.h"
 #include "trainer/backend/logistic.h"

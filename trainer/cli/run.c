@@ -44,4 +44,4 @@ const struct program COMMAND_RUN = {
     "Usage: sounder run --train PATH [--test PATH] [--pservers N --trainers N] [OPTION]...\n"
     "Starts the pservers and trainers on this host, and sees the job through. Under Slurm,\n"
     "mpirun, Kubernetes or Paddle's launcher it becomes the daemon that its rank stands for.\n",
-    .run = run};
+    .run = run, .starts_job = true};

@@ -76,7 +76,8 @@ static bool take_ending(struct reply_reader *reader, const Sounder__Reply *piece
     if (digest && exchange->digest) {
         digest_merge(exchange->digest, &(struct digest){{digest->hash_high, digest->hash_low},
                                                         digest->rows,
-                                                        digest->non_finite});
+                                                        digest->non_finite,
+                                                        digest->evicted_rows});
     }
     return reader->dense.begin == reader->dense.end && !wants_rows(reader) &&
            (result || exchange->push_count == 0 || exchange->pushes[0]->slices == 0) &&

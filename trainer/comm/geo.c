@@ -277,6 +277,7 @@ struct client *geo_create(const struct job *job, const struct schema *schema, st
     }
     struct schema own = *schema;
     own.batches_per_step = 1;
+    own.retention = (struct retention){0};
     size_t note_values[TABLES_MAX];
     for (size_t t = 0; t < schema->table_count; t++) {
         note_values[t] = schema->tables[t].width + 1;
@@ -291,6 +292,6 @@ struct client *geo_create(const struct job *job, const struct schema *schema, st
         destroy(&geo->client);
         return NULL;
     }
-    geo->store->batches = batches;
+    geo->store->batches = schema->schedule.first_step + batches;
     return &geo->client;
 }

@@ -30,6 +30,7 @@ void batch_close(struct batch *batch)
     free(batch->labels.items);
     free(batch->weights.items);
     free(batch->group_keys.items);
+    free(batch->marks.items);
     free(batch->bad_places.items);
     free(batch->bad_text.items);
     free(batch->numbers.items);

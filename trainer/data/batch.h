@@ -47,6 +47,7 @@ struct batch {
     struct error first_fault;
 
     struct floats rows[TABLES_MAX]; /* for the consumer: each table's rows for the distinct keys */
+    struct chars marks;             /* likewise, scratch */
 };
 
 void id_group_close(struct id_group *group);
@@ -54,9 +55,15 @@ void id_group_close(struct id_group *group);
 void batch_clear(struct batch *batch);
 void batch_close(struct batch *batch);
 
-/* The position of example e's first key; that of example e + 1 is its end. */
+/* The position of the first key in a cell, which is one slot of one example; the next one's is its
+ * end. */
+static inline size_t id_group_cell(const struct id_group *group, size_t cell)
+{
+    return group->ends.count == 0 || cell == 0 ? cell : group->ends.items[cell - 1];
+}
+
+/* The same for example e. */
 static inline size_t id_group_start(const struct id_group *group, size_t e)
 {
-    return group->ends.count == 0 || e == 0 ? e * group->slots
-                                            : group->ends.items[e * group->slots - 1];
+    return id_group_cell(group, e * group->slots);
 }

@@ -185,7 +185,7 @@ static bool is_plain(const struct dialect *dialect)
                  !layout->weighted && !(layout->group && dialect->purpose == FOR_TESTING);
     for (size_t i = 1; plain && i < COLUMNS; i++) {
         const struct column *column = dialect->cells.items[i];
-        plain = column && span_is(span_of(column->folded), names[i]) &&
+        plain = column && !column->added && span_is(span_of(column->folded), names[i]) &&
                 (i <= NUMBERS ? column->role == ROLE_NUMBER && column->transform == TRANSFORM_LOG
                               : column->role == ROLE_CATEGORY);
     }

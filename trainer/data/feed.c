@@ -227,6 +227,30 @@ void feed_release(struct feed *feed, struct batch *batch)
     set_state(feed, (struct slot *)batch, FREE);
 }
 
+/* The caller is in the monitor. */
+static bool has_ready(const struct feed *feed, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        enum slot_state state = feed->slots[(feed->taken + i) % feed->slot_count].state;
+        if (state != READY) {
+            return state == FAILED || state == END;
+        }
+    }
+    return true;
+}
+
+bool feed_await(struct feed *feed, size_t count, uint64_t timeout_ms)
+{
+    uint64_t until_ms = clock_ms() + timeout_ms;
+    monitor_enter(&feed->monitor);
+    for (uint64_t now_ms; !has_ready(feed, count) && (now_ms = clock_ms()) < until_ms;) {
+        monitor_wait_for(&feed->monitor, until_ms - now_ms);
+    }
+    bool ready = has_ready(feed, count);
+    monitor_leave(&feed->monitor);
+    return ready || !patience_holds(feed->patience, &(struct error){0});
+}
+
 void feed_halt(struct feed *feed)
 {
     monitor_enter(&feed->monitor);

@@ -21,5 +21,8 @@ enum feed_wait {
 bool feed_take(struct feed *feed, enum feed_wait wait, struct batch **batch, struct error *error);
 void feed_release(struct feed *feed, struct batch *batch);
 
+/* Waits a while, and returns whether the next `count` takes would not wait. */
+bool feed_await(struct feed *feed, size_t count, uint64_t timeout_ms);
+
 /* From now on there is no next batch. */
 void feed_halt(struct feed *feed);

@@ -29,7 +29,7 @@ static uint32_t *look_up(const struct layout *layout, uint64_t seed)
 {
     uint32_t *entries = layout->lookup.items;
     size_t at = seed % LOOKUP_ENTRIES;
-    while (entries[at] && layout->columns.items[entries[at] - 1].seed != seed) {
+    while (entries[at] && layout->columns.items[entries[at] - 1].identity != seed) {
         at = (at + 1) % LOOKUP_ENTRIES;
     }
     return &entries[at];
@@ -45,7 +45,7 @@ static void index_columns(struct layout *layout)
 {
     memset(layout->lookup.items, 0, LOOKUP_ENTRIES * sizeof(uint32_t));
     for (uint32_t i = 0; i < layout->columns.count; i++) {
-        *look_up(layout, layout->columns.items[i].seed) = i + 1;
+        *look_up(layout, layout->columns.items[i].identity) = i + 1;
     }
 }
 
@@ -75,6 +75,13 @@ struct column *layout_find_role(const struct layout *layout, enum role role)
     return NULL;
 }
 
+void column_set_added(struct column *column, uint64_t change)
+{
+    column->added = change;
+    column->seed = column->identity + change;
+    column->missing_key = category_key(column->seed, span_of(""));
+}
+
 struct column *layout_add(struct layout *layout, struct span name, struct error *error)
 {
     struct column *known = layout_find(layout, name);
@@ -92,8 +99,8 @@ struct column *layout_add(struct layout *layout, struct span name, struct error 
         return NULL;
     }
     array_copy(column.name, 0, name.bytes, name.length, 1);
-    column.seed = column_seed(column.folded);
-    column.missing_key = category_key(column.seed, span_of(""));
+    column.identity = column_seed(column.folded);
+    column_set_added(&column, 0);
     if (!ARRAY_RESERVE(&layout->lookup, LOOKUP_ENTRIES, error) ||
         !ARRAY_PUSH(&layout->columns, column, error)) {
         return NULL;
@@ -101,7 +108,7 @@ struct column *layout_add(struct layout *layout, struct span name, struct error 
     if (layout->columns.count == 1) {
         index_columns(layout);
     }
-    *look_up(layout, column.seed) = (uint32_t)layout->columns.count;
+    *look_up(layout, column.identity) = (uint32_t)layout->columns.count;
     return &layout->columns.items[layout->columns.count - 1];
 }
 

@@ -34,7 +34,13 @@ struct column {
     /* Each number's mean and deviation to standardise it, or the ascending edges of the buckets. */
     struct doubles statistics;
 
-    uint64_t seed; /* of its ids; it also identifies the column */
+    /* 0, or if a continued job added it, the number of that change. Its rows then count as what
+     * they have moved from their initial values, and its ids are apart from those of any earlier
+     * namesake. */
+    uint64_t added;
+
+    uint64_t identity; /* a hash of the folded name */
+    uint64_t seed;     /* of its ids */
     uint64_t missing_key;
     uint32_t slot;   /* of a category or a bucket */
     uint32_t raw;    /* where its numbers are in a struct example */
@@ -53,6 +59,7 @@ struct layout {
     char usual_decimal;    /* of the file that was surveyed, for one that does not show its own */
     struct strings names;  /* of the columns of a file that has no header */
     double negative_share; /* of all negatives, in what the model was trained on */
+    uint64_t changes;      /* how often columns have been added or dropped */
 
     /* How to read a file, where that cannot be told from it. They are not saved. */
     char separator;
@@ -76,6 +83,8 @@ void layout_close(struct layout *layout);
 /* Gives the column of that name, which is added as a category if it is new. It moves when another
  * is. */
 struct column *layout_add(struct layout *layout, struct span name, struct error *error);
+
+void column_set_added(struct column *column, uint64_t change);
 
 /* These give NULL if there is none. */
 struct column *layout_find(const struct layout *layout, struct span name);

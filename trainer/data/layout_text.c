@@ -13,6 +13,9 @@ static json_t *column_to_json(const struct column *column)
     if (column->role == ROLE_CATEGORY && column->multi) {
         json_object_set_new(object, "multi", json_true());
     }
+    if (column->added) {
+        json_object_set_new(object, "added", json_integer((json_int_t)column->added));
+    }
     if (column->role == ROLE_NUMBER) {
         json_t *statistics = json_array();
         for (size_t i = 0; i < column->statistics.count; i++) {
@@ -41,6 +44,7 @@ const char *layout_format(const struct layout *layout, struct error *error)
         layout->multi_separator, "means", layout->means, "closed", layout->closed, "groups_apart",
         layout->groups_apart, "names", names, "columns", columns);
     json_object_set_new(object, "negative_share", json_real(layout->negative_share));
+    json_object_set_new(object, "changes", json_integer((json_int_t)layout->changes));
     char *text = json_dumps(object, JSON_COMPACT);
     json_decref(object);
     const char *kept = text && strlen(text) <= LAYOUT_BYTES_MAX ? intern(text) : NULL;
@@ -82,6 +86,7 @@ static bool add_column(struct layout *layout, json_t *object, struct error *erro
     column->role = (enum role)position_in(ROLE_NAMES, role);
     column->transform = (enum transform)position_in(TRANSFORM_NAMES, transform);
     column->multi = multi;
+    column_set_added(column, json_count_at(object, "added"));
     column->width = (uint32_t)width;
     bool ok = true;
     for (size_t i = 0; ok && i < json_array_size(statistics); i++) {
@@ -113,6 +118,7 @@ static bool read_object(struct layout *layout, json_t *object, struct error *err
     text_format(layout->multi_separator, sizeof layout->multi_separator, "%s", separator);
     double share = json_figure_at(object, "negative_share");
     layout->negative_share = share > 0 && share < 1 ? share : 1;
+    layout->changes = json_count_at(object, "changes");
     bool ok = layout->format && (!layout->groups_apart || layout->format == &FORMAT_CTR);
     for (size_t i = 0; ok && i < json_array_size(names); i++) {
         const char *name = json_string_value(json_array_get(names, i));

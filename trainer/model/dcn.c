@@ -22,12 +22,16 @@ static void declare(struct model *model, void *layers)
     size_t width = dcn->x[0].width;
     for (; dcn->depth < model->job->cross_layers; dcn->depth++) {
         linear_declare_numbered(model, &dcn->cross[dcn->depth], "cross", dcn->depth,
-                                (struct linear_spec){.inputs = width, .outputs = width});
+                                (struct linear_spec){.inputs = width,
+                                                     .outputs = width,
+                                                     .input_axis = AXIS_EMBEDDED,
+                                                     .output_axis = AXIS_EMBEDDED});
         dcn->x[dcn->depth + 1] = model_add_activation(model, width);
     }
     dcn->scratch = model_add_activation(model, width);
-    linear_declare_numbered(model, &dcn->head, "head", 0,
-                            (struct linear_spec){.inputs = width, .outputs = 1});
+    linear_declare_numbered(
+        model, &dcn->head, "head", 0,
+        (struct linear_spec){.inputs = width, .outputs = 1, .input_axis = AXIS_EMBEDDED});
     mlp_declare(model, &dcn->mlp, dcn->x[0]);
 }
 

@@ -8,6 +8,7 @@
 void linear_declare(struct model *model, struct linear *layer, struct linear_spec spec)
 {
     layer->inputs = spec.inputs;
+    size_t first = model->schema.tensor_count;
     layer->weight = model_add_tensor(
         model, spec.name, "weight",
         (struct tensor_spec){"", spec.outputs, spec.inputs, spec.weight, TENSOR_WEIGHT});
@@ -15,6 +16,8 @@ void linear_declare(struct model *model, struct linear *layer, struct linear_spe
         model_add_tensor(model, spec.name, "bias",
                          (struct tensor_spec){"", spec.outputs, 0, spec.bias, TENSOR_BIAS});
     layer->relu = spec.relu;
+    model->tensor_axes[first][0] = model->tensor_axes[first + 1][0] = spec.output_axis;
+    model->tensor_axes[first][1] = spec.input_axis;
     layer->output = model_add_activation(model, spec.outputs);
 }
 
@@ -134,7 +137,8 @@ void stack_declare(struct model *model, struct stack *stack, struct stack_spec s
         bool normalised = is_normalised(model, stack, i);
         struct linear_spec layer = {.inputs = inputs,
                                     .outputs = last ? spec.outputs : spec.hidden->items[i],
-                                    .relu = last ? spec.relu : !normalised};
+                                    .relu = last ? spec.relu : !normalised,
+                                    .input_axis = i == 0 ? spec.input_axis : AXIS_FIXED};
         linear_declare_numbered(model, &stack->layers[i], spec.name, i, layer);
         if (normalised) {
             norm_declare(model, &stack->norms[i], i, layer.outputs);
@@ -188,9 +192,9 @@ void stack_backward(struct pass *pass, const struct stack *stack, struct matrix 
 void mlp_declare(struct model *model, struct mlp *mlp, struct activation input)
 {
     mlp->input = input;
-    stack_declare(
-        model, &mlp->stack,
-        (struct stack_spec){"deep", input.width, &model->job->hidden, 1, .regularises = true});
+    stack_declare(model, &mlp->stack,
+                  (struct stack_spec){"deep", input.width, &model->job->hidden, 1,
+                                      .regularises = true, .input_axis = input.axis});
 }
 
 void mlp_forward(struct pass *pass, const struct mlp *mlp)

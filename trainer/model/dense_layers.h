@@ -19,6 +19,8 @@ struct linear_spec {
     bool relu;
     struct initializer weight;
     struct initializer bias;
+    enum axis input_axis;
+    enum axis output_axis;
 };
 
 void linear_declare(struct model *model, struct linear *layer, struct linear_spec spec);
@@ -56,6 +58,7 @@ struct stack_spec {
     size_t outputs;
     bool relu; /* after the outputs */
     bool regularises;
+    enum axis input_axis;
 };
 
 void stack_declare(struct model *model, struct stack *stack, struct stack_spec spec);

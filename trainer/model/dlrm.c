@@ -16,9 +16,11 @@ static void declare(struct model *model, void *layers)
     size_t slots = model->layout->slots[0];
     stack_declare(model, &dlrm->bottom,
                   (struct stack_spec){"bottom", model->layout->numbers, &model->job->bottom_hidden,
-                                      dim, .relu = true});
+                                      dim, .relu = true, .input_axis = AXIS_NUMBERS});
     embedding_declare(model, &dlrm->vectors, dim);
-    mlp_declare(model, &dlrm->top, model_add_activation(model, dim + (slots + 1) * slots / 2));
+    struct activation joined = model_add_activation(model, dim + (slots + 1) * slots / 2);
+    joined.axis = AXIS_PAIRS;
+    mlp_declare(model, &dlrm->top, joined);
 }
 
 static void forward(struct pass *pass, const void *layers)

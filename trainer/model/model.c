@@ -27,11 +27,12 @@ static struct schema training_rules(const struct job *job)
     sparse.optimizer = optimizer_find(job->sparse_optimizer);
     sparse.lr = job->sparse_lr;
     sparse.l2 = job->sparse_l2;
-    bool idle_rows_move =
-        sparse.l2 > 0 || sparse.weight_decay > 0 || strcmp(job->sparse_optimizer, "sgd") != 0;
-    sparse.all_rows = job->l2_rows == L2_ROWS_ALL && idle_rows_move;
+    sparse.all_rows = job_decays_rows_lazily(job) ||
+                      (job->l2_rows == L2_ROWS_ALL && strcmp(job->sparse_optimizer, "sgd") != 0);
     struct schema schema = {job->seed, dense, sparse, .statistics_rate = STATISTICS_RATE,
                             .batches_per_step = job->mode == MODE_SYNC ? 1 : job->trainers};
+    schema.retention = (struct retention){job->admit_count, job->admit_sketch,
+                                          job->row_ttl_steps == UNSET ? 0 : job->row_ttl_steps, 0};
     if (job->lr_schedule == SCHEDULE_EXPONENTIAL) {
         schema.schedule =
             (struct schedule){.decay_steps = job->lr_decay_steps, .decay_rate = job->lr_decay_rate};
@@ -68,11 +69,12 @@ void model_close(struct model *model)
     model->layers = NULL;
 }
 
-void model_set_total_steps(struct model *model, uint64_t steps)
+void model_place_schedule(struct model *model, uint64_t first_step, uint64_t steps)
 {
     const struct job *job = model->job;
     struct schedule *schedule = &model->schema.schedule;
     schedule->total_steps = steps;
+    schedule->first_step = first_step;
     schedule->warmup_steps = (uint64_t)((double)steps * job->warmup_proportion);
     schedule->shape = job->lr_schedule == SCHEDULE_LINEAR   ? SHAPE_LINEAR
                       : job->lr_schedule == SCHEDULE_COSINE ? SHAPE_COSINE
@@ -87,7 +89,7 @@ double model_logit_offset(const struct model *model)
 struct activation model_add_activation(struct model *model, size_t width)
 {
     model->activation_width += width;
-    return (struct activation){model->activation_width - width, width};
+    return (struct activation){model->activation_width - width, width, AXIS_FIXED};
 }
 
 size_t model_add_table(struct model *model, const char *name, size_t group, size_t width,

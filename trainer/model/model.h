@@ -7,10 +7,19 @@
 #include "trainer/backend/backend.h"
 #include "trainer/data/layout.h"
 
+/* How a dimension follows from the data's columns. A job that changes those must know. */
+enum axis {
+    AXIS_FIXED,
+    AXIS_NUMBERS,
+    AXIS_EMBEDDED, /* --dim values for each slot, and then the numbers */
+    AXIS_PAIRS,    /* --dim values, and then one for each pair of the slots and one more vector */
+};
+
 /* A matrix with `width` values for each example. A pass keeps its values and their deltas. */
 struct activation {
     size_t offset;
     size_t width;
+    enum axis axis;
 };
 
 struct model {
@@ -18,8 +27,9 @@ struct model {
     const struct job *job;
     const struct layout *layout;
     struct schema schema;
-    size_t table_groups[TABLES_MAX]; /* the group of ids that each table is read by */
-    size_t activation_width;         /* of all of them together */
+    size_t table_groups[TABLES_MAX];       /* the group of ids that each table is read by */
+    enum axis tensor_axes[TENSORS_MAX][2]; /* of each one's rows and columns */
+    size_t activation_width;               /* of all of them together */
     struct activation logits;
     void *layers; /* the kind's own struct */
 };
@@ -52,8 +62,8 @@ bool model_init(struct model *model, const struct job *job, const struct layout 
                 struct error *error);
 void model_close(struct model *model);
 
-/* For a job that needs them: tells the schedule how many steps there will be. */
-void model_set_total_steps(struct model *model, uint64_t steps);
+/* Tells the schedule of the steps before this job, and of those in it if it needs to know. */
+void model_place_schedule(struct model *model, uint64_t first_step, uint64_t steps);
 
 /* What a prediction adds to its logit, to undo the sampling of negatives. */
 double model_logit_offset(const struct model *model);

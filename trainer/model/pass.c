@@ -49,7 +49,7 @@ struct matrix pass_logit_deltas(const struct pass *pass)
 struct matrix pass_numbers(const struct pass *pass)
 {
     return view(pass, (float *)pass->stage.numbers,
-                (struct activation){0, pass->model->layout->numbers});
+                (struct activation){0, pass->model->layout->numbers, AXIS_NUMBERS});
 }
 
 struct matrix matrix_columns(struct matrix matrix, size_t first, size_t count)
@@ -139,6 +139,7 @@ bool pass_differentiate(struct pass *pass, const struct batch *batch, const floa
     if (!pass->backend->finish(&outcome, error)) {
         return false;
     }
+    pass->logits = outcome.logits;
     gradient->examples = batch->examples;
     for (size_t e = 0; e < batch->examples; e++) {
         gradient->loss += outcome.losses[e];

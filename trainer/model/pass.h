@@ -12,6 +12,7 @@ struct pass {
     /* Of the batch in hand. */
     const struct batch *batch;
     struct stage stage;
+    const float *logits; /* on the host, after pass_differentiate() of a batch with examples */
 };
 
 void pass_init(struct pass *pass, const struct model *model, const struct backend *backend);

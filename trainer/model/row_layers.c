@@ -28,9 +28,11 @@ void pooling_backward(struct pass *pass, const struct pooling *layer, struct mat
 void first_order_declare(struct model *model, struct first_order *layer)
 {
     pooling_declare(model, &layer->ids, "first_order", 0, 1, (struct initializer){0});
-    linear_declare(
-        model, &layer->numbers,
-        (struct linear_spec){.name = "linear", .inputs = model->layout->numbers, .outputs = 1});
+    linear_declare(model, &layer->numbers,
+                   (struct linear_spec){.name = "linear",
+                                        .inputs = model->layout->numbers,
+                                        .outputs = 1,
+                                        .input_axis = AXIS_NUMBERS});
 }
 
 void first_order_forward(struct pass *pass, const struct first_order *layer)
@@ -54,6 +56,7 @@ void embedding_declare(struct model *model, struct embedding *layer, size_t tail
                                    (struct initializer){0, (float)job->embedding_scale});
     layer->rows_width = model->layout->slots[0] * job->dim;
     layer->output = model_add_activation(model, layer->rows_width + tail_width);
+    layer->output.axis = AXIS_EMBEDDED;
 }
 
 static struct matrix embedded_rows(const struct pass *pass, const struct embedding *layer)

@@ -153,7 +153,7 @@ struct async *async_start(const struct setup *setup, struct client *client, stru
     }
     *async = (struct async){setup,
                             fate,
-                            {setup->job, &setup->model, books,
+                            {setup->job, &setup->model, books, setup->window,
                              .batches_done = setup_batches_done(setup, start),
                              .lock = PTHREAD_MUTEX_INITIALIZER},
                             .settling = PTHREAD_MUTEX_INITIALIZER};

@@ -32,6 +32,7 @@ static bool score_batch(struct scorer *scorer, struct batch *batch, struct error
     exchange->dense = batch->place.number == 0 ? scorer->weights : NULL;
     return pulls_add_batch(&exchange->pulls, scoring->model, batch, error) &&
            client_exchange(scorer->client, exchange, error) &&
+           pulls_settle_batch(scoring->model, batch, error) &&
            (batch->examples == 0 ||
             pass_predict(&scorer->pass, batch, scorer->weights, &logits, error)) &&
            scoring->take(scoring->context, logits, batch, error);

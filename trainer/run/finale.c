@@ -94,11 +94,31 @@ static bool write_curves(const struct finale *finale, struct metrics *metrics,
     return ok;
 }
 
+/* A figure that is undefined passes no gate. */
+static bool pass_gates(const struct job *job, const struct quality *test, struct error *error)
+{
+    if (job->min_auc > 0 && !(test->auc >= job->min_auc)) {
+        return FAIL(error, STATUS_REFUSED,
+                    "the model is rejected: its test AUC is %.6g, and --min-auc is %g", test->auc,
+                    job->min_auc);
+    }
+    bool low = job->min_calibration > 0 && !(test->calibration >= job->min_calibration);
+    bool high = job->max_calibration > 0 && !(test->calibration <= job->max_calibration);
+    return !(low || high) ||
+           FAIL(error, STATUS_REFUSED,
+                "the model is rejected: its calibration is %.6g, and --%s-calibration is %g",
+                test->calibration, low ? "min" : "max",
+                low ? job->min_calibration : job->max_calibration);
+}
+
 bool finale_perform(const struct finale *finale, struct error *error)
 {
     const struct job *job = finale->setup->job;
     const struct position *position = &finale->progress->position;
     const struct validation *validation = &finale->validator->state;
+    if (!progress_judge(finale->progress, error)) {
+        return false;
+    }
     struct summary summary = {position->examples,
                               finale->progress->epoch_examples,
                               position->steps,
@@ -109,7 +129,9 @@ bool finale_perform(const struct finale *finale, struct error *error)
                               .totals = fate_totals(finale->fate, &position->totals),
                               .validation = validation,
                               .stopped_early = finale->validator->stops,
-                              .dev = validation_latest(validation).quality};
+                              .dev = validation_latest(validation).quality,
+                              .progressive = finale->progress->progressive,
+                              .end = position};
     if (!check_training(finale, &summary, error) || !take_digest(finale, &summary, error) ||
         (!finale->validator->recalls &&
          !saver_finish(finale->saver, finale->progress, finale->end, error))) {
@@ -124,7 +146,7 @@ bool finale_perform(const struct finale *finale, struct error *error)
     ok = ok &&
          (!job->summary || json_write_file(summary_json(&summary), job->summary,
                                            fate_patience(finale->fate), error)) &&
-         write_curves(finale, &metrics, &summary, error);
+         write_curves(finale, &metrics, &summary, error) && pass_gates(job, &summary.test, error);
     metrics_close(&metrics);
     return ok;
 }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "common/base/log.h"
+#include "common/checkpoint/restore.h"
 #include "trainer/data/dedup.h"
 
 /* So that a load, with its keys, fits in one message. */
@@ -157,8 +158,9 @@ static bool load_block(void *context, const struct block *block, struct error *e
         checkpoint_take_counters(loader->layout, block->counters);
         return true;
     }
-    return (block->header.kind == BLOCK_DENSE ? load_dense_block : load_rows_block)(loader, block,
-                                                                                    error);
+    return block->header.kind == BLOCK_DENSE
+               ? load_dense_block(loader, block, error)
+               : block->header.kind != BLOCK_ROWS || load_rows_block(loader, block, error);
 }
 
 static bool load_checkpoint(struct loader *loader, const struct saved_model *saved,
@@ -180,7 +182,7 @@ static bool load_all(struct loader *loader, struct error *error)
         !client_exchange(loader->client, &(struct exchange){.digest = &digest}, error)) {
         return false;
     }
-    if (digest.rows != loader->rows) {
+    if (digest.rows + digest.evicted_rows != loader->rows) {
         return FAIL(error, STATUS_INVALID,
                     "its %" PRIu64 " ids make %" PRIu64 " rows; is an id listed twice?",
                     loader->rows, digest.rows);

@@ -7,6 +7,7 @@
 #include "trainer/data/layout_text.h"
 #include "trainer/data/statistics.h"
 #include "trainer/data/survey.h"
+#include "trainer/run/column_change.h"
 
 bool intake_survey(struct intake *intake, struct setup *setup, const struct patience *patience,
                    struct error *error)
@@ -56,12 +57,43 @@ static const char *adapt_saved(const char *text, const struct setup *setup, stru
     return adapted;
 }
 
+static const char *change_columns(const char *text, struct setup *setup,
+                                  const struct patience *patience, struct error *error)
+{
+    struct layout saved = {0};
+    bool ok =
+        layout_parse(&saved, text, error) &&
+        statistics_gather(&setup->layout, &setup->train, setup->job->buckets, patience, error) &&
+        column_change_merge(&setup->layout, &saved, &setup->model, error);
+    if (setup->job->steps == 0 && setup->layout.negative_share == 1) {
+        setup->layout.negative_share = saved.negative_share;
+    }
+    layout_close(&saved);
+    return ok ? layout_format(&setup->layout, error) : NULL;
+}
+
+static const char *continue_layout(struct intake *intake, struct setup *setup,
+                                   const struct patience *patience, struct error *error)
+{
+    if (match_saved(intake, setup, intake->continued, error)) {
+        return adapt_saved(intake->continued, setup, error);
+    }
+    if (setup->job->change_columns) {
+        return change_columns(intake->continued, setup, patience, error);
+    }
+    error_prefix(error, "cannot continue %s without --change-columns", setup->job->continue_from);
+    return NULL;
+}
+
 static const char *choose_layout(struct intake *intake, struct setup *setup,
                                  const struct patience *patience, struct error *error)
 {
     const struct job *job = setup->job;
     const char *saved = intake->init_params.layout;
     setup->layout.negative_share = job->negative_sample_rate * job->upstream_sample_rate;
+    if (intake->continued) {
+        return continue_layout(intake, setup, patience, error);
+    }
     if (saved && match_saved(intake, setup, saved, error)) {
         return adapt_saved(saved, setup, error);
     }

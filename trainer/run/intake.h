@@ -8,6 +8,7 @@
 struct intake {
     bool has_data; /* without any, the layout is only the model's usual one */
     struct init_params init_params;
+    const char *continued; /* the layout of the checkpoint that the job continues, or NULL */
 };
 
 /* Surveys the data and builds a model for it, so that what is wrong shows before the job gathers.

@@ -20,6 +20,7 @@ enum {
 static const double BAR_GAP_S = 0.1;
 static const double LOG_GAP_S = 5;
 static const double FLUSH_GAP_S = 0.25;
+static const double JUDGE_GAP_S = 1;
 
 static bool cannot_write(const struct progress *progress, struct error *error)
 {
@@ -62,11 +63,14 @@ static void measure(const struct progress *progress)
     }
 }
 
-bool progress_init(struct progress *progress, const struct job *job, const struct manifest *start,
-                   const struct patience *patience, struct error *error)
+bool progress_init(struct progress *progress, const struct job *job, struct window *window,
+                   const struct manifest *start, const struct patience *patience,
+                   struct error *error)
 {
     double now_s = clock_seconds();
     *progress = (struct progress){.job = job,
+                                  .window = window,
+                                  .judged_s = now_s,
                                   .on_terminal = log_terminal_columns() > 0,
                                   .start_s = now_s - start->position.seconds,
                                   .position = start->position,
@@ -153,6 +157,10 @@ static void report(struct progress *progress, double now_s, unsigned bar_columns
     text_format(figures, sizeof figures, "step %" PRIu64 ", loss %.4f, %.0f examples/s",
                 progress->position.steps, progress->recent_loss / (double)progress->recent_examples,
                 (double)progress->position.examples / progress->position.seconds);
+    if (progress->progressive.examples > 0) {
+        text_append(figures, sizeof figures, ", progressive auc %.4f logloss %.4f",
+                    progress->progressive.auc, progress->progressive.logloss);
+    }
     if (progress->job->epochs > 1) {
         text_append(figures, sizeof figures, ", epoch %" PRIu64, progress->place.epoch + 1);
     }
@@ -231,6 +239,10 @@ bool progress_step(struct progress *progress, struct loss step, struct error *er
         !log_loss(progress, loss, now_s, error)) {
         return false;
     }
+    /* The window is sorted for it, so it is done only so often. */
+    if (now_s - progress->judged_s >= JUDGE_GAP_S && !progress_judge(progress, error)) {
+        return false;
+    }
     if (progress->job->trainer_id == 0) {
         report_if_due(progress, now_s);
     }
@@ -249,4 +261,21 @@ bool progress_note_quality(struct progress *progress, const char *set, uint64_t 
         events_add(progress->events, tag, step, figures[i]);
     }
     return progress_flush(progress, error);
+}
+
+bool progress_judge(struct progress *progress, struct error *error)
+{
+    struct quality *quality = &progress->progressive;
+    double start_s = clock_seconds();
+    bool ok =
+        !progress->window ||
+        (window_quality(progress->window, quality, error) &&
+         progress_note_quality(progress, "progressive", progress->position.steps, quality, error));
+    if (quality->examples > 0) {
+        gauge_set(GAUGE_PROGRESSIVE_AUC, quality->auc);
+        gauge_set(GAUGE_PROGRESSIVE_LOSS, quality->logloss);
+    }
+    /* A large window waits longer, so that it takes at most a fiftieth of the time. */
+    progress->judged_s = start_s + 50 * (clock_seconds() - start_s);
+    return ok;
 }

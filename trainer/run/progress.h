@@ -9,9 +9,13 @@
 #include "common/options/job.h"
 #include "trainer/data/bad_lines.h"
 #include "trainer/data/batch.h"
+#include "trainer/run/window.h"
 
 struct progress {
     const struct job *job;
+    struct window *window;      /* or NULL */
+    struct quality progressive; /* of that, as last worked out */
+    double judged_s;
     struct bad_limit bad_limit;
     FILE *loss_log;
     FILE *events; /* for TensorBoard */
@@ -33,8 +37,9 @@ struct progress {
 };
 
 /* Goes on from `start`, and cuts the loss log back to it. Trainers other than 0 only count. */
-bool progress_init(struct progress *progress, const struct job *job, const struct manifest *start,
-                   const struct patience *patience, struct error *error);
+bool progress_init(struct progress *progress, const struct job *job, struct window *window,
+                   const struct manifest *start, const struct patience *patience,
+                   struct error *error);
 
 void progress_close(struct progress *progress);
 
@@ -50,3 +55,6 @@ bool progress_sync(struct progress *progress, struct error *error);
 /* Tells TensorBoard of an evaluation on "dev" or "test". */
 bool progress_note_quality(struct progress *progress, const char *set, uint64_t step,
                            const struct quality *quality, struct error *error);
+
+/* Brings `progressive` up to date, if there is a window. */
+bool progress_judge(struct progress *progress, struct error *error);

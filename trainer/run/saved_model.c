@@ -9,26 +9,13 @@
 #include "trainer/data/layout_text.h"
 #include "trainer/data/survey.h"
 
-/* A single checkpoint stands for itself. */
-static bool turn_to_best(struct saved_model *saved, struct error *error)
-{
-    const struct manifest *newest = &saved->checkpoint.manifest;
-    uint64_t id = newest->validation.best_id;
-    return !id || id == newest->id || strcmp(saved->checkpoint.path, saved->path) == 0 ||
-           checkpoint_open_by_id(&saved->checkpoint, saved->path, id, error) ||
-           FAIL_WITHIN(error, "the best model");
-}
-
 static bool read_terms(struct saved_model *saved, struct terms *terms, const char **layout,
                        struct error *error)
 {
     struct stat status;
     saved->is_checkpoint = stat(saved->path, &status) == 0 && S_ISDIR(status.st_mode);
     if (saved->is_checkpoint) {
-        bool found = false;
-        bool ok = checkpoint_open_newest(&saved->checkpoint, saved->path, &found, error) &&
-                  (found || FAIL(error, STATUS_INVALID, "%s holds no checkpoint", saved->path));
-        ok = ok && turn_to_best(saved, error);
+        bool ok = checkpoint_open_model(&saved->checkpoint, saved->path, error);
         *terms = saved->checkpoint.manifest.terms;
         *layout = saved->checkpoint.manifest.position.layout;
         return ok;

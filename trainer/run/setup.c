@@ -89,11 +89,28 @@ static bool find_data(struct setup *setup, struct error *error)
     if (!files_find(&setup->dev, &job->dev, job->pipe_command, error)) {
         return FAIL_WITHIN(error, "--dev");
     }
+    if (job->test.count == 0 &&
+        (job->min_auc > 0 || job->min_calibration > 0 || job->max_calibration > 0)) {
+        return FAIL(error, STATUS_INVALID, "a gate on the AUC or the calibration needs --test");
+    }
     if (job->dev.count == 0 && job->do_val && job_is_steered(job)) {
         return FAIL(error, STATUS_INVALID, "--early-stop and --lr-schedule plateau need --dev");
     }
     return job->trainer_id != 0 || files_find(&setup->test, &job->test, job->pipe_command, error) ||
            FAIL_WITHIN(error, "--test");
+}
+
+static bool open_window(struct setup *setup, struct error *error)
+{
+    enum {
+        PIPE_WINDOW = 100000
+    };
+    const struct job *job = setup->job;
+    uint64_t examples = job->progressive_window != UNSET ? job->progressive_window
+                        : setup->train.pipe              ? PIPE_WINDOW
+                                                         : 0;
+    return job->trainer_id != 0 || examples == 0 ||
+           (setup->window = window_create(examples, error));
 }
 
 bool setup_init(struct setup *setup, const struct job *job, struct error *error)
@@ -111,7 +128,8 @@ bool setup_init(struct setup *setup, const struct job *job, struct error *error)
     }
     setup->bad_lines->path = job->bad_lines_file;
     return bad_limit_parse(&setup->bad_lines->limit, job->max_bad_lines, error) &&
-           find_data(setup, error) && check_pipes(setup, error) && check_outputs(setup, error);
+           find_data(setup, error) && check_pipes(setup, error) && check_outputs(setup, error) &&
+           open_window(setup, error);
 }
 
 bool setup_adopt_layout(struct setup *setup, const char *text, struct error *error)
@@ -141,6 +159,7 @@ void setup_close(struct setup *setup)
     files_close(&setup->test);
     layout_close(&setup->layout);
     free(setup->bad_lines);
+    window_destroy(setup->window);
 }
 
 static void add_files(struct terms *terms, const char *name, const struct data_files *files)

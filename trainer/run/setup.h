@@ -5,6 +5,7 @@
 #include "common/options/options.h"
 #include "trainer/data/dealer.h"
 #include "trainer/model/model.h"
+#include "trainer/run/window.h"
 
 struct setup {
     const struct job *job; /* points at the next */
@@ -14,6 +15,7 @@ struct setup {
     struct data_files dev;
     struct data_files test; /* of trainer 0 only */
     struct bad_lines *bad_lines;
+    struct window *window; /* or NULL */
     /* Trainer 0 settles the input, and the others are told of it at the start. */
     struct layout layout;
     struct model model;

@@ -32,6 +32,7 @@ json_t *summary_json(const struct summary *summary)
     json_object_set_new(object, "examples_per_s", json_figure(summary->examples_per_s));
     json_object_set_new(object, "model_hash", json_string(digest_hex(&summary->digest).text));
     json_object_set_new(object, "rows", count(summary->digest.rows));
+    json_object_set_new(object, "evicted_rows", count(summary->digest.evicted_rows));
     json_object_set_new(object, "pushes", count(summary->totals.pushes));
     json_object_set_new(object, "bytes_sent", count(summary->totals.bytes_sent));
     json_object_set_new(object, "bytes_received", count(summary->totals.bytes_received));
@@ -41,6 +42,15 @@ json_t *summary_json(const struct summary *summary)
     json_object_set_new(object, "bad_lines", count(summary->bad_lines));
     if (summary->epoch_examples > 0) {
         json_object_set_new(object, "epoch_examples", count(summary->epoch_examples));
+    }
+    if (summary->end->source_id) {
+        json_object_set_new(object, "lifetime_steps",
+                            count(summary->end->earlier_steps + summary->steps));
+        json_object_set_new(object, "lifetime_examples",
+                            count(summary->end->earlier_examples + summary->examples));
+    }
+    if (summary->progressive.examples > 0) {
+        json_object_set_new(object, "progressive", quality_to_json(&summary->progressive));
     }
     if (summary->dev.examples > 0) {
         json_t *validation = validation_to_json(summary->validation);

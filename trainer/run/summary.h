@@ -19,6 +19,8 @@ struct summary {
     bool stopped_early;
     struct quality dev; /* each has no examples if its option was not given */
     struct quality test;
+    struct quality progressive;
+    const struct position *end;
 };
 
 /* A few lines on standard output. */

@@ -66,8 +66,12 @@ static bool compute_slice(void *context, size_t worker, size_t index, struct err
         gradient_clear(&push->gradient);
         return true;
     }
-    bool ok = pass_differentiate(&sync->passes[worker], slice->batch, sync->exchange.dense,
-                                 &push->gradient, error);
+    struct pass *pass = &sync->passes[worker];
+    bool ok = pulls_settle_batch(pass->model, slice->batch, error) &&
+              pass_differentiate(pass, slice->batch, sync->exchange.dense, &push->gradient, error);
+    if (ok) {
+        window_add(sync->setup->window, pass, slice->batch);
+    }
     feed_release(sync->feed, slice->batch);
     slice->batch = NULL;
     return ok;
@@ -90,9 +94,21 @@ static bool compute_pushes(struct sync *sync, struct error *error)
     return true;
 }
 
+/* A pipe may fall silent for long. The gradient in hand does not wait for it, nor does a save. */
+static bool input_is_ready(struct sync *sync)
+{
+    return !sync->setup->train.pipe || feed_await(sync->feed, sync->slice_count, WAIT_CHECK_MS);
+}
+
 static bool pull_batches(struct sync *sync, struct error *error)
 {
     struct exchange *exchange = &sync->exchange;
+    while (!input_is_ready(sync)) {
+        if (!progress_flush(sync->progress, error) ||
+            !saver_poll(sync->saver, sync->progress, error)) {
+            return false;
+        }
+    }
     exchange->push_count = 0;
     exchange->pulls.count = 0;
     return take_batches(sync, error) && client_exchange(sync->client, exchange, error);
@@ -109,7 +125,7 @@ static bool run_round(struct sync *sync, struct error *error)
     exchange->pulls.count = 0;
     bool may_be_last = progress->position.steps + 1 == sync->setup->job->steps;
     if (!compute_pushes(sync, error) ||
-        (!sync->dry && !may_be_last && !take_batches(sync, error)) ||
+        (!sync->dry && !may_be_last && input_is_ready(sync) && !take_batches(sync, error)) ||
         !client_exchange(sync->client, exchange, error)) {
         return false;
     }

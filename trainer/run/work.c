@@ -9,6 +9,7 @@
 #include "trainer/run/finale.h"
 #include "trainer/run/init_loader.h"
 #include "trainer/run/intake.h"
+#include "trainer/run/lineage.h"
 #include "trainer/run/resume.h"
 #include "trainer/run/sync.h"
 
@@ -37,9 +38,12 @@ static bool declare_tables(struct work *work, struct error *error)
         setup_set_slices(setup, work->start.position.slices);
     }
     work->start.position.slices = setup->job->slices;
-    model_set_total_steps(&setup->model, work->start.position.total_steps);
+    model_place_schedule(&setup->model, work->start.position.earlier_steps,
+                         work->start.position.total_steps);
     work->schema = setup->job->mode == MODE_GEO ? geo_shared_schema(&setup->model.schema)
                                                 : setup->model.schema;
+    work->schema.retention.memory_limit =
+        setup->job->memory_limit == UNSET ? 0 : setup->job->memory_limit;
     if (!fate->member) {
         return local_declare(work->client, &work->schema, error);
     }
@@ -59,6 +63,8 @@ static bool load(struct work *work, struct intake *intake, struct error *error)
     if (!work->client ||
         (job->checkpoints &&
          !resume_find(setup, work->client, &work->start, &work->resumes, error)) ||
+        (job->continue_from && !lineage_find(setup, work->client, work->resumes,
+                                             &work->start.position, &intake->continued, error)) ||
         !intake_settle(intake, setup, &work->start, work->resumes, fate_patience(fate), error) ||
         !declare_tables(work, error) ||
         !validator_init(&work->validator, setup, fate, work->client, &work->schema,
@@ -67,6 +73,9 @@ static bool load(struct work *work, struct intake *intake, struct error *error)
     }
     if (work->resumes) {
         return resume_restore(&work->start, work->client, error);
+    }
+    if (intake->continued) {
+        return lineage_load(setup, work->client, &work->start.position, intake->continued, error);
     }
     return !job->init_params ||
            init_params_load(&intake->init_params, &work->schema, work->client, error);
@@ -119,7 +128,8 @@ static bool train(struct work *work, struct error *error)
         log_warning("the checkpoint has reached %s, so nothing is trained here",
                     work->validator.stops ? "--early-stop" : "--epochs or --steps");
     }
-    bool ok = progress_init(progress, setup->job, &work->start, fate_patience(work->fate), error) &&
+    bool ok = progress_init(progress, setup->job, setup->window, &work->start,
+                            fate_patience(work->fate), error) &&
               (setup->job->mode == MODE_SYNC
                    ? train_in_sync(work, trains, error)
                    : clerk_see_through(setup, work->client, work->fate, &work->saver,
@@ -153,7 +163,8 @@ static bool take_up_data(const struct work *work, struct error *error)
     }
     return !pipe || is_between_epochs(setup, &work->start.position) ||
            FAIL(error, STATUS_REFUSED,
-                "the checkpoint is part way through %s, which cannot be read again",
+                "the checkpoint is part way through %s, which cannot be read again; "
+                "--continue-from can start a new job from it",
                 files_display_name(pipe));
 }
 

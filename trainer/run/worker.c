@@ -56,9 +56,11 @@ static bool differentiate(struct worker *worker, struct batch *batch, const floa
 
     uint64_t bad_lines = bad_lines_in(batch);
     struct gradient *gradient = &worker->gradient;
-    if (!pass_differentiate(&worker->pass, batch, weights, gradient, error)) {
+    if (!pulls_settle_batch(crew->model, batch, error) ||
+        !pass_differentiate(&worker->pass, batch, weights, gradient, error)) {
         return false;
     }
+    window_add(crew->window, &worker->pass, batch);
     feed_release(crew->feed, batch);
     return gradient_check(gradient, crew->batches_done + place.number + 1, error) &&
            books_finish(crew->books, place.number,

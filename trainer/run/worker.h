@@ -7,12 +7,14 @@
 #include "trainer/data/feed.h"
 #include "trainer/model/pass.h"
 #include "trainer/run/books.h"
+#include "trainer/run/window.h"
 
 /* What the threads of a trainer share. */
 struct crew {
     const struct job *job;
     const struct model *model;
     struct books *books;
+    struct window *window;
     struct feed *feed;
     struct communicator *communicator; /* NULL if the one thread sends directly */
     uint64_t batches_done;             /* before the start */

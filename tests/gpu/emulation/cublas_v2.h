@@ -9,6 +9,7 @@ extern "C" {
 
 typedef enum {
     CUBLAS_STATUS_SUCCESS,
+    CUBLAS_STATUS_NOT_INITIALIZED,
     CUBLAS_STATUS_ALLOC_FAILED,
     CUBLAS_STATUS_INVALID_VALUE
 } cublasStatus_t;

@@ -3,6 +3,7 @@
  * - Device memory is inaccessible except while a stream runs, and starts as NaNs.
  * - A stream runs only when something waits for it, so a missing wait gives a wrong result.
  * - A copy must be between pinned memory and the device, and a product's matrices on the device.
+ * - Each thread starts on device 0, and a process may use only the device that it set up.
  *
  * EMULATED_GPUS is the number of devices, or -1 for no driver; EMULATED_BUS tells hosts apart;
  * EMULATED_MEMORY is a device's bytes; and call number EMULATED_FAILURE fails. */
@@ -47,7 +48,10 @@ struct machine {
     regions pinned;
     std::set<stream *> streams;
     long calls = 0;
+    int prepared = 0;
 } &gpu = *new machine;
+
+thread_local int current_device;
 
 long setting(const char *name, long otherwise)
 {
@@ -77,7 +81,8 @@ bool holds(const regions &memory, const void *start, size_t bytes)
 
 bool enqueue(stream *to, std::function<void()> work)
 {
-    return gpu.streams.count(to) && (to->queue.push_back(std::move(work)), true);
+    return current_device == gpu.prepared && gpu.streams.count(to) &&
+           (to->queue.push_back(std::move(work)), true);
 }
 
 void run_until(stream *running, size_t count)
@@ -177,12 +182,12 @@ cudaError_t cudaDeviceGetPCIBusId(char *id, int capacity, int device)
 
 cudaError_t cudaSetDevice(int device)
 {
-    return call([&] { return device < setting("EMULATED_GPUS", 1); });
+    return call([&] { return (current_device = device) < setting("EMULATED_GPUS", 1); });
 }
 
 cudaError_t cudaSetDeviceFlags(unsigned)
 {
-    return call([] { return true; });
+    return call([] { return gpu.prepared = current_device, true; });
 }
 
 cudaError_t cudaMalloc(void **memory, size_t bytes)
@@ -285,7 +290,9 @@ const char *cublasGetStatusString(cublasStatus_t)
 
 cublasStatus_t cublasCreate(cublasHandle_t *handle)
 {
-    return call_blas([&] { return openblas_set_num_threads(1), *handle = new blas; });
+    return setting("EMULATED_MEMORY", 1) == 0
+               ? CUBLAS_STATUS_NOT_INITIALIZED
+               : call_blas([&] { return openblas_set_num_threads(1), *handle = new blas; });
 }
 
 cublasStatus_t cublasDestroy(cublasHandle_t handle)

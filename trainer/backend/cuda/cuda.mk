@@ -1,6 +1,9 @@
 # The CUDA plug-in and its tests; the Makefile includes it. `make NVCC=` leaves the plug-in out.
 
-NVCC ?= $(if $(SANITIZE),,$(shell command -v nvcc))
+# An nvcc from before CUDA 11.8 does not know sm_90, and is passed over.
+ifeq ($(origin NVCC),undefined)
+NVCC := $(if $(SANITIZE),,$(shell nvcc --list-gpu-arch 2>/dev/null | grep -q compute_90 && command -v nvcc))
+endif
 CUDA_HOME ?= $(abspath $(dir $(realpath $(NVCC)))..)
 CUDA_TARGETS ?= -gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=[sm_90,compute_90]
 PLUGIN := lib/sounder/libsounder-cuda.so
@@ -40,7 +43,7 @@ $(BUILD)/cuda/agreement: $(call bare,cuda,$(PLUGIN_SOURCES) $(AGREEMENT_SOURCES)
 	@$(NVCC_LINK)
 
 test-gpu: $(if $(NVCC),$(BUILD)/cuda/agreement) ## check the CUDA back end on a GPU, and time it; it needs only nvcc
-	@test -n '$(NVCC)' || { echo 'nvcc is not on the PATH.' >&2; false; }
+	@test -n '$(NVCC)' || { echo 'No nvcc of CUDA 11.8 or later is on the PATH.' >&2; false; }
 	$< --time
 
 # ---- The same source, against an emulation of CUDA ----

@@ -63,8 +63,8 @@ bool cuda_check(cudaError_t status, const char *what, struct error *error)
                     "there is no CUDA device; see nvidia-smi and CUDA_VISIBLE_DEVICES");
     case cudaErrorMemoryAllocation:
         return FAIL(error, STATUS_INVALID,
-                    "there is too little GPU memory for %s; lower --batch-size or --threads, or "
-                    "free the GPU",
+                    "there is too little GPU memory for %s; free the GPU or, for training, lower "
+                    "--batch-size or --threads",
                     what);
     case cudaErrorNoKernelImageForDevice:
         return FAIL(error, STATUS_INVALID,
@@ -81,9 +81,10 @@ bool lane_check(cudaError_t status, const char *what)
     return !current->failed;
 }
 
+/* On a full GPU, cublasCreate() says that it is not initialised. */
 bool lane_check_blas(cublasStatus_t status, const char *what)
 {
-    if (status == CUBLAS_STATUS_ALLOC_FAILED) {
+    if (status == CUBLAS_STATUS_ALLOC_FAILED || status == CUBLAS_STATUS_NOT_INITIALIZED) {
         return lane_check(cudaErrorMemoryAllocation, "cuBLAS");
     }
     if (!current->failed && status != CUBLAS_STATUS_SUCCESS) {
@@ -149,6 +150,17 @@ void lane_close(struct lane *lane)
     current = NULL;
 }
 
+static bool pin(void **start, size_t bytes)
+{
+    cudaError_t status = cudaMallocHost(start, bytes);
+    if (status == cudaErrorMemoryAllocation) {
+        current->failed = true;
+        return FAIL(&current->error, STATUS_INVALID, "the host cannot pin %zu bytes for a batch",
+                    bytes);
+    }
+    return lane_check(status, "cudaMallocHost");
+}
+
 /* With an eighth to spare, since batches differ a little and growing stops every stream. */
 static bool grow(struct block *block, size_t bytes)
 {
@@ -161,8 +173,7 @@ static bool grow(struct block *block, size_t bytes)
     bytes += bytes / 8;
     *block = (struct block){0};
     if ((old.start && !CUDA(pinned ? cudaFreeHost(old.start) : cudaFree(old.start))) ||
-        !lane_check(pinned ? cudaMallocHost(&start, bytes) : cudaMalloc(&start, bytes),
-                    pinned ? "pinning a batch" : "a batch")) {
+        !(pinned ? pin(&start, bytes) : lane_check(cudaMalloc(&start, bytes), "a batch"))) {
         return false;
     }
     *block = (struct block){start, bytes};
@@ -258,9 +269,8 @@ static bool lay_out(struct lane *lane, bool packs)
     if (work->dense_gradient) {
         place_training(lane);
     }
-    /* Of a prediction, the logits come down. */
-    lane->results_end =
-        lane->used + (work->dense_gradient ? 0 : work->batch->examples * sizeof(float));
+    /* So do the logits, which the values start with. */
+    lane->results_end = lane->used + work->batch->examples * sizeof(float);
     stage->values = place(lane, NULL, work->activation_values, sizeof(float));
     stage->deltas =
         place(lane, NULL, work->dense_gradient ? work->activation_values : 0, sizeof(float));
@@ -339,11 +349,10 @@ bool lane_finish(struct outcome *outcome, struct error *error)
         *error = lane->error;
         return false;
     }
+    *outcome = (struct outcome){pinned_twin(lane, stage->values), pinned_twin(lane, first)};
     if (!work->dense_gradient) {
-        *outcome = (struct outcome){pinned_twin(lane, first), NULL};
         return true;
     }
-    *outcome = (struct outcome){NULL, pinned_twin(lane, first)};
     memcpy(work->dense_gradient, pinned_twin(lane, stage->dense_gradient),
            work->weight_count * sizeof(float));
     for (size_t t = 0; t < work->table_count; t++) {

@@ -1,0 +1,157 @@
+#include "common/checkpoint/restore.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "common/checkpoint/reshape.h"
+
+struct restorer {
+    struct store *store;
+    uint64_t batches_per_step;       /* as it was saved; 0 if it is the same */
+    const Sounder__Order *continues; /* or NULL */
+};
+
+bool checkpoint_check_block(const struct store *store, const struct block *block,
+                            struct error *error)
+{
+    const struct schema *schema = &store->schema;
+    const struct block_header *header = &block->header;
+    bool fits = true;
+    if (header->kind == BLOCK_DENSE) {
+        size_t total = schema_dense_count(schema);
+        size_t first = (size_t)header->place * DENSE_BLOCK_VALUES;
+        fits = first < total && header->count == MIN(total - first, DENSE_BLOCK_VALUES) &&
+               header->values == 1 + schema->dense_rule.optimizer->state_values;
+    } else if (header->kind == BLOCK_ROWS) {
+        fits = header->table < schema->table_count && header->extra <= 1 &&
+               header->values - header->extra ==
+                   sparse_table_row_values(store->tables[header->table]) -
+                       sparse_table_has_stamps(store->tables[header->table]);
+        for (size_t i = 0; fits && i < header->count; i++) {
+            fits = key_partition(block->keys[i]) == header->place;
+        }
+    } else if (header->kind == BLOCK_SKETCH) {
+        fits = header->table < schema->table_count;
+    }
+    return fits || FAIL(error, STATUS_INVALID, "a block does not fit the model");
+}
+
+void checkpoint_take_counters(struct store *store, const struct block_counters *counters)
+{
+    store->batches = counters->batches;
+    store->dense_updates = counters->dense_updates;
+    store->sparse_updates = counters->sparse_updates;
+    for (size_t t = 0; t < store->schema.table_count; t++) {
+        sparse_table_set_log_decay(store->tables[t], counters->log_decays[t]);
+    }
+}
+
+static bool reshapes(const struct restorer *restorer)
+{
+    return restorer->continues && restorer->continues->n_reshapes > 0;
+}
+
+/* A sketch of another size is of no use, and evictions are counted for each job. */
+static bool is_wanted(void *context, const struct block_header *header)
+{
+    const struct restorer *restorer = context;
+    const struct store *store = restorer->store;
+    size_t blocks = howmany(schema_dense_count(&store->schema), DENSE_BLOCK_VALUES);
+    struct range own = shard_range(store->shard, header->kind == BLOCK_DENSE ? blocks : PARTITIONS);
+    bool is_own = own.begin <= header->place && header->place < own.end;
+    switch (header->kind) {
+    case BLOCK_DENSE:
+        return is_own || reshapes(restorer);
+    case BLOCK_ROWS:
+        return is_own;
+    case BLOCK_SKETCH:
+        return is_own && header->count > 0 &&
+               header->count == retention_sketch_bytes(&store->schema.retention);
+    case BLOCK_EVICTED:
+        return !restorer->continues && (store->shard.index == 0 || !restorer->batches_per_step);
+    default:
+        return true;
+    }
+}
+
+static bool restore_rows(struct sparse_table *table, const struct block *block, struct error *error)
+{
+    bool ok = true;
+    for (size_t i = 0; ok && i < block->header.count; i++) {
+        ok = sparse_table_restore_row(table, block->keys[i],
+                                      block->values + i * block->header.values, block->header.extra,
+                                      error);
+    }
+    return ok;
+}
+
+static bool restore_sketch(struct sparse_table *table, const struct block *block,
+                           struct error *error)
+{
+    struct sketch *sketch = sparse_table_sketch(table, block->header.place, true, error);
+    sketch->sightings = block->header.extra;
+    return sketch->counters && memcpy(sketch->counters, block->values, block->header.count);
+}
+
+/* With another number of trainers, the schedule and the stamps must still be at the same step. */
+static void restore_counters(const struct restorer *restorer, struct block_counters counters)
+{
+    uint64_t own = restorer->store->schema.batches_per_step;
+    if (restorer->batches_per_step && restorer->batches_per_step != own) {
+        counters.batches = counters.batches / restorer->batches_per_step * own;
+    }
+    checkpoint_take_counters(restorer->store, &counters);
+}
+
+static bool restore_block(void *context, const struct block *block, struct error *error)
+{
+    const struct restorer *restorer = context;
+    struct store *store = restorer->store;
+    const struct block_header *header = &block->header;
+    if (header->kind == BLOCK_DENSE && reshapes(restorer)) {
+        return reshape_block(store, restorer->continues, block, error);
+    }
+    if (!checkpoint_check_block(store, block, error)) {
+        return false;
+    }
+    size_t first = shard_dense(store->shard, schema_dense_count(&store->schema)).begin;
+    switch (header->kind) {
+    case BLOCK_ROWS:
+        return restore_rows(store->tables[header->table], block, error);
+    case BLOCK_SKETCH:
+        return restore_sketch(store->tables[header->table], block, error);
+    case BLOCK_DENSE:
+        memcpy(dense_table_block(store->dense, (size_t)header->place * DENSE_BLOCK_VALUES - first),
+               block->values, (size_t)header->count * header->values * sizeof(float));
+        return true;
+    case BLOCK_EVICTED:
+        store->evicted_before += *block->keys;
+        return true;
+    default:
+        restore_counters(restorer, *block->counters);
+        return true;
+    }
+}
+
+bool checkpoint_continue(const struct checkpoint *checkpoint, const Sounder__Order *order,
+                         struct store *store, struct error *error)
+{
+    struct restorer restorer = {store, MAX(checkpoint->manifest.batches_per_step, 1), order};
+    store->evicted_before = 0;
+    return (!reshapes(&restorer) || reshape_begin(store, order, error)) &&
+           checkpoint_read(checkpoint, &(struct block_visitor){is_wanted, restore_block, &restorer},
+                           error);
+}
+
+bool checkpoint_restore(const struct checkpoint *checkpoint, struct store *store,
+                        struct error *error)
+{
+    return checkpoint_continue(checkpoint, NULL, store, error);
+}
+
+bool checkpoint_restore_shard(struct shard_name name, struct store *store, struct error *error)
+{
+    return shard_file_read(
+        name, &(struct block_visitor){is_wanted, restore_block, &(struct restorer){.store = store}},
+        error);
+}

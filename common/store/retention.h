@@ -1,0 +1,36 @@
+/* Keeps a partition within its quota, and clears out its expired rows.
+ *
+ * An expired row counts as absent from the step at which it expires, so when it is cleared out
+ * changes no result. Eviction does: it depends on the quota, and so on the number of pservers. */
+#pragma once
+
+#include "common/store/partition.h"
+#include "common/store/schema.h"
+#include "common/store/shard.h"
+
+/* A partition always has room for this many more rows after retention_tidy(). */
+enum {
+    ROOM_ROWS = 128
+};
+
+static inline bool retention_stamps_rows(const struct retention *retention)
+{
+    return retention->ttl_steps || retention->memory_limit;
+}
+
+/* Of one partition; 0 if every key is admitted. */
+size_t retention_sketch_bytes(const struct retention *retention);
+
+/* The largest quota with which the shard stays within the memory limit. Every table gets the same,
+ * since most models have the same keys in all. row_values[t] is the size of a row of table t. */
+bool retention_find_quota(const struct schema *schema, struct shard shard, const size_t *row_values,
+                          struct quota *quota, struct error *error);
+
+struct removals {
+    uint32_t expired;
+    uint32_t evicted;
+};
+
+/* Call it before adding rows, whenever they have reached partition->tidy_at. */
+struct removals retention_tidy(const struct retention *retention, struct partition *partition,
+                               const struct row_layout *layout, struct ageing ageing);
