@@ -23,7 +23,9 @@ LANGUAGE := -std=c11 -D_GNU_SOURCE -I. -isystem $(BUILD)/generated -ffp-contract
 WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes \
 	-Wvla -Wformat=2 $(if $(WERROR),-Werror)
 SANITIZER := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
-COMPILE = $(CC) $(LANGUAGE) $(library_cflags) $(CPPFLAGS) $(CFLAGS) $(SANITIZER) $(FILE_FLAGS) -pthread
+# The libraries are made of the same objects as the programs.
+PLACEMENT := -fPIC -fno-semantic-interposition -fvisibility=hidden -ffunction-sections -fdata-sections
+COMPILE = $(CC) $(LANGUAGE) $(PLACEMENT) $(library_cflags) $(CPPFLAGS) $(CFLAGS) $(SANITIZER) $(FILE_FLAGS) -pthread
 LINK = $(CC) $(CFLAGS) $(SANITIZER) $(LDFLAGS) -pthread -Wl,--as-needed -o $@ $^ $(library_libs) -ldl -lm
 
 %/simd/portable.o %/backend/plain.o: FILE_FLAGS := -O3
@@ -36,9 +38,10 @@ LINK = $(CC) $(CFLAGS) $(SANITIZER) $(LDFLAGS) -pthread -Wl,--as-needed -o $@ $^
 X86_SOURCES := common/simd/avx2.c common/simd/avx512.c common/simd/matmul_avx512.c
 COMMON := $(filter-out $(if $(filter x86_64,$(shell uname -m)),,$(X86_SOURCES)),$(wildcard common/*/*.c))
 PSERVER := $(filter-out %/main.c,$(wildcard pserver/*.c))
-TRAINER := $(filter-out trainer/cli/%,$(wildcard trainer/*/*.c))
 CLI := $(wildcard trainer/cli/*.c)
-PRODUCT := $(COMMON) $(PSERVER) $(TRAINER) $(CLI) pserver/main.c trainer/main.c
+LIBRARY := $(wildcard trainer/library/*.c)
+TRAINER := $(filter-out $(CLI) $(LIBRARY),$(wildcard trainer/*/*.c))
+PRODUCT := $(COMMON) $(PSERVER) $(TRAINER) $(CLI) $(LIBRARY) pserver/main.c trainer/main.c
 TEST_SOURCES := $(wildcard tests/*/*.c)
 PROTO := $(patsubst %.proto,$(BUILD)/generated/%.pb-c,$(wildcard proto/*.proto))
 PROGRAMS := $(BIN)/pserver $(BIN)/trainer $(BIN)/sounder
@@ -53,7 +56,7 @@ objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 .SECONDARY:
 .DELETE_ON_ERROR:
 
-all: $(PROGRAMS) ## build pserver, trainer and sounder into build/bin
+all: $(PROGRAMS) ## build pserver, trainer and sounder into build/bin, and the libraries into build/lib
 
 help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' \
@@ -77,7 +80,7 @@ $(BUILD)/generated/%.pb-c.c $(BUILD)/generated/%.pb-c.h: %.proto | $(BUILD)/has-
 	@mkdir -p $(BUILD)/generated
 	protoc --c_out=$(BUILD)/generated $<
 
-%.pb-c.o: %.pb-c.c
+%.pb-c.o: %.pb-c.c Makefile
 	@$(COMPILE) -c $< -o $@
 
 $(BUILD)/objects/%.o: %.c $(PROTO:=.h) Makefile
@@ -112,6 +115,7 @@ clean: ## remove build/
 	rm -rf build
 
 include trainer/backend/cuda/cuda.mk
+include trainer/library/library.mk
 include common/packaging/install.mk
 
 # ---- Tests ----

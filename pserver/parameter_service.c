@@ -34,8 +34,8 @@ struct caller {
 struct parameter_service {
     const struct job *job;
     struct coordinator_service *coordinator;
-    /* Async pushes share this, and a save has it alone. The trainers are at rest then, except for
-     * one that was wrongly given up for dead. */
+    /* Async pushes share this, and a save has it alone. Sounder's own trainers are at rest then,
+     * but libsounder's go on, so a save goes first. */
     pthread_rwlock_t updating;
 
     /* Replies share this, and going back to the best model has it alone. */
@@ -56,9 +56,9 @@ struct parameter_service *parameter_service_create(const struct job *job,
 {
     struct parameter_service *service = allocate(1, sizeof *service, error);
     if (service) {
-        *service = (struct parameter_service){job, coordinator, PTHREAD_RWLOCK_INITIALIZER,
-                                              PTHREAD_RWLOCK_INITIALIZER,
-                                              .lock = PTHREAD_MUTEX_INITIALIZER};
+        *service = (struct parameter_service){
+            job, coordinator, PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
+            PTHREAD_RWLOCK_INITIALIZER, .lock = PTHREAD_MUTEX_INITIALIZER};
         keeper_init(&service->keeper, job,
                     (struct shard){(uint32_t)job->server_id, (uint32_t)job->endpoints.count});
     }

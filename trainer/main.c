@@ -84,17 +84,6 @@ static void on_over(void *context)
     event_loop_poke(&trainer->loop);
 }
 
-static bool check_place(const struct job *job, struct error *error)
-{
-    if (job->trainer_id >= job->trainers) {
-        return FAIL(error, STATUS_INVALID, "--trainer-id %u needs --trainers of at least %u",
-                    (unsigned)job->trainer_id, (unsigned)job->trainer_id + 1);
-    }
-    return job->trainers == 1 || job->endpoints.count > 0 ||
-           FAIL(error, STATUS_INVALID,
-                "several trainers need pservers to meet at: give --endpoints");
-}
-
 static bool check_rereading(const struct setup *setup, struct error *error)
 {
     const char *pipe = setup_pipe(setup);
@@ -165,7 +154,7 @@ static int run(const struct options *options)
     struct error error;
     log_set_name("trainer %u", (unsigned)job->trainer_id);
     if ((job->log_dir && !log_keep(job->log_dir, job->job_name, &error)) ||
-        !check_place(job, &error) || !backend_cpu_select(job->cpu_level, &error) ||
+        !setup_check_place(job, &error) || !backend_cpu_select(job->cpu_level, &error) ||
         !event_loop_init(&trainer.loop, (struct event_hooks){on_signal, on_tick, &trainer},
                          &error)) {
         return log_failure(&error);

@@ -87,7 +87,7 @@ bool safetensors_open(struct safetensors *file, const char *path, struct error *
     if (file->fd < 0 || fstat(file->fd, &status) != 0) {
         return FAIL(error, STATUS_INVALID, "%s", strerror(errno));
     }
-    uint64_t size = (uint64_t)status.st_size;
+    uint64_t size = file->bytes = (uint64_t)status.st_size;
     uint64_t header_bytes = 0;
     char brace = 0;
     if (!S_ISREG(status.st_mode) ||

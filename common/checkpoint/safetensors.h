@@ -25,6 +25,7 @@ struct stored_tensor {
 struct safetensors {
     const char *path;
     int fd;
+    uint64_t bytes;
     struct ARRAY_OF(struct stored_tensor) tensors;
     json_t *metadata; /* or NULL */
 };

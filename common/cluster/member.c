@@ -194,7 +194,9 @@ static void attend(void *context)
             continue;
         }
         if (!member->leave_by_ms) {
-            member->attendance.ending.exit_status = log_failure(&error);
+            struct ending *ending = &member->attendance.ending;
+            ending->exit_status = log_failure(&error);
+            text_format(ending->reason, sizeof ending->reason, "%s", error.message);
         }
         member->over = true;
     }
@@ -202,7 +204,9 @@ static void attend(void *context)
     rpc_client_destroy(member->rpc);
     member->rpc = NULL;
     monitor_notify_and_leave(&member->monitor);
-    member->config.on_over(member->config.context);
+    if (member->config.on_over) {
+        member->config.on_over(member->config.context);
+    }
 }
 
 struct member *member_create(const struct member_config *config, struct error *error)
@@ -426,6 +430,17 @@ bool member_is_over(struct member *member, int *exit_status)
     *exit_status = member->attendance.ending.exit_status;
     monitor_leave(&member->monitor);
     return over;
+}
+
+struct ending member_await_end(struct member *member)
+{
+    monitor_enter(&member->monitor);
+    while (!member->over) {
+        monitor_wait(&member->monitor);
+    }
+    struct ending ending = member->attendance.ending;
+    monitor_leave(&member->monitor);
+    return ending;
 }
 
 int member_last_word(struct member *member, int exit_status)

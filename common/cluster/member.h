@@ -28,7 +28,7 @@ struct member_config {
     const struct meter *meter;      /* a trainer's; it is read from the start on */
     bool loads;                     /* the job starts only after member_report_loaded() */
     const struct error *failure;    /* if set, the member comes only to end the job with this */
-    void (*on_over)(void *context); /* runs on the member's thread */
+    void (*on_over)(void *context); /* runs on the member's thread; may be NULL */
     void *context;
 };
 
@@ -90,6 +90,8 @@ bool member_end(struct member *member, int exit_status, const char *reason);
 /* Whether the job is over for this process, which should then exit with *exit_status. That may be
  * EXIT_START_OVER. */
 bool member_is_over(struct member *member, int *exit_status);
+/* Waits until it is. */
+struct ending member_await_end(struct member *member);
 
 /* What a member that is over exits with, given its status: 0 if it has waited in vain for a job
  * whose final checkpoint is in --checkpoints. */

@@ -119,18 +119,10 @@ static bool check_together(const struct job *job, struct error *error)
     return true;
 }
 
-bool options_load(struct options *options, char *const *arguments, struct error *error)
+static bool settle(struct options *options, struct error *error)
 {
-    *options = (struct options){0};
     struct job *job = &options->job;
-    if (!source_flags(options, arguments, error) || !parse_named(options, "help", error) ||
-        !parse_named(options, "version", error)) {
-        return false;
-    }
-    if (job->help || job->version) {
-        return true;
-    }
-    if (!source_environment(options, error) || !parse_named(options, "config", error) ||
+    if (!parse_named(options, "config", error) ||
         (job->config && !source_job_file(options, job->config, error)) ||
         !parse_named(options, "model", error) || !paddle_apply_cluster(options, error) ||
         (strcmp(job->model, "ctr") == 0 && !paddle_apply_switches(options, error))) {
@@ -143,6 +135,26 @@ bool options_load(struct options *options, char *const *arguments, struct error 
     }
     defaults_derive(options);
     return check_together(job, error);
+}
+
+bool options_load(struct options *options, char *const *arguments, struct error *error)
+{
+    *options = (struct options){0};
+    struct job *job = &options->job;
+    if (!source_flags(options, arguments, error) || !parse_named(options, "help", error) ||
+        !parse_named(options, "version", error)) {
+        return false;
+    }
+    if (job->help || job->version) {
+        return true;
+    }
+    return source_environment(options, error) && settle(options, error);
+}
+
+bool options_load_flags(struct options *options, char *const *arguments, struct error *error)
+{
+    *options = (struct options){0};
+    return source_flags(options, arguments, error) && settle(options, error);
 }
 
 bool options_list_flags(const struct options *options, struct strings *flags, struct error *error)
@@ -171,4 +183,10 @@ void options_close(struct options *options)
         setting_close(&options->paddle[i]);
     }
     *options = (struct options){0};
+}
+
+struct credential_files job_credential_files(const struct job *job)
+{
+    return (struct credential_files){job->token_file, job->tls_cert, job->tls_key, job->tls_ca,
+                                     job->tls_own_name};
 }

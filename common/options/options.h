@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/options/table.h"
+#include "common/rpc/credentials.h"
 
 /* Where a value came from. A later one beats an earlier one. */
 enum origin {
@@ -32,6 +33,8 @@ struct options {
 /* `arguments` holds only flags and ends in NULL. Call options_close() afterwards, also on failure.
  * With --help or --version, nothing else is read or checked. */
 bool options_load(struct options *options, char *const *arguments, struct error *error);
+/* The same without the environment. */
+bool options_load_flags(struct options *options, char *const *arguments, struct error *error);
 void options_close(struct options *options);
 
 /* Whether the user gave the option a value. */
@@ -50,3 +53,5 @@ bool setting_set(struct setting *setting, const char *text, enum origin origin, 
                  struct error *error);
 bool options_set(struct options *options, const struct option *option, const char *text,
                  enum origin origin, const char *where, struct error *error);
+
+struct credential_files job_credential_files(const struct job *job);

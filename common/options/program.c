@@ -58,10 +58,7 @@ static int run_program(const struct program *program, struct options *options)
     job->credentials = &credentials;
     if ((program->starts_job && !await_marker(job, &error)) ||
         (program->networked &&
-         !credentials_read(&credentials,
-                           (struct credential_files){job->token_file, job->tls_cert, job->tls_key,
-                                                     job->tls_ca, job->tls_own_name},
-                           &error))) {
+         !credentials_read(&credentials, job_credential_files(job), &error))) {
         status = log_failure(&error);
     }
     while (status >= EXIT_START_OVER && (status = program->run(options)) >= EXIT_START_OVER) {

@@ -46,7 +46,7 @@ bool terms_to_options(const struct terms *terms, struct options *options, struct
         ok = !option || !option->agreed ||
              strings_format(&flags, error, "--%s=%s", option->name, term->value);
     }
-    ok = ok && ARRAY_PUSH(&flags, NULL, error) && options_load(options, flags.items, error);
+    ok = ok && ARRAY_PUSH(&flags, NULL, error) && options_load_flags(options, flags.items, error);
     strings_close(&flags);
     return ok;
 }

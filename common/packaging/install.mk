@@ -7,6 +7,7 @@ NAMES := $(notdir $(PROGRAMS))
 DOCUMENTS := README.md $(wildcard docs/*.md proto/*.proto) $(shell find examples -type f -not -name '*.pyc')
 INSTALLED = $(NAMES:%=bin/%) $(NAMES:%=share/man/man1/%.1) \
 	$(NAMES:%=share/bash-completion/completions/%) lib/sysusers.d/sounder.conf $(PLUGIN) \
+	$(LIBRARY_FILES) $(LIBRARY_NAMES:%=lib/pkgconfig/%.pc) include/sounder.h \
 	$(addprefix lib/systemd/system/,pserver@.service trainer@.service sounder.target)
 
 # $(call put,PATH) writes standard input to that path under the prefix.
@@ -17,6 +18,12 @@ put = install -D -m 644 /dev/stdin '$(ROOT)'/$(1)
 install: all ## install under PREFIX (/usr/local) and DESTDIR; it starts nothing
 	@install -D -t '$(ROOT)/bin' $(PROGRAMS)
 	@test ! -e $(BUILD)/$(PLUGIN) || install -D -m 644 $(BUILD)/$(PLUGIN) '$(ROOT)/$(PLUGIN)'
+	@install -d '$(ROOT)/lib' && cp -d --remove-destination $(LIBRARY_FILES:%=$(BUILD)/%) '$(ROOT)/lib'
+	@$(call put,include/sounder.h) < trainer/library/sounder.h
+	@set -e; $(foreach name,$(LIBRARY_NAMES),sed -e 's|@PREFIX@|$(PREFIX)|; s|@NAME@|$(name)|' \
+		-e "s|@VERSION@|$(VERSION)|; s|@NEEDS@|$$(pkg-config --libs $($(name)_NEEDS))|" \
+		trainer/library/library.pc.in | $(call put,lib/pkgconfig/$(name).pc);)
+	@[ -n '$(DESTDIR)' ] || [ "$$(id -u)" != 0 ] || PATH=$$PATH:/sbin ldconfig
 	@set -e; for name in $(NAMES); do \
 		$(BIN)/sounder options --man | $(call put,share/man/man1/$$name.1); \
 		$(BIN)/sounder options --bash | $(call put,share/bash-completion/completions/$$name); done

@@ -1,6 +1,7 @@
 #include "common/rpc/rpc.h"
 
 #include <dlfcn.h>
+#include <grpc/support/log.h>
 #include <malloc.h>
 #include <string.h>
 
@@ -50,6 +51,17 @@ void rpc_init(size_t peers)
     if (peers <= POLLED_PEERS_MAX) {
         setenv("GRPC_POLL_STRATEGY", "poll", 0);
     }
+    stop_lock_tracking();
+    grpc_init();
+}
+
+void rpc_init_as_guest(void)
+{
+#if !__has_include(<grpc/credentials.h>)
+    if (!getenv("GRPC_VERBOSITY")) {
+        gpr_set_log_verbosity((gpr_log_severity)(GPR_LOG_SEVERITY_ERROR + 1));
+    }
+#endif
     stop_lock_tracking();
     grpc_init();
 }

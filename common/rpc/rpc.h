@@ -28,3 +28,6 @@ extern const struct rpc_method RPC_HEALTH;
  * `peers` is about how many connections one thread will wait on. */
 void rpc_init(size_t peers);
 void rpc_close(void);
+
+/* For a library, which leaves the process's environment and allocator alone. It is never undone. */
+void rpc_init_as_guest(void);

@@ -6,4 +6,4 @@
     .relu_backward = relu_backward, .sum_columns = sum_columns,                         \
     .rowwise_adagrad = rowwise_adagrad, .match_tags = match_tags, .narrow = narrow,     \
     .widen = widen, .fill_uniform = fill_uniform, .round_to_bf16 = round_to_bf16,       \
-    .fm_forward = fm_forward, .fm_backward = fm_backward
+    .fm_forward = fm_forward, .fm_backward = fm_backward, .dot_rows = dot_rows

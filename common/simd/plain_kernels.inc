@@ -1,6 +1,7 @@
 /* Kernels that every level takes from this plain C, and leaves to the compiler. */
 #include <math.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "common/base/random.h"
 #include "common/simd/bf16.h"
@@ -108,5 +109,61 @@ static void fill_uniform(float *values, size_t count, uint64_t seed, size_t firs
     }
     for (; done < count; done++) {
         values[done] = center + radius * random_signed_unit_at(seed, first + done);
+    }
+}
+
+enum {
+    DOT_LANES = 8,
+    DOT_COLUMNS = 4,
+    DOT_BAND_ROWS = 64
+};
+
+typedef float dot_lanes
+    __attribute__((vector_size(DOT_LANES * sizeof(float)), aligned(4), may_alias));
+
+/* `rows`, 1 or 2, is a constant. Past the last column it repeats that one. */
+__attribute__((always_inline)) static inline void dot_tile(struct matrix y, struct matrix x,
+                                                           struct matrix weights, size_t row,
+                                                           size_t rows, size_t column)
+{
+    const float *inputs = x.values + row * x.stride;
+    const float *own[DOT_COLUMNS];
+    for (size_t c = 0; c < DOT_COLUMNS; c++) {
+        own[c] = weights.values + MIN(column + c, y.columns - 1) * weights.stride;
+    }
+    dot_lanes sums[2][DOT_COLUMNS] = {{{0}}};
+    size_t whole = x.columns - x.columns % DOT_LANES;
+    for (size_t i = 0; i < whole; i += DOT_LANES) {
+        for (size_t r = 0; r < rows; r++) {
+            for (size_t c = 0; c < DOT_COLUMNS; c++) {
+                sums[r][c] += *(const dot_lanes *)(inputs + r * x.stride + i) *
+                              *(const dot_lanes *)(own[c] + i);
+            }
+        }
+    }
+    for (size_t r = 0; r < rows; r++) {
+        for (size_t c = 0; c < DOT_COLUMNS; c++) {
+            dot_lanes s = sums[r][c];
+            float sum = ((s[0] + s[4]) + (s[2] + s[6])) + ((s[1] + s[5]) + (s[3] + s[7]));
+            for (size_t i = 0; i < x.columns % DOT_LANES; i++) {
+                sum += inputs[r * x.stride + whole + i] * own[c][whole + i];
+            }
+            y.values[(row + r) * y.stride + MIN(column + c, y.columns - 1)] = sum;
+        }
+    }
+}
+
+static void dot_rows(struct matrix y, struct matrix x, struct matrix weights)
+{
+    for (size_t band = 0; band < y.rows; band += DOT_BAND_ROWS) {
+        size_t end = MIN(band + DOT_BAND_ROWS, y.rows);
+        for (size_t column = 0; column < y.columns; column += DOT_COLUMNS) {
+            for (size_t row = band; row + 2 <= end; row += 2) {
+                dot_tile(y, x, weights, row, 2, column);
+            }
+            if (end % 2) {
+                dot_tile(y, x, weights, end - 1, 1, column);
+            }
+        }
     }
 }

@@ -95,6 +95,9 @@ struct simd {
     /* The reverse: adds each part of `deltas` to the row that it came from, in example order. */
     void (*scatter_add)(float *rows, struct matrix deltas, struct lookup lookup);
 
+    /* y = x times the transposed weights, for prediction. Each value is added up in one order, so
+     * its bits depend on neither the level nor the other rows. */
+    void (*dot_rows)(struct matrix y, struct matrix x, struct matrix weights);
     /* x = x + bias, and then max(x, 0) if `relu`. A NaN stays a NaN. */
     void (*add_bias)(struct matrix x, const float *bias, bool relu);
     /* Zeroes the deltas of outputs that ReLU cut off. */

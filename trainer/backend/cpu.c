@@ -9,6 +9,7 @@
 
 struct lane {
     bool bf16;
+    bool predicts;
     struct floats scratch;
     struct floats values;
     struct floats deltas;
@@ -30,6 +31,7 @@ static bool begin(struct lane **lane, const struct workload *work, struct stage 
         return false;
     }
     current->bf16 = work->bf16;
+    current->predicts = !work->dense_gradient;
     *stage = (struct stage){current->values.items,
                             current->deltas.items,
                             work->weights,
@@ -121,8 +123,13 @@ static void multiply(struct affine layer, struct product product)
 
 static void linear_forward(struct matrix y, struct matrix x, struct affine layer, bool relu)
 {
-    multiply(layer,
-             (struct product){y, x, PLAIN, layer.weight, TRANSPOSED, layer.bias, relu, NULL});
+    if (current->predicts) {
+        simd->dot_rows(y, x, layer.weight);
+        simd->add_bias(y, layer.bias, relu);
+    } else {
+        multiply(layer,
+                 (struct product){y, x, PLAIN, layer.weight, TRANSPOSED, layer.bias, relu, NULL});
+    }
 }
 
 static void linear_backward(struct matrix dx, struct affine gradients, struct matrix dy,

@@ -4,13 +4,12 @@
 #include "common/base/log.h"
 #include "common/base/output_file.h"
 #include "common/checkpoint/restore.h"
-#include "trainer/backend/backend.h"
 #include "trainer/backend/device.h"
 #include "trainer/backend/logistic.h"
 #include "trainer/cli/commands.h"
 #include "trainer/client/local.h"
 #include "trainer/run/evaluate.h"
-#include "trainer/run/init_loader.h"
+#include "trainer/run/mapped_model.h"
 #include "trainer/run/saved_model.h"
 
 /* A line that was skipped keeps its place, as "nan". */
@@ -59,35 +58,25 @@ static bool open_bad_lines(struct bad_lines *bad_lines, const struct job *job,
            (!path || output_replace(path, span_of(""), patience, error));
 }
 
-static bool load_export(const struct saved_model *saved, struct store *store, struct error *error)
+static bool score_checkpoint(const struct saved_model *saved, const struct scoring *scoring,
+                             const struct patience *patience, struct error *error)
 {
-    for (size_t t = 0; t < store->schema.table_count; t++) {
-        sparse_table_set_log_decay(store->tables[t], saved->log_decay);
-    }
+    struct store *store = store_create(&saved->schema, (struct shard){0, 1}, NULL, error);
     struct local local = local_borrow(store);
-    struct init_params params;
-    bool ok = init_params_open(&params, saved->path, error) &&
-              init_params_match(&params, &store->schema, error) &&
-              init_params_check_whole(&params, &store->schema, error) &&
-              init_params_load(&params, &store->schema, &local.client, error);
-    init_params_close(&params);
+    bool ok = store && checkpoint_restore(&saved->checkpoint, store, error) &&
+              score_files(scoring, &local.client, patience, error);
+    store_destroy(store);
     return ok;
 }
 
-static struct store *load_weights(const struct saved_model *saved, struct error *error)
+static bool score_export(const struct saved_model *saved, const struct scoring *scoring,
+                         const struct patience *patience, struct error *error)
 {
-    /* An export has no optimizer state, so its rows need no room for any. */
-    struct schema schema = saved->schema;
-    if (!saved->is_checkpoint) {
-        schema.sparse_rule.optimizer = optimizer_find("sgd");
-    }
-    struct store *store = store_create(&schema, (struct shard){0, 1}, NULL, error);
-    if (store && !(saved->is_checkpoint ? checkpoint_restore(&saved->checkpoint, store, error)
-                                        : load_export(saved, store, error))) {
-        store_destroy(store);
-        return NULL;
-    }
-    return store;
+    struct mapped_model mapped;
+    bool ok = mapped_model_open(&mapped, saved, error) &&
+              score_files(scoring, &mapped.client, patience, error);
+    mapped_model_close(&mapped);
+    return ok;
 }
 
 static bool predict(const struct job *job, struct saved_model *saved, struct error *error)
@@ -105,14 +94,14 @@ static bool predict(const struct job *job, struct saved_model *saved, struct err
                FAIL(error, STATUS_INVALID, "--input is needed: the examples to score")) &&
               take_reading_options(&saved->layout, job, error) &&
               open_bad_lines(&bad_lines, job, &input, &patience, error) &&
-              backend_cpu_select(job->cpu_level, error) && device_select(job, error);
-    struct store *store = ok ? load_weights(saved, error) : NULL;
-    struct local local = local_borrow(store);
+              simd_select(job->cpu_level, error) && device_select(job, error);
+
     struct scoring scoring = {&saved->model, &input, FOR_PREDICTION, &bad_lines,
                               .take = print_scores};
-    ok = store && score_files(&scoring, &local.client, &patience, error) &&
+    ok = ok &&
+         (saved->is_checkpoint ? score_checkpoint : score_export)(saved, &scoring, &patience,
+                                                                  error) &&
          bad_limit_check(&bad_lines.limit, bad_lines.count, bad_lines.examples, true, error);
-    store_destroy(store);
     files_close(&input);
     return ok;
 }
@@ -122,7 +111,7 @@ static int run(const struct options *options)
     struct saved_model saved;
     struct error error;
     bool ok = saved_model_open(&saved, options->job.from, &error) &&
-              predict(&options->job, &saved, &error);
+              saved_model_check_runnable(&saved, &error) && predict(&options->job, &saved, &error);
     saved_model_close(&saved);
     return ok ? EXIT_DONE : log_failure(&error);
 }

@@ -104,6 +104,16 @@ bool dedup_group(struct dedup *dedup, struct id_group *group, struct error *erro
     return true;
 }
 
+bool dedup_batch(struct dedup *dedup, struct batch *batch, const size_t *slots, struct error *error)
+{
+    bool ok = true;
+    for (size_t g = 0; ok && g < ID_GROUPS_MAX && slots[g]; g++) {
+        batch->groups[g].slots = slots[g];
+        ok = dedup_group(dedup, &batch->groups[g], error);
+    }
+    return ok;
+}
+
 void dedup_close(struct dedup *dedup)
 {
     free(dedup->table.items);

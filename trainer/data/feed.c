@@ -80,13 +80,7 @@ static bool parse_hand(struct parser *parser, struct batch *batch, struct error 
             return false;
         }
     }
-    for (size_t g = 0; g < ID_GROUPS_MAX && plan->layout->slots[g]; g++) {
-        batch->groups[g].slots = plan->layout->slots[g];
-        if (!dedup_group(&parser->dedup, &batch->groups[g], error)) {
-            return false;
-        }
-    }
-    return true;
+    return dedup_batch(&parser->dedup, batch, plan->layout->slots, error);
 }
 
 /* The caller holds `dealing`. NULL if the feed is closing. */

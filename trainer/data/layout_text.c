@@ -134,7 +134,12 @@ bool layout_parse(struct layout *layout, const char *text, struct error *error)
 {
     json_t *object = json_loads(text, 0, NULL);
     bool ok = read_object(layout, object, error);
+    bool has_tables = json_object_get(object, "tables");
     json_decref(object);
+    if (has_tables) {
+        return FAIL(error, STATUS_INVALID,
+                    "it is of a program's own model, which only that program can run");
+    }
     return ok ? layout_finish(layout, error)
               : FAIL(error, STATUS_INVALID,
                      "its description of the columns is damaged, or from a newer Sounder");

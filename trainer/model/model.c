@@ -40,10 +40,16 @@ static struct schema training_rules(const struct job *job)
     return schema;
 }
 
+void model_init_empty(struct model *model, const struct job *job)
+{
+    *model = (struct model){.job = job, .schema = training_rules(job)};
+}
+
 bool model_init(struct model *model, const struct job *job, const struct layout *layout,
                 struct error *error)
 {
-    *model = (struct model){.job = job, .layout = layout, .schema = training_rules(job)};
+    model_init_empty(model, job);
+    model->layout = layout;
     for (size_t i = 0; i < COUNT_OF(KINDS); i++) {
         if (strcmp(KINDS[i]->name, job->model) == 0) {
             model->kind = KINDS[i];

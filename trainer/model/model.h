@@ -60,6 +60,8 @@ extern const struct model_kind MODEL_CTR;
  * failure. */
 bool model_init(struct model *model, const struct job *job, const struct layout *layout,
                 struct error *error);
+/* The job's rules of training, with no layers, for a program that declares its own parameters. */
+void model_init_empty(struct model *model, const struct job *job);
 void model_close(struct model *model);
 
 /* Tells the schedule of the steps before this job, and of those in it if it needs to know. */

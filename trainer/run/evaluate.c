@@ -8,7 +8,7 @@
 #include "trainer/model/pass.h"
 #include "trainer/run/pulls.h"
 
-/* The same for every job, since a matrix product's last bits depend on its shape. */
+/* The same for every job, since on a GPU a matrix product's last bits depend on its shape. */
 enum {
     SCORING_BATCH = 1024
 };

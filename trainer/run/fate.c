@@ -2,6 +2,7 @@
 
 #include "common/base/event_loop.h"
 #include "common/base/log.h"
+#include "trainer/client/local.h"
 
 enum {
     RUNNING = -1
@@ -75,4 +76,22 @@ bool fate_is_sealed(struct fate *fate, int *exit_status)
     }
     *exit_status = atomic_load(&fate->lone_status);
     return *exit_status != RUNNING;
+}
+
+struct client *fate_connect(struct fate *fate, const struct job *job, struct error *error)
+{
+    return fate->member ? client_create_remote(job, NULL, fate->member, &fate->meter, error)
+                        : client_create_local(job, NULL, &fate->meter, error);
+}
+
+bool fate_declare(struct fate *fate, const struct job *job, struct schema *schema,
+                  struct client **client, struct error *error)
+{
+    schema->retention.memory_limit = job->memory_limit == UNSET ? 0 : job->memory_limit;
+    if (!fate->member) {
+        return local_declare(*client, schema, error);
+    }
+    client_destroy(*client);
+    *client = client_create_remote(job, schema, fate->member, &fate->meter, error);
+    return *client != NULL;
 }

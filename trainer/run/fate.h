@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/cluster/member.h"
+#include "trainer/client/client.h"
 
 struct fate {
     struct member *member; /* in a cluster it decides; NULL for a trainer that works alone */
@@ -38,3 +39,9 @@ void fate_stop_now(struct fate *fate, int stop_status);
 
 /* Whether the job is over, and this trainer should exit with *exit_status. */
 bool fate_is_sealed(struct fate *fate, int *exit_status);
+
+/* A client with no tables yet: of the job's pservers or, alone, of a store of its own. */
+struct client *fate_connect(struct fate *fate, const struct job *job, struct error *error);
+/* Gives it its tables, which may replace it. In a cluster it may be NULL. *schema outlives it. */
+bool fate_declare(struct fate *fate, const struct job *job, struct schema *schema,
+                  struct client **client, struct error *error);

@@ -4,10 +4,10 @@
 #include <sys/stat.h>
 
 #include "common/checkpoint/export.h"
-#include "common/checkpoint/safetensors.h"
 #include "trainer/comm/geo.h"
 #include "trainer/data/layout_text.h"
 #include "trainer/data/survey.h"
+#include "trainer/run/own_model.h"
 
 static bool read_terms(struct saved_model *saved, struct terms *terms, const char **layout,
                        struct error *error)
@@ -20,15 +20,26 @@ static bool read_terms(struct saved_model *saved, struct terms *terms, const cha
         *layout = saved->checkpoint.manifest.position.layout;
         return ok;
     }
-    struct safetensors file;
     struct export_facts facts = {0};
-    bool ok = safetensors_open(&file, saved->path, error) &&
-              export_describe(file.metadata, &facts, error);
-    safetensors_close(&file);
+    bool ok = safetensors_open(&saved->file, saved->path, error) &&
+              export_describe(saved->file.metadata, &facts, error);
     *terms = facts.terms;
     *layout = facts.layout;
     saved->log_decay = facts.log_decay;
     return ok || FAIL_WITHIN(error, "%s", saved->path);
+}
+
+static bool build_model(struct saved_model *saved, const char *layout, struct error *error)
+{
+    const struct job *job = &saved->options.job;
+    if (own_model_is_described(layout)) {
+        saved->own_model = layout;
+        model_init_empty(&saved->model, job);
+        return own_model_parse(&saved->model.schema, layout, error);
+    }
+    return (layout ? layout_parse(&saved->layout, layout, error)
+                   : survey_nothing(&saved->layout, job, error)) &&
+           model_init(&saved->model, job, &saved->layout, error);
 }
 
 bool saved_model_open(struct saved_model *saved, const char *path, struct error *error)
@@ -43,10 +54,7 @@ bool saved_model_open(struct saved_model *saved, const char *path, struct error 
     if (!read_terms(saved, &terms, &layout, error)) {
         return false;
     }
-    if (!terms_to_options(&terms, &saved->options, error) ||
-        !(layout ? layout_parse(&saved->layout, layout, error)
-                 : survey_nothing(&saved->layout, &saved->options.job, error)) ||
-        !model_init(&saved->model, &saved->options.job, &saved->layout, error)) {
+    if (!terms_to_options(&terms, &saved->options, error) || !build_model(saved, layout, error)) {
         return FAIL_WITHIN(error, "the options in %s", path);
     }
     const struct schema *schema = &saved->model.schema;
@@ -54,8 +62,16 @@ bool saved_model_open(struct saved_model *saved, const char *path, struct error 
     return true;
 }
 
+bool saved_model_check_runnable(const struct saved_model *saved, struct error *error)
+{
+    return !saved->own_model ||
+           FAIL(error, STATUS_INVALID,
+                "%s is of a program's own model, which only that program can run", saved->path);
+}
+
 void saved_model_close(struct saved_model *saved)
 {
+    safetensors_close(&saved->file);
     model_close(&saved->model);
     layout_close(&saved->layout);
     options_close(&saved->options);

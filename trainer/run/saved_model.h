@@ -2,13 +2,16 @@
 #pragma once
 
 #include "common/checkpoint/checkpoint.h"
+#include "common/checkpoint/safetensors.h"
 #include "trainer/model/model.h"
 
 struct saved_model {
     const char *path;
     bool is_checkpoint;
     struct checkpoint checkpoint;
-    double log_decay; /* of an export */
+    struct safetensors file; /* of an export, as is the next */
+    double log_decay;
+    const char *own_model; /* as own_model.h describes it, or NULL; such a one has no layout */
     struct options options;
     struct layout layout;
     struct model model;
@@ -19,3 +22,5 @@ struct saved_model {
  * weights are read yet. Call saved_model_close() afterwards, also on failure. */
 bool saved_model_open(struct saved_model *saved, const char *path, struct error *error);
 void saved_model_close(struct saved_model *saved);
+
+bool saved_model_check_runnable(const struct saved_model *saved, struct error *error);

@@ -48,6 +48,7 @@ static bool order(struct saver *saver, Sounder__Action action, struct error *err
     if (ok && *receipt.failure && saver->has_latest) {
         log_error("the checkpoint of step %" PRIu64 " failed, and the older ones are kept: %s",
                   manifest->position.steps, receipt.failure);
+        text_format(saver->failure, sizeof saver->failure, "%s", receipt.failure);
         saver->has_latest = false;
     }
     return ok;
@@ -127,8 +128,8 @@ static bool begin_save(struct saver *saver, struct progress *progress, const str
     return thread_start(&saver->thread, "save", complete_save, saver, error);
 }
 
-static bool save_and_wait(struct saver *saver, struct progress *progress,
-                          const struct position *cut, struct error *error)
+bool saver_save_and_wait(struct saver *saver, struct progress *progress, const struct position *cut,
+                         struct error *error)
 {
     if (!saver->client) {
         return true;
@@ -138,7 +139,8 @@ static bool save_and_wait(struct saver *saver, struct progress *progress,
     }
     thread_join(&saver->thread);
     return saver->has_latest ||
-           FAIL(error, STATUS_FAILED, "the last checkpoint could not be saved");
+           FAIL(error, STATUS_FAILED, "the last checkpoint could not be saved%s%s",
+                *saver->failure ? ": " : "", saver->failure);
 }
 
 static bool amend(struct saver *saver, struct error *error)
@@ -157,7 +159,7 @@ static bool amend(struct saver *saver, struct error *error)
 bool saver_finish(struct saver *saver, struct progress *progress, const struct position *cut,
                   struct error *error)
 {
-    if (!save_and_wait(saver, progress, cut, error)) {
+    if (!saver_save_and_wait(saver, progress, cut, error)) {
         return false;
     }
     bool is_marked = saver->manifest.final;
@@ -177,7 +179,7 @@ bool saver_save(struct saver *saver, struct progress *progress, const struct pos
     if (!stop_status) {
         return begin_save(saver, progress, cut, random_identity() >> 1, error);
     }
-    if (save_and_wait(saver, progress, cut, error)) {
+    if (saver_save_and_wait(saver, progress, cut, error)) {
         fate_stop_now(saver->fate, stop_status);
         error_set(error, STATUS_FAILED, "the job has ended");
     }

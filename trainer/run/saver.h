@@ -23,6 +23,7 @@ struct saver {
     double last_s;
 
     bool has_latest; /* the latest save, or the checkpoint that the job resumed from, is whole */
+    char failure[ERROR_MESSAGE_BYTES]; /* of the last one that was not */
 };
 
 /* A zeroed saver saves nothing. `resumed` is NULL for a fresh job. */
@@ -41,7 +42,10 @@ bool saver_save(struct saver *saver, struct progress *progress, const struct pos
 /* For sync mode, between rounds: the same if it is due. */
 bool saver_poll(struct saver *saver, struct progress *progress, struct error *error);
 
-/* Saves unless nothing has changed, waits until the checkpoint is whole, and marks it as final. */
+/* Saves unless nothing has changed, and waits until the checkpoint is whole. */
+bool saver_save_and_wait(struct saver *saver, struct progress *progress, const struct position *cut,
+                         struct error *error);
+/* The same, and marks it as final. */
 bool saver_finish(struct saver *saver, struct progress *progress, const struct position *cut,
                   struct error *error);
 

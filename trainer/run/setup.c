@@ -113,6 +113,17 @@ static bool open_window(struct setup *setup, struct error *error)
            (setup->window = window_create(examples, error));
 }
 
+bool setup_check_place(const struct job *job, struct error *error)
+{
+    if (job->trainer_id >= job->trainers) {
+        return FAIL(error, STATUS_INVALID, "--trainer-id %u needs --trainers of at least %u",
+                    (unsigned)job->trainer_id, (unsigned)job->trainer_id + 1);
+    }
+    return job->trainers == 1 || job->endpoints.count > 0 ||
+           FAIL(error, STATUS_INVALID,
+                "several trainers need pservers to meet at: give --endpoints");
+}
+
 bool setup_init(struct setup *setup, const struct job *job, struct error *error)
 {
     *setup = (struct setup){.job = &setup->own_job, .own_job = *job};

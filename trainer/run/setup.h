@@ -22,6 +22,8 @@ struct setup {
     struct range slices; /* this trainer's */
 };
 
+bool setup_check_place(const struct job *job, struct error *error);
+
 /* Opens no output and reads no data. *setup must not move. Call setup_close() afterwards, also on
  * failure. */
 bool setup_init(struct setup *setup, const struct job *job, struct error *error);

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "common/base/log.h"
-#include "trainer/client/local.h"
 #include "trainer/comm/geo.h"
 #include "trainer/run/clerk.h"
 #include "trainer/run/finale.h"
@@ -42,15 +41,8 @@ static bool declare_tables(struct work *work, struct error *error)
                          work->start.position.total_steps);
     work->schema = setup->job->mode == MODE_GEO ? geo_shared_schema(&setup->model.schema)
                                                 : setup->model.schema;
-    work->schema.retention.memory_limit =
-        setup->job->memory_limit == UNSET ? 0 : setup->job->memory_limit;
-    if (!fate->member) {
-        return local_declare(work->client, &work->schema, error);
-    }
-    client_destroy(work->client);
-    work->client =
-        client_create_remote(setup->job, &work->schema, fate->member, &fate->meter, error);
-    return work->client != NULL;
+
+    return fate_declare(fate, setup->job, &work->schema, &work->client, error);
 }
 
 static bool load(struct work *work, struct intake *intake, struct error *error)
@@ -58,8 +50,7 @@ static bool load(struct work *work, struct intake *intake, struct error *error)
     struct setup *setup = work->setup;
     const struct job *job = setup->job;
     struct fate *fate = work->fate;
-    work->client = fate->member ? client_create_remote(job, NULL, fate->member, &fate->meter, error)
-                                : client_create_local(job, NULL, &fate->meter, error);
+    work->client = fate_connect(fate, job, error);
     if (!work->client ||
         (job->checkpoints &&
          !resume_find(setup, work->client, &work->start, &work->resumes, error)) ||

@@ -72,7 +72,7 @@ def make_feeds(paddle: Any, options: Namespace) -> list[dict[str, Any]]:
 def run(options: Namespace, role: harness.Role) -> None:
     harness.prepare_process()
     describe_cluster(role)
-    import paddle  # type: ignore
+    import paddle
     fleet = paddle.distributed.fleet
     paddle.enable_static()
     fleet.init()

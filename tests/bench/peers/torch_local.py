@@ -9,7 +9,7 @@ from peers.data import NUMBERS, ROWS, SLOTS, make_batches
 
 def run(options: Namespace) -> None:
     harness.prepare_process()
-    import torch  # type: ignore
+    import torch
     torch.set_num_threads(2)
     torch.set_flush_denormal(True)
     torch.manual_seed(0)

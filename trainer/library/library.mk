@@ -1,0 +1,36 @@
+# libsounder and libsounder-score; the Makefile includes it.
+
+LIBRARY_NAMES := sounder sounder-score
+SONAME_VERSION := 1
+LIBRARY_FILES := $(foreach name,$(LIBRARY_NAMES),$(addprefix lib/lib$(name),.a .so .so.$(SONAME_VERSION)))
+
+# What each needs, by pkg-config's names.
+sounder-score_NEEDS := jansson libutf8proc zlib libzstd
+sounder_NEEDS := $(sounder-score_NEEDS) grpc gpr libprotobuf-c libcrypto
+
+all: $(LIBRARY_FILES:%=$(BUILD)/%)
+
+library = $(call objects,$(patsubst %,trainer/library/%.c,call listener $(1))) $(BUILD)/libtrainer.a $(BUILD)/libcommon.a
+$(BUILD)/objects/libsounder.o: $(call library,trainer session transfer)
+$(BUILD)/objects/libsounder.o: OWN := $(addprefix sounder_,connect declare pull push wait save finish close listen)
+$(BUILD)/objects/libsounder-score.o: $(call library,scorer)
+$(BUILD)/objects/libsounder-score.o: OWN := sounder_score sounder_scorer_open sounder_scorer_swap sounder_scorer_close
+
+# One object of all that the entry points reach, in which only they are global.
+$(LIBRARY_NAMES:%=$(BUILD)/objects/lib%.o):
+	@$(LD) -r --gc-sections $(OWN:%=--require-defined=%) -o $@ $^
+	@objcopy $(OWN:%=--keep-global-symbol=%) --strip-unneeded $@
+
+$(BUILD)/lib/lib%.a: $(BUILD)/objects/lib%.o
+	@mkdir -p $(@D)
+	@rm -f $@ && $(AR) rcs $@ $^
+
+# gRPC's threads outlive a dlclose().
+$(BUILD)/lib/lib%.so.$(SONAME_VERSION): $(BUILD)/objects/lib%.o
+	@echo "link $@"
+	@mkdir -p $(@D)
+	@$(CC) $(SANITIZER) $(LDFLAGS) -shared -pthread -Wl,-soname,$(@F),--as-needed,-z,nodelete \
+		$(if $(SANITIZE),,-z defs) -o $@ $^ $$(pkg-config --libs $($*_NEEDS)) -ldl -lm
+
+$(BUILD)/lib/lib%.so: $(BUILD)/lib/lib%.so.$(SONAME_VERSION)
+	@ln -sf $(<F) $@

@@ -1,0 +1,232 @@
+#include "trainer/library/session.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/base/hash.h"
+#include "trainer/library/transfer.h"
+#include "trainer/run/init_loader.h"
+#include "trainer/run/own_model.h"
+#include "trainer/run/resume.h"
+
+bool session_check_options(const struct options *options, struct error *error)
+{
+    static const char *const LACKING[] = {"continue-from", "max-staleness",   "save-steps",
+                                          "save-seconds",  "early-stop",      "wait-for",
+                                          "min-auc",       "min-calibration", "max-calibration"};
+    const struct job *job = &options->job;
+    if (job->help || job->version) {
+        return FAIL(error, STATUS_INVALID, "libsounder prints nothing; see trainer --help");
+    }
+    for (size_t i = 0; i < COUNT_OF(LACKING); i++) {
+        if (options_given(options, LACKING[i])) {
+            return FAIL(error, STATUS_INVALID, "libsounder cannot honour --%s", LACKING[i]);
+        }
+    }
+    const char *fault = job->mode == MODE_GEO ? "has no geo mode"
+                        : job->mode != MODE_SYNC && job->slices != job->trainers
+                            ? "has one thread and one slice for each trainer outside sync mode"
+                        : job->slices < job->trainers          ? "needs a slice for every trainer"
+                        : job->lr_schedule == SCHEDULE_PLATEAU ? "has no plateau schedule"
+                        : job_needs_total_steps(job) && job->steps == UNSET
+                            ? "needs --steps for this schedule"
+                            : NULL;
+    return fault ? FAIL(error, STATUS_INVALID, "libsounder %s", fault)
+                 : setup_check_place(job, error);
+}
+
+static bool copy_name(char *name, const struct sounder_spec *spec, struct error *error)
+{
+    if (!spec->name || strlen(spec->name) >= NAME_BYTES) {
+        return FAIL(error, STATUS_INVALID, "a name is missing, or longer than %d bytes",
+                    NAME_BYTES - 1);
+    }
+    text_format(name, NAME_BYTES, "%s", spec->name);
+    return true;
+}
+
+/* In an export these would be two tensors of one name. */
+static bool is_reserved(const char *name)
+{
+    const char *suffix = strrchr(name, '.');
+    return strcmp(name, "__metadata__") == 0 ||
+           (suffix && (strcmp(suffix, ".ids") == 0 || strcmp(suffix, ".rows") == 0));
+}
+
+static bool add_parameters(struct schema *schema, struct specs tables, struct specs tensors,
+                           struct error *error)
+{
+    if (tables.count < 1 || tables.count > TABLES_MAX || tensors.count > TENSORS_MAX) {
+        return FAIL(error, STATUS_INVALID, "a model has 1 to %d tables, and up to %d tensors",
+                    TABLES_MAX, TENSORS_MAX);
+    }
+    bool ok = true;
+    for (const struct sounder_spec *spec = tables.items; ok && schema->table_count < tables.count;
+         spec++) {
+        struct table_spec *table = &schema->tables[schema->table_count++];
+        *table = (struct table_spec){"", spec->columns, {spec->center, spec->radius}};
+        ok = copy_name(table->name, spec, error);
+    }
+    for (const struct sounder_spec *spec = tensors.items;
+         ok && schema->tensor_count < tensors.count; spec++) {
+        struct tensor_spec *tensor = &schema->tensors[schema->tensor_count++];
+        *tensor = (struct tensor_spec){"",
+                                       spec->rows,
+                                       spec->columns,
+                                       {spec->center, spec->radius},
+                                       spec->columns ? TENSOR_WEIGHT : TENSOR_BIAS};
+        ok = copy_name(tensor->name, spec, error) &&
+             ((spec->rows > 0 && !is_reserved(spec->name)) ||
+              FAIL(error, STATUS_INVALID, "the tensor %s has no rows, or a name that exports need",
+                   spec->name));
+    }
+    return ok && schema_check(schema, error);
+}
+
+struct session *session_create(const struct options *options, struct specs tables,
+                               struct specs tensors, struct error *error)
+{
+    struct session *session = allocate(1, sizeof *session, error);
+    if (!session) {
+        return NULL;
+    }
+    struct setup *setup = &session->setup;
+    setup->own_job = options->job;
+    setup->job = &setup->own_job;
+    setup->slices_given = options_given(options, "slices") || setup->job->mode != MODE_SYNC;
+    setup_set_slices(setup, setup->job->slices);
+    fate_init(&session->fate, setup->job);
+    model_init_empty(&setup->model, setup->job);
+    if (!add_parameters(&setup->model.schema, tables, tensors, error) ||
+        !(session->start.position.layout = own_model_format(session_schema(session), error))) {
+        free(session);
+        return NULL;
+    }
+    return session;
+}
+
+/* A resumed job keeps its slice count, so the tables are declared only now. */
+static bool declare_tables(struct session *session, struct error *error)
+{
+    struct setup *setup = &session->setup;
+    struct position *start = &session->start.position;
+    start->slices = start->slices ? start->slices : setup->job->slices;
+    setup_set_slices(setup, start->slices);
+    model_place_schedule(&setup->model, 0,
+                         job_needs_total_steps(setup->job) ? setup->job->steps : 0);
+    return (start->slices >= setup->job->trainers ||
+            FAIL(error, STATUS_REFUSED,
+                 "the checkpoint has fewer slices than there are trainers")) &&
+           fate_declare(&session->fate, setup->job, &setup->model.schema, &session->client, error);
+}
+
+static bool check_saved(const struct session *session, const char *declared, struct error *error)
+{
+    const char *text = session->start.position.layout;
+    struct model saved;
+    model_init_empty(&saved, session->setup.job);
+    return text == declared ||
+           ((own_model_is_described(text) ||
+             FAIL(error, STATUS_REFUSED, "it is of one of Sounder's own models")) &&
+            own_model_parse(&saved.schema, text, error) &&
+            schema_match(&saved.schema, session_schema(session), error)) ||
+           FAIL_WITHIN(error, "the checkpoint in %s is of another job",
+                       session->setup.job->checkpoints);
+}
+
+static bool load_init_params(struct session *session, struct error *error)
+{
+    struct init_params params;
+    bool ok = init_params_open(&params, session->setup.job->init_params, error) &&
+              init_params_match(&params, session_schema(session), error) &&
+              init_params_load(&params, session_schema(session), session->client, error);
+    init_params_close(&params);
+    return ok;
+}
+
+static bool load(struct session *session, struct error *error)
+{
+    const struct job *job = session->setup.job;
+    const char *declared = session->start.position.layout;
+    bool resumes = false;
+    session->client = fate_connect(&session->fate, job, error);
+    if (!session->client ||
+        (job->checkpoints &&
+         !resume_find(&session->setup, session->client, &session->start, &resumes, error)) ||
+        !check_saved(session, declared, error) || !declare_tables(session, error)) {
+        return false;
+    }
+    return resumes ? resume_restore(&session->start, session->client, error)
+                   : !job->init_params || load_init_params(session, error);
+}
+
+static bool meet_cluster(struct session *session, struct error *error)
+{
+    const struct job *job = session->setup.job;
+    char hash[24];
+    text_format(hash, sizeof hash, "hash %08x",
+                (unsigned)hash_string(session->start.position.layout, 0));
+    terms_of_job(&session->terms, job);
+    terms_add(&session->terms, "the list of tables and tensors", hash);
+    struct member_config config = {.job = job,
+                                   .role = SOUNDER__ROLE__ROLE_TRAINER,
+                                   .id = (uint32_t)job->trainer_id,
+                                   .coordinator = job->endpoints.items[0],
+                                   .terms = &session->terms,
+                                   .kernels = "",
+                                   .meter = &session->fate.meter,
+                                   .loads = job->trainer_id == 0};
+    struct member *member = session->fate.member = member_create(&config, error);
+    bool under_way = false;
+    if (!member || (config.loads && !member_await_gathering(member, &under_way, error))) {
+        return false;
+    }
+    if (config.loads && !under_way) {
+        if (!load(session, error)) {
+            return false;
+        }
+        member_report_loaded(member, &session->start.position);
+    }
+    struct arrival arrival = {0};
+    bool ok = member_await_start(member, &session->start.position, &arrival, error) &&
+              (session->client || declare_tables(session, error));
+    session->finished = arrival.late;
+    return ok;
+}
+
+bool session_join(struct session *session, struct sounder_place *place, struct error *error)
+{
+    struct setup *setup = &session->setup;
+    const struct job *job = setup->job;
+    struct manifest *start = &session->start;
+    if (!(job->endpoints.count > 0 ? meet_cluster : load)(session, error) ||
+        !progress_init(&session->progress, job, NULL, start, fate_patience(&session->fate),
+                       error) ||
+        (job->trainer_id == 0 && job->checkpoints &&
+         !saver_init(&session->saver, setup, &session->fate, session->client, &start->validation,
+                     start->id ? start : NULL, error))) {
+        return false;
+    }
+    *place = (struct sounder_place){start->position.steps, (uint32_t)job->slices,
+                                    (uint32_t)setup->slices.begin,
+                                    (uint32_t)session_own_slices(session), session->finished};
+    return transfer_init(session, error);
+}
+
+void session_destroy(struct session *session)
+{
+    if (!session) {
+        return;
+    }
+    if (!session->finished) {
+        fate_end(&session->fate, EXIT_RETRY, "the program left without finishing");
+    } else if (session->setup.job->trainer_id == 0) {
+        fate_end(&session->fate, EXIT_DONE, "done");
+    }
+    transfer_close(session);
+    saver_close(&session->saver);
+    progress_close(&session->progress);
+    client_destroy(session->client);
+    member_destroy(session->fate.member);
+    free(session);
+}
