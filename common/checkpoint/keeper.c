@@ -79,16 +79,18 @@ static bool restore(struct keeper *keeper, const char *text, struct store *store
     return load(keeper, &checkpoint, NULL, store, error);
 }
 
-/* A job that has a checkpoint of its own asks only which its source is, which may be gone. */
-static bool look_back(const struct keeper *keeper, bool may_be_gone, struct receipt *receipt,
+/* A job that has a checkpoint of its own asks only after the source that it knows, `id`. That job
+ * may have gone on since, or be gone. */
+static bool look_back(const struct keeper *keeper, uint64_t id, struct receipt *receipt,
                       struct error *error)
 {
     const char *source = keeper->job->continue_from;
     struct checkpoint checkpoint;
-    if (keeper->shard.index > 0 || (may_be_gone && access(source, F_OK) != 0)) {
+    if (keeper->shard.index > 0 || (id && access(source, F_OK) != 0)) {
         return true;
     }
-    return checkpoint_open_model(&checkpoint, source, error) &&
+    return ((id && checkpoint_open_by_id(&checkpoint, source, id, error)) ||
+            checkpoint_open_model(&checkpoint, source, error)) &&
            (receipt->manifest = manifest_format(&checkpoint.manifest, error));
 }
 
@@ -102,7 +104,7 @@ static bool obey_in_source(struct keeper *keeper, const Sounder__Order *order, s
     }
     struct checkpoint checkpoint;
     return (order->action == SOUNDER__ACTION__ACTION_LOOK_BACK
-                ? look_back(keeper, order->id != 0, receipt, error)
+                ? look_back(keeper, order->id, receipt, error)
                 : checkpoint_open_by_id(&checkpoint, source, order->id, error) &&
                       load(keeper, &checkpoint, order, store, error)) ||
            FAIL_WITHIN(error, "--continue-from");

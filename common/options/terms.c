@@ -35,6 +35,20 @@ const char *terms_find(const struct terms *terms, const char *name)
     return NULL;
 }
 
+bool terms_match(const struct terms *saved, const struct terms *own, const char *const *names,
+                 struct error *error)
+{
+    for (; *names; names++) {
+        const char *there = terms_find(saved, *names);
+        const char *here = terms_find(own, *names);
+        if (there && strcmp(there, here) != 0) {
+            return FAIL(error, STATUS_REFUSED, "%s is \"%s\" there, and \"%s\" here", *names, there,
+                        here);
+        }
+    }
+    return true;
+}
+
 bool terms_to_options(const struct terms *terms, struct options *options, struct error *error)
 {
     struct strings flags = {0};

@@ -27,5 +27,10 @@ void terms_add(struct terms *terms, const char *name, const char *value);
 /* NULL if there is none of that name. */
 const char *terms_find(const struct terms *terms, const char *name);
 
+/* Fails, naming it, for the first of `names` that was saved with another value. They end in NULL.
+ */
+bool terms_match(const struct terms *saved, const struct terms *own, const char *const *names,
+                 struct error *error);
+
 /* Loads the job that the terms describe. Call options_close() afterwards, also on failure. */
 bool terms_to_options(const struct terms *terms, struct options *options, struct error *error);

@@ -18,7 +18,10 @@ exec 9<"$root/days"
 flock 9
 
 current=$(basename "$(readlink "$root/current" || true)")
-if [[ -e $work/published || $current == "$day" ]]; then
+if [[ -n $current && ! -d $root/current ]]; then
+    echo "$root/current points at $current, which is gone; point it at an earlier day, or remove it" >&2
+    exit 2
+elif [[ -e $work/published || $current == "$day" ]]; then
     echo "$day has been published already"
     exit 0
 elif [[ $current > $day ]]; then

@@ -1,5 +1,6 @@
 """Jobs that go on from other jobs, and their gates."""
 import os
+import shutil
 import signal
 
 import pytest
@@ -56,6 +57,8 @@ def test_a_continued_job_resumes_from_its_own_checkpoint(shop, days):
     shop.train(*ORDERED, "--train", "both", "--checkpoints", "other")
     shop.run(*job, "--checkpoints", "second", "--continue-from", "other"
              ).expect(2, "did not start from other")
+    shop.train(*ORDERED, "--train", days[0], "--checkpoints", "first", "--epochs", 2)
+    assert shop.train(*job, "--checkpoints", "second")["model_hash"] == expected
 
 
 @pytest.mark.parametrize("mode", ["async", "half-async", "geo"])
@@ -75,6 +78,7 @@ def test_every_mode_goes_on(shop, days, mode):
     (["--ignore", "C3"], "--change-columns"),
     (["--checkpoints", "first"], "starts a new job"),
     (["--init-params", "first"], "cannot both"),
+    (["--test", "monday", "--min-calibration", 2, "--max-calibration", 1], "is above"),
 ])
 def test_what_cannot_go_on_is_refused(shop, days, flags, message):
     shop.train("--train", days[0], "--checkpoints", "first")
@@ -111,6 +115,25 @@ def test_an_added_column_changes_no_prediction_until_it_is_trained(shop, days, m
         assert predictions(shop, "trained", shop.write("blanked", blanked)) != trained
 
 
+def test_an_added_column_keeps_its_initial_rows_under_init_params(shop, days):
+    shop.train("--train", days[0], "--ignore", "C2", "--checkpoints", "first")
+    shop.train("--train", days[1], "--continue-from", "first", "--change-columns",
+               "--checkpoints", "added")
+    shop.start("sounder", "export", "--from", "added", "--output", "added.st").expect(0)
+    for source, flag in [("added", "--seed"), ("added.st", "--embedding-scale")]:
+        job = ["--train", days[1], "--init-params", source]
+        shop.run(*job).expect(0)
+        shop.run(*job, flag, 2).expect(2, f'{flag} is "')
+
+
+def test_changes_of_meaning_draw_warnings(shop):
+    shop.write("t.csv", "a,b,c\n" + "".join(f"{n % 2},{n % 3 % 2},x{n % 5}\n" for n in range(90)))
+    shop.train("--train", "t.csv", "--label", "a", "--admit-count", 2, "--checkpoints", "first")
+    shop.run("--train", "t.csv", "--continue-from", "first", "--change-columns", "--label", "b",
+             "--positive", 0, "--negative-sample-rate", 0.5).expect(
+        0, "the label is now b", "--positive was", "miscalibrated", '--admit-count is "2" there')
+
+
 def test_a_dropped_column_is_no_longer_needed(shop):
     rows = [(n % 2, n % 2, n % 7, n % 5) for n in range(600)]
     shop.write("wide.csv", "label,good,noise,size\n" + "".join("%d,g%d,n%d,%d\n" % r for r in rows))
@@ -125,8 +148,8 @@ def test_a_dropped_column_is_no_longer_needed(shop):
 
 @pytest.mark.parametrize("gate, message", [
     (["--min-auc", 0.999], "--min-auc is 0.999"),
-    (["--min-calibration", 5], "--min-calibration is 5"),
-    (["--max-calibration", 0.1], "--max-calibration is 0.1"),
+    (["--min-calibration", 3], "--min-calibration is 3"),
+    (["--max-calibration", 0.3], "--max-calibration is 0.3"),
 ])
 def test_a_gate_rejects_the_model(shop, days, gate, message):
     job = [*CLUSTER, "--train", days[0], "--min-auc", 0.4, "--min-calibration", 0.2,
@@ -181,3 +204,5 @@ def test_the_daily_example_does_not_publish_a_poisoned_day(shop):
         run(day).expect(status)
     assert contents(shop.folder / "days") == before
     assert os.readlink(current) == "days/2030-01-09"
+    shutil.rmtree(current.resolve())
+    run("2030-01-09").expect(2, "which is gone")

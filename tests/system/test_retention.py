@@ -96,3 +96,24 @@ def test_a_stream_is_saved_while_it_is_silent_and_can_be_continued(shop, clicks,
     assert summary["lifetime_examples"] >= 14000
     assert summary["progressive"]["examples"] == 500 and summary["progressive"]["auc"] > 0.8
     assert summary["progressive"]["logloss"] == pytest.approx(sum(shop.losses()[-5:]) / 5, abs=1e-5)
+
+
+@pytest.mark.parametrize("mode", ["sync", "async"])
+def test_a_stream_is_saved_before_its_silence_ends_the_job(shop, lines, mode):
+    job = ["--format", "criteo", "--batch-size", 100, "--shuffle", "false", "--mode", mode]
+    stream = shop.run(*job, "--train", "-", "--checkpoints", "first", "--peer-timeout", 4,
+                      stdin=subprocess.PIPE)
+    stream.popen.stdin.write("".join(lines[:500]).encode())
+    stream.popen.stdin.flush()
+    stream.expect(1, "saved step")
+    stream.popen.stdin.close()
+    assert shop.train(*job, "--train", shop.write("more", "".join(lines[:100])),
+                      "--continue-from", "first")["lifetime_examples"] >= 400
+
+
+def test_starting_weights_must_fit_the_memory_limit(shop):
+    shop.start("sounder", "synth", "--examples", 20000, "--output", "many").expect(0)
+    job = ["--train", "many", "--model", "dnn", "--dim", 16, "--sparse-optimizer", "adam"]
+    shop.train(*job, "--checkpoints", "first")
+    shop.run(*job, "--init-params", "first", "--memory-limit", "24M"
+             ).expect(2, "do not fit in --memory-limit")

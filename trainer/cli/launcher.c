@@ -17,7 +17,8 @@
 #include "trainer/run/setup.h"
 
 enum {
-    STOP_GRACE_MS = 6000
+    STOP_GRACE_MS = 6000,
+    INSISTED_GRACE_MS = 1000 /* a pserver may be stuck on its disk */
 };
 
 struct child {
@@ -45,6 +46,7 @@ struct launcher {
     bool killing;
     bool settled;        /* the exit status is */
     uint64_t kill_at_ms; /* or 0 */
+    uint64_t first_signal_ms;
 };
 
 static void signal_children(struct launcher *launcher, int signal_number)
@@ -77,6 +79,9 @@ static void on_signal(void *context, int signal_number)
         signal_children(launcher, signal_number);
     }
     stop_job(launcher, EXIT_SIGNAL_BASE + signal_number, signal_number);
+    if (signal_insists(&launcher->first_signal_ms)) {
+        launcher->kill_at_ms = MIN(launcher->kill_at_ms, clock_ms() + INSISTED_GRACE_MS);
+    }
 }
 
 static void on_tick(void *context)

@@ -54,7 +54,7 @@ static bool calls_pauses(const struct clerk *clerk)
 
 static bool is_time_to_save(struct clerk *clerk)
 {
-    return saver_is_due_by_clock(clerk->saver) ||
+    return saver_is_due_by_clock(clerk->saver, clerk->progress) ||
            (clerk->saver->client && fate_stop_status(clerk->fate));
 }
 

@@ -34,11 +34,28 @@ static bool check_change(const struct layout *layout, const struct layout *saved
     return layout->means == saved->means || FAIL(error, STATUS_REFUSED, "--pooling differs");
 }
 
+/* These change what the weights mean, and not their shapes. */
+static void warn_of_other_meanings(const struct layout *layout, const struct layout *saved)
+{
+    const struct column *label = layout_find_role(layout, ROLE_LABEL);
+    if (label && !twin_of(label, saved)) {
+        log_warning("the label is now %s, which the model was not trained to predict", label->name);
+    }
+    if (strcmp(layout->positive, saved->positive) != 0) {
+        log_warning("--positive was \"%s\", and is now \"%s\"", saved->positive, layout->positive);
+    }
+    if (*saved->multi_separator && strcmp(layout->multi_separator, saved->multi_separator) != 0) {
+        log_warning("--multi-separator was \"%s\", and is now \"%s\"", saved->multi_separator,
+                    layout->multi_separator);
+    }
+}
+
 bool column_change_merge(struct layout *layout, const struct layout *saved,
                          const struct model *model, struct error *error)
 {
     bool ok = check_change(layout, saved, model, error);
     layout->changes = saved->changes + 1;
+    warn_of_other_meanings(layout, saved);
     for (size_t i = 0; ok && i < layout->columns.count; i++) {
         struct column *column = &layout->columns.items[i];
         const struct column *twin = twin_of(column, saved);

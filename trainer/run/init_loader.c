@@ -182,7 +182,11 @@ static bool load_all(struct loader *loader, struct error *error)
         !client_exchange(loader->client, &(struct exchange){.digest = &digest}, error)) {
         return false;
     }
-    if (digest.rows + digest.evicted_rows != loader->rows) {
+    if (digest.evicted_rows > 0) {
+        return FAIL(error, STATUS_REFUSED, "its %" PRIu64 " rows do not fit in --memory-limit",
+                    loader->rows);
+    }
+    if (digest.rows != loader->rows) {
         return FAIL(error, STATUS_INVALID,
                     "its %" PRIu64 " ids make %" PRIu64 " rows; is an id listed twice?",
                     loader->rows, digest.rows);

@@ -134,6 +134,7 @@ static bool open_checkpoint(struct init_params *params, const char *path, struct
         return false;
     }
     params->layout = params->saved->checkpoint.manifest.position.layout;
+    params->terms = params->saved->checkpoint.manifest.terms;
     const struct schema *saved = &params->saved->schema;
     bool ok = true;
     for (size_t t = 0; ok && t < saved->table_count; t++) {
@@ -161,7 +162,10 @@ bool init_params_open(struct init_params *params, const char *path, struct error
         return FAIL_WITHIN(error, "%s", path);
     }
     struct export_facts facts;
-    params->layout = export_describe(params->file.metadata, &facts, error) ? facts.layout : NULL;
+    if (export_describe(params->file.metadata, &facts, error)) {
+        params->layout = facts.layout;
+        params->terms = facts.terms;
+    }
     return true;
 }
 

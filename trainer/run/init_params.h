@@ -8,6 +8,7 @@
 /* A zeroed one holds nothing. Each pointer is NULL if the file lacks that part of the model. */
 struct init_params {
     const char *layout;        /* of the model that it is from, if it says */
+    struct terms terms;        /* likewise */
     struct saved_model *saved; /* NULL unless it is a checkpoint */
     struct safetensors file;   /* of a checkpoint, only a list of what its export would hold */
     const struct stored_tensor *tensors[TENSORS_MAX];

@@ -41,18 +41,26 @@ static bool match_saved(const struct intake *intake, const struct setup *setup, 
 }
 
 /* A model that is not trained on keeps its correction for sampled negatives. */
+static double negative_share_after(const struct layout *saved, const struct setup *setup)
+{
+    double share = setup->layout.negative_share;
+    if (saved->negative_share == share || (setup->job->steps == 0 && share == 1)) {
+        return saved->negative_share;
+    }
+    log_warning("the starting weights were trained on %g of the negatives, and this job has %g; "
+                "the model is miscalibrated until it has adapted",
+                saved->negative_share, share);
+    return share;
+}
+
 static const char *adapt_saved(const char *text, const struct setup *setup, struct error *error)
 {
     struct layout saved = {0};
-    double share = setup->layout.negative_share;
-    bool ok = layout_parse(&saved, text, error);
-    if (ok && saved.negative_share != share && (setup->job->steps != 0 || share != 1)) {
-        log_warning("the starting weights were trained on %g of the negatives, and this job has "
-                    "%g; the model is miscalibrated until it has adapted",
-                    saved.negative_share, share);
-        saved.negative_share = share;
+    const char *adapted = NULL;
+    if (layout_parse(&saved, text, error)) {
+        saved.negative_share = negative_share_after(&saved, setup);
+        adapted = layout_format(&saved, error);
     }
-    const char *adapted = ok ? layout_format(&saved, error) : NULL;
     layout_close(&saved);
     return adapted;
 }
@@ -65,8 +73,8 @@ static const char *change_columns(const char *text, struct setup *setup,
         layout_parse(&saved, text, error) &&
         statistics_gather(&setup->layout, &setup->train, setup->job->buckets, patience, error) &&
         column_change_merge(&setup->layout, &saved, &setup->model, error);
-    if (setup->job->steps == 0 && setup->layout.negative_share == 1) {
-        setup->layout.negative_share = saved.negative_share;
+    if (ok) {
+        setup->layout.negative_share = negative_share_after(&saved, setup);
     }
     layout_close(&saved);
     return ok ? layout_format(&setup->layout, error) : NULL;
@@ -83,6 +91,19 @@ static const char *continue_layout(struct intake *intake, struct setup *setup,
     }
     error_prefix(error, "cannot continue %s without --change-columns", setup->job->continue_from);
     return NULL;
+}
+
+/* An added column's rows count from their initial values, so those must stay. */
+static bool check_initial_rows(const struct init_params *params, const struct setup *setup,
+                               struct error *error)
+{
+    static const char *const NAMES[] = {"--seed", "--embedding-scale", NULL};
+    struct terms terms;
+    terms_of_job(&terms, setup->job);
+    return !params->layout || setup->layout.changes == 0 ||
+           terms_match(&params->terms, &terms, NAMES, error) ||
+           FAIL_WITHIN(error, "%s has changed its columns, which ties it to its initial rows",
+                       setup->job->init_params);
 }
 
 static const char *choose_layout(struct intake *intake, struct setup *setup,
@@ -172,5 +193,6 @@ bool intake_settle(struct intake *intake, struct setup *setup, struct manifest *
     return resumes || ((!job->bad_lines_file ||
                         output_replace(job->bad_lines_file, span_of(""), patience, error)) &&
                        (!job->init_params ||
-                        init_params_match(&intake->init_params, &setup->model.schema, error)));
+                        (check_initial_rows(&intake->init_params, setup, error) &&
+                         init_params_match(&intake->init_params, &setup->model.schema, error))));
 }

@@ -11,23 +11,36 @@
 #include "trainer/run/column_change.h"
 
 /* They shape the tensors and the state, or give unseen ids their rows. */
-static const char *const INHERITED[] = {"--model",           "--dim",          "--hidden",
-                                        "--bottom-hidden",   "--cross-layers", "--batch-norm",
-                                        "--embedding-scale", "--seed",         "--optimizer",
-                                        "--sparse-optimizer"};
+static const char *const INHERITED[] = {"--model",
+                                        "--dim",
+                                        "--hidden",
+                                        "--bottom-hidden",
+                                        "--cross-layers",
+                                        "--batch-norm",
+                                        "--embedding-scale",
+                                        "--seed",
+                                        "--optimizer",
+                                        "--sparse-optimizer",
+                                        NULL};
+
+static void warn_of_other_retention(const struct terms *source, const struct terms *own)
+{
+    static const char *const NAMES[] = {"--admit-count", "--admit-sketch", "--row-ttl-steps", NULL};
+    struct error difference;
+    if (!terms_match(source, own, NAMES, &difference)) {
+        log_warning("this job keeps rows otherwise than the one that it continues: %s",
+                    difference.message);
+    }
+}
 
 static bool check_fit(const struct setup *setup, const struct manifest *source, struct error *error)
 {
     struct terms terms;
     terms_of_job(&terms, setup->job);
-    for (size_t i = 0; i < COUNT_OF(INHERITED); i++) {
-        const char *saved = terms_find(&source->terms, INHERITED[i]);
-        const char *own = terms_find(&terms, INHERITED[i]);
-        if (saved && strcmp(saved, own) != 0) {
-            return FAIL(error, STATUS_REFUSED, "%s is \"%s\" there, and \"%s\" here", INHERITED[i],
-                        saved, own);
-        }
+    if (!terms_match(&source->terms, &terms, INHERITED, error)) {
+        return false;
     }
+    warn_of_other_retention(&source->terms, &terms);
     struct options options;
     bool ok = terms_to_options(&source->terms, &options, error);
     if (ok && (options.job.mode == MODE_GEO) != (setup->job->mode == MODE_GEO)) {
@@ -59,8 +72,8 @@ bool lineage_find(const struct setup *setup, struct client *client, bool resumes
     const struct job *job = setup->job;
     struct receipt receipt = {0};
     struct manifest source;
-    bool ok =
-        client_order(client, SOUNDER__ACTION__ACTION_LOOK_BACK, resumes, NULL, &receipt, error);
+    bool ok = client_order(client, SOUNDER__ACTION__ACTION_LOOK_BACK,
+                           resumes ? start->source_id : 0, NULL, &receipt, error);
     bool found = receipt.manifest != NULL;
     ok = ok && (!found || manifest_parse(&source, receipt.manifest, error));
     free(receipt.manifest);
@@ -71,7 +84,7 @@ bool lineage_find(const struct setup *setup, struct client *client, bool resumes
         return source.id == start->source_id ||
                FAIL(error, STATUS_REFUSED,
                     "%s holds a job that did not start from %s as that is now; give another "
-                    "--checkpoints folder",
+                    "--checkpoints folder, or resume that job without --continue-from",
                     job->checkpoints, job->continue_from);
     }
     start->source_id = source.id;

@@ -167,9 +167,20 @@ bool saver_finish(struct saver *saver, struct progress *progress, const struct p
     return is_marked || amend(saver, error);
 }
 
-bool saver_is_due_by_clock(const struct saver *saver)
+bool saver_is_due_by_clock(struct saver *saver, const struct progress *progress)
 {
-    return saver->client && clock_seconds() - saver->last_s >= saver->setup->job->save_seconds;
+    if (!saver->client) {
+        return false;
+    }
+    const struct job *job = saver->setup->job;
+    double now_s = clock_seconds();
+    if (saver->seen_steps != progress->position.steps) {
+        saver->seen_steps = progress->position.steps;
+        saver->seen_s = now_s;
+    }
+    bool has_stalled = saver->setup->train.pipe && saver->last_s < saver->seen_s &&
+                       now_s - saver->seen_s >= job->peer_timeout_s / 2;
+    return has_stalled || now_s - saver->last_s >= job->save_seconds;
 }
 
 bool saver_save(struct saver *saver, struct progress *progress, const struct position *cut,
@@ -192,8 +203,9 @@ bool saver_poll(struct saver *saver, struct progress *progress, struct error *er
         return true;
     }
     uint64_t steps = progress->position.steps;
-    bool due = steps > saver->manifest.position.steps &&
-               (steps % saver->setup->job->save_steps == 0 || saver_is_due_by_clock(saver));
+    bool due =
+        steps > saver->manifest.position.steps &&
+        (steps % saver->setup->job->save_steps == 0 || saver_is_due_by_clock(saver, progress));
     return !(due || fate_stop_status(saver->fate)) ||
            saver_save(saver, progress, &progress->position, error);
 }

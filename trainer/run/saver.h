@@ -21,6 +21,8 @@ struct saver {
     struct manifest manifest; /* of the latest save */
     double pause_s;
     double last_s;
+    uint64_t seen_steps;
+    double seen_s; /* when the job was first seen at that step */
 
     bool has_latest; /* the latest save, or the checkpoint that the job resumed from, is whole */
     char failure[ERROR_MESSAGE_BYTES]; /* of the last one that was not */
@@ -32,7 +34,8 @@ bool saver_init(struct saver *saver, const struct setup *setup, struct fate *fat
                 const struct manifest *resumed, struct error *error);
 void saver_close(struct saver *saver);
 
-bool saver_is_due_by_clock(const struct saver *saver);
+/* After --save-seconds; and before a silent pipe ends the job, since that cannot be read again. */
+bool saver_is_due_by_clock(struct saver *saver, const struct progress *progress);
 
 /* The pservers are at rest, at `cut`. Saves, unless nothing has changed. If the job is to stop,
  * also ends it, and fails. */

@@ -93,6 +93,9 @@ static bool find_data(struct setup *setup, struct error *error)
         (job->min_auc > 0 || job->min_calibration > 0 || job->max_calibration > 0)) {
         return FAIL(error, STATUS_INVALID, "a gate on the AUC or the calibration needs --test");
     }
+    if (job->max_calibration > 0 && job->min_calibration > job->max_calibration) {
+        return FAIL(error, STATUS_INVALID, "--min-calibration is above --max-calibration");
+    }
     if (job->dev.count == 0 && job->do_val && job_is_steered(job)) {
         return FAIL(error, STATUS_INVALID, "--early-stop and --lr-schedule plateau need --dev");
     }
