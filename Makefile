@@ -52,7 +52,7 @@ objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 # ---- Build ----
 
 .PHONY: all help deps lint-deps demo docs clean test test-unit test-system test-oracle test-cluster fuzz bench bench-scale \
-	bench-endless bench-modes bench-peers format lint
+	bench-endless bench-scoring bench-modes bench-peers format lint
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -140,7 +140,8 @@ export TSAN_OPTIONS ?= ignore_noninstrumented_modules=1 halt_on_error=1
 SYSTEM_TEST_NEEDS := all $(EMULATED_PROGRAMS) $(BUILD)/emulated/agreement \
 	 $(BUILD)/generated/sounder_pb2.py $(BUILD)/has-test-packages \
 	$(BUILD)/tests/system/count_allocations.so $(BUILD)/tests/system/known_gradients \
-	$(BUILD)/tests/system/large_exchange $(BUILD)/tests/system/slow_disk.so
+	$(BUILD)/tests/system/large_exchange $(BUILD)/tests/system/slow_disk.so $(EXAMPLES) \
+	$(BUILD)/tests/system/score_under_load
 RUN_UNIT_TESTS = @set -e; for test in $(UNIT_TESTS); do $$test; done
 RUN_SYSTEM_TESTS = BUILD_DIR=$(BUILD) SANITIZE=$(SANITIZE) $(PYTHON) -m pytest -q -rs -n 4 \
 	-p no:cacheprovider tests/system $(PYTEST_FLAGS)
@@ -155,7 +156,7 @@ test-unit: $(UNIT_TESTS) ## run the unit tests (cmocka)
 test-system: $(SYSTEM_TEST_NEEDS) ## run the system tests (pytest; PYTEST_FLAGS='-k NAME' picks some)
 	$(RUN_SYSTEM_TESTS)
 
-test-oracle: $(PROGRAMS) ## check every model and optimizer against PyTorch, which it installs
+test-oracle: all ## check the models, optimizers and PyTorch example against PyTorch, which it installs
 	@.ci/packages install oracle
 	BUILD_DIR=$(BUILD) $(PYTHON) -m pytest -q -n 2 -p no:cacheprovider tests/oracle $(PYTEST_FLAGS)
 
@@ -192,6 +193,9 @@ bench-scale: all $(BUILD)/tests/bench/table ## measure start-up, memory, 32 trai
 bench-endless: all ## stream 50M ids through limited pservers, and soak them for 20 minutes
 	$(PYTHON) tests/bench/endless.py $(BUILD) $(BENCH_FLAGS)
 
+bench-scoring: all $(BUILD)/tests/bench/scoring ## measure libsounder-score's latency
+	tests/bench/scoring.sh $(BUILD)
+
 bench-modes: all ## measure each mode's AUC, speed and traffic (TRAIN=... TEST=...)
 	$(PYTHON) tests/bench/modes.py $(BUILD) --train '$(TRAIN)' --test '$(TEST)' $(BENCH_FLAGS)
 
@@ -200,7 +204,7 @@ bench-peers: all ## time Sounder beside TensorFlow, PyTorch, Vowpal Wabbit and P
 
 # ---- Lint ----
 
-C_FILES := $(shell find common pserver trainer tests -name '*.[ch]' -o -name '*.inc' -o -name '*.cu*' \
+C_FILES := $(shell find common pserver trainer tests examples -name '*.[ch]' -o -name '*.inc' -o -name '*.cu*' \
 	-o -name '*.cpp')
 ARM64_SOURCES := $(filter-out $(X86_SOURCES),$(wildcard common/simd/*.c))
 
@@ -218,7 +222,7 @@ $(BUILD)/lint/%.tidy: %.c $(filter-out %.c,$(C_FILES)) $(PROTO:=.h) .clang-tidy 
 
 $(BUILD)/lint/trainer/backend/cuda/%.tidy: FILE_FLAGS := -I$(EMULATION)
 
-LINTED := $(PRODUCT) $(TEST_SOURCES) $(filter %.c,$(CUDA_SOURCES))
+LINTED := $(PRODUCT) $(TEST_SOURCES) $(wildcard examples/*/*.c) $(filter %.c,$(CUDA_SOURCES))
 
 lint: $(patsubst %.c,$(BUILD)/lint/%.tidy,$(LINTED)) $(BUILD)/has-arm64-packages ## check layout, warnings, includes and scripts
 	@clang-format --dry-run --Werror $(C_FILES)
@@ -226,7 +230,7 @@ lint: $(patsubst %.c,$(BUILD)/lint/%.tidy,$(LINTED)) $(BUILD)/has-arm64-packages
 	for source in $(ARM64_SOURCES); do \
 		aarch64-linux-gnu-gcc $(LANGUAGE) -O2 $(WARNINGS) -Werror -c $$source -o /dev/null || exit; done
 	$(PYTHON) -m flake8 --max-line-length 100 tests examples
-	$(PYTHON) -m mypy --cache-dir $(BUILD)/mypy tests/bench
+	$(PYTHON) -m mypy --cache-dir $(BUILD)/mypy tests/bench examples
 	shellcheck .ci/run .ci/packages .ci/check-includes common/packaging/make-deb common/packaging/postinst \
 		$(shell find examples tests -name '*.sh')
 

@@ -17,7 +17,8 @@ void roster_note(struct seat *seat, const Sounder__Beat *beat)
     }
 }
 
-/* A pserver's name for its kernels is the start of a trainer's, which goes on with OpenBLAS's. */
+/* A pserver's name for its kernels is the start of a trainer's, which goes on with OpenBLAS's. A
+ * program with a model of its own names none. */
 void roster_compare_kernels(const struct coordinator *coordinator, char *warning, size_t capacity)
 {
     const struct seat *first = coordinator->trainers;
@@ -25,7 +26,8 @@ void roster_compare_kernels(const struct coordinator *coordinator, char *warning
     for (size_t i = seat_count(coordinator); !coordinator->keeps_ledger && !*warning && i-- > 0;) {
         const struct seat *seat = seat_at(coordinator, i);
         bool trains = is_trainers(coordinator, seat);
-        if (strncmp(seat->kernels, first->kernels, strlen(seat->kernels) + trains) != 0) {
+        if (*seat->kernels && *first->kernels &&
+            strncmp(seat->kernels, first->kernels, strlen(seat->kernels) + trains) != 0) {
             text_format(
                 warning, capacity, "%s uses %s, and trainer 0 %s; %s",
                 name_of(coordinator, seat).text, seat->kernels, first->kernels,

@@ -42,6 +42,12 @@ static void run_rows(struct scene *s)
     s->kernels->add_rows(s->c, rows, rows + 1, ROWS - 1, s->width);
 }
 
+static void run_products(struct scene *s)
+{
+    struct matrix weights = {s->b, s->width % 11 + 1, s->width, s->width};
+    s->kernels->dot_rows(matrix_of(s->c, weights.rows), matrix_of(s->a, s->width), weights);
+}
+
 static void run_optimizers(struct scene *s)
 {
     struct update update = {.gradient_scale = 0.3F,
@@ -144,8 +150,9 @@ static void select_or_skip(void **state)
 static void kernels_match_the_portable_ones(void **state)
 {
     select_or_skip(state);
-    void (*const runs[])(struct scene *) = {run_element_wise, run_rows, run_optimizers, run_lookups,
-                                            run_bias,         run_fm,   run_bf16,       run_probes};
+    void (*const runs[])(struct scene *) = {run_element_wise, run_rows,    run_products,
+                                            run_optimizers,   run_lookups, run_bias,
+                                            run_fm,           run_bf16,    run_probes};
     static struct memory expected, actual;
     for (size_t r = 0; r < COUNT_OF(runs); r++) {
         for (size_t width = 1; width <= WIDTH_MAX; width++) {

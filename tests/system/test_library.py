@@ -1,0 +1,149 @@
+"""libsounder, through the factorisation example and the ctypes wrapper."""
+import importlib
+import signal
+
+import numpy as np
+import pytest
+
+from access import token
+from harness import BUILD, ROOT, SANITIZED, Cluster, wait_until
+from saved import logged_steps, read_export
+
+FACTORISE = BUILD / "examples/factorisation/factorise"
+RATES = ["--sparse-lr", 0.2, "--lr", 0.05]
+
+
+@pytest.fixture
+def ratings(shop):
+    """Of rank 2, with a variance near 2."""
+    random = np.random.default_rng(1)
+    users, items = random.normal(size=(2, 40, 2))
+    return shop.write("ratings", "".join(f"{u} {2 ** 63 + i} {3 + users[u] @ items[i]:.3f}\n"
+                                         for u, i in random.integers(40, size=(2000, 2)).tolist()))
+
+
+class Factorisers(Cluster):
+    def __init__(self, shop, ratings, steps, *flags, **sizes):
+        super().__init__(shop, *RATES, *flags, **sizes)
+        self.arguments = [ratings, steps]
+
+    def spawn(self, name, *flags):
+        if name.startswith("pserver"):
+            return super().spawn(name, *flags)
+        return self.shop.start(FACTORISE, *self.arguments, "--endpoints", ",".join(self.endpoints),
+                               *self.flags, "--trainer-id", name.split()[1], *flags)
+
+    def await_steps(self, steps):
+        wait_until(lambda: logged_steps(self.shop) >= steps, lambda: self.members["trainer 0"].log)
+
+    def result(self):
+        self.start_rest().expect(0)
+        return self.members["trainer 0"].output
+
+
+def alone(shop, ratings, steps, *flags):
+    return shop.start(FACTORISE, ratings, steps, *RATES, *flags).expect(0).output
+
+
+def test_a_cluster_gives_the_bits_of_one_process(shop, ratings):
+    expected = alone(shop, ratings, 200, "--slices", 3, "--loss-log", "loss.tsv")
+    losses = shop.losses()
+    assert float(expected) < 0.01 and losses[0] > 5
+    assert Factorisers(shop, ratings, 200, "--slices", 3).result() == expected
+    assert shop.losses() == losses
+    assert not any("warning" in process.log for process in shop.processes)
+
+
+@pytest.mark.parametrize("mode", ["async", "half-async"])
+def test_the_other_modes_learn_and_save(shop, ratings, mode):
+    job = ["--mode", mode, "--checkpoints", "saved", *token(shop)]
+    result = Factorisers(shop, ratings, 400, *job).result()
+    assert float(result) < 0.05
+    assert alone(shop, ratings, 0, "--init-params", "saved") == result
+
+
+def test_a_saved_job_resumes_and_is_exported(shop, ratings):
+    expected = alone(shop, ratings, 60, "--slices", 2)
+    Factorisers(shop, ratings, 25, "--checkpoints", "saved").result()
+    assert Factorisers(shop, ratings, 60, "--checkpoints", "saved", pservers=3).result() == expected
+    shop.start("sounder", "export", "--from", "saved", "--output", "model").expect(0)
+    tensors = read_export(shop.folder / "model")
+    assert tensors["users.ids"].tolist() == list(range(40)) and tensors["mean"].shape == (1,)
+    assert alone(shop, ratings, 0, "--init-params", "model") == expected
+    shop.start("sounder", "predict", "--from", "model", "--input", ratings).expect(2, "own model")
+
+
+def test_a_checkpoint_of_another_kind_is_refused(shop, ratings, clicks):
+    alone(shop, ratings, 1, "--checkpoints", "own")
+    shop.train("--train", clicks, "--steps", 1, "--checkpoints", "usual")
+    shop.start(FACTORISE, ratings, 1, "--checkpoints", "usual").expect(2, "another job")
+    shop.run("--train", clicks, "--checkpoints", "own").expect(2, "another job")
+
+
+@pytest.mark.parametrize("victim", ["pserver 0", "pserver 1", "trainer 0", "trainer 1"])
+def test_a_restarted_member_changes_nothing(shop, ratings, victim):
+    cluster = Factorisers(shop, ratings, 1000, "--checkpoints", "saved").start_rest()
+    cluster.await_steps(1)
+    cluster.members[victim].kill()
+    cluster.start(victim)
+    assert cluster.result() == alone(shop, ratings, 1000, "--slices", 2)
+
+
+@pytest.mark.parametrize("mode", ["sync", "async"])
+def test_a_stopped_pserver_has_the_job_saved(shop, ratings, mode):
+    cluster = Factorisers(shop, ratings, 10 ** 9, "--checkpoints", "saved", "--mode", mode)
+    cluster.start_rest().await_steps(1)
+    cluster.members["pserver 1"].signal(signal.SIGTERM)
+    for name, member in cluster.members.items():
+        member.expect(128 + signal.SIGTERM if "pserver" in name else 4, "stopped by SIGTERM")
+    shop.start("sounder", "checkpoint", "verify", "saved").expect(0)
+
+
+def test_missing_pservers_are_named(shop, ratings):
+    cluster = Factorisers(shop, ratings, 1, "--peer-timeout", 1)
+    cluster.start("trainer 1").expect(1, cluster.endpoints[0])
+
+
+@pytest.fixture
+def sounder(monkeypatch):
+    if SANITIZED:
+        pytest.skip("a sanitizer must be the first library")
+    monkeypatch.setenv("LIBSOUNDER", str(BUILD / "lib/libsounder.so"))
+    monkeypatch.syspath_prepend(ROOT / "examples/pytorch")
+    return importlib.import_module("sounder")
+
+
+@pytest.mark.parametrize("mode", ["sync", "async"])
+def test_a_push_is_sgd_on_the_mean(sounder, mode, capfd):
+    ids = np.array([[7, -1], [7, 9]])
+    with sounder.Client(["--optimizer=sgd", "--sparse-optimizer=sgd", "--lr=0.5",
+                         f"--mode={mode}"]) as client:
+        client.declare([sounder.Table("t", 3, 1)], [sounder.Tensor("w", (2, 2), 1)])
+        (rows,), dense = client.pull([ids])
+        assert (rows[0, 0] == rows[1, 0]).all() and len(np.unique(rows)) == 9
+        for bad in [np.nan, np.inf]:
+            with pytest.raises(sounder.Error, match="finite") as refusal:
+                client.push(2, 1, [ids], [np.full((2, 2, 3), bad)], np.ones(4))
+            assert refusal.value.status == sounder.INVALID
+        client.push(2, 1, [ids], [np.ones((2, 2, 3))], np.arange(4))
+        client.wait()
+        (after,), dense_after = client.pull([ids])
+        assert rows - after == pytest.approx(np.tile([[0.5], [0.25]], (2, 1, 3)), abs=1e-6)
+        assert dense - dense_after == pytest.approx(np.arange(4) / 4, abs=1e-6)
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("flags, tables, tensors, message", [
+    (["--mode=geo"], ["t"], [], "no geo mode"),
+    (["--save-steps=5"], ["t"], [], "--save-steps"),
+    (["--no-such-flag"], ["t"], [], "--no-such-flag"),
+    (["--help"], ["t"], [], "prints nothing"),
+    ([], [], [], "1 to 8 tables"),
+    ([], ["t", "t"], [], "t"),
+    ([], ["t"], ["t.rows"], "exports need"),
+])
+def test_what_cannot_be_done_is_refused(sounder, flags, tables, tensors, message):
+    with pytest.raises(sounder.Error, match=message) as refusal, sounder.Client(flags) as client:
+        client.declare([sounder.Table(name, 1) for name in tables],
+                       [sounder.Tensor(name, (1,)) for name in tensors])
+    assert refusal.value.status == sounder.INVALID
