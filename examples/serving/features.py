@@ -79,8 +79,6 @@ def example_of(model: Export, record: Record) -> Example:
         if column["role"] == "category" and layout["format"] == "ctr":
             salt = 0 if model.kind == "ctr" else hash_text(key, 0) + added
             slots.append(unhashed(salt, items, added))
-        elif model.kind == "ctr":
-            raise Refused("the ctr model is supported only with both of its columns")
         elif column["role"] == "category":
             slots.append(hashed(key, categories(model, column, items), added))
         elif column["role"] == "number" and column["transform"] == "bucket":

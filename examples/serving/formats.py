@@ -37,7 +37,8 @@ def spelling(text: str, mark: str) -> str:
         return ""
     if re.fullmatch(r"[0-9]e\+[0-9]{2}", text) and float(text) < 1e15:
         return str(int(float(text)))
-    if match := re.fullmatch(r"(-?[0-9]+)(\.0+|,0|,00|,0000+)", text):
+    thousand = ".000" if mark == "," else ",000"
+    if (match := re.fullmatch(r"(-?[0-9]+)[.,]0+", text)) and not text.endswith(thousand):
         return match[1]
     if mark in THOUSANDS and re.fullmatch(THOUSANDS[mark], text):
         return re.sub("[+.,]", "", text.partition(mark)[0])

@@ -120,6 +120,7 @@ def test_criteo_as_a_table_is_criteo(shop, clicks):
     ("click,x\n", [], "--train holds no examples"),
     ("click" + ",x" * 5000 + "\n", [], "the limit is 4096 columns"),
     ("click,x\n1," + "a^" * 70_000, ["--multi", "x", "--multi-separator", "^"], "than 65536 ids"),
+    ("1 2\t3:1\t0\n", ["--model", "ctr", "--ignore", "deep"], "needs both of its columns"),
     ("just some words\n", [], "no format that Sounder knows"),
     ("click;x\n1;1.234\n", ["--dense", "x"], 'the mark in "1.234" may be'),
     ("click;x\n1;1,5\n1;1,5\n1;1.25\n", ["--dense", "x"], "data:4: column x"),
@@ -127,7 +128,7 @@ def test_criteo_as_a_table_is_criteo(shop, clicks):
     ("y,a,b\n1,a,b\nb,a,y\n", ["--max-bad-lines", 9], "data:3: this header differs"),
     ("y,city,b\n1,Lyon,\n1,Paris, TX,\n", [], "data:3: column 4: the line has 4 columns"),
     ("user,event\n1,view\n3,click\n4,view\n", [], "name its label with --label"),
-], ids=range(26))
+], ids=range(27))
 def test_what_cannot_be_read_is_named(shop, text, flags, phrase):
     shop.run("--train", shop.write("data", text), *flags).expect(2, phrase)
 
@@ -139,7 +140,8 @@ def test_what_cannot_be_read_is_named(shop, text, flags, phrase):
     ("click,a,b\nt,y,y\nf,n,y\n", [], 2, 3),
     ("#fff,1\n#000,0\nred,1\n", ["--columns", "colour,click"], 3, 3),
     ('y,n,id\n1,0.5,100000\n1,1,1e+05\n1,1,"100,000"\n', ["--dense", "n"], 3, 1),
-], ids=range(6))
+    ("y;id\n1;1000\n1;1.000\n0;1000,000\n", ["--decimal", "comma"], 3, 1),
+], ids=range(7))
 def test_tables_that_are_easily_misread(shop, text, flags, examples, rows):
     summary = shop.train("--train", shop.write("data", text), "--model", "lr", *flags)
     assert (summary["examples"], summary["rows"]) == (examples, rows)

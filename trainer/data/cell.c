@@ -123,14 +123,14 @@ bool cell_to_label(struct span cell, const char *positive, float *label, struct 
     if (*positive) {
         char folded[NUMBER_BYTES];
         bool is_positive =
-            text_normalize(cell_without_zero_fraction(cell), true, folded, sizeof folded) &&
+            text_normalize(cell_without_zero_fraction(cell, '.'), true, folded, sizeof folded) &&
             strcmp(folded, positive) == 0;
         *label = is_positive;
         return is_positive || !cell_is_missing(cell) ||
                FAIL(error, STATUS_INVALID, "the label is missing");
     }
     double number = NAN;
-    if (!span_to_double(cell_without_zero_fraction(cell), &number)) {
+    if (!span_to_double(cell_without_zero_fraction(cell, '.'), &number)) {
         number = NAN;
     }
     bool yes = number == 1 || span_is(cell, "true") || span_is(cell, "t") || span_is(cell, "yes");
@@ -235,11 +235,13 @@ static size_t find_fraction(struct span cell)
     return found ? mark : 0;
 }
 
-/* "1,000" may be a thousand, so it keeps its zeros. */
-struct span cell_without_zero_fraction(struct span cell)
+/* Three zeros may be a thousand: after a comma unless that is the decimal mark, and else after a
+ * point. */
+struct span cell_without_zero_fraction(struct span cell, char decimal)
 {
     size_t mark = find_fraction(cell);
-    bool zeros = mark > 0 && !(cell.bytes[mark] == ',' && cell.length - mark == 4);
+    bool zeros =
+        mark > 0 && !(cell.bytes[mark] == (decimal == ',' ? '.' : ',') && cell.length - mark == 4);
     for (size_t i = mark + 1; zeros && i < cell.length; i++) {
         zeros = cell.bytes[i] == '0';
     }
@@ -269,8 +271,9 @@ static bool is_dressed_up_integer(struct span text, char decimal, double *number
 bool cell_to_category(struct cell cell, struct chars *scratch, struct span *category,
                       struct error *error)
 {
-    struct span text =
-        cell_is_missing(cell.text) ? span_of("") : cell_without_zero_fraction(cell.text);
+    struct span text = cell_is_missing(cell.text)
+                           ? span_of("")
+                           : cell_without_zero_fraction(cell.text, cell.decimal);
     double number;
     *category = text;
     if (is_dressed_up_integer(text, cell.decimal, &number)) {

@@ -49,7 +49,7 @@ char cell_decimal_mark(struct span cell);
 float log_scale(double number);
 
 /* "260.0" is "260": tools write whole numbers so in a column with gaps. */
-struct span cell_without_zero_fraction(struct span cell);
+struct span cell_without_zero_fraction(struct span cell, char decimal);
 
 /* The one spelling of a category; "" if it is missing. The result may be in `scratch`. */
 bool cell_to_category(struct cell cell, struct chars *scratch, struct span *category,

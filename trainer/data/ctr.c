@@ -30,7 +30,7 @@ static bool add_item(struct span item, size_t column, const struct dialect *dial
     uint64_t limit = dialect->id_limits[column];
     float value = 1;
     span_split(&item, ':', &digits);
-    if (!span_to_unsigned(cell_without_zero_fraction(digits), &id) ||
+    if (!span_to_unsigned(cell_without_zero_fraction(digits, '.'), &id) ||
         (item.bytes && column == DEEP)) {
         return FAIL(error, STATUS_INVALID, "%s is not an id", span_quote(whole).text);
     }
@@ -135,7 +135,7 @@ static bool read_limit(struct span line, struct dialect *dialect, struct error *
         uint64_t *limit = &dialect->id_limits[column];
         if (span_is(clean(name), LIMIT_NAMES[column])) {
             return (value.bytes &&
-                    span_to_unsigned(cell_without_zero_fraction(clean(value)), limit) &&
+                    span_to_unsigned(cell_without_zero_fraction(clean(value), '.'), limit) &&
                     *limit > 0) ||
                    FAIL(error, STATUS_INVALID, "%s is not a count", span_quote(line).text);
         }

@@ -152,6 +152,9 @@ bool layout_finish(struct layout *layout, struct error *error)
     layout->slots[1] = layout->groups_apart;
     layout->numbers = MAX(numbers, 1);
     layout->raw_numbers = raw;
+    if (layout->groups_apart && slots != 2) {
+        return FAIL(error, STATUS_INVALID, "the ctr model needs both of its columns");
+    }
     return slots + numbers > 0 || FAIL(error, STATUS_INVALID, "no column is left to learn from");
 }
 

@@ -228,7 +228,7 @@ bool roles_assign(struct layout *layout, const struct job *job, bool needs_label
                     format->name);
     }
     struct span positive =
-        cell_without_zero_fraction(span_trim(span_of(job->positive ? job->positive : "")));
+        cell_without_zero_fraction(span_trim(span_of(job->positive ? job->positive : "")), '.');
     if (!text_normalize(positive, true, layout->positive, sizeof layout->positive)) {
         return FAIL(error, STATUS_INVALID, "--positive is too long, or not UTF-8");
     }
