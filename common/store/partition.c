@@ -1,5 +1,6 @@
 #include "common/store/partition.h"
 
+#include <assert.h>
 #include <string.h>
 
 enum {
@@ -168,6 +169,7 @@ uint64_t partition_bytes_for(const struct row_layout *layout, struct quota quota
 uint32_t partition_remove_idle(struct partition *partition, const struct row_layout *layout,
                                struct ageing ageing, uint32_t age, uint32_t most)
 {
+    assert(layout->chunk_rows > 0);
     size_t stride = KEY_VALUES + layout->values;
     uint32_t removed = 0;
     for (uint32_t chunk = 0, n = 0; n < partition->rows && removed < most; chunk++) {

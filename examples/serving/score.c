@@ -2,7 +2,7 @@
  *
  *   cc score.c -o score $(pkg-config --cflags --libs sounder-score)
  *   ./score MODEL.safetensors [HEADER] < lines */
-#define _POSIX_C_SOURCE 200809L
+
 #include <sounder.h>
 #include <stdio.h>
 #include <stdlib.h>

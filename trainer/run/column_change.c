@@ -77,20 +77,25 @@ bool column_change_merge(struct layout *layout, const struct layout *saved,
     return ok;
 }
 
-static bool fill_with_dropped(struct places *places, size_t count, struct error *error)
+/* Adds `count` places, from `first` on; or as many dropped ones, if that is negative. */
+static bool add_run(struct places *places, int64_t first, int64_t count, struct error *error)
 {
-    return ARRAY_RESIZE(places, count, error) && memset(places->items, -1, count * sizeof(int32_t));
+    bool ok = true;
+    for (int64_t i = 0; ok && i < count; i++) {
+        ok = ARRAY_PUSH(places, (int32_t)(first < 0 ? -1 : first + i), error);
+    }
+    return ok;
 }
 
 /* The new place of each saved slot and number. One more slot follows, for dlrm's last vector. */
 static bool map_columns(struct places *slots, struct places *numbers, const struct layout *layout,
                         const struct layout *saved, struct error *error)
 {
-    if (!fill_with_dropped(slots, saved->slots[0] + 1, error) ||
-        !fill_with_dropped(numbers, saved->numbers, error)) {
+    if (!add_run(slots, -1, (int64_t)saved->slots[0], error) ||
+        !ARRAY_PUSH(slots, (int32_t)layout->slots[0], error) ||
+        !add_run(numbers, -1, (int64_t)saved->numbers, error)) {
         return false;
     }
-    slots->items[saved->slots[0]] = (int32_t)layout->slots[0];
     if (saved->other_slot < saved->slots[0] && layout->other_slot < layout->slots[0]) {
         slots->items[saved->other_slot] = (int32_t)layout->other_slot;
     }
@@ -105,16 +110,6 @@ static bool map_columns(struct places *slots, struct places *numbers, const stru
         }
     }
     return true;
-}
-
-/* Adds `count` places, from `first` on; or as many dropped ones, if that is negative. */
-static bool add_run(struct places *places, int64_t first, int64_t count, struct error *error)
-{
-    bool ok = true;
-    for (int64_t i = 0; ok && i < count; i++) {
-        ok = ARRAY_PUSH(places, (int32_t)(first < 0 ? -1 : first + i), error);
-    }
-    return ok;
 }
 
 static bool map_pairs(struct places *pairs, const struct places *slots, int64_t dim,
