@@ -391,10 +391,11 @@ bool member_totals(struct member *member, struct totals *totals)
     return final;
 }
 
-bool member_await_all_trained(struct member *member, struct error *error)
+bool member_await_all_trained(struct member *member, bool or_stop, struct error *error)
 {
     monitor_enter(&member->monitor);
-    while (!member->attendance.all_trained && await_change(member, error)) {
+    while (!member->attendance.all_trained && !(or_stop && member->attendance.stop_status) &&
+           await_change(member, error)) {
     }
     monitor_leave(&member->monitor);
     return patience_holds(&member->patience, error);

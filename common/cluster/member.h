@@ -82,7 +82,8 @@ void member_report_trained(struct member *member);
 /* The job's totals, as last heard. Returns whether every trainer has trained, which makes them
  * final. */
 bool member_totals(struct member *member, struct totals *totals);
-bool member_await_all_trained(struct member *member, struct error *error);
+/* With `or_stop`, a request to stop also ends the wait. */
+bool member_await_all_trained(struct member *member, bool or_stop, struct error *error);
 
 /* Ends the job for everyone, unless it has ended already. Returns whether this call ended it. */
 bool member_end(struct member *member, int exit_status, const char *reason);

@@ -3,6 +3,7 @@
 Set LIBSOUNDER to the library's path if it is not installed.
 """
 import ctypes
+import math
 import os
 from collections.abc import Sequence
 from ctypes import POINTER, byref, c_bool, c_char_p, c_float, c_size_t, c_uint32, c_uint64, c_void_p
@@ -30,7 +31,7 @@ class Table(NamedTuple):
 
 class Tensor(NamedTuple):
     name: str
-    shape: tuple[int, ...]  # of a vector or a matrix
+    shape: tuple[int, ...]  # the pservers see a vector, or a matrix of shape[0] rows
     radius: float = 0
 
 
@@ -68,7 +69,13 @@ def _call(name: str, *arguments: object, returns: type = c_bool) -> Any:
     raise Error(error.status, error.message.decode(errors="replace"))
 
 
+def _fold(shape: tuple[int, ...]) -> tuple[int, int]:
+    return (shape[0], math.prod(shape[1:])) if len(shape) > 1 else (math.prod(shape), 0)
+
+
 def _flat(ids: Sequence[Ids]) -> list[NDArray[np.uint64]]:
+    if any(each.size and each.dtype.kind not in "iu" for each in ids):
+        raise TypeError("ids are integers")
     return [each.astype(np.uint64, order="C").ravel() for each in ids]
 
 
@@ -90,12 +97,12 @@ class Client:
 
     def declare(self, tables: Sequence[Table], tensors: Sequence[Tensor] = ()) -> Place:
         specs = [[_Spec(t.name.encode(), 0, t.width, 0, t.radius) for t in tables],
-                 [_Spec(t.name.encode(), *t.shape, radius=t.radius) for t in tensors]]
+                 [_Spec(t.name.encode(), *_fold(t.shape), 0, t.radius) for t in tensors]]
         place = Place()
         self._ask("declare", *(part for each in specs for part in [
             (_Spec * len(each))(*each), c_size_t(len(each))]), byref(place))
         self._tables = tables
-        self._dense_count = sum(int(np.prod(t.shape)) for t in tensors)
+        self._dense_count = sum(math.prod(t.shape) for t in tensors)
         return place
 
     def pull(self, ids: Sequence[Ids]) -> tuple[list[Floats], Floats]:
@@ -133,7 +140,7 @@ class Client:
     def _describe(self, ids: Sequence[Ids], rows: Sequence[Floats]) -> "ctypes.Array[_Rows]":
         described = (_Rows * len(self._tables))()
         for t, (table, own, values) in enumerate(zip(self._tables, ids, rows, strict=True)):
-            if values.size != own.size * table.width:
+            if values.size != own.size * table.width or values.shape[-1] != table.width:
                 raise ValueError(f"{table.name} needs {table.width} values for each id")
             described[t] = _Rows(own.ctypes.data, own.size, values.ctypes.data)
         return described

@@ -17,7 +17,8 @@ int main(int argc, char **argv)
     struct sounder_scorer *scorer = sounder_scorer_open(argv[1], &error);
     bool ok = scorer != NULL;
     char *line = NULL;
-    for (size_t capacity = 0; ok && getline(&line, &capacity, stdin) >= 0;) {
+    size_t number = 0;
+    for (size_t capacity = 0; ok && getline(&line, &capacity, stdin) >= 0; number++) {
         double probability;
         ok = sounder_score(scorer, argv[2], (const char *[]){line}, 1, &probability, &error);
         if (ok) {
@@ -25,7 +26,7 @@ int main(int argc, char **argv)
         }
     }
     if (!ok) {
-        fprintf(stderr, "%s\n", error.message);
+        fprintf(stderr, "stopped after reading %zu lines: %s\n", number, error.message);
     }
     free(line);
     sounder_scorer_close(scorer);

@@ -66,6 +66,16 @@ int main(int argc, char **argv)
     fclose(file);
     struct sounder_error error;
     require((scorer = sounder_scorer_open(argv[3], &error)), error.message);
+    char two[4096];
+    snprintf(two, sizeof two, "%s%s", lines[0], lines[1]);
+    const char *joined[] = {two};
+    require(!sounder_score(scorer, NULL, joined, 1, expected[0], &error) &&
+                strstr(error.message, "more than one line"),
+            "two lines had one score");
+    require(!sounder_score(NULL, NULL, joined, 1, expected[0], NULL) &&
+                !sounder_score(scorer, NULL, NULL, 1, expected[0], NULL) &&
+                !sounder_scorer_swap(NULL, argv[2], NULL),
+            "NULL was taken");
     score(0, LINES, expected[1]);
     swap(argv[2]);
     score(0, LINES, expected[0]);

@@ -99,6 +99,25 @@ def test_a_stopped_pserver_has_the_job_saved(shop, ratings, mode):
     shop.start("sounder", "checkpoint", "verify", "saved").expect(0)
 
 
+@pytest.mark.parametrize("mode", ["sync", "async"])
+def test_a_stopped_pserver_ends_a_job_that_does_not_save(shop, ratings, mode):
+    cluster = Factorisers(shop, ratings, 10 ** 9, "--mode", mode)
+    cluster.start_rest().await_steps(1)
+    cluster.members["pserver 1"].signal(signal.SIGTERM)
+    for name in ["trainer 0", "trainer 1"]:
+        cluster.members[name].expect(4, "stopped by SIGTERM")
+
+
+def test_a_trainer_0_that_has_finished_still_saves_on_a_stop(shop, ratings):
+    cluster = Factorisers(shop, ratings, 10, "--checkpoints", "saved", "--mode", "async")
+    cluster.start("trainer 0")
+    cluster.arguments = [ratings, 10 ** 9]
+    cluster.start_rest().members["trainer 0"].await_log("finished its share")
+    cluster.members["pserver 1"].signal(signal.SIGTERM)
+    cluster.members["trainer 0"].expect(4, "saved step")
+    cluster.members["trainer 1"].expect(4, "stopped by SIGTERM")
+
+
 def test_missing_pservers_are_named(shop, ratings):
     cluster = Factorisers(shop, ratings, 1, "--peer-timeout", 1)
     cluster.start("trainer 1").expect(1, cluster.endpoints[0])
@@ -147,3 +166,29 @@ def test_what_cannot_be_done_is_refused(sounder, flags, tables, tensors, message
         client.declare([sounder.Table(name, 1) for name in tables],
                        [sounder.Tensor(name, (1,)) for name in tensors])
     assert refusal.value.status == sounder.INVALID
+
+
+def test_the_wrapper_takes_any_shape_and_only_whole_ids(sounder):
+    with sounder.Client([]) as client:
+        client.declare([sounder.Table("t", 2)],
+                       [sounder.Tensor("kernel", (2, 3, 4), 1), sounder.Tensor("gain", (), 1)])
+        ids = np.arange(3)
+        _, dense = client.pull([ids])
+        assert len(np.unique(dense)) == 25 and np.abs(dense).max() <= 1
+        with pytest.raises(TypeError, match="integers"):
+            client.pull([ids / 2])
+        with pytest.raises(ValueError, match="2 values for each id"):
+            client.push(1, 1, [ids], [np.ones((2, 3))], dense)
+
+
+def test_null_is_refused(sounder):
+    with sounder.Client([]) as client:
+        one, no = sounder.c_size_t(1), sounder.c_size_t(0)
+        calls = [("declare", None, None, no, None, no, None), ("wait", None),
+                 ("declare", client._handle, None, one, None, no, None)]
+        for call in calls:
+            with pytest.raises(sounder.Error, match="is NULL"):
+                sounder._call(*call)
+        client.declare([sounder.Table("t", 1)])
+        with pytest.raises(sounder.Error, match="the gradient is NULL"):
+            client._ask("push", None)

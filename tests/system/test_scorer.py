@@ -49,8 +49,10 @@ def test_a_score_has_the_bits_of_predict(shop, lines, flags):
 ])
 def test_every_format_is_scored(shop, name, flags):
     model = export(shop, "model", "--train", FORMATS / name, *flags)
-    assert score(shop, model, (FORMATS / name).read_text()).expect(0).output == predict(
-        shop, model, FORMATS / name)
+    text, expected = (FORMATS / name).read_text(), predict(shop, model, FORMATS / name)
+    assert score(shop, model, text).expect(0).output == expected
+    assert score(shop, model, "\ufeff" + text).expect(0).output == expected
+    score(shop, model, "  \n").expect(2, "blank")
 
 
 def test_a_tables_cells_are_found_by_its_header(shop):
@@ -59,6 +61,8 @@ def test_a_tables_cells_are_found_by_its_header(shop):
     model = export(shop, "model", "--train", "t.csv", "--dense", "price")
     text = "".join(f'{price};"{city}"\r\n' for _, city, price in rows)
     assert score(shop, model, text, "Price;CITY").expect(0).output == predict(shop, model, "t.csv")
+    assert score(shop, model, "\ufeffc1,2\n", "city,price").expect(0).output == score(
+        shop, model, "c1,2\n", "city,price").expect(0).output
     score(shop, model, text).expect(2, "need a header")
     score(shop, model, text, "price;town").expect(2, "city")
     score(shop, model, "dear;Lyon\n", "price;city").expect(2, 'line 1: column price: "dear"')

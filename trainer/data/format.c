@@ -68,6 +68,15 @@ const struct format *format_resembled(struct span head)
     return poll.votes[best] > 0 && 2 * poll.votes[best] >= poll.lines ? FORMATS[best] : NULL;
 }
 
+bool format_learn_dialect(struct span head, struct dialect *dialect, struct error *error)
+{
+    const struct format *format = dialect->layout->format;
+    struct lines lines = lines_of_text(head, NO_CELLS);
+    struct span first;
+    return !format->begin || !lines_next_in_text(&lines, &first) ||
+           format->begin(head, dialect, error);
+}
+
 bool format_read_example(struct span line, const struct dialect *dialect, struct example *example,
                          struct error *error)
 {

@@ -60,6 +60,17 @@ struct format {
                   struct error *error);
 };
 
+/* What decides where its lines end, and which of them are blank. */
+static inline struct punctuation dialect_quoting(const struct dialect *dialect)
+{
+    return dialect->spans_lines ? dialect->punctuation : (struct punctuation){0};
+}
+
+static inline bool dialect_keeps_empty_rows(const struct dialect *dialect)
+{
+    return dialect->purpose == FOR_PREDICTION && dialect->layout->format->is_table;
+}
+
 extern const struct format FORMAT_CRITEO;
 extern const struct format FORMAT_CSV;
 extern const struct format FORMAT_SLOT;
@@ -74,6 +85,9 @@ const struct format *format_find(const char *name);
 
 /* The format that most of the head's first lines resemble, other than a table; or NULL. */
 const struct format *format_resembled(struct span head);
+
+/* Fills in the rest of a dialect that has its layout, unless the head is blank. */
+bool format_learn_dialect(struct span head, struct dialect *dialect, struct error *error);
 
 bool format_read_example(struct span line, const struct dialect *dialect, struct example *example,
                          struct error *error);

@@ -36,18 +36,9 @@ static bool learn_dialect(const struct scanner *scanner, size_t file, struct spa
                           struct dialect *dialect, struct error *error)
 {
     const char *path = scanner->files->paths.items[file];
-    const struct format *format = scanner->layout->format;
     *dialect = (struct dialect){path, scanner->layout, .purpose = scanner->purpose};
-    struct lines lines = lines_of_text(head, NO_CELLS);
-    struct span first;
-    return !format->begin || !lines_next_in_text(&lines, &first) ||
-           format->begin(head, dialect, error) ||
+    return format_learn_dialect(head, dialect, error) ||
            FAIL_WITHIN(error, "%s", files_display_name(path));
-}
-
-static struct punctuation quoting_of(const struct dialect *dialect)
-{
-    return dialect->spans_lines ? dialect->punctuation : NO_CELLS;
 }
 
 /* A dialect is learnt once: in a later epoch, other threads may still be parsing by it. */
@@ -61,9 +52,8 @@ static bool open_next_file(struct scanner *scanner, struct error *error)
               (dialect->path ||
                (scanner_peek(source, scanner->layout->format == &FORMAT_CSV, &head, error) &&
                 learn_dialect(scanner, file, head, dialect, error)));
-    scanner->lines.quoting = quoting_of(dialect);
-    scanner->lines.keeps_empty_rows =
-        scanner->purpose == FOR_PREDICTION && scanner->layout->format->is_table;
+    scanner->lines.quoting = dialect_quoting(dialect);
+    scanner->lines.keeps_empty_rows = dialect_keeps_empty_rows(dialect);
     scanner->in_examples = false;
     return ok;
 }
@@ -154,7 +144,7 @@ bool scanner_visit_head(struct scanner like, size_t file, struct span head, uint
 {
     struct dialect dialect;
     bool ok = learn_dialect(&like, file, head, &dialect, error);
-    struct lines lines = lines_of_text(head, quoting_of(&dialect));
+    struct lines lines = lines_of_text(head, dialect_quoting(&dialect));
     for (struct span line; ok && like.position < most && lines_next_in_text(&lines, &line);) {
         if (classify(line, lines.number, &dialect) == TABLE_EXAMPLE) {
             like.position++;

@@ -83,16 +83,29 @@ static struct edition *edition_create(const char *path, struct error *error)
     return edition;
 }
 
-static bool read_line(const char *text, struct span *line, struct error *error)
+static bool measure(const char *text, struct span *span, struct error *error)
 {
-    *line = (struct span){text, text ? strnlen(text, LINE_BYTES_MAX + 1) : 0};
-    if (line->length > LINE_BYTES_MAX) {
-        return FAIL(error, STATUS_TOO_LARGE, "it is past the limit of %d bytes", LINE_BYTES_MAX);
+    *span = (struct span){text, text ? strnlen(text, LINE_BYTES_MAX + 1) : 0};
+    return span->length > LINE_BYTES_MAX
+               ? FAIL(error, STATUS_TOO_LARGE, "it is past the limit of %d bytes", LINE_BYTES_MAX)
+               : span->length > 0 || FAIL(error, STATUS_INVALID, "it is empty");
+}
+
+/* Reads the text as `sounder predict` would a file, which must have one line. */
+static bool read_line(const char *text, const struct dialect *dialect, struct span *line,
+                      struct error *error)
+{
+    if (!measure(text, line, error)) {
+        return false;
     }
-    while (line->length > 0 && strchr("\r\n", text[line->length - 1])) {
-        line->length--;
-    }
-    return line->length > 0 || FAIL(error, STATUS_INVALID, "it is empty");
+    struct lines lines = lines_of_text(*line, dialect_quoting(dialect));
+    lines.keeps_empty_rows = dialect_keeps_empty_rows(dialect);
+    lines.terminator = '\n';
+    struct span next;
+    return (lines_next_in_text(&lines, line) ||
+            FAIL(error, STATUS_INVALID, "it is blank, or a quote is not closed")) &&
+           (!lines_next_in_text(&lines, &next) ||
+            FAIL(error, STATUS_INVALID, "it holds more than one line"));
 }
 
 /* With no header, the first line shows whether they have labels. */
@@ -112,8 +125,8 @@ static bool learn_dialect(struct desk *desk, const struct layout *layout, const 
     dialect_close(&desk->dialect);
     desk->dialect = (struct dialect){STANDARD_INPUT, layout, .purpose = FOR_PREDICTION};
     struct span head;
-    if (!read_line(header ? header : first, &head, error) ||
-        (layout->format->begin && !layout->format->begin(head, &desk->dialect, error))) {
+    if (!measure(header ? header : first, &head, error) ||
+        !format_learn_dialect(head, &desk->dialect, error)) {
         return FAIL_WITHIN(error, header ? "the header" : "line 1");
     }
     if (desk->dialect.has_header != (header != NULL)) {
@@ -155,7 +168,7 @@ static bool score_lines(struct edition *edition, struct desk *desk, const char *
         batch_clear(&desk->batch);
         for (size_t i = done; i < MIN(done + BATCH_LINES, count); i++) {
             struct span line;
-            if (!read_line(lines[i], &line, error) ||
+            if (!read_line(lines[i], &desk->dialect, &line, error) ||
                 !format_read_line(line, &desk->dialect, &desk->example, &desk->batch, error)) {
                 return FAIL_WITHIN(error, "line %zu", i + 1);
             }
@@ -172,6 +185,10 @@ bool sounder_score(struct sounder_scorer *scorer, const char *header, const char
 {
     struct call call;
     call_begin(&call);
+    if (!call_has(&call, scorer, "the scorer") ||
+        (count > 0 && !call_has(&call, lines && probabilities, "an array"))) {
+        return call_end(&call, false, error);
+    }
     monitor_enter(&scorer->monitor);
     struct edition *edition = scorer->current;
     struct desk *desk = edition->idle;
@@ -217,7 +234,8 @@ bool sounder_scorer_swap(struct sounder_scorer *scorer, const char *path,
 {
     struct call call;
     call_begin(&call);
-    struct edition *edition = edition_create(path, &call.error);
+    struct edition *edition =
+        call_has(&call, scorer, "the scorer") ? edition_create(path, &call.error) : NULL;
     if (!edition) {
         return call_end(&call, false, error);
     }

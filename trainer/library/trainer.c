@@ -45,6 +45,9 @@ static bool fail_job(struct sounder *client, struct call *call)
 static bool begin(struct sounder *client, struct call *call)
 {
     call_begin(call);
+    if (!call_has(call, client, "the client")) {
+        return false;
+    }
     if (client->status) {
         call->status = client->status;
         call->error = client->failure;
@@ -82,9 +85,11 @@ bool sounder_declare(struct sounder *client, const struct sounder_spec *tables, 
 {
     struct call call;
     call_begin(&call);
-    if (client->session) {
-        return call_end(&call, FAIL(&call.error, STATUS_INVALID, "the tables are declared already"),
-                        error);
+    if (!call_has(&call, client, "the client") ||
+        !call_has(&call, (tables || !table_count) && (tensors || !tensor_count), "an array") ||
+        !(!client->session ||
+          FAIL(&call.error, STATUS_INVALID, "the tables are declared already"))) {
+        return call_end(&call, false, error);
     }
     client->status = SOUNDER_OK;
     client->session = session_create(&client->options, (struct specs){tables, table_count},
@@ -109,7 +114,7 @@ bool sounder_push(struct sounder *client, const struct sounder_gradient *gradien
                   struct sounder_error *error)
 {
     struct call call;
-    bool ok = begin(client, &call) &&
+    bool ok = begin(client, &call) && call_has(&call, gradient, "the gradient") &&
               (!client->session->finished ||
                FAIL(&call.error, STATUS_INVALID, "this trainer has finished")) &&
               transfer_take_gradient(client->session, gradient, &call.error) &&

@@ -60,9 +60,33 @@ bool transfer_take_ids(struct session *session, const struct sounder_rows *rows,
     return true;
 }
 
+/* Outside sync mode the others push on, so no checkpoint is ever up to date. */
+static struct saver *saver_of(struct session *session)
+{
+    session->saver.has_latest &= !session->communicator;
+    return &session->saver;
+}
+
+/* Trainer 0 answers a pserver's request to save and stop, and then fails. A job that does not save
+ * is ended by the pserver itself. */
+static bool answer_stop(struct session *session, struct error *error)
+{
+    struct progress *progress = &session->progress;
+    int stop_status = session->saver.client ? fate_stop_status(&session->fate) : 0;
+    if (stop_status && session->finished && session->saver.manifest.final) {
+        fate_stop_now(&session->fate, stop_status);
+        return FAIL(error, STATUS_FAILED, "the job has ended");
+    }
+    return !stop_status || (transfer_wait(session, error) &&
+                            saver_save(saver_of(session), progress, &progress->position, error));
+}
+
 bool transfer_pull(struct session *session, const struct sounder_rows *rows, float *dense,
                    struct error *error)
 {
+    if (!answer_stop(session, error)) {
+        return false;
+    }
     const struct schema *schema = session_schema(session);
     struct row_pull pulls[TABLES_MAX];
     for (size_t t = 0; t < schema->table_count; t++) {
@@ -148,22 +172,12 @@ bool transfer_take_gradient(struct session *session, const struct sounder_gradie
     return true;
 }
 
-/* Outside sync mode the others push on, so no checkpoint is ever up to date. */
-static struct saver *saver_of(struct session *session)
-{
-    session->saver.has_latest &= !session->communicator;
-    return &session->saver;
-}
-
-/* Trainer 0 also answers a pserver's request to save and stop. */
 static bool count_step(struct session *session, struct loss loss, struct error *error)
 {
     struct progress *progress = &session->progress;
     bool ok = loss.examples == 0 || progress_step(progress, loss, error);
     gauge_set(GAUGE_STEP, (double)progress->position.steps);
-    return ok && (session->setup.job->trainer_id != 0 || !fate_stop_status(&session->fate) ||
-                  (transfer_wait(session, error) &&
-                   saver_save(saver_of(session), progress, &progress->position, error)));
+    return ok && answer_stop(session, error);
 }
 
 /* The slices that have not been pushed are empty. *dry says whether this trainer has finished, and
@@ -233,8 +247,9 @@ bool transfer_finish(struct session *session, struct error *error)
     struct member *member = session->fate.member;
     if (ok && member) {
         member_report_trained(member);
-        ok = member_await_all_trained(member, error) ||
-             member_await_end(member).exit_status == EXIT_DONE;
+        ok = member_await_all_trained(member, session->saver.client != NULL, error)
+                 ? answer_stop(session, error)
+                 : member_await_end(member).exit_status == EXIT_DONE;
     }
     return ok && progress_sync(&session->progress, error);
 }

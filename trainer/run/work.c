@@ -106,7 +106,7 @@ static bool train_in_sync(struct work *work, bool trains, struct error *error)
     if (member) {
         member_report_trained(member);
     }
-    return !member || member_await_all_trained(member, error);
+    return !member || member_await_all_trained(member, false, error);
 }
 
 static bool train(struct work *work, struct error *error)
