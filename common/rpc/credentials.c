@@ -137,6 +137,11 @@ bool credentials_read(struct credentials *credentials, struct credential_files f
                       struct error *error)
 {
     *credentials = (struct credentials){0};
+    /* gRPC's threads may still be in OpenSSL when the process exits, so it must free nothing then.
+     */
+    if (files.cert) {
+        OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
+    }
     return (!files.token || read_token(credentials, files.token, error)) &&
            (!files.cert ||
             ((credentials->cert = read_file("--tls-cert", files.cert, false, error)) &&
