@@ -22,6 +22,7 @@ def train(shop, *flags, **settings):
     return shop.summary()
 
 
+@pytest.mark.skipif(os.environ.get("SANITIZE") == "thread", reason="it has one thread, and is slow")
 def test_every_operation_and_model_agrees_with_the_portable_code(shop):
     agreement = shop.start(EMULATED / "agreement").expect(0)
     assert int(re.search(r"(\d+) passed, 0 failed", agreement.output)[1]) > 900

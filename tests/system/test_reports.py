@@ -5,7 +5,7 @@ from html.parser import HTMLParser
 
 import pytest
 
-from harness import ENDLESS, wait_until
+from harness import ENDLESS, SANITIZED, wait_until
 
 MARKUP = "<script>alert(1)<b>&amp;\"'"
 
@@ -50,10 +50,11 @@ def test_a_grid_ranks_its_points_past_a_failure(shop, data):
 
 
 def test_an_interrupted_grid_goes_on_within_its_point(shop, data):
-    grid = ["sounder", "grid", *data, "--grid-epoch", "1,60", "--batch-size", 20]
+    epochs = 15 if SANITIZED else 60
+    grid = ["sounder", "grid", *data, "--grid-epoch", f"1,{epochs}", "--batch-size", 20]
     first = shop.start(*grid)
     first.await_log("point 2 of 2")
-    log = shop.folder / "sounder-grid/bsz20-epoch60-lr0.001/log"
+    log = shop.folder / f"sounder-grid/bsz20-epoch{epochs}-lr0.001/log"
     wait_until(lambda: log.exists() and "dev at" in log.read_text(), lambda: first.log)
     first.signal(signal.SIGTERM)
     first.expect(143)
