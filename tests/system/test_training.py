@@ -171,7 +171,10 @@ def test_a_step_allocates_nothing(shop, lines, mode):
 
 @unsanitized
 def test_memory_does_not_grow_with_the_input(shop, lines):
-    trainer = shop.start("trainer", "--train", "-", "--model", "lr", stdin=subprocess.PIPE)
+    # The window is first sorted after a second, which may fall between the two readings. For the
+    # default window that takes 7 MiB, once.
+    trainer = shop.start("trainer", "--train", "-", "--model", "lr", "--progressive-window", 5000,
+                         stdin=subprocess.PIPE)
     block = "".join(lines).encode()
 
     def peak_kib_after(copies):
