@@ -36,12 +36,15 @@ LINK = $(CC) $(CFLAGS) $(SANITIZER) $(LDFLAGS) -pthread -Wl,--as-needed -o $@ $^
 # ---- Sources ----
 
 X86_SOURCES := common/simd/avx2.c common/simd/avx512.c common/simd/matmul_avx512.c
-COMMON := $(filter-out $(if $(filter x86_64,$(shell uname -m)),,$(X86_SOURCES)),$(wildcard common/*/*.c))
+API := $(wildcard common/api/*.c)
+COMMON := $(filter-out $(API) $(if $(filter x86_64,$(shell uname -m)),,$(X86_SOURCES)), \
+	$(wildcard common/*/*.c common/*/*/*.c))
 PSERVER := $(filter-out %/main.c,$(wildcard pserver/*.c))
-CLI := $(wildcard trainer/cli/*.c)
+CLI := $(wildcard cli/*.c)
 LIBRARY := $(wildcard trainer/library/*.c)
-TRAINER := $(filter-out $(CLI) $(LIBRARY),$(wildcard trainer/*/*.c))
-PRODUCT := $(COMMON) $(PSERVER) $(TRAINER) $(CLI) $(LIBRARY) pserver/main.c trainer/main.c
+TRAINER := $(filter-out $(LIBRARY),$(wildcard trainer/*/*.c))
+SERVING := $(wildcard serving/*.c)
+PRODUCT := $(COMMON) $(API) $(PSERVER) $(TRAINER) $(LIBRARY) $(SERVING) $(CLI) pserver/main.c trainer/main.c
 TEST_SOURCES := $(wildcard tests/*/*.c)
 PROTO := $(patsubst %.proto,$(BUILD)/generated/%.pb-c,$(wildcard proto/*.proto))
 PROGRAMS := $(BIN)/pserver $(BIN)/trainer $(BIN)/sounder
@@ -91,12 +94,13 @@ $(BUILD)/objects/%.o: %.c $(PROTO:=.h) Makefile
 $(BUILD)/libcommon.a: $(call objects,$(COMMON)) $(PROTO:=.o)
 $(BUILD)/libpserver.a: $(call objects,$(PSERVER))
 $(BUILD)/libtrainer.a: $(call objects,$(TRAINER))
+$(BUILD)/libserving.a: $(call objects,$(SERVING))
 $(BUILD)/%.a:
 	@rm -f $@ && $(AR) rcs $@ $^
 
 $(BIN)/pserver: $(call objects,pserver/main.c) $(BUILD)/libpserver.a $(BUILD)/libcommon.a
 $(BIN)/trainer: $(call objects,trainer/main.c) $(BUILD)/libtrainer.a $(BUILD)/libcommon.a
-$(BIN)/sounder: $(call objects,$(CLI)) $(BUILD)/libtrainer.a $(BUILD)/libcommon.a
+$(BIN)/sounder: $(call objects,$(CLI)) $(BUILD)/libserving.a $(BUILD)/libtrainer.a $(BUILD)/libcommon.a
 $(PROGRAMS):
 	@echo "link $@"
 	@mkdir -p $(@D)
@@ -114,9 +118,9 @@ docs: $(BIN)/sounder ## rewrite docs/options.md from the options table
 clean: ## remove build/
 	rm -rf build
 
-include trainer/backend/cuda/cuda.mk
-include trainer/library/library.mk
-include common/packaging/install.mk
+include common/model/backend/cuda/cuda.mk
+include packaging/library.mk
+include packaging/install.mk
 
 # ---- Tests ----
 
@@ -204,7 +208,7 @@ bench-peers: all ## time Sounder beside TensorFlow, PyTorch, Vowpal Wabbit and P
 
 # ---- Lint ----
 
-C_FILES := $(shell find common pserver trainer tests examples -name '*.[ch]' -o -name '*.inc' -o -name '*.cu*' \
+C_FILES := $(shell find common pserver trainer serving cli tests examples -name '*.[ch]' -o -name '*.inc' -o -name '*.cu*' \
 	-o -name '*.cpp')
 ARM64_SOURCES := $(filter-out $(X86_SOURCES),$(wildcard common/simd/*.c))
 
@@ -220,7 +224,7 @@ $(BUILD)/lint/%.tidy: %.c $(filter-out %.c,$(C_FILES)) $(PROTO:=.h) .clang-tidy 
 		$(FILE_FLAGS) > $@.log 2>&1 || { cat $@.log; false; })
 	@touch $@
 
-$(BUILD)/lint/trainer/backend/cuda/%.tidy: FILE_FLAGS := -I$(EMULATION)
+$(BUILD)/lint/common/model/backend/cuda/%.tidy: FILE_FLAGS := -I$(EMULATION)
 
 LINTED := $(PRODUCT) $(TEST_SOURCES) $(wildcard examples/*/*.c) $(filter %.c,$(CUDA_SOURCES))
 
@@ -231,7 +235,7 @@ lint: $(patsubst %.c,$(BUILD)/lint/%.tidy,$(LINTED)) $(BUILD)/has-arm64-packages
 		aarch64-linux-gnu-gcc $(LANGUAGE) -O2 $(WARNINGS) -Werror -c $$source -o /dev/null || exit; done
 	$(PYTHON) -m flake8 --max-line-length 100 tests examples
 	$(PYTHON) -m mypy --cache-dir $(BUILD)/mypy tests/bench examples
-	shellcheck .ci/run .ci/packages .ci/check-includes common/packaging/make-deb common/packaging/postinst \
+	shellcheck .ci/run .ci/packages .ci/check-includes packaging/make-deb packaging/postinst \
 		$(shell find examples tests -name '*.sh')
 
 -include $(patsubst %.o,%.d,$(call objects,$(PRODUCT) $(TEST_SOURCES)))

@@ -5,12 +5,12 @@
 #include "common/base/log.h"
 #include "common/base/thread.h"
 #include "common/daemon/beacon.h"
+#include "common/model/backend/backend.h"
+#include "common/model/backend/device.h"
 #include "common/options/paddle.h"
 #include "common/options/program.h"
 #include "common/rpc/rpc.h"
-#include "trainer/backend/backend.h"
-#include "trainer/backend/device.h"
-#include "trainer/run/work.h"
+#include "trainer/session/work.h"
 
 /* How long the working thread has to notice that the job is over. A write can block for good. */
 enum {

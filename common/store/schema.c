@@ -185,3 +185,13 @@ bool schema_match(const struct schema *declared, const struct schema *offered, s
     }
     return same;
 }
+
+struct schema geo_shared_schema(const struct schema *schema)
+{
+    struct schema shared = *schema;
+    shared.dense_rule = (struct update_rule){.optimizer = optimizer_find("sgd"), .lr = 1};
+    shared.sparse_rule = shared.dense_rule;
+    shared.schedule = (struct schedule){0};
+    shared.statistics_rate = 1;
+    return shared;
+}

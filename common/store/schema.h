@@ -74,3 +74,6 @@ bool schema_check(const struct schema *schema, struct error *error);
 
 /* Fails, naming the first field in which `offered` differs from `declared`. */
 bool schema_match(const struct schema *declared, const struct schema *offered, struct error *error);
+
+/* What the pservers are told in geo mode: the model's tables, with a rule that only adds. */
+struct schema geo_shared_schema(const struct schema *schema);

@@ -10,7 +10,7 @@
 #include "common/base/limits.h"
 #include "common/base/log.h"
 #include "common/base/pool.h"
-#include "trainer/backend/blas.h"
+#include "common/model/backend/blas.h"
 
 struct layer {
     struct matrix x, dx, weight, dweight, y;

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "trainer/library/sounder.h"
+#include "common/api/sounder.h"
 
 enum {
     LINES_MAX = 100000,

@@ -8,8 +8,8 @@
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/random.h"
+#include "common/data/dedup.h"
 #include "common/store/store.h"
-#include "trainer/data/dedup.h"
 
 enum {
     BATCH_KEYS = 8192,

@@ -3,9 +3,9 @@
 #include <assert.h>
 #include <string.h>
 
+#include "common/data/formats/scanner.h"
 #include "common/simd/simd.h"
 #include "tests/fuzz/fuzz.h"
-#include "trainer/data/scanner.h"
 
 struct reading {
     struct example example;

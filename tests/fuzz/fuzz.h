@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "common/data/features/survey.h"
+#include "common/model/model.h"
 #include "common/options/options.h"
-#include "trainer/data/survey.h"
-#include "trainer/model/model.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length);
 

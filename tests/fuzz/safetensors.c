@@ -2,7 +2,7 @@
 #include "common/checkpoint/export.h"
 #include "tests/fuzz/fuzz.h"
 #include "trainer/client/local.h"
-#include "trainer/run/init_loader.h"
+#include "trainer/session/init_loader.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
 {

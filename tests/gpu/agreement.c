@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/data/dedup.h"
+#include "common/model/backend/blas.h"
 #include "common/store/shard.h"
-#include "trainer/backend/blas.h"
-#include "trainer/data/dedup.h"
 
 struct error error;
 bool products_round;

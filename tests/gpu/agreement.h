@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/base/random.h"
-#include "trainer/backend/cuda/plugin.h"
+#include "common/model/backend/cuda/plugin.h"
 
 #define CUDA (SOUNDER_CUDA_PLUGIN.backend)
 

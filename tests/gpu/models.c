@@ -5,8 +5,8 @@
 #include <time.h>
 
 #include "common/base/text.h"
+#include "common/model/pass.h"
 #include "tests/gpu/agreement.h"
-#include "trainer/model/pass.h"
 
 struct scene {
     struct job job;

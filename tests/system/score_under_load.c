@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "trainer/library/sounder.h"
+#include "common/api/sounder.h"
 
 enum {
     LINES = 300,

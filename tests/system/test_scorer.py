@@ -90,7 +90,7 @@ def symbols(*arguments):
 
 @pytest.mark.skipif(SANITIZED, reason="a sanitizer adds symbols")
 def test_the_libraries_keep_to_themselves():
-    header = (ROOT / "trainer/library/sounder.h").read_text()
+    header = (ROOT / "common/api/sounder.h").read_text()
     declared = set(re.findall(r"(?m)^\w.*\b(sounder_\w+)\(", header))
     scoring = {name for name in declared if name.startswith("sounder_score")}
     for name, own in [("sounder", declared - scoring), ("sounder-score", scoring)]:

@@ -2,10 +2,10 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "common/data/features/survey.h"
 #include "common/options/options.h"
 #include "tests/unit/support.h"
-#include "trainer/data/dealer.h"
-#include "trainer/data/survey.h"
+#include "trainer/loader/dealer.h"
 
 enum {
     TRIALS = 150,

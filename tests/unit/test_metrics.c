@@ -1,5 +1,5 @@
 #include "tests/unit/support.h"
-#include "trainer/run/metrics.h"
+#include "trainer/eval/metrics.h"
 
 static bool add(struct metrics *metrics, const float *logits, const float *labels, size_t count)
 {

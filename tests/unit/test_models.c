@@ -1,11 +1,11 @@
 /* Each model's gradients against finite differences, and its logits against its formula. */
+#include "common/data/dedup.h"
+#include "common/data/features/survey.h"
+#include "common/model/backend/backend.h"
+#include "common/model/pass.h"
 #include "common/options/options.h"
 #include "common/store/shard.h"
 #include "tests/unit/support.h"
-#include "trainer/backend/backend.h"
-#include "trainer/data/dedup.h"
-#include "trainer/data/survey.h"
-#include "trainer/model/pass.h"
 
 enum {
     EXAMPLES = 7,

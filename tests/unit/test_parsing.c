@@ -1,8 +1,8 @@
+#include "common/data/dedup.h"
+#include "common/data/features/survey.h"
+#include "common/data/formats/cell.h"
+#include "common/data/formats/format.h"
 #include "tests/unit/support.h"
-#include "trainer/data/cell.h"
-#include "trainer/data/dedup.h"
-#include "trainer/data/format.h"
-#include "trainer/data/survey.h"
 
 enum {
     LINE_BYTES = 1024

@@ -1,6 +1,6 @@
+#include "common/data/formats/cell.h"
 #include "common/store/store.h"
 #include "tests/unit/gradients.h"
-#include "trainer/data/cell.h"
 
 static struct store *whole_store(const struct schema *schema)
 {

@@ -7,8 +7,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "common/data/dedup.h"
 #include "trainer/client/local.h"
-#include "trainer/data/dedup.h"
 
 struct row_pointers ARRAY_OF(float *);
 
@@ -38,16 +38,6 @@ struct geo {
     bool broken; /* an exchange failed half way, so every later one fails too */
     struct error failure;
 };
-
-struct schema geo_shared_schema(const struct schema *schema)
-{
-    struct schema shared = *schema;
-    shared.dense_rule = (struct update_rule){.optimizer = optimizer_find("sgd"), .lr = 1};
-    shared.sparse_rule = shared.dense_rule;
-    shared.schedule = (struct schedule){0};
-    shared.statistics_rate = 1;
-    return shared;
-}
 
 static size_t width_of(const struct geo *geo, size_t table)
 {

@@ -5,11 +5,8 @@
 
 #include "trainer/client/client.h"
 
-/* What the servers are told: the model's tables, with a rule that only adds. */
-struct schema geo_shared_schema(const struct schema *schema);
-
-/* `shared` was declared with that schema. It and `job` outlive the client. The schedule goes on
- * from `batches`. */
+/* `shared` was declared with geo_shared_schema(). It and `job` outlive the client. The schedule
+ * goes on from `batches`. */
 struct client *geo_create(const struct job *job, const struct schema *schema, struct client *shared,
                           uint64_t batches, struct error *error);
 

@@ -4,10 +4,10 @@
 #include <string.h>
 
 #include "common/base/hash.h"
+#include "common/model/own_model.h"
 #include "trainer/library/transfer.h"
-#include "trainer/run/init_loader.h"
-#include "trainer/run/own_model.h"
-#include "trainer/run/resume.h"
+#include "trainer/session/init_loader.h"
+#include "trainer/session/resume.h"
 
 bool session_check_options(const struct options *options, struct error *error)
 {

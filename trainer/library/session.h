@@ -1,10 +1,10 @@
 /* A libsounder client's part in one generation of a job: a trainer without data or layers. */
 #pragma once
 
+#include "common/api/sounder.h"
+#include "common/data/dedup.h"
 #include "trainer/comm/communicator.h"
-#include "trainer/data/dedup.h"
-#include "trainer/library/sounder.h"
-#include "trainer/run/saver.h"
+#include "trainer/session/saver.h"
 
 struct session {
     struct setup setup;

@@ -3,9 +3,9 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "common/api/call.h"
 #include "common/rpc/credentials.h"
 #include "common/rpc/rpc.h"
-#include "trainer/library/call.h"
 #include "trainer/library/transfer.h"
 
 struct sounder {

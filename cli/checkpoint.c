@@ -1,0 +1,84 @@
+/* sounder checkpoint verify DIR, sounder checkpoint list DIR */
+#include "common/checkpoint/checkpoint.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <time.h>
+
+#include "cli/commands.h"
+#include "common/base/log.h"
+
+static bool verify(const char *path, struct error *error)
+{
+    struct checkpoint checkpoint;
+    if (!checkpoint_open(&checkpoint, path, error) ||
+        !checkpoint_read(&checkpoint, &(struct block_visitor){0}, error)) {
+        return false;
+    }
+    printf("%s is whole\n", path);
+    return true;
+}
+
+static bool list(const char *path, struct error *error)
+{
+    struct checkpoint checkpoint;
+    if (!checkpoint_open(&checkpoint, path, error)) {
+        return false;
+    }
+    const struct manifest *manifest = &checkpoint.manifest;
+    time_t time = (time_t)manifest->time;
+    struct tm parts = {0};
+    char date[32] = "";
+    gmtime_r(&time, &parts);
+    strftime(date, sizeof date, "%Y-%m-%dT%H:%M:%SZ", &parts);
+    printf("%s: step=%" PRIu64 " examples=%" PRIu64 " time=%s bytes=%" PRIu64 " loss=%.4f", path,
+           manifest->position.steps, manifest->position.examples, date, manifest->bytes,
+           manifest->position.loss);
+    if (manifest->position.source_id) {
+        printf(" lifetime_steps=%" PRIu64,
+               manifest->position.earlier_steps + manifest->position.steps);
+    }
+    if (manifest->test.examples > 0) {
+        printf(" auc=%.4f logloss=%.4f", manifest->test.auc, manifest->test.logloss);
+    }
+    struct evaluation latest = validation_latest(&manifest->validation);
+    if (latest.quality.examples > 0 && latest.trained_examples == manifest->position.examples) {
+        printf(" dev_auc=%.4f dev_logloss=%.4f%s", latest.quality.auc, latest.quality.logloss,
+               manifest->validation.best_id == manifest->id ? " best" : "");
+    }
+    fputs(manifest->final ? " final" : "", stdout);
+    printf(" inputs=%s\n", manifest->inputs);
+    return true;
+}
+
+int command_checkpoint(char *const *arguments)
+{
+    bool verifies = arguments[0] && strcmp(arguments[0], "verify") == 0;
+    bool helps = arguments[0] && strcmp(arguments[arguments[1] != NULL], "--help") == 0;
+    if (helps || !arguments[0] || (!verifies && strcmp(arguments[0], "list") != 0) ||
+        !arguments[1] || arguments[2]) {
+        fputs(
+            "Usage: sounder checkpoint verify DIR   check every byte of each checkpoint\n"
+            "       sounder checkpoint list DIR     show each one's step, time, size, metrics and "
+            "inputs\n",
+            helps ? stdout : stderr);
+        return helps ? EXIT_DONE : EXIT_FATAL;
+    }
+    struct strings paths = {0};
+    struct error error;
+    int status = EXIT_DONE;
+    if (!checkpoint_paths(arguments[1], &paths, &error)) {
+        status = log_failure(&error);
+    } else if (paths.count == 0) {
+        log_error("%s holds no checkpoint", arguments[1]);
+        status = EXIT_RETRY;
+    }
+    for (size_t i = 0; i < paths.count; i++) {
+        if (!(verifies ? verify : list)(paths.items[i], &error)) {
+            log_error("%s", error.message);
+            status = EXIT_RETRY;
+        }
+    }
+    strings_close(&paths);
+    return status;
+}

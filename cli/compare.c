@@ -1,0 +1,208 @@
+/* sounder compare: one job, run in one process and on a cluster, with the same examples in each
+ * step. */
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/commands.h"
+#include "cli/launcher.h"
+#include "cli/verdict.h"
+#include "common/base/log.h"
+#include "common/base/output_file.h"
+#include "trainer/report/report.h"
+
+enum {
+    DEFAULT_PSERVERS = 2,
+    DEFAULT_TRAINERS = 2
+};
+
+struct comparison {
+    const struct options *options;
+    struct job cluster;
+    size_t lines_per_step; /* of the cluster's loss log */
+    char folder[PATH_MAX];
+    char loss_log[PATH_MAX];
+    char summary[PATH_MAX];
+    struct trial trials[TRIALS];
+    struct trial baseline[TRIALS];
+};
+
+/* Outside sync mode the batch is divided among the threads. A line of the loss log then covers one
+ * thread of each trainer, so it takes as many lines as threads to cover a local step's examples. */
+static bool plan_cluster(struct comparison *comparison, struct error *error)
+{
+    const struct options *options = comparison->options;
+    struct job *job = &comparison->cluster;
+    *job = options->job;
+    job->pservers = options_given(options, "pservers") || !job->is_distributed ? job->pservers
+                                                                               : DEFAULT_PSERVERS;
+    if (!options_given(options, "trainers")) {
+        job->trainers = job->pservers ? DEFAULT_TRAINERS : 1;
+    }
+    uint64_t threads = job->trainers * job->threads;
+    if (job->mode != MODE_SYNC || !options_given(options, "slices")) {
+        job->slices = threads;
+    }
+    job->split = SPLIT_EXAMPLE;
+    job->summary = NULL;
+    job->loss_log = NULL;
+    job->curves = NULL;
+    comparison->lines_per_step = job->mode == MODE_SYNC ? 1 : job->threads;
+    if (job->mode != MODE_SYNC) {
+        if (job->batch_size % threads != 0) {
+            log_warning("--batch-size does not divide among %" PRIu64 " threads, so the cluster's "
+                        "steps see more examples than the local ones",
+                        threads);
+        }
+        job->batch_size = howmany(job->batch_size, threads);
+        job->lr_decay_steps = MIN(job->lr_decay_steps, (uint64_t)1e12) * job->threads;
+        job->steps = job->steps == UNSET ? UNSET : MIN(job->steps, (uint64_t)1e15) * job->threads;
+    }
+    if (job->dropout > 0 || job->batch_norm || job->clip_norm > 0) {
+        log_warning("--dropout, --batch-norm and --clip-norm work on each slice, so a run with one "
+                    "slice will differ");
+    }
+    return job->steps != 0 || FAIL(error, STATUS_INVALID, "--steps 0 leaves nothing to compare");
+}
+
+static bool set_local_flags(struct strings *flags, struct error *error)
+{
+    bool ok = strings_format(flags, error, "--mode=sync") &&
+              strings_format(flags, error, "--slices=1") &&
+              strings_format(flags, error, "--threads=1");
+    for (const struct option *option = OPTIONS; ok && option < OPTIONS + OPTION_COUNT; option++) {
+        ok = !option->modes || strings_format(flags, error, "--%s=", option->name);
+    }
+    return ok;
+}
+
+static bool set_cluster_flags(const struct job *job, struct strings *flags, struct error *error)
+{
+    return strings_format(flags, error, "--batch-size=%" PRIu64, job->batch_size) &&
+           strings_format(flags, error, "--slices=%" PRIu64, job->slices) &&
+           strings_format(flags, error, "--lr-decay-steps=%" PRIu64, job->lr_decay_steps) &&
+           (job->steps == UNSET || strings_format(flags, error, "--steps=%" PRIu64, job->steps));
+}
+
+static bool set_flags(const struct comparison *comparison, size_t trial, struct strings *flags,
+                      struct error *error)
+{
+    const struct job *job = &comparison->cluster;
+    return strings_format(flags, error, "--split=example") &&
+           strings_format(flags, error, "--shuffle=false") &&
+           strings_format(flags, error, "--keep-serving=false") &&
+           strings_format(flags, error, "--checkpoints=") &&
+           strings_format(flags, error, "--loss-log=%s", comparison->loss_log) &&
+           strings_format(flags, error, "--summary=") &&
+           strings_format(flags, error, "--report=") &&
+           strings_format(flags, error, "--curves=%s", comparison->summary) &&
+           (!job->tensorboard || strings_format(flags, error, "--tensorboard=%s/%s",
+                                                job->tensorboard, TRIAL_NAMES[trial])) &&
+           (!job->log_dir ||
+            strings_format(flags, error, "--log-dir=%s/%s", job->log_dir, TRIAL_NAMES[trial])) &&
+           (trial == TRIAL_LOCAL ? set_local_flags(flags, error)
+                                 : set_cluster_flags(job, flags, error));
+}
+
+/* Returns the exit status. */
+static int run_trial(struct comparison *comparison, size_t trial)
+{
+    bool local = trial == TRIAL_LOCAL;
+    struct launch launch = {comparison->options, local ? 0 : comparison->cluster.pservers,
+                            local ? 1 : comparison->cluster.trainers, .quiet = true};
+    log_info("the %s run", TRIAL_NAMES[trial]);
+    struct error error;
+    int status = set_flags(comparison, trial, &launch.flags, &error) ? launch_job(&launch)
+                                                                     : log_failure(&error);
+    if (status == EXIT_DONE &&
+        !trial_read(&comparison->trials[trial], comparison->loss_log, comparison->summary,
+                    local ? 1 : comparison->lines_per_step, &error)) {
+        status = log_failure(&error);
+    }
+    unlink(comparison->loss_log);
+    unlink(comparison->summary);
+    strings_close(&launch.flags);
+    return status;
+}
+
+static bool make_folder(struct comparison *comparison, struct error *error)
+{
+    text_format(comparison->folder, PATH_MAX, "%s/sounder-compare-XXXXXX",
+                output_temporary_folder());
+    if (!mkdtemp(comparison->folder)) {
+        return FAIL(error, STATUS_FAILED, "cannot make %s: %s", comparison->folder,
+                    strerror(errno));
+    }
+    text_format(comparison->loss_log, PATH_MAX, "%s/loss.tsv", comparison->folder);
+    text_format(comparison->summary, PATH_MAX, "%s/summary.json", comparison->folder);
+    return true;
+}
+
+static bool write_report(const struct comparison *comparison, bool passed, struct error *error)
+{
+    const struct job *job = &comparison->options->job;
+    struct report_run runs[TRIALS];
+    for (size_t trial = 0; trial < TRIALS; trial++) {
+        runs[trial] = (struct report_run){TRIAL_NAMES[trial], comparison->trials[trial].figures};
+    }
+    char verdict[128];
+    text_format(verdict, sizeof verdict, "%s, with --delta %g.", passed ? "PASS" : "FAIL",
+                job->delta);
+    struct report report = {"sounder compare", comparison->options, runs, TRIALS, verdict};
+    return report_write(&report, &(struct patience){.timeout_ms = job_timeout_ms(job)}, error);
+}
+
+static int compare(struct comparison *comparison)
+{
+    const struct job *job = &comparison->options->job;
+    struct error error;
+    bool piped;
+    if (!plan_cluster(comparison, &error) ||
+        !launch_check(&comparison->cluster, 0, 2, &piped, &error) ||
+        (job->baseline && !baseline_read(comparison->baseline, job->baseline, &error)) ||
+        !make_folder(comparison, &error)) {
+        return log_failure(&error);
+    }
+    int status = EXIT_DONE;
+    for (size_t trial = 0; status == EXIT_DONE && trial < TRIALS; trial++) {
+        status = run_trial(comparison, trial);
+    }
+    rmdir(comparison->folder);
+    if (status != EXIT_DONE) {
+        return status;
+    }
+    bool passed =
+        verdict_print(job, comparison->trials, job->baseline ? comparison->baseline : NULL);
+    if (job->report && !write_report(comparison, passed, &error)) {
+        return log_failure(&error);
+    }
+    if (!passed) {
+        if (job->save_baseline) {
+            log_warning("the comparison failed, so %s is not written", job->save_baseline);
+        }
+        return EXIT_RETRY;
+    }
+    return !job->save_baseline || baseline_write(comparison->trials, job->save_baseline, &error)
+               ? EXIT_DONE
+               : log_failure(&error);
+}
+
+static int run(const struct options *options)
+{
+    struct comparison comparison = {.options = options};
+    int status = compare(&comparison);
+    for (size_t trial = 0; trial < TRIALS; trial++) {
+        trial_close(&comparison.trials[trial]);
+        trial_close(&comparison.baseline[trial]);
+    }
+    return status;
+}
+
+const struct program COMMAND_COMPARE = {
+    "sounder",
+    "Usage: sounder compare --train PATH --delta D [--pservers 2 --trainers 2] [OPTION]...\n"
+    "Runs a job in one process and on a cluster, prints both losses at each step, and exits 1 if\n"
+    "any pair is more than D apart. It implies --split example --shuffle false.\n",
+    .run = run, .starts_job = true};

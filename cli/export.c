@@ -1,0 +1,56 @@
+/* sounder export */
+#include "common/checkpoint/export.h"
+
+#include <inttypes.h>
+#include <libgen.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "cli/commands.h"
+#include "common/base/log.h"
+#include "common/base/output_file.h"
+#include "common/data/features/layout_text.h"
+#include "common/model/saved_model.h"
+
+static bool check_output(const char *path, struct error *error)
+{
+    struct stat status;
+    if (!path || strcmp(path, "-") == 0 || (stat(path, &status) == 0 && !S_ISREG(status.st_mode))) {
+        return FAIL(error, STATUS_INVALID, "--output must name an ordinary file to write");
+    }
+    char folder[PATH_MAX];
+    char manifest[PATH_MAX];
+    text_format(folder, sizeof folder, "%s", path);
+    text_format(manifest, sizeof manifest, "%s/" MANIFEST_FILE, dirname(folder));
+    struct checkpoint checkpoint;
+    if (stat(manifest, &status) == 0 && checkpoint_open(&checkpoint, dirname(manifest), error)) {
+        return FAIL(error, STATUS_INVALID, "--output %s is inside a checkpoint", path);
+    }
+    return output_check(path, error);
+}
+
+static int run(const struct options *options)
+{
+    const struct job *job = &options->job;
+    struct saved_model saved;
+    const char *columns = NULL;
+    struct error error;
+    bool ok =
+        saved_model_open(&saved, job->from, &error) && check_output(job->output, &error) &&
+        (saved.is_checkpoint ||
+         FAIL(&error, STATUS_INVALID, "%s is an export already", job->from)) &&
+        (columns = saved.own_model ? saved.own_model : layout_format(&saved.layout, &error)) &&
+        export_write(&saved.checkpoint, &saved.schema, columns, job->output, &error);
+    if (ok) {
+        log_info("exported step %" PRIu64 " of %s", saved.checkpoint.manifest.position.steps,
+                 saved.checkpoint.path);
+    }
+    saved_model_close(&saved);
+    return ok ? EXIT_DONE : log_failure(&error);
+}
+
+const struct program COMMAND_EXPORT = {
+    "sounder",
+    "Usage: sounder export --from DIR --output FILE\n"
+    "Writes the newest whole checkpoint's weights as one safetensors file.\n",
+    .run = run};

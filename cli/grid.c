@@ -1,0 +1,241 @@
+/* sounder grid: a job for each combination of batch size, epoch count and learning rate. */
+#include <errno.h>
+#include <fcntl.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "cli/commands.h"
+#include "cli/grid_point.h"
+#include "cli/launcher.h"
+#include "common/base/log.h"
+#include "common/base/output_file.h"
+#include "common/checkpoint/validation.h"
+#include "common/options/value.h"
+#include "trainer/report/report.h"
+
+enum {
+    POINTS_MAX = 1000
+};
+
+struct grid {
+    const struct options *options;
+    char folder[PATH_MAX];
+    int lock;
+    const char *set; /* that the points are ranked on */
+    struct strings values[GRID_AXES];
+    size_t count;
+    struct grid_point *points[POINTS_MAX];
+};
+
+static bool read_axis(struct grid *grid, size_t axis, struct error *error)
+{
+    const char *name = GRID_AXIS[axis].list;
+    struct value_text scratch;
+    struct span rest = span_of(options_text(grid->options, option_find(span_of(name)), &scratch));
+    bool ok = true;
+    for (struct span item; ok && span_split(&rest, ',', &item);) {
+        struct strings *values = &grid->values[axis];
+        struct job trial = {0};
+        item = span_trim(item);
+        ok = item.length == 0 || (strings_add(values, item.bytes, item.length, error) &&
+                                  (value_parse(option_find(span_of(GRID_AXIS[axis].option)),
+                                               values->items[values->count - 1], &trial, error) ||
+                                   FAIL_WITHIN(error, "--%s", name)));
+    }
+    return ok;
+}
+
+/* A combination that is listed twice, however it is spelled, is run once. */
+static bool add_point(struct grid *grid, const char *const values[GRID_AXES], struct error *error)
+{
+    struct grid_point *point = allocate(1, sizeof *point, error);
+    if (!point) {
+        return false;
+    }
+    grid->points[grid->count++] = point;
+    if (!grid_point_init(point, grid->options, grid->folder, values, error)) {
+        return false;
+    }
+    for (size_t i = 0; i + 1 < grid->count; i++) {
+        if (strcmp(grid->points[i]->name, point->name) == 0) {
+            grid_point_close(point);
+            free(grid->points[--grid->count]);
+            return true;
+        }
+    }
+    return grid_point_look_back(point, error);
+}
+
+static bool list_points(struct grid *grid, struct error *error)
+{
+    double total = 1;
+    for (size_t a = 0; a < GRID_AXES; a++) {
+        if (!read_axis(grid, a, error)) {
+            return false;
+        }
+        total *= (double)MAX(grid->values[a].count, 1);
+    }
+    bool ok = total <= POINTS_MAX ||
+              FAIL(error, STATUS_TOO_LARGE, "the grid has %.0f points, and the limit is %d", total,
+                   POINTS_MAX);
+    for (size_t n = 0; ok && n < (size_t)total; n++) {
+        const char *values[GRID_AXES];
+        for (size_t a = GRID_AXES, rest = n; a-- > 0; rest /= MAX(grid->values[a].count, 1)) {
+            values[a] =
+                grid->values[a].count ? grid->values[a].items[rest % grid->values[a].count] : NULL;
+        }
+        ok = add_point(grid, values, error);
+    }
+    return ok;
+}
+
+static bool open_grid(struct grid *grid, struct error *error)
+{
+    struct job job = grid->options->job;
+    job.summary = job.loss_log = job.curves = job.bad_lines_file = NULL;
+    if (job.dev.count == 0 && job.test.count == 0) {
+        return FAIL(error, STATUS_INVALID, "--dev is needed, to rank the points on");
+    }
+    grid->set = job.dev.count ? "dev" : "test";
+    if (job.dev.count == 0) {
+        log_warning("with no --dev the points are ranked on --test, which flatters the winner");
+    }
+    text_format(grid->folder, sizeof grid->folder, job.grid_dir ? "%s" : "%s-grid",
+                job.grid_dir ? job.grid_dir : job.job_name);
+    bool piped;
+    if (!launch_check(&job, 0, 2, &piped, error) || !list_points(grid, error) ||
+        !output_make_folder(grid->folder, error)) {
+        return false;
+    }
+    grid->lock = open(grid->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (grid->lock < 0) {
+        return FAIL(error, STATUS_INVALID, "%s: %s", grid->folder, strerror(errno));
+    }
+    return flock(grid->lock, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK ||
+           FAIL(error, STATUS_REFUSED, "another grid is using %s", grid->folder);
+}
+
+static struct quality quality_on(const struct grid_point *point, const char *set)
+{
+    return quality_from_json(json_object_get(point->figures, set));
+}
+
+static bool is_better(const struct grid *grid, const struct grid_point *a,
+                      const struct grid_point *b)
+{
+    enum metric metric = (enum metric)grid->options->job.metric;
+    struct quality left = quality_on(a, grid->set);
+    struct quality right = quality_on(b, grid->set);
+    return a->figures &&
+           (!b->figures || quality_score(&left, metric) > quality_score(&right, metric));
+}
+
+/* Ties keep their order. */
+static void rank(struct grid *grid)
+{
+    for (size_t i = 1; i < grid->count; i++) {
+        for (size_t j = i; j > 0 && is_better(grid, grid->points[j], grid->points[j - 1]); j--) {
+            SWAP(struct grid_point *, grid->points[j], grid->points[j - 1]);
+        }
+    }
+}
+
+static void print_table(const struct grid *grid)
+{
+    const struct job *job = &grid->options->job;
+    char heading[NAME_BYTES];
+    text_format(heading, sizeof heading, "%s %s", grid->set,
+                value_format(option_find(span_of("metric")), job).text);
+    bool with_test = job->dev.count > 0 && job->test.count > 0;
+    printf("%4s %10s %7s %10s %20s%s\n", "rank", "batch size", "epochs", "lr", heading,
+           with_test ? "   test auc" : "");
+    for (size_t i = 0; i < grid->count; i++) {
+        const struct grid_point *point = grid->points[i];
+        const struct job *own = &point->options.job;
+        struct quality quality = quality_on(point, grid->set);
+        double score = quality_score(&quality, (enum metric)job->metric);
+        printf("%4zu %10zu %7zu %10g ", i + 1, (size_t)own->batch_size, (size_t)own->epochs,
+               own->lr);
+        if (!point->figures) {
+            printf("%20s   see %s/log\n", "failed", point->folder);
+            continue;
+        }
+        printf(with_test ? "%20.6f %10.6f\n" : "%20.6f\n", isinf(score) ? NAN : fabs(score),
+               quality_on(point, "test").auc);
+    }
+    if (grid->points[0]->figures) {
+        printf("job file: %s/job.env\nmodel: %s/checkpoints\n", grid->points[0]->folder,
+               grid->points[0]->folder);
+    }
+}
+
+static bool write_report(const struct grid *grid, struct error *error)
+{
+    struct report_run runs[POINTS_MAX];
+    for (size_t i = 0; i < grid->count; i++) {
+        runs[i] = (struct report_run){grid->points[i]->name, grid->points[i]->figures};
+    }
+    const struct job *job = &grid->options->job;
+    char verdict[128];
+    text_format(verdict, sizeof verdict, "Best first, by %s on the %s set.",
+                value_format(option_find(span_of("metric")), job).text, grid->set);
+    struct report report = {"sounder grid", grid->options, runs, grid->count, verdict};
+    return report_write(&report, &(struct patience){.timeout_ms = job_timeout_ms(job)}, error);
+}
+
+/* Returns the exit status, which is a failure only if every point is. */
+static int run_points(struct grid *grid)
+{
+    int worst = EXIT_DONE;
+    for (size_t i = 0; i < grid->count; i++) {
+        struct grid_point *point = grid->points[i];
+        log_info("point %zu of %zu: %s%s", i + 1, grid->count, point->name,
+                 point->figures ? ", done already" : "");
+        int status =
+            point->figures ? EXIT_DONE : grid_point_run(point, grid->options->job.tensorboard);
+        if (status > EXIT_SIGNAL_BASE) {
+            log_info("stopped; the same command goes on from here");
+            return status;
+        }
+        if (status != EXIT_DONE) {
+            log_warning("%s failed with status %d; see %s/log", point->name, status, point->folder);
+        }
+        worst = MAX(worst, status);
+    }
+    rank(grid);
+    print_table(grid);
+    struct error error;
+    if (grid->options->job.report && !write_report(grid, &error)) {
+        return log_failure(&error);
+    }
+    return grid->points[0]->figures ? EXIT_DONE : worst;
+}
+
+static int run(const struct options *options)
+{
+    struct grid grid = {options, .lock = -1};
+    struct error error;
+    int status = open_grid(&grid, &error) ? run_points(&grid) : log_failure(&error);
+    for (size_t i = 0; i < grid.count; i++) {
+        grid_point_close(grid.points[i]);
+        free(grid.points[i]);
+    }
+    for (size_t a = 0; a < GRID_AXES; a++) {
+        strings_close(&grid.values[a]);
+    }
+    if (grid.lock >= 0) {
+        close(grid.lock);
+    }
+    return status;
+}
+
+const struct program COMMAND_GRID = {
+    "sounder",
+    "Usage: sounder grid --train PATH --dev PATH --grid-bsz N,... --grid-epoch N,... --grid-lr "
+    "X,...\n"
+    "Runs each combination once, and ranks them by --metric. Run it again to resume.\n",
+    .run = run, .starts_job = true};

@@ -1,0 +1,157 @@
+#include "cli/grid_point.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/launcher.h"
+#include "common/base/json.h"
+#include "common/base/log.h"
+#include "common/base/output_file.h"
+#include "common/checkpoint/folder.h"
+#include "common/options/print.h"
+#include "common/options/value.h"
+#include "trainer/session/setup.h"
+
+const struct grid_axis GRID_AXIS[GRID_AXES] = {
+    {"grid-bsz", "batch-size", "bsz"}, {"grid-epoch", "epochs", "epoch"}, {"grid-lr", "lr", "lr"}};
+
+static struct path file_of(const struct grid_point *point, const char *name)
+{
+    return path_in(point->folder, name);
+}
+
+bool grid_point_init(struct grid_point *point, const struct options *options,
+                     const char *grid_folder, const char *const values[GRID_AXES],
+                     struct error *error)
+{
+    /* These are the grid's, or the outputs of the job that it is made from. */
+    static const char *const UNSET_OPTIONS[] = {
+        "grid-bsz",    "grid-epoch",  "grid-lr",        "grid-dir",    "config",
+        "checkpoints", "summary",     "loss-log",       "log-dir",     "report",
+        "curves",      "tensorboard", "bad-lines-file", "keep-serving"};
+    *point = (struct grid_point){0};
+    struct strings flags = {0};
+    bool ok = options_list_flags(options, &flags, error);
+    for (size_t i = 0; ok && i < COUNT_OF(UNSET_OPTIONS); i++) {
+        ok = strings_format(&flags, error, "--%s=", UNSET_OPTIONS[i]);
+    }
+    for (size_t a = 0; ok && a < GRID_AXES; a++) {
+        ok = !values[a] || strings_format(&flags, error, "--%s=%s", GRID_AXIS[a].option, values[a]);
+    }
+    ok = ok && ARRAY_PUSH(&flags, NULL, error) && options_load(&point->options, flags.items, error);
+    strings_close(&flags);
+    for (size_t a = 0; ok && a < GRID_AXES; a++) {
+        text_append(
+            point->name, sizeof point->name, "%s%s%s", a ? "-" : "", GRID_AXIS[a].abbreviation,
+            value_format(option_find(span_of(GRID_AXIS[a].option)), &point->options.job).text);
+    }
+    text_format(point->folder, sizeof point->folder, "%s/%s", grid_folder, point->name);
+    return ok;
+}
+
+void grid_point_close(struct grid_point *point)
+{
+    options_close(&point->options);
+    json_decref(point->figures);
+}
+
+/* What the point's figures depend on. */
+static json_t *terms_of(const struct grid_point *point, struct error *error)
+{
+    struct job job = point->options.job;
+    job.trainer_id = 0;
+    struct setup setup;
+    json_t *object = NULL;
+    if (setup_init(&setup, &job, error)) {
+        struct terms terms;
+        setup_saved_terms(&setup, &terms);
+        object = terms_to_json(&terms);
+        json_object_set_new(object, "--test",
+                            json_sprintf("hash %08x", (unsigned)setup.test.fingerprint));
+        for (const struct option *option = OPTIONS; option < OPTIONS + OPTION_COUNT; option++) {
+            char flag[NAME_BYTES];
+            text_format(flag, sizeof flag, "--%s", option->name);
+            if (option_shapes_input(option)) {
+                json_object_set_new(object, flag, json_string(value_format(option, &job).text));
+            }
+        }
+    }
+    setup_close(&setup);
+    return object;
+}
+
+bool grid_point_look_back(struct grid_point *point, struct error *error)
+{
+    struct path path = file_of(point, "terms.json");
+    if (access(file_of(point, "curves.json").text, F_OK) != 0) {
+        return true;
+    }
+    json_t *earlier = json_read_file(path.text, error);
+    json_t *terms = earlier ? terms_of(point, error) : NULL;
+    bool ok = terms != NULL;
+    for (void *at = json_object_iter(terms); ok && at; at = json_object_iter_next(terms, at)) {
+        const json_t *then = json_object_get(earlier, json_object_iter_key(at));
+        ok = !then || json_equal(then, json_object_iter_value(at)) ||
+             FAIL(error, STATUS_REFUSED,
+                  "%s was run with another %s; remove it, or give another --grid-dir",
+                  point->folder, json_object_iter_key(at));
+    }
+    json_decref(earlier);
+    json_decref(terms);
+    return ok && (point->figures = json_read_file(file_of(point, "curves.json").text, error));
+}
+
+static bool write_job_file(const struct grid_point *point, const struct patience *patience,
+                           struct error *error)
+{
+    char *text = NULL;
+    size_t length = 0;
+    FILE *stream = open_memstream(&text, &length);
+    for (size_t i = 0; stream && i < OPTION_COUNT; i++) {
+        if (!OPTIONS[i].flag_only && options_given(&point->options, OPTIONS[i].name)) {
+            print_assignment(stream, &OPTIONS[i], point->options.settings[i].text);
+            fputc('\n', stream);
+        }
+    }
+    bool ok = stream && fclose(stream) == 0
+                  ? output_replace(file_of(point, "job.env").text, (struct span){text, length},
+                                   patience, error)
+                  : FAIL(error, STATUS_FAILED, "out of memory");
+    free(text);
+    return ok;
+}
+
+static bool prepare(const struct grid_point *point, struct strings *flags, struct error *error)
+{
+    struct patience patience = {.timeout_ms = job_timeout_ms(&point->options.job)};
+    json_t *terms = output_make_folder(point->folder, error) ? terms_of(point, error) : NULL;
+    return terms && json_write_file(terms, file_of(point, "terms.json").text, &patience, error) &&
+           write_job_file(point, &patience, error) &&
+           strings_format(flags, error, "--checkpoints=%s", file_of(point, "checkpoints").text) &&
+           strings_format(flags, error, "--summary=%s", file_of(point, "summary.json").text) &&
+           strings_format(flags, error, "--loss-log=%s", file_of(point, "loss.tsv").text) &&
+           strings_format(flags, error, "--curves=%s", file_of(point, "curves.json").text) &&
+           (options_given(&point->options, "keep-checkpoints") ||
+            strings_format(flags, error, "--keep-checkpoints=1"));
+}
+
+int grid_point_run(struct grid_point *point, const char *tensorboard)
+{
+    const struct job *job = &point->options.job;
+    struct path log = file_of(point, "log");
+    struct launch launch = {
+        &point->options, job->pservers, job->trainers, .saves = true, .restarts = job->max_restarts,
+        .log = log.text, .quiet = true};
+    struct error error;
+    bool ready = prepare(point, &launch.flags, &error) &&
+                 (!tensorboard || strings_format(&launch.flags, &error, "--tensorboard=%s/%s",
+                                                 tensorboard, point->name));
+    int status = ready ? launch_job(&launch) : log_failure(&error);
+    strings_close(&launch.flags);
+    if (status == EXIT_DONE &&
+        !(point->figures = json_read_file(file_of(point, "curves.json").text, &error))) {
+        status = log_failure(&error);
+    }
+    return status;
+}

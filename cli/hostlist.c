@@ -1,0 +1,87 @@
+#include "cli/hostlist.h"
+
+#include <string.h>
+
+#include "common/base/address.h"
+#include "common/base/limits.h"
+
+enum {
+    HOSTS_MAX = SERVERS_MAX + TRAINERS_MAX
+};
+
+static bool unreadable(struct span text, struct error *error)
+{
+    return FAIL(error, STATUS_INVALID, "cannot read %s, or it names more than %d hosts",
+                span_quote(text).text, HOSTS_MAX);
+}
+
+/* `start` is the name so far, and `rest` may have more brackets. */
+static bool expand(const char *start, struct span rest, struct strings *hosts, struct error *error)
+{
+    struct span plain;
+    struct span ranges;
+    struct span whole = rest;
+    if (hosts->count == HOSTS_MAX || strlen(start) + rest.length >= HOST_BYTES) {
+        return unreadable(whole, error);
+    }
+    if (!memchr(rest.bytes, '[', rest.length)) {
+        return strings_format(hosts, error, "%s%.*s", start, (int)rest.length, rest.bytes);
+    }
+    if (!span_split(&rest, '[', &plain) || !span_split(&rest, ']', &ranges) || !rest.bytes) {
+        return unreadable(whole, error);
+    }
+    bool ok = true;
+    for (struct span range, from; ok && span_split(&ranges, ',', &range);) {
+        uint64_t first;
+        uint64_t last;
+        if (!span_split(&range, '-', &from) || !span_to_unsigned(from, &first) ||
+            !span_to_unsigned(range.bytes ? range : from, &last) || last < first) {
+            return unreadable(whole, error);
+        }
+        for (uint64_t n = first; ok && n <= last; n++) {
+            char name[2 * HOST_BYTES];
+            text_format(name, sizeof name, "%s%.*s%0*ju", start, (int)plain.length, plain.bytes,
+                        (int)from.length, (uintmax_t)n);
+            ok = expand(name, rest, hosts, error);
+        }
+    }
+    return ok;
+}
+
+bool hostlist_expand(const char *list, struct strings *hosts, struct error *error)
+{
+    bool bracketed = false;
+    for (const char *item = list, *c = list;; c++) {
+        if (!*c || (*c == ',' && !bracketed)) {
+            if (c > item && !expand("", (struct span){item, (size_t)(c - item)}, hosts, error)) {
+                return false;
+            }
+            item = c + 1;
+        }
+        if (!*c) {
+            return true;
+        }
+        bracketed = *c == '[' || (bracketed && *c != ']');
+    }
+}
+
+bool hostlist_expand_counts(const char *list, struct indexes *counts, struct error *error)
+{
+    bool ok = true;
+    for (struct span rest = span_of(list), item, digits; ok && span_split(&rest, ',', &item);) {
+        uint64_t count;
+        uint64_t times = 1;
+        if (!span_split(&item, '(', &digits) || !span_to_unsigned(digits, &count) ||
+            count > HOSTS_MAX ||
+            (item.bytes &&
+             (item.length < 3 ||
+              !span_to_unsigned((struct span){item.bytes + 1, item.length - 2}, &times))) ||
+            times > HOSTS_MAX - counts->count) {
+            return unreadable(span_of(list), error);
+        }
+        while (ok && times-- > 0) {
+            ok = ARRAY_PUSH(counts, (uint32_t)count, error);
+        }
+    }
+    return ok;
+}

@@ -1,0 +1,225 @@
+/* sounder inspect */
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "cli/commands.h"
+#include "common/base/log.h"
+#include "common/base/sort.h"
+#include "common/data/features/layout_text.h"
+#include "common/data/features/survey.h"
+#include "common/data/formats/scanner.h"
+
+enum {
+    VALUES_MAX = 1 << 25 /* that are kept, to count the distinct ones */
+};
+
+struct tally_of_column {
+    uint64_t present; /* examples */
+    uint64_t last_example;
+    struct keys values;
+};
+
+struct inspection {
+    struct layout layout;
+    struct tally_of_column *columns;
+    uint32_t *column_of_slot;
+    struct example example;
+    struct dialect dialect; /* a shallow copy */
+    uint64_t values;
+    uint64_t examples;
+    uint64_t clicks;
+    uint64_t bad_lines;
+    struct error first_fault;
+};
+
+static bool count_value(struct inspection *inspection, size_t column, uint64_t value,
+                        struct error *error)
+{
+    struct tally_of_column *tally = &inspection->columns[column];
+    tally->present += tally->last_example != inspection->examples;
+    tally->last_example = inspection->examples;
+    return ++inspection->values > VALUES_MAX || ARRAY_PUSH(&tally->values, value, error);
+}
+
+static bool count_line(void *context, struct span line, struct record record, struct error *error)
+{
+    const struct dialect *dialect = record.dialect;
+    struct inspection *inspection = context;
+    const struct layout *layout = &inspection->layout;
+    struct example *example = &inspection->example;
+    inspection->dialect = *dialect;
+    if (!format_read_example(line, dialect, example, error)) {
+        if (inspection->bad_lines++ == 0) {
+            error_prefix(error, "line %" PRIu64, record.line);
+            inspection->first_fault = *error;
+        }
+        return error->status == STATUS_INVALID;
+    }
+    inspection->examples++;
+    inspection->clicks += example->label > 0;
+    bool ok = true;
+    for (size_t i = 0; ok && i < example->features.count; i++) {
+        struct feature feature = example->features.items[i];
+        size_t column = inspection->column_of_slot[feature.slot];
+        ok = feature.slot == layout->other_slot ||
+             feature.key == layout->columns.items[column].missing_key ||
+             count_value(inspection, column, feature.key, error);
+    }
+    for (size_t i = 0; i < layout->columns.count; i++) {
+        const struct column *column = &layout->columns.items[i];
+        for (size_t j = 0; ok && column->role == ROLE_NUMBER && j < column->width; j++) {
+            uint64_t bits;
+            memcpy(&bits, &example->numbers.items[column->raw + j], sizeof bits);
+            ok = isnan(example->numbers.items[column->raw + j]) ||
+                 count_value(inspection, i, bits, error);
+        }
+    }
+    return ok;
+}
+
+static size_t count_distinct(struct keys *values)
+{
+    sort_in_place((int64_t *)values->items, values->count);
+    size_t distinct = 0;
+    for (size_t i = 0; i < values->count; i++) {
+        distinct += i == 0 || values->items[i] != values->items[i - 1];
+    }
+    return distinct;
+}
+
+static void print_columns(struct inspection *inspection)
+{
+    const struct layout *layout = &inspection->layout;
+    printf("\n%-24s %-24s %8s %9s\n", "column", "role", "missing", "distinct");
+    for (size_t i = 0; i < layout->columns.count; i++) {
+        struct column column = layout->columns.items[i];
+        struct tally_of_column *tally = &inspection->columns[i];
+        text_make_printable(column.name);
+        if (column.role != ROLE_CATEGORY && column.role != ROLE_NUMBER) {
+            printf("%-24s %s\n", column.name, column_describe(&column).text);
+            continue;
+        }
+        printf("%-24s %-24s %7.1f%% %9zu%s\n", column.name, column_describe(&column).text,
+               100 * (1 - (double)tally->present / (double)MAX(inspection->examples, 1)),
+               count_distinct(&tally->values), inspection->values > VALUES_MAX ? "+" : "");
+    }
+}
+
+static void print_report(struct inspection *inspection, bool labelled, uint64_t most)
+{
+    const struct dialect *dialect = &inspection->dialect;
+    printf("format: %s\n", inspection->layout.format->name);
+    if (dialect->punctuation.separator) {
+        printf("separator: %s\n", dialect->punctuation.separator == '\t'
+                                      ? "tab"
+                                      : (char[]){dialect->punctuation.separator, '\0'});
+        printf(dialect->has_header ? "header: line %" PRIu64 "\n" : "header: none\n",
+               dialect->header_line);
+    }
+    if (dialect->punctuation.quoting == QUOTING_BACKSLASH) {
+        puts("quoting: backslash");
+    }
+    if (dialect->decimal) {
+        printf("decimal mark: %s\n", dialect->decimal == ',' ? "comma" : "point");
+    }
+    printf("examples: %" PRIu64 "%s\n", inspection->examples,
+           inspection->examples + inspection->bad_lines == most
+               ? " (the first lines only; see --examples)"
+               : "");
+    if (labelled && inspection->examples > 0) {
+        printf("click rate: %.2f%%\n",
+               100 * (double)inspection->clicks / (double)inspection->examples);
+    } else {
+        puts("click rate: unknown, with no label (see --label)");
+    }
+    if (inspection->bad_lines > 0) {
+        text_make_printable(inspection->first_fault.message);
+        printf("bad lines: %" PRIu64 "; the first: %s\n", inspection->bad_lines,
+               inspection->first_fault.message);
+    }
+    print_columns(inspection);
+}
+
+static bool count_files(struct inspection *inspection, struct scanner like, size_t first,
+                        uint64_t most, struct error *error)
+{
+    const struct layout *layout = &inspection->layout;
+    inspection->columns = allocate(layout->columns.count, sizeof *inspection->columns, error);
+    inspection->column_of_slot = allocate(layout->other_slot + 1, sizeof(uint32_t), error);
+    bool ok = inspection->columns && inspection->column_of_slot;
+    for (uint32_t i = 0; ok && i < layout->columns.count; i++) {
+        if (column_has_slot(&layout->columns.items[i])) {
+            inspection->column_of_slot[layout->columns.items[i].slot] = i;
+        }
+    }
+    for (size_t file = first; ok && file < like.files->paths.count; file++) {
+        ok = scanner_visit_file(like, file, most - inspection->examples - inspection->bad_lines,
+                                count_line, inspection, error);
+    }
+    return ok;
+}
+
+static bool note_reading(void *context, struct span line, struct record record, struct error *error)
+{
+    const struct dialect *dialect = record.dialect;
+    struct example trial = {0};
+    *(bool *)context |= format_read_example(line, dialect, &trial, error);
+    example_close(&trial);
+    return true;
+}
+
+static bool inspect(struct inspection *inspection, const struct job *job,
+                    const struct data_files *files, struct error *error)
+{
+    struct patience patience = {.timeout_ms = job_timeout_ms(job)};
+    struct layout *layout = &inspection->layout;
+    size_t file = 0;
+    if (!survey_files(layout, job, files, FOR_PREDICTION, &patience, &file, error)) {
+        return false;
+    }
+    if (file == files->paths.count) {
+        return FAIL(error, STATUS_INVALID, "there are no examples to inspect");
+    }
+    /* A file has no labels if its lines can be read only without them. */
+    struct scanner like = {files, layout, &patience, FOR_TRAINING, .tolerant = true};
+    bool labelled = !layout->format->names_label || layout_find_role(layout, ROLE_LABEL);
+    if (labelled && layout->format == &FORMAT_CRITEO && files->sizes.items[file] > 0) {
+        labelled = false;
+        scanner_visit_file(like, file, 100, note_reading, &labelled, error);
+    }
+    like.purpose = labelled ? FOR_TRAINING : FOR_PREDICTION;
+    if (!count_files(inspection, like, file, job->examples, error)) {
+        return false;
+    }
+    print_report(inspection, labelled, job->examples);
+    return true;
+}
+
+static int run(const struct options *options)
+{
+    const struct job *job = &options->job;
+    struct inspection inspection = {0};
+    struct data_files files;
+    struct error error;
+    bool ok = files_find(&files, job->input.count ? &job->input : &job->train, job->pipe_command,
+                         &error) &&
+              (files.paths.count > 0 || FAIL(&error, STATUS_INVALID, "name a file to inspect")) &&
+              inspect(&inspection, job, &files, &error);
+    for (size_t i = 0; inspection.columns && i < inspection.layout.columns.count; i++) {
+        free(inspection.columns[i].values.items);
+    }
+    free(inspection.columns);
+    free(inspection.column_of_slot);
+    example_close(&inspection.example);
+    layout_close(&inspection.layout);
+    files_close(&files);
+    return ok ? EXIT_DONE : log_failure(&error);
+}
+
+const struct program COMMAND_INSPECT = {"sounder",
+                                        "Usage: sounder inspect FILE... [OPTION]...\n"
+                                        "Shows how the data will be read: its format, its columns "
+                                        "and their roles, and its click rate.\n",
+                                        .run = run};

@@ -1,0 +1,349 @@
+/* Children are told to stop when one of them fails or the launcher is signalled. They are killed if
+ * they outlast that, or the end of the job, by a grace period. If the launcher itself is killed,
+ * --parent-pid ends them. */
+#include "cli/launcher.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/command_line.h"
+#include "common/base/address.h"
+#include "common/base/clock.h"
+#include "common/base/event_loop.h"
+#include "common/base/log.h"
+#include "trainer/session/setup.h"
+
+enum {
+    STOP_GRACE_MS = 6000,
+    INSISTED_GRACE_MS = 1000 /* a pserver may be stuck on its disk */
+};
+
+struct child {
+    uv_process_t process;
+    struct launcher *launcher;
+    const char *program;
+    size_t id;
+    size_t place; /* among all the job's pservers and then its trainers */
+    char name[32];
+    bool running;
+};
+
+struct launcher {
+    const struct launch *launch;
+    struct event_loop loop;
+    int log_fd;
+    int reserved_ports[SERVERS_MAX];
+    size_t reserved_count;
+    char endpoints[SERVERS_MAX * sizeof "127.0.0.1:65535,"];
+    struct child *children;
+    size_t child_count;
+    size_t running;
+    uint64_t restarts;
+    int exit_status;
+    bool killing;
+    bool settled;        /* the exit status is */
+    uint64_t kill_at_ms; /* or 0 */
+    uint64_t first_signal_ms;
+};
+
+static void signal_children(struct launcher *launcher, int signal_number)
+{
+    launcher->killing |= signal_number == SIGKILL;
+    for (size_t i = 0; i < launcher->child_count; i++) {
+        if (launcher->children[i].running) {
+            uv_process_kill(&launcher->children[i].process, signal_number);
+        }
+    }
+}
+
+/* With no signal, the children are expected to go by themselves. */
+static void stop_job(struct launcher *launcher, int exit_status, int signal_number)
+{
+    if (!launcher->settled) {
+        launcher->settled = true;
+        launcher->exit_status = exit_status;
+        bool may_save = launcher->launch->saves && exit_status > EXIT_SIGNAL_BASE;
+        launcher->kill_at_ms = clock_ms() + STOP_GRACE_MS +
+                               (may_save ? job_timeout_ms(&launcher->launch->options->job) : 0);
+        signal_children(launcher, signal_number);
+    }
+}
+
+static void on_signal(void *context, int signal_number)
+{
+    struct launcher *launcher = context;
+    if (launcher->settled) {
+        signal_children(launcher, signal_number);
+    }
+    stop_job(launcher, EXIT_SIGNAL_BASE + signal_number, signal_number);
+    if (signal_insists(&launcher->first_signal_ms)) {
+        launcher->kill_at_ms = MIN(launcher->kill_at_ms, clock_ms() + INSISTED_GRACE_MS);
+    }
+}
+
+static void on_tick(void *context)
+{
+    struct launcher *launcher = context;
+    if (launcher->running == 0) {
+        event_loop_stop(&launcher->loop);
+    } else if (launcher->kill_at_ms && clock_ms() >= launcher->kill_at_ms) {
+        launcher->kill_at_ms = 0;
+        for (size_t i = 0; i < launcher->child_count; i++) {
+            if (launcher->children[i].running) {
+                log_warning("killing %s, which did not stop", launcher->children[i].name);
+            }
+        }
+        signal_children(launcher, SIGKILL);
+    }
+}
+
+static bool start_child(struct child *child, struct error *error);
+
+static void restart_child(uv_handle_t *closed)
+{
+    struct child *child = closed->data;
+    struct launcher *launcher = child->launcher;
+    struct error error;
+    launcher->running--;
+    if (!launcher->settled && !start_child(child, &error)) {
+        stop_job(launcher, log_failure(&error), SIGKILL);
+    }
+}
+
+static void take_crash(struct child *child, int signal_number)
+{
+    struct launcher *launcher = child->launcher;
+    const struct launch *launch = launcher->launch;
+    bool restarts = !launcher->settled && launcher->restarts < launch->restarts;
+    log_error("%s died of %s; %s", child->name, signal_name(signal_number).text,
+              restarts ? "starting it again" : "stopping the job");
+    if (restarts) {
+        launcher->restarts++;
+        launcher->running++;
+        uv_close((uv_handle_t *)&child->process, restart_child);
+    } else if (launch->saves && !launcher->settled && launch->options->job.mode != MODE_SYNC) {
+        /* The others may still be able to save. */
+        stop_job(launcher, EXIT_RETRY, SIGTERM);
+        launcher->kill_at_ms += job_timeout_ms(&launch->options->job);
+    } else {
+        stop_job(launcher, EXIT_RETRY, launch->saves ? SIGKILL : SIGTERM);
+    }
+}
+
+static void on_child_exit(uv_process_t *process, int64_t exit_status, int signal_number)
+{
+    struct child *child = process->data;
+    struct launcher *launcher = child->launcher;
+    child->running = false;
+    launcher->running--;
+    if (signal_number == SIGINT || signal_number == SIGTERM) {
+        stop_job(launcher, EXIT_SIGNAL_BASE + signal_number, signal_number);
+    } else if (signal_number) {
+        if (!launcher->killing) {
+            take_crash(child, signal_number);
+        }
+    } else if (exit_status != EXIT_DONE) {
+        stop_job(launcher, (int)exit_status, SIGTERM);
+    } else if (!launcher->launch->options->job.keep_serving) {
+        stop_job(launcher, EXIT_DONE, 0);
+    }
+    on_tick(launcher);
+}
+
+static bool reserve_ports(struct launcher *launcher, struct error *error)
+{
+    while (launcher->reserved_count < launcher->launch->pservers) {
+        uint16_t port;
+        if (!address_reserve_port(&launcher->reserved_ports[launcher->reserved_count], &port,
+                                  error)) {
+            return false;
+        }
+        text_append(launcher->endpoints, sizeof launcher->endpoints, "%s127.0.0.1:%u",
+                    launcher->reserved_count++ ? "," : "", port);
+    }
+    return true;
+}
+
+static bool spawn(struct launcher *launcher, struct child *child, struct command_line *line,
+                  struct error *error)
+{
+    uv_stdio_container_t streams[3];
+    for (int fd = 0; fd < 3; fd++) {
+        streams[fd] = (uv_stdio_container_t){UV_INHERIT_FD, {.fd = fd}};
+    }
+    streams[STDERR_FILENO].data.fd = launcher->log_fd;
+    if (launcher->launch->quiet) {
+        streams[STDOUT_FILENO].flags = UV_IGNORE;
+    }
+    if (!command_line_finish(line, error)) {
+        return false;
+    }
+    uv_process_options_t options = {.exit_cb = on_child_exit,
+                                    .file = line->words.items[0],
+                                    .args = line->words.items,
+                                    .env = line->variables.items,
+                                    .stdio_count = 3,
+                                    .stdio = streams};
+    child->process.data = child;
+    int failure = uv_spawn(&launcher->loop.uv, &child->process, &options);
+    if (failure) {
+        return FAIL(error, STATUS_INVALID, "cannot start %s: %s", options.file,
+                    uv_strerror(failure));
+    }
+    child->running = true;
+    launcher->running++;
+    return true;
+}
+
+/* A job that runs here alone stays on loopback, which its certificates need not name. */
+static bool describe_local_cluster(const struct launcher *launcher, struct strings *words,
+                                   struct error *error)
+{
+    const struct launch *launch = launcher->launch;
+    return strings_format(words, error, "--endpoints=%s", launcher->endpoints) &&
+           strings_format(words, error, "--listen=") &&
+           strings_format(words, error, "--tls-own-name=true") &&
+           strings_format(words, error, "--pservers=%zu", launch->pservers) &&
+           strings_format(words, error, "--trainers=%zu", launch->trainers);
+}
+
+static bool add_all(struct strings *words, const struct strings *flags, struct error *error)
+{
+    bool ok = true;
+    for (size_t i = 0; ok && i < flags->count; i++) {
+        ok = strings_format(words, error, "%s", flags->items[i]);
+    }
+    return ok;
+}
+
+/* Call command_line_close() afterwards, also on failure. */
+static bool compose(const struct child *child, struct command_line *line, struct error *error)
+{
+    const struct launch *launch = child->launcher->launch;
+    const char *metrics = launch->options->job.metrics_listen;
+    const char *id_flag = strcmp(child->program, "pserver") == 0 ? "--server-id" : "--trainer-id";
+    struct strings *words = &line->words;
+    return command_line_init(line, child->program, launch->options, error) &&
+           (launch->placement ? add_all(words, &launch->placement->flags, error)
+                              : describe_local_cluster(child->launcher, words, error)) &&
+           strings_format(words, error, "%s=%zu", id_flag, child->id) &&
+           (!metrics || strings_format(words, error, "--metrics-listen=%s",
+                                       address_shift_port(metrics, child->place).text)) &&
+           add_all(words, &launch->flags, error);
+}
+
+static bool start_child(struct child *child, struct error *error)
+{
+    struct command_line line;
+    bool ok = compose(child, &line, error) &&
+              strings_format(&line.words, error, "--parent-pid=%d", (int)getpid()) &&
+              spawn(child->launcher, child, &line, error);
+    command_line_close(&line);
+    return ok;
+}
+
+static size_t count_children(const struct launch *launch)
+{
+    const struct placement *placement = launch->placement;
+    return placement ? placement->pservers.end - placement->pservers.begin +
+                           placement->trainers.end - placement->trainers.begin
+                     : launch->pservers + launch->trainers;
+}
+
+/* The pservers come first. */
+static struct child nth_child(struct launcher *launcher, size_t n)
+{
+    const struct launch *launch = launcher->launch;
+    const struct placement *placement = launch->placement;
+    struct range pservers = placement ? placement->pservers : (struct range){0, launch->pservers};
+    size_t here = pservers.end - pservers.begin;
+    bool serves = n < here;
+    size_t id =
+        serves ? pservers.begin + n : (placement ? placement->trainers.begin : 0) + n - here;
+    struct child child = {.launcher = launcher,
+                          .program = serves ? "pserver" : "trainer",
+                          .id = id,
+                          .place = serves ? id : (placement ? placement->all_pservers : here) + id};
+    text_format(child.name, sizeof child.name, "%s %zu", child.program, id);
+    return child;
+}
+
+static bool start_children(struct launcher *launcher, struct error *error)
+{
+    const struct launch *launch = launcher->launch;
+    launcher->children = allocate(count_children(launch), sizeof(struct child), error);
+    if (launch->log && (launcher->log_fd = open(
+                            launch->log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666)) < 0) {
+        return FAIL(error, STATUS_FAILED, "cannot write %s: %s", launch->log, strerror(errno));
+    }
+    bool ok = launcher->children && reserve_ports(launcher, error);
+    for (size_t i = 0; ok && i < count_children(launch); i++) {
+        struct child *child = &launcher->children[launcher->child_count++];
+        *child = nth_child(launcher, i);
+        ok = start_child(child, error);
+    }
+    return ok;
+}
+
+bool launch_check(const struct job *job, size_t first_trainer, size_t runs, bool *piped,
+                  struct error *error)
+{
+    if (job->trainers > 1 && job->pservers == 0) {
+        return FAIL(error, STATUS_INVALID,
+                    "several trainers need pservers to meet at: add --pservers 1, or use one "
+                    "trainer with --threads");
+    }
+    struct job first = *job;
+    first.trainer_id = first_trainer;
+    struct setup setup;
+    bool ok = setup_init(&setup, &first, error);
+    *piped = setup_pipe(&setup) != NULL;
+    const char *pipe = runs > 1 && setup.test.pipe ? setup.test.pipe : setup.train.pipe;
+    if (ok && pipe && job->trainers * runs > 1) {
+        ok = FAIL(error, STATUS_INVALID, "%s can be read only once, and several processes need it",
+                  files_display_name(pipe));
+    }
+    setup_close(&setup);
+    return ok;
+}
+
+int launch_job(const struct launch *launch)
+{
+    struct launcher launcher = {.launch = launch, .log_fd = STDERR_FILENO};
+    struct error error;
+    if (!event_loop_init(&launcher.loop, (struct event_hooks){on_signal, on_tick, &launcher},
+                         &error)) {
+        return log_failure(&error);
+    }
+    if (!start_children(&launcher, &error)) {
+        stop_job(&launcher, log_failure(&error), SIGKILL);
+    }
+    event_loop_run(&launcher.loop);
+    event_loop_close(&launcher.loop);
+    for (size_t i = 0; i < launcher.reserved_count; i++) {
+        close(launcher.reserved_ports[i]);
+    }
+    if (launcher.log_fd > STDERR_FILENO) {
+        close(launcher.log_fd);
+    }
+    free(launcher.children);
+    return launcher.exit_status;
+}
+
+int launch_become_daemon(const struct launch *launch)
+{
+    struct launcher launcher = {.launch = launch};
+    struct child child = nth_child(&launcher, 0);
+    struct command_line line;
+    struct error error;
+    if (compose(&child, &line, &error) && command_line_finish(&line, &error)) {
+        execve(line.words.items[0], line.words.items, line.variables.items);
+        error_set(&error, STATUS_INVALID, "cannot start %s: %s", line.words.items[0],
+                  strerror(errno));
+    }
+    command_line_close(&line);
+    return log_failure(&error);
+}

@@ -1,0 +1,92 @@
+/* The sounder tool: picks a subcommand. */
+#include <stdio.h>
+#include <string.h>
+
+#include "cli/commands.h"
+#include "cli/manual.h"
+#include "common/base/log.h"
+#include "common/options/print.h"
+
+static const struct {
+    const char *word;
+    const struct program *program;
+    const char *purpose;
+} COMMANDS[] = {
+    {"run", &COMMAND_RUN, "train on this host, in one process or on a local cluster"},
+    {"compare", &COMMAND_COMPARE, "check that a cluster's losses match one process's"},
+    {"grid", &COMMAND_GRID, "try batch sizes, epoch counts and learning rates, and rank them"},
+    {"status", &COMMAND_STATUS, "show a running cluster"},
+    {"export", &COMMAND_EXPORT, "write a checkpoint's weights as a safetensors file"},
+    {"predict", &COMMAND_PREDICT, "score examples with a saved model"},
+    {"inspect", &COMMAND_INSPECT, "show how a data file will be read"},
+    {"synth", &COMMAND_SYNTH, "write synthetic Criteo-format data"},
+};
+
+static void print_usage(FILE *stream)
+{
+    fputs("Usage: sounder COMMAND [OPTION]...\n\n", stream);
+    for (size_t i = 0; i < COUNT_OF(COMMANDS); i++) {
+        fprintf(stream, "  %-12s%s\n", COMMANDS[i].word, COMMANDS[i].purpose);
+    }
+    fputs("  checkpoint  verify or list the checkpoints in a folder\n"
+          "  options     print the options as Markdown, or with --man or --bash for those\n\n"
+          "sounder COMMAND --help lists the options.\n",
+          stream);
+}
+
+static int print_manual(const char *form)
+{
+    struct command_help commands[COUNT_OF(COMMANDS) + 1] = {
+        {"checkpoint", "verify or list the checkpoints in a folder",
+         "Usage: sounder checkpoint verify|list DIR\n"}};
+    for (size_t i = 0; i < COUNT_OF(COMMANDS); i++) {
+        commands[i + 1] = (struct command_help){COMMANDS[i].word, COMMANDS[i].purpose,
+                                                COMMANDS[i].program->usage};
+    }
+    if (!form) {
+        print_reference();
+    } else if (strcmp(form, "--man") == 0) {
+        manual_print_page(commands, COUNT_OF(commands));
+    } else if (strcmp(form, "--bash") == 0) {
+        manual_print_completion(commands, COUNT_OF(commands));
+    } else {
+        print_usage(stderr);
+        return EXIT_FATAL;
+    }
+    return EXIT_DONE;
+}
+
+int main(int argc, char **argv)
+{
+    const char *word = argc > 1 ? argv[1] : "";
+    /* The files that follow the word are the value of a flag. */
+    if (strcmp(word, "inspect") == 0 && argc > 2 && strncmp(argv[2], "--", 2) != 0 &&
+        strcmp(argv[2], "-h") != 0) {
+        argv[1] = "--input";
+        return program_main(&COMMAND_INSPECT, argv + 1);
+    }
+    for (size_t i = 0; i < COUNT_OF(COMMANDS); i++) {
+        if (strcmp(word, COMMANDS[i].word) == 0) {
+            return program_main(COMMANDS[i].program, argv + 2);
+        }
+    }
+    if (strcmp(word, "checkpoint") == 0) {
+        return command_checkpoint(argv + 2);
+    }
+    if (strcmp(word, "options") == 0) {
+        return print_manual(argv[2]);
+    }
+    if (strcmp(word, "--version") == 0) {
+        return program_main(&COMMAND_RUN, argv + 1);
+    }
+    if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0) {
+        print_usage(stdout);
+    } else {
+        if (*word) {
+            log_error("%s is not a command", span_quote(span_of(word)).text);
+        }
+        print_usage(stderr);
+        return EXIT_FATAL;
+    }
+    return EXIT_DONE;
+}

@@ -1,0 +1,270 @@
+#include "cli/placement.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/hostlist.h"
+#include "common/base/address.h"
+
+/* What a launcher says of this process. */
+struct rank {
+    uint64_t index;
+    uint64_t count;       /* 0 if it does not say */
+    struct strings hosts; /* of each rank, if it says */
+};
+
+static uint64_t count_in(const char *variable, const char *otherwise)
+{
+    const char *text = getenv(variable) || !otherwise ? getenv(variable) : getenv(otherwise);
+    uint64_t count = 0;
+    return text && span_to_unsigned(span_of(text), &count) ? count : 0;
+}
+
+/* A batch script has Slurm's variables of the job, but not those of a step. Under Slurm, mpirun's
+ * ranks also inherit the step of its own daemons. */
+static enum launcher_kind detect(const struct job *job)
+{
+    if (job->launcher != LAUNCHER_AUTO) {
+        return (enum launcher_kind)job->launcher;
+    }
+    if (count_in("OMPI_COMM_WORLD_SIZE", "MPI_LOCALNRANKS") > 0) {
+        return count_in("OMPI_COMM_WORLD_SIZE", "PMI_SIZE") > 1 ? LAUNCHER_MPI : LAUNCHER_NONE;
+    }
+    if (job->node_ips) {
+        return LAUNCHER_NONE;
+    }
+    if (count_in("SLURM_STEP_NUM_TASKS", NULL) > 1) {
+        return LAUNCHER_SLURM;
+    }
+    return getenv("JOB_COMPLETION_INDEX") && (job->pservers || job->endpoints.count)
+               ? LAUNCHER_KUBERNETES
+               : LAUNCHER_NONE;
+}
+
+static bool add_repeated(struct strings *hosts, const char *host, uint64_t times,
+                         struct error *error)
+{
+    bool ok = true;
+    while (ok && times-- > 0 && hosts->count <= SERVERS_MAX + TRAINERS_MAX) {
+        ok = strings_format(hosts, error, "%s", host);
+    }
+    return ok;
+}
+
+static bool read_slurm(struct rank *rank, struct error *error)
+{
+    const char *list = getenv("SLURM_STEP_NODELIST");
+    const char *tasks = getenv("SLURM_STEP_TASKS_PER_NODE");
+    const char *distribution = getenv("SLURM_DISTRIBUTION");
+    rank->index = count_in("SLURM_PROCID", NULL);
+    rank->count = count_in("SLURM_STEP_NUM_TASKS", NULL);
+    if (!list || !tasks || rank->count == 0) {
+        return FAIL(error, STATUS_INVALID, "--launcher slurm: this is not a task of srun");
+    }
+    if (distribution && strncmp(distribution, "block", 5) != 0 && *distribution != '*') {
+        return true;
+    }
+    struct strings nodes = {0};
+    struct indexes counts = {0};
+    bool ok = hostlist_expand(list, &nodes, error) && hostlist_expand_counts(tasks, &counts, error);
+    for (size_t i = 0; ok && i < nodes.count && i < counts.count; i++) {
+        ok = add_repeated(&rank->hosts, nodes.count == 1 ? "127.0.0.1" : nodes.items[i],
+                          counts.items[i], error);
+    }
+    strings_close(&nodes);
+    free(counts.items);
+    return ok;
+}
+
+static bool read_node_ips(const struct job *job, struct strings *nodes, struct error *error)
+{
+    bool ok = true;
+    for (struct span rest = span_of(job->node_ips ? job->node_ips : ""), item;
+         ok && span_split(&rest, ',', &item);) {
+        item = span_trim(item);
+        ok = item.length == 0 || strings_add(nodes, item.bytes, item.length, error);
+    }
+    return ok;
+}
+
+/* mpirun names no hosts. Those of --node-ips are taken to hold equal runs of ranks. */
+static bool read_mpi(struct rank *rank, const struct job *job, struct error *error)
+{
+    rank->index = count_in("OMPI_COMM_WORLD_RANK", "PMI_RANK");
+    rank->count = count_in("OMPI_COMM_WORLD_SIZE", "PMI_SIZE");
+    uint64_t here = count_in("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS");
+    if (rank->count == 0) {
+        return FAIL(error, STATUS_INVALID, "--launcher mpi: this is not a rank of mpirun");
+    }
+    if (here == rank->count) {
+        return add_repeated(&rank->hosts, "127.0.0.1", here, error);
+    }
+    struct strings nodes = {0};
+    bool ok = read_node_ips(job, &nodes, error);
+    bool even = here * nodes.count == rank->count &&
+                rank->index % here == count_in("OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID");
+    for (size_t i = 0; ok && even && i < nodes.count; i++) {
+        ok = add_repeated(&rank->hosts, nodes.items[i], here, error);
+    }
+    strings_close(&nodes);
+    return ok;
+}
+
+/* Pod i of NAME is called NAME-i, and a headless service called NAME makes that NAME-i.NAME. */
+static bool read_kubernetes(struct rank *rank, const struct job *job, struct error *error)
+{
+    char name[HOST_BYTES] = "";
+    gethostname(name, sizeof name - 1);
+    name[strcspn(name, ".")] = '\0';
+    char *dash = strrchr(name, '-');
+    if (getenv("JOB_COMPLETION_INDEX") && job->endpoints.count > 0) {
+        rank->index = count_in("JOB_COMPLETION_INDEX", NULL);
+        return true;
+    }
+    if (!dash || !span_to_unsigned(span_of(dash + 1), &rank->index)) {
+        return FAIL(error, STATUS_INVALID,
+                    "--launcher kubernetes: the host's name, %s, is not that of a pod of an "
+                    "Indexed Job or a StatefulSet",
+                    name);
+    }
+    *dash = '\0';
+    bool ok = true;
+    for (size_t i = 0; ok && i < job->pservers; i++) {
+        ok = strings_format(&rank->hosts, error, "%s-%zu.%s", name, i, name);
+    }
+    return ok;
+}
+
+/* The first `count` hosts run the pservers. One that is here listens on every interface, since a
+ * host may know its own name by another address than the others do. */
+static bool add_endpoints(struct placement *placement, const struct job *job,
+                          const struct strings *hosts, size_t count, struct error *error)
+{
+    if (count > SERVERS_MAX) {
+        return FAIL(error, STATUS_TOO_LARGE, "the limit is %d pservers", SERVERS_MAX);
+    }
+    placement->all_pservers = count;
+    char list[SERVERS_MAX * ADDRESS_BYTES] = "";
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++) {
+        const char *host = hosts->items[i];
+        uint64_t port = job->port;
+        for (size_t j = 0; j < i; j++) {
+            port += strcmp(hosts->items[j], host) == 0;
+        }
+        text_append(list, sizeof list, "%s%s", i ? "," : "",
+                    address_format(span_of(host), port).text);
+        bool is_name = host[strspn(host, "0123456789.")] && !strchr(host, ':') &&
+                       strcmp(host, "localhost") != 0;
+        if (i >= placement->pservers.begin && i < placement->pservers.end && is_name &&
+            !job->listen) {
+            ok = strings_format(&placement->flags, error, "--listen=0.0.0.0:%ju", (uintmax_t)port);
+        }
+    }
+    return ok && strings_format(&placement->flags, error, "--endpoints=%s", list) &&
+           (strncmp(list, "127.0.0.1:", 10) != 0 ||
+            strings_format(&placement->flags, error, "--tls-own-name=true"));
+}
+
+static bool place_rank(struct placement *placement, const struct options *options,
+                       const struct rank *rank, struct error *error)
+{
+    const struct job *job = &options->job;
+    size_t pservers = job->endpoints.count ? job->endpoints.count : job->pservers;
+    size_t trainers = options_given(options, "trainers") || rank->count <= pservers
+                          ? job->trainers
+                          : rank->count - pservers;
+    if (pservers == 0) {
+        return FAIL(error, STATUS_INVALID,
+                    "under a launcher, --pservers says how many of the ranks are pservers; "
+                    "--launcher none runs a whole job in each");
+    }
+    if ((rank->count && rank->count != pservers + trainers) || rank->index >= pservers + trainers) {
+        return FAIL(error, STATUS_INVALID,
+                    "%zu pserver%s and %zu trainer%s need %zu ranks, not %ju", pservers,
+                    text_plural(pservers), trainers, text_plural(trainers), pservers + trainers,
+                    (uintmax_t)(rank->count ? rank->count : rank->index + 1));
+    }
+    if (rank->index < pservers) {
+        placement->pservers = (struct range){rank->index, rank->index + 1};
+    } else {
+        placement->trainers = (struct range){rank->index - pservers, rank->index - pservers + 1};
+    }
+    if (job->endpoints.count == 0 && rank->hosts.count < pservers) {
+        return FAIL(error, STATUS_INVALID,
+                    "the launcher does not say where ranks 0 to %zu are; give --endpoints or, for "
+                    "mpirun with equal runs of ranks on each host, --node-ips",
+                    pservers - 1);
+    }
+    return strings_format(&placement->flags, error, "--trainers=%zu", trainers) &&
+           (job->endpoints.count > 0 ||
+            add_endpoints(placement, job, &rank->hosts, pservers, error));
+}
+
+static bool place_node(struct placement *placement, const struct options *options,
+                       const struct strings *nodes, struct error *error)
+{
+    const struct job *job = &options->job;
+    uint64_t node = job->node_id == UNSET && nodes->count == 1 ? 0 : job->node_id;
+    for (size_t i = 0; node == UNSET && job->current_node_ip && i < nodes->count; i++) {
+        node = strcmp(nodes->items[i], job->current_node_ip) == 0 ? i : node;
+    }
+    if (node >= nodes->count) {
+        return FAIL(error, STATUS_INVALID,
+                    "--node-id or --current-node-ip must name one of --node-ips");
+    }
+    if (job->current_node_ip && strcmp(nodes->items[node], job->current_node_ip) != 0) {
+        return FAIL(error, STATUS_INVALID, "--node-id %ju is %s, and --current-node-ip is %s",
+                    (uintmax_t)node, nodes->items[node], job->current_node_ip);
+    }
+    if (nodes->count * job->nproc_per_node > TRAINERS_MAX) {
+        return FAIL(error, STATUS_TOO_LARGE, "the limit is %d trainers", TRAINERS_MAX);
+    }
+    if ((options_given(options, "trainers") &&
+         job->trainers != nodes->count * job->nproc_per_node) ||
+        (job->pservers &&
+         job->pservers != (job->endpoints.count ? job->endpoints.count : nodes->count))) {
+        return FAIL(error, STATUS_INVALID,
+                    "--trainers or --pservers contradicts --node-ips, which gives each host "
+                    "--nproc-per-node trainers and one pserver");
+    }
+    placement->trainers =
+        (struct range){node * job->nproc_per_node, (node + 1) * job->nproc_per_node};
+    placement->pservers = (struct range){node, node + (job->endpoints.count == 0)};
+    return strings_format(&placement->flags, error, "--trainers=%zu",
+                          nodes->count * job->nproc_per_node) &&
+           (job->endpoints.count > 0 || add_endpoints(placement, job, nodes, nodes->count, error));
+}
+
+bool placement_find(struct placement *placement, const struct options *options, struct error *error)
+{
+    const struct job *job = &options->job;
+    enum launcher_kind launcher = detect(job);
+    bool is_daemon = job->role != MEMBER_ANY || launcher != LAUNCHER_NONE;
+    *placement = (struct placement){is_daemon || job->node_ips, .is_daemon = is_daemon,
+                                    .all_pservers = job->endpoints.count};
+    if (job->role == MEMBER_PSERVER) {
+        placement->pservers = (struct range){job->server_id, job->server_id + 1};
+        return job->server_id != UNSET ||
+               FAIL(error, STATUS_INVALID, "this pserver's own address, %s, is not in --endpoints",
+                    job->current_endpoint);
+    }
+    if (job->role == MEMBER_TRAINER) {
+        placement->trainers = (struct range){job->trainer_id, job->trainer_id + 1};
+        return true;
+    }
+    struct rank rank = {0};
+    bool ok = true;
+    if (launcher != LAUNCHER_NONE) {
+        ok = (launcher == LAUNCHER_SLURM ? read_slurm(&rank, error)
+              : launcher == LAUNCHER_MPI ? read_mpi(&rank, job, error)
+                                         : read_kubernetes(&rank, job, error)) &&
+             place_rank(placement, options, &rank, error);
+    } else if (job->node_ips) {
+        ok = read_node_ips(job, &rank.hosts, error) &&
+             place_node(placement, options, &rank.hosts, error);
+    }
+    strings_close(&rank.hosts);
+    return ok;
+}

@@ -1,0 +1,124 @@
+/* sounder predict */
+#include <stdio.h>
+
+#include "cli/commands.h"
+#include "common/base/log.h"
+#include "common/base/output_file.h"
+#include "common/checkpoint/restore.h"
+#include "common/model/backend/device.h"
+#include "common/model/backend/logistic.h"
+#include "common/model/saved_model.h"
+#include "serving/mapped_model.h"
+#include "trainer/client/local.h"
+#include "trainer/eval/evaluate.h"
+
+/* A line that was skipped keeps its place, as "nan". */
+static bool print_scores(void *context, const float *logits, const struct batch *batch,
+                         struct error *error)
+{
+    (void)context;
+    const struct indexes *bad = &batch->bad_places;
+    for (size_t line = 0, skipped = 0; line < batch->examples + bad->count; line++) {
+        bool is_bad = skipped < bad->count && bad->items[skipped] == line;
+        skipped += is_bad;
+        if (!is_bad && !isfinite(logits[line - skipped])) {
+            return FAIL(error, STATUS_INVALID, "a prediction is not finite");
+        }
+        if ((is_bad ? puts("nan")
+                    : printf("%.9g\n", logistic(logits[line - skipped], 0).probability)) < 0) {
+            return FAIL(error, STATUS_FAILED, "cannot write to standard output");
+        }
+    }
+    return true;
+}
+
+/* The input may be in a sister format, which names the same columns. */
+static bool take_reading_options(struct layout *layout, const struct job *job, struct error *error)
+{
+    const struct format *format = job->format ? format_find(job->format) : layout->format;
+    if (format != layout->format && !(format->names_label && layout->format->names_label &&
+                                      format->is_table == layout->format->is_table)) {
+        return FAIL(error, STATUS_INVALID, "the model reads the %s format, not %s",
+                    layout->format->name, job->format);
+    }
+    layout->format = format;
+    return layout_take_hints(layout, job, error);
+}
+
+static bool open_bad_lines(struct bad_lines *bad_lines, const struct job *job,
+                           const struct data_files *input, const struct patience *patience,
+                           struct error *error)
+{
+    const char *path = bad_lines->path = job->bad_lines_file;
+    if (path && (files_include(input, path) || output_is_same(path, job->from))) {
+        return FAIL(error, STATUS_INVALID, "--bad-lines-file would overwrite %s, which is read",
+                    path);
+    }
+    return bad_limit_parse(&bad_lines->limit, job->max_bad_lines, error) &&
+           (!path || output_replace(path, span_of(""), patience, error));
+}
+
+static bool score_checkpoint(const struct saved_model *saved, const struct scoring *scoring,
+                             const struct patience *patience, struct error *error)
+{
+    struct store *store = store_create(&saved->schema, (struct shard){0, 1}, NULL, error);
+    struct local local = local_borrow(store);
+    bool ok = store && checkpoint_restore(&saved->checkpoint, store, error) &&
+              score_files(scoring, &local.client, patience, error);
+    store_destroy(store);
+    return ok;
+}
+
+static bool score_export(const struct saved_model *saved, const struct scoring *scoring,
+                         const struct patience *patience, struct error *error)
+{
+    struct mapped_model mapped;
+    bool ok = mapped_model_open(&mapped, saved, error) &&
+              score_files(scoring, &mapped.client, patience, error);
+    mapped_model_close(&mapped);
+    return ok;
+}
+
+static bool predict(const struct job *job, struct saved_model *saved, struct error *error)
+{
+    if (job->output) {
+        return FAIL(error, STATUS_INVALID,
+                    "predict takes no --output: it prints to standard output");
+    }
+    struct patience patience = {.timeout_ms = job_timeout_ms(job)};
+    struct data_files input;
+    struct bad_lines bad_lines = {0};
+    bool ok = (files_find(&input, &job->input, job->pipe_command, error) ||
+               FAIL_WITHIN(error, "--input")) &&
+              (input.paths.count > 0 ||
+               FAIL(error, STATUS_INVALID, "--input is needed: the examples to score")) &&
+              take_reading_options(&saved->layout, job, error) &&
+              open_bad_lines(&bad_lines, job, &input, &patience, error) &&
+              simd_select(job->cpu_level, error) && device_select(job, error);
+
+    struct scoring scoring = {&saved->model, &input, FOR_PREDICTION, &bad_lines,
+                              .take = print_scores};
+    ok = ok &&
+         (saved->is_checkpoint ? score_checkpoint : score_export)(saved, &scoring, &patience,
+                                                                  error) &&
+         bad_limit_check(&bad_lines.limit, bad_lines.count, bad_lines.examples, true, error);
+    files_close(&input);
+    return ok;
+}
+
+static int run(const struct options *options)
+{
+    struct saved_model saved;
+    struct error error;
+    bool ok = saved_model_open(&saved, options->job.from, &error) &&
+              saved_model_check_runnable(&saved, &error) && predict(&options->job, &saved, &error);
+    saved_model_close(&saved);
+    return ok ? EXIT_DONE : log_failure(&error);
+}
+
+const struct program COMMAND_PREDICT = {"sounder",
+                                        "Usage: sounder predict --from PATH --input FILE\n"
+                                        "Prints one probability for each example, in order. PATH "
+                                        "is a checkpoint folder or an exported\n"
+                                        "file. The examples need no label.\n",
+                                        .run = run};

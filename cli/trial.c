@@ -1,0 +1,93 @@
+#include "cli/trial.h"
+
+#include <errno.h>
+#include <math.h>
+#include <string.h>
+
+#include "common/base/json.h"
+
+enum {
+    BASELINE_VERSION = 1
+};
+
+const char *const TRIAL_NAMES[TRIALS] = {"local", "cluster"};
+
+static bool read_losses(struct doubles *losses, const char *path, size_t group, struct error *error)
+{
+    FILE *stream = fopen(path, "re");
+    if (!stream) {
+        return FAIL(error, STATUS_FAILED, "cannot read %s: %s", path, strerror(errno));
+    }
+    bool ok = true;
+    char line[128];
+    for (size_t n = 0; ok && fgets(line, sizeof line, stream); n++) {
+        double loss = strtod(line + strcspn(line, "\t"), NULL);
+        if (n % group == 0) {
+            ok = ARRAY_PUSH(losses, loss, error);
+        } else {
+            double *mean = &losses->items[losses->count - 1];
+            *mean += (loss - *mean) / (double)(n % group + 1);
+        }
+    }
+    fclose(stream);
+    return ok;
+}
+
+bool trial_read(struct trial *trial, const char *loss_log, const char *summary, size_t group,
+                struct error *error)
+{
+    json_t *results = json_read_file(summary, error);
+    trial->auc = json_figure_at(json_object_get(results, "test"), "auc");
+    trial->figures = results;
+    return results && read_losses(&trial->losses, loss_log, group, error);
+}
+
+void trial_close(struct trial *trial)
+{
+    free(trial->losses.items);
+    json_decref(trial->figures);
+}
+
+static bool not_a_baseline(const char *path, struct error *error)
+{
+    return FAIL(error, STATUS_INVALID, "%s is not a version %d baseline of sounder compare", path,
+                BASELINE_VERSION);
+}
+
+bool baseline_read(struct trial trials[TRIALS], const char *path, struct error *error)
+{
+    json_t *baseline = json_read_file(path, error);
+    bool ok = baseline && (json_number_value(json_object_get(baseline, "sounder_baseline")) ==
+                               BASELINE_VERSION ||
+                           not_a_baseline(path, error));
+    for (size_t t = 0; ok && t < TRIALS; t++) {
+        const json_t *trial = json_object_get(baseline, TRIAL_NAMES[t]);
+        const json_t *losses = json_object_get(trial, "losses");
+        trials[t].auc = json_figure_at(trial, "auc");
+        ok = json_array_size(losses) > 0 || not_a_baseline(path, error);
+        for (size_t i = 0; ok && i < json_array_size(losses); i++) {
+            const json_t *loss = json_array_get(losses, i);
+            ok = json_is_number(loss)
+                     ? ARRAY_PUSH(&trials[t].losses, json_number_value(loss), error)
+                     : not_a_baseline(path, error);
+        }
+    }
+    json_decref(baseline);
+    return ok;
+}
+
+bool baseline_write(const struct trial trials[TRIALS], const char *path, struct error *error)
+{
+    static const struct patience PATIENCE = {.timeout_ms = 10000};
+    json_t *baseline = json_pack("{si}", "sounder_baseline", BASELINE_VERSION);
+    for (size_t t = 0; t < TRIALS; t++) {
+        json_t *losses = json_array();
+        for (size_t i = 0; i < trials[t].losses.count; i++) {
+            json_array_append_new(losses, json_real(trials[t].losses.items[i]));
+        }
+        json_object_set_new(
+            baseline, TRIAL_NAMES[t],
+            json_pack("{soso}", "auc", json_figure(trials[t].auc), "losses", losses));
+    }
+    return json_write_file(baseline, path, &PATIENCE, error);
+}

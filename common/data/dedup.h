@@ -1,0 +1,18 @@
+/* Finds a batch's distinct keys, and sorts them. */
+#pragma once
+
+#include "common/data/batch.h"
+
+/* Scratch memory for one thread. A zeroed one is ready. */
+struct dedup {
+    struct indexes table;
+    struct keys seen;
+    struct indexes origin;
+};
+
+/* Fills in `distinct` and `index` from `keys`. */
+bool dedup_group(struct dedup *dedup, struct id_group *group, struct error *error);
+/* The same for each of the batch's groups, which have so many slots. */
+bool dedup_batch(struct dedup *dedup, struct batch *batch, const size_t *slots,
+                 struct error *error);
+void dedup_close(struct dedup *dedup);

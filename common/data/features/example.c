@@ -1,0 +1,263 @@
+#include "common/data/features/example.h"
+
+#include "common/base/hash.h"
+
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+bool example_clear(struct example *example, const struct layout *layout, struct error *error)
+{
+    example->label = 0;
+    example->weight = 1;
+    example->group = 0;
+    example->features.count = 0;
+    if (!ARRAY_RESIZE(&example->numbers, layout->raw_numbers, error)) {
+        return false;
+    }
+    for (size_t i = 0; i < layout->raw_numbers; i++) {
+        example->numbers.items[i] = NAN;
+    }
+    return true;
+}
+
+void example_close(struct example *example)
+{
+    free(example->numbers.items);
+    free(example->features.items);
+    free(example->spelling.items);
+    free(example->counts.items);
+}
+
+bool example_add_feature(struct example *example, struct feature feature, struct error *error)
+{
+    if (example->features.count >= EXAMPLE_IDS_MAX) {
+        return FAIL(error, STATUS_TOO_LARGE, "the example has more than %d ids", EXAMPLE_IDS_MAX);
+    }
+    return ARRAY_PUSH(&example->features, feature, error);
+}
+
+static bool add_category(struct example *example, const struct column *column, struct cell cell,
+                         struct error *error)
+{
+    struct span category;
+    return cell_to_category(cell, &example->spelling, &category, error) &&
+           example_add_feature(
+               example, (struct feature){category_key(column->seed, category), column->slot, 1},
+               error);
+}
+
+/* A cell with no category in it is the missing one. */
+static bool add_categories(struct example *example, const struct column *column, struct cell cell,
+                           const char *separator, struct error *error)
+{
+    size_t before = example->features.count;
+    size_t gap = strlen(separator);
+    for (struct span rest = cell.text; rest.length > 0;) {
+        const char *end = gap ? memmem(rest.bytes, rest.length, separator, gap) : NULL;
+        size_t length = end ? (size_t)(end - rest.bytes) : rest.length;
+        struct cell item = {span_trim((struct span){rest.bytes, length}), .escape = cell.escape};
+        if (item.text.length > 0 && !add_category(example, column, item, error)) {
+            return false;
+        }
+        rest = end ? (struct span){end + gap, rest.length - length - gap} : (struct span){0};
+    }
+    return example->features.count > before ||
+           example_add_feature(example, (struct feature){column->missing_key, column->slot, 1},
+                               error);
+}
+
+bool example_read_value(struct span word, float *value, struct error *error)
+{
+    double number = 0;
+    bool ok = span_to_double(word, &number) && fabs(number) <= FLT_MAX;
+    *value = ok ? (float)number : 0;
+    return ok || FAIL(error, STATUS_INVALID, "%s is not a number that fits a 32-bit float",
+                      span_quote(word).text);
+}
+
+bool example_read_weight(struct example *example, struct span word, char decimal,
+                         struct error *error)
+{
+    double weight;
+    if (!cell_to_number(word, decimal, &weight, error)) {
+        return false;
+    }
+    example->weight = (float)weight;
+    return weight >= 0 || FAIL(error, STATUS_INVALID, "the weight %s is missing or negative",
+                               span_quote(word).text);
+}
+
+bool example_add_cell(struct example *example, const struct layout *layout,
+                      const struct column *column, size_t index, struct cell cell,
+                      struct error *error)
+{
+    if (column->role == ROLE_IGNORED) {
+        struct span category = span_of("");
+        bool ok =
+            column != layout->group || cell_to_category(cell, &example->spelling, &category, error);
+        example->group =
+            column == layout->group ? category_key(column->seed, category) : example->group;
+        return ok;
+    }
+    if (column->role == ROLE_CATEGORY) {
+        return column->multi ? add_categories(example, column, cell, layout->multi_separator, error)
+                             : add_category(example, column, cell, error);
+    }
+    if (index >= column->width) {
+        return FAIL(error, STATUS_INVALID, "it has more than %u value%s", column->width,
+                    text_plural(column->width));
+    }
+    if (column->role == ROLE_NUMBER) {
+        return cell_to_number(cell.text, cell.decimal, &example->numbers.items[column->raw + index],
+                              error);
+    }
+    return column->role == ROLE_LABEL
+               ? cell_to_label(cell.text, layout->positive, &example->label, error)
+               : example_read_weight(example, cell.text, cell.decimal, error);
+}
+
+/* A bucket's category is its number, counted from 0 and written in decimal. */
+static struct feature bucket_of(const struct column *column, double number)
+{
+    size_t bucket = 0;
+    while (bucket < column->statistics.count && column->statistics.items[bucket] <= number) {
+        bucket++;
+    }
+    char digits[24];
+    text_format(digits, sizeof digits, "%zu", bucket);
+    return (struct feature){isnan(number) ? column->missing_key
+                                          : category_key(column->seed, span_of(digits)),
+                            column->slot, 1};
+}
+
+static float transform(const struct column *column, size_t index, double number)
+{
+    if (isnan(number)) {
+        return 0;
+    }
+    if (column->transform == TRANSFORM_STANDARDIZE) {
+        const double *statistics = column->statistics.items + 2 * index;
+        return (float)fmax(fmin((number - statistics[0]) / statistics[1], FLT_MAX), -FLT_MAX);
+    }
+    return column->transform == TRANSFORM_LOG ? log_scale(number) : (float)number;
+}
+
+static bool store_numbers(struct example *example, const struct layout *layout, struct batch *batch,
+                          struct error *error)
+{
+    if (!ARRAY_RESIZE(&batch->numbers, (batch->examples + 1) * layout->numbers, error)) {
+        return false;
+    }
+    float *numbers = batch->numbers.items + batch->examples * layout->numbers;
+    numbers[0] = 0;
+    for (size_t i = 0; layout->raw_numbers > 0 && i < layout->columns.count; i++) {
+        const struct column *column = &layout->columns.items[i];
+        const double *raw = example->numbers.items + column->raw;
+        if (column->role != ROLE_NUMBER) {
+            continue;
+        }
+        if (column_has_slot(column) &&
+            !ARRAY_PUSH(&example->features, bucket_of(column, *raw), error)) {
+            return false;
+        }
+        for (size_t j = 0; !column_has_slot(column) && j < column->width; j++) {
+            numbers[column->number + j] = transform(column, j, raw[j]);
+        }
+    }
+    return true;
+}
+
+/* The features of the slots from `first` on go into the group, in order of slot. */
+static bool store_ragged(struct example *example, bool means, size_t first, struct id_group *group,
+                         struct error *error)
+{
+    const struct feature *features = example->features.items;
+    size_t slots = group->slots;
+    if (!ARRAY_RESIZE(&example->counts, slots, error) ||
+        !ARRAY_RESERVE(&group->ends, group->ends.count + slots, error) ||
+        !ARRAY_RESERVE(&group->keys, group->keys.count + example->features.count, error) ||
+        !ARRAY_RESERVE(&group->values, group->keys.count + example->features.count, error)) {
+        return false;
+    }
+    uint32_t *counts = memset(example->counts.items, 0, slots * sizeof(uint32_t));
+    for (size_t i = 0; i < example->features.count; i++) {
+        if (features[i].slot - first < slots) {
+            counts[features[i].slot - first]++;
+        }
+    }
+    /* Each slot's end moves up from its start as it is filled. */
+    uint32_t *ends = group->ends.items + group->ends.count;
+    for (size_t s = 0; s < slots; s++) {
+        ends[s] = (uint32_t)group->keys.count;
+        group->keys.count += counts[s];
+    }
+    for (size_t i = 0; i < example->features.count; i++) {
+        size_t s = features[i].slot - first;
+        if (s < slots) {
+            group->keys.items[ends[s]] = features[i].key;
+            group->values.items[ends[s]++] =
+                means ? features[i].value / (float)counts[s] : features[i].value;
+        }
+    }
+    group->ends.count += slots;
+    group->values.count = group->keys.count;
+    return group->keys.count <= BATCH_IDS_MAX ||
+           FAIL(error, STATUS_TOO_LARGE, "the batch has more than %d ids", BATCH_IDS_MAX);
+}
+
+static bool store_ids(struct example *example, const struct layout *layout, struct batch *batch,
+                      struct error *error)
+{
+    struct id_group *groups = batch->groups;
+    groups[0].slots = layout->slots[0];
+    groups[1].slots = layout->slots[1];
+    if (layout->ragged) {
+        return store_ragged(example, layout->means, 0, &groups[0], error) &&
+               (!layout->groups_apart ||
+                store_ragged(example, layout->means, 1, &groups[1], error));
+    }
+    size_t first = batch->examples * groups->slots;
+    if (first > BATCH_IDS_MAX) {
+        return FAIL(error, STATUS_TOO_LARGE, "the batch has more than %d ids", BATCH_IDS_MAX);
+    }
+    if (!ARRAY_RESIZE(&groups->keys, first + groups->slots, error)) {
+        return false;
+    }
+    for (size_t i = 0; i < example->features.count; i++) {
+        groups->keys.items[first + example->features.items[i].slot] =
+            example->features.items[i].key;
+    }
+    return true;
+}
+
+/* Of several ids in the column, the first counts. */
+static uint64_t group_of(const struct example *example, const struct column *column)
+{
+    for (size_t i = 0; column->role == ROLE_CATEGORY && i < example->features.count; i++) {
+        if (example->features.items[i].slot == column->slot) {
+            return example->features.items[i].key;
+        }
+    }
+    return example->group;
+}
+
+bool example_store(struct example *example, const struct layout *layout, struct batch *batch,
+                   struct error *error)
+{
+    bool ok =
+        store_numbers(example, layout, batch, error) && store_ids(example, layout, batch, error) &&
+        ARRAY_PUSH(&batch->labels, example->label, error) &&
+        (!layout->weighted || ARRAY_PUSH(&batch->weights, example->weight, error)) &&
+        (!layout->group || ARRAY_PUSH(&batch->group_keys, group_of(example, layout->group), error));
+    batch->examples += ok;
+    return ok;
+}
+
+struct destination example_destination(const struct layout *layout, struct span name)
+{
+    const struct column *column = layout_find(layout, name);
+    return column ? (struct destination){column->role == ROLE_CATEGORY, column->slot, column->seed}
+                  : (struct destination){!layout->closed, layout->other_slot,
+                                         hash_bytes(name.bytes, name.length, 0)};
+}

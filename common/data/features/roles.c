@@ -1,0 +1,242 @@
+#include "common/data/features/roles.h"
+
+#include <string.h>
+
+#include "common/base/log.h"
+#include "common/base/unicode.h"
+#include "common/data/formats/format.h"
+#include "common/data/formats/header.h"
+
+enum {
+    LISTED_MAX = 12
+};
+
+static bool fail_listing_columns(const struct layout *layout, const char *fault,
+                                 struct error *error)
+{
+    char list[ERROR_MESSAGE_BYTES / 2] = "";
+    for (size_t i = 0; i < MIN(layout->columns.count, LISTED_MAX); i++) {
+        text_append(list, sizeof list, "%s%s", i ? ", " : "", layout->columns.items[i].name);
+    }
+    return FAIL(error, STATUS_INVALID, "%s; its columns are %s%s%s", fault, list,
+                layout->columns.count > LISTED_MAX ? ", ..." : "",
+                layout->format->is_table && layout->names.count == 0
+                    ? " (if it has no header, give --columns)"
+                    : "");
+}
+
+static struct column *find(const struct layout *layout, const char *option, struct span name,
+                           struct error *error)
+{
+    struct column *column = layout_find(layout, name);
+    if (!column) {
+        char fault[ERROR_MESSAGE_BYTES / 4];
+        text_format(fault, sizeof fault, "it has no column %s for %s", span_quote(name).text,
+                    option);
+        fail_listing_columns(layout, fault, error);
+    }
+    return column;
+}
+
+/* In some formats a column may first appear after the lines that were surveyed. */
+static struct column *find_or_add(struct layout *layout, const char *option, struct span name,
+                                  struct error *error)
+{
+    bool open = layout->format->takes_others || layout->format == &FORMAT_SLOT;
+    if (open && !layout_find(layout, name)) {
+        log_warning("%s names %s, which is not in the first lines", option, span_quote(name).text);
+    }
+    return open ? layout_add(layout, name, error) : find(layout, option, name, error);
+}
+
+static bool next_name(struct span *list, struct span *name)
+{
+    while (span_split(list, ',', name)) {
+        *name = span_trim(*name);
+        if (name->length > 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static struct span list_of(const char *option)
+{
+    return option ? span_of(option) : (struct span){0};
+}
+
+static bool give_role(struct column *column, enum role role, const char *option,
+                      struct error *error)
+{
+    if (column && (column->role == ROLE_LABEL || column->role == ROLE_WEIGHT)) {
+        return FAIL(error, STATUS_INVALID, "%s names %s, which is the %s", option, column->name,
+                    ROLE_NAMES[column->role]);
+    }
+    if (column) {
+        column->role = role;
+    }
+    return column != NULL;
+}
+
+static bool is_listed(const struct layout *layout, const char *option, const struct column *column)
+{
+    bool listed = false;
+    for (struct span list = list_of(option), name; next_name(&list, &name);) {
+        listed |= layout_find(layout, name) == column;
+    }
+    return listed;
+}
+
+static bool choose_label(struct layout *layout, const struct job *job, bool needed,
+                         struct error *error)
+{
+    if (job->label) {
+        return give_role(find(layout, "--label", span_trim(span_of(job->label)), error), ROLE_LABEL,
+                         "--label", error);
+    }
+    struct column *chosen = NULL;
+    for (size_t i = 0; i < layout->columns.count; i++) {
+        struct column *column = &layout->columns.items[i];
+        if (!header_is_usual_label(span_of(column->name)) ||
+            is_listed(layout, job->ignore, column)) {
+            continue;
+        }
+        if (chosen) {
+            return FAIL(error, STATUS_INVALID, "%s or %s could be the label; name it with --label",
+                        chosen->name, column->name);
+        }
+        chosen = column;
+    }
+    return chosen ? give_role(chosen, ROLE_LABEL, "--label", error)
+                  : !needed || fail_listing_columns(layout, "name its label with --label", error);
+}
+
+/* Takes any ":TRANSFORM" off the name. */
+static enum transform take_transform(struct span *name, enum transform otherwise)
+{
+    const char *colon = memrchr(name->bytes, ':', name->length);
+    for (size_t i = 0; colon && TRANSFORM_NAMES[i]; i++) {
+        size_t length = (size_t)(colon - name->bytes);
+        if (span_is((struct span){colon + 1, name->length - length - 1}, TRANSFORM_NAMES[i])) {
+            name->length = length;
+            return (enum transform)i;
+        }
+    }
+    return otherwise;
+}
+
+static bool choose_numbers(struct layout *layout, const struct job *job, struct error *error)
+{
+    enum transform usual = layout->format->transform;
+    for (size_t i = 0; job->dense_transform && TRANSFORM_NAMES[i]; i++) {
+        usual = strcmp(TRANSFORM_NAMES[i], job->dense_transform) == 0 ? (enum transform)i : usual;
+    }
+    for (size_t i = 0; i < layout->columns.count; i++) {
+        struct column *column = &layout->columns.items[i];
+        column->transform = usual;
+        if (job->dense && layout->format->is_table && column->role == ROLE_NUMBER) {
+            column->role = ROLE_CATEGORY;
+        }
+    }
+    for (struct span list = list_of(job->dense), name; next_name(&list, &name);) {
+        enum transform transform = take_transform(&name, usual);
+        struct column *column = find(layout, "--dense", name, error);
+        if (!give_role(column, ROLE_NUMBER, "--dense", error)) {
+            return false;
+        }
+        column->transform = transform;
+    }
+    return true;
+}
+
+static bool choose_multi(struct layout *layout, const struct job *job, struct error *error)
+{
+    if (job->multi &&
+        (!job->multi_separator || strlen(job->multi_separator) >= sizeof layout->multi_separator)) {
+        return FAIL(error, STATUS_INVALID, "--multi needs a --multi-separator of up to %zu bytes",
+                    sizeof layout->multi_separator - 1);
+    }
+    text_format(layout->multi_separator, sizeof layout->multi_separator, "%s",
+                job->multi ? job->multi_separator : "");
+    for (struct span list = list_of(job->multi), name; next_name(&list, &name);) {
+        struct column *column = find(layout, "--multi", name, error);
+        if (!column || column->role != ROLE_CATEGORY) {
+            return column && FAIL(error, STATUS_INVALID, "--multi names %s, which is the %s",
+                                  column->name, ROLE_NAMES[column->role]);
+        }
+        column->multi = true;
+    }
+    return true;
+}
+
+static bool leave_out(struct layout *layout, const struct job *job, struct error *error)
+{
+    bool listed[COLUMNS_MAX] = {false};
+    for (struct span list = list_of(job->features), name; next_name(&list, &name);) {
+        const struct column *column = find_or_add(layout, "--features", name, error);
+        if (!column) {
+            return false;
+        }
+        listed[column - layout->columns.items] = true;
+    }
+    layout->closed = job->features != NULL;
+    for (size_t i = 0; layout->closed && i < layout->columns.count; i++) {
+        struct column *column = &layout->columns.items[i];
+        if (!listed[i] && (column->role == ROLE_CATEGORY || column->role == ROLE_NUMBER)) {
+            column->role = ROLE_IGNORED;
+        }
+    }
+    bool ok = true;
+    for (struct span list = list_of(job->ignore), name; ok && next_name(&list, &name);) {
+        ok = give_role(find_or_add(layout, "--ignore", name, error), ROLE_IGNORED, "--ignore",
+                       error);
+    }
+    return ok;
+}
+
+/* Until the statistics are gathered, standardising changes nothing. */
+static bool settle_widths(struct layout *layout, struct error *error)
+{
+    for (size_t i = 0; i < layout->columns.count; i++) {
+        struct column *column = &layout->columns.items[i];
+        bool is_number = column->role == ROLE_NUMBER;
+        column->width = is_number ? column->width : 1;
+        if (is_number && column->transform == TRANSFORM_BUCKET && column->width > 1) {
+            return FAIL(error, STATUS_INVALID,
+                        "column %s holds several numbers, so it cannot have buckets", column->name);
+        }
+        for (size_t j = 0;
+             is_number && column->transform == TRANSFORM_STANDARDIZE && j < column->width; j++) {
+            if (!ARRAY_APPEND(&column->statistics, ((double[]){0, 1}), 2, error)) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+bool roles_assign(struct layout *layout, const struct job *job, bool needs_label,
+                  struct error *error)
+{
+    const struct format *format = layout->format;
+    const char *idle = job->label    ? "--label"
+                       : job->weight ? "--weight"
+                       : job->dense  ? "--dense"
+                                     : NULL;
+    if (idle && !format->names_label) {
+        return FAIL(error, STATUS_INVALID, "%s does not apply to the %s format", idle,
+                    format->name);
+    }
+    struct span positive =
+        cell_without_zero_fraction(span_trim(span_of(job->positive ? job->positive : "")), '.');
+    if (!text_normalize(positive, true, layout->positive, sizeof layout->positive)) {
+        return FAIL(error, STATUS_INVALID, "--positive is too long, or not UTF-8");
+    }
+    layout->means = strcmp(job->pooling, "mean") == 0;
+    return (!format->names_label || choose_label(layout, job, needs_label, error)) &&
+           (!job->weight ||
+            give_role(find(layout, "--weight", span_trim(span_of(job->weight)), error), ROLE_WEIGHT,
+                      "--weight", error)) &&
+           choose_numbers(layout, job, error) && choose_multi(layout, job, error) &&
+           leave_out(layout, job, error) && settle_widths(layout, error);
+}

@@ -1,0 +1,315 @@
+#include "common/data/formats/cell.h"
+
+#include "common/base/unicode.h"
+
+#include <ctype.h>
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+enum {
+    NUMBER_BYTES = 128
+};
+
+static size_t skip_spaces(struct span text, size_t at)
+{
+    while (at < text.length && text.bytes[at] == ' ') {
+        at++;
+    }
+    return at;
+}
+
+static char escape_of(struct punctuation punctuation)
+{
+    return punctuation.quoting == QUOTING_BACKSLASH ? '\\' : '"';
+}
+
+/* Where the quoted text that goes on at `at` closes, or the length of the text. */
+static size_t closing_quote(struct span text, size_t at, char escape)
+{
+    for (; at < text.length; at++) {
+        if (text.bytes[at] == escape && at + 1 < text.length &&
+            (escape != '"' || text.bytes[at + 1] == '"')) {
+            at++;
+        } else if (text.bytes[at] == '"') {
+            return at;
+        }
+    }
+    return text.length;
+}
+
+static struct span take_until(struct span *rest, size_t end)
+{
+    struct span taken = {rest->bytes, end};
+    *rest = end < rest->length ? (struct span){rest->bytes + end + 1, rest->length - end - 1}
+                               : (struct span){0};
+    return taken;
+}
+
+/* Quotes that do not span the whole cell are part of its text. */
+bool cells_next(struct span *rest, struct punctuation punctuation, struct cell *cell)
+{
+    if (!rest->bytes) {
+        return false;
+    }
+    char escape = escape_of(punctuation);
+    size_t open = skip_spaces(*rest, 0);
+    if (open < rest->length && rest->bytes[open] == '"' && punctuation.quoting != QUOTING_NONE) {
+        size_t close = closing_quote(*rest, open + 1, escape);
+        size_t end = skip_spaces(*rest, close + 1);
+        if (end == rest->length ||
+            (end < rest->length && rest->bytes[end] == punctuation.separator)) {
+            *cell =
+                (struct cell){span_trim((struct span){rest->bytes + open + 1, close - open - 1}),
+                              true, escape, '\0'};
+            take_until(rest, end);
+            return true;
+        }
+    }
+    size_t end = 0;
+    while (end < rest->length && rest->bytes[end] != punctuation.separator) {
+        end += escape == '\\' && rest->bytes[end] == escape && end + 1 < rest->length ? 2 : 1;
+    }
+    *cell = (struct cell){span_trim(take_until(rest, end)),
+                          .escape = (char)(escape == '\\' ? escape : '\0')};
+    return true;
+}
+
+bool cells_end_in_quotes(struct span line, struct punctuation punctuation, bool starts_in_quotes)
+{
+    struct cell cell;
+    char escape = escape_of(punctuation);
+    if (starts_in_quotes) {
+        size_t close = closing_quote(line, 0, escape);
+        if (close == line.length) {
+            return true;
+        }
+        take_until(&line, close);
+        span_split(&line, punctuation.separator, &cell.text);
+    }
+    for (; line.bytes && punctuation.quoting != QUOTING_NONE;
+         cells_next(&line, punctuation, &cell)) {
+        size_t open = skip_spaces(line, 0);
+        if (open < line.length && line.bytes[open] == '"' &&
+            closing_quote(line, open + 1, escape) == line.length) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool cell_is_misquoted(struct cell cell, struct punctuation punctuation)
+{
+    struct span text = cell.text;
+    return !cell.quoted && text.length > 0 && text.bytes[0] == '"' &&
+           punctuation.quoting != QUOTING_NONE &&
+           (span_count(text, '"') % 2 || text.bytes[text.length - 1] == '"');
+}
+
+bool cell_is_missing(struct span cell)
+{
+    static const char *const WORDS[] = {"NA", "N/A", "#N/A", "<NA>", "null", "None", "\\N"};
+    bool may_be = cell.length >= 2 && cell.length <= 4 && strchr("nN#<\\", cell.bytes[0]);
+    for (size_t i = 0; may_be && i < COUNT_OF(WORDS); i++) {
+        if (span_is(cell, WORDS[i])) {
+            return true;
+        }
+    }
+    return cell.length == 0;
+}
+
+bool cell_to_label(struct span cell, const char *positive, float *label, struct error *error)
+{
+    if (*positive) {
+        char folded[NUMBER_BYTES];
+        bool is_positive =
+            text_normalize(cell_without_zero_fraction(cell, '.'), true, folded, sizeof folded) &&
+            strcmp(folded, positive) == 0;
+        *label = is_positive;
+        return is_positive || !cell_is_missing(cell) ||
+               FAIL(error, STATUS_INVALID, "the label is missing");
+    }
+    double number = NAN;
+    if (!span_to_double(cell_without_zero_fraction(cell, '.'), &number)) {
+        number = NAN;
+    }
+    bool yes = number == 1 || span_is(cell, "true") || span_is(cell, "t") || span_is(cell, "yes");
+    bool no = number == 0 || number == -1 || span_is(cell, "false") || span_is(cell, "f") ||
+              span_is(cell, "no");
+    *label = yes;
+    return yes || no ||
+           FAIL(error, STATUS_INVALID, "%s is not a label (0 or 1, or see --positive)",
+                span_quote(cell).text);
+}
+
+static size_t skip_digits(struct span text, size_t at)
+{
+    while (at < text.length && isdigit((unsigned char)text.bytes[at])) {
+        at++;
+    }
+    return at;
+}
+
+static size_t skip_sign(struct span text)
+{
+    return text.length > 0 && (text.bytes[0] == '-' || text.bytes[0] == '+');
+}
+
+/* The other mark may group the digits before the decimal one in threes. */
+static bool read_number(struct span cell, char decimal, double *number)
+{
+    char group = decimal == ',' ? '.' : ',';
+    char plain[NUMBER_BYTES];
+    if (cell.length >= sizeof plain) {
+        return false;
+    }
+    size_t sign = skip_sign(cell);
+    size_t at = skip_digits(cell, sign);
+    size_t length = at;
+    array_copy(plain, 0, cell.bytes, at, 1);
+    bool may_group = at > sign && at - sign <= 3 && cell.bytes[sign] != '0';
+    for (; may_group && at < cell.length && cell.bytes[at] == group &&
+           skip_digits(cell, at + 1) == at + 4;
+         at += 4) {
+        array_copy(plain, length, cell.bytes + at + 1, 3, 1);
+        length += 3;
+    }
+    for (; at < cell.length; at++) {
+        if (cell.bytes[at] == group) {
+            return false;
+        }
+        plain[length++] = (char)(cell.bytes[at] == decimal ? '.' : cell.bytes[at]);
+    }
+    return span_to_double((struct span){plain, length}, number);
+}
+
+bool cell_has_mark(struct span cell)
+{
+    return memchr(cell.bytes, '.', cell.length) || memchr(cell.bytes, ',', cell.length);
+}
+
+char cell_decimal_mark(struct span cell)
+{
+    double number;
+    bool by_point = read_number(cell, '.', &number);
+    bool by_comma = read_number(cell, ',', &number);
+    return (char)(by_point == by_comma ? '\0' : by_point ? '.' : ',');
+}
+
+bool cell_to_number(struct span cell, char decimal, double *number, struct error *error)
+{
+    if (cell_is_missing(cell)) {
+        *number = NAN;
+        return true;
+    }
+    if (!decimal) {
+        decimal = (char)(cell_has_mark(cell) ? cell_decimal_mark(cell) : '.');
+    }
+    if (!decimal && read_number(cell, '.', number)) {
+        return FAIL(error, STATUS_INVALID,
+                    "the mark in %s may be for decimals or thousands; set --decimal comma or point",
+                    span_quote(cell).text);
+    }
+    if (!decimal || !read_number(cell, decimal, number)) {
+        return FAIL(error, STATUS_INVALID, "%s is not a number%s", span_quote(cell).text,
+                    cell_decimal_mark(cell) ? " with this file's decimal mark (see --decimal)"
+                                            : "");
+    }
+    return fabs(*number) <= FLT_MAX ||
+           FAIL(error, STATUS_INVALID, "%s is too large for a 32-bit float", span_quote(cell).text);
+}
+
+float log_scale(double number)
+{
+    return (float)(number < 0 ? -log1p(-number) : log1p(fabs(number)));
+}
+
+/* Where the mark is in a cell of digits, a point or a comma, and more digits; or else 0. */
+static size_t find_fraction(struct span cell)
+{
+    size_t sign = cell.length > 0 && cell.bytes[0] == '-';
+    size_t mark = skip_digits(cell, sign);
+    bool found = mark > sign && mark + 1 < cell.length &&
+                 (cell.bytes[mark] == '.' || cell.bytes[mark] == ',') &&
+                 skip_digits(cell, mark + 1) == cell.length;
+    return found ? mark : 0;
+}
+
+/* Three zeros may be a thousand: after a comma unless that is the decimal mark, and else after a
+ * point. */
+struct span cell_without_zero_fraction(struct span cell, char decimal)
+{
+    size_t mark = find_fraction(cell);
+    bool zeros =
+        mark > 0 && !(cell.bytes[mark] == (decimal == ',' ? '.' : ',') && cell.length - mark == 4);
+    for (size_t i = mark + 1; zeros && i < cell.length; i++) {
+        zeros = cell.bytes[i] == '0';
+    }
+    return zeros ? (struct span){cell.bytes, mark} : cell;
+}
+
+static bool needs_respelling(struct span text)
+{
+    bool needs = false;
+    for (size_t i = 0; i < text.length; i++) {
+        unsigned char byte = (unsigned char)text.bytes[i];
+        needs |= byte >= 0x80 || byte == '"' || byte == '\\' || byte == ',' || byte == '\r' ||
+                 byte == '\0';
+    }
+    return needs;
+}
+
+/* A whole number with its thousands grouped, or as R writes 1e+05. */
+static bool is_dressed_up_integer(struct span text, char decimal, double *number)
+{
+    bool grouped = decimal && memchr(text.bytes, decimal == ',' ? '.' : ',', text.length);
+    return (grouped || (text.length == 5 && text.bytes[1] == 'e' && text.bytes[2] == '+')) &&
+           read_number(text, (char)(decimal ? decimal : '.'), number) && fabs(*number) < 1e15 &&
+           *number == floor(*number);
+}
+
+bool cell_to_category(struct cell cell, struct chars *scratch, struct span *category,
+                      struct error *error)
+{
+    struct span text = cell_is_missing(cell.text)
+                           ? span_of("")
+                           : cell_without_zero_fraction(cell.text, cell.decimal);
+    double number;
+    *category = text;
+    if (is_dressed_up_integer(text, cell.decimal, &number)) {
+        if (!ARRAY_RESERVE(scratch, NUMBER_BYTES, error)) {
+            return false;
+        }
+        text_format(scratch->items, NUMBER_BYTES, "%.0f", number);
+        *category = span_of(scratch->items);
+        return true;
+    }
+    if (!needs_respelling(text)) {
+        return true;
+    }
+    if (memchr(text.bytes, '\0', text.length)) {
+        return FAIL(error, STATUS_INVALID, "it holds a zero byte; is the file damaged?");
+    }
+    /* Composing can triple the length. */
+    scratch->count = 0;
+    if (!ARRAY_RESERVE(scratch, 4 * text.length + 1, error)) {
+        return false;
+    }
+    size_t mark = find_fraction(text);
+    size_t length = 0;
+    for (size_t i = 0; i < text.length; i++) {
+        i += text.bytes[i] == cell.escape && i + 1 < text.length;
+        char byte = text.bytes[i];
+        scratch->items[length++] = (char)(byte == '\r' ? '\n' : mark && i == mark ? '.' : byte);
+        i += byte == '\r' && i + 1 < text.length && text.bytes[i + 1] == '\n';
+    }
+    char *composed = scratch->items + length;
+    if (!text_normalize((struct span){scratch->items, length}, false, composed, 3 * length + 1)) {
+        return FAIL(error, STATUS_INVALID,
+                    "%s is not UTF-8; name the file's encoding, as in --pipe-command 'iconv -f "
+                    "cp1252 -t utf-8'",
+                    span_quote(text).text);
+    }
+    *category = span_of(composed);
+    return true;
+}

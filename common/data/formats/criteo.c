@@ -1,0 +1,219 @@
+#include "common/data/formats/criteo.h"
+
+#include <ctype.h>
+#include <pthread.h>
+#include <string.h>
+
+#include "common/data/formats/header.h"
+#include "common/data/formats/table.h"
+
+enum {
+    NUMBERS = 13,
+    CATEGORIES = 26,
+    COLUMNS = 1 + NUMBERS + CATEGORIES,
+    CATEGORY_BYTES = 8,
+    DIGITS_MAX = 15,
+    TABULATED_NUMBERS = 8192,
+};
+
+struct places {
+    float *label;
+    float *numbers;
+    uint64_t *keys;
+};
+
+static pthread_once_t tables_once = PTHREAD_ONCE_INIT;
+static char names[COLUMNS][8] = {"label"};
+static char *name_list[COLUMNS];
+static uint64_t seeds[CATEGORIES];
+static uint64_t empty_keys[CATEGORIES];
+static float scaled[TABULATED_NUMBERS];
+
+static void make_tables(void)
+{
+    name_list[0] = names[0];
+    for (size_t i = 1; i < COLUMNS; i++) {
+        text_format(names[i], sizeof names[i], "%c%zu", i <= NUMBERS ? 'I' : 'C',
+                    i <= NUMBERS ? i : i - NUMBERS);
+        name_list[i] = names[i];
+    }
+    for (size_t c = 0; c < CATEGORIES; c++) {
+        char name[8];
+        text_format(name, sizeof name, "c%zu", c + 1);
+        seeds[c] = column_seed(name);
+        empty_keys[c] = category_key(seeds[c], span_of(""));
+    }
+    for (size_t n = 0; n < TABULATED_NUMBERS; n++) {
+        scaled[n] = log_scale((double)n);
+    }
+}
+
+/* Whether all 8 bytes are ASCII from '0' up: no tab, space, quote or point. */
+static bool is_plain_category(const char *bytes)
+{
+    uint64_t word;
+    memcpy(&word, bytes, sizeof word);
+    return (((word - 0x3030303030303030) | word) & 0x8080808080808080) == 0;
+}
+
+/* Reads a tab and a whole number. Returns where they end, or NULL. */
+static const char *parse_plain_number(const char *at, const char *end, float *value)
+{
+    if (end - at < DIGITS_MAX + 2 || *at++ != '\t') {
+        return NULL;
+    }
+    bool negative = *at == '-';
+    const char *digits = at + negative;
+    uint64_t number = 0;
+    for (at = digits; (unsigned)(*at - '0') <= 9 && at < digits + DIGITS_MAX - 1; at++) {
+        number = number * 10 + (unsigned)(*at - '0');
+    }
+    *value = number < TABULATED_NUMBERS ? scaled[number] : log_scale((double)number);
+    if (negative) {
+        *value = -*value;
+    }
+    return negative && number == 0 ? NULL : at;
+}
+
+/* Flattened, the hash is specialised for 8 bytes. */
+__attribute__((flatten)) static bool parse_plain(struct span line, struct places out)
+{
+    const char *at = line.bytes;
+    const char *end = at + line.length;
+    if (*at != '0' && *at != '1') {
+        return false;
+    }
+    *out.label = (float)(*at++ - '0');
+    for (size_t n = 0; n < NUMBERS; n++) {
+        at = parse_plain_number(at, end, &out.numbers[n]);
+        if (!at) {
+            return false;
+        }
+    }
+    for (size_t c = 0; c < CATEGORIES; c++) {
+        if (at == end || *at++ != '\t') {
+            return false;
+        }
+        if (end - at >= CATEGORY_BYTES && is_plain_category(at)) {
+            out.keys[c] = category_key(seeds[c], (struct span){at, CATEGORY_BYTES});
+            at += CATEGORY_BYTES;
+        } else {
+            out.keys[c] = empty_keys[c];
+        }
+    }
+    return at == end;
+}
+
+bool criteo_read_plain(struct span line, struct batch *batch)
+{
+    struct keys *keys = &batch->groups[0].keys;
+    size_t e = batch->examples;
+    struct error unused;
+    if (!ARRAY_RESERVE(&batch->labels, e + 1, &unused) ||
+        !ARRAY_RESERVE(&batch->numbers, (e + 1) * NUMBERS, &unused) ||
+        !ARRAY_RESERVE(keys, (e + 1) * CATEGORIES, &unused) ||
+        !parse_plain(line,
+                     (struct places){batch->labels.items + e, batch->numbers.items + e * NUMBERS,
+                                     keys->items + e * CATEGORIES})) {
+        return false;
+    }
+    batch->examples = batch->labels.count = e + 1;
+    batch->numbers.count = (e + 1) * NUMBERS;
+    keys->count = (e + 1) * CATEGORIES;
+    return true;
+}
+
+static bool add_features(struct layout *layout, struct error *error)
+{
+    pthread_once(&tables_once, make_tables);
+    for (size_t i = 1; i < COLUMNS; i++) {
+        struct column *column = layout_add(layout, span_of(names[i]), error);
+        if (!column) {
+            return false;
+        }
+        column->role = i <= NUMBERS ? ROLE_NUMBER : ROLE_CATEGORY;
+    }
+    return true;
+}
+
+static bool is_value(struct span cell)
+{
+    size_t digits = 0;
+    for (size_t i = 0; i < cell.length; i++) {
+        digits += isxdigit((unsigned char)cell.bytes[i]) || strchr("-.", cell.bytes[i]);
+    }
+    double number;
+    return cell_is_missing(cell) || span_to_double(cell, &number) ||
+           (digits == cell.length && digits >= CATEGORY_BYTES);
+}
+
+bool criteo_resembles(struct span head, const struct layout *hints)
+{
+    struct layout layout = {&FORMAT_CRITEO, .separator = hints->separator};
+    struct error unused;
+    struct header header = {0};
+    if (add_features(&layout, &unused)) {
+        header = header_find(head, &layout, "");
+    }
+    layout_close(&layout);
+    size_t values = 0;
+    for (struct cell cell; cells_next(&header.line, header.punctuation, &cell);) {
+        values += is_value(cell.text);
+    }
+    return header.known == COLUMNS - 1 || (header.known == 0 && header.cells >= COLUMNS - 1 &&
+                                           header.cells <= COLUMNS + 2 && values > COLUMNS / 2);
+}
+
+/* A header may call the label something else, and have further columns. */
+static bool discover(struct span head, const char *label, struct layout *layout,
+                     struct error *error)
+{
+    if (!add_features(layout, error)) {
+        return false;
+    }
+    return header_find(head, layout, label).known > COLUMNS / 2
+               ? table_discover(head, label, layout, error)
+               : layout_add(layout, span_of("label"), error) != NULL;
+}
+
+static bool is_plain(const struct dialect *dialect)
+{
+    const struct layout *layout = dialect->layout;
+    bool plain = dialect->punctuation.separator == '\t' && dialect->cells.count == COLUMNS &&
+                 !*layout->positive && !layout->ragged &&
+                 (!dialect->cells.items[0] || dialect->cells.items[0]->role == ROLE_LABEL) &&
+                 !layout->weighted && !(layout->group && dialect->purpose == FOR_TESTING);
+    for (size_t i = 1; plain && i < COLUMNS; i++) {
+        const struct column *column = dialect->cells.items[i];
+        plain = column && !column->added && span_is(span_of(column->folded), names[i]) &&
+                (i <= NUMBERS ? column->role == ROLE_NUMBER && column->transform == TRANSFORM_LOG
+                              : column->role == ROLE_CATEGORY);
+    }
+    return plain;
+}
+
+static bool begin(struct span head, struct dialect *dialect, struct error *error)
+{
+    pthread_once(&tables_once, make_tables);
+    const struct layout *layout = dialect->layout;
+    const struct column *label = layout_find_role(layout, ROLE_LABEL);
+    char *in_order[COLUMNS];
+    memcpy(in_order, name_list, sizeof in_order);
+    in_order[0] = label ? (char *)label->name : in_order[0];
+    if (!table_begin(head,
+                     layout->names.count ? &layout->names : &(struct strings){in_order, COLUMNS, 0},
+                     dialect, error)) {
+        return false;
+    }
+    dialect->spans_lines = false;
+    dialect->is_plain_criteo = is_plain(dialect);
+    return true;
+}
+
+const struct format FORMAT_CRITEO = {"criteo",
+                                     .is_table = true,
+                                     .names_label = true,
+                                     .transform = TRANSFORM_LOG,
+                                     .discover = discover,
+                                     .begin = begin,
+                                     .parse = table_parse};

@@ -1,0 +1,12 @@
+/* Criteo's click logs: a table of a label, the numbers I1 to I13 and the categories C1 to C26. */
+#pragma once
+
+#include "common/data/features/layout.h"
+
+/* Whether the head is of such a table, with a header or without. */
+bool criteo_resembles(struct span head, const struct layout *hints);
+
+/* Adds a line that is exactly as Criteo wrote it to the batch; this is where the time goes. Any
+ * other line is left to the parser of tables, which gives the same values and names what is wrong.
+ */
+bool criteo_read_plain(struct span line, struct batch *batch);

@@ -1,0 +1,100 @@
+#include "common/data/formats/header.h"
+
+#include <string.h>
+
+#include "common/base/unicode.h"
+#include "common/data/formats/cell.h"
+#include "common/data/io/lines.h"
+
+enum {
+    TOP_LINES = 64
+};
+
+bool header_is_usual_label(struct span name)
+{
+    static const char *const NAMES[] = {"label",    "click",  "clicked", "clk",
+                                        "is_click", "target", "y"};
+    bool usual = false;
+    for (size_t i = 0; i < COUNT_OF(NAMES); i++) {
+        usual |= span_is(name, NAMES[i]);
+    }
+    return usual;
+}
+
+static bool is_hint(struct span line)
+{
+    size_t quotes = line.bytes[0] == '"';
+    return line.length >= 4 + quotes && line.length <= 5 + 2 * quotes &&
+           span_is((struct span){line.bytes + quotes, 4}, "sep=");
+}
+
+bool header_is_remark(struct span line)
+{
+    return line.bytes[0] == '#' || is_hint(line);
+}
+
+static bool is_expected(struct span name, const struct layout *layout, const char *label)
+{
+    char folded[2][COLUMN_NAME_BYTES];
+    if (name.length == 0 || layout_find(layout, name)) {
+        return name.length > 0;
+    }
+    if (!label) {
+        return !layout_find_role(layout, ROLE_LABEL) && header_is_usual_label(name);
+    }
+    return text_normalize(name, true, folded[0], COLUMN_NAME_BYTES) &&
+           text_normalize(span_of(label), true, folded[1], COLUMN_NAME_BYTES) &&
+           strcmp(folded[0], folded[1]) == 0;
+}
+
+/* Sets *filled to how many of the cells are not empty. */
+static struct header read_candidate(struct span line, struct punctuation punctuation,
+                                    const struct layout *layout, const char *label, size_t *filled)
+{
+    /* NumPy and others write the header as a comment. */
+    if (line.bytes[0] == '#' && line.length > 1 && line.bytes[1] != punctuation.separator) {
+        line = (struct span){line.bytes + 1, line.length - 1};
+    }
+    struct header header = {punctuation, line, 0, 0, 0};
+    bool has_number = false;
+    *filled = 0;
+    for (struct cell cell; header.cells <= COLUMNS_MAX && cells_next(&line, punctuation, &cell);
+         header.cells++) {
+        double number;
+        header.known += is_expected(cell.text, layout, label);
+        has_number |= span_to_double(cell.text, &number);
+        *filled += cell.text.length > 0;
+    }
+    /* A value may happen to be a label's name, even several times. */
+    header.known = layout->columns.count ? header.known : MIN(header.known, 1);
+    header.known = header.known == 1 && has_number ? 0 : header.known;
+    return header;
+}
+
+struct header header_find(struct span head, const struct layout *layout, const char *label)
+{
+    struct header best = {{layout->separator, layout->quoting}, .cells = 0};
+    size_t best_filled = 0;
+    const char only[] = {layout->separator, '\0'};
+    for (const char *separator = *only ? only : "\t,;|"; *separator; separator++) {
+        struct punctuation punctuation = {*separator, layout->quoting};
+        struct lines lines = lines_of_text(head, punctuation);
+        struct span line;
+        for (size_t n = 0; n < TOP_LINES && lines_next_in_text(&lines, &line); n++) {
+            size_t filled;
+            struct header header = read_candidate(line, punctuation, layout, label, &filled);
+            header.number = lines.number;
+            /* With no name to go by, the most cells tell the separator. */
+            filled = header.known ? filled : header_is_remark(line) ? 0 : header.cells;
+            /* A line that is much fuller shows that the one before was a title. */
+            bool fuller = header.number == best.number || header.cells != best.cells
+                              ? filled > best_filled
+                              : filled >= 2 * best_filled && filled > best_filled;
+            if (header.known > best.known || (header.known == best.known && fuller)) {
+                best = header;
+                best_filled = filled;
+            }
+        }
+    }
+    return best;
+}

@@ -1,0 +1,153 @@
+/* libsvm is a label and INDEX:VALUE words, which make one column. libffm's words are
+ * FIELD:INDEX:VALUE, and each field is a column. A # starts a comment. */
+#include <string.h>
+
+#include "common/data/formats/format.h"
+
+#define LIBSVM_COLUMN "features"
+
+struct item {
+    struct span field;
+    struct span index;
+    struct span value;
+};
+
+/* Without its leading zeros. */
+static bool take_number(struct span *word, struct span *digits)
+{
+    uint64_t number;
+    if (!span_split(word, ':', digits) || !word->bytes || !span_to_unsigned(*digits, &number)) {
+        return false;
+    }
+    while (digits->length > 1 && digits->bytes[0] == '0') {
+        *digits = (struct span){digits->bytes + 1, digits->length - 1};
+    }
+    return true;
+}
+
+static bool split_item(struct span word, bool has_field, struct item *item)
+{
+    item->field = span_of(LIBSVM_COLUMN);
+    item->value = word;
+    return (!has_field || take_number(&item->value, &item->field)) &&
+           take_number(&item->value, &item->index) &&
+           !memchr(item->value.bytes, ':', item->value.length);
+}
+
+/* Passes over the query ids of ranking data. */
+static bool next_item_word(struct span *line, struct span *word)
+{
+    while (span_next_word(line, word) && word->bytes[0] != '#') {
+        if (word->length < 4 || memcmp(word->bytes, "qid:", 4) != 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Gives no bytes if the line starts with an item. */
+static struct span take_label(struct span *line)
+{
+    struct span rest = *line;
+    struct span word;
+    if (!span_next_word(&rest, &word) || memchr(word.bytes, ':', word.length)) {
+        return (struct span){0};
+    }
+    *line = rest;
+    return word;
+}
+
+static bool resembles(struct span line, bool has_field)
+{
+    struct item item;
+    size_t items = 0;
+    bool labelled = take_label(&line).bytes;
+    for (struct span word; next_item_word(&line, &word); items++) {
+        if (!split_item(word, has_field, &item)) {
+            return false;
+        }
+    }
+    return items > 0 && (labelled || has_field);
+}
+
+static bool parse(struct span line, bool has_field, const struct dialect *dialect,
+                  struct example *example, struct error *error)
+{
+    struct span label = take_label(&line);
+    if (dialect->purpose != FOR_PREDICTION &&
+        !cell_to_label(label.bytes ? label : span_of(""), dialect->layout->positive,
+                       &example->label, error)) {
+        return FAIL_WITHIN(error, "column label");
+    }
+    size_t column = label.bytes ? 2 : 1;
+    for (struct span word; next_item_word(&line, &word); column++) {
+        struct item item;
+        float value;
+        if (!split_item(word, has_field, &item)) {
+            return FAIL(error, STATUS_INVALID, "column %zu: %s is not %sINDEX:VALUE", column,
+                        span_quote(word).text, has_field ? "FIELD:" : "");
+        }
+        struct destination to = example_destination(dialect->layout, item.field);
+        if (!example_read_value(item.value, &value, error) ||
+            (to.wanted &&
+             !example_add_feature(
+                 example, (struct feature){category_key(to.seed, item.index), to.slot, value},
+                 error))) {
+            return FAIL_WITHIN(error, "column %zu", column);
+        }
+    }
+    return true;
+}
+
+static bool resembles_libsvm(struct span line)
+{
+    return resembles(line, false);
+}
+
+static bool discover_libsvm(struct span head, const char *label, struct layout *layout,
+                            struct error *error)
+{
+    (void)head;
+    (void)label;
+    return layout_add(layout, span_of(LIBSVM_COLUMN), error) != NULL;
+}
+
+static bool parse_libsvm(struct span line, const struct dialect *dialect, struct example *example,
+                         struct error *error)
+{
+    return parse(line, false, dialect, example, error);
+}
+
+static bool resembles_libffm(struct span line)
+{
+    return resembles(line, true);
+}
+
+static bool discover_fields(struct span line, void *layout, struct error *error)
+{
+    bool ok = true;
+    struct item item;
+    for (struct span word; ok && next_item_word(&line, &word);) {
+        ok = !split_item(word, true, &item) || layout_add(layout, item.field, error);
+    }
+    return ok;
+}
+
+static bool discover_libffm(struct span head, const char *label, struct layout *layout,
+                            struct error *error)
+{
+    (void)label;
+    return format_each_line(head, discover_fields, layout, error);
+}
+
+static bool parse_libffm(struct span line, const struct dialect *dialect, struct example *example,
+                         struct error *error)
+{
+    return parse(line, true, dialect, example, error);
+}
+
+const struct format FORMAT_LIBSVM = {"libsvm", .resembles = resembles_libsvm,
+                                     .discover = discover_libsvm, .parse = parse_libsvm};
+
+const struct format FORMAT_LIBFFM = {"libffm", .takes_others = true, .resembles = resembles_libffm,
+                                     .discover = discover_libffm, .parse = parse_libffm};

@@ -1,0 +1,232 @@
+/* PaddlePaddle's two formats. Slot text is NAME:VALUE words, in which a name may repeat or be
+ * absent. MultiSlot is, for each slot of --columns, a count and then that many values. */
+#include <math.h>
+#include <string.h>
+
+#include "common/data/formats/table.h"
+#include "common/data/io/lines.h"
+
+/* The value is what follows the first colon. */
+static bool split_word(struct span word, struct span *name, struct span *value)
+{
+    *value = word;
+    return span_split(value, ':', name) && name->length > 0 && value->length > 0;
+}
+
+static bool resembles_slot(struct span line)
+{
+    size_t words = 0;
+    for (struct span word, name, value; span_next_word(&line, &word); words++) {
+        double number;
+        if (!split_word(word, &name, &value) || (words == 0 && !span_to_double(value, &number))) {
+            return false;
+        }
+    }
+    return words > 1;
+}
+
+/* Takes the next slot's values off the line. */
+static bool next_slot(struct span *line, struct span *values, uint64_t *count)
+{
+    struct span word;
+    if (!span_next_word(line, &word) || !span_to_unsigned(word, count)) {
+        return false;
+    }
+    *values = *line;
+    for (uint64_t i = 0; i < *count; i++) {
+        if (!span_next_word(line, &word)) {
+            return false;
+        }
+    }
+    values->length -= line->length;
+    return true;
+}
+
+/* 0 if the line is not MultiSlot. */
+static size_t count_slots(struct span line)
+{
+    size_t slots = 0;
+    struct span values;
+    for (uint64_t count; span_trim(line).length > 0; slots++) {
+        if (!next_slot(&line, &values, &count)) {
+            return 0;
+        }
+    }
+    return slots;
+}
+
+static bool resembles_multislot(struct span line)
+{
+    return count_slots(line) > 1;
+}
+
+/* Ids are whole numbers, so a slot with a fraction holds numbers, as many as it ever has. */
+static void note_value(struct column *column, struct span value, size_t index)
+{
+    double number;
+    if ((memchr(value.bytes, '.', value.length) || memchr(value.bytes, '-', value.length)) &&
+        span_to_double(value, &number) && number != floor(number)) {
+        column->role = ROLE_NUMBER;
+    }
+    column->width = (uint32_t)MAX(column->width, MIN(index + 1, NUMBERS_MAX + 1));
+}
+
+static bool discover_in_slot_line(struct span line, void *context, struct error *error)
+{
+    struct layout *layout = context;
+    uint32_t counts[COLUMNS_MAX];
+    size_t known = 0;
+    if (!resembles_slot(line)) {
+        return true;
+    }
+    for (struct span word, name, value;
+         span_next_word(&line, &word) && split_word(word, &name, &value);) {
+        struct column *column = layout_add(layout, name, error);
+        if (!column) {
+            return false;
+        }
+        while (known < layout->columns.count) {
+            counts[known++] = 0;
+        }
+        note_value(column, value, counts[column - layout->columns.items]++);
+    }
+    return true;
+}
+
+static bool discover_slots(struct span head, const char *label, struct layout *layout,
+                           struct error *error)
+{
+    (void)label;
+    return format_each_line(head, discover_in_slot_line, layout, error);
+}
+
+static bool discover_in_multislot_line(struct span line, void *context, struct error *error)
+{
+    struct layout *layout = context;
+    (void)error;
+    struct span values;
+    uint64_t count;
+    bool whole = count_slots(line) == layout->names.count;
+    for (size_t i = 0; whole && i < layout->names.count && next_slot(&line, &values, &count); i++) {
+        struct column *column = layout_find(layout, span_of(layout->names.items[i]));
+        struct span value;
+        for (size_t index = 0; column && span_next_word(&values, &value); index++) {
+            note_value(column, value, index);
+        }
+    }
+    return true;
+}
+
+static bool discover_multislots(struct span head, const char *label, struct layout *layout,
+                                struct error *error)
+{
+    if (layout->names.count == 0) {
+        return FAIL(error, STATUS_INVALID,
+                    "MultiSlot text does not name its slots; list them in order with --columns");
+    }
+    return table_discover(head, label, layout, error) &&
+           format_each_line(head, discover_in_multislot_line, layout, error);
+}
+
+/* A slot of numbers may be absent, but not short. */
+static bool check_count(const struct column *column, size_t count, const struct dialect *dialect,
+                        struct error *error)
+{
+    bool is_list = column->role == ROLE_CATEGORY || !dialect_reads(dialect, column);
+    bool fits = is_list || count == column->width ||
+                (count == 0 && (column->role == ROLE_NUMBER ||
+                                (column->role == ROLE_WEIGHT && dialect->purpose == FOR_TESTING)));
+    return fits || FAIL(error, STATUS_INVALID, "column %s: it has %zu value%s, not %u",
+                        column->name, count, text_plural(count), column->width);
+}
+
+static bool add_value(struct example *example, const struct dialect *dialect,
+                      const struct column *column, size_t index, struct span value,
+                      struct error *error)
+{
+    return !dialect_reads(dialect, column) ||
+           example_add_cell(example, dialect->layout, column, index,
+                            (struct cell){value, .decimal = '.'}, error) ||
+           FAIL_WITHIN(error, "column %s", column->name);
+}
+
+static bool parse_slots(struct span line, const struct dialect *dialect, struct example *example,
+                        struct error *error)
+{
+    const struct layout *layout = dialect->layout;
+    if (!ARRAY_RESIZE(&example->counts, layout->columns.count, error)) {
+        return false;
+    }
+    uint32_t *counts = memset(example->counts.items, 0, layout->columns.count * sizeof(uint32_t));
+    bool ok = true;
+    bool any_known = false;
+    for (struct span word, name, value; ok && span_next_word(&line, &word);) {
+        if (!split_word(word, &name, &value)) {
+            return FAIL(error, STATUS_INVALID, "%s is not NAME:VALUE", span_quote(word).text);
+        }
+        const struct column *column = layout_find(layout, name);
+        any_known |= column != NULL;
+        ok = column ? add_value(example, dialect, column, counts[column - layout->columns.items]++,
+                                value, error)
+                    : layout->closed || dialect->purpose != FOR_TRAINING ||
+                          FAIL(error, STATUS_INVALID,
+                               "column %s: it is not in the first lines of the training data; "
+                               "list it in --features or --ignore",
+                               span_quote(name).text);
+    }
+    for (size_t i = 0; ok && i < layout->columns.count; i++) {
+        ok = check_count(&layout->columns.items[i], counts[i], dialect, error);
+    }
+    return ok && (any_known || FAIL(error, STATUS_INVALID, "the model has none of its slots"));
+}
+
+static bool begin_multislots(struct span head, struct dialect *dialect, struct error *error)
+{
+    const struct strings *names = &dialect->layout->names;
+    struct lines lines = lines_of_text(head, NO_CELLS);
+    struct span line;
+    dialect->unlabelled = dialect->purpose == FOR_PREDICTION && lines_next_in_text(&lines, &line) &&
+                          count_slots(line) + 1 == names->count;
+    return table_map_names(names, dialect->unlabelled, dialect, error);
+}
+
+static bool parse_multislots(struct span line, const struct dialect *dialect,
+                             struct example *example, struct error *error)
+{
+    for (size_t i = 0; i < dialect->cells.count; i++) {
+        const struct column *column = dialect->cells.items[i];
+        struct span values;
+        uint64_t count;
+        if (!next_slot(&line, &values, &count)) {
+            return FAIL(error, STATUS_INVALID,
+                        "column %zu of %zu: it lacks its count, or that many values", i + 1,
+                        dialect->cells.count);
+        }
+        bool ok = !column || check_count(column, count, dialect, error);
+        struct span value;
+        for (size_t index = 0; ok && column && span_next_word(&values, &value); index++) {
+            ok = add_value(example, dialect, column, index, value, error);
+        }
+        if (!ok) {
+            return false;
+        }
+    }
+    return span_trim(line).length == 0 ||
+           FAIL(error, STATUS_INVALID, "column %zu: the line goes on past the last of --columns",
+                dialect->cells.count + 1);
+}
+
+const struct format FORMAT_SLOT = {"slot",
+                                   .names_label = true,
+                                   .transform = TRANSFORM_NONE,
+                                   .resembles = resembles_slot,
+                                   .discover = discover_slots,
+                                   .parse = parse_slots};
+
+const struct format FORMAT_MULTISLOT = {"multislot",
+                                        .names_label = true,
+                                        .transform = TRANSFORM_NONE,
+                                        .resembles = resembles_multislot,
+                                        .discover = discover_multislots,
+                                        .begin = begin_multislots,
+                                        .parse = parse_multislots};

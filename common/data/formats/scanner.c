@@ -1,0 +1,180 @@
+#include "common/data/formats/scanner.h"
+
+#include <inttypes.h>
+
+#include "common/base/log.h"
+#include "common/data/formats/table.h"
+
+enum {
+    HEAD_BYTES = 256 << 10
+};
+
+void scanner_rewind(struct scanner *scanner)
+{
+    scanner->position = 0;
+    scanner->opened = 0;
+    scanner->finished_bytes = 0;
+    scanner->total_bytes = 0;
+    for (size_t i = 0; i < scanner->order.count; i++) {
+        scanner->total_bytes += scanner->files->sizes.items[scanner->order.items[i]];
+    }
+}
+
+void scanner_close(struct scanner *scanner)
+{
+    lines_close(&scanner->lines);
+    free(scanner->order.items);
+}
+
+bool scanner_peek(struct source *source, bool patient, struct span *head, struct error *error)
+{
+    return source_peek(source, HEAD_BYTES, patient, head, error) &&
+           (head->length > 0 || source_peek(source, LINE_BYTES_MAX + 2, patient, head, error));
+}
+
+static bool learn_dialect(const struct scanner *scanner, size_t file, struct span head,
+                          struct dialect *dialect, struct error *error)
+{
+    const char *path = scanner->files->paths.items[file];
+    *dialect = (struct dialect){path, scanner->layout, .purpose = scanner->purpose};
+    return format_learn_dialect(head, dialect, error) ||
+           FAIL_WITHIN(error, "%s", files_display_name(path));
+}
+
+/* A dialect is learnt once: in a later epoch, other threads may still be parsing by it. */
+static bool open_next_file(struct scanner *scanner, struct error *error)
+{
+    size_t file = scanner->order.items[scanner->opened++];
+    struct dialect *dialect = &scanner->dialects[file];
+    struct source *source = files_open(scanner->files, file, scanner->patience, error);
+    struct span head;
+    bool ok = source && lines_open(&scanner->lines, source, error) &&
+              (dialect->path ||
+               (scanner_peek(source, scanner->layout->format == &FORMAT_CSV, &head, error) &&
+                learn_dialect(scanner, file, head, dialect, error)));
+    scanner->lines.quoting = dialect_quoting(dialect);
+    scanner->lines.keeps_empty_rows = dialect_keeps_empty_rows(dialect);
+    scanner->in_examples = false;
+    return ok;
+}
+
+static enum table_line classify(struct span line, uint64_t number, const struct dialect *dialect)
+{
+    if (dialect->layout->format->is_table ? number <= dialect->header_line : line.bytes[0] == '#') {
+        return TABLE_SAME_HEADER;
+    }
+    return dialect->has_header ? table_classify(line, dialect) : TABLE_EXAMPLE;
+}
+
+/* The first example is parsed here as well, so that a file in the wrong format is reported at its
+ * top rather than wherever the shuffle starts. */
+static bool try_first_example(struct scanner *scanner, struct span line,
+                              const struct dialect *dialect, struct error *error)
+{
+    struct example trial = {0};
+    bool ok = scanner->tolerant || format_read_example(line, dialect, &trial, error);
+    example_close(&trial);
+    scanner->in_examples = true;
+    return ok || FAIL_WITHIN(error, "%s:%" PRIu64, scanner->lines.name, scanner->lines.number);
+}
+
+bool scanner_next(struct scanner *scanner, struct record *record, const char **text,
+                  struct error *error)
+{
+    struct lines *lines = &scanner->lines;
+    *text = NULL;
+    while (lines->source || scanner->opened < scanner->order.count) {
+        struct span line;
+        if ((!lines->source && !open_next_file(scanner, error)) ||
+            !lines_next(lines, &line, error)) {
+            return false;
+        }
+        uint32_t file = scanner->order.items[scanner->opened - 1];
+        const struct dialect *dialect = &scanner->dialects[file];
+        enum table_line kind =
+            line.bytes ? classify(line, lines->number, dialect) : TABLE_SAME_HEADER;
+        if (kind == TABLE_OTHER_HEADER) {
+            return FAIL(error, STATUS_INVALID,
+                        "%s:%" PRIu64
+                        ": this header differs from the first; give the files apart, not joined",
+                        lines->name, lines->number);
+        }
+        if (!line.bytes) {
+            scanner->finished_bytes += scanner->files->sizes.items[file];
+        } else if (kind == TABLE_EXAMPLE) {
+            *record = (struct record){0, (uint32_t)line.length, lines->number, dialect};
+            *text = line.bytes;
+            scanner->position++;
+            return scanner->in_examples || try_first_example(scanner, line, dialect, error);
+        }
+    }
+    return true;
+}
+
+double scanner_progress(const struct scanner *scanner)
+{
+    const struct source *source = scanner->lines.source;
+    uint64_t bytes = scanner->finished_bytes + (source ? source_offset(source) : 0);
+    return scanner->files->pipe || scanner->files->command || !bytes
+               ? 0
+               : (double)bytes / (double)scanner->total_bytes;
+}
+
+bool scanner_visit_file(struct scanner like, size_t file, uint64_t most, line_visitor *visit,
+                        void *context, struct error *error)
+{
+    like.dialects = allocate(like.files->paths.count, sizeof(struct dialect), error);
+    if (!like.dialects) {
+        return false;
+    }
+    bool ok = ARRAY_PUSH(&like.order, (uint32_t)file, error);
+    struct record record;
+    for (const char *text;
+         ok && like.position < most && (ok = scanner_next(&like, &record, &text, error)) && text;) {
+        ok = visit(context, (struct span){text, record.length}, record, error);
+    }
+    scanner_close(&like);
+    dialect_close(&like.dialects[file]);
+    free(like.dialects);
+    return ok;
+}
+
+bool scanner_visit_head(struct scanner like, size_t file, struct span head, uint64_t most,
+                        line_visitor *visit, void *context, struct error *error)
+{
+    struct dialect dialect;
+    bool ok = learn_dialect(&like, file, head, &dialect, error);
+    struct lines lines = lines_of_text(head, dialect_quoting(&dialect));
+    for (struct span line; ok && like.position < most && lines_next_in_text(&lines, &line);) {
+        if (classify(line, lines.number, &dialect) == TABLE_EXAMPLE) {
+            like.position++;
+            ok = visit(context, line, (struct record){.line = lines.number, .dialect = &dialect},
+                       error);
+        }
+    }
+    dialect_close(&dialect);
+    return ok;
+}
+
+static bool warn_of_weights(void *context, struct span line, struct record record,
+                            struct error *error)
+{
+    (void)context;
+    (void)line;
+    (void)error;
+    if (record.dialect->lacks_weights) {
+        log_warning("%s has no --weight column, so its examples count equally",
+                    record.dialect->path);
+    }
+    return true;
+}
+
+bool scanner_try_files(struct scanner like, struct error *error)
+{
+    bool ok = true;
+    for (size_t file = 0; ok && file < like.files->paths.count; file++) {
+        ok = like.files->sizes.items[file] == 0 ||
+             scanner_visit_file(like, file, 1, warn_of_weights, NULL, error);
+    }
+    return ok;
+}

@@ -1,0 +1,52 @@
+/* Reads the examples of a list of files, one file after another, without parsing them. */
+#pragma once
+
+#include "common/data/formats/format.h"
+#include "common/data/io/files.h"
+#include "common/data/io/lines.h"
+#include "common/data/io/records.h"
+
+struct scanner {
+    const struct data_files *files;
+    const struct layout *layout;
+    const struct patience *patience;
+    enum purpose purpose;
+    bool tolerant;            /* of a bad first example */
+    struct dialect *dialects; /* one for each file, zeroed at first; records point at them */
+    struct indexes order;     /* the files to read; set it before scanner_rewind() */
+
+    uint64_t position; /* how many examples have been read */
+    size_t opened;     /* how many of `order` */
+    uint64_t finished_bytes;
+    uint64_t total_bytes;
+
+    bool in_examples; /* past the file's header */
+    struct lines lines;
+};
+
+void scanner_rewind(struct scanner *scanner);
+void scanner_close(struct scanner *scanner);
+
+/* *text is valid until the next call, and NULL at the end. */
+bool scanner_next(struct scanner *scanner, struct record *record, const char **text,
+                  struct error *error);
+
+/* The share of the files' bytes that has been read; 0 if their size is unknown. */
+double scanner_progress(const struct scanner *scanner);
+
+/* The lines that a dialect is worked out from. */
+bool scanner_peek(struct source *source, bool patient, struct span *head, struct error *error);
+
+typedef bool line_visitor(void *context, struct span line, struct record record,
+                          struct error *error);
+
+/* Visits the first `most` examples of a file. `like` has the first five fields of a scanner. */
+bool scanner_visit_file(struct scanner like, size_t file, uint64_t most, line_visitor *visit,
+                        void *context, struct error *error);
+
+/* The same for the examples in a file's head, which leaves the file unread. */
+bool scanner_visit_head(struct scanner like, size_t file, struct span head, uint64_t most,
+                        line_visitor *visit, void *context, struct error *error);
+
+/* Reads the first example of each file that is not a pipe, to find a wrong format early. */
+bool scanner_try_files(struct scanner like, struct error *error);

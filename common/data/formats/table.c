@@ -1,0 +1,333 @@
+/* CSV and TSV: a header or --columns names the cells, and a cell may be quoted as in RFC 4180. */
+#include "common/data/formats/table.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "common/data/formats/header.h"
+#include "common/data/io/lines.h"
+
+enum {
+    SAMPLED_LINES = 2000
+};
+
+/* pandas gives its row numbers no name, and calls them this once it has read them back. */
+static bool is_nameless(struct span name)
+{
+    return name.length == 0 || (name.length > 9 && memcmp(name.bytes, "Unnamed: ", 9) == 0);
+}
+
+/* Empty cells past the last name do not count, since spreadsheets add them. */
+static bool split_names(struct header header, struct strings *names, struct error *error)
+{
+    if (header.cells > COLUMNS_MAX) {
+        return FAIL(error, STATUS_TOO_LARGE, "line %" PRIu64 ": the limit is %d columns",
+                    header.number, COLUMNS_MAX);
+    }
+    bool ok = true;
+    for (struct cell cell; ok && cells_next(&header.line, header.punctuation, &cell);) {
+        ok = strings_add(names, cell.text.bytes, cell.text.length, error);
+    }
+    while (names->count > 0 && !*names->items[names->count - 1]) {
+        free(names->items[--names->count]);
+    }
+    return ok;
+}
+
+static bool add_columns(const struct strings *names, struct layout *layout, struct error *error)
+{
+    bool ok = true;
+    for (size_t i = 0; ok && i < names->count; i++) {
+        ok = is_nameless(span_of(names->items[i])) ||
+             layout_add(layout, span_of(names->items[i]), error);
+    }
+    return ok;
+}
+
+bool table_discover(struct span head, const char *label, struct layout *layout, struct error *error)
+{
+    if (layout->names.count > 0) {
+        return add_columns(&layout->names, layout, error);
+    }
+    struct header header = header_find(head, layout, label);
+    struct strings names = {0};
+    bool ok = split_names(header, &names, error) && add_columns(&names, layout, error);
+    strings_close(&names);
+    return ok;
+}
+
+static bool check_all_there(struct dialect *dialect, const bool *there, struct error *error)
+{
+    const struct layout *layout = dialect->layout;
+    for (size_t i = 0; i < layout->columns.count; i++) {
+        const struct column *column = &layout->columns.items[i];
+        if (!there[i] && column->role == ROLE_WEIGHT && dialect->purpose == FOR_TESTING) {
+            dialect->lacks_weights = true;
+        } else if (!there[i] && dialect_reads(dialect, column)) {
+            return FAIL(error, STATUS_INVALID, "it has no column %s", column->name);
+        }
+    }
+    return true;
+}
+
+bool table_map_names(const struct strings *names, bool unlabelled, struct dialect *dialect,
+                     struct error *error)
+{
+    const struct layout *layout = dialect->layout;
+    bool there[COLUMNS_MAX] = {false};
+    for (size_t i = 0; i < names->count; i++) {
+        const struct column *column = layout_find(layout, span_of(names->items[i]));
+        if (column && column->role == ROLE_LABEL && unlabelled) {
+            continue;
+        }
+        if (column && column->role != ROLE_IGNORED && there[column - layout->columns.items]) {
+            return FAIL(error, STATUS_INVALID, "it has two columns called %s", column->name);
+        }
+        if (column) {
+            there[column - layout->columns.items] = true;
+        }
+        if (!ARRAY_PUSH(&dialect->cells, dialect_reads(dialect, column) ? column : NULL, error)) {
+            return false;
+        }
+    }
+    return check_all_there(dialect, there, error);
+}
+
+static size_t count_cells(struct span line, struct punctuation punctuation, size_t *filled)
+{
+    size_t count = 0;
+    *filled = 0;
+    for (struct cell cell; cells_next(&line, punctuation, &cell); count++) {
+        *filled += cell.text.length > 0;
+    }
+    return count;
+}
+
+/* Lines above the header are passed over, so none of them may be an example. */
+static bool check_above(struct span head, struct header header, struct error *error)
+{
+    struct lines lines = lines_of_text(head, header.punctuation);
+    for (struct span line; lines_next_in_text(&lines, &line) && lines.number < header.number;) {
+        size_t filled;
+        if (count_cells(line, header.punctuation, &filled) == header.cells && header.cells > 2 &&
+            filled > MAX(2, header.cells / 2) && !header_is_remark(line)) {
+            return FAIL(error, STATUS_INVALID,
+                        "line %" PRIu64
+                        " looks like an example, but the header is on line %" PRIu64,
+                        lines.number, header.number);
+        }
+    }
+    return true;
+}
+
+static bool begin_with_header(struct span head, struct header header, struct dialect *dialect,
+                              struct error *error)
+{
+    dialect->header_line = header.number;
+    dialect->has_header = true;
+    dialect->padded_cells = header.cells;
+    struct strings names = {0};
+    bool ok = check_above(head, header, error) && split_names(header, &names, error) &&
+              table_map_names(&names, false, dialect, error);
+    strings_close(&names);
+    return ok;
+}
+
+static bool begin_without_header(struct span head, const struct strings *names,
+                                 struct dialect *dialect, struct error *error)
+{
+    struct lines lines = lines_of_text(head, dialect->punctuation);
+    struct span line = {0};
+    size_t filled;
+    while (lines_next_in_text(&lines, &line) && header_is_remark(line) &&
+           count_cells(line, dialect->punctuation, &filled) + 1 < MAX(names->count, 3)) {
+        dialect->header_line = lines.number;
+    }
+    dialect->unlabelled = dialect->purpose == FOR_PREDICTION &&
+                          count_cells(line, dialect->punctuation, &filled) + 1 == names->count;
+    return table_map_names(names, dialect->unlabelled, dialect, error);
+}
+
+/* What the first examples say of a dialect. */
+struct evidence {
+    size_t faults; /* lines that do not fall into its cells */
+    size_t first_cells;
+    /* How many cells need each decimal mark: in the columns of numbers, and in the others. */
+    size_t points[2];
+    size_t commas[2];
+};
+
+static struct evidence weigh(struct span head, const struct dialect *dialect,
+                             struct punctuation punctuation)
+{
+    struct evidence evidence = {0};
+    struct lines lines = lines_of_text(head, punctuation);
+    for (struct span line; lines_next_in_text(&lines, &line) && lines.number < SAMPLED_LINES;) {
+        size_t i = 0;
+        bool misquoted = false;
+        for (struct cell cell;
+             lines.number > dialect->header_line && cells_next(&line, punctuation, &cell); i++) {
+            const struct column *column = i < dialect->cells.count ? dialect->cells.items[i] : NULL;
+            misquoted |= cell_is_misquoted(cell, punctuation);
+            if (cell_has_mark(cell.text) && !(column && column->multi)) {
+                bool other =
+                    !column || (column->role != ROLE_NUMBER && column->role != ROLE_WEIGHT);
+                char mark = cell_decimal_mark(cell.text);
+                evidence.points[other] += mark == '.';
+                evidence.commas[other] += mark == ',';
+            }
+        }
+        evidence.first_cells = evidence.first_cells ? evidence.first_cells : i;
+        evidence.faults += misquoted || i != evidence.first_cells;
+    }
+    evidence.faults +=
+        lines.number < SAMPLED_LINES && lines.next < head.length; /* a quote stayed open */
+    return evidence;
+}
+
+static char likelier_mark(size_t points, size_t commas, char otherwise)
+{
+    return (char)(commas > points ? ',' : points > 0 ? '.' : otherwise);
+}
+
+static void learn_from_examples(struct span head, struct dialect *dialect)
+{
+    const struct layout *layout = dialect->layout;
+    struct evidence evidence = weigh(head, dialect, dialect->punctuation);
+    if (layout->quoting == QUOTING_AUTO && evidence.faults > 0 &&
+        memmem(head.bytes, head.length, "\\\"", 2)) {
+        struct punctuation escaped = {dialect->punctuation.separator, QUOTING_BACKSLASH};
+        struct evidence other = weigh(head, dialect, escaped);
+        if (other.faults < evidence.faults) {
+            dialect->punctuation = escaped;
+            evidence = other;
+        }
+    }
+    dialect->padded_cells = MAX(dialect->padded_cells, evidence.first_cells);
+    dialect->decimal = layout->decimal;
+    if (!dialect->decimal) {
+        dialect->decimal =
+            likelier_mark(evidence.points[0], evidence.commas[0], layout->usual_decimal);
+    }
+    if (!dialect->decimal && (evidence.points[1] == 0 || evidence.commas[1] == 0)) {
+        dialect->decimal = likelier_mark(evidence.points[1], evidence.commas[1], '\0');
+    }
+}
+
+bool table_begin(struct span head, const struct strings *names, struct dialect *dialect,
+                 struct error *error)
+{
+    struct header header = header_find(head, dialect->layout, NULL);
+    /* Where the names are known, a header has most of them or comes first; a value may happen to be
+     * one. */
+    bool has_header = names->count == 0
+                          ? header.line.bytes != NULL
+                          : 2 * header.known > MIN(names->count, dialect->layout->columns.count) ||
+                                (header.known > 0 && header.number == 1);
+    dialect->punctuation = header.punctuation;
+    dialect->spans_lines = true;
+    if (!(has_header ? begin_with_header(head, header, dialect, error)
+                     : begin_without_header(head, names, dialect, error))) {
+        return header.known > 0 ? false
+                                : FAIL_WITHIN(error, "it seems to have no header (see --columns)");
+    }
+    learn_from_examples(head, dialect);
+    return true;
+}
+
+enum table_line table_classify(struct span line, const struct dialect *dialect)
+{
+    size_t named = 0;
+    size_t others = 0;
+    bool in_place = true;
+    struct cell cell;
+    for (size_t i = 0; others <= named + 1 && cells_next(&line, dialect->punctuation, &cell); i++) {
+        const struct column *column = layout_find(dialect->layout, cell.text);
+        double number;
+        if (!column && span_to_double(cell.text, &number)) {
+            return TABLE_EXAMPLE;
+        }
+        const struct column *read = dialect_reads(dialect, column) ? column : NULL;
+        in_place &= read == (i < dialect->cells.count ? dialect->cells.items[i] : NULL);
+        named += column != NULL;
+        others += !column && !is_nameless(cell.text);
+    }
+    bool is_header =
+        named > others && 2 * named >= dialect->layout->columns.count && (in_place || named > 1);
+    return !is_header ? TABLE_EXAMPLE : in_place ? TABLE_SAME_HEADER : TABLE_OTHER_HEADER;
+}
+
+static bool check_count(struct span line, const struct dialect *dialect, struct error *error)
+{
+    size_t wanted = dialect->cells.count;
+    size_t found = 0;
+    size_t count = 0;
+    for (struct cell cell; cells_next(&line, dialect->punctuation, &cell); count++) {
+        found = count < wanted || cell.text.length > 0 ? count + 1 : found;
+    }
+    found = count > dialect->padded_cells ? count : found;
+    return found == wanted ||
+           FAIL(error, STATUS_INVALID, "column %zu: the line has %zu column%s, not %zu",
+                MIN(found, wanted) + 1, found, text_plural(found), wanted);
+}
+
+/* A stray quote joins lines that are each an example. Skipping that as one bad line would lose
+ * them. */
+static bool check_joins(struct span line, const struct dialect *dialect, struct error *error)
+{
+    if (dialect->layout->quoting != QUOTING_AUTO || !dialect->spans_lines ||
+        !memchr(line.bytes, '\n', line.length)) {
+        return true;
+    }
+    bool all_whole = dialect->cells.count > 1;
+    for (struct span part; span_split(&line, '\n', &part);) {
+        all_whole &= span_count(part, dialect->punctuation.separator) + 1 == dialect->cells.count;
+    }
+    return !all_whole || FAIL(error, STATUS_REFUSED,
+                              "a quote joins lines that look like examples of their own; set "
+                              "--quoting none or standard");
+}
+
+/* A wrong count of cells explains any other fault, so it is the one to report. */
+bool table_parse(struct span line, const struct dialect *dialect, struct example *example,
+                 struct error *error)
+{
+    if (!check_joins(line, dialect, error)) {
+        return false;
+    }
+    struct span rest = line;
+    for (size_t i = 0; i < dialect->cells.count; i++) {
+        const struct column *column = dialect->cells.items[i];
+        struct cell cell;
+        if (!cells_next(&rest, dialect->punctuation, &cell)) {
+            return check_count(line, dialect, error);
+        }
+        if (cell_is_misquoted(cell, dialect->punctuation)) {
+            return FAIL(error, STATUS_INVALID,
+                        "column %zu: its quote does not close at the end of a cell (see --quoting)",
+                        i + 1);
+        }
+        /* Between commas, a bare point can only be a decimal one. */
+        bool is_point = !dialect->decimal && dialect->punctuation.separator == ',' &&
+                        !memchr(cell.text.bytes, ',', cell.text.length);
+        cell.decimal = (char)(is_point ? '.' : dialect->decimal);
+        if (column && !example_add_cell(example, dialect->layout, column, 0, cell, error)) {
+            return check_count(line, dialect, error) &&
+                   FAIL_WITHIN(error, "column %s", column->name);
+        }
+    }
+    return !rest.bytes || check_count(line, dialect, error);
+}
+
+static bool begin(struct span head, struct dialect *dialect, struct error *error)
+{
+    return table_begin(head, &dialect->layout->names, dialect, error);
+}
+
+const struct format FORMAT_CSV = {"csv",
+                                  .is_table = true,
+                                  .names_label = true,
+                                  .transform = TRANSFORM_LOG,
+                                  .discover = table_discover,
+                                  .begin = begin,
+                                  .parse = table_parse};

@@ -1,0 +1,28 @@
+/* What Criteo's format takes from that of other tables. Each is as in struct format. */
+#pragma once
+
+#include "common/data/formats/format.h"
+
+bool table_discover(struct span head, const char *label, struct layout *layout,
+                    struct error *error);
+
+/* `names` are the columns of a file with no header. */
+bool table_begin(struct span head, const struct strings *names, struct dialect *dialect,
+                 struct error *error);
+
+bool table_parse(struct span line, const struct dialect *dialect, struct example *example,
+                 struct error *error);
+
+/* Fills in dialect->cells from names in their order, and checks that no column is lacking. With
+ * `unlabelled`, the label's name is passed over. */
+bool table_map_names(const struct strings *names, bool unlabelled, struct dialect *dialect,
+                     struct error *error);
+
+enum table_line {
+    TABLE_EXAMPLE,
+    TABLE_SAME_HEADER, /* as where files were joined */
+    TABLE_OTHER_HEADER,
+};
+
+/* For a line below the header. */
+enum table_line table_classify(struct span line, const struct dialect *dialect);

@@ -1,0 +1,126 @@
+/* Vowpal Wabbit's text: LABEL [WEIGHT] ['TAG] |NAMESPACE[:SCALE] FEATURE[:VALUE] ... |...
+ * Each namespace is a column. */
+#include <math.h>
+#include <string.h>
+
+#include "common/data/formats/format.h"
+
+#define DEFAULT_NAMESPACE "(default)"
+
+/* Takes the next namespace's text off *rest, and its name, with any scale, off that. */
+static bool next_namespace(struct span *rest, struct span *name, struct span *scale,
+                           struct span *features)
+{
+    if (!span_split(rest, '|', features)) {
+        return false;
+    }
+    *scale = (struct span){0};
+    *name = (struct span){0};
+    if (features->length > 0 && features->bytes[0] != ' ' && features->bytes[0] != '\t' &&
+        span_next_word(features, scale)) {
+        span_split(scale, ':', name);
+    }
+    *name = name->length ? *name : span_of(DEFAULT_NAMESPACE);
+    return true;
+}
+
+static bool resembles(struct span line)
+{
+    struct span start;
+    struct span word;
+    double number;
+    span_split(&line, '|', &start);
+    return line.bytes && memchr(line.bytes, ' ', line.length) &&
+           (!span_next_word(&start, &word) || word.bytes[0] == '\'' ||
+            span_to_double(word, &number));
+}
+
+static bool discover_namespaces(struct span line, void *layout, struct error *error)
+{
+    struct span name;
+    struct span scale;
+    struct span features;
+    bool ok = span_split(&line, '|', &features);
+    while (ok && next_namespace(&line, &name, &scale, &features)) {
+        ok = span_trim(features).length == 0 || layout_add(layout, name, error);
+    }
+    return ok;
+}
+
+static bool discover(struct span head, const char *label, struct layout *layout,
+                     struct error *error)
+{
+    (void)label;
+    return format_each_line(head, discover_namespaces, layout, error);
+}
+
+/* The tag starts with a quote, or touches the bar after a label. */
+static bool parse_start(struct span start, const struct layout *layout, struct example *example,
+                        struct error *error)
+{
+    struct span words[3] = {span_of(""), span_of("1"), span_of("0")};
+    size_t count = 0;
+    for (struct span word; span_next_word(&start, &word) && word.bytes[0] != '\'' &&
+                           (count == 0 || start.length > 0);) {
+        if (count == COUNT_OF(words)) {
+            return FAIL(error, STATUS_INVALID, "%s comes after the label, the weight and the base",
+                        span_quote(word).text);
+        }
+        words[count++] = word;
+    }
+    double base = 0;
+    return cell_to_label(words[0], layout->positive, &example->label, error) &&
+           example_read_weight(example, words[1], '.', error) &&
+           ((span_to_double(words[2], &base) && base == 0) ||
+            FAIL(error, STATUS_INVALID, "a base prediction, here %s, cannot be used",
+                 span_quote(words[2]).text));
+}
+
+static bool parse_features(struct span features, struct span scale_text, struct destination to,
+                           struct example *example, struct error *error)
+{
+    float scale = 1;
+    bool ok = !scale_text.bytes || example_read_value(scale_text, &scale, error);
+    for (struct span word, name;
+         ok && span_next_word(&features, &word) && span_split(&word, ':', &name);) {
+        float value = 1;
+        ok = (span_is_ascii(name) ||
+              cell_to_category((struct cell){.text = name}, &example->spelling, &name, error)) &&
+             (!word.bytes || example_read_value(word, &value, error)) &&
+             (isfinite(value * scale) ||
+              FAIL(error, STATUS_INVALID, "a scaled value is too large for a 32-bit float")) &&
+             example_add_feature(
+                 example, (struct feature){category_key(to.seed, name), to.slot, value * scale},
+                 error);
+    }
+    return ok;
+}
+
+static bool parse(struct span line, const struct dialect *dialect, struct example *example,
+                  struct error *error)
+{
+    struct span start;
+    span_split(&line, '|', &start);
+    if (!line.bytes) {
+        return FAIL(error, STATUS_INVALID, "column label: no | follows it");
+    }
+    if (dialect->purpose != FOR_PREDICTION &&
+        !parse_start(start, dialect->layout, example, error)) {
+        return FAIL_WITHIN(error, "column label");
+    }
+    for (struct span name, scale, features; next_namespace(&line, &name, &scale, &features);) {
+        struct destination to = example_destination(dialect->layout, name);
+        if (to.wanted && !parse_features(features, scale, to, example, error)) {
+            return FAIL_WITHIN(error, "column %s", span_quote(name).text);
+        }
+    }
+    return true;
+}
+
+const struct format FORMAT_VW = {"vw",
+                                 .keeps_case = true,
+                                 .takes_others = true,
+                                 .has_weights = true,
+                                 .resembles = resembles,
+                                 .discover = discover,
+                                 .parse = parse};

@@ -1,0 +1,85 @@
+#include "common/data/io/converter.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "common/base/text.h"
+
+/* With pipefail, a failure early in a pipeline is not taken for the end of the data. A group of its
+ * own keeps Ctrl-C from the command while the job saves. */
+static int spawn(pid_t *pid, const char *command, const char *name, int input, int output)
+{
+    char safe_name[PATH_MAX + 2];
+    text_format(safe_name, sizeof safe_name, "%s%s", name[0] == '-' && name[1] ? "./" : "", name);
+    char *words[] = {"bash",           "-o",      "pipefail", "-c", "--", (char *)command,
+                     "--pipe-command", safe_name, NULL};
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+    sigset_t signals;
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    sigfillset(&signals);
+    posix_spawnattr_setsigdefault(&attributes, &signals);
+    sigemptyset(&signals);
+    posix_spawnattr_setsigmask(&attributes, &signals);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGDEF |
+                                              POSIX_SPAWN_SETSIGMASK);
+    int cause = posix_spawnp(pid, words[0], &actions, &attributes, words, environ);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    return cause;
+}
+
+bool converter_start(struct converter *converter, const char *command, const char *name, int *fd,
+                     struct error *error)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0) {
+        return FAIL(error, STATUS_FAILED, "cannot start --pipe-command: %s", strerror(errno));
+    }
+    fcntl(*fd, F_SETFL, fcntl(*fd, F_GETFL) & ~O_NONBLOCK);
+    pid_t pid = 0;
+    int cause = spawn(&pid, command, name, *fd, ends[1]);
+    converter->pid = cause ? 0 : pid;
+    close(ends[1]);
+    close(*fd);
+    *fd = ends[0];
+    return !cause ||
+           FAIL(error, STATUS_FAILED, "cannot start bash for --pipe-command: %s", strerror(cause));
+}
+
+bool converter_finish(struct converter *converter, const struct patience *patience,
+                      struct error *error)
+{
+    int status = 0;
+    struct wait wait = wait_begin(patience);
+    while (converter->pid && waitpid(converter->pid, &status, WNOHANG) == 0) {
+        poll(NULL, 0, 1);
+        if (!wait_continue(&wait, "--pipe-command to exit", error)) {
+            return false;
+        }
+    }
+    converter->pid = 0;
+    if (WIFSIGNALED(status)) {
+        return FAIL(error, STATUS_FAILED, "--pipe-command died of signal %d", WTERMSIG(status));
+    }
+    return status == 0 ||
+           FAIL(error, STATUS_INVALID, "--pipe-command failed with status %d", WEXITSTATUS(status));
+}
+
+void converter_close(struct converter *converter)
+{
+    if (converter->pid) {
+        kill(-converter->pid, SIGKILL);
+        waitpid(converter->pid, NULL, 0);
+    }
+}

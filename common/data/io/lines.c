@@ -1,0 +1,159 @@
+#include "common/data/io/lines.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum {
+    READ_BYTES = 128 << 10
+};
+
+bool lines_open(struct lines *lines, struct source *source, struct error *error)
+{
+    source_destroy(lines->source);
+    *lines = (struct lines){source, source_name(source), .buffer = lines->buffer};
+    lines->buffer.count = 0;
+    return ARRAY_RESERVE(&lines->buffer, READ_BYTES, error);
+}
+
+struct lines lines_of_text(struct span text, struct punctuation quoting)
+{
+    return (struct lines){.name = "",
+                          .quoting = quoting,
+                          .buffer = {(char *)(text.bytes ? text.bytes : ""), text.length, 0},
+                          .at_end = true};
+}
+
+void lines_close(struct lines *lines)
+{
+    source_destroy(lines->source);
+    free(lines->buffer.items);
+    *lines = (struct lines){0};
+}
+
+static bool read_more(struct lines *lines, struct error *error)
+{
+    struct chars *buffer = &lines->buffer;
+    buffer->count -= lines->next;
+    memmove(buffer->items, buffer->items + lines->next, buffer->count);
+    lines->next = 0;
+    size_t added;
+    if (!ARRAY_RESERVE(buffer, buffer->count + READ_BYTES, error) ||
+        !source_read(lines->source, buffer->items + buffer->count, READ_BYTES, &added, error)) {
+        return FAIL_WITHIN(error, "%s", lines->name);
+    }
+    buffer->count += added;
+    lines->at_end = added == 0;
+    return true;
+}
+
+/* The file is taken to end its lines in CR if the first CR has text after it, and no LF before. */
+static char find_terminator(const char *text, size_t length)
+{
+    for (size_t i = 0; i < length; i++) {
+        if (text[i] == '\n') {
+            return '\n';
+        }
+        if (i > 0 && text[i - 1] == '\r' && text[i] != '\r') {
+            return '\r';
+        }
+    }
+    return '\0';
+}
+
+/* Takes a line that ends at `end` on to where its quotes close; NULL if that is not in the text.
+ * Adds the line breaks on the way to *breaks. */
+static const char *find_quoted_end(const struct lines *lines, struct span text, const char *end,
+                                   uint64_t *breaks)
+{
+    const char *limit = text.bytes + text.length;
+    const char *from = text.bytes;
+    bool open = false;
+    for (;;) {
+        struct span part = span_trim((struct span){from, (size_t)((end ? end : limit) - from)});
+        open = cells_end_in_quotes(part, lines->quoting, open);
+        if (!open || !end) {
+            return open ? NULL : end ? end : lines->at_end ? limit : NULL;
+        }
+        ++*breaks;
+        from = end + 1;
+        end = memchr(from, lines->terminator, (size_t)(limit - from));
+    }
+}
+
+static bool next_raw_line(struct lines *lines, struct span *line, struct error *error)
+{
+    for (;;) {
+        const char *start = lines->buffer.items + lines->next;
+        size_t unread = lines->buffer.count - lines->next;
+        if (!lines->terminator) {
+            lines->terminator = find_terminator(start, unread);
+        }
+        const char *end = lines->terminator ? memchr(start, lines->terminator, unread) : NULL;
+        uint64_t breaks = 0;
+        bool quoted = lines->quoting.separator && end && memchr(start, '"', (size_t)(end - start));
+        if (quoted) {
+            end = find_quoted_end(lines, (struct span){start, unread}, end, &breaks);
+        }
+        size_t length = end ? (size_t)(end - start) : unread;
+        lines->number = lines->passed + 1;
+        if (quoted && (length > LINE_BYTES_MAX || (!end && lines->at_end)) && breaks > 0) {
+            return FAIL(error, STATUS_INVALID,
+                        "%s:%" PRIu64
+                        ": a quote is not closed within %d MiB or the file (see --quoting)",
+                        lines->name, lines->number, LINE_BYTES_MAX >> 20);
+        }
+        if (length > LINE_BYTES_MAX) {
+            return FAIL(error, STATUS_TOO_LARGE, "%s:%" PRIu64 ": the line is longer than %d MiB",
+                        lines->name, lines->number, LINE_BYTES_MAX >> 20);
+        }
+        if (end || lines->at_end) {
+            *line = (struct span){end || length ? start : NULL, length};
+            lines->next += MIN(length + 1, unread);
+            lines->passed += 1 + breaks;
+            return true;
+        }
+        if (!read_more(lines, error)) {
+            return false;
+        }
+    }
+}
+
+/* A spreadsheet saves an empty row as bare separators, and DOS ends a file with Ctrl-Z. */
+static bool is_blank(struct span line, bool keeps_empty_rows)
+{
+    const char *blanks = keeps_empty_rows ? " \r\n\x1a" : " \t\r\n,;\"\x1a";
+    for (size_t i = 0; i < line.length; i++) {
+        if (line.bytes[i] > ';' || !line.bytes[i] || !strchr(blanks, line.bytes[i])) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool lines_next(struct lines *lines, struct span *line, struct error *error)
+{
+    do {
+        if (!next_raw_line(lines, line, error)) {
+            return false;
+        }
+        if (!line->bytes) {
+            source_destroy(lines->source);
+            lines->source = NULL;
+            return true;
+        }
+        /* Files that were joined have their byte-order marks in the middle. */
+        if (line->length >= 3 && memcmp(line->bytes, "\xef\xbb\xbf", 3) == 0) {
+            *line = (struct span){line->bytes + 3, line->length - 3};
+        }
+    } while (is_blank(*line, lines->keeps_empty_rows));
+    while (line->bytes[line->length - 1] == '\r') {
+        line->length--;
+    }
+    return true;
+}
+
+bool lines_next_in_text(struct lines *lines, struct span *line)
+{
+    struct error ignored;
+    return lines_next(lines, line, &ignored) && line->bytes;
+}

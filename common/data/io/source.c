@@ -1,0 +1,379 @@
+/* Three stages, each reading from the one before: the file, gzip or zstd, the text encoding. A
+ * stage with nothing to do reads straight into its caller's buffer. */
+#include "common/data/io/source.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <string.h>
+#include <unistd.h>
+
+#define ZLIB_CONST
+#include <sys/stat.h>
+#include <zlib.h>
+#include <zstd.h>
+
+#include "common/base/encoding.h"
+#include "common/data/io/converter.h"
+#include "common/data/io/files.h"
+
+enum {
+    STAGE_BYTES = 64 << 10,
+    GZIP_WINDOW_BITS = 16 + MAX_WBITS,
+    PEEK_PATIENCE_MS = 200,
+};
+
+struct stage {
+    struct span unread;
+    char bytes[STAGE_BYTES];
+};
+
+struct source {
+    const char *path;
+    const struct patience *patience;
+    int fd;
+    bool is_pipe; /* the file itself is */
+    uint64_t offset;
+    struct converter converter;
+    struct stage raw;
+    bool gzip;
+    bool inside_member;
+    z_stream inflater;
+    ZSTD_DStream *zstd;
+    struct stage plain;
+    struct encoding encoding;
+
+    struct chars peeked;
+    size_t replayed;
+    bool peeked_all;
+};
+
+typedef bool reader(struct source *source, char *bytes, size_t capacity, size_t *length,
+                    struct error *error);
+
+static bool await_input(struct source *source, struct error *error)
+{
+    struct wait wait = wait_begin(source->patience);
+    while (poll(&(struct pollfd){.fd = source->fd, .events = POLLIN}, 1, WAIT_CHECK_MS) <= 0) {
+        char whom[PATH_MAX];
+        text_format(whom, sizeof whom, "data from %s", files_display_name(source->path));
+        if (!wait_continue(&wait, whom, error)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool read_file(struct source *source, char *bytes, size_t capacity, size_t *length,
+                      struct error *error)
+{
+    ssize_t count;
+    do {
+        if (!patience_holds(source->patience, error) || !await_input(source, error)) {
+            return false;
+        }
+        count = read(source->fd, bytes, capacity);
+    } while (count < 0 && (errno == EINTR || errno == EAGAIN));
+    if (count < 0) {
+        return FAIL(error, STATUS_FAILED, "cannot read it: %s", strerror(errno));
+    }
+    *length = (size_t)count;
+    source->offset += *length;
+    return count > 0 || converter_finish(&source->converter, source->patience, error);
+}
+
+/* Reads until `wanted` bytes are unread, or the input ends. */
+static bool fill(struct source *source, struct stage *stage, reader *read, size_t wanted,
+                 struct error *error)
+{
+    for (size_t added = 1; added > 0 && stage->unread.length < wanted;) {
+        size_t kept = stage->unread.length;
+        memmove(stage->bytes, stage->unread.bytes, kept);
+        if (!read(source, stage->bytes + kept, STAGE_BYTES - kept, &added, error)) {
+            return false;
+        }
+        stage->unread = (struct span){stage->bytes, kept + added};
+    }
+    return true;
+}
+
+static void consume(struct stage *stage, size_t count)
+{
+    stage->unread = (struct span){stage->unread.bytes + count, stage->unread.length - count};
+}
+
+static bool read_gzip(struct source *source, char *bytes, size_t capacity, size_t *length,
+                      struct error *error)
+{
+    z_stream *inflater = &source->inflater;
+    struct stage *raw = &source->raw;
+    for (*length = 0; *length == 0;) {
+        if (!fill(source, raw, read_file, 1, error)) {
+            return false;
+        }
+        if (!source->inside_member && raw->unread.length == 0) {
+            return true;
+        }
+        /* Archives may be joined end to end, and padded with zeros. */
+        if (!source->inside_member && raw->unread.bytes[0] == '\0') {
+            consume(raw, 1);
+            continue;
+        }
+        inflater->next_in = (const Bytef *)raw->unread.bytes;
+        inflater->avail_in = (uInt)raw->unread.length;
+        inflater->next_out = (Bytef *)bytes;
+        inflater->avail_out = (uInt)capacity;
+        int result = inflate(inflater, Z_NO_FLUSH);
+        if (result == Z_BUF_ERROR) {
+            return FAIL(error, STATUS_INVALID, "the gzip archive is cut short");
+        }
+        if (result != Z_OK && result != Z_STREAM_END) {
+            return FAIL(error, STATUS_INVALID, "the gzip archive is damaged (%s)",
+                        inflater->msg ? inflater->msg : zError(result));
+        }
+        consume(raw, raw->unread.length - inflater->avail_in);
+        *length = capacity - inflater->avail_out;
+        source->inside_member = result == Z_OK;
+        if (!source->inside_member) {
+            inflateReset(inflater);
+        }
+    }
+    return true;
+}
+
+static bool read_zstd(struct source *source, char *bytes, size_t capacity, size_t *length,
+                      struct error *error)
+{
+    struct stage *raw = &source->raw;
+    ZSTD_outBuffer out = {bytes, capacity, 0};
+    while (out.pos == 0) {
+        if (!fill(source, raw, read_file, 1, error)) {
+            return false;
+        }
+        bool at_end = raw->unread.length == 0;
+        if (at_end && !source->inside_member) {
+            break;
+        }
+        ZSTD_inBuffer in = {raw->unread.bytes, raw->unread.length, 0};
+        size_t result = ZSTD_decompressStream(source->zstd, &out, &in);
+        if (ZSTD_isError(result)) {
+            return FAIL(error, STATUS_INVALID, "the zstd archive is damaged (%s)",
+                        ZSTD_getErrorName(result));
+        }
+        if (at_end && out.pos == 0 && result != 0) {
+            return FAIL(error, STATUS_INVALID, "the zstd archive is cut short");
+        }
+        consume(raw, in.pos);
+        source->inside_member = result != 0;
+    }
+    *length = out.pos;
+    return true;
+}
+
+static bool read_plain(struct source *source, char *bytes, size_t capacity, size_t *length,
+                       struct error *error)
+{
+    if (source->gzip) {
+        return read_gzip(source, bytes, capacity, length, error);
+    }
+    if (source->zstd) {
+        return read_zstd(source, bytes, capacity, length, error);
+    }
+    if (source->raw.unread.length == 0) {
+        return read_file(source, bytes, capacity, length, error);
+    }
+    *length = MIN(capacity, source->raw.unread.length);
+    memcpy(bytes, source->raw.unread.bytes, *length);
+    consume(&source->raw, *length);
+    return true;
+}
+
+static bool read_text(struct source *source, char *text, size_t capacity, size_t *length,
+                      struct error *error)
+{
+    struct stage *plain = &source->plain;
+    if (!source->encoding.converts && plain->unread.length == 0) {
+        return read_plain(source, text, capacity, length, error);
+    }
+    if (!fill(source, plain, read_plain, ENCODING_PROBE_BYTES, error) ||
+        !encoding_convert(&source->encoding, &plain->unread, text, capacity, length, error)) {
+        return false;
+    }
+    return *length > 0 || plain->unread.length == 0 ||
+           FAIL(error, STATUS_INVALID, "the UTF-16 text ends in the middle of a character");
+}
+
+bool source_read(struct source *source, char *text, size_t capacity, size_t *length,
+                 struct error *error)
+{
+    struct chars *peeked = &source->peeked;
+    if (source->replayed == peeked->count) {
+        *length = 0;
+        return source->peeked_all || read_text(source, text, capacity, length, error);
+    }
+    *length = MIN(capacity, peeked->count - source->replayed);
+    memcpy(text, peeked->items + source->replayed, *length);
+    source->replayed += *length;
+    return true;
+}
+
+/* The length of the whole lines in the first `bytes`. */
+static size_t whole_lines(const struct chars *text, size_t bytes)
+{
+    size_t length = MIN(bytes, text->count);
+    while (length > 0 && text->items[length - 1] != '\n' && text->items[length - 1] != '\r') {
+        length--;
+    }
+    return length;
+}
+
+/* A converter's output is waited for, so that a file always has the same head. */
+static bool has_fallen_silent(struct source *source)
+{
+    return source->is_pipe && source->raw.unread.length == 0 && source->plain.unread.length == 0 &&
+           poll(&(struct pollfd){.fd = source->fd, .events = POLLIN}, 1, PEEK_PATIENCE_MS) == 0 &&
+           whole_lines(&source->peeked, SIZE_MAX) > 0;
+}
+
+bool source_peek(struct source *source, size_t bytes, bool patient, struct span *head,
+                 struct error *error)
+{
+    struct chars *peeked = &source->peeked;
+    while (!source->peeked_all && peeked->count < bytes &&
+           (patient || !has_fallen_silent(source))) {
+        size_t added;
+        if (!ARRAY_RESERVE(peeked, peeked->count + STAGE_BYTES, error) ||
+            !read_text(source, peeked->items + peeked->count, STAGE_BYTES, &added, error)) {
+            return FAIL_WITHIN(error, "%s", source_name(source));
+        }
+        peeked->count += added;
+        source->peeked_all = added == 0;
+    }
+    bool all = source->peeked_all && peeked->count <= bytes;
+    *head = (struct span){peeked->items, all ? peeked->count : whole_lines(peeked, bytes)};
+    return true;
+}
+
+static bool starts_with(struct span bytes, const char *magic)
+{
+    return bytes.length >= strlen(magic) && memcmp(bytes.bytes, magic, strlen(magic)) == 0;
+}
+
+static bool refuse_other_containers(struct span start, struct error *error)
+{
+    static const char *const KINDS[][3] = {
+        {"BZh", "bzip2", "bzcat"},
+        {"\xfd\x37zX", "xz", "xzcat"},
+        {"PK\x03\x04", "zip or Excel", "'unzip -p \"$1\"' (or save it as CSV)"},
+        {"PAR1", "Parquet",
+         "'python3 -c \"import sys, pyarrow.csv as c, pyarrow.parquet as p; "
+         "c.write_csv(p.read_table(sys.argv[1]), sys.stdout.buffer)\" \"$1\"'"},
+    };
+    for (size_t i = 0; i < COUNT_OF(KINDS); i++) {
+        if (starts_with(start, KINDS[i][0])) {
+            return FAIL(error, STATUS_INVALID, "it is a %s file; read it with --pipe-command %s",
+                        KINDS[i][1], KINDS[i][2]);
+        }
+    }
+    return true;
+}
+
+static bool open_file(struct source *source, const char *command, struct error *error)
+{
+    /* Without O_NONBLOCK, opening a named pipe would wait for its writer with no deadline. */
+    const char *path = command && files_is_remote(source->path) ? "/dev/null" : source->path;
+    source->fd = strcmp(path, STANDARD_INPUT) == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                                                   : open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    struct stat status;
+    if (source->fd < 0 || fstat(source->fd, &status) != 0) {
+        return FAIL(error, STATUS_INVALID, "cannot open it: %s", strerror(errno));
+    }
+    source->is_pipe = S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode);
+    return !command ||
+           ((!source->is_pipe || await_input(source, error)) &&
+            converter_start(&source->converter, command, source->path, &source->fd, error));
+}
+
+/* Parallel compressors start with a frame that is to be skipped. */
+static bool is_zstd(struct span start)
+{
+    return starts_with(start, "\x28\xb5\x2f\xfd") ||
+           (start.length >= 4 && (start.bytes[0] & 0xf0) == 0x50 &&
+            memcmp(start.bytes + 1, "\x2a\x4d\x18", 3) == 0);
+}
+
+static bool open_stages(struct source *source, struct error *error)
+{
+    if (!fill(source, &source->raw, read_file, ENCODING_PROBE_BYTES, error)) {
+        return false;
+    }
+    if (starts_with(source->raw.unread, "\x1f\x8b")) {
+        source->gzip = inflateInit2(&source->inflater, GZIP_WINDOW_BITS) == Z_OK;
+        if (!source->gzip) {
+            return FAIL(error, STATUS_FAILED, "out of memory");
+        }
+    } else if (is_zstd(source->raw.unread)) {
+        source->zstd = ZSTD_createDStream();
+        if (!source->zstd) {
+            return FAIL(error, STATUS_FAILED, "out of memory");
+        }
+    }
+    return fill(source, &source->plain, read_plain, ENCODING_PROBE_BYTES, error) &&
+           refuse_other_containers(source->plain.unread, error) &&
+           encoding_init(&source->encoding, &source->plain.unread, error);
+}
+
+struct source *source_create(const char *path, const char *command, const struct patience *patience,
+                             struct error *error)
+{
+    struct source *source = allocate(1, sizeof *source, error);
+    if (!source) {
+        return NULL;
+    }
+    source->path = path;
+    source->patience = patience;
+    source->raw.unread.bytes = source->raw.bytes;
+    source->plain.unread.bytes = source->plain.bytes;
+    if (!open_file(source, command, error) || !open_stages(source, error)) {
+        error_prefix(error, "%s", source_name(source));
+        source_destroy(source);
+        return NULL;
+    }
+    return source;
+}
+
+void source_destroy(struct source *source)
+{
+    if (!source) {
+        return;
+    }
+    if (source->gzip) {
+        inflateEnd(&source->inflater);
+    }
+    if (source->fd >= 0) {
+        close(source->fd);
+    }
+    converter_close(&source->converter);
+    ZSTD_freeDStream(source->zstd);
+    free(source->peeked.items);
+    encoding_close(&source->encoding);
+    free(source);
+}
+
+uint64_t source_offset(const struct source *source)
+{
+    uint64_t unread = source->peeked.count - source->replayed;
+    uint64_t offset = source->offset - source->raw.unread.length;
+    return unread ? offset * source->replayed / source->peeked.count : offset;
+}
+
+void source_set_patience(struct source *source, const struct patience *patience)
+{
+    source->patience = patience;
+}
+
+const char *source_name(const struct source *source)
+{
+    return files_display_name(source->path);
+}

@@ -1,0 +1,144 @@
+/* The arithmetic that layers are made of, as a table of functions. A matrix has one row for each
+ * example. Layers never touch a value themselves, so a back end may keep them where it likes. */
+#pragma once
+
+#include "common/data/batch.h"
+#include "common/simd/matmul.h"
+#include "common/simd/simd.h"
+
+/* A linear layer's weights, or their gradients. */
+struct affine {
+    struct matrix weight; /* [outputs, inputs] */
+    float *bias;
+};
+
+/* Batch normalisation's vectors, or their gradients. A statistic's "gradient" is the batch's own.
+ */
+struct normaliser {
+    float *scale;
+    float *shift;
+    float *mean;
+    float *variance;
+};
+
+#define NORM_EPSILON 1e-5F
+
+/* Value i of a matrix is dropped if bits 16 (i % 4) and up of SplitMix64's number i / 4 of the
+ * seed, as a 16-bit number, are below `threshold`. */
+struct dropout {
+    uint64_t seed;
+    uint32_t threshold;
+    float scale; /* of the others */
+};
+
+/* One batch's pass, as the host has it. */
+struct workload {
+    const struct batch *batch;
+    const float *weights;
+    size_t weight_count;
+    size_t table_count;
+    size_t row_values[TABLES_MAX]; /* of the batch's rows */
+    size_t activation_values;      /* the logits come first */
+    bool bf16;
+
+    /* NULL unless it is trained on. */
+    float *dense_gradient;
+    float *row_gradients[TABLES_MAX];
+};
+
+/* The same where the back end keeps it, with room for the rest. Only its functions may follow these
+ * pointers, or those within `ids`. */
+struct stage {
+    float *values;
+    float *deltas;
+    const float *weights;
+    const float *numbers;
+    const float *labels;
+    const float *example_weights; /* or NULL */
+    const float *rows[TABLES_MAX];
+    const struct id_group *ids[ID_GROUPS_MAX];
+    float *dense_gradient;            /* NULL unless it is trained on */
+    float *row_gradients[TABLES_MAX]; /* they start at zero */
+    double *losses;
+};
+
+/* On the host, for each example, until the lane's next pass. */
+struct outcome {
+    float *logits;
+    const double *losses; /* of training */
+};
+
+/* A back end's memory for one pass at a time. */
+struct lane;
+
+struct backend {
+    /* Creates *lane if it is NULL. The other functions then work on it, in this thread, until
+     * `finish`, which reports any failure of theirs and fills in the workload's gradients. */
+    bool (*begin)(struct lane **lane, const struct workload *workload, struct stage *stage,
+                  struct error *error);
+    bool (*finish)(struct outcome *outcome, struct error *error);
+    void (*close)(struct lane *lane);
+
+    void (*clear)(float *values, size_t count);
+    void (*copy)(struct matrix to, struct matrix from);
+    /* sum += factor * addend */
+    void (*add)(struct matrix sum, struct matrix addend, float factor);
+
+    /* out = a * b + c, value by value. c may be `out`, or have no values. */
+    void (*multiply_add)(struct matrix out, struct matrix a, struct matrix b, struct matrix c);
+
+    /* y = x * weight' + bias, then ReLU if asked */
+    void (*linear_forward)(struct matrix y, struct matrix x, struct affine layer, bool relu);
+    /* Sets the layer's gradients, and dx unless it has no values. With `x_is_relu`, dx is taken on
+     * back through the ReLU that made x. */
+    void (*linear_backward)(struct matrix dx, struct affine gradients, struct matrix dy,
+                            struct matrix x, struct affine layer, bool x_is_relu);
+    void (*relu_backward)(struct matrix dy, struct matrix y);
+
+    /* Serves values and deltas alike. x has no gaps between its rows. */
+    void (*dropout)(struct matrix x, struct dropout dropout);
+
+    /* Normalises x in place, and sets y = ReLU(x * scale + shift). In training `batch` has vectors:
+     * it gets the batch's statistics, times `factor`, and `inverses` those of the deviations. */
+    void (*norm_forward)(struct matrix y, struct matrix x, struct normaliser layer,
+                         struct normaliser batch, float *inverses, float factor);
+    /* Sets the gradients of the scale and shift, and takes `deltas` from before the ReLU to x's. */
+    void (*norm_backward)(struct matrix deltas, struct matrix x, struct normaliser layer,
+                          struct normaliser gradients, const float *inverses);
+
+    /* Lays each example's slots side by side in y: a row, or the sum of several times their values.
+     * The backward pass adds to `row_gradients`. */
+    void (*embed_forward)(struct matrix y, const float *rows, const struct id_group *ids);
+    void (*embed_backward)(float *row_gradients, struct matrix dy, const struct id_group *ids);
+
+    /* y = the sum of each example's rows, each times its value. */
+    void (*pool_forward)(struct matrix y, const float *rows, const struct id_group *ids);
+    void (*pool_backward)(float *row_gradients, struct matrix dy, const struct id_group *ids);
+
+    /* Adds to y the dot products of every pair of x's vectors, which are as wide as `sums`.
+     * `sums` is kept for the backward pass, which adds to dx; `scratch` has its shape. */
+    void (*fm_forward)(struct matrix y, struct matrix sums, struct matrix scratch, struct matrix x);
+    void (*fm_backward)(struct matrix dx, struct matrix dy, struct matrix sums, struct matrix x);
+
+    /* The same over every pair of an example's ids, whose rows add up to `sums`. The backward pass
+     * adds to `row_gradients`. */
+    void (*id_fm_forward)(struct matrix y, struct matrix sums, const float *rows,
+                          const struct id_group *ids);
+    void (*id_fm_backward)(float *row_gradients, struct matrix dy, struct matrix sums,
+                           const float *rows, const struct id_group *ids);
+
+    /* y = the dot products of x's vectors of `width` values: (1, 0), (2, 0), (2, 1), (3, 0) and so
+     * on. The backward pass sets dx. */
+    void (*dots_forward)(struct matrix y, struct matrix x, size_t width);
+    void (*dots_backward)(struct matrix dx, struct matrix dy, struct matrix x, size_t width);
+
+    /* Sets each example's cross-entropy, and its logit's delta times `factor`. `weights` may be
+     * NULL. */
+    void (*loss)(double *losses, struct matrix deltas, struct matrix logits, const float *labels,
+                 const float *weights, double factor);
+};
+
+extern const struct backend BACKEND_CPU;
+
+/* Chooses the kernels for --cpu-level. Call it before starting threads. */
+bool backend_cpu_select(const char *level, struct error *error);

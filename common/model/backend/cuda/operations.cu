@@ -1,0 +1,367 @@
+/* The operations of backend.h, on the GPU. */
+#include "common/model/backend/cuda/launch.cuh"
+
+/* ---- Value by value ---- */
+
+static void clear(float *values, size_t count)
+{
+    each(count, [=] __device__(size_t i) { values[i] = 0; });
+}
+
+static void copy(matrix to, matrix from)
+{
+    each(to.rows, to.columns,
+         [=] __device__(size_t r, size_t c) { at(to, r, c) = at(from, r, c); });
+}
+
+static void add(matrix sum, matrix addend, float factor)
+{
+    each(sum.rows, sum.columns,
+         [=] __device__(size_t r, size_t c) { at(sum, r, c) += factor * at(addend, r, c); });
+}
+
+static void multiply_add(matrix out, matrix a, matrix b, matrix addend)
+{
+    each(out.rows, out.columns, [=] __device__(size_t r, size_t c) {
+        at(out, r, c) = at(a, r, c) * at(b, r, c) + (addend.values ? at(addend, r, c) : 0);
+    });
+}
+
+static void relu_backward(matrix dy, matrix y)
+{
+    each(y.rows, y.columns,
+         [=] __device__(size_t r, size_t c) { at(dy, r, c) = at(y, r, c) > 0 ? at(dy, r, c) : 0; });
+}
+
+static void drop(matrix x, struct dropout dropout)
+{
+    each(x.rows * x.columns, [=] __device__(size_t i) {
+        uint32_t draw = (uint16_t)(random_at(dropout.seed, i / 4) >> 16 * (i % 4));
+        x.values[i] *= draw >= dropout.threshold ? dropout.scale : 0;
+    });
+}
+
+static void loss(double *losses, matrix deltas, matrix logits, const float *labels,
+                 const float *weights, double factor)
+{
+    each(logits.rows, [=] __device__(size_t e) {
+        struct logistic outcome = logistic(logits.values[e], labels[e]);
+        double weight = weights ? weights[e] : 1;
+        deltas.values[e] = (float)(factor * weight * (outcome.probability - labels[e]));
+        losses[e] = weight * outcome.loss;
+    });
+}
+
+/* ---- Linear layers ---- */
+
+/* A factor of a product, as cuBLAS is given it. */
+struct factor {
+    const void *values;
+    size_t stride;
+};
+
+/* Tensor cores want rows of whole 16 bytes. */
+static size_t bf16_stride(matrix x)
+{
+    return (x.columns + 7) / 8 * 8;
+}
+
+static factor narrow(uint16_t *to, matrix x)
+{
+    size_t stride = bf16_stride(x);
+    each(x.rows, x.columns, [=] __device__(size_t r, size_t c) {
+        to[r * stride + c] = (uint16_t)(rounded_bits(at(x, r, c)) >> 16);
+    });
+    return {to, stride};
+}
+
+/* cuBLAS reads a row-major matrix as its transpose, so it is asked for c' = b' * a'. As on the CPU,
+ * a layer of one output stays in fp32. */
+static void multiply(affine layer, matrix c, matrix a, cublasOperation_t a_turn, matrix b,
+                     cublasOperation_t b_turn)
+{
+    bool bf16 = lane_is_bf16() && layer.weight.rows > 1;
+    factor left = {a.values, a.stride};
+    factor right = {b.values, b.stride};
+    size_t a_values = a.rows * bf16_stride(a);
+    uint16_t *halves =
+        bf16 ? (uint16_t *)lane_scratch((a_values + b.rows * bf16_stride(b)) * sizeof(uint16_t))
+             : nullptr;
+    if (halves) {
+        left = narrow(halves, a);
+        right = narrow(halves + a_values, b);
+    }
+    cudaDataType type = bf16 ? CUDA_R_16BF : CUDA_R_32F;
+    const float one = 1;
+    const float zero = 0;
+    if (lane_stream()) {
+        lane_check_blas(cublasGemmEx(lane_blas(), b_turn, a_turn, (int)c.columns, (int)c.rows,
+                                     (int)(a_turn == CUBLAS_OP_N ? a.columns : a.rows), &one,
+                                     right.values, type, (int)right.stride, left.values, type,
+                                     (int)left.stride, &zero, c.values, CUDA_R_32F, (int)c.stride,
+                                     CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
+                        "a matrix product");
+    }
+}
+
+static void linear_forward(matrix y, matrix x, affine layer, bool relu)
+{
+    multiply(layer, y, x, CUBLAS_OP_N, layer.weight, CUBLAS_OP_T);
+    each(y.rows, y.columns, [=] __device__(size_t r, size_t c) {
+        float value = at(y, r, c) + layer.bias[c];
+        at(y, r, c) = relu && value < 0 ? 0 : value;
+    });
+}
+
+__device__ static float column_sum(matrix x, size_t c)
+{
+    float sum = 0;
+    for (size_t r = 0; r < x.rows; r++) {
+        sum += at(x, r, c);
+    }
+    return sum;
+}
+
+static void linear_backward(matrix dx, affine gradients, matrix dy, matrix x, affine layer,
+                            bool x_is_relu)
+{
+    each(dy.columns, [=] __device__(size_t c) { gradients.bias[c] = column_sum(dy, c); });
+    multiply(layer, gradients.weight, dy, CUBLAS_OP_T, x, CUBLAS_OP_N);
+    if (dx.values) {
+        multiply(layer, dx, dy, CUBLAS_OP_N, layer.weight, CUBLAS_OP_N);
+    }
+    if (dx.values && x_is_relu) {
+        relu_backward(dx, x);
+    }
+}
+
+/* ---- Batch normalisation ---- */
+
+static void norm_forward(matrix y, matrix x, normaliser layer, normaliser batch, float *inverses,
+                         float factor)
+{
+    each(x.columns, [=] __device__(size_t c) {
+        if (!batch.mean) {
+            inverses[c] = 1 / sqrtf(layer.variance[c] + NORM_EPSILON);
+            return;
+        }
+        float count = (float)x.rows;
+        float mean = column_sum(x, c) / count;
+        float squares = 0;
+        for (size_t r = 0; r < x.rows; r++) {
+            squares += (at(x, r, c) - mean) * (at(x, r, c) - mean);
+        }
+        inverses[c] = 1 / sqrtf(squares / count + NORM_EPSILON);
+        batch.mean[c] = mean;
+        batch.variance[c] = factor * (x.rows > 1 ? squares / (count - 1) : layer.variance[c]);
+    });
+    const float *mean = batch.mean ? batch.mean : layer.mean;
+    each(x.rows, x.columns, [=] __device__(size_t r, size_t c) {
+        at(x, r, c) = (at(x, r, c) - mean[c]) * inverses[c];
+        float value = at(x, r, c) * layer.scale[c] + layer.shift[c];
+        at(y, r, c) = value < 0 ? 0 : value;
+    });
+    each(batch.mean ? x.columns : 0, [=] __device__(size_t c) { batch.mean[c] *= factor; });
+}
+
+static void norm_backward(matrix deltas, matrix x, normaliser layer, normaliser gradients,
+                          const float *inverses)
+{
+    each(x.columns, [=] __device__(size_t c) {
+        float sum = 0;
+        for (size_t r = 0; r < x.rows; r++) {
+            sum += at(deltas, r, c) * at(x, r, c);
+        }
+        gradients.scale[c] = sum;
+        gradients.shift[c] = column_sum(deltas, c);
+    });
+    each(x.rows, x.columns, [=] __device__(size_t r, size_t c) {
+        float common = (gradients.shift[c] + at(x, r, c) * gradients.scale[c]) / (float)x.rows;
+        at(deltas, r, c) = (at(deltas, r, c) - common) * layer.scale[c] * inverses[c];
+    });
+}
+
+/* ---- Rows ---- */
+
+/* A cell is one slot of one example. */
+__device__ static size_t cell_start(const id_group &ids, size_t cell)
+{
+    return !ids.ends.items || cell == 0 ? cell : ids.ends.items[cell - 1];
+}
+
+__device__ static float value_of(const id_group &ids, size_t i)
+{
+    return ids.values.items ? ids.values.items[i] : 1;
+}
+
+/* Each `width` columns of y get the sum over the next `cells` cells. */
+static void sum_rows(matrix y, const float *rows, id_group ids, size_t width, size_t cells)
+{
+    each(y.rows, y.columns, [=] __device__(size_t e, size_t c) {
+        size_t cell = e * ids.slots + c / width;
+        float sum = 0;
+        for (size_t i = cell_start(ids, cell), end = cell_start(ids, cell + cells); i < end; i++) {
+            sum += value_of(ids, i) * rows[ids.index.items[i] * width + c % width];
+        }
+        at(y, e, c) = sum;
+    });
+}
+
+/* The reverse. One thread has all the occurrences of a key. Slots are `step` columns apart. */
+static void sum_deltas(float *row_gradients, matrix dy, staged_ids ids, size_t width, size_t step)
+{
+    each(ids.group.distinct.count, width, [=] __device__(size_t key, size_t c) {
+        uint32_t slots = (uint32_t)ids.group.slots;
+        float sum = row_gradients[key * width + c];
+        for (size_t o = ids.starts[key], end = ids.starts[key + 1]; o < end; o++) {
+            sum += value_of(ids.group, ids.places[o]) *
+                   at(dy, ids.cells[o] / slots, ids.cells[o] % slots * step + c);
+        }
+        row_gradients[key * width + c] = sum;
+    });
+}
+
+static void embed_forward(matrix y, const float *rows, const id_group *ids)
+{
+    sum_rows(y, rows, *ids, y.columns / ids->slots, 1);
+}
+
+static void embed_backward(float *row_gradients, matrix dy, const id_group *ids)
+{
+    size_t width = dy.columns / ids->slots;
+    sum_deltas(row_gradients, dy, *lane_occurrences(ids), width, width);
+}
+
+static void pool_forward(matrix y, const float *rows, const id_group *ids)
+{
+    sum_rows(y, rows, *ids, y.columns, ids->slots);
+}
+
+static void pool_backward(float *row_gradients, matrix dy, const id_group *ids)
+{
+    sum_deltas(row_gradients, dy, *lane_occurrences(ids), dy.columns, 0);
+}
+
+/* ---- Interactions ---- */
+
+static void fm_forward(matrix y, matrix sums, matrix scratch, matrix x)
+{
+    each(x.rows, sums.columns, [=] __device__(size_t e, size_t j) {
+        float sum = 0;
+        float squares = 0;
+        for (size_t c = j; c < x.columns; c += sums.columns) {
+            sum += at(x, e, c);
+            squares += at(x, e, c) * at(x, e, c);
+        }
+        at(sums, e, j) = sum;
+        at(scratch, e, j) = sum * sum - squares;
+    });
+    each(y.rows, [=] __device__(size_t e) {
+        float twice = 0;
+        for (size_t j = 0; j < sums.columns; j++) {
+            twice += at(scratch, e, j);
+        }
+        y.values[e] += 0.5F * twice;
+    });
+}
+
+static void fm_backward(matrix dx, matrix dy, matrix sums, matrix x)
+{
+    each(x.rows, x.columns, [=] __device__(size_t e, size_t c) {
+        at(dx, e, c) += dy.values[e] * (at(sums, e, c % sums.columns) - at(x, e, c));
+    });
+}
+
+static void id_fm_forward(matrix y, matrix sums, const float *rows, const id_group *group)
+{
+    id_group ids = *group;
+    each(y.rows, [=] __device__(size_t e) {
+        float twice = 0;
+        for (size_t i = cell_start(ids, e * ids.slots), end = cell_start(ids, (e + 1) * ids.slots);
+             i < end; i++) {
+            for (size_t c = 0; c < sums.columns; c++) {
+                float own = value_of(ids, i) * rows[ids.index.items[i] * sums.columns + c];
+                twice += own * (at(sums, e, c) - own);
+            }
+        }
+        y.values[e] += 0.5F * twice;
+    });
+}
+
+static void id_fm_backward(float *row_gradients, matrix dy, matrix sums, const float *rows,
+                           const id_group *group)
+{
+    staged_ids ids = *lane_occurrences(group);
+    each(group->distinct.count, sums.columns, [=] __device__(size_t key, size_t c) {
+        size_t own = key * sums.columns + c;
+        float sum = row_gradients[own];
+        for (size_t o = ids.starts[key], end = ids.starts[key + 1]; o < end; o++) {
+            size_t e = ids.cells[o] / ids.group.slots;
+            float value = value_of(ids.group, ids.places[o]);
+            sum += dy.values[e] * value * (at(sums, e, c) - value * rows[own]);
+        }
+        row_gradients[own] = sum;
+    });
+}
+
+/* Where the product of two different vectors is. */
+__device__ static size_t pair_of(size_t a, size_t b)
+{
+    return a > b ? a * (a - 1) / 2 + b : b * (b - 1) / 2 + a;
+}
+
+static void dots_forward(matrix y, matrix x, size_t width)
+{
+    size_t vectors = x.columns / width;
+    each(x.rows, vectors * vectors, [=] __device__(size_t e, size_t pair) {
+        size_t a = pair / vectors;
+        size_t b = pair % vectors;
+        if (b < a) {
+            float sum = 0;
+            for (size_t c = 0; c < width; c++) {
+                sum += at(x, e, a * width + c) * at(x, e, b * width + c);
+            }
+            at(y, e, pair_of(a, b)) = sum;
+        }
+    });
+}
+
+static void dots_backward(matrix dx, matrix dy, matrix x, size_t width)
+{
+    each(x.rows, x.columns, [=] __device__(size_t e, size_t c) {
+        float sum = 0;
+        for (size_t b = 0; b < x.columns / width; b++) {
+            sum += b == c / width
+                       ? 0
+                       : at(dy, e, pair_of(c / width, b)) * at(x, e, b * width + c % width);
+        }
+        at(dx, e, c) = sum;
+    });
+}
+
+extern "C" const struct backend BACKEND_CUDA = {
+    .begin = lane_begin,
+    .finish = lane_finish,
+    .close = lane_close,
+    .clear = clear,
+    .copy = copy,
+    .add = add,
+    .multiply_add = multiply_add,
+    .linear_forward = linear_forward,
+    .linear_backward = linear_backward,
+    .relu_backward = relu_backward,
+    .dropout = drop,
+    .norm_forward = norm_forward,
+    .norm_backward = norm_backward,
+    .embed_forward = embed_forward,
+    .embed_backward = embed_backward,
+    .pool_forward = pool_forward,
+    .pool_backward = pool_backward,
+    .fm_forward = fm_forward,
+    .fm_backward = fm_backward,
+    .id_fm_forward = id_fm_forward,
+    .id_fm_backward = id_fm_backward,
+    .dots_forward = dots_forward,
+    .dots_backward = dots_backward,
+    .loss = loss,
+};

@@ -1,0 +1,110 @@
+#include "common/model/backend/device.h"
+
+#include <dlfcn.h>
+#include <libgen.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "common/base/log.h"
+#include "common/base/text.h"
+#include "common/model/backend/blas.h"
+#include "common/model/backend/cuda/plugin.h"
+
+static const struct cuda_plugin *plugin; /* once it is in use */
+static struct gpu gpu;
+
+/* It lies at ../lib/sounder from the program, in the build folder as when it is installed. */
+static const struct cuda_plugin *load_plugin(struct error *error)
+{
+    char self[PATH_MAX] = "";
+    char path[PATH_MAX];
+    ssize_t length = readlink("/proc/self/exe", self, sizeof self - 1);
+    text_format(path, sizeof path, "%s/lib/sounder/" CUDA_PLUGIN_FILE,
+                length > 0 ? dirname(dirname(self)) : ".");
+    if (access(path, F_OK) != 0) {
+        error_set(error, STATUS_INVALID,
+                  "there is no plug-in at %s; build Sounder with nvcc on the PATH", path);
+        return NULL;
+    }
+    void *library = dlopen(path, RTLD_NOW);
+    const struct cuda_plugin *found = library ? dlsym(library, "SOUNDER_CUDA_PLUGIN") : NULL;
+    if (!found) {
+        error_set(error, STATUS_INVALID, "the plug-in cannot be loaded: %s", dlerror());
+    } else if (strcmp(found->version, SOUNDER_VERSION) != 0 ||
+               found->backend_bytes != sizeof(struct backend)) {
+        error_set(error, STATUS_INVALID, "the plug-in %s is from another build", path);
+        return NULL;
+    }
+    return found;
+}
+
+/* The name of an abstract socket is a lock that needs no file, and that goes with its process. */
+static bool claim(const struct gpu *candidate)
+{
+    struct sockaddr_un name = {.sun_family = AF_UNIX};
+    text_format(name.sun_path + 1, sizeof name.sun_path - 1, "sounder-gpu-%s", candidate->bus_id);
+    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (fd >= 0 && bind(fd, (struct sockaddr *)&name, sizeof name) != 0) {
+        close(fd);
+        return false;
+    }
+    return true;
+}
+
+/* The first that no other trainer has, counting from the trainer's id. */
+static bool choose_gpu(const struct cuda_plugin *cuda, uint64_t trainer_id, struct error *error)
+{
+    int count = 0;
+    if (!cuda->count(&count, error)) {
+        return false;
+    }
+    for (int tried = 0; tried <= count; tried++) {
+        if (!cuda->describe(((int)trainer_id + tried) % count, &gpu, error)) {
+            return false;
+        }
+        if (tried < count && claim(&gpu)) {
+            return true;
+        }
+    }
+    log_warning("every GPU has a trainer already, so this one shares GPU %d", gpu.ordinal);
+    return true;
+}
+
+bool device_select(const struct job *job, struct error *error)
+{
+    if (job->device == DEVICE_CPU || plugin) {
+        return true;
+    }
+    const struct cuda_plugin *cuda = load_plugin(error);
+    if (!cuda || !choose_gpu(cuda, job->trainer_id, error) || !cuda->use(gpu.ordinal, error)) {
+        return FAIL_WITHIN(error, "--device cuda");
+    }
+    log_info("computing on GPU %d, %s", gpu.ordinal, gpu.name);
+    plugin = cuda;
+    return true;
+}
+
+const struct backend *device_backend(void)
+{
+    return plugin ? plugin->backend : &BACKEND_CPU;
+}
+
+bool device_multiplies_bf16(void)
+{
+    return plugin || matmul_find(true);
+}
+
+struct kernel_names device_kernels(void)
+{
+    struct kernel_names names;
+    text_format(names.text, sizeof names.text, "%s kernels", simd->name);
+    if (plugin) {
+        text_append(names.text, sizeof names.text, ", CUDA on %s", gpu.name);
+    } else if (!matmul_find(false)) {
+        text_append(names.text, sizeof names.text, ", OpenBLAS %s", blas_kernels());
+    }
+    return names;
+}

@@ -1,0 +1,210 @@
+#include "common/model/dense_layers.h"
+
+#include <math.h>
+
+#include "common/base/random.h"
+#include "common/base/text.h"
+
+void linear_declare(struct model *model, struct linear *layer, struct linear_spec spec)
+{
+    layer->inputs = spec.inputs;
+    size_t first = model->schema.tensor_count;
+    layer->weight = model_add_tensor(
+        model, spec.name, "weight",
+        (struct tensor_spec){"", spec.outputs, spec.inputs, spec.weight, TENSOR_WEIGHT});
+    layer->bias =
+        model_add_tensor(model, spec.name, "bias",
+                         (struct tensor_spec){"", spec.outputs, 0, spec.bias, TENSOR_BIAS});
+    layer->relu = spec.relu;
+    model->tensor_axes[first][0] = model->tensor_axes[first + 1][0] = spec.output_axis;
+    model->tensor_axes[first][1] = spec.input_axis;
+    layer->output = model_add_activation(model, spec.outputs);
+}
+
+void linear_declare_numbered(struct model *model, struct linear *layer, const char *prefix,
+                             size_t number, struct linear_spec spec)
+{
+    char name[NAME_BYTES];
+    text_format(name, sizeof name, "%s.%zu", prefix, number);
+    spec.name = name;
+    spec.weight = spec.bias = (struct initializer){0, (float)(1 / sqrt((double)spec.inputs))};
+    linear_declare(model, layer, spec);
+}
+
+/* The layer's part of a block laid out like the dense weights. */
+static struct affine affine_in(const float *block, const struct linear *layer)
+{
+    float *values = (float *)block;
+    return (struct affine){
+        {values + layer->weight, layer->output.width, layer->inputs, layer->inputs},
+        values + layer->bias};
+}
+
+struct matrix linear_forward(struct pass *pass, const struct linear *layer, struct matrix x)
+{
+    struct matrix y = pass_values(pass, layer->output);
+    pass->backend->linear_forward(y, x, affine_in(pass->stage.weights, layer), layer->relu);
+    return y;
+}
+
+static void affine_backward(struct pass *pass, const struct linear *layer, struct matrix x,
+                            struct matrix dx, struct matrix dy, bool x_is_relu)
+{
+    pass->backend->linear_backward(dx, affine_in(pass->stage.dense_gradient, layer), dy, x,
+                                   affine_in(pass->stage.weights, layer), x_is_relu);
+}
+
+void linear_backward(struct pass *pass, const struct linear *layer, struct matrix x,
+                     struct matrix dx, struct matrix dy)
+{
+    affine_backward(pass, layer, x, dx, dy, false);
+}
+
+static void norm_declare(struct model *model, struct norm *norm, size_t number, size_t width)
+{
+    static const struct {
+        const char *part;
+        float start;
+        enum tensor_kind kind;
+    } VECTORS[] = {{"weight", 1, TENSOR_BIAS},
+                   {"bias", 0, TENSOR_BIAS},
+                   {"running_mean", 0, TENSOR_STATISTIC},
+                   {"running_var", 1, TENSOR_STATISTIC}};
+    char name[NAME_BYTES];
+    text_format(name, sizeof name, "norm.%zu", number);
+    norm->first = schema_dense_count(&model->schema);
+    for (size_t i = 0; i < COUNT_OF(VECTORS); i++) {
+        model_add_tensor(
+            model, name, VECTORS[i].part,
+            (struct tensor_spec){"", width, 0, {VECTORS[i].start, 0}, VECTORS[i].kind});
+    }
+    norm->inverses = model_add_activation(model, width);
+    norm->output = model_add_activation(model, width);
+}
+
+static struct normaliser normaliser_in(const float *block, const struct norm *norm)
+{
+    float *first = (float *)block + norm->first;
+    size_t width = norm->output.width;
+    return (struct normaliser){first, first + width, first + 2 * width, first + 3 * width};
+}
+
+static struct matrix norm_forward(struct pass *pass, const struct norm *norm, struct matrix x)
+{
+    struct matrix y = pass_values(pass, norm->output);
+    struct normaliser batch = pass->stage.dense_gradient
+                                  ? normaliser_in(pass->stage.dense_gradient, norm)
+                                  : (struct normaliser){0};
+    pass->backend->norm_forward(y, x, normaliser_in(pass->stage.weights, norm), batch,
+                                pass_values(pass, norm->inverses).values,
+                                (float)pass_gradient_factor(pass));
+    return y;
+}
+
+static void norm_backward(struct pass *pass, const struct norm *norm, struct matrix x,
+                          struct matrix deltas)
+{
+    pass->backend->norm_backward(deltas, x, normaliser_in(pass->stage.weights, norm),
+                                 normaliser_in(pass->stage.dense_gradient, norm),
+                                 pass_values(pass, norm->inverses).values);
+}
+
+static bool is_normalised(const struct model *model, const struct stack *stack, size_t layer)
+{
+    return layer < stack->regularised && model->job->batch_norm;
+}
+
+/* The mask follows from the seed and the batch's place, so any thread would make the same. */
+static void drop(struct pass *pass, const struct stack *stack, size_t layer, struct matrix x)
+{
+    const struct job *job = pass->model->job;
+    if (!pass->stage.dense_gradient || layer >= stack->regularised || job->dropout == 0) {
+        return;
+    }
+    const struct batch_place *place = &pass->batch->place;
+    uint64_t seed = random_at(random_at(hash_mix(job->seed), place->epoch), place->round);
+    pass->backend->dropout(x, (struct dropout){random_at(random_at(seed, place->slice), layer),
+                                               (uint32_t)lround(job->dropout * 65536),
+                                               (float)(1 / (1 - job->dropout))});
+}
+
+void stack_declare(struct model *model, struct stack *stack, struct stack_spec spec)
+{
+    stack->depth = spec.hidden->count + 1;
+    stack->regularised = spec.regularises ? spec.hidden->count : 0;
+    for (size_t i = 0, inputs = spec.inputs; i < stack->depth; i++) {
+        bool last = i == spec.hidden->count;
+        bool normalised = is_normalised(model, stack, i);
+        struct linear_spec layer = {.inputs = inputs,
+                                    .outputs = last ? spec.outputs : spec.hidden->items[i],
+                                    .relu = last ? spec.relu : !normalised,
+                                    .input_axis = i == 0 ? spec.input_axis : AXIS_FIXED};
+        linear_declare_numbered(model, &stack->layers[i], spec.name, i, layer);
+        if (normalised) {
+            norm_declare(model, &stack->norms[i], i, layer.outputs);
+        }
+        inputs = layer.outputs;
+    }
+}
+
+struct matrix stack_forward(struct pass *pass, const struct stack *stack, struct matrix x)
+{
+    for (size_t i = 0; i < stack->depth; i++) {
+        x = linear_forward(pass, &stack->layers[i], x);
+        if (is_normalised(pass->model, stack, i)) {
+            x = norm_forward(pass, &stack->norms[i], x);
+        }
+        drop(pass, stack, i, x);
+    }
+    return x;
+}
+
+static struct activation output_of(const struct pass *pass, const struct stack *stack, size_t i)
+{
+    return is_normalised(pass->model, stack, i) ? stack->norms[i].output : stack->layers[i].output;
+}
+
+void stack_backward(struct pass *pass, const struct stack *stack, struct matrix x, struct matrix dx,
+                    struct matrix dy)
+{
+    const struct linear *top = &stack->layers[stack->depth - 1];
+    if (top->relu) {
+        pass->backend->relu_backward(dy, pass_values(pass, top->output));
+    }
+    for (size_t i = stack->depth; i-- > 0;) {
+        const struct linear *layer = &stack->layers[i];
+        bool normalised = is_normalised(pass->model, stack, i);
+        struct matrix below = i > 0 ? pass_values(pass, output_of(pass, stack, i - 1)) : x;
+        struct matrix deltas = i > 0 ? pass_deltas(pass, output_of(pass, stack, i - 1)) : dx;
+        drop(pass, stack, i, dy);
+        if (normalised) {
+            norm_backward(pass, &stack->norms[i], pass_values(pass, layer->output), dy);
+        }
+        affine_backward(pass, layer, below, deltas, dy, i > 0);
+        /* Normalising cancels the bias. Adam would blow the rounding errors of its gradient up. */
+        if (normalised) {
+            pass->backend->clear(pass->stage.dense_gradient + layer->bias, layer->output.width);
+        }
+        dy = deltas;
+    }
+}
+
+void mlp_declare(struct model *model, struct mlp *mlp, struct activation input)
+{
+    mlp->input = input;
+    stack_declare(model, &mlp->stack,
+                  (struct stack_spec){"deep", input.width, &model->job->hidden, 1,
+                                      .regularises = true, .input_axis = input.axis});
+}
+
+void mlp_forward(struct pass *pass, const struct mlp *mlp)
+{
+    struct matrix y = stack_forward(pass, &mlp->stack, pass_values(pass, mlp->input));
+    pass->backend->add(pass_logits(pass), y, 1);
+}
+
+void mlp_backward(struct pass *pass, const struct mlp *mlp)
+{
+    stack_backward(pass, &mlp->stack, pass_values(pass, mlp->input), pass_deltas(pass, mlp->input),
+                   pass_logit_deltas(pass));
+}

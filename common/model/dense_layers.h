@@ -1,0 +1,80 @@
+/* The layers that have only dense weights: each a declaration, a forward and a backward pass. */
+#pragma once
+
+#include "common/model/pass.h"
+
+/* output = input * weight' + bias, with an optional ReLU. */
+struct linear {
+    size_t inputs;
+    size_t weight;
+    size_t bias;
+    bool relu;
+    struct activation output;
+};
+
+struct linear_spec {
+    const char *name;
+    size_t inputs;
+    size_t outputs;
+    bool relu;
+    struct initializer weight;
+    struct initializer bias;
+    enum axis input_axis;
+    enum axis output_axis;
+};
+
+void linear_declare(struct model *model, struct linear *layer, struct linear_spec spec);
+
+/* Declares PREFIX.NUMBER, which starts as PyTorch's Linear does. */
+void linear_declare_numbered(struct model *model, struct linear *layer, const char *prefix,
+                             size_t number, struct linear_spec spec);
+
+struct matrix linear_forward(struct pass *pass, const struct linear *layer, struct matrix x);
+
+/* `dy` is from before any ReLU. Leaves dx alone if it has no values. */
+void linear_backward(struct pass *pass, const struct linear *layer, struct matrix x,
+                     struct matrix dx, struct matrix dy);
+
+/* Batch normalisation, and then ReLU. */
+struct norm {
+    size_t first;               /* of its four vectors, in the dense weights */
+    struct activation inverses; /* only the first row is used */
+    struct activation output;
+};
+
+/* Linear layers, each feeding the next. The first `regularised` are followed by the job's batch
+ * normalisation and dropout. */
+struct stack {
+    size_t depth;
+    size_t regularised;
+    struct linear layers[HIDDEN_LAYERS_MAX + 1];
+    struct norm norms[HIDDEN_LAYERS_MAX];
+};
+
+struct stack_spec {
+    const char *name;
+    size_t inputs;
+    const struct indexes *hidden; /* each with ReLU */
+    size_t outputs;
+    bool relu; /* after the outputs */
+    bool regularises;
+    enum axis input_axis;
+};
+
+void stack_declare(struct model *model, struct stack *stack, struct stack_spec spec);
+struct matrix stack_forward(struct pass *pass, const struct stack *stack, struct matrix x);
+
+/* Sets dx, unless it has no values. */
+void stack_backward(struct pass *pass, const struct stack *stack, struct matrix x, struct matrix dx,
+                    struct matrix dy);
+
+/* The --hidden layers and then one output, which is added to the logits. The backward pass sets the
+ * input's deltas. */
+struct mlp {
+    struct activation input;
+    struct stack stack;
+};
+
+void mlp_declare(struct model *model, struct mlp *mlp, struct activation input);
+void mlp_forward(struct pass *pass, const struct mlp *mlp);
+void mlp_backward(struct pass *pass, const struct mlp *mlp);

@@ -1,0 +1,55 @@
+/* DLRM:
+ *   vectors = [rows | bottom(numbers)], each of --dim values
+ *   logit = mlp([bottom(numbers) | the dot product of every pair of vectors]) */
+#include "common/model/row_layers.h"
+
+struct dlrm {
+    struct stack bottom;
+    struct embedding vectors;
+    struct mlp top;
+};
+
+static void declare(struct model *model, void *layers)
+{
+    struct dlrm *dlrm = layers;
+    size_t dim = model->job->dim;
+    size_t slots = model->layout->slots[0];
+    stack_declare(model, &dlrm->bottom,
+                  (struct stack_spec){"bottom", model->layout->numbers, &model->job->bottom_hidden,
+                                      dim, .relu = true, .input_axis = AXIS_NUMBERS});
+    embedding_declare(model, &dlrm->vectors, dim);
+    struct activation joined = model_add_activation(model, dim + (slots + 1) * slots / 2);
+    joined.axis = AXIS_PAIRS;
+    mlp_declare(model, &dlrm->top, joined);
+}
+
+static void forward(struct pass *pass, const void *layers)
+{
+    const struct dlrm *dlrm = layers;
+    size_t dim = pass->model->job->dim;
+    struct matrix bottom = stack_forward(pass, &dlrm->bottom, pass_numbers(pass));
+    struct matrix joined = pass_values(pass, dlrm->top.input);
+    embedding_forward(pass, &dlrm->vectors, bottom);
+    pass->backend->copy(matrix_columns(joined, 0, dim), bottom);
+    pass->backend->dots_forward(matrix_columns(joined, dim, joined.columns - dim),
+                                pass_values(pass, dlrm->vectors.output), dim);
+    mlp_forward(pass, &dlrm->top);
+}
+
+static void backward(struct pass *pass, const void *layers)
+{
+    const struct dlrm *dlrm = layers;
+    size_t dim = pass->model->job->dim;
+    struct matrix joined = pass_deltas(pass, dlrm->top.input);
+    struct matrix vectors = pass_deltas(pass, dlrm->vectors.output);
+    struct matrix bottom = pass_deltas(pass, dlrm->bottom.layers[dlrm->bottom.depth - 1].output);
+    mlp_backward(pass, &dlrm->top);
+    pass->backend->dots_backward(vectors, matrix_columns(joined, dim, joined.columns - dim),
+                                 pass_values(pass, dlrm->vectors.output), dim);
+    embedding_backward(pass, &dlrm->vectors);
+    pass->backend->copy(bottom, matrix_columns(joined, 0, dim));
+    pass->backend->add(bottom, matrix_columns(vectors, dlrm->vectors.rows_width, dim), 1);
+    stack_backward(pass, &dlrm->bottom, pass_numbers(pass), (struct matrix){0}, bottom);
+}
+
+const struct model_kind MODEL_DLRM = {"dlrm", sizeof(struct dlrm), declare, forward, backward};

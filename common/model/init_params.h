@@ -1,0 +1,32 @@
+/* --init-params: starting weights from a safetensors file or a checkpoint. In a file, a dense
+ * tensor is under its name, and a table is NAME.ids and NAME.rows. */
+#pragma once
+
+#include "common/checkpoint/safetensors.h"
+#include "common/model/saved_model.h"
+
+/* A zeroed one holds nothing. Each pointer is NULL if the file lacks that part of the model. */
+struct init_params {
+    const char *layout;        /* of the model that it is from, if it says */
+    struct terms terms;        /* likewise */
+    struct saved_model *saved; /* NULL unless it is a checkpoint */
+    struct safetensors file;   /* of a checkpoint, only a list of what its export would hold */
+    const struct stored_tensor *tensors[TENSORS_MAX];
+    const struct stored_tensor *ids[TABLES_MAX];
+    const struct stored_tensor *rows[TABLES_MAX];
+};
+
+/* Call init_params_close() afterwards, also on failure. */
+bool init_params_open(struct init_params *params, const char *path, struct error *error);
+/* Matches its names, types and shapes with the model's. */
+bool init_params_match(struct init_params *params, const struct schema *schema,
+                       struct error *error);
+void init_params_close(struct init_params *params);
+
+/* Fails if the file lacks any part of the model. */
+bool init_params_check_whole(const struct init_params *params, const struct schema *schema,
+                             struct error *error);
+
+/* The names of the model's tables and tensors that it lacks. */
+void init_params_list_missing(const struct init_params *params, const struct schema *schema,
+                              char *list, size_t capacity);

@@ -1,0 +1,13 @@
+/* From a batch to the rows that it needs. */
+#pragma once
+
+#include "common/model/model.h"
+#include "trainer/client/client.h"
+
+/* Adds the pulls that will fill batch->rows. */
+bool pulls_add_batch(struct row_pulls *pulls, const struct model *model, struct batch *batch,
+                     struct error *error);
+
+/* Call it once they have come, before the pass. It turns the rows of added columns into what they
+ * have moved, so that those start at zero. */
+bool pulls_settle_batch(const struct model *model, struct batch *batch, struct error *error);

@@ -1,0 +1,121 @@
+#include "common/model/row_layers.h"
+
+static const struct id_group *ids_of(const struct pass *pass, size_t table)
+{
+    return pass->stage.ids[pass->model->table_groups[table]];
+}
+
+void pooling_declare(struct model *model, struct pooling *layer, const char *name, size_t group,
+                     size_t width, struct initializer initializer)
+{
+    layer->table = model_add_table(model, name, group, width, initializer);
+    layer->output = model_add_activation(model, width);
+}
+
+struct matrix pooling_forward(struct pass *pass, const struct pooling *layer)
+{
+    struct matrix y = pass_values(pass, layer->output);
+    pass->backend->pool_forward(y, pass->stage.rows[layer->table], ids_of(pass, layer->table));
+    return y;
+}
+
+void pooling_backward(struct pass *pass, const struct pooling *layer, struct matrix dy)
+{
+    pass->backend->pool_backward(pass->stage.row_gradients[layer->table], dy,
+                                 ids_of(pass, layer->table));
+}
+
+void first_order_declare(struct model *model, struct first_order *layer)
+{
+    pooling_declare(model, &layer->ids, "first_order", 0, 1, (struct initializer){0});
+    linear_declare(model, &layer->numbers,
+                   (struct linear_spec){.name = "linear",
+                                        .inputs = model->layout->numbers,
+                                        .outputs = 1,
+                                        .input_axis = AXIS_NUMBERS});
+}
+
+void first_order_forward(struct pass *pass, const struct first_order *layer)
+{
+    pass->backend->add(pass_logits(pass), pooling_forward(pass, &layer->ids), 1);
+    pass->backend->add(pass_logits(pass), linear_forward(pass, &layer->numbers, pass_numbers(pass)),
+                       1);
+}
+
+void first_order_backward(struct pass *pass, const struct first_order *layer)
+{
+    linear_backward(pass, &layer->numbers, pass_numbers(pass), (struct matrix){0},
+                    pass_logit_deltas(pass));
+    pooling_backward(pass, &layer->ids, pass_logit_deltas(pass));
+}
+
+void embedding_declare(struct model *model, struct embedding *layer, size_t tail_width)
+{
+    const struct job *job = model->job;
+    layer->table = model_add_table(model, "embedding", 0, job->dim,
+                                   (struct initializer){0, (float)job->embedding_scale});
+    layer->rows_width = model->layout->slots[0] * job->dim;
+    layer->output = model_add_activation(model, layer->rows_width + tail_width);
+    layer->output.axis = AXIS_EMBEDDED;
+}
+
+static struct matrix embedded_rows(const struct pass *pass, const struct embedding *layer)
+{
+    return matrix_columns(pass_values(pass, layer->output), 0, layer->rows_width);
+}
+
+static struct matrix embedded_deltas(const struct pass *pass, const struct embedding *layer)
+{
+    return matrix_columns(pass_deltas(pass, layer->output), 0, layer->rows_width);
+}
+
+void embedding_forward(struct pass *pass, const struct embedding *layer, struct matrix tail)
+{
+    pass->backend->embed_forward(embedded_rows(pass, layer), pass->stage.rows[layer->table],
+                                 ids_of(pass, layer->table));
+    if (tail.values) {
+        pass->backend->copy(
+            matrix_columns(pass_values(pass, layer->output), layer->rows_width, tail.columns),
+            tail);
+    }
+}
+
+void embedding_backward(struct pass *pass, const struct embedding *layer)
+{
+    pass->backend->embed_backward(pass->stage.row_gradients[layer->table],
+                                  embedded_deltas(pass, layer), ids_of(pass, layer->table));
+}
+
+void fm_declare(struct model *model, struct fm *layer, const struct embedding *input)
+{
+    layer->input = input;
+    layer->pairs_ids = model->layout->slots[0] == 1 && model->layout->ragged;
+    layer->sums = model_add_activation(model, model->job->dim);
+    layer->scratch = model_add_activation(model, model->job->dim);
+}
+
+void fm_forward(struct pass *pass, const struct fm *layer)
+{
+    size_t table = layer->input->table;
+    struct matrix rows = embedded_rows(pass, layer->input);
+    if (layer->pairs_ids) {
+        pass->backend->id_fm_forward(pass_logits(pass), rows, pass->stage.rows[table],
+                                     ids_of(pass, table));
+    } else {
+        pass->backend->fm_forward(pass_logits(pass), pass_values(pass, layer->sums),
+                                  pass_values(pass, layer->scratch), rows);
+    }
+}
+
+void fm_backward(struct pass *pass, const struct fm *layer)
+{
+    size_t table = layer->input->table;
+    struct matrix rows = embedded_rows(pass, layer->input);
+    if (layer->pairs_ids) {
+        pass->backend->id_fm_backward(pass->stage.row_gradients[table], pass_logit_deltas(pass),
+                                      rows, pass->stage.rows[table], ids_of(pass, table));
+    } else {
+        pass->backend->fm_backward(embedded_deltas(pass, layer->input), pass_logit_deltas(pass),
+                                   pass_values(pass, layer->sums), rows);
+    }
+}

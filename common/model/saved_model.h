@@ -1,0 +1,26 @@
+/* A model that has been saved: a checkpoint, or an exported file. */
+#pragma once
+
+#include "common/checkpoint/checkpoint.h"
+#include "common/checkpoint/safetensors.h"
+#include "common/model/model.h"
+
+struct saved_model {
+    const char *path;
+    bool is_checkpoint;
+    struct checkpoint checkpoint;
+    struct safetensors file; /* of an export, as is the next */
+    double log_decay;
+    const char *own_model; /* as own_model.h describes it, or NULL; such a one has no layout */
+    struct options options;
+    struct layout layout;
+    struct model model;
+    struct schema schema; /* as the pservers knew it */
+};
+
+/* A folder of checkpoints stands for its newest whole one or, with --early-stop, its best. No
+ * weights are read yet. Call saved_model_close() afterwards, also on failure. */
+bool saved_model_open(struct saved_model *saved, const char *path, struct error *error);
+void saved_model_close(struct saved_model *saved);
+
+bool saved_model_check_runnable(const struct saved_model *saved, struct error *error);

@@ -1,0 +1,27 @@
+/* An export's weights, read where they lie in the mapped file. Any thread may pull from it. */
+#pragma once
+
+#include "common/model/saved_model.h"
+#include "trainer/client/client.h"
+
+struct mapped_table {
+    const int64_t *ids; /* ascending */
+    const float *rows;
+    size_t count;
+    uint64_t seed;
+};
+
+/* A zeroed one is closed. */
+struct mapped_model {
+    struct client client; /* it only pulls, and needs no destroying */
+    const struct saved_model *saved;
+    char *bytes;
+    size_t length;
+    struct mapped_table tables[TABLES_MAX];
+    float *dense;
+};
+
+/* `saved` is an export, and outlives it. Call mapped_model_close() afterwards, also on failure. */
+bool mapped_model_open(struct mapped_model *mapped, const struct saved_model *saved,
+                       struct error *error);
+void mapped_model_close(struct mapped_model *mapped);

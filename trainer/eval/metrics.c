@@ -1,0 +1,290 @@
+#include "trainer/eval/metrics.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/model/backend/logistic.h"
+#include "common/store/gradient.h"
+
+/* Coarser scores would no longer tell a group's examples apart. */
+enum {
+    GROUP_DROPPED_BITS_MAX = 14
+};
+
+static uint32_t rank_of(float logit)
+{
+    float without_negative_zero = logit + 0.0F;
+    uint32_t bits;
+    memcpy(&bits, &without_negative_zero, sizeof bits);
+    return bits >> 31 ? ~bits : bits | 1U << 31;
+}
+
+static float logit_of(const struct histogram *histogram, const struct score_bin *bin)
+{
+    uint32_t rank = bin->rank << histogram->dropped_bits | (1U << histogram->dropped_bits) / 2;
+    uint32_t bits = rank >> 31 ? rank & ~(1U << 31) : ~rank;
+    float logit;
+    memcpy(&logit, &bits, sizeof logit);
+    return logit;
+}
+
+static double value_of(exact_sum sum)
+{
+    return (double)sum * 0x1p-64;
+}
+
+static bool too_heavy(struct error *error)
+{
+    return FAIL(error, STATUS_INVALID, "the weights or losses add up to more than 1e19");
+}
+
+static int compare_bins(const void *a, const void *b)
+{
+    const struct score_bin *left = a;
+    const struct score_bin *right = b;
+    if (left->group != right->group) {
+        return left->group < right->group ? -1 : 1;
+    }
+    if (left->rank != right->rank) {
+        return left->rank < right->rank ? -1 : 1;
+    }
+    return (left->label > right->label) - (left->label < right->label);
+}
+
+/* Drops `bits` more from the ranks, sorts the bins, and joins those that are equal. */
+static void join_bins(struct histogram *histogram, uint64_t bits)
+{
+    struct score_bin *bins = histogram->bins.items;
+    size_t kept = 0;
+    for (size_t i = 0; i < histogram->bins.count; i++) {
+        bins[i].rank >>= bits;
+    }
+    if (bins) {
+        qsort(bins, histogram->bins.count, sizeof *bins, compare_bins);
+    }
+    for (size_t i = 0; bins && i < histogram->bins.count; i++) {
+        if (kept > 0 && compare_bins(&bins[kept - 1], &bins[i]) == 0) {
+            bins[kept - 1].weight += bins[i].weight;
+        } else {
+            bins[kept++] = bins[i];
+        }
+    }
+    histogram->compacted = histogram->bins.count = kept;
+    histogram->dropped_bits += bits;
+}
+
+static bool compact(struct metrics *metrics, struct histogram *histogram, struct error *error)
+{
+    bool grouped = histogram == &metrics->grouped;
+    join_bins(histogram, 0);
+    while (histogram->bins.count > (grouped ? METRICS_GROUP_BINS_MAX : METRICS_BINS_MAX)) {
+        if (grouped && histogram->dropped_bits == GROUP_DROPPED_BITS_MAX) {
+            return FAIL(error, STATUS_TOO_LARGE,
+                        "--group-by: the limit is %d distinct scores over all groups",
+                        METRICS_GROUP_BINS_MAX);
+        }
+        join_bins(histogram, 1);
+    }
+    return true;
+}
+
+/* The bin's rank lacks `dropped_bits` already, which is no more than the histogram's do. */
+static bool add_bin(struct metrics *metrics, struct histogram *histogram, struct score_bin bin,
+                    uint64_t dropped_bits, struct error *error)
+{
+    if (histogram->bins.count >= 2 * MAX(histogram->compacted, METRICS_BINS_MAX / 2) &&
+        !compact(metrics, histogram, error)) {
+        return false;
+    }
+    bin.rank >>= histogram->dropped_bits - dropped_bits;
+    return ARRAY_PUSH(&histogram->bins, bin, error);
+}
+
+bool metrics_add(struct metrics *metrics, const float *logits, const struct batch *batch,
+                 struct error *error)
+{
+    for (size_t e = 0; e < batch->examples; e++) {
+        if (!isfinite(logits[e])) {
+            return FAIL(error, STATUS_INVALID, "a prediction is not finite" DIVERGED);
+        }
+        bool positive = batch->labels.items[e] > 0;
+        double weight = batch->weights.count ? batch->weights.items[e] : 1;
+        struct logistic outcome = logistic(logits[e], positive);
+        const double terms[SUMS] = {1, positive, (logits[e] > 0) == positive, outcome.loss,
+                                    outcome.probability};
+        for (size_t i = 0; i < SUMS; i++) {
+            double term = weight * terms[i] * 0x1p64;
+            if (term >= 0x1p127 ||
+                __builtin_add_overflow(metrics->sums[i], (exact_sum)term, &metrics->sums[i])) {
+                return too_heavy(error);
+            }
+        }
+        struct score_bin bin = {0, rank_of(logits[e]), positive, (exact_sum)(weight * 0x1p64)};
+        bool ok = add_bin(metrics, &metrics->all, bin, 0, error);
+        if (ok && batch->group_keys.count) {
+            bin.group = batch->group_keys.items[e];
+            ok = add_bin(metrics, &metrics->grouped, bin, 0, error);
+        }
+        if (!ok) {
+            return false;
+        }
+    }
+    metrics->examples += batch->examples;
+    return true;
+}
+
+/* The bins of both histograms follow it. */
+struct packed_head {
+    uint64_t examples;
+    uint64_t bad_lines;
+    exact_sum sums[SUMS];
+    uint64_t bins[2];
+    uint64_t dropped_bits[2];
+};
+
+bool metrics_pack(struct metrics *metrics, struct chars *packed, struct error *error)
+{
+    const struct histogram *all = &metrics->all;
+    const struct histogram *grouped = &metrics->grouped;
+    if (!compact(metrics, &metrics->all, error) || !compact(metrics, &metrics->grouped, error)) {
+        return false;
+    }
+    struct packed_head head = {metrics->examples,
+                               metrics->bad_lines,
+                               .bins = {all->bins.count, grouped->bins.count},
+                               {all->dropped_bits, grouped->dropped_bits}};
+    memcpy(head.sums, metrics->sums, sizeof head.sums);
+    packed->count = 0;
+    return ARRAY_APPEND(packed, &head, sizeof head, error) &&
+           ARRAY_APPEND(packed, all->bins.items, all->bins.count * sizeof(struct score_bin),
+                        error) &&
+           ARRAY_APPEND(packed, grouped->bins.items, grouped->bins.count * sizeof(struct score_bin),
+                        error);
+}
+
+bool metrics_merge(struct metrics *metrics, struct span packed, struct error *error)
+{
+    struct packed_head head = {0};
+    memcpy(&head, packed.bytes, MIN(sizeof head, packed.length));
+    if (head.bins[0] > METRICS_BINS_MAX || head.bins[1] > METRICS_GROUP_BINS_MAX ||
+        head.dropped_bits[0] > 31 || head.dropped_bits[1] > GROUP_DROPPED_BITS_MAX ||
+        packed.length != sizeof head + (head.bins[0] + head.bins[1]) * sizeof(struct score_bin)) {
+        return FAIL(error, STATUS_INVALID, "a trainer's share of the evaluation is malformed");
+    }
+    metrics->examples += head.examples;
+    metrics->bad_lines += head.bad_lines;
+    bool ok = true;
+    for (size_t i = 0; ok && i < SUMS; i++) {
+        ok = !__builtin_add_overflow(metrics->sums[i], head.sums[i], &metrics->sums[i]) ||
+             too_heavy(error);
+    }
+    const char *next = packed.bytes + sizeof head;
+    for (size_t h = 0; h < 2; h++) {
+        struct histogram *histogram = h ? &metrics->grouped : &metrics->all;
+        if (histogram->dropped_bits < head.dropped_bits[h]) {
+            join_bins(histogram, head.dropped_bits[h] - histogram->dropped_bits);
+        }
+        for (struct score_bin bin; ok && head.bins[h]-- > 0; next += sizeof bin) {
+            memcpy(&bin, next, sizeof bin);
+            ok = add_bin(metrics, histogram, bin, head.dropped_bits[h], error);
+        }
+    }
+    return ok;
+}
+
+/* Each group's AUC, weighted by its examples. A group with only one label does not count. */
+static double mean_auc(const struct histogram *histogram)
+{
+    const struct score_bin *bins = histogram->bins.items;
+    double sum = 0;
+    double counted = 0;
+    for (size_t first = 0, i = 0; first < histogram->bins.count; first = i) {
+        /* Counts the (positive, negative) pairs that are in the right order; a tie is half of one.
+         */
+        double weights[2] = {0};
+        double ordered = 0;
+        for (; i < histogram->bins.count && bins[i].group == bins[first].group; i++) {
+            double tied =
+                i > first && bins[i - 1].rank == bins[i].rank ? value_of(bins[i - 1].weight) : 0;
+            ordered += bins[i].label ? value_of(bins[i].weight) * (weights[0] - tied / 2) : 0;
+            weights[bins[i].label != 0] += value_of(bins[i].weight);
+        }
+        if (weights[0] > 0 && weights[1] > 0) {
+            counted += weights[0] + weights[1];
+            sum +=
+                (ordered / (weights[0] * weights[1]) - sum) * ((weights[0] + weights[1]) / counted);
+        }
+    }
+    return counted > 0 ? sum : NAN;
+}
+
+bool metrics_quality(struct metrics *metrics, struct quality *quality, struct error *error)
+{
+    if (!compact(metrics, &metrics->all, error) || !compact(metrics, &metrics->grouped, error)) {
+        return false;
+    }
+    const exact_sum *sums = metrics->sums;
+    double weight = sums[SUM_WEIGHT] ? value_of(sums[SUM_WEIGHT]) : NAN;
+    double positive = sums[SUM_POSITIVE] ? value_of(sums[SUM_POSITIVE]) : NAN;
+    *quality = (struct quality){metrics->examples,
+                                metrics->bad_lines,
+                                mean_auc(&metrics->all),
+                                value_of(sums[SUM_LOSS]) / weight,
+                                value_of(sums[SUM_CORRECT]) / weight,
+                                value_of(sums[SUM_PREDICTED]) / positive,
+                                mean_auc(&metrics->grouped)};
+    return true;
+}
+
+json_t *metrics_roc(const struct metrics *metrics)
+{
+    const double totals[2] = {value_of(metrics->sums[SUM_WEIGHT] - metrics->sums[SUM_POSITIVE]),
+                              value_of(metrics->sums[SUM_POSITIVE])};
+    const struct score_bin *bins = metrics->all.bins.items;
+    json_t *points = json_pack(totals[0] > 0 && totals[1] > 0 ? "[[ff]]" : "[]", 0.0, 0.0);
+    double rates[2] = {0};
+    double drawn = 0;
+    for (size_t i = metrics->all.bins.count; json_array_size(points) > 0 && i-- > 0;) {
+        rates[bins[i].label != 0] += value_of(bins[i].weight) / totals[bins[i].label != 0];
+        if (i == 0 || (bins[i - 1].rank != bins[i].rank && rates[0] + rates[1] >= drawn + 0.02)) {
+            json_array_append_new(points, json_pack("[ff]", rates[0], rates[1]));
+            drawn = rates[0] + rates[1];
+        }
+    }
+    return points;
+}
+
+json_t *metrics_reliability(const struct metrics *metrics)
+{
+    enum {
+        PARTS = 20
+    };
+    const struct histogram *all = &metrics->all;
+    json_t *points = json_array();
+    exact_sum passed = 0;
+    double weight = 0;
+    double predicted = 0;
+    double observed = 0;
+    for (size_t i = 0; i < all->bins.count; i++) {
+        const struct score_bin *bin = &all->bins.items[i];
+        passed += bin->weight;
+        weight += value_of(bin->weight);
+        predicted += value_of(bin->weight) * logistic(logit_of(all, bin), 0).probability;
+        observed += bin->label ? value_of(bin->weight) : 0;
+        bool tied = i + 1 < all->bins.count && bin[1].rank == bin->rank;
+        if (weight > 0 && !tied &&
+            passed >= metrics->sums[SUM_WEIGHT] / PARTS * MIN(json_array_size(points) + 1, PARTS)) {
+            json_array_append_new(points, json_pack("[ff]", predicted / weight, observed / weight));
+            weight = predicted = observed = 0;
+        }
+    }
+    return points;
+}
+
+void metrics_close(struct metrics *metrics)
+{
+    free(metrics->all.bins.items);
+    free(metrics->grouped.bins.items);
+    *metrics = (struct metrics){0};
+}

@@ -1,0 +1,252 @@
+#include "trainer/eval/validator.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "common/base/json.h"
+#include "common/base/log.h"
+#include "common/base/random.h"
+#include "trainer/eval/evaluate.h"
+
+enum {
+    FOLLOW_MS = 1000,
+    GRACE_MS = 2000, /* for the others' shares, beyond as long again as trainer 0's own took */
+};
+
+static void publish(struct validator *validator)
+{
+    validator->rate_scale = validation_rate_scale(&validator->state, validator->setup->job);
+    validator->stops = validation_stops(&validator->state, validator->setup->job);
+}
+
+static bool announce(struct validator *validator, bool calls, struct error *error)
+{
+    if (!validator->board) {
+        return true;
+    }
+    json_t *note = json_pack("{sbsbso}", "calls", calls, "recalls", validator->recalls, "state",
+                             validation_to_json(&validator->state));
+    char *text = json_dumps(note, JSON_COMPACT);
+    json_decref(note);
+    validator->topic = random_identity();
+    bool ok = text ? board_post(validator->board, validator->topic, span_of(text), error)
+                   : FAIL(error, STATUS_FAILED, "out of memory");
+    free(text);
+    return ok;
+}
+
+/* In geo mode the rates are those of each trainer's copy. */
+static bool enact(struct validator *validator, struct error *error)
+{
+    const struct job *job = validator->setup->job;
+    publish(validator);
+    Sounder__Order order = SOUNDER__ORDER__INIT;
+    order.action = SOUNDER__ACTION__ACTION_SCALE_RATES;
+    order.scale = validator->rate_scale;
+    return announce(validator, false, error) &&
+           (job->lr_schedule != SCHEDULE_PLATEAU || job->mode == MODE_GEO ||
+            client_exchange(validator->client,
+                            &(struct exchange){.order = &order, .receipt = &(struct receipt){0}},
+                            error));
+}
+
+static bool evaluate_for(struct validator *validator, uint64_t trainer, struct metrics *metrics,
+                         struct error *error)
+{
+    const struct setup *setup = validator->setup;
+    struct shard share = {(uint32_t)trainer, (uint32_t)setup->job->trainers};
+    return evaluate_share(setup, &setup->dev, share, validator->client,
+                          fate_patience(validator->fate), metrics, error);
+}
+
+/* Waits a little for trainer 0's next note, and sets *calls if that calls for an evaluation. */
+static bool read_note(struct validator *validator, bool *calls, struct error *error)
+{
+    uint64_t topic;
+    *calls = false;
+    if (!board_read(validator->board, (struct board_query){0, validator->topic, true, FOLLOW_MS},
+                    &topic, &validator->note, error)) {
+        return false;
+    }
+    if (topic) {
+        json_t *note = json_loadb(validator->note.items, validator->note.count, 0, NULL);
+        validation_from_json(&validator->state, json_object_get(note, "state"));
+        *calls = json_is_true(json_object_get(note, "calls"));
+        validator->recalls = json_is_true(json_object_get(note, "recalls"));
+        json_decref(note);
+        validator->topic = topic;
+        publish(validator);
+    }
+    return patience_holds(fate_patience(validator->fate), error);
+}
+
+static bool follow_once(struct validator *validator, struct error *error)
+{
+    struct metrics metrics = {0};
+    struct chars *note = &validator->note;
+    bool calls;
+    bool ok =
+        read_note(validator, &calls, error) &&
+        (!calls || (evaluate_for(validator, validator->setup->job->trainer_id, &metrics, error) &&
+                    metrics_pack(&metrics, note, error) &&
+                    board_post(validator->board, validator->topic,
+                               (struct span){note->items, note->count}, error)));
+    metrics_close(&metrics);
+    return ok;
+}
+
+static void keep_following(void *context)
+{
+    struct validator *validator = context;
+    struct error error;
+    while (follow_once(validator, &error)) {
+    }
+    fate_fail(validator->fate, &error);
+}
+
+/* The coordinator keeps the deadline for trainer 0, and that one for its own waits. */
+static bool follow_to_outcome(struct validator *validator, struct error *error)
+{
+    struct wait wait = wait_begin(fate_patience(validator->fate));
+    for (uint64_t before = validator->state.evaluations; validator->state.evaluations == before;) {
+        if (wait_notice_due(&wait)) {
+            log_info("waiting for trainer 0 (evaluating)");
+        }
+        if (!follow_once(validator, error)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool validator_init(struct validator *validator, const struct setup *setup, struct fate *fate,
+                    struct client *client, const struct schema *schema,
+                    const struct validation *start, struct error *error)
+{
+    const struct job *job = setup->job;
+    if (setup->dev.paths.count == 0 && !job_is_steered(job)) {
+        return true;
+    }
+    validator->setup = setup;
+    validator->fate = fate;
+    validator->client =
+        fate->member ? client_create_remote(job, schema, fate->member, &validator->meter, error)
+                     : client_fork(client, error);
+    if (!validator->client ||
+        (fate->member && !(validator->board = board_create(job, fate->member, error)))) {
+        return false;
+    }
+    bool calls = false;
+    if (start) {
+        validator->state = *start;
+    } else if (!read_note(validator, &calls, error)) {
+        return false;
+    }
+    if (validator_leads(validator)) {
+        return enact(validator, error);
+    }
+    validator->topic = calls ? 0 : validator->topic; /* so that the call is heard again */
+    bool keeps_step = job->mode == MODE_SYNC && setup->slices.begin < setup->slices.end;
+    return keeps_step ||
+           thread_start(&validator->follower, "evaluate", keep_following, validator, error);
+}
+
+void validator_close(struct validator *validator)
+{
+    thread_join(&validator->follower);
+    board_destroy(validator->board);
+    client_destroy(validator->client);
+    free(validator->note.items);
+}
+
+static bool gather(struct validator *validator, struct metrics *metrics, struct error *error)
+{
+    uint64_t start_ms = clock_ms();
+    bool ok = announce(validator, true, error) && evaluate_for(validator, 0, metrics, error);
+    uint64_t until_ms = 2 * clock_ms() - start_ms + GRACE_MS;
+    for (uint32_t t = 1; ok && t < validator->setup->job->trainers; t++) {
+        struct chars *note = &validator->note;
+        uint64_t topic = 0;
+        uint64_t now_ms = clock_ms();
+        ok = board_read(validator->board,
+                        (struct board_query){t, validator->topic, false,
+                                             (uint32_t)(MAX(until_ms, now_ms) - now_ms)},
+                        &topic, note, error);
+        if (ok && !topic) {
+            log_warning("trainer %u is late with its share of --dev, which is evaluated here", t);
+        }
+        ok = ok && (topic ? metrics_merge(metrics, (struct span){note->items, note->count}, error)
+                          : evaluate_for(validator, t, metrics, error));
+    }
+    return ok;
+}
+
+/* A model that could not be saved does not become the best. */
+static bool judge(struct validator *validator, struct saver *saver, struct progress *progress,
+                  const struct position *cut, struct quality quality, struct error *error)
+{
+    const struct job *job = validator->setup->job;
+    struct validation *state = &validator->state;
+    if (job_is_steered(job) && isinf(quality_score(&quality, (enum metric)job->metric))) {
+        return FAIL(error, STATUS_INVALID,
+                    "--metric is undefined on --dev, so it cannot steer the job; try logloss");
+    }
+    struct evaluation former = state->best;
+    uint64_t former_id = state->best_id;
+    bool improves = validation_add(state, (struct evaluation){cut->steps, cut->examples, quality},
+                                   (enum metric)job->metric);
+    log_info("dev at step %" PRIu64 ": %s%s", cut->steps, quality_describe(&quality).text,
+             improves ? ", the best so far" : "");
+    if (!improves && job->lr_schedule == SCHEDULE_PLATEAU) {
+        log_info("the learning rates fall to %g of those given", validation_rate_scale(state, job));
+    }
+    if (validation_stops(state, job)) {
+        log_info("stopping early, after %" PRIu64 " evaluation%s with no improvement",
+                 state->misses, text_plural(state->misses));
+    }
+    if (!improves || job->early_stop == UNSET) {
+        return true;
+    }
+    bool kept = true;
+    state->best_id = random_identity() >> 1;
+    bool ok = saver->client ? saver_keep_best(saver, progress, cut, &kept, error)
+                            : client_order(validator->client, SOUNDER__ACTION__ACTION_KEEP,
+                                           state->best_id, NULL, &(struct receipt){0}, error);
+    if (!kept) {
+        state->best = former;
+        state->best_id = former_id;
+    }
+    return ok;
+}
+
+bool validator_run(struct validator *validator, struct saver *saver, struct progress *progress,
+                   const struct position *cut, struct error *error)
+{
+    const struct validation *state = &validator->state;
+    if (!validator->client || validator->setup->dev.paths.count == 0 ||
+        validator->follower.started || validator->stops ||
+        (state->evaluations > 0 && validation_latest(state).trained_examples == cut->examples)) {
+        return true;
+    }
+    if (!validator_leads(validator)) {
+        return follow_to_outcome(validator, error);
+    }
+    double start_s = clock_seconds();
+    struct metrics metrics = {0};
+    struct quality quality;
+    bool ok =
+        gather(validator, &metrics, error) &&
+        evaluate_conclude(validator->setup, &validator->setup->dev, &metrics, &quality, error) &&
+        judge(validator, saver, progress, cut, quality, error) && enact(validator, error) &&
+        progress_note_quality(progress, "dev", cut->steps, &quality, error);
+    metrics_close(&metrics);
+    progress->start_s += clock_seconds() - start_s;
+    return ok;
+}
+
+bool validator_begin_recall(struct validator *validator, struct error *error)
+{
+    validator->recalls = true;
+    return announce(validator, false, error);
+}

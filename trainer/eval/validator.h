@@ -1,0 +1,50 @@
+/* Evaluation on --dev, and what follows from it: the best model, a plateau's decays, an early stop.
+ *
+ * Trainer 0 leads, while the pservers are at rest. Its note on the board calls for an evaluation,
+ * each trainer posts the metrics of its share, and the next note has the outcome. Trainer 0 does a
+ * share that is late itself, which gives the same figures, so no trainer can hold an evaluation up.
+ */
+#pragma once
+
+#include "trainer/client/board.h"
+#include "trainer/session/saver.h"
+
+/* A zeroed one belongs to a job that has nothing to do with --dev, and does nothing. */
+struct validator {
+    const struct setup *setup;
+    struct fate *fate;
+    struct client *client;
+    struct meter meter;     /* evaluation is not training's traffic */
+    struct board *board;    /* NULL if there is no cluster */
+    struct thread follower; /* of a trainer that does not keep step with trainer 0 */
+    uint64_t topic;         /* of trainer 0's note, as last seen */
+    struct chars note;
+    struct validation state;
+    bool recalls; /* the last weights have been saved, and the pservers may hold the best by now */
+
+    /* Any thread may read these. */
+    atomic_bool stops;
+    _Atomic double rate_scale;
+};
+
+/* `client` has declared `schema`. Trainer 0 passes the state that the job starts with, before the
+ * start; a trainer that joins later passes NULL, and reads it from the board. */
+bool validator_init(struct validator *validator, const struct setup *setup, struct fate *fate,
+                    struct client *client, const struct schema *schema,
+                    const struct validation *start, struct error *error);
+
+/* A follower helps until the job has ended, so this waits for that. */
+void validator_close(struct validator *validator);
+
+static inline bool validator_leads(const struct validator *validator)
+{
+    return validator->client && validator->setup->job->trainer_id == 0;
+}
+
+/* Evaluates the model, which is at rest at `cut`, unless that has been done. In sync mode every
+ * trainer calls it, and otherwise trainer 0. */
+bool validator_run(struct validator *validator, struct saver *saver, struct progress *progress,
+                   const struct position *cut, struct error *error);
+
+/* Sets `recalls`, also for a trainer 0 that takes this one's place. */
+bool validator_begin_recall(struct validator *validator, struct error *error);

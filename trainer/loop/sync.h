@@ -1,0 +1,11 @@
+/* The training loop of sync mode. */
+#pragma once
+
+#include "trainer/client/client.h"
+#include "trainer/eval/validator.h"
+#include "trainer/session/saver.h"
+
+/* Trains this trainer's slices until the job's data or steps run out.  */
+bool sync_train(const struct setup *setup, struct client *client, const struct patience *patience,
+                struct saver *saver, struct validator *validator, struct progress *progress,
+                struct error *error);

@@ -1,0 +1,92 @@
+#include "trainer/report/summary.h"
+
+#include <inttypes.h>
+
+#include "common/base/json.h"
+
+void summary_print(const struct summary *summary)
+{
+    printf("train: examples=%" PRIu64 " steps=%" PRIu64 " rows=%" PRIu64 " model_hash=%s\n",
+           summary->examples, summary->steps, summary->digest.rows,
+           digest_hex(&summary->digest).text);
+    if (summary->dev.examples > 0) {
+        printf("dev: %s\n", quality_describe(&summary->dev).text);
+    }
+    if (summary->test.examples > 0) {
+        printf("test: %s\n", quality_describe(&summary->test).text);
+    }
+    fflush(stdout);
+}
+
+static json_t *count(uint64_t value)
+{
+    return json_integer((json_int_t)value);
+}
+
+json_t *summary_json(const struct summary *summary)
+{
+    json_t *object = json_object();
+    json_object_set_new(object, "examples", count(summary->examples));
+    json_object_set_new(object, "steps", count(summary->steps));
+    json_object_set_new(object, "seconds", json_figure(summary->seconds));
+    json_object_set_new(object, "examples_per_s", json_figure(summary->examples_per_s));
+    json_object_set_new(object, "model_hash", json_string(digest_hex(&summary->digest).text));
+    json_object_set_new(object, "rows", count(summary->digest.rows));
+    json_object_set_new(object, "evicted_rows", count(summary->digest.evicted_rows));
+    json_object_set_new(object, "pushes", count(summary->totals.pushes));
+    json_object_set_new(object, "bytes_sent", count(summary->totals.bytes_sent));
+    json_object_set_new(object, "bytes_received", count(summary->totals.bytes_received));
+    json_object_set_new(object, "staleness_max", count(summary->totals.staleness_max));
+    json_object_set_new(object, "recoveries", count(summary->totals.recoveries));
+    json_object_set_new(object, "repeated_batches", count(summary->totals.repeated_batches));
+    json_object_set_new(object, "bad_lines", count(summary->bad_lines));
+    if (summary->epoch_examples > 0) {
+        json_object_set_new(object, "epoch_examples", count(summary->epoch_examples));
+    }
+    if (summary->end->source_id) {
+        json_object_set_new(object, "lifetime_steps",
+                            count(summary->end->earlier_steps + summary->steps));
+        json_object_set_new(object, "lifetime_examples",
+                            count(summary->end->earlier_examples + summary->examples));
+    }
+    if (summary->progressive.examples > 0) {
+        json_object_set_new(object, "progressive", quality_to_json(&summary->progressive));
+    }
+    if (summary->dev.examples > 0) {
+        json_t *validation = validation_to_json(summary->validation);
+        json_object_set_new(object, "dev", quality_to_json(&summary->dev));
+        json_object_set_new(object, "stopped_early", json_boolean(summary->stopped_early));
+        json_object_set(object, "evaluations", json_object_get(validation, "history"));
+        json_decref(validation);
+    }
+    if (summary->test.examples > 0) {
+        json_object_set_new(object, "test", quality_to_json(&summary->test));
+    }
+    return object;
+}
+
+json_t *summary_with_curves(const struct summary *summary, const struct curve *curve,
+                            const struct metrics *metrics)
+{
+    json_t *losses = json_array();
+    json_t *speeds = json_array();
+    json_t *aucs = json_array();
+    json_t *dev_losses = json_array();
+    /* A figure that is not finite makes no point. */
+    for (const struct curve_point *p = curve->points; p < curve->points + curve->count; p++) {
+        json_array_append_new(losses, json_pack("[ff]", p->last_step, p->loss / p->examples));
+        json_array_append_new(speeds, json_pack("[ff]", p->last_step, p->examples / p->seconds));
+    }
+    for (size_t i = 0; i < summary->validation->history_count; i++) {
+        const struct evaluation *e = &summary->validation->history[i];
+        json_array_append_new(aucs, json_pack("[ff]", (double)e->step, e->quality.auc));
+        json_array_append_new(dev_losses, json_pack("[ff]", (double)e->step, e->quality.logloss));
+    }
+    json_t *object = summary_json(summary);
+    json_object_set_new(object, "curves",
+                        json_pack("{sosososososo}", "loss", losses, "examples_per_s", speeds,
+                                  "dev_auc", aucs, "dev_logloss", dev_losses, "roc",
+                                  metrics_roc(metrics), "calibration",
+                                  metrics_reliability(metrics)));
+    return object;
+}

@@ -1,0 +1,32 @@
+/* A finished job's results. */
+#pragma once
+
+#include "common/checkpoint/curve.h"
+#include "common/cluster/member.h"
+#include "common/store/digest.h"
+#include "trainer/eval/metrics.h"
+
+struct summary {
+    uint64_t examples;
+    uint64_t epoch_examples; /* 0 if it is unknown */
+    uint64_t steps;
+    uint64_t bad_lines;
+    double seconds;
+    double examples_per_s;
+    struct digest digest;
+    struct totals totals;
+    const struct validation *validation;
+    bool stopped_early;
+    struct quality dev; /* each has no examples if its option was not given */
+    struct quality test;
+    struct quality progressive;
+    const struct position *end;
+};
+
+/* A few lines on standard output. */
+void summary_print(const struct summary *summary);
+
+/* The JSON of --summary, and that of --curves. */
+json_t *summary_json(const struct summary *summary);
+json_t *summary_with_curves(const struct summary *summary, const struct curve *curve,
+                            const struct metrics *metrics);

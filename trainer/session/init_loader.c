@@ -1,0 +1,213 @@
+#include "trainer/session/init_loader.h"
+
+#include <inttypes.h>
+
+#include "common/base/log.h"
+#include "common/checkpoint/restore.h"
+#include "common/data/dedup.h"
+
+/* So that a load, with its keys, fits in one message. */
+enum {
+    LOAD_VALUES = 128 << 10
+};
+
+struct loader {
+    const struct init_params *params;
+    const struct schema *schema;
+    struct client *client;
+    struct store *layout; /* of a checkpoint's rows; it stays empty */
+    uint64_t rows;
+    struct floats values;
+    struct floats sorted;
+    struct id_group ids;
+    struct dedup dedup;
+};
+
+static bool read_values(struct loader *loader, const struct stored_tensor *tensor, uint64_t first,
+                        size_t count, struct error *error)
+{
+    return ARRAY_RESERVE(&loader->values, count, error) &&
+           safetensors_read(&loader->params->file, tensor, first, count, loader->values.items,
+                            error) &&
+           (simd->all_finite(loader->values.items, count) ||
+            FAIL(error, STATUS_INVALID, "%s holds a value that is not finite", tensor->name));
+}
+
+static bool send_dense(struct loader *loader, size_t first, const float *values, size_t count,
+                       struct error *error)
+{
+    struct load load = {.first_dense = first, .dense = values, .dense_count = count};
+    return client_exchange(loader->client, &(struct exchange){.load = &load}, error);
+}
+
+static bool load_tensor(struct loader *loader, const struct stored_tensor *tensor, size_t offset,
+                        size_t size, struct error *error)
+{
+    for (size_t done = 0; done < size; done += LOAD_VALUES) {
+        size_t count = MIN(size - done, LOAD_VALUES);
+        if (!read_values(loader, tensor, done, count, error)) {
+            return false;
+        }
+        if (!send_dense(loader, offset + done, loader->values.items, count, error)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Sends the loader's keys and values, sorted. */
+static bool send_rows(struct loader *loader, size_t table, struct error *error)
+{
+    struct id_group *ids = &loader->ids;
+    size_t width = loader->schema->tables[table].width;
+    if (!dedup_group(&loader->dedup, ids, error) ||
+        !ARRAY_RESERVE(&loader->sorted, ids->keys.count * width, error)) {
+        return false;
+    }
+    for (size_t i = 0; i < ids->keys.count; i++) {
+        array_copy(loader->sorted.items, ids->index.items[i] * width,
+                   loader->values.items + i * width, width, sizeof(float));
+    }
+    loader->rows += ids->keys.count;
+    struct load load = {
+        .rows = {table, ids->distinct.items, ids->distinct.count, loader->sorted.items}};
+    return client_exchange(loader->client, &(struct exchange){.load = &load}, error);
+}
+
+static bool load_table(struct loader *loader, size_t table, struct error *error)
+{
+    const struct init_params *params = loader->params;
+    const struct stored_tensor *rows = params->rows[table];
+    struct keys *keys = &loader->ids.keys;
+    size_t width = rows->shape[1];
+    for (uint64_t done = 0; done < rows->shape[0]; done += LOAD_VALUES / width) {
+        size_t count = MIN(rows->shape[0] - done, LOAD_VALUES / width);
+        if (!ARRAY_RESIZE(keys, count, error) ||
+            !safetensors_read(&params->file, params->ids[table], done, count, keys->items, error) ||
+            !read_values(loader, rows, done * width, count * width, error)) {
+            return false;
+        }
+        for (size_t i = 0; i < count; i++) {
+            keys->items[i] = key_of_id(keys->items[i]);
+        }
+        if (!send_rows(loader, table, error)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool load_file(struct loader *loader, struct error *error)
+{
+    const struct init_params *params = loader->params;
+    bool ok = true;
+    for (size_t i = 0, offset = 0; ok && i < loader->schema->tensor_count; i++) {
+        size_t size = tensor_size(&loader->schema->tensors[i]);
+        ok = !params->tensors[i] || load_tensor(loader, params->tensors[i], offset, size, error);
+        offset += size;
+    }
+    for (size_t t = 0; ok && t < loader->schema->table_count; t++) {
+        ok = !params->ids[t] || load_table(loader, t, error);
+    }
+    return ok;
+}
+
+static bool load_dense_block(struct loader *loader, const struct block *block, struct error *error)
+{
+    size_t first = (size_t)block->header.place * DENSE_BLOCK_VALUES;
+    bool ok = true;
+    for (size_t i = 0, offset = 0; ok && i < loader->schema->tensor_count; i++) {
+        const struct stored_tensor *saved = loader->params->tensors[i];
+        size_t size = tensor_size(&loader->schema->tensors[i]);
+        size_t begin = saved ? MAX(first, saved->offset) : 0;
+        size_t end = saved ? MIN(first + block->header.count, saved->offset + size) : 0;
+        ok = begin >= end || send_dense(loader, offset + begin - saved->offset,
+                                        block->values + (begin - first), end - begin, error);
+        offset += size;
+    }
+    return ok;
+}
+
+static bool load_rows_block(struct loader *loader, const struct block *block, struct error *error)
+{
+    const struct block_header *header = &block->header;
+    size_t table = 0;
+    while (!loader->params->rows[table] || loader->params->rows[table]->offset != header->table) {
+        table++;
+    }
+    size_t width = loader->schema->tables[table].width;
+    loader->ids.keys.count = 0;
+    if (!ARRAY_APPEND(&loader->ids.keys, block->keys, header->count, error) ||
+        !ARRAY_RESERVE(&loader->values, header->count * width, error)) {
+        return false;
+    }
+    for (size_t i = 0; i < header->count; i++) {
+        sparse_table_weights(loader->layout->tables[header->table],
+                             block->values + i * header->values, loader->values.items + i * width);
+    }
+    return send_rows(loader, table, error);
+}
+
+static bool load_block(void *context, const struct block *block, struct error *error)
+{
+    struct loader *loader = context;
+    if (!checkpoint_check_block(loader->layout, block, error)) {
+        return false;
+    }
+    if (block->header.kind == BLOCK_COUNTERS) {
+        checkpoint_take_counters(loader->layout, block->counters);
+        return true;
+    }
+    return block->header.kind == BLOCK_DENSE
+               ? load_dense_block(loader, block, error)
+               : block->header.kind != BLOCK_ROWS || load_rows_block(loader, block, error);
+}
+
+static bool load_checkpoint(struct loader *loader, const struct saved_model *saved,
+                            struct error *error)
+{
+    loader->layout = store_create(&saved->schema, (struct shard){0, 1}, NULL, error);
+    return loader->layout &&
+           checkpoint_read(&saved->checkpoint, &(struct block_visitor){NULL, load_block, loader},
+                           error);
+}
+
+/* Repeated ids may lie far apart, so only the number of stored rows can show them. */
+static bool load_all(struct loader *loader, struct error *error)
+{
+    const struct init_params *params = loader->params;
+    struct digest digest = {0};
+    if (!(params->saved ? load_checkpoint(loader, params->saved, error)
+                        : load_file(loader, error)) ||
+        !client_exchange(loader->client, &(struct exchange){.digest = &digest}, error)) {
+        return false;
+    }
+    if (digest.evicted_rows > 0) {
+        return FAIL(error, STATUS_REFUSED, "its %" PRIu64 " rows do not fit in --memory-limit",
+                    loader->rows);
+    }
+    if (digest.rows != loader->rows) {
+        return FAIL(error, STATUS_INVALID,
+                    "its %" PRIu64 " ids make %" PRIu64 " rows; is an id listed twice?",
+                    loader->rows, digest.rows);
+    }
+    char missing[ERROR_MESSAGE_BYTES];
+    init_params_list_missing(params, loader->schema, missing, sizeof missing);
+    log_info("loaded %s, with %" PRIu64 " row%s%s%s", params->file.path, digest.rows,
+             text_plural(digest.rows), *missing ? "; it lacks these, which start as usual: " : "",
+             missing);
+    return true;
+}
+
+bool init_params_load(const struct init_params *params, const struct schema *schema,
+                      struct client *client, struct error *error)
+{
+    struct loader loader = {params, schema, .client = client};
+    bool ok = load_all(&loader, error) || FAIL_WITHIN(error, "%s", params->file.path);
+    store_destroy(loader.layout);
+    free(loader.values.items);
+    free(loader.sorted.items);
+    id_group_close(&loader.ids);
+    dedup_close(&loader.dedup);
+    return ok;
+}

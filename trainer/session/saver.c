@@ -1,0 +1,235 @@
+#include "trainer/session/saver.h"
+
+#include <inttypes.h>
+#include <time.h>
+
+#include "common/base/gauges.h"
+#include "common/base/log.h"
+#include "common/base/random.h"
+
+static void measure(const struct manifest *manifest)
+{
+    gauge_set(GAUGE_CHECKPOINT_STEP, (double)manifest->position.steps);
+    gauge_set(GAUGE_CHECKPOINT_TIME, (double)manifest->time);
+}
+
+bool saver_init(struct saver *saver, const struct setup *setup, struct fate *fate,
+                struct client *client, const struct validation *validation,
+                const struct manifest *resumed, struct error *error)
+{
+    *saver = (struct saver){setup, fate, validation, client_fork(client, error),
+                            .last_s = clock_seconds()};
+    if (resumed) {
+        saver->manifest = *resumed;
+        measure(resumed);
+
+        saver->has_latest = true;
+    }
+    return saver->client != NULL;
+}
+
+void saver_close(struct saver *saver)
+{
+    thread_join(&saver->thread);
+    client_destroy(saver->client);
+    saver->client = NULL;
+}
+
+/* An order that a pserver could not carry out spoils the save, but only a lost pserver the job. */
+static bool order(struct saver *saver, Sounder__Action action, struct error *error)
+{
+    struct manifest *manifest = &saver->manifest;
+    struct receipt receipt = {0};
+    bool ok =
+        client_order(saver->client, action, manifest->id,
+                     action == SOUNDER__ACTION__ACTION_COMMIT ? manifest : NULL, &receipt, error);
+    free(receipt.manifest);
+    manifest->bytes += receipt.bytes;
+    if (ok && *receipt.failure && saver->has_latest) {
+        log_error("the checkpoint of step %" PRIu64 " failed, and the older ones are kept: %s",
+                  manifest->position.steps, receipt.failure);
+        text_format(saver->failure, sizeof saver->failure, "%s", receipt.failure);
+        saver->has_latest = false;
+    }
+    return ok;
+}
+
+static void complete_save(void *context)
+{
+    struct saver *saver = context;
+    struct error error;
+    if ((saver->has_latest && !order(saver, SOUNDER__ACTION__ACTION_SYNC, &error)) ||
+        (saver->has_latest && !order(saver, SOUNDER__ACTION__ACTION_COMMIT, &error)) ||
+        (!saver->has_latest && !order(saver, SOUNDER__ACTION__ACTION_DISCARD, &error))) {
+        saver->has_latest = false;
+        fate_fail(saver->fate, &error);
+    } else if (saver->has_latest) {
+        measure(&saver->manifest);
+        log_info("saved step %" PRIu64 ": %.1f MiB, with a pause of %.2f s",
+                 saver->manifest.position.steps, (double)saver->manifest.bytes / (1 << 20),
+                 saver->pause_s);
+    }
+}
+
+static void describe(struct saver *saver, const struct progress *progress,
+                     const struct position *cut, uint64_t id)
+{
+    const struct setup *setup = saver->setup;
+    struct manifest *manifest = &saver->manifest;
+    const struct job *job = setup->job;
+    *manifest = (struct manifest){.id = id,
+                                  .time = (uint64_t)time(NULL),
+                                  .shards = MAX(job->endpoints.count, 1),
+                                  .position = *cut,
+                                  .validation = *saver->validation,
+                                  .curve = progress->curve,
+                                  .epoch_examples = progress->epoch_examples,
+                                  .batches_per_step = setup->model.schema.batches_per_step};
+    manifest->position.loss = progress->position.loss;
+    manifest->position.seconds = progress->position.seconds;
+    manifest->position.totals = fate_totals(saver->fate, &progress->position.totals);
+    manifest->position.totals.repeated_batches += cut->totals.repeated_batches;
+    for (size_t i = 0; i < job->train.count; i++) {
+        text_append(manifest->inputs, sizeof manifest->inputs, "%s%s", i ? "," : "",
+                    job->train.items[i]);
+    }
+    text_make_printable(manifest->inputs);
+    setup_saved_terms(setup, &manifest->terms);
+}
+
+static bool is_saved(const struct saver *saver, const struct position *cut)
+{
+    const struct position *saved = &saver->manifest.position;
+    bool same = saver->has_latest && saved->steps == cut->steps &&
+                saved->examples == cut->examples &&
+                saver->manifest.validation.evaluations == saver->validation->evaluations;
+    for (size_t slice = 0; same && slice < cut->slices; slice++) {
+        same = !mark_is_before(position_mark(saved, slice), position_mark(cut, slice));
+    }
+    return same;
+}
+
+static bool begin_save(struct saver *saver, struct progress *progress, const struct position *cut,
+                       uint64_t id, struct error *error)
+{
+    double start_s = clock_seconds();
+    thread_join(&saver->thread);
+    if (is_saved(saver, cut)) {
+        saver->last_s = start_s;
+        return true;
+    }
+    describe(saver, progress, cut, id);
+    saver->has_latest = true;
+    if (!progress_sync(progress, error) || !order(saver, SOUNDER__ACTION__ACTION_WRITE, error)) {
+        return false;
+    }
+    saver->last_s = clock_seconds();
+    saver->pause_s = saver->last_s - start_s;
+    return thread_start(&saver->thread, "save", complete_save, saver, error);
+}
+
+bool saver_save_and_wait(struct saver *saver, struct progress *progress, const struct position *cut,
+                         struct error *error)
+{
+    if (!saver->client) {
+        return true;
+    }
+    if (!begin_save(saver, progress, cut, random_identity() >> 1, error)) {
+        return false;
+    }
+    thread_join(&saver->thread);
+    return saver->has_latest ||
+           FAIL(error, STATUS_FAILED, "the last checkpoint could not be saved%s%s",
+                *saver->failure ? ": " : "", saver->failure);
+}
+
+static bool amend(struct saver *saver, struct error *error)
+{
+    struct receipt receipt = {0};
+    bool ok = !saver->client || client_order(saver->client, SOUNDER__ACTION__ACTION_AMEND,
+                                             saver->manifest.id, &saver->manifest, &receipt, error);
+    if (*receipt.failure) {
+        log_warning("cannot add to the checkpoint's manifest: %s", receipt.failure);
+    }
+    free(receipt.manifest);
+    return ok;
+}
+
+/* The end may have been saved already, as an ordinary checkpoint. */
+bool saver_finish(struct saver *saver, struct progress *progress, const struct position *cut,
+                  struct error *error)
+{
+    if (!saver_save_and_wait(saver, progress, cut, error)) {
+        return false;
+    }
+    bool is_marked = saver->manifest.final;
+    saver->manifest.final = 1;
+    return is_marked || amend(saver, error);
+}
+
+bool saver_is_due_by_clock(struct saver *saver, const struct progress *progress)
+{
+    if (!saver->client) {
+        return false;
+    }
+    const struct job *job = saver->setup->job;
+    double now_s = clock_seconds();
+    if (saver->seen_steps != progress->position.steps) {
+        saver->seen_steps = progress->position.steps;
+        saver->seen_s = now_s;
+    }
+    bool has_stalled = saver->setup->train.pipe && saver->last_s < saver->seen_s &&
+                       now_s - saver->seen_s >= job->peer_timeout_s / 2;
+    return has_stalled || now_s - saver->last_s >= job->save_seconds;
+}
+
+bool saver_save(struct saver *saver, struct progress *progress, const struct position *cut,
+                struct error *error)
+{
+    int stop_status = fate_stop_status(saver->fate);
+    if (!stop_status) {
+        return begin_save(saver, progress, cut, random_identity() >> 1, error);
+    }
+    if (saver_save_and_wait(saver, progress, cut, error)) {
+        fate_stop_now(saver->fate, stop_status);
+        error_set(error, STATUS_FAILED, "the job has ended");
+    }
+    return false;
+}
+
+bool saver_poll(struct saver *saver, struct progress *progress, struct error *error)
+{
+    if (!saver->client) {
+        return true;
+    }
+    uint64_t steps = progress->position.steps;
+    bool due =
+        steps > saver->manifest.position.steps &&
+        (steps % saver->setup->job->save_steps == 0 || saver_is_due_by_clock(saver, progress));
+    return !(due || fate_stop_status(saver->fate)) ||
+           saver_save(saver, progress, &progress->position, error);
+}
+
+bool saver_keep_best(struct saver *saver, struct progress *progress, const struct position *cut,
+                     bool *kept, struct error *error)
+{
+    bool ok = begin_save(saver, progress, cut, saver->validation->best_id, error);
+    thread_join(&saver->thread);
+    *kept = saver->has_latest;
+    return ok;
+}
+
+bool saver_recall_best(struct saver *saver, struct client *client, uint64_t id, struct error *error)
+{
+    struct receipt receipt = {0};
+    bool ok = client_order(client, SOUNDER__ACTION__ACTION_RECALL, id, NULL, &receipt, error) &&
+              (!receipt.manifest || manifest_parse(&saver->manifest, receipt.manifest, error));
+    free(receipt.manifest);
+    return ok || FAIL_WITHIN(error, "the best model");
+}
+
+bool saver_note_test(struct saver *saver, struct quality test, struct error *error)
+{
+    saver->manifest.test = test;
+    return amend(saver, error);
+}

@@ -1,0 +1,308 @@
+#include "trainer/session/setup.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "common/base/log.h"
+#include "common/base/output_file.h"
+#include "common/data/features/layout_text.h"
+#include "common/model/backend/backend.h"
+#include "common/model/backend/device.h"
+#include "common/options/value.h"
+
+static bool check_pipes(const struct setup *setup, struct error *error)
+{
+    const struct job *job = setup->job;
+    const char *pipe = setup->train.pipe;
+    if (setup->dev.pipe) {
+        return FAIL(error, STATUS_INVALID, "%s can be read only once, so it cannot be --dev",
+                    files_display_name(setup->dev.pipe));
+    }
+    if (!pipe) {
+        return true;
+    }
+    const char *name = files_display_name(pipe);
+    if (job_needs_total_steps(job) && job->steps == UNSET) {
+        return FAIL(error, STATUS_INVALID,
+                    "%s cannot be counted ahead, so this schedule needs --steps", name);
+    }
+    if (job->epochs > 1) {
+        return FAIL(error, STATUS_INVALID, "%s can be read only once, so --epochs must be 1", name);
+    }
+    if (job->trainers > 1 && job->split != SPLIT_NONE) {
+        return FAIL(error, STATUS_INVALID,
+                    "trainers cannot share %s; use one trainer, or give each its own data with "
+                    "--split none",
+                    name);
+    }
+    return !setup->test.pipe || strcmp(setup->test.pipe, pipe) != 0 ||
+           FAIL(error, STATUS_INVALID, "%s cannot be both --train and --test", name);
+}
+
+static bool check_outputs(const struct setup *setup, struct error *error)
+{
+    const struct job *job = setup->job;
+    enum {
+        INPUTS = 2
+    };
+    const char *files[][2] = {{"--config", job->config},
+                              {"--init-params", job->init_params},
+                              {"--summary", job->summary},
+                              {"--loss-log", job->loss_log},
+                              {"--report", job->report},
+                              {"--curves", job->curves},
+                              {"--bad-lines-file", job->bad_lines_file},
+                              {"--save-baseline", job->save_baseline}};
+    for (size_t i = INPUTS; job->trainer_id == 0 && i < COUNT_OF(files); i++) {
+        const char *flag = files[i][0];
+        const char *path = files[i][1];
+        if (!path) {
+            continue;
+        }
+        if (files_include(&setup->train, path) || files_include(&setup->dev, path) ||
+            files_include(&setup->test, path)) {
+            return FAIL(error, STATUS_INVALID, "%s would overwrite %s, which is read as data", flag,
+                        path);
+        }
+        for (size_t j = 0; j < i; j++) {
+            if (files[j][1] && output_is_same(files[j][1], path)) {
+                return FAIL(error, STATUS_INVALID, "%s would overwrite %s, which is %s", flag, path,
+                            files[j][0]);
+            }
+        }
+        if (!output_check(path, error)) {
+            return FAIL_WITHIN(error, "%s", flag);
+        }
+    }
+    return true;
+}
+
+static bool find_data(struct setup *setup, struct error *error)
+{
+    const struct job *job = setup->job;
+    if (!files_find(&setup->train, &job->train, job->pipe_command, error)) {
+        return FAIL_WITHIN(error, "--train");
+    }
+    if (setup->train.paths.count == 0 && job->steps != 0) {
+        return FAIL(error, STATUS_INVALID, "--train is needed: the data to train on");
+    }
+    if (!files_find(&setup->dev, &job->dev, job->pipe_command, error)) {
+        return FAIL_WITHIN(error, "--dev");
+    }
+    if (job->test.count == 0 &&
+        (job->min_auc > 0 || job->min_calibration > 0 || job->max_calibration > 0)) {
+        return FAIL(error, STATUS_INVALID, "a gate on the AUC or the calibration needs --test");
+    }
+    if (job->max_calibration > 0 && job->min_calibration > job->max_calibration) {
+        return FAIL(error, STATUS_INVALID, "--min-calibration is above --max-calibration");
+    }
+    if (job->dev.count == 0 && job->do_val && job_is_steered(job)) {
+        return FAIL(error, STATUS_INVALID, "--early-stop and --lr-schedule plateau need --dev");
+    }
+    return job->trainer_id != 0 || files_find(&setup->test, &job->test, job->pipe_command, error) ||
+           FAIL_WITHIN(error, "--test");
+}
+
+static bool open_window(struct setup *setup, struct error *error)
+{
+    enum {
+        PIPE_WINDOW = 100000
+    };
+    const struct job *job = setup->job;
+    uint64_t examples = job->progressive_window != UNSET ? job->progressive_window
+                        : setup->train.pipe              ? PIPE_WINDOW
+                                                         : 0;
+    return job->trainer_id != 0 || examples == 0 ||
+           (setup->window = window_create(examples, error));
+}
+
+bool setup_check_place(const struct job *job, struct error *error)
+{
+    if (job->trainer_id >= job->trainers) {
+        return FAIL(error, STATUS_INVALID, "--trainer-id %u needs --trainers of at least %u",
+                    (unsigned)job->trainer_id, (unsigned)job->trainer_id + 1);
+    }
+    return job->trainers == 1 || job->endpoints.count > 0 ||
+           FAIL(error, STATUS_INVALID,
+                "several trainers need pservers to meet at: give --endpoints");
+}
+
+bool setup_init(struct setup *setup, const struct job *job, struct error *error)
+{
+    *setup = (struct setup){.job = &setup->own_job, .own_job = *job};
+    setup_set_slices(setup, job->slices);
+    if (job->mode == MODE_ASYNC && job->fake_rpc && job->checkpoints) {
+        return FAIL(error, STATUS_INVALID,
+                    "--fake-rpc learns nothing, so it cannot have --checkpoints");
+    }
+
+    setup->bad_lines = allocate(1, sizeof *setup->bad_lines, error);
+    if (!setup->bad_lines) {
+        return false;
+    }
+    setup->bad_lines->path = job->bad_lines_file;
+    return bad_limit_parse(&setup->bad_lines->limit, job->max_bad_lines, error) &&
+           find_data(setup, error) && check_pipes(setup, error) && check_outputs(setup, error) &&
+           open_window(setup, error);
+}
+
+bool setup_adopt_layout(struct setup *setup, const char *text, struct error *error)
+{
+    model_close(&setup->model);
+    layout_close(&setup->layout);
+    return (text || FAIL(error, STATUS_FAILED, "trainer 0 has not described the columns")) &&
+           layout_parse(&setup->layout, text, error) &&
+           layout_take_hints(&setup->layout, setup->job, error) &&
+           layout_group_by(&setup->layout, setup->job->group_by, error) &&
+           model_init(&setup->model, setup->job, &setup->layout, error);
+}
+
+void setup_set_slices(struct setup *setup, uint64_t slices)
+{
+    struct job *job = &setup->own_job;
+    job->slices = slices;
+    setup->slices =
+        shard_range((struct shard){(uint32_t)job->trainer_id, (uint32_t)job->trainers}, slices);
+}
+
+void setup_close(struct setup *setup)
+{
+    model_close(&setup->model);
+    files_close(&setup->train);
+    files_close(&setup->dev);
+    files_close(&setup->test);
+    layout_close(&setup->layout);
+    free(setup->bad_lines);
+    window_destroy(setup->window);
+}
+
+static void add_files(struct terms *terms, const char *name, const struct data_files *files)
+{
+    char value[TERM_VALUE_BYTES];
+    text_format(value, sizeof value, "%zu file%s, %" PRIu64 " bytes, hash %08x", files->paths.count,
+                text_plural(files->paths.count), files->bytes, (unsigned)files->fingerprint);
+    terms_add(terms, name, value);
+}
+
+void setup_saved_terms(const struct setup *setup, struct terms *terms)
+{
+    terms_of_job(terms, setup->job);
+    add_files(terms, "--dev", &setup->dev);
+    add_files(terms, "--train", &setup->train);
+}
+
+/* Trainers that split different files among them would each skip examples that no other reads. */
+void setup_terms(const struct setup *setup, struct terms *terms)
+{
+    setup_saved_terms(setup, terms);
+    terms->count -= setup->job->split == SPLIT_NONE;
+}
+
+uint64_t setup_batches_done(const struct setup *setup, const struct position *position)
+{
+    uint64_t batches = 0;
+    for (size_t slice = setup->slices.begin; slice < setup->slices.end; slice++) {
+        batches += position_mark(position, slice).batches;
+    }
+    return setup->job->mode == MODE_SYNC ? position->steps : batches;
+}
+
+bool setup_has_work(const struct setup *setup, const struct position *start)
+{
+    bool has_data = false;
+    for (size_t slice = setup->slices.begin; slice < setup->slices.end; slice++) {
+        has_data |= position_mark(start, slice).epoch < setup->job->epochs;
+    }
+    return has_data && setup_batches_done(setup, start) < setup->job->steps;
+}
+
+struct data_plan setup_training_plan(const struct setup *setup, const struct position *start)
+{
+    const struct job *job = setup->job;
+    bool sync = job->mode == MODE_SYNC;
+    return (struct data_plan){.files = &setup->train,
+                              .layout = &setup->layout,
+                              .bad_lines = setup->bad_lines,
+                              .split = (enum split)job->split,
+                              .slices = (uint32_t)job->slices,
+                              .own = setup->slices,
+                              .batch_size = job->batch_size * (sync ? 1 : job->slices),
+                              .epochs = job->epochs,
+                              .start = start,
+                              .shuffle_window = job->shuffle ? job->shuffle_window : 0,
+                              .seed = job->seed,
+                              .dropped_share = 1 - job->negative_sample_rate,
+                              .own_batches =
+                                  sync ? 0 : job->steps - setup_batches_done(setup, start)};
+}
+
+const char *setup_pipe(const struct setup *setup)
+{
+    return setup->train.pipe ? setup->train.pipe : setup->test.pipe;
+}
+
+static struct value_text mode_name(const struct job *job)
+{
+    return value_format(option_find(span_of("mode")), job);
+}
+
+static void warn_of_idle_options(const struct options *options)
+{
+    const struct job *job = &options->job;
+    char idle[ERROR_MESSAGE_BYTES] = "";
+    for (const struct option *option = OPTIONS; option < OPTIONS + OPTION_COUNT; option++) {
+        if (option->modes && !(option->modes >> job->mode & 1) &&
+            options_given(options, option->name)) {
+            text_append(idle, sizeof idle, "%s--%s", *idle ? ", " : "", option->name);
+        }
+    }
+    if (*idle) {
+        log_warning("no effect in %s mode (see --mode): %s", mode_name(job).text, idle);
+    }
+    if (job->mode == MODE_ASYNC && job->fake_rpc) {
+        log_warning("--fake-rpc: no gradient is sent, so nothing is learnt");
+    }
+    if (job->validation_steps != UNSET && job->dev.count == 0 && job->do_val) {
+        log_warning("--validation-steps has no effect without --dev");
+    }
+    if ((job->dropout > 0 || job->batch_norm) &&
+        (strcmp(job->model, "lr") == 0 || strcmp(job->model, "fm") == 0 ||
+         strcmp(job->model, "ctr") == 0)) {
+        log_warning("--dropout and --batch-norm have no effect on the %s model", job->model);
+    }
+    if (job->pservers > 0 && job->endpoints.count == 0) {
+        log_warning(
+            "only sounder run starts --pservers; with no --endpoints this trainer works alone");
+    }
+}
+
+void setup_describe(const struct setup *setup, const struct options *options)
+{
+    const struct job *job = setup->job;
+    bool bf16 = job->precision == PRECISION_BF16;
+    char batch[256];
+    if (job->mode == MODE_SYNC) {
+        text_format(batch, sizeof batch, "a step, in %" PRIu64 " slice%s of %.6g, %zu of them here",
+                    job->slices, text_plural(job->slices),
+                    (double)job->batch_size / (double)job->slices,
+                    setup->slices.end - setup->slices.begin);
+    } else {
+        text_format(batch, sizeof batch, "a batch, on %" PRIu64 " thread%s here", job->threads,
+                    text_plural(job->threads));
+    }
+    log_info("%s mode: %" PRIu64 " example%s %s; %s%s", mode_name(job).text, job->batch_size,
+             text_plural(job->batch_size), batch, device_kernels().text,
+             bf16 && device_multiplies_bf16() ? ", bf16 products" : "");
+    if (bf16 && !device_multiplies_bf16()) {
+        log_warning("--precision bf16: these kernels lack AVX-512 BF16, so the arithmetic is fp32");
+    }
+    if (job->trainer_id == 0) {
+        warn_of_idle_options(options);
+    }
+    for (const struct option *option = OPTIONS; job->verbose && option < OPTIONS + OPTION_COUNT;
+         option++) {
+        if (options_given(options, option->name)) {
+            log_info("--%s is %s", option->name, options->settings[option - OPTIONS].text);
+        }
+    }
+}
