@@ -151,7 +151,7 @@ static bool write_report(const struct comparison *comparison, bool passed, struc
     text_format(verdict, sizeof verdict, "%s, with --delta %g.", passed ? "PASS" : "FAIL",
                 job->delta);
     struct report report = {"sounder compare", comparison->options, runs, TRIALS, verdict};
-    return report_write(&report, &(struct patience){.timeout_ms = job_timeout_ms(job)}, error);
+    return report_write(&report, &(struct deadline){.timeout_ms = job_timeout_ms(job)}, error);
 }
 
 static int compare(struct comparison *comparison)

@@ -184,7 +184,7 @@ static bool write_report(const struct grid *grid, struct error *error)
     text_format(verdict, sizeof verdict, "Best first, by %s on the %s set.",
                 value_format(option_find(span_of("metric")), job).text, grid->set);
     struct report report = {"sounder grid", grid->options, runs, grid->count, verdict};
-    return report_write(&report, &(struct patience){.timeout_ms = job_timeout_ms(job)}, error);
+    return report_write(&report, &(struct deadline){.timeout_ms = job_timeout_ms(job)}, error);
 }
 
 /* Returns the exit status, which is a failure only if every point is. */

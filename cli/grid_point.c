@@ -57,16 +57,16 @@ void grid_point_close(struct grid_point *point)
 }
 
 /* What the point's figures depend on. */
-static json_t *terms_of(const struct grid_point *point, struct error *error)
+static json_t *signature_of(const struct grid_point *point, struct error *error)
 {
     struct job job = point->options.job;
     job.trainer_id = 0;
     struct setup setup;
     json_t *object = NULL;
     if (setup_init(&setup, &job, error)) {
-        struct terms terms;
-        setup_saved_terms(&setup, &terms);
-        object = terms_to_json(&terms);
+        struct config_signature signature;
+        setup_saved_signature(&setup, &signature);
+        object = signature_to_json(&signature);
         json_object_set_new(object, "--test",
                             json_sprintf("hash %08x", (unsigned)setup.test.fingerprint));
         for (const struct option *option = OPTIONS; option < OPTIONS + OPTION_COUNT; option++) {
@@ -88,9 +88,10 @@ bool grid_point_look_back(struct grid_point *point, struct error *error)
         return true;
     }
     json_t *earlier = json_read_file(path.text, error);
-    json_t *terms = earlier ? terms_of(point, error) : NULL;
-    bool ok = terms != NULL;
-    for (void *at = json_object_iter(terms); ok && at; at = json_object_iter_next(terms, at)) {
+    json_t *signature = earlier ? signature_of(point, error) : NULL;
+    bool ok = signature != NULL;
+    for (void *at = json_object_iter(signature); ok && at;
+         at = json_object_iter_next(signature, at)) {
         const json_t *then = json_object_get(earlier, json_object_iter_key(at));
         ok = !then || json_equal(then, json_object_iter_value(at)) ||
              FAIL(error, STATUS_REFUSED,
@@ -98,11 +99,11 @@ bool grid_point_look_back(struct grid_point *point, struct error *error)
                   point->folder, json_object_iter_key(at));
     }
     json_decref(earlier);
-    json_decref(terms);
+    json_decref(signature);
     return ok && (point->figures = json_read_file(file_of(point, "curves.json").text, error));
 }
 
-static bool write_job_file(const struct grid_point *point, const struct patience *patience,
+static bool write_job_file(const struct grid_point *point, const struct deadline *deadline,
                            struct error *error)
 {
     char *text = NULL;
@@ -116,7 +117,7 @@ static bool write_job_file(const struct grid_point *point, const struct patience
     }
     bool ok = stream && fclose(stream) == 0
                   ? output_replace(file_of(point, "job.env").text, (struct span){text, length},
-                                   patience, error)
+                                   deadline, error)
                   : FAIL(error, STATUS_FAILED, "out of memory");
     free(text);
     return ok;
@@ -124,10 +125,12 @@ static bool write_job_file(const struct grid_point *point, const struct patience
 
 static bool prepare(const struct grid_point *point, struct strings *flags, struct error *error)
 {
-    struct patience patience = {.timeout_ms = job_timeout_ms(&point->options.job)};
-    json_t *terms = output_make_folder(point->folder, error) ? terms_of(point, error) : NULL;
-    return terms && json_write_file(terms, file_of(point, "terms.json").text, &patience, error) &&
-           write_job_file(point, &patience, error) &&
+    struct deadline deadline = {.timeout_ms = job_timeout_ms(&point->options.job)};
+    json_t *signature =
+        output_make_folder(point->folder, error) ? signature_of(point, error) : NULL;
+    return signature &&
+           json_write_file(signature, file_of(point, "terms.json").text, &deadline, error) &&
+           write_job_file(point, &deadline, error) &&
            strings_format(flags, error, "--checkpoints=%s", file_of(point, "checkpoints").text) &&
            strings_format(flags, error, "--summary=%s", file_of(point, "summary.json").text) &&
            strings_format(flags, error, "--loss-log=%s", file_of(point, "loss.tsv").text) &&

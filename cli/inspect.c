@@ -7,23 +7,23 @@
 #include "cli/commands.h"
 #include "common/base/log.h"
 #include "common/base/sort.h"
-#include "common/data/features/layout_text.h"
-#include "common/data/features/survey.h"
+#include "common/data/features/feature_schema_json.h"
+#include "common/data/features/inference.h"
 #include "common/data/formats/scanner.h"
 
 enum {
     VALUES_MAX = 1 << 25 /* that are kept, to count the distinct ones */
 };
 
-struct tally_of_column {
+struct count_of_column {
     uint64_t present; /* examples */
     uint64_t last_example;
     struct keys values;
 };
 
 struct inspection {
-    struct layout layout;
-    struct tally_of_column *columns;
+    struct feature_schema features;
+    struct count_of_column *columns;
     uint32_t *column_of_slot;
     struct example example;
     struct dialect dialect; /* a shallow copy */
@@ -37,17 +37,17 @@ struct inspection {
 static bool count_value(struct inspection *inspection, size_t column, uint64_t value,
                         struct error *error)
 {
-    struct tally_of_column *tally = &inspection->columns[column];
-    tally->present += tally->last_example != inspection->examples;
-    tally->last_example = inspection->examples;
-    return ++inspection->values > VALUES_MAX || ARRAY_PUSH(&tally->values, value, error);
+    struct count_of_column *progress = &inspection->columns[column];
+    progress->present += progress->last_example != inspection->examples;
+    progress->last_example = inspection->examples;
+    return ++inspection->values > VALUES_MAX || ARRAY_PUSH(&progress->values, value, error);
 }
 
 static bool count_line(void *context, struct span line, struct record record, struct error *error)
 {
     const struct dialect *dialect = record.dialect;
     struct inspection *inspection = context;
-    const struct layout *layout = &inspection->layout;
+    const struct feature_schema *features = &inspection->features;
     struct example *example = &inspection->example;
     inspection->dialect = *dialect;
     if (!format_read_example(line, dialect, example, error)) {
@@ -63,12 +63,12 @@ static bool count_line(void *context, struct span line, struct record record, st
     for (size_t i = 0; ok && i < example->features.count; i++) {
         struct feature feature = example->features.items[i];
         size_t column = inspection->column_of_slot[feature.slot];
-        ok = feature.slot == layout->other_slot ||
-             feature.key == layout->columns.items[column].missing_key ||
+        ok = feature.slot == features->other_slot ||
+             feature.key == features->columns.items[column].missing_key ||
              count_value(inspection, column, feature.key, error);
     }
-    for (size_t i = 0; i < layout->columns.count; i++) {
-        const struct column *column = &layout->columns.items[i];
+    for (size_t i = 0; i < features->columns.count; i++) {
+        const struct column *column = &features->columns.items[i];
         for (size_t j = 0; ok && column->role == ROLE_NUMBER && j < column->width; j++) {
             uint64_t bits;
             memcpy(&bits, &example->numbers.items[column->raw + j], sizeof bits);
@@ -91,26 +91,26 @@ static size_t count_distinct(struct keys *values)
 
 static void print_columns(struct inspection *inspection)
 {
-    const struct layout *layout = &inspection->layout;
+    const struct feature_schema *features = &inspection->features;
     printf("\n%-24s %-24s %8s %9s\n", "column", "role", "missing", "distinct");
-    for (size_t i = 0; i < layout->columns.count; i++) {
-        struct column column = layout->columns.items[i];
-        struct tally_of_column *tally = &inspection->columns[i];
+    for (size_t i = 0; i < features->columns.count; i++) {
+        struct column column = features->columns.items[i];
+        struct count_of_column *progress = &inspection->columns[i];
         text_make_printable(column.name);
         if (column.role != ROLE_CATEGORY && column.role != ROLE_NUMBER) {
             printf("%-24s %s\n", column.name, column_describe(&column).text);
             continue;
         }
         printf("%-24s %-24s %7.1f%% %9zu%s\n", column.name, column_describe(&column).text,
-               100 * (1 - (double)tally->present / (double)MAX(inspection->examples, 1)),
-               count_distinct(&tally->values), inspection->values > VALUES_MAX ? "+" : "");
+               100 * (1 - (double)progress->present / (double)MAX(inspection->examples, 1)),
+               count_distinct(&progress->values), inspection->values > VALUES_MAX ? "+" : "");
     }
 }
 
 static void print_report(struct inspection *inspection, bool labelled, uint64_t most)
 {
     const struct dialect *dialect = &inspection->dialect;
-    printf("format: %s\n", inspection->layout.format->name);
+    printf("format: %s\n", inspection->features.format->name);
     if (dialect->punctuation.separator) {
         printf("separator: %s\n", dialect->punctuation.separator == '\t'
                                       ? "tab"
@@ -145,13 +145,13 @@ static void print_report(struct inspection *inspection, bool labelled, uint64_t 
 static bool count_files(struct inspection *inspection, struct scanner like, size_t first,
                         uint64_t most, struct error *error)
 {
-    const struct layout *layout = &inspection->layout;
-    inspection->columns = allocate(layout->columns.count, sizeof *inspection->columns, error);
-    inspection->column_of_slot = allocate(layout->other_slot + 1, sizeof(uint32_t), error);
+    const struct feature_schema *features = &inspection->features;
+    inspection->columns = allocate(features->columns.count, sizeof *inspection->columns, error);
+    inspection->column_of_slot = allocate(features->other_slot + 1, sizeof(uint32_t), error);
     bool ok = inspection->columns && inspection->column_of_slot;
-    for (uint32_t i = 0; ok && i < layout->columns.count; i++) {
-        if (column_has_slot(&layout->columns.items[i])) {
-            inspection->column_of_slot[layout->columns.items[i].slot] = i;
+    for (uint32_t i = 0; ok && i < features->columns.count; i++) {
+        if (column_has_slot(&features->columns.items[i])) {
+            inspection->column_of_slot[features->columns.items[i].slot] = i;
         }
     }
     for (size_t file = first; ok && file < like.files->paths.count; file++) {
@@ -173,19 +173,20 @@ static bool note_reading(void *context, struct span line, struct record record, 
 static bool inspect(struct inspection *inspection, const struct job *job,
                     const struct data_files *files, struct error *error)
 {
-    struct patience patience = {.timeout_ms = job_timeout_ms(job)};
-    struct layout *layout = &inspection->layout;
+    struct deadline deadline = {.timeout_ms = job_timeout_ms(job)};
+    struct feature_schema *features = &inspection->features;
     size_t file = 0;
-    if (!survey_files(layout, job, files, FOR_PREDICTION, &patience, &file, error)) {
+    if (!infer_schema(features, job, files, FOR_PREDICTION, &deadline, &file, error)) {
         return false;
     }
     if (file == files->paths.count) {
         return FAIL(error, STATUS_INVALID, "there are no examples to inspect");
     }
     /* A file has no labels if its lines can be read only without them. */
-    struct scanner like = {files, layout, &patience, FOR_TRAINING, .tolerant = true};
-    bool labelled = !layout->format->names_label || layout_find_role(layout, ROLE_LABEL);
-    if (labelled && layout->format == &FORMAT_CRITEO && files->sizes.items[file] > 0) {
+    struct scanner like = {files, features, &deadline, FOR_TRAINING, .tolerant = true};
+    bool labelled =
+        !features->format->names_label || feature_schema_find_role(features, ROLE_LABEL);
+    if (labelled && features->format == &FORMAT_CRITEO && files->sizes.items[file] > 0) {
         labelled = false;
         scanner_visit_file(like, file, 100, note_reading, &labelled, error);
     }
@@ -207,13 +208,13 @@ static int run(const struct options *options)
                          &error) &&
               (files.paths.count > 0 || FAIL(&error, STATUS_INVALID, "name a file to inspect")) &&
               inspect(&inspection, job, &files, &error);
-    for (size_t i = 0; inspection.columns && i < inspection.layout.columns.count; i++) {
+    for (size_t i = 0; inspection.columns && i < inspection.features.columns.count; i++) {
         free(inspection.columns[i].values.items);
     }
     free(inspection.columns);
     free(inspection.column_of_slot);
     example_close(&inspection.example);
-    layout_close(&inspection.layout);
+    feature_schema_close(&inspection.features);
     files_close(&files);
     return ok ? EXIT_DONE : log_failure(&error);
 }

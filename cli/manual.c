@@ -19,10 +19,10 @@ static void print_roff(const char *text, size_t length)
     putchar('\n');
 }
 
-static void print_entry(const char *term, const char *meaning)
+static void print_entry(const char *entry, const char *meaning)
 {
     fputs(".TP\n.B\n", stdout);
-    print_roff(term, strcspn(term, "\n"));
+    print_roff(entry, strcspn(entry, "\n"));
     print_roff(meaning, strlen(meaning));
 }
 

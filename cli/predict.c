@@ -33,20 +33,21 @@ static bool print_scores(void *context, const float *logits, const struct batch 
 }
 
 /* The input may be in a sister format, which names the same columns. */
-static bool take_reading_options(struct layout *layout, const struct job *job, struct error *error)
+static bool take_reading_options(struct feature_schema *features, const struct job *job,
+                                 struct error *error)
 {
-    const struct format *format = job->format ? format_find(job->format) : layout->format;
-    if (format != layout->format && !(format->names_label && layout->format->names_label &&
-                                      format->is_table == layout->format->is_table)) {
+    const struct format *format = job->format ? format_find(job->format) : features->format;
+    if (format != features->format && !(format->names_label && features->format->names_label &&
+                                        format->is_table == features->format->is_table)) {
         return FAIL(error, STATUS_INVALID, "the model reads the %s format, not %s",
-                    layout->format->name, job->format);
+                    features->format->name, job->format);
     }
-    layout->format = format;
-    return layout_take_hints(layout, job, error);
+    features->format = format;
+    return feature_schema_take_hints(features, job, error);
 }
 
 static bool open_bad_lines(struct bad_lines *bad_lines, const struct job *job,
-                           const struct data_files *input, const struct patience *patience,
+                           const struct data_files *input, const struct deadline *deadline,
                            struct error *error)
 {
     const char *path = bad_lines->path = job->bad_lines_file;
@@ -55,26 +56,26 @@ static bool open_bad_lines(struct bad_lines *bad_lines, const struct job *job,
                     path);
     }
     return bad_limit_parse(&bad_lines->limit, job->max_bad_lines, error) &&
-           (!path || output_replace(path, span_of(""), patience, error));
+           (!path || output_replace(path, span_of(""), deadline, error));
 }
 
 static bool score_checkpoint(const struct saved_model *saved, const struct scoring *scoring,
-                             const struct patience *patience, struct error *error)
+                             const struct deadline *deadline, struct error *error)
 {
     struct store *store = store_create(&saved->schema, (struct shard){0, 1}, NULL, error);
     struct local local = local_borrow(store);
     bool ok = store && checkpoint_restore(&saved->checkpoint, store, error) &&
-              score_files(scoring, &local.client, patience, error);
+              score_files(scoring, &local.client, deadline, error);
     store_destroy(store);
     return ok;
 }
 
 static bool score_export(const struct saved_model *saved, const struct scoring *scoring,
-                         const struct patience *patience, struct error *error)
+                         const struct deadline *deadline, struct error *error)
 {
     struct mapped_model mapped;
     bool ok = mapped_model_open(&mapped, saved, error) &&
-              score_files(scoring, &mapped.client, patience, error);
+              score_files(scoring, &mapped.client, deadline, error);
     mapped_model_close(&mapped);
     return ok;
 }
@@ -85,21 +86,21 @@ static bool predict(const struct job *job, struct saved_model *saved, struct err
         return FAIL(error, STATUS_INVALID,
                     "predict takes no --output: it prints to standard output");
     }
-    struct patience patience = {.timeout_ms = job_timeout_ms(job)};
+    struct deadline deadline = {.timeout_ms = job_timeout_ms(job)};
     struct data_files input;
     struct bad_lines bad_lines = {0};
     bool ok = (files_find(&input, &job->input, job->pipe_command, error) ||
                FAIL_WITHIN(error, "--input")) &&
               (input.paths.count > 0 ||
                FAIL(error, STATUS_INVALID, "--input is needed: the examples to score")) &&
-              take_reading_options(&saved->layout, job, error) &&
-              open_bad_lines(&bad_lines, job, &input, &patience, error) &&
+              take_reading_options(&saved->features, job, error) &&
+              open_bad_lines(&bad_lines, job, &input, &deadline, error) &&
               simd_select(job->cpu_level, error) && device_select(job, error);
 
     struct scoring scoring = {&saved->model, &input, FOR_PREDICTION, &bad_lines,
                               .take = print_scores};
     ok = ok &&
-         (saved->is_checkpoint ? score_checkpoint : score_export)(saved, &scoring, &patience,
+         (saved->is_checkpoint ? score_checkpoint : score_export)(saved, &scoring, &deadline,
                                                                   error) &&
          bad_limit_check(&bad_lines.limit, bad_lines.count, bad_lines.examples, true, error);
     files_close(&input);

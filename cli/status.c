@@ -23,8 +23,8 @@ static json_t *ask(struct rpc_client *rpc, const struct job *job, uint64_t timeo
 {
     char whom[ERROR_MESSAGE_BYTES];
     text_format(whom, sizeof whom, "pserver 0 at %s", job->endpoints.items[0]);
-    struct patience patience = {.timeout_ms = timeout_ms};
-    struct wait wait = wait_begin(&patience);
+    struct deadline deadline = {.timeout_ms = timeout_ms};
+    struct wait wait = wait_begin(&deadline);
     Sounder__Inquiry inquiry = SOUNDER__INQUIRY__INIT;
     const void *reply = NULL;
     for (bool sent = false; !reply;) {

@@ -78,7 +78,7 @@ bool baseline_read(struct trial trials[TRIALS], const char *path, struct error *
 
 bool baseline_write(const struct trial trials[TRIALS], const char *path, struct error *error)
 {
-    static const struct patience PATIENCE = {.timeout_ms = 10000};
+    static const struct deadline DEADLINE = {.timeout_ms = 10000};
     json_t *baseline = json_pack("{si}", "sounder_baseline", BASELINE_VERSION);
     for (size_t t = 0; t < TRIALS; t++) {
         json_t *losses = json_array();
@@ -89,5 +89,5 @@ bool baseline_write(const struct trial trials[TRIALS], const char *path, struct 
             baseline, TRIAL_NAMES[t],
             json_pack("{soso}", "auc", json_figure(trials[t].auc), "losses", losses));
     }
-    return json_write_file(baseline, path, &PATIENCE, error);
+    return json_write_file(baseline, path, &DEADLINE, error);
 }

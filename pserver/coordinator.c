@@ -4,9 +4,9 @@
 
 #include "common/base/text.h"
 #include "common/cluster/declaration.h"
-#include "pserver/laggards.h"
-#include "pserver/roster.h"
-#include "pserver/seats.h"
+#include "pserver/job_status.h"
+#include "pserver/members.h"
+#include "pserver/stragglers.h"
 
 void coordinator_init(struct coordinator *coordinator, const char *job_name, uint32_t servers,
                       uint32_t trainers, uint64_t timeout_ms, uint64_t generation, uint64_t now_ms)
@@ -22,7 +22,7 @@ void coordinator_init(struct coordinator *coordinator, const char *job_name, uin
 
 void coordinator_close(struct coordinator *coordinator)
 {
-    ledger_close(&coordinator->ledger);
+    job_progress_close(&coordinator->job_progress);
 }
 
 static void end_job(struct coordinator *coordinator, const struct ending *ending, uint64_t now_ms)
@@ -47,30 +47,33 @@ static bool has_trainer(const struct coordinator *coordinator)
     return false;
 }
 
-static void adopt_terms(struct coordinator *coordinator, const Sounder__Beat *beat)
+static void adopt_signature(struct coordinator *coordinator, const Sounder__Beat *heartbeat)
 {
-    coordinator->trainer_count = beat->trainers;
-    coordinator->terms.count = 0;
-    for (size_t i = 0; i < beat->n_terms; i++) {
-        terms_add(&coordinator->terms, beat->terms[i]->name, beat->terms[i]->value);
+    coordinator->trainer_count = heartbeat->trainers;
+    coordinator->signature.count = 0;
+    for (size_t i = 0; i < heartbeat->n_terms; i++) {
+        signature_add(&coordinator->signature, heartbeat->terms[i]->name,
+                      heartbeat->terms[i]->value);
     }
 }
 
-static bool match_terms(const struct terms *terms, const Sounder__Beat *beat, struct error *error)
+static bool match_signature(const struct config_signature *signature,
+                            const Sounder__Beat *heartbeat, struct error *error)
 {
-    for (size_t i = 0; i < MAX(terms->count, beat->n_terms); i++) {
-        const struct term *term = &terms->items[i];
-        if (i >= MIN(terms->count, beat->n_terms) ||
-            strcmp(term->name, beat->terms[i]->name) != 0) {
+    for (size_t i = 0; i < MAX(signature->count, heartbeat->n_terms); i++) {
+        const struct signature_entry *entry = &signature->items[i];
+        if (i >= MIN(signature->count, heartbeat->n_terms) ||
+            strcmp(entry->name, heartbeat->terms[i]->name) != 0) {
             return FAIL(error, STATUS_REFUSED,
                         "this trainer has other options than the rest; is it another build?");
         }
-        if (strcmp(term->value, beat->terms[i]->value) != 0) {
-            return FAIL(
-                error, STATUS_REFUSED,
-                "%s is \"%s\" for this trainer, but \"%s\" for the rest of the job%s", term->name,
-                beat->terms[i]->value, term->value,
-                strcmp(term->name, "--train") == 0 ? "; it may differ only with --split none" : "");
+        if (strcmp(entry->value, heartbeat->terms[i]->value) != 0) {
+            return FAIL(error, STATUS_REFUSED,
+                        "%s is \"%s\" for this trainer, but \"%s\" for the rest of the job%s",
+                        entry->name, heartbeat->terms[i]->value, entry->value,
+                        strcmp(entry->name, "--train") == 0
+                            ? "; it may differ only with --split none"
+                            : "");
         }
     }
     return true;
@@ -78,52 +81,55 @@ static bool match_terms(const struct terms *terms, const Sounder__Beat *beat, st
 
 /* The first trainer sets the terms. Until the start, they last only as long as some trainer does.
  */
-static bool check_trainer(struct coordinator *coordinator, const Sounder__Beat *beat,
+static bool check_trainer(struct coordinator *coordinator, const Sounder__Beat *heartbeat,
                           struct error *error)
 {
-    if (beat->trainers > TRAINERS_MAX || beat->id >= beat->trainers || beat->n_terms > TERMS_MAX) {
+    if (heartbeat->trainers > TRAINERS_MAX || heartbeat->id >= heartbeat->trainers ||
+        heartbeat->n_terms > SIGNATURE_ENTRIES_MAX) {
         return FAIL(error, STATUS_INVALID, "the trainer's id, count or terms are out of range");
     }
-    bool first = !coordinator->gathered && !has_trainer(coordinator);
-    if (beat->trainers != coordinator->trainer_count &&
+    bool first = !coordinator->all_joined && !has_trainer(coordinator);
+    if (heartbeat->trainers != coordinator->trainer_count &&
         (!first || coordinator->trainer_count_fixed)) {
         return FAIL(error, STATUS_REFUSED, "--trainers is %u for this trainer, but %u for the job",
-                    beat->trainers, coordinator->trainer_count);
+                    heartbeat->trainers, coordinator->trainer_count);
     }
     if (first) {
-        adopt_terms(coordinator, beat);
+        adopt_signature(coordinator, heartbeat);
     }
     /* One that failed while starting up may have no terms, and has come only to say why. */
-    return beat->ending || match_terms(&coordinator->terms, beat, error);
+    return heartbeat->ending || match_signature(&coordinator->signature, heartbeat, error);
 }
 
-static struct seat *find_seat(struct coordinator *coordinator, const Sounder__Beat *beat,
-                              struct error *error)
+static struct member_record *find_member(struct coordinator *coordinator,
+                                         const Sounder__Beat *heartbeat, struct error *error)
 {
-    if (!check_same_job(beat->protocol, beat->job_name, beat->servers, coordinator->job_name,
-                        coordinator->server_count, error)) {
+    if (!check_same_job(heartbeat->protocol, heartbeat->job_name, heartbeat->servers,
+                        coordinator->job_name, coordinator->server_count, error)) {
         return NULL;
     }
-    if (beat->incarnation && beat->role == SOUNDER__ROLE__ROLE_TRAINER) {
-        return check_trainer(coordinator, beat, error) ? &coordinator->trainers[beat->id] : NULL;
+    if (heartbeat->incarnation && heartbeat->role == SOUNDER__ROLE__ROLE_TRAINER) {
+        return check_trainer(coordinator, heartbeat, error) ? &coordinator->trainers[heartbeat->id]
+                                                            : NULL;
     }
-    if (beat->incarnation && beat->role == SOUNDER__ROLE__ROLE_SERVER &&
-        beat->id < coordinator->server_count) {
-        return &coordinator->servers[beat->id];
+    if (heartbeat->incarnation && heartbeat->role == SOUNDER__ROLE__ROLE_SERVER &&
+        heartbeat->id < coordinator->server_count) {
+        return &coordinator->servers[heartbeat->id];
     }
     error_set(error, STATUS_INVALID, "the beat's role, id or incarnation is out of range");
     return NULL;
 }
 
-static void take_restart(struct coordinator *coordinator, struct seat *seat)
+static void take_restart(struct coordinator *coordinator, struct member_record *member)
 {
-    totals_add_traffic(&coordinator->retired, &seat->totals);
-    seat->totals = (struct totals){0};
-    if (outlives(coordinator, seat)) {
-        ledger_replace(&coordinator->ledger, (uint32_t)(seat - coordinator->trainers));
-        seat->replaced = true;
+    totals_add_traffic(&coordinator->retired, &member->totals);
+    member->totals = (struct totals){0};
+    if (outlives(coordinator, member)) {
+        job_progress_replace(&coordinator->job_progress,
+                             (uint32_t)(member - coordinator->trainers));
+        member->replaced = true;
         coordinator->retired.recoveries++;
-    } else if (is_needed(coordinator, seat)) {
+    } else if (is_needed(coordinator, member)) {
         coordinator->outdated = !coordinator->ended;
         coordinator->version++;
     }
@@ -136,28 +142,28 @@ static uint64_t lease_ms(const struct coordinator *coordinator)
 
 /* A rival for a taken seat waits until the holder either speaks, which makes the rival a double, or
  * proves dead, which makes it a restart. */
-static bool contest_seat(struct coordinator *coordinator, struct visit *visit,
-                         const Sounder__Beat *beat, uint64_t now_ms, struct error *error)
+static bool contest_member(struct coordinator *coordinator, struct connection *connection,
+                           const Sounder__Beat *heartbeat, uint64_t now_ms, struct error *error)
 {
-    struct seat *seat = visit->seat;
+    struct member_record *member = connection->member;
 
-    if (seat->holder && seat->incarnation != beat->incarnation) {
-        if (seat->heard_ms >= visit->arrived_ms + CONTEST_MS) {
+    if (member->holder && member->incarnation != heartbeat->incarnation) {
+        if (member->heard_ms >= connection->arrived_ms + CONTEST_MS) {
             return FAIL(error, STATUS_REFUSED, "%s is already running; each needs its own id",
-                        name_of(coordinator, seat).text);
+                        name_of(coordinator, member).text);
         }
-        if (now_ms < seat->heard_ms + lease_ms(coordinator)) {
+        if (now_ms < member->heard_ms + lease_ms(coordinator)) {
             return true;
         }
     }
-    if (!seat->incarnation) {
+    if (!member->incarnation) {
         coordinator->last_arrival_ms = now_ms;
     }
-    if (coordinator->gathered && seat->incarnation != beat->incarnation) {
-        take_restart(coordinator, seat);
+    if (coordinator->all_joined && member->incarnation != heartbeat->incarnation) {
+        take_restart(coordinator, member);
     }
-    seat->incarnation = beat->incarnation;
-    seat->holder = visit;
+    member->incarnation = heartbeat->incarnation;
+    member->holder = connection;
     return true;
 }
 
@@ -165,114 +171,118 @@ static void add_up_totals(struct coordinator *coordinator)
 {
     struct totals *totals = &coordinator->totals;
     *totals = coordinator->start.totals;
-    for (size_t i = 0; i < seat_count(coordinator); i++) {
-        const struct seat *seat = seat_at(coordinator, i);
-        totals->recoveries = MAX(totals->recoveries, seat->recoveries);
-        totals_add_traffic(totals, &seat->totals);
+    for (size_t i = 0; i < member_count(coordinator); i++) {
+        const struct member_record *member = member_at(coordinator, i);
+        totals->recoveries = MAX(totals->recoveries, member->recoveries);
+        totals_add_traffic(totals, &member->totals);
     }
     totals_add_traffic(totals, &coordinator->retired);
     totals->recoveries += coordinator->retired.recoveries;
-    totals->repeated_batches += coordinator->ledger.repeated_batches;
-    totals->staleness_max = MAX(totals->staleness_max, coordinator->ledger.staleness_max);
+    totals->repeated_batches += coordinator->job_progress.repeated_batches;
+    totals->staleness_max = MAX(totals->staleness_max, coordinator->job_progress.staleness_max);
 }
 
 static void check_start(struct coordinator *coordinator, uint64_t now_ms)
 {
     bool present = true;
     bool loading = false;
-    for (size_t i = 0; i < seat_count(coordinator); i++) {
-        present &= seat_at(coordinator, i)->holder != NULL;
-        loading |= seat_at(coordinator, i)->loading;
+    for (size_t i = 0; i < member_count(coordinator); i++) {
+        present &= member_at(coordinator, i)->holder != NULL;
+        loading |= member_at(coordinator, i)->loading;
     }
-    if (!present || (coordinator->gathered && loading)) {
+    if (!present || (coordinator->all_joined && loading)) {
         return;
     }
-    coordinator->gathered = true;
-    roster_compare_kernels(coordinator, coordinator->warning, sizeof coordinator->warning);
+    coordinator->all_joined = true;
+    job_status_compare_kernels(coordinator, coordinator->warning, sizeof coordinator->warning);
     coordinator->started = !loading;
     coordinator->started_ms = now_ms;
     coordinator->waiting_for[0] = '\0';
     coordinator->version++;
-    if (coordinator->started && coordinator->keeps_ledger) {
-        ledger_open(&coordinator->ledger, coordinator->trainer_count, &coordinator->start);
+    if (coordinator->started && coordinator->tracks_progress) {
+        job_progress_open(&coordinator->job_progress, coordinator->trainer_count,
+                          &coordinator->start);
     }
 }
 
 static void check_progress(struct coordinator *coordinator)
 {
-    struct ledger *ledger = &coordinator->ledger;
+    struct job_progress *job_progress = &coordinator->job_progress;
     bool trained = coordinator->started;
     for (uint32_t t = 0; t < coordinator->trainer_count; t++) {
-        const struct seat *seat = &coordinator->trainers[t];
-        ledger->accounts[t].closed = seat->trained;
-        ledger->accounts[t].away = !seat->holder || seat->silent;
-        trained &= seat->trained;
+        const struct member_record *member = &coordinator->trainers[t];
+        job_progress->records[t].closed = member->trained;
+        job_progress->records[t].away = !member->holder || member->silent;
+        trained &= member->trained;
     }
-    coordinator->version += ledger_balance(ledger);
+    coordinator->version += job_progress_refresh(job_progress);
     add_up_totals(coordinator);
-    if (trained && ledger_is_delivered(ledger) && !coordinator->all_trained) {
+    if (trained && job_progress_is_delivered(job_progress) && !coordinator->all_trained) {
         coordinator->all_trained = true;
         coordinator->version++;
     }
 }
 
-static void take_ending(struct coordinator *coordinator, const struct seat *seat,
-                        const Sounder__Beat *beat, uint64_t now_ms)
+static void take_ending(struct coordinator *coordinator, const struct member_record *member,
+                        const Sounder__Beat *heartbeat, uint64_t now_ms)
 {
-    if (beat->ending) {
-        struct ending ending = {(int)MIN(beat->ending->exit_status, UINT8_MAX), ""};
-        text_format(ending.reason, sizeof ending.reason, "%s: %s", name_of(coordinator, seat).text,
-                    beat->ending->reason);
+    if (heartbeat->ending) {
+        struct ending ending = {(int)MIN(heartbeat->ending->exit_status, UINT8_MAX), ""};
+        text_format(ending.reason, sizeof ending.reason, "%s: %s",
+                    name_of(coordinator, member).text, heartbeat->ending->reason);
         end_job(coordinator, &ending, now_ms);
     }
 }
 
-static bool take_trainers_news(struct coordinator *coordinator, struct seat *seat,
-                               const Sounder__Beat *beat, struct error *error)
+static bool take_trainers_news(struct coordinator *coordinator, struct member_record *member,
+                               const Sounder__Beat *heartbeat, struct error *error)
 {
-    uint32_t trainer = (uint32_t)(seat - coordinator->trainers);
+    uint32_t trainer = (uint32_t)(member - coordinator->trainers);
     if (!coordinator->started) {
-        coordinator->keeps_ledger = beat->tally != NULL;
-        if (beat->start && trainer == 0) {
-            position_read(&coordinator->start, beat->start);
+        coordinator->tracks_progress = heartbeat->tally != NULL;
+        if (heartbeat->start && trainer == 0) {
+            position_read(&coordinator->start, heartbeat->start);
         }
         return true;
     }
-    seat->totals = totals_read(beat->totals);
-    if (beat->tally && beat->started && coordinator->keeps_ledger && !coordinator->ended) {
-        if (!ledger_enter(&coordinator->ledger, trainer, beat->tally, error)) {
+    member->totals = totals_read(heartbeat->totals);
+    if (heartbeat->tally && heartbeat->started && coordinator->tracks_progress &&
+        !coordinator->ended) {
+        if (!job_progress_add_report(&coordinator->job_progress, trainer, heartbeat->tally,
+                                     error)) {
             return false;
         }
         if (trainer == 0) {
-            coordinator->ledger.pause_wanted = beat->tally->pause_wanted;
+            coordinator->job_progress.pause_wanted = heartbeat->tally->pause_wanted;
         }
     }
-    if (beat->trained && !seat->trained) {
-        seat->trained = true;
+    if (heartbeat->trained && !member->trained) {
+        member->trained = true;
         coordinator->version++; /* trainer 0 may have more steps to log */
     }
     return true;
 }
 
-static bool take_news(struct coordinator *coordinator, struct seat *seat, const Sounder__Beat *beat,
-                      uint64_t now_ms, struct error *error)
+static bool take_news(struct coordinator *coordinator, struct member_record *member,
+                      const Sounder__Beat *heartbeat, uint64_t now_ms, struct error *error)
 {
-    seat->heard_ms = now_ms;
-    seat->silent = false;
-    seat->left = beat->leaving;
-    seat->loading = beat->loading && !coordinator->started;
-    seat->started = beat->started;
-    seat->recoveries = beat->recoveries;
-    roster_note(seat, beat);
-    take_ending(coordinator, seat, beat, now_ms);
-    if (beat->stop_status && !coordinator->stop_status) {
-        coordinator->stop_status = beat->stop_status;
+    member->heard_ms = now_ms;
+    member->silent = false;
+    member->left = heartbeat->leaving;
+    member->loading = heartbeat->loading && !coordinator->started;
+    member->started = heartbeat->started;
+    member->recoveries = heartbeat->recoveries;
+    job_status_record(member, heartbeat);
+    take_ending(coordinator, member, heartbeat, now_ms);
+    if (heartbeat->stop_status && !coordinator->stop_status) {
+        coordinator->stop_status = heartbeat->stop_status;
         coordinator->version++;
     }
-    if (is_trainers(coordinator, seat) && beat->started && !seat->trained) {
+    if (is_trainers(coordinator, member) && heartbeat->started && !member->trained) {
         coordinator->training_ms = now_ms - coordinator->started_ms;
     }
-    if (is_trainers(coordinator, seat) && !take_trainers_news(coordinator, seat, beat, error)) {
+    if (is_trainers(coordinator, member) &&
+        !take_trainers_news(coordinator, member, heartbeat, error)) {
         return false;
     }
     if (!coordinator->started) {
@@ -282,89 +292,92 @@ static bool take_news(struct coordinator *coordinator, struct seat *seat, const 
     return true;
 }
 
-bool coordinator_beat(struct coordinator *coordinator, struct visit *visit,
-                      const Sounder__Beat *beat, uint64_t now_ms, struct error *error)
+bool coordinator_heartbeat(struct coordinator *coordinator, struct connection *connection,
+                           const Sounder__Beat *heartbeat, uint64_t now_ms, struct error *error)
 {
-    bool stale = beat->generation && beat->generation != coordinator->generation;
-    if (!coordinator_admits(visit) && !coordinator->outdated) {
-        visit->arrived_ms = visit->seat ? visit->arrived_ms : now_ms;
-        visit->seat = find_seat(coordinator, beat, error);
-        if (!visit->seat) {
+    bool stale = heartbeat->generation && heartbeat->generation != coordinator->generation;
+    if (!coordinator_admits(connection) && !coordinator->outdated) {
+        connection->arrived_ms = connection->member ? connection->arrived_ms : now_ms;
+        connection->member = find_member(coordinator, heartbeat, error);
+        if (!connection->member) {
             return false;
         }
         /* It is from before pserver 0 was restarted, and its view tells it to start over. */
-        if (stale && !coordinator->gathered) {
-            take_ending(coordinator, visit->seat, beat, now_ms);
+        if (stale && !coordinator->all_joined) {
+            take_ending(coordinator, connection->member, heartbeat, now_ms);
         }
         if ((!stale || coordinator->ended) &&
-            !contest_seat(coordinator, visit, beat, now_ms, error)) {
+            !contest_member(coordinator, connection, heartbeat, now_ms, error)) {
             return false;
         }
     }
-    return coordinator->outdated || !coordinator_admits(visit) ||
-           take_news(coordinator, visit->seat, beat, now_ms, error);
+    return coordinator->outdated || !coordinator_admits(connection) ||
+           take_news(coordinator, connection->member, heartbeat, now_ms, error);
 }
 
-bool coordinator_take_tally(struct coordinator *coordinator, const Sounder__Tally *tally,
-                            struct error *error)
+bool coordinator_take_trainer_progress(struct coordinator *coordinator,
+                                       const Sounder__Tally *progress, struct error *error)
 {
-    bool current = coordinator->keeps_ledger && coordinator->started &&
-                   tally->trainer < coordinator->trainer_count &&
-                   coordinator->trainers[tally->trainer].incarnation == tally->incarnation;
-    return !current || ledger_enter(&coordinator->ledger, tally->trainer, tally, error);
+    bool current = coordinator->tracks_progress && coordinator->started &&
+                   progress->trainer < coordinator->trainer_count &&
+                   coordinator->trainers[progress->trainer].incarnation == progress->incarnation;
+    return !current ||
+           job_progress_add_report(&coordinator->job_progress, progress->trainer, progress, error);
 }
 
-void coordinator_leave(struct coordinator *coordinator, struct visit *visit)
+void coordinator_leave(struct coordinator *coordinator, struct connection *connection)
 {
-    if (coordinator_admits(visit)) {
-        visit->seat->holder = NULL;
+    if (coordinator_admits(connection)) {
+        connection->member->holder = NULL;
         check_progress(coordinator);
     }
 }
 
-bool coordinator_admits(const struct visit *visit)
+bool coordinator_admits(const struct connection *connection)
 {
-    return visit->seat && visit->seat->holder == visit;
+    return connection->member && connection->member->holder == connection;
 }
 
-const Sounder__View *coordinator_view(const struct coordinator *coordinator,
-                                      const struct visit *visit, struct view_message *out)
+const Sounder__View *coordinator_cluster_state(const struct coordinator *coordinator,
+                                               const struct connection *connection,
+                                               struct cluster_state_message *out)
 {
-    Sounder__View *view = &out->message;
-    sounder__view__init(view);
-    view->outdated = coordinator->outdated;
-    if (view->outdated) {
-        return view;
+    Sounder__View *cluster_state = &out->message;
+    sounder__view__init(cluster_state);
+    cluster_state->outdated = coordinator->outdated;
+    if (cluster_state->outdated) {
+        return cluster_state;
     }
-    view->admitted = coordinator_admits(visit);
-    view->generation = coordinator->gathered ? coordinator->generation : 0;
-    view->stop_status = coordinator->stop_status;
-    view->started = coordinator->started;
-    view->waiting_for = (char *)coordinator->waiting_for;
-    view->warning = (char *)coordinator->warning;
+    cluster_state->admitted = coordinator_admits(connection);
+    cluster_state->generation = coordinator->all_joined ? coordinator->generation : 0;
+    cluster_state->stop_status = coordinator->stop_status;
+    cluster_state->started = coordinator->started;
+    cluster_state->waiting_for = (char *)coordinator->waiting_for;
+    cluster_state->warning = (char *)coordinator->warning;
     out->totals = totals_write(&coordinator->totals);
-    view->totals = &out->totals;
-    view->all_trained = coordinator->all_trained;
+    cluster_state->totals = &out->totals;
+    cluster_state->all_trained = coordinator->all_trained;
     out->ending = ending_write(&coordinator->ending);
-    view->ending = coordinator->ended ? &out->ending : NULL;
-    if (!view->admitted || !view->started) {
-        return view;
+    cluster_state->ending = coordinator->ended ? &out->ending : NULL;
+    if (!cluster_state->admitted || !cluster_state->started) {
+        return cluster_state;
     }
 
-    const struct seat *seat = visit->seat;
-    const struct ledger *ledger = outlives(coordinator, seat) ? &coordinator->ledger : NULL;
-    view->trained = seat->trained;
-    view->replaces = seat->replaced;
-    if (!seat->started) {
-        view->start = ledger ? ledger_write_start(ledger, &out->start)
-                             : position_write(&coordinator->start, &out->start);
-        view->start->seconds += (double)coordinator->training_ms / 1000;
+    const struct member_record *member = connection->member;
+    const struct job_progress *job_progress =
+        outlives(coordinator, member) ? &coordinator->job_progress : NULL;
+    cluster_state->trained = member->trained;
+    cluster_state->replaces = member->replaced;
+    if (!member->started) {
+        cluster_state->start = job_progress ? job_progress_write_start(job_progress, &out->start)
+                                            : position_write(&coordinator->start, &out->start);
+        cluster_state->start->seconds += (double)coordinator->training_ms / 1000;
     }
-    if (ledger) {
-        view->standing =
-            ledger_write(ledger, (uint32_t)(seat - coordinator->trainers), &out->standing);
+    if (job_progress) {
+        cluster_state->standing = job_progress_write(
+            job_progress, (uint32_t)(member - coordinator->trainers), &out->standing);
     }
-    return view;
+    return cluster_state;
 }
 
 void coordinator_tick(struct coordinator *coordinator, struct stall stall, uint64_t now_ms)
@@ -373,25 +386,25 @@ void coordinator_tick(struct coordinator *coordinator, struct stall stall, uint6
         return;
     }
     for (uint32_t t = 0; t < coordinator->trainer_count; t++) {
-        struct seat *seat = &coordinator->trainers[t];
-        seat->silent = now_ms >= seat->heard_ms + lease_ms(coordinator);
-        seat->gauges[GAUGE_SPEED] *= now_ms < seat->heard_ms + LATE_MS;
+        struct member_record *member = &coordinator->trainers[t];
+        member->silent = now_ms >= member->heard_ms + lease_ms(coordinator);
+        member->gauges[GAUGE_SPEED] *= now_ms < member->heard_ms + LATE_MS;
     }
     check_progress(coordinator);
-    struct laggards laggards = laggards_find(coordinator, stall, now_ms);
-    if (now_ms >= laggards.since_ms + coordinator->timeout_ms) {
+    struct stragglers stragglers = stragglers_find(coordinator, stall, now_ms);
+    if (now_ms >= stragglers.since_ms + coordinator->timeout_ms) {
         struct ending ending = {EXIT_RETRY, ""};
         text_format(ending.reason, sizeof ending.reason,
                     "gave up after %g s (--peer-timeout) waiting for %s",
-                    (double)coordinator->timeout_ms / 1000, laggards.text);
+                    (double)coordinator->timeout_ms / 1000, stragglers.text);
         end_job(coordinator, &ending, now_ms);
-    } else if (coordinator->stop_status && coordinator->started && laggards.dead) {
+    } else if (coordinator->stop_status && coordinator->started && stragglers.dead) {
         struct ending ending = {(int)MIN(coordinator->stop_status, UINT8_MAX), ""};
         text_format(ending.reason, sizeof ending.reason,
-                    "stopped without a checkpoint, for want of %s", laggards.text);
+                    "stopped without a checkpoint, for want of %s", stragglers.text);
         end_job(coordinator, &ending, now_ms);
-    } else if (strcmp(laggards.text, coordinator->waiting_for) != 0) {
-        memcpy(coordinator->waiting_for, laggards.text, sizeof laggards.text);
+    } else if (strcmp(stragglers.text, coordinator->waiting_for) != 0) {
+        memcpy(coordinator->waiting_for, stragglers.text, sizeof stragglers.text);
         coordinator->version++;
     }
 }
@@ -405,9 +418,9 @@ bool coordinator_may_exit(const struct coordinator *coordinator, uint64_t now_ms
      * too. */
     bool awaits_latecomers = coordinator->ending.exit_status < EXIT_SIGNAL_BASE;
     bool all_told = true;
-    for (size_t i = 0; i < seat_count(coordinator); i++) {
-        const struct seat *seat = seat_at(coordinator, i);
-        all_told &= seat->incarnation ? seat->left && !seat->holder : !awaits_latecomers;
+    for (size_t i = 0; i < member_count(coordinator); i++) {
+        const struct member_record *member = member_at(coordinator, i);
+        all_told &= member->incarnation ? member->left && !member->holder : !awaits_latecomers;
     }
     return all_told || now_ms >= coordinator->ended_ms + LINGER_MS;
 }

@@ -2,8 +2,8 @@
  * No I/O and no clock: the caller passes in events and the time, and reads the state. */
 #pragma once
 
-#include "common/cluster/attendance.h"
-#include "common/cluster/ledger.h"
+#include "common/cluster/job_progress.h"
+#include "common/cluster/membership.h"
 
 enum {
     LATE_MS = 1500,       /* a member this silent or slow is named as the hold-up */
@@ -13,15 +13,15 @@ enum {
 };
 
 /* One open stream to the coordinator. A zeroed one has not sent a beat yet. */
-struct visit {
-    struct seat *seat;
+struct connection {
+    struct member_record *member;
     uint64_t arrived_ms;
 };
 
 /* The place of one pserver or trainer. */
-struct seat {
+struct member_record {
     uint64_t incarnation; /* 0 until it is first taken */
-    const struct visit *holder;
+    const struct connection *holder;
     uint64_t heard_ms;
     bool silent; /* for a whole lease */
     bool loading;
@@ -50,18 +50,18 @@ struct coordinator {
     uint32_t server_count;
     uint32_t trainer_count; /* 0 until a trainer tells it */
     bool trainer_count_fixed;
-    struct terms terms;
-    struct seat servers[SERVERS_MAX];
-    struct seat trainers[TRAINERS_MAX];
+    struct config_signature signature;
+    struct member_record servers[SERVERS_MAX];
+    struct member_record trainers[TRAINERS_MAX];
     uint64_t last_arrival_ms;
-    bool keeps_ledger; /* as it does outside sync mode, from the start on */
-    struct ledger ledger;
+    bool tracks_progress; /* as it does outside sync mode, from the start on */
+    struct job_progress job_progress;
     struct totals retired; /* of the trainers that have been replaced */
 
     /* What members are told. `version` counts its changes. */
     uint64_t version;
     uint64_t generation;
-    bool gathered;
+    bool all_joined;
     bool outdated; /* a member has been replaced; a new coordinator takes over from this one */
     struct position start;
     uint32_t stop_status;
@@ -85,29 +85,30 @@ void coordinator_init(struct coordinator *coordinator, const char *job_name, uin
 void coordinator_close(struct coordinator *coordinator);
 
 /* Fails if the sender is turned away. */
-bool coordinator_beat(struct coordinator *coordinator, struct visit *visit,
-                      const Sounder__Beat *beat, uint64_t now_ms, struct error *error);
+bool coordinator_heartbeat(struct coordinator *coordinator, struct connection *connection,
+                           const Sounder__Beat *heartbeat, uint64_t now_ms, struct error *error);
 
 /* Takes a tally that came with a push. One from a process that has been replaced is ignored. */
-bool coordinator_take_tally(struct coordinator *coordinator, const Sounder__Tally *tally,
-                            struct error *error);
+bool coordinator_take_trainer_progress(struct coordinator *coordinator,
+                                       const Sounder__Tally *progress, struct error *error);
 
 /* The visit's stream has closed. */
-void coordinator_leave(struct coordinator *coordinator, struct visit *visit);
+void coordinator_leave(struct coordinator *coordinator, struct connection *connection);
 
-bool coordinator_admits(const struct visit *visit);
+bool coordinator_admits(const struct connection *connection);
 
 /* A message with room for its parts. It points into itself and at the coordinator. */
-struct view_message {
+struct cluster_state_message {
     Sounder__View message;
     Sounder__Totals totals;
     Sounder__Ending ending;
     struct position_message start;
-    struct standing_message standing;
+    struct job_progress_message standing;
 };
 
-const Sounder__View *coordinator_view(const struct coordinator *coordinator,
-                                      const struct visit *visit, struct view_message *out);
+const Sounder__View *coordinator_cluster_state(const struct coordinator *coordinator,
+                                               const struct connection *connection,
+                                               struct cluster_state_message *out);
 
 /* Works out whom the job waits for, and ends it once that has taken too long. */
 void coordinator_tick(struct coordinator *coordinator, struct stall stall, uint64_t now_ms);

@@ -5,13 +5,13 @@
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
-#include "pserver/roster.h"
+#include "pserver/job_status.h"
 
-struct attendee {
+struct heartbeat_stream {
     struct coordinator_service *service;
     struct rpc_call *call;
-    struct visit visit;
-    LIST_ENTRY(attendee) link;
+    struct connection connection;
+    LIST_ENTRY(heartbeat_stream) link;
 };
 
 struct coordinator_service {
@@ -20,8 +20,8 @@ struct coordinator_service {
     struct coordinator coordinator;
     uint64_t announced_version;
     atomic_size_t watchers; /* open streams of sounder status */
-    struct view_message view;
-    LIST_HEAD(, attendee) attendees;
+    struct cluster_state_message cluster_state;
+    LIST_HEAD(, heartbeat_stream) streams;
 };
 
 struct coordinator_service *coordinator_service_create(const struct options *options,
@@ -48,11 +48,12 @@ void coordinator_service_destroy(struct coordinator_service *service)
     }
 }
 
-static bool send_view(struct attendee *attendee, struct error *error)
+static bool send_cluster_state(struct heartbeat_stream *stream, struct error *error)
 {
-    struct coordinator_service *service = attendee->service;
-    return rpc_call_send(attendee->call,
-                         coordinator_view(&service->coordinator, &attendee->visit, &service->view),
+    struct coordinator_service *service = stream->service;
+    return rpc_call_send(stream->call,
+                         coordinator_cluster_state(&service->coordinator, &stream->connection,
+                                                   &service->cluster_state),
                          error);
 }
 
@@ -63,66 +64,67 @@ static void announce_changes(struct coordinator_service *service)
         return;
     }
     service->announced_version = service->coordinator.version;
-    struct attendee *attendee;
-    LIST_FOREACH (attendee, &service->attendees, link) {
+    struct heartbeat_stream *stream;
+    LIST_FOREACH (stream, &service->streams, link) {
         struct error ignored;
-        if (coordinator_admits(&attendee->visit)) {
-            send_view(attendee, &ignored);
+        if (coordinator_admits(&stream->connection)) {
+            send_cluster_state(stream, &ignored);
         }
     }
 }
 
-static void *open_attendee(void *context, struct rpc_call *call, struct error *error)
+static void *open_stream(void *context, struct rpc_call *call, struct error *error)
 {
     struct coordinator_service *service = context;
-    struct attendee *attendee = allocate(1, sizeof *attendee, error);
-    if (attendee) {
-        *attendee = (struct attendee){.service = service, .call = call};
+    struct heartbeat_stream *stream = allocate(1, sizeof *stream, error);
+    if (stream) {
+        *stream = (struct heartbeat_stream){.service = service, .call = call};
         pthread_mutex_lock(&service->lock);
-        LIST_INSERT_HEAD(&service->attendees, attendee, link);
+        LIST_INSERT_HEAD(&service->streams, stream, link);
         pthread_mutex_unlock(&service->lock);
     }
-    return attendee;
+    return stream;
 }
 
-static bool receive_beat(void *state, const void *message, struct error *error)
+static bool receive_heartbeat(void *state, const void *message, struct error *error)
 {
-    const Sounder__Beat *beat = message;
-    struct attendee *attendee = state;
-    struct coordinator_service *service = attendee->service;
-    if (!beat) {
+    const Sounder__Beat *heartbeat = message;
+    struct heartbeat_stream *stream = state;
+    struct coordinator_service *service = stream->service;
+    if (!heartbeat) {
         return true;
     }
     pthread_mutex_lock(&service->lock);
-    bool ok = coordinator_beat(&service->coordinator, &attendee->visit, beat, clock_ms(), error) &&
-              send_view(attendee, error);
+    bool ok = coordinator_heartbeat(&service->coordinator, &stream->connection, heartbeat,
+                                    clock_ms(), error) &&
+              send_cluster_state(stream, error);
     announce_changes(service);
     pthread_mutex_unlock(&service->lock);
     if (!ok) {
         log_warning("turned a process away: %s", error->message);
-    } else if (beat->leaving) {
+    } else if (heartbeat->leaving) {
         return FAIL(error, STATUS_OK, "goodbye");
     }
     return ok;
 }
 
-static void close_attendee(void *state)
+static void close_stream(void *state)
 {
-    struct attendee *attendee = state;
-    struct coordinator_service *service = attendee->service;
+    struct heartbeat_stream *stream = state;
+    struct coordinator_service *service = stream->service;
     pthread_mutex_lock(&service->lock);
-    coordinator_leave(&service->coordinator, &attendee->visit);
-    LIST_REMOVE(attendee, link);
+    coordinator_leave(&service->coordinator, &stream->connection);
+    LIST_REMOVE(stream, link);
     announce_changes(service);
     pthread_mutex_unlock(&service->lock);
-    free(attendee);
+    free(stream);
     event_loop_poke(service->loop);
 }
 
 struct rpc_service coordinator_service_hooks(struct coordinator_service *service)
 {
-    return (struct rpc_service){&RPC_ATTEND,  service, open_attendee,
-                                receive_beat, NULL,    close_attendee};
+    return (struct rpc_service){&RPC_ATTEND,       service, open_stream,
+                                receive_heartbeat, NULL,    close_stream};
 }
 
 static bool describe(void *state, const void *message, struct error *error)
@@ -133,7 +135,7 @@ static bool describe(void *state, const void *message, struct error *error)
         return true;
     }
     pthread_mutex_lock(&service->lock);
-    json_t *description = roster_describe(&service->coordinator, clock_ms());
+    json_t *description = job_status_describe(&service->coordinator, clock_ms());
     pthread_mutex_unlock(&service->lock);
     Sounder__Status status = SOUNDER__STATUS__INIT;
     status.json = json_dumps(description, JSON_COMPACT);
@@ -168,7 +170,7 @@ bool coordinator_service_tick(struct coordinator_service *service, struct stall 
     uint64_t now_ms = clock_ms();
     coordinator_tick(&service->coordinator, stall, now_ms);
     announce_changes(service);
-    const struct seat *first = service->coordinator.trainers;
+    const struct member_record *first = service->coordinator.trainers;
     for (enum gauge gauge = 0; first->incarnation && gauge < GAUGES; gauge++) {
         if (GAUGE_NAMES[gauge].of_the_job) {
             gauge_set(gauge, first->gauges[gauge]);
@@ -182,11 +184,11 @@ bool coordinator_service_tick(struct coordinator_service *service, struct stall 
     return may_exit;
 }
 
-bool coordinator_service_take_tally(struct coordinator_service *service,
-                                    const Sounder__Tally *tally, struct error *error)
+bool coordinator_service_take_trainer_progress(struct coordinator_service *service,
+                                               const Sounder__Tally *progress, struct error *error)
 {
     pthread_mutex_lock(&service->lock);
-    bool ok = coordinator_take_tally(&service->coordinator, tally, error);
+    bool ok = coordinator_take_trainer_progress(&service->coordinator, progress, error);
     pthread_mutex_unlock(&service->lock);
     return ok;
 }

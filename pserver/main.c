@@ -5,11 +5,11 @@
 #include "common/base/random.h"
 #include "common/base/thread.h"
 #include "common/cluster/member.h"
-#include "common/daemon/beacon.h"
+#include "common/daemon/health.h"
 #include "common/options/program.h"
 #include "common/simd/simd.h"
-#include "pserver/board_service.h"
 #include "pserver/coordinator_service.h"
+#include "pserver/evaluation_service.h"
 #include "pserver/health_service.h"
 #include "pserver/listening.h"
 #include "pserver/parameter_service.h"
@@ -18,11 +18,11 @@ struct pserver {
     const struct job *job;
     struct event_loop loop;
     struct listening listening;
-    struct beacon beacon;
+    struct health health;
     char kernels[NAME_BYTES];
     struct parameter_service *parameters;
     struct coordinator_service *coordinator; /* on pserver 0 only */
-    struct board_service *board;             /* likewise */
+    struct evaluation_service *evaluations;  /* likewise */
     struct rpc_service services[5];
     struct rpc_server *server;
     struct member *member;
@@ -49,9 +49,9 @@ static void on_tick(void *context)
 {
     struct pserver *pserver = context;
     parameter_service_measure(pserver->parameters);
-    beacon_tick(&pserver->beacon, pserver->member);
-    if (pserver->board) {
-        board_service_tick(pserver->board);
+    health_tick(&pserver->health, pserver->member);
+    if (pserver->evaluations) {
+        evaluation_service_tick(pserver->evaluations);
     }
     bool others_told = !pserver->coordinator ||
                        coordinator_service_tick(pserver->coordinator,
@@ -87,12 +87,12 @@ static bool start_serving(struct pserver *pserver, const struct options *options
         uint64_t generation = random_identity();
         pserver->coordinator =
             coordinator_service_create(options, generation, &pserver->loop, error);
-        pserver->board = board_service_create(generation, error);
-        if (!pserver->coordinator || !pserver->board) {
+        pserver->evaluations = evaluation_service_create(generation, error);
+        if (!pserver->coordinator || !pserver->evaluations) {
             return false;
         }
         pserver->services[service_count++] = coordinator_service_hooks(pserver->coordinator);
-        pserver->services[service_count++] = board_service_hooks(pserver->board);
+        pserver->services[service_count++] = evaluation_service_hooks(pserver->evaluations);
         pserver->services[service_count++] = coordinator_service_status_hooks(pserver->coordinator);
     }
     pserver->parameters = parameter_service_create(job, pserver->coordinator, error);
@@ -139,20 +139,20 @@ static int run(const struct options *options)
         thread_prefer_throughput();
     }
     rpc_init(pserver.job->trainers * pserver.job->threads);
-    if (beacon_init(&pserver.beacon, options, pserver.job->server_id, &error) &&
+    if (health_init(&pserver.health, options, pserver.job->server_id, &error) &&
         start_serving(&pserver, options, &error)) {
         event_loop_poke(&pserver.loop);
         event_loop_run(&pserver.loop);
-        pserver.exit_status = member_last_word(pserver.member, pserver.exit_status);
+        pserver.exit_status = member_final_status(pserver.member, pserver.exit_status);
     } else {
         pserver.exit_status = log_failure(&error);
     }
     rpc_server_destroy(pserver.server);
     member_destroy(pserver.member);
     coordinator_service_destroy(pserver.coordinator);
-    board_service_destroy(pserver.board);
+    evaluation_service_destroy(pserver.evaluations);
     parameter_service_destroy(pserver.parameters);
-    beacon_close(&pserver.beacon);
+    health_close(&pserver.health);
     rpc_close();
     event_loop_close(&pserver.loop);
     bool stops_instead = pserver.exit_status >= EXIT_START_OVER && pserver.stop_status;

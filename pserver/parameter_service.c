@@ -9,7 +9,7 @@
 #include <sys/queue.h>
 
 #include "common/base/clock.h"
-#include "common/checkpoint/keeper.h"
+#include "common/checkpoint/handler.h"
 #include "common/cluster/declaration.h"
 #include "pserver/barrier.h"
 #include "pserver/reply.h"
@@ -46,7 +46,7 @@ struct parameter_service {
     struct barrier barrier;      /* with no slices outside sync mode */
     struct senders senders;
     struct member *member;
-    struct keeper keeper;
+    struct checkpoint_handler handler;
     LIST_HEAD(, caller) waiting;
 };
 
@@ -59,8 +59,9 @@ struct parameter_service *parameter_service_create(const struct job *job,
         *service = (struct parameter_service){
             job, coordinator, PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
             PTHREAD_RWLOCK_INITIALIZER, .lock = PTHREAD_MUTEX_INITIALIZER};
-        keeper_init(&service->keeper, job,
-                    (struct shard){(uint32_t)job->server_id, (uint32_t)job->endpoints.count});
+        checkpoint_handler_init(
+            &service->handler, job,
+            (struct shard){(uint32_t)job->server_id, (uint32_t)job->endpoints.count});
     }
     return service;
 }
@@ -69,7 +70,7 @@ void parameter_service_destroy(struct parameter_service *service)
 {
     if (service) {
         barrier_close(&service->barrier);
-        keeper_close(&service->keeper);
+        checkpoint_handler_close(&service->handler);
         senders_close(&service->senders);
         store_destroy(service->store);
         free(service);
@@ -124,7 +125,7 @@ static bool create_or_match(struct parameter_service *service, const struct sche
         own.retention.memory_limit = service->job->memory_limit == UNSET
                                          ? own.retention.memory_limit
                                          : service->job->memory_limit;
-        service->store = store_create(&own, service->keeper.shard, NULL, error);
+        service->store = store_create(&own, service->handler.shard, NULL, error);
     }
     if (!service->store) {
         barrier_close(&service->barrier);
@@ -240,7 +241,7 @@ static void order_with_rounds(struct parameter_service *service)
 
 static bool obey(struct caller *caller, const Sounder__Order *order, struct error *error)
 {
-    struct receipt receipt = {0};
+    struct checkpoint_reply checkpoint_reply = {0};
     struct parameter_service *service = caller->service;
     bool recalls = order->action == SOUNDER__ACTION__ACTION_RECALL;
     bool exclusive = recalls || order->action == SOUNDER__ACTION__ACTION_CONTINUE ||
@@ -254,9 +255,10 @@ static bool obey(struct caller *caller, const Sounder__Order *order, struct erro
     if (recalls) {
         pthread_rwlock_wrlock(&service->reading);
     }
-    bool ok = (!caller->declared || find_store(caller, error)) &&
-              keeper_obey(&service->keeper, order, caller->declared ? caller->store : NULL,
-                          &receipt, error);
+    bool ok =
+        (!caller->declared || find_store(caller, error)) &&
+        checkpoint_handler_run(&service->handler, order, caller->declared ? caller->store : NULL,
+                               &checkpoint_reply, error);
     if (recalls) {
         pthread_rwlock_unlock(&service->reading);
     }
@@ -265,13 +267,13 @@ static bool obey(struct caller *caller, const Sounder__Order *order, struct erro
     }
     order_with_rounds(service);
     Sounder__Receipt message = SOUNDER__RECEIPT__INIT;
-    message.manifest = receipt.manifest;
-    message.bytes = receipt.bytes;
-    message.failure = receipt.failure;
+    message.manifest = checkpoint_reply.manifest;
+    message.bytes = checkpoint_reply.bytes;
+    message.failure = checkpoint_reply.failure;
     Sounder__Reply reply = SOUNDER__REPLY__INIT;
     reply.receipt = &message;
     ok = ok && rpc_call_send(caller->call, &reply, error);
-    free(receipt.manifest);
+    free(checkpoint_reply.manifest);
     return ok;
 }
 
@@ -298,10 +300,12 @@ static bool serve(struct caller *caller, struct error *error)
     return takes_part ? pass_barrier(caller, error) : answer(caller, error);
 }
 
-static bool pass_on_tally(struct caller *caller, const Sounder__Tally *tally, struct error *error)
+static bool pass_on_trainer_progress(struct caller *caller, const Sounder__Tally *progress,
+                                     struct error *error)
 {
     struct coordinator_service *coordinator = caller->service->coordinator;
-    return !tally || !coordinator || coordinator_service_take_tally(coordinator, tally, error);
+    return !progress || !coordinator ||
+           coordinator_service_take_trainer_progress(coordinator, progress, error);
 }
 
 static bool receive_piece(void *state, const void *message, struct error *error)
@@ -330,7 +334,7 @@ static bool receive_piece(void *state, const void *message, struct error *error)
         return FAIL(error, STATUS_INVALID,
                     "a push has a scaling outside sync mode, and only there");
     }
-    return find_store(caller, error) && pass_on_tally(caller, piece->tally, error) &&
+    return find_store(caller, error) && pass_on_trainer_progress(caller, piece->tally, error) &&
            request_add(&caller->request, piece, caller->store, error) &&
            (caller->request.partial || serve(caller, error));
 }

@@ -89,7 +89,7 @@ bool reply_send(struct rpc_call *call, const struct request *request, struct sto
     if (result) {
         totals.examples = result->examples;
         totals.loss = result->loss;
-        totals.dry = result->dry;
+        totals.dry = result->end_of_epoch;
         totals.bad_lines = result->bad_lines;
         writer.piece.result = &totals;
     }

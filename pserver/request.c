@@ -116,7 +116,7 @@ static struct push *push_for(struct request *request, const Sounder__Push *part,
     gradient_clear(&push->gradient);
     push->first_slice = part->first_slice;
     push->slices = part->slices;
-    push->dry = part->dry;
+    push->end_of_epoch = part->dry;
     push->bad_lines = part->bad_lines;
     push->gradient.examples = part->examples;
     push->gradient.loss = part->loss;

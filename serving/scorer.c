@@ -21,8 +21,8 @@ enum {
 };
 
 /* One call's memory, kept for the next. */
-struct desk {
-    struct desk *next;
+struct workspace {
+    struct workspace *next;
     char *header; /* that the dialect is of, or NULL */
     struct dialect dialect;
     struct example example;
@@ -32,55 +32,55 @@ struct desk {
     struct pass pass;
 };
 
-struct edition {
+struct model_version {
     struct saved_model saved;
     struct mapped_model mapped;
     size_t calls;
-    struct desk *idle;
+    struct workspace *idle;
     char path[];
 };
 
 struct sounder_scorer {
     struct monitor monitor; /* guards `current`, and every edition's calls and idle desks */
-    struct edition *current;
+    struct model_version *current;
 };
 
-static void edition_destroy(struct edition *edition)
+static void model_version_destroy(struct model_version *version)
 {
-    for (struct desk *desk; (desk = edition->idle); free(desk)) {
-        edition->idle = desk->next;
-        free(desk->header);
-        dialect_close(&desk->dialect);
-        example_close(&desk->example);
-        dedup_close(&desk->dedup);
-        batch_close(&desk->batch);
-        free(desk->exchange.pulls.items);
-        pass_close(&desk->pass);
+    for (struct workspace *workspace; (workspace = version->idle); free(workspace)) {
+        version->idle = workspace->next;
+        free(workspace->header);
+        dialect_close(&workspace->dialect);
+        example_close(&workspace->example);
+        dedup_close(&workspace->dedup);
+        batch_close(&workspace->batch);
+        free(workspace->exchange.pulls.items);
+        pass_close(&workspace->pass);
     }
-    mapped_model_close(&edition->mapped);
-    saved_model_close(&edition->saved);
-    free(edition);
+    mapped_model_close(&version->mapped);
+    saved_model_close(&version->saved);
+    free(version);
 }
 
-static struct edition *edition_create(const char *path, struct error *error)
+static struct model_version *model_version_create(const char *path, struct error *error)
 {
     path = path ? path : "";
-    struct edition *edition = allocate(1, sizeof *edition + strlen(path) + 1, error);
-    if (!edition) {
+    struct model_version *version = allocate(1, sizeof *version + strlen(path) + 1, error);
+    if (!version) {
         return NULL;
     }
-    struct saved_model *saved = &edition->saved;
-    if (!saved_model_open(saved, memcpy(edition->path, path, strlen(path) + 1), error) ||
+    struct saved_model *saved = &version->saved;
+    if (!saved_model_open(saved, memcpy(version->path, path, strlen(path) + 1), error) ||
         !saved_model_check_runnable(saved, error) ||
         !(!saved->is_checkpoint ||
           FAIL(error, STATUS_INVALID, "%s is a checkpoint; score with its sounder export", path)) ||
-        !mapped_model_open(&edition->mapped, saved, error)) {
-        edition_destroy(edition);
+        !mapped_model_open(&version->mapped, saved, error)) {
+        model_version_destroy(version);
         return NULL;
     }
     /* No line may change how another is read, so nothing is guessed from them. */
-    saved->layout.quoting = QUOTING_STANDARD;
-    return edition;
+    saved->features.quoting = QUOTING_STANDARD;
+    return version;
 }
 
 static bool measure(const char *text, struct span *span, struct error *error)
@@ -109,47 +109,47 @@ static bool read_line(const char *text, const struct dialect *dialect, struct sp
 }
 
 /* With no header, the first line shows whether they have labels. */
-static bool learn_dialect(struct desk *desk, const struct layout *layout, const char *header,
-                          const char *first, struct error *error)
+static bool learn_dialect(struct workspace *workspace, const struct feature_schema *features,
+                          const char *header, const char *first, struct error *error)
 {
-    header = layout->format->is_table ? header : NULL;
-    if (header && desk->header && strcmp(header, desk->header) == 0) {
+    header = features->format->is_table ? header : NULL;
+    if (header && workspace->header && strcmp(header, workspace->header) == 0) {
         return true;
     }
-    if (!header && layout->format == &FORMAT_CSV) {
+    if (!header && features->format == &FORMAT_CSV) {
         return FAIL(error, STATUS_INVALID,
                     "this model's lines need a header that names their cells");
     }
-    free(desk->header);
-    desk->header = NULL;
-    dialect_close(&desk->dialect);
-    desk->dialect = (struct dialect){STANDARD_INPUT, layout, .purpose = FOR_PREDICTION};
+    free(workspace->header);
+    workspace->header = NULL;
+    dialect_close(&workspace->dialect);
+    workspace->dialect = (struct dialect){STANDARD_INPUT, features, .purpose = FOR_PREDICTION};
     struct span head;
     if (!measure(header ? header : first, &head, error) ||
-        !format_learn_dialect(head, &desk->dialect, error)) {
+        !format_learn_dialect(head, &workspace->dialect, error)) {
         return FAIL_WITHIN(error, header ? "the header" : "line 1");
     }
-    if (desk->dialect.has_header != (header != NULL)) {
+    if (workspace->dialect.has_header != (header != NULL)) {
         return FAIL(error, STATUS_INVALID,
                     header ? "the header does not name the model's columns" : "line 1 is a header");
     }
-    desk->dialect.decimal = layout->usual_decimal;
-    desk->header = header ? strdup(header) : NULL;
+    workspace->dialect.decimal = features->usual_decimal;
+    workspace->header = header ? strdup(header) : NULL;
     return true;
 }
 
-static bool score_batch(struct edition *edition, struct desk *desk, double *probabilities,
-                        struct error *error)
+static bool score_batch(struct model_version *version, struct workspace *workspace,
+                        double *probabilities, struct error *error)
 {
-    const struct model *model = &edition->saved.model;
-    struct batch *batch = &desk->batch;
+    const struct model *model = &version->saved.model;
+    struct batch *batch = &workspace->batch;
     const float *logits;
-    desk->exchange.pulls.count = 0;
-    if (!dedup_batch(&desk->dedup, batch, model->layout->slots, error) ||
-        !pulls_add_batch(&desk->exchange.pulls, model, batch, error) ||
-        !client_exchange(&edition->mapped.client, &desk->exchange, error) ||
+    workspace->exchange.pulls.count = 0;
+    if (!dedup_batch(&workspace->dedup, batch, model->features->slots, error) ||
+        !pulls_add_batch(&workspace->exchange.pulls, model, batch, error) ||
+        !client_exchange(&version->mapped.client, &workspace->exchange, error) ||
         !pulls_settle_batch(model, batch, error) ||
-        !pass_predict(&desk->pass, batch, edition->mapped.dense, &logits, error)) {
+        !pass_predict(&workspace->pass, batch, version->mapped.dense, &logits, error)) {
         return false;
     }
     for (size_t e = 0; e < batch->examples; e++) {
@@ -161,19 +161,21 @@ static bool score_batch(struct edition *edition, struct desk *desk, double *prob
     return true;
 }
 
-static bool score_lines(struct edition *edition, struct desk *desk, const char *const *lines,
-                        size_t count, double *probabilities, struct error *error)
+static bool score_lines(struct model_version *version, struct workspace *workspace,
+                        const char *const *lines, size_t count, double *probabilities,
+                        struct error *error)
 {
     for (size_t done = 0; done < count; done += BATCH_LINES) {
-        batch_clear(&desk->batch);
+        batch_clear(&workspace->batch);
         for (size_t i = done; i < MIN(done + BATCH_LINES, count); i++) {
             struct span line;
-            if (!read_line(lines[i], &desk->dialect, &line, error) ||
-                !format_read_line(line, &desk->dialect, &desk->example, &desk->batch, error)) {
+            if (!read_line(lines[i], &workspace->dialect, &line, error) ||
+                !format_read_line(line, &workspace->dialect, &workspace->example, &workspace->batch,
+                                  error)) {
                 return FAIL_WITHIN(error, "line %zu", i + 1);
             }
         }
-        if (!score_batch(edition, desk, probabilities + done, error)) {
+        if (!score_batch(version, workspace, probabilities + done, error)) {
             return false;
         }
     }
@@ -190,26 +192,26 @@ bool sounder_score(struct sounder_scorer *scorer, const char *header, const char
         return call_end(&call, false, error);
     }
     monitor_enter(&scorer->monitor);
-    struct edition *edition = scorer->current;
-    struct desk *desk = edition->idle;
-    edition->idle = desk ? desk->next : NULL;
-    edition->calls++;
+    struct model_version *version = scorer->current;
+    struct workspace *workspace = version->idle;
+    version->idle = workspace ? workspace->next : NULL;
+    version->calls++;
     monitor_leave(&scorer->monitor);
 
-    if (!desk && (desk = allocate(1, sizeof *desk, &call.error))) {
-        pass_init(&desk->pass, &edition->saved.model, &BACKEND_CPU);
+    if (!workspace && (workspace = allocate(1, sizeof *workspace, &call.error))) {
+        pass_init(&workspace->pass, &version->saved.model, &BACKEND_CPU);
     }
-    bool ok = desk &&
+    bool ok = workspace &&
               (count == 0 ||
-               learn_dialect(desk, &edition->saved.layout, header, lines[0], &call.error)) &&
-              score_lines(edition, desk, lines, count, probabilities, &call.error);
+               learn_dialect(workspace, &version->saved.features, header, lines[0], &call.error)) &&
+              score_lines(version, workspace, lines, count, probabilities, &call.error);
 
     monitor_enter(&scorer->monitor);
-    if (desk) {
-        desk->next = edition->idle;
-        edition->idle = desk;
+    if (workspace) {
+        workspace->next = version->idle;
+        version->idle = workspace;
     }
-    edition->calls--;
+    version->calls--;
     monitor_notify_and_leave(&scorer->monitor);
     return call_end(&call, ok, error);
 }
@@ -220,7 +222,7 @@ struct sounder_scorer *sounder_scorer_open(const char *path, struct sounder_erro
     call_begin(&call);
     struct sounder_scorer *scorer = allocate(1, sizeof *scorer, &call.error);
     if (scorer) {
-        *scorer = (struct sounder_scorer){MONITOR_INIT, edition_create(path, &call.error)};
+        *scorer = (struct sounder_scorer){MONITOR_INIT, model_version_create(path, &call.error)};
     }
     if (!call_end(&call, scorer && scorer->current, error)) {
         free(scorer);
@@ -234,25 +236,25 @@ bool sounder_scorer_swap(struct sounder_scorer *scorer, const char *path,
 {
     struct call call;
     call_begin(&call);
-    struct edition *edition =
-        call_has(&call, scorer, "the scorer") ? edition_create(path, &call.error) : NULL;
-    if (!edition) {
+    struct model_version *version =
+        call_has(&call, scorer, "the scorer") ? model_version_create(path, &call.error) : NULL;
+    if (!version) {
         return call_end(&call, false, error);
     }
     monitor_enter(&scorer->monitor);
-    SWAP(struct edition *, edition, scorer->current);
-    while (edition->calls > 0) {
+    SWAP(struct model_version *, version, scorer->current);
+    while (version->calls > 0) {
         monitor_wait(&scorer->monitor);
     }
     monitor_leave(&scorer->monitor);
-    edition_destroy(edition);
+    model_version_destroy(version);
     return call_end(&call, true, error);
 }
 
 void sounder_scorer_close(struct sounder_scorer *scorer)
 {
     if (scorer) {
-        edition_destroy(scorer->current);
+        model_version_destroy(scorer->current);
         free(scorer);
     }
 }

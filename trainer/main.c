@@ -4,13 +4,13 @@
 #include "common/base/event_loop.h"
 #include "common/base/log.h"
 #include "common/base/thread.h"
-#include "common/daemon/beacon.h"
+#include "common/daemon/health.h"
 #include "common/model/backend/backend.h"
 #include "common/model/backend/device.h"
 #include "common/options/paddle.h"
 #include "common/options/program.h"
 #include "common/rpc/rpc.h"
-#include "trainer/session/work.h"
+#include "trainer/session/session.h"
 
 /* How long the working thread has to notice that the job is over. A write can block for good. */
 enum {
@@ -20,10 +20,10 @@ enum {
 struct trainer {
     const struct options *options;
     struct setup setup;
-    struct terms terms;
-    struct fate fate;
+    struct config_signature signature;
+    struct job_control control;
     struct event_loop loop;
-    struct beacon beacon;
+    struct health health;
     struct kernel_names kernels;
     bool ready;
     struct thread worker;
@@ -37,9 +37,9 @@ static void work(void *context)
 {
     struct trainer *trainer = context;
     struct error error;
-    if (work_through_job(trainer->options, &trainer->setup, &trainer->fate, &error) &&
+    if (work_through_job(trainer->options, &trainer->setup, &trainer->control, &error) &&
         trainer->setup.job->trainer_id == 0) {
-        fate_end(&trainer->fate, EXIT_DONE, "done");
+        job_control_end(&trainer->control, EXIT_DONE, "done");
     }
     atomic_store(&trainer->working, false);
     event_loop_poke(&trainer->loop);
@@ -49,9 +49,9 @@ static void on_signal(void *context, int signal_number)
 {
     struct trainer *trainer = context;
     if (signal_insists(&trainer->first_signal_ms)) {
-        fate_stop_now(&trainer->fate, EXIT_SIGNAL_BASE + signal_number);
+        job_control_stop_now(&trainer->control, EXIT_SIGNAL_BASE + signal_number);
     }
-    if (fate_stop(&trainer->fate, signal_number)) {
+    if (job_control_stop(&trainer->control, signal_number)) {
         log_info("%s", stop_reason(EXIT_SIGNAL_BASE + signal_number).text);
     }
     event_loop_poke(&trainer->loop);
@@ -61,14 +61,14 @@ static void on_tick(void *context)
 {
     struct trainer *trainer = context;
     if (trainer->ready) {
-        beacon_tick(&trainer->beacon, trainer->fate.member);
+        health_tick(&trainer->health, trainer->control.member);
     }
-    int stop_status = fate_stop_status(&trainer->fate);
+    int stop_status = job_control_stop_status(&trainer->control);
     if (stop_status && trainer->setup.job->trainer_id == 0 &&
-        !atomic_load(&trainer->fate.saves_on_stop)) {
-        fate_stop_now(&trainer->fate, stop_status);
+        !atomic_load(&trainer->control.saves_on_stop)) {
+        job_control_stop_now(&trainer->control, stop_status);
     }
-    if (!fate_is_sealed(&trainer->fate, &trainer->exit_status)) {
+    if (!job_control_is_over(&trainer->control, &trainer->exit_status)) {
         trainer->over_since_ms = clock_ms();
     } else if (!atomic_load(&trainer->working)) {
         event_loop_stop(&trainer->loop);
@@ -96,21 +96,21 @@ static bool check_rereading(const struct setup *setup, struct error *error)
 static bool join_cluster(struct trainer *trainer, const struct error *failure, struct error *error)
 {
     const struct job *job = trainer->setup.job;
-    setup_terms(&trainer->setup, &trainer->terms);
+    setup_signature(&trainer->setup, &trainer->signature);
     trainer->kernels = device_kernels();
     struct member_config config = {.job = job,
                                    .role = SOUNDER__ROLE__ROLE_TRAINER,
                                    .id = (uint32_t)job->trainer_id,
                                    .coordinator = job->endpoints.items[0],
-                                   .terms = &trainer->terms,
+                                   .signature = &trainer->signature,
                                    .kernels = trainer->kernels.text,
-                                   .meter = &trainer->fate.meter,
+                                   .meter = &trainer->control.meter,
                                    .loads = job->trainer_id == 0,
                                    .failure = failure,
                                    .on_over = on_over,
                                    .context = trainer};
-    trainer->fate.member = member_create(&config, error);
-    return trainer->fate.member != NULL;
+    trainer->control.member = member_create(&config, error);
+    return trainer->control.member != NULL;
 }
 
 /* A trainer that cannot start still joins its cluster, to tell the others why. */
@@ -125,7 +125,7 @@ static int see_job_through(struct trainer *trainer, const struct options *option
         setup_describe(&trainer->setup, options);
         paddle_warn_of_batch_size(options);
     } else {
-        fate_fail(&trainer->fate, &error);
+        job_control_fail(&trainer->control, &error);
         event_loop_poke(&trainer->loop);
     }
     if (job->endpoints.count > 0 && !join_cluster(trainer, ready ? NULL : &error, &error)) {
@@ -135,14 +135,14 @@ static int see_job_through(struct trainer *trainer, const struct options *option
     atomic_store(&trainer->working, ready);
     if (ready && !thread_start(&trainer->worker, "train", work, trainer, &error)) {
         atomic_store(&trainer->working, false);
-        fate_fail(&trainer->fate, &error);
+        job_control_fail(&trainer->control, &error);
     }
     event_loop_run(&trainer->loop);
     thread_join(&trainer->worker);
-    if (trainer->fate.member) {
-        trainer->exit_status = member_last_word(trainer->fate.member, trainer->exit_status);
+    if (trainer->control.member) {
+        trainer->exit_status = member_final_status(trainer->control.member, trainer->exit_status);
     }
-    member_destroy(trainer->fate.member);
+    member_destroy(trainer->control.member);
     return trainer->exit_status;
 }
 
@@ -150,7 +150,7 @@ static int run(const struct options *options)
 {
     const struct job *job = &options->job;
     struct trainer trainer = {options, .over_since_ms = clock_ms()};
-    fate_init(&trainer.fate, job);
+    job_control_init(&trainer.control, job);
     struct error error;
     log_set_name("trainer %u", (unsigned)job->trainer_id);
     if ((job->log_dir && !log_keep(job->log_dir, job->job_name, &error)) ||
@@ -167,10 +167,10 @@ static int run(const struct options *options)
         rpc_init(job->endpoints.count);
     }
     int status =
-        beacon_init(&trainer.beacon, options, job->endpoints.count + job->trainer_id, &error)
+        health_init(&trainer.health, options, job->endpoints.count + job->trainer_id, &error)
             ? see_job_through(&trainer, options)
             : log_failure(&error);
-    beacon_close(&trainer.beacon);
+    health_close(&trainer.health);
     if (clustered) {
         rpc_close();
     }

@@ -33,10 +33,10 @@ uint64_t clock_ms(void)
     return now_ms;
 }
 
-struct wait wait_begin(const struct patience *patience)
+struct wait wait_begin(const struct deadline *deadline)
 {
     uint64_t now_ms = clock_ms();
-    return (struct wait){patience, now_ms, now_ms + FIRST_NOTICE_MS};
+    return (struct wait){deadline, now_ms, now_ms + FIRST_NOTICE_MS};
 }
 
 bool wait_notice_due(struct wait *wait)
@@ -52,10 +52,10 @@ bool wait_notice_due(struct wait *wait)
 
 bool wait_continue(struct wait *wait, const char *whom, struct error *error)
 {
-    if (!patience_holds(wait->patience, error)) {
+    if (!deadline_check_abandoned(wait->deadline, error)) {
         return false;
     }
-    double timeout_s = (double)wait->patience->timeout_ms / 1000;
+    double timeout_s = (double)wait->deadline->timeout_ms / 1000;
     double waited_s = (double)(clock_ms() - wait->start_ms) / 1000;
     if (waited_s >= timeout_s) {
         return FAIL(error, STATUS_FAILED, "gave up after %g s (--peer-timeout) waiting for %s",
@@ -67,9 +67,9 @@ bool wait_continue(struct wait *wait, const char *whom, struct error *error)
     return true;
 }
 
-bool patience_holds(const struct patience *patience, struct error *error)
+bool deadline_check_abandoned(const struct deadline *deadline, struct error *error)
 {
-    if (patience->abandoned && atomic_load(patience->abandoned)) {
+    if (deadline->abandoned && atomic_load(deadline->abandoned)) {
         return FAIL(error, STATUS_FAILED, "the job has ended");
     }
     return true;

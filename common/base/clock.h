@@ -19,19 +19,19 @@ enum {
 };
 
 /* What bounds the waits of one process. */
-struct patience {
+struct deadline {
     uint64_t timeout_ms;
     const atomic_bool *abandoned; /* set when the job has ended elsewhere; may be NULL */
     const atomic_bool *held_up;   /* set while the coordinator names a laggard; may be NULL */
 };
 
 struct wait {
-    const struct patience *patience;
+    const struct deadline *deadline;
     uint64_t start_ms;
     uint64_t next_notice_ms;
 };
 
-struct wait wait_begin(const struct patience *patience);
+struct wait wait_begin(const struct deadline *deadline);
 
 /* True when it is time for another "waiting for" line: after a second, then ever more rarely. */
 bool wait_notice_due(struct wait *wait);
@@ -40,4 +40,4 @@ bool wait_notice_due(struct wait *wait);
 bool wait_continue(struct wait *wait, const char *whom, struct error *error);
 
 /* Fails once the job is abandoned. */
-bool patience_holds(const struct patience *patience, struct error *error);
+bool deadline_check_abandoned(const struct deadline *deadline, struct error *error);

@@ -42,7 +42,7 @@ json_t *json_read_file(const char *path, struct error *error)
     return value;
 }
 
-bool json_write_file(json_t *value, const char *path, const struct patience *patience,
+bool json_write_file(json_t *value, const char *path, const struct deadline *deadline,
                      struct error *error)
 {
     char *text = json_dumps(value, JSON_INDENT(2));
@@ -52,7 +52,7 @@ bool json_write_file(json_t *value, const char *path, const struct patience *pat
     }
     size_t length = strlen(text);
     text[length] = '\n';
-    bool ok = output_replace(path, (struct span){text, length + 1}, patience, error);
+    bool ok = output_replace(path, (struct span){text, length + 1}, deadline, error);
     free(text);
     return ok;
 }

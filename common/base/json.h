@@ -16,5 +16,5 @@ uint64_t json_count_at(const json_t *object, const char *key);
 json_t *json_read_file(const char *path, struct error *error);
 
 /* Replaces the file as output_replace() does. Takes over `value`, also on failure. */
-bool json_write_file(json_t *value, const char *path, const struct patience *patience,
+bool json_write_file(json_t *value, const char *path, const struct deadline *deadline,
                      struct error *error);

@@ -15,5 +15,5 @@ enum {
     LAYER_WIDTH_MAX = 1 << 16,
     NAME_BYTES = 64,
     NOTE_PIECE_BYTES = 1 << 20,
-    LAYOUT_BYTES_MAX = 1 << 20, /* the text that describes a model's input */
+    FEATURE_SCHEMA_BYTES_MAX = 1 << 20, /* the text that describes a model's input */
 };

@@ -78,9 +78,9 @@ static bool is_pipe(const char *path)
 }
 
 /* A named pipe with no reader cannot be waited on with a deadline, only tried again. */
-FILE *output_open(const char *path, const struct patience *patience, struct error *error)
+FILE *output_open(const char *path, const struct deadline *deadline, struct error *error)
 {
-    struct wait wait = wait_begin(patience);
+    struct wait wait = wait_begin(deadline);
     int fd;
     while ((fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NONBLOCK, 0666)) < 0) {
         int cause = errno;
@@ -101,13 +101,13 @@ FILE *output_open(const char *path, const struct patience *patience, struct erro
     return stream;
 }
 
-bool output_replace(const char *path, struct span content, const struct patience *patience,
+bool output_replace(const char *path, struct span content, const struct deadline *deadline,
                     struct error *error)
 {
     bool in_place = is_written_in_place(path);
     char temporary[PATH_MAX + 32];
     text_format(temporary, sizeof temporary, "%s.%d.tmp", path, (int)getpid());
-    FILE *stream = output_open(in_place ? path : temporary, patience, error);
+    FILE *stream = output_open(in_place ? path : temporary, deadline, error);
     if (!stream) {
         return false;
     }

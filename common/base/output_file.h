@@ -16,10 +16,10 @@ bool output_is_same(const char *path, const char *other);
 bool output_make_folder(const char *path, struct error *error);
 
 /* Opens the file, empty. `patience` bounds the wait for a named pipe's reader. */
-FILE *output_open(const char *path, const struct patience *patience, struct error *error);
+FILE *output_open(const char *path, const struct deadline *deadline, struct error *error);
 
 /* Replaces the file atomically. A link, a pipe or a device is written in place. */
-bool output_replace(const char *path, struct span content, const struct patience *patience,
+bool output_replace(const char *path, struct span content, const struct deadline *deadline,
                     struct error *error);
 
 /* $TMPDIR, or /tmp. */

@@ -143,14 +143,14 @@ bool checkpoint_ends_job(const struct job *job)
     struct strings paths = {0};
     struct checkpoint newest;
     struct error ignored;
-    struct terms terms;
+    struct config_signature signature;
     bool ends = checkpoint_paths(job->checkpoints, &paths, &ignored) && paths.count > 0 &&
                 checkpoint_open(&newest, paths.items[paths.count - 1], &ignored) &&
                 newest.manifest.final;
-    terms_of_job(&terms, job);
-    for (size_t i = 0; ends && i < terms.count; i++) {
-        const char *saved = terms_find(&newest.manifest.terms, terms.items[i].name);
-        ends = saved && strcmp(saved, terms.items[i].value) == 0;
+    signature_of_job(&signature, job);
+    for (size_t i = 0; ends && i < signature.count; i++) {
+        const char *saved = signature_find(&newest.manifest.signature, signature.items[i].name);
+        ends = saved && strcmp(saved, signature.items[i].value) == 0;
     }
     strings_close(&paths);
     return ends;

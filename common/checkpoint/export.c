@@ -96,15 +96,15 @@ static size_t add_entry(struct exporter *exporter, json_t *header, const char *n
 static json_t *metadata_of(const struct exporter *exporter, const struct manifest *manifest,
                            const char *columns)
 {
-    json_t *terms = terms_to_json(&manifest->terms);
-    char *options = json_dumps(terms, JSON_COMPACT);
+    json_t *signature = signature_to_json(&manifest->signature);
+    char *options = json_dumps(signature, JSON_COMPACT);
     json_t *metadata =
         json_pack("{sosssssoso}", "sounder_export", json_sprintf("%d", EXPORT_FORMAT), "options",
                   options, "columns", columns, "steps",
                   json_sprintf("%llu", (unsigned long long)manifest->position.steps), "log_decay",
                   json_sprintf("%.17g", sparse_table_log_decay(exporter->store->tables[0])));
     free(options);
-    json_decref(terms);
+    json_decref(signature);
     return metadata;
 }
 
@@ -212,9 +212,9 @@ bool export_describe(const json_t *metadata, struct export_facts *facts, struct 
                     "it is from a newer Sounder; this one reads export format %d", EXPORT_FORMAT);
     }
     const char *columns = text_in(metadata, "columns").bytes;
-    facts->layout = columns[0] == '{' ? intern(columns) : NULL;
+    facts->features = columns[0] == '{' ? intern(columns) : NULL;
     json_t *options = json_loads(text_in(metadata, "options").bytes, 0, NULL);
-    bool ok = format == EXPORT_FORMAT && terms_from_json(&facts->terms, options) &&
+    bool ok = format == EXPORT_FORMAT && signature_from_json(&facts->signature, options) &&
               span_to_double(text_in(metadata, "log_decay"), &facts->log_decay);
     json_decref(options);
     return ok || FAIL(error, STATUS_INVALID,

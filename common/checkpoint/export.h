@@ -10,9 +10,9 @@ bool export_write(const struct checkpoint *checkpoint, const struct schema *sche
 
 /* What an export's metadata says. */
 struct export_facts {
-    struct terms terms;
-    const char *layout; /* as in a position */
-    double log_decay;   /* an unknown id's initial row is multiplied by e^this */
+    struct config_signature signature;
+    const char *features; /* as in a position */
+    double log_decay;     /* an unknown id's initial row is multiplied by e^this */
 };
 
 bool export_describe(const json_t *metadata, struct export_facts *facts, struct error *error);

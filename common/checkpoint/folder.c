@@ -74,7 +74,7 @@ static bool sync_folder(const char *path, struct error *error)
 static bool write_manifest(const char *folder, const char *text, uint64_t number,
                            struct error *error)
 {
-    static const struct patience NO_WAIT = {0};
+    static const struct deadline NO_WAIT = {0};
     struct manifest manifest;
     if (!manifest_parse(&manifest, text, error)) {
         return false;

@@ -45,27 +45,28 @@ static const struct {
     {"repeated_batches", offsetof(struct manifest, position.totals.repeated_batches), true},
 };
 
-json_t *terms_to_json(const struct terms *terms)
+json_t *signature_to_json(const struct config_signature *signature)
 {
     json_t *object = json_object();
-    for (size_t i = 0; i < terms->count; i++) {
-        json_object_set_new(object, terms->items[i].name, json_string(terms->items[i].value));
+    for (size_t i = 0; i < signature->count; i++) {
+        json_object_set_new(object, signature->items[i].name,
+                            json_string(signature->items[i].value));
     }
     return object;
 }
 
-bool terms_from_json(struct terms *terms, const json_t *object)
+bool signature_from_json(struct config_signature *signature, const json_t *object)
 {
     json_t *items = (json_t *)object;
-    terms->count = 0;
+    signature->count = 0;
     for (void *at = json_object_iter(items); at; at = json_object_iter_next(items, at)) {
         const char *value = json_string_value(json_object_iter_value(at));
         if (!value) {
             return false;
         }
-        terms_add(terms, json_object_iter_key(at), value);
+        signature_add(signature, json_object_iter_key(at), value);
     }
-    return terms->count > 0;
+    return signature->count > 0;
 }
 
 static void write_opening(const char *text, char opening[CHECKED_FROM + 1])
@@ -74,30 +75,30 @@ static void write_opening(const char *text, char opening[CHECKED_FROM + 1])
                 hash_string(text + CHECKED_FROM, 0));
 }
 
-static json_t *marks_to_json(const struct position *position)
+static json_t *offsets_to_json(const struct position *position)
 {
     json_t *list = json_array();
-    for (size_t i = 0; i < position->mark_count; i++) {
-        const struct mark *mark = &position->marks[i];
-        json_array_append_new(list,
-                              json_pack("[IIIII]", (json_int_t)mark->epoch, (json_int_t)mark->round,
-                                        (json_int_t)mark->batches, (json_int_t)mark->examples,
-                                        (json_int_t)mark->bad_lines));
+    for (size_t i = 0; i < position->offset_count; i++) {
+        const struct data_offset *offset = &position->offsets[i];
+        json_array_append_new(
+            list, json_pack("[IIIII]", (json_int_t)offset->epoch, (json_int_t)offset->round,
+                            (json_int_t)offset->batches, (json_int_t)offset->examples,
+                            (json_int_t)offset->bad_lines));
     }
     return list;
 }
 
-static bool marks_from_json(struct position *position, const json_t *list)
+static bool offsets_from_json(struct position *position, const json_t *list)
 {
-    position->mark_count = json_array_size(list);
-    bool ok = position->mark_count == 0 || position->mark_count == position->slices;
-    for (size_t i = 0; ok && i < position->mark_count; i++) {
+    position->offset_count = json_array_size(list);
+    bool ok = position->offset_count == 0 || position->offset_count == position->slices;
+    for (size_t i = 0; ok && i < position->offset_count; i++) {
         json_int_t n[5] = {0};
         ok = json_unpack(json_array_get(list, i), "[IIIII]", &n[0], &n[1], &n[2], &n[3], &n[4]) ==
                  0 &&
              (n[0] | n[1] | n[2] | n[3] | n[4]) >= 0;
-        position->marks[i] = (struct mark){(uint64_t)n[0], (uint64_t)n[1], (uint64_t)n[2],
-                                           (uint64_t)n[3], (uint64_t)n[4]};
+        position->offsets[i] = (struct data_offset){(uint64_t)n[0], (uint64_t)n[1], (uint64_t)n[2],
+                                                    (uint64_t)n[3], (uint64_t)n[4]};
     }
     return ok;
 }
@@ -111,14 +112,15 @@ char *manifest_format(const struct manifest *manifest, struct error *error)
         json_object_set_new(object, COUNTS[i].key, json_integer((json_int_t)*count));
     }
     int failed = json_object_update_new(
-        object, json_pack("{sfsfsosssoso}", "seconds", manifest->position.seconds, "loss",
-                          manifest->position.loss, "test",
-                          manifest->test.examples ? quality_to_json(&manifest->test) : json_null(),
-                          "inputs", manifest->inputs, "options", terms_to_json(&manifest->terms),
-                          "marks", marks_to_json(&manifest->position)));
-    if (manifest->position.layout) {
-        failed |=
-            json_object_set_new(object, "columns", json_loads(manifest->position.layout, 0, NULL));
+        object,
+        json_pack("{sfsfsosssoso}", "seconds", manifest->position.seconds, "loss",
+                  manifest->position.loss, "test",
+                  manifest->test.examples ? quality_to_json(&manifest->test) : json_null(),
+                  "inputs", manifest->inputs, "options", signature_to_json(&manifest->signature),
+                  "marks", offsets_to_json(&manifest->position)));
+    if (manifest->position.features) {
+        failed |= json_object_set_new(object, "columns",
+                                      json_loads(manifest->position.features, 0, NULL));
     }
     if (manifest->validation.evaluations > 0) {
         failed |=
@@ -151,9 +153,9 @@ static bool read_fields(struct manifest *manifest, const json_t *object)
     const char *inputs = json_string_value(json_object_get(object, "inputs"));
     text_format(manifest->inputs, sizeof manifest->inputs, "%s", inputs ? inputs : "");
     text_make_printable(manifest->inputs);
-    char *layout = json_dumps(json_object_get(object, "columns"), JSON_COMPACT);
-    manifest->position.layout = intern(layout);
-    free(layout);
+    char *features = json_dumps(json_object_get(object, "columns"), JSON_COMPACT);
+    manifest->position.features = intern(features);
+    free(features);
     manifest->test = quality_from_json(json_object_get(object, "test"));
     validation_from_json(&manifest->validation, json_object_get(object, "validation"));
     curve_from_json(&manifest->curve, json_object_get(object, "curve"));
@@ -161,8 +163,8 @@ static bool read_fields(struct manifest *manifest, const json_t *object)
     manifest->position.loss = json_number_value(json_object_get(object, "loss"));
     return ok && manifest->shards >= 1 && manifest->shards <= SERVERS_MAX &&
            manifest->position.slices >= 1 && manifest->position.slices <= SLICES_MAX &&
-           marks_from_json(&manifest->position, json_object_get(object, "marks")) &&
-           terms_from_json(&manifest->terms, json_object_get(object, "options"));
+           offsets_from_json(&manifest->position, json_object_get(object, "marks")) &&
+           signature_from_json(&manifest->signature, json_object_get(object, "options"));
 }
 
 bool manifest_parse(struct manifest *manifest, const char *text, struct error *error)

@@ -6,7 +6,7 @@
 #include "common/checkpoint/curve.h"
 #include "common/checkpoint/position.h"
 #include "common/checkpoint/validation.h"
-#include "common/options/terms.h"
+#include "common/options/signature.h"
 
 /* A fuzzer could never get past a checksum. */
 #ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
@@ -30,7 +30,7 @@ struct manifest {
     struct validation validation;
     struct curve curve;
     char inputs[256];
-    struct terms terms;
+    struct config_signature signature;
 };
 
 /* The text of manifest.json, for free(). */
@@ -39,5 +39,5 @@ char *manifest_format(const struct manifest *manifest, struct error *error);
 /* STATUS_REFUSED if it is of a newer format, and STATUS_INVALID if any byte is damaged. */
 bool manifest_parse(struct manifest *manifest, const char *text, struct error *error);
 
-json_t *terms_to_json(const struct terms *terms);
-bool terms_from_json(struct terms *terms, const json_t *object);
+json_t *signature_to_json(const struct config_signature *signature);
+bool signature_from_json(struct config_signature *signature, const json_t *object);

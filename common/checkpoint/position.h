@@ -8,7 +8,7 @@
 #include "common/base/limits.h"
 
 /* A slice's place in its data: its first batch that is not applied, and how much is. */
-struct mark {
+struct data_offset {
     uint64_t epoch;
     uint64_t round; /* within the epoch */
     uint64_t batches;
@@ -37,24 +37,26 @@ struct position {
     uint64_t total_steps;   /* that the job will take, if its schedule needs to know */
     uint64_t earlier_steps; /* of the jobs that this one continues */
     uint64_t earlier_examples;
-    uint64_t source_id; /* of the checkpoint that it continues, or 0 */
-    const char *layout; /* of the model's input: JSON, interned; or NULL */
-    double seconds;     /* of training */
-    double loss;        /* of the last step */
+    uint64_t source_id;   /* of the checkpoint that it continues, or 0 */
+    const char *features; /* of the model's input: JSON, interned; or NULL */
+    double seconds;       /* of training */
+    double loss;          /* of the last step */
     struct totals totals;
-    size_t mark_count;
-    struct mark marks[SLICES_MAX];
+    size_t offset_count;
+    struct data_offset offsets[SLICES_MAX];
 };
 
-static inline struct mark position_mark(const struct position *position, size_t slice)
+static inline struct data_offset position_offset(const struct position *position, size_t slice)
 {
-    return slice < position->mark_count ? position->marks[slice]
-                                        : (struct mark){position->epoch, position->round, 0, 0, 0};
+    return slice < position->offset_count
+               ? position->offsets[slice]
+               : (struct data_offset){position->epoch, position->round, 0, 0, 0};
 }
 
-static inline bool mark_is_before(struct mark mark, struct mark other)
+static inline bool offset_is_before(struct data_offset offset, struct data_offset other)
 {
-    return mark.epoch < other.epoch || (mark.epoch == other.epoch && mark.round < other.round);
+    return offset.epoch < other.epoch ||
+           (offset.epoch == other.epoch && offset.round < other.round);
 }
 
 static inline void totals_add_traffic(struct totals *sum, const struct totals *added)

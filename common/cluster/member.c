@@ -16,31 +16,31 @@ enum {
     FAREWELL_MS = 2000, /* how long a process that ends the job tries to tell the coordinator why */
     GOODBYE_MS = 300,   /* and how long one tries to say that it has heard of the end */
     STOP_ALONE_MS = 5000, /* how long one that was asked to stop waits for a silent coordinator */
-    TALLY_MS = 20, /* batches are reported this often, unless others may be waiting for them */
+    PROGRESS_MS = 20, /* batches are reported this often, unless others may be waiting for them */
 };
 
 struct member {
     struct member_config config;
     struct thread thread;
-    struct patience patience;
+    struct deadline deadline;
     char host[HOST_BYTES];
     atomic_bool abandoned;
     atomic_bool held_up;
 
     /* The member's thread alone uses these. */
-    struct patience own_patience;
+    struct deadline own_deadline;
     struct wait silence; /* since the coordinator last spoke */
     struct wait holdup;
     bool warned;
-    struct beat_message beat;
+    struct heartbeat_message heartbeat;
 
     struct monitor monitor; /* guards the rest */
     struct rpc_client *rpc;
-    struct attendance attendance;
+    struct membership membership;
     char waiting_for[ERROR_MESSAGE_BYTES];
-    uint64_t last_view_ms;
+    uint64_t last_cluster_state_ms;
     bool has_news;
-    uint64_t last_beat_ms;
+    uint64_t last_heartbeat_ms;
     uint64_t leave_by_ms; /* 0 until the member is on its way out */
     bool over;
 };
@@ -53,30 +53,30 @@ struct totals meter_read(const struct meter *meter)
 }
 
 /* While the coordinator is out of reach, one beat waits for it and no more pile up. */
-static bool beat_if_due(struct member *member, struct error *error)
+static bool heartbeat_if_due(struct member *member, struct error *error)
 {
     uint64_t now_ms = clock_ms();
-    bool due = member->has_news || now_ms >= member->last_beat_ms + BEAT_MS;
+    bool due = member->has_news || now_ms >= member->last_heartbeat_ms + HEARTBEAT_MS;
     if (rpc_client_is_open(member->rpc, 0) && (!due || rpc_client_is_sending(member->rpc, 0))) {
         return true;
     }
     member->has_news = false;
-    member->last_beat_ms = now_ms;
+    member->last_heartbeat_ms = now_ms;
     for (enum gauge gauge = 0; gauge < GAUGES; gauge++) {
-        member->attendance.gauges[gauge] = gauge_get(gauge);
+        member->membership.gauges[gauge] = gauge_get(gauge);
     }
-    if (member->config.meter && member->attendance.started && !member->attendance.trained) {
-        member->attendance.own_totals = meter_read(member->config.meter);
+    if (member->config.meter && member->membership.started && !member->membership.trained) {
+        member->membership.own_totals = meter_read(member->config.meter);
     }
-    return rpc_client_send(member->rpc, 0, attendance_write(&member->attendance, &member->beat),
-                           error);
+    return rpc_client_send(member->rpc, 0,
+                           membership_write(&member->membership, &member->heartbeat), error);
 }
 
 static void follow_holdup(struct member *member, const char *waiting_for)
 {
     if (strcmp(waiting_for, member->waiting_for) != 0) {
         text_format(member->waiting_for, sizeof member->waiting_for, "%s", waiting_for);
-        member->holdup = wait_begin(&member->own_patience);
+        member->holdup = wait_begin(&member->own_deadline);
         member->holdup.next_notice_ms = member->holdup.start_ms;
     }
     atomic_store(&member->held_up, *waiting_for != '\0');
@@ -87,15 +87,15 @@ static void follow_holdup(struct member *member, const char *waiting_for)
 
 static void hear_of_end(struct member *member)
 {
-    const struct attendance *attendance = &member->attendance;
+    const struct membership *membership = &member->membership;
     member->leave_by_ms = clock_ms() + GOODBYE_MS;
     atomic_store(&member->abandoned, true);
-    if (attendance->ends_job) {
+    if (membership->ends_job) {
         return;
     }
-    if (attendance->ending.exit_status != EXIT_DONE) {
-        log_info("the job has ended: %s", attendance->ending.reason);
-    } else if (attendance->role == SOUNDER__ROLE__ROLE_TRAINER && !attendance->trained) {
+    if (membership->ending.exit_status != EXIT_DONE) {
+        log_info("the job has ended: %s", membership->ending.reason);
+    } else if (membership->role == SOUNDER__ROLE__ROLE_TRAINER && !membership->trained) {
         log_info("the job is already done");
     }
 }
@@ -103,43 +103,45 @@ static void hear_of_end(struct member *member)
 /* A member that was about to stop, or to end the job, does that instead. */
 static void start_over(struct member *member)
 {
-    struct attendance *attendance = &member->attendance;
+    struct membership *membership = &member->membership;
     member->over = true;
-    if (attendance->ends_job) {
+    if (membership->ends_job) {
         return;
     }
-    uint64_t recoveries = MAX(attendance->totals.recoveries, attendance->job->recoveries);
-    attendance->ending.exit_status = attendance->stop_status
-                                         ? attendance->stop_status
+    uint64_t recoveries = MAX(membership->totals.recoveries, membership->job->recoveries);
+    membership->ending.exit_status = membership->stop_status
+                                         ? membership->stop_status
                                          : EXIT_START_OVER + (int)MIN(recoveries, INT_MAX / 2);
-    if (!attendance->stop_status) {
+    if (!membership->stop_status) {
         log_warning("a member was restarted, so the job starts over from %s",
-                    attendance->job->checkpoints ? "its last checkpoint" : "the beginning");
+                    membership->job->checkpoints ? "its last checkpoint" : "the beginning");
     }
 }
 
-static bool take_view(struct member *member, const Sounder__View *view, struct error *error)
+static bool take_cluster_state(struct member *member, const Sounder__View *cluster_state,
+                               struct error *error)
 {
-    bool ends = view->ending && !member->attendance.ended;
-    bool finishes = view->trained && !member->attendance.share_trained && !view->all_trained;
+    bool ends = cluster_state->ending && !member->membership.ended;
+    bool finishes =
+        cluster_state->trained && !member->membership.share_trained && !cluster_state->all_trained;
     bool answer = false;
-    if (!attendance_read(&member->attendance, view, &answer, error)) {
+    if (!membership_read(&member->membership, cluster_state, &answer, error)) {
         return false;
     }
-    if (member->attendance.outdated) {
+    if (member->membership.outdated) {
         start_over(member);
         return true;
     }
     member->has_news |= answer;
-    member->silence = wait_begin(&member->own_patience);
-    follow_holdup(member, view->waiting_for);
-    member->last_view_ms = clock_ms();
-    gauge_set(GAUGE_RECOVERIES, (double)member->attendance.totals.recoveries);
-    if (*view->warning && !member->warned && member->config.terms) {
-        log_warning("%s", view->warning);
+    member->silence = wait_begin(&member->own_deadline);
+    follow_holdup(member, cluster_state->waiting_for);
+    member->last_cluster_state_ms = clock_ms();
+    gauge_set(GAUGE_RECOVERIES, (double)member->membership.totals.recoveries);
+    if (*cluster_state->warning && !member->warned && member->config.signature) {
+        log_warning("%s", cluster_state->warning);
         member->warned = true;
     }
-    if (finishes && member->attendance.trained && member->config.job->mode != MODE_SYNC) {
+    if (finishes && member->membership.trained && member->config.job->mode != MODE_SYNC) {
         log_info("finished its share; the other trainers go on");
     }
     if (ends) {
@@ -149,28 +151,28 @@ static bool take_view(struct member *member, const Sounder__View *view, struct e
 }
 
 /* One turn of the member's thread. It holds the monitor, except while it waits. */
-static bool attend_once(struct member *member, struct error *error)
+static bool exchange_heartbeat(struct member *member, struct error *error)
 {
     char coordinator[ADDRESS_BYTES + 16];
     text_format(coordinator, sizeof coordinator, "pserver 0 at %s", member->config.coordinator);
-    if (!beat_if_due(member, error)) {
+    if (!heartbeat_if_due(member, error)) {
         return false;
     }
     monitor_notify_and_leave(&member->monitor);
-    const void *view;
-    bool received = rpc_client_receive(member->rpc, 0, WAIT_CHECK_MS, &view, error);
+    const void *cluster_state;
+    bool received = rpc_client_receive(member->rpc, 0, WAIT_CHECK_MS, &cluster_state, error);
     monitor_enter(&member->monitor);
-    if (!received && member->attendance.ended) {
+    if (!received && member->membership.ended) {
         member->over = true;
-    } else if (received ? view && !take_view(member, view, error)
+    } else if (received ? cluster_state && !take_cluster_state(member, cluster_state, error)
                         : error->status != STATUS_UNAVAILABLE) {
         return FAIL_WITHIN(error, "refused by %s", coordinator);
     }
-    struct attendance *attendance = &member->attendance;
-    if (attendance->stop_status && !member->leave_by_ms &&
+    struct membership *membership = &member->membership;
+    if (membership->stop_status && !member->leave_by_ms &&
         clock_ms() >= member->silence.start_ms + STOP_ALONE_MS) {
         log_warning("stopping without a checkpoint, since %s is lost", coordinator);
-        attendance->ending.exit_status = attendance->stop_status;
+        membership->ending.exit_status = membership->stop_status;
         member->over = true;
     }
     if (member->leave_by_ms) {
@@ -183,18 +185,18 @@ static bool attend_once(struct member *member, struct error *error)
     return ok;
 }
 
-static void attend(void *context)
+static void run_heartbeats(void *context)
 {
     struct member *member = context;
-    member->silence = wait_begin(&member->own_patience);
+    member->silence = wait_begin(&member->own_deadline);
     monitor_enter(&member->monitor);
     while (!member->over) {
         struct error error;
-        if (attend_once(member, &error)) {
+        if (exchange_heartbeat(member, &error)) {
             continue;
         }
         if (!member->leave_by_ms) {
-            struct ending *ending = &member->attendance.ending;
+            struct ending *ending = &member->membership.ending;
             ending->exit_status = log_failure(&error);
             text_format(ending->reason, sizeof ending->reason, "%s", error.message);
         }
@@ -220,17 +222,17 @@ struct member *member_create(const struct member_config *config, struct error *e
     member->monitor = MONITOR_INIT;
     gethostname(member->host, sizeof member->host - 1);
     text_make_printable(member->host);
-    member->attendance = (struct attendance){job,
+    member->membership = (struct membership){job,
                                              config->role,
                                              config->id,
                                              random_identity(),
-                                             config->terms,
+                                             config->signature,
                                              member->host,
                                              config->kernels,
                                              .loading = config->loads,
-                                             .tally.max_staleness = job->max_staleness};
-    member->own_patience = (struct patience){.timeout_ms = job_timeout_ms(job)};
-    member->patience = (struct patience){job_timeout_ms(job), &member->abandoned, &member->held_up};
+                                             .progress.max_staleness = job->max_staleness};
+    member->own_deadline = (struct deadline){.timeout_ms = job_timeout_ms(job)};
+    member->deadline = (struct deadline){job_timeout_ms(job), &member->abandoned, &member->held_up};
     if (config->failure) {
         member_end(member, error_exit_status(config->failure), config->failure->message);
     }
@@ -238,7 +240,7 @@ struct member *member_create(const struct member_config *config, struct error *e
     member->rpc = rpc_client_create(
         &RPC_ATTEND, (struct rpc_peers){&address, 1, job->credentials, job->endpoints.items[0]},
         error);
-    if (!member->rpc || !thread_start(&member->thread, "attend", attend, member, error)) {
+    if (!member->rpc || !thread_start(&member->thread, "attend", run_heartbeats, member, error)) {
         member_destroy(member);
         return NULL;
     }
@@ -250,14 +252,14 @@ void member_destroy(struct member *member)
     if (member) {
         thread_join(&member->thread);
         rpc_client_destroy(member->rpc);
-        tally_close(&member->attendance.tally);
+        trainer_progress_close(&member->membership.progress);
         free(member);
     }
 }
 
-const struct patience *member_patience(const struct member *member)
+const struct deadline *member_deadline(const struct member *member)
 {
-    return &member->patience;
+    return &member->deadline;
 }
 
 /* The caller holds the monitor. */
@@ -272,7 +274,7 @@ static void send_news(struct member *member)
 /* The coordinator keeps the deadline of this wait, and the member's thread the coordinator's. */
 static bool await_change(struct member *member, struct error *error)
 {
-    if (!patience_holds(&member->patience, error)) {
+    if (!deadline_check_abandoned(&member->deadline, error)) {
         return false;
     }
     monitor_wait(&member->monitor);
@@ -282,8 +284,8 @@ static bool await_change(struct member *member, struct error *error)
 void member_awaited(struct member *member, char *text, size_t capacity)
 {
     monitor_enter(&member->monitor);
-    bool unheard =
-        !member->last_view_ms || clock_ms() >= member->last_view_ms + 8 * (uint64_t)BEAT_MS;
+    bool unheard = !member->last_cluster_state_ms ||
+                   clock_ms() >= member->last_cluster_state_ms + 8 * (uint64_t)HEARTBEAT_MS;
     text_format(text, capacity, "%s",
                 member->over ? ""
                 : unheard    ? "pserver 0"
@@ -294,26 +296,26 @@ void member_awaited(struct member *member, char *text, size_t capacity)
 uint64_t member_generation(struct member *member)
 {
     monitor_enter(&member->monitor);
-    uint64_t generation = member->over ? 0 : member->attendance.generation;
+    uint64_t generation = member->over ? 0 : member->membership.generation;
     monitor_leave(&member->monitor);
     return generation;
 }
 
-bool member_await_gathering(struct member *member, bool *under_way, struct error *error)
+bool member_await_all_joined(struct member *member, bool *under_way, struct error *error)
 {
     monitor_enter(&member->monitor);
-    while (!member->attendance.generation && await_change(member, error)) {
+    while (!member->membership.generation && await_change(member, error)) {
     }
-    *under_way = member->attendance.started;
+    *under_way = member->membership.started;
     monitor_leave(&member->monitor);
-    return patience_holds(&member->patience, error);
+    return deadline_check_abandoned(&member->deadline, error);
 }
 
 void member_report_loaded(struct member *member, const struct position *start)
 {
     monitor_enter(&member->monitor);
-    member->attendance.loading = false;
-    member->attendance.start = *start;
+    member->membership.loading = false;
+    member->membership.start = *start;
     send_news(member);
     monitor_leave(&member->monitor);
 }
@@ -322,23 +324,23 @@ bool member_await_start(struct member *member, struct position *start, struct ar
                         struct error *error)
 {
     monitor_enter(&member->monitor);
-    while (!member->attendance.started && await_change(member, error)) {
+    while (!member->membership.started && await_change(member, error)) {
     }
-    *start = member->attendance.start;
-    *arrival = (struct arrival){member->attendance.replaces, member->attendance.share_trained};
+    *start = member->membership.start;
+    *arrival = (struct arrival){member->membership.replaces, member->membership.share_trained};
     monitor_leave(&member->monitor);
-    return patience_holds(&member->patience, error);
+    return deadline_check_abandoned(&member->deadline, error);
 }
 
 bool member_stop(struct member *member, int signal_number)
 {
-    struct attendance *attendance = &member->attendance;
+    struct membership *membership = &member->membership;
     int exit_status = EXIT_SIGNAL_BASE + signal_number;
     monitor_enter(&member->monitor);
-    bool stuck = attendance->job->mode == MODE_SYNC && atomic_load(&member->held_up);
-    bool saves = attendance->job->checkpoints && attendance->started && !stuck;
-    bool news = !attendance->stop_status;
-    attendance->stop_status = news ? exit_status : attendance->stop_status;
+    bool stuck = membership->job->mode == MODE_SYNC && atomic_load(&member->held_up);
+    bool saves = membership->job->checkpoints && membership->started && !stuck;
+    bool news = !membership->stop_status;
+    membership->stop_status = news ? exit_status : membership->stop_status;
     send_news(member);
     monitor_leave(&member->monitor);
     return saves ? news : member_end(member, exit_status, stop_reason(exit_status).text);
@@ -347,28 +349,29 @@ bool member_stop(struct member *member, int signal_number)
 int member_stop_status(struct member *member)
 {
     monitor_enter(&member->monitor);
-    int stop_status = member->attendance.stop_status;
+    int stop_status = member->membership.stop_status;
     monitor_leave(&member->monitor);
     return stop_status;
 }
 
-struct tally *member_tally(struct member *member, struct monitor **monitor)
+struct trainer_progress *member_trainer_progress(struct member *member, struct monitor **monitor)
 {
     *monitor = &member->monitor;
-    return &member->attendance.tally;
+    return &member->membership.progress;
 }
 
-void member_post_tally(struct member *member, bool urgent)
+void member_post_trainer_progress(struct member *member, bool urgent)
 {
-    if (urgent || clock_ms() >= member->last_beat_ms + TALLY_MS) {
+    if (urgent || clock_ms() >= member->last_heartbeat_ms + PROGRESS_MS) {
         send_news(member);
     }
 }
 
-Sounder__Tally *member_write_tally(struct member *member, struct tally_message *out)
+Sounder__Tally *member_write_trainer_progress(struct member *member,
+                                              struct trainer_progress_message *out)
 {
     monitor_enter(&member->monitor);
-    Sounder__Tally *message = tally_write(&member->attendance.tally, out);
+    Sounder__Tally *message = trainer_progress_write(&member->membership.progress, out);
     monitor_leave(&member->monitor);
     return message;
 }
@@ -376,8 +379,8 @@ Sounder__Tally *member_write_tally(struct member *member, struct tally_message *
 void member_report_trained(struct member *member)
 {
     monitor_enter(&member->monitor);
-    member->attendance.trained = true;
-    member->attendance.own_totals = meter_read(member->config.meter);
+    member->membership.trained = true;
+    member->membership.own_totals = meter_read(member->config.meter);
     send_news(member);
     monitor_leave(&member->monitor);
 }
@@ -385,8 +388,8 @@ void member_report_trained(struct member *member)
 bool member_totals(struct member *member, struct totals *totals)
 {
     monitor_enter(&member->monitor);
-    bool final = member->attendance.all_trained;
-    *totals = member->attendance.totals;
+    bool final = member->membership.all_trained;
+    *totals = member->membership.totals;
     monitor_leave(&member->monitor);
     return final;
 }
@@ -394,29 +397,29 @@ bool member_totals(struct member *member, struct totals *totals)
 bool member_await_all_trained(struct member *member, bool or_stop, struct error *error)
 {
     monitor_enter(&member->monitor);
-    while (!member->attendance.all_trained && !(or_stop && member->attendance.stop_status) &&
+    while (!member->membership.all_trained && !(or_stop && member->membership.stop_status) &&
            await_change(member, error)) {
     }
     monitor_leave(&member->monitor);
-    return patience_holds(&member->patience, error);
+    return deadline_check_abandoned(&member->deadline, error);
 }
 
 bool member_end(struct member *member, int exit_status, const char *reason)
 {
-    struct attendance *attendance = &member->attendance;
+    struct membership *membership = &member->membership;
     monitor_enter(&member->monitor);
     bool first = !member->over && !member->leave_by_ms;
     if (first) {
         /* Before the start, a stopped process only gives up its place, and may be started again.
          * The coordinator's own process cannot. */
-        bool coordinates = attendance->role == SOUNDER__ROLE__ROLE_SERVER && attendance->id == 0;
-        member->over = exit_status > EXIT_SIGNAL_BASE && !attendance->started && !coordinates;
-        attendance->ends_job = true;
-        attendance->ending.exit_status = exit_status;
-        text_format(attendance->ending.reason, sizeof attendance->ending.reason, "%s", reason);
-        text_make_printable(attendance->ending.reason);
+        bool coordinates = membership->role == SOUNDER__ROLE__ROLE_SERVER && membership->id == 0;
+        member->over = exit_status > EXIT_SIGNAL_BASE && !membership->started && !coordinates;
+        membership->ends_job = true;
+        membership->ending.exit_status = exit_status;
+        text_format(membership->ending.reason, sizeof membership->ending.reason, "%s", reason);
+        text_make_printable(membership->ending.reason);
         member->leave_by_ms =
-            clock_ms() + (exit_status == EXIT_DONE ? member->patience.timeout_ms : FAREWELL_MS);
+            clock_ms() + (exit_status == EXIT_DONE ? member->deadline.timeout_ms : FAREWELL_MS);
         atomic_store(&member->abandoned, true);
         send_news(member);
     }
@@ -428,7 +431,7 @@ bool member_is_over(struct member *member, int *exit_status)
 {
     monitor_enter(&member->monitor);
     bool over = member->over;
-    *exit_status = member->attendance.ending.exit_status;
+    *exit_status = member->membership.ending.exit_status;
     monitor_leave(&member->monitor);
     return over;
 }
@@ -439,17 +442,17 @@ struct ending member_await_end(struct member *member)
     while (!member->over) {
         monitor_wait(&member->monitor);
     }
-    struct ending ending = member->attendance.ending;
+    struct ending ending = member->membership.ending;
     monitor_leave(&member->monitor);
     return ending;
 }
 
-int member_last_word(struct member *member, int exit_status)
+int member_final_status(struct member *member, int exit_status)
 {
     const struct job *job = member->config.job;
     monitor_enter(&member->monitor);
     bool in_vain =
-        exit_status == EXIT_RETRY && !member->attendance.generation && !member->attendance.ends_job;
+        exit_status == EXIT_RETRY && !member->membership.generation && !member->membership.ends_job;
     monitor_leave(&member->monitor);
     if (!in_vain || !job->checkpoints || !checkpoint_ends_job(job)) {
         return exit_status;

@@ -7,7 +7,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/thread.h"
-#include "common/cluster/attendance.h"
+#include "common/cluster/membership.h"
 
 /* What a trainer has sent and received. */
 struct meter {
@@ -23,7 +23,7 @@ struct member_config {
     Sounder__Role role;
     uint32_t id;
     const char *coordinator; /* its address */
-    const struct terms *terms;
+    const struct config_signature *signature;
     const char *kernels;
     const struct meter *meter;      /* a trainer's; it is read from the start on */
     bool loads;                     /* the job starts only after member_report_loaded() */
@@ -41,7 +41,7 @@ struct member *member_create(const struct member_config *config, struct error *e
 void member_destroy(struct member *member);
 
 /* Bounds this process's waits, and abandons them when the job ends. */
-const struct patience *member_patience(const struct member *member);
+const struct deadline *member_deadline(const struct member *member);
 
 /* Whom the job is waiting for, in words, or "". */
 void member_awaited(struct member *member, char *text, size_t capacity);
@@ -51,7 +51,7 @@ uint64_t member_generation(struct member *member);
 
 /* For the member that loads: waits until every member has joined, and lets the job start. Sets
  * *under_way if it has started already, so that there is nothing to load. */
-bool member_await_gathering(struct member *member, bool *under_way, struct error *error);
+bool member_await_all_joined(struct member *member, bool *under_way, struct error *error);
 void member_report_loaded(struct member *member, const struct position *start);
 
 struct arrival {
@@ -72,11 +72,12 @@ int member_stop_status(struct member *member);
 
 /* Outside sync mode, a trainer's tally and the monitor that guards it. Every view wakes its
  * waiters. */
-struct tally *member_tally(struct member *member, struct monitor **monitor);
+struct trainer_progress *member_trainer_progress(struct member *member, struct monitor **monitor);
 /* For a caller in that monitor: the tally has changed. Unless that is urgent, it may wait a little.
  */
-void member_post_tally(struct member *member, bool urgent);
-Sounder__Tally *member_write_tally(struct member *member, struct tally_message *out);
+void member_post_trainer_progress(struct member *member, bool urgent);
+Sounder__Tally *member_write_trainer_progress(struct member *member,
+                                              struct trainer_progress_message *out);
 
 void member_report_trained(struct member *member);
 /* The job's totals, as last heard. Returns whether every trainer has trained, which makes them
@@ -96,4 +97,4 @@ struct ending member_await_end(struct member *member);
 
 /* What a member that is over exits with, given its status: 0 if it has waited in vain for a job
  * whose final checkpoint is in --checkpoints. */
-int member_last_word(struct member *member, int exit_status);
+int member_final_status(struct member *member, int exit_status);

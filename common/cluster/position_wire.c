@@ -33,8 +33,8 @@ Sounder__Position *position_write(const struct position *position, struct positi
     message->epoch = position->epoch;
     message->round = position->round;
     message->slices = position->slices;
-    message->marks = (uint64_t *)position->marks;
-    message->n_marks = position->mark_count * MARK_NUMBERS;
+    message->marks = (uint64_t *)position->offsets;
+    message->n_marks = position->offset_count * OFFSET_NUMBERS;
     message->seconds = position->seconds;
     message->loss = position->loss;
     message->bad_lines = position->bad_lines;
@@ -42,7 +42,7 @@ Sounder__Position *position_write(const struct position *position, struct positi
     message->earlier_steps = position->earlier_steps;
     message->earlier_examples = position->earlier_examples;
     message->source_id = position->source_id;
-    message->layout = position->layout ? (char *)position->layout : message->layout;
+    message->layout = position->features ? (char *)position->features : message->layout;
     out->totals = totals_write(&position->totals);
     message->totals = &out->totals;
     return message;
@@ -62,8 +62,9 @@ void position_read(struct position *position, const Sounder__Position *message)
     position->earlier_steps = message->earlier_steps;
     position->earlier_examples = message->earlier_examples;
     position->source_id = message->source_id;
-    position->layout = intern(message->layout);
+    position->features = intern(message->layout);
     position->totals = totals_read(message->totals);
-    position->mark_count = MIN(message->n_marks / MARK_NUMBERS, SLICES_MAX);
-    array_copy(position->marks, 0, message->marks, position->mark_count, sizeof(struct mark));
+    position->offset_count = MIN(message->n_marks / OFFSET_NUMBERS, SLICES_MAX);
+    array_copy(position->offsets, 0, message->marks, position->offset_count,
+               sizeof(struct data_offset));
 }

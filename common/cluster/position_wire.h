@@ -6,7 +6,7 @@
 
 /* A mark travels as its numbers, in order. */
 enum {
-    MARK_NUMBERS = sizeof(struct mark) / sizeof(uint64_t)
+    OFFSET_NUMBERS = sizeof(struct data_offset) / sizeof(uint64_t)
 };
 
 Sounder__Totals totals_write(const struct totals *totals);

@@ -25,11 +25,11 @@ struct id_group {
 /* Where in the job a batch belongs. */
 struct batch_place {
     uint32_t slice;
-    uint64_t number; /* of the batches with examples that this dealer has dealt before */
-    bool dry;        /* its slice has no more examples in this epoch */
-    uint64_t epoch;  /* from 0 */
-    uint64_t round;  /* within the epoch */
-    double progress; /* roughly, the share of the epoch that has been dealt; 0 if unknown */
+    uint64_t number;   /* of the batches with examples that this dealer has dealt before */
+    bool end_of_epoch; /* its slice has no more examples in this epoch */
+    uint64_t epoch;    /* from 0 */
+    uint64_t round;    /* within the epoch */
+    double progress;   /* roughly, the share of the epoch that has been dealt; 0 if unknown */
 };
 
 struct batch {

@@ -17,7 +17,7 @@ struct dcn {
 static void declare(struct model *model, void *layers)
 {
     struct dcn *dcn = layers;
-    embedding_declare(model, &dcn->embedding, model->layout->numbers);
+    embedding_declare(model, &dcn->embedding, model->features->numbers);
     dcn->x[0] = dcn->embedding.output;
     size_t width = dcn->x[0].width;
     for (; dcn->depth < model->job->cross_layers; dcn->depth++) {

@@ -12,7 +12,7 @@ static void declare(struct model *model, void *layers)
 {
     struct deepfm *deepfm = layers;
     first_order_declare(model, &deepfm->first_order);
-    embedding_declare(model, &deepfm->embedding, model->layout->numbers);
+    embedding_declare(model, &deepfm->embedding, model->features->numbers);
     fm_declare(model, &deepfm->fm, &deepfm->embedding);
     mlp_declare(model, &deepfm->mlp, deepfm->embedding.output);
 }

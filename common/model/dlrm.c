@@ -13,10 +13,11 @@ static void declare(struct model *model, void *layers)
 {
     struct dlrm *dlrm = layers;
     size_t dim = model->job->dim;
-    size_t slots = model->layout->slots[0];
+    size_t slots = model->features->slots[0];
     stack_declare(model, &dlrm->bottom,
-                  (struct stack_spec){"bottom", model->layout->numbers, &model->job->bottom_hidden,
-                                      dim, .relu = true, .input_axis = AXIS_NUMBERS});
+                  (struct stack_spec){"bottom", model->features->numbers,
+                                      &model->job->bottom_hidden, dim, .relu = true,
+                                      .input_axis = AXIS_NUMBERS});
     embedding_declare(model, &dlrm->vectors, dim);
     struct activation joined = model_add_activation(model, dim + (slots + 1) * slots / 2);
     joined.axis = AXIS_PAIRS;

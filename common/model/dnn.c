@@ -9,7 +9,7 @@ struct dnn {
 static void declare(struct model *model, void *layers)
 {
     struct dnn *dnn = layers;
-    embedding_declare(model, &dnn->embedding, model->layout->numbers);
+    embedding_declare(model, &dnn->embedding, model->features->numbers);
     mlp_declare(model, &dnn->mlp, dnn->embedding.output);
 }
 

@@ -133,8 +133,8 @@ static bool open_checkpoint(struct init_params *params, const char *path, struct
     if (!params->saved || !saved_model_open(params->saved, path, error)) {
         return false;
     }
-    params->layout = params->saved->checkpoint.manifest.position.layout;
-    params->terms = params->saved->checkpoint.manifest.terms;
+    params->features = params->saved->checkpoint.manifest.position.features;
+    params->signature = params->saved->checkpoint.manifest.signature;
     const struct schema *saved = &params->saved->schema;
     bool ok = true;
     for (size_t t = 0; ok && t < saved->table_count; t++) {
@@ -163,8 +163,8 @@ bool init_params_open(struct init_params *params, const char *path, struct error
     }
     struct export_facts facts;
     if (export_describe(params->file.metadata, &facts, error)) {
-        params->layout = facts.layout;
-        params->terms = facts.terms;
+        params->features = facts.features;
+        params->signature = facts.signature;
     }
     return true;
 }

@@ -7,10 +7,10 @@
 
 /* A zeroed one holds nothing. Each pointer is NULL if the file lacks that part of the model. */
 struct init_params {
-    const char *layout;        /* of the model that it is from, if it says */
-    struct terms terms;        /* likewise */
-    struct saved_model *saved; /* NULL unless it is a checkpoint */
-    struct safetensors file;   /* of a checkpoint, only a list of what its export would hold */
+    const char *features;              /* of the model that it is from, if it says */
+    struct config_signature signature; /* likewise */
+    struct saved_model *saved;         /* NULL unless it is a checkpoint */
+    struct safetensors file; /* of a checkpoint, only a list of what its export would hold */
     const struct stored_tensor *tensors[TENSORS_MAX];
     const struct stored_tensor *ids[TABLES_MAX];
     const struct stored_tensor *rows[TABLES_MAX];

@@ -45,18 +45,18 @@ void model_init_empty(struct model *model, const struct job *job)
     *model = (struct model){.job = job, .schema = training_rules(job)};
 }
 
-bool model_init(struct model *model, const struct job *job, const struct layout *layout,
+bool model_init(struct model *model, const struct job *job, const struct feature_schema *features,
                 struct error *error)
 {
     model_init_empty(model, job);
-    model->layout = layout;
+    model->features = features;
     for (size_t i = 0; i < COUNT_OF(KINDS); i++) {
         if (strcmp(KINDS[i]->name, job->model) == 0) {
             model->kind = KINDS[i];
         }
     }
     assert(model->kind);
-    if (layout->groups_apart != (model->kind == &MODEL_CTR)) {
+    if (features->groups_apart != (model->kind == &MODEL_CTR)) {
         return FAIL(error, STATUS_INVALID, "its columns were laid out for another model than %s",
                     job->model);
     }
@@ -89,7 +89,7 @@ void model_place_schedule(struct model *model, uint64_t first_step, uint64_t ste
 
 double model_logit_offset(const struct model *model)
 {
-    return log(model->layout->negative_share);
+    return log(model->features->negative_share);
 }
 
 struct activation model_add_activation(struct model *model, size_t width)

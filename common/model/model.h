@@ -2,7 +2,7 @@
  * gradients. It is read-only once built, so threads share it; each has a struct pass of its own. */
 #pragma once
 
-#include "common/data/features/layout.h"
+#include "common/data/features/feature_schema.h"
 #include "common/model/backend/backend.h"
 #include "common/options/job.h"
 #include "common/store/gradient.h"
@@ -25,7 +25,7 @@ struct activation {
 struct model {
     const struct model_kind *kind;
     const struct job *job;
-    const struct layout *layout;
+    const struct feature_schema *features;
     struct schema schema;
     size_t table_groups[TABLES_MAX];       /* the group of ids that each table is read by */
     enum axis tensor_axes[TENSORS_MAX][2]; /* of each one's rows and columns */
@@ -58,7 +58,7 @@ extern const struct model_kind MODEL_CTR;
 
 /* Builds the job's model for a layout; both outlive it. Call model_close() afterwards, also on
  * failure. */
-bool model_init(struct model *model, const struct job *job, const struct layout *layout,
+bool model_init(struct model *model, const struct job *job, const struct feature_schema *features,
                 struct error *error);
 /* The job's rules of training, with no layers, for a program that declares its own parameters. */
 void model_init_empty(struct model *model, const struct job *job);

@@ -20,7 +20,8 @@ static size_t padded_rows(const struct pass *pass)
     return roundup(pass->batch->examples, (size_t)ROW_ALIGNMENT);
 }
 
-static struct matrix view(const struct pass *pass, float *block, struct activation activation)
+static struct matrix cluster_state(const struct pass *pass, float *block,
+                                   struct activation activation)
 {
     return (struct matrix){block + activation.offset * padded_rows(pass), pass->batch->examples,
                            activation.width, activation.width};
@@ -28,12 +29,12 @@ static struct matrix view(const struct pass *pass, float *block, struct activati
 
 struct matrix pass_values(const struct pass *pass, struct activation activation)
 {
-    return view(pass, pass->stage.values, activation);
+    return cluster_state(pass, pass->stage.values, activation);
 }
 
 struct matrix pass_deltas(const struct pass *pass, struct activation activation)
 {
-    return view(pass, pass->stage.deltas, activation);
+    return cluster_state(pass, pass->stage.deltas, activation);
 }
 
 struct matrix pass_logits(const struct pass *pass)
@@ -48,8 +49,8 @@ struct matrix pass_logit_deltas(const struct pass *pass)
 
 struct matrix pass_numbers(const struct pass *pass)
 {
-    return view(pass, (float *)pass->stage.numbers,
-                (struct activation){0, pass->model->layout->numbers, AXIS_NUMBERS});
+    return cluster_state(pass, (float *)pass->stage.numbers,
+                         (struct activation){0, pass->model->features->numbers, AXIS_NUMBERS});
 }
 
 struct matrix matrix_columns(struct matrix matrix, size_t first, size_t count)

@@ -36,9 +36,9 @@ static void center_row(const struct schema *schema, const uint64_t *seeds, struc
 
 bool pulls_settle_batch(const struct model *model, struct batch *batch, struct error *error)
 {
-    const struct layout *layout = model->layout;
+    const struct feature_schema *features = model->features;
     const struct id_group *ids = &batch->groups[0];
-    if (layout->changes == 0 || ids->distinct.count == 0) {
+    if (features->changes == 0 || ids->distinct.count == 0) {
         return true;
     }
     if (!ARRAY_RESERVE(&batch->marks, ids->distinct.count, error)) {
@@ -49,8 +49,8 @@ bool pulls_settle_batch(const struct model *model, struct batch *batch, struct e
     for (size_t t = 0; t < model->schema.table_count; t++) {
         seeds[t] = table_seed(&model->schema, t);
     }
-    for (const struct column *column = layout->columns.items;
-         column < layout->columns.items + layout->columns.count; column++) {
+    for (const struct column *column = features->columns.items;
+         column < features->columns.items + features->columns.count; column++) {
         for (size_t e = 0; column->added && column_has_slot(column) && e < batch->examples; e++) {
             size_t cell = e * ids->slots + column->slot;
             for (size_t i = id_group_cell(ids, cell); i < id_group_cell(ids, cell + 1); i++) {

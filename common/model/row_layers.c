@@ -30,7 +30,7 @@ void first_order_declare(struct model *model, struct first_order *layer)
     pooling_declare(model, &layer->ids, "first_order", 0, 1, (struct initializer){0});
     linear_declare(model, &layer->numbers,
                    (struct linear_spec){.name = "linear",
-                                        .inputs = model->layout->numbers,
+                                        .inputs = model->features->numbers,
                                         .outputs = 1,
                                         .input_axis = AXIS_NUMBERS});
 }
@@ -54,7 +54,7 @@ void embedding_declare(struct model *model, struct embedding *layer, size_t tail
     const struct job *job = model->job;
     layer->table = model_add_table(model, "embedding", 0, job->dim,
                                    (struct initializer){0, (float)job->embedding_scale});
-    layer->rows_width = model->layout->slots[0] * job->dim;
+    layer->rows_width = model->features->slots[0] * job->dim;
     layer->output = model_add_activation(model, layer->rows_width + tail_width);
     layer->output.axis = AXIS_EMBEDDED;
 }
@@ -89,7 +89,7 @@ void embedding_backward(struct pass *pass, const struct embedding *layer)
 void fm_declare(struct model *model, struct fm *layer, const struct embedding *input)
 {
     layer->input = input;
-    layer->pairs_ids = model->layout->slots[0] == 1 && model->layout->ragged;
+    layer->pairs_ids = model->features->slots[0] == 1 && model->features->ragged;
     layer->sums = model_add_activation(model, model->job->dim);
     layer->scratch = model_add_activation(model, model->job->dim);
 }

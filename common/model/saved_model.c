@@ -4,41 +4,41 @@
 #include <sys/stat.h>
 
 #include "common/checkpoint/export.h"
-#include "common/data/features/layout_text.h"
-#include "common/data/features/survey.h"
+#include "common/data/features/feature_schema_json.h"
+#include "common/data/features/inference.h"
 #include "common/model/own_model.h"
 
-static bool read_terms(struct saved_model *saved, struct terms *terms, const char **layout,
-                       struct error *error)
+static bool read_signature(struct saved_model *saved, struct config_signature *signature,
+                           const char **features, struct error *error)
 {
     struct stat status;
     saved->is_checkpoint = stat(saved->path, &status) == 0 && S_ISDIR(status.st_mode);
     if (saved->is_checkpoint) {
         bool ok = checkpoint_open_model(&saved->checkpoint, saved->path, error);
-        *terms = saved->checkpoint.manifest.terms;
-        *layout = saved->checkpoint.manifest.position.layout;
+        *signature = saved->checkpoint.manifest.signature;
+        *features = saved->checkpoint.manifest.position.features;
         return ok;
     }
     struct export_facts facts = {0};
     bool ok = safetensors_open(&saved->file, saved->path, error) &&
               export_describe(saved->file.metadata, &facts, error);
-    *terms = facts.terms;
-    *layout = facts.layout;
+    *signature = facts.signature;
+    *features = facts.features;
     saved->log_decay = facts.log_decay;
     return ok || FAIL_WITHIN(error, "%s", saved->path);
 }
 
-static bool build_model(struct saved_model *saved, const char *layout, struct error *error)
+static bool build_model(struct saved_model *saved, const char *features, struct error *error)
 {
     const struct job *job = &saved->options.job;
-    if (own_model_is_described(layout)) {
-        saved->own_model = layout;
+    if (own_model_is_described(features)) {
+        saved->own_model = features;
         model_init_empty(&saved->model, job);
-        return own_model_parse(&saved->model.schema, layout, error);
+        return own_model_parse(&saved->model.schema, features, error);
     }
-    return (layout ? layout_parse(&saved->layout, layout, error)
-                   : survey_nothing(&saved->layout, job, error)) &&
-           model_init(&saved->model, job, &saved->layout, error);
+    return (features ? feature_schema_parse(&saved->features, features, error)
+                     : infer_default_schema(&saved->features, job, error)) &&
+           model_init(&saved->model, job, &saved->features, error);
 }
 
 bool saved_model_open(struct saved_model *saved, const char *path, struct error *error)
@@ -48,12 +48,13 @@ bool saved_model_open(struct saved_model *saved, const char *path, struct error 
         return FAIL(error, STATUS_INVALID,
                     "--from is needed: a checkpoint folder or an exported file");
     }
-    struct terms terms;
-    const char *layout = NULL;
-    if (!read_terms(saved, &terms, &layout, error)) {
+    struct config_signature signature;
+    const char *features = NULL;
+    if (!read_signature(saved, &signature, &features, error)) {
         return false;
     }
-    if (!terms_to_options(&terms, &saved->options, error) || !build_model(saved, layout, error)) {
+    if (!signature_to_options(&signature, &saved->options, error) ||
+        !build_model(saved, features, error)) {
         return FAIL_WITHIN(error, "the options in %s", path);
     }
     const struct schema *schema = &saved->model.schema;
@@ -72,6 +73,6 @@ void saved_model_close(struct saved_model *saved)
 {
     safetensors_close(&saved->file);
     model_close(&saved->model);
-    layout_close(&saved->layout);
+    feature_schema_close(&saved->features);
     options_close(&saved->options);
 }

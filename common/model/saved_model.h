@@ -13,7 +13,7 @@ struct saved_model {
     double log_decay;
     const char *own_model; /* as own_model.h describes it, or NULL; such a one has no layout */
     struct options options;
-    struct layout layout;
+    struct feature_schema features;
     struct model model;
     struct schema schema; /* as the pservers knew it */
 };

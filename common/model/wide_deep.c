@@ -11,7 +11,7 @@ static void declare(struct model *model, void *layers)
 {
     struct wide_deep *wide_deep = layers;
     first_order_declare(model, &wide_deep->wide);
-    embedding_declare(model, &wide_deep->embedding, model->layout->numbers);
+    embedding_declare(model, &wide_deep->embedding, model->features->numbers);
     mlp_declare(model, &wide_deep->mlp, wide_deep->embedding.output);
 }
 

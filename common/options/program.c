@@ -30,8 +30,8 @@ static void fill_standard_streams(void)
 /* Network file systems tell of no change, so it looks again and again. */
 static bool await_marker(const struct job *job, struct error *error)
 {
-    struct patience patience = {.timeout_ms = UINT64_MAX};
-    struct wait wait = wait_begin(&patience);
+    struct deadline deadline = {.timeout_ms = UINT64_MAX};
+    struct wait wait = wait_begin(&deadline);
     while (job->wait_for && access(job->wait_for, F_OK) != 0) {
         if (errno != ENOENT) {
             return FAIL(error, STATUS_INVALID, "--wait-for %s: %s", job->wait_for, strerror(errno));

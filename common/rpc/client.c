@@ -427,7 +427,7 @@ bool rpc_client_wait_on(struct rpc_client *client, size_t server, struct wait *w
 {
     uint64_t now_ms = clock_ms();
     bool speaks =
-        now_ms >= wait->next_notice_ms || now_ms >= wait->start_ms + wait->patience->timeout_ms;
+        now_ms >= wait->next_notice_ms || now_ms >= wait->start_ms + wait->deadline->timeout_ms;
     if (!speaks || diagnose(client, server, error)) {
         return wait_continue(wait, whom, error);
     }

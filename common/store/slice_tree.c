@@ -35,7 +35,7 @@ bool slice_tree_sum(struct push **pushes, size_t *count, uint32_t slice_count,
             }
             left->slices += right->slices;
             left->bad_lines += right->bad_lines;
-            left->dry = left->dry && right->dry;
+            left->end_of_epoch = left->end_of_epoch && right->end_of_epoch;
         }
     }
     *count = depth;
@@ -44,6 +44,6 @@ bool slice_tree_sum(struct push **pushes, size_t *count, uint32_t slice_count,
 
 struct round_result push_result(const struct push *push)
 {
-    return (struct round_result){push->gradient.examples, push->gradient.loss, push->dry,
+    return (struct round_result){push->gradient.examples, push->gradient.loss, push->end_of_epoch,
                                  push->bad_lines};
 }

@@ -11,7 +11,7 @@
 struct push {
     uint32_t first_slice;
     uint32_t slices;
-    bool dry; /* these slices have no more examples in this epoch */
+    bool end_of_epoch; /* these slices have no more examples in this epoch */
     struct gradient gradient;
     uint64_t bad_lines;
     struct scaling scaling; /* for a push of no slices */
@@ -21,7 +21,7 @@ struct push {
 struct round_result {
     uint64_t examples;
     double loss;
-    bool dry;
+    bool end_of_epoch;
     uint64_t bad_lines;
 };
 

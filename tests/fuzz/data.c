@@ -17,15 +17,15 @@ static bool read_line(void *context, struct span line, struct record record, str
     const struct dialect *dialect = record.dialect;
     struct reading *reading = context;
     struct batch *batch = &reading->batch;
-    const struct layout *layout = dialect->layout;
+    const struct feature_schema *features = dialect->features;
     if (!format_read_line(line, dialect, &reading->example, batch, error)) {
         return error->status == STATUS_INVALID;
     }
     const struct id_group *ids = &batch->groups[0];
     assert(batch->labels.count == batch->examples &&
-           batch->numbers.count == batch->examples * layout->numbers);
-    assert((layout->ragged ? ids->ends.count : ids->keys.count) ==
-           batch->examples * layout->slots[0]);
+           batch->numbers.count == batch->examples * features->numbers);
+    assert((features->ragged ? ids->ends.count : ids->keys.count) ==
+           batch->examples * features->slots[0]);
     assert(simd->all_finite(batch->numbers.items, batch->numbers.count) &&
            simd->all_finite(ids->values.items, ids->values.count));
     return true;
@@ -48,22 +48,22 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
 {
     const char *format = getenv("FUZZ_FORMAT");
     struct job job = job_for(format ? format : "any", length);
-    struct patience patience = {.timeout_ms = 1000};
+    struct deadline deadline = {.timeout_ms = 1000};
     struct data_files files;
-    struct layout layout = {0};
+    struct feature_schema features = {0};
     struct reading reading = {0};
     struct error error;
     size_t file;
     write_input("data", bytes, length);
     enum purpose purpose = length % 3 ? FOR_TRAINING : FOR_PREDICTION;
     if (files_find(&files, &(struct strings){(char *[]){"data"}, 1, 1}, NULL, &error) &&
-        survey_files(&layout, &job, &files, purpose, &patience, &file, &error)) {
-        struct scanner like = {&files, &layout, &patience, purpose, .tolerant = true};
+        infer_schema(&features, &job, &files, purpose, &deadline, &file, &error)) {
+        struct scanner like = {&files, &features, &deadline, purpose, .tolerant = true};
         scanner_visit_file(like, 0, 200, read_line, &reading, &error);
     }
     example_close(&reading.example);
     batch_close(&reading.batch);
-    layout_close(&layout);
+    feature_schema_close(&features);
     files_close(&files);
     return 0;
 }

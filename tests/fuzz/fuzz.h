@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "common/data/features/survey.h"
+#include "common/data/features/inference.h"
 #include "common/model/model.h"
 #include "common/options/options.h"
 
@@ -15,13 +15,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length);
 static inline const struct schema *fixture_schema(void)
 {
     static struct options options;
-    static struct layout layout;
+    static struct feature_schema features;
     static struct model model;
     struct error error;
     if (!model.layers &&
         (!options_load(&options, (char *[]){"--dim=2", "--hidden=3", NULL}, &error) ||
-         !survey_nothing(&layout, &options.job, &error) ||
-         !model_init(&model, &options.job, &layout, &error))) {
+         !infer_default_schema(&features, &options.job, &error) ||
+         !model_init(&model, &options.job, &features, &error))) {
         abort();
     }
     return &model.schema;

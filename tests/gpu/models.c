@@ -10,7 +10,7 @@
 
 struct scene {
     struct job job;
-    struct layout layout;
+    struct feature_schema features;
     struct model model;
     struct batch batch;
     struct floats weights;
@@ -47,17 +47,17 @@ static void open_scene(struct scene *s, const char *model, struct variant varian
                          .groups_apart = ctr,
                          .negative_share = 0.5},
                         .batch = {.examples = variant.examples}};
-    require(model_init(&s->model, &s->job, &s->layout, &error));
+    require(model_init(&s->model, &s->job, &s->features, &error));
     const struct schema *schema = &s->model.schema;
     struct batch *batch = &s->batch;
     for (size_t e = 0; e < batch->examples; e++) {
         require(ARRAY_PUSH(&batch->labels, (float)(e % 3 == 0), &error) &&
                 (!variant.ragged || ARRAY_PUSH(&batch->weights, (float)(e % 4 + 1), &error)));
     }
-    fill_random(&random, &batch->numbers, batch->examples * s->layout.numbers, 1);
-    for (size_t g = 0; g < ID_GROUPS_MAX && s->layout.slots[g]; g++) {
-        make_ids(&random, &batch->groups[g], batch->examples, s->layout.slots[g], 100000,
-                 s->layout.ragged);
+    fill_random(&random, &batch->numbers, batch->examples * s->features.numbers, 1);
+    for (size_t g = 0; g < ID_GROUPS_MAX && s->features.slots[g]; g++) {
+        make_ids(&random, &batch->groups[g], batch->examples, s->features.slots[g], 100000,
+                 s->features.ragged);
     }
     for (size_t t = 0; t < schema->table_count; t++) {
         fill_random(

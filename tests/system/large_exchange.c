@@ -34,11 +34,14 @@ static bool push_rows(struct client *client, struct push *push, struct error *er
 static bool save(struct client *client, struct error *error)
 {
     static struct manifest manifest = {.id = 1, .shards = 1, .position.slices = 1};
-    terms_add(&manifest.terms, "--seed", "1");
-    struct receipt receipt = {0};
-    return client_order(client, SOUNDER__ACTION__ACTION_WRITE, 1, NULL, &receipt, error) &&
-           client_order(client, SOUNDER__ACTION__ACTION_COMMIT, 1, &manifest, &receipt, error) &&
-           (!*receipt.failure || FAIL(error, STATUS_FAILED, "%s", receipt.failure));
+    signature_add(&manifest.signature, "--seed", "1");
+    struct checkpoint_reply checkpoint_reply = {0};
+    return client_checkpoint_request(client, SOUNDER__ACTION__ACTION_WRITE, 1, NULL,
+                                     &checkpoint_reply, error) &&
+           client_checkpoint_request(client, SOUNDER__ACTION__ACTION_COMMIT, 1, &manifest,
+                                     &checkpoint_reply, error) &&
+           (!*checkpoint_reply.failure ||
+            FAIL(error, STATUS_FAILED, "%s", checkpoint_reply.failure));
 }
 
 static bool pull_rows(struct client *client, struct sparse_gradient *rows, struct error *error)

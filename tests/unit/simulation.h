@@ -29,9 +29,9 @@ struct pipe {
 };
 
 struct process {
-    struct attendance attendance;
-    struct visit *visit; /* NULL while it is not connected */
-    struct pipe beats;
+    struct membership membership;
+    struct connection *connection; /* NULL while it is not connected */
+    struct pipe heartbeats;
     struct pipe views;
 };
 
@@ -52,13 +52,13 @@ static struct world {
     uint64_t identities;
     struct coordinator coordinator;
     struct process processes[MEMBERS];
-    struct visit *abandoned[MEMBERS]; /* a dead process's stream, which still looks open */
+    struct connection *abandoned[MEMBERS]; /* a dead process's stream, which still looks open */
     uint64_t crashes;
     /* Who has trained in each generation, by identity. */
     uint64_t trained[FAULTY_TURNS][MEMBERS];
 } world;
 
-static const struct terms TERMS;
+static const struct config_signature TERMS;
 
 #define require(condition)                                                      \
     do {                                                                        \
@@ -72,19 +72,19 @@ static bool chance(uint32_t one_in)
     return random_below(&world.random, one_in) == 0;
 }
 
-static void close_visit(struct visit **visit)
+static void close_connection(struct connection **connection)
 {
-    if (*visit) {
-        coordinator_leave(&world.coordinator, *visit);
-        free(*visit);
-        *visit = NULL;
+    if (*connection) {
+        coordinator_leave(&world.coordinator, *connection);
+        free(*connection);
+        *connection = NULL;
     }
 }
 
 static void disconnect(struct process *process)
 {
-    close_visit(&process->visit);
-    process->beats.count = 0;
+    close_connection(&process->connection);
+    process->heartbeats.count = 0;
     process->views.count = 0;
 }
 
@@ -96,7 +96,7 @@ static void be_born(size_t m)
             disconnect(&world.processes[other]);
         }
         if (m == 0) {
-            close_visit(&world.abandoned[other]);
+            close_connection(&world.abandoned[other]);
         }
     }
     if (m == 0) {
@@ -105,23 +105,23 @@ static void be_born(size_t m)
                          world.now_ms);
     }
     bool is_server = m < SERVERS;
-    tally_close(&world.processes[m].attendance.tally);
-    world.processes[m].attendance =
-        (struct attendance){&world.job,
+    trainer_progress_close(&world.processes[m].membership.progress);
+    world.processes[m].membership =
+        (struct membership){&world.job,
                             is_server ? SOUNDER__ROLE__ROLE_SERVER : SOUNDER__ROLE__ROLE_TRAINER,
                             (uint32_t)(is_server ? m : m - SERVERS),
                             ++world.identities,
                             is_server ? NULL : &TERMS,
                             .loading = m == LEADER,
-                            .tally.max_staleness = 1 + world.seed % 9};
+                            .progress.max_staleness = 1 + world.seed % 9};
     world.game->be_born(m);
 }
 
 static void crash(size_t m)
 {
     if (chance(2)) {
-        close_visit(&world.abandoned[m]);
-        SWAP(struct visit *, world.abandoned[m], world.processes[m].visit);
+        close_connection(&world.abandoned[m]);
+        SWAP(struct connection *, world.abandoned[m], world.processes[m].connection);
     }
     be_born(m);
     world.crashes++;
@@ -147,47 +147,50 @@ static void *collect(struct pipe *pipe, const ProtobufCMessageDescriptor *type)
     return message;
 }
 
-static void deliver_beat(struct process *process)
+static void deliver_heartbeat(struct process *process)
 {
-    static struct view_message view;
-    Sounder__Beat *beat = collect(&process->beats, &sounder__beat__descriptor);
-    process->visit = process->visit ? process->visit : calloc(1, sizeof(struct visit));
-    require(coordinator_beat(&world.coordinator, process->visit, beat, world.now_ms, &error));
-    post(&process->views, coordinator_view(&world.coordinator, process->visit, &view));
-    sounder__beat__free_unpacked(beat, NULL);
+    static struct cluster_state_message cluster_state;
+    Sounder__Beat *heartbeat = collect(&process->heartbeats, &sounder__beat__descriptor);
+    process->connection =
+        process->connection ? process->connection : calloc(1, sizeof(struct connection));
+    require(coordinator_heartbeat(&world.coordinator, process->connection, heartbeat, world.now_ms,
+                                  &error));
+    post(&process->views,
+         coordinator_cluster_state(&world.coordinator, process->connection, &cluster_state));
+    sounder__beat__free_unpacked(heartbeat, NULL);
 }
 
 /* Whether a pserver takes this trainer's requests. */
 static bool serves(size_t server, size_t m)
 {
-    return world.processes[server].attendance.generation ==
-           world.processes[m].attendance.generation;
+    return world.processes[server].membership.generation ==
+           world.processes[m].membership.generation;
 }
 
-static void deliver_view(size_t m)
+static void deliver_cluster_state(size_t m)
 {
-    struct attendance *attendance = &world.processes[m].attendance;
-    Sounder__View *view = collect(&world.processes[m].views, &sounder__view__descriptor);
+    struct membership *membership = &world.processes[m].membership;
+    Sounder__View *cluster_state = collect(&world.processes[m].views, &sounder__view__descriptor);
     bool answer;
-    require(attendance_read(attendance, view, &answer, &error));
-    sounder__view__free_unpacked(view, NULL);
-    require(!attendance->ended);
-    if (attendance->outdated) {
+    require(membership_read(membership, cluster_state, &answer, &error));
+    sounder__view__free_unpacked(cluster_state, NULL);
+    require(!membership->ended);
+    if (membership->outdated) {
         be_born(m);
-    } else if (attendance->started) {
-        require(attendance->generation < COUNT_OF(world.trained));
-        uint64_t *first = &world.trained[attendance->generation][m];
-        *first = *first ? *first : attendance->incarnation;
-        require(*first == attendance->incarnation || attendance->replaces);
-    } else if (attendance->loading && attendance->generation && serves(0, m) && serves(1, m)) {
-        attendance->loading = false;
-        world.game->load(&attendance->start);
+    } else if (membership->started) {
+        require(membership->generation < COUNT_OF(world.trained));
+        uint64_t *first = &world.trained[membership->generation][m];
+        *first = *first ? *first : membership->incarnation;
+        require(*first == membership->incarnation || membership->replaces);
+    } else if (membership->loading && membership->generation && serves(0, m) && serves(1, m)) {
+        membership->loading = false;
+        world.game->load(&membership->start);
     }
 }
 
 static void take_turn(bool faulty)
 {
-    static struct beat_message beat;
+    static struct heartbeat_message heartbeat;
     size_t m = random_below(&world.random, MEMBERS);
     struct process *process = &world.processes[m];
     world.now_ms += TURN_MS;
@@ -196,15 +199,15 @@ static void take_turn(bool faulty)
     } else if (faulty && chance(100)) {
         disconnect(process);
     } else if (chance(400)) {
-        close_visit(&world.abandoned[m]);
-    } else if (m >= SERVERS && process->attendance.started && !chance(3)) {
+        close_connection(&world.abandoned[m]);
+    } else if (m >= SERVERS && process->membership.started && !chance(3)) {
         world.game->play(m);
     } else if (process->views.count > 0 && chance(2)) {
-        deliver_view(m);
-    } else if (process->beats.count > 0 && chance(2)) {
-        deliver_beat(process);
-    } else if (process->beats.count == 0) {
-        post(&process->beats, attendance_write(&process->attendance, &beat));
+        deliver_cluster_state(m);
+    } else if (process->heartbeats.count > 0 && chance(2)) {
+        deliver_heartbeat(process);
+    } else if (process->heartbeats.count == 0) {
+        post(&process->heartbeats, membership_write(&process->membership, &heartbeat));
     }
 }
 

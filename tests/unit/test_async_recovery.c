@@ -48,41 +48,44 @@ static void load(struct position *start)
 
 static void take_batch(size_t m, struct worker *worker)
 {
-    struct attendance *attendance = &world.processes[m].attendance;
-    const struct bookmark *bookmark = &attendance->tally.bookmark;
-    uint64_t first_round = position_mark(&attendance->start, attendance->id).round;
+    struct membership *membership = &world.processes[m].membership;
+    const struct offset_tracker *offsets = &membership->progress.offsets;
+    uint64_t first_round = position_offset(&membership->start, membership->id).round;
     uint64_t round = first_round + trainers[m].dealt;
     if (round < BATCHES) {
-        takeovers += attendance->replaces && trainers[m].dealt == 0;
-        uint64_t first = bookmark->settled - (bookmark->marks[0].round - first_round);
+        takeovers += membership->replaces && trainers[m].dealt == 0;
+        uint64_t first = offsets->settled - (offsets->offsets[0].round - first_round);
         *worker = (struct worker){TAKEN, first + trainers[m].dealt++, round};
     }
-    attendance->trained = bookmark->marks[0].round == BATCHES;
+    membership->trained = offsets->offsets[0].round == BATCHES;
 }
 
 static void train(size_t m, struct worker *worker)
 {
-    static struct tally_message message;
-    struct tally *tally = &world.processes[m].attendance.tally;
+    static struct trainer_progress_message message;
+    struct trainer_progress *progress = &world.processes[m].membership.progress;
     if (worker->stage == IDLE) {
         take_batch(m, worker);
-    } else if (worker->stage == TAKEN && tally_permits(tally, worker->number)) {
-        struct flight flight = {tally->trainer, .round = worker->round, .examples = 1};
-        require(bookmark_begin(&tally->bookmark, worker->number, flight, &error));
+    } else if (worker->stage == TAKEN && trainer_progress_permits(progress, worker->number)) {
+        struct in_flight_batch in_flight = {progress->trainer, .round = worker->round,
+                                            .examples = 1};
+        require(offset_tracker_begin(&progress->offsets, worker->number, in_flight, &error));
         worker->stage++;
     } else if (worker->stage == BEGUN) {
-        require(tally_add_batch(tally, worker->number, (struct loss){1, .sum = 1}, &error));
+        require(trainer_progress_add_batch(progress, worker->number, (struct loss){1, .sum = 1},
+                                           &error));
         worker->stage++;
     } else if (worker->stage == FINISHED && serves(0, m)) {
-        require(coordinator_take_tally(&world.coordinator, tally_write(tally, &message), &error));
-        shards[0].times[tally->trainer][worker->round]++;
+        require(coordinator_take_trainer_progress(
+            &world.coordinator, trainer_progress_write(progress, &message), &error));
+        shards[0].times[progress->trainer][worker->round]++;
         worker->stage++;
     } else if (worker->stage == HALF_APPLIED && serves(1, m)) {
-        shards[1].times[tally->trainer][worker->round]++;
+        shards[1].times[progress->trainer][worker->round]++;
         worker->stage++;
     } else if (worker->stage == APPLIED) {
-        bookmark_apply(&tally->bookmark, worker->number);
-        bookmark_settle(&tally->bookmark);
+        offset_tracker_apply(&progress->offsets, worker->number);
+        offset_tracker_settle(&progress->offsets);
         worker->stage = IDLE;
     }
 }
@@ -92,35 +95,35 @@ static void commit(void)
 {
     saved = partial;
 
-    const struct mark *marks = saved.position.marks;
-    require(saved.position.examples == marks[0].round + marks[1].round);
+    const struct data_offset *offsets = saved.position.offsets;
+    require(saved.position.examples == offsets[0].round + offsets[1].round);
     for (size_t t = 0; t < TRAINERS; t++) {
-        for (size_t round = 0; round < marks[t].round; round++) {
+        for (size_t round = 0; round < offsets[t].round; round++) {
             require(saved.shards[0].times[t][round] && saved.shards[1].times[t][round]);
         }
     }
 }
 
-static void keep_books(void)
+static void supervise(void)
 {
-    struct attendance *attendance = &world.processes[LEADER].attendance;
-    struct tally *tally = &attendance->tally;
+    struct membership *membership = &world.processes[LEADER].membership;
+    struct trainer_progress *progress = &membership->progress;
     size_t server = trainers[LEADER].shards_written;
-    tally->steps_logged = tally->steps.first;
-    for (struct loss step; loss_queue_pop(&tally->steps, &step);) {
+    progress->steps_logged = progress->steps.first;
+    for (struct loss step; loss_queue_pop(&progress->steps, &step);) {
         require(step.examples <= TRAINERS);
     }
-    if (!tally->pause_wanted) {
-        tally->pause_wanted = chance(10) ? ++world.identities : 0;
-    } else if (tally->cut_pause == tally->pause_wanted && serves(server, LEADER)) {
+    if (!progress->pause_wanted) {
+        progress->pause_wanted = chance(10) ? ++world.identities : 0;
+    } else if (progress->cut_pause == progress->pause_wanted && serves(server, LEADER)) {
         if (server == 0) {
-            partial.position = tally->cut;
+            partial.position = progress->cut;
         }
         partial.shards[server] = shards[server];
         trainers[LEADER].shards_written = (server + 1) % SERVERS;
         if (server + 1 == SERVERS) {
             commit();
-            tally->pause_wanted = 0;
+            progress->pause_wanted = 0;
         }
     }
 }
@@ -128,7 +131,7 @@ static void keep_books(void)
 static void play(size_t m)
 {
     if (m == LEADER && chance(4)) {
-        keep_books();
+        supervise();
     } else {
         train(m, &trainers[m].workers[random_below(&world.random, THREADS)]);
     }
@@ -138,7 +141,7 @@ static bool is_over(void)
 {
     const struct coordinator *coordinator = &world.coordinator;
     bool over = coordinator->all_trained && saved.position.examples == TRAINERS * BATCHES;
-    require(!over || coordinator->ledger.logged_examples == TRAINERS * BATCHES);
+    require(!over || coordinator->job_progress.logged_examples == TRAINERS * BATCHES);
     return over;
 }
 

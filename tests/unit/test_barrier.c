@@ -113,7 +113,7 @@ TEST(the_sum_is_the_sum)
 static bool offer(struct barrier *barrier, uint64_t round, uint32_t first, uint32_t slices,
                   enum barrier_verdict *verdict)
 {
-    struct push push = {first, slices, .dry = true};
+    struct push push = {first, slices, .end_of_epoch = true};
     return barrier_offer(barrier, round, &push, 1, 42, verdict, &error);
 }
 
@@ -132,7 +132,7 @@ TEST(rounds_and_nodes_are_checked)
     assert_int_equal(barrier_stall(&barrier).slice, 4);
     assert_int_equal(barrier_stall(&barrier).since_ms, 42);
     assert_ok(offer(&barrier, 0, 4, 2, &verdict) && barrier_sum(&barrier, &schema, &error));
-    assert_true(barrier.last.dry);
+    assert_true(barrier.last.end_of_epoch);
 
     assert_ok(offer(&barrier, 0, 4, 2, &verdict));
     assert_int_equal(verdict, BARRIER_PASSED);
@@ -148,11 +148,11 @@ TEST(a_restarted_trainers_push_replaces_its_predecessors)
     struct barrier barrier;
     enum barrier_verdict verdict;
     assert_ok(barrier_init(&barrier, 2, &error));
-    struct push stale = {.slices = 1, .dry = false};
+    struct push stale = {.slices = 1, .end_of_epoch = false};
     assert_ok(barrier_offer(&barrier, 0, &stale, 1, 0, &verdict, &error));
     assert_ok(offer(&barrier, 0, 0, 1, &verdict) && offer(&barrier, 0, 1, 1, &verdict));
     assert_ok(barrier_sum(&barrier, &schema, &error));
-    assert_true(barrier.last.dry);
+    assert_true(barrier.last.end_of_epoch);
     barrier_close(&barrier);
 }
 

@@ -6,8 +6,8 @@ enum {
 };
 
 struct process {
-    Sounder__Beat beat;
-    struct visit visit;
+    Sounder__Beat heartbeat;
+    struct connection connection;
 };
 
 static struct coordinator coordinator;
@@ -17,19 +17,20 @@ static struct process process_of(Sounder__Role role, uint32_t id)
 {
     static uint64_t incarnation;
     struct process process = {SOUNDER__BEAT__INIT, {0}};
-    process.beat.protocol = SOUNDER__PROTOCOL__PROTOCOL_VERSION;
-    process.beat.job_name = "job";
-    process.beat.role = role;
-    process.beat.id = id;
-    process.beat.incarnation = ++incarnation;
-    process.beat.servers = 1;
-    process.beat.trainers = 2;
+    process.heartbeat.protocol = SOUNDER__PROTOCOL__PROTOCOL_VERSION;
+    process.heartbeat.job_name = "job";
+    process.heartbeat.role = role;
+    process.heartbeat.id = id;
+    process.heartbeat.incarnation = ++incarnation;
+    process.heartbeat.servers = 1;
+    process.heartbeat.trainers = 2;
     return process;
 }
 
-static bool beat(struct process *process, uint64_t now_ms)
+static bool heartbeat(struct process *process, uint64_t now_ms)
 {
-    return coordinator_beat(&coordinator, &process->visit, &process->beat, now_ms, &error);
+    return coordinator_heartbeat(&coordinator, &process->connection, &process->heartbeat, now_ms,
+                                 &error);
 }
 
 /* The server and trainer 0 have joined at time 0. */
@@ -40,12 +41,12 @@ static int gather(void **state)
     server = process_of(SOUNDER__ROLE__ROLE_SERVER, 0);
     trainers[0] = process_of(SOUNDER__ROLE__ROLE_TRAINER, 0);
     trainers[1] = process_of(SOUNDER__ROLE__ROLE_TRAINER, 1);
-    return !(beat(&server, 0) && beat(&trainers[0], 0));
+    return !(heartbeat(&server, 0) && heartbeat(&trainers[0], 0));
 }
 
 static void tick_with_two_alive(uint64_t now_ms, struct stall stall)
 {
-    assert_ok(beat(&server, now_ms) && beat(&trainers[0], now_ms));
+    assert_ok(heartbeat(&server, now_ms) && heartbeat(&trainers[0], now_ms));
     coordinator_tick(&coordinator, stall, now_ms);
 }
 
@@ -62,10 +63,10 @@ TEST(a_missing_member_is_named_and_then_given_up_on)
 TEST(a_live_trainer_whose_gradient_is_late_has_a_deadline_too)
 {
     struct stall stall = {true, 3, 4, 1000};
-    assert_ok(beat(&trainers[1], 5000));
+    assert_ok(heartbeat(&trainers[1], 5000));
     tick_with_two_alive(5000, stall);
     assert_string_equal(coordinator.waiting_for, "trainer 1 (its gradient has not come)");
-    assert_ok(beat(&trainers[1], TIMEOUT_MS + 1000));
+    assert_ok(heartbeat(&trainers[1], TIMEOUT_MS + 1000));
     tick_with_two_alive(TIMEOUT_MS + 1000, stall);
     assert_true(coordinator.ended);
 }
@@ -73,57 +74,58 @@ TEST(a_live_trainer_whose_gradient_is_late_has_a_deadline_too)
 TEST(a_double_is_refused_once_the_holder_speaks)
 {
     struct process twin = process_of(SOUNDER__ROLE__ROLE_TRAINER, 0);
-    assert_ok(beat(&twin, 100));
-    assert_ok(beat(&trainers[0], 110)); /* a dead process's last beat may still be on its way */
-    assert_ok(beat(&twin, 400));
-    assert_false(coordinator_admits(&twin.visit));
-    assert_ok(beat(&trainers[0], 800));
-    assert_fails_with(beat(&twin, 900), "trainer 0 is already running");
-    assert_true(coordinator_admits(&trainers[0].visit));
+    assert_ok(heartbeat(&twin, 100));
+    assert_ok(
+        heartbeat(&trainers[0], 110)); /* a dead process's last beat may still be on its way */
+    assert_ok(heartbeat(&twin, 400));
+    assert_false(coordinator_admits(&twin.connection));
+    assert_ok(heartbeat(&trainers[0], 800));
+    assert_fails_with(heartbeat(&twin, 900), "trainer 0 is already running");
+    assert_true(coordinator_admits(&trainers[0].connection));
 }
 
 TEST(a_restart_is_let_in_when_the_holder_disconnects_or_falls_silent)
 {
     struct process second = process_of(SOUNDER__ROLE__ROLE_TRAINER, 0);
-    assert_ok(beat(&second, 100));
-    coordinator_leave(&coordinator, &trainers[0].visit);
-    assert_ok(beat(&second, 200));
-    assert_true(coordinator_admits(&second.visit));
+    assert_ok(heartbeat(&second, 100));
+    coordinator_leave(&coordinator, &trainers[0].connection);
+    assert_ok(heartbeat(&second, 200));
+    assert_true(coordinator_admits(&second.connection));
 
     struct process third = process_of(SOUNDER__ROLE__ROLE_TRAINER, 0);
-    assert_ok(beat(&third, 300) && beat(&third, 200 + LEASE_MS_MAX));
-    assert_true(coordinator_admits(&third.visit));
-    assert_fails_with(beat(&second, 201 + LEASE_MS_MAX), "already running");
+    assert_ok(heartbeat(&third, 300) && heartbeat(&third, 200 + LEASE_MS_MAX));
+    assert_true(coordinator_admits(&third.connection));
+    assert_fails_with(heartbeat(&second, 201 + LEASE_MS_MAX), "already running");
 }
 
 TEST(strangers_are_turned_away)
 {
-    trainers[1].beat.job_name = "other";
-    assert_fails_with(beat(&trainers[1], 0), "\"other\"");
-    trainers[1].beat.job_name = "job";
-    trainers[1].beat.trainers = 3;
-    assert_fails_with(beat(&trainers[1], 0), "--trainers is 3");
-    trainers[1].beat.id = 3;
-    assert_fails_with(beat(&trainers[1], 0), "out of range");
+    trainers[1].heartbeat.job_name = "other";
+    assert_fails_with(heartbeat(&trainers[1], 0), "\"other\"");
+    trainers[1].heartbeat.job_name = "job";
+    trainers[1].heartbeat.trainers = 3;
+    assert_fails_with(heartbeat(&trainers[1], 0), "--trainers is 3");
+    trainers[1].heartbeat.id = 3;
+    assert_fails_with(heartbeat(&trainers[1], 0), "out of range");
     assert_false(coordinator.started || coordinator.ended);
 }
 
 static void leave(struct process *process)
 {
-    process->beat.leaving = true;
-    assert_ok(beat(process, 15));
-    coordinator_leave(&coordinator, &process->visit);
+    process->heartbeat.leaving = true;
+    assert_ok(heartbeat(process, 15));
+    coordinator_leave(&coordinator, &process->connection);
 }
 
 TEST(the_coordinator_leaves_last_but_not_much_later)
 {
     Sounder__Ending done = SOUNDER__ENDING__INIT;
-    trainers[0].beat.ending = &done;
-    assert_ok(beat(&trainers[1], 10) && beat(&trainers[0], 10));
+    trainers[0].heartbeat.ending = &done;
+    assert_ok(heartbeat(&trainers[1], 10) && heartbeat(&trainers[0], 10));
     leave(&trainers[0]);
     leave(&server);
     /* A broken connection is no sign that trainer 1 has heard. */
-    coordinator_leave(&coordinator, &trainers[1].visit);
+    coordinator_leave(&coordinator, &trainers[1].connection);
     assert_false(coordinator_may_exit(&coordinator, 20));
     assert_true(coordinator_may_exit(&coordinator, 10 + LINGER_MS));
     leave(&trainers[1]);

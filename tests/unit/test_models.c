@@ -1,6 +1,6 @@
 /* Each model's gradients against finite differences, and its logits against its formula. */
 #include "common/data/dedup.h"
-#include "common/data/features/survey.h"
+#include "common/data/features/inference.h"
 #include "common/model/backend/backend.h"
 #include "common/model/pass.h"
 #include "common/options/options.h"
@@ -16,7 +16,7 @@ enum {
 
 struct scene {
     struct options options;
-    struct layout layout;
+    struct feature_schema features;
     struct model model;
     struct pass pass;
     struct batch batch;
@@ -50,8 +50,8 @@ static void open_scene(struct scene *s, char *model)
     char *arguments[] = {"--model", ragged ? "deepfm" : model, "--dim", "3", "--hidden", "5,5",
                          NULL};
     assert_ok(options_load(&s->options, arguments, &error));
-    assert_ok(survey_nothing(&s->layout, &s->options.job, &error));
-    assert_ok(model_init(&s->model, &s->options.job, &s->layout, &error));
+    assert_ok(infer_default_schema(&s->features, &s->options.job, &error));
+    assert_ok(model_init(&s->model, &s->options.job, &s->features, &error));
     pass_init(&s->pass, &s->model, &BACKEND_CPU);
 
     struct random random = {1, 0};
@@ -62,10 +62,11 @@ static void open_scene(struct scene *s, char *model)
         assert_ok(ARRAY_PUSH(&batch->labels, (float)(e % 2), &error));
         assert_ok(!ragged || ARRAY_PUSH(&batch->weights, (float)(e % 3), &error));
     }
-    assert_ok(ARRAY_RESIZE(&batch->numbers, EXAMPLES * s->model.layout->numbers, &error));
+    assert_ok(ARRAY_RESIZE(&batch->numbers, EXAMPLES * s->model.features->numbers, &error));
     fill_random(&random, batch->numbers.items, batch->numbers.count, 1);
-    for (size_t g = 0; g < ID_GROUPS_MAX && s->model.layout->slots[g]; g++) {
-        make_ids(&random, &batch->groups[g], s->model.layout->slots[g], ragged || s->layout.ragged);
+    for (size_t g = 0; g < ID_GROUPS_MAX && s->model.features->slots[g]; g++) {
+        make_ids(&random, &batch->groups[g], s->model.features->slots[g],
+                 ragged || s->features.ragged);
     }
     for (size_t t = 0; t < schema->table_count; t++) {
         size_t keys = batch->groups[s->model.table_groups[t]].distinct.count;
@@ -81,7 +82,7 @@ static void close_scene(struct scene *s)
     gradient_close(&s->gradient);
     free(s->weights.items);
     batch_close(&s->batch);
-    layout_close(&s->layout);
+    feature_schema_close(&s->features);
     pass_close(&s->pass);
     model_close(&s->model);
     options_close(&s->options);

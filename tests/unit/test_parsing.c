@@ -1,5 +1,5 @@
 #include "common/data/dedup.h"
-#include "common/data/features/survey.h"
+#include "common/data/features/inference.h"
 #include "common/data/formats/cell.h"
 #include "common/data/formats/format.h"
 #include "tests/unit/support.h"
@@ -30,14 +30,15 @@ static bool parse_exactly(const char *line, size_t length, char separator, struc
     for (size_t i = 0; i < length; i++) {
         copy[i] = line[i] == '\t' ? separator : line[i];
     }
-    static struct layout layout;
+    static struct feature_schema features;
     static struct dialect dialects[2];
     static struct example scratch;
     struct dialect *dialect = &dialects[separator == ';'];
-    if (!dialect->layout) {
-        assert_ok(layout.format || survey_nothing(&layout, &(struct job){.model = "lr"}, &error));
-        layout.separator = separator;
-        dialect->layout = &layout;
+    if (!dialect->features) {
+        assert_ok(features.format ||
+                  infer_default_schema(&features, &(struct job){.model = "lr"}, &error));
+        features.separator = separator;
+        dialect->features = &features;
         assert_ok(FORMAT_CRITEO.begin(span_of(""), dialect, &error));
         assert_int_equal(dialect->is_plain_criteo, separator == '\t');
     }

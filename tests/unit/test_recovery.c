@@ -69,7 +69,7 @@ static void push_to(size_t server, size_t m, uint64_t step)
 static void play(size_t m)
 {
     struct trainer *trainer = &trainers[m];
-    uint64_t step = world.processes[m].attendance.start.steps + trainer->round;
+    uint64_t step = world.processes[m].membership.start.steps + trainer->round;
     size_t server = trainer->shards_to_write ? trainer->shards_to_write - 1
                                              : random_below(&world.random, SERVERS);
     if (!serves(server, m)) {

@@ -31,17 +31,19 @@ bool client_receive(struct client *client, struct exchange *exchange, struct err
     return client->ops->receive(client, exchange, error);
 }
 
-bool client_order(struct client *client, Sounder__Action action, uint64_t id,
-                  const struct manifest *manifest, struct receipt *receipt, struct error *error)
+bool client_checkpoint_request(struct client *client, Sounder__Action action, uint64_t id,
+                               const struct manifest *manifest,
+                               struct checkpoint_reply *checkpoint_reply, struct error *error)
 {
     char *text = manifest ? manifest_format(manifest, error) : NULL;
     Sounder__Order order = SOUNDER__ORDER__INIT;
     order.action = action;
     order.id = id;
     order.manifest = text ? text : order.manifest;
-    bool ok =
-        (text || !manifest) &&
-        client_exchange(client, &(struct exchange){.order = &order, .receipt = receipt}, error);
+    bool ok = (text || !manifest) &&
+              client_exchange(
+                  client, &(struct exchange){.order = &order, .checkpoint_reply = checkpoint_reply},
+                  error);
     free(text);
     return ok;
 }

@@ -2,7 +2,7 @@
  * may use a client; client_fork() gives another thread one of its own. */
 #pragma once
 
-#include "common/checkpoint/keeper.h"
+#include "common/checkpoint/handler.h"
 #include "common/cluster/member.h"
 #include "common/store/digest.h"
 #include "common/store/slice_tree.h"
@@ -28,10 +28,10 @@ struct load {
 /* One round trip: the pushes, and then the pulls. In sync mode the pulls wait for the round to end.
  */
 struct exchange {
-    const struct load *load;     /* if set, nothing else is */
-    const Sounder__Order *order; /* likewise */
-    struct receipt *receipt;     /* adds up the answers to it */
-    struct push *const *pushes;  /* ascending; at most one outside sync mode */
+    const struct load *load;                   /* if set, nothing else is */
+    const Sounder__Order *order;               /* likewise */
+    struct checkpoint_reply *checkpoint_reply; /* adds up the answers to it */
+    struct push *const *pushes;                /* ascending; at most one outside sync mode */
     size_t push_count;
     struct row_pulls pulls;
     float *dense;          /* receives the dense weights, unless NULL */
@@ -79,5 +79,6 @@ bool client_send(struct client *client, struct exchange *exchange, struct error 
 bool client_receive(struct client *client, struct exchange *exchange, struct error *error);
 
 /* Gives every shard an order. `manifest` may be NULL, and *receipt starts zeroed. */
-bool client_order(struct client *client, Sounder__Action action, uint64_t id,
-                  const struct manifest *manifest, struct receipt *receipt, struct error *error);
+bool client_checkpoint_request(struct client *client, Sounder__Action action, uint64_t id,
+                               const struct manifest *manifest,
+                               struct checkpoint_reply *checkpoint_reply, struct error *error);

@@ -51,7 +51,8 @@ static bool receive(struct client *client, struct exchange *exchange, struct err
 {
     struct local *local = (struct local *)client;
     if (exchange->order) {
-        return keeper_obey(&local->keeper, exchange->order, local->store, exchange->receipt, error);
+        return checkpoint_handler_run(&local->handler, exchange->order, local->store,
+                                      exchange->checkpoint_reply, error);
     }
     if (exchange->push_count > 0) {
         client->meter->pushes++;
@@ -69,7 +70,7 @@ static bool receive(struct client *client, struct exchange *exchange, struct err
 static void destroy(struct client *client)
 {
     struct local *local = (struct local *)client;
-    keeper_close(&local->keeper);
+    checkpoint_handler_close(&local->handler);
     store_destroy(local->store);
     free(local);
 }
@@ -89,7 +90,7 @@ struct client *client_create_local(const struct job *job, const struct schema *s
         return NULL;
     }
     *local = (struct local){{&OPS, meter, 0}, .rounds = job->precision == PRECISION_BF16};
-    keeper_init(&local->keeper, job, (struct shard){0, 1});
+    checkpoint_handler_init(&local->handler, job, (struct shard){0, 1});
     if (schema && !local_declare(&local->client, schema, error)) {
         free(local);
         return NULL;
@@ -100,6 +101,6 @@ struct client *client_create_local(const struct job *job, const struct schema *s
 bool local_declare(struct client *client, const struct schema *schema, struct error *error)
 {
     struct local *local = (struct local *)client;
-    local->store = store_create(schema, local->keeper.shard, NULL, error);
+    local->store = store_create(schema, local->handler.shard, NULL, error);
     return local->store != NULL;
 }

@@ -9,7 +9,7 @@ bool local_exchange(struct store *store, struct exchange *exchange, struct error
 struct local {
     struct client client;
     struct store *store;
-    struct keeper keeper;
+    struct checkpoint_handler handler;
     bool rounds; /* pulls, to bfloat16 */
 };
 

@@ -19,12 +19,12 @@ struct remote {
     const struct job *job;
     const struct schema *schema;
     struct member *member;
-    struct patience patience;
+    struct deadline deadline;
     struct rpc_client *rpc;
     struct declaration declaration;
     uint64_t round;
     struct rpc_traffic metered;
-    struct tally_message tally;
+    struct trainer_progress_message progress;
     struct halves halves;
     bool declaring[SERVERS_MAX]; /* the next reply answers a declaration */
 };
@@ -73,19 +73,19 @@ static bool send_request(struct leg *leg, struct error *error)
     }
     if (server == 0 && leg->exchange->push_count > 0 && remote->member &&
         remote->job->mode != MODE_SYNC) {
-        head.tally = member_write_tally(remote->member, &remote->tally);
+        head.progress = member_write_trainer_progress(remote->member, &remote->progress);
     }
     return request_write(remote->rpc, leg->server, remote->schema, head, leg->exchange, error);
 }
 
 static bool keep_waiting(struct leg *leg, struct error *error)
 {
-    const struct patience *patience = &leg->remote->patience;
+    const struct deadline *deadline = &leg->remote->deadline;
     /* A declaration waits for nobody else, so then it is this server that cannot be reached. */
-    bool others_blamed = patience->held_up && atomic_load(patience->held_up) &&
+    bool others_blamed = deadline->held_up && atomic_load(deadline->held_up) &&
                          !leg->remote->declaring[leg->server.index];
     if (clock_ms() < leg->blame_from_ms || others_blamed) {
-        leg->wait = wait_begin(patience);
+        leg->wait = wait_begin(deadline);
     }
     return rpc_client_wait_on(leg->remote->rpc, leg->server.index, &leg->wait, name_of(leg).text,
                               error);
@@ -118,7 +118,7 @@ static bool read_reply(struct leg *leg, struct error *error)
 
 static bool finish_leg(struct leg *leg, struct error *error)
 {
-    leg->wait = wait_begin(&leg->remote->patience);
+    leg->wait = wait_begin(&leg->remote->deadline);
     leg->blame_from_ms = leg->wait.start_ms + BLAME_AFTER_MS;
     for (int pause_ms = 0; !read_reply(leg, error);
          pause_ms = MIN(2 * pause_ms + 1, WAIT_CHECK_MS)) {
@@ -194,7 +194,7 @@ struct client *client_create_remote(const struct job *job, const struct schema *
         job,
         schema,
         member,
-        member ? *member_patience(member) : (struct patience){.timeout_ms = job_timeout_ms(job)},
+        member ? *member_deadline(member) : (struct deadline){.timeout_ms = job_timeout_ms(job)},
         .rpc = rpc_client_create(
             &RPC_EXCHANGE,
             (struct rpc_peers){job->endpoints.items, job->endpoints.count, job->credentials, NULL},

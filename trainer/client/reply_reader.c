@@ -49,19 +49,21 @@ static bool take_values(struct reply_reader *reader, const Sounder__Reply *piece
     return true;
 }
 
-static bool take_receipt(struct receipt *receipt, const Sounder__Receipt *message)
+static bool take_checkpoint_reply(struct checkpoint_reply *checkpoint_reply,
+                                  const Sounder__Receipt *message)
 {
     if (!message) {
         return false;
     }
-    receipt->bytes += message->bytes;
-    if (*message->failure && !*receipt->failure) {
-        text_format(receipt->failure, sizeof receipt->failure, "%s", message->failure);
+    checkpoint_reply->bytes += message->bytes;
+    if (*message->failure && !*checkpoint_reply->failure) {
+        text_format(checkpoint_reply->failure, sizeof checkpoint_reply->failure, "%s",
+                    message->failure);
     }
-    if (*message->manifest && !receipt->manifest) {
-        receipt->manifest = strdup(message->manifest);
+    if (*message->manifest && !checkpoint_reply->manifest) {
+        checkpoint_reply->manifest = strdup(message->manifest);
     }
-    return !*message->manifest || receipt->manifest;
+    return !*message->manifest || checkpoint_reply->manifest;
 }
 
 static bool take_ending(struct reply_reader *reader, const Sounder__Reply *piece)
@@ -82,7 +84,7 @@ static bool take_ending(struct reply_reader *reader, const Sounder__Reply *piece
     return reader->dense.begin == reader->dense.end && !wants_rows(reader) &&
            (result || exchange->push_count == 0 || exchange->pushes[0]->slices == 0) &&
            (digest || !exchange->digest) &&
-           (!exchange->order || take_receipt(exchange->receipt, piece->receipt));
+           (!exchange->order || take_checkpoint_reply(exchange->checkpoint_reply, piece->receipt));
 }
 
 bool reply_reader_add(struct reply_reader *reader, const Sounder__Reply *piece, struct error *error)

@@ -119,7 +119,7 @@ static bool write_push(struct writer *writer, const struct push *push, struct er
     sounder__push__init(&writer->push);
     writer->push.first_slice = push->first_slice;
     writer->push.slices = push->slices;
-    writer->push.dry = push->dry;
+    writer->push.dry = push->end_of_epoch;
     writer->push.bad_lines = push->bad_lines;
     writer->push.examples = push->gradient.examples;
     writer->push.loss = push->gradient.loss;
@@ -201,7 +201,7 @@ bool request_write(struct rpc_client *rpc, struct shard server, const struct sch
     }
     writer.piece.more = false;
     writer.piece.round = head.round;
-    writer.piece.tally = head.tally;
+    writer.piece.tally = head.progress;
     writer.piece.pull_bf16 = head.pull_bf16;
     writer.piece.pull_dense = exchange->dense != NULL;
     writer.piece.digest = exchange->digest != NULL;

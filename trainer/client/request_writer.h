@@ -8,7 +8,7 @@
 
 struct request_head {
     uint64_t round;
-    Sounder__Tally *tally; /* or NULL */
+    Sounder__Tally *progress; /* or NULL */
     bool pull_bf16;
     struct halves *halves; /* NULL unless pushes go in bf16; it has room for a piece */
 };

@@ -6,7 +6,7 @@
 #include "common/model/backend/device.h"
 #include "common/model/pass.h"
 #include "common/model/pulls.h"
-#include "trainer/loader/feed.h"
+#include "trainer/loader/data_loader.h"
 
 /* The same for every job, since on a GPU a matrix product's last bits depend on its shape. */
 enum {
@@ -16,7 +16,7 @@ enum {
 struct scorer {
     const struct scoring *scoring;
     struct client *client;
-    struct feed *feed;
+    struct data_loader *loader;
     struct pass pass;
     float *weights;
     struct exchange exchange;
@@ -39,10 +39,10 @@ static bool score_batch(struct scorer *scorer, struct batch *batch, struct error
 }
 
 bool score_files(const struct scoring *scoring, struct client *client,
-                 const struct patience *patience, struct error *error)
+                 const struct deadline *deadline, struct error *error)
 {
     struct data_plan plan = {.files = scoring->files,
-                             .layout = scoring->model->layout,
+                             .features = scoring->model->features,
                              .purpose = scoring->purpose,
                              .bad_lines = scoring->bad_lines,
                              .slices = 1,
@@ -52,16 +52,16 @@ bool score_files(const struct scoring *scoring, struct client *client,
                              .share = scoring->share,
                              .own_batches = UINT64_MAX};
     struct scorer scorer = {
-        scoring, client, feed_create(&plan, 1, 1, patience, error),
+        scoring, client, data_loader_create(&plan, 1, 1, deadline, error),
         .weights = allocate(schema_dense_count(&scoring->model->schema), sizeof(float), error)};
     pass_init(&scorer.pass, scoring->model, device_backend());
-    bool ok = scorer.feed && scorer.weights;
+    bool ok = scorer.loader && scorer.weights;
     for (struct batch *batch;
-         ok && (ok = feed_take(scorer.feed, FEED_WAIT, &batch, error)) && batch;) {
+         ok && (ok = data_loader_take(scorer.loader, LOADER_WAIT, &batch, error)) && batch;) {
         ok = score_batch(&scorer, batch, error);
-        feed_release(scorer.feed, batch);
+        data_loader_release(scorer.loader, batch);
     }
-    feed_destroy(scorer.feed);
+    data_loader_destroy(scorer.loader);
     pass_close(&scorer.pass);
     free(scorer.exchange.pulls.items);
     free(scorer.weights);
@@ -75,7 +75,7 @@ static bool add_to_metrics(void *context, const float *logits, const struct batc
 }
 
 bool evaluate_share(const struct setup *setup, const struct data_files *files, struct shard share,
-                    struct client *client, const struct patience *patience, struct metrics *metrics,
+                    struct client *client, const struct deadline *deadline, struct metrics *metrics,
                     struct error *error)
 {
     /* --dev is read again and again, so its bad lines are not saved. */
@@ -83,7 +83,7 @@ bool evaluate_share(const struct setup *setup, const struct data_files *files, s
                                   .path = files == &setup->dev ? NULL : setup->bad_lines->path};
     struct scoring scoring = {&setup->model,  files,   FOR_TESTING, &bad_lines,
                               add_to_metrics, metrics, share};
-    bool ok = score_files(&scoring, client, patience, error);
+    bool ok = score_files(&scoring, client, deadline, error);
     metrics->bad_lines += bad_lines.count;
     return ok;
 }
@@ -102,7 +102,7 @@ bool evaluate_conclude(const struct setup *setup, const struct data_files *files
     }
     if (isnan(quality->auc)) {
         log_warning("every example of %s has the same label, so there is no AUC", option);
-    } else if (setup->layout.group && isnan(quality->group_auc)) {
+    } else if (setup->features.group && isnan(quality->group_auc)) {
         log_warning("no group of %s has both labels, so there is no group AUC", option);
     }
     return true;

@@ -18,11 +18,11 @@ struct scoring {
 };
 
 bool score_files(const struct scoring *scoring, struct client *client,
-                 const struct patience *patience, struct error *error);
+                 const struct deadline *deadline, struct error *error);
 
 /* Adds a share of --dev or --test to the metrics. */
 bool evaluate_share(const struct setup *setup, const struct data_files *files, struct shard share,
-                    struct client *client, const struct patience *patience, struct metrics *metrics,
+                    struct client *client, const struct deadline *deadline, struct metrics *metrics,
                     struct error *error);
 
 /* The quality, once the metrics have every share of those files. */

@@ -22,7 +22,7 @@ static void publish(struct validator *validator)
 
 static bool announce(struct validator *validator, bool calls, struct error *error)
 {
-    if (!validator->board) {
+    if (!validator->evaluations) {
         return true;
     }
     json_t *note = json_pack("{sbsbso}", "calls", calls, "recalls", validator->recalls, "state",
@@ -30,7 +30,8 @@ static bool announce(struct validator *validator, bool calls, struct error *erro
     char *text = json_dumps(note, JSON_COMPACT);
     json_decref(note);
     validator->topic = random_identity();
-    bool ok = text ? board_post(validator->board, validator->topic, span_of(text), error)
+    bool ok = text ? evaluation_client_post(validator->evaluations, validator->topic, span_of(text),
+                                            error)
                    : FAIL(error, STATUS_FAILED, "out of memory");
     free(text);
     return ok;
@@ -47,7 +48,8 @@ static bool enact(struct validator *validator, struct error *error)
     return announce(validator, false, error) &&
            (job->lr_schedule != SCHEDULE_PLATEAU || job->mode == MODE_GEO ||
             client_exchange(validator->client,
-                            &(struct exchange){.order = &order, .receipt = &(struct receipt){0}},
+                            &(struct exchange){.order = &order,
+                                               .checkpoint_reply = &(struct checkpoint_reply){0}},
                             error));
 }
 
@@ -57,7 +59,7 @@ static bool evaluate_for(struct validator *validator, uint64_t trainer, struct m
     const struct setup *setup = validator->setup;
     struct shard share = {(uint32_t)trainer, (uint32_t)setup->job->trainers};
     return evaluate_share(setup, &setup->dev, share, validator->client,
-                          fate_patience(validator->fate), metrics, error);
+                          job_control_deadline(validator->control), metrics, error);
 }
 
 /* Waits a little for trainer 0's next note, and sets *calls if that calls for an evaluation. */
@@ -65,8 +67,9 @@ static bool read_note(struct validator *validator, bool *calls, struct error *er
 {
     uint64_t topic;
     *calls = false;
-    if (!board_read(validator->board, (struct board_query){0, validator->topic, true, FOLLOW_MS},
-                    &topic, &validator->note, error)) {
+    if (!evaluation_client_read(validator->evaluations,
+                                (struct evaluation_query){0, validator->topic, true, FOLLOW_MS},
+                                &topic, &validator->note, error)) {
         return false;
     }
     if (topic) {
@@ -78,7 +81,7 @@ static bool read_note(struct validator *validator, bool *calls, struct error *er
         validator->topic = topic;
         publish(validator);
     }
-    return patience_holds(fate_patience(validator->fate), error);
+    return deadline_check_abandoned(job_control_deadline(validator->control), error);
 }
 
 static bool follow_once(struct validator *validator, struct error *error)
@@ -90,8 +93,8 @@ static bool follow_once(struct validator *validator, struct error *error)
         read_note(validator, &calls, error) &&
         (!calls || (evaluate_for(validator, validator->setup->job->trainer_id, &metrics, error) &&
                     metrics_pack(&metrics, note, error) &&
-                    board_post(validator->board, validator->topic,
-                               (struct span){note->items, note->count}, error)));
+                    evaluation_client_post(validator->evaluations, validator->topic,
+                                           (struct span){note->items, note->count}, error)));
     metrics_close(&metrics);
     return ok;
 }
@@ -102,13 +105,13 @@ static void keep_following(void *context)
     struct error error;
     while (follow_once(validator, &error)) {
     }
-    fate_fail(validator->fate, &error);
+    job_control_fail(validator->control, &error);
 }
 
 /* The coordinator keeps the deadline for trainer 0, and that one for its own waits. */
 static bool follow_to_outcome(struct validator *validator, struct error *error)
 {
-    struct wait wait = wait_begin(fate_patience(validator->fate));
+    struct wait wait = wait_begin(job_control_deadline(validator->control));
     for (uint64_t before = validator->state.evaluations; validator->state.evaluations == before;) {
         if (wait_notice_due(&wait)) {
             log_info("waiting for trainer 0 (evaluating)");
@@ -120,8 +123,8 @@ static bool follow_to_outcome(struct validator *validator, struct error *error)
     return true;
 }
 
-bool validator_init(struct validator *validator, const struct setup *setup, struct fate *fate,
-                    struct client *client, const struct schema *schema,
+bool validator_init(struct validator *validator, const struct setup *setup,
+                    struct job_control *control, struct client *client, const struct schema *schema,
                     const struct validation *start, struct error *error)
 {
     const struct job *job = setup->job;
@@ -129,12 +132,13 @@ bool validator_init(struct validator *validator, const struct setup *setup, stru
         return true;
     }
     validator->setup = setup;
-    validator->fate = fate;
-    validator->client =
-        fate->member ? client_create_remote(job, schema, fate->member, &validator->meter, error)
-                     : client_fork(client, error);
+    validator->control = control;
+    validator->client = control->member ? client_create_remote(job, schema, control->member,
+                                                               &validator->meter, error)
+                                        : client_fork(client, error);
     if (!validator->client ||
-        (fate->member && !(validator->board = board_create(job, fate->member, error)))) {
+        (control->member &&
+         !(validator->evaluations = evaluation_client_create(job, control->member, error)))) {
         return false;
     }
     bool calls = false;
@@ -155,7 +159,7 @@ bool validator_init(struct validator *validator, const struct setup *setup, stru
 void validator_close(struct validator *validator)
 {
     thread_join(&validator->follower);
-    board_destroy(validator->board);
+    evaluation_client_destroy(validator->evaluations);
     client_destroy(validator->client);
     free(validator->note.items);
 }
@@ -169,10 +173,11 @@ static bool gather(struct validator *validator, struct metrics *metrics, struct 
         struct chars *note = &validator->note;
         uint64_t topic = 0;
         uint64_t now_ms = clock_ms();
-        ok = board_read(validator->board,
-                        (struct board_query){t, validator->topic, false,
-                                             (uint32_t)(MAX(until_ms, now_ms) - now_ms)},
-                        &topic, note, error);
+        ok = evaluation_client_read(
+            validator->evaluations,
+            (struct evaluation_query){t, validator->topic, false,
+                                      (uint32_t)(MAX(until_ms, now_ms) - now_ms)},
+            &topic, note, error);
         if (ok && !topic) {
             log_warning("trainer %u is late with its share of --dev, which is evaluated here", t);
         }
@@ -183,7 +188,7 @@ static bool gather(struct validator *validator, struct metrics *metrics, struct 
 }
 
 /* A model that could not be saved does not become the best. */
-static bool judge(struct validator *validator, struct saver *saver, struct progress *progress,
+static bool judge(struct validator *validator, struct saver *saver, struct training_log *log,
                   const struct position *cut, struct quality quality, struct error *error)
 {
     const struct job *job = validator->setup->job;
@@ -210,9 +215,11 @@ static bool judge(struct validator *validator, struct saver *saver, struct progr
     }
     bool kept = true;
     state->best_id = random_identity() >> 1;
-    bool ok = saver->client ? saver_keep_best(saver, progress, cut, &kept, error)
-                            : client_order(validator->client, SOUNDER__ACTION__ACTION_KEEP,
-                                           state->best_id, NULL, &(struct receipt){0}, error);
+    bool ok =
+        saver->client
+            ? saver_keep_best(saver, log, cut, &kept, error)
+            : client_checkpoint_request(validator->client, SOUNDER__ACTION__ACTION_KEEP,
+                                        state->best_id, NULL, &(struct checkpoint_reply){0}, error);
     if (!kept) {
         state->best = former;
         state->best_id = former_id;
@@ -220,7 +227,7 @@ static bool judge(struct validator *validator, struct saver *saver, struct progr
     return ok;
 }
 
-bool validator_run(struct validator *validator, struct saver *saver, struct progress *progress,
+bool validator_run(struct validator *validator, struct saver *saver, struct training_log *log,
                    const struct position *cut, struct error *error)
 {
     const struct validation *state = &validator->state;
@@ -238,10 +245,10 @@ bool validator_run(struct validator *validator, struct saver *saver, struct prog
     bool ok =
         gather(validator, &metrics, error) &&
         evaluate_conclude(validator->setup, &validator->setup->dev, &metrics, &quality, error) &&
-        judge(validator, saver, progress, cut, quality, error) && enact(validator, error) &&
-        progress_note_quality(progress, "dev", cut->steps, &quality, error);
+        judge(validator, saver, log, cut, quality, error) && enact(validator, error) &&
+        training_log_quality(log, "dev", cut->steps, &quality, error);
     metrics_close(&metrics);
-    progress->start_s += clock_seconds() - start_s;
+    log->start_s += clock_seconds() - start_s;
     return ok;
 }
 

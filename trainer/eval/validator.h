@@ -6,18 +6,18 @@
  */
 #pragma once
 
-#include "trainer/client/board.h"
+#include "trainer/client/evaluation_client.h"
 #include "trainer/session/saver.h"
 
 /* A zeroed one belongs to a job that has nothing to do with --dev, and does nothing. */
 struct validator {
     const struct setup *setup;
-    struct fate *fate;
+    struct job_control *control;
     struct client *client;
-    struct meter meter;     /* evaluation is not training's traffic */
-    struct board *board;    /* NULL if there is no cluster */
-    struct thread follower; /* of a trainer that does not keep step with trainer 0 */
-    uint64_t topic;         /* of trainer 0's note, as last seen */
+    struct meter meter;                    /* evaluation is not training's traffic */
+    struct evaluation_client *evaluations; /* NULL if there is no cluster */
+    struct thread follower;                /* of a trainer that does not keep step with trainer 0 */
+    uint64_t topic;                        /* of trainer 0's note, as last seen */
     struct chars note;
     struct validation state;
     bool recalls; /* the last weights have been saved, and the pservers may hold the best by now */
@@ -29,8 +29,8 @@ struct validator {
 
 /* `client` has declared `schema`. Trainer 0 passes the state that the job starts with, before the
  * start; a trainer that joins later passes NULL, and reads it from the board. */
-bool validator_init(struct validator *validator, const struct setup *setup, struct fate *fate,
-                    struct client *client, const struct schema *schema,
+bool validator_init(struct validator *validator, const struct setup *setup,
+                    struct job_control *control, struct client *client, const struct schema *schema,
                     const struct validation *start, struct error *error);
 
 /* A follower helps until the job has ended, so this waits for that. */
@@ -43,7 +43,7 @@ static inline bool validator_leads(const struct validator *validator)
 
 /* Evaluates the model, which is at rest at `cut`, unless that has been done. In sync mode every
  * trainer calls it, and otherwise trainer 0. */
-bool validator_run(struct validator *validator, struct saver *saver, struct progress *progress,
+bool validator_run(struct validator *validator, struct saver *saver, struct training_log *log,
                    const struct position *cut, struct error *error);
 
 /* Sets `recalls`, also for a trainer 0 that takes this one's place. */

@@ -95,10 +95,10 @@ struct session *session_create(const struct options *options, struct specs table
     setup->job = &setup->own_job;
     setup->slices_given = options_given(options, "slices") || setup->job->mode != MODE_SYNC;
     setup_set_slices(setup, setup->job->slices);
-    fate_init(&session->fate, setup->job);
+    job_control_init(&session->control, setup->job);
     model_init_empty(&setup->model, setup->job);
     if (!add_parameters(&setup->model.schema, tables, tensors, error) ||
-        !(session->start.position.layout = own_model_format(session_schema(session), error))) {
+        !(session->start.position.features = own_model_format(session_schema(session), error))) {
         free(session);
         return NULL;
     }
@@ -117,12 +117,13 @@ static bool declare_tables(struct session *session, struct error *error)
     return (start->slices >= setup->job->trainers ||
             FAIL(error, STATUS_REFUSED,
                  "the checkpoint has fewer slices than there are trainers")) &&
-           fate_declare(&session->fate, setup->job, &setup->model.schema, &session->client, error);
+           job_control_declare(&session->control, setup->job, &setup->model.schema,
+                               &session->client, error);
 }
 
 static bool check_saved(const struct session *session, const char *declared, struct error *error)
 {
-    const char *text = session->start.position.layout;
+    const char *text = session->start.position.features;
     struct model saved;
     model_init_empty(&saved, session->setup.job);
     return text == declared ||
@@ -147,9 +148,9 @@ static bool load_init_params(struct session *session, struct error *error)
 static bool load(struct session *session, struct error *error)
 {
     const struct job *job = session->setup.job;
-    const char *declared = session->start.position.layout;
+    const char *declared = session->start.position.features;
     bool resumes = false;
-    session->client = fate_connect(&session->fate, job, error);
+    session->client = job_control_connect(&session->control, job, error);
     if (!session->client ||
         (job->checkpoints &&
          !resume_find(&session->setup, session->client, &session->start, &resumes, error)) ||
@@ -165,20 +166,20 @@ static bool meet_cluster(struct session *session, struct error *error)
     const struct job *job = session->setup.job;
     char hash[24];
     text_format(hash, sizeof hash, "hash %08x",
-                (unsigned)hash_string(session->start.position.layout, 0));
-    terms_of_job(&session->terms, job);
-    terms_add(&session->terms, "the list of tables and tensors", hash);
+                (unsigned)hash_string(session->start.position.features, 0));
+    signature_of_job(&session->signature, job);
+    signature_add(&session->signature, "the list of tables and tensors", hash);
     struct member_config config = {.job = job,
                                    .role = SOUNDER__ROLE__ROLE_TRAINER,
                                    .id = (uint32_t)job->trainer_id,
                                    .coordinator = job->endpoints.items[0],
-                                   .terms = &session->terms,
+                                   .signature = &session->signature,
                                    .kernels = "",
-                                   .meter = &session->fate.meter,
+                                   .meter = &session->control.meter,
                                    .loads = job->trainer_id == 0};
-    struct member *member = session->fate.member = member_create(&config, error);
+    struct member *member = session->control.member = member_create(&config, error);
     bool under_way = false;
-    if (!member || (config.loads && !member_await_gathering(member, &under_way, error))) {
+    if (!member || (config.loads && !member_await_all_joined(member, &under_way, error))) {
         return false;
     }
     if (config.loads && !under_way) {
@@ -200,10 +201,10 @@ bool session_join(struct session *session, struct sounder_place *place, struct e
     const struct job *job = setup->job;
     struct manifest *start = &session->start;
     if (!(job->endpoints.count > 0 ? meet_cluster : load)(session, error) ||
-        !progress_init(&session->progress, job, NULL, start, fate_patience(&session->fate),
-                       error) ||
+        !training_log_init(&session->log, job, NULL, start, job_control_deadline(&session->control),
+                           error) ||
         (job->trainer_id == 0 && job->checkpoints &&
-         !saver_init(&session->saver, setup, &session->fate, session->client, &start->validation,
+         !saver_init(&session->saver, setup, &session->control, session->client, &start->validation,
                      start->id ? start : NULL, error))) {
         return false;
     }
@@ -219,14 +220,14 @@ void session_destroy(struct session *session)
         return;
     }
     if (!session->finished) {
-        fate_end(&session->fate, EXIT_RETRY, "the program left without finishing");
+        job_control_end(&session->control, EXIT_RETRY, "the program left without finishing");
     } else if (session->setup.job->trainer_id == 0) {
-        fate_end(&session->fate, EXIT_DONE, "done");
+        job_control_end(&session->control, EXIT_DONE, "done");
     }
     transfer_close(session);
     saver_close(&session->saver);
-    progress_close(&session->progress);
+    training_log_close(&session->log);
     client_destroy(session->client);
-    member_destroy(session->fate.member);
+    member_destroy(session->control.member);
     free(session);
 }

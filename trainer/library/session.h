@@ -8,11 +8,11 @@
 
 struct session {
     struct setup setup;
-    struct terms terms;
-    struct fate fate;
+    struct config_signature signature;
+    struct job_control control;
     struct client *client;
     struct manifest start;
-    struct progress progress;
+    struct training_log log;
     struct saver saver;
     bool finished;
 

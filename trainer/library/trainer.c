@@ -19,10 +19,10 @@ struct sounder {
 /* If the job had ended already, this call failed only because of that. */
 static bool fail_job(struct sounder *client, struct call *call)
 {
-    struct fate *fate = &client->session->fate;
+    struct job_control *control = &client->session->control;
     int status = error_exit_status(&call->error);
-    if (!fate_end(fate, status, call->error.message) && fate->member) {
-        struct ending ending = member_await_end(fate->member);
+    if (!job_control_end(control, status, call->error.message) && control->member) {
+        struct ending ending = member_await_end(control->member);
         status = ending.exit_status;
         error_set(&call->error, STATUS_FAILED, "%s",
                   status >= EXIT_START_OVER ? "a member was restarted, so the job starts over"
@@ -139,7 +139,8 @@ bool sounder_save(struct sounder *client, struct sounder_error *error)
                FAIL(&call.error, STATUS_INVALID, "saving needs --checkpoints")) &&
               (transfer_wait(client->session, &call.error) || fail_job(client, &call));
     if (ok && !transfer_save(client->session, false, &call.error)) {
-        bool goes_on = patience_holds(fate_patience(&client->session->fate), &call.error);
+        bool goes_on =
+            deadline_check_abandoned(job_control_deadline(&client->session->control), &call.error);
         ok = !goes_on && fail_job(client, &call);
     }
     return call_end(&call, ok, error);

@@ -71,14 +71,14 @@ static struct saver *saver_of(struct session *session)
  * is ended by the pserver itself. */
 static bool answer_stop(struct session *session, struct error *error)
 {
-    struct progress *progress = &session->progress;
-    int stop_status = session->saver.client ? fate_stop_status(&session->fate) : 0;
+    struct training_log *log = &session->log;
+    int stop_status = session->saver.client ? job_control_stop_status(&session->control) : 0;
     if (stop_status && session->finished && session->saver.manifest.final) {
-        fate_stop_now(&session->fate, stop_status);
+        job_control_stop_now(&session->control, stop_status);
         return FAIL(error, STATUS_FAILED, "the job has ended");
     }
     return !stop_status || (transfer_wait(session, error) &&
-                            saver_save(saver_of(session), progress, &progress->position, error));
+                            saver_save(saver_of(session), log, &log->position, error));
 }
 
 bool transfer_pull(struct session *session, const struct sounder_rows *rows, float *dense,
@@ -159,7 +159,7 @@ bool transfer_take_gradient(struct session *session, const struct sounder_gradie
              add_up_rows(&own->tables[t], &session->ids[t], gradient->rows[t].values,
                          schema->tables[t].width, error);
     }
-    if (!ok || !gradient_check(own, session->progress.position.steps + 1, error)) {
+    if (!ok || !gradient_check(own, session->log.position.steps + 1, error)) {
         return false;
     }
     if (session->setup.job->clip_norm > 0) {
@@ -174,20 +174,20 @@ bool transfer_take_gradient(struct session *session, const struct sounder_gradie
 
 static bool count_step(struct session *session, struct loss loss, struct error *error)
 {
-    struct progress *progress = &session->progress;
-    bool ok = loss.examples == 0 || progress_step(progress, loss, error);
-    gauge_set(GAUGE_STEP, (double)progress->position.steps);
+    struct training_log *log = &session->log;
+    bool ok = loss.examples == 0 || training_log_step(log, loss, error);
+    gauge_set(GAUGE_STEP, (double)log->position.steps);
     return ok && answer_stop(session, error);
 }
 
 /* The slices that have not been pushed are empty. *dry says whether this trainer has finished, and
  * then whether all have. */
-static bool end_round(struct session *session, bool *dry, struct error *error)
+static bool end_round(struct session *session, bool *end_of_epoch, struct error *error)
 {
     struct exchange exchange = {.pushes = session->sums, .push_count = session_own_slices(session)};
     for (size_t i = 0; i < exchange.push_count; i++) {
         struct push *push = session->sums[i] = &session->pushes[i];
-        *push = (struct push){(uint32_t)(session->setup.slices.begin + i), 1, *dry,
+        *push = (struct push){(uint32_t)(session->setup.slices.begin + i), 1, *end_of_epoch,
                               .gradient = push->gradient};
         if (i >= session->pushed) {
             gradient_clear(&push->gradient);
@@ -198,7 +198,7 @@ static bool end_round(struct session *session, bool *dry, struct error *error)
         slice_tree_sum(session->sums, &exchange.push_count, (uint32_t)session->setup.job->slices,
                        &session->scratch, session_schema(session), error) &&
         client_exchange(session->client, &exchange, error);
-    *dry = exchange.result.dry;
+    *end_of_epoch = exchange.result.end_of_epoch;
     return ok &&
            count_step(session, (struct loss){exchange.result.examples, .sum = exchange.result.loss},
                       error);
@@ -232,24 +232,24 @@ bool transfer_wait(struct session *session, struct error *error)
 
 bool transfer_save(struct session *session, bool final, struct error *error)
 {
-    struct progress *progress = &session->progress;
-    return (final ? saver_finish : saver_save_and_wait)(saver_of(session), progress,
-                                                        &progress->position, error);
+    struct training_log *log = &session->log;
+    return (final ? saver_finish : saver_save_and_wait)(saver_of(session), log, &log->position,
+                                                        error);
 }
 
 bool transfer_finish(struct session *session, struct error *error)
 {
     bool ok = transfer_wait(session, error);
-    for (bool dry = session->communicator || session->finished; ok && !dry;) {
-        dry = true;
-        ok = end_round(session, &dry, error);
+    for (bool end_of_epoch = session->communicator || session->finished; ok && !end_of_epoch;) {
+        end_of_epoch = true;
+        ok = end_round(session, &end_of_epoch, error);
     }
-    struct member *member = session->fate.member;
+    struct member *member = session->control.member;
     if (ok && member) {
         member_report_trained(member);
         ok = member_await_all_trained(member, session->saver.client != NULL, error)
                  ? answer_stop(session, error)
                  : member_await_end(member).exit_status == EXIT_DONE;
     }
-    return ok && progress_sync(&session->progress, error);
+    return ok && training_log_sync(&session->log, error);
 }

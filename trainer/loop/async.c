@@ -7,8 +7,8 @@
 
 struct async {
     const struct setup *setup;
-    struct fate *fate;
-    struct crew crew;
+    struct job_control *control;
+    struct worker_pool shared;
     struct client *front; /* what the threads talk to */
     float *weights;       /* where there is no communicator */
     struct pool *pool;
@@ -25,10 +25,10 @@ static bool train_batches(void *context, size_t pool_worker, size_t thread, stru
     struct async *async = context;
     bool ok = worker_run(&async->workers[thread], error);
     if (!ok) {
-        fate_fail(async->fate, error);
+        job_control_fail(async->control, error);
     }
-    if (async->crew.communicator) {
-        communicator_retire(async->crew.communicator);
+    if (async->shared.communicator) {
+        communicator_retire(async->shared.communicator);
     }
     return ok;
 }
@@ -42,9 +42,9 @@ static void on_applied(void *context, uint64_t batch)
 {
     struct async *async = context;
     pthread_mutex_lock(&async->settling);
-    books_apply(async->crew.books, batch);
+    tracker_apply(async->shared.tracker, batch);
     if (!is_geo(async) || geo_is_flushed(async->front)) {
-        books_settle(async->crew.books);
+        tracker_settle(async->shared.tracker);
     }
     pthread_mutex_unlock(&async->settling);
 }
@@ -54,7 +54,7 @@ static bool flush(struct async *async, struct error *error)
     pthread_mutex_lock(&async->settling);
     bool ok = !is_geo(async) || geo_flush(async->front, error);
     if (ok) {
-        books_settle(async->crew.books);
+        tracker_settle(async->shared.tracker);
     }
     pthread_mutex_unlock(&async->settling);
     return ok;
@@ -66,13 +66,13 @@ static void train(void *context)
     const struct job *job = async->setup->job;
     struct error error;
     if (!pool_run(async->pool, train_batches, async, async->worker_count, &error) ||
-        (async->crew.communicator && !communicator_drain(async->crew.communicator, &error)) ||
+        (async->shared.communicator && !communicator_drain(async->shared.communicator, &error)) ||
         !flush(async, &error)) {
-        fate_fail(async->fate, &error);
+        job_control_fail(async->control, &error);
         return;
     }
-    bool reached_steps = async->crew.batches_done + async_place(async).number + 1 >= job->steps;
-    books_retire(async->crew.books, reached_steps || async->halted ? 0 : job->epochs);
+    bool reached_steps = async->shared.batches_done + async_place(async).number + 1 >= job->steps;
+    tracker_retire(async->shared.tracker, reached_steps || async->halted ? 0 : job->epochs);
 }
 
 static struct client *create_front(const struct async *async, struct client *client,
@@ -81,7 +81,7 @@ static struct client *create_front(const struct async *async, struct client *cli
     const struct setup *setup = async->setup;
     const struct job *job = setup->job;
     if (job->mode == MODE_GEO) {
-        return geo_create(job, &setup->model.schema, client, async->crew.batches_done, error);
+        return geo_create(job, &setup->model.schema, client, async->shared.batches_done, error);
     }
     return job->mode == MODE_ASYNC && job->fake_rpc
                ? client_create_local(job, &setup->model.schema, client->meter, error)
@@ -97,9 +97,9 @@ static bool open_sending(struct async *async, struct applied_hook hook, struct e
                client_exchange(async->front, &(struct exchange){.dense = async->weights}, error);
     }
     struct communicator_config config = communicator_config_for(setup->job);
-    async->crew.communicator =
+    async->shared.communicator =
         communicator_create(&config, &setup->model.schema, async->front, hook, error);
-    return async->crew.communicator != NULL;
+    return async->shared.communicator != NULL;
 }
 
 static bool open_async(struct async *async, struct client *client, const struct position *start,
@@ -109,17 +109,19 @@ static bool open_async(struct async *async, struct client *client, const struct 
     size_t threads = setup->job->threads;
     struct data_plan plan = setup_training_plan(setup, start);
     struct applied_hook hook = {on_applied, async};
-    async->crew.feed = feed_create(&plan, threads, 2 * threads, fate_patience(async->fate), error);
+    async->shared.loader = data_loader_create(&plan, threads, 2 * threads,
+                                              job_control_deadline(async->control), error);
     async->pool = pool_create(threads, error);
     async->workers = allocate(threads, sizeof(struct worker), error);
     async->front = create_front(async, client, error);
-    bool ok = async->crew.feed && async->pool && async->workers && async->front &&
+    bool ok = async->shared.loader && async->pool && async->workers && async->front &&
               open_sending(async, hook, error);
     for (; ok && async->worker_count < threads; async->worker_count++) {
-        struct courier courier = {client_fork(async->front, error), async->weights, .hook = hook};
-        worker_init(&async->workers[async->worker_count], &async->crew, async->worker_count,
-                    courier);
-        ok = courier.client != NULL;
+        struct prefetcher prefetcher = {client_fork(async->front, error), async->weights,
+                                        .hook = hook};
+        worker_init(&async->workers[async->worker_count], &async->shared, async->worker_count,
+                    prefetcher);
+        ok = prefetcher.client != NULL;
     }
     return ok;
 }
@@ -131,29 +133,29 @@ void async_destroy(struct async *async)
     }
     thread_join(&async->thread);
     pool_destroy(async->pool);
-    communicator_destroy(async->crew.communicator);
+    communicator_destroy(async->shared.communicator);
     for (size_t i = 0; i < async->worker_count; i++) {
-        client_destroy(async->workers[i].courier.client);
+        client_destroy(async->workers[i].prefetcher.client);
         worker_close(&async->workers[i]);
     }
     free(async->weights);
     free(async->workers);
     client_destroy(async->front);
-    feed_destroy(async->crew.feed);
+    data_loader_destroy(async->shared.loader);
     free(async);
 }
 
-struct async *async_start(const struct setup *setup, struct client *client, struct fate *fate,
-                          struct books *books, const struct position *start, double rate_scale,
-                          struct error *error)
+struct async *async_start(const struct setup *setup, struct client *client,
+                          struct job_control *control, struct progress_tracker *tracker,
+                          const struct position *start, double rate_scale, struct error *error)
 {
     struct async *async = allocate(1, sizeof *async, error);
     if (!async) {
         return NULL;
     }
     *async = (struct async){setup,
-                            fate,
-                            {setup->job, &setup->model, books, setup->window,
+                            control,
+                            {setup->job, &setup->model, tracker, setup->window,
                              .batches_done = setup_batches_done(setup, start),
                              .lock = PTHREAD_MUTEX_INITIALIZER},
                             .settling = PTHREAD_MUTEX_INITIALIZER};
@@ -162,26 +164,27 @@ struct async *async_start(const struct setup *setup, struct client *client, stru
         async_steer(async, rate_scale, false);
     }
     if (!ok || !thread_start(&async->thread, "train", train, async, error)) {
-        fate_fail(fate, error);
+        job_control_fail(control, error);
         async_destroy(async);
         return NULL;
     }
     return async;
 }
 
-bool async_follow_pause(struct async *async, const struct books_news *news, struct error *error)
+bool async_follow_pause(struct async *async, const struct progress_update *news,
+                        struct error *error)
 {
-    if (async->crew.communicator) {
-        communicator_hurry(async->crew.communicator, news->pausing);
+    if (async->shared.communicator) {
+        communicator_hurry(async->shared.communicator, news->pausing);
     }
     return !news->pausing || !news->drained || flush(async, error);
 }
 
 struct batch_place async_place(struct async *async)
 {
-    pthread_mutex_lock(&async->crew.lock);
-    struct batch_place place = async->crew.place;
-    pthread_mutex_unlock(&async->crew.lock);
+    pthread_mutex_lock(&async->shared.lock);
+    struct batch_place place = async->shared.place;
+    pthread_mutex_unlock(&async->shared.lock);
     return place;
 }
 
@@ -192,6 +195,6 @@ void async_steer(struct async *async, double rate_scale, bool halts)
     }
     if (halts) {
         async->halted = true;
-        feed_halt(async->crew.feed);
+        data_loader_halt(async->shared.loader);
     }
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "trainer/client/client.h"
-#include "trainer/loop/books.h"
+#include "trainer/loop/progress_tracker.h"
 #include "trainer/session/setup.h"
 
 struct async;
@@ -10,14 +10,15 @@ struct async;
 /* They train until this trainer's data or steps run out and every gradient has been applied, and
  * then retire the books. A thread that fails ends the job through `fate`, which stops the others.
  */
-struct async *async_start(const struct setup *setup, struct client *client, struct fate *fate,
-                          struct books *books, const struct position *start, double rate_scale,
-                          struct error *error);
+struct async *async_start(const struct setup *setup, struct client *client,
+                          struct job_control *control, struct progress_tracker *tracker,
+                          const struct position *start, double rate_scale, struct error *error);
 /* Waits for the threads, so they must have retired or the job have ended. */
 void async_destroy(struct async *async);
 
 /* In a pause, sees every batch that has been begun to the pservers. */
-bool async_follow_pause(struct async *async, const struct books_news *news, struct error *error);
+bool async_follow_pause(struct async *async, const struct progress_update *news,
+                        struct error *error);
 
 /* How far the data has been read. */
 struct batch_place async_place(struct async *async);

@@ -10,7 +10,7 @@
 #include "common/model/backend/device.h"
 #include "common/model/pass.h"
 #include "common/model/pulls.h"
-#include "trainer/loader/feed.h"
+#include "trainer/loader/data_loader.h"
 
 struct slice {
     struct batch *batch; /* NULL once this trainer is dry */
@@ -22,8 +22,8 @@ struct sync {
     struct client *client;
     struct saver *saver;
     struct validator *validator;
-    struct progress *progress;
-    struct feed *feed;
+    struct training_log *log;
+    struct data_loader *loader;
     struct pool *pool;
     size_t worker_count;
     struct pass *passes;
@@ -33,20 +33,20 @@ struct sync {
     struct gradient scratch;
     struct exchange exchange;
     struct batch_place place;
-    bool dry;
+    bool end_of_epoch;
 };
 
 /* Takes the next round's batches, and asks for their rows. */
 static bool take_batches(struct sync *sync, struct error *error)
 {
-    sync->dry = true;
+    sync->end_of_epoch = true;
     for (size_t i = 0; i < sync->slice_count; i++) {
         struct batch **batch = &sync->slices[i].batch;
-        if (!feed_take(sync->feed, FEED_WAIT, batch, error) ||
+        if (!data_loader_take(sync->loader, LOADER_WAIT, batch, error) ||
             !pulls_add_batch(&sync->exchange.pulls, &sync->setup->model, *batch, error)) {
             return false;
         }
-        sync->dry = sync->dry && (*batch)->place.dry;
+        sync->end_of_epoch = sync->end_of_epoch && (*batch)->place.end_of_epoch;
         sync->place = i == 0 ? (*batch)->place : sync->place;
     }
     return true;
@@ -59,7 +59,7 @@ static bool compute_slice(void *context, size_t worker, size_t index, struct err
     struct push *push = &slice->push;
     push->first_slice = (uint32_t)(sync->setup->slices.begin + index);
     push->slices = 1;
-    push->dry = sync->dry;
+    push->end_of_epoch = sync->end_of_epoch;
     push->bad_lines = slice->batch ? bad_lines_in(slice->batch) : 0;
     sync->sums[index] = push;
     if (!slice->batch) {
@@ -70,9 +70,9 @@ static bool compute_slice(void *context, size_t worker, size_t index, struct err
     bool ok = pulls_settle_batch(pass->model, slice->batch, error) &&
               pass_differentiate(pass, slice->batch, sync->exchange.dense, &push->gradient, error);
     if (ok) {
-        window_add(sync->setup->window, pass, slice->batch);
+        progressive_window_add(sync->setup->window, pass, slice->batch);
     }
-    feed_release(sync->feed, slice->batch);
+    data_loader_release(sync->loader, slice->batch);
     slice->batch = NULL;
     return ok;
 }
@@ -87,7 +87,7 @@ static bool compute_pushes(struct sync *sync, struct error *error)
         return false;
     }
     for (size_t i = 0; i < exchange->push_count; i++) {
-        if (!gradient_check(&sync->sums[i]->gradient, sync->progress->position.steps + 1, error)) {
+        if (!gradient_check(&sync->sums[i]->gradient, sync->log->position.steps + 1, error)) {
             return false;
         }
     }
@@ -97,15 +97,15 @@ static bool compute_pushes(struct sync *sync, struct error *error)
 /* A pipe may fall silent for long. The gradient in hand does not wait for it, nor does a save. */
 static bool input_is_ready(struct sync *sync)
 {
-    return !sync->setup->train.pipe || feed_await(sync->feed, sync->slice_count, WAIT_CHECK_MS);
+    return !sync->setup->train.pipe ||
+           data_loader_await(sync->loader, sync->slice_count, WAIT_CHECK_MS);
 }
 
 static bool pull_batches(struct sync *sync, struct error *error)
 {
     struct exchange *exchange = &sync->exchange;
     while (!input_is_ready(sync)) {
-        if (!progress_flush(sync->progress, error) ||
-            !saver_poll(sync->saver, sync->progress, error)) {
+        if (!training_log_flush(sync->log, error) || !saver_poll(sync->saver, sync->log, error)) {
             return false;
         }
     }
@@ -117,67 +117,67 @@ static bool pull_batches(struct sync *sync, struct error *error)
 static bool run_round(struct sync *sync, struct error *error)
 {
     struct exchange *exchange = &sync->exchange;
-    struct progress *progress = sync->progress;
-    if (!sync->dry && !sync->slices[0].batch && !pull_batches(sync, error)) {
+    struct training_log *log = sync->log;
+    if (!sync->end_of_epoch && !sync->slices[0].batch && !pull_batches(sync, error)) {
         return false;
     }
-    progress->place = sync->place;
+    log->place = sync->place;
     exchange->pulls.count = 0;
-    bool may_be_last = progress->position.steps + 1 == sync->setup->job->steps;
+    bool may_be_last = log->position.steps + 1 == sync->setup->job->steps;
     if (!compute_pushes(sync, error) ||
-        (!sync->dry && !may_be_last && input_is_ready(sync) && !take_batches(sync, error)) ||
+        (!sync->end_of_epoch && !may_be_last && input_is_ready(sync) &&
+         !take_batches(sync, error)) ||
         !client_exchange(sync->client, exchange, error)) {
         return false;
     }
     struct round_result result = exchange->result;
-    return result.examples == 0 ? progress_skip_lines(progress, result.bad_lines, error)
-                                : progress_step(progress,
-                                                (struct loss){result.examples, result.loss,
-                                                              .bad_lines = result.bad_lines},
-                                                error);
+    return result.examples == 0 ? training_log_skip_lines(log, result.bad_lines, error)
+                                : training_log_step(log,
+                                                    (struct loss){result.examples, result.loss,
+                                                                  .bad_lines = result.bad_lines},
+                                                    error);
 }
 
 static bool run_epochs(struct sync *sync, struct error *error)
 {
     const struct job *job = sync->setup->job;
-    struct progress *progress = sync->progress;
-    struct position *position = &progress->position;
+    struct training_log *log = sync->log;
+    struct position *position = &log->position;
     while (position->epoch < job->epochs && position->steps < job->steps &&
            !sync->validator->stops) {
-        if (!saver_poll(sync->saver, progress, error) || !run_round(sync, error)) {
+        if (!saver_poll(sync->saver, log, error) || !run_round(sync, error)) {
             return false;
         }
         position->round++;
-        if (sync->exchange.result.dry) {
-            progress->epoch_examples =
-                position->epoch == 0 ? position->examples : progress->epoch_examples;
+        if (sync->exchange.result.end_of_epoch) {
+            log->epoch_examples = position->epoch == 0 ? position->examples : log->epoch_examples;
             position->epoch = position->examples > 0 ? position->epoch + 1 : job->epochs;
             position->round = 0;
-            sync->dry = false;
+            sync->end_of_epoch = false;
         }
         bool due = position->round == 0 || position->steps % job->validation_steps == 0;
         if (due && position->examples > 0 &&
-            !validator_run(sync->validator, sync->saver, progress, position, error)) {
+            !validator_run(sync->validator, sync->saver, log, position, error)) {
             return false;
         }
     }
     return true;
 }
 
-static bool open_sync(struct sync *sync, const struct patience *patience, struct error *error)
+static bool open_sync(struct sync *sync, const struct deadline *deadline, struct error *error)
 {
     const struct setup *setup = sync->setup;
     size_t slice_count = setup->slices.end - setup->slices.begin;
     size_t workers = MIN(setup->job->threads, slice_count);
-    struct data_plan plan = setup_training_plan(setup, &sync->progress->position);
-    sync->feed = feed_create(&plan, workers, slice_count, patience, error);
+    struct data_plan plan = setup_training_plan(setup, &sync->log->position);
+    sync->loader = data_loader_create(&plan, workers, slice_count, deadline, error);
     sync->pool = pool_create(workers, error);
     sync->passes = allocate(workers, sizeof *sync->passes, error);
     sync->slices = allocate(slice_count, sizeof *sync->slices, error);
     sync->sums = allocate(slice_count, sizeof(struct push *), error);
     sync->exchange.pushes = sync->sums;
     sync->exchange.dense = allocate(schema_dense_count(&setup->model.schema), sizeof(float), error);
-    if (!sync->feed || !sync->pool || !sync->passes || !sync->slices || !sync->sums ||
+    if (!sync->loader || !sync->pool || !sync->passes || !sync->slices || !sync->sums ||
         !sync->exchange.dense) {
         return false;
     }
@@ -191,7 +191,7 @@ static bool open_sync(struct sync *sync, const struct patience *patience, struct
 static void close_sync(struct sync *sync)
 {
     pool_destroy(sync->pool);
-    feed_destroy(sync->feed);
+    data_loader_destroy(sync->loader);
     for (size_t i = 0; i < sync->worker_count; i++) {
         pass_close(&sync->passes[i]);
     }
@@ -206,16 +206,13 @@ static void close_sync(struct sync *sync)
     free(sync->exchange.dense);
 }
 
-bool sync_train(const struct setup *setup, struct client *client, const struct patience *patience,
-                struct saver *saver, struct validator *validator, struct progress *progress,
+bool sync_train(const struct setup *setup, struct client *client, const struct deadline *deadline,
+                struct saver *saver, struct validator *validator, struct training_log *log,
                 struct error *error)
 {
-    struct sync sync = {.setup = setup,
-                        .client = client,
-                        .saver = saver,
-                        .validator = validator,
-                        .progress = progress};
-    bool ok = open_sync(&sync, patience, error) && run_epochs(&sync, error);
+    struct sync sync = {
+        .setup = setup, .client = client, .saver = saver, .validator = validator, .log = log};
+    bool ok = open_sync(&sync, deadline, error) && run_epochs(&sync, error);
     close_sync(&sync);
     return ok;
 }

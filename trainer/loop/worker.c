@@ -3,10 +3,11 @@
 #include "common/model/backend/device.h"
 #include "common/model/pulls.h"
 
-void worker_init(struct worker *worker, struct crew *crew, size_t thread, struct courier courier)
+void worker_init(struct worker *worker, struct worker_pool *shared, size_t thread,
+                 struct prefetcher prefetcher)
 {
-    *worker = (struct worker){crew, thread, .courier = courier};
-    pass_init(&worker->pass, crew->model, device_backend());
+    *worker = (struct worker){shared, thread, .prefetcher = prefetcher};
+    pass_init(&worker->pass, shared->model, device_backend());
     worker->pass.averages = true;
 }
 
@@ -14,78 +15,80 @@ void worker_close(struct worker *worker)
 {
     pass_close(&worker->pass);
     gradient_close(&worker->gradient);
-    courier_close(&worker->courier);
+    prefetcher_close(&worker->prefetcher);
 }
 
 /* Sends the courier for the next batch's rows, if there is a batch, and with any gradient. */
-static bool fetch(struct worker *worker, enum feed_wait wait, uint64_t number,
+static bool fetch(struct worker *worker, enum loader_wait wait, uint64_t number,
                   struct gradient *gradient, struct error *error)
 {
-    struct courier *courier = &worker->courier;
-    return feed_take(worker->crew->feed, wait, &worker->fetched, error) &&
-           (!worker->fetched || pulls_add_batch(&courier->exchange.pulls, worker->crew->model,
+    struct prefetcher *prefetcher = &worker->prefetcher;
+    return data_loader_take(worker->shared->loader, wait, &worker->fetched, error) &&
+           (!worker->fetched || pulls_add_batch(&prefetcher->exchange.pulls, worker->shared->model,
                                                 worker->fetched, error)) &&
-           courier_send(courier, number, gradient, error);
+           prefetcher_send(prefetcher, number, gradient, error);
 }
 
-static bool await_courier(struct worker *worker, struct error *error)
+static bool await_prefetcher(struct worker *worker, struct error *error)
 {
     if (worker->fetched) {
         worker->ready = worker->fetched;
         worker->fetched = NULL;
     }
-    return courier_await(&worker->courier, error);
+    return prefetcher_await(&worker->prefetcher, error);
 }
 
-static struct flight flight_of(const struct batch *batch)
+static struct in_flight_batch in_flight_of(const struct batch *batch)
 {
     const struct batch_place *place = &batch->place;
-    return (struct flight){place->slice,    place->epoch,        place->round, place->dry,
-                           batch->examples, bad_lines_in(batch), false};
+    return (struct in_flight_batch){
+        place->slice,    place->epoch,        place->round, place->end_of_epoch,
+        batch->examples, bad_lines_in(batch), false};
 }
 
 /* Gives the batch back to the feed. */
 static bool differentiate(struct worker *worker, struct batch *batch, const float *weights,
                           struct error *error)
 {
-    struct crew *crew = worker->crew;
+    struct worker_pool *shared = worker->shared;
     struct batch_place place = batch->place;
-    pthread_mutex_lock(&crew->lock);
-    crew->place = place.number >= crew->place.number ? place : crew->place;
-    pthread_mutex_unlock(&crew->lock);
+    pthread_mutex_lock(&shared->lock);
+    shared->place = place.number >= shared->place.number ? place : shared->place;
+    pthread_mutex_unlock(&shared->lock);
 
     uint64_t bad_lines = bad_lines_in(batch);
     struct gradient *gradient = &worker->gradient;
-    if (!pulls_settle_batch(crew->model, batch, error) ||
+    if (!pulls_settle_batch(shared->model, batch, error) ||
         !pass_differentiate(&worker->pass, batch, weights, gradient, error)) {
         return false;
     }
-    window_add(crew->window, &worker->pass, batch);
-    feed_release(crew->feed, batch);
-    return gradient_check(gradient, crew->batches_done + place.number + 1, error) &&
-           books_finish(crew->books, place.number,
-                        (struct loss){gradient->examples, gradient->loss, .bad_lines = bad_lines},
-                        error);
+    progressive_window_add(shared->window, &worker->pass, batch);
+    data_loader_release(shared->loader, batch);
+    return gradient_check(gradient, shared->batches_done + place.number + 1, error) &&
+           tracker_finish(shared->tracker, place.number,
+                          (struct loss){gradient->examples, gradient->loss, .bad_lines = bad_lines},
+                          error);
 }
 
 static bool train_for_communicator(struct worker *worker, struct error *error)
 {
-    struct crew *crew = worker->crew;
+    struct worker_pool *shared = worker->shared;
     struct batch *batch = worker->fetched;
     uint64_t number = batch->place.number;
     /* In lockstep, rows that were pulled ahead would miss this batch's update. */
-    bool pulls_ahead = crew->job->mode == MODE_ASYNC;
-    return books_begin(crew->books, number, flight_of(batch), error) &&
-           communicator_await_fresh(crew->communicator, error) && await_courier(worker, error) &&
-           (!pulls_ahead || fetch(worker, FEED_IF_READY, 0, NULL, error)) &&
-           differentiate(worker, batch, communicator_weights(crew->communicator), error) &&
-           communicator_submit(crew->communicator, worker->thread, number, &worker->gradient,
+    bool pulls_ahead = shared->job->mode == MODE_ASYNC;
+    return tracker_begin(shared->tracker, number, in_flight_of(batch), error) &&
+           communicator_await_fresh(shared->communicator, error) &&
+           await_prefetcher(worker, error) &&
+           (!pulls_ahead || fetch(worker, LOADER_IF_READY, 0, NULL, error)) &&
+           differentiate(worker, batch, communicator_weights(shared->communicator), error) &&
+           communicator_submit(shared->communicator, worker->thread, number, &worker->gradient,
                                error);
 }
 
 static bool run_with_communicator(struct worker *worker, struct error *error)
 {
-    while (worker->fetched || fetch(worker, FEED_WAIT, 0, NULL, error)) {
+    while (worker->fetched || fetch(worker, LOADER_WAIT, 0, NULL, error)) {
         if (!worker->fetched) {
             return true;
         }
@@ -99,17 +102,17 @@ static bool run_with_communicator(struct worker *worker, struct error *error)
 /* The courier comes back before any long wait, since a pause lasts until its push is settled. */
 static bool train_directly(struct worker *worker, struct error *error)
 {
-    struct books *books = worker->crew->books;
+    struct progress_tracker *tracker = worker->shared->tracker;
     struct batch *batch = worker->ready;
     uint64_t number = batch->place.number;
     worker->ready = NULL;
     bool begun;
-    return books_try_begin(books, number, flight_of(batch), &begun, error) &&
-           (begun || (await_courier(worker, error) &&
-                      books_begin(books, number, flight_of(batch), error))) &&
-           differentiate(worker, batch, worker->courier.weights, error) &&
-           await_courier(worker, error) &&
-           fetch(worker, FEED_IF_READY, number, &worker->gradient, error);
+    return tracker_try_begin(tracker, number, in_flight_of(batch), &begun, error) &&
+           (begun || (await_prefetcher(worker, error) &&
+                      tracker_begin(tracker, number, in_flight_of(batch), error))) &&
+           differentiate(worker, batch, worker->prefetcher.weights, error) &&
+           await_prefetcher(worker, error) &&
+           fetch(worker, LOADER_IF_READY, number, &worker->gradient, error);
 }
 
 static bool run_directly(struct worker *worker, struct error *error)
@@ -118,11 +121,11 @@ static bool run_directly(struct worker *worker, struct error *error)
     while (ok) {
         if (worker->ready) {
             ok = train_directly(worker, error);
-        } else if (worker->courier.away) {
-            ok = await_courier(worker, error) &&
-                 (!worker->ready || fetch(worker, FEED_IF_READY, 0, NULL, error));
+        } else if (worker->prefetcher.away) {
+            ok = await_prefetcher(worker, error) &&
+                 (!worker->ready || fetch(worker, LOADER_IF_READY, 0, NULL, error));
         } else {
-            ok = fetch(worker, FEED_WAIT, 0, NULL, error);
+            ok = fetch(worker, LOADER_WAIT, 0, NULL, error);
             if (!worker->fetched) {
                 break;
             }
@@ -133,5 +136,5 @@ static bool run_directly(struct worker *worker, struct error *error)
 
 bool worker_run(struct worker *worker, struct error *error)
 {
-    return (worker->crew->communicator ? run_with_communicator : run_directly)(worker, error);
+    return (worker->shared->communicator ? run_with_communicator : run_directly)(worker, error);
 }

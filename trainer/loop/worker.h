@@ -4,18 +4,18 @@
 
 #include "common/model/pass.h"
 #include "trainer/comm/communicator.h"
-#include "trainer/comm/courier.h"
-#include "trainer/eval/window.h"
-#include "trainer/loader/feed.h"
-#include "trainer/loop/books.h"
+#include "trainer/comm/prefetcher.h"
+#include "trainer/eval/progressive_window.h"
+#include "trainer/loader/data_loader.h"
+#include "trainer/loop/progress_tracker.h"
 
 /* What the threads of a trainer share. */
-struct crew {
+struct worker_pool {
     const struct job *job;
     const struct model *model;
-    struct books *books;
-    struct window *window;
-    struct feed *feed;
+    struct progress_tracker *tracker;
+    struct progressive_window *window;
+    struct data_loader *loader;
     struct communicator *communicator; /* NULL if the one thread sends directly */
     uint64_t batches_done;             /* before the start */
 
@@ -24,17 +24,18 @@ struct crew {
 };
 
 struct worker {
-    struct crew *crew;
+    struct worker_pool *shared;
     size_t thread;
     struct pass pass;
     struct gradient gradient;
-    struct courier courier; /* beside a communicator, it only fetches rows */
-    struct batch *fetched;  /* its rows have been asked for */
-    struct batch *ready;    /* they have come */
+    struct prefetcher prefetcher; /* beside a communicator, it only fetches rows */
+    struct batch *fetched;        /* its rows have been asked for */
+    struct batch *ready;          /* they have come */
 };
 
 /* The courier's client stays the caller's. */
-void worker_init(struct worker *worker, struct crew *crew, size_t thread, struct courier courier);
+void worker_init(struct worker *worker, struct worker_pool *shared, size_t thread,
+                 struct prefetcher prefetcher);
 void worker_close(struct worker *worker);
 
 /* Trains until the feed runs out. */

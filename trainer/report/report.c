@@ -145,7 +145,7 @@ static void write_page(FILE *page, const struct report *report)
     fputs("</details></body></html>\n", page);
 }
 
-bool report_write(const struct report *report, const struct patience *patience, struct error *error)
+bool report_write(const struct report *report, const struct deadline *deadline, struct error *error)
 {
     char *text = NULL;
     size_t length = 0;
@@ -155,7 +155,7 @@ bool report_write(const struct report *report, const struct patience *patience, 
     }
     bool ok = page && fclose(page) == 0
                   ? output_replace(report->options->job.report, (struct span){text, length},
-                                   patience, error)
+                                   deadline, error)
                   : FAIL(error, STATUS_FAILED, "out of memory");
     free(text);
     return ok;

@@ -19,5 +19,5 @@ struct report {
     const char *verdict; /* or NULL */
 };
 
-bool report_write(const struct report *report, const struct patience *patience,
+bool report_write(const struct report *report, const struct deadline *deadline,
                   struct error *error);

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "common/base/log.h"
-#include "common/data/features/layout_text.h"
+#include "common/data/features/feature_schema_json.h"
 
 static bool is_input(const struct column *column)
 {
@@ -12,52 +12,54 @@ static bool is_input(const struct column *column)
 }
 
 /* The other layout's column of that name and kind, or NULL. */
-static const struct column *twin_of(const struct column *column, const struct layout *other)
+static const struct column *twin_of(const struct column *column, const struct feature_schema *other)
 {
-    const struct column *twin = layout_find(other, span_of(column->name));
+    const struct column *twin = feature_schema_find(other, span_of(column->name));
     return twin && strcmp(column_describe(twin).text, column_describe(column).text) == 0 ? twin
                                                                                          : NULL;
 }
 
-static bool check_change(const struct layout *layout, const struct layout *saved,
+static bool check_change(const struct feature_schema *features, const struct feature_schema *saved,
                          const struct model *model, struct error *error)
 {
     bool pairs_ids =
-        (saved->slots[0] == 1 && saved->ragged) != (layout->slots[0] == 1 && layout->ragged);
-    if (layout->groups_apart || (pairs_ids && strstr(model->kind->name, "fm"))) {
+        (saved->slots[0] == 1 && saved->ragged) != (features->slots[0] == 1 && features->ragged);
+    if (features->groups_apart || (pairs_ids && strstr(model->kind->name, "fm"))) {
         return FAIL(error, STATUS_REFUSED, "the %s model cannot change these columns",
                     model->kind->name);
     }
     if (rule_decays_lazily(&model->schema.sparse_rule)) {
         return FAIL(error, STATUS_REFUSED, "--change-columns cannot go with --l2-rows all and sgd");
     }
-    return layout->means == saved->means || FAIL(error, STATUS_REFUSED, "--pooling differs");
+    return features->means == saved->means || FAIL(error, STATUS_REFUSED, "--pooling differs");
 }
 
 /* These change what the weights mean, and not their shapes. */
-static void warn_of_other_meanings(const struct layout *layout, const struct layout *saved)
+static void warn_of_other_meanings(const struct feature_schema *features,
+                                   const struct feature_schema *saved)
 {
-    const struct column *label = layout_find_role(layout, ROLE_LABEL);
+    const struct column *label = feature_schema_find_role(features, ROLE_LABEL);
     if (label && !twin_of(label, saved)) {
         log_warning("the label is now %s, which the model was not trained to predict", label->name);
     }
-    if (strcmp(layout->positive, saved->positive) != 0) {
-        log_warning("--positive was \"%s\", and is now \"%s\"", saved->positive, layout->positive);
+    if (strcmp(features->positive, saved->positive) != 0) {
+        log_warning("--positive was \"%s\", and is now \"%s\"", saved->positive,
+                    features->positive);
     }
-    if (*saved->multi_separator && strcmp(layout->multi_separator, saved->multi_separator) != 0) {
+    if (*saved->multi_separator && strcmp(features->multi_separator, saved->multi_separator) != 0) {
         log_warning("--multi-separator was \"%s\", and is now \"%s\"", saved->multi_separator,
-                    layout->multi_separator);
+                    features->multi_separator);
     }
 }
 
-bool column_change_merge(struct layout *layout, const struct layout *saved,
+bool column_change_merge(struct feature_schema *features, const struct feature_schema *saved,
                          const struct model *model, struct error *error)
 {
-    bool ok = check_change(layout, saved, model, error);
-    layout->changes = saved->changes + 1;
-    warn_of_other_meanings(layout, saved);
-    for (size_t i = 0; ok && i < layout->columns.count; i++) {
-        struct column *column = &layout->columns.items[i];
+    bool ok = check_change(features, saved, model, error);
+    features->changes = saved->changes + 1;
+    warn_of_other_meanings(features, saved);
+    for (size_t i = 0; ok && i < features->columns.count; i++) {
+        struct column *column = &features->columns.items[i];
         const struct column *twin = twin_of(column, saved);
         if (twin) {
             column_set_added(column, twin->added);
@@ -65,12 +67,12 @@ bool column_change_merge(struct layout *layout, const struct layout *saved,
             ok = ARRAY_APPEND(&column->statistics, twin->statistics.items, twin->statistics.count,
                               error);
         } else if (is_input(column)) {
-            column_set_added(column, layout->changes);
+            column_set_added(column, features->changes);
             log_info("adding the column %s: %s", column->name, column_describe(column).text);
         }
     }
     for (size_t i = 0; ok && i < saved->columns.count; i++) {
-        if (is_input(&saved->columns.items[i]) && !twin_of(&saved->columns.items[i], layout)) {
+        if (is_input(&saved->columns.items[i]) && !twin_of(&saved->columns.items[i], features)) {
             log_info("dropping the column %s", saved->columns.items[i].name);
         }
     }
@@ -88,20 +90,21 @@ static bool add_run(struct places *places, int64_t first, int64_t count, struct 
 }
 
 /* The new place of each saved slot and number. One more slot follows, for dlrm's last vector. */
-static bool map_columns(struct places *slots, struct places *numbers, const struct layout *layout,
-                        const struct layout *saved, struct error *error)
+static bool map_columns(struct places *slots, struct places *numbers,
+                        const struct feature_schema *features, const struct feature_schema *saved,
+                        struct error *error)
 {
     if (!add_run(slots, -1, (int64_t)saved->slots[0], error) ||
-        !ARRAY_PUSH(slots, (int32_t)layout->slots[0], error) ||
+        !ARRAY_PUSH(slots, (int32_t)features->slots[0], error) ||
         !add_run(numbers, -1, (int64_t)saved->numbers, error)) {
         return false;
     }
-    if (saved->other_slot < saved->slots[0] && layout->other_slot < layout->slots[0]) {
-        slots->items[saved->other_slot] = (int32_t)layout->other_slot;
+    if (saved->other_slot < saved->slots[0] && features->other_slot < features->slots[0]) {
+        slots->items[saved->other_slot] = (int32_t)features->other_slot;
     }
     for (size_t i = 0; i < saved->columns.count; i++) {
         const struct column *column = &saved->columns.items[i];
-        const struct column *twin = is_input(column) ? twin_of(column, layout) : NULL;
+        const struct column *twin = is_input(column) ? twin_of(column, features) : NULL;
         if (twin && column_has_slot(column)) {
             slots->items[column->slot] = (int32_t)twin->slot;
         }
@@ -133,7 +136,7 @@ static bool map_embedded(struct reshapes *reshapes, const struct places *slots,
     const struct places *numbers = &reshapes->places[AXIS_NUMBERS];
     struct places *embedded = &reshapes->places[AXIS_EMBEDDED];
     int64_t dim = (int64_t)model->job->dim;
-    uint32_t rows_width = (uint32_t)(model->layout->slots[0] * model->job->dim);
+    uint32_t rows_width = (uint32_t)(model->features->slots[0] * model->job->dim);
     bool ok = true;
     for (size_t s = 0; ok && s + 1 < slots->count; s++) {
         ok = add_run(embedded, slots->items[s] * dim, dim, error);
@@ -142,7 +145,7 @@ static bool map_embedded(struct reshapes *reshapes, const struct places *slots,
         ok = add_run(embedded, numbers->items[n] < 0 ? -1 : (int64_t)rows_width + numbers->items[n],
                      1, error);
     }
-    for (uint32_t n = 0; ok && n < model->layout->numbers; n++) {
+    for (uint32_t n = 0; ok && n < model->features->numbers; n++) {
         bool kept = false;
         for (size_t old = 0; old < numbers->count; old++) {
             kept |= numbers->items[old] == (int32_t)n;
@@ -153,11 +156,11 @@ static bool map_embedded(struct reshapes *reshapes, const struct places *slots,
     return ok;
 }
 
-bool reshapes_init(struct reshapes *reshapes, const struct model *model, const struct layout *saved,
-                   struct error *error)
+bool reshapes_init(struct reshapes *reshapes, const struct model *model,
+                   const struct feature_schema *saved, struct error *error)
 {
     struct places slots = {0};
-    bool ok = map_columns(&slots, &reshapes->places[AXIS_NUMBERS], model->layout, saved, error) &&
+    bool ok = map_columns(&slots, &reshapes->places[AXIS_NUMBERS], model->features, saved, error) &&
               map_embedded(reshapes, &slots, model, error) &&
               (model->kind != &MODEL_DLRM ||
                map_pairs(&reshapes->places[AXIS_PAIRS], &slots, (int64_t)model->job->dim, error));

@@ -6,7 +6,7 @@
 
 /* Gives the new layout's columns what the saved one knows of them, marks the rest as added, and
  * logs the change. A column whose role or transform differs is dropped and added. */
-bool column_change_merge(struct layout *layout, const struct layout *saved,
+bool column_change_merge(struct feature_schema *features, const struct feature_schema *saved,
                          const struct model *model, struct error *error);
 
 struct places ARRAY_OF(int32_t);
@@ -21,6 +21,6 @@ struct reshapes {
 
 /* `model` has the merged layout, and *reshapes starts zeroed. New rows of ids start at zero, and so
  * do the weights of new numbers. Call reshapes_close() afterwards, also on failure. */
-bool reshapes_init(struct reshapes *reshapes, const struct model *model, const struct layout *saved,
-                   struct error *error);
+bool reshapes_init(struct reshapes *reshapes, const struct model *model,
+                   const struct feature_schema *saved, struct error *error);
 void reshapes_close(struct reshapes *reshapes);

@@ -15,7 +15,7 @@ struct loader {
     const struct init_params *params;
     const struct schema *schema;
     struct client *client;
-    struct store *layout; /* of a checkpoint's rows; it stays empty */
+    struct store *features; /* of a checkpoint's rows; it stays empty */
     uint64_t rows;
     struct floats values;
     struct floats sorted;
@@ -142,7 +142,7 @@ static bool load_rows_block(struct loader *loader, const struct block *block, st
         return false;
     }
     for (size_t i = 0; i < header->count; i++) {
-        sparse_table_weights(loader->layout->tables[header->table],
+        sparse_table_weights(loader->features->tables[header->table],
                              block->values + i * header->values, loader->values.items + i * width);
     }
     return send_rows(loader, table, error);
@@ -151,11 +151,11 @@ static bool load_rows_block(struct loader *loader, const struct block *block, st
 static bool load_block(void *context, const struct block *block, struct error *error)
 {
     struct loader *loader = context;
-    if (!checkpoint_check_block(loader->layout, block, error)) {
+    if (!checkpoint_check_block(loader->features, block, error)) {
         return false;
     }
     if (block->header.kind == BLOCK_COUNTERS) {
-        checkpoint_take_counters(loader->layout, block->counters);
+        checkpoint_take_counters(loader->features, block->counters);
         return true;
     }
     return block->header.kind == BLOCK_DENSE
@@ -166,8 +166,8 @@ static bool load_block(void *context, const struct block *block, struct error *e
 static bool load_checkpoint(struct loader *loader, const struct saved_model *saved,
                             struct error *error)
 {
-    loader->layout = store_create(&saved->schema, (struct shard){0, 1}, NULL, error);
-    return loader->layout &&
+    loader->features = store_create(&saved->schema, (struct shard){0, 1}, NULL, error);
+    return loader->features &&
            checkpoint_read(&saved->checkpoint, &(struct block_visitor){NULL, load_block, loader},
                            error);
 }
@@ -204,7 +204,7 @@ bool init_params_load(const struct init_params *params, const struct schema *sch
 {
     struct loader loader = {params, schema, .client = client};
     bool ok = load_all(&loader, error) || FAIL_WITHIN(error, "%s", params->file.path);
-    store_destroy(loader.layout);
+    store_destroy(loader.features);
     free(loader.values.items);
     free(loader.sorted.items);
     id_group_close(&loader.ids);

@@ -14,15 +14,16 @@ static bool is_among(const char *name, const char *const *names)
     return *names != NULL;
 }
 
-static const char *const LENGTH_TERMS[] = {"--epochs", "--steps", NULL};
-static const char *const DEV_TERMS[] = {"--dev", "--metric", "--group-by", NULL};
+static const char *const LENGTH_OPTIONS[] = {"--epochs", "--steps", NULL};
+static const char *const DEV_OPTIONS[] = {"--dev", "--metric", "--group-by", NULL};
 
-static bool may_change(const struct setup *setup, const struct term *term, const char *saved)
+static bool may_change(const struct setup *setup, const struct signature_entry *entry,
+                       const char *saved)
 {
-    const char *name = term->name;
-    return is_among(name, LENGTH_TERMS) || strcmp(name, "--validation-steps") == 0 ||
-           (is_among(name, DEV_TERMS) && !job_is_steered(setup->job)) ||
-           (strcmp(name, "--early-stop") == 0 && *saved && *term->value) ||
+    const char *name = entry->name;
+    return is_among(name, LENGTH_OPTIONS) || strcmp(name, "--validation-steps") == 0 ||
+           (is_among(name, DEV_OPTIONS) && !job_is_steered(setup->job)) ||
+           (strcmp(name, "--early-stop") == 0 && *saved && *entry->value) ||
            (strcmp(name, "--trainers") == 0 && setup->job->split != SPLIT_NONE) ||
            (strcmp(name, "--slices") == 0 && !setup->slices_given);
 }
@@ -32,9 +33,9 @@ static bool may_change(const struct setup *setup, const struct term *term, const
 static void share_out_steps(struct position *position, uint32_t trainers)
 {
     for (uint32_t t = 0; t < trainers; t++) {
-        struct range own = shard_range((struct shard){t, trainers}, position->mark_count);
+        struct range own = shard_range((struct shard){t, trainers}, position->offset_count);
         for (size_t slice = own.begin; slice < own.end; slice++) {
-            position->marks[slice].batches = slice == own.begin ? position->steps : 0;
+            position->offsets[slice].batches = slice == own.begin ? position->steps : 0;
         }
     }
 }
@@ -42,27 +43,29 @@ static void share_out_steps(struct position *position, uint32_t trainers)
 /* It also forgets what a permitted change has outdated. */
 static bool check_fit(const struct setup *setup, struct manifest *manifest, struct error *error)
 {
-    struct terms terms;
-    setup_saved_terms(setup, &terms);
-    for (const struct term *term = terms.items; term < terms.items + terms.count; term++) {
-        const char *saved = terms_find(&manifest->terms, term->name);
+    struct config_signature signature;
+    setup_saved_signature(setup, &signature);
+    for (const struct signature_entry *entry = signature.items;
+         entry < signature.items + signature.count; entry++) {
+        const char *saved = signature_find(&manifest->signature, entry->name);
         /* With --do-val false it is "0 files". */
-        bool skips_dev =
-            saved && strcmp(term->name, "--dev") == 0 && (saved[0] == '0' || term->value[0] == '0');
-        if (!saved || skips_dev || strcmp(saved, term->value) == 0) {
+        bool skips_dev = saved && strcmp(entry->name, "--dev") == 0 &&
+                         (saved[0] == '0' || entry->value[0] == '0');
+        if (!saved || skips_dev || strcmp(saved, entry->value) == 0) {
             continue;
         }
-        if (!may_change(setup, term, saved)) {
+        if (!may_change(setup, entry, saved)) {
             return FAIL(error, STATUS_REFUSED,
                         "checkpoint %" PRIu64
                         " in %s is of another job: %s is \"%s\" there, and \"%s\" here",
-                        manifest->number, setup->job->checkpoints, term->name, saved, term->value);
+                        manifest->number, setup->job->checkpoints, entry->name, saved,
+                        entry->value);
         }
-        if (is_among(term->name, LENGTH_TERMS) ||
-            (strcmp(term->name, "--trainers") == 0 && setup->job->mode != MODE_SYNC)) {
+        if (is_among(entry->name, LENGTH_OPTIONS) ||
+            (strcmp(entry->name, "--trainers") == 0 && setup->job->mode != MODE_SYNC)) {
             manifest->position.total_steps = 0;
         }
-        if (is_among(term->name, DEV_TERMS)) {
+        if (is_among(entry->name, DEV_OPTIONS)) {
             manifest->validation = (struct validation){0};
         }
     }
@@ -72,11 +75,13 @@ static bool check_fit(const struct setup *setup, struct manifest *manifest, stru
 bool resume_find(const struct setup *setup, struct client *client, struct manifest *manifest,
                  bool *found, struct error *error)
 {
-    struct receipt claimed = {0};
-    struct receipt probed = {0};
+    struct checkpoint_reply claimed = {0};
+    struct checkpoint_reply probed = {0};
     uint64_t token = random_identity();
-    bool ok = client_order(client, SOUNDER__ACTION__ACTION_CLAIM, token, NULL, &claimed, error) &&
-              client_order(client, SOUNDER__ACTION__ACTION_PROBE, token, NULL, &probed, error);
+    bool ok = client_checkpoint_request(client, SOUNDER__ACTION__ACTION_CLAIM, token, NULL,
+                                        &claimed, error) &&
+              client_checkpoint_request(client, SOUNDER__ACTION__ACTION_PROBE, token, NULL, &probed,
+                                        error);
     *found = claimed.manifest != NULL;
     ok = ok && (!*found || (manifest_parse(manifest, claimed.manifest, error) &&
                             check_fit(setup, manifest, error)));
@@ -91,9 +96,10 @@ bool resume_find(const struct setup *setup, struct client *client, struct manife
 bool resume_restore(const struct manifest *manifest, struct client *client, struct error *error)
 {
     double start_s = clock_seconds();
-    struct receipt receipt = {0};
-    bool ok = client_order(client, SOUNDER__ACTION__ACTION_RESTORE, 0, manifest, &receipt, error);
-    free(receipt.manifest);
+    struct checkpoint_reply checkpoint_reply = {0};
+    bool ok = client_checkpoint_request(client, SOUNDER__ACTION__ACTION_RESTORE, 0, manifest,
+                                        &checkpoint_reply, error);
+    free(checkpoint_reply.manifest);
     if (ok) {
         log_info("resumed from checkpoint %" PRIu64 " at step %" PRIu64 ", in %.2f s",
                  manifest->number, manifest->position.steps, clock_seconds() - start_s);

@@ -13,11 +13,11 @@ static void measure(const struct manifest *manifest)
     gauge_set(GAUGE_CHECKPOINT_TIME, (double)manifest->time);
 }
 
-bool saver_init(struct saver *saver, const struct setup *setup, struct fate *fate,
+bool saver_init(struct saver *saver, const struct setup *setup, struct job_control *control,
                 struct client *client, const struct validation *validation,
                 const struct manifest *resumed, struct error *error)
 {
-    *saver = (struct saver){setup, fate, validation, client_fork(client, error),
+    *saver = (struct saver){setup, control, validation, client_fork(client, error),
                             .last_s = clock_seconds()};
     if (resumed) {
         saver->manifest = *resumed;
@@ -39,16 +39,16 @@ void saver_close(struct saver *saver)
 static bool order(struct saver *saver, Sounder__Action action, struct error *error)
 {
     struct manifest *manifest = &saver->manifest;
-    struct receipt receipt = {0};
-    bool ok =
-        client_order(saver->client, action, manifest->id,
-                     action == SOUNDER__ACTION__ACTION_COMMIT ? manifest : NULL, &receipt, error);
-    free(receipt.manifest);
-    manifest->bytes += receipt.bytes;
-    if (ok && *receipt.failure && saver->has_latest) {
+    struct checkpoint_reply checkpoint_reply = {0};
+    bool ok = client_checkpoint_request(saver->client, action, manifest->id,
+                                        action == SOUNDER__ACTION__ACTION_COMMIT ? manifest : NULL,
+                                        &checkpoint_reply, error);
+    free(checkpoint_reply.manifest);
+    manifest->bytes += checkpoint_reply.bytes;
+    if (ok && *checkpoint_reply.failure && saver->has_latest) {
         log_error("the checkpoint of step %" PRIu64 " failed, and the older ones are kept: %s",
-                  manifest->position.steps, receipt.failure);
-        text_format(saver->failure, sizeof saver->failure, "%s", receipt.failure);
+                  manifest->position.steps, checkpoint_reply.failure);
+        text_format(saver->failure, sizeof saver->failure, "%s", checkpoint_reply.failure);
         saver->has_latest = false;
     }
     return ok;
@@ -62,7 +62,7 @@ static void complete_save(void *context)
         (saver->has_latest && !order(saver, SOUNDER__ACTION__ACTION_COMMIT, &error)) ||
         (!saver->has_latest && !order(saver, SOUNDER__ACTION__ACTION_DISCARD, &error))) {
         saver->has_latest = false;
-        fate_fail(saver->fate, &error);
+        job_control_fail(saver->control, &error);
     } else if (saver->has_latest) {
         measure(&saver->manifest);
         log_info("saved step %" PRIu64 ": %.1f MiB, with a pause of %.2f s",
@@ -71,7 +71,7 @@ static void complete_save(void *context)
     }
 }
 
-static void describe(struct saver *saver, const struct progress *progress,
+static void describe(struct saver *saver, const struct training_log *log,
                      const struct position *cut, uint64_t id)
 {
     const struct setup *setup = saver->setup;
@@ -82,19 +82,19 @@ static void describe(struct saver *saver, const struct progress *progress,
                                   .shards = MAX(job->endpoints.count, 1),
                                   .position = *cut,
                                   .validation = *saver->validation,
-                                  .curve = progress->curve,
-                                  .epoch_examples = progress->epoch_examples,
+                                  .curve = log->curve,
+                                  .epoch_examples = log->epoch_examples,
                                   .batches_per_step = setup->model.schema.batches_per_step};
-    manifest->position.loss = progress->position.loss;
-    manifest->position.seconds = progress->position.seconds;
-    manifest->position.totals = fate_totals(saver->fate, &progress->position.totals);
+    manifest->position.loss = log->position.loss;
+    manifest->position.seconds = log->position.seconds;
+    manifest->position.totals = job_control_totals(saver->control, &log->position.totals);
     manifest->position.totals.repeated_batches += cut->totals.repeated_batches;
     for (size_t i = 0; i < job->train.count; i++) {
         text_append(manifest->inputs, sizeof manifest->inputs, "%s%s", i ? "," : "",
                     job->train.items[i]);
     }
     text_make_printable(manifest->inputs);
-    setup_saved_terms(setup, &manifest->terms);
+    setup_saved_signature(setup, &manifest->signature);
 }
 
 static bool is_saved(const struct saver *saver, const struct position *cut)
@@ -104,12 +104,12 @@ static bool is_saved(const struct saver *saver, const struct position *cut)
                 saved->examples == cut->examples &&
                 saver->manifest.validation.evaluations == saver->validation->evaluations;
     for (size_t slice = 0; same && slice < cut->slices; slice++) {
-        same = !mark_is_before(position_mark(saved, slice), position_mark(cut, slice));
+        same = !offset_is_before(position_offset(saved, slice), position_offset(cut, slice));
     }
     return same;
 }
 
-static bool begin_save(struct saver *saver, struct progress *progress, const struct position *cut,
+static bool begin_save(struct saver *saver, struct training_log *log, const struct position *cut,
                        uint64_t id, struct error *error)
 {
     double start_s = clock_seconds();
@@ -118,9 +118,9 @@ static bool begin_save(struct saver *saver, struct progress *progress, const str
         saver->last_s = start_s;
         return true;
     }
-    describe(saver, progress, cut, id);
+    describe(saver, log, cut, id);
     saver->has_latest = true;
-    if (!progress_sync(progress, error) || !order(saver, SOUNDER__ACTION__ACTION_WRITE, error)) {
+    if (!training_log_sync(log, error) || !order(saver, SOUNDER__ACTION__ACTION_WRITE, error)) {
         return false;
     }
     saver->last_s = clock_seconds();
@@ -128,13 +128,13 @@ static bool begin_save(struct saver *saver, struct progress *progress, const str
     return thread_start(&saver->thread, "save", complete_save, saver, error);
 }
 
-bool saver_save_and_wait(struct saver *saver, struct progress *progress, const struct position *cut,
+bool saver_save_and_wait(struct saver *saver, struct training_log *log, const struct position *cut,
                          struct error *error)
 {
     if (!saver->client) {
         return true;
     }
-    if (!begin_save(saver, progress, cut, random_identity() >> 1, error)) {
+    if (!begin_save(saver, log, cut, random_identity() >> 1, error)) {
         return false;
     }
     thread_join(&saver->thread);
@@ -145,21 +145,22 @@ bool saver_save_and_wait(struct saver *saver, struct progress *progress, const s
 
 static bool amend(struct saver *saver, struct error *error)
 {
-    struct receipt receipt = {0};
-    bool ok = !saver->client || client_order(saver->client, SOUNDER__ACTION__ACTION_AMEND,
-                                             saver->manifest.id, &saver->manifest, &receipt, error);
-    if (*receipt.failure) {
-        log_warning("cannot add to the checkpoint's manifest: %s", receipt.failure);
+    struct checkpoint_reply checkpoint_reply = {0};
+    bool ok = !saver->client || client_checkpoint_request(
+                                    saver->client, SOUNDER__ACTION__ACTION_AMEND,
+                                    saver->manifest.id, &saver->manifest, &checkpoint_reply, error);
+    if (*checkpoint_reply.failure) {
+        log_warning("cannot add to the checkpoint's manifest: %s", checkpoint_reply.failure);
     }
-    free(receipt.manifest);
+    free(checkpoint_reply.manifest);
     return ok;
 }
 
 /* The end may have been saved already, as an ordinary checkpoint. */
-bool saver_finish(struct saver *saver, struct progress *progress, const struct position *cut,
+bool saver_finish(struct saver *saver, struct training_log *log, const struct position *cut,
                   struct error *error)
 {
-    if (!saver_save_and_wait(saver, progress, cut, error)) {
+    if (!saver_save_and_wait(saver, log, cut, error)) {
         return false;
     }
     bool is_marked = saver->manifest.final;
@@ -167,15 +168,15 @@ bool saver_finish(struct saver *saver, struct progress *progress, const struct p
     return is_marked || amend(saver, error);
 }
 
-bool saver_is_due_by_clock(struct saver *saver, const struct progress *progress)
+bool saver_is_due_by_clock(struct saver *saver, const struct training_log *log)
 {
     if (!saver->client) {
         return false;
     }
     const struct job *job = saver->setup->job;
     double now_s = clock_seconds();
-    if (saver->seen_steps != progress->position.steps) {
-        saver->seen_steps = progress->position.steps;
+    if (saver->seen_steps != log->position.steps) {
+        saver->seen_steps = log->position.steps;
         saver->seen_s = now_s;
     }
     bool has_stalled = saver->setup->train.pipe && saver->last_s < saver->seen_s &&
@@ -183,37 +184,36 @@ bool saver_is_due_by_clock(struct saver *saver, const struct progress *progress)
     return has_stalled || now_s - saver->last_s >= job->save_seconds;
 }
 
-bool saver_save(struct saver *saver, struct progress *progress, const struct position *cut,
+bool saver_save(struct saver *saver, struct training_log *log, const struct position *cut,
                 struct error *error)
 {
-    int stop_status = fate_stop_status(saver->fate);
+    int stop_status = job_control_stop_status(saver->control);
     if (!stop_status) {
-        return begin_save(saver, progress, cut, random_identity() >> 1, error);
+        return begin_save(saver, log, cut, random_identity() >> 1, error);
     }
-    if (saver_save_and_wait(saver, progress, cut, error)) {
-        fate_stop_now(saver->fate, stop_status);
+    if (saver_save_and_wait(saver, log, cut, error)) {
+        job_control_stop_now(saver->control, stop_status);
         error_set(error, STATUS_FAILED, "the job has ended");
     }
     return false;
 }
 
-bool saver_poll(struct saver *saver, struct progress *progress, struct error *error)
+bool saver_poll(struct saver *saver, struct training_log *log, struct error *error)
 {
     if (!saver->client) {
         return true;
     }
-    uint64_t steps = progress->position.steps;
-    bool due =
-        steps > saver->manifest.position.steps &&
-        (steps % saver->setup->job->save_steps == 0 || saver_is_due_by_clock(saver, progress));
-    return !(due || fate_stop_status(saver->fate)) ||
-           saver_save(saver, progress, &progress->position, error);
+    uint64_t steps = log->position.steps;
+    bool due = steps > saver->manifest.position.steps &&
+               (steps % saver->setup->job->save_steps == 0 || saver_is_due_by_clock(saver, log));
+    return !(due || job_control_stop_status(saver->control)) ||
+           saver_save(saver, log, &log->position, error);
 }
 
-bool saver_keep_best(struct saver *saver, struct progress *progress, const struct position *cut,
+bool saver_keep_best(struct saver *saver, struct training_log *log, const struct position *cut,
                      bool *kept, struct error *error)
 {
-    bool ok = begin_save(saver, progress, cut, saver->validation->best_id, error);
+    bool ok = begin_save(saver, log, cut, saver->validation->best_id, error);
     thread_join(&saver->thread);
     *kept = saver->has_latest;
     return ok;
@@ -221,10 +221,12 @@ bool saver_keep_best(struct saver *saver, struct progress *progress, const struc
 
 bool saver_recall_best(struct saver *saver, struct client *client, uint64_t id, struct error *error)
 {
-    struct receipt receipt = {0};
-    bool ok = client_order(client, SOUNDER__ACTION__ACTION_RECALL, id, NULL, &receipt, error) &&
-              (!receipt.manifest || manifest_parse(&saver->manifest, receipt.manifest, error));
-    free(receipt.manifest);
+    struct checkpoint_reply checkpoint_reply = {0};
+    bool ok = client_checkpoint_request(client, SOUNDER__ACTION__ACTION_RECALL, id, NULL,
+                                        &checkpoint_reply, error) &&
+              (!checkpoint_reply.manifest ||
+               manifest_parse(&saver->manifest, checkpoint_reply.manifest, error));
+    free(checkpoint_reply.manifest);
     return ok || FAIL_WITHIN(error, "the best model");
 }
 

@@ -8,13 +8,13 @@
 #include "common/base/thread.h"
 #include "common/checkpoint/manifest.h"
 #include "trainer/client/client.h"
-#include "trainer/report/progress.h"
-#include "trainer/session/fate.h"
+#include "trainer/report/training_log.h"
+#include "trainer/session/job_control.h"
 #include "trainer/session/setup.h"
 
 struct saver {
     const struct setup *setup;
-    struct fate *fate;
+    struct job_control *control;
     const struct validation *validation; /* the job's, as it stands */
     struct client *client;               /* NULL if this trainer does not save */
     struct thread thread;
@@ -29,31 +29,31 @@ struct saver {
 };
 
 /* A zeroed saver saves nothing. `resumed` is NULL for a fresh job. */
-bool saver_init(struct saver *saver, const struct setup *setup, struct fate *fate,
+bool saver_init(struct saver *saver, const struct setup *setup, struct job_control *control,
                 struct client *client, const struct validation *validation,
                 const struct manifest *resumed, struct error *error);
 void saver_close(struct saver *saver);
 
 /* After --save-seconds; and before a silent pipe ends the job, since that cannot be read again. */
-bool saver_is_due_by_clock(struct saver *saver, const struct progress *progress);
+bool saver_is_due_by_clock(struct saver *saver, const struct training_log *log);
 
 /* The pservers are at rest, at `cut`. Saves, unless nothing has changed. If the job is to stop,
  * also ends it, and fails. */
-bool saver_save(struct saver *saver, struct progress *progress, const struct position *cut,
+bool saver_save(struct saver *saver, struct training_log *log, const struct position *cut,
                 struct error *error);
 
 /* For sync mode, between rounds: the same if it is due. */
-bool saver_poll(struct saver *saver, struct progress *progress, struct error *error);
+bool saver_poll(struct saver *saver, struct training_log *log, struct error *error);
 
 /* Saves unless nothing has changed, and waits until the checkpoint is whole. */
-bool saver_save_and_wait(struct saver *saver, struct progress *progress, const struct position *cut,
+bool saver_save_and_wait(struct saver *saver, struct training_log *log, const struct position *cut,
                          struct error *error);
 /* The same, and marks it as final. */
-bool saver_finish(struct saver *saver, struct progress *progress, const struct position *cut,
+bool saver_finish(struct saver *saver, struct training_log *log, const struct position *cut,
                   struct error *error);
 
 /* Saves under the validation's best_id, waits, and sets *kept if the checkpoint is whole. */
-bool saver_keep_best(struct saver *saver, struct progress *progress, const struct position *cut,
+bool saver_keep_best(struct saver *saver, struct training_log *log, const struct position *cut,
                      bool *kept, struct error *error);
 
 /* Has the pservers go back to that best model, with or without --checkpoints. */

@@ -5,7 +5,7 @@
 
 #include "common/base/log.h"
 #include "common/base/output_file.h"
-#include "common/data/features/layout_text.h"
+#include "common/data/features/feature_schema_json.h"
 #include "common/model/backend/backend.h"
 #include "common/model/backend/device.h"
 #include "common/options/value.h"
@@ -113,7 +113,7 @@ static bool open_window(struct setup *setup, struct error *error)
                         : setup->train.pipe              ? PIPE_WINDOW
                                                          : 0;
     return job->trainer_id != 0 || examples == 0 ||
-           (setup->window = window_create(examples, error));
+           (setup->window = progressive_window_create(examples, error));
 }
 
 bool setup_check_place(const struct job *job, struct error *error)
@@ -146,15 +146,15 @@ bool setup_init(struct setup *setup, const struct job *job, struct error *error)
            open_window(setup, error);
 }
 
-bool setup_adopt_layout(struct setup *setup, const char *text, struct error *error)
+bool setup_adopt_features(struct setup *setup, const char *text, struct error *error)
 {
     model_close(&setup->model);
-    layout_close(&setup->layout);
+    feature_schema_close(&setup->features);
     return (text || FAIL(error, STATUS_FAILED, "trainer 0 has not described the columns")) &&
-           layout_parse(&setup->layout, text, error) &&
-           layout_take_hints(&setup->layout, setup->job, error) &&
-           layout_group_by(&setup->layout, setup->job->group_by, error) &&
-           model_init(&setup->model, setup->job, &setup->layout, error);
+           feature_schema_parse(&setup->features, text, error) &&
+           feature_schema_take_hints(&setup->features, setup->job, error) &&
+           feature_schema_group_by(&setup->features, setup->job->group_by, error) &&
+           model_init(&setup->model, setup->job, &setup->features, error);
 }
 
 void setup_set_slices(struct setup *setup, uint64_t slices)
@@ -171,38 +171,39 @@ void setup_close(struct setup *setup)
     files_close(&setup->train);
     files_close(&setup->dev);
     files_close(&setup->test);
-    layout_close(&setup->layout);
+    feature_schema_close(&setup->features);
     free(setup->bad_lines);
-    window_destroy(setup->window);
+    progressive_window_destroy(setup->window);
 }
 
-static void add_files(struct terms *terms, const char *name, const struct data_files *files)
+static void add_files(struct config_signature *signature, const char *name,
+                      const struct data_files *files)
 {
-    char value[TERM_VALUE_BYTES];
+    char value[SIGNATURE_VALUE_BYTES];
     text_format(value, sizeof value, "%zu file%s, %" PRIu64 " bytes, hash %08x", files->paths.count,
                 text_plural(files->paths.count), files->bytes, (unsigned)files->fingerprint);
-    terms_add(terms, name, value);
+    signature_add(signature, name, value);
 }
 
-void setup_saved_terms(const struct setup *setup, struct terms *terms)
+void setup_saved_signature(const struct setup *setup, struct config_signature *signature)
 {
-    terms_of_job(terms, setup->job);
-    add_files(terms, "--dev", &setup->dev);
-    add_files(terms, "--train", &setup->train);
+    signature_of_job(signature, setup->job);
+    add_files(signature, "--dev", &setup->dev);
+    add_files(signature, "--train", &setup->train);
 }
 
 /* Trainers that split different files among them would each skip examples that no other reads. */
-void setup_terms(const struct setup *setup, struct terms *terms)
+void setup_signature(const struct setup *setup, struct config_signature *signature)
 {
-    setup_saved_terms(setup, terms);
-    terms->count -= setup->job->split == SPLIT_NONE;
+    setup_saved_signature(setup, signature);
+    signature->count -= setup->job->split == SPLIT_NONE;
 }
 
 uint64_t setup_batches_done(const struct setup *setup, const struct position *position)
 {
     uint64_t batches = 0;
     for (size_t slice = setup->slices.begin; slice < setup->slices.end; slice++) {
-        batches += position_mark(position, slice).batches;
+        batches += position_offset(position, slice).batches;
     }
     return setup->job->mode == MODE_SYNC ? position->steps : batches;
 }
@@ -211,7 +212,7 @@ bool setup_has_work(const struct setup *setup, const struct position *start)
 {
     bool has_data = false;
     for (size_t slice = setup->slices.begin; slice < setup->slices.end; slice++) {
-        has_data |= position_mark(start, slice).epoch < setup->job->epochs;
+        has_data |= position_offset(start, slice).epoch < setup->job->epochs;
     }
     return has_data && setup_batches_done(setup, start) < setup->job->steps;
 }
@@ -221,7 +222,7 @@ struct data_plan setup_training_plan(const struct setup *setup, const struct pos
     const struct job *job = setup->job;
     bool sync = job->mode == MODE_SYNC;
     return (struct data_plan){.files = &setup->train,
-                              .layout = &setup->layout,
+                              .features = &setup->features,
                               .bad_lines = setup->bad_lines,
                               .split = (enum split)job->split,
                               .slices = (uint32_t)job->slices,

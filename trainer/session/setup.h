@@ -4,8 +4,8 @@
 #include "common/cluster/member.h"
 #include "common/model/model.h"
 #include "common/options/options.h"
-#include "trainer/eval/window.h"
-#include "trainer/loader/dealer.h"
+#include "trainer/eval/progressive_window.h"
+#include "trainer/loader/sampler.h"
 
 struct setup {
     const struct job *job; /* points at the next */
@@ -15,9 +15,9 @@ struct setup {
     struct data_files dev;
     struct data_files test; /* of trainer 0 only */
     struct bad_lines *bad_lines;
-    struct window *window; /* or NULL */
+    struct progressive_window *window; /* or NULL */
     /* Trainer 0 settles the input, and the others are told of it at the start. */
-    struct layout layout;
+    struct feature_schema features;
     struct model model;
     struct range slices; /* this trainer's */
 };
@@ -32,14 +32,14 @@ void setup_close(struct setup *setup);
 void setup_set_slices(struct setup *setup, uint64_t slices);
 
 /* Takes the layout that the text describes, and builds the model for it. */
-bool setup_adopt_layout(struct setup *setup, const char *text, struct error *error);
+bool setup_adopt_features(struct setup *setup, const char *text, struct error *error);
 
 /* What this trainer must have in common with the others. */
-void setup_terms(const struct setup *setup, struct terms *terms);
+void setup_signature(const struct setup *setup, struct config_signature *signature);
 
 /* The same for a checkpoint, which records trainer 0's data even where the others have their own.
  */
-void setup_saved_terms(const struct setup *setup, struct terms *terms);
+void setup_saved_signature(const struct setup *setup, struct config_signature *signature);
 
 /* How much of --steps this trainer has behind it. */
 uint64_t setup_batches_done(const struct setup *setup, const struct position *position);

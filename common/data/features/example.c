@@ -6,16 +6,17 @@
 #include <math.h>
 #include <string.h>
 
-bool example_clear(struct example *example, const struct layout *layout, struct error *error)
+bool example_clear(struct example *example, const struct feature_schema *features,
+                   struct error *error)
 {
     example->label = 0;
     example->weight = 1;
     example->group = 0;
     example->features.count = 0;
-    if (!ARRAY_RESIZE(&example->numbers, layout->raw_numbers, error)) {
+    if (!ARRAY_RESIZE(&example->numbers, features->raw_numbers, error)) {
         return false;
     }
-    for (size_t i = 0; i < layout->raw_numbers; i++) {
+    for (size_t i = 0; i < features->raw_numbers; i++) {
         example->numbers.items[i] = NAN;
     }
     return true;
@@ -88,21 +89,22 @@ bool example_read_weight(struct example *example, struct span word, char decimal
                                span_quote(word).text);
 }
 
-bool example_add_cell(struct example *example, const struct layout *layout,
+bool example_add_cell(struct example *example, const struct feature_schema *features,
                       const struct column *column, size_t index, struct cell cell,
                       struct error *error)
 {
     if (column->role == ROLE_IGNORED) {
         struct span category = span_of("");
-        bool ok =
-            column != layout->group || cell_to_category(cell, &example->spelling, &category, error);
+        bool ok = column != features->group ||
+                  cell_to_category(cell, &example->spelling, &category, error);
         example->group =
-            column == layout->group ? category_key(column->seed, category) : example->group;
+            column == features->group ? category_key(column->seed, category) : example->group;
         return ok;
     }
     if (column->role == ROLE_CATEGORY) {
-        return column->multi ? add_categories(example, column, cell, layout->multi_separator, error)
-                             : add_category(example, column, cell, error);
+        return column->multi
+                   ? add_categories(example, column, cell, features->multi_separator, error)
+                   : add_category(example, column, cell, error);
     }
     if (index >= column->width) {
         return FAIL(error, STATUS_INVALID, "it has more than %u value%s", column->width,
@@ -113,7 +115,7 @@ bool example_add_cell(struct example *example, const struct layout *layout,
                               error);
     }
     return column->role == ROLE_LABEL
-               ? cell_to_label(cell.text, layout->positive, &example->label, error)
+               ? cell_to_label(cell.text, features->positive, &example->label, error)
                : example_read_weight(example, cell.text, cell.decimal, error);
 }
 
@@ -143,16 +145,16 @@ static float transform(const struct column *column, size_t index, double number)
     return column->transform == TRANSFORM_LOG ? log_scale(number) : (float)number;
 }
 
-static bool store_numbers(struct example *example, const struct layout *layout, struct batch *batch,
-                          struct error *error)
+static bool store_numbers(struct example *example, const struct feature_schema *features,
+                          struct batch *batch, struct error *error)
 {
-    if (!ARRAY_RESIZE(&batch->numbers, (batch->examples + 1) * layout->numbers, error)) {
+    if (!ARRAY_RESIZE(&batch->numbers, (batch->examples + 1) * features->numbers, error)) {
         return false;
     }
-    float *numbers = batch->numbers.items + batch->examples * layout->numbers;
+    float *numbers = batch->numbers.items + batch->examples * features->numbers;
     numbers[0] = 0;
-    for (size_t i = 0; layout->raw_numbers > 0 && i < layout->columns.count; i++) {
-        const struct column *column = &layout->columns.items[i];
+    for (size_t i = 0; features->raw_numbers > 0 && i < features->columns.count; i++) {
+        const struct column *column = &features->columns.items[i];
         const double *raw = example->numbers.items + column->raw;
         if (column->role != ROLE_NUMBER) {
             continue;
@@ -206,16 +208,16 @@ static bool store_ragged(struct example *example, bool means, size_t first, stru
            FAIL(error, STATUS_TOO_LARGE, "the batch has more than %d ids", BATCH_IDS_MAX);
 }
 
-static bool store_ids(struct example *example, const struct layout *layout, struct batch *batch,
-                      struct error *error)
+static bool store_ids(struct example *example, const struct feature_schema *features,
+                      struct batch *batch, struct error *error)
 {
     struct id_group *groups = batch->groups;
-    groups[0].slots = layout->slots[0];
-    groups[1].slots = layout->slots[1];
-    if (layout->ragged) {
-        return store_ragged(example, layout->means, 0, &groups[0], error) &&
-               (!layout->groups_apart ||
-                store_ragged(example, layout->means, 1, &groups[1], error));
+    groups[0].slots = features->slots[0];
+    groups[1].slots = features->slots[1];
+    if (features->ragged) {
+        return store_ragged(example, features->means, 0, &groups[0], error) &&
+               (!features->groups_apart ||
+                store_ragged(example, features->means, 1, &groups[1], error));
     }
     size_t first = batch->examples * groups->slots;
     if (first > BATCH_IDS_MAX) {
@@ -242,22 +244,23 @@ static uint64_t group_of(const struct example *example, const struct column *col
     return example->group;
 }
 
-bool example_store(struct example *example, const struct layout *layout, struct batch *batch,
-                   struct error *error)
+bool example_store(struct example *example, const struct feature_schema *features,
+                   struct batch *batch, struct error *error)
 {
-    bool ok =
-        store_numbers(example, layout, batch, error) && store_ids(example, layout, batch, error) &&
-        ARRAY_PUSH(&batch->labels, example->label, error) &&
-        (!layout->weighted || ARRAY_PUSH(&batch->weights, example->weight, error)) &&
-        (!layout->group || ARRAY_PUSH(&batch->group_keys, group_of(example, layout->group), error));
+    bool ok = store_numbers(example, features, batch, error) &&
+              store_ids(example, features, batch, error) &&
+              ARRAY_PUSH(&batch->labels, example->label, error) &&
+              (!features->weighted || ARRAY_PUSH(&batch->weights, example->weight, error)) &&
+              (!features->group ||
+               ARRAY_PUSH(&batch->group_keys, group_of(example, features->group), error));
     batch->examples += ok;
     return ok;
 }
 
-struct destination example_destination(const struct layout *layout, struct span name)
+struct destination example_destination(const struct feature_schema *features, struct span name)
 {
-    const struct column *column = layout_find(layout, name);
+    const struct column *column = feature_schema_find(features, name);
     return column ? (struct destination){column->role == ROLE_CATEGORY, column->slot, column->seed}
-                  : (struct destination){!layout->closed, layout->other_slot,
+                  : (struct destination){!features->closed, features->other_slot,
                                          hash_bytes(name.bytes, name.length, 0)};
 }

@@ -1,7 +1,7 @@
 /* One example as a format has read it, and its way into a batch. */
 #pragma once
 
-#include "common/data/features/layout.h"
+#include "common/data/features/feature_schema.h"
 #include "common/data/formats/cell.h"
 
 struct feature {
@@ -21,13 +21,14 @@ struct example {
     struct indexes counts;                    /* likewise */
 };
 
-bool example_clear(struct example *example, const struct layout *layout, struct error *error);
+bool example_clear(struct example *example, const struct feature_schema *features,
+                   struct error *error);
 void example_close(struct example *example);
 
 bool example_add_feature(struct example *example, struct feature feature, struct error *error);
 
 /* Reads a value of a column of any role. `index` counts the column's values in this example. */
-bool example_add_cell(struct example *example, const struct layout *layout,
+bool example_add_cell(struct example *example, const struct feature_schema *features,
                       const struct column *column, size_t index, struct cell cell,
                       struct error *error);
 
@@ -37,8 +38,8 @@ bool example_read_weight(struct example *example, struct span word, char decimal
 bool example_read_value(struct span word, float *value, struct error *error);
 
 /* Transforms the numbers, and adds the example to the batch. */
-bool example_store(struct example *example, const struct layout *layout, struct batch *batch,
-                   struct error *error);
+bool example_store(struct example *example, const struct feature_schema *features,
+                   struct batch *batch, struct error *error);
 
 /* For formats that take other columns too: the slot and the seed of a name's ids. */
 struct destination {
@@ -47,4 +48,4 @@ struct destination {
     uint64_t seed;
 };
 
-struct destination example_destination(const struct layout *layout, struct span name);
+struct destination example_destination(const struct feature_schema *features, struct span name);

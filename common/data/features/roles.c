@@ -11,42 +11,42 @@ enum {
     LISTED_MAX = 12
 };
 
-static bool fail_listing_columns(const struct layout *layout, const char *fault,
+static bool fail_listing_columns(const struct feature_schema *features, const char *fault,
                                  struct error *error)
 {
     char list[ERROR_MESSAGE_BYTES / 2] = "";
-    for (size_t i = 0; i < MIN(layout->columns.count, LISTED_MAX); i++) {
-        text_append(list, sizeof list, "%s%s", i ? ", " : "", layout->columns.items[i].name);
+    for (size_t i = 0; i < MIN(features->columns.count, LISTED_MAX); i++) {
+        text_append(list, sizeof list, "%s%s", i ? ", " : "", features->columns.items[i].name);
     }
     return FAIL(error, STATUS_INVALID, "%s; its columns are %s%s%s", fault, list,
-                layout->columns.count > LISTED_MAX ? ", ..." : "",
-                layout->format->is_table && layout->names.count == 0
+                features->columns.count > LISTED_MAX ? ", ..." : "",
+                features->format->is_table && features->names.count == 0
                     ? " (if it has no header, give --columns)"
                     : "");
 }
 
-static struct column *find(const struct layout *layout, const char *option, struct span name,
-                           struct error *error)
+static struct column *find(const struct feature_schema *features, const char *option,
+                           struct span name, struct error *error)
 {
-    struct column *column = layout_find(layout, name);
+    struct column *column = feature_schema_find(features, name);
     if (!column) {
         char fault[ERROR_MESSAGE_BYTES / 4];
         text_format(fault, sizeof fault, "it has no column %s for %s", span_quote(name).text,
                     option);
-        fail_listing_columns(layout, fault, error);
+        fail_listing_columns(features, fault, error);
     }
     return column;
 }
 
 /* In some formats a column may first appear after the lines that were surveyed. */
-static struct column *find_or_add(struct layout *layout, const char *option, struct span name,
-                                  struct error *error)
+static struct column *find_or_add(struct feature_schema *features, const char *option,
+                                  struct span name, struct error *error)
 {
-    bool open = layout->format->takes_others || layout->format == &FORMAT_SLOT;
-    if (open && !layout_find(layout, name)) {
+    bool open = features->format->takes_others || features->format == &FORMAT_SLOT;
+    if (open && !feature_schema_find(features, name)) {
         log_warning("%s names %s, which is not in the first lines", option, span_quote(name).text);
     }
-    return open ? layout_add(layout, name, error) : find(layout, option, name, error);
+    return open ? feature_schema_add(features, name, error) : find(features, option, name, error);
 }
 
 static bool next_name(struct span *list, struct span *name)
@@ -78,27 +78,28 @@ static bool give_role(struct column *column, enum role role, const char *option,
     return column != NULL;
 }
 
-static bool is_listed(const struct layout *layout, const char *option, const struct column *column)
+static bool is_listed(const struct feature_schema *features, const char *option,
+                      const struct column *column)
 {
     bool listed = false;
     for (struct span list = list_of(option), name; next_name(&list, &name);) {
-        listed |= layout_find(layout, name) == column;
+        listed |= feature_schema_find(features, name) == column;
     }
     return listed;
 }
 
-static bool choose_label(struct layout *layout, const struct job *job, bool needed,
+static bool choose_label(struct feature_schema *features, const struct job *job, bool needed,
                          struct error *error)
 {
     if (job->label) {
-        return give_role(find(layout, "--label", span_trim(span_of(job->label)), error), ROLE_LABEL,
-                         "--label", error);
+        return give_role(find(features, "--label", span_trim(span_of(job->label)), error),
+                         ROLE_LABEL, "--label", error);
     }
     struct column *chosen = NULL;
-    for (size_t i = 0; i < layout->columns.count; i++) {
-        struct column *column = &layout->columns.items[i];
+    for (size_t i = 0; i < features->columns.count; i++) {
+        struct column *column = &features->columns.items[i];
         if (!header_is_usual_label(span_of(column->name)) ||
-            is_listed(layout, job->ignore, column)) {
+            is_listed(features, job->ignore, column)) {
             continue;
         }
         if (chosen) {
@@ -108,7 +109,7 @@ static bool choose_label(struct layout *layout, const struct job *job, bool need
         chosen = column;
     }
     return chosen ? give_role(chosen, ROLE_LABEL, "--label", error)
-                  : !needed || fail_listing_columns(layout, "name its label with --label", error);
+                  : !needed || fail_listing_columns(features, "name its label with --label", error);
 }
 
 /* Takes any ":TRANSFORM" off the name. */
@@ -125,22 +126,23 @@ static enum transform take_transform(struct span *name, enum transform otherwise
     return otherwise;
 }
 
-static bool choose_numbers(struct layout *layout, const struct job *job, struct error *error)
+static bool choose_numbers(struct feature_schema *features, const struct job *job,
+                           struct error *error)
 {
-    enum transform usual = layout->format->transform;
+    enum transform usual = features->format->transform;
     for (size_t i = 0; job->dense_transform && TRANSFORM_NAMES[i]; i++) {
         usual = strcmp(TRANSFORM_NAMES[i], job->dense_transform) == 0 ? (enum transform)i : usual;
     }
-    for (size_t i = 0; i < layout->columns.count; i++) {
-        struct column *column = &layout->columns.items[i];
+    for (size_t i = 0; i < features->columns.count; i++) {
+        struct column *column = &features->columns.items[i];
         column->transform = usual;
-        if (job->dense && layout->format->is_table && column->role == ROLE_NUMBER) {
+        if (job->dense && features->format->is_table && column->role == ROLE_NUMBER) {
             column->role = ROLE_CATEGORY;
         }
     }
     for (struct span list = list_of(job->dense), name; next_name(&list, &name);) {
         enum transform transform = take_transform(&name, usual);
-        struct column *column = find(layout, "--dense", name, error);
+        struct column *column = find(features, "--dense", name, error);
         if (!give_role(column, ROLE_NUMBER, "--dense", error)) {
             return false;
         }
@@ -149,17 +151,18 @@ static bool choose_numbers(struct layout *layout, const struct job *job, struct 
     return true;
 }
 
-static bool choose_multi(struct layout *layout, const struct job *job, struct error *error)
+static bool choose_multi(struct feature_schema *features, const struct job *job,
+                         struct error *error)
 {
-    if (job->multi &&
-        (!job->multi_separator || strlen(job->multi_separator) >= sizeof layout->multi_separator)) {
+    if (job->multi && (!job->multi_separator ||
+                       strlen(job->multi_separator) >= sizeof features->multi_separator)) {
         return FAIL(error, STATUS_INVALID, "--multi needs a --multi-separator of up to %zu bytes",
-                    sizeof layout->multi_separator - 1);
+                    sizeof features->multi_separator - 1);
     }
-    text_format(layout->multi_separator, sizeof layout->multi_separator, "%s",
+    text_format(features->multi_separator, sizeof features->multi_separator, "%s",
                 job->multi ? job->multi_separator : "");
     for (struct span list = list_of(job->multi), name; next_name(&list, &name);) {
-        struct column *column = find(layout, "--multi", name, error);
+        struct column *column = find(features, "--multi", name, error);
         if (!column || column->role != ROLE_CATEGORY) {
             return column && FAIL(error, STATUS_INVALID, "--multi names %s, which is the %s",
                                   column->name, ROLE_NAMES[column->role]);
@@ -169,36 +172,36 @@ static bool choose_multi(struct layout *layout, const struct job *job, struct er
     return true;
 }
 
-static bool leave_out(struct layout *layout, const struct job *job, struct error *error)
+static bool leave_out(struct feature_schema *features, const struct job *job, struct error *error)
 {
     bool listed[COLUMNS_MAX] = {false};
     for (struct span list = list_of(job->features), name; next_name(&list, &name);) {
-        const struct column *column = find_or_add(layout, "--features", name, error);
+        const struct column *column = find_or_add(features, "--features", name, error);
         if (!column) {
             return false;
         }
-        listed[column - layout->columns.items] = true;
+        listed[column - features->columns.items] = true;
     }
-    layout->closed = job->features != NULL;
-    for (size_t i = 0; layout->closed && i < layout->columns.count; i++) {
-        struct column *column = &layout->columns.items[i];
+    features->closed = job->features != NULL;
+    for (size_t i = 0; features->closed && i < features->columns.count; i++) {
+        struct column *column = &features->columns.items[i];
         if (!listed[i] && (column->role == ROLE_CATEGORY || column->role == ROLE_NUMBER)) {
             column->role = ROLE_IGNORED;
         }
     }
     bool ok = true;
     for (struct span list = list_of(job->ignore), name; ok && next_name(&list, &name);) {
-        ok = give_role(find_or_add(layout, "--ignore", name, error), ROLE_IGNORED, "--ignore",
+        ok = give_role(find_or_add(features, "--ignore", name, error), ROLE_IGNORED, "--ignore",
                        error);
     }
     return ok;
 }
 
 /* Until the statistics are gathered, standardising changes nothing. */
-static bool settle_widths(struct layout *layout, struct error *error)
+static bool settle_widths(struct feature_schema *features, struct error *error)
 {
-    for (size_t i = 0; i < layout->columns.count; i++) {
-        struct column *column = &layout->columns.items[i];
+    for (size_t i = 0; i < features->columns.count; i++) {
+        struct column *column = &features->columns.items[i];
         bool is_number = column->role == ROLE_NUMBER;
         column->width = is_number ? column->width : 1;
         if (is_number && column->transform == TRANSFORM_BUCKET && column->width > 1) {
@@ -215,10 +218,10 @@ static bool settle_widths(struct layout *layout, struct error *error)
     return true;
 }
 
-bool roles_assign(struct layout *layout, const struct job *job, bool needs_label,
+bool roles_assign(struct feature_schema *features, const struct job *job, bool needs_label,
                   struct error *error)
 {
-    const struct format *format = layout->format;
+    const struct format *format = features->format;
     const char *idle = job->label    ? "--label"
                        : job->weight ? "--weight"
                        : job->dense  ? "--dense"
@@ -229,14 +232,14 @@ bool roles_assign(struct layout *layout, const struct job *job, bool needs_label
     }
     struct span positive =
         cell_without_zero_fraction(span_trim(span_of(job->positive ? job->positive : "")), '.');
-    if (!text_normalize(positive, true, layout->positive, sizeof layout->positive)) {
+    if (!text_normalize(positive, true, features->positive, sizeof features->positive)) {
         return FAIL(error, STATUS_INVALID, "--positive is too long, or not UTF-8");
     }
-    layout->means = strcmp(job->pooling, "mean") == 0;
-    return (!format->names_label || choose_label(layout, job, needs_label, error)) &&
+    features->means = strcmp(job->pooling, "mean") == 0;
+    return (!format->names_label || choose_label(features, job, needs_label, error)) &&
            (!job->weight ||
-            give_role(find(layout, "--weight", span_trim(span_of(job->weight)), error), ROLE_WEIGHT,
-                      "--weight", error)) &&
-           choose_numbers(layout, job, error) && choose_multi(layout, job, error) &&
-           leave_out(layout, job, error) && settle_widths(layout, error);
+            give_role(find(features, "--weight", span_trim(span_of(job->weight)), error),
+                      ROLE_WEIGHT, "--weight", error)) &&
+           choose_numbers(features, job, error) && choose_multi(features, job, error) &&
+           leave_out(features, job, error) && settle_widths(features, error);
 }

@@ -1,8 +1,8 @@
 /* Gives the columns that a survey has found the roles that the job's options ask for. */
 #pragma once
 
-#include "common/data/features/layout.h"
+#include "common/data/features/feature_schema.h"
 
 /* Without `needs_label`, a layout may end up with none. */
-bool roles_assign(struct layout *layout, const struct job *job, bool needs_label,
+bool roles_assign(struct feature_schema *features, const struct job *job, bool needs_label,
                   struct error *error);

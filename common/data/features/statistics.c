@@ -4,7 +4,7 @@
 
 #include "common/base/random.h"
 #include "common/base/sort.h"
-#include "common/data/features/survey.h"
+#include "common/data/features/inference.h"
 #include "common/data/formats/scanner.h"
 
 enum {
@@ -22,7 +22,7 @@ struct moments {
 };
 
 struct gathering {
-    const struct layout *layout;
+    const struct feature_schema *features;
     struct moments *moments; /* for each number of an example */
     struct example example;
 };
@@ -53,13 +53,13 @@ static bool add_line(void *context, struct span line, struct record record, stru
 {
     const struct dialect *dialect = record.dialect;
     struct gathering *gathering = context;
-    const struct layout *layout = gathering->layout;
+    const struct feature_schema *features = gathering->features;
     if (!format_read_example(line, dialect, &gathering->example, error)) {
         return true;
     }
     bool ok = true;
-    for (size_t i = 0; i < layout->columns.count; i++) {
-        const struct column *column = &layout->columns.items[i];
+    for (size_t i = 0; i < features->columns.count; i++) {
+        const struct column *column = &features->columns.items[i];
         for (size_t at = column->raw;
              ok && needs_statistics(column) && at < column->raw + column->width; at++) {
             double number = gathering->example.numbers.items[at];
@@ -80,12 +80,12 @@ static bool read_file(struct scanner like, size_t file, uint64_t most, struct ga
     if (files->paths.items[file] != files->pipe) {
         return true;
     }
-    struct source *source = files_open(files, file, like.patience, error);
+    struct source *source = files_open(files, file, like.deadline, error);
     if (!source) {
         return false;
     }
     struct span head;
-    bool ok = source_peek(source, SURVEY_BYTES, true, &head, error) &&
+    bool ok = source_peek(source, INFERENCE_BYTES, true, &head, error) &&
               scanner_visit_head(like, file, head, most, add_line, gathering, error);
     files_put_back(files, file, source);
     return ok;
@@ -114,31 +114,31 @@ static bool conclude(struct column *column, struct moments *moments, size_t buck
     return true;
 }
 
-bool statistics_gather(struct layout *layout, const struct data_files *files, size_t buckets,
-                       const struct patience *patience, struct error *error)
+bool statistics_gather(struct feature_schema *features, const struct data_files *files,
+                       size_t buckets, const struct deadline *deadline, struct error *error)
 {
     bool needed = false;
-    for (size_t i = 0; i < layout->columns.count; i++) {
-        needed |= needs_statistics(&layout->columns.items[i]);
+    for (size_t i = 0; i < features->columns.count; i++) {
+        needed |= needs_statistics(&features->columns.items[i]);
     }
     if (!needed) {
         return true;
     }
     struct gathering gathering = {
-        layout, .moments = allocate(layout->raw_numbers, sizeof(struct moments), error)};
-    struct scanner like = {files, layout, patience, FOR_TRAINING, .tolerant = true};
+        features, .moments = allocate(features->raw_numbers, sizeof(struct moments), error)};
+    struct scanner like = {files, features, deadline, FOR_TRAINING, .tolerant = true};
     size_t count = MIN(files->paths.count, FILES_MAX);
     bool ok = gathering.moments != NULL;
     for (size_t i = 0; ok && i < count; i++) {
         ok = read_file(like, i * files->paths.count / count, EXAMPLES_MAX / count, &gathering,
                        error);
     }
-    for (size_t i = 0; ok && i < layout->columns.count; i++) {
-        struct column *column = &layout->columns.items[i];
+    for (size_t i = 0; ok && i < features->columns.count; i++) {
+        struct column *column = &features->columns.items[i];
         ok = !needs_statistics(column) ||
              conclude(column, gathering.moments + column->raw, buckets, error);
     }
-    for (size_t i = 0; gathering.moments && i < layout->raw_numbers; i++) {
+    for (size_t i = 0; gathering.moments && i < features->raw_numbers; i++) {
         free(gathering.moments[i].sample.items);
     }
     free(gathering.moments);

@@ -123,11 +123,11 @@ bool criteo_read_plain(struct span line, struct batch *batch)
     return true;
 }
 
-static bool add_features(struct layout *layout, struct error *error)
+static bool add_features(struct feature_schema *features, struct error *error)
 {
     pthread_once(&tables_once, make_tables);
     for (size_t i = 1; i < COLUMNS; i++) {
-        struct column *column = layout_add(layout, span_of(names[i]), error);
+        struct column *column = feature_schema_add(features, span_of(names[i]), error);
         if (!column) {
             return false;
         }
@@ -147,15 +147,15 @@ static bool is_value(struct span cell)
            (digits == cell.length && digits >= CATEGORY_BYTES);
 }
 
-bool criteo_resembles(struct span head, const struct layout *hints)
+bool criteo_resembles(struct span head, const struct feature_schema *hints)
 {
-    struct layout layout = {&FORMAT_CRITEO, .separator = hints->separator};
+    struct feature_schema features = {&FORMAT_CRITEO, .separator = hints->separator};
     struct error unused;
     struct header header = {0};
-    if (add_features(&layout, &unused)) {
-        header = header_find(head, &layout, "");
+    if (add_features(&features, &unused)) {
+        header = header_find(head, &features, "");
     }
-    layout_close(&layout);
+    feature_schema_close(&features);
     size_t values = 0;
     for (struct cell cell; cells_next(&header.line, header.punctuation, &cell);) {
         values += is_value(cell.text);
@@ -165,24 +165,24 @@ bool criteo_resembles(struct span head, const struct layout *hints)
 }
 
 /* A header may call the label something else, and have further columns. */
-static bool discover(struct span head, const char *label, struct layout *layout,
+static bool discover(struct span head, const char *label, struct feature_schema *features,
                      struct error *error)
 {
-    if (!add_features(layout, error)) {
+    if (!add_features(features, error)) {
         return false;
     }
-    return header_find(head, layout, label).known > COLUMNS / 2
-               ? table_discover(head, label, layout, error)
-               : layout_add(layout, span_of("label"), error) != NULL;
+    return header_find(head, features, label).known > COLUMNS / 2
+               ? table_discover(head, label, features, error)
+               : feature_schema_add(features, span_of("label"), error) != NULL;
 }
 
 static bool is_plain(const struct dialect *dialect)
 {
-    const struct layout *layout = dialect->layout;
+    const struct feature_schema *features = dialect->features;
     bool plain = dialect->punctuation.separator == '\t' && dialect->cells.count == COLUMNS &&
-                 !*layout->positive && !layout->ragged &&
+                 !*features->positive && !features->ragged &&
                  (!dialect->cells.items[0] || dialect->cells.items[0]->role == ROLE_LABEL) &&
-                 !layout->weighted && !(layout->group && dialect->purpose == FOR_TESTING);
+                 !features->weighted && !(features->group && dialect->purpose == FOR_TESTING);
     for (size_t i = 1; plain && i < COLUMNS; i++) {
         const struct column *column = dialect->cells.items[i];
         plain = column && !column->added && span_is(span_of(column->folded), names[i]) &&
@@ -195,13 +195,14 @@ static bool is_plain(const struct dialect *dialect)
 static bool begin(struct span head, struct dialect *dialect, struct error *error)
 {
     pthread_once(&tables_once, make_tables);
-    const struct layout *layout = dialect->layout;
-    const struct column *label = layout_find_role(layout, ROLE_LABEL);
+    const struct feature_schema *features = dialect->features;
+    const struct column *label = feature_schema_find_role(features, ROLE_LABEL);
     char *in_order[COLUMNS];
     memcpy(in_order, name_list, sizeof in_order);
     in_order[0] = label ? (char *)label->name : in_order[0];
     if (!table_begin(head,
-                     layout->names.count ? &layout->names : &(struct strings){in_order, COLUMNS, 0},
+                     features->names.count ? &features->names
+                                           : &(struct strings){in_order, COLUMNS, 0},
                      dialect, error)) {
         return false;
     }

@@ -1,10 +1,10 @@
 /* Criteo's click logs: a table of a label, the numbers I1 to I13 and the categories C1 to C26. */
 #pragma once
 
-#include "common/data/features/layout.h"
+#include "common/data/features/feature_schema.h"
 
 /* Whether the head is of such a table, with a header or without. */
-bool criteo_resembles(struct span head, const struct layout *hints);
+bool criteo_resembles(struct span head, const struct feature_schema *hints);
 
 /* Adds a line that is exactly as Criteo wrote it to the batch; this is where the time goes. Any
  * other line is left to the parser of tables, which gives the same values and names what is wrong.

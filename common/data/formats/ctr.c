@@ -43,8 +43,8 @@ static bool add_item(struct span item, size_t column, const struct dialect *dial
         return FAIL(error, STATUS_INVALID, "%s lacks its value", span_quote(whole).text);
     }
     /* Other models keep both columns in one table, so their ids must differ. */
-    struct destination to = example_destination(dialect->layout, span_of(COLUMN_NAMES[column]));
-    uint64_t key = key_of_id(dialect->layout->groups_apart ? id : id ^ to.seed);
+    struct destination to = example_destination(dialect->features, span_of(COLUMN_NAMES[column]));
+    uint64_t key = key_of_id(dialect->features->groups_apart ? id : id ^ to.seed);
     return (!item.bytes || example_read_value(item, &value, error)) &&
            (!to.wanted ||
             example_add_feature(example, (struct feature){key, to.slot, value}, error));
@@ -55,7 +55,7 @@ static bool parse_cell(struct span cell, size_t column, const struct dialect *di
 {
     if (column == LABEL) {
         return dialect->purpose == FOR_PREDICTION ||
-               cell_to_label(cell, dialect->layout->positive, &example->label, error);
+               cell_to_label(cell, dialect->features->positive, &example->label, error);
     }
     bool ok = true;
     for (struct span item; ok && span_next_word(&cell, &item);) {
@@ -110,13 +110,13 @@ static bool resembles(struct span line)
            (!span_next_word(&cells[DEEP], &word) || span_to_unsigned(word, &id));
 }
 
-static bool discover(struct span head, const char *label, struct layout *layout,
+static bool discover(struct span head, const char *label, struct feature_schema *features,
                      struct error *error)
 {
     (void)head;
     (void)label;
-    return layout_add(layout, span_of(COLUMN_NAMES[DEEP]), error) &&
-           layout_add(layout, span_of(COLUMN_NAMES[WIDE]), error);
+    return feature_schema_add(features, span_of(COLUMN_NAMES[DEEP]), error) &&
+           feature_schema_add(features, span_of(COLUMN_NAMES[WIDE]), error);
 }
 
 static struct span clean(struct span text)
@@ -148,7 +148,7 @@ static bool read_limit(struct span line, struct dialect *dialect, struct error *
 static bool begin(struct span head, struct dialect *dialect, struct error *error)
 {
     (void)head;
-    static const struct patience PATIENCE = {.timeout_ms = 1000};
+    static const struct deadline DEADLINE = {.timeout_ms = 1000};
     char folder[PATH_MAX];
     char path[PATH_MAX + sizeof META_FILE];
     text_format(folder, sizeof folder, "%s", dialect->path);
@@ -158,7 +158,7 @@ static bool begin(struct span head, struct dialect *dialect, struct error *error
     }
     struct lines lines = {0};
     struct span line;
-    struct source *source = source_create(path, NULL, &PATIENCE, error);
+    struct source *source = source_create(path, NULL, &DEADLINE, error);
     bool ok = source && lines_open(&lines, source, error);
     while (ok && (ok = lines_next(&lines, &line, error)) && line.bytes) {
         ok = read_limit(line, dialect, error) ||

@@ -70,7 +70,7 @@ const struct format *format_resembled(struct span head)
 
 bool format_learn_dialect(struct span head, struct dialect *dialect, struct error *error)
 {
-    const struct format *format = dialect->layout->format;
+    const struct format *format = dialect->features->format;
     struct lines lines = lines_of_text(head, NO_CELLS);
     struct span first;
     return !format->begin || !lines_next_in_text(&lines, &first) ||
@@ -80,8 +80,8 @@ bool format_learn_dialect(struct span head, struct dialect *dialect, struct erro
 bool format_read_example(struct span line, const struct dialect *dialect, struct example *example,
                          struct error *error)
 {
-    return example_clear(example, dialect->layout, error) &&
-           dialect->layout->format->parse(line, dialect, example, error);
+    return example_clear(example, dialect->features, error) &&
+           dialect->features->format->parse(line, dialect, example, error);
 }
 
 bool format_read_line(struct span line, const struct dialect *dialect, struct example *scratch,
@@ -89,7 +89,7 @@ bool format_read_line(struct span line, const struct dialect *dialect, struct ex
 {
     return (dialect->is_plain_criteo && criteo_read_plain(line, batch)) ||
            (format_read_example(line, dialect, scratch, error) &&
-            example_store(scratch, dialect->layout, batch, error));
+            example_store(scratch, dialect->features, batch, error));
 }
 
 bool format_is_negative(struct span line, const struct dialect *dialect, struct example *scratch)

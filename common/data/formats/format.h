@@ -12,7 +12,7 @@ enum purpose {
 /* How one file writes its format. */
 struct dialect {
     const char *path;
-    const struct layout *layout;
+    const struct feature_schema *features;
     enum purpose purpose;
     uint64_t header_line; /* examples come after it; 0 if there is none */
     bool has_header;
@@ -33,7 +33,7 @@ void dialect_close(struct dialect *dialect);
 static inline bool dialect_reads(const struct dialect *dialect, const struct column *column)
 {
     if (!column || column->role == ROLE_IGNORED) {
-        return column && column == dialect->layout->group && dialect->purpose == FOR_TESTING;
+        return column && column == dialect->features->group && dialect->purpose == FOR_TESTING;
     }
     return dialect->purpose != FOR_PREDICTION ||
            (column->role != ROLE_LABEL && column->role != ROLE_WEIGHT);
@@ -51,7 +51,7 @@ struct format {
     /* For detection; tables have a rule of their own. */
     bool (*resembles)(struct span line);
     /* Adds the columns that a head shows, which may be empty. `label` is a name or NULL. */
-    bool (*discover)(struct span head, const char *label, struct layout *layout,
+    bool (*discover)(struct span head, const char *label, struct feature_schema *features,
                      struct error *error);
     /* Fills in the rest of a dialect, from a head with some line in it. It may be NULL. */
     bool (*begin)(struct span head, struct dialect *dialect, struct error *error);
@@ -68,7 +68,7 @@ static inline struct punctuation dialect_quoting(const struct dialect *dialect)
 
 static inline bool dialect_keeps_empty_rows(const struct dialect *dialect)
 {
-    return dialect->purpose == FOR_PREDICTION && dialect->layout->format->is_table;
+    return dialect->purpose == FOR_PREDICTION && dialect->features->format->is_table;
 }
 
 extern const struct format FORMAT_CRITEO;

@@ -33,14 +33,14 @@ bool header_is_remark(struct span line)
     return line.bytes[0] == '#' || is_hint(line);
 }
 
-static bool is_expected(struct span name, const struct layout *layout, const char *label)
+static bool is_expected(struct span name, const struct feature_schema *features, const char *label)
 {
     char folded[2][COLUMN_NAME_BYTES];
-    if (name.length == 0 || layout_find(layout, name)) {
+    if (name.length == 0 || feature_schema_find(features, name)) {
         return name.length > 0;
     }
     if (!label) {
-        return !layout_find_role(layout, ROLE_LABEL) && header_is_usual_label(name);
+        return !feature_schema_find_role(features, ROLE_LABEL) && header_is_usual_label(name);
     }
     return text_normalize(name, true, folded[0], COLUMN_NAME_BYTES) &&
            text_normalize(span_of(label), true, folded[1], COLUMN_NAME_BYTES) &&
@@ -49,7 +49,8 @@ static bool is_expected(struct span name, const struct layout *layout, const cha
 
 /* Sets *filled to how many of the cells are not empty. */
 static struct header read_candidate(struct span line, struct punctuation punctuation,
-                                    const struct layout *layout, const char *label, size_t *filled)
+                                    const struct feature_schema *features, const char *label,
+                                    size_t *filled)
 {
     /* NumPy and others write the header as a comment. */
     if (line.bytes[0] == '#' && line.length > 1 && line.bytes[1] != punctuation.separator) {
@@ -61,28 +62,29 @@ static struct header read_candidate(struct span line, struct punctuation punctua
     for (struct cell cell; header.cells <= COLUMNS_MAX && cells_next(&line, punctuation, &cell);
          header.cells++) {
         double number;
-        header.known += is_expected(cell.text, layout, label);
+        header.known += is_expected(cell.text, features, label);
         has_number |= span_to_double(cell.text, &number);
         *filled += cell.text.length > 0;
     }
     /* A value may happen to be a label's name, even several times. */
-    header.known = layout->columns.count ? header.known : MIN(header.known, 1);
+    header.known = features->columns.count ? header.known : MIN(header.known, 1);
     header.known = header.known == 1 && has_number ? 0 : header.known;
     return header;
 }
 
-struct header header_find(struct span head, const struct layout *layout, const char *label)
+struct header header_find(struct span head, const struct feature_schema *features,
+                          const char *label)
 {
-    struct header best = {{layout->separator, layout->quoting}, .cells = 0};
+    struct header best = {{features->separator, features->quoting}, .cells = 0};
     size_t best_filled = 0;
-    const char only[] = {layout->separator, '\0'};
+    const char only[] = {features->separator, '\0'};
     for (const char *separator = *only ? only : "\t,;|"; *separator; separator++) {
-        struct punctuation punctuation = {*separator, layout->quoting};
+        struct punctuation punctuation = {*separator, features->quoting};
         struct lines lines = lines_of_text(head, punctuation);
         struct span line;
         for (size_t n = 0; n < TOP_LINES && lines_next_in_text(&lines, &line); n++) {
             size_t filled;
-            struct header header = read_candidate(line, punctuation, layout, label, &filled);
+            struct header header = read_candidate(line, punctuation, features, label, &filled);
             header.number = lines.number;
             /* With no name to go by, the most cells tell the separator. */
             filled = header.known ? filled : header_is_remark(line) ? 0 : header.cells;

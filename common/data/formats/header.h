@@ -1,7 +1,7 @@
 /* Finds where a table starts, and what separates its cells. */
 #pragma once
 
-#include "common/data/features/layout.h"
+#include "common/data/features/feature_schema.h"
 #include "common/data/formats/cell.h"
 
 struct header {
@@ -14,7 +14,8 @@ struct header {
 
 /* The header is the first line with the most expected names: the layout's columns and names, and
  * `label` or else the usual ones. So it may come after a title, or a spreadsheet's "sep=" hint. */
-struct header header_find(struct span head, const struct layout *layout, const char *label);
+struct header header_find(struct span head, const struct feature_schema *features,
+                          const char *label);
 
 /* Whether a column of this name is taken for the label when none is given. */
 bool header_is_usual_label(struct span name);

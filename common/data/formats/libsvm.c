@@ -75,7 +75,7 @@ static bool parse(struct span line, bool has_field, const struct dialect *dialec
 {
     struct span label = take_label(&line);
     if (dialect->purpose != FOR_PREDICTION &&
-        !cell_to_label(label.bytes ? label : span_of(""), dialect->layout->positive,
+        !cell_to_label(label.bytes ? label : span_of(""), dialect->features->positive,
                        &example->label, error)) {
         return FAIL_WITHIN(error, "column label");
     }
@@ -87,7 +87,7 @@ static bool parse(struct span line, bool has_field, const struct dialect *dialec
             return FAIL(error, STATUS_INVALID, "column %zu: %s is not %sINDEX:VALUE", column,
                         span_quote(word).text, has_field ? "FIELD:" : "");
         }
-        struct destination to = example_destination(dialect->layout, item.field);
+        struct destination to = example_destination(dialect->features, item.field);
         if (!example_read_value(item.value, &value, error) ||
             (to.wanted &&
              !example_add_feature(
@@ -104,12 +104,12 @@ static bool resembles_libsvm(struct span line)
     return resembles(line, false);
 }
 
-static bool discover_libsvm(struct span head, const char *label, struct layout *layout,
+static bool discover_libsvm(struct span head, const char *label, struct feature_schema *features,
                             struct error *error)
 {
     (void)head;
     (void)label;
-    return layout_add(layout, span_of(LIBSVM_COLUMN), error) != NULL;
+    return feature_schema_add(features, span_of(LIBSVM_COLUMN), error) != NULL;
 }
 
 static bool parse_libsvm(struct span line, const struct dialect *dialect, struct example *example,
@@ -123,21 +123,21 @@ static bool resembles_libffm(struct span line)
     return resembles(line, true);
 }
 
-static bool discover_fields(struct span line, void *layout, struct error *error)
+static bool discover_fields(struct span line, void *features, struct error *error)
 {
     bool ok = true;
     struct item item;
     for (struct span word; ok && next_item_word(&line, &word);) {
-        ok = !split_item(word, true, &item) || layout_add(layout, item.field, error);
+        ok = !split_item(word, true, &item) || feature_schema_add(features, item.field, error);
     }
     return ok;
 }
 
-static bool discover_libffm(struct span head, const char *label, struct layout *layout,
+static bool discover_libffm(struct span head, const char *label, struct feature_schema *features,
                             struct error *error)
 {
     (void)label;
-    return format_each_line(head, discover_fields, layout, error);
+    return format_each_line(head, discover_fields, features, error);
 }
 
 static bool parse_libffm(struct span line, const struct dialect *dialect, struct example *example,

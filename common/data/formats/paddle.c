@@ -73,7 +73,7 @@ static void note_value(struct column *column, struct span value, size_t index)
 
 static bool discover_in_slot_line(struct span line, void *context, struct error *error)
 {
-    struct layout *layout = context;
+    struct feature_schema *features = context;
     uint32_t counts[COLUMNS_MAX];
     size_t known = 0;
     if (!resembles_slot(line)) {
@@ -81,34 +81,35 @@ static bool discover_in_slot_line(struct span line, void *context, struct error 
     }
     for (struct span word, name, value;
          span_next_word(&line, &word) && split_word(word, &name, &value);) {
-        struct column *column = layout_add(layout, name, error);
+        struct column *column = feature_schema_add(features, name, error);
         if (!column) {
             return false;
         }
-        while (known < layout->columns.count) {
+        while (known < features->columns.count) {
             counts[known++] = 0;
         }
-        note_value(column, value, counts[column - layout->columns.items]++);
+        note_value(column, value, counts[column - features->columns.items]++);
     }
     return true;
 }
 
-static bool discover_slots(struct span head, const char *label, struct layout *layout,
+static bool discover_slots(struct span head, const char *label, struct feature_schema *features,
                            struct error *error)
 {
     (void)label;
-    return format_each_line(head, discover_in_slot_line, layout, error);
+    return format_each_line(head, discover_in_slot_line, features, error);
 }
 
 static bool discover_in_multislot_line(struct span line, void *context, struct error *error)
 {
-    struct layout *layout = context;
+    struct feature_schema *features = context;
     (void)error;
     struct span values;
     uint64_t count;
-    bool whole = count_slots(line) == layout->names.count;
-    for (size_t i = 0; whole && i < layout->names.count && next_slot(&line, &values, &count); i++) {
-        struct column *column = layout_find(layout, span_of(layout->names.items[i]));
+    bool whole = count_slots(line) == features->names.count;
+    for (size_t i = 0; whole && i < features->names.count && next_slot(&line, &values, &count);
+         i++) {
+        struct column *column = feature_schema_find(features, span_of(features->names.items[i]));
         struct span value;
         for (size_t index = 0; column && span_next_word(&values, &value); index++) {
             note_value(column, value, index);
@@ -117,15 +118,15 @@ static bool discover_in_multislot_line(struct span line, void *context, struct e
     return true;
 }
 
-static bool discover_multislots(struct span head, const char *label, struct layout *layout,
-                                struct error *error)
+static bool discover_multislots(struct span head, const char *label,
+                                struct feature_schema *features, struct error *error)
 {
-    if (layout->names.count == 0) {
+    if (features->names.count == 0) {
         return FAIL(error, STATUS_INVALID,
                     "MultiSlot text does not name its slots; list them in order with --columns");
     }
-    return table_discover(head, label, layout, error) &&
-           format_each_line(head, discover_in_multislot_line, layout, error);
+    return table_discover(head, label, features, error) &&
+           format_each_line(head, discover_in_multislot_line, features, error);
 }
 
 /* A slot of numbers may be absent, but not short. */
@@ -145,7 +146,7 @@ static bool add_value(struct example *example, const struct dialect *dialect,
                       struct error *error)
 {
     return !dialect_reads(dialect, column) ||
-           example_add_cell(example, dialect->layout, column, index,
+           example_add_cell(example, dialect->features, column, index,
                             (struct cell){value, .decimal = '.'}, error) ||
            FAIL_WITHIN(error, "column %s", column->name);
 }
@@ -153,36 +154,36 @@ static bool add_value(struct example *example, const struct dialect *dialect,
 static bool parse_slots(struct span line, const struct dialect *dialect, struct example *example,
                         struct error *error)
 {
-    const struct layout *layout = dialect->layout;
-    if (!ARRAY_RESIZE(&example->counts, layout->columns.count, error)) {
+    const struct feature_schema *features = dialect->features;
+    if (!ARRAY_RESIZE(&example->counts, features->columns.count, error)) {
         return false;
     }
-    uint32_t *counts = memset(example->counts.items, 0, layout->columns.count * sizeof(uint32_t));
+    uint32_t *counts = memset(example->counts.items, 0, features->columns.count * sizeof(uint32_t));
     bool ok = true;
     bool any_known = false;
     for (struct span word, name, value; ok && span_next_word(&line, &word);) {
         if (!split_word(word, &name, &value)) {
             return FAIL(error, STATUS_INVALID, "%s is not NAME:VALUE", span_quote(word).text);
         }
-        const struct column *column = layout_find(layout, name);
+        const struct column *column = feature_schema_find(features, name);
         any_known |= column != NULL;
-        ok = column ? add_value(example, dialect, column, counts[column - layout->columns.items]++,
-                                value, error)
-                    : layout->closed || dialect->purpose != FOR_TRAINING ||
+        ok = column ? add_value(example, dialect, column,
+                                counts[column - features->columns.items]++, value, error)
+                    : features->closed || dialect->purpose != FOR_TRAINING ||
                           FAIL(error, STATUS_INVALID,
                                "column %s: it is not in the first lines of the training data; "
                                "list it in --features or --ignore",
                                span_quote(name).text);
     }
-    for (size_t i = 0; ok && i < layout->columns.count; i++) {
-        ok = check_count(&layout->columns.items[i], counts[i], dialect, error);
+    for (size_t i = 0; ok && i < features->columns.count; i++) {
+        ok = check_count(&features->columns.items[i], counts[i], dialect, error);
     }
     return ok && (any_known || FAIL(error, STATUS_INVALID, "the model has none of its slots"));
 }
 
 static bool begin_multislots(struct span head, struct dialect *dialect, struct error *error)
 {
-    const struct strings *names = &dialect->layout->names;
+    const struct strings *names = &dialect->features->names;
     struct lines lines = lines_of_text(head, NO_CELLS);
     struct span line;
     dialect->unlabelled = dialect->purpose == FOR_PREDICTION && lines_next_in_text(&lines, &line) &&

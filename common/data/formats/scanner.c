@@ -36,7 +36,7 @@ static bool learn_dialect(const struct scanner *scanner, size_t file, struct spa
                           struct dialect *dialect, struct error *error)
 {
     const char *path = scanner->files->paths.items[file];
-    *dialect = (struct dialect){path, scanner->layout, .purpose = scanner->purpose};
+    *dialect = (struct dialect){path, scanner->features, .purpose = scanner->purpose};
     return format_learn_dialect(head, dialect, error) ||
            FAIL_WITHIN(error, "%s", files_display_name(path));
 }
@@ -46,11 +46,11 @@ static bool open_next_file(struct scanner *scanner, struct error *error)
 {
     size_t file = scanner->order.items[scanner->opened++];
     struct dialect *dialect = &scanner->dialects[file];
-    struct source *source = files_open(scanner->files, file, scanner->patience, error);
+    struct source *source = files_open(scanner->files, file, scanner->deadline, error);
     struct span head;
     bool ok = source && lines_open(&scanner->lines, source, error) &&
               (dialect->path ||
-               (scanner_peek(source, scanner->layout->format == &FORMAT_CSV, &head, error) &&
+               (scanner_peek(source, scanner->features->format == &FORMAT_CSV, &head, error) &&
                 learn_dialect(scanner, file, head, dialect, error)));
     scanner->lines.quoting = dialect_quoting(dialect);
     scanner->lines.keeps_empty_rows = dialect_keeps_empty_rows(dialect);
@@ -60,7 +60,8 @@ static bool open_next_file(struct scanner *scanner, struct error *error)
 
 static enum table_line classify(struct span line, uint64_t number, const struct dialect *dialect)
 {
-    if (dialect->layout->format->is_table ? number <= dialect->header_line : line.bytes[0] == '#') {
+    if (dialect->features->format->is_table ? number <= dialect->header_line
+                                            : line.bytes[0] == '#') {
         return TABLE_SAME_HEADER;
     }
     return dialect->has_header ? table_classify(line, dialect) : TABLE_EXAMPLE;

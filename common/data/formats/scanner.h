@@ -8,8 +8,8 @@
 
 struct scanner {
     const struct data_files *files;
-    const struct layout *layout;
-    const struct patience *patience;
+    const struct feature_schema *features;
+    const struct deadline *deadline;
     enum purpose purpose;
     bool tolerant;            /* of a bad first example */
     struct dialect *dialects; /* one for each file, zeroed at first; records point at them */

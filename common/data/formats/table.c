@@ -34,33 +34,35 @@ static bool split_names(struct header header, struct strings *names, struct erro
     return ok;
 }
 
-static bool add_columns(const struct strings *names, struct layout *layout, struct error *error)
+static bool add_columns(const struct strings *names, struct feature_schema *features,
+                        struct error *error)
 {
     bool ok = true;
     for (size_t i = 0; ok && i < names->count; i++) {
         ok = is_nameless(span_of(names->items[i])) ||
-             layout_add(layout, span_of(names->items[i]), error);
+             feature_schema_add(features, span_of(names->items[i]), error);
     }
     return ok;
 }
 
-bool table_discover(struct span head, const char *label, struct layout *layout, struct error *error)
+bool table_discover(struct span head, const char *label, struct feature_schema *features,
+                    struct error *error)
 {
-    if (layout->names.count > 0) {
-        return add_columns(&layout->names, layout, error);
+    if (features->names.count > 0) {
+        return add_columns(&features->names, features, error);
     }
-    struct header header = header_find(head, layout, label);
+    struct header header = header_find(head, features, label);
     struct strings names = {0};
-    bool ok = split_names(header, &names, error) && add_columns(&names, layout, error);
+    bool ok = split_names(header, &names, error) && add_columns(&names, features, error);
     strings_close(&names);
     return ok;
 }
 
 static bool check_all_there(struct dialect *dialect, const bool *there, struct error *error)
 {
-    const struct layout *layout = dialect->layout;
-    for (size_t i = 0; i < layout->columns.count; i++) {
-        const struct column *column = &layout->columns.items[i];
+    const struct feature_schema *features = dialect->features;
+    for (size_t i = 0; i < features->columns.count; i++) {
+        const struct column *column = &features->columns.items[i];
         if (!there[i] && column->role == ROLE_WEIGHT && dialect->purpose == FOR_TESTING) {
             dialect->lacks_weights = true;
         } else if (!there[i] && dialect_reads(dialect, column)) {
@@ -73,18 +75,18 @@ static bool check_all_there(struct dialect *dialect, const bool *there, struct e
 bool table_map_names(const struct strings *names, bool unlabelled, struct dialect *dialect,
                      struct error *error)
 {
-    const struct layout *layout = dialect->layout;
+    const struct feature_schema *features = dialect->features;
     bool there[COLUMNS_MAX] = {false};
     for (size_t i = 0; i < names->count; i++) {
-        const struct column *column = layout_find(layout, span_of(names->items[i]));
+        const struct column *column = feature_schema_find(features, span_of(names->items[i]));
         if (column && column->role == ROLE_LABEL && unlabelled) {
             continue;
         }
-        if (column && column->role != ROLE_IGNORED && there[column - layout->columns.items]) {
+        if (column && column->role != ROLE_IGNORED && there[column - features->columns.items]) {
             return FAIL(error, STATUS_INVALID, "it has two columns called %s", column->name);
         }
         if (column) {
-            there[column - layout->columns.items] = true;
+            there[column - features->columns.items] = true;
         }
         if (!ARRAY_PUSH(&dialect->cells, dialect_reads(dialect, column) ? column : NULL, error)) {
             return false;
@@ -192,9 +194,9 @@ static char likelier_mark(size_t points, size_t commas, char otherwise)
 
 static void learn_from_examples(struct span head, struct dialect *dialect)
 {
-    const struct layout *layout = dialect->layout;
+    const struct feature_schema *features = dialect->features;
     struct evidence evidence = weigh(head, dialect, dialect->punctuation);
-    if (layout->quoting == QUOTING_AUTO && evidence.faults > 0 &&
+    if (features->quoting == QUOTING_AUTO && evidence.faults > 0 &&
         memmem(head.bytes, head.length, "\\\"", 2)) {
         struct punctuation escaped = {dialect->punctuation.separator, QUOTING_BACKSLASH};
         struct evidence other = weigh(head, dialect, escaped);
@@ -204,10 +206,10 @@ static void learn_from_examples(struct span head, struct dialect *dialect)
         }
     }
     dialect->padded_cells = MAX(dialect->padded_cells, evidence.first_cells);
-    dialect->decimal = layout->decimal;
+    dialect->decimal = features->decimal;
     if (!dialect->decimal) {
         dialect->decimal =
-            likelier_mark(evidence.points[0], evidence.commas[0], layout->usual_decimal);
+            likelier_mark(evidence.points[0], evidence.commas[0], features->usual_decimal);
     }
     if (!dialect->decimal && (evidence.points[1] == 0 || evidence.commas[1] == 0)) {
         dialect->decimal = likelier_mark(evidence.points[1], evidence.commas[1], '\0');
@@ -217,13 +219,14 @@ static void learn_from_examples(struct span head, struct dialect *dialect)
 bool table_begin(struct span head, const struct strings *names, struct dialect *dialect,
                  struct error *error)
 {
-    struct header header = header_find(head, dialect->layout, NULL);
+    struct header header = header_find(head, dialect->features, NULL);
     /* Where the names are known, a header has most of them or comes first; a value may happen to be
      * one. */
-    bool has_header = names->count == 0
-                          ? header.line.bytes != NULL
-                          : 2 * header.known > MIN(names->count, dialect->layout->columns.count) ||
-                                (header.known > 0 && header.number == 1);
+    bool has_header =
+        names->count == 0
+            ? header.line.bytes != NULL
+            : 2 * header.known > MIN(names->count, dialect->features->columns.count) ||
+                  (header.known > 0 && header.number == 1);
     dialect->punctuation = header.punctuation;
     dialect->spans_lines = true;
     if (!(has_header ? begin_with_header(head, header, dialect, error)
@@ -242,7 +245,7 @@ enum table_line table_classify(struct span line, const struct dialect *dialect)
     bool in_place = true;
     struct cell cell;
     for (size_t i = 0; others <= named + 1 && cells_next(&line, dialect->punctuation, &cell); i++) {
-        const struct column *column = layout_find(dialect->layout, cell.text);
+        const struct column *column = feature_schema_find(dialect->features, cell.text);
         double number;
         if (!column && span_to_double(cell.text, &number)) {
             return TABLE_EXAMPLE;
@@ -253,7 +256,7 @@ enum table_line table_classify(struct span line, const struct dialect *dialect)
         others += !column && !is_nameless(cell.text);
     }
     bool is_header =
-        named > others && 2 * named >= dialect->layout->columns.count && (in_place || named > 1);
+        named > others && 2 * named >= dialect->features->columns.count && (in_place || named > 1);
     return !is_header ? TABLE_EXAMPLE : in_place ? TABLE_SAME_HEADER : TABLE_OTHER_HEADER;
 }
 
@@ -275,7 +278,7 @@ static bool check_count(struct span line, const struct dialect *dialect, struct 
  * them. */
 static bool check_joins(struct span line, const struct dialect *dialect, struct error *error)
 {
-    if (dialect->layout->quoting != QUOTING_AUTO || !dialect->spans_lines ||
+    if (dialect->features->quoting != QUOTING_AUTO || !dialect->spans_lines ||
         !memchr(line.bytes, '\n', line.length)) {
         return true;
     }
@@ -311,7 +314,7 @@ bool table_parse(struct span line, const struct dialect *dialect, struct example
         bool is_point = !dialect->decimal && dialect->punctuation.separator == ',' &&
                         !memchr(cell.text.bytes, ',', cell.text.length);
         cell.decimal = (char)(is_point ? '.' : dialect->decimal);
-        if (column && !example_add_cell(example, dialect->layout, column, 0, cell, error)) {
+        if (column && !example_add_cell(example, dialect->features, column, 0, cell, error)) {
             return check_count(line, dialect, error) &&
                    FAIL_WITHIN(error, "column %s", column->name);
         }
@@ -321,7 +324,7 @@ bool table_parse(struct span line, const struct dialect *dialect, struct example
 
 static bool begin(struct span head, struct dialect *dialect, struct error *error)
 {
-    return table_begin(head, &dialect->layout->names, dialect, error);
+    return table_begin(head, &dialect->features->names, dialect, error);
 }
 
 const struct format FORMAT_CSV = {"csv",

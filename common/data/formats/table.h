@@ -3,7 +3,7 @@
 
 #include "common/data/formats/format.h"
 
-bool table_discover(struct span head, const char *label, struct layout *layout,
+bool table_discover(struct span head, const char *label, struct feature_schema *features,
                     struct error *error);
 
 /* `names` are the columns of a file with no header. */

@@ -35,28 +35,28 @@ static bool resembles(struct span line)
             span_to_double(word, &number));
 }
 
-static bool discover_namespaces(struct span line, void *layout, struct error *error)
+static bool discover_namespaces(struct span line, void *features, struct error *error)
 {
     struct span name;
     struct span scale;
-    struct span features;
-    bool ok = span_split(&line, '|', &features);
-    while (ok && next_namespace(&line, &name, &scale, &features)) {
-        ok = span_trim(features).length == 0 || layout_add(layout, name, error);
+    struct span tokens;
+    bool ok = span_split(&line, '|', &tokens);
+    while (ok && next_namespace(&line, &name, &scale, &tokens)) {
+        ok = span_trim(tokens).length == 0 || feature_schema_add(features, name, error);
     }
     return ok;
 }
 
-static bool discover(struct span head, const char *label, struct layout *layout,
+static bool discover(struct span head, const char *label, struct feature_schema *features,
                      struct error *error)
 {
     (void)label;
-    return format_each_line(head, discover_namespaces, layout, error);
+    return format_each_line(head, discover_namespaces, features, error);
 }
 
 /* The tag starts with a quote, or touches the bar after a label. */
-static bool parse_start(struct span start, const struct layout *layout, struct example *example,
-                        struct error *error)
+static bool parse_start(struct span start, const struct feature_schema *features,
+                        struct example *example, struct error *error)
 {
     struct span words[3] = {span_of(""), span_of("1"), span_of("0")};
     size_t count = 0;
@@ -69,7 +69,7 @@ static bool parse_start(struct span start, const struct layout *layout, struct e
         words[count++] = word;
     }
     double base = 0;
-    return cell_to_label(words[0], layout->positive, &example->label, error) &&
+    return cell_to_label(words[0], features->positive, &example->label, error) &&
            example_read_weight(example, words[1], '.', error) &&
            ((span_to_double(words[2], &base) && base == 0) ||
             FAIL(error, STATUS_INVALID, "a base prediction, here %s, cannot be used",
@@ -105,11 +105,11 @@ static bool parse(struct span line, const struct dialect *dialect, struct exampl
         return FAIL(error, STATUS_INVALID, "column label: no | follows it");
     }
     if (dialect->purpose != FOR_PREDICTION &&
-        !parse_start(start, dialect->layout, example, error)) {
+        !parse_start(start, dialect->features, example, error)) {
         return FAIL_WITHIN(error, "column label");
     }
     for (struct span name, scale, features; next_namespace(&line, &name, &scale, &features);) {
-        struct destination to = example_destination(dialect->layout, name);
+        struct destination to = example_destination(dialect->features, name);
         if (to.wanted && !parse_features(features, scale, to, example, error)) {
             return FAIL_WITHIN(error, "column %s", span_quote(name).text);
         }

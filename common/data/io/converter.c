@@ -57,11 +57,11 @@ bool converter_start(struct converter *converter, const char *command, const cha
            FAIL(error, STATUS_FAILED, "cannot start bash for --pipe-command: %s", strerror(cause));
 }
 
-bool converter_finish(struct converter *converter, const struct patience *patience,
+bool converter_finish(struct converter *converter, const struct deadline *deadline,
                       struct error *error)
 {
     int status = 0;
-    struct wait wait = wait_begin(patience);
+    struct wait wait = wait_begin(deadline);
     while (converter->pid && waitpid(converter->pid, &status, WNOHANG) == 0) {
         poll(NULL, 0, 1);
         if (!wait_continue(&wait, "--pipe-command to exit", error)) {

@@ -15,7 +15,7 @@ bool converter_start(struct converter *converter, const char *command, const cha
                      struct error *error);
 
 /* At the end of the output: waits for the exit, and fails unless that is a success. */
-bool converter_finish(struct converter *converter, const struct patience *patience,
+bool converter_finish(struct converter *converter, const struct deadline *deadline,
                       struct error *error);
 
 /* Ends it and its children, if it is still running. */

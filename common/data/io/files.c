@@ -180,14 +180,14 @@ void files_close(struct data_files *files)
 }
 
 struct source *files_open(const struct data_files *files, size_t file,
-                          const struct patience *patience, struct error *error)
+                          const struct deadline *deadline, struct error *error)
 {
     struct source *source = files->peeked[file];
     if (!source) {
-        return source_create(files->paths.items[file], files->command, patience, error);
+        return source_create(files->paths.items[file], files->command, deadline, error);
     }
     files->peeked[file] = NULL;
-    source_set_patience(source, patience);
+    source_set_deadline(source, deadline);
     return source;
 }
 

@@ -27,7 +27,7 @@ void files_close(struct data_files *files);
 /* Opens a file, or goes on with a pipe that files_put_back() kept. One thread at a time may call.
  */
 struct source *files_open(const struct data_files *files, size_t file,
-                          const struct patience *patience, struct error *error);
+                          const struct deadline *deadline, struct error *error);
 /* For a source that has only been peeked at. */
 void files_put_back(const struct data_files *files, size_t file, struct source *source);
 

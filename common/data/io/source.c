@@ -21,7 +21,7 @@
 enum {
     STAGE_BYTES = 64 << 10,
     GZIP_WINDOW_BITS = 16 + MAX_WBITS,
-    PEEK_PATIENCE_MS = 200,
+    PEEK_TIMEOUT_MS = 200,
 };
 
 struct stage {
@@ -31,7 +31,7 @@ struct stage {
 
 struct source {
     const char *path;
-    const struct patience *patience;
+    const struct deadline *deadline;
     int fd;
     bool is_pipe; /* the file itself is */
     uint64_t offset;
@@ -54,7 +54,7 @@ typedef bool reader(struct source *source, char *bytes, size_t capacity, size_t 
 
 static bool await_input(struct source *source, struct error *error)
 {
-    struct wait wait = wait_begin(source->patience);
+    struct wait wait = wait_begin(source->deadline);
     while (poll(&(struct pollfd){.fd = source->fd, .events = POLLIN}, 1, WAIT_CHECK_MS) <= 0) {
         char whom[PATH_MAX];
         text_format(whom, sizeof whom, "data from %s", files_display_name(source->path));
@@ -70,7 +70,7 @@ static bool read_file(struct source *source, char *bytes, size_t capacity, size_
 {
     ssize_t count;
     do {
-        if (!patience_holds(source->patience, error) || !await_input(source, error)) {
+        if (!deadline_check_abandoned(source->deadline, error) || !await_input(source, error)) {
             return false;
         }
         count = read(source->fd, bytes, capacity);
@@ -80,7 +80,7 @@ static bool read_file(struct source *source, char *bytes, size_t capacity, size_
     }
     *length = (size_t)count;
     source->offset += *length;
-    return count > 0 || converter_finish(&source->converter, source->patience, error);
+    return count > 0 || converter_finish(&source->converter, source->deadline, error);
 }
 
 /* Reads until `wanted` bytes are unread, or the input ends. */
@@ -232,7 +232,7 @@ static size_t whole_lines(const struct chars *text, size_t bytes)
 static bool has_fallen_silent(struct source *source)
 {
     return source->is_pipe && source->raw.unread.length == 0 && source->plain.unread.length == 0 &&
-           poll(&(struct pollfd){.fd = source->fd, .events = POLLIN}, 1, PEEK_PATIENCE_MS) == 0 &&
+           poll(&(struct pollfd){.fd = source->fd, .events = POLLIN}, 1, PEEK_TIMEOUT_MS) == 0 &&
            whole_lines(&source->peeked, SIZE_MAX) > 0;
 }
 
@@ -324,7 +324,7 @@ static bool open_stages(struct source *source, struct error *error)
            encoding_init(&source->encoding, &source->plain.unread, error);
 }
 
-struct source *source_create(const char *path, const char *command, const struct patience *patience,
+struct source *source_create(const char *path, const char *command, const struct deadline *deadline,
                              struct error *error)
 {
     struct source *source = allocate(1, sizeof *source, error);
@@ -332,7 +332,7 @@ struct source *source_create(const char *path, const char *command, const struct
         return NULL;
     }
     source->path = path;
-    source->patience = patience;
+    source->deadline = deadline;
     source->raw.unread.bytes = source->raw.bytes;
     source->plain.unread.bytes = source->plain.bytes;
     if (!open_file(source, command, error) || !open_stages(source, error)) {
@@ -368,9 +368,9 @@ uint64_t source_offset(const struct source *source)
     return unread ? offset * source->replayed / source->peeked.count : offset;
 }
 
-void source_set_patience(struct source *source, const struct patience *patience)
+void source_set_deadline(struct source *source, const struct deadline *deadline)
 {
-    source->patience = patience;
+    source->deadline = deadline;
 }
 
 const char *source_name(const struct source *source)

@@ -11,7 +11,7 @@ struct source;
 
 /* `command` may be NULL. `patience` bounds each wait for a pipe. All three outlive the source.
  * Errors name the file. */
-struct source *source_create(const char *path, const char *command, const struct patience *patience,
+struct source *source_create(const char *path, const char *command, const struct deadline *deadline,
                              struct error *error);
 void source_destroy(struct source *source);
 
@@ -30,7 +30,7 @@ bool source_peek(struct source *source, size_t bytes, bool patient, struct span 
                  struct error *error);
 
 /* For a source that passes to another reader. */
-void source_set_patience(struct source *source, const struct patience *patience);
+void source_set_deadline(struct source *source, const struct deadline *deadline);
 
 /* For messages. It lasts as long as the path. */
 const char *source_name(const struct source *source);

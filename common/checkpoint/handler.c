@@ -1,0 +1,237 @@
+#include "common/checkpoint/handler.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/base/output_file.h"
+#include "common/checkpoint/restore.h"
+
+void checkpoint_handler_init(struct checkpoint_handler *handler, const struct job *job,
+                             struct shard shard)
+{
+    *handler = (struct checkpoint_handler){
+        job, shard, PTHREAD_MUTEX_INITIALIZER,
+        .folder = {job->checkpoints, job->keep_checkpoints, .lock = -1}};
+}
+
+static void drop_copy(struct checkpoint_handler *handler)
+{
+    if (handler->copy) {
+        fclose(handler->copy);
+    }
+    handler->copy = NULL;
+}
+
+void checkpoint_handler_close(struct checkpoint_handler *handler)
+{
+    folder_close(&handler->folder);
+    drop_copy(handler);
+}
+
+static bool is_within(const char *path, const char *folder)
+{
+    size_t length = strlen(folder);
+    return strncmp(path, folder, length) == 0 && (!path[length] || path[length] == '/');
+}
+
+/* Saving there would change the source, and resuming there would pass it over. */
+static bool check_apart(const struct job *job, struct error *error)
+{
+    char source[PATH_MAX];
+    char own[PATH_MAX];
+    return !job->continue_from || !realpath(job->continue_from, source) ||
+           !realpath(job->checkpoints, own) || !is_within(source, own) ||
+           FAIL(error, STATUS_INVALID,
+                "--continue-from starts a new job, which needs a --checkpoints folder of its own");
+}
+
+static bool claim(struct checkpoint_handler *handler, uint64_t token,
+                  struct checkpoint_reply *checkpoint_reply, struct error *error)
+{
+    struct checkpoint newest;
+    bool found = false;
+    return check_apart(handler->job, error) &&
+           folder_claim(&handler->folder, token, &newest, &found, error) &&
+           (!found || (checkpoint_reply->manifest = manifest_format(&newest.manifest, error)));
+}
+
+static bool load(struct checkpoint_handler *handler, const struct checkpoint *checkpoint,
+                 const Sounder__Order *continues, struct store *store, struct error *error)
+{
+    if (store->batches != handler->restored_batches) {
+        return FAIL(error, STATUS_REFUSED,
+                    "a checkpoint can be restored only before the first update");
+    }
+    bool ok = checkpoint_continue(checkpoint, continues, store, error);
+    handler->restored_batches = store->batches;
+    return ok;
+}
+
+static bool restore(struct checkpoint_handler *handler, const char *text, struct store *store,
+                    struct error *error)
+{
+    struct checkpoint checkpoint;
+    if (!manifest_parse(&checkpoint.manifest, text, error)) {
+        return FAIL_WITHIN(error, "the manifest");
+    }
+    checkpoint_path(checkpoint.path, handler->job->checkpoints, checkpoint.manifest.number);
+    return load(handler, &checkpoint, NULL, store, error);
+}
+
+/* A job that has a checkpoint of its own asks only after the source that it knows, `id`. That job
+ * may have gone on since, or be gone. */
+static bool look_back(const struct checkpoint_handler *handler, uint64_t id,
+                      struct checkpoint_reply *checkpoint_reply, struct error *error)
+{
+    const char *source = handler->job->continue_from;
+    struct checkpoint checkpoint;
+    if (handler->shard.index > 0 || (id && access(source, F_OK) != 0)) {
+        return true;
+    }
+    return ((id && checkpoint_open_by_id(&checkpoint, source, id, error)) ||
+            checkpoint_open_model(&checkpoint, source, error)) &&
+           (checkpoint_reply->manifest = manifest_format(&checkpoint.manifest, error));
+}
+
+static bool obey_in_source(struct checkpoint_handler *handler, const Sounder__Order *order,
+                           struct store *store, struct checkpoint_reply *checkpoint_reply,
+                           struct error *error)
+{
+    const char *source = handler->job->continue_from;
+    if (!source) {
+        return FAIL(error, STATUS_INVALID,
+                    "the trainers have --continue-from, and so every pserver needs it too");
+    }
+    struct checkpoint checkpoint;
+    return (order->action == SOUNDER__ACTION__ACTION_LOOK_BACK
+                ? look_back(handler, order->id, checkpoint_reply, error)
+                : checkpoint_open_by_id(&checkpoint, source, order->id, error) &&
+                      load(handler, &checkpoint, order, store, error)) ||
+           FAIL_WITHIN(error, "--continue-from");
+}
+
+static struct shard_name name_of_copy(const struct checkpoint_handler *handler, uint64_t id)
+{
+    return (struct shard_name){output_temporary_folder(), id, handler->shard.index, handler->copy};
+}
+
+/* The file has no name, so it goes with the process however that ends. */
+static bool keep_copy(struct checkpoint_handler *handler, uint64_t id, struct store *store,
+                      struct error *error)
+{
+    char path[PATH_MAX];
+    text_format(path, sizeof path, "%s/sounder-best-XXXXXX", output_temporary_folder());
+    drop_copy(handler);
+    int fd = mkostemp(path, O_CLOEXEC);
+    if (fd >= 0) {
+        unlink(path);
+        handler->copy = fdopen(fd, "w+b");
+    }
+    uint64_t bytes;
+    return ((handler->copy || FAIL(error, STATUS_FAILED, "%s: %s", path, strerror(errno))) &&
+            shard_file_write(name_of_copy(handler, id), store, &bytes, error)) ||
+           FAIL_WITHIN(error, "cannot keep the best model (see --checkpoints, or set TMPDIR)");
+}
+
+static bool recall(struct checkpoint_handler *handler, uint64_t id, struct store *store,
+                   struct checkpoint_reply *checkpoint_reply, struct error *error)
+{
+    if (handler->copy || !handler->folder.path) {
+        return (handler->copy || FAIL(error, STATUS_REFUSED, "no model has been kept")) &&
+               store_drop_rows(store, error) &&
+               checkpoint_restore_shard(name_of_copy(handler, id), store, error);
+    }
+    struct checkpoint checkpoint;
+    return checkpoint_open_by_id(&checkpoint, handler->folder.path, id, error) &&
+           store_drop_rows(store, error) && checkpoint_restore(&checkpoint, store, error) &&
+           (handler->shard.index > 0 ||
+            (checkpoint_reply->manifest = manifest_format(&checkpoint.manifest, error)));
+}
+
+static bool save(struct checkpoint_handler *handler, const Sounder__Order *order,
+                 struct store *store, struct checkpoint_reply *checkpoint_reply,
+                 struct error *error)
+{
+    struct folder *folder = &handler->folder;
+    struct path partial = folder_partial(folder, order->id);
+    struct shard_name name = {partial.text, order->id, handler->shard.index, NULL};
+    bool leads = handler->shard.index == 0;
+    switch (order->action) {
+    case SOUNDER__ACTION__ACTION_WRITE:
+        return output_make_folder(partial.text, error) &&
+               shard_file_write(name, store, &checkpoint_reply->bytes, error);
+    case SOUNDER__ACTION__ACTION_SYNC:
+        return shard_file_sync(name, error);
+    case SOUNDER__ACTION__ACTION_COMMIT:
+        return !leads || folder_commit(folder, order->id, order->manifest, error);
+    case SOUNDER__ACTION__ACTION_AMEND:
+        return !leads || folder_amend(folder, order->id, order->manifest, error);
+    default:
+        return !leads || folder_discard(folder, order->id, error);
+    }
+}
+
+static bool obey_in_folder(struct checkpoint_handler *handler, const Sounder__Order *order,
+                           struct store *store, struct checkpoint_reply *checkpoint_reply,
+                           struct error *error)
+{
+    if (!handler->folder.path) {
+        return FAIL(error, STATUS_INVALID,
+                    "the trainers have --checkpoints, and so every pserver needs it too");
+    }
+    switch (order->action) {
+    case SOUNDER__ACTION__ACTION_CLAIM:
+        return handler->shard.index > 0 || claim(handler, order->id, checkpoint_reply, error);
+    case SOUNDER__ACTION__ACTION_PROBE:
+        return folder_probe(&handler->folder, order->id, error);
+    case SOUNDER__ACTION__ACTION_RESTORE:
+        return restore(handler, order->manifest, store, error);
+    default:
+        if (!save(handler, order, store, checkpoint_reply, error)) {
+            text_format(checkpoint_reply->failure, sizeof checkpoint_reply->failure, "%s",
+                        error->message);
+            text_make_printable(checkpoint_reply->failure);
+        }
+        return true;
+    }
+}
+
+static bool obey(struct checkpoint_handler *handler, const Sounder__Order *order,
+                 struct store *store, struct checkpoint_reply *checkpoint_reply,
+                 struct error *error)
+{
+    Sounder__Action action = order->action;
+    if (action < SOUNDER__ACTION__ACTION_CLAIM || action > SOUNDER__ACTION__ACTION_CONTINUE ||
+        (!store && action > SOUNDER__ACTION__ACTION_PROBE &&
+         action != SOUNDER__ACTION__ACTION_LOOK_BACK) ||
+        !(order->scale >= 0 && order->scale <= 1)) {
+        return FAIL(error, STATUS_INVALID, "the order is unknown, or comes before a declaration");
+    }
+    switch (action) {
+    case SOUNDER__ACTION__ACTION_KEEP:
+        return keep_copy(handler, order->id, store, error);
+    case SOUNDER__ACTION__ACTION_RECALL:
+        return recall(handler, order->id, store, checkpoint_reply, error);
+    case SOUNDER__ACTION__ACTION_LOOK_BACK:
+    case SOUNDER__ACTION__ACTION_CONTINUE:
+        return obey_in_source(handler, order, store, checkpoint_reply, error);
+    case SOUNDER__ACTION__ACTION_SCALE_RATES:
+        store->rate_scale = order->scale;
+        return true;
+    default:
+        return obey_in_folder(handler, order, store, checkpoint_reply, error);
+    }
+}
+
+bool checkpoint_handler_run(struct checkpoint_handler *handler, const Sounder__Order *order,
+                            struct store *store, struct checkpoint_reply *checkpoint_reply,
+                            struct error *error)
+{
+    pthread_mutex_lock(&handler->lock);
+    bool ok = obey(handler, order, store, checkpoint_reply, error);
+    pthread_mutex_unlock(&handler->lock);
+    return ok;
+}

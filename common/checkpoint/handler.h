@@ -1,0 +1,32 @@
+/* Carries out trainer 0's orders for one shard: in a pserver, or in a trainer that works alone.
+ * proto/sounder.proto describes the orders. Any thread may call. */
+#pragma once
+
+#include "common/checkpoint/folder.h"
+#include "common/options/job.h"
+#include "common/store/store.h"
+#include "proto/sounder.pb-c.h"
+
+struct checkpoint_handler {
+    const struct job *job;
+    struct shard shard;
+    pthread_mutex_t lock; /* a repeated order waits for the original */
+    struct folder folder;
+    uint64_t restored_batches;
+    FILE *copy; /* of the best model, in a job with no folder */
+};
+
+struct checkpoint_reply {
+    char *manifest; /* for free(); NULL if there is none */
+    uint64_t bytes;
+    char failure[ERROR_MESSAGE_BYTES]; /* why a save failed, which does not end the job; or "" */
+};
+
+void checkpoint_handler_init(struct checkpoint_handler *handler, const struct job *job,
+                             struct shard shard);
+void checkpoint_handler_close(struct checkpoint_handler *handler);
+
+/* `store` may be NULL until the tables are declared. *receipt starts zeroed. */
+bool checkpoint_handler_run(struct checkpoint_handler *handler, const Sounder__Order *order,
+                            struct store *store, struct checkpoint_reply *checkpoint_reply,
+                            struct error *error);

@@ -1,0 +1,77 @@
+/* The job's books outside sync mode: how far each trainer has come, and the losses of its batches.
+ * Step n is the sum of the trainers' n-th batches. Pserver 0 keeps them, or a trainer that works
+ * alone. No I/O and no locks.
+ *
+ * They outlive any trainer, so its replacement goes on from its last settled batch. For a
+ * checkpoint, trainer 0 asks for a pause; once the trainers are at rest, their marks are the cut.
+ */
+#pragma once
+
+#include "common/base/limits.h"
+#include "common/cluster/loss_queue.h"
+#include "common/cluster/position_wire.h"
+
+/* The first four count batches, as a Tally does. */
+struct trainer_record {
+    uint64_t begun;
+    uint64_t finished;
+    uint64_t received; /* whose losses are in the ledger */
+    uint64_t settled;
+    uint64_t paused;
+    bool closed; /* the trainer has no data left */
+    bool away;   /* it is not connected, and so holds nobody back */
+};
+
+/* A zeroed one is not in use. */
+struct job_progress {
+    uint32_t trainers;
+    bool bounded; /* trainers wait for the slowest, so they want to know as soon as it moves */
+    struct trainer_record records[TRAINERS_MAX];
+    struct loss_queue steps; /* until trainer 0 has logged them */
+    uint64_t logged_examples;
+    uint64_t logged_bad_lines;
+    uint64_t complete; /* every step before this number is */
+    struct slow_trainer {
+        uint64_t finished; /* UINT64_MAX if there is no such trainer */
+        uint32_t trainer;
+    } slowest[2];
+    uint64_t staleness_max;
+    uint64_t repeated_batches;
+
+    struct position cut; /* what has been settled; its totals are what resuming there would add */
+    uint64_t pause_wanted;
+    uint64_t pause;
+    bool at_rest;
+};
+
+void job_progress_open(struct job_progress *job_progress, uint32_t trainers,
+                       const struct position *start);
+void job_progress_close(struct job_progress *job_progress);
+
+/* Tallies may come twice and out of order, so the caller sets `pause_wanted` from those that
+ * cannot. */
+bool job_progress_add_report(struct job_progress *job_progress, uint32_t trainer,
+                             const Sounder__Tally *progress, struct error *error);
+
+/* A new process takes the trainer's place. */
+void job_progress_replace(struct job_progress *job_progress, uint32_t trainer);
+
+/* Call it after any change. Returns whether some trainer should hear of it at once. */
+bool job_progress_refresh(struct job_progress *job_progress);
+
+/* Whether trainer 0 has logged every step so far. */
+bool job_progress_is_delivered(const struct job_progress *job_progress);
+
+/* A message with room for its parts. It points into itself and at the ledger. */
+struct job_progress_message {
+    Sounder__Standing message;
+    struct loss_message steps;
+    struct position_message cut;
+};
+
+Sounder__Standing *job_progress_write(const struct job_progress *job_progress, uint32_t trainer,
+                                      struct job_progress_message *out);
+
+/* Where a trainer that joins now starts: at the marks, and at the end of the loss log. */
+Sounder__Position *job_progress_write_start(const struct job_progress *job_progress,
+                                            struct position_message *out);

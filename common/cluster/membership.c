@@ -1,0 +1,127 @@
+#include "common/cluster/membership.h"
+
+#include "common/base/text.h"
+
+Sounder__Ending ending_write(const struct ending *ending)
+{
+    Sounder__Ending message = SOUNDER__ENDING__INIT;
+    message.exit_status = (uint32_t)ending->exit_status;
+    message.reason = (char *)ending->reason;
+    return message;
+}
+
+static void write_signature(const struct config_signature *signature, struct heartbeat_message *out)
+{
+    out->message.terms = out->entry_list;
+    out->message.n_terms = signature->count;
+    for (size_t i = 0; i < signature->count; i++) {
+        out->entry_list[i] = &out->signature[i];
+        sounder__term__init(&out->signature[i]);
+        out->signature[i].name = (char *)signature->items[i].name;
+        out->signature[i].value = (char *)signature->items[i].value;
+    }
+}
+
+const Sounder__Beat *membership_write(const struct membership *membership,
+                                      struct heartbeat_message *out)
+{
+    const struct job *job = membership->job;
+    Sounder__Beat *heartbeat = &out->message;
+    sounder__beat__init(heartbeat);
+    heartbeat->protocol = SOUNDER__PROTOCOL__PROTOCOL_VERSION;
+    heartbeat->job_name = (char *)job->job_name;
+    heartbeat->role = membership->role;
+    heartbeat->id = membership->id;
+    heartbeat->incarnation = membership->incarnation;
+    heartbeat->servers = (uint32_t)job->endpoints.count;
+    heartbeat->generation = membership->generation;
+    heartbeat->stop_status = (uint32_t)membership->stop_status;
+    heartbeat->recoveries = job->recoveries;
+    if (membership->start.slices && !membership->started) {
+        heartbeat->start = position_write(&membership->start, &out->start);
+    }
+    heartbeat->started = membership->started;
+    heartbeat->leaving = membership->ended;
+    heartbeat->loading = membership->loading;
+    if (membership->host) {
+        heartbeat->host = (char *)membership->host;
+        heartbeat->kernels = (char *)membership->kernels;
+        heartbeat->gauges = (double *)membership->gauges;
+        heartbeat->n_gauges = GAUGES;
+    }
+    if (membership->signature) {
+        heartbeat->trainers = (uint32_t)job->trainers;
+        write_signature(membership->signature, out);
+        heartbeat->tally = job->mode == MODE_SYNC
+                               ? NULL
+                               : trainer_progress_write(&membership->progress, &out->progress);
+    }
+    out->totals = totals_write(&membership->own_totals);
+    heartbeat->totals = &out->totals;
+    heartbeat->trained =
+        membership->trained && trainer_progress_is_delivered(&membership->progress);
+    out->ending = ending_write(&membership->ending);
+    heartbeat->ending = membership->ends_job ? &out->ending : NULL;
+    return heartbeat;
+}
+
+static void take_start(struct membership *membership, const Sounder__View *cluster_state)
+{
+    const struct job *job = membership->job;
+    struct position *start = &membership->start;
+    position_read(start, cluster_state->start);
+    membership->started = true;
+    membership->replaces = cluster_state->replaces;
+    membership->loading = false;
+    if (cluster_state->standing) {
+        struct shard trainer = {membership->id, (uint32_t)job->trainers};
+        membership->progress.trainer = membership->id;
+        membership->progress.incarnation = membership->incarnation;
+        trainer_progress_open(&membership->progress,
+                              shard_range(trainer, start->slices ? start->slices : job->slices),
+                              start, cluster_state->standing->settled);
+    }
+}
+
+bool membership_read(struct membership *membership, const Sounder__View *cluster_state,
+                     bool *answer, struct error *error)
+{
+    /* Pserver 0 must make way even if it never heard of the generation that has ended. */
+    bool coordinates = membership->role == SOUNDER__ROLE__ROLE_SERVER && membership->id == 0;
+    bool superseded = membership->generation && cluster_state->generation != membership->generation;
+    if ((superseded && !cluster_state->ending) || (coordinates && cluster_state->outdated)) {
+        membership->outdated = true;
+        return true;
+    }
+    if (cluster_state->start && !membership->started) {
+        take_start(membership, cluster_state);
+    }
+    uint64_t delivered = membership->progress.batches.first;
+    *answer = false;
+    if (cluster_state->standing && membership->started &&
+        !trainer_progress_read(&membership->progress, cluster_state->standing, answer, error)) {
+        return false;
+    }
+    *answer |= (membership->trained && membership->progress.batches.first != delivered) ||
+               (cluster_state->ending && !membership->ended);
+    if (cluster_state->admitted && !membership->generation) {
+        membership->generation = cluster_state->generation;
+    }
+
+    if (cluster_state->stop_status) {
+        membership->stop_status = (int)MIN(cluster_state->stop_status, UINT8_MAX);
+    }
+
+    membership->share_trained |= cluster_state->trained;
+    membership->all_trained |= cluster_state->all_trained;
+    if (cluster_state->started) {
+        membership->totals = totals_read(cluster_state->totals);
+    }
+    if (cluster_state->ending && !membership->ends_job) {
+        membership->ending.exit_status = (int)cluster_state->ending->exit_status;
+        text_format(membership->ending.reason, sizeof membership->ending.reason, "%s",
+                    cluster_state->ending->reason);
+    }
+    membership->ended |= cluster_state->ending != NULL;
+    return true;
+}

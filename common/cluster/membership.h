@@ -1,0 +1,69 @@
+/* What a member tells the coordinator, and what it has been told: the state behind Beat and View.
+ * No I/O and no locks; member.c supplies those. */
+#pragma once
+
+#include "common/base/gauges.h"
+#include "common/checkpoint/manifest.h"
+#include "common/cluster/position_wire.h"
+#include "common/cluster/trainer_progress.h"
+
+enum {
+    HEARTBEAT_MS = 250
+};
+
+struct ending {
+    int exit_status;
+    char reason[ERROR_MESSAGE_BYTES];
+};
+
+Sounder__Ending ending_write(const struct ending *ending);
+
+struct membership {
+    /* Who this is. */
+    const struct job *job;
+    Sounder__Role role;
+    uint32_t id;
+    uint64_t incarnation;
+    const struct config_signature *signature; /* NULL for a pserver */
+    const char *host;
+    const char *kernels;
+
+    /* What it has to say. */
+    bool loading;
+    struct position start; /* its own once it has loaded, and then the job's; no slices if none */
+    int stop_status;       /* likewise; 0 if nobody has asked to stop */
+    struct trainer_progress progress;
+    bool trained;
+    struct totals own_totals;
+    double gauges[GAUGES];
+    bool ends_job;
+    struct ending ending; /* its own, or else the job's once `ended` */
+
+    /* What it has heard. */
+    uint64_t generation;
+    bool outdated; /* that generation has ended */
+    bool started;
+    bool replaces;      /* a trainer that died, in a job that went on */
+    bool share_trained; /* by this process, or by an earlier one with its id */
+    bool all_trained;
+    struct totals totals;
+    bool ended;
+};
+
+/* A message with room for its parts. It points into itself and at the attendance. */
+struct heartbeat_message {
+    Sounder__Beat message;
+    Sounder__Term signature[SIGNATURE_ENTRIES_MAX];
+    Sounder__Term *entry_list[SIGNATURE_ENTRIES_MAX];
+    struct trainer_progress_message progress;
+    Sounder__Totals totals;
+    struct position_message start;
+    Sounder__Ending ending;
+};
+
+const Sounder__Beat *membership_write(const struct membership *membership,
+                                      struct heartbeat_message *out);
+
+/* Sets *answer if the view calls for a beat at once. */
+bool membership_read(struct membership *membership, const Sounder__View *cluster_state,
+                     bool *answer, struct error *error);

@@ -1,0 +1,55 @@
+/* A trainer's side of job_progress.h, outside sync mode: the batches that it reports, whether it
+ * may begin another, and the job's steps as they come back. No I/O and no locks. */
+#pragma once
+
+#include "common/cluster/loss_queue.h"
+#include "common/cluster/offset_tracker.h"
+
+struct trainer_progress {
+    uint32_t trainer;
+    uint64_t incarnation;
+    uint64_t max_staleness; /* UINT64_MAX for none */
+    struct offset_tracker offsets;
+    struct loss_queue batches; /* until the coordinator has them */
+    uint64_t finished;         /* every batch before this number is */
+    uint64_t slowest;          /* the same, of the slowest other trainer */
+    uint32_t slowest_trainer;
+    uint64_t logged; /* the steps that the ledger no longer holds */
+    uint64_t pause;  /* the one that the coordinator has called, or 0 */
+
+    /* Of trainer 0 only. */
+    struct loss_queue steps;
+    uint64_t steps_received;
+    uint64_t steps_logged;
+    uint64_t pause_wanted;
+    uint64_t cut_pause; /* the pause that `cut` belongs to */
+    struct position cut;
+};
+
+/* The trainer's first batch will have the number `first`. */
+void trainer_progress_open(struct trainer_progress *progress, struct range slices,
+                           const struct position *start, uint64_t first);
+void trainer_progress_close(struct trainer_progress *progress);
+
+bool trainer_progress_add_batch(struct trainer_progress *progress, uint64_t number,
+                                struct loss loss, struct error *error);
+
+/* Whether this trainer may begin the batch with that number. */
+bool trainer_progress_permits(const struct trainer_progress *progress, uint64_t number);
+
+/* Whether the coordinator has every finished batch. */
+bool trainer_progress_is_delivered(const struct trainer_progress *progress);
+
+/* A message with room for its parts. It points into itself. */
+struct trainer_progress_message {
+    Sounder__Tally message;
+    struct loss_message batches;
+    struct data_offset offsets[SLICES_MAX];
+};
+
+Sounder__Tally *trainer_progress_write(const struct trainer_progress *progress,
+                                       struct trainer_progress_message *out);
+
+/* Sets *urgent if the coordinator is waiting for an answer to this. */
+bool trainer_progress_read(struct trainer_progress *progress, const Sounder__Standing *standing,
+                           bool *urgent, struct error *error);

@@ -1,0 +1,199 @@
+#include "common/data/features/feature_schema.h"
+
+#include <string.h>
+
+#include "common/base/unicode.h"
+#include "common/data/formats/cell.h"
+#include "common/data/formats/format.h"
+
+enum {
+    LOOKUP_ENTRIES = 2 * COLUMNS_MAX
+};
+
+const char *const ROLE_NAMES[] = {"category", "number", "label", "weight", "ignored", NULL};
+const char *const TRANSFORM_NAMES[] = {"log", "standardize", "bucket", "none", NULL};
+
+void feature_schema_close(struct feature_schema *features)
+{
+    for (size_t i = 0; i < features->columns.count; i++) {
+        free(features->columns.items[i].statistics.items);
+    }
+    free(features->columns.items);
+    free(features->lookup.items);
+    strings_close(&features->names);
+    *features = (struct feature_schema){0};
+}
+
+/* The entry that holds 1 + the column's position, or the free one where that belongs. */
+static uint32_t *look_up(const struct feature_schema *features, uint64_t seed)
+{
+    uint32_t *entries = features->lookup.items;
+    size_t at = seed % LOOKUP_ENTRIES;
+    while (entries[at] && features->columns.items[entries[at] - 1].identity != seed) {
+        at = (at + 1) % LOOKUP_ENTRIES;
+    }
+    return &entries[at];
+}
+
+static struct column *find_seed(const struct feature_schema *features, uint64_t seed)
+{
+    uint32_t entry = features->columns.count ? *look_up(features, seed) : 0;
+    return entry ? &features->columns.items[entry - 1] : NULL;
+}
+
+static void index_columns(struct feature_schema *features)
+{
+    memset(features->lookup.items, 0, LOOKUP_ENTRIES * sizeof(uint32_t));
+    for (uint32_t i = 0; i < features->columns.count; i++) {
+        *look_up(features, features->columns.items[i].identity) = i + 1;
+    }
+}
+
+static bool fold(const struct feature_schema *features, struct span name,
+                 char folded[COLUMN_NAME_BYTES])
+{
+    /* A header may be written as a comment, so a # is no part of a name. */
+    size_t hash = features->format->is_table && name.length > 1 && name.bytes[0] == '#';
+    return name.length < COLUMN_NAME_BYTES &&
+           text_normalize((struct span){name.bytes + hash, name.length - hash},
+                          !features->format->keeps_case, folded, COLUMN_NAME_BYTES);
+}
+
+struct column *feature_schema_find(const struct feature_schema *features, struct span name)
+{
+    char folded[COLUMN_NAME_BYTES];
+    struct column *column = find_seed(features, hash_bytes(name.bytes, name.length, 0));
+    return column || !fold(features, name, folded) ? column
+                                                   : find_seed(features, column_seed(folded));
+}
+
+struct column *feature_schema_find_role(const struct feature_schema *features, enum role role)
+{
+    for (size_t i = 0; i < features->columns.count; i++) {
+        if (features->columns.items[i].role == role) {
+            return &features->columns.items[i];
+        }
+    }
+    return NULL;
+}
+
+void column_set_added(struct column *column, uint64_t change)
+{
+    column->added = change;
+    column->seed = column->identity + change;
+    column->missing_key = category_key(column->seed, span_of(""));
+}
+
+struct column *feature_schema_add(struct feature_schema *features, struct span name,
+                                  struct error *error)
+{
+    struct column *known = feature_schema_find(features, name);
+    if (known) {
+        return known;
+    }
+    struct column column = {.transform = features->format->transform, .width = 1};
+    if (!fold(features, name, column.folded)) {
+        error_set(error, STATUS_INVALID, "the column name %s is not UTF-8 text of under %d bytes",
+                  span_quote(name).text, COLUMN_NAME_BYTES);
+        return NULL;
+    }
+    if (features->columns.count == COLUMNS_MAX) {
+        error_set(error, STATUS_TOO_LARGE, "the limit is %d columns", COLUMNS_MAX);
+        return NULL;
+    }
+    array_copy(column.name, 0, name.bytes, name.length, 1);
+    column.identity = column_seed(column.folded);
+    column_set_added(&column, 0);
+    if (!ARRAY_RESERVE(&features->lookup, LOOKUP_ENTRIES, error) ||
+        !ARRAY_PUSH(&features->columns, column, error)) {
+        return NULL;
+    }
+    if (features->columns.count == 1) {
+        index_columns(features);
+    }
+    *look_up(features, column.identity) = (uint32_t)features->columns.count;
+    return &features->columns.items[features->columns.count - 1];
+}
+
+/* C2 comes before C10. */
+static int compare_columns(const void *a, const void *b)
+{
+    return strverscmp(((const struct column *)a)->folded, ((const struct column *)b)->folded);
+}
+
+bool feature_schema_finish(struct feature_schema *features, struct error *error)
+{
+    if (features->columns.count > 0) {
+        qsort(features->columns.items, features->columns.count, sizeof(struct column),
+              compare_columns);
+        index_columns(features);
+    }
+    uint32_t slots = 0;
+    uint32_t numbers = 0;
+    uint32_t raw = 0;
+    features->ragged = !features->format->is_table;
+    features->weighted = features->format->has_weights;
+    for (size_t i = 0; i < features->columns.count && raw <= NUMBERS_MAX; i++) {
+        struct column *column = &features->columns.items[i];
+        bool is_number = column->role == ROLE_NUMBER;
+        column->slot = slots;
+        column->raw = raw;
+        column->number = numbers;
+        slots += column_has_slot(column);
+        raw += is_number ? column->width : 0;
+        numbers += is_number && !column_has_slot(column) ? column->width : 0;
+        features->ragged |= column->multi && column->role == ROLE_CATEGORY;
+        features->weighted |= column->role == ROLE_WEIGHT;
+    }
+    if (raw > NUMBERS_MAX) {
+        return FAIL(error, STATUS_TOO_LARGE, "the limit is %d numbers in an example", NUMBERS_MAX);
+    }
+    /* A model needs some of each, so it gets a slot that is empty or a number that is 0. */
+    features->other_slot = slots;
+    features->ragged |= slots == 0;
+    slots += features->format->takes_others && !features->closed;
+    features->slots[0] = features->groups_apart ? 1 : MAX(slots, 1);
+    features->slots[1] = features->groups_apart;
+    features->numbers = MAX(numbers, 1);
+    features->raw_numbers = raw;
+    if (features->groups_apart && slots != 2) {
+        return FAIL(error, STATUS_INVALID, "the ctr model needs both of its columns");
+    }
+    return slots + numbers > 0 || FAIL(error, STATUS_INVALID, "no column is left to learn from");
+}
+
+bool feature_schema_take_hints(struct feature_schema *features, const struct job *job,
+                               struct error *error)
+{
+    static const char SEPARATORS[] = {'\0', '\t', ',', ';', '|'};
+    static const char DECIMALS[] = {'\0', '.', ','};
+    bool is_tsv = job->format && strcmp(job->format, "tsv") == 0;
+    features->separator = SEPARATORS[job->separator ? job->separator : is_tsv];
+    features->quoting = (enum quoting)job->quoting;
+    features->decimal = DECIMALS[job->decimal];
+    if (!job->columns) {
+        return true;
+    }
+    strings_close(&features->names);
+    struct span rest = span_of(job->columns);
+    bool ok = true;
+    for (struct span name; ok && span_split(&rest, ',', &name);) {
+        name = span_trim(name);
+        ok = strings_add(&features->names, name.bytes, name.length, error);
+    }
+    return ok;
+}
+
+bool feature_schema_group_by(struct feature_schema *features, const char *name, struct error *error)
+{
+    const struct column *column = features->group =
+        name ? feature_schema_find(features, span_trim(span_of(name))) : NULL;
+    if (name && !column) {
+        return FAIL(error, STATUS_INVALID, "--group-by: --train has no column %s",
+                    span_quote(span_of(name)).text);
+    }
+    return !column || column->role == ROLE_CATEGORY ||
+           (column->role == ROLE_IGNORED && features->format->names_label) ||
+           FAIL(error, STATUS_INVALID, "--group-by needs a category, and %s is the %s",
+                column->name, ROLE_NAMES[column->role]);
+}

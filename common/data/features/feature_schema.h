@@ -1,0 +1,109 @@
+/* A model's input: the columns that it takes from each example, and what it makes of them. It is
+ * worked out once (inference.h), belongs to the model, and is read-only from then on. */
+#pragma once
+
+#include "common/base/text.h"
+#include "common/data/batch.h"
+#include "common/options/job.h"
+
+enum {
+    COLUMNS_MAX = 4096,
+    COLUMN_NAME_BYTES = 128,
+    NUMBERS_MAX = 16384, /* in an example */
+    EXAMPLE_IDS_MAX = 65536,
+};
+
+enum role {
+    ROLE_CATEGORY,
+    ROLE_NUMBER,
+    ROLE_LABEL,
+    ROLE_WEIGHT,
+    ROLE_IGNORED,
+};
+
+extern const char *const ROLE_NAMES[];
+extern const char *const TRANSFORM_NAMES[];
+
+struct column {
+    char name[COLUMN_NAME_BYTES]; /* as it was written */
+    char folded[COLUMN_NAME_BYTES];
+    enum role role;
+    bool multi;               /* a cell of a table holds several categories */
+    enum transform transform; /* of a number */
+    uint32_t width;           /* how many numbers */
+    /* Each number's mean and deviation to standardise it, or the ascending edges of the buckets. */
+    struct doubles statistics;
+
+    /* 0, or if a continued job added it, the number of that change. Its rows then count as what
+     * they have moved from their initial values, and its ids are apart from those of any earlier
+     * namesake. */
+    uint64_t added;
+
+    uint64_t identity; /* a hash of the folded name */
+    uint64_t seed;     /* of its ids */
+    uint64_t missing_key;
+    uint32_t slot;   /* of a category or a bucket */
+    uint32_t raw;    /* where its numbers are in a struct example */
+    uint32_t number; /* and in a batch */
+};
+
+/* A zeroed one has no columns. */
+struct feature_schema {
+    const struct format *format;
+    struct ARRAY_OF(struct column) columns; /* in order of name, once it is finished */
+    char positive[COLUMN_NAME_BYTES]; /* the label that counts as 1, or "" for the usual ones */
+    char multi_separator[8];
+    bool means;            /* several ids in a slot are pooled by their mean, not their sum */
+    bool closed;           /* a column that is not listed is ignored */
+    bool groups_apart;     /* each slot is a group of ids, which are not hashed: the ctr model's */
+    char usual_decimal;    /* of the file that was surveyed, for one that does not show its own */
+    struct strings names;  /* of the columns of a file that has no header */
+    double negative_share; /* of all negatives, in what the model was trained on */
+    uint64_t changes;      /* how often columns have been added or dropped */
+
+    /* How to read a file, where that cannot be told from it. They are not saved. */
+    char separator;
+    enum quoting quoting;
+    char decimal;
+
+    const struct column *group; /* of --group-by, or NULL; it is not saved either */
+
+    /* Set by feature_schema_finish(). */
+    size_t slots[ID_GROUPS_MAX];
+    size_t numbers; /* at least 1 */
+    size_t raw_numbers;
+    uint32_t other_slot; /* for ids outside the columns, in a format that has such */
+    bool ragged;         /* a slot may hold any number of ids, with values */
+    bool weighted;
+    struct indexes lookup;
+};
+
+void feature_schema_close(struct feature_schema *features);
+
+/* Gives the column of that name, which is added as a category if it is new. It moves when another
+ * is. */
+struct column *feature_schema_add(struct feature_schema *features, struct span name,
+                                  struct error *error);
+
+void column_set_added(struct column *column, uint64_t change);
+
+/* These give NULL if there is none. */
+struct column *feature_schema_find(const struct feature_schema *features, struct span name);
+struct column *feature_schema_find_role(const struct feature_schema *features, enum role role);
+
+/* Sorts the columns, so that their order in a file does not matter, and gives each its place. */
+bool feature_schema_finish(struct feature_schema *features, struct error *error);
+
+/* Takes the job's options on how to read a file. */
+bool feature_schema_take_hints(struct feature_schema *features, const struct job *job,
+                               struct error *error);
+
+/* For a finished layout. `name` may be NULL. */
+bool feature_schema_group_by(struct feature_schema *features, const char *name,
+                             struct error *error);
+
+static inline bool column_has_slot(const struct column *column)
+{
+    return column->role == ROLE_CATEGORY ||
+           (column->role == ROLE_NUMBER && column->transform == TRANSFORM_BUCKET);
+}

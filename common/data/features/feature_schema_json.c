@@ -1,0 +1,194 @@
+#include "common/data/features/feature_schema_json.h"
+
+#include <jansson.h>
+#include <string.h>
+
+#include "common/base/intern.h"
+#include "common/base/json.h"
+#include "common/data/formats/format.h"
+
+static json_t *column_to_json(const struct column *column)
+{
+    json_t *object = json_pack("{ssss}", "name", column->name, "role", ROLE_NAMES[column->role]);
+    if (column->role == ROLE_CATEGORY && column->multi) {
+        json_object_set_new(object, "multi", json_true());
+    }
+    if (column->added) {
+        json_object_set_new(object, "added", json_integer((json_int_t)column->added));
+    }
+    if (column->role == ROLE_NUMBER) {
+        json_t *statistics = json_array();
+        for (size_t i = 0; i < column->statistics.count; i++) {
+            json_array_append_new(statistics, json_real(column->statistics.items[i]));
+        }
+        json_object_update_new(object, json_pack("{sssiso}", "transform",
+                                                 TRANSFORM_NAMES[column->transform], "width",
+                                                 (int)column->width, "statistics", statistics));
+    }
+    return object;
+}
+
+const char *feature_schema_format(const struct feature_schema *features, struct error *error)
+{
+    json_t *columns = json_array();
+    json_t *names = json_array();
+    for (size_t i = 0; i < features->columns.count; i++) {
+        json_array_append_new(columns, column_to_json(&features->columns.items[i]));
+    }
+    for (size_t i = 0; i < features->names.count; i++) {
+        json_array_append_new(names, json_string(features->names.items[i]));
+    }
+    json_t *object = json_pack(
+        "{s:s s:s s:s s:s s:b s:b s:b s:o s:o}", "format", features->format->name, "decimal",
+        (char[]){features->usual_decimal, '\0'}, "positive", features->positive, "multi_separator",
+        features->multi_separator, "means", features->means, "closed", features->closed,
+        "groups_apart", features->groups_apart, "names", names, "columns", columns);
+    json_object_set_new(object, "negative_share", json_real(features->negative_share));
+    json_object_set_new(object, "changes", json_integer((json_int_t)features->changes));
+    char *text = json_dumps(object, JSON_COMPACT);
+    json_decref(object);
+    const char *kept = text && strlen(text) <= FEATURE_SCHEMA_BYTES_MAX ? intern(text) : NULL;
+    free(text);
+    if (!kept) {
+        error_set(error, STATUS_TOO_LARGE, "the columns cannot be described in %d MiB of UTF-8",
+                  FEATURE_SCHEMA_BYTES_MAX >> 20);
+    }
+    return kept;
+}
+
+static int position_in(const char *const *words, const char *word)
+{
+    int i = 0;
+    while (words[i] && strcmp(words[i], word) != 0) {
+        i++;
+    }
+    return words[i] ? i : -1;
+}
+
+static bool add_column(struct feature_schema *features, json_t *object, struct error *error)
+{
+    const char *name;
+    const char *role;
+    const char *transform = "none";
+    int multi = 0;
+    int width = 1;
+    json_t *statistics = NULL;
+    if (json_unpack(object, "{sssss?bs?ss?is?o}", "name", &name, "role", &role, "multi", &multi,
+                    "transform", &transform, "width", &width, "statistics", &statistics) != 0 ||
+        position_in(ROLE_NAMES, role) < 0 || position_in(TRANSFORM_NAMES, transform) < 0 ||
+        width < 1 || width > NUMBERS_MAX) {
+        return false;
+    }
+    struct column *column = feature_schema_add(features, span_of(name), error);
+    if (!column) {
+        return false;
+    }
+    column->role = (enum role)position_in(ROLE_NAMES, role);
+    column->transform = (enum transform)position_in(TRANSFORM_NAMES, transform);
+    column->multi = multi;
+    column_set_added(column, json_count_at(object, "added"));
+    column->width = (uint32_t)width;
+    bool ok = true;
+    for (size_t i = 0; ok && i < json_array_size(statistics); i++) {
+        ok = ARRAY_PUSH(&column->statistics, json_number_value(json_array_get(statistics, i)),
+                        error);
+    }
+    return ok && (column->transform != TRANSFORM_STANDARDIZE ||
+                  column->statistics.count == 2 * (size_t)width);
+}
+
+static bool read_object(struct feature_schema *features, json_t *object, struct error *error)
+{
+    const char *format;
+    const char *decimal;
+    const char *positive;
+    const char *separator;
+    int flags[3];
+    json_t *names;
+    json_t *columns;
+    if (json_unpack(object, "{s:s s:s s:s s:s s:b s:b s:b s:o s:o}", "format", &format, "decimal",
+                    &decimal, "positive", &positive, "multi_separator", &separator, "means",
+                    &flags[0], "closed", &flags[1], "groups_apart", &flags[2], "names", &names,
+                    "columns", &columns) != 0) {
+        return false;
+    }
+    *features =
+        (struct feature_schema){format_find(format), .usual_decimal = *decimal, .means = flags[0],
+                                .closed = flags[1], .groups_apart = flags[2]};
+    text_format(features->positive, sizeof features->positive, "%s", positive);
+    text_format(features->multi_separator, sizeof features->multi_separator, "%s", separator);
+    double share = json_figure_at(object, "negative_share");
+    features->negative_share = share > 0 && share < 1 ? share : 1;
+    features->changes = json_count_at(object, "changes");
+    bool ok = features->format && (!features->groups_apart || features->format == &FORMAT_CTR);
+    for (size_t i = 0; ok && i < json_array_size(names); i++) {
+        const char *name = json_string_value(json_array_get(names, i));
+        ok = name && strings_add(&features->names, name, strlen(name), error);
+    }
+    for (size_t i = 0; ok && i < json_array_size(columns); i++) {
+        ok = add_column(features, json_array_get(columns, i), error);
+    }
+    return ok;
+}
+
+bool feature_schema_parse(struct feature_schema *features, const char *text, struct error *error)
+{
+    json_t *object = json_loads(text, 0, NULL);
+    bool ok = read_object(features, object, error);
+    bool has_tables = json_object_get(object, "tables");
+    json_decref(object);
+    if (has_tables) {
+        return FAIL(error, STATUS_INVALID,
+                    "it is of a program's own model, which only that program can run");
+    }
+    return ok ? feature_schema_finish(features, error)
+              : FAIL(error, STATUS_INVALID,
+                     "its description of the columns is damaged, or from a newer Sounder");
+}
+
+struct role_text column_describe(const struct column *column)
+{
+    struct role_text role = {"absent"};
+    if (column) {
+        text_format(role.text, sizeof role.text, "%s", ROLE_NAMES[column->role]);
+    }
+    if (column && column->role == ROLE_NUMBER) {
+        if (column->width > 1) {
+            text_format(role.text, sizeof role.text, "%u numbers", column->width);
+        }
+        text_append(role.text, sizeof role.text, " (%s)", TRANSFORM_NAMES[column->transform]);
+    } else if (column && column->role == ROLE_CATEGORY && column->multi) {
+        text_format(role.text, sizeof role.text, "categories");
+    }
+    return role;
+}
+
+static bool match_column(const struct feature_schema *saved, const struct feature_schema *fresh,
+                         const char *name, struct error *error)
+{
+    const struct column *old = feature_schema_find(saved, span_of(name));
+    const struct column *new = feature_schema_find(fresh, span_of(name));
+    bool unused = (!old || old->role == ROLE_IGNORED) && (!new || new->role == ROLE_IGNORED);
+    return unused || strcmp(column_describe(old).text, column_describe(new).text) == 0 ||
+           FAIL(error, STATUS_REFUSED, "column %s is \"%s\" there, and \"%s\" here", name,
+                column_describe(old).text, column_describe(new).text);
+}
+
+bool feature_schema_match(const struct feature_schema *saved, const struct feature_schema *fresh,
+                          struct error *error)
+{
+    bool ok = true;
+    for (size_t i = 0; ok && i < saved->columns.count; i++) {
+        ok = match_column(saved, fresh, saved->columns.items[i].name, error);
+    }
+    for (size_t i = 0; ok && i < fresh->columns.count; i++) {
+        ok = match_column(saved, fresh, fresh->columns.items[i].name, error);
+    }
+    const char *option = strcmp(saved->positive, fresh->positive) != 0 ? "--positive"
+                         : strcmp(saved->multi_separator, fresh->multi_separator) != 0
+                             ? "--multi-separator"
+                         : saved->means != fresh->means       ? "--pooling"
+                         : saved->slots[0] != fresh->slots[0] ? "--features"
+                                                              : NULL;
+    return ok && (!option || FAIL(error, STATUS_REFUSED, "%s differs", option));
+}

@@ -1,0 +1,135 @@
+#include "common/data/features/inference.h"
+
+#include <string.h>
+
+#include "common/data/features/data_checks.h"
+#include "common/data/features/roles.h"
+#include "common/data/formats/criteo.h"
+#include "common/data/formats/header.h"
+#include "common/data/formats/scanner.h"
+
+static bool is_ctr_model(const struct job *job)
+{
+    return strcmp(job->model, "ctr") == 0;
+}
+
+/* `hints` has no columns yet. */
+static const struct format *detect(const struct job *job, struct span head,
+                                   const struct feature_schema *hints)
+{
+    if (job->format || is_ctr_model(job)) {
+        return format_find(job->format ? job->format : "ctr");
+    }
+    if (!job->columns && criteo_resembles(head, hints)) {
+        return &FORMAT_CRITEO;
+    }
+    struct header header = header_find(head, hints, job->label);
+    const struct format *resembled = format_resembled(head);
+    if (resembled && (header.known == 0 || header.cells < 2 || resembled->resembles(header.line))) {
+        return resembled;
+    }
+    return header.cells > 1 ? &FORMAT_CSV : NULL;
+}
+
+static bool choose_format(struct feature_schema *features, const struct job *job, struct span head,
+                          struct error *error)
+{
+    features->format = &FORMAT_CSV;
+    if (!feature_schema_take_hints(features, job, error)) {
+        return false;
+    }
+    features->format = detect(job, head, features);
+    features->groups_apart = is_ctr_model(job);
+    features->negative_share = 1;
+    if (!features->format) {
+        return FAIL(
+            error, STATUS_INVALID,
+            "its first lines are in no format that Sounder knows; see --format and --pipe-command");
+    }
+    return !features->groups_apart || features->format == &FORMAT_CTR ||
+           FAIL(error, STATUS_INVALID, "--model ctr reads --format ctr, not %s",
+                features->format->name);
+}
+
+static bool list_columns(struct feature_schema *features, const struct job *job, struct span head,
+                         bool needs_label, struct error *error)
+{
+    return features->format->discover(head, job->label, features, error) &&
+           roles_assign(features, job, needs_label, error) &&
+           feature_schema_finish(features, error);
+}
+
+bool infer_schema_from_text(struct feature_schema *features, const struct job *job,
+                            struct span head, bool needs_label, struct error *error)
+{
+    return choose_format(features, job, head, error) &&
+           list_columns(features, job, head, needs_label, error);
+}
+
+bool infer_default_schema(struct feature_schema *features, const struct job *job,
+                          struct error *error)
+{
+    struct job plain = {
+        .model = job->model, .format = is_ctr_model(job) ? "ctr" : "criteo", .pooling = "sum"};
+    return infer_schema_from_text(features, &plain, span_of(""), true, error);
+}
+
+/* Only formats whose columns may come and go need a long look. */
+static bool note_decimal(void *features, struct span line, struct record record,
+                         struct error *error)
+{
+    (void)line;
+    (void)error;
+    ((struct feature_schema *)features)->usual_decimal = record.dialect->decimal;
+    return true;
+}
+
+/* The first line tells a format whose columns are fixed. Any other needs a long look, and the same
+ * one however a pipe pauses. */
+static bool infer_from_source(struct feature_schema *features, const struct job *job,
+                              struct scanner like, size_t file, struct source *source,
+                              struct span head, struct error *error)
+{
+    bool fixed = choose_format(features, job, head, error) &&
+                 (features->format == &FORMAT_CRITEO || features->format == &FORMAT_CTR);
+    if (!fixed && !source_peek(source, INFERENCE_BYTES, true, &head, error)) {
+        return false;
+    }
+    if ((!fixed && !choose_format(features, job, head, error)) ||
+        !list_columns(features, job, head, like.purpose != FOR_PREDICTION, error)) {
+        return FAIL_WITHIN(error, "%s", source_name(source));
+    }
+    return scanner_visit_head(like, file, head, 1, note_decimal, features, error) &&
+           data_checks_warn(like, file, head, error);
+}
+
+bool infer_schema(struct feature_schema *features, const struct job *job,
+                  const struct data_files *files, enum purpose purpose,
+                  const struct deadline *deadline, size_t *file, struct error *error)
+{
+    struct scanner like = {files, features, deadline, .purpose = purpose};
+    bool has_fixed_columns = is_ctr_model(job) ||
+                             (job->format && !job->label && strcmp(job->format, "criteo") == 0) ||
+                             (job->format && strcmp(job->format, "ctr") == 0);
+    if (has_fixed_columns && files->pipe && files->pipe == files->paths.items[0]) {
+        *file = 0; /* so the job can start before the pipe speaks */
+        return infer_schema_from_text(features, job, span_of(""), true, error);
+    }
+    for (*file = 0; *file < files->paths.count; ++*file) {
+        struct source *source = files_open(files, *file, deadline, error);
+        struct span head = {0};
+        struct span first;
+        bool ok = source && scanner_peek(source, false, &head, error);
+        struct lines lines = lines_of_text(head, NO_CELLS);
+        bool has_lines = ok && lines_next_in_text(&lines, &first);
+        ok = ok &&
+             (!has_lines || infer_from_source(features, job, like, *file, source, head, error));
+        if (source) {
+            files_put_back(files, *file, source);
+        }
+        if (!ok || has_lines) {
+            return ok;
+        }
+    }
+    return infer_default_schema(features, job, error);
+}

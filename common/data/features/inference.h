@@ -1,0 +1,26 @@
+/* Works out a layout from the job's options and the first lines of its data. Each function fills in
+ * a zeroed layout, which needs feature_schema_close() afterwards, also on failure. */
+#pragma once
+
+#include "common/data/formats/format.h"
+#include "common/data/io/files.h"
+
+/* Surveys the first file that is not empty, and sets *file to it. If there is none, that is past
+ * the last, and the layout is the model's usual one. It warns of what looks wrong. For prediction
+ * there need be no label. */
+bool infer_schema(struct feature_schema *features, const struct job *job,
+                  const struct data_files *files, enum purpose purpose,
+                  const struct deadline *deadline, size_t *file, struct error *error);
+
+/* The same for text. */
+bool infer_schema_from_text(struct feature_schema *features, const struct job *job,
+                            struct span head, bool needs_label, struct error *error);
+
+/* The model's usual layout: Criteo's, or that of the ctr format. */
+bool infer_default_schema(struct feature_schema *features, const struct job *job,
+                          struct error *error);
+
+/* How much of a file it sees. */
+enum {
+    INFERENCE_BYTES = 4 << 20
+};

@@ -1,0 +1,109 @@
+#include "pserver/job_status.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "common/base/json.h"
+#include "pserver/members.h"
+
+void job_status_record(struct member_record *member, const Sounder__Beat *heartbeat)
+{
+    text_format(member->host, sizeof member->host, "%s", heartbeat->host);
+    text_format(member->kernels, sizeof member->kernels, "%s", heartbeat->kernels);
+    text_make_printable(member->host);
+    text_make_printable(member->kernels);
+    for (size_t i = 0; i < GAUGES; i++) {
+        member->gauges[i] = i < heartbeat->n_gauges ? heartbeat->gauges[i] : NAN;
+    }
+}
+
+/* A pserver's name for its kernels is the start of a trainer's, which goes on with OpenBLAS's. A
+ * program with a model of its own names none. */
+void job_status_compare_kernels(const struct coordinator *coordinator, char *warning,
+                                size_t capacity)
+{
+    const struct member_record *first = coordinator->trainers;
+    *warning = '\0';
+    for (size_t i = member_count(coordinator);
+         !coordinator->tracks_progress && !*warning && i-- > 0;) {
+        const struct member_record *member = member_at(coordinator, i);
+        bool trains = is_trainers(coordinator, member);
+        if (*member->kernels && *first->kernels &&
+            strncmp(member->kernels, first->kernels, strlen(member->kernels) + trains) != 0) {
+            text_format(
+                warning, capacity, "%s uses %s, and trainer 0 %s; %s",
+                name_of(coordinator, member).text, member->kernels, first->kernels,
+                trains
+                    ? "the model's bits then depend on who computes which slice, so give all one "
+                      "--cpu-level and one kind of --device"
+                    : "a pserver's do not change the model, but a trainer on that host would: see "
+                      "--cpu-level");
+        }
+    }
+}
+
+static const char *state_of(const struct coordinator *coordinator,
+                            const struct member_record *member, uint64_t now_ms)
+{
+    return !member->incarnation                   ? "not started"
+           : member->trained                      ? "finished"
+           : !member->holder                      ? "disconnected"
+           : now_ms >= member->heard_ms + LATE_MS ? "not answering"
+           : member->loading                      ? "loading"
+           : coordinator->started                 ? "running"
+                                                  : "joined";
+}
+
+static json_t *figure_of(const struct member_record *member, enum gauge gauge)
+{
+    double value = member->incarnation ? member->gauges[gauge] : NAN;
+    return value == floor(value) && fabs(value) < 0x1p53 ? json_integer((json_int_t)value)
+                                                         : json_figure(value);
+}
+
+static json_t *describe_member(const struct coordinator *coordinator,
+                               const struct member_record *member, uint64_t now_ms)
+{
+    json_t *object = json_pack("{ssssssss}", "name", name_of(coordinator, member).text, "state",
+                               state_of(coordinator, member, now_ms), "host", member->host,
+                               "kernels", member->kernels);
+    for (enum gauge gauge = 0; gauge < GAUGES; gauge++) {
+        if (member->incarnation && !isnan(member->gauges[gauge])) {
+            json_object_set_new(object, GAUGE_NAMES[gauge].key, figure_of(member, gauge));
+        }
+    }
+    return object;
+}
+
+json_t *job_status_describe(const struct coordinator *coordinator, uint64_t now_ms)
+{
+
+    const char *state = coordinator->ended
+                            ? (coordinator->ending.exit_status == EXIT_DONE ? "done" : "ended")
+                        : coordinator->outdated    ? "recovering"
+                        : coordinator->all_trained ? "finishing"
+                        : coordinator->started     ? "training"
+                                                   : "starting";
+    json_t *status =
+        json_pack("{ssss?ssss?ss?sI}", "job", coordinator->job_name, "mode",
+                  signature_find(&coordinator->signature, "--mode"), "state", state, "reason",
+                  coordinator->ended ? coordinator->ending.reason : NULL, "waiting_for",
+                  *coordinator->waiting_for ? coordinator->waiting_for : NULL, "recoveries",
+                  (json_int_t)coordinator->totals.recoveries);
+    for (enum gauge gauge = 0; gauge < GAUGES; gauge++) {
+        if (GAUGE_NAMES[gauge].of_the_job) {
+            json_object_set_new(status, GAUGE_NAMES[gauge].key,
+                                figure_of(coordinator->trainers, gauge));
+        }
+    }
+    json_t *members = json_array();
+    double rows = 0;
+    for (size_t i = 0; i < member_count(coordinator); i++) {
+        const struct member_record *member = member_at(coordinator, i);
+        json_array_append_new(members, describe_member(coordinator, member, now_ms));
+        rows += fmin(fmax(member->gauges[GAUGE_ROWS], 0), 0x1p53);
+    }
+    json_object_set_new(status, "rows", json_integer((json_int_t)rows));
+    json_object_set_new(status, "members", members);
+    return status;
+}

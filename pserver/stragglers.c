@@ -1,0 +1,58 @@
+#include "pserver/stragglers.h"
+
+#include "common/store/shard.h"
+#include "pserver/members.h"
+
+enum {
+    NAMED_MAX = 6
+};
+
+static void add_straggler(struct stragglers *stragglers, struct member_name name, const char *state,
+                          uint64_t since_ms)
+{
+    if (stragglers->count < NAMED_MAX) {
+        text_append(stragglers->text, sizeof stragglers->text, "%s%s (%s)",
+                    stragglers->count ? ", " : "", name.text, state);
+    }
+    stragglers->count++;
+    stragglers->since_ms = MIN(stragglers->since_ms, since_ms);
+}
+
+struct stragglers stragglers_find(const struct coordinator *coordinator, struct stall stall,
+                                  uint64_t now_ms)
+{
+    uint64_t late_ms = MIN(LATE_MS, coordinator->timeout_ms);
+    struct stragglers stragglers = {.since_ms = now_ms};
+    for (size_t i = 0; i < member_count(coordinator); i++) {
+        const struct member_record *member = member_at(coordinator, i);
+        uint64_t since_ms = member->incarnation ? member->heard_ms : coordinator->last_arrival_ms;
+        if (now_ms >= since_ms + late_ms && is_needed(coordinator, member)) {
+            stragglers.dead |= !member->holder &&
+                               (!outlives(coordinator, member) || member == coordinator->trainers);
+            const char *lost = member->holder ? "not answering" : "disconnected";
+            add_straggler(&stragglers, name_of(coordinator, member),
+                          member->incarnation ? lost : "not started", since_ms);
+        } else if (member->loading && coordinator->all_joined &&
+                   now_ms >= coordinator->last_arrival_ms + late_ms) {
+            /* That takes as long as it takes; the loader's own waits have deadlines. */
+            add_straggler(&stragglers, name_of(coordinator, member),
+                          "reading its first data or weights", now_ms);
+        }
+    }
+    if (stragglers.count > NAMED_MAX) {
+        text_append(stragglers.text, sizeof stragglers.text, " and %zu more",
+                    stragglers.count - NAMED_MAX);
+    }
+    if (stragglers.count > 0 || !stall.stalled || now_ms < stall.since_ms + late_ms) {
+        return stragglers;
+    }
+    for (uint32_t t = 0; t < coordinator->trainer_count; t++) {
+        struct range owned =
+            shard_range((struct shard){t, coordinator->trainer_count}, stall.slices);
+        if (owned.begin <= stall.slice && stall.slice < owned.end) {
+            add_straggler(&stragglers, name_of(coordinator, &coordinator->trainers[t]),
+                          "its gradient has not come", stall.since_ms);
+        }
+    }
+    return stragglers;
+}

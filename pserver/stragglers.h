@@ -1,0 +1,15 @@
+/* Works out whom a job is waiting for. No I/O and no clock. */
+#pragma once
+
+#include "pserver/coordinator.h"
+
+/* The members that hold the job up, and since when the first of them has. */
+struct stragglers {
+    char text[sizeof((struct coordinator *)0)->waiting_for];
+    size_t count;
+    uint64_t since_ms;
+    bool dead; /* one of them is, and no checkpoint can be made without it */
+};
+
+struct stragglers stragglers_find(const struct coordinator *coordinator, struct stall stall,
+                                  uint64_t now_ms);

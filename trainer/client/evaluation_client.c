@@ -1,0 +1,108 @@
+#include "trainer/client/evaluation_client.h"
+
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "common/rpc/client.h"
+
+struct evaluation_client {
+    const struct job *job;
+    struct member *member;
+    uint64_t generation;
+    struct rpc_client *rpc;
+};
+
+struct evaluation_client *evaluation_client_create(const struct job *job, struct member *member,
+                                                   struct error *error)
+{
+    struct evaluation_client *evaluations = allocate(1, sizeof *evaluations, error);
+    if (!evaluations) {
+        return NULL;
+    }
+    *evaluations = (struct evaluation_client){
+        job, member, member_generation(member),
+        rpc_client_create(&RPC_VISIT,
+                          (struct rpc_peers){job->endpoints.items, 1, job->credentials, NULL},
+                          error)};
+    if (!evaluations->rpc) {
+        free(evaluations);
+        return NULL;
+    }
+    return evaluations;
+}
+
+void evaluation_client_destroy(struct evaluation_client *evaluations)
+{
+    if (evaluations) {
+        rpc_client_destroy(evaluations->rpc);
+        free(evaluations);
+    }
+}
+
+/* The errand is sent again if the stream breaks. */
+static const Sounder__Note *run_request(struct evaluation_client *evaluations,
+                                        Sounder__Errand *request, struct error *error)
+{
+    const struct deadline *deadline = member_deadline(evaluations->member);
+    struct wait wait = wait_begin(deadline);
+    uint64_t due_ms = wait.start_ms + request->wait_ms + WAIT_CHECK_MS;
+    request->generation = evaluations->generation;
+    bool ok = rpc_client_send(evaluations->rpc, 0, request, error);
+    while (ok) {
+        const void *note;
+        if (!rpc_client_receive(evaluations->rpc, 0, WAIT_CHECK_MS, &note, error)) {
+            poll(NULL, 0, WAIT_CHECK_MS);
+            ok = error->status == STATUS_UNAVAILABLE &&
+                 rpc_client_send(evaluations->rpc, 0, request, error);
+        } else if (note) {
+            return note;
+        }
+        wait = clock_ms() < due_ms ? wait_begin(deadline) : wait;
+        ok = ok && wait_continue(&wait, "pserver 0", error);
+    }
+    return NULL;
+}
+
+bool evaluation_client_post(struct evaluation_client *evaluations, uint64_t topic,
+                            struct span content, struct error *error)
+{
+    Sounder__Note piece = SOUNDER__NOTE__INIT;
+    Sounder__Errand request = SOUNDER__ERRAND__INIT;
+    piece.topic = topic;
+    piece.size = content.length;
+    request.trainer = (uint32_t)evaluations->job->trainer_id;
+    request.post = &piece;
+    for (; request.offset < content.length; request.offset += piece.content.len) {
+        piece.content =
+            (ProtobufCBinaryData){MIN(content.length - request.offset, NOTE_PIECE_BYTES),
+                                  (uint8_t *)content.bytes + request.offset};
+        if (!run_request(evaluations, &request, error)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool evaluation_client_read(struct evaluation_client *evaluations, struct evaluation_query query,
+                            uint64_t *topic, struct chars *content, struct error *error)
+{
+    Sounder__Errand request = SOUNDER__ERRAND__INIT;
+    request.trainer = query.trainer;
+    request.topic = query.topic;
+    request.other = query.other;
+    request.wait_ms = query.wait_ms;
+    for (content->count = 0;; request.offset = content->count) {
+        const Sounder__Note *piece = run_request(evaluations, &request, error);
+        if (!piece || !ARRAY_APPEND(content, piece->content.data, piece->content.len, error)) {
+            return false;
+        }
+        *topic = piece->topic;
+        if (content->count >= piece->size) {
+            return true;
+        }
+        request.topic = piece->topic;
+        request.other = false;
+        request.wait_ms = 0;
+    }
+}

@@ -1,0 +1,280 @@
+#include "trainer/loop/progress_tracker.h"
+
+#include "common/base/random.h"
+#include "common/cluster/job_progress.h"
+
+enum {
+    NEWS_MS = 20
+};
+
+/* What the coordinator would keep. */
+struct local_coordinator {
+    struct monitor monitor;
+    struct trainer_progress progress;
+    struct job_progress job_progress;
+    struct trainer_progress_message heartbeat;
+    struct job_progress_message cluster_state;
+};
+
+struct progress_tracker {
+    struct job_control *control;
+    struct local_coordinator *lone; /* NULL in a cluster */
+    struct monitor *monitor;        /* guards the rest */
+    struct trainer_progress *progress;
+    uint64_t first; /* the tally's number for batch 0 */
+    struct progress_limit limit;
+    uint64_t wanted_epoch;
+    bool at_limit;
+    bool retired;
+    bool urgent; /* the clerk should not wait */
+};
+
+struct progress_tracker *tracker_create(struct job_control *control, struct range slices,
+                                        const struct position *start, struct error *error)
+{
+    struct progress_tracker *tracker = allocate(1, sizeof *tracker, error);
+    struct local_coordinator *lone = control->member ? NULL : allocate(1, sizeof *lone, error);
+    if (!tracker || (!control->member && !lone)) {
+        free(tracker);
+        free(lone);
+        return NULL;
+    }
+    *tracker = (struct progress_tracker){control, lone, .limit = {UINT64_MAX, UINT64_MAX}};
+    if (lone) {
+        lone->monitor = MONITOR_INIT;
+        lone->progress.max_staleness = UINT64_MAX;
+        trainer_progress_open(&lone->progress, slices, start, start->steps);
+        job_progress_open(&lone->job_progress, 1, start);
+        tracker->monitor = &lone->monitor;
+        tracker->progress = &lone->progress;
+    } else {
+        tracker->progress = member_trainer_progress(control->member, &tracker->monitor);
+    }
+    tracker->first = tracker->progress->offsets.begun;
+    return tracker;
+}
+
+void tracker_destroy(struct progress_tracker *tracker)
+{
+    if (tracker && tracker->lone) {
+        trainer_progress_close(&tracker->lone->progress);
+        job_progress_close(&tracker->lone->job_progress);
+        free(tracker->lone);
+    }
+    free(tracker);
+}
+
+/* The caller is in the monitor. */
+static void post(struct progress_tracker *tracker, bool urgent)
+{
+    if (tracker->control->member) {
+        member_post_trainer_progress(tracker->control->member, urgent);
+    }
+}
+
+/* Likewise. */
+static void wake_supervisor(struct progress_tracker *tracker)
+{
+    tracker->urgent = true;
+    pthread_cond_broadcast(&tracker->monitor->changed);
+}
+
+static bool is_past_limit(struct progress_tracker *tracker, uint64_t number,
+                          struct in_flight_batch in_flight)
+{
+    if (in_flight.epoch >= tracker->limit.epoch && in_flight.epoch > tracker->wanted_epoch) {
+        tracker->wanted_epoch = in_flight.epoch;
+        tracker->at_limit = true;
+        wake_supervisor(tracker);
+    }
+    return number >= tracker->limit.steps ||
+           (in_flight.epoch >= tracker->limit.epoch && number >= tracker->progress->offsets.begun);
+}
+
+static bool is_held(struct progress_tracker *tracker, uint64_t number,
+                    struct in_flight_batch in_flight)
+{
+    return is_past_limit(tracker, number, in_flight) ||
+           !trainer_progress_permits(tracker->progress, number);
+}
+
+static bool begin(struct progress_tracker *tracker, uint64_t number,
+                  struct in_flight_batch in_flight, struct error *error)
+{
+    if (number + 1 == tracker->limit.steps) {
+        tracker->at_limit = true;
+        wake_supervisor(tracker);
+    }
+    return offset_tracker_begin(&tracker->progress->offsets, number, in_flight, error);
+}
+
+bool tracker_try_begin(struct progress_tracker *tracker, uint64_t batch,
+                       struct in_flight_batch in_flight, bool *begun, struct error *error)
+{
+    monitor_enter(tracker->monitor);
+    *begun = !is_held(tracker, tracker->first + batch, in_flight);
+    bool ok = !*begun || begin(tracker, tracker->first + batch, in_flight, error);
+    monitor_leave(tracker->monitor);
+    return ok;
+}
+
+/* Only a slow trainer has its deadline here. The clerks keep that of a pause, and the coordinator
+ * that of a trainer that it names. */
+bool tracker_begin(struct progress_tracker *tracker, uint64_t batch,
+                   struct in_flight_batch in_flight, struct error *error)
+{
+    const struct deadline *deadline = job_control_deadline(tracker->control);
+    struct trainer_progress *progress = tracker->progress;
+    uint64_t number = tracker->first + batch;
+    struct wait wait = wait_begin(deadline);
+    bool ok = true;
+    monitor_enter(tracker->monitor);
+    while (ok && is_held(tracker, number, in_flight)) {
+        uint64_t slowest = progress->slowest;
+        monitor_wait_for(tracker->monitor, WAIT_CHECK_MS);
+        if (tracker->lone || progress->pause || is_past_limit(tracker, number, in_flight) ||
+            progress->slowest != slowest || atomic_load(deadline->held_up)) {
+            wait = wait_begin(deadline);
+        }
+        char whom[64];
+        text_format(whom, sizeof whom, "trainer %u (too many batches behind)",
+                    progress->slowest_trainer);
+        ok = wait_continue(&wait, whom, error);
+    }
+    ok = ok && begin(tracker, number, in_flight, error);
+    monitor_leave(tracker->monitor);
+    return ok;
+}
+
+bool tracker_finish(struct progress_tracker *tracker, uint64_t batch, struct loss loss,
+                    struct error *error)
+{
+    monitor_enter(tracker->monitor);
+    bool ok = trainer_progress_add_batch(tracker->progress, tracker->first + batch, loss, error);
+    post(tracker, tracker->progress->max_staleness != UINT64_MAX);
+    monitor_leave(tracker->monitor);
+    return ok;
+}
+
+void tracker_apply(struct progress_tracker *tracker, uint64_t batch)
+{
+    monitor_enter(tracker->monitor);
+    offset_tracker_apply(&tracker->progress->offsets, tracker->first + batch);
+    if (tracker->progress->pause) {
+        wake_supervisor(tracker);
+    }
+    monitor_leave(tracker->monitor);
+}
+
+void tracker_settle(struct progress_tracker *tracker)
+{
+    struct offset_tracker *offsets = &tracker->progress->offsets;
+    monitor_enter(tracker->monitor);
+    if (offsets->settled != offsets->applied) {
+        offset_tracker_settle(offsets);
+        post(tracker, tracker->progress->pause != 0);
+        if (tracker->progress->pause) {
+            wake_supervisor(tracker);
+        }
+    }
+    monitor_leave(tracker->monitor);
+}
+
+void tracker_retire(struct progress_tracker *tracker, uint64_t epoch)
+{
+    monitor_enter(tracker->monitor);
+    offset_tracker_reach_epoch(&tracker->progress->offsets, epoch);
+    offset_tracker_settle(&tracker->progress->offsets);
+    tracker->retired = true;
+    wake_supervisor(tracker);
+    monitor_leave(tracker->monitor);
+}
+
+/* Beats and views until there is nothing more to say, as the member and the coordinator would. */
+static bool coordinate_locally(struct local_coordinator *lone, struct error *error)
+{
+    bool ok = true;
+    for (bool urgent = true; ok && urgent;) {
+        ok = job_progress_add_report(&lone->job_progress, 0,
+                                     trainer_progress_write(&lone->progress, &lone->heartbeat),
+                                     error);
+        lone->job_progress.pause_wanted = lone->progress.pause_wanted;
+        if (job_progress_refresh(&lone->job_progress)) {
+            pthread_cond_broadcast(&lone->monitor.changed);
+        }
+        ok = ok &&
+             trainer_progress_read(&lone->progress,
+                                   job_progress_write(&lone->job_progress, 0, &lone->cluster_state),
+                                   &urgent, error);
+    }
+    return ok;
+}
+
+bool tracker_await_update(struct progress_tracker *tracker, struct progress_update *news,
+                          struct error *error)
+{
+    struct trainer_progress *progress = tracker->progress;
+    monitor_enter(tracker->monitor);
+    if (progress->steps_logged != progress->steps.first) {
+        progress->steps_logged = progress->steps.first;
+        post(tracker, tracker->retired || progress->pause);
+    } else if (!tracker->urgent && progress->steps.first == progress->steps_received) {
+        monitor_wait_for(tracker->monitor, NEWS_MS);
+    }
+    tracker->urgent = false;
+    bool ok = !tracker->lone || coordinate_locally(tracker->lone, error);
+
+    news->step_count = 0;
+    while (news->step_count < UPDATE_STEPS_MAX &&
+           loss_queue_pop(&progress->steps, &news->steps[news->step_count])) {
+        news->step_count++;
+    }
+    gauge_set(GAUGE_STEP, (double)progress->finished);
+    gauge_set(GAUGE_QUEUE_DEPTH,
+              (double)(progress->finished - MIN(progress->offsets.applied, progress->finished)));
+    gauge_set(GAUGE_STALENESS,
+              (double)(progress->finished - MIN(progress->slowest, progress->finished)));
+    news->retired =
+        tracker->retired && (!tracker->lone || progress->steps.first == progress->finished);
+    news->pausing = progress->pause || progress->pause_wanted;
+    news->drained = progress->offsets.applied == progress->offsets.begun;
+    news->at_limit = tracker->at_limit || progress->steps.first >= tracker->limit.steps;
+    news->has_cut = progress->pause_wanted && progress->cut_pause == progress->pause_wanted &&
+                    progress->steps.first >= progress->cut.steps;
+    monitor_leave(tracker->monitor);
+    return ok && deadline_check_abandoned(job_control_deadline(tracker->control), error);
+}
+
+struct progress_limit tracker_reach(struct progress_tracker *tracker)
+{
+    monitor_enter(tracker->monitor);
+    struct progress_limit reach = {
+        MAX(tracker->progress->offsets.begun, tracker->progress->steps.first),
+        tracker->wanted_epoch};
+    monitor_leave(tracker->monitor);
+    return reach;
+}
+
+void tracker_set_limit(struct progress_tracker *tracker, struct progress_limit limit)
+{
+    monitor_enter(tracker->monitor);
+    tracker->limit = limit;
+    tracker->at_limit = tracker->wanted_epoch >= limit.epoch;
+    monitor_leave(tracker->monitor);
+}
+
+void tracker_ask_pause(struct progress_tracker *tracker, bool pause)
+{
+    monitor_enter(tracker->monitor);
+    tracker->progress->pause_wanted = pause ? random_identity() : 0;
+    post(tracker, true);
+    wake_supervisor(tracker);
+    monitor_leave(tracker->monitor);
+}
+
+void tracker_read_cut(struct progress_tracker *tracker, struct position *cut)
+{
+    monitor_enter(tracker->monitor);
+    *cut = tracker->progress->cut;
+    monitor_leave(tracker->monitor);
+}

@@ -1,0 +1,276 @@
+#include "trainer/report/training_log.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/base/gauges.h"
+#include "common/base/log.h"
+#include "common/base/output_file.h"
+#include "trainer/report/events.h"
+
+enum {
+    BAR_CELLS = 20,
+    LINE_BYTES = 256
+};
+
+static const double BAR_GAP_S = 0.1;
+static const double LOG_GAP_S = 5;
+static const double FLUSH_GAP_S = 0.25;
+static const double JUDGE_GAP_S = 1;
+
+static bool cannot_write(const struct training_log *log, struct error *error)
+{
+    return FAIL(error, STATUS_FAILED, "cannot write %s: %s", log->job->loss_log, strerror(errno));
+}
+
+/* Opens an ordinary file to write after its first `steps` lines. NULL if there is no such file. */
+static FILE *reopen_log(const char *path, uint64_t steps)
+{
+    struct stat status;
+    FILE *stream = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "r+e") : NULL;
+    if (!stream) {
+        return NULL;
+    }
+    long kept = 0;
+    char line[LINE_BYTES];
+    for (uint64_t step = 0;
+         step < steps && fgets(line, sizeof line, stream) && strchr(line, '\n');) {
+        step = strtoull(line, NULL, 10);
+        kept = step <= steps ? ftell(stream) : kept;
+    }
+    if (fseek(stream, kept, SEEK_SET) != 0 || ftruncate(fileno(stream), kept) != 0) {
+        fclose(stream);
+        return NULL;
+    }
+    return stream;
+}
+
+/* Outside sync mode only trainer 0 hears of the job's steps, and the books count each one's own. */
+static void measure(const struct training_log *log)
+{
+    const struct position *position = &log->position;
+    if (log->job->mode == MODE_SYNC) {
+        gauge_set(GAUGE_STEP, (double)position->steps);
+    }
+    if (log->job->mode == MODE_SYNC || log->job->trainer_id == 0) {
+        gauge_set(GAUGE_EXAMPLES, (double)position->examples);
+        gauge_set(GAUGE_LOSS, position->examples ? position->loss : NAN);
+    }
+}
+
+bool training_log_init(struct training_log *log, const struct job *job,
+                       struct progressive_window *window, const struct manifest *start,
+                       const struct deadline *deadline, struct error *error)
+{
+    double now_s = clock_seconds();
+    *log = (struct training_log){.job = job,
+                                 .window = window,
+                                 .judged_s = now_s,
+                                 .on_terminal = log_terminal_columns() > 0,
+                                 .start_s = now_s - start->position.seconds,
+                                 .position = start->position,
+
+                                 .epoch_examples = start->epoch_examples,
+                                 .curve = start->curve,
+
+                                 .reported_s = now_s};
+    measure(log);
+    if (!bad_limit_parse(&log->bad_limit, job->max_bad_lines, error)) {
+        return false;
+    }
+    if (job->trainer_id == 0 && job->tensorboard &&
+        !(log->events = events_open(job->tensorboard, start->position.steps + 1, error))) {
+        return false;
+    }
+    if (job->trainer_id != 0 || !job->loss_log) {
+        return true;
+    }
+    if (start->position.steps > 0) {
+        log->loss_log = reopen_log(job->loss_log, start->position.steps);
+    }
+    if (!log->loss_log) {
+        log->loss_log = output_open(job->loss_log, deadline, error);
+    }
+    return log->loss_log != NULL;
+}
+
+bool training_log_flush(struct training_log *log, struct error *error)
+{
+    if (log->events && fflush(log->events) != 0) {
+        return FAIL(error, STATUS_FAILED, "cannot write in %s: %s", log->job->tensorboard,
+                    strerror(errno));
+    }
+    return !log->loss_log || fflush(log->loss_log) == 0 || cannot_write(log, error);
+}
+
+bool training_log_sync(struct training_log *log, struct error *error)
+{
+    FILE *loss_log = log->loss_log;
+    return training_log_flush(log, error) && (!loss_log || fdatasync(fileno(loss_log)) == 0 ||
+                                              errno == EINVAL || cannot_write(log, error));
+}
+
+void training_log_close(struct training_log *log)
+{
+    if (log->loss_log) {
+        fclose(log->loss_log);
+    }
+    if (log->events) {
+        fclose(log->events);
+    }
+}
+
+/* 0 if it is unknown. */
+static double share_done(const struct training_log *log)
+{
+    const struct job *job = log->job;
+    double of_data = ((double)log->place.epoch + log->place.progress) / (double)job->epochs;
+    double of_steps = job->steps == UNSET ? 0 : (double)log->position.steps / (double)job->steps;
+    return MIN(MAX(of_data, of_steps), 1);
+}
+
+static void draw_bar(const char *figures, double share, unsigned columns)
+{
+    char line[2 * LINE_BYTES] = "";
+    if (share > 0) {
+        char cells[BAR_CELLS + 1] = "";
+        memset(cells, '-', BAR_CELLS);
+        memset(cells, '#', (size_t)(share * BAR_CELLS));
+        text_format(line, sizeof line, "[%s] %3.0f%% ", cells, 100 * share);
+    }
+    text_append(line, MIN(sizeof line, MAX(columns, strlen(line) + 1)), "%s", figures);
+    line[MIN(columns, sizeof line) - 1] = '\0';
+    log_draw(line);
+}
+
+static void report(struct training_log *log, double now_s, unsigned bar_columns)
+{
+    double share = share_done(log);
+    char figures[LINE_BYTES];
+    text_format(figures, sizeof figures, "step %" PRIu64 ", loss %.4f, %.0f examples/s",
+                log->position.steps, log->recent_loss / (double)log->recent_examples,
+                (double)log->position.examples / log->position.seconds);
+    if (log->progressive.examples > 0) {
+        text_append(figures, sizeof figures, ", progressive auc %.4f logloss %.4f",
+                    log->progressive.auc, log->progressive.logloss);
+    }
+    if (log->job->epochs > 1) {
+        text_append(figures, sizeof figures, ", epoch %" PRIu64, log->place.epoch + 1);
+    }
+    if (bar_columns) {
+        draw_bar(figures, share, bar_columns);
+    } else if (share > 0) {
+        log_info("%s, %.0f%% done", figures, 100 * share);
+    } else {
+        log_info("%s", figures);
+    }
+    log->reported_s = now_s;
+    log->recent_examples = 0;
+    log->recent_loss = 0;
+}
+
+static void report_if_due(struct training_log *log, double now_s)
+{
+    uint64_t every = log->job->log_steps;
+    double quiet_s = now_s - log->reported_s;
+    if (every != UNSET) {
+        if (log->position.steps % every == 0) {
+            report(log, now_s, 0);
+        }
+    } else if (log->position.steps == 1 || quiet_s >= BAR_GAP_S) {
+        unsigned columns = log->on_terminal ? log_terminal_columns() : 0;
+        if (columns || log->position.steps == 1 || quiet_s >= (log->job->verbose ? 1 : LOG_GAP_S)) {
+            report(log, now_s, columns);
+        }
+    }
+}
+
+static bool log_loss(struct training_log *log, double loss, double now_s, struct error *error)
+{
+    if (log->events) {
+        events_add(log->events, "train/loss", log->position.steps, loss);
+    }
+    if (log->loss_log &&
+        fprintf(log->loss_log, "%" PRIu64 "\t%.17g\n", log->position.steps, loss) < 0) {
+        return cannot_write(log, error);
+    }
+    if (now_s - log->flushed_s < FLUSH_GAP_S) {
+        return true;
+    }
+    log->flushed_s = now_s;
+    if (log->events) {
+        events_add(log->events, "train/examples_per_s", log->position.steps,
+                   (double)log->position.examples / log->position.seconds);
+    }
+    return training_log_flush(log, error);
+}
+
+bool training_log_skip_lines(struct training_log *log, uint64_t count, struct error *error)
+{
+    struct position *position = &log->position;
+    position->bad_lines += count;
+    return count == 0 ||
+           bad_limit_check(&log->bad_limit, position->bad_lines, position->examples, false, error);
+}
+
+bool training_log_step(struct training_log *log, struct loss step, struct error *error)
+{
+    double now_s = clock_seconds();
+    log->position.steps++;
+    log->position.examples += step.examples;
+    double seconds = now_s - log->start_s - log->position.seconds;
+    log->position.seconds += seconds;
+    curve_add(&log->curve, (struct curve_point){(double)log->position.steps, 1,
+                                                (double)step.examples, step.sum, seconds});
+    double loss = step.examples ? step.sum / (double)step.examples : NAN;
+    log->position.loss = step.examples ? loss : log->position.loss;
+    log->recent_examples += step.examples;
+    log->recent_loss += step.sum;
+    measure(log);
+    if (!training_log_skip_lines(log, step.bad_lines, error) ||
+        !log_loss(log, loss, now_s, error)) {
+        return false;
+    }
+    /* The window is sorted for it, so it is done only so often. */
+    if (now_s - log->judged_s >= JUDGE_GAP_S && !training_log_update_progressive(log, error)) {
+        return false;
+    }
+    if (log->job->trainer_id == 0) {
+        report_if_due(log, now_s);
+    }
+    return true;
+}
+
+bool training_log_quality(struct training_log *log, const char *set, uint64_t step,
+                          const struct quality *quality, struct error *error)
+{
+    static const char *const NAMES[] = {"auc", "logloss", "accuracy", "calibration", "group_auc"};
+    const double figures[] = {quality->auc, quality->logloss, quality->accuracy,
+                              quality->calibration, quality->group_auc};
+    for (size_t i = 0; log->events && i < COUNT_OF(NAMES); i++) {
+        char tag[NAME_BYTES];
+        text_format(tag, sizeof tag, "%s/%s", set, NAMES[i]);
+        events_add(log->events, tag, step, figures[i]);
+    }
+    return training_log_flush(log, error);
+}
+
+bool training_log_update_progressive(struct training_log *log, struct error *error)
+{
+    struct quality *quality = &log->progressive;
+    double start_s = clock_seconds();
+    bool ok = !log->window ||
+              (progressive_window_quality(log->window, quality, error) &&
+               training_log_quality(log, "progressive", log->position.steps, quality, error));
+    if (quality->examples > 0) {
+        gauge_set(GAUGE_PROGRESSIVE_AUC, quality->auc);
+        gauge_set(GAUGE_PROGRESSIVE_LOSS, quality->logloss);
+    }
+    /* A large window waits longer, so that it takes at most a fiftieth of the time. */
+    log->judged_s = start_s + 50 * (clock_seconds() - start_s);
+    return ok;
+}

@@ -1,0 +1,152 @@
+#include "trainer/session/finish.h"
+
+#include <inttypes.h>
+
+#include "common/base/json.h"
+#include "common/base/log.h"
+#include "trainer/eval/evaluate.h"
+#include "trainer/report/report.h"
+#include "trainer/report/summary.h"
+
+static bool check_training(const struct finish *finish, const struct summary *summary,
+                           struct error *error)
+{
+    const struct setup *setup = finish->setup;
+    uint64_t first_epoch = summary->epoch_examples
+                               ? summary->epoch_examples
+                               : summary->examples / (finish->log->place.epoch + 1);
+    if (!bad_limit_check(&setup->bad_lines->limit, summary->bad_lines, first_epoch, true, error)) {
+        return false;
+    }
+    if (summary->bad_lines > 0) {
+        log_warning("skipped %" PRIu64 " bad line%s", summary->bad_lines,
+                    text_plural(summary->bad_lines));
+    }
+    if (summary->examples == 0 && setup->job->steps != 0) {
+        return FAIL(error, STATUS_INVALID, "--train holds no examples");
+    }
+    log_info("trained on %" PRIu64 " example%s in %.2f s, %.0f examples/s", summary->examples,
+             text_plural(summary->examples), summary->seconds, summary->examples_per_s);
+    return true;
+}
+
+static bool take_digest(const struct finish *finish, struct summary *summary, struct error *error)
+{
+    return client_exchange(finish->client, &(struct exchange){.digest = &summary->digest}, error) &&
+           (!summary->digest.non_finite ||
+            FAIL(error, STATUS_INVALID, "step %" PRIu64 ": a weight is not finite" DIVERGED,
+                 summary->steps));
+}
+
+/* The last checkpoint holds the last weights, so that the job can be given more epochs. */
+static bool turn_to_best(const struct finish *finish, struct summary *summary, struct error *error)
+{
+    const struct validation *validation = summary->validation;
+    const struct evaluation *best = &validation->best;
+    if (!validation->best_id || best->trained_examples == finish->end->examples) {
+        return true;
+    }
+    log_info("going back to the best model, of step %" PRIu64, best->step);
+    summary->steps = best->step;
+    summary->examples = best->trained_examples;
+    summary->dev = best->quality;
+    return validator_begin_recall(finish->validator, error) &&
+           saver_recall_best(finish->saver, finish->client, validation->best_id, error) &&
+           take_digest(finish, summary, error);
+}
+
+static bool test(const struct finish *finish, struct metrics *metrics, struct summary *summary,
+                 struct error *error)
+{
+    const struct setup *setup = finish->setup;
+    return setup->test.paths.count == 0 ||
+           (evaluate_share(setup, &setup->test, (struct shard){0, 1}, finish->client,
+                           job_control_deadline(finish->control), metrics, error) &&
+            evaluate_conclude(setup, &setup->test, metrics, &summary->test, error) &&
+            saver_note_test(finish->saver, summary->test, error) &&
+            training_log_quality(finish->log, "test", summary->steps, &summary->test, error));
+}
+
+/* With no --test, the curves of the final model are drawn from --dev. */
+static bool write_curves(const struct finish *finish, struct metrics *metrics,
+                         const struct summary *summary, struct error *error)
+{
+    const struct setup *setup = finish->setup;
+    const struct job *job = setup->job;
+    const struct deadline *deadline = job_control_deadline(finish->control);
+    if (!job->report && !job->curves) {
+        return true;
+    }
+    if (setup->test.paths.count == 0 && setup->dev.paths.count > 0 &&
+        (!evaluate_share(setup, &setup->dev, (struct shard){0, 1}, finish->client, deadline,
+                         metrics, error) ||
+         !metrics_quality(metrics, &(struct quality){0}, error))) {
+        return false;
+    }
+    struct report_run run = {job->job_name,
+                             summary_with_curves(summary, &finish->log->curve, metrics)};
+    bool ok =
+        (!job->report ||
+         report_write(&(struct report){"sounder run", finish->options, &run, 1, NULL}, deadline,
+                      error)) &&
+        (!job->curves || json_write_file(json_incref(run.figures), job->curves, deadline, error));
+    json_decref(run.figures);
+    return ok;
+}
+
+/* A figure that is undefined passes no gate. */
+static bool pass_gates(const struct job *job, const struct quality *test, struct error *error)
+{
+    if (job->min_auc > 0 && !(test->auc >= job->min_auc)) {
+        return FAIL(error, STATUS_REFUSED,
+                    "the model is rejected: its test AUC is %.6g, and --min-auc is %g", test->auc,
+                    job->min_auc);
+    }
+    bool low = job->min_calibration > 0 && !(test->calibration >= job->min_calibration);
+    bool high = job->max_calibration > 0 && !(test->calibration <= job->max_calibration);
+    return !(low || high) ||
+           FAIL(error, STATUS_REFUSED,
+                "the model is rejected: its calibration is %.6g, and --%s-calibration is %g",
+                test->calibration, low ? "min" : "max",
+                low ? job->min_calibration : job->max_calibration);
+}
+
+bool finish_job(const struct finish *finish, struct error *error)
+{
+    const struct job *job = finish->setup->job;
+    const struct position *position = &finish->log->position;
+    const struct validation *validation = &finish->validator->state;
+    if (!training_log_update_progressive(finish->log, error)) {
+        return false;
+    }
+    struct summary summary = {position->examples,
+                              finish->log->epoch_examples,
+                              position->steps,
+                              position->bad_lines,
+                              position->seconds,
+                              position->seconds > 0 ? (double)position->examples / position->seconds
+                                                    : 0,
+                              .totals = job_control_totals(finish->control, &position->totals),
+                              .validation = validation,
+                              .stopped_early = finish->validator->stops,
+                              .dev = validation_latest(validation).quality,
+                              .progressive = finish->log->progressive,
+                              .end = position};
+    if (!check_training(finish, &summary, error) || !take_digest(finish, &summary, error) ||
+        (!finish->validator->recalls &&
+         !saver_finish(finish->saver, finish->log, finish->end, error))) {
+        return false;
+    }
+    atomic_store(&finish->control->saves_on_stop, false);
+    struct metrics metrics = {0};
+    bool ok = turn_to_best(finish, &summary, error) && test(finish, &metrics, &summary, error);
+    if (ok) {
+        summary_print(&summary);
+    }
+    ok = ok &&
+         (!job->summary || json_write_file(summary_json(&summary), job->summary,
+                                           job_control_deadline(finish->control), error)) &&
+         write_curves(finish, &metrics, &summary, error) && pass_gates(job, &summary.test, error);
+    metrics_close(&metrics);
+    return ok;
+}

@@ -1,0 +1,198 @@
+#include "trainer/session/input_schema.h"
+
+#include <inttypes.h>
+
+#include "common/base/log.h"
+#include "common/base/output_file.h"
+#include "common/data/features/feature_schema_json.h"
+#include "common/data/features/inference.h"
+#include "common/data/features/statistics.h"
+#include "trainer/session/column_change.h"
+
+bool input_schema_infer(struct input_schema *input, struct setup *setup,
+                        const struct deadline *deadline, struct error *error)
+{
+    const struct job *job = setup->job;
+    const struct data_files *files = setup->train.paths.count ? &setup->train
+                                     : setup->dev.paths.count ? &setup->dev
+                                                              : &setup->test;
+    size_t file = 0;
+    bool ok = infer_schema(&setup->features, job, files, FOR_TRAINING, deadline, &file, error) &&
+              model_init(&setup->model, job, &setup->features, error) &&
+              (!job->init_params || init_params_open(&input->init_params, job->init_params, error));
+    input->has_data = file < files->paths.count;
+    return ok;
+}
+
+void input_schema_close(struct input_schema *input)
+{
+    init_params_close(&input->init_params);
+}
+
+static bool match_saved(const struct input_schema *input, const struct setup *setup,
+                        const char *text, struct error *error)
+{
+    struct feature_schema saved = {0};
+    bool ok = feature_schema_parse(&saved, text, error) &&
+              (!input->has_data || feature_schema_match(&saved, &setup->features, error));
+    feature_schema_close(&saved);
+    return ok;
+}
+
+/* A model that is not trained on keeps its correction for sampled negatives. */
+static double negative_share_after(const struct feature_schema *saved, const struct setup *setup)
+{
+    double share = setup->features.negative_share;
+    if (saved->negative_share == share || (setup->job->steps == 0 && share == 1)) {
+        return saved->negative_share;
+    }
+    log_warning("the starting weights were trained on %g of the negatives, and this job has %g; "
+                "the model is miscalibrated until it has adapted",
+                saved->negative_share, share);
+    return share;
+}
+
+static const char *adapt_saved(const char *text, const struct setup *setup, struct error *error)
+{
+    struct feature_schema saved = {0};
+    const char *adapted = NULL;
+    if (feature_schema_parse(&saved, text, error)) {
+        saved.negative_share = negative_share_after(&saved, setup);
+        adapted = feature_schema_format(&saved, error);
+    }
+    feature_schema_close(&saved);
+    return adapted;
+}
+
+static const char *change_columns(const char *text, struct setup *setup,
+                                  const struct deadline *deadline, struct error *error)
+{
+    struct feature_schema saved = {0};
+    bool ok =
+        feature_schema_parse(&saved, text, error) &&
+        statistics_gather(&setup->features, &setup->train, setup->job->buckets, deadline, error) &&
+        column_change_merge(&setup->features, &saved, &setup->model, error);
+    if (ok) {
+        setup->features.negative_share = negative_share_after(&saved, setup);
+    }
+    feature_schema_close(&saved);
+    return ok ? feature_schema_format(&setup->features, error) : NULL;
+}
+
+static const char *continue_features(struct input_schema *input, struct setup *setup,
+                                     const struct deadline *deadline, struct error *error)
+{
+    if (match_saved(input, setup, input->continued, error)) {
+        return adapt_saved(input->continued, setup, error);
+    }
+    if (setup->job->change_columns) {
+        return change_columns(input->continued, setup, deadline, error);
+    }
+    error_prefix(error, "cannot continue %s without --change-columns", setup->job->continue_from);
+    return NULL;
+}
+
+/* An added column's rows count from their initial values, so those must stay. */
+static bool check_initial_rows(const struct init_params *params, const struct setup *setup,
+                               struct error *error)
+{
+    static const char *const NAMES[] = {"--seed", "--embedding-scale", NULL};
+    struct config_signature signature;
+    signature_of_job(&signature, setup->job);
+    return !params->features || setup->features.changes == 0 ||
+           signature_match(&params->signature, &signature, NAMES, error) ||
+           FAIL_WITHIN(error, "%s has changed its columns, which ties it to its initial rows",
+                       setup->job->init_params);
+}
+
+static const char *choose_features(struct input_schema *input, struct setup *setup,
+                                   const struct deadline *deadline, struct error *error)
+{
+    const struct job *job = setup->job;
+    const char *saved = input->init_params.features;
+    setup->features.negative_share = job->negative_sample_rate * job->upstream_sample_rate;
+    if (input->continued) {
+        return continue_features(input, setup, deadline, error);
+    }
+    if (saved && match_saved(input, setup, saved, error)) {
+        return adapt_saved(saved, setup, error);
+    }
+    if (saved) {
+        log_warning("--init-params was trained on other columns: %s", error->message);
+    }
+    return statistics_gather(&setup->features, &setup->train, job->buckets, deadline, error)
+               ? feature_schema_format(&setup->features, error)
+               : NULL;
+}
+
+static void describe(const struct setup *setup)
+{
+    const struct job *job = setup->job;
+    const struct feature_schema *features = &setup->features;
+    const struct column *label = feature_schema_find_role(features, ROLE_LABEL);
+    size_t slots = features->slots[0] + features->slots[1];
+    log_info("%s data: %zu slot%s of ids and %zu number%s%s%s", features->format->name, slots,
+             text_plural(slots), features->raw_numbers, text_plural(features->raw_numbers),
+             label ? ", to predict " : "", label ? label->name : "");
+    log_info("model %s: %zu dense weights with %s at %g, rows with %s at %g", job->model,
+             schema_dense_count(&setup->model.schema), job->optimizer, job->lr,
+             job->sparse_optimizer, job->sparse_lr);
+}
+
+/* With --split none, trainer 0's data stands for everyone's. */
+static bool count_steps(struct setup *setup, struct position *start,
+                        const struct deadline *deadline, struct error *error)
+{
+    const struct job *job = setup->job;
+    if (!job_needs_total_steps(job) || start->total_steps) {
+        return true;
+    }
+    if (setup->train.pipe || job->steps == 0) {
+        start->total_steps = job->steps;
+        return true;
+    }
+    struct data_plan plan = setup_training_plan(setup, start);
+    bool shared = job->split != SPLIT_NONE;
+    plan.own = shared ? (struct range){0, job->slices} : plan.own;
+    struct batch_counts counts;
+    if (!sampler_count(plan, job->steps, deadline, &counts, error)) {
+        return false;
+    }
+    uint64_t per_epoch = job->mode == MODE_SYNC
+                             ? counts.rounds
+                             : howmany(counts.batches, shared ? job->trainers : 1);
+    start->total_steps =
+        (uint64_t)MIN((double)per_epoch * (double)job->epochs, MIN((double)job->steps, 1e18));
+    log_info("the schedule spans %" PRIu64 " step%s", start->total_steps,
+             text_plural(start->total_steps));
+    return true;
+}
+
+bool input_schema_choose(struct input_schema *input, struct setup *setup, struct manifest *start,
+                         bool resumes, const struct deadline *deadline, struct error *error)
+{
+    const struct job *job = setup->job;
+    const char **text = &start->position.features;
+    if (*text && !match_saved(input, setup, *text, error)) {
+        return FAIL_WITHIN(error, "checkpoint %" PRIu64 " in %s is of another job", start->number,
+                           job->checkpoints);
+    }
+    *text = *text ? *text : choose_features(input, setup, deadline, error);
+    struct scanner tests = {&setup->test, &setup->features, deadline, FOR_TESTING,
+                            .tolerant = bad_lines_are_allowed(setup->bad_lines)};
+    struct scanner devs = tests;
+    devs.files = &setup->dev;
+    if (start->position.slices) {
+        setup_set_slices(setup, start->position.slices);
+    }
+    if (!*text || !setup_adopt_features(setup, *text, error) || !scanner_try_files(tests, error) ||
+        !scanner_try_files(devs, error) || !count_steps(setup, &start->position, deadline, error)) {
+        return false;
+    }
+    describe(setup);
+    return resumes || ((!job->bad_lines_file ||
+                        output_replace(job->bad_lines_file, span_of(""), deadline, error)) &&
+                       (!job->init_params ||
+                        (check_initial_rows(&input->init_params, setup, error) &&
+                         init_params_match(&input->init_params, &setup->model.schema, error))));
+}

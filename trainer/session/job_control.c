@@ -1,0 +1,101 @@
+#include "trainer/session/job_control.h"
+
+#include "common/base/event_loop.h"
+#include "common/base/log.h"
+#include "trainer/client/local.h"
+
+enum {
+    RUNNING = -1
+};
+
+void job_control_init(struct job_control *control, const struct job *job)
+{
+    *control = (struct job_control){
+        .lone_status = RUNNING,
+        .lone_deadline = {job_timeout_ms(job), &control->lone_abandoned, NULL}};
+}
+
+const struct deadline *job_control_deadline(const struct job_control *control)
+{
+    return control->member ? member_deadline(control->member) : &control->lone_deadline;
+}
+
+struct totals job_control_totals(struct job_control *control, const struct totals *start)
+{
+    struct totals totals = *start;
+    if (control->member) {
+        member_totals(control->member, &totals);
+    } else {
+        struct totals own = meter_read(&control->meter);
+        totals_add_traffic(&totals, &own);
+    }
+    return totals;
+}
+
+bool job_control_end(struct job_control *control, int exit_status, const char *reason)
+{
+    if (control->member) {
+        return member_end(control->member, exit_status, reason);
+    }
+    int running = RUNNING;
+    bool first = atomic_compare_exchange_strong(&control->lone_status, &running, exit_status);
+    atomic_store(&control->lone_abandoned, true);
+    return first;
+}
+
+void job_control_fail(struct job_control *control, const struct error *error)
+{
+    if (job_control_end(control, error_exit_status(error), error->message)) {
+        log_failure(error);
+    }
+}
+
+bool job_control_stop(struct job_control *control, int signal_number)
+{
+    int none = 0;
+    return control->member ? member_stop(control->member, signal_number)
+                           : atomic_compare_exchange_strong(&control->lone_stop_status, &none,
+                                                            EXIT_SIGNAL_BASE + signal_number);
+}
+
+int job_control_stop_status(struct job_control *control)
+{
+    return control->member ? member_stop_status(control->member)
+                           : atomic_load(&control->lone_stop_status);
+}
+
+void job_control_stop_now(struct job_control *control, int stop_status)
+{
+    if (job_control_end(control, stop_status, stop_reason(stop_status).text) && control->member) {
+        log_info("the job has ended: %s", stop_reason(stop_status).text);
+    }
+}
+
+bool job_control_is_over(struct job_control *control, int *exit_status)
+{
+    if (control->member) {
+        return member_is_over(control->member, exit_status);
+    }
+    *exit_status = atomic_load(&control->lone_status);
+    return *exit_status != RUNNING;
+}
+
+struct client *job_control_connect(struct job_control *control, const struct job *job,
+                                   struct error *error)
+{
+    return control->member
+               ? client_create_remote(job, NULL, control->member, &control->meter, error)
+               : client_create_local(job, NULL, &control->meter, error);
+}
+
+bool job_control_declare(struct job_control *control, const struct job *job, struct schema *schema,
+                         struct client **client, struct error *error)
+{
+    schema->retention.memory_limit = job->memory_limit == UNSET ? 0 : job->memory_limit;
+    if (!control->member) {
+        return local_declare(*client, schema, error);
+    }
+    client_destroy(*client);
+    *client = client_create_remote(job, schema, control->member, &control->meter, error);
+    return *client != NULL;
+}
