@@ -1,7 +1,7 @@
 /* The subcommands of `sounder`, one file each. */
 #pragma once
 
-#include "common/options/program.h"
+#include "common/daemon/program.h"
 
 extern const struct program COMMAND_RUN;
 extern const struct program COMMAND_COMPARE;

@@ -36,35 +36,40 @@ static bool plan_cluster(struct comparison *comparison, struct error *error)
     const struct options *options = comparison->options;
     struct job *job = &comparison->cluster;
     *job = options->job;
-    job->pservers = options_given(options, "pservers") || !job->is_distributed ? job->pservers
-                                                                               : DEFAULT_PSERVERS;
+    job->cluster.pservers = options_given(options, "pservers") || !job->launch.is_distributed
+                                ? job->cluster.pservers
+                                : DEFAULT_PSERVERS;
     if (!options_given(options, "trainers")) {
-        job->trainers = job->pservers ? DEFAULT_TRAINERS : 1;
+        job->cluster.trainers = job->cluster.pservers ? DEFAULT_TRAINERS : 1;
     }
-    uint64_t threads = job->trainers * job->threads;
-    if (job->mode != MODE_SYNC || !options_given(options, "slices")) {
-        job->slices = threads;
+    uint64_t threads = job->cluster.trainers * job->cluster.threads;
+    if (job->cluster.mode != MODE_SYNC || !options_given(options, "slices")) {
+        job->cluster.slices = threads;
     }
-    job->split = SPLIT_EXAMPLE;
-    job->summary = NULL;
-    job->loss_log = NULL;
-    job->curves = NULL;
-    comparison->lines_per_step = job->mode == MODE_SYNC ? 1 : job->threads;
-    if (job->mode != MODE_SYNC) {
-        if (job->batch_size % threads != 0) {
+    job->data.split = SPLIT_EXAMPLE;
+    job->reporting.summary = NULL;
+    job->reporting.loss_log = NULL;
+    job->reporting.curves = NULL;
+    comparison->lines_per_step = job->cluster.mode == MODE_SYNC ? 1 : job->cluster.threads;
+    if (job->cluster.mode != MODE_SYNC) {
+        if (job->training.batch_size % threads != 0) {
             log_warning("--batch-size does not divide among %" PRIu64 " threads, so the cluster's "
                         "steps see more examples than the local ones",
                         threads);
         }
-        job->batch_size = howmany(job->batch_size, threads);
-        job->lr_decay_steps = MIN(job->lr_decay_steps, (uint64_t)1e12) * job->threads;
-        job->steps = job->steps == UNSET ? UNSET : MIN(job->steps, (uint64_t)1e15) * job->threads;
+        job->training.batch_size = howmany(job->training.batch_size, threads);
+        job->optimizer.lr_decay_steps =
+            MIN(job->optimizer.lr_decay_steps, (uint64_t)1e12) * job->cluster.threads;
+        job->training.steps = job->training.steps == UNSET
+                                  ? UNSET
+                                  : MIN(job->training.steps, (uint64_t)1e15) * job->cluster.threads;
     }
-    if (job->dropout > 0 || job->batch_norm || job->clip_norm > 0) {
+    if (job->model.dropout > 0 || job->model.batch_norm || job->optimizer.clip_norm > 0) {
         log_warning("--dropout, --batch-norm and --clip-norm work on each slice, so a run with one "
                     "slice will differ");
     }
-    return job->steps != 0 || FAIL(error, STATUS_INVALID, "--steps 0 leaves nothing to compare");
+    return job->training.steps != 0 ||
+           FAIL(error, STATUS_INVALID, "--steps 0 leaves nothing to compare");
 }
 
 static bool set_local_flags(struct strings *flags, struct error *error)
@@ -80,10 +85,12 @@ static bool set_local_flags(struct strings *flags, struct error *error)
 
 static bool set_cluster_flags(const struct job *job, struct strings *flags, struct error *error)
 {
-    return strings_format(flags, error, "--batch-size=%" PRIu64, job->batch_size) &&
-           strings_format(flags, error, "--slices=%" PRIu64, job->slices) &&
-           strings_format(flags, error, "--lr-decay-steps=%" PRIu64, job->lr_decay_steps) &&
-           (job->steps == UNSET || strings_format(flags, error, "--steps=%" PRIu64, job->steps));
+    return strings_format(flags, error, "--batch-size=%" PRIu64, job->training.batch_size) &&
+           strings_format(flags, error, "--slices=%" PRIu64, job->cluster.slices) &&
+           strings_format(flags, error, "--lr-decay-steps=%" PRIu64,
+                          job->optimizer.lr_decay_steps) &&
+           (job->training.steps == UNSET ||
+            strings_format(flags, error, "--steps=%" PRIu64, job->training.steps));
 }
 
 static bool set_flags(const struct comparison *comparison, size_t trial, struct strings *flags,
@@ -98,10 +105,12 @@ static bool set_flags(const struct comparison *comparison, size_t trial, struct 
            strings_format(flags, error, "--summary=") &&
            strings_format(flags, error, "--report=") &&
            strings_format(flags, error, "--curves=%s", comparison->summary) &&
-           (!job->tensorboard || strings_format(flags, error, "--tensorboard=%s/%s",
-                                                job->tensorboard, TRIAL_NAMES[trial])) &&
-           (!job->log_dir ||
-            strings_format(flags, error, "--log-dir=%s/%s", job->log_dir, TRIAL_NAMES[trial])) &&
+           (!job->reporting.tensorboard ||
+            strings_format(flags, error, "--tensorboard=%s/%s", job->reporting.tensorboard,
+                           TRIAL_NAMES[trial])) &&
+           (!job->reporting.log_dir ||
+            strings_format(flags, error, "--log-dir=%s/%s", job->reporting.log_dir,
+                           TRIAL_NAMES[trial])) &&
            (trial == TRIAL_LOCAL ? set_local_flags(flags, error)
                                  : set_cluster_flags(job, flags, error));
 }
@@ -110,8 +119,8 @@ static bool set_flags(const struct comparison *comparison, size_t trial, struct 
 static int run_trial(struct comparison *comparison, size_t trial)
 {
     bool local = trial == TRIAL_LOCAL;
-    struct launch launch = {comparison->options, local ? 0 : comparison->cluster.pservers,
-                            local ? 1 : comparison->cluster.trainers, .quiet = true};
+    struct launch launch = {comparison->options, local ? 0 : comparison->cluster.cluster.pservers,
+                            local ? 1 : comparison->cluster.cluster.trainers, .quiet = true};
     log_info("the %s run", TRIAL_NAMES[trial]);
     struct error error;
     int status = set_flags(comparison, trial, &launch.flags, &error) ? launch_job(&launch)
@@ -149,9 +158,10 @@ static bool write_report(const struct comparison *comparison, bool passed, struc
     }
     char verdict[128];
     text_format(verdict, sizeof verdict, "%s, with --delta %g.", passed ? "PASS" : "FAIL",
-                job->delta);
+                job->tool.delta);
     struct report report = {"sounder compare", comparison->options, runs, TRIALS, verdict};
-    return report_write(&report, &(struct deadline){.timeout_ms = job_timeout_ms(job)}, error);
+    return report_write(&report,
+                        &(struct deadline){.timeout_ms = cluster_timeout_ms(&job->cluster)}, error);
 }
 
 static int compare(struct comparison *comparison)
@@ -161,7 +171,7 @@ static int compare(struct comparison *comparison)
     bool piped;
     if (!plan_cluster(comparison, &error) ||
         !launch_check(&comparison->cluster, 0, 2, &piped, &error) ||
-        (job->baseline && !baseline_read(comparison->baseline, job->baseline, &error)) ||
+        (job->tool.baseline && !baseline_read(comparison->baseline, job->tool.baseline, &error)) ||
         !make_folder(comparison, &error)) {
         return log_failure(&error);
     }
@@ -174,17 +184,18 @@ static int compare(struct comparison *comparison)
         return status;
     }
     bool passed =
-        verdict_print(job, comparison->trials, job->baseline ? comparison->baseline : NULL);
-    if (job->report && !write_report(comparison, passed, &error)) {
+        verdict_print(job, comparison->trials, job->tool.baseline ? comparison->baseline : NULL);
+    if (job->reporting.report && !write_report(comparison, passed, &error)) {
         return log_failure(&error);
     }
     if (!passed) {
-        if (job->save_baseline) {
-            log_warning("the comparison failed, so %s is not written", job->save_baseline);
+        if (job->tool.save_baseline) {
+            log_warning("the comparison failed, so %s is not written", job->tool.save_baseline);
         }
         return EXIT_RETRY;
     }
-    return !job->save_baseline || baseline_write(comparison->trials, job->save_baseline, &error)
+    return !job->tool.save_baseline ||
+                   baseline_write(comparison->trials, job->tool.save_baseline, &error)
                ? EXIT_DONE
                : log_failure(&error);
 }

@@ -10,7 +10,7 @@
 #include "common/base/log.h"
 #include "common/base/output_file.h"
 #include "common/data/features/feature_schema_json.h"
-#include "common/model/saved_model.h"
+#include "common/saved/saved_model.h"
 
 static bool check_output(const char *path, struct error *error)
 {
@@ -35,12 +35,13 @@ static int run(const struct options *options)
     struct saved_model saved;
     const char *columns = NULL;
     struct error error;
-    bool ok = saved_model_open(&saved, job->from, &error) && check_output(job->output, &error) &&
+    bool ok = saved_model_open(&saved, job->tool.from, &error) &&
+              check_output(job->tool.output, &error) &&
               (saved.is_checkpoint ||
-               FAIL(&error, STATUS_INVALID, "%s is an export already", job->from)) &&
+               FAIL(&error, STATUS_INVALID, "%s is an export already", job->tool.from)) &&
               (columns = saved.own_model ? saved.own_model
                                          : feature_schema_format(&saved.features, &error)) &&
-              export_write(&saved.checkpoint, &saved.schema, columns, job->output, &error);
+              export_write(&saved.checkpoint, &saved.schema, columns, job->tool.output, &error);
     if (ok) {
         log_info("exported step %" PRIu64 " of %s", saved.checkpoint.manifest.position.steps,
                  saved.checkpoint.path);

@@ -96,16 +96,17 @@ static bool list_points(struct grid *grid, struct error *error)
 static bool open_grid(struct grid *grid, struct error *error)
 {
     struct job job = grid->options->job;
-    job.summary = job.loss_log = job.curves = job.bad_lines_file = NULL;
-    if (job.dev.count == 0 && job.test.count == 0) {
+    job.reporting.summary = job.reporting.loss_log = job.reporting.curves =
+        job.data.bad_lines_file = NULL;
+    if (job.data.dev.count == 0 && job.data.test.count == 0) {
         return FAIL(error, STATUS_INVALID, "--dev is needed, to rank the points on");
     }
-    grid->set = job.dev.count ? "dev" : "test";
-    if (job.dev.count == 0) {
+    grid->set = job.data.dev.count ? "dev" : "test";
+    if (job.data.dev.count == 0) {
         log_warning("with no --dev the points are ranked on --test, which flatters the winner");
     }
-    text_format(grid->folder, sizeof grid->folder, job.grid_dir ? "%s" : "%s-grid",
-                job.grid_dir ? job.grid_dir : job.job_name);
+    text_format(grid->folder, sizeof grid->folder, job.tool.grid_dir ? "%s" : "%s-grid",
+                job.tool.grid_dir ? job.tool.grid_dir : job.cluster.job_name);
     bool piped;
     if (!launch_check(&job, 0, 2, &piped, error) || !list_points(grid, error) ||
         !output_make_folder(grid->folder, error)) {
@@ -127,7 +128,7 @@ static struct quality quality_on(const struct grid_point *point, const char *set
 static bool is_better(const struct grid *grid, const struct grid_point *a,
                       const struct grid_point *b)
 {
-    enum metric metric = (enum metric)grid->options->job.metric;
+    enum metric metric = (enum metric)grid->options->job.evaluation.metric;
     struct quality left = quality_on(a, grid->set);
     struct quality right = quality_on(b, grid->set);
     return a->figures &&
@@ -150,16 +151,16 @@ static void print_table(const struct grid *grid)
     char heading[NAME_BYTES];
     text_format(heading, sizeof heading, "%s %s", grid->set,
                 value_format(option_find(span_of("metric")), job).text);
-    bool with_test = job->dev.count > 0 && job->test.count > 0;
+    bool with_test = job->data.dev.count > 0 && job->data.test.count > 0;
     printf("%4s %10s %7s %10s %20s%s\n", "rank", "batch size", "epochs", "lr", heading,
            with_test ? "   test auc" : "");
     for (size_t i = 0; i < grid->count; i++) {
         const struct grid_point *point = grid->points[i];
         const struct job *own = &point->options.job;
         struct quality quality = quality_on(point, grid->set);
-        double score = quality_score(&quality, (enum metric)job->metric);
-        printf("%4zu %10zu %7zu %10g ", i + 1, (size_t)own->batch_size, (size_t)own->epochs,
-               own->lr);
+        double score = quality_score(&quality, (enum metric)job->evaluation.metric);
+        printf("%4zu %10zu %7zu %10g ", i + 1, (size_t)own->training.batch_size,
+               (size_t)own->training.epochs, own->optimizer.lr);
         if (!point->figures) {
             printf("%20s   see %s/log\n", "failed", point->folder);
             continue;
@@ -184,7 +185,8 @@ static bool write_report(const struct grid *grid, struct error *error)
     text_format(verdict, sizeof verdict, "Best first, by %s on the %s set.",
                 value_format(option_find(span_of("metric")), job).text, grid->set);
     struct report report = {"sounder grid", grid->options, runs, grid->count, verdict};
-    return report_write(&report, &(struct deadline){.timeout_ms = job_timeout_ms(job)}, error);
+    return report_write(&report,
+                        &(struct deadline){.timeout_ms = cluster_timeout_ms(&job->cluster)}, error);
 }
 
 /* Returns the exit status, which is a failure only if every point is. */
@@ -195,8 +197,9 @@ static int run_points(struct grid *grid)
         struct grid_point *point = grid->points[i];
         log_info("point %zu of %zu: %s%s", i + 1, grid->count, point->name,
                  point->figures ? ", done already" : "");
-        int status =
-            point->figures ? EXIT_DONE : grid_point_run(point, grid->options->job.tensorboard);
+        int status = point->figures
+                         ? EXIT_DONE
+                         : grid_point_run(point, grid->options->job.reporting.tensorboard);
         if (status > EXIT_SIGNAL_BASE) {
             log_info("stopped; the same command goes on from here");
             return status;
@@ -209,7 +212,7 @@ static int run_points(struct grid *grid)
     rank(grid);
     print_table(grid);
     struct error error;
-    if (grid->options->job.report && !write_report(grid, &error)) {
+    if (grid->options->job.reporting.report && !write_report(grid, &error)) {
         return log_failure(&error);
     }
     return grid->points[0]->figures ? EXIT_DONE : worst;

@@ -60,7 +60,7 @@ void grid_point_close(struct grid_point *point)
 static json_t *signature_of(const struct grid_point *point, struct error *error)
 {
     struct job job = point->options.job;
-    job.trainer_id = 0;
+    job.cluster.trainer_id = 0;
     struct setup setup;
     json_t *object = NULL;
     if (setup_init(&setup, &job, error)) {
@@ -125,7 +125,7 @@ static bool write_job_file(const struct grid_point *point, const struct deadline
 
 static bool prepare(const struct grid_point *point, struct strings *flags, struct error *error)
 {
-    struct deadline deadline = {.timeout_ms = job_timeout_ms(&point->options.job)};
+    struct deadline deadline = {.timeout_ms = cluster_timeout_ms(&point->options.job.cluster)};
     json_t *signature =
         output_make_folder(point->folder, error) ? signature_of(point, error) : NULL;
     return signature &&
@@ -143,9 +143,13 @@ int grid_point_run(struct grid_point *point, const char *tensorboard)
 {
     const struct job *job = &point->options.job;
     struct path log = file_of(point, "log");
-    struct launch launch = {
-        &point->options, job->pservers, job->trainers, .saves = true, .restarts = job->max_restarts,
-        .log = log.text, .quiet = true};
+    struct launch launch = {&point->options,
+                            job->cluster.pservers,
+                            job->cluster.trainers,
+                            .saves = true,
+                            .restarts = job->launch.max_restarts,
+                            .log = log.text,
+                            .quiet = true};
     struct error error;
     bool ready = prepare(point, &launch.flags, &error) &&
                  (!tensorboard || strings_format(&launch.flags, &error, "--tensorboard=%s/%s",

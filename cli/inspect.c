@@ -173,10 +173,10 @@ static bool note_reading(void *context, struct span line, struct record record, 
 static bool inspect(struct inspection *inspection, const struct job *job,
                     const struct data_files *files, struct error *error)
 {
-    struct deadline deadline = {.timeout_ms = job_timeout_ms(job)};
+    struct deadline deadline = {.timeout_ms = cluster_timeout_ms(&job->cluster)};
     struct feature_schema *features = &inspection->features;
     size_t file = 0;
-    if (!infer_schema(features, job, files, FOR_PREDICTION, &deadline, &file, error)) {
+    if (!infer_schema(features, &job->columns, files, FOR_PREDICTION, &deadline, &file, error)) {
         return false;
     }
     if (file == files->paths.count) {
@@ -191,10 +191,10 @@ static bool inspect(struct inspection *inspection, const struct job *job,
         scanner_visit_file(like, file, 100, note_reading, &labelled, error);
     }
     like.purpose = labelled ? FOR_TRAINING : FOR_PREDICTION;
-    if (!count_files(inspection, like, file, job->examples, error)) {
+    if (!count_files(inspection, like, file, job->tool.examples, error)) {
         return false;
     }
-    print_report(inspection, labelled, job->examples);
+    print_report(inspection, labelled, job->tool.examples);
     return true;
 }
 
@@ -204,8 +204,8 @@ static int run(const struct options *options)
     struct inspection inspection = {0};
     struct data_files files;
     struct error error;
-    bool ok = files_find(&files, job->input.count ? &job->input : &job->train, job->pipe_command,
-                         &error) &&
+    bool ok = files_find(&files, job->tool.input.count ? &job->tool.input : &job->data.train,
+                         job->data.pipe_command, &error) &&
               (files.paths.count > 0 || FAIL(&error, STATUS_INVALID, "name a file to inspect")) &&
               inspect(&inspection, job, &files, &error);
     for (size_t i = 0; inspection.columns && i < inspection.features.columns.count; i++) {

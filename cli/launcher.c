@@ -66,8 +66,9 @@ static void stop_job(struct launcher *launcher, int exit_status, int signal_numb
         launcher->settled = true;
         launcher->exit_status = exit_status;
         bool may_save = launcher->launch->saves && exit_status > EXIT_SIGNAL_BASE;
-        launcher->kill_at_ms = clock_ms() + STOP_GRACE_MS +
-                               (may_save ? job_timeout_ms(&launcher->launch->options->job) : 0);
+        launcher->kill_at_ms =
+            clock_ms() + STOP_GRACE_MS +
+            (may_save ? cluster_timeout_ms(&launcher->launch->options->job.cluster) : 0);
         signal_children(launcher, signal_number);
     }
 }
@@ -124,10 +125,11 @@ static void take_crash(struct child *child, int signal_number)
         launcher->restarts++;
         launcher->running++;
         uv_close((uv_handle_t *)&child->process, restart_child);
-    } else if (launch->saves && !launcher->settled && launch->options->job.mode != MODE_SYNC) {
+    } else if (launch->saves && !launcher->settled &&
+               launch->options->job.cluster.mode != MODE_SYNC) {
         /* The others may still be able to save. */
         stop_job(launcher, EXIT_RETRY, SIGTERM);
-        launcher->kill_at_ms += job_timeout_ms(&launch->options->job);
+        launcher->kill_at_ms += cluster_timeout_ms(&launch->options->job.cluster);
     } else {
         stop_job(launcher, EXIT_RETRY, launch->saves ? SIGKILL : SIGTERM);
     }
@@ -147,7 +149,7 @@ static void on_child_exit(uv_process_t *process, int64_t exit_status, int signal
         }
     } else if (exit_status != EXIT_DONE) {
         stop_job(launcher, (int)exit_status, SIGTERM);
-    } else if (!launcher->launch->options->job.keep_serving) {
+    } else if (!launcher->launch->options->job.cluster.keep_serving) {
         stop_job(launcher, EXIT_DONE, 0);
     }
     on_tick(launcher);
@@ -223,7 +225,7 @@ static bool add_all(struct strings *words, const struct strings *flags, struct e
 static bool compose(const struct child *child, struct command_line *line, struct error *error)
 {
     const struct launch *launch = child->launcher->launch;
-    const char *metrics = launch->options->job.metrics_listen;
+    const char *metrics = launch->options->job.reporting.metrics_listen;
     const char *id_flag = strcmp(child->program, "pserver") == 0 ? "--server-id" : "--trainer-id";
     struct strings *words = &line->words;
     return command_line_init(line, child->program, launch->options, error) &&
@@ -291,18 +293,18 @@ static bool start_children(struct launcher *launcher, struct error *error)
 bool launch_check(const struct job *job, size_t first_trainer, size_t runs, bool *piped,
                   struct error *error)
 {
-    if (job->trainers > 1 && job->pservers == 0) {
+    if (job->cluster.trainers > 1 && job->cluster.pservers == 0) {
         return FAIL(error, STATUS_INVALID,
                     "several trainers need pservers to meet at: add --pservers 1, or use one "
                     "trainer with --threads");
     }
     struct job first = *job;
-    first.trainer_id = first_trainer;
+    first.cluster.trainer_id = first_trainer;
     struct setup setup;
     bool ok = setup_init(&setup, &first, error);
     *piped = setup_pipe(&setup) != NULL;
     const char *pipe = runs > 1 && setup.test.pipe ? setup.test.pipe : setup.train.pipe;
-    if (ok && pipe && job->trainers * runs > 1) {
+    if (ok && pipe && job->cluster.trainers * runs > 1) {
         ok = FAIL(error, STATUS_INVALID, "%s can be read only once, and several processes need it",
                   files_display_name(pipe));
     }

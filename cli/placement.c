@@ -25,19 +25,19 @@ static uint64_t count_in(const char *variable, const char *otherwise)
  * ranks also inherit the step of its own daemons. */
 static enum launcher_kind detect(const struct job *job)
 {
-    if (job->launcher != LAUNCHER_AUTO) {
-        return (enum launcher_kind)job->launcher;
+    if (job->launch.launcher != LAUNCHER_AUTO) {
+        return (enum launcher_kind)job->launch.launcher;
     }
     if (count_in("OMPI_COMM_WORLD_SIZE", "MPI_LOCALNRANKS") > 0) {
         return count_in("OMPI_COMM_WORLD_SIZE", "PMI_SIZE") > 1 ? LAUNCHER_MPI : LAUNCHER_NONE;
     }
-    if (job->node_ips) {
+    if (job->launch.node_ips) {
         return LAUNCHER_NONE;
     }
     if (count_in("SLURM_STEP_NUM_TASKS", NULL) > 1) {
         return LAUNCHER_SLURM;
     }
-    return getenv("JOB_COMPLETION_INDEX") && (job->pservers || job->endpoints.count)
+    return getenv("JOB_COMPLETION_INDEX") && (job->cluster.pservers || job->cluster.endpoints.count)
                ? LAUNCHER_KUBERNETES
                : LAUNCHER_NONE;
 }
@@ -80,7 +80,7 @@ static bool read_slurm(struct rank *rank, struct error *error)
 static bool read_node_ips(const struct job *job, struct strings *nodes, struct error *error)
 {
     bool ok = true;
-    for (struct span rest = span_of(job->node_ips ? job->node_ips : ""), item;
+    for (struct span rest = span_of(job->launch.node_ips ? job->launch.node_ips : ""), item;
          ok && span_split(&rest, ',', &item);) {
         item = span_trim(item);
         ok = item.length == 0 || strings_add(nodes, item.bytes, item.length, error);
@@ -118,7 +118,7 @@ static bool read_kubernetes(struct rank *rank, const struct job *job, struct err
     gethostname(name, sizeof name - 1);
     name[strcspn(name, ".")] = '\0';
     char *dash = strrchr(name, '-');
-    if (getenv("JOB_COMPLETION_INDEX") && job->endpoints.count > 0) {
+    if (getenv("JOB_COMPLETION_INDEX") && job->cluster.endpoints.count > 0) {
         rank->index = count_in("JOB_COMPLETION_INDEX", NULL);
         return true;
     }
@@ -130,7 +130,7 @@ static bool read_kubernetes(struct rank *rank, const struct job *job, struct err
     }
     *dash = '\0';
     bool ok = true;
-    for (size_t i = 0; ok && i < job->pservers; i++) {
+    for (size_t i = 0; ok && i < job->cluster.pservers; i++) {
         ok = strings_format(&rank->hosts, error, "%s-%zu.%s", name, i, name);
     }
     return ok;
@@ -149,7 +149,7 @@ static bool add_endpoints(struct placement *placement, const struct job *job,
     bool ok = true;
     for (size_t i = 0; ok && i < count; i++) {
         const char *host = hosts->items[i];
-        uint64_t port = job->port;
+        uint64_t port = job->launch.port;
         for (size_t j = 0; j < i; j++) {
             port += strcmp(hosts->items[j], host) == 0;
         }
@@ -158,7 +158,7 @@ static bool add_endpoints(struct placement *placement, const struct job *job,
         bool is_name = host[strspn(host, "0123456789.")] && !strchr(host, ':') &&
                        strcmp(host, "localhost") != 0;
         if (i >= placement->pservers.begin && i < placement->pservers.end && is_name &&
-            !job->listen) {
+            !job->cluster.listen) {
             ok = strings_format(&placement->flags, error, "--listen=0.0.0.0:%ju", (uintmax_t)port);
         }
     }
@@ -171,9 +171,10 @@ static bool place_rank(struct placement *placement, const struct options *option
                        const struct rank *rank, struct error *error)
 {
     const struct job *job = &options->job;
-    size_t pservers = job->endpoints.count ? job->endpoints.count : job->pservers;
+    size_t pservers =
+        job->cluster.endpoints.count ? job->cluster.endpoints.count : job->cluster.pservers;
     size_t trainers = options_given(options, "trainers") || rank->count <= pservers
-                          ? job->trainers
+                          ? job->cluster.trainers
                           : rank->count - pservers;
     if (pservers == 0) {
         return FAIL(error, STATUS_INVALID,
@@ -191,14 +192,14 @@ static bool place_rank(struct placement *placement, const struct options *option
     } else {
         placement->trainers = (struct range){rank->index - pservers, rank->index - pservers + 1};
     }
-    if (job->endpoints.count == 0 && rank->hosts.count < pservers) {
+    if (job->cluster.endpoints.count == 0 && rank->hosts.count < pservers) {
         return FAIL(error, STATUS_INVALID,
                     "the launcher does not say where ranks 0 to %zu are; give --endpoints or, for "
                     "mpirun with equal runs of ranks on each host, --node-ips",
                     pservers - 1);
     }
     return strings_format(&placement->flags, error, "--trainers=%zu", trainers) &&
-           (job->endpoints.count > 0 ||
+           (job->cluster.endpoints.count > 0 ||
             add_endpoints(placement, job, &rank->hosts, pservers, error));
 }
 
@@ -206,52 +207,55 @@ static bool place_node(struct placement *placement, const struct options *option
                        const struct strings *nodes, struct error *error)
 {
     const struct job *job = &options->job;
-    uint64_t node = job->node_id == UNSET && nodes->count == 1 ? 0 : job->node_id;
-    for (size_t i = 0; node == UNSET && job->current_node_ip && i < nodes->count; i++) {
-        node = strcmp(nodes->items[i], job->current_node_ip) == 0 ? i : node;
+    uint64_t node = job->launch.node_id == UNSET && nodes->count == 1 ? 0 : job->launch.node_id;
+    for (size_t i = 0; node == UNSET && job->launch.current_node_ip && i < nodes->count; i++) {
+        node = strcmp(nodes->items[i], job->launch.current_node_ip) == 0 ? i : node;
     }
     if (node >= nodes->count) {
         return FAIL(error, STATUS_INVALID,
                     "--node-id or --current-node-ip must name one of --node-ips");
     }
-    if (job->current_node_ip && strcmp(nodes->items[node], job->current_node_ip) != 0) {
+    if (job->launch.current_node_ip &&
+        strcmp(nodes->items[node], job->launch.current_node_ip) != 0) {
         return FAIL(error, STATUS_INVALID, "--node-id %ju is %s, and --current-node-ip is %s",
-                    (uintmax_t)node, nodes->items[node], job->current_node_ip);
+                    (uintmax_t)node, nodes->items[node], job->launch.current_node_ip);
     }
-    if (nodes->count * job->nproc_per_node > TRAINERS_MAX) {
+    if (nodes->count * job->launch.nproc_per_node > TRAINERS_MAX) {
         return FAIL(error, STATUS_TOO_LARGE, "the limit is %d trainers", TRAINERS_MAX);
     }
     if ((options_given(options, "trainers") &&
-         job->trainers != nodes->count * job->nproc_per_node) ||
-        (job->pservers &&
-         job->pservers != (job->endpoints.count ? job->endpoints.count : nodes->count))) {
+         job->cluster.trainers != nodes->count * job->launch.nproc_per_node) ||
+        (job->cluster.pservers &&
+         job->cluster.pservers !=
+             (job->cluster.endpoints.count ? job->cluster.endpoints.count : nodes->count))) {
         return FAIL(error, STATUS_INVALID,
                     "--trainers or --pservers contradicts --node-ips, which gives each host "
                     "--nproc-per-node trainers and one pserver");
     }
     placement->trainers =
-        (struct range){node * job->nproc_per_node, (node + 1) * job->nproc_per_node};
-    placement->pservers = (struct range){node, node + (job->endpoints.count == 0)};
+        (struct range){node * job->launch.nproc_per_node, (node + 1) * job->launch.nproc_per_node};
+    placement->pservers = (struct range){node, node + (job->cluster.endpoints.count == 0)};
     return strings_format(&placement->flags, error, "--trainers=%zu",
-                          nodes->count * job->nproc_per_node) &&
-           (job->endpoints.count > 0 || add_endpoints(placement, job, nodes, nodes->count, error));
+                          nodes->count * job->launch.nproc_per_node) &&
+           (job->cluster.endpoints.count > 0 ||
+            add_endpoints(placement, job, nodes, nodes->count, error));
 }
 
 bool placement_find(struct placement *placement, const struct options *options, struct error *error)
 {
     const struct job *job = &options->job;
     enum launcher_kind launcher = detect(job);
-    bool is_daemon = job->role != MEMBER_ANY || launcher != LAUNCHER_NONE;
-    *placement = (struct placement){is_daemon || job->node_ips, .is_daemon = is_daemon,
-                                    .all_pservers = job->endpoints.count};
-    if (job->role == MEMBER_PSERVER) {
-        placement->pservers = (struct range){job->server_id, job->server_id + 1};
-        return job->server_id != UNSET ||
+    bool is_daemon = job->launch.role != MEMBER_ANY || launcher != LAUNCHER_NONE;
+    *placement = (struct placement){is_daemon || job->launch.node_ips, .is_daemon = is_daemon,
+                                    .all_pservers = job->cluster.endpoints.count};
+    if (job->launch.role == MEMBER_PSERVER) {
+        placement->pservers = (struct range){job->cluster.server_id, job->cluster.server_id + 1};
+        return job->cluster.server_id != UNSET ||
                FAIL(error, STATUS_INVALID, "this pserver's own address, %s, is not in --endpoints",
-                    job->current_endpoint);
+                    job->cluster.current_endpoint);
     }
-    if (job->role == MEMBER_TRAINER) {
-        placement->trainers = (struct range){job->trainer_id, job->trainer_id + 1};
+    if (job->launch.role == MEMBER_TRAINER) {
+        placement->trainers = (struct range){job->cluster.trainer_id, job->cluster.trainer_id + 1};
         return true;
     }
     struct rank rank = {0};
@@ -261,7 +265,7 @@ bool placement_find(struct placement *placement, const struct options *options, 
               : launcher == LAUNCHER_MPI ? read_mpi(&rank, job, error)
                                          : read_kubernetes(&rank, job, error)) &&
              place_rank(placement, options, &rank, error);
-    } else if (job->node_ips) {
+    } else if (job->launch.node_ips) {
         ok = read_node_ips(job, &rank.hosts, error) &&
              place_node(placement, options, &rank.hosts, error);
     }

@@ -7,7 +7,7 @@
 #include "common/checkpoint/restore.h"
 #include "common/model/backend/device.h"
 #include "common/model/backend/logistic.h"
-#include "common/model/saved_model.h"
+#include "common/saved/saved_model.h"
 #include "serving/mapped_model.h"
 #include "trainer/client/local.h"
 #include "trainer/eval/evaluate.h"
@@ -36,26 +36,27 @@ static bool print_scores(void *context, const float *logits, const struct batch 
 static bool take_reading_options(struct feature_schema *features, const struct job *job,
                                  struct error *error)
 {
-    const struct format *format = job->format ? format_find(job->format) : features->format;
+    const struct format *format =
+        job->columns.format ? format_find(job->columns.format) : features->format;
     if (format != features->format && !(format->names_label && features->format->names_label &&
                                         format->is_table == features->format->is_table)) {
         return FAIL(error, STATUS_INVALID, "the model reads the %s format, not %s",
-                    features->format->name, job->format);
+                    features->format->name, job->columns.format);
     }
     features->format = format;
-    return feature_schema_take_hints(features, job, error);
+    return feature_schema_take_hints(features, &job->columns, error);
 }
 
 static bool open_bad_lines(struct bad_lines *bad_lines, const struct job *job,
                            const struct data_files *input, const struct deadline *deadline,
                            struct error *error)
 {
-    const char *path = bad_lines->path = job->bad_lines_file;
-    if (path && (files_include(input, path) || output_is_same(path, job->from))) {
+    const char *path = bad_lines->path = job->data.bad_lines_file;
+    if (path && (files_include(input, path) || output_is_same(path, job->tool.from))) {
         return FAIL(error, STATUS_INVALID, "--bad-lines-file would overwrite %s, which is read",
                     path);
     }
-    return bad_limit_parse(&bad_lines->limit, job->max_bad_lines, error) &&
+    return bad_limit_parse(&bad_lines->limit, job->data.max_bad_lines, error) &&
            (!path || output_replace(path, span_of(""), deadline, error));
 }
 
@@ -82,20 +83,21 @@ static bool score_export(const struct saved_model *saved, const struct scoring *
 
 static bool predict(const struct job *job, struct saved_model *saved, struct error *error)
 {
-    if (job->output) {
+    if (job->tool.output) {
         return FAIL(error, STATUS_INVALID,
                     "predict takes no --output: it prints to standard output");
     }
-    struct deadline deadline = {.timeout_ms = job_timeout_ms(job)};
+    struct deadline deadline = {.timeout_ms = cluster_timeout_ms(&job->cluster)};
     struct data_files input;
     struct bad_lines bad_lines = {0};
-    bool ok = (files_find(&input, &job->input, job->pipe_command, error) ||
+    bool ok = (files_find(&input, &job->tool.input, job->data.pipe_command, error) ||
                FAIL_WITHIN(error, "--input")) &&
               (input.paths.count > 0 ||
                FAIL(error, STATUS_INVALID, "--input is needed: the examples to score")) &&
               take_reading_options(&saved->features, job, error) &&
               open_bad_lines(&bad_lines, job, &input, &deadline, error) &&
-              simd_select(job->cpu_level, error) && device_select(job, error);
+              simd_select(job->training.cpu_level, error) &&
+              device_select((enum device)job->training.device, job->cluster.trainer_id, error);
 
     struct scoring scoring = {&saved->model, &input, FOR_PREDICTION, &bad_lines,
                               .take = print_scores};
@@ -111,7 +113,7 @@ static int run(const struct options *options)
 {
     struct saved_model saved;
     struct error error;
-    bool ok = saved_model_open(&saved, options->job.from, &error) &&
+    bool ok = saved_model_open(&saved, options->job.tool.from, &error) &&
               saved_model_check_runnable(&saved, &error) && predict(&options->job, &saved, &error);
     saved_model_close(&saved);
     return ok ? EXIT_DONE : log_failure(&error);

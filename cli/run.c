@@ -7,12 +7,13 @@
 static int run_here(const struct options *options, const struct placement *placement)
 {
     struct job job = options->job;
-    struct launch launch = {options, job.pservers, job.trainers, .saves = job.checkpoints != NULL};
+    struct launch launch = {options, job.cluster.pservers, job.cluster.trainers,
+                            .saves = job.saving.checkpoints != NULL};
     if (placement->placed) {
         launch = (struct launch){options, .placement = placement, .saves = launch.saves};
-        job.pservers = placement->all_pservers;
-        job.trainers = placement->trainers.end - placement->trainers.begin;
-    } else if (job.endpoints.count > 0) {
+        job.cluster.pservers = placement->all_pservers;
+        job.cluster.trainers = placement->trainers.end - placement->trainers.begin;
+    } else if (job.cluster.endpoints.count > 0) {
         log_warning("--endpoints is not used: sounder run starts --pservers of its own");
     }
     struct error error;
@@ -20,7 +21,7 @@ static int run_here(const struct options *options, const struct placement *place
     if (!launch_check(&job, placement->trainers.begin, 1, &piped, &error)) {
         return log_failure(&error);
     }
-    launch.restarts = job.checkpoints && !piped ? job.max_restarts : 0;
+    launch.restarts = job.saving.checkpoints && !piped ? job.launch.max_restarts : 0;
     return launch_job(&launch);
 }
 

@@ -22,7 +22,7 @@ static json_t *ask(struct rpc_client *rpc, const struct job *job, uint64_t timeo
                    struct error *error)
 {
     char whom[ERROR_MESSAGE_BYTES];
-    text_format(whom, sizeof whom, "pserver 0 at %s", job->endpoints.items[0]);
+    text_format(whom, sizeof whom, "pserver 0 at %s", job->cluster.endpoints.items[0]);
     struct deadline deadline = {.timeout_ms = timeout_ms};
     struct wait wait = wait_begin(&deadline);
     Sounder__Inquiry inquiry = SOUNDER__INQUIRY__INIT;
@@ -121,12 +121,12 @@ static void print_members(const json_t *members)
 
 static void print_status(const struct job *job, const json_t *status)
 {
-    if (job->json) {
+    if (job->tool.json) {
         json_dumpf(status, stdout, JSON_COMPACT);
         putchar('\n');
         return;
     }
-    if (job->watch) {
+    if (job->tool.watch) {
         fputs(isatty(STDOUT_FILENO) ? "\033[H\033[2J" : "\n", stdout);
     }
     print_job(status);
@@ -137,14 +137,15 @@ static void print_status(const struct job *job, const json_t *status)
 static bool show(struct rpc_client *rpc, const struct job *job, struct error *error)
 {
     for (;; poll(NULL, 0, WATCH_MS)) {
-        json_t *status = ask(rpc, job, job->watch ? job_timeout_ms(job) : ANSWER_MS, error);
+        json_t *status =
+            ask(rpc, job, job->tool.watch ? cluster_timeout_ms(&job->cluster) : ANSWER_MS, error);
         if (!status) {
             return false;
         }
         print_status(job, status);
         bool over = json_is_string(json_object_get(status, "reason"));
         json_decref(status);
-        if (fflush(stdout) != 0 || over || !job->watch) {
+        if (fflush(stdout) != 0 || over || !job->tool.watch) {
             return true;
         }
     }
@@ -153,14 +154,16 @@ static bool show(struct rpc_client *rpc, const struct job *job, struct error *er
 static int run(const struct options *options)
 {
     const struct job *job = &options->job;
-    if (job->endpoints.count == 0) {
+    if (job->cluster.endpoints.count == 0) {
         log_error("--endpoints is needed, or the job's --config");
         return EXIT_FATAL;
     }
     struct error error;
     rpc_init(1);
     struct rpc_client *rpc = rpc_client_create(
-        &RPC_STATUS, (struct rpc_peers){job->endpoints.items, 1, job->credentials, NULL}, &error);
+        &RPC_STATUS,
+        (struct rpc_peers){job->cluster.endpoints.items, 1, job->cluster.credentials, NULL},
+        &error);
     bool ok = rpc && show(rpc, job, &error);
     rpc_client_destroy(rpc);
     rpc_close();

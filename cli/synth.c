@@ -89,23 +89,25 @@ static gzFile open_output(const char *path)
 
 static bool write_examples(const struct job *job, const double *cumulative, struct error *error)
 {
-    gzFile output = open_output(job->output);
+    gzFile output = open_output(job->tool.output);
     if (!output) {
-        return FAIL(error, STATUS_INVALID, "cannot write %s: %s", job->output, strerror(errno));
+        return FAIL(error, STATUS_INVALID, "cannot write %s: %s", job->tool.output,
+                    strerror(errno));
     }
-    struct random random = {hash_mix(job->seed), 0};
+    struct random random = {hash_mix(job->model.seed), 0};
     bool ok = true;
-    for (uint64_t e = 0; ok && e < job->examples; e++) {
+    for (uint64_t e = 0; ok && e < job->tool.examples; e++) {
         char line[LINE_BYTES];
         ok = gzwrite(output, line, (unsigned)make_line(line, cumulative, &random)) > 0;
     }
     ok = gzclose(output) == Z_OK && ok;
-    return ok || FAIL(error, STATUS_FAILED, "cannot write %s: %s", job->output, strerror(errno));
+    return ok ||
+           FAIL(error, STATUS_FAILED, "cannot write %s: %s", job->tool.output, strerror(errno));
 }
 
 static int run(const struct options *options)
 {
-    if (!options->job.output) {
+    if (!options->job.tool.output) {
         log_error("--output is needed: the file to write, or - for standard output");
         return EXIT_FATAL;
     }

@@ -73,10 +73,10 @@ static bool judge_auc(const char *subject, double now, double before, double del
 static size_t matching_steps(const struct job *job, const struct trial *local)
 {
     uint64_t epoch_examples = json_count_at(local->figures, "epoch_examples");
-    if (job->mode == MODE_SYNC || epoch_examples % job->batch_size == 0) {
+    if (job->cluster.mode == MODE_SYNC || epoch_examples % job->training.batch_size == 0) {
         return SIZE_MAX;
     }
-    return epoch_examples / job->batch_size + (job->threads == 1);
+    return epoch_examples / job->training.batch_size + (job->cluster.threads == 1);
 }
 
 static bool judge_cluster(const struct job *job, const struct trial trials[TRIALS])
@@ -86,16 +86,16 @@ static bool judge_cluster(const struct job *job, const struct trial trials[TRIAL
     for (size_t t = 0; t < TRIALS; t++) {
         matching[t].losses.count = MIN(matching[t].losses.count, steps);
     }
-    print_table(matching, job->delta);
+    print_table(matching, job->tool.delta);
     if (steps < trials[TRIAL_LOCAL].losses.count) {
         printf("later steps are left out: an epoch ends with a short batch, so their examples "
                "differ\n");
     }
     bool passed = judge_losses("local against cluster", &matching[TRIAL_LOCAL],
-                               &matching[TRIAL_CLUSTER], job->delta);
+                               &matching[TRIAL_CLUSTER], job->tool.delta);
     uint64_t local = json_count_at(trials[TRIAL_LOCAL].figures, "examples");
     uint64_t cluster = json_count_at(trials[TRIAL_CLUSTER].figures, "examples");
-    if (job->steps == UNSET && local != cluster) {
+    if (job->training.steps == UNSET && local != cluster) {
         printf("local against cluster: they trained on %" PRIu64 " and %" PRIu64 " examples\n",
                local, cluster);
         return false;
@@ -110,8 +110,8 @@ bool verdict_print(const struct job *job, const struct trial trials[TRIALS],
     for (size_t t = 0; baseline && t < TRIALS; t++) {
         const char *subject =
             t == TRIAL_LOCAL ? "local against baseline" : "cluster against baseline";
-        passed &= judge_losses(subject, &trials[t], &baseline[t], job->delta);
-        passed &= judge_auc(subject, trials[t].auc, baseline[t].auc, job->auc_delta);
+        passed &= judge_losses(subject, &trials[t], &baseline[t], job->tool.delta);
+        passed &= judge_auc(subject, trials[t].auc, baseline[t].auc, job->tool.auc_delta);
     }
     puts(passed ? "PASS" : "FAIL");
     return passed;

@@ -33,9 +33,10 @@ struct coordinator_service *coordinator_service_create(const struct options *opt
     if (service) {
         service->loop = loop;
         pthread_mutex_init(&service->lock, NULL);
-        coordinator_init(&service->coordinator, job->job_name, (uint32_t)job->endpoints.count,
-                         options_given(options, "trainers") ? (uint32_t)job->trainers : 0,
-                         job_timeout_ms(job), generation, clock_ms());
+        coordinator_init(&service->coordinator, job->cluster.job_name,
+                         (uint32_t)job->cluster.endpoints.count,
+                         options_given(options, "trainers") ? (uint32_t)job->cluster.trainers : 0,
+                         cluster_timeout_ms(&job->cluster), generation, clock_ms());
     }
     return service;
 }

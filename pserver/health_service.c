@@ -10,11 +10,11 @@ static bool check(void *state, const void *message, struct error *error)
     static const char *const SERVICES[] = {"", "sounder.Parameters", "sounder.Coordinator",
                                            "sounder.Board"};
     const struct rpc_unary *unary = state;
-    const struct job *job = unary->context;
+    const struct cluster_settings *cluster = unary->context;
     const Grpc__Health__V1__HealthCheckRequest *request = message;
     Grpc__Health__V1__HealthCheckResponse response = GRPC__HEALTH__V1__HEALTH_CHECK_RESPONSE__INIT;
     response.status = GRPC__HEALTH__V1__HEALTH_CHECK_RESPONSE__SERVING_STATUS__SERVING;
-    for (size_t i = 0; request && i < (job->server_id == 0 ? COUNT_OF(SERVICES) : 2); i++) {
+    for (size_t i = 0; request && i < (cluster->server_id == 0 ? COUNT_OF(SERVICES) : 2); i++) {
         if (strcmp(request->service, SERVICES[i]) == 0) {
             return rpc_call_send(unary->call, &response, error);
         }
@@ -22,7 +22,7 @@ static bool check(void *state, const void *message, struct error *error)
     return !request || FAIL(error, STATUS_NO_SERVICE, "this pserver has no such service");
 }
 
-struct rpc_service health_service_hooks(const struct job *job)
+struct rpc_service health_service_hooks(const struct cluster_settings *cluster)
 {
-    return (struct rpc_service){&RPC_HEALTH, (void *)job, rpc_unary_open, check, NULL, free};
+    return (struct rpc_service){&RPC_HEALTH, (void *)cluster, rpc_unary_open, check, NULL, free};
 }

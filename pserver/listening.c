@@ -4,19 +4,19 @@
 
 #include <string.h>
 
-static bool check_id(const struct job *job, struct error *error)
+static bool check_id(const struct cluster_settings *cluster, struct error *error)
 {
-    if (job->endpoints.count == 0) {
+    if (cluster->endpoints.count == 0) {
         return FAIL(error, STATUS_INVALID, "--endpoints is needed: every pserver's HOST:PORT");
     }
-    if (job->server_id == UNSET) {
+    if (cluster->server_id == UNSET) {
         return FAIL(error, STATUS_INVALID, "this pserver's own address, %s, is not in --endpoints",
-                    job->current_endpoint);
+                    cluster->current_endpoint);
     }
-    return job->server_id < job->endpoints.count ||
+    return cluster->server_id < cluster->endpoints.count ||
            FAIL(error, STATUS_INVALID,
                 "--server-id %u is past the end of --endpoints; ids go from 0 to %zu",
-                (unsigned)job->server_id, job->endpoints.count - 1);
+                (unsigned)cluster->server_id, cluster->endpoints.count - 1);
 }
 
 static bool is_beyond_loopback(const struct resolution *addresses)
@@ -35,13 +35,15 @@ static bool is_debians_own_name(const char *entry, const struct resolution *addr
            strncmp(addresses->items[0].text, "127.0.1.1:", 10) == 0;
 }
 
-bool listening_choose(struct listening *listening, const struct job *job, struct error *error)
+bool listening_choose(struct listening *listening, const struct cluster_settings *cluster,
+                      const struct access_settings *access, struct error *error)
 {
-    if (!check_id(job, error)) {
+    if (!check_id(cluster, error)) {
         return false;
     }
-    const char *entry = job->listen ? job->listen : job->endpoints.items[job->server_id];
-    bool guarded = job->token_file || job->tls_cert || job->insecure;
+    const char *entry =
+        cluster->listen ? cluster->listen : cluster->endpoints.items[cluster->server_id];
+    bool guarded = access->token_file || access->tls_cert || access->insecure;
     listening->name = address_shift_port(entry, 0);
     if (!address_resolve(entry, &listening->addresses, error)) {
         return false;
@@ -51,7 +53,7 @@ bool listening_choose(struct listening *listening, const struct job *job, struct
                     "--token-file, TLS or --insecure",
                     entry);
     }
-    if (guarded && !job->listen && is_debians_own_name(entry, &listening->addresses)) {
+    if (guarded && !cluster->listen && is_debians_own_name(entry, &listening->addresses)) {
         text_format(listening->name.text, ADDRESS_BYTES, "0.0.0.0%s", strrchr(entry, ':'));
         if (!address_resolve(listening->name.text, &listening->addresses, error)) {
             return false;
@@ -67,8 +69,8 @@ bool listening_choose(struct listening *listening, const struct job *job, struct
                     entry);
     }
     listening->coordinator =
-        job->server_id ? address_shift_port(job->endpoints.items[0], 0) : listening->name;
-    if (job->server_id == 0 && listening->addresses.items[0].wildcard) {
+        cluster->server_id ? address_shift_port(cluster->endpoints.items[0], 0) : listening->name;
+    if (cluster->server_id == 0 && listening->addresses.items[0].wildcard) {
         text_format(listening->coordinator.text, ADDRESS_BYTES, "127.0.0.1%s", strrchr(entry, ':'));
     }
     return true;

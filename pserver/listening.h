@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/base/address.h"
-#include "common/options/job.h"
+#include "common/settings/cluster.h"
 
 struct listening {
     struct address_text name; /* for the log */
@@ -10,4 +10,5 @@ struct listening {
     struct address_text coordinator; /* pserver 0 reaches itself where it listens */
 };
 
-bool listening_choose(struct listening *listening, const struct job *job, struct error *error);
+bool listening_choose(struct listening *listening, const struct cluster_settings *cluster,
+                      const struct access_settings *access, struct error *error);

@@ -6,7 +6,7 @@
 #include "common/base/thread.h"
 #include "common/cluster/member.h"
 #include "common/daemon/health.h"
-#include "common/options/program.h"
+#include "common/daemon/program.h"
 #include "common/simd/simd.h"
 #include "pserver/coordinator_service.h"
 #include "pserver/evaluation_service.h"
@@ -59,7 +59,7 @@ static void on_tick(void *context)
     if (!member_is_over(pserver->member, &pserver->exit_status) || !others_told) {
         return;
     }
-    if (pserver->exit_status == EXIT_DONE && pserver->job->keep_serving) {
+    if (pserver->exit_status == EXIT_DONE && pserver->job->cluster.keep_serving) {
         pserver->exit_status = pserver->stop_status;
         if (!pserver->stop_status) {
             if (!pserver->serving_on) {
@@ -83,7 +83,7 @@ static bool start_serving(struct pserver *pserver, const struct options *options
 {
     const struct job *job = pserver->job;
     size_t service_count = 0;
-    if (job->server_id == 0) {
+    if (job->cluster.server_id == 0) {
         uint64_t generation = random_identity();
         pserver->coordinator =
             coordinator_service_create(options, generation, &pserver->loop, error);
@@ -95,24 +95,27 @@ static bool start_serving(struct pserver *pserver, const struct options *options
         pserver->services[service_count++] = evaluation_service_hooks(pserver->evaluations);
         pserver->services[service_count++] = coordinator_service_status_hooks(pserver->coordinator);
     }
-    pserver->parameters = parameter_service_create(job, pserver->coordinator, error);
+    pserver->parameters =
+        parameter_service_create(&job->cluster, &job->saving, pserver->coordinator, error);
     if (!pserver->parameters) {
         return false;
     }
     pserver->services[service_count++] = parameter_service_hooks(pserver->parameters);
-    pserver->services[service_count++] = health_service_hooks(job);
+    pserver->services[service_count++] = health_service_hooks(&job->cluster);
     pserver->server =
-        rpc_server_create(&pserver->listening.addresses, job->credentials, pserver->services,
-                          service_count, job->server_threads, error);
+        rpc_server_create(&pserver->listening.addresses, job->cluster.credentials,
+                          pserver->services, service_count, job->cluster.server_threads, error);
     if (!pserver->server) {
         return false;
     }
     log_info("listening on %s with %u thread%s and %s kernels", pserver->listening.name.text,
-             (unsigned)job->server_threads, text_plural(job->server_threads), simd->name);
+             (unsigned)job->cluster.server_threads, text_plural(job->cluster.server_threads),
+             simd->name);
     text_format(pserver->kernels, sizeof pserver->kernels, "%s kernels", simd->name);
-    struct member_config config = {.job = job,
+    struct member_config config = {.cluster = &job->cluster,
+                                   .saves = job->saving.checkpoints != NULL,
                                    .role = SOUNDER__ROLE__ROLE_SERVER,
-                                   .id = (uint32_t)job->server_id,
+                                   .id = (uint32_t)job->cluster.server_id,
                                    .coordinator = pserver->listening.coordinator.text,
                                    .kernels = pserver->kernels,
                                    .on_over = on_over,
@@ -126,11 +129,13 @@ static int run(const struct options *options)
 {
     struct pserver pserver = {.job = &options->job};
     struct error error;
-    log_set_name(pserver.job->server_id == UNSET ? "pserver" : "pserver %u",
-                 (unsigned)pserver.job->server_id);
-    if ((pserver.job->log_dir && !log_keep(pserver.job->log_dir, pserver.job->job_name, &error)) ||
-        !simd_select(pserver.job->cpu_level, &error) ||
-        !listening_choose(&pserver.listening, pserver.job, &error) ||
+    log_set_name(pserver.job->cluster.server_id == UNSET ? "pserver" : "pserver %u",
+                 (unsigned)pserver.job->cluster.server_id);
+    if ((pserver.job->reporting.log_dir &&
+         !log_keep(pserver.job->reporting.log_dir, pserver.job->cluster.job_name, &error)) ||
+        !simd_select(pserver.job->training.cpu_level, &error) ||
+        !listening_choose(&pserver.listening, &pserver.job->cluster, &pserver.job->access,
+                          &error) ||
         !event_loop_init(&pserver.loop, (struct event_hooks){on_signal, on_tick, &pserver},
                          &error)) {
         return log_failure(&error);
@@ -138,12 +143,13 @@ static int run(const struct options *options)
     if (job_prefers_throughput(pserver.job)) {
         thread_prefer_throughput();
     }
-    rpc_init(pserver.job->trainers * pserver.job->threads);
-    if (health_init(&pserver.health, options, pserver.job->server_id, &error) &&
+    rpc_init(pserver.job->cluster.trainers * pserver.job->cluster.threads);
+    if (health_init(&pserver.health, options, pserver.job->cluster.server_id, &error) &&
         start_serving(&pserver, options, &error)) {
         event_loop_poke(&pserver.loop);
         event_loop_run(&pserver.loop);
-        pserver.exit_status = member_final_status(pserver.member, pserver.exit_status);
+        pserver.exit_status =
+            program_final_status(pserver.job, pserver.member, pserver.exit_status);
     } else {
         pserver.exit_status = log_failure(&error);
     }

@@ -32,7 +32,7 @@ struct caller {
 };
 
 struct parameter_service {
-    const struct job *job;
+    const struct cluster_settings *cluster;
     struct coordinator_service *coordinator;
     /* Async pushes share this, and a save has it alone. Sounder's own trainers are at rest then,
      * but libsounder's go on, so a save goes first. */
@@ -50,18 +50,19 @@ struct parameter_service {
     LIST_HEAD(, caller) waiting;
 };
 
-struct parameter_service *parameter_service_create(const struct job *job,
+struct parameter_service *parameter_service_create(const struct cluster_settings *cluster,
+                                                   const struct saving_settings *saving,
                                                    struct coordinator_service *coordinator,
                                                    struct error *error)
 {
     struct parameter_service *service = allocate(1, sizeof *service, error);
     if (service) {
         *service = (struct parameter_service){
-            job, coordinator, PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
+            cluster, coordinator, PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
             PTHREAD_RWLOCK_INITIALIZER, .lock = PTHREAD_MUTEX_INITIALIZER};
         checkpoint_handler_init(
-            &service->handler, job,
-            (struct shard){(uint32_t)job->server_id, (uint32_t)job->endpoints.count});
+            &service->handler, saving,
+            (struct shard){(uint32_t)cluster->server_id, (uint32_t)cluster->endpoints.count});
     }
     return service;
 }
@@ -92,17 +93,17 @@ static bool check_generation(struct parameter_service *service, uint64_t generat
            FAIL(error, STATUS_UNAVAILABLE, "this pserver is of another generation");
 }
 
-static bool check_addressee(const struct job *job, const Sounder__Declaration *declaration,
-                            struct error *error)
+static bool check_addressee(const struct cluster_settings *cluster,
+                            const Sounder__Declaration *declaration, struct error *error)
 {
     if (!check_same_job(declaration->protocol, declaration->job_name, declaration->servers,
-                        job->job_name, (uint32_t)job->endpoints.count, error)) {
+                        cluster->job_name, (uint32_t)cluster->endpoints.count, error)) {
         return false;
     }
-    if (declaration->server_id != job->server_id) {
+    if (declaration->server_id != cluster->server_id) {
         return FAIL(error, STATUS_REFUSED,
                     "this is pserver %u, not %u; --endpoints must be in one order everywhere",
-                    (unsigned)job->server_id, declaration->server_id);
+                    (unsigned)cluster->server_id, declaration->server_id);
     }
     return (declaration->slices <= SLICES_MAX &&
             (declaration->slices == 0) == (declaration->sender != 0)) ||
@@ -122,9 +123,9 @@ static bool create_or_match(struct parameter_service *service, const struct sche
     }
     if (barrier_init(&service->barrier, slices, error)) {
         struct schema own = *schema;
-        own.retention.memory_limit = service->job->memory_limit == UNSET
+        own.retention.memory_limit = service->cluster->memory_limit == UNSET
                                          ? own.retention.memory_limit
-                                         : service->job->memory_limit;
+                                         : service->cluster->memory_limit;
         service->store = store_create(&own, service->handler.shard, NULL, error);
     }
     if (!service->store) {
@@ -153,7 +154,7 @@ static bool declare(struct caller *caller, const Sounder__Request *piece, struct
 {
     struct parameter_service *service = caller->service;
     struct schema schema;
-    if (!check_addressee(service->job, piece->declaration, error) ||
+    if (!check_addressee(service->cluster, piece->declaration, error) ||
         !declaration_to_schema(piece->declaration, &schema, error)) {
         return false;
     }

@@ -3,13 +3,15 @@
 
 #include "common/cluster/member.h"
 #include "common/rpc/server.h"
+#include "common/settings/saving.h"
 #include "pserver/coordinator.h"
 #include "pserver/coordinator_service.h"
 
 struct parameter_service;
 
 /* `coordinator` is NULL except on pserver 0. */
-struct parameter_service *parameter_service_create(const struct job *job,
+struct parameter_service *parameter_service_create(const struct cluster_settings *cluster,
+                                                   const struct saving_settings *saving,
                                                    struct coordinator_service *coordinator,
                                                    struct error *error);
 void parameter_service_destroy(struct parameter_service *service);

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "common/model/init_params.h"
+#include "common/saved/init_params.h"
 #include "common/store/initial_rows.h"
 #include "common/store/shard.h"
 

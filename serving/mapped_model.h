@@ -1,7 +1,7 @@
 /* An export's weights, read where they lie in the mapped file. Any thread may pull from it. */
 #pragma once
 
-#include "common/model/saved_model.h"
+#include "common/saved/saved_model.h"
 #include "trainer/client/client.h"
 
 struct mapped_table {

@@ -5,10 +5,10 @@
 #include "common/base/log.h"
 #include "common/base/thread.h"
 #include "common/daemon/health.h"
+#include "common/daemon/program.h"
 #include "common/model/backend/backend.h"
 #include "common/model/backend/device.h"
 #include "common/options/paddle.h"
-#include "common/options/program.h"
 #include "common/rpc/rpc.h"
 #include "trainer/session/session.h"
 
@@ -38,7 +38,7 @@ static void work(void *context)
     struct trainer *trainer = context;
     struct error error;
     if (work_through_job(trainer->options, &trainer->setup, &trainer->control, &error) &&
-        trainer->setup.job->trainer_id == 0) {
+        trainer->setup.job->cluster.trainer_id == 0) {
         job_control_end(&trainer->control, EXIT_DONE, "done");
     }
     atomic_store(&trainer->working, false);
@@ -64,7 +64,7 @@ static void on_tick(void *context)
         health_tick(&trainer->health, trainer->control.member);
     }
     int stop_status = job_control_stop_status(&trainer->control);
-    if (stop_status && trainer->setup.job->trainer_id == 0 &&
+    if (stop_status && trainer->setup.job->cluster.trainer_id == 0 &&
         !atomic_load(&trainer->control.saves_on_stop)) {
         job_control_stop_now(&trainer->control, stop_status);
     }
@@ -87,7 +87,7 @@ static void on_over(void *context)
 static bool check_rereading(const struct setup *setup, struct error *error)
 {
     const char *pipe = setup_pipe(setup);
-    return setup->job->recoveries == 0 || !pipe ||
+    return setup->job->cluster.recoveries == 0 || !pipe ||
            FAIL(error, STATUS_FAILED, "the job cannot start over, since %s cannot be read again",
                 files_display_name(pipe));
 }
@@ -98,14 +98,15 @@ static bool join_cluster(struct trainer *trainer, const struct error *failure, s
     const struct job *job = trainer->setup.job;
     setup_signature(&trainer->setup, &trainer->signature);
     trainer->kernels = device_kernels();
-    struct member_config config = {.job = job,
+    struct member_config config = {.cluster = &job->cluster,
+                                   .saves = job->saving.checkpoints != NULL,
                                    .role = SOUNDER__ROLE__ROLE_TRAINER,
-                                   .id = (uint32_t)job->trainer_id,
-                                   .coordinator = job->endpoints.items[0],
+                                   .id = (uint32_t)job->cluster.trainer_id,
+                                   .coordinator = job->cluster.endpoints.items[0],
                                    .signature = &trainer->signature,
                                    .kernels = trainer->kernels.text,
                                    .meter = &trainer->control.meter,
-                                   .loads = job->trainer_id == 0,
+                                   .loads = job->cluster.trainer_id == 0,
                                    .failure = failure,
                                    .on_over = on_over,
                                    .context = trainer};
@@ -119,7 +120,8 @@ static int see_job_through(struct trainer *trainer, const struct options *option
     const struct job *job = &options->job;
     struct error error;
     bool ready = setup_init(&trainer->setup, job, &error) &&
-                 check_rereading(&trainer->setup, &error) && device_select(job, &error);
+                 check_rereading(&trainer->setup, &error) &&
+                 device_select((enum device)job->training.device, job->cluster.trainer_id, &error);
     trainer->setup.slices_given = options_given(options, "slices");
     if (ready) {
         setup_describe(&trainer->setup, options);
@@ -128,7 +130,7 @@ static int see_job_through(struct trainer *trainer, const struct options *option
         job_control_fail(&trainer->control, &error);
         event_loop_poke(&trainer->loop);
     }
-    if (job->endpoints.count > 0 && !join_cluster(trainer, ready ? NULL : &error, &error)) {
+    if (job->cluster.endpoints.count > 0 && !join_cluster(trainer, ready ? NULL : &error, &error)) {
         return log_failure(&error);
     }
     trainer->ready = ready;
@@ -140,7 +142,8 @@ static int see_job_through(struct trainer *trainer, const struct options *option
     event_loop_run(&trainer->loop);
     thread_join(&trainer->worker);
     if (trainer->control.member) {
-        trainer->exit_status = member_final_status(trainer->control.member, trainer->exit_status);
+        trainer->exit_status =
+            program_final_status(job, trainer->control.member, trainer->exit_status);
     }
     member_destroy(trainer->control.member);
     return trainer->exit_status;
@@ -152,24 +155,25 @@ static int run(const struct options *options)
     struct trainer trainer = {options, .over_since_ms = clock_ms()};
     job_control_init(&trainer.control, job);
     struct error error;
-    log_set_name("trainer %u", (unsigned)job->trainer_id);
-    if ((job->log_dir && !log_keep(job->log_dir, job->job_name, &error)) ||
-        !setup_check_place(job, &error) || !backend_cpu_select(job->cpu_level, &error) ||
+    log_set_name("trainer %u", (unsigned)job->cluster.trainer_id);
+    if ((job->reporting.log_dir &&
+         !log_keep(job->reporting.log_dir, job->cluster.job_name, &error)) ||
+        !setup_check_place(job, &error) || !backend_cpu_select(job->training.cpu_level, &error) ||
         !event_loop_init(&trainer.loop, (struct event_hooks){on_signal, on_tick, &trainer},
                          &error)) {
         return log_failure(&error);
     }
-    bool clustered = job->endpoints.count > 0;
+    bool clustered = job->cluster.endpoints.count > 0;
     if (clustered && job_prefers_throughput(job)) {
         thread_prefer_throughput();
     }
     if (clustered) {
-        rpc_init(job->endpoints.count);
+        rpc_init(job->cluster.endpoints.count);
     }
-    int status =
-        health_init(&trainer.health, options, job->endpoints.count + job->trainer_id, &error)
-            ? see_job_through(&trainer, options)
-            : log_failure(&error);
+    int status = health_init(&trainer.health, options,
+                             job->cluster.endpoints.count + job->cluster.trainer_id, &error)
+                     ? see_job_through(&trainer, options)
+                     : log_failure(&error);
     health_close(&trainer.health);
     if (clustered) {
         rpc_close();

@@ -138,19 +138,17 @@ bool checkpoint_open_model(struct checkpoint *checkpoint, const char *path, stru
            FAIL_WITHIN(error, "the best model");
 }
 
-bool checkpoint_ends_job(const struct job *job)
+bool checkpoint_ends_job(const char *folder, const struct config_signature *signature)
 {
     struct strings paths = {0};
     struct checkpoint newest;
     struct error ignored;
-    struct config_signature signature;
-    bool ends = checkpoint_paths(job->checkpoints, &paths, &ignored) && paths.count > 0 &&
+    bool ends = checkpoint_paths(folder, &paths, &ignored) && paths.count > 0 &&
                 checkpoint_open(&newest, paths.items[paths.count - 1], &ignored) &&
                 newest.manifest.final;
-    signature_of_job(&signature, job);
-    for (size_t i = 0; ends && i < signature.count; i++) {
-        const char *saved = signature_find(&newest.manifest.signature, signature.items[i].name);
-        ends = saved && strcmp(saved, signature.items[i].value) == 0;
+    for (size_t i = 0; ends && i < signature->count; i++) {
+        const char *saved = signature_find(&newest.manifest.signature, signature->items[i].name);
+        ends = saved && strcmp(saved, signature->items[i].value) == 0;
     }
     strings_close(&paths);
     return ends;

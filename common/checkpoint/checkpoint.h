@@ -39,7 +39,7 @@ bool checkpoint_open_by_id(struct checkpoint *checkpoint, const char *folder, ui
                            struct error *error);
 
 /* Whether the newest in the job's folder is the final one of a job with the same options. */
-bool checkpoint_ends_job(const struct job *job);
+bool checkpoint_ends_job(const char *folder, const struct config_signature *signature);
 
 /* Opens the model that a folder stands for: its newest whole checkpoint or, after --early-stop, its
  * best. */

@@ -9,12 +9,12 @@
 #include "common/base/output_file.h"
 #include "common/checkpoint/restore.h"
 
-void checkpoint_handler_init(struct checkpoint_handler *handler, const struct job *job,
-                             struct shard shard)
+void checkpoint_handler_init(struct checkpoint_handler *handler,
+                             const struct saving_settings *saving, struct shard shard)
 {
     *handler = (struct checkpoint_handler){
-        job, shard, PTHREAD_MUTEX_INITIALIZER,
-        .folder = {job->checkpoints, job->keep_checkpoints, .lock = -1}};
+        saving, shard, PTHREAD_MUTEX_INITIALIZER,
+        .folder = {saving->checkpoints, saving->keep_checkpoints, .lock = -1}};
 }
 
 static void drop_copy(struct checkpoint_handler *handler)
@@ -38,12 +38,12 @@ static bool is_within(const char *path, const char *folder)
 }
 
 /* Saving there would change the source, and resuming there would pass it over. */
-static bool check_apart(const struct job *job, struct error *error)
+static bool check_apart(const struct saving_settings *saving, struct error *error)
 {
     char source[PATH_MAX];
     char own[PATH_MAX];
-    return !job->continue_from || !realpath(job->continue_from, source) ||
-           !realpath(job->checkpoints, own) || !is_within(source, own) ||
+    return !saving->continue_from || !realpath(saving->continue_from, source) ||
+           !realpath(saving->checkpoints, own) || !is_within(source, own) ||
            FAIL(error, STATUS_INVALID,
                 "--continue-from starts a new job, which needs a --checkpoints folder of its own");
 }
@@ -53,7 +53,7 @@ static bool claim(struct checkpoint_handler *handler, uint64_t token,
 {
     struct checkpoint newest;
     bool found = false;
-    return check_apart(handler->job, error) &&
+    return check_apart(handler->saving, error) &&
            folder_claim(&handler->folder, token, &newest, &found, error) &&
            (!found || (checkpoint_reply->manifest = manifest_format(&newest.manifest, error)));
 }
@@ -77,7 +77,7 @@ static bool restore(struct checkpoint_handler *handler, const char *text, struct
     if (!manifest_parse(&checkpoint.manifest, text, error)) {
         return FAIL_WITHIN(error, "the manifest");
     }
-    checkpoint_path(checkpoint.path, handler->job->checkpoints, checkpoint.manifest.number);
+    checkpoint_path(checkpoint.path, handler->saving->checkpoints, checkpoint.manifest.number);
     return load(handler, &checkpoint, NULL, store, error);
 }
 
@@ -86,7 +86,7 @@ static bool restore(struct checkpoint_handler *handler, const char *text, struct
 static bool look_back(const struct checkpoint_handler *handler, uint64_t id,
                       struct checkpoint_reply *checkpoint_reply, struct error *error)
 {
-    const char *source = handler->job->continue_from;
+    const char *source = handler->saving->continue_from;
     struct checkpoint checkpoint;
     if (handler->shard.index > 0 || (id && access(source, F_OK) != 0)) {
         return true;
@@ -100,7 +100,7 @@ static bool obey_in_source(struct checkpoint_handler *handler, const Sounder__Or
                            struct store *store, struct checkpoint_reply *checkpoint_reply,
                            struct error *error)
 {
-    const char *source = handler->job->continue_from;
+    const char *source = handler->saving->continue_from;
     if (!source) {
         return FAIL(error, STATUS_INVALID,
                     "the trainers have --continue-from, and so every pserver needs it too");

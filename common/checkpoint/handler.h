@@ -3,12 +3,12 @@
 #pragma once
 
 #include "common/checkpoint/folder.h"
-#include "common/options/job.h"
+#include "common/settings/saving.h"
 #include "common/store/store.h"
 #include "proto/sounder.pb-c.h"
 
 struct checkpoint_handler {
-    const struct job *job;
+    const struct saving_settings *saving;
     struct shard shard;
     pthread_mutex_t lock; /* a repeated order waits for the original */
     struct folder folder;
@@ -22,8 +22,8 @@ struct checkpoint_reply {
     char failure[ERROR_MESSAGE_BYTES]; /* why a save failed, which does not end the job; or "" */
 };
 
-void checkpoint_handler_init(struct checkpoint_handler *handler, const struct job *job,
-                             struct shard shard);
+void checkpoint_handler_init(struct checkpoint_handler *handler,
+                             const struct saving_settings *saving, struct shard shard);
 void checkpoint_handler_close(struct checkpoint_handler *handler);
 
 /* `store` may be NULL until the tables are declared. *receipt starts zeroed. */

@@ -6,7 +6,7 @@
 #include "common/checkpoint/curve.h"
 #include "common/checkpoint/position.h"
 #include "common/checkpoint/validation.h"
-#include "common/options/signature.h"
+#include "common/settings/signature.h"
 
 /* A fuzzer could never get past a checksum. */
 #ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION

@@ -75,15 +75,17 @@ struct evaluation validation_latest(const struct validation *validation)
                                      : (struct evaluation){0};
 }
 
-bool validation_stops(const struct validation *validation, const struct job *job)
+bool validation_stops(const struct validation *validation,
+                      const struct evaluation_settings *settings)
 {
-    return validation->misses >= job->early_stop;
+    return validation->misses >= settings->early_stop;
 }
 
-double validation_rate_scale(const struct validation *validation, const struct job *job)
+double validation_rate_scale(const struct validation *validation,
+                             const struct optimizer_settings *optimizer)
 {
-    return job->lr_schedule == SCHEDULE_PLATEAU
-               ? pow(job->lr_decay_rate, (double)validation->decays)
+    return optimizer->lr_schedule == SCHEDULE_PLATEAU
+               ? pow(optimizer->lr_decay_rate, (double)validation->decays)
                : 1;
 }
 

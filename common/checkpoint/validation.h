@@ -3,7 +3,8 @@
 
 #include <jansson.h>
 
-#include "common/options/job.h"
+#include "common/settings/optimizer.h"
+#include "common/settings/training.h"
 
 /* NaN where a figure is undefined: an AUC without both labels, calibration without a positive. */
 struct quality {
@@ -56,10 +57,12 @@ bool validation_add(struct validation *validation, struct evaluation evaluation,
 /* It has no examples if there has been none. */
 struct evaluation validation_latest(const struct validation *validation);
 
-bool validation_stops(const struct validation *validation, const struct job *job);
+bool validation_stops(const struct validation *validation,
+                      const struct evaluation_settings *settings);
 
 /* What a plateau schedule multiplies the learning rates by. */
-double validation_rate_scale(const struct validation *validation, const struct job *job);
+double validation_rate_scale(const struct validation *validation,
+                             const struct optimizer_settings *optimizer);
 
 json_t *validation_to_json(const struct validation *validation);
 

@@ -9,7 +9,6 @@
 #include "common/base/log.h"
 #include "common/base/random.h"
 #include "common/base/thread.h"
-#include "common/checkpoint/checkpoint.h"
 #include "common/rpc/client.h"
 
 enum {
@@ -108,13 +107,13 @@ static void start_over(struct member *member)
     if (membership->ends_job) {
         return;
     }
-    uint64_t recoveries = MAX(membership->totals.recoveries, membership->job->recoveries);
+    uint64_t recoveries = MAX(membership->totals.recoveries, membership->cluster->recoveries);
     membership->ending.exit_status = membership->stop_status
                                          ? membership->stop_status
                                          : EXIT_START_OVER + (int)MIN(recoveries, INT_MAX / 2);
     if (!membership->stop_status) {
         log_warning("a member was restarted, so the job starts over from %s",
-                    membership->job->checkpoints ? "its last checkpoint" : "the beginning");
+                    member->config.saves ? "its last checkpoint" : "the beginning");
     }
 }
 
@@ -141,7 +140,7 @@ static bool take_cluster_state(struct member *member, const Sounder__View *clust
         log_warning("%s", cluster_state->warning);
         member->warned = true;
     }
-    if (finishes && member->membership.trained && member->config.job->mode != MODE_SYNC) {
+    if (finishes && member->membership.trained && member->config.cluster->mode != MODE_SYNC) {
         log_info("finished its share; the other trainers go on");
     }
     if (ends) {
@@ -217,12 +216,12 @@ struct member *member_create(const struct member_config *config, struct error *e
     if (!member) {
         return NULL;
     }
-    const struct job *job = config->job;
+    const struct cluster_settings *cluster = config->cluster;
     member->config = *config;
     member->monitor = MONITOR_INIT;
     gethostname(member->host, sizeof member->host - 1);
     text_make_printable(member->host);
-    member->membership = (struct membership){job,
+    member->membership = (struct membership){cluster,
                                              config->role,
                                              config->id,
                                              random_identity(),
@@ -230,16 +229,17 @@ struct member *member_create(const struct member_config *config, struct error *e
                                              member->host,
                                              config->kernels,
                                              .loading = config->loads,
-                                             .progress.max_staleness = job->max_staleness};
-    member->own_deadline = (struct deadline){.timeout_ms = job_timeout_ms(job)};
-    member->deadline = (struct deadline){job_timeout_ms(job), &member->abandoned, &member->held_up};
+                                             .progress.max_staleness = cluster->max_staleness};
+    member->own_deadline = (struct deadline){.timeout_ms = cluster_timeout_ms(cluster)};
+    member->deadline =
+        (struct deadline){cluster_timeout_ms(cluster), &member->abandoned, &member->held_up};
     if (config->failure) {
         member_end(member, error_exit_status(config->failure), config->failure->message);
     }
     char *address = (char *)config->coordinator;
     member->rpc = rpc_client_create(
-        &RPC_ATTEND, (struct rpc_peers){&address, 1, job->credentials, job->endpoints.items[0]},
-        error);
+        &RPC_ATTEND,
+        (struct rpc_peers){&address, 1, cluster->credentials, cluster->endpoints.items[0]}, error);
     if (!member->rpc || !thread_start(&member->thread, "attend", run_heartbeats, member, error)) {
         member_destroy(member);
         return NULL;
@@ -337,8 +337,8 @@ bool member_stop(struct member *member, int signal_number)
     struct membership *membership = &member->membership;
     int exit_status = EXIT_SIGNAL_BASE + signal_number;
     monitor_enter(&member->monitor);
-    bool stuck = membership->job->mode == MODE_SYNC && atomic_load(&member->held_up);
-    bool saves = membership->job->checkpoints && membership->started && !stuck;
+    bool stuck = membership->cluster->mode == MODE_SYNC && atomic_load(&member->held_up);
+    bool saves = member->config.saves && membership->started && !stuck;
     bool news = !membership->stop_status;
     membership->stop_status = news ? exit_status : membership->stop_status;
     send_news(member);
@@ -447,17 +447,10 @@ struct ending member_await_end(struct member *member)
     return ending;
 }
 
-int member_final_status(struct member *member, int exit_status)
+bool member_waited_in_vain(struct member *member)
 {
-    const struct job *job = member->config.job;
     monitor_enter(&member->monitor);
-    bool in_vain =
-        exit_status == EXIT_RETRY && !member->membership.generation && !member->membership.ends_job;
+    bool in_vain = !member->membership.generation && !member->membership.ends_job;
     monitor_leave(&member->monitor);
-    if (!in_vain || !job->checkpoints || !checkpoint_ends_job(job)) {
-        return exit_status;
-    }
-    log_info("nobody else came, and %s holds this job's final checkpoint, so it is done",
-             job->checkpoints);
-    return EXIT_DONE;
+    return in_vain;
 }

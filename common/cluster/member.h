@@ -19,13 +19,14 @@ struct meter {
 struct totals meter_read(const struct meter *meter);
 
 struct member_config {
-    const struct job *job;
+    const struct cluster_settings *cluster;
     Sounder__Role role;
     uint32_t id;
     const char *coordinator; /* its address */
     const struct config_signature *signature;
     const char *kernels;
     const struct meter *meter;      /* a trainer's; it is read from the start on */
+    bool saves;                     /* the job has --checkpoints */
     bool loads;                     /* the job starts only after member_report_loaded() */
     const struct error *failure;    /* if set, the member comes only to end the job with this */
     void (*on_over)(void *context); /* runs on the member's thread; may be NULL */
@@ -95,6 +96,5 @@ bool member_is_over(struct member *member, int *exit_status);
 /* Waits until it is. */
 struct ending member_await_end(struct member *member);
 
-/* What a member that is over exits with, given its status: 0 if it has waited in vain for a job
- * whose final checkpoint is in --checkpoints. */
-int member_final_status(struct member *member, int exit_status);
+/* Whether a member that is over never saw the job assemble, and did not end it itself. */
+bool member_waited_in_vain(struct member *member);

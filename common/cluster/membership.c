@@ -25,18 +25,18 @@ static void write_signature(const struct config_signature *signature, struct hea
 const Sounder__Beat *membership_write(const struct membership *membership,
                                       struct heartbeat_message *out)
 {
-    const struct job *job = membership->job;
+    const struct cluster_settings *cluster = membership->cluster;
     Sounder__Beat *heartbeat = &out->message;
     sounder__beat__init(heartbeat);
     heartbeat->protocol = SOUNDER__PROTOCOL__PROTOCOL_VERSION;
-    heartbeat->job_name = (char *)job->job_name;
+    heartbeat->job_name = (char *)cluster->job_name;
     heartbeat->role = membership->role;
     heartbeat->id = membership->id;
     heartbeat->incarnation = membership->incarnation;
-    heartbeat->servers = (uint32_t)job->endpoints.count;
+    heartbeat->servers = (uint32_t)cluster->endpoints.count;
     heartbeat->generation = membership->generation;
     heartbeat->stop_status = (uint32_t)membership->stop_status;
-    heartbeat->recoveries = job->recoveries;
+    heartbeat->recoveries = cluster->recoveries;
     if (membership->start.slices && !membership->started) {
         heartbeat->start = position_write(&membership->start, &out->start);
     }
@@ -50,9 +50,9 @@ const Sounder__Beat *membership_write(const struct membership *membership,
         heartbeat->n_gauges = GAUGES;
     }
     if (membership->signature) {
-        heartbeat->trainers = (uint32_t)job->trainers;
+        heartbeat->trainers = (uint32_t)cluster->trainers;
         write_signature(membership->signature, out);
-        heartbeat->tally = job->mode == MODE_SYNC
+        heartbeat->tally = cluster->mode == MODE_SYNC
                                ? NULL
                                : trainer_progress_write(&membership->progress, &out->progress);
     }
@@ -67,18 +67,18 @@ const Sounder__Beat *membership_write(const struct membership *membership,
 
 static void take_start(struct membership *membership, const Sounder__View *cluster_state)
 {
-    const struct job *job = membership->job;
+    const struct cluster_settings *cluster = membership->cluster;
     struct position *start = &membership->start;
     position_read(start, cluster_state->start);
     membership->started = true;
     membership->replaces = cluster_state->replaces;
     membership->loading = false;
     if (cluster_state->standing) {
-        struct shard trainer = {membership->id, (uint32_t)job->trainers};
+        struct shard trainer = {membership->id, (uint32_t)cluster->trainers};
         membership->progress.trainer = membership->id;
         membership->progress.incarnation = membership->incarnation;
         trainer_progress_open(&membership->progress,
-                              shard_range(trainer, start->slices ? start->slices : job->slices),
+                              shard_range(trainer, start->slices ? start->slices : cluster->slices),
                               start, cluster_state->standing->settled);
     }
 }

@@ -6,6 +6,7 @@
 #include "common/checkpoint/manifest.h"
 #include "common/cluster/position_wire.h"
 #include "common/cluster/trainer_progress.h"
+#include "common/settings/cluster.h"
 
 enum {
     HEARTBEAT_MS = 250
@@ -20,7 +21,7 @@ Sounder__Ending ending_write(const struct ending *ending);
 
 struct membership {
     /* Who this is. */
-    const struct job *job;
+    const struct cluster_settings *cluster;
     Sounder__Role role;
     uint32_t id;
     uint64_t incarnation;

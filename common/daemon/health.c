@@ -15,9 +15,9 @@ enum {
 bool health_init(struct health *health, const struct options *options, uint64_t place,
                  struct error *error)
 {
-    *health = (struct health){.trains = place >= options->job.endpoints.count};
+    *health = (struct health){.trains = place >= options->job.cluster.endpoints.count};
     gauges_clear();
-    const char *given = options->job.metrics_listen;
+    const char *given = options->job.reporting.metrics_listen;
     if (!given) {
         return true;
     }

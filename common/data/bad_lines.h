@@ -5,7 +5,6 @@
 #include <stdatomic.h>
 
 #include "common/data/batch.h"
-#include "common/options/job.h"
 
 struct bad_limit {
     const char *text;

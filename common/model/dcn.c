@@ -20,7 +20,7 @@ static void declare(struct model *model, void *layers)
     embedding_declare(model, &dcn->embedding, model->features->numbers);
     dcn->x[0] = dcn->embedding.output;
     size_t width = dcn->x[0].width;
-    for (; dcn->depth < model->job->cross_layers; dcn->depth++) {
+    for (; dcn->depth < model->settings->cross_layers; dcn->depth++) {
         linear_declare_numbered(model, &dcn->cross[dcn->depth], "cross", dcn->depth,
                                 (struct linear_spec){.inputs = width,
                                                      .outputs = width,

@@ -111,21 +111,21 @@ static void norm_backward(struct pass *pass, const struct norm *norm, struct mat
 
 static bool is_normalised(const struct model *model, const struct stack *stack, size_t layer)
 {
-    return layer < stack->regularised && model->job->batch_norm;
+    return layer < stack->regularised && model->settings->batch_norm;
 }
 
 /* The mask follows from the seed and the batch's place, so any thread would make the same. */
 static void drop(struct pass *pass, const struct stack *stack, size_t layer, struct matrix x)
 {
-    const struct job *job = pass->model->job;
-    if (!pass->stage.dense_gradient || layer >= stack->regularised || job->dropout == 0) {
+    const struct model_settings *settings = pass->model->settings;
+    if (!pass->stage.dense_gradient || layer >= stack->regularised || settings->dropout == 0) {
         return;
     }
     const struct batch_place *place = &pass->batch->place;
-    uint64_t seed = random_at(random_at(hash_mix(job->seed), place->epoch), place->round);
+    uint64_t seed = random_at(random_at(hash_mix(settings->seed), place->epoch), place->round);
     pass->backend->dropout(x, (struct dropout){random_at(random_at(seed, place->slice), layer),
-                                               (uint32_t)lround(job->dropout * 65536),
-                                               (float)(1 / (1 - job->dropout))});
+                                               (uint32_t)lround(settings->dropout * 65536),
+                                               (float)(1 / (1 - settings->dropout))});
 }
 
 void stack_declare(struct model *model, struct stack *stack, struct stack_spec spec)
@@ -193,7 +193,7 @@ void mlp_declare(struct model *model, struct mlp *mlp, struct activation input)
 {
     mlp->input = input;
     stack_declare(model, &mlp->stack,
-                  (struct stack_spec){"deep", input.width, &model->job->hidden, 1,
+                  (struct stack_spec){"deep", input.width, &model->settings->hidden, 1,
                                       .regularises = true, .input_axis = input.axis});
 }
 

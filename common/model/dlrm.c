@@ -12,11 +12,11 @@ struct dlrm {
 static void declare(struct model *model, void *layers)
 {
     struct dlrm *dlrm = layers;
-    size_t dim = model->job->dim;
+    size_t dim = model->settings->dim;
     size_t slots = model->features->slots[0];
     stack_declare(model, &dlrm->bottom,
                   (struct stack_spec){"bottom", model->features->numbers,
-                                      &model->job->bottom_hidden, dim, .relu = true,
+                                      &model->settings->bottom_hidden, dim, .relu = true,
                                       .input_axis = AXIS_NUMBERS});
     embedding_declare(model, &dlrm->vectors, dim);
     struct activation joined = model_add_activation(model, dim + (slots + 1) * slots / 2);
@@ -27,7 +27,7 @@ static void declare(struct model *model, void *layers)
 static void forward(struct pass *pass, const void *layers)
 {
     const struct dlrm *dlrm = layers;
-    size_t dim = pass->model->job->dim;
+    size_t dim = pass->model->settings->dim;
     struct matrix bottom = stack_forward(pass, &dlrm->bottom, pass_numbers(pass));
     struct matrix joined = pass_values(pass, dlrm->top.input);
     embedding_forward(pass, &dlrm->vectors, bottom);
@@ -40,7 +40,7 @@ static void forward(struct pass *pass, const void *layers)
 static void backward(struct pass *pass, const void *layers)
 {
     const struct dlrm *dlrm = layers;
-    size_t dim = pass->model->job->dim;
+    size_t dim = pass->model->settings->dim;
     struct matrix joined = pass_deltas(pass, dlrm->top.input);
     struct matrix vectors = pass_deltas(pass, dlrm->vectors.output);
     struct matrix bottom = pass_deltas(pass, dlrm->bottom.layers[dlrm->bottom.depth - 1].output);

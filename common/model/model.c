@@ -12,53 +12,60 @@ static const struct model_kind *const KINDS[] = {&MODEL_LR,        &MODEL_FM,   
 static const double STATISTICS_RATE = 0.1;
 
 /* The schema, before any layer has added to it. */
-static struct schema training_rules(const struct job *job)
+static struct schema training_rules(const struct model_settings *settings,
+                                    const struct optimizer_settings *optimizer)
 {
-    struct update_rule dense = {optimizer_find(job->optimizer),
-                                job->lr,
-                                job->l2,
+    struct update_rule dense = {optimizer_find(optimizer->dense_optimizer),
+                                optimizer->lr,
+                                optimizer->l2,
                                 false,
-                                job->weight_decay,
-                                job->momentum,
-                                job->ftrl_l1,
-                                job->ftrl_l2,
-                                job->ftrl_beta};
+                                optimizer->weight_decay,
+                                optimizer->momentum,
+                                optimizer->ftrl_l1,
+                                optimizer->ftrl_l2,
+                                optimizer->ftrl_beta};
     struct update_rule sparse = dense;
-    sparse.optimizer = optimizer_find(job->sparse_optimizer);
-    sparse.lr = job->sparse_lr;
-    sparse.l2 = job->sparse_l2;
-    sparse.all_rows = job_decays_rows_lazily(job) ||
-                      (job->l2_rows == L2_ROWS_ALL && strcmp(job->sparse_optimizer, "sgd") != 0);
-    struct schema schema = {job->seed, dense, sparse, .statistics_rate = STATISTICS_RATE,
-                            .batches_per_step = job->mode == MODE_SYNC ? 1 : job->trainers};
-    schema.retention = (struct retention){job->admit_count, job->admit_sketch,
-                                          job->row_ttl_steps == UNSET ? 0 : job->row_ttl_steps, 0};
-    if (job->lr_schedule == SCHEDULE_EXPONENTIAL) {
-        schema.schedule =
-            (struct schedule){.decay_steps = job->lr_decay_steps, .decay_rate = job->lr_decay_rate};
+    sparse.optimizer = optimizer_find(optimizer->sparse_optimizer);
+    sparse.lr = optimizer->sparse_lr;
+    sparse.l2 = optimizer->sparse_l2;
+    sparse.all_rows =
+        optimizer_decays_rows_lazily(optimizer) ||
+        (optimizer->l2_rows == L2_ROWS_ALL && strcmp(optimizer->sparse_optimizer, "sgd") != 0);
+    struct schema schema = {settings->seed, dense, sparse, .statistics_rate = STATISTICS_RATE,
+                            .batches_per_step = optimizer->batches_per_step};
+    schema.retention =
+        (struct retention){optimizer->admit_count, optimizer->admit_sketch,
+                           optimizer->row_ttl_steps == UNSET ? 0 : optimizer->row_ttl_steps, 0};
+    if (optimizer->lr_schedule == SCHEDULE_EXPONENTIAL) {
+        schema.schedule = (struct schedule){.decay_steps = optimizer->lr_decay_steps,
+                                            .decay_rate = optimizer->lr_decay_rate};
     }
     return schema;
 }
 
-void model_init_empty(struct model *model, const struct job *job)
+void model_init_empty(struct model *model, const struct model_settings *settings,
+                      const struct optimizer_settings *optimizer)
 {
-    *model = (struct model){.job = job, .schema = training_rules(job)};
+    *model = (struct model){.settings = settings,
+                            .optimizer = optimizer,
+                            .schema = training_rules(settings, optimizer)};
 }
 
-bool model_init(struct model *model, const struct job *job, const struct feature_schema *features,
+bool model_init(struct model *model, const struct model_settings *settings,
+                const struct optimizer_settings *optimizer, const struct feature_schema *features,
                 struct error *error)
 {
-    model_init_empty(model, job);
+    model_init_empty(model, settings, optimizer);
     model->features = features;
     for (size_t i = 0; i < COUNT_OF(KINDS); i++) {
-        if (strcmp(KINDS[i]->name, job->model) == 0) {
+        if (strcmp(KINDS[i]->name, settings->name) == 0) {
             model->kind = KINDS[i];
         }
     }
     assert(model->kind);
     if (features->groups_apart != (model->kind == &MODEL_CTR)) {
         return FAIL(error, STATUS_INVALID, "its columns were laid out for another model than %s",
-                    job->model);
+                    settings->name);
     }
     model->layers = allocate(1, model->kind->layers_bytes, error);
     if (!model->layers) {
@@ -77,14 +84,14 @@ void model_close(struct model *model)
 
 void model_place_schedule(struct model *model, uint64_t first_step, uint64_t steps)
 {
-    const struct job *job = model->job;
+    const struct optimizer_settings *optimizer = model->optimizer;
     struct schedule *schedule = &model->schema.schedule;
     schedule->total_steps = steps;
     schedule->first_step = first_step;
-    schedule->warmup_steps = (uint64_t)((double)steps * job->warmup_proportion);
-    schedule->shape = job->lr_schedule == SCHEDULE_LINEAR   ? SHAPE_LINEAR
-                      : job->lr_schedule == SCHEDULE_COSINE ? SHAPE_COSINE
-                                                            : SHAPE_FLAT;
+    schedule->warmup_steps = (uint64_t)((double)steps * optimizer->warmup_proportion);
+    schedule->shape = optimizer->lr_schedule == SCHEDULE_LINEAR   ? SHAPE_LINEAR
+                      : optimizer->lr_schedule == SCHEDULE_COSINE ? SHAPE_COSINE
+                                                                  : SHAPE_FLAT;
 }
 
 double model_logit_offset(const struct model *model)

@@ -4,7 +4,8 @@
 
 #include "common/data/features/feature_schema.h"
 #include "common/model/backend/backend.h"
-#include "common/options/job.h"
+#include "common/settings/model.h"
+#include "common/settings/optimizer.h"
 #include "common/store/gradient.h"
 
 /* How a dimension follows from the data's columns. A job that changes those must know. */
@@ -24,7 +25,8 @@ struct activation {
 
 struct model {
     const struct model_kind *kind;
-    const struct job *job;
+    const struct model_settings *settings;
+    const struct optimizer_settings *optimizer;
     const struct feature_schema *features;
     struct schema schema;
     size_t table_groups[TABLES_MAX];       /* the group of ids that each table is read by */
@@ -58,10 +60,12 @@ extern const struct model_kind MODEL_CTR;
 
 /* Builds the job's model for a layout; both outlive it. Call model_close() afterwards, also on
  * failure. */
-bool model_init(struct model *model, const struct job *job, const struct feature_schema *features,
+bool model_init(struct model *model, const struct model_settings *settings,
+                const struct optimizer_settings *optimizer, const struct feature_schema *features,
                 struct error *error);
 /* The job's rules of training, with no layers, for a program that declares its own parameters. */
-void model_init_empty(struct model *model, const struct job *job);
+void model_init_empty(struct model *model, const struct model_settings *settings,
+                      const struct optimizer_settings *optimizer);
 void model_close(struct model *model);
 
 /* Tells the schedule of the steps before this job, and of those in it if it needs to know. */

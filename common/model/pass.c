@@ -75,7 +75,7 @@ static bool forward(struct pass *pass, const struct batch *batch, const float *w
                             schema_dense_count(schema),
                             schema->table_count,
                             .activation_values = padded_rows(pass) * model->activation_width,
-                            .bf16 = gradient && model->job->precision == PRECISION_BF16,
+                            .bf16 = gradient && model->settings->precision == PRECISION_BF16,
                             .dense_gradient = gradient ? gradient->dense.items : NULL};
     for (size_t t = 0; t < schema->table_count; t++) {
         work.row_values[t] =
@@ -145,8 +145,9 @@ bool pass_differentiate(struct pass *pass, const struct batch *batch, const floa
     for (size_t e = 0; e < batch->examples; e++) {
         gradient->loss += outcome.losses[e];
     }
-    if (model->job->clip_norm > 0) {
-        gradient_clip(gradient, &model->schema, model->job->clip_norm * pass_gradient_factor(pass));
+    if (model->optimizer->clip_norm > 0) {
+        gradient_clip(gradient, &model->schema,
+                      model->optimizer->clip_norm * pass_gradient_factor(pass));
     }
     return true;
 }

@@ -51,10 +51,10 @@ void first_order_backward(struct pass *pass, const struct first_order *layer)
 
 void embedding_declare(struct model *model, struct embedding *layer, size_t tail_width)
 {
-    const struct job *job = model->job;
-    layer->table = model_add_table(model, "embedding", 0, job->dim,
-                                   (struct initializer){0, (float)job->embedding_scale});
-    layer->rows_width = model->features->slots[0] * job->dim;
+    const struct model_settings *settings = model->settings;
+    layer->table = model_add_table(model, "embedding", 0, settings->dim,
+                                   (struct initializer){0, (float)settings->embedding_scale});
+    layer->rows_width = model->features->slots[0] * settings->dim;
     layer->output = model_add_activation(model, layer->rows_width + tail_width);
     layer->output.axis = AXIS_EMBEDDED;
 }
@@ -90,8 +90,8 @@ void fm_declare(struct model *model, struct fm *layer, const struct embedding *i
 {
     layer->input = input;
     layer->pairs_ids = model->features->slots[0] == 1 && model->features->ragged;
-    layer->sums = model_add_activation(model, model->job->dim);
-    layer->scratch = model_add_activation(model, model->job->dim);
+    layer->sums = model_add_activation(model, model->settings->dim);
+    layer->scratch = model_add_activation(model, model->settings->dim);
 }
 
 void fm_forward(struct pass *pass, const struct fm *layer)

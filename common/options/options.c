@@ -67,16 +67,17 @@ static bool parse_named(struct options *options, const char *name, struct error 
 
 static bool check_geo(const struct job *job, struct error *error)
 {
-    if (job->l2_rows == L2_ROWS_ALL) {
+    if (job->optimizer.l2_rows == L2_ROWS_ALL) {
         return FAIL(
             error, STATUS_INVALID,
             "--mode geo cannot honour --l2-rows all: a trainer updates only the rows that it has");
     }
-    if (strcmp(job->optimizer, "ftrl") == 0 || strcmp(job->sparse_optimizer, "ftrl") == 0) {
+    if (strcmp(job->optimizer.dense_optimizer, "ftrl") == 0 ||
+        strcmp(job->optimizer.sparse_optimizer, "ftrl") == 0) {
         return FAIL(error, STATUS_INVALID,
                     "--mode geo cannot honour ftrl, which would undo the other trainers' changes");
     }
-    if (job->admit_count > 1) {
+    if (job->optimizer.admit_count > 1) {
         return FAIL(
             error, STATUS_INVALID,
             "--mode geo cannot honour --admit-count: a trainer trains every row that it meets");
@@ -86,35 +87,36 @@ static bool check_geo(const struct job *job, struct error *error)
 
 static bool check_together(const struct job *job, struct error *error)
 {
-    if (job->slices > SLICES_MAX) {
+    if (job->cluster.slices > SLICES_MAX) {
         return FAIL(error, STATUS_INVALID,
                     "--trainers x --threads makes %" PRIu64 " slices, and the limit is %d",
-                    job->slices, SLICES_MAX);
+                    job->cluster.slices, SLICES_MAX);
     }
-    if (job->hidden.count == 0) {
+    if (job->model.hidden.count == 0) {
         return FAIL(error, STATUS_INVALID, "--hidden names no layer");
     }
-    if (strlen(job->job_name) >= NAME_BYTES) {
+    if (strlen(job->cluster.job_name) >= NAME_BYTES) {
         return FAIL(error, STATUS_INVALID, "--job-name is longer than %d bytes", NAME_BYTES - 1);
     }
-    if (job->mode == MODE_GEO && !check_geo(job, error)) {
+    if (job->cluster.mode == MODE_GEO && !check_geo(job, error)) {
         return false;
     }
-    if (job->continue_from && job->init_params) {
+    if (job->saving.continue_from && job->saving.init_params) {
         return FAIL(error, STATUS_INVALID,
                     "--continue-from and --init-params cannot both start the job");
     }
-    if (!job->tls_cert != !job->tls_key || !job->tls_cert != !job->tls_ca) {
+    if (!job->access.tls_cert != !job->access.tls_key ||
+        !job->access.tls_cert != !job->access.tls_ca) {
         return FAIL(error, STATUS_INVALID, "--tls-cert, --tls-key and --tls-ca go together");
     }
-    if (job->metric == METRIC_GROUP_AUC && !job->group_by) {
+    if (job->evaluation.metric == METRIC_GROUP_AUC && !job->evaluation.group_by) {
         return FAIL(error, STATUS_INVALID, "--metric group_auc needs --group-by");
     }
-    if (job->split == SPLIT_NONE && job->slices < job->trainers) {
+    if (job->data.split == SPLIT_NONE && job->cluster.slices < job->cluster.trainers) {
         return FAIL(error, STATUS_INVALID,
                     "--split none needs a slice for every trainer, or some data would go unread; "
                     "raise --slices to %" PRIu64,
-                    job->trainers);
+                    job->cluster.trainers);
     }
     return true;
 }
@@ -125,7 +127,7 @@ static bool settle(struct options *options, struct error *error)
     if (!parse_named(options, "config", error) ||
         (job->config && !source_job_file(options, job->config, error)) ||
         !parse_named(options, "model", error) || !paddle_apply_cluster(options, error) ||
-        (strcmp(job->model, "ctr") == 0 && !paddle_apply_switches(options, error))) {
+        (strcmp(job->model.name, "ctr") == 0 && !paddle_apply_switches(options, error))) {
         return false;
     }
     for (size_t i = 0; i < OPTION_COUNT; i++) {
@@ -183,10 +185,4 @@ void options_close(struct options *options)
         setting_close(&options->paddle[i]);
     }
     *options = (struct options){0};
-}
-
-struct credential_files job_credential_files(const struct job *job)
-{
-    return (struct credential_files){job->token_file, job->tls_cert, job->tls_key, job->tls_ca,
-                                     job->tls_own_name};
 }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "common/options/table.h"
-#include "common/rpc/credentials.h"
 
 /* Where a value came from. A later one beats an earlier one. */
 enum origin {
@@ -53,5 +52,3 @@ bool setting_set(struct setting *setting, const char *text, enum origin origin, 
                  struct error *error);
 bool options_set(struct options *options, const struct option *option, const char *text,
                  enum origin origin, const char *where, struct error *error);
-
-struct credential_files job_credential_files(const struct job *job);

@@ -196,15 +196,15 @@ bool paddle_apply_cluster(struct options *options, struct error *error)
 void paddle_warn_of_batch_size(const struct options *options)
 {
     const struct job *job = &options->job;
-    uint64_t threads = job->trainers * job->threads;
+    uint64_t threads = job->cluster.trainers * job->cluster.threads;
     bool placed =
         given(options, TRAINERS_NUM) || given(options, TRAINERS) || given(options, CPU_NUM);
-    if (placed && threads > 1 && job->trainer_id == 0 && job->role != MEMBER_PSERVER &&
-        !options_given(options, "mode")) {
+    if (placed && threads > 1 && job->cluster.trainer_id == 0 &&
+        job->launch.role != MEMBER_PSERVER && !options_given(options, "mode")) {
         log_warning("Paddle's batch size is for each thread, but in sync mode --batch-size is a "
                     "whole step's. For %ju on each of %ju threads, give --mode sync --batch-size "
                     "%ju, or --mode async",
-                    (uintmax_t)job->batch_size, (uintmax_t)threads,
-                    (uintmax_t)(job->batch_size * threads));
+                    (uintmax_t)job->training.batch_size, (uintmax_t)threads,
+                    (uintmax_t)(job->training.batch_size * threads));
     }
 }

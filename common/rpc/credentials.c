@@ -102,7 +102,7 @@ static void read_name(X509 *certificate, char name[ADDRESS_BYTES])
 }
 
 /* Every member calls pserver 0, so every certificate must be good for a client. */
-static bool check_tls(struct credentials *credentials, struct credential_files files,
+static bool check_tls(struct credentials *credentials, const struct access_settings *access,
                       struct error *error)
 {
     STACK_OF(X509) *chain = certificates_in(credentials->cert);
@@ -111,18 +111,19 @@ static bool check_tls(struct credentials *credentials, struct credential_files f
     EVP_PKEY *key = PEM_read_bio_PrivateKey(input, NULL, NULL, "");
     int outcome = X509_V_OK;
     bool ok = (sk_X509_num(chain) > 0 ||
-               FAIL(error, STATUS_INVALID, "%s holds no PEM certificate", files.cert)) &&
+               FAIL(error, STATUS_INVALID, "%s holds no PEM certificate", access->tls_cert)) &&
               (sk_X509_num(authorities) > 0 ||
-               FAIL(error, STATUS_INVALID, "%s holds no PEM certificate", files.ca)) &&
+               FAIL(error, STATUS_INVALID, "%s holds no PEM certificate", access->tls_ca)) &&
               (key || FAIL(error, STATUS_INVALID, "%s holds no PEM key, or one with a passphrase",
-                           files.key)) &&
+                           access->tls_key)) &&
               (X509_check_private_key(sk_X509_value(chain, 0), key) == 1 ||
-               FAIL(error, STATUS_INVALID, "%s is not the key of %s", files.key, files.cert)) &&
+               FAIL(error, STATUS_INVALID, "%s is not the key of %s", access->tls_key,
+                    access->tls_cert)) &&
               ((outcome = verify(chain, authorities, X509_PURPOSE_SSL_CLIENT)) == X509_V_OK ||
                FAIL(error, STATUS_DENIED,
-                    "the certificate %s would be refused, as a client's under %s: %s", files.cert,
-                    files.ca, X509_verify_cert_error_string(outcome)));
-    if (ok && files.expects_own_name) {
+                    "the certificate %s would be refused, as a client's under %s: %s",
+                    access->tls_cert, access->tls_ca, X509_verify_cert_error_string(outcome)));
+    if (ok && access->tls_own_name) {
         read_name(sk_X509_value(chain, 0), credentials->peer_name);
     }
     EVP_PKEY_free(key);
@@ -133,21 +134,21 @@ static bool check_tls(struct credentials *credentials, struct credential_files f
     return ok;
 }
 
-bool credentials_read(struct credentials *credentials, struct credential_files files,
+bool credentials_read(struct credentials *credentials, const struct access_settings *access,
                       struct error *error)
 {
     *credentials = (struct credentials){0};
     /* gRPC's threads may still be in OpenSSL when the process exits, so it must free nothing then.
      */
-    if (files.cert) {
+    if (access->tls_cert) {
         OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
     }
-    return (!files.token || read_token(credentials, files.token, error)) &&
-           (!files.cert ||
-            ((credentials->cert = read_file("--tls-cert", files.cert, false, error)) &&
-             (credentials->key = read_file("--tls-key", files.key, true, error)) &&
-             (credentials->ca = read_file("--tls-ca", files.ca, false, error)) &&
-             check_tls(credentials, files, error)));
+    return (!access->token_file || read_token(credentials, access->token_file, error)) &&
+           (!access->tls_cert ||
+            ((credentials->cert = read_file("--tls-cert", access->tls_cert, false, error)) &&
+             (credentials->key = read_file("--tls-key", access->tls_key, true, error)) &&
+             (credentials->ca = read_file("--tls-ca", access->tls_ca, false, error)) &&
+             check_tls(credentials, access, error)));
 }
 
 void credentials_close(struct credentials *credentials)

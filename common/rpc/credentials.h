@@ -3,19 +3,11 @@
 
 #include "common/base/address.h"
 #include "common/base/text.h"
+#include "common/settings/cluster.h"
 
 enum {
     TOKEN_BYTES_MIN = 16,
     TOKEN_BYTES_MAX = 1024
-};
-
-/* Each may be NULL, the last three only together. */
-struct credential_files {
-    const char *token;
-    const char *cert;
-    const char *key;
-    const char *ca;
-    bool expects_own_name;
 };
 
 /* A zeroed one has neither a token nor TLS. */
@@ -29,7 +21,7 @@ struct credentials {
 
 /* Checks what can be checked alone, so that a mistake is named here rather than seen as a failed
  * connection. Errors hold no secret. Call credentials_close() afterwards, also on failure. */
-bool credentials_read(struct credentials *credentials, struct credential_files files,
+bool credentials_read(struct credentials *credentials, const struct access_settings *access,
                       struct error *error);
 void credentials_close(struct credentials *credentials);
 

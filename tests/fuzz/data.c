@@ -31,23 +31,22 @@ static bool read_line(void *context, struct span line, struct record record, str
     return true;
 }
 
-static struct job job_for(const char *format, size_t variant)
+static struct column_settings columns_for(const char *format, size_t variant)
 {
     bool is_csv = strcmp(format, "csv") == 0;
-    return (struct job){.model = "deepfm",
-                        .format = strcmp(format, "any") == 0 ? NULL : format,
-                        .pooling = variant % 2 ? "mean" : "sum",
-                        .columns =
-                            strcmp(format, "multislot") == 0 ? "click,1,2,dense_feature" : NULL,
-                        .dense = is_csv && variant % 2 ? "price,age:bucket" : NULL,
-                        .multi = is_csv && variant % 2 ? "tags" : NULL,
-                        .multi_separator = "^"};
+    return (struct column_settings){
+        .format = strcmp(format, "any") == 0 ? NULL : format,
+        .pooling = variant % 2 ? "mean" : "sum",
+        .names = strcmp(format, "multislot") == 0 ? "click,1,2,dense_feature" : NULL,
+        .dense = is_csv && variant % 2 ? "price,age:bucket" : NULL,
+        .multi = is_csv && variant % 2 ? "tags" : NULL,
+        .multi_separator = "^"};
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
 {
     const char *format = getenv("FUZZ_FORMAT");
-    struct job job = job_for(format ? format : "any", length);
+    struct column_settings columns = columns_for(format ? format : "any", length);
     struct deadline deadline = {.timeout_ms = 1000};
     struct data_files files;
     struct feature_schema features = {0};
@@ -57,7 +56,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
     write_input("data", bytes, length);
     enum purpose purpose = length % 3 ? FOR_TRAINING : FOR_PREDICTION;
     if (files_find(&files, &(struct strings){(char *[]){"data"}, 1, 1}, NULL, &error) &&
-        infer_schema(&features, &job, &files, purpose, &deadline, &file, &error)) {
+        infer_schema(&features, &columns, &files, purpose, &deadline, &file, &error)) {
         struct scanner like = {&files, &features, &deadline, purpose, .tolerant = true};
         scanner_visit_file(like, 0, 200, read_line, &reading, &error);
     }

@@ -20,8 +20,8 @@ static inline const struct schema *fixture_schema(void)
     struct error error;
     if (!model.layers &&
         (!options_load(&options, (char *[]){"--dim=2", "--hidden=3", NULL}, &error) ||
-         !infer_default_schema(&features, &options.job, &error) ||
-         !model_init(&model, &options.job, &features, &error))) {
+         !infer_default_schema(&features, &options.job.columns, &error) ||
+         !model_init(&model, &options.job.model, &options.job.optimizer, &features, &error))) {
         abort();
     }
     return &model.schema;

@@ -9,7 +9,8 @@
 #include "tests/gpu/agreement.h"
 
 struct scene {
-    struct job job;
+    struct model_settings settings;
+    struct optimizer_settings optimizer;
     struct feature_schema features;
     struct model model;
     struct batch batch;
@@ -31,23 +32,24 @@ static void open_scene(struct scene *s, const char *model, struct variant varian
 {
     bool ctr = model[0] == 'c';
     struct random random = {2, 0};
-    *s = (struct scene){{.model = model,
-                         .dim = dim,
-                         .hidden = hidden,
-                         .bottom_hidden = hidden,
-                         .cross_layers = 2,
-                         .optimizer = "sgd",
-                         .sparse_optimizer = "sgd",
-                         .batch_norm = variant.regularised,
-                         .dropout = variant.regularised ? 0.2 : 0,
-                         .precision = variant.bf16 ? PRECISION_BF16 : PRECISION_FP32},
-                        {.slots = {ctr ? 1 : variant.slots, ctr},
-                         .numbers = 13,
-                         .ragged = variant.ragged || ctr,
-                         .groups_apart = ctr,
-                         .negative_share = 0.5},
-                        .batch = {.examples = variant.examples}};
-    require(model_init(&s->model, &s->job, &s->features, &error));
+    *s =
+        (struct scene){{.name = model,
+                        .dim = dim,
+                        .hidden = hidden,
+                        .bottom_hidden = hidden,
+                        .cross_layers = 2,
+
+                        .batch_norm = variant.regularised,
+                        .dropout = variant.regularised ? 0.2 : 0,
+                        .precision = variant.bf16 ? PRECISION_BF16 : PRECISION_FP32},
+                       {.dense_optimizer = "sgd", .sparse_optimizer = "sgd", .batches_per_step = 1},
+                       {.slots = {ctr ? 1 : variant.slots, ctr},
+                        .numbers = 13,
+                        .ragged = variant.ragged || ctr,
+                        .groups_apart = ctr,
+                        .negative_share = 0.5},
+                       .batch = {.examples = variant.examples}};
+    require(model_init(&s->model, &s->settings, &s->optimizer, &s->features, &error));
     const struct schema *schema = &s->model.schema;
     struct batch *batch = &s->batch;
     for (size_t e = 0; e < batch->examples; e++) {

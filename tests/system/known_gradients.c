@@ -5,7 +5,7 @@
 
 #include "common/base/log.h"
 #include "common/base/pool.h"
-#include "common/options/program.h"
+#include "common/daemon/program.h"
 #include "common/rpc/rpc.h"
 #include "trainer/comm/communicator.h"
 
@@ -46,7 +46,7 @@ static bool submit_batches(void *context, size_t worker, size_t thread, struct e
     struct work *work = context;
     struct gradient gradient = {0};
     bool ok = true;
-    for (uint64_t n = 0; ok && n < work->job->steps; n++) {
+    for (uint64_t n = 0; ok && n < work->job->training.steps; n++) {
         ok = communicator_await_fresh(work->communicator, error) &&
              make_gradient(&gradient, n, error) &&
              communicator_submit(work->communicator, thread, n, &gradient, error);
@@ -83,16 +83,18 @@ static int run(const struct options *options)
                             .table_count = 1,
                             .tensors = {{"dense", .rows = DENSE}},
                             .tensor_count = 1};
-    struct communicator_config config = communicator_config_for(job);
+    struct communicator_config config = communicator_config_for(&job->cluster, &job->communicator);
     struct meter meter = {0};
     struct error error;
     rpc_init(1);
-    struct pool *pool = pool_create(job->threads, &error);
-    struct client *client = client_create_remote(job, &schema, NULL, &meter, &error);
+    struct pool *pool = pool_create(job->cluster.threads, &error);
+    struct client *client = client_create_remote(
+        &job->cluster, (enum precision)job->model.precision, &schema, NULL, &meter, &error);
     struct work work = {job, pool && client ? communicator_create(&config, &schema, client,
                                                                   (struct applied_hook){0}, &error)
                                             : NULL};
-    bool ok = work.communicator && pool_run(pool, submit_batches, &work, job->threads, &error) &&
+    bool ok = work.communicator &&
+              pool_run(pool, submit_batches, &work, job->cluster.threads, &error) &&
               communicator_drain(work.communicator, &error) && print_weights(client, &error);
     communicator_destroy(work.communicator);
     client_destroy(client);

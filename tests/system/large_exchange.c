@@ -1,7 +1,7 @@
 /* Pushes, saves and pulls more than 2 GiB, each in one go, and checks every value that comes back.
  * It takes a job's flags. */
 #include "common/base/log.h"
-#include "common/options/program.h"
+#include "common/daemon/program.h"
 #include "common/rpc/rpc.h"
 #include "trainer/client/client.h"
 
@@ -67,7 +67,8 @@ static int run(const struct options *options)
     struct meter meter = {0};
     struct error error;
     rpc_init(1);
-    struct client *client = client_create_remote(&options->job, &schema, NULL, &meter, &error);
+    struct client *client =
+        client_create_remote(&options->job.cluster, PRECISION_FP32, &schema, NULL, &meter, &error);
     bool ok = client && push_rows(client, &push, &error) && save(client, &error) &&
               pull_rows(client, &push.gradient.tables[0], &error);
     gradient_close(&push.gradient);

@@ -45,7 +45,7 @@ struct game {
 
 static struct world {
     const struct game *game;
-    struct job job;
+    struct cluster_settings cluster;
     uint64_t seed;
     struct random random;
     uint64_t now_ms;
@@ -107,7 +107,7 @@ static void be_born(size_t m)
     bool is_server = m < SERVERS;
     trainer_progress_close(&world.processes[m].membership.progress);
     world.processes[m].membership =
-        (struct membership){&world.job,
+        (struct membership){&world.cluster,
                             is_server ? SOUNDER__ROLE__ROLE_SERVER : SOUNDER__ROLE__ROLE_TRAINER,
                             (uint32_t)(is_server ? m : m - SERVERS),
                             ++world.identities,
@@ -216,10 +216,10 @@ static uint64_t simulate(const struct game *game, uint64_t seed)
 {
     memset(&world, 0, sizeof world);
     world.game = game;
-    world.job = (struct job){.job_name = "job",
-                             .endpoints.count = SERVERS,
-                             .trainers = TRAINERS,
-                             .mode = (int)game->mode};
+    world.cluster = (struct cluster_settings){.job_name = "job",
+                                              .endpoints.count = SERVERS,
+                                              .trainers = TRAINERS,
+                                              .mode = (int)game->mode};
     world.seed = world.random.seed = seed;
     for (size_t m = 0; m < MEMBERS; m++) {
         be_born(m);

@@ -50,8 +50,9 @@ static void open_scene(struct scene *s, char *model)
     char *arguments[] = {"--model", ragged ? "deepfm" : model, "--dim", "3", "--hidden", "5,5",
                          NULL};
     assert_ok(options_load(&s->options, arguments, &error));
-    assert_ok(infer_default_schema(&s->features, &s->options.job, &error));
-    assert_ok(model_init(&s->model, &s->options.job, &s->features, &error));
+    assert_ok(infer_default_schema(&s->features, &s->options.job.columns, &error));
+    assert_ok(model_init(&s->model, &s->options.job.model, &s->options.job.optimizer, &s->features,
+                         &error));
     pass_init(&s->pass, &s->model, &BACKEND_CPU);
 
     struct random random = {1, 0};

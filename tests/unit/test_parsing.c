@@ -36,7 +36,7 @@ static bool parse_exactly(const char *line, size_t length, char separator, struc
     struct dialect *dialect = &dialects[separator == ';'];
     if (!dialect->features) {
         assert_ok(features.format ||
-                  infer_default_schema(&features, &(struct job){.model = "lr"}, &error));
+                  infer_default_schema(&features, &(struct column_settings){0}, &error));
         features.separator = separator;
         dialect->features = &features;
         assert_ok(FORMAT_CRITEO.begin(span_of(""), dialect, &error));

@@ -21,15 +21,15 @@ static const char *const LINE_ENDS[] = {",x\n", ",x\n\n", ",\"a\n7,b\"\n",
 static struct feature_schema features;
 static const struct deadline DEADLINE = {.timeout_ms = 1000};
 
-struct job_control {
+struct placement {
     uint32_t times;
     uint32_t slice;
     uint32_t round;
     uint32_t position;
 };
 
-struct fates {
-    struct job_control of[EPOCHS][EXAMPLES_MAX];
+struct placements {
+    struct placement of[EPOCHS][EXAMPLES_MAX];
 };
 
 static size_t write_files(struct random *random, struct data_files *files)
@@ -61,7 +61,7 @@ static void remove_files(struct data_files *files)
     files_close(files);
 }
 
-static void sample_as_trainer(const struct data_plan *plan, struct fates *fates)
+static void sample_as_trainer(const struct data_plan *plan, struct placements *placements)
 {
     struct sampler *sampler = sampler_create(plan, &DEADLINE, &error);
     struct records records = {0};
@@ -74,20 +74,20 @@ static void sample_as_trainer(const struct data_plan *plan, struct fates *fates)
             uint64_t example;
             struct span line = records_text(&records, &records.list.items[i]), number;
             assert_true(span_split(&line, ',', &number) && span_to_unsigned(number, &example));
-            struct job_control *control = &fates->of[place.epoch][example];
-            *control = (struct job_control){control->times + 1, place.slice, round, i};
+            struct placement *placement = &placements->of[place.epoch][example];
+            *placement = (struct placement){placement->times + 1, place.slice, round, i};
         }
     }
     records_close(&records);
     sampler_destroy(sampler);
 }
 
-static void assign(struct data_plan plan, uint32_t trainers, struct fates *fates)
+static void assign(struct data_plan plan, uint32_t trainers, struct placements *placements)
 {
-    memset(fates, 0, sizeof *fates);
+    memset(placements, 0, sizeof *placements);
     for (uint32_t t = 0; t < trainers; t++) {
         plan.own = shard_range((struct shard){t, trainers}, plan.slices);
-        sample_as_trainer(&plan, fates);
+        sample_as_trainer(&plan, placements);
     }
 }
 
@@ -102,7 +102,7 @@ static struct data_plan random_plan(struct random *random, const struct data_fil
     return plan;
 }
 
-static struct fates alone, shared;
+static struct placements alone, shared;
 
 TEST(every_example_is_dealt_once_and_alike_by_any_trainers)
 {
@@ -155,7 +155,8 @@ int main(void)
     };
     static struct options options;
     if (!options_load(&options, (char *[]){"--positive=1", "--quoting=standard", NULL}, &error) ||
-        !infer_schema_from_text(&features, &options.job, span_of("label,note\n"), true, &error)) {
+        !infer_schema_from_text(&features, &options.job.columns, span_of("label,note\n"), true,
+                                &error)) {
         return 1;
     }
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -4,6 +4,7 @@
 
 #include "common/checkpoint/handler.h"
 #include "common/cluster/member.h"
+#include "common/settings/model.h"
 #include "common/store/digest.h"
 #include "common/store/slice_tree.h"
 
@@ -59,12 +60,14 @@ struct client {
 };
 
 /* A sync exchange with pushes must bring one, for all the slices. With no schema, as below. */
-struct client *client_create_local(const struct job *job, const struct schema *schema,
-                                   struct meter *meter, struct error *error);
+struct client *client_create_local(const struct saving_settings *saving, enum precision precision,
+                                   const struct schema *schema, struct meter *meter,
+                                   struct error *error);
 
 /* The arguments outlive the client. With no schema it can only claim and probe the checkpoint
  * folder. With no member it belongs to no generation. */
-struct client *client_create_remote(const struct job *job, const struct schema *schema,
+struct client *client_create_remote(const struct cluster_settings *cluster,
+                                    enum precision precision, const struct schema *schema,
                                     struct member *member, struct meter *meter,
                                     struct error *error);
 

@@ -7,24 +7,24 @@
 #include "common/rpc/client.h"
 
 struct evaluation_client {
-    const struct job *job;
+    const struct cluster_settings *cluster;
     struct member *member;
     uint64_t generation;
     struct rpc_client *rpc;
 };
 
-struct evaluation_client *evaluation_client_create(const struct job *job, struct member *member,
-                                                   struct error *error)
+struct evaluation_client *evaluation_client_create(const struct cluster_settings *cluster,
+                                                   struct member *member, struct error *error)
 {
     struct evaluation_client *evaluations = allocate(1, sizeof *evaluations, error);
     if (!evaluations) {
         return NULL;
     }
     *evaluations = (struct evaluation_client){
-        job, member, member_generation(member),
-        rpc_client_create(&RPC_VISIT,
-                          (struct rpc_peers){job->endpoints.items, 1, job->credentials, NULL},
-                          error)};
+        cluster, member, member_generation(member),
+        rpc_client_create(
+            &RPC_VISIT, (struct rpc_peers){cluster->endpoints.items, 1, cluster->credentials, NULL},
+            error)};
     if (!evaluations->rpc) {
         free(evaluations);
         return NULL;
@@ -71,7 +71,7 @@ bool evaluation_client_post(struct evaluation_client *evaluations, uint64_t topi
     Sounder__Errand request = SOUNDER__ERRAND__INIT;
     piece.topic = topic;
     piece.size = content.length;
-    request.trainer = (uint32_t)evaluations->job->trainer_id;
+    request.trainer = (uint32_t)evaluations->cluster->trainer_id;
     request.post = &piece;
     for (; request.offset < content.length; request.offset += piece.content.len) {
         piece.content =

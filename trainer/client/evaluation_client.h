@@ -6,8 +6,8 @@
 struct evaluation_client;
 
 /* The arguments outlive it. */
-struct evaluation_client *evaluation_client_create(const struct job *job, struct member *member,
-                                                   struct error *error);
+struct evaluation_client *evaluation_client_create(const struct cluster_settings *cluster,
+                                                   struct member *member, struct error *error);
 void evaluation_client_destroy(struct evaluation_client *evaluations);
 
 /* Replaces this trainer's note. Neither the topic nor the length is 0. */

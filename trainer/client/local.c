@@ -82,15 +82,16 @@ struct local local_borrow(struct store *store)
     return (struct local){.client.ops = &OPS, .store = store};
 }
 
-struct client *client_create_local(const struct job *job, const struct schema *schema,
-                                   struct meter *meter, struct error *error)
+struct client *client_create_local(const struct saving_settings *saving, enum precision precision,
+                                   const struct schema *schema, struct meter *meter,
+                                   struct error *error)
 {
     struct local *local = allocate(1, sizeof *local, error);
     if (!local) {
         return NULL;
     }
-    *local = (struct local){{&OPS, meter, 0}, .rounds = job->precision == PRECISION_BF16};
-    checkpoint_handler_init(&local->handler, job, (struct shard){0, 1});
+    *local = (struct local){{&OPS, meter, 0}, .rounds = precision == PRECISION_BF16};
+    checkpoint_handler_init(&local->handler, saving, (struct shard){0, 1});
     if (schema && !local_declare(&local->client, schema, error)) {
         free(local);
         return NULL;

@@ -16,7 +16,8 @@ enum {
 
 struct remote {
     struct client client;
-    const struct job *job;
+    const struct cluster_settings *cluster;
+    enum precision precision;
     const struct schema *schema;
     struct member *member;
     struct deadline deadline;
@@ -46,7 +47,7 @@ static struct server_name name_of(const struct leg *leg)
 {
     struct server_name name;
     text_format(name.text, sizeof name.text, "pserver %u at %s", leg->server.index,
-                leg->remote->job->endpoints.items[leg->server.index]);
+                leg->remote->cluster->endpoints.items[leg->server.index]);
     return name;
 }
 
@@ -63,16 +64,16 @@ static bool send_request(struct leg *leg, struct error *error)
             return false;
         }
     }
-    bool bf16 = remote->job->precision == PRECISION_BF16;
+    bool bf16 = remote->precision == PRECISION_BF16;
     struct request_head head = {remote->round, .pull_bf16 = bf16 && !leg->exchange->exact};
-    if (bf16 && leg->exchange->push_count > 0 && remote->job->mode != MODE_SYNC) {
+    if (bf16 && leg->exchange->push_count > 0 && remote->cluster->mode != MODE_SYNC) {
         head.halves = &remote->halves;
         if (!ARRAY_RESERVE(head.halves, RPC_PIECE_BYTES / sizeof(uint16_t), error)) {
             return false;
         }
     }
     if (server == 0 && leg->exchange->push_count > 0 && remote->member &&
-        remote->job->mode != MODE_SYNC) {
+        remote->cluster->mode != MODE_SYNC) {
         head.progress = member_write_trainer_progress(remote->member, &remote->progress);
     }
     return request_write(remote->rpc, leg->server, remote->schema, head, leg->exchange, error);
@@ -136,7 +137,7 @@ static bool for_each_leg(struct client *client, struct exchange *exchange,
                          bool (*take)(struct leg *leg, struct error *error), struct error *error)
 {
     struct remote *remote = (struct remote *)client;
-    struct leg leg = {remote, exchange, .server.count = (uint32_t)remote->job->endpoints.count};
+    struct leg leg = {remote, exchange, .server.count = (uint32_t)remote->cluster->endpoints.count};
     for (; leg.server.index < leg.server.count; leg.server.index++) {
         if (!take(&leg, error)) {
             return false;
@@ -171,7 +172,8 @@ static bool receive_replies(struct client *client, struct exchange *exchange, st
 static struct client *fork_remote(struct client *client, struct error *error)
 {
     struct remote *remote = (struct remote *)client;
-    return client_create_remote(remote->job, remote->schema, remote->member, client->meter, error);
+    return client_create_remote(remote->cluster, remote->precision, remote->schema, remote->member,
+                                client->meter, error);
 }
 
 static void destroy(struct client *client)
@@ -181,7 +183,8 @@ static void destroy(struct client *client)
     free(client);
 }
 
-struct client *client_create_remote(const struct job *job, const struct schema *schema,
+struct client *client_create_remote(const struct cluster_settings *cluster,
+                                    enum precision precision, const struct schema *schema,
                                     struct member *member, struct meter *meter, struct error *error)
 {
     static const struct client_ops OPS = {send_requests, receive_replies, fork_remote, destroy};
@@ -189,16 +192,19 @@ struct client *client_create_remote(const struct job *job, const struct schema *
     if (!remote) {
         return NULL;
     }
-    *remote = (struct remote){
-        {&OPS, meter, 0},
-        job,
-        schema,
-        member,
-        member ? *member_deadline(member) : (struct deadline){.timeout_ms = job_timeout_ms(job)},
-        .rpc = rpc_client_create(
-            &RPC_EXCHANGE,
-            (struct rpc_peers){job->endpoints.items, job->endpoints.count, job->credentials, NULL},
-            error)};
+    *remote =
+        (struct remote){{&OPS, meter, 0},
+                        cluster,
+                        precision,
+                        schema,
+                        member,
+                        member ? *member_deadline(member)
+                               : (struct deadline){.timeout_ms = cluster_timeout_ms(cluster)},
+                        .rpc = rpc_client_create(&RPC_EXCHANGE,
+                                                 (struct rpc_peers){cluster->endpoints.items,
+                                                                    cluster->endpoints.count,
+                                                                    cluster->credentials, NULL},
+                                                 error)};
     if (!remote->rpc) {
         free(remote);
         return NULL;
@@ -208,16 +214,16 @@ struct client *client_create_remote(const struct job *job, const struct schema *
     }
     Sounder__Declaration *declaration = &remote->declaration.message;
     declaration_init(&remote->declaration, schema);
-    declaration->job_name = (char *)job->job_name;
-    declaration->servers = (uint32_t)job->endpoints.count;
+    declaration->job_name = (char *)cluster->job_name;
+    declaration->servers = (uint32_t)cluster->endpoints.count;
     declaration->generation = member ? member_generation(member) : 0;
     if (member && !declaration->generation) {
         destroy(&remote->client);
         error_set(error, STATUS_FAILED, "the job has ended");
         return NULL;
     }
-    if (job->mode == MODE_SYNC) {
-        declaration->slices = (uint32_t)job->slices;
+    if (cluster->mode == MODE_SYNC) {
+        declaration->slices = (uint32_t)cluster->slices;
     } else {
         declaration->sender = random_identity();
     }

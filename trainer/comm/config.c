@@ -4,27 +4,29 @@ enum {
     SEND_WAIT_MS = 10
 };
 
-struct communicator_config communicator_config_for(const struct job *job)
+struct communicator_config communicator_config_for(const struct cluster_settings *cluster,
+                                                   const struct communicator_settings *settings)
 {
-    if (job->mode != MODE_ASYNC) {
-        return (struct communicator_config){.threads = job->threads,
-                                            .queue_size = job->threads,
-                                            .merge = job->mode == MODE_GEO ? 1 : job->threads,
+    if (cluster->mode != MODE_ASYNC) {
+        return (struct communicator_config){.threads = cluster->threads,
+                                            .queue_size = cluster->threads,
+                                            .merge =
+                                                cluster->mode == MODE_GEO ? 1 : cluster->threads,
                                             .merges_rows = true,
                                             .senders = 1,
                                             .lockstep = true};
     }
-    bool pulls_apart = job->independent_recv_thread && !job->fake_rpc;
-    return (struct communicator_config){.threads = job->threads,
-                                        .queue_size = job->send_queue_size,
-                                        .merge = job->max_merge_var_num,
-                                        .wait_ms = job->send_wait_times * SEND_WAIT_MS,
-                                        .sums = job->is_sgd_optimizer,
-                                        .merges_rows = job->merge_sparse_grad,
-                                        .senders = job->thread_pool_size,
-                                        .pull_every =
-                                            pulls_apart ? job->min_send_grad_num_before_recv : 0,
-                                        .fake = job->fake_rpc};
+    bool pulls_apart = settings->independent_recv_thread && !settings->fake_rpc;
+    return (struct communicator_config){
+        .threads = cluster->threads,
+        .queue_size = settings->send_queue_size,
+        .merge = settings->max_merge_var_num,
+        .wait_ms = settings->send_wait_times * SEND_WAIT_MS,
+        .sums = settings->is_sgd_optimizer,
+        .merges_rows = settings->merge_sparse_grad,
+        .senders = settings->thread_pool_size,
+        .pull_every = pulls_apart ? settings->min_send_grad_num_before_recv : 0,
+        .fake = settings->fake_rpc};
 }
 
 uint64_t communicator_lead_max(const struct communicator_config *config)

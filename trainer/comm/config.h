@@ -1,7 +1,7 @@
 /* How the communicator is set: by its knobs in async mode, and fixed in the other two. */
 #pragma once
 
-#include "common/options/job.h"
+#include "common/settings/cluster.h"
 
 /* Is told of each batch that has been applied, on the thread that sent it. */
 struct applied_hook {
@@ -22,7 +22,8 @@ struct communicator_config {
     bool fake;           /* nothing is pushed */
 };
 
-struct communicator_config communicator_config_for(const struct job *job);
+struct communicator_config communicator_config_for(const struct cluster_settings *cluster,
+                                                   const struct communicator_settings *settings);
 
 /* How many batches may be submitted that the weights do not yet include, before a thread waits. */
 uint64_t communicator_lead_max(const struct communicator_config *config);

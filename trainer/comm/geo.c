@@ -22,7 +22,8 @@ struct touched {
 
 struct geo {
     struct client client;
-    const struct job *job;
+    const struct cluster_settings *cluster;
+    const struct communicator_settings *settings;
     struct client *shared;
     pthread_mutex_t lock; /* guards the rest, and `shared` */
     struct store *store;
@@ -137,7 +138,7 @@ static bool begin_interval(struct geo *geo, size_t push_count, struct error *err
     dense_table_write(geo->store->dense, 0, geo->dense_base.count, geo->dense_base.items);
     geo->interval++;
     geo->batches = 0;
-    if (geo->cached_rows < geo->job->geo_cache_rows) {
+    if (geo->cached_rows < geo->settings->geo_cache_rows) {
         return true;
     }
     geo->cached_rows = 0;
@@ -153,7 +154,7 @@ static void collect_dense_changes(const struct geo *geo, float *changes)
     for (size_t t = 0, i = 0; t < schema->tensor_count; t++) {
         bool whole = schema->tensors[t].kind == TENSOR_STATISTIC;
         for (size_t end = i + tensor_size(&schema->tensors[t]); i < end; i++) {
-            changes[i] = whole ? changes[i] * (float)geo->job->trainers
+            changes[i] = whole ? changes[i] * (float)geo->cluster->trainers
                                : geo->dense_base.items[i] - changes[i];
         }
     }
@@ -171,7 +172,8 @@ static bool end_interval(struct geo *geo, struct error *error)
             return false;
         }
     }
-    geo->push.scaling = (struct scaling){1 / (double)geo->job->trainers, 1, geo->batches, PART_ALL};
+    geo->push.scaling =
+        (struct scaling){1 / (double)geo->cluster->trainers, 1, geo->batches, PART_ALL};
     bool ok = (gradient_is_finite(changes) ||
                FAIL(error, STATUS_INVALID, "step %" PRIu64 ": a weight is not finite" DIVERGED,
                     (uint64_t)geo->store->batches)) &&
@@ -191,7 +193,8 @@ static bool apply(struct geo *geo, struct push *push, struct error *error)
     }
     geo->batches += push->scaling.batches;
     geo->push.gradient.examples += MAX(push->gradient.examples, 1);
-    bool due = geo->batches >= geo->job->geo_steps || geo->cached_rows >= geo->job->geo_cache_rows;
+    bool due = geo->batches >= geo->settings->geo_steps ||
+               geo->cached_rows >= geo->settings->geo_cache_rows;
     return fetch_touched(geo, error) &&
            store_apply(geo->store, &push->gradient, push->scaling, error) &&
            (!due || end_interval(geo, error));
@@ -257,8 +260,9 @@ static void destroy(struct client *client)
     free(geo);
 }
 
-struct client *geo_create(const struct job *job, const struct schema *schema, struct client *shared,
-                          uint64_t batches, struct error *error)
+struct client *geo_create(const struct cluster_settings *cluster,
+                          const struct communicator_settings *settings, const struct schema *schema,
+                          struct client *shared, uint64_t batches, struct error *error)
 {
     static const struct client_ops OPS = {.receive = receive, .destroy = destroy};
     struct geo *geo = allocate(1, sizeof *geo, error);
@@ -273,7 +277,8 @@ struct client *geo_create(const struct job *job, const struct schema *schema, st
         note_values[t] = schema->tables[t].width + 1;
     }
     *geo = (struct geo){{&OPS, shared->meter, 0},
-                        job,
+                        cluster,
+                        settings,
                         shared,
                         PTHREAD_MUTEX_INITIALIZER,
                         .store = store_create(&own, (struct shard){0, 1}, note_values, error)};

@@ -5,10 +5,11 @@
 
 #include "trainer/client/client.h"
 
-/* `shared` was declared with geo_shared_schema(). It and `job` outlive the client. The schedule
- * goes on from `batches`. */
-struct client *geo_create(const struct job *job, const struct schema *schema, struct client *shared,
-                          uint64_t batches, struct error *error);
+/* `shared` was declared with geo_shared_schema(). It and the settings outlive the client. The
+ * schedule goes on from `batches`. */
+struct client *geo_create(const struct cluster_settings *cluster,
+                          const struct communicator_settings *settings, const struct schema *schema,
+                          struct client *shared, uint64_t batches, struct error *error);
 
 /* Pushes what has changed since the last push. */
 bool geo_flush(struct client *client, struct error *error);

@@ -16,8 +16,9 @@ enum {
 
 static void publish(struct validator *validator)
 {
-    validator->rate_scale = validation_rate_scale(&validator->state, validator->setup->job);
-    validator->stops = validation_stops(&validator->state, validator->setup->job);
+    validator->rate_scale =
+        validation_rate_scale(&validator->state, &validator->setup->job->optimizer);
+    validator->stops = validation_stops(&validator->state, &validator->setup->job->evaluation);
 }
 
 static bool announce(struct validator *validator, bool calls, struct error *error)
@@ -46,7 +47,7 @@ static bool enact(struct validator *validator, struct error *error)
     order.action = SOUNDER__ACTION__ACTION_SCALE_RATES;
     order.scale = validator->rate_scale;
     return announce(validator, false, error) &&
-           (job->lr_schedule != SCHEDULE_PLATEAU || job->mode == MODE_GEO ||
+           (job->optimizer.lr_schedule != SCHEDULE_PLATEAU || job->cluster.mode == MODE_GEO ||
             client_exchange(validator->client,
                             &(struct exchange){.order = &order,
                                                .checkpoint_reply = &(struct checkpoint_reply){0}},
@@ -57,7 +58,7 @@ static bool evaluate_for(struct validator *validator, uint64_t trainer, struct m
                          struct error *error)
 {
     const struct setup *setup = validator->setup;
-    struct shard share = {(uint32_t)trainer, (uint32_t)setup->job->trainers};
+    struct shard share = {(uint32_t)trainer, (uint32_t)setup->job->cluster.trainers};
     return evaluate_share(setup, &setup->dev, share, validator->client,
                           job_control_deadline(validator->control), metrics, error);
 }
@@ -89,12 +90,12 @@ static bool follow_once(struct validator *validator, struct error *error)
     struct metrics metrics = {0};
     struct chars *note = &validator->note;
     bool calls;
-    bool ok =
-        read_note(validator, &calls, error) &&
-        (!calls || (evaluate_for(validator, validator->setup->job->trainer_id, &metrics, error) &&
-                    metrics_pack(&metrics, note, error) &&
-                    evaluation_client_post(validator->evaluations, validator->topic,
-                                           (struct span){note->items, note->count}, error)));
+    bool ok = read_note(validator, &calls, error) &&
+              (!calls || (evaluate_for(validator, validator->setup->job->cluster.trainer_id,
+                                       &metrics, error) &&
+                          metrics_pack(&metrics, note, error) &&
+                          evaluation_client_post(validator->evaluations, validator->topic,
+                                                 (struct span){note->items, note->count}, error)));
     metrics_close(&metrics);
     return ok;
 }
@@ -133,12 +134,13 @@ bool validator_init(struct validator *validator, const struct setup *setup,
     }
     validator->setup = setup;
     validator->control = control;
-    validator->client = control->member ? client_create_remote(job, schema, control->member,
-                                                               &validator->meter, error)
-                                        : client_fork(client, error);
+    validator->client =
+        control->member ? client_create_remote(&job->cluster, (enum precision)job->model.precision,
+                                               schema, control->member, &validator->meter, error)
+                        : client_fork(client, error);
     if (!validator->client ||
-        (control->member &&
-         !(validator->evaluations = evaluation_client_create(job, control->member, error)))) {
+        (control->member && !(validator->evaluations = evaluation_client_create(
+                                  &job->cluster, control->member, error)))) {
         return false;
     }
     bool calls = false;
@@ -151,7 +153,7 @@ bool validator_init(struct validator *validator, const struct setup *setup,
         return enact(validator, error);
     }
     validator->topic = calls ? 0 : validator->topic; /* so that the call is heard again */
-    bool keeps_step = job->mode == MODE_SYNC && setup->slices.begin < setup->slices.end;
+    bool keeps_step = job->cluster.mode == MODE_SYNC && setup->slices.begin < setup->slices.end;
     return keeps_step ||
            thread_start(&validator->follower, "evaluate", keep_following, validator, error);
 }
@@ -169,7 +171,7 @@ static bool gather(struct validator *validator, struct metrics *metrics, struct 
     uint64_t start_ms = clock_ms();
     bool ok = announce(validator, true, error) && evaluate_for(validator, 0, metrics, error);
     uint64_t until_ms = 2 * clock_ms() - start_ms + GRACE_MS;
-    for (uint32_t t = 1; ok && t < validator->setup->job->trainers; t++) {
+    for (uint32_t t = 1; ok && t < validator->setup->job->cluster.trainers; t++) {
         struct chars *note = &validator->note;
         uint64_t topic = 0;
         uint64_t now_ms = clock_ms();
@@ -193,24 +195,26 @@ static bool judge(struct validator *validator, struct saver *saver, struct train
 {
     const struct job *job = validator->setup->job;
     struct validation *state = &validator->state;
-    if (job_is_steered(job) && isinf(quality_score(&quality, (enum metric)job->metric))) {
+    if (job_is_steered(job) &&
+        isinf(quality_score(&quality, (enum metric)job->evaluation.metric))) {
         return FAIL(error, STATUS_INVALID,
                     "--metric is undefined on --dev, so it cannot steer the job; try logloss");
     }
     struct evaluation former = state->best;
     uint64_t former_id = state->best_id;
     bool improves = validation_add(state, (struct evaluation){cut->steps, cut->examples, quality},
-                                   (enum metric)job->metric);
+                                   (enum metric)job->evaluation.metric);
     log_info("dev at step %" PRIu64 ": %s%s", cut->steps, quality_describe(&quality).text,
              improves ? ", the best so far" : "");
-    if (!improves && job->lr_schedule == SCHEDULE_PLATEAU) {
-        log_info("the learning rates fall to %g of those given", validation_rate_scale(state, job));
+    if (!improves && job->optimizer.lr_schedule == SCHEDULE_PLATEAU) {
+        log_info("the learning rates fall to %g of those given",
+                 validation_rate_scale(state, &job->optimizer));
     }
-    if (validation_stops(state, job)) {
+    if (validation_stops(state, &job->evaluation)) {
         log_info("stopping early, after %" PRIu64 " evaluation%s with no improvement",
                  state->misses, text_plural(state->misses));
     }
-    if (!improves || job->early_stop == UNSET) {
+    if (!improves || job->evaluation.early_stop == UNSET) {
         return true;
     }
     bool kept = true;

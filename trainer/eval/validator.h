@@ -38,7 +38,7 @@ void validator_close(struct validator *validator);
 
 static inline bool validator_leads(const struct validator *validator)
 {
-    return validator->client && validator->setup->job->trainer_id == 0;
+    return validator->client && validator->setup->job->cluster.trainer_id == 0;
 }
 
 /* Evaluates the model, which is at rest at `cut`, unless that has been done. In sync mode every

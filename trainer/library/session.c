@@ -5,6 +5,7 @@
 
 #include "common/base/hash.h"
 #include "common/model/own_model.h"
+#include "common/options/job_signature.h"
 #include "trainer/library/transfer.h"
 #include "trainer/session/init_loader.h"
 #include "trainer/session/resume.h"
@@ -23,14 +24,15 @@ bool session_check_options(const struct options *options, struct error *error)
             return FAIL(error, STATUS_INVALID, "libsounder cannot honour --%s", LACKING[i]);
         }
     }
-    const char *fault = job->mode == MODE_GEO ? "has no geo mode"
-                        : job->mode != MODE_SYNC && job->slices != job->trainers
-                            ? "has one thread and one slice for each trainer outside sync mode"
-                        : job->slices < job->trainers          ? "needs a slice for every trainer"
-                        : job->lr_schedule == SCHEDULE_PLATEAU ? "has no plateau schedule"
-                        : job_needs_total_steps(job) && job->steps == UNSET
-                            ? "needs --steps for this schedule"
-                            : NULL;
+    const char *fault =
+        job->cluster.mode == MODE_GEO ? "has no geo mode"
+        : job->cluster.mode != MODE_SYNC && job->cluster.slices != job->cluster.trainers
+            ? "has one thread and one slice for each trainer outside sync mode"
+        : job->cluster.slices < job->cluster.trainers    ? "needs a slice for every trainer"
+        : job->optimizer.lr_schedule == SCHEDULE_PLATEAU ? "has no plateau schedule"
+        : schedule_needs_total_steps(&job->optimizer) && job->training.steps == UNSET
+            ? "needs --steps for this schedule"
+            : NULL;
     return fault ? FAIL(error, STATUS_INVALID, "libsounder %s", fault)
                  : setup_check_place(job, error);
 }
@@ -93,10 +95,10 @@ struct session *session_create(const struct options *options, struct specs table
     struct setup *setup = &session->setup;
     setup->own_job = options->job;
     setup->job = &setup->own_job;
-    setup->slices_given = options_given(options, "slices") || setup->job->mode != MODE_SYNC;
-    setup_set_slices(setup, setup->job->slices);
+    setup->slices_given = options_given(options, "slices") || setup->job->cluster.mode != MODE_SYNC;
+    setup_set_slices(setup, setup->job->cluster.slices);
     job_control_init(&session->control, setup->job);
-    model_init_empty(&setup->model, setup->job);
+    model_init_empty(&setup->model, &setup->job->model, &setup->job->optimizer);
     if (!add_parameters(&setup->model.schema, tables, tensors, error) ||
         !(session->start.position.features = own_model_format(session_schema(session), error))) {
         free(session);
@@ -110,11 +112,12 @@ static bool declare_tables(struct session *session, struct error *error)
 {
     struct setup *setup = &session->setup;
     struct position *start = &session->start.position;
-    start->slices = start->slices ? start->slices : setup->job->slices;
+    start->slices = start->slices ? start->slices : setup->job->cluster.slices;
     setup_set_slices(setup, start->slices);
-    model_place_schedule(&setup->model, 0,
-                         job_needs_total_steps(setup->job) ? setup->job->steps : 0);
-    return (start->slices >= setup->job->trainers ||
+    model_place_schedule(
+        &setup->model, 0,
+        schedule_needs_total_steps(&setup->job->optimizer) ? setup->job->training.steps : 0);
+    return (start->slices >= setup->job->cluster.trainers ||
             FAIL(error, STATUS_REFUSED,
                  "the checkpoint has fewer slices than there are trainers")) &&
            job_control_declare(&session->control, setup->job, &setup->model.schema,
@@ -125,20 +128,20 @@ static bool check_saved(const struct session *session, const char *declared, str
 {
     const char *text = session->start.position.features;
     struct model saved;
-    model_init_empty(&saved, session->setup.job);
+    model_init_empty(&saved, &session->setup.job->model, &session->setup.job->optimizer);
     return text == declared ||
            ((own_model_is_described(text) ||
              FAIL(error, STATUS_REFUSED, "it is of one of Sounder's own models")) &&
             own_model_parse(&saved.schema, text, error) &&
             schema_match(&saved.schema, session_schema(session), error)) ||
            FAIL_WITHIN(error, "the checkpoint in %s is of another job",
-                       session->setup.job->checkpoints);
+                       session->setup.job->saving.checkpoints);
 }
 
 static bool load_init_params(struct session *session, struct error *error)
 {
     struct init_params params;
-    bool ok = init_params_open(&params, session->setup.job->init_params, error) &&
+    bool ok = init_params_open(&params, session->setup.job->saving.init_params, error) &&
               init_params_match(&params, session_schema(session), error) &&
               init_params_load(&params, session_schema(session), session->client, error);
     init_params_close(&params);
@@ -152,13 +155,13 @@ static bool load(struct session *session, struct error *error)
     bool resumes = false;
     session->client = job_control_connect(&session->control, job, error);
     if (!session->client ||
-        (job->checkpoints &&
+        (job->saving.checkpoints &&
          !resume_find(&session->setup, session->client, &session->start, &resumes, error)) ||
         !check_saved(session, declared, error) || !declare_tables(session, error)) {
         return false;
     }
     return resumes ? resume_restore(&session->start, session->client, error)
-                   : !job->init_params || load_init_params(session, error);
+                   : !job->saving.init_params || load_init_params(session, error);
 }
 
 static bool meet_cluster(struct session *session, struct error *error)
@@ -169,14 +172,15 @@ static bool meet_cluster(struct session *session, struct error *error)
                 (unsigned)hash_string(session->start.position.features, 0));
     signature_of_job(&session->signature, job);
     signature_add(&session->signature, "the list of tables and tensors", hash);
-    struct member_config config = {.job = job,
+    struct member_config config = {.cluster = &job->cluster,
+                                   .saves = job->saving.checkpoints != NULL,
                                    .role = SOUNDER__ROLE__ROLE_TRAINER,
-                                   .id = (uint32_t)job->trainer_id,
-                                   .coordinator = job->endpoints.items[0],
+                                   .id = (uint32_t)job->cluster.trainer_id,
+                                   .coordinator = job->cluster.endpoints.items[0],
                                    .signature = &session->signature,
                                    .kernels = "",
                                    .meter = &session->control.meter,
-                                   .loads = job->trainer_id == 0};
+                                   .loads = job->cluster.trainer_id == 0};
     struct member *member = session->control.member = member_create(&config, error);
     bool under_way = false;
     if (!member || (config.loads && !member_await_all_joined(member, &under_way, error))) {
@@ -200,15 +204,15 @@ bool session_join(struct session *session, struct sounder_place *place, struct e
     struct setup *setup = &session->setup;
     const struct job *job = setup->job;
     struct manifest *start = &session->start;
-    if (!(job->endpoints.count > 0 ? meet_cluster : load)(session, error) ||
+    if (!(job->cluster.endpoints.count > 0 ? meet_cluster : load)(session, error) ||
         !training_log_init(&session->log, job, NULL, start, job_control_deadline(&session->control),
                            error) ||
-        (job->trainer_id == 0 && job->checkpoints &&
+        (job->cluster.trainer_id == 0 && job->saving.checkpoints &&
          !saver_init(&session->saver, setup, &session->control, session->client, &start->validation,
                      start->id ? start : NULL, error))) {
         return false;
     }
-    *place = (struct sounder_place){start->position.steps, (uint32_t)job->slices,
+    *place = (struct sounder_place){start->position.steps, (uint32_t)job->cluster.slices,
                                     (uint32_t)setup->slices.begin,
                                     (uint32_t)session_own_slices(session), session->finished};
     return transfer_init(session, error);
@@ -221,7 +225,7 @@ void session_destroy(struct session *session)
     }
     if (!session->finished) {
         job_control_end(&session->control, EXIT_RETRY, "the program left without finishing");
-    } else if (session->setup.job->trainer_id == 0) {
+    } else if (session->setup.job->cluster.trainer_id == 0) {
         job_control_end(&session->control, EXIT_DONE, "done");
     }
     transfer_close(session);

@@ -30,7 +30,7 @@ static bool fail_job(struct sounder *client, struct call *call)
                                             : ending.reason);
     }
     if (status >= EXIT_START_OVER) {
-        client->options.job.recoveries = (uint64_t)(status - EXIT_START_OVER) + 1;
+        client->options.job.cluster.recoveries = (uint64_t)(status - EXIT_START_OVER) + 1;
     }
     client->status = call->status = status >= EXIT_START_OVER   ? SOUNDER_START_OVER
                                     : status > EXIT_SIGNAL_BASE ? SOUNDER_STOPPED
@@ -66,11 +66,11 @@ struct sounder *sounder_connect(const char *const *flags, struct sounder_error *
               options_load(&client->options, flags ? (char *const *)flags : &(char *){NULL},
                            &call.error) &&
               session_check_options(&client->options, &call.error);
-    if (ok && client->options.job.endpoints.count > 0) {
+    if (ok && client->options.job.cluster.endpoints.count > 0) {
         struct job *job = &client->options.job;
         pthread_once(&once, rpc_init_as_guest);
-        job->credentials = &client->credentials;
-        ok = credentials_read(&client->credentials, job_credential_files(job), &call.error);
+        job->cluster.credentials = &client->credentials;
+        ok = credentials_read(&client->credentials, &job->access, &call.error);
     }
     if (!call_end(&call, ok, error)) {
         sounder_close(client);
@@ -135,7 +135,7 @@ bool sounder_save(struct sounder *client, struct sounder_error *error)
 {
     struct call call;
     bool ok = begin(client, &call) &&
-              (client->options.job.checkpoints ||
+              (client->options.job.saving.checkpoints ||
                FAIL(&call.error, STATUS_INVALID, "saving needs --checkpoints")) &&
               (transfer_wait(client->session, &call.error) || fail_job(client, &call));
     if (ok && !transfer_save(client->session, false, &call.error)) {

@@ -10,10 +10,10 @@ bool transfer_init(struct session *session, struct error *error)
     const struct job *job = session->setup.job;
     session->pushes = allocate(session_own_slices(session), sizeof(struct push), error);
     session->sums = allocate(session_own_slices(session), sizeof(struct push *), error);
-    if (!session->pushes || !session->sums || job->mode == MODE_SYNC) {
+    if (!session->pushes || !session->sums || job->cluster.mode == MODE_SYNC) {
         return session->pushes && session->sums;
     }
-    struct communicator_config config = communicator_config_for(job);
+    struct communicator_config config = communicator_config_for(&job->cluster, &job->communicator);
     session->communicator = communicator_create(&config, session_schema(session), session->client,
                                                 (struct applied_hook){0}, error);
     return session->communicator != NULL;
@@ -162,8 +162,8 @@ bool transfer_take_gradient(struct session *session, const struct sounder_gradie
     if (!ok || !gradient_check(own, session->log.position.steps + 1, error)) {
         return false;
     }
-    if (session->setup.job->clip_norm > 0) {
-        gradient_clip(own, schema, session->setup.job->clip_norm * (double)own->examples);
+    if (session->setup.job->optimizer.clip_norm > 0) {
+        gradient_clip(own, schema, session->setup.job->optimizer.clip_norm * (double)own->examples);
     }
     for (size_t t = 0; session->communicator && t <= schema->table_count; t++) {
         scale(t < schema->table_count ? &own->tables[t].values : &own->dense,
@@ -194,10 +194,10 @@ static bool end_round(struct session *session, bool *end_of_epoch, struct error 
         }
     }
     session->pushed = 0;
-    bool ok =
-        slice_tree_sum(session->sums, &exchange.push_count, (uint32_t)session->setup.job->slices,
-                       &session->scratch, session_schema(session), error) &&
-        client_exchange(session->client, &exchange, error);
+    bool ok = slice_tree_sum(session->sums, &exchange.push_count,
+                             (uint32_t)session->setup.job->cluster.slices, &session->scratch,
+                             session_schema(session), error) &&
+              client_exchange(session->client, &exchange, error);
     *end_of_epoch = exchange.result.end_of_epoch;
     return ok &&
            count_step(session, (struct loss){exchange.result.examples, .sum = exchange.result.loss},

@@ -6,7 +6,7 @@
 #include "common/checkpoint/position.h"
 #include "common/data/bad_lines.h"
 #include "common/data/formats/scanner.h"
-#include "common/options/job.h"
+#include "common/settings/data.h"
 #include "common/store/shard.h"
 
 enum {

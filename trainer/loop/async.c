@@ -35,7 +35,7 @@ static bool train_batches(void *context, size_t pool_worker, size_t thread, stru
 
 static bool is_geo(const struct async *async)
 {
-    return async->setup->job->mode == MODE_GEO;
+    return async->setup->job->cluster.mode == MODE_GEO;
 }
 
 static void on_applied(void *context, uint64_t batch)
@@ -71,8 +71,10 @@ static void train(void *context)
         job_control_fail(async->control, &error);
         return;
     }
-    bool reached_steps = async->shared.batches_done + async_place(async).number + 1 >= job->steps;
-    tracker_retire(async->shared.tracker, reached_steps || async->halted ? 0 : job->epochs);
+    bool reached_steps =
+        async->shared.batches_done + async_place(async).number + 1 >= job->training.steps;
+    tracker_retire(async->shared.tracker,
+                   reached_steps || async->halted ? 0 : job->training.epochs);
 }
 
 static struct client *create_front(const struct async *async, struct client *client,
@@ -80,23 +82,26 @@ static struct client *create_front(const struct async *async, struct client *cli
 {
     const struct setup *setup = async->setup;
     const struct job *job = setup->job;
-    if (job->mode == MODE_GEO) {
-        return geo_create(job, &setup->model.schema, client, async->shared.batches_done, error);
+    if (job->cluster.mode == MODE_GEO) {
+        return geo_create(&job->cluster, &job->communicator, &setup->model.schema, client,
+                          async->shared.batches_done, error);
     }
-    return job->mode == MODE_ASYNC && job->fake_rpc
-               ? client_create_local(job, &setup->model.schema, client->meter, error)
+    return job->cluster.mode == MODE_ASYNC && job->communicator.fake_rpc
+               ? client_create_local(&job->saving, (enum precision)job->model.precision,
+                                     &setup->model.schema, client->meter, error)
                : client_fork(client, error);
 }
 
 static bool open_sending(struct async *async, struct applied_hook hook, struct error *error)
 {
     const struct setup *setup = async->setup;
-    if (setup->job->sends_directly) {
+    if (setup->job->communicator.sends_directly) {
         async->weights = allocate(schema_dense_count(&setup->model.schema), sizeof(float), error);
         return async->weights &&
                client_exchange(async->front, &(struct exchange){.dense = async->weights}, error);
     }
-    struct communicator_config config = communicator_config_for(setup->job);
+    struct communicator_config config =
+        communicator_config_for(&setup->job->cluster, &setup->job->communicator);
     async->shared.communicator =
         communicator_create(&config, &setup->model.schema, async->front, hook, error);
     return async->shared.communicator != NULL;
@@ -106,7 +111,7 @@ static bool open_async(struct async *async, struct client *client, const struct 
                        struct error *error)
 {
     const struct setup *setup = async->setup;
-    size_t threads = setup->job->threads;
+    size_t threads = setup->job->cluster.threads;
     struct data_plan plan = setup_training_plan(setup, start);
     struct applied_hook hook = {on_applied, async};
     async->shared.loader = data_loader_create(&plan, threads, 2 * threads,

@@ -67,10 +67,10 @@ static void plan_pauses(struct supervisor *supervisor, struct progress_limit rea
 {
     struct progress_limit *evaluation = &supervisor->next_evaluation;
     bool evaluates = validator_leads(supervisor->validator) && !supervisor->validator->stops;
-    supervisor->next_save =
-        next_multiple(reach.steps, supervisor->saver->client ? supervisor->job->save_steps : UNSET);
-    evaluation->steps =
-        next_multiple(reach.steps, evaluates ? supervisor->job->validation_steps : UNSET);
+    supervisor->next_save = next_multiple(
+        reach.steps, supervisor->saver->client ? supervisor->job->saving.save_steps : UNSET);
+    evaluation->steps = next_multiple(
+        reach.steps, evaluates ? supervisor->job->evaluation.validation_steps : UNSET);
     evaluation->epoch = evaluates ? MAX(reach.epoch + 1, evaluation->epoch) : UINT64_MAX;
     tracker_set_limit(
         supervisor->tracker,

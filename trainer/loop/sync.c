@@ -82,8 +82,9 @@ static bool compute_pushes(struct sync *sync, struct error *error)
     struct exchange *exchange = &sync->exchange;
     exchange->push_count = sync->slice_count;
     if (!pool_run(sync->pool, compute_slice, sync, sync->slice_count, error) ||
-        !slice_tree_sum(sync->sums, &exchange->push_count, (uint32_t)sync->setup->job->slices,
-                        &sync->scratch, &sync->setup->model.schema, error)) {
+        !slice_tree_sum(sync->sums, &exchange->push_count,
+                        (uint32_t)sync->setup->job->cluster.slices, &sync->scratch,
+                        &sync->setup->model.schema, error)) {
         return false;
     }
     for (size_t i = 0; i < exchange->push_count; i++) {
@@ -123,7 +124,7 @@ static bool run_round(struct sync *sync, struct error *error)
     }
     log->place = sync->place;
     exchange->pulls.count = 0;
-    bool may_be_last = log->position.steps + 1 == sync->setup->job->steps;
+    bool may_be_last = log->position.steps + 1 == sync->setup->job->training.steps;
     if (!compute_pushes(sync, error) ||
         (!sync->end_of_epoch && !may_be_last && input_is_ready(sync) &&
          !take_batches(sync, error)) ||
@@ -143,7 +144,7 @@ static bool run_epochs(struct sync *sync, struct error *error)
     const struct job *job = sync->setup->job;
     struct training_log *log = sync->log;
     struct position *position = &log->position;
-    while (position->epoch < job->epochs && position->steps < job->steps &&
+    while (position->epoch < job->training.epochs && position->steps < job->training.steps &&
            !sync->validator->stops) {
         if (!saver_poll(sync->saver, log, error) || !run_round(sync, error)) {
             return false;
@@ -151,11 +152,11 @@ static bool run_epochs(struct sync *sync, struct error *error)
         position->round++;
         if (sync->exchange.result.end_of_epoch) {
             log->epoch_examples = position->epoch == 0 ? position->examples : log->epoch_examples;
-            position->epoch = position->examples > 0 ? position->epoch + 1 : job->epochs;
+            position->epoch = position->examples > 0 ? position->epoch + 1 : job->training.epochs;
             position->round = 0;
             sync->end_of_epoch = false;
         }
-        bool due = position->round == 0 || position->steps % job->validation_steps == 0;
+        bool due = position->round == 0 || position->steps % job->evaluation.validation_steps == 0;
         if (due && position->examples > 0 &&
             !validator_run(sync->validator, sync->saver, log, position, error)) {
             return false;
@@ -168,7 +169,7 @@ static bool open_sync(struct sync *sync, const struct deadline *deadline, struct
 {
     const struct setup *setup = sync->setup;
     size_t slice_count = setup->slices.end - setup->slices.begin;
-    size_t workers = MIN(setup->job->threads, slice_count);
+    size_t workers = MIN(setup->job->cluster.threads, slice_count);
     struct data_plan plan = setup_training_plan(setup, &sync->log->position);
     sync->loader = data_loader_create(&plan, workers, slice_count, deadline, error);
     sync->pool = pool_create(workers, error);

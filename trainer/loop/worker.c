@@ -76,7 +76,7 @@ static bool train_for_communicator(struct worker *worker, struct error *error)
     struct batch *batch = worker->fetched;
     uint64_t number = batch->place.number;
     /* In lockstep, rows that were pulled ahead would miss this batch's update. */
-    bool pulls_ahead = shared->job->mode == MODE_ASYNC;
+    bool pulls_ahead = shared->job->cluster.mode == MODE_ASYNC;
     return tracker_begin(shared->tracker, number, in_flight_of(batch), error) &&
            communicator_await_fresh(shared->communicator, error) &&
            await_prefetcher(worker, error) &&

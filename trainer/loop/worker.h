@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/model/pass.h"
+#include "common/options/job.h"
 #include "trainer/comm/communicator.h"
 #include "trainer/comm/prefetcher.h"
 #include "trainer/eval/progressive_window.h"

@@ -128,7 +128,7 @@ static void write_page(FILE *page, const struct report *report)
     fputs(HEAD, page);
     for (int heading = 0; heading < 2; heading++) {
         fprintf(page, heading ? "<h1>%s: " : "<title>%s: ", report->command);
-        html_text(page, report->options->job.job_name);
+        html_text(page, report->options->job.cluster.job_name);
         fputs(heading ? "</h1>\n" : "</title></head><body>\n", page);
     }
     if (report->verdict) {
@@ -154,8 +154,8 @@ bool report_write(const struct report *report, const struct deadline *deadline, 
         write_page(page, report);
     }
     bool ok = page && fclose(page) == 0
-                  ? output_replace(report->options->job.report, (struct span){text, length},
-                                   deadline, error)
+                  ? output_replace(report->options->job.reporting.report,
+                                   (struct span){text, length}, deadline, error)
                   : FAIL(error, STATUS_FAILED, "out of memory");
     free(text);
     return ok;

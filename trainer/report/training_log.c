@@ -24,7 +24,8 @@ static const double JUDGE_GAP_S = 1;
 
 static bool cannot_write(const struct training_log *log, struct error *error)
 {
-    return FAIL(error, STATUS_FAILED, "cannot write %s: %s", log->job->loss_log, strerror(errno));
+    return FAIL(error, STATUS_FAILED, "cannot write %s: %s", log->job->reporting.loss_log,
+                strerror(errno));
 }
 
 /* Opens an ordinary file to write after its first `steps` lines. NULL if there is no such file. */
@@ -53,10 +54,10 @@ static FILE *reopen_log(const char *path, uint64_t steps)
 static void measure(const struct training_log *log)
 {
     const struct position *position = &log->position;
-    if (log->job->mode == MODE_SYNC) {
+    if (log->job->cluster.mode == MODE_SYNC) {
         gauge_set(GAUGE_STEP, (double)position->steps);
     }
-    if (log->job->mode == MODE_SYNC || log->job->trainer_id == 0) {
+    if (log->job->cluster.mode == MODE_SYNC || log->job->cluster.trainer_id == 0) {
         gauge_set(GAUGE_EXAMPLES, (double)position->examples);
         gauge_set(GAUGE_LOSS, position->examples ? position->loss : NAN);
     }
@@ -79,21 +80,22 @@ bool training_log_init(struct training_log *log, const struct job *job,
 
                                  .reported_s = now_s};
     measure(log);
-    if (!bad_limit_parse(&log->bad_limit, job->max_bad_lines, error)) {
+    if (!bad_limit_parse(&log->bad_limit, job->data.max_bad_lines, error)) {
         return false;
     }
-    if (job->trainer_id == 0 && job->tensorboard &&
-        !(log->events = events_open(job->tensorboard, start->position.steps + 1, error))) {
+    if (job->cluster.trainer_id == 0 && job->reporting.tensorboard &&
+        !(log->events =
+              events_open(job->reporting.tensorboard, start->position.steps + 1, error))) {
         return false;
     }
-    if (job->trainer_id != 0 || !job->loss_log) {
+    if (job->cluster.trainer_id != 0 || !job->reporting.loss_log) {
         return true;
     }
     if (start->position.steps > 0) {
-        log->loss_log = reopen_log(job->loss_log, start->position.steps);
+        log->loss_log = reopen_log(job->reporting.loss_log, start->position.steps);
     }
     if (!log->loss_log) {
-        log->loss_log = output_open(job->loss_log, deadline, error);
+        log->loss_log = output_open(job->reporting.loss_log, deadline, error);
     }
     return log->loss_log != NULL;
 }
@@ -101,7 +103,7 @@ bool training_log_init(struct training_log *log, const struct job *job,
 bool training_log_flush(struct training_log *log, struct error *error)
 {
     if (log->events && fflush(log->events) != 0) {
-        return FAIL(error, STATUS_FAILED, "cannot write in %s: %s", log->job->tensorboard,
+        return FAIL(error, STATUS_FAILED, "cannot write in %s: %s", log->job->reporting.tensorboard,
                     strerror(errno));
     }
     return !log->loss_log || fflush(log->loss_log) == 0 || cannot_write(log, error);
@@ -128,8 +130,11 @@ void training_log_close(struct training_log *log)
 static double share_done(const struct training_log *log)
 {
     const struct job *job = log->job;
-    double of_data = ((double)log->place.epoch + log->place.progress) / (double)job->epochs;
-    double of_steps = job->steps == UNSET ? 0 : (double)log->position.steps / (double)job->steps;
+    double of_data =
+        ((double)log->place.epoch + log->place.progress) / (double)job->training.epochs;
+    double of_steps = job->training.steps == UNSET
+                          ? 0
+                          : (double)log->position.steps / (double)job->training.steps;
     return MIN(MAX(of_data, of_steps), 1);
 }
 
@@ -158,7 +163,7 @@ static void report(struct training_log *log, double now_s, unsigned bar_columns)
         text_append(figures, sizeof figures, ", progressive auc %.4f logloss %.4f",
                     log->progressive.auc, log->progressive.logloss);
     }
-    if (log->job->epochs > 1) {
+    if (log->job->training.epochs > 1) {
         text_append(figures, sizeof figures, ", epoch %" PRIu64, log->place.epoch + 1);
     }
     if (bar_columns) {
@@ -175,7 +180,7 @@ static void report(struct training_log *log, double now_s, unsigned bar_columns)
 
 static void report_if_due(struct training_log *log, double now_s)
 {
-    uint64_t every = log->job->log_steps;
+    uint64_t every = log->job->reporting.log_steps;
     double quiet_s = now_s - log->reported_s;
     if (every != UNSET) {
         if (log->position.steps % every == 0) {
@@ -183,7 +188,8 @@ static void report_if_due(struct training_log *log, double now_s)
         }
     } else if (log->position.steps == 1 || quiet_s >= BAR_GAP_S) {
         unsigned columns = log->on_terminal ? log_terminal_columns() : 0;
-        if (columns || log->position.steps == 1 || quiet_s >= (log->job->verbose ? 1 : LOG_GAP_S)) {
+        if (columns || log->position.steps == 1 ||
+            quiet_s >= (log->job->reporting.verbose ? 1 : LOG_GAP_S)) {
             report(log, now_s, columns);
         }
     }
@@ -239,7 +245,7 @@ bool training_log_step(struct training_log *log, struct loss step, struct error 
     if (now_s - log->judged_s >= JUDGE_GAP_S && !training_log_update_progressive(log, error)) {
         return false;
     }
-    if (log->job->trainer_id == 0) {
+    if (log->job->cluster.trainer_id == 0) {
         report_if_due(log, now_s);
     }
     return true;

@@ -135,8 +135,8 @@ static bool map_embedded(struct reshapes *reshapes, const struct places *slots,
 {
     const struct places *numbers = &reshapes->places[AXIS_NUMBERS];
     struct places *embedded = &reshapes->places[AXIS_EMBEDDED];
-    int64_t dim = (int64_t)model->job->dim;
-    uint32_t rows_width = (uint32_t)(model->features->slots[0] * model->job->dim);
+    int64_t dim = (int64_t)model->settings->dim;
+    uint32_t rows_width = (uint32_t)(model->features->slots[0] * model->settings->dim);
     bool ok = true;
     for (size_t s = 0; ok && s + 1 < slots->count; s++) {
         ok = add_run(embedded, slots->items[s] * dim, dim, error);
@@ -162,8 +162,8 @@ bool reshapes_init(struct reshapes *reshapes, const struct model *model,
     struct places slots = {0};
     bool ok = map_columns(&slots, &reshapes->places[AXIS_NUMBERS], model->features, saved, error) &&
               map_embedded(reshapes, &slots, model, error) &&
-              (model->kind != &MODEL_DLRM ||
-               map_pairs(&reshapes->places[AXIS_PAIRS], &slots, (int64_t)model->job->dim, error));
+              (model->kind != &MODEL_DLRM || map_pairs(&reshapes->places[AXIS_PAIRS], &slots,
+                                                       (int64_t)model->settings->dim, error));
     free(slots.items);
     for (size_t t = 0; t < model->schema.tensor_count; t++) {
         Sounder__Reshape *message = reshapes->list[t] = &reshapes->messages[t];

@@ -22,7 +22,7 @@ static bool check_training(const struct finish *finish, const struct summary *su
         log_warning("skipped %" PRIu64 " bad line%s", summary->bad_lines,
                     text_plural(summary->bad_lines));
     }
-    if (summary->examples == 0 && setup->job->steps != 0) {
+    if (summary->examples == 0 && setup->job->training.steps != 0) {
         return FAIL(error, STATUS_INVALID, "--train holds no examples");
     }
     log_info("trained on %" PRIu64 " example%s in %.2f s, %.0f examples/s", summary->examples,
@@ -74,7 +74,7 @@ static bool write_curves(const struct finish *finish, struct metrics *metrics,
     const struct setup *setup = finish->setup;
     const struct job *job = setup->job;
     const struct deadline *deadline = job_control_deadline(finish->control);
-    if (!job->report && !job->curves) {
+    if (!job->reporting.report && !job->reporting.curves) {
         return true;
     }
     if (setup->test.paths.count == 0 && setup->dev.paths.count > 0 &&
@@ -83,13 +83,13 @@ static bool write_curves(const struct finish *finish, struct metrics *metrics,
          !metrics_quality(metrics, &(struct quality){0}, error))) {
         return false;
     }
-    struct report_run run = {job->job_name,
+    struct report_run run = {job->cluster.job_name,
                              summary_with_curves(summary, &finish->log->curve, metrics)};
-    bool ok =
-        (!job->report ||
-         report_write(&(struct report){"sounder run", finish->options, &run, 1, NULL}, deadline,
-                      error)) &&
-        (!job->curves || json_write_file(json_incref(run.figures), job->curves, deadline, error));
+    bool ok = (!job->reporting.report ||
+               report_write(&(struct report){"sounder run", finish->options, &run, 1, NULL},
+                            deadline, error)) &&
+              (!job->reporting.curves ||
+               json_write_file(json_incref(run.figures), job->reporting.curves, deadline, error));
     json_decref(run.figures);
     return ok;
 }
@@ -97,18 +97,20 @@ static bool write_curves(const struct finish *finish, struct metrics *metrics,
 /* A figure that is undefined passes no gate. */
 static bool pass_gates(const struct job *job, const struct quality *test, struct error *error)
 {
-    if (job->min_auc > 0 && !(test->auc >= job->min_auc)) {
+    if (job->evaluation.min_auc > 0 && !(test->auc >= job->evaluation.min_auc)) {
         return FAIL(error, STATUS_REFUSED,
                     "the model is rejected: its test AUC is %.6g, and --min-auc is %g", test->auc,
-                    job->min_auc);
+                    job->evaluation.min_auc);
     }
-    bool low = job->min_calibration > 0 && !(test->calibration >= job->min_calibration);
-    bool high = job->max_calibration > 0 && !(test->calibration <= job->max_calibration);
+    bool low = job->evaluation.min_calibration > 0 &&
+               !(test->calibration >= job->evaluation.min_calibration);
+    bool high = job->evaluation.max_calibration > 0 &&
+                !(test->calibration <= job->evaluation.max_calibration);
     return !(low || high) ||
            FAIL(error, STATUS_REFUSED,
                 "the model is rejected: its calibration is %.6g, and --%s-calibration is %g",
                 test->calibration, low ? "min" : "max",
-                low ? job->min_calibration : job->max_calibration);
+                low ? job->evaluation.min_calibration : job->evaluation.max_calibration);
 }
 
 bool finish_job(const struct finish *finish, struct error *error)
@@ -144,8 +146,9 @@ bool finish_job(const struct finish *finish, struct error *error)
         summary_print(&summary);
     }
     ok = ok &&
-         (!job->summary || json_write_file(summary_json(&summary), job->summary,
-                                           job_control_deadline(finish->control), error)) &&
+         (!job->reporting.summary ||
+          json_write_file(summary_json(&summary), job->reporting.summary,
+                          job_control_deadline(finish->control), error)) &&
          write_curves(finish, &metrics, &summary, error) && pass_gates(job, &summary.test, error);
     metrics_close(&metrics);
     return ok;

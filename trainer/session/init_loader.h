@@ -1,7 +1,7 @@
 /* Sends starting weights to the parameters, a piece at a time. */
 #pragma once
 
-#include "common/model/init_params.h"
+#include "common/saved/init_params.h"
 #include "trainer/client/client.h"
 
 /* The parameters are untouched. It logs what the source lacks. */

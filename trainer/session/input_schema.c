@@ -7,6 +7,7 @@
 #include "common/data/features/feature_schema_json.h"
 #include "common/data/features/inference.h"
 #include "common/data/features/statistics.h"
+#include "common/options/job_signature.h"
 #include "trainer/session/column_change.h"
 
 bool input_schema_infer(struct input_schema *input, struct setup *setup,
@@ -17,9 +18,11 @@ bool input_schema_infer(struct input_schema *input, struct setup *setup,
                                      : setup->dev.paths.count ? &setup->dev
                                                               : &setup->test;
     size_t file = 0;
-    bool ok = infer_schema(&setup->features, job, files, FOR_TRAINING, deadline, &file, error) &&
-              model_init(&setup->model, job, &setup->features, error) &&
-              (!job->init_params || init_params_open(&input->init_params, job->init_params, error));
+    bool ok = infer_schema(&setup->features, &job->columns, files, FOR_TRAINING, deadline, &file,
+                           error) &&
+              model_init(&setup->model, &job->model, &job->optimizer, &setup->features, error) &&
+              (!job->saving.init_params ||
+               init_params_open(&input->init_params, job->saving.init_params, error));
     input->has_data = file < files->paths.count;
     return ok;
 }
@@ -43,7 +46,7 @@ static bool match_saved(const struct input_schema *input, const struct setup *se
 static double negative_share_after(const struct feature_schema *saved, const struct setup *setup)
 {
     double share = setup->features.negative_share;
-    if (saved->negative_share == share || (setup->job->steps == 0 && share == 1)) {
+    if (saved->negative_share == share || (setup->job->training.steps == 0 && share == 1)) {
         return saved->negative_share;
     }
     log_warning("the starting weights were trained on %g of the negatives, and this job has %g; "
@@ -68,10 +71,10 @@ static const char *change_columns(const char *text, struct setup *setup,
                                   const struct deadline *deadline, struct error *error)
 {
     struct feature_schema saved = {0};
-    bool ok =
-        feature_schema_parse(&saved, text, error) &&
-        statistics_gather(&setup->features, &setup->train, setup->job->buckets, deadline, error) &&
-        column_change_merge(&setup->features, &saved, &setup->model, error);
+    bool ok = feature_schema_parse(&saved, text, error) &&
+              statistics_gather(&setup->features, &setup->train, setup->job->columns.buckets,
+                                deadline, error) &&
+              column_change_merge(&setup->features, &saved, &setup->model, error);
     if (ok) {
         setup->features.negative_share = negative_share_after(&saved, setup);
     }
@@ -85,10 +88,11 @@ static const char *continue_features(struct input_schema *input, struct setup *s
     if (match_saved(input, setup, input->continued, error)) {
         return adapt_saved(input->continued, setup, error);
     }
-    if (setup->job->change_columns) {
+    if (setup->job->saving.change_columns) {
         return change_columns(input->continued, setup, deadline, error);
     }
-    error_prefix(error, "cannot continue %s without --change-columns", setup->job->continue_from);
+    error_prefix(error, "cannot continue %s without --change-columns",
+                 setup->job->saving.continue_from);
     return NULL;
 }
 
@@ -102,7 +106,7 @@ static bool check_initial_rows(const struct init_params *params, const struct se
     return !params->features || setup->features.changes == 0 ||
            signature_match(&params->signature, &signature, NAMES, error) ||
            FAIL_WITHIN(error, "%s has changed its columns, which ties it to its initial rows",
-                       setup->job->init_params);
+                       setup->job->saving.init_params);
 }
 
 static const char *choose_features(struct input_schema *input, struct setup *setup,
@@ -110,7 +114,8 @@ static const char *choose_features(struct input_schema *input, struct setup *set
 {
     const struct job *job = setup->job;
     const char *saved = input->init_params.features;
-    setup->features.negative_share = job->negative_sample_rate * job->upstream_sample_rate;
+    setup->features.negative_share =
+        job->data.negative_sample_rate * job->data.upstream_sample_rate;
     if (input->continued) {
         return continue_features(input, setup, deadline, error);
     }
@@ -120,7 +125,7 @@ static const char *choose_features(struct input_schema *input, struct setup *set
     if (saved) {
         log_warning("--init-params was trained on other columns: %s", error->message);
     }
-    return statistics_gather(&setup->features, &setup->train, job->buckets, deadline, error)
+    return statistics_gather(&setup->features, &setup->train, job->columns.buckets, deadline, error)
                ? feature_schema_format(&setup->features, error)
                : NULL;
 }
@@ -134,9 +139,9 @@ static void describe(const struct setup *setup)
     log_info("%s data: %zu slot%s of ids and %zu number%s%s%s", features->format->name, slots,
              text_plural(slots), features->raw_numbers, text_plural(features->raw_numbers),
              label ? ", to predict " : "", label ? label->name : "");
-    log_info("model %s: %zu dense weights with %s at %g, rows with %s at %g", job->model,
-             schema_dense_count(&setup->model.schema), job->optimizer, job->lr,
-             job->sparse_optimizer, job->sparse_lr);
+    log_info("model %s: %zu dense weights with %s at %g, rows with %s at %g", job->model.name,
+             schema_dense_count(&setup->model.schema), job->optimizer.dense_optimizer,
+             job->optimizer.lr, job->optimizer.sparse_optimizer, job->optimizer.sparse_lr);
 }
 
 /* With --split none, trainer 0's data stands for everyone's. */
@@ -144,25 +149,25 @@ static bool count_steps(struct setup *setup, struct position *start,
                         const struct deadline *deadline, struct error *error)
 {
     const struct job *job = setup->job;
-    if (!job_needs_total_steps(job) || start->total_steps) {
+    if (!schedule_needs_total_steps(&job->optimizer) || start->total_steps) {
         return true;
     }
-    if (setup->train.pipe || job->steps == 0) {
-        start->total_steps = job->steps;
+    if (setup->train.pipe || job->training.steps == 0) {
+        start->total_steps = job->training.steps;
         return true;
     }
     struct data_plan plan = setup_training_plan(setup, start);
-    bool shared = job->split != SPLIT_NONE;
-    plan.own = shared ? (struct range){0, job->slices} : plan.own;
+    bool shared = job->data.split != SPLIT_NONE;
+    plan.own = shared ? (struct range){0, job->cluster.slices} : plan.own;
     struct batch_counts counts;
-    if (!sampler_count(plan, job->steps, deadline, &counts, error)) {
+    if (!sampler_count(plan, job->training.steps, deadline, &counts, error)) {
         return false;
     }
-    uint64_t per_epoch = job->mode == MODE_SYNC
+    uint64_t per_epoch = job->cluster.mode == MODE_SYNC
                              ? counts.rounds
-                             : howmany(counts.batches, shared ? job->trainers : 1);
-    start->total_steps =
-        (uint64_t)MIN((double)per_epoch * (double)job->epochs, MIN((double)job->steps, 1e18));
+                             : howmany(counts.batches, shared ? job->cluster.trainers : 1);
+    start->total_steps = (uint64_t)MIN((double)per_epoch * (double)job->training.epochs,
+                                       MIN((double)job->training.steps, 1e18));
     log_info("the schedule spans %" PRIu64 " step%s", start->total_steps,
              text_plural(start->total_steps));
     return true;
@@ -175,7 +180,7 @@ bool input_schema_choose(struct input_schema *input, struct setup *setup, struct
     const char **text = &start->position.features;
     if (*text && !match_saved(input, setup, *text, error)) {
         return FAIL_WITHIN(error, "checkpoint %" PRIu64 " in %s is of another job", start->number,
-                           job->checkpoints);
+                           job->saving.checkpoints);
     }
     *text = *text ? *text : choose_features(input, setup, deadline, error);
     struct scanner tests = {&setup->test, &setup->features, deadline, FOR_TESTING,
@@ -190,9 +195,9 @@ bool input_schema_choose(struct input_schema *input, struct setup *setup, struct
         return false;
     }
     describe(setup);
-    return resumes || ((!job->bad_lines_file ||
-                        output_replace(job->bad_lines_file, span_of(""), deadline, error)) &&
-                       (!job->init_params ||
+    return resumes || ((!job->data.bad_lines_file ||
+                        output_replace(job->data.bad_lines_file, span_of(""), deadline, error)) &&
+                       (!job->saving.init_params ||
                         (check_initial_rows(&input->init_params, setup, error) &&
                          init_params_match(&input->init_params, &setup->model.schema, error))));
 }

@@ -2,7 +2,7 @@
  * and one that starts from a saved model with the same columns keeps that one's statistics. */
 #pragma once
 
-#include "common/model/init_params.h"
+#include "common/saved/init_params.h"
 #include "trainer/session/setup.h"
 
 struct input_schema {

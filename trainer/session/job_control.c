@@ -12,7 +12,7 @@ void job_control_init(struct job_control *control, const struct job *job)
 {
     *control = (struct job_control){
         .lone_status = RUNNING,
-        .lone_deadline = {job_timeout_ms(job), &control->lone_abandoned, NULL}};
+        .lone_deadline = {cluster_timeout_ms(&job->cluster), &control->lone_abandoned, NULL}};
 }
 
 const struct deadline *job_control_deadline(const struct job_control *control)
@@ -84,18 +84,22 @@ struct client *job_control_connect(struct job_control *control, const struct job
                                    struct error *error)
 {
     return control->member
-               ? client_create_remote(job, NULL, control->member, &control->meter, error)
-               : client_create_local(job, NULL, &control->meter, error);
+               ? client_create_remote(&job->cluster, (enum precision)job->model.precision, NULL,
+                                      control->member, &control->meter, error)
+               : client_create_local(&job->saving, (enum precision)job->model.precision, NULL,
+                                     &control->meter, error);
 }
 
 bool job_control_declare(struct job_control *control, const struct job *job, struct schema *schema,
                          struct client **client, struct error *error)
 {
-    schema->retention.memory_limit = job->memory_limit == UNSET ? 0 : job->memory_limit;
+    schema->retention.memory_limit =
+        job->cluster.memory_limit == UNSET ? 0 : job->cluster.memory_limit;
     if (!control->member) {
         return local_declare(*client, schema, error);
     }
     client_destroy(*client);
-    *client = client_create_remote(job, schema, control->member, &control->meter, error);
+    *client = client_create_remote(&job->cluster, (enum precision)job->model.precision, schema,
+                                   control->member, &control->meter, error);
     return *client != NULL;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/cluster/member.h"
+#include "common/options/job.h"
 #include "trainer/client/client.h"
 
 struct job_control {

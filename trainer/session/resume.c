@@ -24,7 +24,7 @@ static bool may_change(const struct setup *setup, const struct signature_entry *
     return is_among(name, LENGTH_OPTIONS) || strcmp(name, "--validation-steps") == 0 ||
            (is_among(name, DEV_OPTIONS) && !job_is_steered(setup->job)) ||
            (strcmp(name, "--early-stop") == 0 && *saved && *entry->value) ||
-           (strcmp(name, "--trainers") == 0 && setup->job->split != SPLIT_NONE) ||
+           (strcmp(name, "--trainers") == 0 && setup->job->data.split != SPLIT_NONE) ||
            (strcmp(name, "--slices") == 0 && !setup->slices_given);
 }
 
@@ -58,11 +58,11 @@ static bool check_fit(const struct setup *setup, struct manifest *manifest, stru
             return FAIL(error, STATUS_REFUSED,
                         "checkpoint %" PRIu64
                         " in %s is of another job: %s is \"%s\" there, and \"%s\" here",
-                        manifest->number, setup->job->checkpoints, entry->name, saved,
+                        manifest->number, setup->job->saving.checkpoints, entry->name, saved,
                         entry->value);
         }
         if (is_among(entry->name, LENGTH_OPTIONS) ||
-            (strcmp(entry->name, "--trainers") == 0 && setup->job->mode != MODE_SYNC)) {
+            (strcmp(entry->name, "--trainers") == 0 && setup->job->cluster.mode != MODE_SYNC)) {
             manifest->position.total_steps = 0;
         }
         if (is_among(entry->name, DEV_OPTIONS)) {
@@ -86,7 +86,7 @@ bool resume_find(const struct setup *setup, struct client *client, struct manife
     ok = ok && (!*found || (manifest_parse(manifest, claimed.manifest, error) &&
                             check_fit(setup, manifest, error)));
     if (ok && *found && manifest->batches_per_step != setup->model.schema.batches_per_step) {
-        share_out_steps(&manifest->position, (uint32_t)setup->job->trainers);
+        share_out_steps(&manifest->position, (uint32_t)setup->job->cluster.trainers);
     }
     free(claimed.manifest);
     free(probed.manifest);

@@ -79,7 +79,7 @@ static void describe(struct saver *saver, const struct training_log *log,
     const struct job *job = setup->job;
     *manifest = (struct manifest){.id = id,
                                   .time = (uint64_t)time(NULL),
-                                  .shards = MAX(job->endpoints.count, 1),
+                                  .shards = MAX(job->cluster.endpoints.count, 1),
                                   .position = *cut,
                                   .validation = *saver->validation,
                                   .curve = log->curve,
@@ -89,9 +89,9 @@ static void describe(struct saver *saver, const struct training_log *log,
     manifest->position.seconds = log->position.seconds;
     manifest->position.totals = job_control_totals(saver->control, &log->position.totals);
     manifest->position.totals.repeated_batches += cut->totals.repeated_batches;
-    for (size_t i = 0; i < job->train.count; i++) {
+    for (size_t i = 0; i < job->data.train.count; i++) {
         text_append(manifest->inputs, sizeof manifest->inputs, "%s%s", i ? "," : "",
-                    job->train.items[i]);
+                    job->data.train.items[i]);
     }
     text_make_printable(manifest->inputs);
     setup_saved_signature(setup, &manifest->signature);
@@ -180,8 +180,8 @@ bool saver_is_due_by_clock(struct saver *saver, const struct training_log *log)
         saver->seen_s = now_s;
     }
     bool has_stalled = saver->setup->train.pipe && saver->last_s < saver->seen_s &&
-                       now_s - saver->seen_s >= job->peer_timeout_s / 2;
-    return has_stalled || now_s - saver->last_s >= job->save_seconds;
+                       now_s - saver->seen_s >= job->cluster.peer_timeout_s / 2;
+    return has_stalled || now_s - saver->last_s >= job->saving.save_seconds;
 }
 
 bool saver_save(struct saver *saver, struct training_log *log, const struct position *cut,
@@ -204,8 +204,9 @@ bool saver_poll(struct saver *saver, struct training_log *log, struct error *err
         return true;
     }
     uint64_t steps = log->position.steps;
-    bool due = steps > saver->manifest.position.steps &&
-               (steps % saver->setup->job->save_steps == 0 || saver_is_due_by_clock(saver, log));
+    bool due =
+        steps > saver->manifest.position.steps &&
+        (steps % saver->setup->job->saving.save_steps == 0 || saver_is_due_by_clock(saver, log));
     return !(due || job_control_stop_status(saver->control)) ||
            saver_save(saver, log, &log->position, error);
 }

@@ -36,11 +36,11 @@ static bool declare_tables(struct work *work, struct error *error)
     if (work->start.position.slices) {
         setup_set_slices(setup, work->start.position.slices);
     }
-    work->start.position.slices = setup->job->slices;
+    work->start.position.slices = setup->job->cluster.slices;
     model_place_schedule(&setup->model, work->start.position.earlier_steps,
                          work->start.position.total_steps);
-    work->schema = setup->job->mode == MODE_GEO ? geo_shared_schema(&setup->model.schema)
-                                                : setup->model.schema;
+    work->schema = setup->job->cluster.mode == MODE_GEO ? geo_shared_schema(&setup->model.schema)
+                                                        : setup->model.schema;
 
     return job_control_declare(control, setup->job, &work->schema, &work->client, error);
 }
@@ -52,10 +52,11 @@ static bool load(struct work *work, struct input_schema *input, struct error *er
     struct job_control *control = work->control;
     work->client = job_control_connect(control, job, error);
     if (!work->client ||
-        (job->checkpoints &&
+        (job->saving.checkpoints &&
          !resume_find(setup, work->client, &work->start, &work->resumes, error)) ||
-        (job->continue_from && !warm_start_find(setup, work->client, work->resumes,
-                                                &work->start.position, &input->continued, error)) ||
+        (job->saving.continue_from &&
+         !warm_start_find(setup, work->client, work->resumes, &work->start.position,
+                          &input->continued, error)) ||
         !input_schema_choose(input, setup, &work->start, work->resumes,
                              job_control_deadline(control), error) ||
         !declare_tables(work, error) ||
@@ -69,7 +70,7 @@ static bool load(struct work *work, struct input_schema *input, struct error *er
     if (input->continued) {
         return warm_start_load(setup, work->client, &work->start.position, input->continued, error);
     }
-    return !job->init_params ||
+    return !job->saving.init_params ||
            init_params_load(&input->init_params, &work->schema, work->client, error);
 }
 
@@ -122,7 +123,7 @@ static bool train(struct work *work, struct error *error)
     }
     bool ok = training_log_init(log, setup->job, setup->window, &work->start,
                                 job_control_deadline(work->control), error) &&
-              (setup->job->mode == MODE_SYNC
+              (setup->job->cluster.mode == MODE_SYNC
                    ? train_in_sync(work, trains, error)
                    : supervisor_run(setup, work->client, work->control, &work->saver,
                                     &work->validator, log, trains, &work->end, error));
@@ -165,7 +166,7 @@ static bool take_part(struct work *work, struct error *error)
 {
     const struct job *job = work->setup->job;
     struct member *member = work->control->member;
-    bool leads = job->trainer_id == 0;
+    bool leads = job->cluster.trainer_id == 0;
 
     if ((leads && !prepare(work, error)) ||
         (member && !member_await_start(member, &work->start.position, &work->arrival, error))) {
@@ -181,12 +182,12 @@ static bool take_part(struct work *work, struct error *error)
           !validator_init(&work->validator, work->setup, work->control, work->client, &work->schema,
                           NULL, error))) ||
         !take_up_data(work, error) ||
-        (leads && job->checkpoints &&
+        (leads && job->saving.checkpoints &&
          !saver_init(&work->saver, work->setup, work->control, work->client, &work->validator.state,
                      work->resumes ? &work->start : NULL, error))) {
         return false;
     }
-    atomic_store(&work->control->saves_on_stop, leads && job->checkpoints);
+    atomic_store(&work->control->saves_on_stop, leads && job->saving.checkpoints);
     return train(work, error) &&
            (!leads ||
             finish_job(&(struct finish){work->options, work->setup, work->control, work->client,

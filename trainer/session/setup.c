@@ -8,6 +8,7 @@
 #include "common/data/features/feature_schema_json.h"
 #include "common/model/backend/backend.h"
 #include "common/model/backend/device.h"
+#include "common/options/job_signature.h"
 #include "common/options/value.h"
 
 static bool check_pipes(const struct setup *setup, struct error *error)
@@ -22,14 +23,14 @@ static bool check_pipes(const struct setup *setup, struct error *error)
         return true;
     }
     const char *name = files_display_name(pipe);
-    if (job_needs_total_steps(job) && job->steps == UNSET) {
+    if (schedule_needs_total_steps(&job->optimizer) && job->training.steps == UNSET) {
         return FAIL(error, STATUS_INVALID,
                     "%s cannot be counted ahead, so this schedule needs --steps", name);
     }
-    if (job->epochs > 1) {
+    if (job->training.epochs > 1) {
         return FAIL(error, STATUS_INVALID, "%s can be read only once, so --epochs must be 1", name);
     }
-    if (job->trainers > 1 && job->split != SPLIT_NONE) {
+    if (job->cluster.trainers > 1 && job->data.split != SPLIT_NONE) {
         return FAIL(error, STATUS_INVALID,
                     "trainers cannot share %s; use one trainer, or give each its own data with "
                     "--split none",
@@ -46,14 +47,14 @@ static bool check_outputs(const struct setup *setup, struct error *error)
         INPUTS = 2
     };
     const char *files[][2] = {{"--config", job->config},
-                              {"--init-params", job->init_params},
-                              {"--summary", job->summary},
-                              {"--loss-log", job->loss_log},
-                              {"--report", job->report},
-                              {"--curves", job->curves},
-                              {"--bad-lines-file", job->bad_lines_file},
-                              {"--save-baseline", job->save_baseline}};
-    for (size_t i = INPUTS; job->trainer_id == 0 && i < COUNT_OF(files); i++) {
+                              {"--init-params", job->saving.init_params},
+                              {"--summary", job->reporting.summary},
+                              {"--loss-log", job->reporting.loss_log},
+                              {"--report", job->reporting.report},
+                              {"--curves", job->reporting.curves},
+                              {"--bad-lines-file", job->data.bad_lines_file},
+                              {"--save-baseline", job->tool.save_baseline}};
+    for (size_t i = INPUTS; job->cluster.trainer_id == 0 && i < COUNT_OF(files); i++) {
         const char *flag = files[i][0];
         const char *path = files[i][1];
         if (!path) {
@@ -80,26 +81,29 @@ static bool check_outputs(const struct setup *setup, struct error *error)
 static bool find_data(struct setup *setup, struct error *error)
 {
     const struct job *job = setup->job;
-    if (!files_find(&setup->train, &job->train, job->pipe_command, error)) {
+    if (!files_find(&setup->train, &job->data.train, job->data.pipe_command, error)) {
         return FAIL_WITHIN(error, "--train");
     }
-    if (setup->train.paths.count == 0 && job->steps != 0) {
+    if (setup->train.paths.count == 0 && job->training.steps != 0) {
         return FAIL(error, STATUS_INVALID, "--train is needed: the data to train on");
     }
-    if (!files_find(&setup->dev, &job->dev, job->pipe_command, error)) {
+    if (!files_find(&setup->dev, &job->data.dev, job->data.pipe_command, error)) {
         return FAIL_WITHIN(error, "--dev");
     }
-    if (job->test.count == 0 &&
-        (job->min_auc > 0 || job->min_calibration > 0 || job->max_calibration > 0)) {
+    if (job->data.test.count == 0 &&
+        (job->evaluation.min_auc > 0 || job->evaluation.min_calibration > 0 ||
+         job->evaluation.max_calibration > 0)) {
         return FAIL(error, STATUS_INVALID, "a gate on the AUC or the calibration needs --test");
     }
-    if (job->max_calibration > 0 && job->min_calibration > job->max_calibration) {
+    if (job->evaluation.max_calibration > 0 &&
+        job->evaluation.min_calibration > job->evaluation.max_calibration) {
         return FAIL(error, STATUS_INVALID, "--min-calibration is above --max-calibration");
     }
-    if (job->dev.count == 0 && job->do_val && job_is_steered(job)) {
+    if (job->data.dev.count == 0 && job->launch.do_val && job_is_steered(job)) {
         return FAIL(error, STATUS_INVALID, "--early-stop and --lr-schedule plateau need --dev");
     }
-    return job->trainer_id != 0 || files_find(&setup->test, &job->test, job->pipe_command, error) ||
+    return job->cluster.trainer_id != 0 ||
+           files_find(&setup->test, &job->data.test, job->data.pipe_command, error) ||
            FAIL_WITHIN(error, "--test");
 }
 
@@ -109,20 +113,21 @@ static bool open_window(struct setup *setup, struct error *error)
         PIPE_WINDOW = 100000
     };
     const struct job *job = setup->job;
-    uint64_t examples = job->progressive_window != UNSET ? job->progressive_window
-                        : setup->train.pipe              ? PIPE_WINDOW
-                                                         : 0;
-    return job->trainer_id != 0 || examples == 0 ||
+    uint64_t examples = job->evaluation.progressive_window != UNSET
+                            ? job->evaluation.progressive_window
+                        : setup->train.pipe ? PIPE_WINDOW
+                                            : 0;
+    return job->cluster.trainer_id != 0 || examples == 0 ||
            (setup->window = progressive_window_create(examples, error));
 }
 
 bool setup_check_place(const struct job *job, struct error *error)
 {
-    if (job->trainer_id >= job->trainers) {
+    if (job->cluster.trainer_id >= job->cluster.trainers) {
         return FAIL(error, STATUS_INVALID, "--trainer-id %u needs --trainers of at least %u",
-                    (unsigned)job->trainer_id, (unsigned)job->trainer_id + 1);
+                    (unsigned)job->cluster.trainer_id, (unsigned)job->cluster.trainer_id + 1);
     }
-    return job->trainers == 1 || job->endpoints.count > 0 ||
+    return job->cluster.trainers == 1 || job->cluster.endpoints.count > 0 ||
            FAIL(error, STATUS_INVALID,
                 "several trainers need pservers to meet at: give --endpoints");
 }
@@ -130,8 +135,8 @@ bool setup_check_place(const struct job *job, struct error *error)
 bool setup_init(struct setup *setup, const struct job *job, struct error *error)
 {
     *setup = (struct setup){.job = &setup->own_job, .own_job = *job};
-    setup_set_slices(setup, job->slices);
-    if (job->mode == MODE_ASYNC && job->fake_rpc && job->checkpoints) {
+    setup_set_slices(setup, job->cluster.slices);
+    if (job->cluster.mode == MODE_ASYNC && job->communicator.fake_rpc && job->saving.checkpoints) {
         return FAIL(error, STATUS_INVALID,
                     "--fake-rpc learns nothing, so it cannot have --checkpoints");
     }
@@ -140,8 +145,8 @@ bool setup_init(struct setup *setup, const struct job *job, struct error *error)
     if (!setup->bad_lines) {
         return false;
     }
-    setup->bad_lines->path = job->bad_lines_file;
-    return bad_limit_parse(&setup->bad_lines->limit, job->max_bad_lines, error) &&
+    setup->bad_lines->path = job->data.bad_lines_file;
+    return bad_limit_parse(&setup->bad_lines->limit, job->data.max_bad_lines, error) &&
            find_data(setup, error) && check_pipes(setup, error) && check_outputs(setup, error) &&
            open_window(setup, error);
 }
@@ -152,17 +157,18 @@ bool setup_adopt_features(struct setup *setup, const char *text, struct error *e
     feature_schema_close(&setup->features);
     return (text || FAIL(error, STATUS_FAILED, "trainer 0 has not described the columns")) &&
            feature_schema_parse(&setup->features, text, error) &&
-           feature_schema_take_hints(&setup->features, setup->job, error) &&
-           feature_schema_group_by(&setup->features, setup->job->group_by, error) &&
-           model_init(&setup->model, setup->job, &setup->features, error);
+           feature_schema_take_hints(&setup->features, &setup->job->columns, error) &&
+           feature_schema_group_by(&setup->features, setup->job->evaluation.group_by, error) &&
+           model_init(&setup->model, &setup->job->model, &setup->job->optimizer, &setup->features,
+                      error);
 }
 
 void setup_set_slices(struct setup *setup, uint64_t slices)
 {
     struct job *job = &setup->own_job;
-    job->slices = slices;
-    setup->slices =
-        shard_range((struct shard){(uint32_t)job->trainer_id, (uint32_t)job->trainers}, slices);
+    job->cluster.slices = slices;
+    setup->slices = shard_range(
+        (struct shard){(uint32_t)job->cluster.trainer_id, (uint32_t)job->cluster.trainers}, slices);
 }
 
 void setup_close(struct setup *setup)
@@ -196,7 +202,7 @@ void setup_saved_signature(const struct setup *setup, struct config_signature *s
 void setup_signature(const struct setup *setup, struct config_signature *signature)
 {
     setup_saved_signature(setup, signature);
-    signature->count -= setup->job->split == SPLIT_NONE;
+    signature->count -= setup->job->data.split == SPLIT_NONE;
 }
 
 uint64_t setup_batches_done(const struct setup *setup, const struct position *position)
@@ -205,36 +211,36 @@ uint64_t setup_batches_done(const struct setup *setup, const struct position *po
     for (size_t slice = setup->slices.begin; slice < setup->slices.end; slice++) {
         batches += position_offset(position, slice).batches;
     }
-    return setup->job->mode == MODE_SYNC ? position->steps : batches;
+    return setup->job->cluster.mode == MODE_SYNC ? position->steps : batches;
 }
 
 bool setup_has_work(const struct setup *setup, const struct position *start)
 {
     bool has_data = false;
     for (size_t slice = setup->slices.begin; slice < setup->slices.end; slice++) {
-        has_data |= position_offset(start, slice).epoch < setup->job->epochs;
+        has_data |= position_offset(start, slice).epoch < setup->job->training.epochs;
     }
-    return has_data && setup_batches_done(setup, start) < setup->job->steps;
+    return has_data && setup_batches_done(setup, start) < setup->job->training.steps;
 }
 
 struct data_plan setup_training_plan(const struct setup *setup, const struct position *start)
 {
     const struct job *job = setup->job;
-    bool sync = job->mode == MODE_SYNC;
-    return (struct data_plan){.files = &setup->train,
-                              .features = &setup->features,
-                              .bad_lines = setup->bad_lines,
-                              .split = (enum split)job->split,
-                              .slices = (uint32_t)job->slices,
-                              .own = setup->slices,
-                              .batch_size = job->batch_size * (sync ? 1 : job->slices),
-                              .epochs = job->epochs,
-                              .start = start,
-                              .shuffle_window = job->shuffle ? job->shuffle_window : 0,
-                              .seed = job->seed,
-                              .dropped_share = 1 - job->negative_sample_rate,
-                              .own_batches =
-                                  sync ? 0 : job->steps - setup_batches_done(setup, start)};
+    bool sync = job->cluster.mode == MODE_SYNC;
+    return (struct data_plan){
+        .files = &setup->train,
+        .features = &setup->features,
+        .bad_lines = setup->bad_lines,
+        .split = (enum split)job->data.split,
+        .slices = (uint32_t)job->cluster.slices,
+        .own = setup->slices,
+        .batch_size = job->training.batch_size * (sync ? 1 : job->cluster.slices),
+        .epochs = job->training.epochs,
+        .start = start,
+        .shuffle_window = job->data.shuffle ? job->data.shuffle_window : 0,
+        .seed = job->model.seed,
+        .dropped_share = 1 - job->data.negative_sample_rate,
+        .own_batches = sync ? 0 : job->training.steps - setup_batches_done(setup, start)};
 }
 
 const char *setup_pipe(const struct setup *setup)
@@ -252,7 +258,7 @@ static void warn_of_idle_options(const struct options *options)
     const struct job *job = &options->job;
     char idle[ERROR_MESSAGE_BYTES] = "";
     for (const struct option *option = OPTIONS; option < OPTIONS + OPTION_COUNT; option++) {
-        if (option->modes && !(option->modes >> job->mode & 1) &&
+        if (option->modes && !(option->modes >> job->cluster.mode & 1) &&
             options_given(options, option->name)) {
             text_append(idle, sizeof idle, "%s--%s", *idle ? ", " : "", option->name);
         }
@@ -260,18 +266,19 @@ static void warn_of_idle_options(const struct options *options)
     if (*idle) {
         log_warning("no effect in %s mode (see --mode): %s", mode_name(job).text, idle);
     }
-    if (job->mode == MODE_ASYNC && job->fake_rpc) {
+    if (job->cluster.mode == MODE_ASYNC && job->communicator.fake_rpc) {
         log_warning("--fake-rpc: no gradient is sent, so nothing is learnt");
     }
-    if (job->validation_steps != UNSET && job->dev.count == 0 && job->do_val) {
+    if (job->evaluation.validation_steps != UNSET && job->data.dev.count == 0 &&
+        job->launch.do_val) {
         log_warning("--validation-steps has no effect without --dev");
     }
-    if ((job->dropout > 0 || job->batch_norm) &&
-        (strcmp(job->model, "lr") == 0 || strcmp(job->model, "fm") == 0 ||
-         strcmp(job->model, "ctr") == 0)) {
-        log_warning("--dropout and --batch-norm have no effect on the %s model", job->model);
+    if ((job->model.dropout > 0 || job->model.batch_norm) &&
+        (strcmp(job->model.name, "lr") == 0 || strcmp(job->model.name, "fm") == 0 ||
+         strcmp(job->model.name, "ctr") == 0)) {
+        log_warning("--dropout and --batch-norm have no effect on the %s model", job->model.name);
     }
-    if (job->pservers > 0 && job->endpoints.count == 0) {
+    if (job->cluster.pservers > 0 && job->cluster.endpoints.count == 0) {
         log_warning(
             "only sounder run starts --pservers; with no --endpoints this trainer works alone");
     }
@@ -280,28 +287,28 @@ static void warn_of_idle_options(const struct options *options)
 void setup_describe(const struct setup *setup, const struct options *options)
 {
     const struct job *job = setup->job;
-    bool bf16 = job->precision == PRECISION_BF16;
+    bool bf16 = job->model.precision == PRECISION_BF16;
     char batch[256];
-    if (job->mode == MODE_SYNC) {
+    if (job->cluster.mode == MODE_SYNC) {
         text_format(batch, sizeof batch, "a step, in %" PRIu64 " slice%s of %.6g, %zu of them here",
-                    job->slices, text_plural(job->slices),
-                    (double)job->batch_size / (double)job->slices,
+                    job->cluster.slices, text_plural(job->cluster.slices),
+                    (double)job->training.batch_size / (double)job->cluster.slices,
                     setup->slices.end - setup->slices.begin);
     } else {
-        text_format(batch, sizeof batch, "a batch, on %" PRIu64 " thread%s here", job->threads,
-                    text_plural(job->threads));
+        text_format(batch, sizeof batch, "a batch, on %" PRIu64 " thread%s here",
+                    job->cluster.threads, text_plural(job->cluster.threads));
     }
-    log_info("%s mode: %" PRIu64 " example%s %s; %s%s", mode_name(job).text, job->batch_size,
-             text_plural(job->batch_size), batch, device_kernels().text,
-             bf16 && device_multiplies_bf16() ? ", bf16 products" : "");
+    log_info("%s mode: %" PRIu64 " example%s %s; %s%s", mode_name(job).text,
+             job->training.batch_size, text_plural(job->training.batch_size), batch,
+             device_kernels().text, bf16 && device_multiplies_bf16() ? ", bf16 products" : "");
     if (bf16 && !device_multiplies_bf16()) {
         log_warning("--precision bf16: these kernels lack AVX-512 BF16, so the arithmetic is fp32");
     }
-    if (job->trainer_id == 0) {
+    if (job->cluster.trainer_id == 0) {
         warn_of_idle_options(options);
     }
-    for (const struct option *option = OPTIONS; job->verbose && option < OPTIONS + OPTION_COUNT;
-         option++) {
+    for (const struct option *option = OPTIONS;
+         job->reporting.verbose && option < OPTIONS + OPTION_COUNT; option++) {
         if (options_given(options, option->name)) {
             log_info("--%s is %s", option->name, options->settings[option - OPTIONS].text);
         }

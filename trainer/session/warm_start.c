@@ -8,6 +8,7 @@
 #include "common/base/log.h"
 #include "common/data/features/feature_schema_json.h"
 #include "common/data/features/inference.h"
+#include "common/options/job_signature.h"
 #include "trainer/session/column_change.h"
 
 /* They shape the tensors and the state, or give unseen ids their rows. */
@@ -44,11 +45,12 @@ static bool check_fit(const struct setup *setup, const struct manifest *source, 
     warn_of_other_retention(&source->signature, &signature);
     struct options options;
     bool ok = signature_to_options(&source->signature, &options, error);
-    if (ok && (options.job.mode == MODE_GEO) != (setup->job->mode == MODE_GEO)) {
+    if (ok && (options.job.cluster.mode == MODE_GEO) != (setup->job->cluster.mode == MODE_GEO)) {
         ok = FAIL(error, STATUS_REFUSED,
                   "geo mode saves no optimizer state, so both jobs must be in it or neither; see "
                   "--init-params");
-    } else if (ok && job_decays_rows_lazily(&options.job) != job_decays_rows_lazily(setup->job)) {
+    } else if (ok && optimizer_decays_rows_lazily(&options.job.optimizer) !=
+                         optimizer_decays_rows_lazily(&setup->job->optimizer)) {
         ok = FAIL(error, STATUS_REFUSED,
                   "with sgd on the rows, both jobs must decay them all (--l2-rows all) or neither");
     }
@@ -87,7 +89,7 @@ bool warm_start_find(const struct setup *setup, struct client *client, bool resu
                FAIL(error, STATUS_REFUSED,
                     "%s holds a job that did not start from %s as that is now; give another "
                     "--checkpoints folder, or resume that job without --continue-from",
-                    job->checkpoints, job->continue_from);
+                    job->saving.checkpoints, job->saving.continue_from);
     }
     start->source_id = source.id;
     start->earlier_steps = source.position.earlier_steps + steps_of(&source);
@@ -95,12 +97,13 @@ bool warm_start_find(const struct setup *setup, struct client *client, bool resu
     *features = source.position.features;
     if (!*features) {
         struct feature_schema usual = {0};
-        *features =
-            infer_default_schema(&usual, job, error) ? feature_schema_format(&usual, error) : NULL;
+        *features = infer_default_schema(&usual, &job->columns, error)
+                        ? feature_schema_format(&usual, error)
+                        : NULL;
         feature_schema_close(&usual);
     }
     return (*features && check_fit(setup, &source, error)) ||
-           FAIL_WITHIN(error, "cannot continue %s", job->continue_from);
+           FAIL_WITHIN(error, "cannot continue %s", job->saving.continue_from);
 }
 
 bool warm_start_load(const struct setup *setup, struct client *client, const struct position *start,
@@ -125,7 +128,7 @@ bool warm_start_load(const struct setup *setup, struct client *client, const str
                               error);
     if (ok) {
         log_info("continuing %s after its step %" PRIu64 ", loaded in %.2f s",
-                 setup->job->continue_from, start->earlier_steps, clock_seconds() - start_s);
+                 setup->job->saving.continue_from, start->earlier_steps, clock_seconds() - start_s);
     }
     reshapes_close(&reshapes);
     feature_schema_close(&saved);

@@ -162,20 +162,20 @@ bool feature_schema_finish(struct feature_schema *features, struct error *error)
     return slots + numbers > 0 || FAIL(error, STATUS_INVALID, "no column is left to learn from");
 }
 
-bool feature_schema_take_hints(struct feature_schema *features, const struct job *job,
-                               struct error *error)
+bool feature_schema_take_hints(struct feature_schema *features,
+                               const struct column_settings *settings, struct error *error)
 {
     static const char SEPARATORS[] = {'\0', '\t', ',', ';', '|'};
     static const char DECIMALS[] = {'\0', '.', ','};
-    bool is_tsv = job->format && strcmp(job->format, "tsv") == 0;
-    features->separator = SEPARATORS[job->separator ? job->separator : is_tsv];
-    features->quoting = (enum quoting)job->quoting;
-    features->decimal = DECIMALS[job->decimal];
-    if (!job->columns) {
+    bool is_tsv = settings->format && strcmp(settings->format, "tsv") == 0;
+    features->separator = SEPARATORS[settings->separator ? settings->separator : is_tsv];
+    features->quoting = (enum quoting)settings->quoting;
+    features->decimal = DECIMALS[settings->decimal];
+    if (!settings->names) {
         return true;
     }
     strings_close(&features->names);
-    struct span rest = span_of(job->columns);
+    struct span rest = span_of(settings->names);
     bool ok = true;
     for (struct span name; ok && span_split(&rest, ',', &name);) {
         name = span_trim(name);

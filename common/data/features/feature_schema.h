@@ -4,7 +4,7 @@
 
 #include "common/base/text.h"
 #include "common/data/batch.h"
-#include "common/options/job.h"
+#include "common/settings/data.h"
 
 enum {
     COLUMNS_MAX = 4096,
@@ -95,8 +95,8 @@ struct column *feature_schema_find_role(const struct feature_schema *features, e
 bool feature_schema_finish(struct feature_schema *features, struct error *error);
 
 /* Takes the job's options on how to read a file. */
-bool feature_schema_take_hints(struct feature_schema *features, const struct job *job,
-                               struct error *error);
+bool feature_schema_take_hints(struct feature_schema *features,
+                               const struct column_settings *settings, struct error *error);
 
 /* For a finished layout. `name` may be NULL. */
 bool feature_schema_group_by(struct feature_schema *features, const char *name,

@@ -8,22 +8,17 @@
 #include "common/data/formats/header.h"
 #include "common/data/formats/scanner.h"
 
-static bool is_ctr_model(const struct job *job)
-{
-    return strcmp(job->model, "ctr") == 0;
-}
-
 /* `hints` has no columns yet. */
-static const struct format *detect(const struct job *job, struct span head,
+static const struct format *detect(const struct column_settings *settings, struct span head,
                                    const struct feature_schema *hints)
 {
-    if (job->format || is_ctr_model(job)) {
-        return format_find(job->format ? job->format : "ctr");
+    if (settings->format || settings->for_ctr_model) {
+        return format_find(settings->format ? settings->format : "ctr");
     }
-    if (!job->columns && criteo_resembles(head, hints)) {
+    if (!settings->names && criteo_resembles(head, hints)) {
         return &FORMAT_CRITEO;
     }
-    struct header header = header_find(head, hints, job->label);
+    struct header header = header_find(head, hints, settings->label);
     const struct format *resembled = format_resembled(head);
     if (resembled && (header.known == 0 || header.cells < 2 || resembled->resembles(header.line))) {
         return resembled;
@@ -31,15 +26,15 @@ static const struct format *detect(const struct job *job, struct span head,
     return header.cells > 1 ? &FORMAT_CSV : NULL;
 }
 
-static bool choose_format(struct feature_schema *features, const struct job *job, struct span head,
-                          struct error *error)
+static bool choose_format(struct feature_schema *features, const struct column_settings *settings,
+                          struct span head, struct error *error)
 {
     features->format = &FORMAT_CSV;
-    if (!feature_schema_take_hints(features, job, error)) {
+    if (!feature_schema_take_hints(features, settings, error)) {
         return false;
     }
-    features->format = detect(job, head, features);
-    features->groups_apart = is_ctr_model(job);
+    features->format = detect(settings, head, features);
+    features->groups_apart = settings->for_ctr_model;
     features->negative_share = 1;
     if (!features->format) {
         return FAIL(
@@ -51,26 +46,27 @@ static bool choose_format(struct feature_schema *features, const struct job *job
                 features->format->name);
 }
 
-static bool list_columns(struct feature_schema *features, const struct job *job, struct span head,
-                         bool needs_label, struct error *error)
+static bool list_columns(struct feature_schema *features, const struct column_settings *settings,
+                         struct span head, bool needs_label, struct error *error)
 {
-    return features->format->discover(head, job->label, features, error) &&
-           roles_assign(features, job, needs_label, error) &&
+    return features->format->discover(head, settings->label, features, error) &&
+           roles_assign(features, settings, needs_label, error) &&
            feature_schema_finish(features, error);
 }
 
-bool infer_schema_from_text(struct feature_schema *features, const struct job *job,
+bool infer_schema_from_text(struct feature_schema *features, const struct column_settings *settings,
                             struct span head, bool needs_label, struct error *error)
 {
-    return choose_format(features, job, head, error) &&
-           list_columns(features, job, head, needs_label, error);
+    return choose_format(features, settings, head, error) &&
+           list_columns(features, settings, head, needs_label, error);
 }
 
-bool infer_default_schema(struct feature_schema *features, const struct job *job,
+bool infer_default_schema(struct feature_schema *features, const struct column_settings *settings,
                           struct error *error)
 {
-    struct job plain = {
-        .model = job->model, .format = is_ctr_model(job) ? "ctr" : "criteo", .pooling = "sum"};
+    struct column_settings plain = {.for_ctr_model = settings->for_ctr_model,
+                                    .format = settings->for_ctr_model ? "ctr" : "criteo",
+                                    .pooling = "sum"};
     return infer_schema_from_text(features, &plain, span_of(""), true, error);
 }
 
@@ -86,34 +82,36 @@ static bool note_decimal(void *features, struct span line, struct record record,
 
 /* The first line tells a format whose columns are fixed. Any other needs a long look, and the same
  * one however a pipe pauses. */
-static bool infer_from_source(struct feature_schema *features, const struct job *job,
-                              struct scanner like, size_t file, struct source *source,
-                              struct span head, struct error *error)
+static bool infer_from_source(struct feature_schema *features,
+                              const struct column_settings *settings, struct scanner like,
+                              size_t file, struct source *source, struct span head,
+                              struct error *error)
 {
-    bool fixed = choose_format(features, job, head, error) &&
+    bool fixed = choose_format(features, settings, head, error) &&
                  (features->format == &FORMAT_CRITEO || features->format == &FORMAT_CTR);
     if (!fixed && !source_peek(source, INFERENCE_BYTES, true, &head, error)) {
         return false;
     }
-    if ((!fixed && !choose_format(features, job, head, error)) ||
-        !list_columns(features, job, head, like.purpose != FOR_PREDICTION, error)) {
+    if ((!fixed && !choose_format(features, settings, head, error)) ||
+        !list_columns(features, settings, head, like.purpose != FOR_PREDICTION, error)) {
         return FAIL_WITHIN(error, "%s", source_name(source));
     }
     return scanner_visit_head(like, file, head, 1, note_decimal, features, error) &&
            data_checks_warn(like, file, head, error);
 }
 
-bool infer_schema(struct feature_schema *features, const struct job *job,
+bool infer_schema(struct feature_schema *features, const struct column_settings *settings,
                   const struct data_files *files, enum purpose purpose,
                   const struct deadline *deadline, size_t *file, struct error *error)
 {
     struct scanner like = {files, features, deadline, .purpose = purpose};
-    bool has_fixed_columns = is_ctr_model(job) ||
-                             (job->format && !job->label && strcmp(job->format, "criteo") == 0) ||
-                             (job->format && strcmp(job->format, "ctr") == 0);
+    bool has_fixed_columns =
+        settings->for_ctr_model ||
+        (settings->format && !settings->label && strcmp(settings->format, "criteo") == 0) ||
+        (settings->format && strcmp(settings->format, "ctr") == 0);
     if (has_fixed_columns && files->pipe && files->pipe == files->paths.items[0]) {
         *file = 0; /* so the job can start before the pipe speaks */
-        return infer_schema_from_text(features, job, span_of(""), true, error);
+        return infer_schema_from_text(features, settings, span_of(""), true, error);
     }
     for (*file = 0; *file < files->paths.count; ++*file) {
         struct source *source = files_open(files, *file, deadline, error);
@@ -122,8 +120,8 @@ bool infer_schema(struct feature_schema *features, const struct job *job,
         bool ok = source && scanner_peek(source, false, &head, error);
         struct lines lines = lines_of_text(head, NO_CELLS);
         bool has_lines = ok && lines_next_in_text(&lines, &first);
-        ok = ok &&
-             (!has_lines || infer_from_source(features, job, like, *file, source, head, error));
+        ok = ok && (!has_lines ||
+                    infer_from_source(features, settings, like, *file, source, head, error));
         if (source) {
             files_put_back(files, *file, source);
         }
@@ -131,5 +129,5 @@ bool infer_schema(struct feature_schema *features, const struct job *job,
             return ok;
         }
     }
-    return infer_default_schema(features, job, error);
+    return infer_default_schema(features, settings, error);
 }

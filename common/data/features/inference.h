@@ -8,16 +8,16 @@
 /* Surveys the first file that is not empty, and sets *file to it. If there is none, that is past
  * the last, and the layout is the model's usual one. It warns of what looks wrong. For prediction
  * there need be no label. */
-bool infer_schema(struct feature_schema *features, const struct job *job,
+bool infer_schema(struct feature_schema *features, const struct column_settings *settings,
                   const struct data_files *files, enum purpose purpose,
                   const struct deadline *deadline, size_t *file, struct error *error);
 
 /* The same for text. */
-bool infer_schema_from_text(struct feature_schema *features, const struct job *job,
+bool infer_schema_from_text(struct feature_schema *features, const struct column_settings *settings,
                             struct span head, bool needs_label, struct error *error);
 
 /* The model's usual layout: Criteo's, or that of the ctr format. */
-bool infer_default_schema(struct feature_schema *features, const struct job *job,
+bool infer_default_schema(struct feature_schema *features, const struct column_settings *settings,
                           struct error *error);
 
 /* How much of a file it sees. */

@@ -88,18 +88,18 @@ static bool is_listed(const struct feature_schema *features, const char *option,
     return listed;
 }
 
-static bool choose_label(struct feature_schema *features, const struct job *job, bool needed,
-                         struct error *error)
+static bool choose_label(struct feature_schema *features, const struct column_settings *settings,
+                         bool needed, struct error *error)
 {
-    if (job->label) {
-        return give_role(find(features, "--label", span_trim(span_of(job->label)), error),
+    if (settings->label) {
+        return give_role(find(features, "--label", span_trim(span_of(settings->label)), error),
                          ROLE_LABEL, "--label", error);
     }
     struct column *chosen = NULL;
     for (size_t i = 0; i < features->columns.count; i++) {
         struct column *column = &features->columns.items[i];
         if (!header_is_usual_label(span_of(column->name)) ||
-            is_listed(features, job->ignore, column)) {
+            is_listed(features, settings->ignore, column)) {
             continue;
         }
         if (chosen) {
@@ -126,21 +126,22 @@ static enum transform take_transform(struct span *name, enum transform otherwise
     return otherwise;
 }
 
-static bool choose_numbers(struct feature_schema *features, const struct job *job,
+static bool choose_numbers(struct feature_schema *features, const struct column_settings *settings,
                            struct error *error)
 {
     enum transform usual = features->format->transform;
-    for (size_t i = 0; job->dense_transform && TRANSFORM_NAMES[i]; i++) {
-        usual = strcmp(TRANSFORM_NAMES[i], job->dense_transform) == 0 ? (enum transform)i : usual;
+    for (size_t i = 0; settings->dense_transform && TRANSFORM_NAMES[i]; i++) {
+        usual =
+            strcmp(TRANSFORM_NAMES[i], settings->dense_transform) == 0 ? (enum transform)i : usual;
     }
     for (size_t i = 0; i < features->columns.count; i++) {
         struct column *column = &features->columns.items[i];
         column->transform = usual;
-        if (job->dense && features->format->is_table && column->role == ROLE_NUMBER) {
+        if (settings->dense && features->format->is_table && column->role == ROLE_NUMBER) {
             column->role = ROLE_CATEGORY;
         }
     }
-    for (struct span list = list_of(job->dense), name; next_name(&list, &name);) {
+    for (struct span list = list_of(settings->dense), name; next_name(&list, &name);) {
         enum transform transform = take_transform(&name, usual);
         struct column *column = find(features, "--dense", name, error);
         if (!give_role(column, ROLE_NUMBER, "--dense", error)) {
@@ -151,17 +152,17 @@ static bool choose_numbers(struct feature_schema *features, const struct job *jo
     return true;
 }
 
-static bool choose_multi(struct feature_schema *features, const struct job *job,
+static bool choose_multi(struct feature_schema *features, const struct column_settings *settings,
                          struct error *error)
 {
-    if (job->multi && (!job->multi_separator ||
-                       strlen(job->multi_separator) >= sizeof features->multi_separator)) {
+    if (settings->multi && (!settings->multi_separator || strlen(settings->multi_separator) >=
+                                                              sizeof features->multi_separator)) {
         return FAIL(error, STATUS_INVALID, "--multi needs a --multi-separator of up to %zu bytes",
                     sizeof features->multi_separator - 1);
     }
     text_format(features->multi_separator, sizeof features->multi_separator, "%s",
-                job->multi ? job->multi_separator : "");
-    for (struct span list = list_of(job->multi), name; next_name(&list, &name);) {
+                settings->multi ? settings->multi_separator : "");
+    for (struct span list = list_of(settings->multi), name; next_name(&list, &name);) {
         struct column *column = find(features, "--multi", name, error);
         if (!column || column->role != ROLE_CATEGORY) {
             return column && FAIL(error, STATUS_INVALID, "--multi names %s, which is the %s",
@@ -172,17 +173,18 @@ static bool choose_multi(struct feature_schema *features, const struct job *job,
     return true;
 }
 
-static bool leave_out(struct feature_schema *features, const struct job *job, struct error *error)
+static bool leave_out(struct feature_schema *features, const struct column_settings *settings,
+                      struct error *error)
 {
     bool listed[COLUMNS_MAX] = {false};
-    for (struct span list = list_of(job->features), name; next_name(&list, &name);) {
+    for (struct span list = list_of(settings->features), name; next_name(&list, &name);) {
         const struct column *column = find_or_add(features, "--features", name, error);
         if (!column) {
             return false;
         }
         listed[column - features->columns.items] = true;
     }
-    features->closed = job->features != NULL;
+    features->closed = settings->features != NULL;
     for (size_t i = 0; features->closed && i < features->columns.count; i++) {
         struct column *column = &features->columns.items[i];
         if (!listed[i] && (column->role == ROLE_CATEGORY || column->role == ROLE_NUMBER)) {
@@ -190,7 +192,7 @@ static bool leave_out(struct feature_schema *features, const struct job *job, st
         }
     }
     bool ok = true;
-    for (struct span list = list_of(job->ignore), name; ok && next_name(&list, &name);) {
+    for (struct span list = list_of(settings->ignore), name; ok && next_name(&list, &name);) {
         ok = give_role(find_or_add(features, "--ignore", name, error), ROLE_IGNORED, "--ignore",
                        error);
     }
@@ -218,28 +220,28 @@ static bool settle_widths(struct feature_schema *features, struct error *error)
     return true;
 }
 
-bool roles_assign(struct feature_schema *features, const struct job *job, bool needs_label,
-                  struct error *error)
+bool roles_assign(struct feature_schema *features, const struct column_settings *settings,
+                  bool needs_label, struct error *error)
 {
     const struct format *format = features->format;
-    const char *idle = job->label    ? "--label"
-                       : job->weight ? "--weight"
-                       : job->dense  ? "--dense"
-                                     : NULL;
+    const char *idle = settings->label    ? "--label"
+                       : settings->weight ? "--weight"
+                       : settings->dense  ? "--dense"
+                                          : NULL;
     if (idle && !format->names_label) {
         return FAIL(error, STATUS_INVALID, "%s does not apply to the %s format", idle,
                     format->name);
     }
-    struct span positive =
-        cell_without_zero_fraction(span_trim(span_of(job->positive ? job->positive : "")), '.');
+    struct span positive = cell_without_zero_fraction(
+        span_trim(span_of(settings->positive ? settings->positive : "")), '.');
     if (!text_normalize(positive, true, features->positive, sizeof features->positive)) {
         return FAIL(error, STATUS_INVALID, "--positive is too long, or not UTF-8");
     }
-    features->means = strcmp(job->pooling, "mean") == 0;
-    return (!format->names_label || choose_label(features, job, needs_label, error)) &&
-           (!job->weight ||
-            give_role(find(features, "--weight", span_trim(span_of(job->weight)), error),
+    features->means = strcmp(settings->pooling, "mean") == 0;
+    return (!format->names_label || choose_label(features, settings, needs_label, error)) &&
+           (!settings->weight ||
+            give_role(find(features, "--weight", span_trim(span_of(settings->weight)), error),
                       ROLE_WEIGHT, "--weight", error)) &&
-           choose_numbers(features, job, error) && choose_multi(features, job, error) &&
-           leave_out(features, job, error) && settle_widths(features, error);
+           choose_numbers(features, settings, error) && choose_multi(features, settings, error) &&
+           leave_out(features, settings, error) && settle_widths(features, error);
 }

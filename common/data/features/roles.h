@@ -4,5 +4,5 @@
 #include "common/data/features/feature_schema.h"
 
 /* Without `needs_label`, a layout may end up with none. */
-bool roles_assign(struct feature_schema *features, const struct job *job, bool needs_label,
-                  struct error *error);
+bool roles_assign(struct feature_schema *features, const struct column_settings *settings,
+                  bool needs_label, struct error *error);

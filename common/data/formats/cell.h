@@ -4,7 +4,7 @@
 #include "common/base/array.h"
 #include "common/base/hash.h"
 #include "common/base/text.h"
-#include "common/options/job.h"
+#include "common/settings/data.h"
 #include "common/store/shard.h"
 
 /* How a table writes its cells. */

@@ -73,13 +73,13 @@ static bool choose_gpu(const struct cuda_plugin *cuda, uint64_t trainer_id, stru
     return true;
 }
 
-bool device_select(const struct job *job, struct error *error)
+bool device_select(enum device device, uint64_t trainer_id, struct error *error)
 {
-    if (job->device == DEVICE_CPU || plugin) {
+    if (device == DEVICE_CPU || plugin) {
         return true;
     }
     const struct cuda_plugin *cuda = load_plugin(error);
-    if (!cuda || !choose_gpu(cuda, job->trainer_id, error) || !cuda->use(gpu.ordinal, error)) {
+    if (!cuda || !choose_gpu(cuda, trainer_id, error) || !cuda->use(gpu.ordinal, error)) {
         return FAIL_WITHIN(error, "--device cuda");
     }
     log_info("computing on GPU %d, %s", gpu.ordinal, gpu.name);

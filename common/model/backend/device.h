@@ -2,10 +2,10 @@
 #pragma once
 
 #include "common/model/backend/backend.h"
-#include "common/options/job.h"
+#include "common/settings/training.h"
 
 /* Opens --device, after backend_cpu_select() and before any pass. There is no falling back. */
-bool device_select(const struct job *job, struct error *error);
+bool device_select(enum device device, uint64_t trainer_id, struct error *error);
 
 /* The CPU's until then. */
 const struct backend *device_backend(void);

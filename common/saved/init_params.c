@@ -1,4 +1,4 @@
-#include "common/model/init_params.h"
+#include "common/saved/init_params.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -4,6 +4,7 @@
 #include "common/checkpoint/checkpoint.h"
 #include "common/checkpoint/safetensors.h"
 #include "common/model/model.h"
+#include "common/options/options.h"
 
 struct saved_model {
     const char *path;

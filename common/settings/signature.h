@@ -2,7 +2,8 @@
  * checkpoint or an export records. */
 #pragma once
 
-#include "common/options/options.h"
+#include "common/base/text.h"
+#include "common/settings/settings.h"
 
 enum {
     SIGNATURE_ENTRIES_MAX = 64,
@@ -19,8 +20,6 @@ struct config_signature {
     size_t count;
 };
 
-void signature_of_job(struct config_signature *signature, const struct job *job);
-
 /* Cuts what does not fit, and drops a term past the limit. */
 void signature_add(struct config_signature *signature, const char *name, const char *value);
 
@@ -31,7 +30,3 @@ const char *signature_find(const struct config_signature *signature, const char 
  */
 bool signature_match(const struct config_signature *saved, const struct config_signature *own,
                      const char *const *names, struct error *error);
-
-/* Loads the job that the terms describe. Call options_close() afterwards, also on failure. */
-bool signature_to_options(const struct config_signature *signature, struct options *options,
-                          struct error *error);

@@ -1,4 +1,4 @@
-#include "common/model/saved_model.h"
+#include "common/saved/saved_model.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -7,6 +7,7 @@
 #include "common/data/features/feature_schema_json.h"
 #include "common/data/features/inference.h"
 #include "common/model/own_model.h"
+#include "common/options/job_signature.h"
 
 static bool read_signature(struct saved_model *saved, struct config_signature *signature,
                            const char **features, struct error *error)
@@ -33,12 +34,12 @@ static bool build_model(struct saved_model *saved, const char *features, struct 
     const struct job *job = &saved->options.job;
     if (own_model_is_described(features)) {
         saved->own_model = features;
-        model_init_empty(&saved->model, job);
+        model_init_empty(&saved->model, &job->model, &job->optimizer);
         return own_model_parse(&saved->model.schema, features, error);
     }
     return (features ? feature_schema_parse(&saved->features, features, error)
-                     : infer_default_schema(&saved->features, job, error)) &&
-           model_init(&saved->model, job, &saved->features, error);
+                     : infer_default_schema(&saved->features, &job->columns, error)) &&
+           model_init(&saved->model, &job->model, &job->optimizer, &saved->features, error);
 }
 
 bool saved_model_open(struct saved_model *saved, const char *path, struct error *error)
@@ -58,7 +59,8 @@ bool saved_model_open(struct saved_model *saved, const char *path, struct error 
         return FAIL_WITHIN(error, "the options in %s", path);
     }
     const struct schema *schema = &saved->model.schema;
-    saved->schema = saved->options.job.mode == MODE_GEO ? geo_shared_schema(schema) : *schema;
+    saved->schema =
+        saved->options.job.cluster.mode == MODE_GEO ? geo_shared_schema(schema) : *schema;
     return true;
 }
 

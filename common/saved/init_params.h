@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/checkpoint/safetensors.h"
-#include "common/model/saved_model.h"
+#include "common/saved/saved_model.h"
 
 /* A zeroed one holds nothing. Each pointer is NULL if the file lacks that part of the model. */
 struct init_params {

@@ -1,4 +1,4 @@
-#include "common/options/program.h"
+#include "common/daemon/program.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,6 +12,8 @@
 #include "common/base/event_loop.h"
 #include "common/base/log.h"
 #include "common/base/version.h"
+#include "common/checkpoint/checkpoint.h"
+#include "common/options/job_signature.h"
 #include "common/options/print.h"
 #include "common/rpc/credentials.h"
 #include "proto/sounder.pb-c.h"
@@ -32,16 +34,17 @@ static bool await_marker(const struct job *job, struct error *error)
 {
     struct deadline deadline = {.timeout_ms = UINT64_MAX};
     struct wait wait = wait_begin(&deadline);
-    while (job->wait_for && access(job->wait_for, F_OK) != 0) {
+    while (job->launch.wait_for && access(job->launch.wait_for, F_OK) != 0) {
         if (errno != ENOENT) {
-            return FAIL(error, STATUS_INVALID, "--wait-for %s: %s", job->wait_for, strerror(errno));
+            return FAIL(error, STATUS_INVALID, "--wait-for %s: %s", job->launch.wait_for,
+                        strerror(errno));
         }
-        if ((double)(clock_ms() - wait.start_ms) >= job->wait_seconds * 1000) {
+        if ((double)(clock_ms() - wait.start_ms) >= job->launch.wait_seconds * 1000) {
             return FAIL(error, STATUS_FAILED, "gave up after %g s (--wait-seconds) waiting for %s",
-                        job->wait_seconds, job->wait_for);
+                        job->launch.wait_seconds, job->launch.wait_for);
         }
         if (wait_notice_due(&wait)) {
-            log_info("waiting for %s", job->wait_for);
+            log_info("waiting for %s", job->launch.wait_for);
         }
         sd_notify(0, "EXTEND_TIMEOUT_USEC=60000000\nSTATUS=waiting for the data");
         poll(NULL, 0, WAIT_CHECK_MS);
@@ -55,17 +58,16 @@ static int run_program(const struct program *program, struct options *options)
     struct credentials credentials = {0};
     struct error error;
     int status = EXIT_START_OVER;
-    job->credentials = &credentials;
+    job->cluster.credentials = &credentials;
     if ((program->starts_job && !await_marker(job, &error)) ||
-        (program->networked &&
-         !credentials_read(&credentials, job_credential_files(job), &error))) {
+        (program->networked && !credentials_read(&credentials, &job->access, &error))) {
         status = log_failure(&error);
     }
     while (status >= EXIT_START_OVER && (status = program->run(options)) >= EXIT_START_OVER) {
-        job->recoveries = (uint64_t)(status - EXIT_START_OVER) + 1;
+        job->cluster.recoveries = (uint64_t)(status - EXIT_START_OVER) + 1;
     }
     credentials_close(&credentials);
-    job->credentials = NULL;
+    job->cluster.credentials = NULL;
     return status;
 }
 
@@ -77,7 +79,7 @@ int program_main(const struct program *program, char *const *arguments)
     struct error error;
     int status = EXIT_DONE;
     if (!options_load(&options, arguments, &error) ||
-        !process_follow_parent((uint32_t)options.job.parent_pid, &error)) {
+        !process_follow_parent((uint32_t)options.job.launch.parent_pid, &error)) {
         status = log_failure(&error);
     } else if (options.job.help) {
         fputs(program->usage, stdout);
@@ -97,4 +99,17 @@ int program_main(const struct program *program, char *const *arguments)
         status = EXIT_RETRY;
     }
     return status;
+}
+
+int program_final_status(const struct job *job, struct member *member, int status)
+{
+    const char *folder = job->saving.checkpoints;
+    struct config_signature signature;
+    signature_of_job(&signature, job);
+    if (status != EXIT_RETRY || !folder || !member_waited_in_vain(member) ||
+        !checkpoint_ends_job(folder, &signature)) {
+        return status;
+    }
+    log_info("nobody else came, and %s holds this job's final checkpoint, so it is done", folder);
+    return EXIT_DONE;
 }

@@ -2,15 +2,20 @@
  * --print-config, or else run. */
 #pragma once
 
+#include "common/cluster/member.h"
 #include "common/options/options.h"
 
 struct program {
     const char *name;
     const char *usage;                         /* the lines above the options in --help */
     int (*run)(const struct options *options); /* returns the exit status */
-    bool networked;                            /* it needs job.credentials */
+    bool networked;                            /* it needs job.cluster.credentials */
     bool starts_job;                           /* so it heeds --wait-for */
 };
 
 /* Returns the exit status. */
 int program_main(const struct program *program, char *const *arguments);
+
+/* What a daemon exits with once its member is over: `status`, or 0 if it has waited in vain for a
+ * job whose final checkpoint is in --checkpoints. */
+int program_final_status(const struct job *job, struct member *member, int status);

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "common/settings/settings.h"
+
+/* Where a job starts from, and when it saves. */
+struct saving_settings {
+    const char *checkpoints;
+    const char *continue_from;
+    bool change_columns;
+    const char *init_params;
+    uint64_t save_steps;
+    double save_seconds;
+    uint64_t keep_checkpoints;
+};

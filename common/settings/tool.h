@@ -1,0 +1,21 @@
+#pragma once
+
+#include "common/settings/settings.h"
+
+/* The options of the sounder commands other than run. */
+struct tool_settings {
+    double delta;
+    const char *baseline;
+    const char *save_baseline;
+    double auc_delta;
+    const char *grid_bsz;
+    const char *grid_epoch;
+    const char *grid_lr;
+    const char *grid_dir;
+    const char *from;
+    struct strings input;
+    uint64_t examples;
+    const char *output;
+    bool json;
+    bool watch;
+};

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "common/settings/settings.h"
+
+enum device {
+    DEVICE_CPU,
+    DEVICE_CUDA,
+};
+
+/* How long a job trains, and on what hardware. */
+struct training_settings {
+    uint64_t batch_size;
+    uint64_t epochs;
+    uint64_t steps;
+    int device;
+    const char *cpu_level;
+};
+
+enum metric {
+    METRIC_AUC,
+    METRIC_LOGLOSS,
+    METRIC_ACCURACY,
+    METRIC_GROUP_AUC,
+};
+
+/* When the model is evaluated, and the gates that it must pass. */
+struct evaluation_settings {
+    uint64_t validation_steps;
+    int metric;
+    const char *group_by;
+    uint64_t early_stop;
+    uint64_t progressive_window;
+    double min_auc;
+    double min_calibration;
+    double max_calibration;
+};
