@@ -206,6 +206,8 @@ bench-modes: all ## measure each mode's AUC, speed and traffic (TRAIN=... TEST=.
 bench-peers: all ## time Sounder beside TensorFlow, PyTorch, Vowpal Wabbit and Paddle (PEERS_DIR=...)
 	$(PYTHON) tests/bench/bench_peers.py $(BUILD) $(BENCH_FLAGS)
 
+include tests/release.mk
+
 # ---- Lint ----
 
 C_FILES := $(shell find common pserver trainer serving cli tests examples -name '*.[ch]' -o -name '*.inc' -o -name '*.cu*' \

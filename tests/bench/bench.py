@@ -77,11 +77,15 @@ def summary_of(build: Path, *flags: str) -> Any:
         return json.loads(summary.read_text())
 
 
-def time_training(build: Path, workload: Workload, setup: str, data: Path) -> float:
+def run_workload(build: Path, workload: Workload, setup: str, data: Path) -> Any:
+    """Returns the job's summary."""
     flags, slices, _ = SETUPS[setup]
-    summary = summary_of(build, *workload.flags(), *flags, f"--steps={workload.steps}",
-                         f"--batch-size={slices * workload.slice_size}", f"--train={data}")
-    return float(summary["examples_per_s"])
+    return summary_of(build, *workload.flags(), *flags, f"--steps={workload.steps}",
+                      f"--batch-size={slices * workload.slice_size}", f"--train={data}")
+
+
+def time_training(build: Path, workload: Workload, setup: str, data: Path) -> float:
+    return float(run_workload(build, workload, setup, data)["examples_per_s"])
 
 
 def report(build: Path, workload: Workload, data: Path, runs: int) -> None:
