@@ -5,6 +5,8 @@ import pytest
 from access import certify, token
 from harness import DEADLINE_S, ENDLESS, Cluster
 
+pytestmark = pytest.mark.threads
+
 METHODS = ["/sounder.Parameters/Exchange", "/sounder.Coordinator/Attend", "/sounder.Board/Visit",
            "/sounder.Coordinator/Describe", "/grpc.health.v1.Health/Check", "/no.Such/Method"]
 NO_PROXY = [("grpc.enable_http_proxy", 0)]

@@ -23,6 +23,7 @@ def criteo():
 
 
 @each_mode
+@pytest.mark.accuracy
 def test_the_criteo_sample_is_trained_on_exactly_once(shop, mode):
     summary = shop.train(*criteo(), *TWO_BY_TWO_BY_TWO, *mode)
     assert (summary["examples"], summary["rows"]) == (110_000, 533_472)
@@ -35,6 +36,7 @@ def test_the_criteo_sample_is_trained_on_exactly_once(shop, mode):
     ["--mode", "half-async", "--threads", 2],
     ["--mode", "geo", "--geo-steps", 10],
 ], ids=lambda mode: mode[1])
+@pytest.mark.accuracy
 def test_the_criteo_sample_comes_close_to_sync(shop, mode):
     """One trainer, set so that the same batches make the same updates in the same order."""
     sync = shop.train(*criteo())["test"]["auc"]

@@ -16,6 +16,8 @@ import pytest
 from harness import ENDLESS, Cluster, wait_until
 from saved import logged_steps, read_export, safetensors
 
+pytestmark = [pytest.mark.threads, pytest.mark.waits]
+
 MODES = [["--mode", "async"], ["--mode", "half-async"], ["--mode", "geo", "--geo-steps", 5]]
 each_mode = pytest.mark.parametrize("mode", MODES, ids=lambda mode: mode[1])
 MEMBERS = ["pserver 0", "pserver 1", "trainer 0", "trainer 1"]

@@ -7,6 +7,8 @@ import sounder_pb2 as pb
 from harness import Cluster, wait_until
 from recorder import Recorder
 
+pytestmark = [pytest.mark.threads, pytest.mark.waits]
+
 BATCHES = 30
 
 

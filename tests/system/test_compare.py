@@ -7,6 +7,8 @@ import pytest
 
 from harness import ROOT, real_data
 
+pytestmark = pytest.mark.waits
+
 ASYNC = {"FLAGS_communicator_send_queue_size": "2", "FLAGS_communicator_max_merge_var_num": "2",
          "FLAGS_communicator_max_send_grad_num_before_recv": "2"}
 CASES = {

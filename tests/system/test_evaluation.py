@@ -87,6 +87,7 @@ def test_a_plateau_scales_the_rates(shop, job, flags):
 
 
 @pytest.mark.parametrize("victim", ["pserver 0", "trainer 0", "trainer 1"])
+@pytest.mark.waits
 def test_the_state_survives_a_crash(shop, job, victim):
     job += ["--validation-steps", 7, "--early-stop", 40, "--lr-schedule", "plateau",
             "--lr-decay-rate", 0.9, "--test", "dev", "--dropout", 0.2, "--batch-norm"]
@@ -100,6 +101,7 @@ def test_the_state_survives_a_crash(shop, job, victim):
     assert results(shop.summary()) == results(expected) and shop.losses() == losses
 
 
+@pytest.mark.threads
 def test_async_evaluation_outlives_any_trainer(shop, job):
     cluster = Cluster(shop, *job, "--mode", "async", "--epochs", 100_000, "--early-stop", 60,
                       "--validation-steps", 3, "--test", "dev",
@@ -206,6 +208,7 @@ def test_a_model_has_the_same_bits_anywhere_and_learns_in_every_mode(shop, click
         assert model == "fm" or 0 < variance.min() < 0.9
 
 
+@pytest.mark.accuracy
 def test_the_defaults_on_criteo_with_and_without_sampling(shop):
     data = ["--train", real_data("criteo/train.tsv.gz"), "--test", real_data("criteo/test.tsv.gz")]
     whole = shop.train(*data)["test"]

@@ -9,6 +9,8 @@ import pytest
 
 from harness import ENDLESS, Cluster, is_alive, wait_until
 
+pytestmark = pytest.mark.waits
+
 MEMBERS = ["pserver 0", "pserver 1", "trainer 0", "trainer 1"]
 
 

@@ -79,6 +79,7 @@ def test_a_cluster_trains_on_from_paddles_loss(shop):
     assert shop.losses()[-1] < 0.9 * loss
 
 
+@pytest.mark.threads
 def test_a_sliced_table_of_many_pieces(shop, converter, parameters):
     """The layout is that of paddle.save with protocol 2, for a table of 1 GiB or more."""
     small = parameters.pop("embedding.weight")

@@ -9,6 +9,8 @@ from access import token
 from harness import BUILD, ROOT, SANITIZED, Cluster, wait_until
 from saved import logged_steps, read_export
 
+pytestmark = pytest.mark.threads
+
 FACTORISE = BUILD / "examples/factorisation/factorise"
 RATES = ["--sparse-lr", 0.2, "--lr", 0.05]
 

@@ -11,6 +11,8 @@ import pytest
 
 from harness import DEADLINE_S, ENDLESS, Cluster, wait_until
 
+pytestmark = pytest.mark.threads
+
 OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 

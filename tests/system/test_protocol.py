@@ -9,6 +9,8 @@ import sounder_pb2 as pb
 from harness import Cluster
 from wire import Stream, declaration, push
 
+pytestmark = pytest.mark.threads
+
 INVALID = grpc.StatusCode.INVALID_ARGUMENT
 TOO_LARGE = grpc.StatusCode.RESOURCE_EXHAUSTED
 REFUSED = grpc.StatusCode.FAILED_PRECONDITION

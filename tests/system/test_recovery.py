@@ -124,6 +124,7 @@ def stop_and_finish(shop, job, cluster):
 
 
 @pytest.mark.parametrize("name", MEMBERS)
+@pytest.mark.threads
 def test_a_restart_needs_no_operator(shop, job, name):
     cluster = Cluster(shop, *job, *LONG, *SAVING, "--save-steps", 25).start_rest()
     cluster.members["trainer 0"].await_log("saved step 50")

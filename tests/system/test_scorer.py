@@ -8,6 +8,8 @@ import pytest
 from harness import BUILD, ROOT, SANITIZED
 from saved import safetensors
 
+pytestmark = pytest.mark.threads
+
 SCORE = BUILD / "examples/serving/score"
 FORMATS = ROOT / "tests/fixtures/formats"
 

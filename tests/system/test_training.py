@@ -14,6 +14,7 @@ TWO_BY_TWO = ["--pservers", 2, "--trainers", 2]
 
 
 @pytest.mark.parametrize("model, auc", [("deepfm", 0.753), ("dnn", 0.750), ("lr", 0.745)])
+@pytest.mark.accuracy
 def test_the_criteo_sample(shop, model, auc):
     summary = shop.train(
         *TWO_BY_TWO, "--model", model, "--dim", 8, "--hidden", "64,32", "--batch-size", 512,
@@ -26,6 +27,7 @@ def test_the_criteo_sample(shop, model, auc):
 
 @pytest.mark.parametrize("flags, delta", [(["--precision", "bf16"], 0.001),
                                           (["--sparse-optimizer", "rowwise-adagrad"], 0.003)])
+@pytest.mark.accuracy
 def test_the_criteo_sample_in_fewer_bytes(shop, flags, delta):
     job = ["--train", real_data("criteo/train.tsv.gz"), "--test", real_data("criteo/test.tsv.gz")]
     expected = shop.train(*job)["test"]["auc"]
@@ -33,6 +35,7 @@ def test_the_criteo_sample_in_fewer_bytes(shop, flags, delta):
 
 
 @pytest.mark.parametrize("mode", ["sync", "half-async", "geo"])
+@pytest.mark.accuracy
 def test_bf16_halves_the_values_on_the_wire(shop, clicks, mode):
     job = ["--train", clicks, "--test", clicks, "--dim", 64, "--hidden", 400, "--pservers", 2,
            "--mode", mode, "--optimizer", "sgd", "--lr", 0.01, "--sparse-optimizer", "sgd"]
@@ -83,6 +86,7 @@ def test_same_bits_on_any_cluster(shop, clicks, job):
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
+@pytest.mark.threads
 def test_same_bits_when_requests_go_in_many_pieces(shop, clicks, precision):
     job = ["--train", clicks, "--slices", 2, "--dim", 100, "--hidden", "1000", "--steps", 2,
            "--precision", precision]
