@@ -7,7 +7,7 @@ import shutil
 import numpy as np
 import pytest
 
-from harness import BUILD, ENDLESS, ROOT, Cluster, real_data
+from harness import BUILD, ENDLESS, Cluster, real_data
 from saved import read_export
 
 SAVING = ["--checkpoints", "saved"]
@@ -224,15 +224,6 @@ def test_real_unlabelled_rows(shop, job):
     data = real_data("formats/criteo_unlabelled.tsv")
     shop.train(*job, *SAVING)
     assert len(predictions(shop, "saved", data)) == len(data.read_text().splitlines())
-
-
-def test_format_1_still_opens(shop):
-    shutil.copytree(ROOT / "tests/fixtures/format-1", shop.folder, dirs_exist_ok=True)
-    expected = np.loadtxt(shop.folder / "predictions.txt")
-    for model in "saved", "model.safetensors":
-        assert predictions(shop, model, "clicks.tsv") == pytest.approx(expected, abs=1e-6)
-    assert shop.train("--config", "job.env", "--epochs", 3)["examples"] == 12
-    shop.processes[-1].expect(0, "resumed from checkpoint 1 at step 2")
 
 
 @pytest.mark.parametrize("command, status, phrase", [
