@@ -11,10 +11,8 @@
 static bool verify(const char *path, struct error *error)
 {
     struct checkpoint checkpoint;
-    if (!checkpoint_open(&checkpoint, path, error) ||
-        !checkpoint_read(&checkpoint, &(struct block_visitor){0}, error)) {
-        return false;
-    }
+    TRY(checkpoint_open(&checkpoint, path, error));
+    TRY(checkpoint_read(&checkpoint, &(struct block_visitor){0}, error));
     printf("%s is whole\n", path);
     return true;
 }
@@ -22,9 +20,7 @@ static bool verify(const char *path, struct error *error)
 static bool list(const char *path, struct error *error)
 {
     struct checkpoint checkpoint;
-    if (!checkpoint_open(&checkpoint, path, error)) {
-        return false;
-    }
+    TRY(checkpoint_open(&checkpoint, path, error));
     const struct manifest *manifest = &checkpoint.manifest;
     time_t time = (time_t)manifest->time;
     struct tm parts = {0};

@@ -36,5 +36,6 @@ void command_line_close(struct command_line *line)
 
 bool command_line_finish(struct command_line *line, struct error *error)
 {
-    return ARRAY_PUSH(&line->words, NULL, error) && ARRAY_PUSH(&line->variables, NULL, error);
+    TRY(ARRAY_PUSH(&line->words, NULL, error));
+    return ARRAY_PUSH(&line->variables, NULL, error);
 }

@@ -68,8 +68,10 @@ static bool plan_cluster(struct comparison *comparison, struct error *error)
         log_warning("--dropout, --batch-norm and --clip-norm work on each slice, so a run with one "
                     "slice will differ");
     }
-    return job->training.steps != 0 ||
-           FAIL(error, STATUS_INVALID, "--steps 0 leaves nothing to compare");
+    if (job->training.steps == 0) {
+        return FAIL(error, STATUS_INVALID, "--steps 0 leaves nothing to compare");
+    }
+    return true;
 }
 
 static bool set_local_flags(struct strings *flags, struct error *error)
@@ -85,34 +87,35 @@ static bool set_local_flags(struct strings *flags, struct error *error)
 
 static bool set_cluster_flags(const struct job *job, struct strings *flags, struct error *error)
 {
-    return strings_format(flags, error, "--batch-size=%" PRIu64, job->training.batch_size) &&
-           strings_format(flags, error, "--slices=%" PRIu64, job->cluster.slices) &&
-           strings_format(flags, error, "--lr-decay-steps=%" PRIu64,
-                          job->optimizer.lr_decay_steps) &&
-           (job->training.steps == UNSET ||
-            strings_format(flags, error, "--steps=%" PRIu64, job->training.steps));
+    TRY(strings_format(flags, error, "--batch-size=%" PRIu64, job->training.batch_size));
+    TRY(strings_format(flags, error, "--slices=%" PRIu64, job->cluster.slices));
+    TRY(strings_format(flags, error, "--lr-decay-steps=%" PRIu64, job->optimizer.lr_decay_steps));
+    return job->training.steps == UNSET ||
+           strings_format(flags, error, "--steps=%" PRIu64, job->training.steps);
 }
 
 static bool set_flags(const struct comparison *comparison, size_t trial, struct strings *flags,
                       struct error *error)
 {
     const struct job *job = &comparison->cluster;
-    return strings_format(flags, error, "--split=example") &&
-           strings_format(flags, error, "--shuffle=false") &&
-           strings_format(flags, error, "--keep-serving=false") &&
-           strings_format(flags, error, "--checkpoints=") &&
-           strings_format(flags, error, "--loss-log=%s", comparison->loss_log) &&
-           strings_format(flags, error, "--summary=") &&
-           strings_format(flags, error, "--report=") &&
-           strings_format(flags, error, "--curves=%s", comparison->summary) &&
-           (!job->reporting.tensorboard ||
-            strings_format(flags, error, "--tensorboard=%s/%s", job->reporting.tensorboard,
-                           TRIAL_NAMES[trial])) &&
-           (!job->reporting.log_dir ||
-            strings_format(flags, error, "--log-dir=%s/%s", job->reporting.log_dir,
-                           TRIAL_NAMES[trial])) &&
-           (trial == TRIAL_LOCAL ? set_local_flags(flags, error)
-                                 : set_cluster_flags(job, flags, error));
+    TRY(strings_format(flags, error, "--split=example"));
+    TRY(strings_format(flags, error, "--shuffle=false"));
+    TRY(strings_format(flags, error, "--keep-serving=false"));
+    TRY(strings_format(flags, error, "--checkpoints="));
+    TRY(strings_format(flags, error, "--loss-log=%s", comparison->loss_log));
+    TRY(strings_format(flags, error, "--summary="));
+    TRY(strings_format(flags, error, "--report="));
+    TRY(strings_format(flags, error, "--curves=%s", comparison->summary));
+    if (job->reporting.tensorboard) {
+        TRY(strings_format(flags, error, "--tensorboard=%s/%s", job->reporting.tensorboard,
+                           TRIAL_NAMES[trial]));
+    }
+    if (job->reporting.log_dir) {
+        TRY(strings_format(flags, error, "--log-dir=%s/%s", job->reporting.log_dir,
+                           TRIAL_NAMES[trial]));
+    }
+    return trial == TRIAL_LOCAL ? set_local_flags(flags, error)
+                                : set_cluster_flags(job, flags, error);
 }
 
 /* Returns the exit status. */

@@ -57,9 +57,7 @@ static bool add_point(struct grid *grid, const char *const values[GRID_AXES], st
         return false;
     }
     grid->points[grid->count++] = point;
-    if (!grid_point_init(point, grid->options, grid->folder, values, error)) {
-        return false;
-    }
+    TRY(grid_point_init(point, grid->options, grid->folder, values, error));
     for (size_t i = 0; i + 1 < grid->count; i++) {
         if (strcmp(grid->points[i]->name, point->name) == 0) {
             grid_point_close(point);
@@ -74,9 +72,7 @@ static bool list_points(struct grid *grid, struct error *error)
 {
     double total = 1;
     for (size_t a = 0; a < GRID_AXES; a++) {
-        if (!read_axis(grid, a, error)) {
-            return false;
-        }
+        TRY(read_axis(grid, a, error));
         total *= (double)MAX(grid->values[a].count, 1);
     }
     bool ok = total <= POINTS_MAX ||
@@ -108,16 +104,17 @@ static bool open_grid(struct grid *grid, struct error *error)
     text_format(grid->folder, sizeof grid->folder, job.tool.grid_dir ? "%s" : "%s-grid",
                 job.tool.grid_dir ? job.tool.grid_dir : job.cluster.job_name);
     bool piped;
-    if (!launch_check(&job, 0, 2, &piped, error) || !list_points(grid, error) ||
-        !output_make_folder(grid->folder, error)) {
-        return false;
-    }
+    TRY(launch_check(&job, 0, 2, &piped, error));
+    TRY(list_points(grid, error));
+    TRY(output_make_folder(grid->folder, error));
     grid->lock = open(grid->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (grid->lock < 0) {
         return FAIL(error, STATUS_INVALID, "%s: %s", grid->folder, strerror(errno));
     }
-    return flock(grid->lock, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK ||
-           FAIL(error, STATUS_REFUSED, "another grid is using %s", grid->folder);
+    if (flock(grid->lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+        return FAIL(error, STATUS_REFUSED, "another grid is using %s", grid->folder);
+    }
+    return true;
 }
 
 static struct quality quality_on(const struct grid_point *point, const char *set)

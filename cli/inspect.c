@@ -176,9 +176,7 @@ static bool inspect(struct inspection *inspection, const struct job *job,
     struct deadline deadline = {.timeout_ms = cluster_timeout_ms(&job->cluster)};
     struct feature_schema *features = &inspection->features;
     size_t file = 0;
-    if (!infer_schema(features, &job->columns, files, FOR_PREDICTION, &deadline, &file, error)) {
-        return false;
-    }
+    TRY(infer_schema(features, &job->columns, files, FOR_PREDICTION, &deadline, &file, error));
     if (file == files->paths.count) {
         return FAIL(error, STATUS_INVALID, "there are no examples to inspect");
     }
@@ -191,9 +189,7 @@ static bool inspect(struct inspection *inspection, const struct job *job,
         scanner_visit_file(like, file, 100, note_reading, &labelled, error);
     }
     like.purpose = labelled ? FOR_TRAINING : FOR_PREDICTION;
-    if (!count_files(inspection, like, file, job->tool.examples, error)) {
-        return false;
-    }
+    TRY(count_files(inspection, like, file, job->tool.examples, error));
     print_report(inspection, labelled, job->tool.examples);
     return true;
 }

@@ -159,10 +159,8 @@ static bool reserve_ports(struct launcher *launcher, struct error *error)
 {
     while (launcher->reserved_count < launcher->launch->pservers) {
         uint16_t port;
-        if (!address_reserve_port(&launcher->reserved_ports[launcher->reserved_count], &port,
-                                  error)) {
-            return false;
-        }
+        TRY(address_reserve_port(&launcher->reserved_ports[launcher->reserved_count], &port,
+                                 error));
         text_append(launcher->endpoints, sizeof launcher->endpoints, "%s127.0.0.1:%u",
                     launcher->reserved_count++ ? "," : "", port);
     }
@@ -180,9 +178,7 @@ static bool spawn(struct launcher *launcher, struct child *child, struct command
     if (launcher->launch->quiet) {
         streams[STDOUT_FILENO].flags = UV_IGNORE;
     }
-    if (!command_line_finish(line, error)) {
-        return false;
-    }
+    TRY(command_line_finish(line, error));
     uv_process_options_t options = {.exit_cb = on_child_exit,
                                     .file = line->words.items[0],
                                     .args = line->words.items,
@@ -205,11 +201,11 @@ static bool describe_local_cluster(const struct launcher *launcher, struct strin
                                    struct error *error)
 {
     const struct launch *launch = launcher->launch;
-    return strings_format(words, error, "--endpoints=%s", launcher->endpoints) &&
-           strings_format(words, error, "--listen=") &&
-           strings_format(words, error, "--tls-own-name=true") &&
-           strings_format(words, error, "--pservers=%zu", launch->pservers) &&
-           strings_format(words, error, "--trainers=%zu", launch->trainers);
+    TRY(strings_format(words, error, "--endpoints=%s", launcher->endpoints));
+    TRY(strings_format(words, error, "--listen="));
+    TRY(strings_format(words, error, "--tls-own-name=true"));
+    TRY(strings_format(words, error, "--pservers=%zu", launch->pservers));
+    return strings_format(words, error, "--trainers=%zu", launch->trainers);
 }
 
 static bool add_all(struct strings *words, const struct strings *flags, struct error *error)
@@ -228,13 +224,15 @@ static bool compose(const struct child *child, struct command_line *line, struct
     const char *metrics = launch->options->job.reporting.metrics_listen;
     const char *id_flag = strcmp(child->program, "pserver") == 0 ? "--server-id" : "--trainer-id";
     struct strings *words = &line->words;
-    return command_line_init(line, child->program, launch->options, error) &&
-           (launch->placement ? add_all(words, &launch->placement->flags, error)
-                              : describe_local_cluster(child->launcher, words, error)) &&
-           strings_format(words, error, "%s=%zu", id_flag, child->id) &&
-           (!metrics || strings_format(words, error, "--metrics-listen=%s",
-                                       address_shift_port(metrics, child->place).text)) &&
-           add_all(words, &launch->flags, error);
+    TRY(command_line_init(line, child->program, launch->options, error));
+    TRY(launch->placement ? add_all(words, &launch->placement->flags, error)
+                          : describe_local_cluster(child->launcher, words, error));
+    TRY(strings_format(words, error, "%s=%zu", id_flag, child->id));
+    if (metrics) {
+        TRY(strings_format(words, error, "--metrics-listen=%s",
+                           address_shift_port(metrics, child->place).text));
+    }
+    return add_all(words, &launch->flags, error);
 }
 
 static bool start_child(struct child *child, struct error *error)

@@ -198,9 +198,9 @@ static bool place_rank(struct placement *placement, const struct options *option
                     "mpirun with equal runs of ranks on each host, --node-ips",
                     pservers - 1);
     }
-    return strings_format(&placement->flags, error, "--trainers=%zu", trainers) &&
-           (job->cluster.endpoints.count > 0 ||
-            add_endpoints(placement, job, &rank->hosts, pservers, error));
+    TRY(strings_format(&placement->flags, error, "--trainers=%zu", trainers));
+    return job->cluster.endpoints.count > 0 ||
+           add_endpoints(placement, job, &rank->hosts, pservers, error);
 }
 
 static bool place_node(struct placement *placement, const struct options *options,
@@ -235,10 +235,10 @@ static bool place_node(struct placement *placement, const struct options *option
     placement->trainers =
         (struct range){node * job->launch.nproc_per_node, (node + 1) * job->launch.nproc_per_node};
     placement->pservers = (struct range){node, node + (job->cluster.endpoints.count == 0)};
-    return strings_format(&placement->flags, error, "--trainers=%zu",
-                          nodes->count * job->launch.nproc_per_node) &&
-           (job->cluster.endpoints.count > 0 ||
-            add_endpoints(placement, job, nodes, nodes->count, error));
+    TRY(strings_format(&placement->flags, error, "--trainers=%zu",
+                       nodes->count * job->launch.nproc_per_node));
+    return job->cluster.endpoints.count > 0 ||
+           add_endpoints(placement, job, nodes, nodes->count, error);
 }
 
 bool placement_find(struct placement *placement, const struct options *options, struct error *error)
@@ -250,9 +250,12 @@ bool placement_find(struct placement *placement, const struct options *options, 
                                     .all_pservers = job->cluster.endpoints.count};
     if (job->launch.role == MEMBER_PSERVER) {
         placement->pservers = (struct range){job->cluster.server_id, job->cluster.server_id + 1};
-        return job->cluster.server_id != UNSET ||
-               FAIL(error, STATUS_INVALID, "this pserver's own address, %s, is not in --endpoints",
-                    job->cluster.current_endpoint);
+        if (job->cluster.server_id == UNSET) {
+            return FAIL(error, STATUS_INVALID,
+                        "this pserver's own address, %s, is not in --endpoints",
+                        job->cluster.current_endpoint);
+        }
+        return true;
     }
     if (job->launch.role == MEMBER_TRAINER) {
         placement->trainers = (struct range){job->cluster.trainer_id, job->cluster.trainer_id + 1};

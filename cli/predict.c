@@ -10,7 +10,7 @@
 #include "common/saved/saved_model.h"
 #include "serving/mapped_model.h"
 #include "trainer/client/local.h"
-#include "trainer/eval/evaluate.h"
+#include "trainer/eval/scoring.h"
 
 /* A line that was skipped keeps its place, as "nan". */
 static bool print_scores(void *context, const float *logits, const struct batch *batch,
@@ -56,8 +56,8 @@ static bool open_bad_lines(struct bad_lines *bad_lines, const struct job *job,
         return FAIL(error, STATUS_INVALID, "--bad-lines-file would overwrite %s, which is read",
                     path);
     }
-    return bad_limit_parse(&bad_lines->limit, job->data.max_bad_lines, error) &&
-           (!path || output_replace(path, span_of(""), deadline, error));
+    TRY(bad_limit_parse(&bad_lines->limit, job->data.max_bad_lines, error));
+    return !path || output_replace(path, span_of(""), deadline, error);
 }
 
 static bool score_checkpoint(const struct saved_model *saved, const struct scoring *scoring,

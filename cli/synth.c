@@ -101,8 +101,10 @@ static bool write_examples(const struct job *job, const double *cumulative, stru
         ok = gzwrite(output, line, (unsigned)make_line(line, cumulative, &random)) > 0;
     }
     ok = gzclose(output) == Z_OK && ok;
-    return ok ||
-           FAIL(error, STATUS_FAILED, "cannot write %s: %s", job->tool.output, strerror(errno));
+    if (!ok) {
+        return FAIL(error, STATUS_FAILED, "cannot write %s: %s", job->tool.output, strerror(errno));
+    }
+    return true;
 }
 
 static int run(const struct options *options)

@@ -59,9 +59,7 @@ bool barrier_offer(struct barrier *barrier, uint64_t round, struct push *pushes,
         return true;
     }
     for (size_t i = 0; i < count; i++) {
-        if (!check_push(barrier, &pushes[i], error)) {
-            return false;
-        }
+        TRY(check_push(barrier, &pushes[i], error));
     }
     if (barrier->arrived == 0) {
         barrier->first_arrival_ms = now_ms;

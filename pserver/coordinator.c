@@ -248,10 +248,7 @@ static bool take_trainers_news(struct coordinator *coordinator, struct member_re
     member->totals = totals_read(heartbeat->totals);
     if (heartbeat->tally && heartbeat->started && coordinator->tracks_progress &&
         !coordinator->ended) {
-        if (!job_progress_add_report(&coordinator->job_progress, trainer, heartbeat->tally,
-                                     error)) {
-            return false;
-        }
+        TRY(job_progress_add_report(&coordinator->job_progress, trainer, heartbeat->tally, error));
         if (trainer == 0) {
             coordinator->job_progress.pause_wanted = heartbeat->tally->pause_wanted;
         }

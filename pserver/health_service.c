@@ -19,7 +19,10 @@ static bool check(void *state, const void *message, struct error *error)
             return rpc_call_send(unary->call, &response, error);
         }
     }
-    return !request || FAIL(error, STATUS_NO_SERVICE, "this pserver has no such service");
+    if (request) {
+        return FAIL(error, STATUS_NO_SERVICE, "this pserver has no such service");
+    }
+    return true;
 }
 
 struct rpc_service health_service_hooks(const struct cluster_settings *cluster)

@@ -13,10 +13,12 @@ static bool check_id(const struct cluster_settings *cluster, struct error *error
         return FAIL(error, STATUS_INVALID, "this pserver's own address, %s, is not in --endpoints",
                     cluster->current_endpoint);
     }
-    return cluster->server_id < cluster->endpoints.count ||
-           FAIL(error, STATUS_INVALID,
-                "--server-id %u is past the end of --endpoints; ids go from 0 to %zu",
-                (unsigned)cluster->server_id, cluster->endpoints.count - 1);
+    if (cluster->server_id >= cluster->endpoints.count) {
+        return FAIL(error, STATUS_INVALID,
+                    "--server-id %u is past the end of --endpoints; ids go from 0 to %zu",
+                    (unsigned)cluster->server_id, cluster->endpoints.count - 1);
+    }
+    return true;
 }
 
 static bool is_beyond_loopback(const struct resolution *addresses)
@@ -38,16 +40,12 @@ static bool is_debians_own_name(const char *entry, const struct resolution *addr
 bool listening_choose(struct listening *listening, const struct cluster_settings *cluster,
                       const struct access_settings *access, struct error *error)
 {
-    if (!check_id(cluster, error)) {
-        return false;
-    }
+    TRY(check_id(cluster, error));
     const char *entry =
         cluster->listen ? cluster->listen : cluster->endpoints.items[cluster->server_id];
     bool guarded = access->token_file || access->tls_cert || access->insecure;
     listening->name = address_shift_port(entry, 0);
-    if (!address_resolve(entry, &listening->addresses, error)) {
-        return false;
-    }
+    TRY(address_resolve(entry, &listening->addresses, error));
     if (!guarded && is_debians_own_name(entry, &listening->addresses)) {
         log_warning("%s is a loopback address here, so no other host can connect; that needs "
                     "--token-file, TLS or --insecure",
@@ -55,9 +53,7 @@ bool listening_choose(struct listening *listening, const struct cluster_settings
     }
     if (guarded && !cluster->listen && is_debians_own_name(entry, &listening->addresses)) {
         text_format(listening->name.text, ADDRESS_BYTES, "0.0.0.0%s", strrchr(entry, ':'));
-        if (!address_resolve(listening->name.text, &listening->addresses, error)) {
-            return false;
-        }
+        TRY(address_resolve(listening->name.text, &listening->addresses, error));
     }
     if (!guarded && is_beyond_loopback(&listening->addresses)) {
         return FAIL(error, STATUS_REFUSED,

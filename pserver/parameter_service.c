@@ -89,26 +89,28 @@ void parameter_service_join(struct parameter_service *service, struct member *me
 static bool check_generation(struct parameter_service *service, uint64_t generation,
                              struct error *error)
 {
-    return !generation || (service->member && member_generation(service->member) == generation) ||
-           FAIL(error, STATUS_UNAVAILABLE, "this pserver is of another generation");
+    if (generation && (!service->member || member_generation(service->member) != generation)) {
+        return FAIL(error, STATUS_UNAVAILABLE, "this pserver is of another generation");
+    }
+    return true;
 }
 
 static bool check_addressee(const struct cluster_settings *cluster,
                             const Sounder__Declaration *declaration, struct error *error)
 {
-    if (!check_same_job(declaration->protocol, declaration->job_name, declaration->servers,
-                        cluster->job_name, (uint32_t)cluster->endpoints.count, error)) {
-        return false;
-    }
+    TRY(check_same_job(declaration->protocol, declaration->job_name, declaration->servers,
+                       cluster->job_name, (uint32_t)cluster->endpoints.count, error));
     if (declaration->server_id != cluster->server_id) {
         return FAIL(error, STATUS_REFUSED,
                     "this is pserver %u, not %u; --endpoints must be in one order everywhere",
                     (unsigned)cluster->server_id, declaration->server_id);
     }
-    return (declaration->slices <= SLICES_MAX &&
-            (declaration->slices == 0) == (declaration->sender != 0)) ||
-           FAIL(error, STATUS_INVALID, "a declaration needs either 1 to %d slices or a sender",
-                SLICES_MAX);
+    if (declaration->slices > SLICES_MAX ||
+        (declaration->slices == 0) != (declaration->sender != 0)) {
+        return FAIL(error, STATUS_INVALID, "a declaration needs either 1 to %d slices or a sender",
+                    SLICES_MAX);
+    }
+    return true;
 }
 
 /* The caller holds the lock. */
@@ -116,10 +118,12 @@ static bool create_or_match(struct parameter_service *service, const struct sche
                             uint32_t slices, struct error *error)
 {
     if (service->store) {
-        return schema_match(&service->store->schema, schema, error) &&
-               (slices == service->barrier.slices ||
-                FAIL(error, STATUS_REFUSED, "the slice count is %u, but was declared as %u", slices,
-                     service->barrier.slices));
+        TRY(schema_match(&service->store->schema, schema, error));
+        if (slices != service->barrier.slices) {
+            return FAIL(error, STATUS_REFUSED, "the slice count is %u, but was declared as %u",
+                        slices, service->barrier.slices);
+        }
+        return true;
     }
     if (barrier_init(&service->barrier, slices, error)) {
         struct schema own = *schema;
@@ -137,11 +141,13 @@ static bool create_or_match(struct parameter_service *service, const struct sche
 static bool check_alone(const struct caller *caller, const Sounder__Request *piece,
                         struct error *error)
 {
-    return !(caller->request.partial || piece->more || piece->push || piece->n_pulls ||
-             piece->pull_dense || piece->digest ||
-             (piece->declaration != NULL) + (piece->load != NULL) + (piece->order != NULL) > 1) ||
-           FAIL(error, STATUS_INVALID,
-                "a declaration, a load or an order must be a request of its own");
+    if (caller->request.partial || piece->more || piece->push || piece->n_pulls ||
+        piece->pull_dense || piece->digest ||
+        (piece->declaration != NULL) + (piece->load != NULL) + (piece->order != NULL) > 1) {
+        return FAIL(error, STATUS_INVALID,
+                    "a declaration, a load or an order must be a request of its own");
+    }
+    return true;
 }
 
 static bool acknowledge(struct caller *caller, struct error *error)
@@ -154,10 +160,8 @@ static bool declare(struct caller *caller, const Sounder__Request *piece, struct
 {
     struct parameter_service *service = caller->service;
     struct schema schema;
-    if (!check_addressee(service->cluster, piece->declaration, error) ||
-        !declaration_to_schema(piece->declaration, &schema, error)) {
-        return false;
-    }
+    TRY(check_addressee(service->cluster, piece->declaration, error));
+    TRY(declaration_to_schema(piece->declaration, &schema, error));
     pthread_mutex_lock(&service->lock);
     caller->declared = check_generation(service, piece->declaration->generation, error) &&
                        create_or_match(service, &schema, piece->declaration->slices, error);
@@ -176,7 +180,10 @@ static bool find_store(struct caller *caller, struct error *error)
         caller->store = caller->service->store;
         pthread_mutex_unlock(&caller->service->lock);
     }
-    return caller->store || FAIL(error, STATUS_REFUSED, "no tables have been declared yet");
+    if (!caller->store) {
+        return FAIL(error, STATUS_REFUSED, "no tables have been declared yet");
+    }
+    return true;
 }
 
 static bool answer(void *state, struct error *error)
@@ -229,7 +236,13 @@ static bool pass_barrier(struct caller *caller, struct error *error)
     }
     caller->result = service->barrier.last;
     pthread_mutex_unlock(&service->lock);
-    return waits || (ok && answer(caller, error));
+    if (!waits) {
+        if (!ok) {
+            return false;
+        }
+        TRY(answer(caller, error));
+    }
+    return true;
 }
 
 /* In sync mode an order touches the weights between two rounds. Only the network puts it after one
@@ -314,30 +327,37 @@ static bool receive_piece(void *state, const void *message, struct error *error)
     struct caller *caller = state;
     const Sounder__Request *piece = message;
     if (!piece) {
-        return !caller->request.partial ||
-               FAIL(error, STATUS_INVALID, "the stream ended in the middle of a request");
+        if (caller->request.partial) {
+            return FAIL(error, STATUS_INVALID, "the stream ended in the middle of a request");
+        }
+        return true;
     }
     if (piece->declaration) {
-        return check_alone(caller, piece, error) && declare(caller, piece, error);
+        TRY(check_alone(caller, piece, error));
+        return declare(caller, piece, error);
     }
     if ((piece->push || piece->load) && !caller->declared) {
         return FAIL(error, STATUS_REFUSED,
                     "a stream must start with a declaration to push or load");
     }
     if (piece->order) {
-        return check_alone(caller, piece, error) && obey(caller, piece->order, error);
+        TRY(check_alone(caller, piece, error));
+        return obey(caller, piece->order, error);
     }
     if (piece->load) {
-        return check_alone(caller, piece, error) && find_store(caller, error) &&
-               request_load(piece->load, caller->store, error) && acknowledge(caller, error);
+        TRY(check_alone(caller, piece, error));
+        TRY(find_store(caller, error));
+        TRY(request_load(piece->load, caller->store, error));
+        return acknowledge(caller, error);
     }
     if (piece->push && (piece->push->scaling != NULL) != (caller->sender != NULL)) {
         return FAIL(error, STATUS_INVALID,
                     "a push has a scaling outside sync mode, and only there");
     }
-    return find_store(caller, error) && pass_on_trainer_progress(caller, piece->tally, error) &&
-           request_add(&caller->request, piece, caller->store, error) &&
-           (caller->request.partial || serve(caller, error));
+    TRY(find_store(caller, error));
+    TRY(pass_on_trainer_progress(caller, piece->tally, error));
+    TRY(request_add(&caller->request, piece, caller->store, error));
+    return caller->request.partial || serve(caller, error);
 }
 
 static void *open_caller(void *context, struct rpc_call *call, struct error *error)

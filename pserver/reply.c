@@ -44,9 +44,7 @@ static bool make_room(struct writer *writer, size_t count, size_t width, size_t 
 static bool write_dense(struct writer *writer, struct store *store, struct error *error)
 {
     for (size_t done = 0, taken; done < store->dense_count; done += taken) {
-        if (!make_room(writer, store->dense_count - done, 1, &taken, error)) {
-            return false;
-        }
+        TRY(make_room(writer, store->dense_count - done, 1, &taken, error));
         dense_table_read(store->dense, done, taken, writer->values + used(writer));
         writer->piece.n_dense += taken;
     }
@@ -61,9 +59,7 @@ static bool write_rows(struct writer *writer, const struct request *request, str
         struct pulled_run run = request->pulls.items[i];
         size_t width = store->schema.tables[run.table].width;
         for (size_t done = 0, taken; done < run.count; done += taken, keys += taken) {
-            if (!make_room(writer, run.count - done, width, &taken, error)) {
-                return false;
-            }
+            TRY(make_room(writer, run.count - done, width, &taken, error));
             sparse_table_read(store->tables[run.table], keys, taken, writer->values + used(writer));
             writer->piece.n_rows += taken * width;
         }
@@ -76,15 +72,15 @@ bool reply_send(struct rpc_call *call, const struct request *request, struct sto
 {
     size_t capacity = RPC_PIECE_BYTES / (request->pull_bf16 ? sizeof(uint16_t) : sizeof(float));
     struct halves *halves = request->pull_bf16 ? &buffer->halves : NULL;
-    if (!ARRAY_RESERVE(&buffer->floats, capacity, error) ||
-        (halves && !ARRAY_RESERVE(halves, capacity, error))) {
-        return false;
+    TRY(ARRAY_RESERVE(&buffer->floats, capacity, error));
+    if (halves) {
+        TRY(ARRAY_RESERVE(halves, capacity, error));
     }
     struct writer writer = {call, SOUNDER__REPLY__INIT, buffer->floats.items, capacity, halves};
-    if ((request->pull_dense && !write_dense(&writer, store, error)) ||
-        !write_rows(&writer, request, store, error)) {
-        return false;
+    if (request->pull_dense) {
+        TRY(write_dense(&writer, store, error));
     }
+    TRY(write_rows(&writer, request, store, error));
     Sounder__RoundResult totals = SOUNDER__ROUND_RESULT__INIT;
     if (result) {
         totals.examples = result->examples;

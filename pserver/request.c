@@ -8,9 +8,12 @@
 static bool count_bytes(uint64_t *total, uint64_t bytes, struct error *error)
 {
     *total += bytes;
-    return *total <= REQUEST_BYTES_MAX ||
-           FAIL(error, STATUS_TOO_LARGE, "the request and its reply are past the limit of %d GiB",
-                (int)(REQUEST_BYTES_MAX >> 30));
+    if (*total > REQUEST_BYTES_MAX) {
+        return FAIL(error, STATUS_TOO_LARGE,
+                    "the request and its reply are past the limit of %d GiB",
+                    (int)(REQUEST_BYTES_MAX >> 30));
+    }
+    return true;
 }
 
 /* Checks the table and that the keys are this server's, and counts them with their rows. */
@@ -41,22 +44,20 @@ static bool append_values(struct floats *to, struct values values, const char *o
     if (values.count == 0) {
         return true;
     }
-    if (!ARRAY_RESERVE(to, to->count + values.count, error)) {
-        return false;
-    }
+    TRY(ARRAY_RESERVE(to, to->count + values.count, error));
     float *added = to->items + to->count;
     values_read(added, values, 0, values.count);
     to->count += values.count;
-    return simd->all_finite(added, values.count) ||
-           FAIL(error, STATUS_INVALID, "a value of %s is not finite", owner);
+    if (!simd->all_finite(added, values.count)) {
+        return FAIL(error, STATUS_INVALID, "a value of %s is not finite", owner);
+    }
+    return true;
 }
 
 static bool add_rows(uint64_t *total, struct gradient *gradient, const Sounder__Rows *rows,
                      const struct store *store, struct error *error)
 {
-    if (!check_keys(total, store, rows->table, rows->keys, rows->n_keys, error)) {
-        return false;
-    }
+    TRY(check_keys(total, store, rows->table, rows->keys, rows->n_keys, error));
     const struct table_spec *spec = &store->schema.tables[rows->table];
     struct values values = VALUES_OF(rows, values);
     if (values.count != rows->n_keys * spec->width) {
@@ -65,9 +66,7 @@ static bool add_rows(uint64_t *total, struct gradient *gradient, const Sounder__
     }
     struct sparse_gradient *table = &gradient->tables[rows->table];
     size_t first = MAX(table->keys.count, 1);
-    if (!ARRAY_APPEND(&table->keys, rows->keys, rows->n_keys, error)) {
-        return false;
-    }
+    TRY(ARRAY_APPEND(&table->keys, rows->keys, rows->n_keys, error));
     for (size_t i = first; i < table->keys.count; i++) {
         if (table->keys.items[i - 1] >= table->keys.items[i]) {
             return FAIL(error, STATUS_INVALID, "the keys of %s are not strictly ascending",
@@ -86,10 +85,12 @@ static bool read_scaling(const Sounder__Push *part, struct scaling *scaling, str
     }
     *scaling = (struct scaling){message->factor, message->means, message->batches,
                                 (enum gradient_part)message->part};
-    return (part->first_slice == 0 && part->slices == 0 && scaling->factor > 0 &&
-            scaling->factor <= 1 && scaling->means >= 0 && scaling->means <= UINT32_MAX &&
-            scaling->batches <= UINT32_MAX && (unsigned)message->part <= PART_ROWS) ||
-           FAIL(error, STATUS_INVALID, "the scaling is out of range, or comes with slices");
+    if (part->first_slice != 0 || part->slices != 0 || !(scaling->factor > 0) ||
+        !(scaling->factor <= 1) || !(scaling->means >= 0) || !(scaling->means <= UINT32_MAX) ||
+        scaling->batches > UINT32_MAX || (unsigned)message->part > PART_ROWS) {
+        return FAIL(error, STATUS_INVALID, "the scaling is out of range, or comes with slices");
+    }
+    return true;
 }
 
 /* The push that `part` goes on with, or a new one. */
@@ -151,9 +152,9 @@ static bool add_pull(struct request *request, const Sounder__Pull *pull, const s
                      struct error *error)
 {
     struct pulled_run run = {pull->table, pull->n_keys};
-    return check_keys(&request->bytes, store, pull->table, pull->keys, pull->n_keys, error) &&
-           ARRAY_PUSH(&request->pulls, run, error) &&
-           ARRAY_APPEND(&request->pulled_keys, pull->keys, pull->n_keys, error);
+    TRY(check_keys(&request->bytes, store, pull->table, pull->keys, pull->n_keys, error));
+    TRY(ARRAY_PUSH(&request->pulls, run, error));
+    return ARRAY_APPEND(&request->pulled_keys, pull->keys, pull->n_keys, error);
 }
 
 static bool check_dense_counts(const struct request *request, const struct store *store,

@@ -84,7 +84,10 @@ static bool place_table(struct mapped_model *mapped, const struct init_params *p
         ascends &= table.ids[i - 1] < table.ids[i];
     }
     mapped->tables[t] = table;
-    return ascends || FAIL(error, STATUS_INVALID, "%s is not in ascending order", ids->name);
+    if (!ascends) {
+        return FAIL(error, STATUS_INVALID, "%s is not in ascending order", ids->name);
+    }
+    return true;
 }
 
 static bool place_tensors(struct mapped_model *mapped, const struct init_params *parts,
@@ -121,9 +124,12 @@ bool mapped_model_open(struct mapped_model *mapped, const struct saved_model *sa
     static const struct client_ops OPS = {.receive = receive};
     *mapped = (struct mapped_model){.client.ops = &OPS, .saved = saved};
     struct init_params parts = {.file = saved->file}; /* borrowed */
-    return init_params_match(&parts, &saved->schema, error) &&
-           init_params_check_whole(&parts, &saved->schema, error) &&
-           (place_tensors(mapped, &parts, error) || FAIL_WITHIN(error, "%s", saved->path));
+    TRY(init_params_match(&parts, &saved->schema, error));
+    TRY(init_params_check_whole(&parts, &saved->schema, error));
+    if (!place_tensors(mapped, &parts, error)) {
+        return FAIL_WITHIN(error, "%s", saved->path);
+    }
+    return true;
 }
 
 void mapped_model_close(struct mapped_model *mapped)

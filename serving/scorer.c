@@ -95,17 +95,18 @@ static bool measure(const char *text, struct span *span, struct error *error)
 static bool read_line(const char *text, const struct dialect *dialect, struct span *line,
                       struct error *error)
 {
-    if (!measure(text, line, error)) {
-        return false;
-    }
+    TRY(measure(text, line, error));
     struct lines lines = lines_of_text(*line, dialect_quoting(dialect));
     lines.keeps_empty_rows = dialect_keeps_empty_rows(dialect);
     lines.terminator = '\n';
     struct span next;
-    return (lines_next_in_text(&lines, line) ||
-            FAIL(error, STATUS_INVALID, "it is blank, or a quote is not closed")) &&
-           (!lines_next_in_text(&lines, &next) ||
-            FAIL(error, STATUS_INVALID, "it holds more than one line"));
+    if (!lines_next_in_text(&lines, line)) {
+        return FAIL(error, STATUS_INVALID, "it is blank, or a quote is not closed");
+    }
+    if (lines_next_in_text(&lines, &next)) {
+        return FAIL(error, STATUS_INVALID, "it holds more than one line");
+    }
+    return true;
 }
 
 /* With no header, the first line shows whether they have labels. */
@@ -145,13 +146,11 @@ static bool score_batch(struct model_version *version, struct workspace *workspa
     struct batch *batch = &workspace->batch;
     const float *logits;
     workspace->exchange.pulls.count = 0;
-    if (!dedup_batch(&workspace->dedup, batch, model->features->slots, error) ||
-        !pulls_add_batch(&workspace->exchange.pulls, model, batch, error) ||
-        !client_exchange(&version->mapped.client, &workspace->exchange, error) ||
-        !pulls_settle_batch(model, batch, error) ||
-        !pass_predict(&workspace->pass, batch, version->mapped.dense, &logits, error)) {
-        return false;
-    }
+    TRY(dedup_batch(&workspace->dedup, batch, model->features->slots, error));
+    TRY(pulls_add_batch(&workspace->exchange.pulls, model, batch, error));
+    TRY(client_exchange(&version->mapped.client, &workspace->exchange, error));
+    TRY(pulls_settle_batch(model, batch, error));
+    TRY(pass_predict(&workspace->pass, batch, version->mapped.dense, &logits, error));
     for (size_t e = 0; e < batch->examples; e++) {
         if (!isfinite(logits[e])) {
             return FAIL(error, STATUS_INVALID, "a prediction is not finite");
@@ -175,9 +174,7 @@ static bool score_lines(struct model_version *version, struct workspace *workspa
                 return FAIL_WITHIN(error, "line %zu", i + 1);
             }
         }
-        if (!score_batch(version, workspace, probabilities + done, error)) {
-            return false;
-        }
+        TRY(score_batch(version, workspace, probabilities + done, error));
     }
     return true;
 }

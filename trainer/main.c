@@ -87,9 +87,12 @@ static void on_over(void *context)
 static bool check_rereading(const struct setup *setup, struct error *error)
 {
     const char *pipe = setup_pipe(setup);
-    return setup->job->cluster.recoveries == 0 || !pipe ||
-           FAIL(error, STATUS_FAILED, "the job cannot start over, since %s cannot be read again",
-                files_display_name(pipe));
+    if (setup->job->cluster.recoveries != 0 && pipe) {
+        return FAIL(error, STATUS_FAILED,
+                    "the job cannot start over, since %s cannot be read again",
+                    files_display_name(pipe));
+    }
+    return true;
 }
 
 /* `failure` is NULL, or why this trainer cannot start. */

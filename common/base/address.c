@@ -71,9 +71,7 @@ static void add_once(struct resolution *resolution, const struct resolved_addres
 bool address_resolve(const char *text, struct resolution *resolution, struct error *error)
 {
     struct address address;
-    if (!address_parse(span_of(text), &address, error)) {
-        return false;
-    }
+    TRY(address_parse(span_of(text), &address, error));
     char port[8];
     text_format(port, sizeof port, "%u", address.port);
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};

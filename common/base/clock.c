@@ -52,9 +52,7 @@ bool wait_notice_due(struct wait *wait)
 
 bool wait_continue(struct wait *wait, const char *whom, struct error *error)
 {
-    if (!deadline_check_abandoned(wait->deadline, error)) {
-        return false;
-    }
+    TRY(deadline_check_abandoned(wait->deadline, error));
     double timeout_s = (double)wait->deadline->timeout_ms / 1000;
     double waited_s = (double)(clock_ms() - wait->start_ms) / 1000;
     if (waited_s >= timeout_s) {

@@ -37,8 +37,10 @@ bool encoding_init(struct encoding *encoding, struct span *start, struct error *
     }
     encoding->converter = iconv_open("UTF-8", name);
     encoding->converts = (intptr_t)encoding->converter != -1;
-    return encoding->converts ||
-           FAIL(error, STATUS_INVALID, "this system cannot convert %s; save it as UTF-8", name);
+    if (!encoding->converts) {
+        return FAIL(error, STATUS_INVALID, "this system cannot convert %s; save it as UTF-8", name);
+    }
+    return true;
 }
 
 void encoding_close(struct encoding *encoding)

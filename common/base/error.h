@@ -47,3 +47,13 @@ int error_exit_status(const struct error *error);
 /* For `return FAIL(...)`. Macros, so that the static analyser sees the false. */
 #define FAIL(error, status, ...) (error_set(error, status, __VA_ARGS__), false)
 #define FAIL_WITHIN(error, ...) (error_prefix(error, __VA_ARGS__), false)
+
+/* One step of a function that returns bool: if the step has failed, so does the function, with the
+ * error as the step left it. It frees nothing, so a function that owns resources runs its steps in
+ * another. */
+#define TRY(step)         \
+    do {                  \
+        if (!(step)) {    \
+            return false; \
+        }                 \
+    } while (0)

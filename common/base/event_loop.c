@@ -124,7 +124,9 @@ bool process_follow_parent(uint32_t parent_pid, struct error *error)
         return true;
     }
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    return getppid() == (pid_t)parent_pid ||
-           FAIL(error, STATUS_FAILED, "process %u (--parent-pid) is not this one's parent",
-                parent_pid);
+    if (getppid() != (pid_t)parent_pid) {
+        return FAIL(error, STATUS_FAILED, "process %u (--parent-pid) is not this one's parent",
+                    parent_pid);
+    }
+    return true;
 }

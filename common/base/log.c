@@ -40,9 +40,7 @@ bool log_keep(const char *folder, const char *job_name, struct error *error)
     while ((name = strpbrk(name, " /"))) {
         *name = '-';
     }
-    if (!output_make_folder(folder, error)) {
-        return false;
-    }
+    TRY(output_make_folder(folder, error));
     kept = fopen(path, "ae");
     if (!kept) {
         return FAIL(error, STATUS_INVALID, "cannot write %s: %s", path, strerror(errno));

@@ -72,7 +72,10 @@ bool checkpoint_open(struct checkpoint *checkpoint, const char *path, struct err
     char *text = text_file_read(file, MANIFEST_BYTES_MAX, error);
     bool ok = text && manifest_parse(&checkpoint->manifest, text, error);
     free(text);
-    return ok || FAIL_WITHIN(error, "%s", file);
+    if (!ok) {
+        return FAIL_WITHIN(error, "%s", file);
+    }
+    return true;
 }
 
 bool checkpoint_read(const struct checkpoint *checkpoint, const struct block_visitor *visitor,
@@ -80,9 +83,7 @@ bool checkpoint_read(const struct checkpoint *checkpoint, const struct block_vis
 {
     struct shard_name name = {checkpoint->path, checkpoint->manifest.id, 0, NULL};
     for (; name.index < checkpoint->manifest.shards; name.index++) {
-        if (!shard_file_read(name, visitor, error)) {
-            return false;
-        }
+        TRY(shard_file_read(name, visitor, error));
     }
     return true;
 }
@@ -118,24 +119,29 @@ bool checkpoint_open_by_id(struct checkpoint *checkpoint, const char *folder, ui
         found = checkpoint_open(checkpoint, paths.items[i], error) && checkpoint->manifest.id == id;
     }
     strings_close(&paths);
-    return found || (ok && FAIL(error, STATUS_INVALID,
-                                "its checkpoint is missing from %s, or damaged", folder));
+    if (!found) {
+        if (!ok) {
+            return false;
+        }
+        TRY(FAIL(error, STATUS_INVALID, "its checkpoint is missing from %s, or damaged", folder));
+    }
+    return true;
 }
 
 /* A single checkpoint stands for itself. */
 bool checkpoint_open_model(struct checkpoint *checkpoint, const char *path, struct error *error)
 {
     bool found = false;
-    if (!checkpoint_open_newest(checkpoint, path, &found, error)) {
-        return false;
-    }
+    TRY(checkpoint_open_newest(checkpoint, path, &found, error));
     if (!found) {
         return FAIL(error, STATUS_INVALID, "%s holds no checkpoint", path);
     }
     uint64_t id = checkpoint->manifest.validation.best_id;
-    return !id || id == checkpoint->manifest.id || strcmp(checkpoint->path, path) == 0 ||
-           checkpoint_open_by_id(checkpoint, path, id, error) ||
-           FAIL_WITHIN(error, "the best model");
+    if (id && id != checkpoint->manifest.id && strcmp(checkpoint->path, path) != 0 &&
+        !checkpoint_open_by_id(checkpoint, path, id, error)) {
+        return FAIL_WITHIN(error, "the best model");
+    }
+    return true;
 }
 
 bool checkpoint_ends_job(const char *folder, const struct config_signature *signature)

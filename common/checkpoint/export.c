@@ -32,9 +32,7 @@ static int64_t *ids_of(const struct exporter *exporter, size_t table)
 static bool count_block(void *context, const struct block *block, struct error *error)
 {
     struct exporter *exporter = context;
-    if (!checkpoint_check_block(exporter->store, block, error)) {
-        return false;
-    }
+    TRY(checkpoint_check_block(exporter->store, block, error));
     if (block->header.kind == BLOCK_ROWS) {
         exporter->rows[block->header.table] += block->header.count;
     }
@@ -217,6 +215,9 @@ bool export_describe(const json_t *metadata, struct export_facts *facts, struct 
     bool ok = format == EXPORT_FORMAT && signature_from_json(&facts->signature, options) &&
               span_to_double(text_in(metadata, "log_decay"), &facts->log_decay);
     json_decref(options);
-    return ok || FAIL(error, STATUS_INVALID,
-                      "it does not describe a model, as the files of sounder export do");
+    if (!ok) {
+        return FAIL(error, STATUS_INVALID,
+                    "it does not describe a model, as the files of sounder export do");
+    }
+    return true;
 }

@@ -76,9 +76,7 @@ static bool write_manifest(const char *folder, const char *text, uint64_t number
 {
     static const struct deadline NO_WAIT = {0};
     struct manifest manifest;
-    if (!manifest_parse(&manifest, text, error)) {
-        return false;
-    }
+    TRY(manifest_parse(&manifest, text, error));
     manifest.number = number;
     char *numbered = manifest_format(&manifest, error);
     bool ok =
@@ -106,9 +104,7 @@ struct path folder_partial(const struct folder *folder, uint64_t id)
 static bool lock_folder(struct folder *folder, uint64_t token, struct error *error)
 {
     struct path path = path_in(folder->path, LOCK_FILE);
-    if (!output_make_folder(folder->path, error)) {
-        return false;
-    }
+    TRY(output_make_folder(folder->path, error));
     if (access(path_in(folder->path, MANIFEST_FILE).text, F_OK) == 0) {
         return FAIL(error, STATUS_INVALID, "%s is a single checkpoint; give the folder above it",
                     folder->path);
@@ -141,10 +137,8 @@ static uint64_t number_of(const struct checkpoint *checkpoint)
 bool folder_claim(struct folder *folder, uint64_t token, struct checkpoint *newest, bool *found,
                   struct error *error)
 {
-    if (!lock_folder(folder, token, error) ||
-        !checkpoint_open_newest(newest, folder->path, found, error)) {
-        return false;
-    }
+    TRY(lock_folder(folder, token, error));
+    TRY(checkpoint_open_newest(newest, folder->path, found, error));
     if (*found) {
         newest->manifest.number = number_of(newest);
         folder->damaged = (struct range){newest->manifest.number + 1, SIZE_MAX};
@@ -160,10 +154,13 @@ bool folder_probe(const struct folder *folder, uint64_t token, struct error *err
     if (fd >= 0) {
         close(fd);
     }
-    return same || FAIL(error, STATUS_INVALID,
-                        "its %s is not the folder that pserver 0 sees; --checkpoints must be one "
-                        "shared folder",
-                        folder->path);
+    if (!same) {
+        return FAIL(error, STATUS_INVALID,
+                    "its %s is not the folder that pserver 0 sees; --checkpoints must be one "
+                    "shared folder",
+                    folder->path);
+    }
+    return true;
 }
 
 static void remove_checkpoint(const struct folder *folder, const char *path, uint64_t number)
@@ -243,7 +240,7 @@ bool folder_amend(const struct folder *folder, uint64_t id, const char *manifest
 {
     struct checkpoint checkpoint;
     struct stat status;
-    return checkpoint_open_by_id(&checkpoint, folder->path, id, error) &&
-           ((lstat(checkpoint.path, &status) == 0 && S_ISLNK(status.st_mode)) ||
-            write_manifest(checkpoint.path, manifest, number_of(&checkpoint), error));
+    TRY(checkpoint_open_by_id(&checkpoint, folder->path, id, error));
+    return (lstat(checkpoint.path, &status) == 0 && S_ISLNK(status.st_mode)) ||
+           write_manifest(checkpoint.path, manifest, number_of(&checkpoint), error);
 }

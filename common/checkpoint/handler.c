@@ -42,10 +42,13 @@ static bool check_apart(const struct saving_settings *saving, struct error *erro
 {
     char source[PATH_MAX];
     char own[PATH_MAX];
-    return !saving->continue_from || !realpath(saving->continue_from, source) ||
-           !realpath(saving->checkpoints, own) || !is_within(source, own) ||
-           FAIL(error, STATUS_INVALID,
-                "--continue-from starts a new job, which needs a --checkpoints folder of its own");
+    if (saving->continue_from && realpath(saving->continue_from, source) &&
+        realpath(saving->checkpoints, own) && is_within(source, own)) {
+        return FAIL(
+            error, STATUS_INVALID,
+            "--continue-from starts a new job, which needs a --checkpoints folder of its own");
+    }
+    return true;
 }
 
 static bool claim(struct checkpoint_handler *handler, uint64_t token,
@@ -53,9 +56,13 @@ static bool claim(struct checkpoint_handler *handler, uint64_t token,
 {
     struct checkpoint newest;
     bool found = false;
-    return check_apart(handler->saving, error) &&
-           folder_claim(&handler->folder, token, &newest, &found, error) &&
-           (!found || (checkpoint_reply->manifest = manifest_format(&newest.manifest, error)));
+    TRY(check_apart(handler->saving, error));
+    TRY(folder_claim(&handler->folder, token, &newest, &found, error));
+    if (found) {
+        checkpoint_reply->manifest = manifest_format(&newest.manifest, error);
+        TRY(checkpoint_reply->manifest);
+    }
+    return true;
 }
 
 static bool load(struct checkpoint_handler *handler, const struct checkpoint *checkpoint,
@@ -91,9 +98,11 @@ static bool look_back(const struct checkpoint_handler *handler, uint64_t id,
     if (handler->shard.index > 0 || (id && access(source, F_OK) != 0)) {
         return true;
     }
-    return ((id && checkpoint_open_by_id(&checkpoint, source, id, error)) ||
-            checkpoint_open_model(&checkpoint, source, error)) &&
-           (checkpoint_reply->manifest = manifest_format(&checkpoint.manifest, error));
+    if (!id || !checkpoint_open_by_id(&checkpoint, source, id, error)) {
+        TRY(checkpoint_open_model(&checkpoint, source, error));
+    }
+    checkpoint_reply->manifest = manifest_format(&checkpoint.manifest, error);
+    return checkpoint_reply->manifest != NULL;
 }
 
 static bool obey_in_source(struct checkpoint_handler *handler, const Sounder__Order *order,
@@ -106,11 +115,13 @@ static bool obey_in_source(struct checkpoint_handler *handler, const Sounder__Or
                     "the trainers have --continue-from, and so every pserver needs it too");
     }
     struct checkpoint checkpoint;
-    return (order->action == SOUNDER__ACTION__ACTION_LOOK_BACK
-                ? look_back(handler, order->id, checkpoint_reply, error)
-                : checkpoint_open_by_id(&checkpoint, source, order->id, error) &&
-                      load(handler, &checkpoint, order, store, error)) ||
-           FAIL_WITHIN(error, "--continue-from");
+    if (!(order->action == SOUNDER__ACTION__ACTION_LOOK_BACK
+              ? look_back(handler, order->id, checkpoint_reply, error)
+              : checkpoint_open_by_id(&checkpoint, source, order->id, error) &&
+                    load(handler, &checkpoint, order, store, error))) {
+        return FAIL_WITHIN(error, "--continue-from");
+    }
+    return true;
 }
 
 static struct shard_name name_of_copy(const struct checkpoint_handler *handler, uint64_t id)
@@ -131,24 +142,32 @@ static bool keep_copy(struct checkpoint_handler *handler, uint64_t id, struct st
         handler->copy = fdopen(fd, "w+b");
     }
     uint64_t bytes;
-    return ((handler->copy || FAIL(error, STATUS_FAILED, "%s: %s", path, strerror(errno))) &&
-            shard_file_write(name_of_copy(handler, id), store, &bytes, error)) ||
-           FAIL_WITHIN(error, "cannot keep the best model (see --checkpoints, or set TMPDIR)");
+    if ((!handler->copy && !FAIL(error, STATUS_FAILED, "%s: %s", path, strerror(errno))) ||
+        !shard_file_write(name_of_copy(handler, id), store, &bytes, error)) {
+        return FAIL_WITHIN(error, "cannot keep the best model (see --checkpoints, or set TMPDIR)");
+    }
+    return true;
 }
 
 static bool recall(struct checkpoint_handler *handler, uint64_t id, struct store *store,
                    struct checkpoint_reply *checkpoint_reply, struct error *error)
 {
     if (handler->copy || !handler->folder.path) {
-        return (handler->copy || FAIL(error, STATUS_REFUSED, "no model has been kept")) &&
-               store_drop_rows(store, error) &&
-               checkpoint_restore_shard(name_of_copy(handler, id), store, error);
+        if (!handler->copy) {
+            return FAIL(error, STATUS_REFUSED, "no model has been kept");
+        }
+        TRY(store_drop_rows(store, error));
+        return checkpoint_restore_shard(name_of_copy(handler, id), store, error);
     }
     struct checkpoint checkpoint;
-    return checkpoint_open_by_id(&checkpoint, handler->folder.path, id, error) &&
-           store_drop_rows(store, error) && checkpoint_restore(&checkpoint, store, error) &&
-           (handler->shard.index > 0 ||
-            (checkpoint_reply->manifest = manifest_format(&checkpoint.manifest, error)));
+    TRY(checkpoint_open_by_id(&checkpoint, handler->folder.path, id, error));
+    TRY(store_drop_rows(store, error));
+    TRY(checkpoint_restore(&checkpoint, store, error));
+    if (handler->shard.index == 0) {
+        checkpoint_reply->manifest = manifest_format(&checkpoint.manifest, error);
+        TRY(checkpoint_reply->manifest);
+    }
+    return true;
 }
 
 static bool save(struct checkpoint_handler *handler, const Sounder__Order *order,
@@ -161,8 +180,8 @@ static bool save(struct checkpoint_handler *handler, const Sounder__Order *order
     bool leads = handler->shard.index == 0;
     switch (order->action) {
     case SOUNDER__ACTION__ACTION_WRITE:
-        return output_make_folder(partial.text, error) &&
-               shard_file_write(name, store, &checkpoint_reply->bytes, error);
+        TRY(output_make_folder(partial.text, error));
+        return shard_file_write(name, store, &checkpoint_reply->bytes, error);
     case SOUNDER__ACTION__ACTION_SYNC:
         return shard_file_sync(name, error);
     case SOUNDER__ACTION__ACTION_COMMIT:

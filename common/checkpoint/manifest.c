@@ -184,5 +184,8 @@ bool manifest_parse(struct manifest *manifest, const char *text, struct error *e
                     "it is of format %lld, from a newer Sounder; this one reads format %d",
                     (long long)format, CHECKPOINT_FORMAT);
     }
-    return ok || FAIL(error, STATUS_INVALID, "it is damaged or cut short");
+    if (!ok) {
+        return FAIL(error, STATUS_INVALID, "it is damaged or cut short");
+    }
+    return true;
 }

@@ -49,7 +49,10 @@ bool reshape_begin(struct store *store, const Sounder__Order *order, struct erro
         }
         offset += tensor_size(tensor);
     }
-    return fits || FAIL(error, STATUS_INVALID, "the reshapes do not fit the model");
+    if (!fits) {
+        return FAIL(error, STATUS_INVALID, "the reshapes do not fit the model");
+    }
+    return true;
 }
 
 bool reshape_block(struct store *store, const Sounder__Order *order, const struct block *block,

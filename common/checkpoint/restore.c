@@ -33,7 +33,10 @@ bool checkpoint_check_block(const struct store *store, const struct block *block
     } else if (header->kind == BLOCK_SKETCH) {
         fits = header->table < schema->table_count;
     }
-    return fits || FAIL(error, STATUS_INVALID, "a block does not fit the model");
+    if (!fits) {
+        return FAIL(error, STATUS_INVALID, "a block does not fit the model");
+    }
+    return true;
 }
 
 void checkpoint_take_counters(struct store *store, const struct block_counters *counters)
@@ -111,9 +114,7 @@ static bool restore_block(void *context, const struct block *block, struct error
     if (header->kind == BLOCK_DENSE && reshapes(restorer)) {
         return reshape_block(store, restorer->continues, block, error);
     }
-    if (!checkpoint_check_block(store, block, error)) {
-        return false;
-    }
+    TRY(checkpoint_check_block(store, block, error));
     size_t first = shard_dense(store->shard, schema_dense_count(&store->schema)).begin;
     switch (header->kind) {
     case BLOCK_ROWS:
@@ -138,8 +139,10 @@ bool checkpoint_continue(const struct checkpoint *checkpoint, const Sounder__Ord
 {
     struct restorer restorer = {store, MAX(checkpoint->manifest.batches_per_step, 1), order};
     store->evicted_before = 0;
-    return (!reshapes(&restorer) || reshape_begin(store, order, error)) &&
-           checkpoint_read(checkpoint, &(struct block_visitor){is_wanted, restore_block, &restorer},
+    if (reshapes(&restorer)) {
+        TRY(reshape_begin(store, order, error));
+    }
+    return checkpoint_read(checkpoint, &(struct block_visitor){is_wanted, restore_block, &restorer},
                            error);
 }
 

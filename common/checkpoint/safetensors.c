@@ -55,8 +55,10 @@ static bool read_entry(const json_t *entry, uint64_t data_offset, uint64_t data_
     if (!ok || (tensor->item_bytes && bytes != end - begin)) {
         return FAIL(error, STATUS_INVALID, "the header's entry for %s is damaged", tensor->name);
     }
-    return end <= data_bytes ||
-           FAIL(error, STATUS_INVALID, "it is cut short, within %s", tensor->name);
+    if (end > data_bytes) {
+        return FAIL(error, STATUS_INVALID, "it is cut short, within %s", tensor->name);
+    }
+    return true;
 }
 
 static bool read_header(struct safetensors *file, size_t header_bytes, uint64_t data_bytes,

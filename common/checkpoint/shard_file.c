@@ -79,9 +79,10 @@ static bool write_block(struct shard_file *file, struct block_header header, str
 static bool add_weights(struct shard_file *file, const float *values, size_t weights, size_t bytes,
                         struct error *error)
 {
-    return (simd->all_finite(values, weights) ||
-            FAIL(error, STATUS_INVALID, "a weight is not finite")) &&
-           ARRAY_APPEND(&file->payload, values, bytes, error);
+    if (!simd->all_finite(values, weights)) {
+        return FAIL(error, STATUS_INVALID, "a weight is not finite");
+    }
+    return ARRAY_APPEND(&file->payload, values, bytes, error);
 }
 
 static bool write_rows(struct shard_file *file, struct store *store, uint32_t index,
@@ -108,9 +109,10 @@ static bool write_rows(struct shard_file *file, struct store *store, uint32_t in
                                       (uint32_t)count,
                                       (uint32_t)(row_bytes / sizeof(float)),
                                       sparse_table_has_stamps(table)};
-        if (!ok || !write_block(file, header, error)) {
+        if (!ok) {
             return false;
         }
+        TRY(write_block(file, header, error));
     }
     return true;
 }
@@ -121,18 +123,24 @@ static bool write_sketch(struct shard_file *file, struct store *store, uint32_t 
     const struct sketch *sketch =
         sparse_table_sketch(store->tables[index], partition, false, error);
     uint32_t bytes = (uint32_t)retention_sketch_bytes(&store->schema.retention);
-    return !sketch->counters || (ARRAY_APPEND(&file->payload, sketch->counters, bytes, error) &&
-                                 write_block(file,
-                                             (struct block_header){BLOCK_SKETCH, index, partition,
-                                                                   bytes, 0, sketch->sightings},
-                                             error));
+    if (sketch->counters) {
+        TRY(ARRAY_APPEND(&file->payload, sketch->counters, bytes, error));
+        TRY(write_block(
+            file,
+            (struct block_header){BLOCK_SKETCH, index, partition, bytes, 0, sketch->sightings},
+            error));
+    }
+    return true;
 }
 
 static bool write_evicted(struct shard_file *file, const struct store *store, struct error *error)
 {
     uint64_t evicted = store_evicted(store);
-    return evicted == 0 || (ARRAY_APPEND(&file->payload, &evicted, sizeof evicted, error) &&
-                            write_block(file, (struct block_header){.kind = BLOCK_EVICTED}, error));
+    if (evicted != 0) {
+        TRY(ARRAY_APPEND(&file->payload, &evicted, sizeof evicted, error));
+        TRY(write_block(file, (struct block_header){.kind = BLOCK_EVICTED}, error));
+    }
+    return true;
 }
 
 static bool write_dense(struct shard_file *file, struct store *store, struct error *error)
@@ -232,9 +240,7 @@ static bool read_block(struct shard_file *file, const struct block_visitor *visi
                file_error(file, error);
     }
     file->payload.count = 0;
-    if (!ARRAY_RESERVE(&file->payload, bytes + 1, error)) {
-        return false;
-    }
+    TRY(ARRAY_RESERVE(&file->payload, bytes + 1, error));
     file->payload.count = fread(file->payload.items, 1, bytes, file->stream);
     if (fread(&sum, sizeof sum, 1, file->stream) != 1 ||
         !CHECKSUM_HOLDS(sum == checksum(file, header))) {
@@ -245,8 +251,11 @@ static bool read_block(struct shard_file *file, const struct block_visitor *visi
     size_t keys = header->kind == BLOCK_ROWS ? header->count : 0;
     struct block block = {*header, payload, payload,
                           (const void *)((const uint64_t *)payload + keys)};
-    return header->kind == BLOCK_END || !visitor->take ||
-           visitor->take(visitor->context, &block, error) || FAIL_WITHIN(error, "%s", file->path);
+    if (header->kind != BLOCK_END && visitor->take &&
+        !visitor->take(visitor->context, &block, error)) {
+        return FAIL_WITHIN(error, "%s", file->path);
+    }
+    return true;
 }
 
 bool shard_file_read(struct shard_name name, const struct block_visitor *visitor,

@@ -90,16 +90,21 @@ static bool read_rule(const Sounder__UpdateRule *message, struct update_rule *ru
                                  message->ftrl_l1,
                                  message->ftrl_l2,
                                  message->ftrl_beta};
-    return rule->optimizer || FAIL(error, STATUS_INVALID, "there is no optimizer %s",
-                                   span_quote(span_of(message->optimizer)).text);
+    if (!rule->optimizer) {
+        return FAIL(error, STATUS_INVALID, "there is no optimizer %s",
+                    span_quote(span_of(message->optimizer)).text);
+    }
+    return true;
 }
 
 static bool read_name(const char *text, char name[NAME_BYTES], struct error *error)
 {
     text_format(name, NAME_BYTES, "%s", text);
-    return strlen(text) < NAME_BYTES ||
-           FAIL(error, STATUS_TOO_LARGE, "the name %s is over %d bytes",
-                span_quote(span_of(text)).text, NAME_BYTES - 1);
+    if (strlen(text) >= NAME_BYTES) {
+        return FAIL(error, STATUS_TOO_LARGE, "the name %s is over %d bytes",
+                    span_quote(span_of(text)).text, NAME_BYTES - 1);
+    }
+    return true;
 }
 
 bool declaration_to_schema(const Sounder__Declaration *message, struct schema *schema,

@@ -64,9 +64,7 @@ bool job_progress_add_report(struct job_progress *job_progress, uint32_t trainer
     }
     record->begun = MAX(record->begun, progress->begun);
     record->finished = MAX(record->finished, progress->finished);
-    if (!loss_queue_read(&job_progress->steps, progress->batches, &record->received, error)) {
-        return false;
-    }
+    TRY(loss_queue_read(&job_progress->steps, progress->batches, &record->received, error));
     /* A batch that is settled is never trained on again, so its loss must be here first. */
     if (progress->settled < record->settled || progress->settled > record->received) {
         return true;

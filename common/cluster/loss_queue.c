@@ -24,9 +24,7 @@ bool loss_queue_add(struct loss_queue *queue, uint64_t number, struct loss loss,
                     struct error *error)
 {
     while (loss_queue_end(queue) <= number) {
-        if (!ARRAY_PUSH(&queue->losses, (struct loss){0}, error)) {
-            return false;
-        }
+        TRY(ARRAY_PUSH(&queue->losses, (struct loss){0}, error));
     }
     loss_at(queue, number)->examples += loss.examples;
     loss_at(queue, number)->sum += loss.sum;
@@ -101,9 +99,7 @@ bool loss_queue_read(struct loss_queue *queue, const Sounder__Losses *message, u
          i < message->n_sums && *received - queue->first < LOSS_QUEUE_MAX; i++) {
         struct loss loss = {message->examples[i], message->sums[i],
                             .bad_lines = message->bad_lines[i]};
-        if (!loss_queue_add(queue, *received, loss, error)) {
-            return false;
-        }
+        TRY(loss_queue_add(queue, *received, loss, error));
         ++*received;
     }
     return true;

@@ -124,9 +124,7 @@ static bool take_cluster_state(struct member *member, const Sounder__View *clust
     bool finishes =
         cluster_state->trained && !member->membership.share_trained && !cluster_state->all_trained;
     bool answer = false;
-    if (!membership_read(&member->membership, cluster_state, &answer, error)) {
-        return false;
-    }
+    TRY(membership_read(&member->membership, cluster_state, &answer, error));
     if (member->membership.outdated) {
         start_over(member);
         return true;
@@ -154,9 +152,7 @@ static bool exchange_heartbeat(struct member *member, struct error *error)
 {
     char coordinator[ADDRESS_BYTES + 16];
     text_format(coordinator, sizeof coordinator, "pserver 0 at %s", member->config.coordinator);
-    if (!heartbeat_if_due(member, error)) {
-        return false;
-    }
+    TRY(heartbeat_if_due(member, error));
     monitor_notify_and_leave(&member->monitor);
     const void *cluster_state;
     bool received = rpc_client_receive(member->rpc, 0, WAIT_CHECK_MS, &cluster_state, error);
@@ -274,9 +270,7 @@ static void send_news(struct member *member)
 /* The coordinator keeps the deadline of this wait, and the member's thread the coordinator's. */
 static bool await_change(struct member *member, struct error *error)
 {
-    if (!deadline_check_abandoned(&member->deadline, error)) {
-        return false;
-    }
+    TRY(deadline_check_abandoned(&member->deadline, error));
     monitor_wait(&member->monitor);
     return true;
 }

@@ -23,9 +23,7 @@ bool offset_tracker_begin(struct offset_tracker *offsets, uint64_t number,
                           struct in_flight_batch in_flight, struct error *error)
 {
     for (; offsets->begun <= number; offsets->begun++) {
-        if (!ARRAY_PUSH(&offsets->in_flight, (struct in_flight_batch){0}, error)) {
-            return false;
-        }
+        TRY(ARRAY_PUSH(&offsets->in_flight, (struct in_flight_batch){0}, error));
     }
     offsets->in_flight.items[number - offsets->applied] = in_flight;
     return true;

@@ -26,7 +26,10 @@ bool health_init(struct health *health, const struct options *options, uint64_t 
         options->settings[option_find(span_of("metrics-listen")) - OPTIONS].origin == ORIGIN_FILE;
     health->server =
         metrics_server_create(address_shift_port(given, shared ? place : 0).text, error);
-    return health->server || FAIL_WITHIN(error, "--metrics-listen");
+    if (!health->server) {
+        return FAIL_WITHIN(error, "--metrics-listen");
+    }
+    return true;
 }
 
 void health_close(struct health *health)

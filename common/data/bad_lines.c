@@ -38,9 +38,11 @@ bool bad_limit_check(const struct bad_limit *limit, uint64_t bad_lines, uint64_t
     bool within = limit->count == UINT64_MAX
                       ? (double)bad_lines <= limit->share * lines * (1 + 1e-12)
                       : bad_lines <= limit->count;
-    return within ||
-           FAIL(error, STATUS_INVALID, "%" PRIu64 " bad lines are more than --max-bad-lines %s",
-                bad_lines, limit->text);
+    if (!within) {
+        return FAIL(error, STATUS_INVALID, "%" PRIu64 " bad lines are more than --max-bad-lines %s",
+                    bad_lines, limit->text);
+    }
+    return true;
 }
 
 /* One write, so that the lines of trainers that share the file do not mix. */

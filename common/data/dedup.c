@@ -12,9 +12,7 @@ static unsigned bits_for(size_t count)
 static bool zero_table(struct indexes *table, size_t count, struct error *error)
 {
     table->count = 0;
-    if (!ARRAY_RESERVE(table, count, error)) {
-        return false;
-    }
+    TRY(ARRAY_RESERVE(table, count, error));
     memset(table->items, 0, count * sizeof *table->items);
     return true;
 }
@@ -80,18 +78,14 @@ bool dedup_group(struct dedup *dedup, struct id_group *group, struct error *erro
 {
     size_t total = group->keys.count;
     size_t entries = (size_t)2 << bits_for(total);
-    if (!zero_table(&dedup->table, entries, error) ||
-        !ARRAY_RESERVE(&dedup->seen, total + 2, error) ||
-        !ARRAY_RESERVE(&dedup->origin, total, error) ||
-        !ARRAY_RESIZE(&group->index, total, error)) {
-        return false;
-    }
+    TRY(zero_table(&dedup->table, entries, error));
+    TRY(ARRAY_RESERVE(&dedup->seen, total + 2, error));
+    TRY(ARRAY_RESERVE(&dedup->origin, total, error));
+    TRY(ARRAY_RESIZE(&group->index, total, error));
     uint32_t count = number_keys(dedup, group, entries - 1);
     unsigned bits = bits_for(count) + 1;
-    if (!zero_table(&dedup->table, ((size_t)1 << bits) + 1, error) ||
-        !ARRAY_RESIZE(&group->distinct, count, error)) {
-        return false;
-    }
+    TRY(zero_table(&dedup->table, ((size_t)1 << bits) + 1, error));
+    TRY(ARRAY_RESIZE(&group->distinct, count, error));
     sort_keys(dedup, count, bits, group->distinct.items);
 
     uint32_t *rank = dedup->table.items;

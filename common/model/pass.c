@@ -82,9 +82,7 @@ static bool forward(struct pass *pass, const struct batch *batch, const float *w
             batch->groups[model->table_groups[t]].distinct.count * schema->tables[t].width;
         work.row_gradients[t] = gradient ? gradient->tables[t].values.items : NULL;
     }
-    if (!pass->backend->begin(&pass->lane, &work, &pass->stage, error)) {
-        return false;
-    }
+    TRY(pass->backend->begin(&pass->lane, &work, &pass->stage, error));
     pass->backend->clear(pass_logits(pass).values, batch->examples);
     model->kind->forward(pass, model->layers);
     return true;
@@ -94,9 +92,8 @@ bool pass_predict(struct pass *pass, const struct batch *batch, const float *wei
                   const float **logits, struct error *error)
 {
     struct outcome outcome;
-    if (!forward(pass, batch, weights, NULL, error) || !pass->backend->finish(&outcome, error)) {
-        return false;
-    }
+    TRY(forward(pass, batch, weights, NULL, error));
+    TRY(pass->backend->finish(&outcome, error));
     float offset = (float)model_logit_offset(pass->model);
     for (size_t e = 0; e < batch->examples; e++) {
         outcome.logits[e] += offset;
@@ -112,10 +109,8 @@ static bool shape_gradient(struct pass *pass, const struct batch *batch, struct 
     for (size_t t = 0; t < schema->table_count; t++) {
         const struct keys *keys = &batch->groups[pass->model->table_groups[t]].distinct;
         struct sparse_gradient *table = &gradient->tables[t];
-        if (!ARRAY_APPEND(&table->keys, keys->items, keys->count, error) ||
-            !ARRAY_RESIZE(&table->values, keys->count * schema->tables[t].width, error)) {
-            return false;
-        }
+        TRY(ARRAY_APPEND(&table->keys, keys->items, keys->count, error));
+        TRY(ARRAY_RESIZE(&table->values, keys->count * schema->tables[t].width, error));
     }
     return ARRAY_RESIZE(&gradient->dense, schema_dense_count(schema), error);
 }
@@ -128,18 +123,14 @@ bool pass_differentiate(struct pass *pass, const struct batch *batch, const floa
         return true;
     }
     const struct model *model = pass->model;
-    if (!shape_gradient(pass, batch, gradient, error) ||
-        !forward(pass, batch, weights, gradient, error)) {
-        return false;
-    }
+    TRY(shape_gradient(pass, batch, gradient, error));
+    TRY(forward(pass, batch, weights, gradient, error));
     const struct stage *stage = &pass->stage;
     pass->backend->loss(stage->losses, pass_logit_deltas(pass), pass_logits(pass), stage->labels,
                         stage->example_weights, pass->averages ? 1 / (double)batch->examples : 1);
     model->kind->backward(pass, model->layers);
     struct outcome outcome;
-    if (!pass->backend->finish(&outcome, error)) {
-        return false;
-    }
+    TRY(pass->backend->finish(&outcome, error));
     pass->logits = outcome.logits;
     gradient->examples = batch->examples;
     for (size_t e = 0; e < batch->examples; e++) {

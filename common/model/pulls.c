@@ -9,13 +9,9 @@ bool pulls_add_batch(struct row_pulls *pulls, const struct model *model, struct 
 {
     for (size_t t = 0; t < model->schema.table_count; t++) {
         const struct keys *keys = &batch->groups[model->table_groups[t]].distinct;
-        if (!ARRAY_RESERVE(&batch->rows[t], keys->count * model->schema.tables[t].width, error)) {
-            return false;
-        }
+        TRY(ARRAY_RESERVE(&batch->rows[t], keys->count * model->schema.tables[t].width, error));
         struct row_pull pull = {t, keys->items, keys->count, batch->rows[t].items};
-        if (!ARRAY_PUSH(pulls, pull, error)) {
-            return false;
-        }
+        TRY(ARRAY_PUSH(pulls, pull, error));
     }
     return true;
 }
@@ -41,9 +37,7 @@ bool pulls_settle_batch(const struct model *model, struct batch *batch, struct e
     if (features->changes == 0 || ids->distinct.count == 0) {
         return true;
     }
-    if (!ARRAY_RESERVE(&batch->marks, ids->distinct.count, error)) {
-        return false;
-    }
+    TRY(ARRAY_RESERVE(&batch->marks, ids->distinct.count, error));
     char *centered = memset(batch->marks.items, 0, ids->distinct.count);
     uint64_t seeds[TABLES_MAX];
     for (size_t t = 0; t < model->schema.table_count; t++) {

@@ -87,7 +87,10 @@ static bool skip_shell_work(struct parser *parser, char open, char close, const 
         }
     }
     NOTE_PROBLEM(parser, "%s", problem);
-    return depth == 0 || FAIL(parser->error, STATUS_INVALID, "a %c is never closed", open);
+    if (depth != 0) {
+        return FAIL(parser->error, STATUS_INVALID, "a %c is never closed", open);
+    }
+    return true;
 }
 
 static bool read_piece(struct parser *parser, bool quoted);
@@ -233,13 +236,17 @@ static bool read_assignment(struct parser *parser, struct span key)
         return FAIL(parser->error, STATUS_TOO_LARGE, "the limit is %d assignments",
                     ASSIGNMENTS_MAX);
     }
-    if (!read_value(parser) || !ARRAY_PUSH(parser->file, parser->next, parser->error)) {
+    if (!read_value(parser)) {
         return false;
     }
+    TRY(ARRAY_PUSH(parser->file, parser->next, parser->error));
     struct assignment *added = &parser->file->items[parser->file->count - 1];
     added->key = strndup(key.bytes, key.length);
     added->value = strdup(parser->value.items);
-    return (added->key && added->value) || FAIL(parser->error, STATUS_FAILED, "out of memory");
+    if (!added->key || !added->value) {
+        return FAIL(parser->error, STATUS_FAILED, "out of memory");
+    }
+    return true;
 }
 
 static bool read_statement(struct parser *parser)

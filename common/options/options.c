@@ -23,7 +23,10 @@ bool setting_set(struct setting *setting, const char *text, enum origin origin, 
     struct setting old = *setting;
     *setting = (struct setting){strdup(text), origin, strdup(where)};
     setting_close(&old);
-    return (setting->text && setting->where) || FAIL(error, STATUS_FAILED, "out of memory");
+    if (!setting->text || !setting->where) {
+        return FAIL(error, STATUS_FAILED, "out of memory");
+    }
+    return true;
 }
 
 bool options_set(struct options *options, const struct option *option, const char *text,
@@ -55,9 +58,11 @@ static bool parse_option(struct options *options, const struct option *option, s
 {
     const char *given = given_text(options, option);
     value_close(option, &options->job);
-    return value_parse(option, given ? given : option->fallback, &options->job, error) ||
-           FAIL_WITHIN(error, "%s",
-                       given ? options->settings[option - OPTIONS].where : option->name);
+    if (!value_parse(option, given ? given : option->fallback, &options->job, error)) {
+        return FAIL_WITHIN(error, "%s",
+                           given ? options->settings[option - OPTIONS].where : option->name);
+    }
+    return true;
 }
 
 static bool parse_named(struct options *options, const char *name, struct error *error)
@@ -124,16 +129,17 @@ static bool check_together(const struct job *job, struct error *error)
 static bool settle(struct options *options, struct error *error)
 {
     struct job *job = &options->job;
-    if (!parse_named(options, "config", error) ||
-        (job->config && !source_job_file(options, job->config, error)) ||
-        !parse_named(options, "model", error) || !paddle_apply_cluster(options, error) ||
-        (strcmp(job->model.name, "ctr") == 0 && !paddle_apply_switches(options, error))) {
-        return false;
+    TRY(parse_named(options, "config", error));
+    if (job->config) {
+        TRY(source_job_file(options, job->config, error));
+    }
+    TRY(parse_named(options, "model", error));
+    TRY(paddle_apply_cluster(options, error));
+    if (strcmp(job->model.name, "ctr") == 0) {
+        TRY(paddle_apply_switches(options, error));
     }
     for (size_t i = 0; i < OPTION_COUNT; i++) {
-        if (!parse_option(options, &OPTIONS[i], error)) {
-            return false;
-        }
+        TRY(parse_option(options, &OPTIONS[i], error));
     }
     defaults_derive(options);
     return check_together(job, error);
@@ -143,20 +149,21 @@ bool options_load(struct options *options, char *const *arguments, struct error 
 {
     *options = (struct options){0};
     struct job *job = &options->job;
-    if (!source_flags(options, arguments, error) || !parse_named(options, "help", error) ||
-        !parse_named(options, "version", error)) {
-        return false;
-    }
+    TRY(source_flags(options, arguments, error));
+    TRY(parse_named(options, "help", error));
+    TRY(parse_named(options, "version", error));
     if (job->help || job->version) {
         return true;
     }
-    return source_environment(options, error) && settle(options, error);
+    TRY(source_environment(options, error));
+    return settle(options, error);
 }
 
 bool options_load_flags(struct options *options, char *const *arguments, struct error *error)
 {
     *options = (struct options){0};
-    return source_flags(options, arguments, error) && settle(options, error);
+    TRY(source_flags(options, arguments, error));
+    return settle(options, error);
 }
 
 bool options_list_flags(const struct options *options, struct strings *flags, struct error *error)

@@ -103,10 +103,8 @@ bool paddle_apply_switches(struct options *options, struct error *error)
         }
         for (size_t j = 0; on && j < COUNT_OF(SWITCHES[i]) && SWITCHES[i][j][0]; j++) {
             const char *const *implied = SWITCHES[i][j];
-            if (!options_set(options, option_find(span_of(implied[0])), implied[1], setting->origin,
-                             setting->where, error)) {
-                return false;
-            }
+            TRY(options_set(options, option_find(span_of(implied[0])), implied[1], setting->origin,
+                            setting->where, error));
         }
     }
     return true;
@@ -147,9 +145,11 @@ static bool imply_trainers(struct options *options, struct error *error)
 
 static bool read_count(const struct setting *setting, uint64_t *count, struct error *error)
 {
-    return !setting || span_to_unsigned(span_trim(span_of(setting->text)), count) ||
-           FAIL(error, STATUS_INVALID, "%s: %s is not a whole number", setting->where,
-                span_quote(span_of(setting->text)).text);
+    if (setting && !span_to_unsigned(span_trim(span_of(setting->text)), count)) {
+        return FAIL(error, STATUS_INVALID, "%s: %s is not a whole number", setting->where,
+                    span_quote(span_of(setting->text)).text);
+    }
+    return true;
 }
 
 static bool imply_endpoint(struct options *options, struct error *error)
@@ -159,8 +159,8 @@ static bool imply_endpoint(struct options *options, struct error *error)
     if (given(options, CURRENT_ENDPOINT) || !host || !given(options, PORT)) {
         return imply(options, "current-endpoint", given(options, CURRENT_ENDPOINT), NULL, error);
     }
-    return read_count(given(options, PORT), &port, error) &&
-           imply(options, "current-endpoint", host, address_format(span_of(host->text), port).text,
+    TRY(read_count(given(options, PORT), &port, error));
+    return imply(options, "current-endpoint", host, address_format(span_of(host->text), port).text,
                  error);
 }
 
@@ -170,10 +170,8 @@ static bool imply_timeout(struct options *options, struct error *error)
     const struct setting *deadline = given(options, RPC_DEADLINE);
     uint64_t deadline_ms = 180000;
     uint64_t retries = 0;
-    if (!read_count(deadline, &deadline_ms, error) ||
-        !read_count(given(options, RPC_RETRIES), &retries, error)) {
-        return false;
-    }
+    TRY(read_count(deadline, &deadline_ms, error));
+    TRY(read_count(given(options, RPC_RETRIES), &retries, error));
     char text[32];
     text_format(text, sizeof text, "%.15g",
                 fmin(fmax((double)deadline_ms / 1000 * ((double)retries + 1), 1), 1e9));
@@ -184,13 +182,13 @@ static bool imply_timeout(struct options *options, struct error *error)
 bool paddle_apply_cluster(struct options *options, struct error *error)
 {
     const struct setting *list = given(options, PSERVER_LIST);
-    return imply(options, "endpoints", list ? list : given(options, PSERVER_ENDPOINTS), NULL,
-                 error) &&
-           imply_endpoint(options, error) && imply_trainers(options, error) &&
-           imply(options, "trainer-id", given(options, TRAINER_ID), NULL, error) &&
-           imply(options, "threads", given(options, CPU_NUM), NULL, error) &&
-           imply(options, "role", given(options, TRAINING_ROLE), NULL, error) &&
-           imply_timeout(options, error);
+    TRY(imply(options, "endpoints", list ? list : given(options, PSERVER_ENDPOINTS), NULL, error));
+    TRY(imply_endpoint(options, error));
+    TRY(imply_trainers(options, error));
+    TRY(imply(options, "trainer-id", given(options, TRAINER_ID), NULL, error));
+    TRY(imply(options, "threads", given(options, CPU_NUM), NULL, error));
+    TRY(imply(options, "role", given(options, TRAINING_ROLE), NULL, error));
+    return imply_timeout(options, error);
 }
 
 void paddle_warn_of_batch_size(const struct options *options)

@@ -73,9 +73,7 @@ bool source_flags(struct options *options, char *const *arguments, struct error 
         name.length = strcspn(name.bytes, "=");
         const struct option *option = is_value(word) ? NULL : option_find(name);
         if (option) {
-            if (!take_values(options, option, equals ? equals + 1 : NULL, &arguments, error)) {
-                return false;
-            }
+            TRY(take_values(options, option, equals ? equals + 1 : NULL, &arguments, error));
             continue;
         }
         text_append(unknown, sizeof unknown, "%sunknown option %.*s (nearest: --%s)",
@@ -85,7 +83,10 @@ bool source_flags(struct options *options, char *const *arguments, struct error 
             arguments++;
         }
     }
-    return !*unknown || FAIL(error, STATUS_INVALID, "%s", unknown);
+    if (*unknown) {
+        return FAIL(error, STATUS_INVALID, "%s", unknown);
+    }
+    return true;
 }
 
 static const struct option *find_variable(struct span name)

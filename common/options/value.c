@@ -107,7 +107,8 @@ static bool add_width(const struct option *option, struct span item, struct inde
     if (widths->count == HIDDEN_LAYERS_MAX) {
         return FAIL(error, STATUS_INVALID, "the limit is %d layers", HIDDEN_LAYERS_MAX);
     }
-    return parse_integer(option, item, &width, error) && ARRAY_PUSH(widths, (uint32_t)width, error);
+    TRY(parse_integer(option, item, &width, error));
+    return ARRAY_PUSH(widths, (uint32_t)width, error);
 }
 
 static bool add_address(struct span item, struct strings *list, struct error *error)
@@ -121,8 +122,8 @@ static bool add_address(struct span item, struct strings *list, struct error *er
             return FAIL(error, STATUS_INVALID, "%s is listed twice", list->items[i]);
         }
     }
-    return address_parse(item, &address, error) &&
-           strings_add(list, item.bytes, item.length, error);
+    TRY(address_parse(item, &address, error));
+    return strings_add(list, item.bytes, item.length, error);
 }
 
 /* Paths are split only where flags were joined, since a comma may be part of a file's name. */
@@ -160,9 +161,11 @@ bool value_parse(const struct option *option, const char *text, struct job *job,
     struct address address;
     switch (option->type) {
     case OPTION_SWITCH:
-        return value_to_switch(trimmed, field) ||
-               FAIL(error, STATUS_INVALID, "%s is neither true nor false",
-                    span_quote(trimmed).text);
+        if (!value_to_switch(trimmed, field)) {
+            return FAIL(error, STATUS_INVALID, "%s is neither true nor false",
+                        span_quote(trimmed).text);
+        }
+        return true;
     case OPTION_INTEGER:
         return parse_integer(option, trimmed, field, error);
     case OPTION_BYTES:

@@ -264,9 +264,7 @@ bool rpc_client_send(struct rpc_client *client, size_t server, const void *messa
     }
     grpc_slice packed = message_pack(message);
     client->traffic.bytes_sent += GRPC_SLICE_LENGTH(packed);
-    if (!outbox_add(&stream->outbox, packed, error)) {
-        return false;
-    }
+    TRY(outbox_add(&stream->outbox, packed, error));
     start_sending(stream);
     return true;
 }
@@ -388,8 +386,10 @@ static bool diagnose(struct rpc_client *client, size_t server, struct error *err
     };
     grpc_channel *channel = client->streams[server].channel;
     if (grpc_channel_check_connectivity_state(channel, 0) != GRPC_CHANNEL_TRANSIENT_FAILURE) {
-        return !client->streams[server].denied ||
-               FAIL(error, STATUS_UNAVAILABLE, "it has another token now");
+        if (client->streams[server].denied) {
+            return FAIL(error, STATUS_UNAVAILABLE, "it has another token now");
+        }
+        return true;
     }
     grpc_completion_queue *queue = grpc_completion_queue_create_for_pluck(NULL);
     gpr_timespec deadline = gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),

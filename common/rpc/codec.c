@@ -33,9 +33,7 @@ static bool flatten(struct chars *bytes, grpc_byte_buffer *buffer, struct error 
 {
     grpc_byte_buffer_reader reader;
     bytes->count = 0;
-    if (!ARRAY_RESERVE(bytes, grpc_byte_buffer_length(buffer), error)) {
-        return false;
-    }
+    TRY(ARRAY_RESERVE(bytes, grpc_byte_buffer_length(buffer), error));
     if (!grpc_byte_buffer_reader_init(&reader, buffer)) {
         return FAIL(error, STATUS_INVALID, "the message cannot be decompressed");
     }

@@ -143,12 +143,19 @@ bool credentials_read(struct credentials *credentials, const struct access_setti
     if (access->tls_cert) {
         OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
     }
-    return (!access->token_file || read_token(credentials, access->token_file, error)) &&
-           (!access->tls_cert ||
-            ((credentials->cert = read_file("--tls-cert", access->tls_cert, false, error)) &&
-             (credentials->key = read_file("--tls-key", access->tls_key, true, error)) &&
-             (credentials->ca = read_file("--tls-ca", access->tls_ca, false, error)) &&
-             check_tls(credentials, access, error)));
+    if (access->token_file) {
+        TRY(read_token(credentials, access->token_file, error));
+    }
+    if (access->tls_cert) {
+        credentials->cert = read_file("--tls-cert", access->tls_cert, false, error);
+        TRY(credentials->cert);
+        credentials->key = read_file("--tls-key", access->tls_key, true, error);
+        TRY(credentials->key);
+        credentials->ca = read_file("--tls-ca", access->tls_ca, false, error);
+        TRY(credentials->ca);
+        TRY(check_tls(credentials, access, error));
+    }
+    return true;
 }
 
 void credentials_close(struct credentials *credentials)
@@ -171,10 +178,12 @@ bool credentials_admit(const struct credentials *credentials, struct span author
     }
     unsigned char ours[SHA256_DIGEST_LENGTH];
     unsigned char theirs[SHA256_DIGEST_LENGTH];
-    return (SHA256((const unsigned char *)credentials->authorization,
-                   strlen(credentials->authorization), ours) &&
-            SHA256((const unsigned char *)authorization.bytes, authorization.length, theirs) &&
-            CRYPTO_memcmp(ours, theirs, sizeof ours) == 0) ||
-           FAIL(error, STATUS_DENIED,
-                "the token is wrong; --token-file must hold the same everywhere");
+    if (!SHA256((const unsigned char *)credentials->authorization,
+                strlen(credentials->authorization), ours) ||
+        !SHA256((const unsigned char *)authorization.bytes, authorization.length, theirs) ||
+        CRYPTO_memcmp(ours, theirs, sizeof ours) != 0) {
+        return FAIL(error, STATUS_DENIED,
+                    "the token is wrong; --token-file must hold the same everywhere");
+    }
+    return true;
 }

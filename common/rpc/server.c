@@ -198,9 +198,7 @@ static bool open_call(struct rpc_call *call, struct error *error)
         return false;
     }
     await_call(server, next);
-    if (!admit(call, error)) {
-        return false;
-    }
+    TRY(admit(call, error));
     for (size_t i = 0; i < server->service_count; i++) {
         if (grpc_slice_str_cmp(call->details.method, server->services[i].method->path) == 0) {
             call->service = &server->services[i];

@@ -51,12 +51,14 @@ static bool match_table(struct init_params *params, size_t t, const struct table
     const struct stored_tensor *ids = params->ids[t] = find_part(params, table->name, "ids");
     const struct stored_tensor *rows = params->rows[t] = find_part(params, table->name, "rows");
     if (!ids || !rows) {
-        return ids == rows ||
-               FAIL(error, STATUS_INVALID, "%s needs both .ids and .rows", table->name);
+        if (ids != rows) {
+            return FAIL(error, STATUS_INVALID, "%s needs both .ids and .rows", table->name);
+        }
+        return true;
     }
     uint64_t shape[] = {ids->shape[0], table->width};
-    return check_tensor(ids, sizeof(uint64_t), shape, 1, error) &&
-           check_tensor(rows, sizeof(float), shape, 2, error);
+    TRY(check_tensor(ids, sizeof(uint64_t), shape, 1, error));
+    return check_tensor(rows, sizeof(float), shape, 2, error);
 }
 
 static bool is_matched(const struct init_params *params, const struct stored_tensor *tensor)
@@ -130,9 +132,10 @@ static bool open_checkpoint(struct init_params *params, const char *path, struct
 {
     params->file = (struct safetensors){path, .fd = -1};
     params->saved = allocate(1, sizeof *params->saved, error);
-    if (!params->saved || !saved_model_open(params->saved, path, error)) {
+    if (!params->saved) {
         return false;
     }
+    TRY(saved_model_open(params->saved, path, error));
     params->features = params->saved->checkpoint.manifest.position.features;
     params->signature = params->saved->checkpoint.manifest.signature;
     const struct schema *saved = &params->saved->schema;
@@ -156,7 +159,10 @@ bool init_params_open(struct init_params *params, const char *path, struct error
     *params = (struct init_params){0};
     struct stat status;
     if (stat(path, &status) == 0 && S_ISDIR(status.st_mode)) {
-        return open_checkpoint(params, path, error) || FAIL_WITHIN(error, "--init-params");
+        if (!open_checkpoint(params, path, error)) {
+            return FAIL_WITHIN(error, "--init-params");
+        }
+        return true;
     }
     if (!safetensors_open(&params->file, path, error)) {
         return FAIL_WITHIN(error, "%s", path);
@@ -171,7 +177,10 @@ bool init_params_open(struct init_params *params, const char *path, struct error
 
 bool init_params_match(struct init_params *params, const struct schema *schema, struct error *error)
 {
-    return match_model(params, schema, error) || FAIL_WITHIN(error, "%s", params->file.path);
+    if (!match_model(params, schema, error)) {
+        return FAIL_WITHIN(error, "%s", params->file.path);
+    }
+    return true;
 }
 
 bool init_params_check_whole(const struct init_params *params, const struct schema *schema,
@@ -179,7 +188,10 @@ bool init_params_check_whole(const struct init_params *params, const struct sche
 {
     char missing[ERROR_MESSAGE_BYTES];
     init_params_list_missing(params, schema, missing, sizeof missing);
-    return !*missing || FAIL(error, STATUS_INVALID, "%s lacks %s", params->file.path, missing);
+    if (*missing) {
+        return FAIL(error, STATUS_INVALID, "%s lacks %s", params->file.path, missing);
+    }
+    return true;
 }
 
 void init_params_close(struct init_params *params)

@@ -26,7 +26,10 @@ static bool read_signature(struct saved_model *saved, struct config_signature *s
     *signature = facts.signature;
     *features = facts.features;
     saved->log_decay = facts.log_decay;
-    return ok || FAIL_WITHIN(error, "%s", saved->path);
+    if (!ok) {
+        return FAIL_WITHIN(error, "%s", saved->path);
+    }
+    return true;
 }
 
 static bool build_model(struct saved_model *saved, const char *features, struct error *error)
@@ -37,9 +40,9 @@ static bool build_model(struct saved_model *saved, const char *features, struct 
         model_init_empty(&saved->model, &job->model, &job->optimizer);
         return own_model_parse(&saved->model.schema, features, error);
     }
-    return (features ? feature_schema_parse(&saved->features, features, error)
-                     : infer_default_schema(&saved->features, &job->columns, error)) &&
-           model_init(&saved->model, &job->model, &job->optimizer, &saved->features, error);
+    TRY(features ? feature_schema_parse(&saved->features, features, error)
+                 : infer_default_schema(&saved->features, &job->columns, error));
+    return model_init(&saved->model, &job->model, &job->optimizer, &saved->features, error);
 }
 
 bool saved_model_open(struct saved_model *saved, const char *path, struct error *error)
@@ -51,9 +54,7 @@ bool saved_model_open(struct saved_model *saved, const char *path, struct error 
     }
     struct config_signature signature;
     const char *features = NULL;
-    if (!read_signature(saved, &signature, &features, error)) {
-        return false;
-    }
+    TRY(read_signature(saved, &signature, &features, error));
     if (!signature_to_options(&signature, &saved->options, error) ||
         !build_model(saved, features, error)) {
         return FAIL_WITHIN(error, "the options in %s", path);
@@ -66,9 +67,11 @@ bool saved_model_open(struct saved_model *saved, const char *path, struct error 
 
 bool saved_model_check_runnable(const struct saved_model *saved, struct error *error)
 {
-    return !saved->own_model ||
-           FAIL(error, STATUS_INVALID,
-                "%s is of a program's own model, which only that program can run", saved->path);
+    if (saved->own_model) {
+        return FAIL(error, STATUS_INVALID,
+                    "%s is of a program's own model, which only that program can run", saved->path);
+    }
+    return true;
 }
 
 void saved_model_close(struct saved_model *saved)

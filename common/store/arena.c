@@ -46,9 +46,7 @@ static void *reuse(struct arena *arena, size_t bytes)
 /* What is left of the old region was never touched, so it costs no memory. */
 static bool add_region(struct arena *arena, size_t bytes, struct error *error)
 {
-    if (!ARRAY_RESERVE(&arena->regions, arena->regions.count + 1, error)) {
-        return false;
-    }
+    TRY(ARRAY_RESERVE(&arena->regions, arena->regions.count + 1, error));
     void *start = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (start == MAP_FAILED) {
         return FAIL(error, STATUS_FAILED, "cannot grow the tables: %s", strerror(errno));

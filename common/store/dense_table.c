@@ -39,9 +39,7 @@ static bool fill_block(struct dense_table *table, const struct schema *schema, s
             struct stretch stretch = {block, begin - block->first, end - begin, tensor->kind};
             initializer_fill(tensor->initializer, hash_string(tensor->name, schema->seed),
                              begin - offset, block->row + stretch.offset, stretch.count);
-            if (!ARRAY_PUSH(&table->stretches, stretch, error)) {
-                return false;
-            }
+            TRY(ARRAY_PUSH(&table->stretches, stretch, error));
         }
         offset += tensor_size(tensor);
     }

@@ -51,9 +51,11 @@ bool gradient_is_finite(const struct gradient *gradient)
 
 bool gradient_check(const struct gradient *gradient, uint64_t step, struct error *error)
 {
-    return gradient_is_finite(gradient) ||
-           FAIL(error, STATUS_INVALID,
-                "step %" PRIu64 ": the loss or its gradient is not finite" DIVERGED, step);
+    if (!gradient_is_finite(gradient)) {
+        return FAIL(error, STATUS_INVALID,
+                    "step %" PRIu64 ": the loss or its gradient is not finite" DIVERGED, step);
+    }
+    return true;
 }
 
 /* Appends the rows of `from` after its first `skipped`. */
@@ -61,9 +63,11 @@ static bool append_rest(struct sparse_gradient *out, const struct sparse_gradien
                         size_t skipped, size_t width, struct error *error)
 {
     size_t count = from->keys.count - skipped;
-    return count == 0 ||
-           (ARRAY_APPEND(&out->keys, from->keys.items + skipped, count, error) &&
-            ARRAY_APPEND(&out->values, from->values.items + skipped * width, count * width, error));
+    if (count != 0) {
+        TRY(ARRAY_APPEND(&out->keys, from->keys.items + skipped, count, error));
+        TRY(ARRAY_APPEND(&out->values, from->values.items + skipped * width, count * width, error));
+    }
+    return true;
 }
 
 /* A key that one side lacks is added to a row of zeros, so that the loop has no branch for the
@@ -75,10 +79,8 @@ static bool merge(struct sparse_gradient *out, const struct sparse_gradient *a,
     size_t most = a->keys.count + b->keys.count;
     out->keys.count = 0;
     out->values.count = 0;
-    if (!ARRAY_RESERVE(&out->keys, most, error) ||
-        !ARRAY_RESERVE(&out->values, most * width, error)) {
-        return false;
-    }
+    TRY(ARRAY_RESERVE(&out->keys, most, error));
+    TRY(ARRAY_RESERVE(&out->values, most * width, error));
     const struct keys a_keys = a->keys;
     const struct keys b_keys = b->keys;
     size_t i = 0;
@@ -103,7 +105,8 @@ static bool merge(struct sparse_gradient *out, const struct sparse_gradient *a,
         out->keys.count += n;
         out->values.count += n * width;
     }
-    return append_rest(out, a, i, width, error) && append_rest(out, b, j, width, error);
+    TRY(append_rest(out, a, i, width, error));
+    return append_rest(out, b, j, width, error);
 }
 
 bool gradient_add(struct gradient *sum, struct gradient *addend, struct gradient *scratch,
@@ -117,10 +120,8 @@ bool gradient_add(struct gradient *sum, struct gradient *addend, struct gradient
         return true;
     }
     for (size_t t = 0; t < schema->table_count; t++) {
-        if (!merge(&scratch->tables[t], &sum->tables[t], &addend->tables[t],
-                   schema->tables[t].width, error)) {
-            return false;
-        }
+        TRY(merge(&scratch->tables[t], &sum->tables[t], &addend->tables[t], schema->tables[t].width,
+                  error));
         SWAP(struct sparse_gradient, sum->tables[t], scratch->tables[t]);
     }
     simd->add(sum->dense.items, addend->dense.items, sum->dense.count);

@@ -50,9 +50,11 @@ bool retention_find_quota(const struct schema *schema, struct shard shard, const
     }
     uint64_t least =
         shard_bytes(schema, shard, row_values, (struct quota){3 * ROOM_ROWS, BUCKETS_MIN});
-    return limit == 0 || limit >= least ||
-           FAIL(error, STATUS_INVALID, "--memory-limit must be at least %juM for this model",
-                (uintmax_t)howmany(least, 1 << 20));
+    if (limit != 0 && limit < least) {
+        return FAIL(error, STATUS_INVALID, "--memory-limit must be at least %juM for this model",
+                    (uintmax_t)howmany(least, 1 << 20));
+    }
+    return true;
 }
 
 /* The age that about `count` of the rows have reached, by a sample. Some row has reached it. */

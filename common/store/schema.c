@@ -40,9 +40,11 @@ static bool check_rule(const struct update_rule *rule, struct error *error)
     if (rule->lr * rule->weight_decay >= 1) {
         return FAIL(error, STATUS_INVALID, "each learning rate x --weight-decay must be below 1");
     }
-    return !rule_decays_lazily(rule) || rule->lr * (rule->l2 + rule->weight_decay) < 1 ||
-           FAIL(error, STATUS_INVALID,
-                "--l2-rows all needs --sparse-lr x (--l2 + --weight-decay) to be below 1");
+    if (rule_decays_lazily(rule) && !(rule->lr * (rule->l2 + rule->weight_decay) < 1)) {
+        return FAIL(error, STATUS_INVALID,
+                    "--l2-rows all needs --sparse-lr x (--l2 + --weight-decay) to be below 1");
+    }
+    return true;
 }
 
 static bool check_training(const struct schema *schema, struct error *error)
@@ -60,7 +62,8 @@ static bool check_training(const struct schema *schema, struct error *error)
          (retention->sketch_bytes < 16 << 10 || retention->sketch_bytes > 1 << 30))) {
         return FAIL(error, STATUS_INVALID, "the admission or the expiry is out of range");
     }
-    return check_rule(&schema->dense_rule, error) && check_rule(&schema->sparse_rule, error);
+    TRY(check_rule(&schema->dense_rule, error));
+    return check_rule(&schema->sparse_rule, error);
 }
 
 static bool check_entry(const struct schema *schema, const char *name,
@@ -76,17 +79,17 @@ static bool check_entry(const struct schema *schema, const char *name,
     if (!*name || uses > 1) {
         return FAIL(error, STATUS_INVALID, "the name \"%s\" is empty or used twice", name);
     }
-    return isfinite(fabsf(initializer.center) + fabsf(initializer.radius)) ||
-           FAIL(error, STATUS_INVALID, "the initial values of %s are not finite", name);
+    if (!isfinite(fabsf(initializer.center) + fabsf(initializer.radius))) {
+        return FAIL(error, STATUS_INVALID, "the initial values of %s are not finite", name);
+    }
+    return true;
 }
 
 bool schema_check(const struct schema *schema, struct error *error)
 {
     for (size_t i = 0; i < schema->table_count; i++) {
         const struct table_spec *table = &schema->tables[i];
-        if (!check_entry(schema, table->name, table->initializer, error)) {
-            return false;
-        }
+        TRY(check_entry(schema, table->name, table->initializer, error));
         if (table->width < 1 || table->width > ROW_WIDTH_MAX) {
             return FAIL(error, STATUS_INVALID, "the width of %s is %zu, and must be from 1 to %d",
                         table->name, table->width, ROW_WIDTH_MAX);
@@ -95,9 +98,7 @@ bool schema_check(const struct schema *schema, struct error *error)
     size_t room = DENSE_VALUES_MAX;
     for (size_t i = 0; i < schema->tensor_count; i++) {
         const struct tensor_spec *tensor = &schema->tensors[i];
-        if (!check_entry(schema, tensor->name, tensor->initializer, error)) {
-            return false;
-        }
+        TRY(check_entry(schema, tensor->name, tensor->initializer, error));
         if ((unsigned)tensor->kind >= TENSOR_KINDS) {
             return FAIL(error, STATUS_INVALID, "%s is of an unknown kind", tensor->name);
         }
@@ -113,17 +114,21 @@ bool schema_check(const struct schema *schema, struct error *error)
 static bool same_number(const char *owner, const char *field, double declared, double offered,
                         struct error *error)
 {
-    return declared == offered ||
-           FAIL(error, STATUS_REFUSED, "the %s of %s is %.9g, but was declared as %.9g", field,
-                owner, offered, declared);
+    if (declared != offered) {
+        return FAIL(error, STATUS_REFUSED, "the %s of %s is %.9g, but was declared as %.9g", field,
+                    owner, offered, declared);
+    }
+    return true;
 }
 
 static bool same_word(const char *owner, const char *field, const char *declared,
                       const char *offered, struct error *error)
 {
-    return strcmp(declared, offered) == 0 ||
-           FAIL(error, STATUS_REFUSED, "the %s of %s is %s, but was declared as %s", field, owner,
-                offered, declared);
+    if (strcmp(declared, offered) != 0) {
+        return FAIL(error, STATUS_REFUSED, "the %s of %s is %s, but was declared as %s", field,
+                    owner, offered, declared);
+    }
+    return true;
 }
 
 /* These compare a field of the local `declared` and `offered`, and name it in the message. */

@@ -30,9 +30,7 @@ bool slice_tree_sum(struct push **pushes, size_t *count, uint32_t slice_count,
         while (depth >= 2 && are_siblings(pushes[depth - 2], pushes[depth - 1], slice_count)) {
             struct push *left = pushes[depth - 2];
             struct push *right = pushes[--depth];
-            if (!gradient_add(&left->gradient, &right->gradient, scratch, schema, error)) {
-                return false;
-            }
+            TRY(gradient_add(&left->gradient, &right->gradient, scratch, schema, error));
             left->slices += right->slices;
             left->bad_lines += right->bad_lines;
             left->end_of_epoch = left->end_of_epoch && right->end_of_epoch;

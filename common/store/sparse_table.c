@@ -455,9 +455,7 @@ bool sparse_table_restore_row(struct sparse_table *table, uint64_t key, const fl
         pthread_mutex_unlock(&partition->lock);
     }
     float *row;
-    if (!sparse_table_open_rows(table, &key, 1, &row, error)) {
-        return false;
-    }
+    TRY(sparse_table_open_rows(table, &key, 1, &row, error));
     memcpy(row, values, (table->note_offset - table->stamps) * sizeof(float));
     if (table->stamps) {
         uint32_t now = steps_done(table);

@@ -130,10 +130,8 @@ bool store_apply(struct store *store, const struct gradient *gradient, struct sc
     step.number = (uint32_t)(batches / schema->batches_per_step);
     for (size_t t = 0; t < schema->table_count; t++) {
         const struct sparse_gradient *rows = &gradient->tables[t];
-        if (!sparse_table_update(store->tables[t], step, rows->keys.items, rows->keys.count,
-                                 rows->values.items, error)) {
-            return false;
-        }
+        TRY(sparse_table_update(store->tables[t], step, rows->keys.items, rows->keys.count,
+                                rows->values.items, error));
     }
     return true;
 }

@@ -18,7 +18,8 @@ void client_destroy(struct client *client)
 
 bool client_exchange(struct client *client, struct exchange *exchange, struct error *error)
 {
-    return client_send(client, exchange, error) && client_receive(client, exchange, error);
+    TRY(client_send(client, exchange, error));
+    return client_receive(client, exchange, error);
 }
 
 bool client_send(struct client *client, struct exchange *exchange, struct error *error)

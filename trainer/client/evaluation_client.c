@@ -77,9 +77,7 @@ bool evaluation_client_post(struct evaluation_client *evaluations, uint64_t topi
         piece.content =
             (ProtobufCBinaryData){MIN(content.length - request.offset, NOTE_PIECE_BYTES),
                                   (uint8_t *)content.bytes + request.offset};
-        if (!run_request(evaluations, &request, error)) {
-            return false;
-        }
+        TRY(run_request(evaluations, &request, error));
     }
     return true;
 }
@@ -94,9 +92,10 @@ bool evaluation_client_read(struct evaluation_client *evaluations, struct evalua
     request.wait_ms = query.wait_ms;
     for (content->count = 0;; request.offset = content->count) {
         const Sounder__Note *piece = run_request(evaluations, &request, error);
-        if (!piece || !ARRAY_APPEND(content, piece->content.data, piece->content.len, error)) {
+        if (!piece) {
             return false;
         }
+        TRY(ARRAY_APPEND(content, piece->content.data, piece->content.len, error));
         *topic = piece->topic;
         if (content->count >= piece->size) {
             return true;

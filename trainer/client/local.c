@@ -17,9 +17,7 @@ bool local_exchange(struct store *store, struct exchange *exchange, struct error
     if (exchange->push_count > 0) {
         const struct push *push = exchange->pushes[0];
         struct scaling scaling = push->slices ? gradient_mean(&push->gradient) : push->scaling;
-        if (!store_apply(store, &push->gradient, scaling, error)) {
-            return false;
-        }
+        TRY(store_apply(store, &push->gradient, scaling, error));
         exchange->result = push_result(push);
     }
     for (size_t i = 0; i < exchange->pulls.count; i++) {
@@ -58,9 +56,7 @@ static bool receive(struct client *client, struct exchange *exchange, struct err
         client->meter->pushes++;
         store_measure(local->store);
     }
-    if (!local_exchange(local->store, exchange, error)) {
-        return false;
-    }
+    TRY(local_exchange(local->store, exchange, error));
     if (local->rounds && !exchange->exact) {
         round_pulls(local->store, exchange);
     }

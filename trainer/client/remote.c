@@ -60,17 +60,13 @@ static bool send_request(struct leg *leg, struct error *error)
         request.declaration = &remote->declaration.message;
         request.declaration->server_id = leg->server.index;
         remote->declaring[server] = true;
-        if (!rpc_client_send(remote->rpc, server, &request, error)) {
-            return false;
-        }
+        TRY(rpc_client_send(remote->rpc, server, &request, error));
     }
     bool bf16 = remote->precision == PRECISION_BF16;
     struct request_head head = {remote->round, .pull_bf16 = bf16 && !leg->exchange->exact};
     if (bf16 && leg->exchange->push_count > 0 && remote->cluster->mode != MODE_SYNC) {
         head.halves = &remote->halves;
-        if (!ARRAY_RESERVE(head.halves, RPC_PIECE_BYTES / sizeof(uint16_t), error)) {
-            return false;
-        }
+        TRY(ARRAY_RESERVE(head.halves, RPC_PIECE_BYTES / sizeof(uint16_t), error));
     }
     if (server == 0 && leg->exchange->push_count > 0 && remote->member &&
         remote->cluster->mode != MODE_SYNC) {
@@ -104,9 +100,7 @@ static bool read_reply(struct leg *leg, struct error *error)
         }
         const Sounder__Reply *piece = message;
         if (!piece) {
-            if (!keep_waiting(leg, error)) {
-                return false;
-            }
+            TRY(keep_waiting(leg, error));
         } else if (remote->declaring[server]) {
             remote->declaring[server] = false;
         } else if (!reply_reader_add(&reader, piece, error)) {
@@ -125,10 +119,11 @@ static bool finish_leg(struct leg *leg, struct error *error)
          pause_ms = MIN(2 * pause_ms + 1, WAIT_CHECK_MS)) {
         poll(NULL, 0,
              pause_ms); /* a server that turns us away at once is not asked again at once */
-        if (error->status != STATUS_UNAVAILABLE || !keep_waiting(leg, error) ||
-            !send_request(leg, error)) {
+        if (error->status != STATUS_UNAVAILABLE) {
             return false;
         }
+        TRY(keep_waiting(leg, error));
+        TRY(send_request(leg, error));
     }
     return true;
 }
@@ -139,9 +134,7 @@ static bool for_each_leg(struct client *client, struct exchange *exchange,
     struct remote *remote = (struct remote *)client;
     struct leg leg = {remote, exchange, .server.count = (uint32_t)remote->cluster->endpoints.count};
     for (; leg.server.index < leg.server.count; leg.server.index++) {
-        if (!take(&leg, error)) {
-            return false;
-        }
+        TRY(take(&leg, error));
     }
     return true;
 }

@@ -89,6 +89,8 @@ static bool take_ending(struct reply_reader *reader, const Sounder__Reply *piece
 
 bool reply_reader_add(struct reply_reader *reader, const Sounder__Reply *piece, struct error *error)
 {
-    return (take_values(reader, piece) && (piece->more || take_ending(reader, piece))) ||
-           FAIL(error, STATUS_FAILED, "its reply does not match the request");
+    if (!take_values(reader, piece) || (!piece->more && !take_ending(reader, piece))) {
+        return FAIL(error, STATUS_FAILED, "its reply does not match the request");
+    }
+    return true;
 }

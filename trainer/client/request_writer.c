@@ -58,9 +58,7 @@ static bool write_dense(struct writer *writer, const struct floats *dense, struc
 {
     struct range left = shard_dense(writer->server, dense->count);
     for (size_t taken; left.begin < left.end; left.begin += taken) {
-        if (!make_room(writer, left, value_bytes(writer), &taken, error)) {
-            return false;
-        }
+        TRY(make_room(writer, left, value_bytes(writer), &taken, error));
         writer->piece.push = &writer->push;
         if (writer->halves) {
             writer->push.dense_bf16 =
@@ -95,10 +93,7 @@ static bool write_rows(struct writer *writer, size_t table, const struct sparse_
     size_t width = writer->schema->tables[table].width;
     struct range left = shard_keys(writer->server, gradient->keys.items, gradient->keys.count);
     for (size_t taken; left.begin < left.end; left.begin += taken) {
-        if (!make_room(writer, left, sizeof(uint64_t) + width * value_bytes(writer), &taken,
-                       error)) {
-            return false;
-        }
+        TRY(make_room(writer, left, sizeof(uint64_t) + width * value_bytes(writer), &taken, error));
         writer->piece.push = &writer->push;
         Sounder__Rows *rows =
             describe_rows(writer, table, gradient->keys.items, gradient->values.items,
@@ -144,9 +139,7 @@ static bool write_pull(struct writer *writer, const struct row_pull *wanted, str
 {
     struct range left = shard_keys(writer->server, wanted->keys, wanted->count);
     for (size_t taken; left.begin < left.end; left.begin += taken) {
-        if (!make_room(writer, left, sizeof(uint64_t), &taken, error)) {
-            return false;
-        }
+        TRY(make_room(writer, left, sizeof(uint64_t), &taken, error));
         Sounder__Pull *pull = &writer->pulls[writer->piece.n_pulls];
         writer->pull_list[writer->piece.n_pulls++] = pull;
         sounder__pull__init(pull);

@@ -111,10 +111,8 @@ static bool merge_and_push(struct sender *sender, size_t count, struct error *er
     struct communicator *communicator = sender->communicator;
     const struct communicator_config *config = &communicator->config;
     for (size_t i = 1; i < count; i++) {
-        if (!gradient_add(sender->taken[0], sender->taken[i], &sender->scratch,
-                          communicator->schema, error)) {
-            return false;
-        }
+        TRY(gradient_add(sender->taken[0], sender->taken[i], &sender->scratch, communicator->schema,
+                         error));
     }
     struct scaling scaling = {config->sums ? 1 : 1 / (double)count,
                               config->sums ? (double)count : 1, count,

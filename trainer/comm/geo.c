@@ -56,10 +56,8 @@ static bool touch(struct geo *geo, size_t table, const uint64_t *keys, size_t co
 {
     struct touched *touched = &geo->touched[table];
     size_t width = width_of(geo, table);
-    if (!ARRAY_RESERVE(&geo->found, count, error) ||
-        !sparse_table_open_rows(geo->store->tables[table], keys, count, geo->found.items, error)) {
-        return false;
-    }
+    TRY(ARRAY_RESERVE(&geo->found, count, error));
+    TRY(sparse_table_open_rows(geo->store->tables[table], keys, count, geo->found.items, error));
     for (size_t i = 0; i < count; i++) {
         float *stamp = base_of(geo, table, geo->found.items[i]) + width;
         uint32_t interval;
@@ -76,8 +74,8 @@ static bool touch(struct geo *geo, size_t table, const uint64_t *keys, size_t co
     if (missing == 0) {
         return true;
     }
-    return ARRAY_RESERVE(&touched->incoming, missing * width, error) &&
-           ARRAY_PUSH(&geo->fetch.pulls,
+    TRY(ARRAY_RESERVE(&touched->incoming, missing * width, error));
+    return ARRAY_PUSH(&geo->fetch.pulls,
                       ((struct row_pull){table, touched->ids.keys.items + touched->pulled, missing,
                                          touched->incoming.items}),
                       error);
@@ -108,10 +106,8 @@ static bool collect_changes(struct geo *geo, size_t table, struct error *error)
     struct touched *touched = &geo->touched[table];
     struct sparse_gradient *out = &geo->push.gradient.tables[table];
     size_t width = width_of(geo, table);
-    if (!dedup_group(&geo->dedup, &touched->ids, error) ||
-        !ARRAY_RESIZE(&out->values, touched->rows.count * width, error)) {
-        return false;
-    }
+    TRY(dedup_group(&geo->dedup, &touched->ids, error));
+    TRY(ARRAY_RESIZE(&out->values, touched->rows.count * width, error));
     SWAP(struct keys, out->keys, touched->ids.distinct);
     for (size_t i = 0; i < touched->rows.count; i++) {
         float *row = touched->rows.items[i];
@@ -132,9 +128,7 @@ static bool begin_interval(struct geo *geo, size_t push_count, struct error *err
     struct exchange exchange = {.pushes = &(struct push *){&geo->push},
                                 .push_count = push_count,
                                 .dense = geo->dense_base.items};
-    if (!client_exchange(geo->shared, &exchange, error)) {
-        return false;
-    }
+    TRY(client_exchange(geo->shared, &exchange, error));
     dense_table_write(geo->store->dense, 0, geo->dense_base.count, geo->dense_base.items);
     geo->interval++;
     geo->batches = 0;
@@ -163,14 +157,10 @@ static void collect_dense_changes(const struct geo *geo, float *changes)
 static bool end_interval(struct geo *geo, struct error *error)
 {
     struct gradient *changes = &geo->push.gradient;
-    if (!ARRAY_RESIZE(&changes->dense, geo->dense_base.count, error)) {
-        return false;
-    }
+    TRY(ARRAY_RESIZE(&changes->dense, geo->dense_base.count, error));
     collect_dense_changes(geo, changes->dense.items);
     for (size_t t = 0; t < geo->store->schema.table_count; t++) {
-        if (!collect_changes(geo, t, error)) {
-            return false;
-        }
+        TRY(collect_changes(geo, t, error));
     }
     geo->push.scaling =
         (struct scaling){1 / (double)geo->cluster->trainers, 1, geo->batches, PART_ALL};
@@ -187,17 +177,15 @@ static bool apply(struct geo *geo, struct push *push, struct error *error)
 {
     for (size_t t = 0; t < geo->store->schema.table_count; t++) {
         const struct keys *keys = &push->gradient.tables[t].keys;
-        if (!touch(geo, t, keys->items, keys->count, error)) {
-            return false;
-        }
+        TRY(touch(geo, t, keys->items, keys->count, error));
     }
     geo->batches += push->scaling.batches;
     geo->push.gradient.examples += MAX(push->gradient.examples, 1);
     bool due = geo->batches >= geo->settings->geo_steps ||
                geo->cached_rows >= geo->settings->geo_cache_rows;
-    return fetch_touched(geo, error) &&
-           store_apply(geo->store, &push->gradient, push->scaling, error) &&
-           (!due || end_interval(geo, error));
+    TRY(fetch_touched(geo, error));
+    TRY(store_apply(geo->store, &push->gradient, push->scaling, error));
+    return !due || end_interval(geo, error);
 }
 
 static bool receive(struct client *client, struct exchange *exchange, struct error *error)

@@ -147,19 +147,17 @@ bool metrics_pack(struct metrics *metrics, struct chars *packed, struct error *e
 {
     const struct histogram *all = &metrics->all;
     const struct histogram *grouped = &metrics->grouped;
-    if (!compact(metrics, &metrics->all, error) || !compact(metrics, &metrics->grouped, error)) {
-        return false;
-    }
+    TRY(compact(metrics, &metrics->all, error));
+    TRY(compact(metrics, &metrics->grouped, error));
     struct packed_head head = {metrics->examples,
                                metrics->bad_lines,
                                .bins = {all->bins.count, grouped->bins.count},
                                {all->dropped_bits, grouped->dropped_bits}};
     memcpy(head.sums, metrics->sums, sizeof head.sums);
     packed->count = 0;
-    return ARRAY_APPEND(packed, &head, sizeof head, error) &&
-           ARRAY_APPEND(packed, all->bins.items, all->bins.count * sizeof(struct score_bin),
-                        error) &&
-           ARRAY_APPEND(packed, grouped->bins.items, grouped->bins.count * sizeof(struct score_bin),
+    TRY(ARRAY_APPEND(packed, &head, sizeof head, error));
+    TRY(ARRAY_APPEND(packed, all->bins.items, all->bins.count * sizeof(struct score_bin), error));
+    return ARRAY_APPEND(packed, grouped->bins.items, grouped->bins.count * sizeof(struct score_bin),
                         error);
 }
 
@@ -221,9 +219,8 @@ static double mean_auc(const struct histogram *histogram)
 
 bool metrics_quality(struct metrics *metrics, struct quality *quality, struct error *error)
 {
-    if (!compact(metrics, &metrics->all, error) || !compact(metrics, &metrics->grouped, error)) {
-        return false;
-    }
+    TRY(compact(metrics, &metrics->all, error));
+    TRY(compact(metrics, &metrics->grouped, error));
     const exact_sum *sums = metrics->sums;
     double weight = sums[SUM_WEIGHT] ? value_of(sums[SUM_WEIGHT]) : NAN;
     double positive = sums[SUM_POSITIVE] ? value_of(sums[SUM_POSITIVE]) : NAN;

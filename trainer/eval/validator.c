@@ -46,12 +46,14 @@ static bool enact(struct validator *validator, struct error *error)
     Sounder__Order order = SOUNDER__ORDER__INIT;
     order.action = SOUNDER__ACTION__ACTION_SCALE_RATES;
     order.scale = validator->rate_scale;
-    return announce(validator, false, error) &&
-           (job->optimizer.lr_schedule != SCHEDULE_PLATEAU || job->cluster.mode == MODE_GEO ||
-            client_exchange(validator->client,
-                            &(struct exchange){.order = &order,
-                                               .checkpoint_reply = &(struct checkpoint_reply){0}},
-                            error));
+    TRY(announce(validator, false, error));
+    if (job->optimizer.lr_schedule == SCHEDULE_PLATEAU && job->cluster.mode != MODE_GEO) {
+        return client_exchange(
+            validator->client,
+            &(struct exchange){.order = &order, .checkpoint_reply = &(struct checkpoint_reply){0}},
+            error);
+    }
+    return true;
 }
 
 static bool evaluate_for(struct validator *validator, uint64_t trainer, struct metrics *metrics,
@@ -68,11 +70,9 @@ static bool read_note(struct validator *validator, bool *calls, struct error *er
 {
     uint64_t topic;
     *calls = false;
-    if (!evaluation_client_read(validator->evaluations,
-                                (struct evaluation_query){0, validator->topic, true, FOLLOW_MS},
-                                &topic, &validator->note, error)) {
-        return false;
-    }
+    TRY(evaluation_client_read(validator->evaluations,
+                               (struct evaluation_query){0, validator->topic, true, FOLLOW_MS},
+                               &topic, &validator->note, error));
     if (topic) {
         json_t *note = json_loadb(validator->note.items, validator->note.count, 0, NULL);
         validation_from_json(&validator->state, json_object_get(note, "state"));
@@ -117,9 +117,7 @@ static bool follow_to_outcome(struct validator *validator, struct error *error)
         if (wait_notice_due(&wait)) {
             log_info("waiting for trainer 0 (evaluating)");
         }
-        if (!follow_once(validator, error)) {
-            return false;
-        }
+        TRY(follow_once(validator, error));
     }
     return true;
 }
@@ -138,10 +136,12 @@ bool validator_init(struct validator *validator, const struct setup *setup,
         control->member ? client_create_remote(&job->cluster, (enum precision)job->model.precision,
                                                schema, control->member, &validator->meter, error)
                         : client_fork(client, error);
-    if (!validator->client ||
-        (control->member && !(validator->evaluations = evaluation_client_create(
-                                  &job->cluster, control->member, error)))) {
+    if (!validator->client) {
         return false;
+    }
+    if (control->member) {
+        validator->evaluations = evaluation_client_create(&job->cluster, control->member, error);
+        TRY(validator->evaluations);
     }
     bool calls = false;
     if (start) {

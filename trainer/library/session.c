@@ -117,10 +117,11 @@ static bool declare_tables(struct session *session, struct error *error)
     model_place_schedule(
         &setup->model, 0,
         schedule_needs_total_steps(&setup->job->optimizer) ? setup->job->training.steps : 0);
-    return (start->slices >= setup->job->cluster.trainers ||
-            FAIL(error, STATUS_REFUSED,
-                 "the checkpoint has fewer slices than there are trainers")) &&
-           job_control_declare(&session->control, setup->job, &setup->model.schema,
+    if (start->slices < setup->job->cluster.trainers) {
+        return FAIL(error, STATUS_REFUSED,
+                    "the checkpoint has fewer slices than there are trainers");
+    }
+    return job_control_declare(&session->control, setup->job, &setup->model.schema,
                                &session->client, error);
 }
 
@@ -129,13 +130,15 @@ static bool check_saved(const struct session *session, const char *declared, str
     const char *text = session->start.position.features;
     struct model saved;
     model_init_empty(&saved, &session->setup.job->model, &session->setup.job->optimizer);
-    return text == declared ||
-           ((own_model_is_described(text) ||
-             FAIL(error, STATUS_REFUSED, "it is of one of Sounder's own models")) &&
-            own_model_parse(&saved.schema, text, error) &&
-            schema_match(&saved.schema, session_schema(session), error)) ||
-           FAIL_WITHIN(error, "the checkpoint in %s is of another job",
-                       session->setup.job->saving.checkpoints);
+    if (text != declared &&
+        ((!own_model_is_described(text) &&
+          !FAIL(error, STATUS_REFUSED, "it is of one of Sounder's own models")) ||
+         !own_model_parse(&saved.schema, text, error) ||
+         !schema_match(&saved.schema, session_schema(session), error))) {
+        return FAIL_WITHIN(error, "the checkpoint in %s is of another job",
+                           session->setup.job->saving.checkpoints);
+    }
+    return true;
 }
 
 static bool load_init_params(struct session *session, struct error *error)
@@ -154,12 +157,14 @@ static bool load(struct session *session, struct error *error)
     const char *declared = session->start.position.features;
     bool resumes = false;
     session->client = job_control_connect(&session->control, job, error);
-    if (!session->client ||
-        (job->saving.checkpoints &&
-         !resume_find(&session->setup, session->client, &session->start, &resumes, error)) ||
-        !check_saved(session, declared, error) || !declare_tables(session, error)) {
+    if (!session->client) {
         return false;
     }
+    if (job->saving.checkpoints) {
+        TRY(resume_find(&session->setup, session->client, &session->start, &resumes, error));
+    }
+    TRY(check_saved(session, declared, error));
+    TRY(declare_tables(session, error));
     return resumes ? resume_restore(&session->start, session->client, error)
                    : !job->saving.init_params || load_init_params(session, error);
 }
@@ -183,13 +188,14 @@ static bool meet_cluster(struct session *session, struct error *error)
                                    .loads = job->cluster.trainer_id == 0};
     struct member *member = session->control.member = member_create(&config, error);
     bool under_way = false;
-    if (!member || (config.loads && !member_await_all_joined(member, &under_way, error))) {
+    if (!member) {
         return false;
     }
+    if (config.loads) {
+        TRY(member_await_all_joined(member, &under_way, error));
+    }
     if (config.loads && !under_way) {
-        if (!load(session, error)) {
-            return false;
-        }
+        TRY(load(session, error));
         member_report_loaded(member, &session->start.position);
     }
     struct arrival arrival = {0};
@@ -204,13 +210,12 @@ bool session_join(struct session *session, struct sounder_place *place, struct e
     struct setup *setup = &session->setup;
     const struct job *job = setup->job;
     struct manifest *start = &session->start;
-    if (!(job->cluster.endpoints.count > 0 ? meet_cluster : load)(session, error) ||
-        !training_log_init(&session->log, job, NULL, start, job_control_deadline(&session->control),
-                           error) ||
-        (job->cluster.trainer_id == 0 && job->saving.checkpoints &&
-         !saver_init(&session->saver, setup, &session->control, session->client, &start->validation,
-                     start->id ? start : NULL, error))) {
-        return false;
+    TRY((job->cluster.endpoints.count > 0 ? meet_cluster : load)(session, error));
+    TRY(training_log_init(&session->log, job, NULL, start, job_control_deadline(&session->control),
+                          error));
+    if (job->cluster.trainer_id == 0 && job->saving.checkpoints) {
+        TRY(saver_init(&session->saver, setup, &session->control, session->client,
+                       &start->validation, start->id ? start : NULL, error));
     }
     *place = (struct sounder_place){start->position.steps, (uint32_t)job->cluster.slices,
                                     (uint32_t)setup->slices.begin,

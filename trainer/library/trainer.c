@@ -53,7 +53,10 @@ static bool begin(struct sounder *client, struct call *call)
         call->error = client->failure;
         return false;
     }
-    return client->session || FAIL(&call->error, STATUS_INVALID, "call sounder_declare() first");
+    if (!client->session) {
+        return FAIL(&call->error, STATUS_INVALID, "call sounder_declare() first");
+    }
+    return true;
 }
 
 struct sounder *sounder_connect(const char *const *flags, struct sounder_error *error)

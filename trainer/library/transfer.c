@@ -47,15 +47,11 @@ bool transfer_take_ids(struct session *session, const struct sounder_rows *rows,
                         "%s: the ids or values are missing, or there are more than %d",
                         schema->tables[t].name, BATCH_IDS_MAX);
         }
-        if (!ARRAY_RESIZE(&ids->keys, count, error)) {
-            return false;
-        }
+        TRY(ARRAY_RESIZE(&ids->keys, count, error));
         for (size_t i = 0; i < count; i++) {
             ids->keys.items[i] = key_of_id(rows[t].ids[i]);
         }
-        if (!dedup_group(&session->dedup, ids, error)) {
-            return false;
-        }
+        TRY(dedup_group(&session->dedup, ids, error));
     }
     return true;
 }
@@ -77,32 +73,31 @@ static bool answer_stop(struct session *session, struct error *error)
         job_control_stop_now(&session->control, stop_status);
         return FAIL(error, STATUS_FAILED, "the job has ended");
     }
-    return !stop_status || (transfer_wait(session, error) &&
-                            saver_save(saver_of(session), log, &log->position, error));
+    if (stop_status) {
+        TRY(transfer_wait(session, error));
+        TRY(saver_save(saver_of(session), log, &log->position, error));
+    }
+    return true;
 }
 
 bool transfer_pull(struct session *session, const struct sounder_rows *rows, float *dense,
                    struct error *error)
 {
-    if (!answer_stop(session, error)) {
-        return false;
-    }
+    TRY(answer_stop(session, error));
     const struct schema *schema = session_schema(session);
     struct row_pull pulls[TABLES_MAX];
     for (size_t t = 0; t < schema->table_count; t++) {
         const struct keys *keys = &session->ids[t].distinct;
-        if (!ARRAY_RESERVE(&session->rows[t], keys->count * schema->tables[t].width, error)) {
-            return false;
-        }
+        TRY(ARRAY_RESERVE(&session->rows[t], keys->count * schema->tables[t].width, error));
         pulls[t] = (struct row_pull){t, keys->items, keys->count, session->rows[t].items};
     }
     bool shares = dense && session->shares_weights;
     struct exchange exchange = {.pulls = {pulls, schema->table_count, 0},
                                 .dense = shares ? NULL : dense};
-    if ((session->communicator && !communicator_await_fresh(session->communicator, error)) ||
-        !client_exchange(session->client, &exchange, error)) {
-        return false;
+    if (session->communicator) {
+        TRY(communicator_await_fresh(session->communicator, error));
     }
+    TRY(client_exchange(session->client, &exchange, error));
     if (shares) {
         array_copy(dense, 0, communicator_weights(session->communicator),
                    schema_dense_count(schema), sizeof(float));
@@ -120,10 +115,8 @@ bool transfer_pull(struct session *session, const struct sounder_rows *rows, flo
 static bool add_up_rows(struct sparse_gradient *sum, const struct id_group *ids, float *values,
                         size_t width, struct error *error)
 {
-    if (!ARRAY_APPEND(&sum->keys, ids->distinct.items, ids->distinct.count, error) ||
-        !ARRAY_RESIZE(&sum->values, ids->distinct.count * width, error)) {
-        return false;
-    }
+    TRY(ARRAY_APPEND(&sum->keys, ids->distinct.items, ids->distinct.count, error));
+    TRY(ARRAY_RESIZE(&sum->values, ids->distinct.count * width, error));
     memset(sum->values.items, 0, sum->values.count * sizeof(float));
     simd->scatter_add(sum->values.items, (struct matrix){values, ids->keys.count, width, width},
                       (struct lookup){ids->index.items, 1, width});
@@ -159,9 +152,10 @@ bool transfer_take_gradient(struct session *session, const struct sounder_gradie
              add_up_rows(&own->tables[t], &session->ids[t], gradient->rows[t].values,
                          schema->tables[t].width, error);
     }
-    if (!ok || !gradient_check(own, session->log.position.steps + 1, error)) {
+    if (!ok) {
         return false;
     }
+    TRY(gradient_check(own, session->log.position.steps + 1, error));
     if (session->setup.job->optimizer.clip_norm > 0) {
         gradient_clip(own, schema, session->setup.job->optimizer.clip_norm * (double)own->examples);
     }
@@ -213,9 +207,10 @@ bool transfer_push(struct session *session, struct error *error)
     struct gradient *gradient = &session->pushes[0].gradient;
     struct loss loss = {gradient->examples, .sum = gradient->loss};
     session->shares_weights = loss.examples > 0;
-    return (loss.examples == 0 ||
-            communicator_submit(session->communicator, 0, 0, gradient, error)) &&
-           count_step(session, loss, error);
+    if (loss.examples != 0) {
+        TRY(communicator_submit(session->communicator, 0, 0, gradient, error));
+    }
+    return count_step(session, loss, error);
 }
 
 bool transfer_wait(struct session *session, struct error *error)

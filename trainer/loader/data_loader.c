@@ -59,9 +59,9 @@ static bool set_aside(struct batch *batch, size_t place, struct span line, struc
     if (batch->bad_places.count == 0) {
         batch->first_fault = *error;
     }
-    return ARRAY_PUSH(&batch->bad_places, (uint32_t)place, error) &&
-           ARRAY_APPEND(&batch->bad_text, line.bytes, line.length, error) &&
-           ARRAY_PUSH(&batch->bad_text, '\n', error);
+    TRY(ARRAY_PUSH(&batch->bad_places, (uint32_t)place, error));
+    TRY(ARRAY_APPEND(&batch->bad_text, line.bytes, line.length, error));
+    return ARRAY_PUSH(&batch->bad_text, '\n', error);
 }
 
 static bool parse_records(struct parser *parser, struct batch *batch, struct error *error)
@@ -75,10 +75,13 @@ static bool parse_records(struct parser *parser, struct batch *batch, struct err
             continue;
         }
         error_prefix(error, "%s:%" PRIu64, files_display_name(record->dialect->path), record->line);
-        if (error->status != STATUS_INVALID || !bad_lines_are_allowed(plan->bad_lines) ||
-            !set_aside(batch, i, line, error)) {
+        if (error->status != STATUS_INVALID) {
             return false;
         }
+        if (!bad_lines_are_allowed(plan->bad_lines)) {
+            return false;
+        }
+        TRY(set_aside(batch, i, line, error));
     }
     return dedup_batch(&parser->dedup, batch, plan->features->slots, error);
 }

@@ -156,9 +156,7 @@ static bool begin_epoch(struct sampler *sampler, struct error *error)
             uint32_t file = sampler->file_order.items[f];
             sampler->untried_files -= sampler->untried_files && !sampler->files_tried[file];
             sampler->files_tried[file] = true;
-            if (!ARRAY_PUSH(&scanner->order, file, error)) {
-                return false;
-            }
+            TRY(ARRAY_PUSH(&scanner->order, file, error));
         }
         scanner_rewind(scanner);
     }
@@ -206,9 +204,7 @@ static bool scan_window(struct sampler *sampler, struct lane *lane, struct error
     while (lane->waiting.list.count < sampler->window_records) {
         struct record record;
         const char *text;
-        if (!scanner_next(lane->scanner, &record, &text, error)) {
-            return false;
-        }
+        TRY(scanner_next(lane->scanner, &record, &text, error));
         if (!text) {
             break;
         }
@@ -235,21 +231,15 @@ static bool refill(struct sampler *sampler, struct lane *lane, struct error *err
         records_clear(&lane->window);
         SWAP(struct records, lane->window, lane->waiting);
     }
-    if (!scan_window(sampler, lane, error)) {
-        return false;
-    }
+    TRY(scan_window(sampler, lane, error));
     SWAP(struct records, lane->window, lane->waiting);
     records_clear(&lane->waiting);
     const struct records *window = &lane->window;
     for (size_t i = sampler->window_records; i < window->list.count; i++) {
         const struct record *surplus = &window->list.items[i];
-        if (!records_add(&lane->waiting, *surplus, records_text(window, surplus).bytes, error)) {
-            return false;
-        }
+        TRY(records_add(&lane->waiting, *surplus, records_text(window, surplus).bytes, error));
     }
-    if (!ARRAY_RESIZE(&lane->order, MIN(window->list.count, sampler->window_records), error)) {
-        return false;
-    }
+    TRY(ARRAY_RESIZE(&lane->order, MIN(window->list.count, sampler->window_records), error));
     arrange(sampler, &lane->order, lane->slice, lane->windows++);
     lane->dealt = 0;
     return true;
@@ -337,9 +327,7 @@ static bool skip_to_start(struct sampler *sampler, struct error *error)
          sampler->round++) {
         for (struct lane *lane = sampler->lanes; lane < sampler->lanes + sampler->lane_count;
              lane++) {
-            if (!fill_records(sampler, lane, NULL, error)) {
-                return false;
-            }
+            TRY(fill_records(sampler, lane, NULL, error));
         }
     }
     return true;
@@ -350,12 +338,13 @@ bool sampler_next(struct sampler *sampler, struct records *records, struct batch
 {
     struct lane *lane = &sampler->lanes[sampler->next_lane];
     records_clear(records);
-    if ((!sampler->in_epoch && (!begin_epoch(sampler, error) || !skip_to_start(sampler, error))) ||
-        !fill_records(sampler, lane,
-                      is_before_start(sampler, lane) || !is_in_share(sampler) ? NULL : records,
-                      error)) {
-        return false;
+    if (!sampler->in_epoch) {
+        TRY(begin_epoch(sampler, error));
+        TRY(skip_to_start(sampler, error));
     }
+    TRY(fill_records(sampler, lane,
+                     is_before_start(sampler, lane) || !is_in_share(sampler) ? NULL : records,
+                     error));
     *place = (struct batch_place){lane->slice,    sampler->batches, lane->order.count == 0,
                                   sampler->epoch, sampler->round,   training_log_of(sampler, lane)};
     sampler->batches += records->list.count > 0;

@@ -24,9 +24,7 @@ static bool log_steps(struct supervisor *supervisor, struct error *error)
         supervisor->log->place = async_place(supervisor->async);
     }
     for (size_t i = 0; i < supervisor->news.step_count; i++) {
-        if (!training_log_step(supervisor->log, supervisor->news.steps[i], error)) {
-            return false;
-        }
+        TRY(training_log_step(supervisor->log, supervisor->news.steps[i], error));
     }
     return training_log_flush(supervisor->log, error);
 }
@@ -131,9 +129,7 @@ static bool tend_pauses(struct supervisor *supervisor, struct position *cut, boo
     }
     tracker_read_cut(supervisor->tracker, cut);
     *done = supervisor->is_last_pause;
-    if (!use_pause(supervisor, cut, error)) {
-        return false;
-    }
+    TRY(use_pause(supervisor, cut, error));
     follow_validator(supervisor);
     tracker_ask_pause(supervisor->tracker, false);
     supervisor->calls_pause = false;
@@ -143,11 +139,10 @@ static bool tend_pauses(struct supervisor *supervisor, struct position *cut, boo
 static bool supervise(struct supervisor *supervisor, struct position *end, struct error *error)
 {
     for (bool done = false; !done;) {
-        if (!tracker_await_update(supervisor->tracker, &supervisor->news, error) ||
-            !log_steps(supervisor, error) ||
-            (supervisor->async &&
-             !async_follow_pause(supervisor->async, &supervisor->news, error))) {
-            return false;
+        TRY(tracker_await_update(supervisor->tracker, &supervisor->news, error));
+        TRY(log_steps(supervisor, error));
+        if (supervisor->async) {
+            TRY(async_follow_pause(supervisor->async, &supervisor->news, error));
         }
         follow_validator(supervisor);
         follow_the_end(supervisor);

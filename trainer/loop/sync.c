@@ -42,10 +42,8 @@ static bool take_batches(struct sync *sync, struct error *error)
     sync->end_of_epoch = true;
     for (size_t i = 0; i < sync->slice_count; i++) {
         struct batch **batch = &sync->slices[i].batch;
-        if (!data_loader_take(sync->loader, LOADER_WAIT, batch, error) ||
-            !pulls_add_batch(&sync->exchange.pulls, &sync->setup->model, *batch, error)) {
-            return false;
-        }
+        TRY(data_loader_take(sync->loader, LOADER_WAIT, batch, error));
+        TRY(pulls_add_batch(&sync->exchange.pulls, &sync->setup->model, *batch, error));
         sync->end_of_epoch = sync->end_of_epoch && (*batch)->place.end_of_epoch;
         sync->place = i == 0 ? (*batch)->place : sync->place;
     }
@@ -81,16 +79,12 @@ static bool compute_pushes(struct sync *sync, struct error *error)
 {
     struct exchange *exchange = &sync->exchange;
     exchange->push_count = sync->slice_count;
-    if (!pool_run(sync->pool, compute_slice, sync, sync->slice_count, error) ||
-        !slice_tree_sum(sync->sums, &exchange->push_count,
-                        (uint32_t)sync->setup->job->cluster.slices, &sync->scratch,
-                        &sync->setup->model.schema, error)) {
-        return false;
-    }
+    TRY(pool_run(sync->pool, compute_slice, sync, sync->slice_count, error));
+    TRY(slice_tree_sum(sync->sums, &exchange->push_count,
+                       (uint32_t)sync->setup->job->cluster.slices, &sync->scratch,
+                       &sync->setup->model.schema, error));
     for (size_t i = 0; i < exchange->push_count; i++) {
-        if (!gradient_check(&sync->sums[i]->gradient, sync->log->position.steps + 1, error)) {
-            return false;
-        }
+        TRY(gradient_check(&sync->sums[i]->gradient, sync->log->position.steps + 1, error));
     }
     return true;
 }
@@ -106,13 +100,13 @@ static bool pull_batches(struct sync *sync, struct error *error)
 {
     struct exchange *exchange = &sync->exchange;
     while (!input_is_ready(sync)) {
-        if (!training_log_flush(sync->log, error) || !saver_poll(sync->saver, sync->log, error)) {
-            return false;
-        }
+        TRY(training_log_flush(sync->log, error));
+        TRY(saver_poll(sync->saver, sync->log, error));
     }
     exchange->push_count = 0;
     exchange->pulls.count = 0;
-    return take_batches(sync, error) && client_exchange(sync->client, exchange, error);
+    TRY(take_batches(sync, error));
+    return client_exchange(sync->client, exchange, error);
 }
 
 static bool run_round(struct sync *sync, struct error *error)
@@ -125,12 +119,11 @@ static bool run_round(struct sync *sync, struct error *error)
     log->place = sync->place;
     exchange->pulls.count = 0;
     bool may_be_last = log->position.steps + 1 == sync->setup->job->training.steps;
-    if (!compute_pushes(sync, error) ||
-        (!sync->end_of_epoch && !may_be_last && input_is_ready(sync) &&
-         !take_batches(sync, error)) ||
-        !client_exchange(sync->client, exchange, error)) {
-        return false;
+    TRY(compute_pushes(sync, error));
+    if (!sync->end_of_epoch && !may_be_last && input_is_ready(sync)) {
+        TRY(take_batches(sync, error));
     }
+    TRY(client_exchange(sync->client, exchange, error));
     struct round_result result = exchange->result;
     return result.examples == 0 ? training_log_skip_lines(log, result.bad_lines, error)
                                 : training_log_step(log,
@@ -146,9 +139,8 @@ static bool run_epochs(struct sync *sync, struct error *error)
     struct position *position = &log->position;
     while (position->epoch < job->training.epochs && position->steps < job->training.steps &&
            !sync->validator->stops) {
-        if (!saver_poll(sync->saver, log, error) || !run_round(sync, error)) {
-            return false;
-        }
+        TRY(saver_poll(sync->saver, log, error));
+        TRY(run_round(sync, error));
         position->round++;
         if (sync->exchange.result.end_of_epoch) {
             log->epoch_examples = position->epoch == 0 ? position->examples : log->epoch_examples;

@@ -23,10 +23,12 @@ static bool fetch(struct worker *worker, enum loader_wait wait, uint64_t number,
                   struct gradient *gradient, struct error *error)
 {
     struct prefetcher *prefetcher = &worker->prefetcher;
-    return data_loader_take(worker->shared->loader, wait, &worker->fetched, error) &&
-           (!worker->fetched || pulls_add_batch(&prefetcher->exchange.pulls, worker->shared->model,
-                                                worker->fetched, error)) &&
-           prefetcher_send(prefetcher, number, gradient, error);
+    TRY(data_loader_take(worker->shared->loader, wait, &worker->fetched, error));
+    if (worker->fetched) {
+        TRY(pulls_add_batch(&prefetcher->exchange.pulls, worker->shared->model, worker->fetched,
+                            error));
+    }
+    return prefetcher_send(prefetcher, number, gradient, error);
 }
 
 static bool await_prefetcher(struct worker *worker, struct error *error)
@@ -58,14 +60,12 @@ static bool differentiate(struct worker *worker, struct batch *batch, const floa
 
     uint64_t bad_lines = bad_lines_in(batch);
     struct gradient *gradient = &worker->gradient;
-    if (!pulls_settle_batch(shared->model, batch, error) ||
-        !pass_differentiate(&worker->pass, batch, weights, gradient, error)) {
-        return false;
-    }
+    TRY(pulls_settle_batch(shared->model, batch, error));
+    TRY(pass_differentiate(&worker->pass, batch, weights, gradient, error));
     progressive_window_add(shared->window, &worker->pass, batch);
     data_loader_release(shared->loader, batch);
-    return gradient_check(gradient, shared->batches_done + place.number + 1, error) &&
-           tracker_finish(shared->tracker, place.number,
+    TRY(gradient_check(gradient, shared->batches_done + place.number + 1, error));
+    return tracker_finish(shared->tracker, place.number,
                           (struct loss){gradient->examples, gradient->loss, .bad_lines = bad_lines},
                           error);
 }
@@ -77,12 +77,14 @@ static bool train_for_communicator(struct worker *worker, struct error *error)
     uint64_t number = batch->place.number;
     /* In lockstep, rows that were pulled ahead would miss this batch's update. */
     bool pulls_ahead = shared->job->cluster.mode == MODE_ASYNC;
-    return tracker_begin(shared->tracker, number, in_flight_of(batch), error) &&
-           communicator_await_fresh(shared->communicator, error) &&
-           await_prefetcher(worker, error) &&
-           (!pulls_ahead || fetch(worker, LOADER_IF_READY, 0, NULL, error)) &&
-           differentiate(worker, batch, communicator_weights(shared->communicator), error) &&
-           communicator_submit(shared->communicator, worker->thread, number, &worker->gradient,
+    TRY(tracker_begin(shared->tracker, number, in_flight_of(batch), error));
+    TRY(communicator_await_fresh(shared->communicator, error));
+    TRY(await_prefetcher(worker, error));
+    if (pulls_ahead) {
+        TRY(fetch(worker, LOADER_IF_READY, 0, NULL, error));
+    }
+    TRY(differentiate(worker, batch, communicator_weights(shared->communicator), error));
+    return communicator_submit(shared->communicator, worker->thread, number, &worker->gradient,
                                error);
 }
 
@@ -92,9 +94,7 @@ static bool run_with_communicator(struct worker *worker, struct error *error)
         if (!worker->fetched) {
             return true;
         }
-        if (!train_for_communicator(worker, error)) {
-            return false;
-        }
+        TRY(train_for_communicator(worker, error));
     }
     return false;
 }
@@ -107,12 +107,14 @@ static bool train_directly(struct worker *worker, struct error *error)
     uint64_t number = batch->place.number;
     worker->ready = NULL;
     bool begun;
-    return tracker_try_begin(tracker, number, in_flight_of(batch), &begun, error) &&
-           (begun || (await_prefetcher(worker, error) &&
-                      tracker_begin(tracker, number, in_flight_of(batch), error))) &&
-           differentiate(worker, batch, worker->prefetcher.weights, error) &&
-           await_prefetcher(worker, error) &&
-           fetch(worker, LOADER_IF_READY, number, &worker->gradient, error);
+    TRY(tracker_try_begin(tracker, number, in_flight_of(batch), &begun, error));
+    if (!begun) {
+        TRY(await_prefetcher(worker, error));
+        TRY(tracker_begin(tracker, number, in_flight_of(batch), error));
+    }
+    TRY(differentiate(worker, batch, worker->prefetcher.weights, error));
+    TRY(await_prefetcher(worker, error));
+    return fetch(worker, LOADER_IF_READY, number, &worker->gradient, error);
 }
 
 static bool run_directly(struct worker *worker, struct error *error)

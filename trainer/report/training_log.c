@@ -80,9 +80,7 @@ bool training_log_init(struct training_log *log, const struct job *job,
 
                                  .reported_s = now_s};
     measure(log);
-    if (!bad_limit_parse(&log->bad_limit, job->data.max_bad_lines, error)) {
-        return false;
-    }
+    TRY(bad_limit_parse(&log->bad_limit, job->data.max_bad_lines, error));
     if (job->cluster.trainer_id == 0 && job->reporting.tensorboard &&
         !(log->events =
               events_open(job->reporting.tensorboard, start->position.steps + 1, error))) {
@@ -112,8 +110,11 @@ bool training_log_flush(struct training_log *log, struct error *error)
 bool training_log_sync(struct training_log *log, struct error *error)
 {
     FILE *loss_log = log->loss_log;
-    return training_log_flush(log, error) && (!loss_log || fdatasync(fileno(loss_log)) == 0 ||
-                                              errno == EINVAL || cannot_write(log, error));
+    TRY(training_log_flush(log, error));
+    if (loss_log && fdatasync(fileno(loss_log)) != 0 && errno != EINVAL) {
+        return cannot_write(log, error);
+    }
+    return true;
 }
 
 void training_log_close(struct training_log *log)
@@ -237,10 +238,8 @@ bool training_log_step(struct training_log *log, struct loss step, struct error 
     log->recent_examples += step.examples;
     log->recent_loss += step.sum;
     measure(log);
-    if (!training_log_skip_lines(log, step.bad_lines, error) ||
-        !log_loss(log, loss, now_s, error)) {
-        return false;
-    }
+    TRY(training_log_skip_lines(log, step.bad_lines, error));
+    TRY(log_loss(log, loss, now_s, error));
     /* The window is sorted for it, so it is done only so often. */
     if (now_s - log->judged_s >= JUDGE_GAP_S && !training_log_update_progressive(log, error)) {
         return false;

@@ -31,7 +31,10 @@ static bool check_change(const struct feature_schema *features, const struct fea
     if (rule_decays_lazily(&model->schema.sparse_rule)) {
         return FAIL(error, STATUS_REFUSED, "--change-columns cannot go with --l2-rows all and sgd");
     }
-    return features->means == saved->means || FAIL(error, STATUS_REFUSED, "--pooling differs");
+    if (features->means != saved->means) {
+        return FAIL(error, STATUS_REFUSED, "--pooling differs");
+    }
+    return true;
 }
 
 /* These change what the weights mean, and not their shapes. */
@@ -94,11 +97,9 @@ static bool map_columns(struct places *slots, struct places *numbers,
                         const struct feature_schema *features, const struct feature_schema *saved,
                         struct error *error)
 {
-    if (!add_run(slots, -1, (int64_t)saved->slots[0], error) ||
-        !ARRAY_PUSH(slots, (int32_t)features->slots[0], error) ||
-        !add_run(numbers, -1, (int64_t)saved->numbers, error)) {
-        return false;
-    }
+    TRY(add_run(slots, -1, (int64_t)saved->slots[0], error));
+    TRY(ARRAY_PUSH(slots, (int32_t)features->slots[0], error));
+    TRY(add_run(numbers, -1, (int64_t)saved->numbers, error));
     if (saved->other_slot < saved->slots[0] && features->other_slot < features->slots[0]) {
         slots->items[saved->other_slot] = (int32_t)features->other_slot;
     }

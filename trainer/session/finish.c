@@ -15,9 +15,7 @@ static bool check_training(const struct finish *finish, const struct summary *su
     uint64_t first_epoch = summary->epoch_examples
                                ? summary->epoch_examples
                                : summary->examples / (finish->log->place.epoch + 1);
-    if (!bad_limit_check(&setup->bad_lines->limit, summary->bad_lines, first_epoch, true, error)) {
-        return false;
-    }
+    TRY(bad_limit_check(&setup->bad_lines->limit, summary->bad_lines, first_epoch, true, error));
     if (summary->bad_lines > 0) {
         log_warning("skipped %" PRIu64 " bad line%s", summary->bad_lines,
                     text_plural(summary->bad_lines));
@@ -32,10 +30,12 @@ static bool check_training(const struct finish *finish, const struct summary *su
 
 static bool take_digest(const struct finish *finish, struct summary *summary, struct error *error)
 {
-    return client_exchange(finish->client, &(struct exchange){.digest = &summary->digest}, error) &&
-           (!summary->digest.non_finite ||
-            FAIL(error, STATUS_INVALID, "step %" PRIu64 ": a weight is not finite" DIVERGED,
-                 summary->steps));
+    TRY(client_exchange(finish->client, &(struct exchange){.digest = &summary->digest}, error));
+    if (summary->digest.non_finite) {
+        return FAIL(error, STATUS_INVALID, "step %" PRIu64 ": a weight is not finite" DIVERGED,
+                    summary->steps);
+    }
+    return true;
 }
 
 /* The last checkpoint holds the last weights, so that the job can be given more epochs. */
@@ -50,21 +50,23 @@ static bool turn_to_best(const struct finish *finish, struct summary *summary, s
     summary->steps = best->step;
     summary->examples = best->trained_examples;
     summary->dev = best->quality;
-    return validator_begin_recall(finish->validator, error) &&
-           saver_recall_best(finish->saver, finish->client, validation->best_id, error) &&
-           take_digest(finish, summary, error);
+    TRY(validator_begin_recall(finish->validator, error));
+    TRY(saver_recall_best(finish->saver, finish->client, validation->best_id, error));
+    return take_digest(finish, summary, error);
 }
 
 static bool test(const struct finish *finish, struct metrics *metrics, struct summary *summary,
                  struct error *error)
 {
     const struct setup *setup = finish->setup;
-    return setup->test.paths.count == 0 ||
-           (evaluate_share(setup, &setup->test, (struct shard){0, 1}, finish->client,
-                           job_control_deadline(finish->control), metrics, error) &&
-            evaluate_conclude(setup, &setup->test, metrics, &summary->test, error) &&
-            saver_note_test(finish->saver, summary->test, error) &&
-            training_log_quality(finish->log, "test", summary->steps, &summary->test, error));
+    if (setup->test.paths.count != 0) {
+        TRY(evaluate_share(setup, &setup->test, (struct shard){0, 1}, finish->client,
+                           job_control_deadline(finish->control), metrics, error));
+        TRY(evaluate_conclude(setup, &setup->test, metrics, &summary->test, error));
+        TRY(saver_note_test(finish->saver, summary->test, error));
+        TRY(training_log_quality(finish->log, "test", summary->steps, &summary->test, error));
+    }
+    return true;
 }
 
 /* With no --test, the curves of the final model are drawn from --dev. */
@@ -106,11 +108,13 @@ static bool pass_gates(const struct job *job, const struct quality *test, struct
                !(test->calibration >= job->evaluation.min_calibration);
     bool high = job->evaluation.max_calibration > 0 &&
                 !(test->calibration <= job->evaluation.max_calibration);
-    return !(low || high) ||
-           FAIL(error, STATUS_REFUSED,
-                "the model is rejected: its calibration is %.6g, and --%s-calibration is %g",
-                test->calibration, low ? "min" : "max",
-                low ? job->evaluation.min_calibration : job->evaluation.max_calibration);
+    if (low || high) {
+        return FAIL(error, STATUS_REFUSED,
+                    "the model is rejected: its calibration is %.6g, and --%s-calibration is %g",
+                    test->calibration, low ? "min" : "max",
+                    low ? job->evaluation.min_calibration : job->evaluation.max_calibration);
+    }
+    return true;
 }
 
 bool finish_job(const struct finish *finish, struct error *error)
@@ -118,9 +122,7 @@ bool finish_job(const struct finish *finish, struct error *error)
     const struct job *job = finish->setup->job;
     const struct position *position = &finish->log->position;
     const struct validation *validation = &finish->validator->state;
-    if (!training_log_update_progressive(finish->log, error)) {
-        return false;
-    }
+    TRY(training_log_update_progressive(finish->log, error));
     struct summary summary = {position->examples,
                               finish->log->epoch_examples,
                               position->steps,
@@ -134,10 +136,10 @@ bool finish_job(const struct finish *finish, struct error *error)
                               .dev = validation_latest(validation).quality,
                               .progressive = finish->log->progressive,
                               .end = position};
-    if (!check_training(finish, &summary, error) || !take_digest(finish, &summary, error) ||
-        (!finish->validator->recalls &&
-         !saver_finish(finish->saver, finish->log, finish->end, error))) {
-        return false;
+    TRY(check_training(finish, &summary, error));
+    TRY(take_digest(finish, &summary, error));
+    if (!finish->validator->recalls) {
+        TRY(saver_finish(finish->saver, finish->log, finish->end, error));
     }
     atomic_store(&finish->control->saves_on_stop, false);
     struct metrics metrics = {0};

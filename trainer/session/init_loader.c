@@ -26,11 +26,12 @@ struct loader {
 static bool read_values(struct loader *loader, const struct stored_tensor *tensor, uint64_t first,
                         size_t count, struct error *error)
 {
-    return ARRAY_RESERVE(&loader->values, count, error) &&
-           safetensors_read(&loader->params->file, tensor, first, count, loader->values.items,
-                            error) &&
-           (simd->all_finite(loader->values.items, count) ||
-            FAIL(error, STATUS_INVALID, "%s holds a value that is not finite", tensor->name));
+    TRY(ARRAY_RESERVE(&loader->values, count, error));
+    TRY(safetensors_read(&loader->params->file, tensor, first, count, loader->values.items, error));
+    if (!simd->all_finite(loader->values.items, count)) {
+        return FAIL(error, STATUS_INVALID, "%s holds a value that is not finite", tensor->name);
+    }
+    return true;
 }
 
 static bool send_dense(struct loader *loader, size_t first, const float *values, size_t count,
@@ -45,12 +46,8 @@ static bool load_tensor(struct loader *loader, const struct stored_tensor *tenso
 {
     for (size_t done = 0; done < size; done += LOAD_VALUES) {
         size_t count = MIN(size - done, LOAD_VALUES);
-        if (!read_values(loader, tensor, done, count, error)) {
-            return false;
-        }
-        if (!send_dense(loader, offset + done, loader->values.items, count, error)) {
-            return false;
-        }
+        TRY(read_values(loader, tensor, done, count, error));
+        TRY(send_dense(loader, offset + done, loader->values.items, count, error));
     }
     return true;
 }
@@ -60,10 +57,8 @@ static bool send_rows(struct loader *loader, size_t table, struct error *error)
 {
     struct id_group *ids = &loader->ids;
     size_t width = loader->schema->tables[table].width;
-    if (!dedup_group(&loader->dedup, ids, error) ||
-        !ARRAY_RESERVE(&loader->sorted, ids->keys.count * width, error)) {
-        return false;
-    }
+    TRY(dedup_group(&loader->dedup, ids, error));
+    TRY(ARRAY_RESERVE(&loader->sorted, ids->keys.count * width, error));
     for (size_t i = 0; i < ids->keys.count; i++) {
         array_copy(loader->sorted.items, ids->index.items[i] * width,
                    loader->values.items + i * width, width, sizeof(float));
@@ -82,17 +77,13 @@ static bool load_table(struct loader *loader, size_t table, struct error *error)
     size_t width = rows->shape[1];
     for (uint64_t done = 0; done < rows->shape[0]; done += LOAD_VALUES / width) {
         size_t count = MIN(rows->shape[0] - done, LOAD_VALUES / width);
-        if (!ARRAY_RESIZE(keys, count, error) ||
-            !safetensors_read(&params->file, params->ids[table], done, count, keys->items, error) ||
-            !read_values(loader, rows, done * width, count * width, error)) {
-            return false;
-        }
+        TRY(ARRAY_RESIZE(keys, count, error));
+        TRY(safetensors_read(&params->file, params->ids[table], done, count, keys->items, error));
+        TRY(read_values(loader, rows, done * width, count * width, error));
         for (size_t i = 0; i < count; i++) {
             keys->items[i] = key_of_id(keys->items[i]);
         }
-        if (!send_rows(loader, table, error)) {
-            return false;
-        }
+        TRY(send_rows(loader, table, error));
     }
     return true;
 }
@@ -137,10 +128,8 @@ static bool load_rows_block(struct loader *loader, const struct block *block, st
     }
     size_t width = loader->schema->tables[table].width;
     loader->ids.keys.count = 0;
-    if (!ARRAY_APPEND(&loader->ids.keys, block->keys, header->count, error) ||
-        !ARRAY_RESERVE(&loader->values, header->count * width, error)) {
-        return false;
-    }
+    TRY(ARRAY_APPEND(&loader->ids.keys, block->keys, header->count, error));
+    TRY(ARRAY_RESERVE(&loader->values, header->count * width, error));
     for (size_t i = 0; i < header->count; i++) {
         sparse_table_weights(loader->features->tables[header->table],
                              block->values + i * header->values, loader->values.items + i * width);
@@ -151,9 +140,7 @@ static bool load_rows_block(struct loader *loader, const struct block *block, st
 static bool load_block(void *context, const struct block *block, struct error *error)
 {
     struct loader *loader = context;
-    if (!checkpoint_check_block(loader->features, block, error)) {
-        return false;
-    }
+    TRY(checkpoint_check_block(loader->features, block, error));
     if (block->header.kind == BLOCK_COUNTERS) {
         checkpoint_take_counters(loader->features, block->counters);
         return true;
@@ -177,11 +164,8 @@ static bool load_all(struct loader *loader, struct error *error)
 {
     const struct init_params *params = loader->params;
     struct digest digest = {0};
-    if (!(params->saved ? load_checkpoint(loader, params->saved, error)
-                        : load_file(loader, error)) ||
-        !client_exchange(loader->client, &(struct exchange){.digest = &digest}, error)) {
-        return false;
-    }
+    TRY(params->saved ? load_checkpoint(loader, params->saved, error) : load_file(loader, error));
+    TRY(client_exchange(loader->client, &(struct exchange){.digest = &digest}, error));
     if (digest.evicted_rows > 0) {
         return FAIL(error, STATUS_REFUSED, "its %" PRIu64 " rows do not fit in --memory-limit",
                     loader->rows);

@@ -103,10 +103,12 @@ static bool check_initial_rows(const struct init_params *params, const struct se
     static const char *const NAMES[] = {"--seed", "--embedding-scale", NULL};
     struct config_signature signature;
     signature_of_job(&signature, setup->job);
-    return !params->features || setup->features.changes == 0 ||
-           signature_match(&params->signature, &signature, NAMES, error) ||
-           FAIL_WITHIN(error, "%s has changed its columns, which ties it to its initial rows",
-                       setup->job->saving.init_params);
+    if (params->features && setup->features.changes != 0 &&
+        !signature_match(&params->signature, &signature, NAMES, error)) {
+        return FAIL_WITHIN(error, "%s has changed its columns, which ties it to its initial rows",
+                           setup->job->saving.init_params);
+    }
+    return true;
 }
 
 static const char *choose_features(struct input_schema *input, struct setup *setup,
@@ -160,9 +162,7 @@ static bool count_steps(struct setup *setup, struct position *start,
     bool shared = job->data.split != SPLIT_NONE;
     plan.own = shared ? (struct range){0, job->cluster.slices} : plan.own;
     struct batch_counts counts;
-    if (!sampler_count(plan, job->training.steps, deadline, &counts, error)) {
-        return false;
-    }
+    TRY(sampler_count(plan, job->training.steps, deadline, &counts, error));
     uint64_t per_epoch = job->cluster.mode == MODE_SYNC
                              ? counts.rounds
                              : howmany(counts.batches, shared ? job->cluster.trainers : 1);
@@ -190,14 +190,22 @@ bool input_schema_choose(struct input_schema *input, struct setup *setup, struct
     if (start->position.slices) {
         setup_set_slices(setup, start->position.slices);
     }
-    if (!*text || !setup_adopt_features(setup, *text, error) || !scanner_try_files(tests, error) ||
-        !scanner_try_files(devs, error) || !count_steps(setup, &start->position, deadline, error)) {
+    if (!*text) {
         return false;
     }
+    TRY(setup_adopt_features(setup, *text, error));
+    TRY(scanner_try_files(tests, error));
+    TRY(scanner_try_files(devs, error));
+    TRY(count_steps(setup, &start->position, deadline, error));
     describe(setup);
-    return resumes || ((!job->data.bad_lines_file ||
-                        output_replace(job->data.bad_lines_file, span_of(""), deadline, error)) &&
-                       (!job->saving.init_params ||
-                        (check_initial_rows(&input->init_params, setup, error) &&
-                         init_params_match(&input->init_params, &setup->model.schema, error))));
+    if (!resumes) {
+        if (job->data.bad_lines_file) {
+            TRY(output_replace(job->data.bad_lines_file, span_of(""), deadline, error));
+        }
+        if (job->saving.init_params) {
+            TRY(check_initial_rows(&input->init_params, setup, error));
+            TRY(init_params_match(&input->init_params, &setup->model.schema, error));
+        }
+    }
+    return true;
 }

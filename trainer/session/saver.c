@@ -120,9 +120,8 @@ static bool begin_save(struct saver *saver, struct training_log *log, const stru
     }
     describe(saver, log, cut, id);
     saver->has_latest = true;
-    if (!training_log_sync(log, error) || !order(saver, SOUNDER__ACTION__ACTION_WRITE, error)) {
-        return false;
-    }
+    TRY(training_log_sync(log, error));
+    TRY(order(saver, SOUNDER__ACTION__ACTION_WRITE, error));
     saver->last_s = clock_seconds();
     saver->pause_s = saver->last_s - start_s;
     return thread_start(&saver->thread, "save", complete_save, saver, error);
@@ -134,13 +133,13 @@ bool saver_save_and_wait(struct saver *saver, struct training_log *log, const st
     if (!saver->client) {
         return true;
     }
-    if (!begin_save(saver, log, cut, random_identity() >> 1, error)) {
-        return false;
-    }
+    TRY(begin_save(saver, log, cut, random_identity() >> 1, error));
     thread_join(&saver->thread);
-    return saver->has_latest ||
-           FAIL(error, STATUS_FAILED, "the last checkpoint could not be saved%s%s",
-                *saver->failure ? ": " : "", saver->failure);
+    if (!saver->has_latest) {
+        return FAIL(error, STATUS_FAILED, "the last checkpoint could not be saved%s%s",
+                    *saver->failure ? ": " : "", saver->failure);
+    }
+    return true;
 }
 
 static bool amend(struct saver *saver, struct error *error)
@@ -160,9 +159,7 @@ static bool amend(struct saver *saver, struct error *error)
 bool saver_finish(struct saver *saver, struct training_log *log, const struct position *cut,
                   struct error *error)
 {
-    if (!saver_save_and_wait(saver, log, cut, error)) {
-        return false;
-    }
+    TRY(saver_save_and_wait(saver, log, cut, error));
     bool is_marked = saver->manifest.final;
     saver->manifest.final = 1;
     return is_marked || amend(saver, error);
@@ -228,7 +225,10 @@ bool saver_recall_best(struct saver *saver, struct client *client, uint64_t id, 
               (!checkpoint_reply.manifest ||
                manifest_parse(&saver->manifest, checkpoint_reply.manifest, error));
     free(checkpoint_reply.manifest);
-    return ok || FAIL_WITHIN(error, "the best model");
+    if (!ok) {
+        return FAIL_WITHIN(error, "the best model");
+    }
+    return true;
 }
 
 bool saver_note_test(struct saver *saver, struct quality test, struct error *error)

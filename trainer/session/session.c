@@ -51,19 +51,21 @@ static bool load(struct work *work, struct input_schema *input, struct error *er
     const struct job *job = setup->job;
     struct job_control *control = work->control;
     work->client = job_control_connect(control, job, error);
-    if (!work->client ||
-        (job->saving.checkpoints &&
-         !resume_find(setup, work->client, &work->start, &work->resumes, error)) ||
-        (job->saving.continue_from &&
-         !warm_start_find(setup, work->client, work->resumes, &work->start.position,
-                          &input->continued, error)) ||
-        !input_schema_choose(input, setup, &work->start, work->resumes,
-                             job_control_deadline(control), error) ||
-        !declare_tables(work, error) ||
-        !validator_init(&work->validator, setup, control, work->client, &work->schema,
-                        &work->start.validation, error)) {
+    if (!work->client) {
         return false;
     }
+    if (job->saving.checkpoints) {
+        TRY(resume_find(setup, work->client, &work->start, &work->resumes, error));
+    }
+    if (job->saving.continue_from) {
+        TRY(warm_start_find(setup, work->client, work->resumes, &work->start.position,
+                            &input->continued, error));
+    }
+    TRY(input_schema_choose(input, setup, &work->start, work->resumes,
+                            job_control_deadline(control), error));
+    TRY(declare_tables(work, error));
+    TRY(validator_init(&work->validator, setup, control, work->client, &work->schema,
+                       &work->start.validation, error));
     if (work->resumes) {
         return resume_restore(&work->start, work->client, error);
     }
@@ -102,9 +104,7 @@ static bool train_in_sync(struct work *work, bool trains, struct error *error)
         return false;
     }
     work->end = work->log.position;
-    if (!validator_run(&work->validator, &work->saver, &work->log, &work->end, error)) {
-        return false;
-    }
+    TRY(validator_run(&work->validator, &work->saver, &work->log, &work->end, error));
     if (member) {
         member_report_trained(member);
     }
@@ -155,11 +155,13 @@ static bool take_up_data(const struct work *work, struct error *error)
         log_info("taking over from the trainer that died, after its batch %" PRIu64,
                  setup_batches_done(setup, &work->start.position));
     }
-    return !pipe || is_between_epochs(setup, &work->start.position) ||
-           FAIL(error, STATUS_REFUSED,
-                "the checkpoint is part way through %s, which cannot be read again; "
-                "--continue-from can start a new job from it",
-                files_display_name(pipe));
+    if (pipe && !is_between_epochs(setup, &work->start.position)) {
+        return FAIL(error, STATUS_REFUSED,
+                    "the checkpoint is part way through %s, which cannot be read again; "
+                    "--continue-from can start a new job from it",
+                    files_display_name(pipe));
+    }
+    return true;
 }
 
 static bool take_part(struct work *work, struct error *error)
@@ -168,31 +170,33 @@ static bool take_part(struct work *work, struct error *error)
     struct member *member = work->control->member;
     bool leads = job->cluster.trainer_id == 0;
 
-    if ((leads && !prepare(work, error)) ||
-        (member && !member_await_start(member, &work->start.position, &work->arrival, error))) {
-        return false;
+    if (leads) {
+        TRY(prepare(work, error));
+    }
+    if (member) {
+        TRY(member_await_start(member, &work->start.position, &work->arrival, error));
     }
     if (work->arrival.late && !leads) {
         log_info("an earlier process finished this share, so this one has nothing left to do");
         return true;
     }
-    if ((!work->client &&
-         (!setup_adopt_features(work->setup, work->start.position.features, error) ||
-          !declare_tables(work, error) ||
-          !validator_init(&work->validator, work->setup, work->control, work->client, &work->schema,
-                          NULL, error))) ||
-        !take_up_data(work, error) ||
-        (leads && job->saving.checkpoints &&
-         !saver_init(&work->saver, work->setup, work->control, work->client, &work->validator.state,
-                     work->resumes ? &work->start : NULL, error))) {
-        return false;
+    if (!work->client) {
+        TRY(setup_adopt_features(work->setup, work->start.position.features, error));
+        TRY(declare_tables(work, error));
+        TRY(validator_init(&work->validator, work->setup, work->control, work->client,
+                           &work->schema, NULL, error));
+    }
+    TRY(take_up_data(work, error));
+    if (leads && job->saving.checkpoints) {
+        TRY(saver_init(&work->saver, work->setup, work->control, work->client,
+                       &work->validator.state, work->resumes ? &work->start : NULL, error));
     }
     atomic_store(&work->control->saves_on_stop, leads && job->saving.checkpoints);
-    return train(work, error) &&
-           (!leads ||
-            finish_job(&(struct finish){work->options, work->setup, work->control, work->client,
-                                        &work->saver, &work->validator, &work->log, &work->end},
-                       error));
+    TRY(train(work, error));
+    return !leads ||
+           finish_job(&(struct finish){work->options, work->setup, work->control, work->client,
+                                       &work->saver, &work->validator, &work->log, &work->end},
+                      error);
 }
 
 bool work_through_job(const struct options *options, struct setup *setup,

@@ -36,8 +36,10 @@ static bool check_pipes(const struct setup *setup, struct error *error)
                     "--split none",
                     name);
     }
-    return !setup->test.pipe || strcmp(setup->test.pipe, pipe) != 0 ||
-           FAIL(error, STATUS_INVALID, "%s cannot be both --train and --test", name);
+    if (setup->test.pipe && strcmp(setup->test.pipe, pipe) == 0) {
+        return FAIL(error, STATUS_INVALID, "%s cannot be both --train and --test", name);
+    }
+    return true;
 }
 
 static bool check_outputs(const struct setup *setup, struct error *error)
@@ -102,9 +104,11 @@ static bool find_data(struct setup *setup, struct error *error)
     if (job->data.dev.count == 0 && job->launch.do_val && job_is_steered(job)) {
         return FAIL(error, STATUS_INVALID, "--early-stop and --lr-schedule plateau need --dev");
     }
-    return job->cluster.trainer_id != 0 ||
-           files_find(&setup->test, &job->data.test, job->data.pipe_command, error) ||
-           FAIL_WITHIN(error, "--test");
+    if (job->cluster.trainer_id == 0 &&
+        !files_find(&setup->test, &job->data.test, job->data.pipe_command, error)) {
+        return FAIL_WITHIN(error, "--test");
+    }
+    return true;
 }
 
 static bool open_window(struct setup *setup, struct error *error)
@@ -127,9 +131,11 @@ bool setup_check_place(const struct job *job, struct error *error)
         return FAIL(error, STATUS_INVALID, "--trainer-id %u needs --trainers of at least %u",
                     (unsigned)job->cluster.trainer_id, (unsigned)job->cluster.trainer_id + 1);
     }
-    return job->cluster.trainers == 1 || job->cluster.endpoints.count > 0 ||
-           FAIL(error, STATUS_INVALID,
-                "several trainers need pservers to meet at: give --endpoints");
+    if (job->cluster.trainers != 1 && job->cluster.endpoints.count == 0) {
+        return FAIL(error, STATUS_INVALID,
+                    "several trainers need pservers to meet at: give --endpoints");
+    }
+    return true;
 }
 
 bool setup_init(struct setup *setup, const struct job *job, struct error *error)
@@ -146,20 +152,24 @@ bool setup_init(struct setup *setup, const struct job *job, struct error *error)
         return false;
     }
     setup->bad_lines->path = job->data.bad_lines_file;
-    return bad_limit_parse(&setup->bad_lines->limit, job->data.max_bad_lines, error) &&
-           find_data(setup, error) && check_pipes(setup, error) && check_outputs(setup, error) &&
-           open_window(setup, error);
+    TRY(bad_limit_parse(&setup->bad_lines->limit, job->data.max_bad_lines, error));
+    TRY(find_data(setup, error));
+    TRY(check_pipes(setup, error));
+    TRY(check_outputs(setup, error));
+    return open_window(setup, error);
 }
 
 bool setup_adopt_features(struct setup *setup, const char *text, struct error *error)
 {
     model_close(&setup->model);
     feature_schema_close(&setup->features);
-    return (text || FAIL(error, STATUS_FAILED, "trainer 0 has not described the columns")) &&
-           feature_schema_parse(&setup->features, text, error) &&
-           feature_schema_take_hints(&setup->features, &setup->job->columns, error) &&
-           feature_schema_group_by(&setup->features, setup->job->evaluation.group_by, error) &&
-           model_init(&setup->model, &setup->job->model, &setup->job->optimizer, &setup->features,
+    if (!text) {
+        return FAIL(error, STATUS_FAILED, "trainer 0 has not described the columns");
+    }
+    TRY(feature_schema_parse(&setup->features, text, error));
+    TRY(feature_schema_take_hints(&setup->features, &setup->job->columns, error));
+    TRY(feature_schema_group_by(&setup->features, setup->job->evaluation.group_by, error));
+    return model_init(&setup->model, &setup->job->model, &setup->job->optimizer, &setup->features,
                       error);
 }
 

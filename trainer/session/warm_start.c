@@ -39,9 +39,7 @@ static bool check_fit(const struct setup *setup, const struct manifest *source, 
 {
     struct config_signature signature;
     signature_of_job(&signature, setup->job);
-    if (!signature_match(&source->signature, &signature, INHERITED, error)) {
-        return false;
-    }
+    TRY(signature_match(&source->signature, &signature, INHERITED, error));
     warn_of_other_retention(&source->signature, &signature);
     struct options options;
     bool ok = signature_to_options(&source->signature, &options, error);
@@ -85,11 +83,13 @@ bool warm_start_find(const struct setup *setup, struct client *client, bool resu
         return ok;
     }
     if (resumes) {
-        return source.id == start->source_id ||
-               FAIL(error, STATUS_REFUSED,
-                    "%s holds a job that did not start from %s as that is now; give another "
-                    "--checkpoints folder, or resume that job without --continue-from",
-                    job->saving.checkpoints, job->saving.continue_from);
+        if (source.id != start->source_id) {
+            return FAIL(error, STATUS_REFUSED,
+                        "%s holds a job that did not start from %s as that is now; give another "
+                        "--checkpoints folder, or resume that job without --continue-from",
+                        job->saving.checkpoints, job->saving.continue_from);
+        }
+        return true;
     }
     start->source_id = source.id;
     start->earlier_steps = source.position.earlier_steps + steps_of(&source);
@@ -102,8 +102,10 @@ bool warm_start_find(const struct setup *setup, struct client *client, bool resu
                         : NULL;
         feature_schema_close(&usual);
     }
-    return (*features && check_fit(setup, &source, error)) ||
-           FAIL_WITHIN(error, "cannot continue %s", job->saving.continue_from);
+    if (!*features || !check_fit(setup, &source, error)) {
+        return FAIL_WITHIN(error, "cannot continue %s", job->saving.continue_from);
+    }
+    return true;
 }
 
 bool warm_start_load(const struct setup *setup, struct client *client, const struct position *start,

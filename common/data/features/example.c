@@ -13,9 +13,7 @@ bool example_clear(struct example *example, const struct feature_schema *feature
     example->weight = 1;
     example->group = 0;
     example->features.count = 0;
-    if (!ARRAY_RESIZE(&example->numbers, features->raw_numbers, error)) {
-        return false;
-    }
+    TRY(ARRAY_RESIZE(&example->numbers, features->raw_numbers, error));
     for (size_t i = 0; i < features->raw_numbers; i++) {
         example->numbers.items[i] = NAN;
     }
@@ -42,10 +40,9 @@ static bool add_category(struct example *example, const struct column *column, s
                          struct error *error)
 {
     struct span category;
-    return cell_to_category(cell, &example->spelling, &category, error) &&
-           example_add_feature(
-               example, (struct feature){category_key(column->seed, category), column->slot, 1},
-               error);
+    TRY(cell_to_category(cell, &example->spelling, &category, error));
+    return example_add_feature(
+        example, (struct feature){category_key(column->seed, category), column->slot, 1}, error);
 }
 
 /* A cell with no category in it is the missing one. */
@@ -73,20 +70,24 @@ bool example_read_value(struct span word, float *value, struct error *error)
     double number = 0;
     bool ok = span_to_double(word, &number) && fabs(number) <= FLT_MAX;
     *value = ok ? (float)number : 0;
-    return ok || FAIL(error, STATUS_INVALID, "%s is not a number that fits a 32-bit float",
-                      span_quote(word).text);
+    if (!ok) {
+        return FAIL(error, STATUS_INVALID, "%s is not a number that fits a 32-bit float",
+                    span_quote(word).text);
+    }
+    return true;
 }
 
 bool example_read_weight(struct example *example, struct span word, char decimal,
                          struct error *error)
 {
     double weight;
-    if (!cell_to_number(word, decimal, &weight, error)) {
-        return false;
-    }
+    TRY(cell_to_number(word, decimal, &weight, error));
     example->weight = (float)weight;
-    return weight >= 0 || FAIL(error, STATUS_INVALID, "the weight %s is missing or negative",
-                               span_quote(word).text);
+    if (!(weight >= 0)) {
+        return FAIL(error, STATUS_INVALID, "the weight %s is missing or negative",
+                    span_quote(word).text);
+    }
+    return true;
 }
 
 bool example_add_cell(struct example *example, const struct feature_schema *features,
@@ -148,9 +149,7 @@ static float transform(const struct column *column, size_t index, double number)
 static bool store_numbers(struct example *example, const struct feature_schema *features,
                           struct batch *batch, struct error *error)
 {
-    if (!ARRAY_RESIZE(&batch->numbers, (batch->examples + 1) * features->numbers, error)) {
-        return false;
-    }
+    TRY(ARRAY_RESIZE(&batch->numbers, (batch->examples + 1) * features->numbers, error));
     float *numbers = batch->numbers.items + batch->examples * features->numbers;
     numbers[0] = 0;
     for (size_t i = 0; features->raw_numbers > 0 && i < features->columns.count; i++) {
@@ -176,12 +175,10 @@ static bool store_ragged(struct example *example, bool means, size_t first, stru
 {
     const struct feature *features = example->features.items;
     size_t slots = group->slots;
-    if (!ARRAY_RESIZE(&example->counts, slots, error) ||
-        !ARRAY_RESERVE(&group->ends, group->ends.count + slots, error) ||
-        !ARRAY_RESERVE(&group->keys, group->keys.count + example->features.count, error) ||
-        !ARRAY_RESERVE(&group->values, group->keys.count + example->features.count, error)) {
-        return false;
-    }
+    TRY(ARRAY_RESIZE(&example->counts, slots, error));
+    TRY(ARRAY_RESERVE(&group->ends, group->ends.count + slots, error));
+    TRY(ARRAY_RESERVE(&group->keys, group->keys.count + example->features.count, error));
+    TRY(ARRAY_RESERVE(&group->values, group->keys.count + example->features.count, error));
     uint32_t *counts = memset(example->counts.items, 0, slots * sizeof(uint32_t));
     for (size_t i = 0; i < example->features.count; i++) {
         if (features[i].slot - first < slots) {
@@ -204,8 +201,10 @@ static bool store_ragged(struct example *example, bool means, size_t first, stru
     }
     group->ends.count += slots;
     group->values.count = group->keys.count;
-    return group->keys.count <= BATCH_IDS_MAX ||
-           FAIL(error, STATUS_TOO_LARGE, "the batch has more than %d ids", BATCH_IDS_MAX);
+    if (group->keys.count > BATCH_IDS_MAX) {
+        return FAIL(error, STATUS_TOO_LARGE, "the batch has more than %d ids", BATCH_IDS_MAX);
+    }
+    return true;
 }
 
 static bool store_ids(struct example *example, const struct feature_schema *features,
@@ -215,17 +214,15 @@ static bool store_ids(struct example *example, const struct feature_schema *feat
     groups[0].slots = features->slots[0];
     groups[1].slots = features->slots[1];
     if (features->ragged) {
-        return store_ragged(example, features->means, 0, &groups[0], error) &&
-               (!features->groups_apart ||
-                store_ragged(example, features->means, 1, &groups[1], error));
+        TRY(store_ragged(example, features->means, 0, &groups[0], error));
+        return !features->groups_apart ||
+               store_ragged(example, features->means, 1, &groups[1], error);
     }
     size_t first = batch->examples * groups->slots;
     if (first > BATCH_IDS_MAX) {
         return FAIL(error, STATUS_TOO_LARGE, "the batch has more than %d ids", BATCH_IDS_MAX);
     }
-    if (!ARRAY_RESIZE(&groups->keys, first + groups->slots, error)) {
-        return false;
-    }
+    TRY(ARRAY_RESIZE(&groups->keys, first + groups->slots, error));
     for (size_t i = 0; i < example->features.count; i++) {
         groups->keys.items[first + example->features.items[i].slot] =
             example->features.items[i].key;

@@ -159,7 +159,10 @@ bool feature_schema_finish(struct feature_schema *features, struct error *error)
     if (features->groups_apart && slots != 2) {
         return FAIL(error, STATUS_INVALID, "the ctr model needs both of its columns");
     }
-    return slots + numbers > 0 || FAIL(error, STATUS_INVALID, "no column is left to learn from");
+    if (!(slots + numbers > 0)) {
+        return FAIL(error, STATUS_INVALID, "no column is left to learn from");
+    }
+    return true;
 }
 
 bool feature_schema_take_hints(struct feature_schema *features,
@@ -192,8 +195,10 @@ bool feature_schema_group_by(struct feature_schema *features, const char *name, 
         return FAIL(error, STATUS_INVALID, "--group-by: --train has no column %s",
                     span_quote(span_of(name)).text);
     }
-    return !column || column->role == ROLE_CATEGORY ||
-           (column->role == ROLE_IGNORED && features->format->names_label) ||
-           FAIL(error, STATUS_INVALID, "--group-by needs a category, and %s is the %s",
-                column->name, ROLE_NAMES[column->role]);
+    if (column && column->role != ROLE_CATEGORY &&
+        (column->role != ROLE_IGNORED || !features->format->names_label)) {
+        return FAIL(error, STATUS_INVALID, "--group-by needs a category, and %s is the %s",
+                    column->name, ROLE_NAMES[column->role]);
+    }
+    return true;
 }

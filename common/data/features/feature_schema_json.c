@@ -169,9 +169,11 @@ static bool match_column(const struct feature_schema *saved, const struct featur
     const struct column *old = feature_schema_find(saved, span_of(name));
     const struct column *new = feature_schema_find(fresh, span_of(name));
     bool unused = (!old || old->role == ROLE_IGNORED) && (!new || new->role == ROLE_IGNORED);
-    return unused || strcmp(column_describe(old).text, column_describe(new).text) == 0 ||
-           FAIL(error, STATUS_REFUSED, "column %s is \"%s\" there, and \"%s\" here", name,
-                column_describe(old).text, column_describe(new).text);
+    if (!unused && strcmp(column_describe(old).text, column_describe(new).text) != 0) {
+        return FAIL(error, STATUS_REFUSED, "column %s is \"%s\" there, and \"%s\" here", name,
+                    column_describe(old).text, column_describe(new).text);
+    }
+    return true;
 }
 
 bool feature_schema_match(const struct feature_schema *saved, const struct feature_schema *fresh,

@@ -30,9 +30,7 @@ static bool choose_format(struct feature_schema *features, const struct column_s
                           struct span head, struct error *error)
 {
     features->format = &FORMAT_CSV;
-    if (!feature_schema_take_hints(features, settings, error)) {
-        return false;
-    }
+    TRY(feature_schema_take_hints(features, settings, error));
     features->format = detect(settings, head, features);
     features->groups_apart = settings->for_ctr_model;
     features->negative_share = 1;
@@ -41,24 +39,26 @@ static bool choose_format(struct feature_schema *features, const struct column_s
             error, STATUS_INVALID,
             "its first lines are in no format that Sounder knows; see --format and --pipe-command");
     }
-    return !features->groups_apart || features->format == &FORMAT_CTR ||
-           FAIL(error, STATUS_INVALID, "--model ctr reads --format ctr, not %s",
-                features->format->name);
+    if (features->groups_apart && features->format != &FORMAT_CTR) {
+        return FAIL(error, STATUS_INVALID, "--model ctr reads --format ctr, not %s",
+                    features->format->name);
+    }
+    return true;
 }
 
 static bool list_columns(struct feature_schema *features, const struct column_settings *settings,
                          struct span head, bool needs_label, struct error *error)
 {
-    return features->format->discover(head, settings->label, features, error) &&
-           roles_assign(features, settings, needs_label, error) &&
-           feature_schema_finish(features, error);
+    TRY(features->format->discover(head, settings->label, features, error));
+    TRY(roles_assign(features, settings, needs_label, error));
+    return feature_schema_finish(features, error);
 }
 
 bool infer_schema_from_text(struct feature_schema *features, const struct column_settings *settings,
                             struct span head, bool needs_label, struct error *error)
 {
-    return choose_format(features, settings, head, error) &&
-           list_columns(features, settings, head, needs_label, error);
+    TRY(choose_format(features, settings, head, error));
+    return list_columns(features, settings, head, needs_label, error);
 }
 
 bool infer_default_schema(struct feature_schema *features, const struct column_settings *settings,
@@ -96,8 +96,8 @@ static bool infer_from_source(struct feature_schema *features,
         !list_columns(features, settings, head, like.purpose != FOR_PREDICTION, error)) {
         return FAIL_WITHIN(error, "%s", source_name(source));
     }
-    return scanner_visit_head(like, file, head, 1, note_decimal, features, error) &&
-           data_checks_warn(like, file, head, error);
+    TRY(scanner_visit_head(like, file, head, 1, note_decimal, features, error));
+    return data_checks_warn(like, file, head, error);
 }
 
 bool infer_schema(struct feature_schema *features, const struct column_settings *settings,

@@ -144,9 +144,7 @@ static bool choose_numbers(struct feature_schema *features, const struct column_
     for (struct span list = list_of(settings->dense), name; next_name(&list, &name);) {
         enum transform transform = take_transform(&name, usual);
         struct column *column = find(features, "--dense", name, error);
-        if (!give_role(column, ROLE_NUMBER, "--dense", error)) {
-            return false;
-        }
+        TRY(give_role(column, ROLE_NUMBER, "--dense", error));
         column->transform = transform;
     }
     return true;
@@ -212,9 +210,7 @@ static bool settle_widths(struct feature_schema *features, struct error *error)
         }
         for (size_t j = 0;
              is_number && column->transform == TRANSFORM_STANDARDIZE && j < column->width; j++) {
-            if (!ARRAY_APPEND(&column->statistics, ((double[]){0, 1}), 2, error)) {
-                return false;
-            }
+            TRY(ARRAY_APPEND(&column->statistics, ((double[]){0, 1}), 2, error));
         }
     }
     return true;
@@ -238,10 +234,15 @@ bool roles_assign(struct feature_schema *features, const struct column_settings 
         return FAIL(error, STATUS_INVALID, "--positive is too long, or not UTF-8");
     }
     features->means = strcmp(settings->pooling, "mean") == 0;
-    return (!format->names_label || choose_label(features, settings, needs_label, error)) &&
-           (!settings->weight ||
-            give_role(find(features, "--weight", span_trim(span_of(settings->weight)), error),
-                      ROLE_WEIGHT, "--weight", error)) &&
-           choose_numbers(features, settings, error) && choose_multi(features, settings, error) &&
-           leave_out(features, settings, error) && settle_widths(features, error);
+    if (format->names_label) {
+        TRY(choose_label(features, settings, needs_label, error));
+    }
+    if (settings->weight) {
+        TRY(give_role(find(features, "--weight", span_trim(span_of(settings->weight)), error),
+                      ROLE_WEIGHT, "--weight", error));
+    }
+    TRY(choose_numbers(features, settings, error));
+    TRY(choose_multi(features, settings, error));
+    TRY(leave_out(features, settings, error));
+    return settle_widths(features, error);
 }

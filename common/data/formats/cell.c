@@ -126,8 +126,10 @@ bool cell_to_label(struct span cell, const char *positive, float *label, struct 
             text_normalize(cell_without_zero_fraction(cell, '.'), true, folded, sizeof folded) &&
             strcmp(folded, positive) == 0;
         *label = is_positive;
-        return is_positive || !cell_is_missing(cell) ||
-               FAIL(error, STATUS_INVALID, "the label is missing");
+        if (!is_positive && cell_is_missing(cell)) {
+            return FAIL(error, STATUS_INVALID, "the label is missing");
+        }
+        return true;
     }
     double number = NAN;
     if (!span_to_double(cell_without_zero_fraction(cell, '.'), &number)) {
@@ -137,9 +139,11 @@ bool cell_to_label(struct span cell, const char *positive, float *label, struct 
     bool no = number == 0 || number == -1 || span_is(cell, "false") || span_is(cell, "f") ||
               span_is(cell, "no");
     *label = yes;
-    return yes || no ||
-           FAIL(error, STATUS_INVALID, "%s is not a label (0 or 1, or see --positive)",
-                span_quote(cell).text);
+    if (!yes && !no) {
+        return FAIL(error, STATUS_INVALID, "%s is not a label (0 or 1, or see --positive)",
+                    span_quote(cell).text);
+    }
+    return true;
 }
 
 static size_t skip_digits(struct span text, size_t at)
@@ -215,8 +219,11 @@ bool cell_to_number(struct span cell, char decimal, double *number, struct error
                     cell_decimal_mark(cell) ? " with this file's decimal mark (see --decimal)"
                                             : "");
     }
-    return fabs(*number) <= FLT_MAX ||
-           FAIL(error, STATUS_INVALID, "%s is too large for a 32-bit float", span_quote(cell).text);
+    if (!(fabs(*number) <= FLT_MAX)) {
+        return FAIL(error, STATUS_INVALID, "%s is too large for a 32-bit float",
+                    span_quote(cell).text);
+    }
+    return true;
 }
 
 float log_scale(double number)
@@ -277,9 +284,7 @@ bool cell_to_category(struct cell cell, struct chars *scratch, struct span *cate
     double number;
     *category = text;
     if (is_dressed_up_integer(text, cell.decimal, &number)) {
-        if (!ARRAY_RESERVE(scratch, NUMBER_BYTES, error)) {
-            return false;
-        }
+        TRY(ARRAY_RESERVE(scratch, NUMBER_BYTES, error));
         text_format(scratch->items, NUMBER_BYTES, "%.0f", number);
         *category = span_of(scratch->items);
         return true;
@@ -292,9 +297,7 @@ bool cell_to_category(struct cell cell, struct chars *scratch, struct span *cate
     }
     /* Composing can triple the length. */
     scratch->count = 0;
-    if (!ARRAY_RESERVE(scratch, 4 * text.length + 1, error)) {
-        return false;
-    }
+    TRY(ARRAY_RESERVE(scratch, 4 * text.length + 1, error));
     size_t mark = find_fraction(text);
     size_t length = 0;
     for (size_t i = 0; i < text.length; i++) {

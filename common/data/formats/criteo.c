@@ -168,9 +168,7 @@ bool criteo_resembles(struct span head, const struct feature_schema *hints)
 static bool discover(struct span head, const char *label, struct feature_schema *features,
                      struct error *error)
 {
-    if (!add_features(features, error)) {
-        return false;
-    }
+    TRY(add_features(features, error));
     return header_find(head, features, label).known > COLUMNS / 2
                ? table_discover(head, label, features, error)
                : feature_schema_add(features, span_of("label"), error) != NULL;
@@ -200,12 +198,9 @@ static bool begin(struct span head, struct dialect *dialect, struct error *error
     char *in_order[COLUMNS];
     memcpy(in_order, name_list, sizeof in_order);
     in_order[0] = label ? (char *)label->name : in_order[0];
-    if (!table_begin(head,
-                     features->names.count ? &features->names
-                                           : &(struct strings){in_order, COLUMNS, 0},
-                     dialect, error)) {
-        return false;
-    }
+    TRY(table_begin(
+        head, features->names.count ? &features->names : &(struct strings){in_order, COLUMNS, 0},
+        dialect, error));
     dialect->spans_lines = false;
     dialect->is_plain_criteo = is_plain(dialect);
     return true;

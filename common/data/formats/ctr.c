@@ -45,9 +45,10 @@ static bool add_item(struct span item, size_t column, const struct dialect *dial
     /* Other models keep both columns in one table, so their ids must differ. */
     struct destination to = example_destination(dialect->features, span_of(COLUMN_NAMES[column]));
     uint64_t key = key_of_id(dialect->features->groups_apart ? id : id ^ to.seed);
-    return (!item.bytes || example_read_value(item, &value, error)) &&
-           (!to.wanted ||
-            example_add_feature(example, (struct feature){key, to.slot, value}, error));
+    if (item.bytes) {
+        TRY(example_read_value(item, &value, error));
+    }
+    return !to.wanted || example_add_feature(example, (struct feature){key, to.slot, value}, error);
 }
 
 static bool parse_cell(struct span cell, size_t column, const struct dialect *dialect,
@@ -115,8 +116,8 @@ static bool discover(struct span head, const char *label, struct feature_schema 
 {
     (void)head;
     (void)label;
-    return feature_schema_add(features, span_of(COLUMN_NAMES[DEEP]), error) &&
-           feature_schema_add(features, span_of(COLUMN_NAMES[WIDE]), error);
+    TRY(feature_schema_add(features, span_of(COLUMN_NAMES[DEEP]), error));
+    return feature_schema_add(features, span_of(COLUMN_NAMES[WIDE]), error);
 }
 
 static struct span clean(struct span text)
@@ -134,15 +135,19 @@ static bool read_limit(struct span line, struct dialect *dialect, struct error *
     for (size_t column = DEEP; column <= WIDE; column++) {
         uint64_t *limit = &dialect->id_limits[column];
         if (span_is(clean(name), LIMIT_NAMES[column])) {
-            return (value.bytes &&
-                    span_to_unsigned(cell_without_zero_fraction(clean(value), '.'), limit) &&
-                    *limit > 0) ||
-                   FAIL(error, STATUS_INVALID, "%s is not a count", span_quote(line).text);
+            if (!value.bytes ||
+                !span_to_unsigned(cell_without_zero_fraction(clean(value), '.'), limit) ||
+                *limit <= 0) {
+                return FAIL(error, STATUS_INVALID, "%s is not a count", span_quote(line).text);
+            }
+            return true;
         }
     }
-    return line.bytes[0] == '#' ||
-           FAIL(error, STATUS_INVALID, "%s is neither \"%s: N\" nor \"%s: N\"",
-                span_quote(line).text, LIMIT_NAMES[DEEP], LIMIT_NAMES[WIDE]);
+    if (line.bytes[0] != '#') {
+        return FAIL(error, STATUS_INVALID, "%s is neither \"%s: N\" nor \"%s: N\"",
+                    span_quote(line).text, LIMIT_NAMES[DEEP], LIMIT_NAMES[WIDE]);
+    }
+    return true;
 }
 
 static bool begin(struct span head, struct dialect *dialect, struct error *error)

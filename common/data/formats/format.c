@@ -80,16 +80,18 @@ bool format_learn_dialect(struct span head, struct dialect *dialect, struct erro
 bool format_read_example(struct span line, const struct dialect *dialect, struct example *example,
                          struct error *error)
 {
-    return example_clear(example, dialect->features, error) &&
-           dialect->features->format->parse(line, dialect, example, error);
+    TRY(example_clear(example, dialect->features, error));
+    return dialect->features->format->parse(line, dialect, example, error);
 }
 
 bool format_read_line(struct span line, const struct dialect *dialect, struct example *scratch,
                       struct batch *batch, struct error *error)
 {
-    return (dialect->is_plain_criteo && criteo_read_plain(line, batch)) ||
-           (format_read_example(line, dialect, scratch, error) &&
-            example_store(scratch, dialect->features, batch, error));
+    if (!dialect->is_plain_criteo || !criteo_read_plain(line, batch)) {
+        TRY(format_read_example(line, dialect, scratch, error));
+        TRY(example_store(scratch, dialect->features, batch, error));
+    }
+    return true;
 }
 
 bool format_is_negative(struct span line, const struct dialect *dialect, struct example *scratch)

@@ -125,8 +125,8 @@ static bool discover_multislots(struct span head, const char *label,
         return FAIL(error, STATUS_INVALID,
                     "MultiSlot text does not name its slots; list them in order with --columns");
     }
-    return table_discover(head, label, features, error) &&
-           format_each_line(head, discover_in_multislot_line, features, error);
+    TRY(table_discover(head, label, features, error));
+    return format_each_line(head, discover_in_multislot_line, features, error);
 }
 
 /* A slot of numbers may be absent, but not short. */
@@ -137,27 +137,30 @@ static bool check_count(const struct column *column, size_t count, const struct 
     bool fits = is_list || count == column->width ||
                 (count == 0 && (column->role == ROLE_NUMBER ||
                                 (column->role == ROLE_WEIGHT && dialect->purpose == FOR_TESTING)));
-    return fits || FAIL(error, STATUS_INVALID, "column %s: it has %zu value%s, not %u",
-                        column->name, count, text_plural(count), column->width);
+    if (!fits) {
+        return FAIL(error, STATUS_INVALID, "column %s: it has %zu value%s, not %u", column->name,
+                    count, text_plural(count), column->width);
+    }
+    return true;
 }
 
 static bool add_value(struct example *example, const struct dialect *dialect,
                       const struct column *column, size_t index, struct span value,
                       struct error *error)
 {
-    return !dialect_reads(dialect, column) ||
-           example_add_cell(example, dialect->features, column, index,
-                            (struct cell){value, .decimal = '.'}, error) ||
-           FAIL_WITHIN(error, "column %s", column->name);
+    if (dialect_reads(dialect, column) &&
+        !example_add_cell(example, dialect->features, column, index,
+                          (struct cell){value, .decimal = '.'}, error)) {
+        return FAIL_WITHIN(error, "column %s", column->name);
+    }
+    return true;
 }
 
 static bool parse_slots(struct span line, const struct dialect *dialect, struct example *example,
                         struct error *error)
 {
     const struct feature_schema *features = dialect->features;
-    if (!ARRAY_RESIZE(&example->counts, features->columns.count, error)) {
-        return false;
-    }
+    TRY(ARRAY_RESIZE(&example->counts, features->columns.count, error));
     uint32_t *counts = memset(example->counts.items, 0, features->columns.count * sizeof(uint32_t));
     bool ok = true;
     bool any_known = false;
@@ -212,9 +215,12 @@ static bool parse_multislots(struct span line, const struct dialect *dialect,
             return false;
         }
     }
-    return span_trim(line).length == 0 ||
-           FAIL(error, STATUS_INVALID, "column %zu: the line goes on past the last of --columns",
-                dialect->cells.count + 1);
+    if (span_trim(line).length != 0) {
+        return FAIL(error, STATUS_INVALID,
+                    "column %zu: the line goes on past the last of --columns",
+                    dialect->cells.count + 1);
+    }
+    return true;
 }
 
 const struct format FORMAT_SLOT = {"slot",

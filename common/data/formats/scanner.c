@@ -28,8 +28,8 @@ void scanner_close(struct scanner *scanner)
 
 bool scanner_peek(struct source *source, bool patient, struct span *head, struct error *error)
 {
-    return source_peek(source, HEAD_BYTES, patient, head, error) &&
-           (head->length > 0 || source_peek(source, LINE_BYTES_MAX + 2, patient, head, error));
+    TRY(source_peek(source, HEAD_BYTES, patient, head, error));
+    return head->length > 0 || source_peek(source, LINE_BYTES_MAX + 2, patient, head, error);
 }
 
 static bool learn_dialect(const struct scanner *scanner, size_t file, struct span head,
@@ -37,8 +37,10 @@ static bool learn_dialect(const struct scanner *scanner, size_t file, struct spa
 {
     const char *path = scanner->files->paths.items[file];
     *dialect = (struct dialect){path, scanner->features, .purpose = scanner->purpose};
-    return format_learn_dialect(head, dialect, error) ||
-           FAIL_WITHIN(error, "%s", files_display_name(path));
+    if (!format_learn_dialect(head, dialect, error)) {
+        return FAIL_WITHIN(error, "%s", files_display_name(path));
+    }
+    return true;
 }
 
 /* A dialect is learnt once: in a later epoch, other threads may still be parsing by it. */
@@ -76,7 +78,10 @@ static bool try_first_example(struct scanner *scanner, struct span line,
     bool ok = scanner->tolerant || format_read_example(line, dialect, &trial, error);
     example_close(&trial);
     scanner->in_examples = true;
-    return ok || FAIL_WITHIN(error, "%s:%" PRIu64, scanner->lines.name, scanner->lines.number);
+    if (!ok) {
+        return FAIL_WITHIN(error, "%s:%" PRIu64, scanner->lines.name, scanner->lines.number);
+    }
+    return true;
 }
 
 bool scanner_next(struct scanner *scanner, struct record *record, const char **text,
@@ -86,10 +91,10 @@ bool scanner_next(struct scanner *scanner, struct record *record, const char **t
     *text = NULL;
     while (lines->source || scanner->opened < scanner->order.count) {
         struct span line;
-        if ((!lines->source && !open_next_file(scanner, error)) ||
-            !lines_next(lines, &line, error)) {
-            return false;
+        if (!lines->source) {
+            TRY(open_next_file(scanner, error));
         }
+        TRY(lines_next(lines, &line, error));
         uint32_t file = scanner->order.items[scanner->opened - 1];
         const struct dialect *dialect = &scanner->dialects[file];
         enum table_line kind =

@@ -88,9 +88,7 @@ bool table_map_names(const struct strings *names, bool unlabelled, struct dialec
         if (column) {
             there[column - features->columns.items] = true;
         }
-        if (!ARRAY_PUSH(&dialect->cells, dialect_reads(dialect, column) ? column : NULL, error)) {
-            return false;
-        }
+        TRY(ARRAY_PUSH(&dialect->cells, dialect_reads(dialect, column) ? column : NULL, error));
     }
     return check_all_there(dialect, there, error);
 }
@@ -269,9 +267,11 @@ static bool check_count(struct span line, const struct dialect *dialect, struct 
         found = count < wanted || cell.text.length > 0 ? count + 1 : found;
     }
     found = count > dialect->padded_cells ? count : found;
-    return found == wanted ||
-           FAIL(error, STATUS_INVALID, "column %zu: the line has %zu column%s, not %zu",
-                MIN(found, wanted) + 1, found, text_plural(found), wanted);
+    if (found != wanted) {
+        return FAIL(error, STATUS_INVALID, "column %zu: the line has %zu column%s, not %zu",
+                    MIN(found, wanted) + 1, found, text_plural(found), wanted);
+    }
+    return true;
 }
 
 /* A stray quote joins lines that are each an example. Skipping that as one bad line would lose
@@ -286,18 +286,19 @@ static bool check_joins(struct span line, const struct dialect *dialect, struct 
     for (struct span part; span_split(&line, '\n', &part);) {
         all_whole &= span_count(part, dialect->punctuation.separator) + 1 == dialect->cells.count;
     }
-    return !all_whole || FAIL(error, STATUS_REFUSED,
-                              "a quote joins lines that look like examples of their own; set "
-                              "--quoting none or standard");
+    if (all_whole) {
+        return FAIL(error, STATUS_REFUSED,
+                    "a quote joins lines that look like examples of their own; set "
+                    "--quoting none or standard");
+    }
+    return true;
 }
 
 /* A wrong count of cells explains any other fault, so it is the one to report. */
 bool table_parse(struct span line, const struct dialect *dialect, struct example *example,
                  struct error *error)
 {
-    if (!check_joins(line, dialect, error)) {
-        return false;
-    }
+    TRY(check_joins(line, dialect, error));
     struct span rest = line;
     for (size_t i = 0; i < dialect->cells.count; i++) {
         const struct column *column = dialect->cells.items[i];
@@ -315,8 +316,8 @@ bool table_parse(struct span line, const struct dialect *dialect, struct example
                         !memchr(cell.text.bytes, ',', cell.text.length);
         cell.decimal = (char)(is_point ? '.' : dialect->decimal);
         if (column && !example_add_cell(example, dialect->features, column, 0, cell, error)) {
-            return check_count(line, dialect, error) &&
-                   FAIL_WITHIN(error, "column %s", column->name);
+            TRY(check_count(line, dialect, error));
+            return FAIL_WITHIN(error, "column %s", column->name);
         }
     }
     return !rest.bytes || check_count(line, dialect, error);

@@ -69,11 +69,13 @@ static bool parse_start(struct span start, const struct feature_schema *features
         words[count++] = word;
     }
     double base = 0;
-    return cell_to_label(words[0], features->positive, &example->label, error) &&
-           example_read_weight(example, words[1], '.', error) &&
-           ((span_to_double(words[2], &base) && base == 0) ||
-            FAIL(error, STATUS_INVALID, "a base prediction, here %s, cannot be used",
-                 span_quote(words[2]).text));
+    TRY(cell_to_label(words[0], features->positive, &example->label, error));
+    TRY(example_read_weight(example, words[1], '.', error));
+    if (!span_to_double(words[2], &base) || base != 0) {
+        return FAIL(error, STATUS_INVALID, "a base prediction, here %s, cannot be used",
+                    span_quote(words[2]).text);
+    }
+    return true;
 }
 
 static bool parse_features(struct span features, struct span scale_text, struct destination to,

@@ -53,8 +53,11 @@ bool converter_start(struct converter *converter, const char *command, const cha
     close(ends[1]);
     close(*fd);
     *fd = ends[0];
-    return !cause ||
-           FAIL(error, STATUS_FAILED, "cannot start bash for --pipe-command: %s", strerror(cause));
+    if (cause) {
+        return FAIL(error, STATUS_FAILED, "cannot start bash for --pipe-command: %s",
+                    strerror(cause));
+    }
+    return true;
 }
 
 bool converter_finish(struct converter *converter, const struct deadline *deadline,
@@ -64,16 +67,17 @@ bool converter_finish(struct converter *converter, const struct deadline *deadli
     struct wait wait = wait_begin(deadline);
     while (converter->pid && waitpid(converter->pid, &status, WNOHANG) == 0) {
         poll(NULL, 0, 1);
-        if (!wait_continue(&wait, "--pipe-command to exit", error)) {
-            return false;
-        }
+        TRY(wait_continue(&wait, "--pipe-command to exit", error));
     }
     converter->pid = 0;
     if (WIFSIGNALED(status)) {
         return FAIL(error, STATUS_FAILED, "--pipe-command died of signal %d", WTERMSIG(status));
     }
-    return status == 0 ||
-           FAIL(error, STATUS_INVALID, "--pipe-command failed with status %d", WEXITSTATUS(status));
+    if (status != 0) {
+        return FAIL(error, STATUS_INVALID, "--pipe-command failed with status %d",
+                    WEXITSTATUS(status));
+    }
+    return true;
 }
 
 void converter_close(struct converter *converter)

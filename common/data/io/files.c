@@ -27,15 +27,13 @@ static bool add_entry(struct data_files *files, const char *path, uint64_t size,
                       struct error *error)
 {
     files->bytes += size;
-    return strings_add(&files->paths, path, strlen(path), error) &&
-           ARRAY_PUSH(&files->sizes, size, error);
+    TRY(strings_add(&files->paths, path, strlen(path), error));
+    return ARRAY_PUSH(&files->sizes, size, error);
 }
 
 static bool add_pipe(struct data_files *files, const char *path, struct error *error)
 {
-    if (!add_entry(files, path, 0, error)) {
-        return false;
-    }
+    TRY(add_entry(files, path, 0, error));
     files->pipe = files->pipe ? files->pipe : files->paths.items[files->paths.count - 1];
     return true;
 }
@@ -132,11 +130,11 @@ static bool add_pattern(struct data_files *files, const char *pattern, struct er
     }
     size_t before = files->paths.count;
     bool literal = access(pattern, F_OK) == 0 || !strpbrk(pattern, "*?[{");
-    if (!(literal ? add_path(files, pattern, 0, error) : add_matches(files, pattern, error))) {
-        return false;
+    TRY(literal ? add_path(files, pattern, 0, error) : add_matches(files, pattern, error));
+    if (files->paths.count <= before) {
+        return FAIL(error, STATUS_INVALID, "%s holds no data files", pattern);
     }
-    return files->paths.count > before ||
-           FAIL(error, STATUS_INVALID, "%s holds no data files", pattern);
+    return true;
 }
 
 static bool add_list(struct data_files *files, const char *list, struct error *error)
@@ -160,9 +158,7 @@ bool files_find(struct data_files *files, const struct strings *patterns, const 
 {
     *files = (struct data_files){.command = command};
     for (size_t i = 0; i < patterns->count; i++) {
-        if (!add_list(files, patterns->items[i], error)) {
-            return false;
-        }
+        TRY(add_list(files, patterns->items[i], error));
     }
     files->peeked = allocate(files->paths.count, sizeof(struct source *), error);
     return files->peeked != NULL;

@@ -112,9 +112,7 @@ static bool next_raw_line(struct lines *lines, struct span *line, struct error *
             lines->passed += 1 + breaks;
             return true;
         }
-        if (!read_more(lines, error)) {
-            return false;
-        }
+        TRY(read_more(lines, error));
     }
 }
 
@@ -133,9 +131,7 @@ static bool is_blank(struct span line, bool keeps_empty_rows)
 bool lines_next(struct lines *lines, struct span *line, struct error *error)
 {
     do {
-        if (!next_raw_line(lines, line, error)) {
-            return false;
-        }
+        TRY(next_raw_line(lines, line, error));
         if (!line->bytes) {
             source_destroy(lines->source);
             lines->source = NULL;

@@ -10,8 +10,8 @@ bool records_add(struct records *records, struct record record, const char *text
                     RECORDS_BYTES_MAX >> 30);
     }
     record.offset = (uint32_t)records->text.count;
-    return ARRAY_APPEND(&records->text, text, record.length, error) &&
-           ARRAY_PUSH(&records->list, record, error);
+    TRY(ARRAY_APPEND(&records->text, text, record.length, error));
+    return ARRAY_PUSH(&records->list, record, error);
 }
 
 void records_clear(struct records *records)

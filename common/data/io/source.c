@@ -58,9 +58,7 @@ static bool await_input(struct source *source, struct error *error)
     while (poll(&(struct pollfd){.fd = source->fd, .events = POLLIN}, 1, WAIT_CHECK_MS) <= 0) {
         char whom[PATH_MAX];
         text_format(whom, sizeof whom, "data from %s", files_display_name(source->path));
-        if (!wait_continue(&wait, whom, error)) {
-            return false;
-        }
+        TRY(wait_continue(&wait, whom, error));
     }
     return true;
 }
@@ -70,9 +68,8 @@ static bool read_file(struct source *source, char *bytes, size_t capacity, size_
 {
     ssize_t count;
     do {
-        if (!deadline_check_abandoned(source->deadline, error) || !await_input(source, error)) {
-            return false;
-        }
+        TRY(deadline_check_abandoned(source->deadline, error));
+        TRY(await_input(source, error));
         count = read(source->fd, bytes, capacity);
     } while (count < 0 && (errno == EINTR || errno == EAGAIN));
     if (count < 0) {
@@ -90,9 +87,7 @@ static bool fill(struct source *source, struct stage *stage, reader *read, size_
     for (size_t added = 1; added > 0 && stage->unread.length < wanted;) {
         size_t kept = stage->unread.length;
         memmove(stage->bytes, stage->unread.bytes, kept);
-        if (!read(source, stage->bytes + kept, STAGE_BYTES - kept, &added, error)) {
-            return false;
-        }
+        TRY(read(source, stage->bytes + kept, STAGE_BYTES - kept, &added, error));
         stage->unread = (struct span){stage->bytes, kept + added};
     }
     return true;
@@ -109,9 +104,7 @@ static bool read_gzip(struct source *source, char *bytes, size_t capacity, size_
     z_stream *inflater = &source->inflater;
     struct stage *raw = &source->raw;
     for (*length = 0; *length == 0;) {
-        if (!fill(source, raw, read_file, 1, error)) {
-            return false;
-        }
+        TRY(fill(source, raw, read_file, 1, error));
         if (!source->inside_member && raw->unread.length == 0) {
             return true;
         }
@@ -148,9 +141,7 @@ static bool read_zstd(struct source *source, char *bytes, size_t capacity, size_
     struct stage *raw = &source->raw;
     ZSTD_outBuffer out = {bytes, capacity, 0};
     while (out.pos == 0) {
-        if (!fill(source, raw, read_file, 1, error)) {
-            return false;
-        }
+        TRY(fill(source, raw, read_file, 1, error));
         bool at_end = raw->unread.length == 0;
         if (at_end && !source->inside_member) {
             break;
@@ -196,12 +187,12 @@ static bool read_text(struct source *source, char *text, size_t capacity, size_t
     if (!source->encoding.converts && plain->unread.length == 0) {
         return read_plain(source, text, capacity, length, error);
     }
-    if (!fill(source, plain, read_plain, ENCODING_PROBE_BYTES, error) ||
-        !encoding_convert(&source->encoding, &plain->unread, text, capacity, length, error)) {
-        return false;
+    TRY(fill(source, plain, read_plain, ENCODING_PROBE_BYTES, error));
+    TRY(encoding_convert(&source->encoding, &plain->unread, text, capacity, length, error));
+    if (*length == 0 && plain->unread.length != 0) {
+        return FAIL(error, STATUS_INVALID, "the UTF-16 text ends in the middle of a character");
     }
-    return *length > 0 || plain->unread.length == 0 ||
-           FAIL(error, STATUS_INVALID, "the UTF-16 text ends in the middle of a character");
+    return true;
 }
 
 bool source_read(struct source *source, char *text, size_t capacity, size_t *length,
@@ -290,9 +281,13 @@ static bool open_file(struct source *source, const char *command, struct error *
         return FAIL(error, STATUS_INVALID, "cannot open it: %s", strerror(errno));
     }
     source->is_pipe = S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode);
-    return !command ||
-           ((!source->is_pipe || await_input(source, error)) &&
-            converter_start(&source->converter, command, source->path, &source->fd, error));
+    if (command) {
+        if (source->is_pipe) {
+            TRY(await_input(source, error));
+        }
+        TRY(converter_start(&source->converter, command, source->path, &source->fd, error));
+    }
+    return true;
 }
 
 /* Parallel compressors start with a frame that is to be skipped. */
@@ -305,9 +300,7 @@ static bool is_zstd(struct span start)
 
 static bool open_stages(struct source *source, struct error *error)
 {
-    if (!fill(source, &source->raw, read_file, ENCODING_PROBE_BYTES, error)) {
-        return false;
-    }
+    TRY(fill(source, &source->raw, read_file, ENCODING_PROBE_BYTES, error));
     if (starts_with(source->raw.unread, "\x1f\x8b")) {
         source->gzip = inflateInit2(&source->inflater, GZIP_WINDOW_BITS) == Z_OK;
         if (!source->gzip) {
@@ -319,9 +312,9 @@ static bool open_stages(struct source *source, struct error *error)
             return FAIL(error, STATUS_FAILED, "out of memory");
         }
     }
-    return fill(source, &source->plain, read_plain, ENCODING_PROBE_BYTES, error) &&
-           refuse_other_containers(source->plain.unread, error) &&
-           encoding_init(&source->encoding, &source->plain.unread, error);
+    TRY(fill(source, &source->plain, read_plain, ENCODING_PROBE_BYTES, error));
+    TRY(refuse_other_containers(source->plain.unread, error));
+    return encoding_init(&source->encoding, &source->plain.unread, error);
 }
 
 struct source *source_create(const char *path, const char *command, const struct deadline *deadline,

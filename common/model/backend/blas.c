@@ -35,7 +35,10 @@ static bool find(void *library, const char *name, void *function, struct error *
 {
     void *symbol = dlsym(library, name);
     memcpy(function, &symbol, sizeof symbol);
-    return symbol || FAIL(error, STATUS_INVALID, LIBRARY " has no %s", name);
+    if (!symbol) {
+        return FAIL(error, STATUS_INVALID, LIBRARY " has no %s", name);
+    }
+    return true;
 }
 
 bool blas_load(bool pinned, struct error *error)
@@ -51,11 +54,9 @@ bool blas_load(bool pinned, struct error *error)
     }
     __typeof__(openblas_get_corename) *get_corename;
     __typeof__(openblas_get_parallel) *get_parallel;
-    if (!find(library, "cblas_sgemm", &sgemm, error) ||
-        !find(library, "openblas_get_corename", &get_corename, error) ||
-        !find(library, "openblas_get_parallel", &get_parallel, error)) {
-        return false;
-    }
+    TRY(find(library, "cblas_sgemm", &sgemm, error));
+    TRY(find(library, "openblas_get_corename", &get_corename, error));
+    TRY(find(library, "openblas_get_parallel", &get_parallel, error));
     kernels = get_corename();
     needs_lock = get_parallel() == OPENBLAS_SEQUENTIAL;
     if (needs_lock) {

@@ -23,13 +23,13 @@ static bool begin(struct lane **lane, const struct workload *work, struct stage 
 {
     const struct batch *batch = work->batch;
     current = *lane = *lane ? *lane : allocate(1, sizeof **lane, error);
-    if (!current || !ARRAY_RESERVE(&current->scratch, MATMUL_SCRATCH_VALUES, error) ||
-        !ARRAY_RESERVE(&current->values, work->activation_values, error) ||
-        !ARRAY_RESERVE(&current->deltas, work->dense_gradient ? work->activation_values : 0,
-                       error) ||
-        !ARRAY_RESERVE(&current->losses, batch->examples, error)) {
+    if (!current) {
         return false;
     }
+    TRY(ARRAY_RESERVE(&current->scratch, MATMUL_SCRATCH_VALUES, error));
+    TRY(ARRAY_RESERVE(&current->values, work->activation_values, error));
+    TRY(ARRAY_RESERVE(&current->deltas, work->dense_gradient ? work->activation_values : 0, error));
+    TRY(ARRAY_RESERVE(&current->losses, batch->examples, error));
     current->bf16 = work->bf16;
     current->predicts = !work->dense_gradient;
     *stage = (struct stage){current->values.items,
@@ -291,6 +291,6 @@ const struct backend BACKEND_CPU = {
 
 bool backend_cpu_select(const char *level, struct error *error)
 {
-    return simd_select(level, error) &&
-           (matmul_find(false) || blas_load(strcmp(level, "auto") != 0, error));
+    TRY(simd_select(level, error));
+    return matmul_find(false) || blas_load(strcmp(level, "auto") != 0, error);
 }

@@ -58,13 +58,9 @@ static bool claim(const struct gpu *candidate)
 static bool choose_gpu(const struct cuda_plugin *cuda, uint64_t trainer_id, struct error *error)
 {
     int count = 0;
-    if (!cuda->count(&count, error)) {
-        return false;
-    }
+    TRY(cuda->count(&count, error));
     for (int tried = 0; tried <= count; tried++) {
-        if (!cuda->describe(((int)trainer_id + tried) % count, &gpu, error)) {
-            return false;
-        }
+        TRY(cuda->describe(((int)trainer_id + tried) % count, &gpu, error));
         if (tried < count && claim(&gpu)) {
             return true;
         }

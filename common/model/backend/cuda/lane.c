@@ -118,8 +118,8 @@ bool lane_is_bf16(void)
 bool lane_use_gpu(int ordinal, struct error *error)
 {
     gpu_ordinal = ordinal;
-    return cuda_check(cudaSetDevice(ordinal), "a context", error) &&
-           cuda_check(cudaSetDeviceFlags(cudaDeviceScheduleBlockingSync), "cudaSetDeviceFlags",
+    TRY(cuda_check(cudaSetDevice(ordinal), "a context", error));
+    return cuda_check(cudaSetDeviceFlags(cudaDeviceScheduleBlockingSync), "cudaSetDeviceFlags",
                       error);
 }
 

@@ -9,18 +9,16 @@ extern const struct backend BACKEND_CUDA;
 static bool count_gpus(int *count, struct error *error)
 {
     *count = 0;
-    return cuda_check(cudaGetDeviceCount(count), "cudaGetDeviceCount", error) &&
-           cuda_check(*count > 0 ? cudaSuccess : cudaErrorNoDevice, "cudaGetDeviceCount", error);
+    TRY(cuda_check(cudaGetDeviceCount(count), "cudaGetDeviceCount", error));
+    return cuda_check(*count > 0 ? cudaSuccess : cudaErrorNoDevice, "cudaGetDeviceCount", error);
 }
 
 static bool describe(int ordinal, struct gpu *gpu, struct error *error)
 {
     struct cudaDeviceProp properties;
     gpu->ordinal = ordinal;
-    if (!cuda_check(cudaGetDeviceProperties(&properties, ordinal), "cudaGetDeviceProperties",
-                    error)) {
-        return false;
-    }
+    TRY(cuda_check(cudaGetDeviceProperties(&properties, ordinal), "cudaGetDeviceProperties",
+                   error));
     text_format(gpu->name, sizeof gpu->name, "%s", properties.name);
     return cuda_check(cudaDeviceGetPCIBusId(gpu->bus_id, sizeof gpu->bus_id, ordinal),
                       "cudaDeviceGetPCIBusId", error);

@@ -1,0 +1,22 @@
+/* Scores the examples of some files with the model as it is. */
+#pragma once
+
+#include "common/data/bad_lines.h"
+#include "common/data/formats/scanner.h"
+#include "common/model/model.h"
+#include "trainer/client/client.h"
+
+struct scoring {
+    const struct model *model;
+    const struct data_files *files;
+    enum purpose purpose;
+    struct bad_lines *bad_lines;
+    /* Is given every batch, in order. If all its lines were bad, there are no logits. */
+    bool (*take)(void *context, const float *logits, const struct batch *batch,
+                 struct error *error);
+    void *context;
+    struct shard share; /* of the batches; zeroed for all */
+};
+
+bool score_files(const struct scoring *scoring, struct client *client,
+                 const struct deadline *deadline, struct error *error);
