@@ -58,6 +58,7 @@ static int print_manual(const char *form)
 
 int main(int argc, char **argv)
 {
+    log_set_name("sounder");
     const char *word = argc > 1 ? argv[1] : "";
     /* The files that follow the word are the value of a flag. */
     if (strcmp(word, "inspect") == 0 && argc > 2 && strncmp(argv[2], "--", 2) != 0 &&

@@ -1,14 +1,19 @@
-/* Log lines on standard error: "12:00:00 trainer 0: message". Any thread may log. A line is one
- * write(), so the lines of processes that share a terminal do not mix. */
+/* Log lines. Any thread may log. The lines go to one listener, and nowhere until there is one, so
+ * a library prints nothing of its own accord. */
 #pragma once
 
 #include "common/base/error.h"
 
-/* Names this process in its lines. Call it before starting threads. */
-void log_set_name(const char *format, ...) PRINTF_LIKE(1, 2);
+struct log_listener {
+    /* `priority` is syslog's. The message starts with any "warning: ", and may be changed. */
+    void (*write)(int priority, char *message);
+    /* These are NULL where there is no terminal. */
+    unsigned (*columns)(void);
+    void (*draw)(const char *line);
+};
 
-/* Also appends every line to FOLDER/JOB_NAME.PROCESS-NAME.log, making the folder if need be. */
-bool log_keep(const char *folder, const char *job_name, struct error *error);
+/* Call it before starting threads. */
+void log_listen(struct log_listener chosen);
 
 void log_info(const char *format, ...) PRINTF_LIKE(1, 2);
 void log_warning(const char *format, ...) PRINTF_LIKE(1, 2);
@@ -22,3 +27,12 @@ unsigned log_terminal_columns(void);
 
 /* Draws over the terminal's last line, which the next log line replaces. */
 void log_draw(const char *line);
+
+/* ---- The programs' listener, in log_stderr.c ---- */
+
+/* Sends the lines to standard error, as "12:00:00 NAME: message". Call it before starting threads.
+ */
+void log_set_name(const char *format, ...) PRINTF_LIKE(1, 2);
+
+/* Also appends every line to FOLDER/JOB_NAME.NAME.log, making the folder if need be. */
+bool log_keep(const char *folder, const char *job_name, struct error *error);

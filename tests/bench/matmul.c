@@ -88,6 +88,7 @@ static void multiply_with_openblas(const struct product *product, float *scratch
 
 int main(int argc, char **argv)
 {
+    log_set_name("matmul");
     static struct workload workload;
     size_t threads = argc > 6 ? strtoul(argv[2], NULL, 10) : 0;
     if (threads < 1 || threads > THREADS_MAX || (size_t)argc - 5 > COUNT_OF(workload.widths)) {

@@ -80,6 +80,7 @@ static bool time_lookups(struct bench *bench, double *each_s, struct error *erro
 
 int main(int argc, char **argv)
 {
+    log_set_name("table");
     struct bench bench = {.width = argc > 2 ? strtoul(argv[1], NULL, 10) : 0};
     struct update_rule rule = {optimizer_find("adagrad"), .lr = 1};
     struct schema schema = {.dense_rule = rule,
