@@ -1,20 +1,31 @@
 #include "common/model/dense_layers.h"
 
+#include <assert.h>
 #include <math.h>
 
 #include "common/base/random.h"
 #include "common/base/text.h"
 
+/* Declares LAYER.PART, and returns its offset in the dense weights. */
+static size_t add_tensor(struct model *model, const char *layer, const char *part,
+                         struct tensor_spec spec)
+{
+    size_t offset = schema_dense_count(&model->schema);
+    assert(model->schema.tensor_count < TENSORS_MAX);
+    text_format(spec.name, sizeof spec.name, "%s.%s", layer, part);
+    model->schema.tensors[model->schema.tensor_count++] = spec;
+    return offset;
+}
+
 void linear_declare(struct model *model, struct linear *layer, struct linear_spec spec)
 {
     layer->inputs = spec.inputs;
     size_t first = model->schema.tensor_count;
-    layer->weight = model_add_tensor(
-        model, spec.name, "weight",
-        (struct tensor_spec){"", spec.outputs, spec.inputs, spec.weight, TENSOR_WEIGHT});
-    layer->bias =
-        model_add_tensor(model, spec.name, "bias",
-                         (struct tensor_spec){"", spec.outputs, 0, spec.bias, TENSOR_BIAS});
+    layer->weight =
+        add_tensor(model, spec.name, "weight",
+                   (struct tensor_spec){"", spec.outputs, spec.inputs, spec.weight, TENSOR_WEIGHT});
+    layer->bias = add_tensor(model, spec.name, "bias",
+                             (struct tensor_spec){"", spec.outputs, 0, spec.bias, TENSOR_BIAS});
     layer->relu = spec.relu;
     model->tensor_axes[first][0] = model->tensor_axes[first + 1][0] = spec.output_axis;
     model->tensor_axes[first][1] = spec.input_axis;
@@ -74,9 +85,8 @@ static void norm_declare(struct model *model, struct norm *norm, size_t number, 
     text_format(name, sizeof name, "norm.%zu", number);
     norm->first = schema_dense_count(&model->schema);
     for (size_t i = 0; i < COUNT_OF(VECTORS); i++) {
-        model_add_tensor(
-            model, name, VECTORS[i].part,
-            (struct tensor_spec){"", width, 0, {VECTORS[i].start, 0}, VECTORS[i].kind});
+        add_tensor(model, name, VECTORS[i].part,
+                   (struct tensor_spec){"", width, 0, {VECTORS[i].start, 0}, VECTORS[i].kind});
     }
     norm->inverses = model_add_activation(model, width);
     norm->output = model_add_activation(model, width);

@@ -1,7 +1,6 @@
 #include "common/model/model.h"
 
 #include <assert.h>
-#include <math.h>
 #include <string.h>
 
 static const struct model_kind *const KINDS[] = {&MODEL_LR,        &MODEL_FM,     &MODEL_DNN,
@@ -92,38 +91,4 @@ void model_place_schedule(struct model *model, uint64_t first_step, uint64_t ste
     schedule->shape = optimizer->lr_schedule == SCHEDULE_LINEAR   ? SHAPE_LINEAR
                       : optimizer->lr_schedule == SCHEDULE_COSINE ? SHAPE_COSINE
                                                                   : SHAPE_FLAT;
-}
-
-double model_logit_offset(const struct model *model)
-{
-    return log(model->features->negative_share);
-}
-
-struct activation model_add_activation(struct model *model, size_t width)
-{
-    model->activation_width += width;
-    return (struct activation){model->activation_width - width, width, AXIS_FIXED};
-}
-
-size_t model_add_table(struct model *model, const char *name, size_t group, size_t width,
-                       struct initializer initializer)
-{
-    size_t index = model->schema.table_count++;
-    assert(index < TABLES_MAX);
-    struct table_spec *table = &model->schema.tables[index];
-    *table = (struct table_spec){"", width, initializer};
-    text_format(table->name, sizeof table->name, "%s", name);
-    model->table_groups[index] = group;
-    return index;
-}
-
-size_t model_add_tensor(struct model *model, const char *layer, const char *part,
-                        struct tensor_spec spec)
-{
-    size_t offset = schema_dense_count(&model->schema);
-    assert(model->schema.tensor_count < TENSORS_MAX);
-    struct tensor_spec *tensor = &model->schema.tensors[model->schema.tensor_count++];
-    *tensor = spec;
-    text_format(tensor->name, sizeof tensor->name, "%s.%s", layer, part);
-    return offset;
 }

@@ -2,6 +2,8 @@
  * gradients. It is read-only once built, so threads share it; each has a struct pass of its own. */
 #pragma once
 
+#include <math.h>
+
 #include "common/data/features/feature_schema.h"
 #include "common/model/backend/backend.h"
 #include "common/settings/model.h"
@@ -72,13 +74,14 @@ void model_close(struct model *model);
 void model_place_schedule(struct model *model, uint64_t first_step, uint64_t steps);
 
 /* What a prediction adds to its logit, to undo the sampling of negatives. */
-double model_logit_offset(const struct model *model);
+static inline double model_logit_offset(const struct model *model)
+{
+    return log(model->features->negative_share);
+}
 
 /* For layers, while they are declared. */
-struct activation model_add_activation(struct model *model, size_t width);
-/* Returns the table's position. */
-size_t model_add_table(struct model *model, const char *name, size_t group, size_t width,
-                       struct initializer initializer);
-/* Returns the tensor's offset in the dense weights. `spec` has no name yet. */
-size_t model_add_tensor(struct model *model, const char *layer, const char *part,
-                        struct tensor_spec spec);
+static inline struct activation model_add_activation(struct model *model, size_t width)
+{
+    model->activation_width += width;
+    return (struct activation){.offset = model->activation_width - width, .width = width};
+}

@@ -1,5 +1,22 @@
 #include "common/model/row_layers.h"
 
+#include <assert.h>
+
+#include "common/base/text.h"
+
+/* Returns the table's position. */
+static size_t add_table(struct model *model, const char *name, size_t group, size_t width,
+                        struct initializer initializer)
+{
+    size_t index = model->schema.table_count++;
+    assert(index < TABLES_MAX);
+    struct table_spec *table = &model->schema.tables[index];
+    *table = (struct table_spec){.width = width, .initializer = initializer};
+    text_format(table->name, sizeof table->name, "%s", name);
+    model->table_groups[index] = group;
+    return index;
+}
+
 static const struct id_group *ids_of(const struct pass *pass, size_t table)
 {
     return pass->stage.ids[pass->model->table_groups[table]];
@@ -8,7 +25,7 @@ static const struct id_group *ids_of(const struct pass *pass, size_t table)
 void pooling_declare(struct model *model, struct pooling *layer, const char *name, size_t group,
                      size_t width, struct initializer initializer)
 {
-    layer->table = model_add_table(model, name, group, width, initializer);
+    layer->table = add_table(model, name, group, width, initializer);
     layer->output = model_add_activation(model, width);
 }
 
@@ -52,8 +69,8 @@ void first_order_backward(struct pass *pass, const struct first_order *layer)
 void embedding_declare(struct model *model, struct embedding *layer, size_t tail_width)
 {
     const struct model_settings *settings = model->settings;
-    layer->table = model_add_table(model, "embedding", 0, settings->dim,
-                                   (struct initializer){0, (float)settings->embedding_scale});
+    layer->table = add_table(model, "embedding", 0, settings->dim,
+                             (struct initializer){0, (float)settings->embedding_scale});
     layer->rows_width = model->features->slots[0] * settings->dim;
     layer->output = model_add_activation(model, layer->rows_width + tail_width);
     layer->output.axis = AXIS_EMBEDDED;

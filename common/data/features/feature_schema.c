@@ -4,7 +4,7 @@
 
 #include "common/base/unicode.h"
 #include "common/data/formats/cell.h"
-#include "common/data/formats/format.h"
+#include "common/data/formats/dialect.h"
 
 enum {
     LOOKUP_ENTRIES = 2 * COLUMNS_MAX

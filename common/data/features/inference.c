@@ -49,7 +49,7 @@ static bool choose_format(struct feature_schema *features, const struct column_s
 static bool list_columns(struct feature_schema *features, const struct column_settings *settings,
                          struct span head, bool needs_label, struct error *error)
 {
-    TRY(features->format->discover(head, settings->label, features, error));
+    TRY(format_discover(head, settings->label, features, error));
     TRY(roles_assign(features, settings, needs_label, error));
     return feature_schema_finish(features, error);
 }

@@ -4,7 +4,7 @@
 
 #include "common/base/log.h"
 #include "common/base/unicode.h"
-#include "common/data/formats/format.h"
+#include "common/data/formats/dialect.h"
 #include "common/data/formats/header.h"
 
 enum {

@@ -206,7 +206,7 @@ static bool begin(struct span head, struct dialect *dialect, struct error *error
     return true;
 }
 
-const struct format FORMAT_CRITEO = {"criteo",
+const struct format FORMAT_CRITEO = {.name = "criteo",
                                      .is_table = true,
                                      .names_label = true,
                                      .transform = TRANSFORM_LOG,

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "common/data/formats/cell.h"
-#include "common/data/formats/format.h"
+#include "common/data/formats/dialect.h"
 #include "common/data/io/files.h"
 #include "common/data/io/lines.h"
 
@@ -111,15 +111,6 @@ static bool resembles(struct span line)
            (!span_next_word(&cells[DEEP], &word) || span_to_unsigned(word, &id));
 }
 
-static bool discover(struct span head, const char *label, struct feature_schema *features,
-                     struct error *error)
-{
-    (void)head;
-    (void)label;
-    TRY(feature_schema_add(features, span_of(COLUMN_NAMES[DEEP]), error));
-    return feature_schema_add(features, span_of(COLUMN_NAMES[WIDE]), error);
-}
-
 static struct span clean(struct span text)
 {
     struct cell cell = {.text = text};
@@ -173,5 +164,8 @@ static bool begin(struct span head, struct dialect *dialect, struct error *error
     return ok;
 }
 
-const struct format FORMAT_CTR = {"ctr", .resembles = resembles, .discover = discover,
-                                  .begin = begin, .parse = parse};
+const struct format FORMAT_CTR = {.name = "ctr",
+                                  .fixed_columns = {"deep", "wide"},
+                                  .resembles = resembles,
+                                  .begin = begin,
+                                  .parse = parse};

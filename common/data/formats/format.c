@@ -14,11 +14,6 @@ static const struct format *const FORMATS[] = {&FORMAT_CRITEO, &FORMAT_CSV,     
                                                &FORMAT_LIBFFM, &FORMAT_LIBSVM,   &FORMAT_VW,
                                                &FORMAT_SLOT,   &FORMAT_MULTISLOT};
 
-void dialect_close(struct dialect *dialect)
-{
-    free(dialect->cells.items);
-}
-
 const struct format *format_find(const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(FORMATS); i++) {
@@ -29,43 +24,48 @@ const struct format *format_find(const char *name)
     return NULL;
 }
 
-bool format_each_line(struct span head,
-                      bool (*visit)(struct span line, void *context, struct error *error),
-                      void *context, struct error *error)
+static bool next_uncommented(struct lines *lines, struct span *line)
 {
-    struct lines lines = lines_of_text(head, NO_CELLS);
-    bool ok = true;
-    for (struct span line; ok && lines_next_in_text(&lines, &line);) {
-        ok = line.bytes[0] == '#' || visit(line, context, error);
+    while (lines_next_in_text(lines, line)) {
+        if (line->bytes[0] != '#') {
+            return true;
+        }
     }
-    return ok;
-}
-
-struct poll {
-    size_t lines;
-    size_t votes[COUNT_OF(FORMATS)];
-};
-
-static bool vote(struct span line, void *context, struct error *error)
-{
-    struct poll *poll = context;
-    (void)error;
-    for (size_t i = 0; i < COUNT_OF(FORMATS); i++) {
-        poll->votes[i] += FORMATS[i]->resembles && FORMATS[i]->resembles(line);
-    }
-    return ++poll->lines < VOTING_LINES;
+    return false;
 }
 
 const struct format *format_resembled(struct span head)
 {
-    struct poll poll = {0};
-    struct error unused;
-    format_each_line(head, vote, &poll, &unused);
+    struct lines lines = lines_of_text(head, NO_CELLS);
+    size_t votes[COUNT_OF(FORMATS)] = {0};
+    size_t voters = 0;
+    for (struct span line; voters < VOTING_LINES && next_uncommented(&lines, &line); voters++) {
+        for (size_t i = 0; i < COUNT_OF(FORMATS); i++) {
+            votes[i] += FORMATS[i]->resembles && FORMATS[i]->resembles(line);
+        }
+    }
     size_t best = 0;
     for (size_t i = 0; i < COUNT_OF(FORMATS); i++) {
-        best = poll.votes[i] > poll.votes[best] ? i : best;
+        best = votes[i] > votes[best] ? i : best;
     }
-    return poll.votes[best] > 0 && 2 * poll.votes[best] >= poll.lines ? FORMATS[best] : NULL;
+    return votes[best] > 0 && 2 * votes[best] >= voters ? FORMATS[best] : NULL;
+}
+
+bool format_discover(struct span head, const char *label, struct feature_schema *features,
+                     struct error *error)
+{
+    const struct format *format = features->format;
+    for (size_t i = 0; i < COUNT_OF(format->fixed_columns) && format->fixed_columns[i]; i++) {
+        TRY(feature_schema_add(features, span_of(format->fixed_columns[i]), error));
+    }
+    if (format->discover) {
+        TRY(format->discover(head, label, features, error));
+    }
+    struct lines lines = lines_of_text(head, NO_CELLS);
+    for (struct span line; format->discover_line && next_uncommented(&lines, &line);) {
+        TRY(format->discover_line(line, features, error));
+    }
+    return true;
 }
 
 bool format_learn_dialect(struct span head, struct dialect *dialect, struct error *error)

@@ -1,84 +1,7 @@
-/* The data formats. Any thread may call their functions. A "head" is the first lines of a file. */
+/* Chooses among the data formats, and reads lines in any of them. Any thread may call. */
 #pragma once
 
-#include "common/data/features/example.h"
-
-enum purpose {
-    FOR_TRAINING,
-    FOR_TESTING,
-    FOR_PREDICTION,
-};
-
-/* How one file writes its format. */
-struct dialect {
-    const char *path;
-    const struct feature_schema *features;
-    enum purpose purpose;
-    uint64_t header_line; /* examples come after it; 0 if there is none */
-    bool has_header;
-    struct punctuation punctuation;
-    size_t padded_cells;  /* a line may have this many, if those past the last column are empty */
-    char decimal;         /* 0 if it is unknown */
-    bool spans_lines;     /* a quoted cell may */
-    bool is_plain_criteo; /* and the layout takes all of it as it is */
-    bool unlabelled;
-    bool lacks_weights;                           /* as data to evaluate on may */
-    struct ARRAY_OF(const struct column *) cells; /* by position; NULL for one that is not read */
-    uint64_t id_limits[2]; /* of the ctr format's two columns; 0 if there is none */
-};
-
-void dialect_close(struct dialect *dialect);
-
-/* Prediction needs no label and no weight, so those may be absent or blank. */
-static inline bool dialect_reads(const struct dialect *dialect, const struct column *column)
-{
-    if (!column || column->role == ROLE_IGNORED) {
-        return column && column == dialect->features->group && dialect->purpose == FOR_TESTING;
-    }
-    return dialect->purpose != FOR_PREDICTION ||
-           (column->role != ROLE_LABEL && column->role != ROLE_WEIGHT);
-}
-
-struct format {
-    const char *name;
-    bool is_table;     /* a cell for each column, and the columns named once */
-    bool names_label;  /* the label and the numbers are among the named columns */
-    bool keeps_case;   /* in the names of columns */
-    bool takes_others; /* ids of columns that the survey did not see share one more slot */
-    bool has_weights;
-    enum transform transform;
-
-    /* For detection; tables have a rule of their own. */
-    bool (*resembles)(struct span line);
-    /* Adds the columns that a head shows, which may be empty. `label` is a name or NULL. */
-    bool (*discover)(struct span head, const char *label, struct feature_schema *features,
-                     struct error *error);
-    /* Fills in the rest of a dialect, from a head with some line in it. It may be NULL. */
-    bool (*begin)(struct span head, struct dialect *dialect, struct error *error);
-    /* Reads a line into a cleared example. Errors name the column. */
-    bool (*parse)(struct span line, const struct dialect *dialect, struct example *example,
-                  struct error *error);
-};
-
-/* What decides where its lines end, and which of them are blank. */
-static inline struct punctuation dialect_quoting(const struct dialect *dialect)
-{
-    return dialect->spans_lines ? dialect->punctuation : (struct punctuation){0};
-}
-
-static inline bool dialect_keeps_empty_rows(const struct dialect *dialect)
-{
-    return dialect->purpose == FOR_PREDICTION && dialect->features->format->is_table;
-}
-
-extern const struct format FORMAT_CRITEO;
-extern const struct format FORMAT_CSV;
-extern const struct format FORMAT_SLOT;
-extern const struct format FORMAT_MULTISLOT;
-extern const struct format FORMAT_CTR;
-extern const struct format FORMAT_LIBSVM;
-extern const struct format FORMAT_LIBFFM;
-extern const struct format FORMAT_VW;
+#include "common/data/formats/dialect.h"
 
 /* NULL if there is none of that name. */
 const struct format *format_find(const char *name);
@@ -86,7 +9,11 @@ const struct format *format_find(const char *name);
 /* The format that most of the head's first lines resemble, other than a table; or NULL. */
 const struct format *format_resembled(struct span head);
 
-/* Fills in the rest of a dialect that has its layout, unless the head is blank. */
+/* Adds the columns that the head shows to a schema that has its format. */
+bool format_discover(struct span head, const char *label, struct feature_schema *features,
+                     struct error *error);
+
+/* Fills in the rest of a dialect that has its feature schema, unless the head is blank. */
 bool format_learn_dialect(struct span head, struct dialect *dialect, struct error *error);
 
 bool format_read_example(struct span line, const struct dialect *dialect, struct example *example,
@@ -98,8 +25,3 @@ bool format_read_line(struct span line, const struct dialect *dialect, struct ex
 
 /* False also for a line that cannot be read. */
 bool format_is_negative(struct span line, const struct dialect *dialect, struct example *scratch);
-
-/* Calls `visit` with each of the head's lines that is not a comment, until it fails. */
-bool format_each_line(struct span head,
-                      bool (*visit)(struct span line, void *context, struct error *error),
-                      void *context, struct error *error);

@@ -2,7 +2,7 @@
  * FIELD:INDEX:VALUE, and each field is a column. A # starts a comment. */
 #include <string.h>
 
-#include "common/data/formats/format.h"
+#include "common/data/formats/dialect.h"
 
 #define LIBSVM_COLUMN "features"
 
@@ -70,9 +70,10 @@ static bool resembles(struct span line, bool has_field)
     return items > 0 && (labelled || has_field);
 }
 
-static bool parse(struct span line, bool has_field, const struct dialect *dialect,
-                  struct example *example, struct error *error)
+static bool parse(struct span line, const struct dialect *dialect, struct example *example,
+                  struct error *error)
 {
+    bool has_field = dialect->features->format == &FORMAT_LIBFFM;
     struct span label = take_label(&line);
     if (dialect->purpose != FOR_PREDICTION &&
         !cell_to_label(label.bytes ? label : span_of(""), dialect->features->positive,
@@ -104,50 +105,29 @@ static bool resembles_libsvm(struct span line)
     return resembles(line, false);
 }
 
-static bool discover_libsvm(struct span head, const char *label, struct feature_schema *features,
-                            struct error *error)
-{
-    (void)head;
-    (void)label;
-    return feature_schema_add(features, span_of(LIBSVM_COLUMN), error) != NULL;
-}
-
-static bool parse_libsvm(struct span line, const struct dialect *dialect, struct example *example,
-                         struct error *error)
-{
-    return parse(line, false, dialect, example, error);
-}
-
 static bool resembles_libffm(struct span line)
 {
     return resembles(line, true);
 }
 
-static bool discover_fields(struct span line, void *features, struct error *error)
+static bool discover_fields(struct span line, struct feature_schema *features, struct error *error)
 {
-    bool ok = true;
     struct item item;
-    for (struct span word; ok && next_item_word(&line, &word);) {
-        ok = !split_item(word, true, &item) || feature_schema_add(features, item.field, error);
+    for (struct span word; next_item_word(&line, &word);) {
+        if (split_item(word, true, &item)) {
+            TRY(feature_schema_add(features, item.field, error));
+        }
     }
-    return ok;
+    return true;
 }
 
-static bool discover_libffm(struct span head, const char *label, struct feature_schema *features,
-                            struct error *error)
-{
-    (void)label;
-    return format_each_line(head, discover_fields, features, error);
-}
+const struct format FORMAT_LIBSVM = {.name = "libsvm",
+                                     .fixed_columns = {LIBSVM_COLUMN},
+                                     .resembles = resembles_libsvm,
+                                     .parse = parse};
 
-static bool parse_libffm(struct span line, const struct dialect *dialect, struct example *example,
-                         struct error *error)
-{
-    return parse(line, true, dialect, example, error);
-}
-
-const struct format FORMAT_LIBSVM = {"libsvm", .resembles = resembles_libsvm,
-                                     .discover = discover_libsvm, .parse = parse_libsvm};
-
-const struct format FORMAT_LIBFFM = {"libffm", .takes_others = true, .resembles = resembles_libffm,
-                                     .discover = discover_libffm, .parse = parse_libffm};
+const struct format FORMAT_LIBFFM = {.name = "libffm",
+                                     .takes_others = true,
+                                     .resembles = resembles_libffm,
+                                     .discover_line = discover_fields,
+                                     .parse = parse};

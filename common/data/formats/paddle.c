@@ -71,9 +71,9 @@ static void note_value(struct column *column, struct span value, size_t index)
     column->width = (uint32_t)MAX(column->width, MIN(index + 1, NUMBERS_MAX + 1));
 }
 
-static bool discover_in_slot_line(struct span line, void *context, struct error *error)
+static bool discover_in_slot_line(struct span line, struct feature_schema *features,
+                                  struct error *error)
 {
-    struct feature_schema *features = context;
     uint32_t counts[COLUMNS_MAX];
     size_t known = 0;
     if (!resembles_slot(line)) {
@@ -93,16 +93,9 @@ static bool discover_in_slot_line(struct span line, void *context, struct error 
     return true;
 }
 
-static bool discover_slots(struct span head, const char *label, struct feature_schema *features,
-                           struct error *error)
+static bool discover_in_multislot_line(struct span line, struct feature_schema *features,
+                                       struct error *error)
 {
-    (void)label;
-    return format_each_line(head, discover_in_slot_line, features, error);
-}
-
-static bool discover_in_multislot_line(struct span line, void *context, struct error *error)
-{
-    struct feature_schema *features = context;
     (void)error;
     struct span values;
     uint64_t count;
@@ -125,8 +118,7 @@ static bool discover_multislots(struct span head, const char *label,
         return FAIL(error, STATUS_INVALID,
                     "MultiSlot text does not name its slots; list them in order with --columns");
     }
-    TRY(table_discover(head, label, features, error));
-    return format_each_line(head, discover_in_multislot_line, features, error);
+    return table_discover(head, label, features, error);
 }
 
 /* A slot of numbers may be absent, but not short. */
@@ -223,17 +215,18 @@ static bool parse_multislots(struct span line, const struct dialect *dialect,
     return true;
 }
 
-const struct format FORMAT_SLOT = {"slot",
+const struct format FORMAT_SLOT = {.name = "slot",
                                    .names_label = true,
                                    .transform = TRANSFORM_NONE,
                                    .resembles = resembles_slot,
-                                   .discover = discover_slots,
+                                   .discover_line = discover_in_slot_line,
                                    .parse = parse_slots};
 
-const struct format FORMAT_MULTISLOT = {"multislot",
+const struct format FORMAT_MULTISLOT = {.name = "multislot",
                                         .names_label = true,
                                         .transform = TRANSFORM_NONE,
                                         .resembles = resembles_multislot,
                                         .discover = discover_multislots,
+                                        .discover_line = discover_in_multislot_line,
                                         .begin = begin_multislots,
                                         .parse = parse_multislots};

@@ -328,7 +328,7 @@ static bool begin(struct span head, struct dialect *dialect, struct error *error
     return table_begin(head, &dialect->features->names, dialect, error);
 }
 
-const struct format FORMAT_CSV = {"csv",
+const struct format FORMAT_CSV = {.name = "csv",
                                   .is_table = true,
                                   .names_label = true,
                                   .transform = TRANSFORM_LOG,

@@ -1,7 +1,7 @@
 /* What Criteo's format takes from that of other tables. Each is as in struct format. */
 #pragma once
 
-#include "common/data/formats/format.h"
+#include "common/data/formats/dialect.h"
 
 bool table_discover(struct span head, const char *label, struct feature_schema *features,
                     struct error *error);

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "common/data/formats/format.h"
+#include "common/data/formats/dialect.h"
 
 #define DEFAULT_NAMESPACE "(default)"
 
@@ -35,23 +35,17 @@ static bool resembles(struct span line)
             span_to_double(word, &number));
 }
 
-static bool discover_namespaces(struct span line, void *features, struct error *error)
+static bool discover_namespaces(struct span line, struct feature_schema *features,
+                                struct error *error)
 {
-    struct span name;
-    struct span scale;
-    struct span tokens;
-    bool ok = span_split(&line, '|', &tokens);
-    while (ok && next_namespace(&line, &name, &scale, &tokens)) {
-        ok = span_trim(tokens).length == 0 || feature_schema_add(features, name, error);
+    struct span start;
+    span_split(&line, '|', &start);
+    for (struct span name, scale, tokens; next_namespace(&line, &name, &scale, &tokens);) {
+        if (span_trim(tokens).length > 0) {
+            TRY(feature_schema_add(features, name, error));
+        }
     }
-    return ok;
-}
-
-static bool discover(struct span head, const char *label, struct feature_schema *features,
-                     struct error *error)
-{
-    (void)label;
-    return format_each_line(head, discover_namespaces, features, error);
+    return true;
 }
 
 /* The tag starts with a quote, or touches the bar after a label. */
@@ -119,10 +113,10 @@ static bool parse(struct span line, const struct dialect *dialect, struct exampl
     return true;
 }
 
-const struct format FORMAT_VW = {"vw",
+const struct format FORMAT_VW = {.name = "vw",
                                  .keeps_case = true,
                                  .takes_others = true,
                                  .has_weights = true,
                                  .resembles = resembles,
-                                 .discover = discover,
+                                 .discover_line = discover_namespaces,
                                  .parse = parse};

@@ -199,12 +199,6 @@ void files_put_back(const struct data_files *files, size_t file, struct source *
     }
 }
 
-bool files_is_remote(const char *path)
-{
-    size_t scheme = strspn(path, "abcdefghijklmnopqrstuvwxyz0123456789+");
-    return scheme > 0 && strncmp(path + scheme, "://", 3) == 0;
-}
-
 bool files_include(const struct data_files *files, const char *path)
 {
     for (size_t i = 0; i < files->paths.count; i++) {
@@ -214,9 +208,4 @@ bool files_include(const struct data_files *files, const char *path)
         }
     }
     return false;
-}
-
-const char *files_display_name(const char *path)
-{
-    return strcmp(path, STANDARD_INPUT) == 0 ? "standard input" : path;
 }

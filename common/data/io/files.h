@@ -4,7 +4,6 @@
 #include "common/base/array.h"
 #include "common/data/io/source.h"
 
-#define STANDARD_INPUT "-"
 #define META_FILE "data.meta.txt" /* describes the ctr-format files beside it */
 
 struct data_files {
@@ -31,11 +30,5 @@ struct source *files_open(const struct data_files *files, size_t file,
 /* For a source that has only been peeked at. */
 void files_put_back(const struct data_files *files, size_t file, struct source *source);
 
-/* Whether it is a URL, such as s3://bucket/part-0. */
-bool files_is_remote(const char *path);
-
 /* Whether `path` names one of the files, by whatever route. */
 bool files_include(const struct data_files *files, const char *path);
-
-/* The path, or "standard input". */
-const char *files_display_name(const char *path);

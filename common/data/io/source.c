@@ -14,9 +14,9 @@
 #include <zlib.h>
 #include <zstd.h>
 
+#include "common/base/array.h"
 #include "common/base/encoding.h"
 #include "common/data/io/converter.h"
-#include "common/data/io/files.h"
 
 enum {
     STAGE_BYTES = 64 << 10,

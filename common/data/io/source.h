@@ -2,10 +2,24 @@
  * bytes call for. */
 #pragma once
 
-#include <stddef.h>
+#include <string.h>
 
 #include "common/base/clock.h"
 #include "common/base/text.h"
+
+#define STANDARD_INPUT "-"
+
+/* Whether it is a URL, such as s3://bucket/part-0. */
+static inline bool files_is_remote(const char *path)
+{
+    size_t scheme = strspn(path, "abcdefghijklmnopqrstuvwxyz0123456789+");
+    return scheme > 0 && strncmp(path + scheme, "://", 3) == 0;
+}
+
+static inline const char *files_display_name(const char *path)
+{
+    return strcmp(path, STANDARD_INPUT) == 0 ? "standard input" : path;
+}
 
 struct source;
 

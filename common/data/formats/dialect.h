@@ -1,0 +1,90 @@
+/* What a data format provides, and the dialect that it learns of each file: its separator, header
+ * and order of columns. A "head" is the first lines of a file. Any thread may call a format's
+ * functions. To add a format, define a struct format and list it in format.c. */
+#pragma once
+
+#include "common/data/features/example.h"
+
+enum purpose {
+    FOR_TRAINING,
+    FOR_TESTING,
+    FOR_PREDICTION,
+};
+
+/* How one file writes its format. */
+struct dialect {
+    const char *path;
+    const struct feature_schema *features;
+    enum purpose purpose;
+    uint64_t header_line; /* examples come after it; 0 if there is none */
+    bool has_header;
+    struct punctuation punctuation;
+    size_t padded_cells;  /* a line may have this many, if those past the last column are empty */
+    char decimal;         /* 0 if it is unknown */
+    bool spans_lines;     /* a quoted cell may */
+    bool is_plain_criteo; /* and the layout takes all of it as it is */
+    bool unlabelled;
+    bool lacks_weights;                           /* as data to evaluate on may */
+    struct ARRAY_OF(const struct column *) cells; /* by position; NULL for one that is not read */
+    uint64_t id_limits[2]; /* of the ctr format's two columns; 0 if there is none */
+};
+
+static inline void dialect_close(struct dialect *dialect)
+{
+    free(dialect->cells.items);
+}
+
+/* Prediction needs no label and no weight, so those may be absent or blank. */
+static inline bool dialect_reads(const struct dialect *dialect, const struct column *column)
+{
+    if (!column || column->role == ROLE_IGNORED) {
+        return column && column == dialect->features->group && dialect->purpose == FOR_TESTING;
+    }
+    return dialect->purpose != FOR_PREDICTION ||
+           (column->role != ROLE_LABEL && column->role != ROLE_WEIGHT);
+}
+
+struct format {
+    const char *name;
+    bool is_table;     /* a cell for each column, and the columns named once */
+    bool names_label;  /* the label and the numbers are among the named columns */
+    bool keeps_case;   /* in the names of columns */
+    bool takes_others; /* ids of columns that the survey did not see share one more slot */
+    bool has_weights;
+    enum transform transform;
+
+    /* For detection; tables have a rule of their own. */
+    bool (*resembles)(struct span line);
+    /* A format finds its columns by any of the next three, in this order. */
+    const char *fixed_columns[2];
+    /* Adds the columns that a head shows, which may be empty. `label` is a name or NULL. */
+    bool (*discover)(struct span head, const char *label, struct feature_schema *features,
+                     struct error *error);
+    /* Adds those of one line. It gets each line of the head that is not a comment. */
+    bool (*discover_line)(struct span line, struct feature_schema *features, struct error *error);
+    /* Fills in the rest of a dialect, from a head with some line in it. It may be NULL. */
+    bool (*begin)(struct span head, struct dialect *dialect, struct error *error);
+    /* Reads a line into a cleared example. Errors name the column. */
+    bool (*parse)(struct span line, const struct dialect *dialect, struct example *example,
+                  struct error *error);
+};
+
+/* What decides where its lines end, and which of them are blank. */
+static inline struct punctuation dialect_quoting(const struct dialect *dialect)
+{
+    return dialect->spans_lines ? dialect->punctuation : (struct punctuation){0};
+}
+
+static inline bool dialect_keeps_empty_rows(const struct dialect *dialect)
+{
+    return dialect->purpose == FOR_PREDICTION && dialect->features->format->is_table;
+}
+
+extern const struct format FORMAT_CRITEO;
+extern const struct format FORMAT_CSV;
+extern const struct format FORMAT_SLOT;
+extern const struct format FORMAT_MULTISLOT;
+extern const struct format FORMAT_CTR;
+extern const struct format FORMAT_LIBSVM;
+extern const struct format FORMAT_LIBFFM;
+extern const struct format FORMAT_VW;
