@@ -1,5 +1,6 @@
 /* sounder predict */
 #include <stdio.h>
+#include <string.h>
 
 #include "cli/commands.h"
 #include "common/base/log.h"
@@ -71,13 +72,32 @@ static bool score_checkpoint(const struct saved_model *saved, const struct scori
     return ok;
 }
 
+/* Lets score_files() pull from an export. */
+struct export_client {
+    struct client client;
+    struct mapped_model mapped;
+};
+
+static bool pull_from_export(struct client *client, struct exchange *exchange, struct error *error)
+{
+    (void)error;
+    const struct mapped_model *mapped = &((struct export_client *)client)->mapped;
+    mapped_model_pull(mapped, &exchange->pulls);
+    if (exchange->dense) {
+        memcpy(exchange->dense, mapped->dense,
+               schema_dense_count(&mapped->saved->schema) * sizeof(float));
+    }
+    return true;
+}
+
 static bool score_export(const struct saved_model *saved, const struct scoring *scoring,
                          const struct deadline *deadline, struct error *error)
 {
-    struct mapped_model mapped;
-    bool ok = mapped_model_open(&mapped, saved, error) &&
-              score_files(scoring, &mapped.client, deadline, error);
-    mapped_model_close(&mapped);
+    static const struct client_ops OPS = {.receive = pull_from_export};
+    struct export_client export = {.client.ops = &OPS};
+    bool ok = mapped_model_open(&export.mapped, saved, error) &&
+              score_files(scoring, &export.client, deadline, error);
+    mapped_model_close(&export.mapped);
     return ok;
 }
 

@@ -10,9 +10,14 @@ sounder_NEEDS := $(sounder-score_NEEDS) grpc gpr libprotobuf-c libcrypto
 
 all: $(LIBRARY_FILES:%=$(BUILD)/%)
 
+# The part of common/ that knows neither gRPC nor protobuf. `make lint` checks that serving/ needs no more.
+NETWORKED := common/rpc/% common/cluster/% common/daemon/% \
+	$(addprefix common/checkpoint/,export.c handler.c reshape.c restore.c)
+$(BUILD)/liboffline.a: $(call objects,$(filter-out $(NETWORKED),$(COMMON)))
+
 $(BUILD)/objects/libsounder.o: $(call objects,$(LIBRARY) $(API)) $(BUILD)/libtrainer.a $(BUILD)/libcommon.a
 $(BUILD)/objects/libsounder.o: OWN := $(addprefix sounder_,connect declare pull push wait save finish close listen)
-$(BUILD)/objects/libsounder-score.o: $(call objects,$(SERVING) $(API)) $(BUILD)/libtrainer.a $(BUILD)/libcommon.a
+$(BUILD)/objects/libsounder-score.o: $(call objects,$(SERVING) $(API)) $(BUILD)/liboffline.a
 $(BUILD)/objects/libsounder-score.o: OWN := sounder_score sounder_scorer_open sounder_scorer_swap sounder_scorer_close
 
 # One object of all that the entry points reach, in which only they are global.

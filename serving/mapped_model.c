@@ -50,23 +50,17 @@ static void pull_run(const struct mapped_model *mapped, struct row_pull pull)
     }
 }
 
-static bool receive(struct client *client, struct exchange *exchange, struct error *error)
+void mapped_model_pull(const struct mapped_model *mapped, const struct row_pulls *pulls)
 {
-    (void)error;
-    const struct mapped_model *mapped = (struct mapped_model *)client;
     const struct schema *schema = &mapped->saved->schema;
-    for (size_t i = 0; i < exchange->pulls.count; i++) {
-        struct row_pull all = exchange->pulls.items[i];
+    for (size_t i = 0; i < pulls->count; i++) {
+        struct row_pull all = pulls->items[i];
         for (size_t done = 0; done < all.count; done += RUN_KEYS) {
             pull_run(mapped,
                      (struct row_pull){all.table, all.keys + done, MIN(all.count - done, RUN_KEYS),
                                        all.rows + done * schema->tables[all.table].width});
         }
     }
-    if (exchange->dense) {
-        memcpy(exchange->dense, mapped->dense, schema_dense_count(schema) * sizeof(float));
-    }
-    return true;
 }
 
 static bool place_table(struct mapped_model *mapped, const struct init_params *parts, size_t t,
@@ -121,8 +115,7 @@ static bool place_tensors(struct mapped_model *mapped, const struct init_params 
 bool mapped_model_open(struct mapped_model *mapped, const struct saved_model *saved,
                        struct error *error)
 {
-    static const struct client_ops OPS = {.receive = receive};
-    *mapped = (struct mapped_model){.client.ops = &OPS, .saved = saved};
+    *mapped = (struct mapped_model){.saved = saved};
     struct init_params parts = {.file = saved->file}; /* borrowed */
     TRY(init_params_match(&parts, &saved->schema, error));
     TRY(init_params_check_whole(&parts, &saved->schema, error));

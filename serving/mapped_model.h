@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/saved/saved_model.h"
-#include "trainer/client/client.h"
+#include "common/store/row_pull.h"
 
 struct mapped_table {
     const int64_t *ids; /* ascending */
@@ -13,15 +13,17 @@ struct mapped_table {
 
 /* A zeroed one is closed. */
 struct mapped_model {
-    struct client client; /* it only pulls, and needs no destroying */
     const struct saved_model *saved;
     char *bytes;
     size_t length;
     struct mapped_table tables[TABLES_MAX];
-    float *dense;
+    float *dense; /* a copy of the dense weights, end to end */
 };
 
 /* `saved` is an export, and outlives it. Call mapped_model_close() afterwards, also on failure. */
 bool mapped_model_open(struct mapped_model *mapped, const struct saved_model *saved,
                        struct error *error);
 void mapped_model_close(struct mapped_model *mapped);
+
+/* A key that the export lacks gets its initial row, as it would from a pserver. */
+void mapped_model_pull(const struct mapped_model *mapped, const struct row_pulls *pulls);

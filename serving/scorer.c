@@ -28,7 +28,7 @@ struct workspace {
     struct example example;
     struct dedup dedup;
     struct batch batch;
-    struct exchange exchange;
+    struct row_pulls pulls;
     struct pass pass;
 };
 
@@ -54,7 +54,7 @@ static void model_version_destroy(struct model_version *version)
         example_close(&workspace->example);
         dedup_close(&workspace->dedup);
         batch_close(&workspace->batch);
-        free(workspace->exchange.pulls.items);
+        free(workspace->pulls.items);
         pass_close(&workspace->pass);
     }
     mapped_model_close(&version->mapped);
@@ -145,10 +145,10 @@ static bool score_batch(struct model_version *version, struct workspace *workspa
     const struct model *model = &version->saved.model;
     struct batch *batch = &workspace->batch;
     const float *logits;
-    workspace->exchange.pulls.count = 0;
+    workspace->pulls.count = 0;
     TRY(dedup_batch(&workspace->dedup, batch, model->features->slots, error));
-    TRY(pulls_add_batch(&workspace->exchange.pulls, model, batch, error));
-    TRY(client_exchange(&version->mapped.client, &workspace->exchange, error));
+    TRY(pulls_add_batch(&workspace->pulls, model, batch, error));
+    mapped_model_pull(&version->mapped, &workspace->pulls);
     TRY(pulls_settle_batch(model, batch, error));
     TRY(pass_predict(&workspace->pass, batch, version->mapped.dense, &logits, error));
     for (size_t e = 0; e < batch->examples; e++) {

@@ -7,12 +7,3 @@
  * atomically, and is the only place where rows are held. */
 bool export_write(const struct checkpoint *checkpoint, const struct schema *schema,
                   const char *columns, const char *path, struct error *error);
-
-/* What an export's metadata says. */
-struct export_facts {
-    struct config_signature signature;
-    const char *features; /* as in a position */
-    double log_decay;     /* an unknown id's initial row is multiplied by e^this */
-};
-
-bool export_describe(const json_t *metadata, struct export_facts *facts, struct error *error);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/model/model.h"
-#include "trainer/client/client.h"
+#include "common/store/row_pull.h"
 
 /* Adds the pulls that will fill batch->rows. */
 bool pulls_add_batch(struct row_pulls *pulls, const struct model *model, struct batch *batch,

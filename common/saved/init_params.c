@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "common/base/text.h"
-#include "common/checkpoint/export.h"
+#include "common/checkpoint/export_facts.h"
 #include "common/store/shard.h"
 
 struct shape_text {

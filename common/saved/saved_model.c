@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "common/checkpoint/export.h"
+#include "common/checkpoint/export_facts.h"
 #include "common/data/features/feature_schema_json.h"
 #include "common/data/features/inference.h"
 #include "common/model/own_model.h"

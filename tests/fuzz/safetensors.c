@@ -1,5 +1,5 @@
 /* The input as a file for --init-params and sounder predict. */
-#include "common/checkpoint/export.h"
+#include "common/checkpoint/export_facts.h"
 #include "tests/fuzz/fuzz.h"
 #include "trainer/client/local.h"
 #include "trainer/session/init_loader.h"

@@ -6,17 +6,8 @@
 #include "common/cluster/member.h"
 #include "common/settings/model.h"
 #include "common/store/digest.h"
+#include "common/store/row_pull.h"
 #include "common/store/slice_tree.h"
-
-/* Reads the rows of `count` ascending keys into `rows`. */
-struct row_pull {
-    size_t table;
-    const uint64_t *keys;
-    size_t count;
-    float *rows;
-};
-
-struct row_pulls ARRAY_OF(struct row_pull);
 
 /* Sets some dense weights, or some rows, before the first update. It fits in one message. */
 struct load {
