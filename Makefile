@@ -55,7 +55,7 @@ objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 # ---- Build ----
 
 .PHONY: all help deps lint-deps demo docs clean test test-unit test-system test-oracle test-cluster fuzz bench bench-scale \
-	bench-endless bench-scoring bench-modes bench-peers format lint
+	bench-endless bench-scoring bench-modes bench-peers format lint lint-structure
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -217,11 +217,10 @@ ARM64_SOURCES := $(filter-out $(X86_SOURCES),$(wildcard common/simd/*.c))
 format: ## lay out the C code
 	@clang-format -i $(C_FILES)
 
-$(BUILD)/lint/%.tidy: %.c $(filter-out %.c,$(C_FILES)) $(PROTO:=.h) .clang-tidy \
-		| $(BUILD)/has-lint-packages
+$(BUILD)/lint/%.tidy: %.c $(PROTO:=.h) .clang-tidy | $(BUILD)/has-lint-packages
 	@echo "lint $<"
 	@mkdir -p $(@D)
-	@$(COMPILE) $(WARNINGS) -Werror -c $< -o /dev/null
+	@$(COMPILE) $(WARNINGS) -Werror -MMD -MP -MT $@ -MF $@.d -c $< -o /dev/null
 	@$(if $(filter tests/%,$<),true,clang-tidy --quiet $< -- $(LANGUAGE) $(library_cflags) \
 		$(FILE_FLAGS) > $@.log 2>&1 || { cat $@.log; false; })
 	@touch $@
@@ -230,14 +229,18 @@ $(BUILD)/lint/common/model/backend/cuda/%.tidy: FILE_FLAGS := -I$(EMULATION)
 
 LINTED := $(PRODUCT) $(TEST_SOURCES) $(wildcard examples/*/*.c) $(filter %.c,$(CUDA_SOURCES))
 
-lint: $(patsubst %.c,$(BUILD)/lint/%.tidy,$(LINTED)) $(BUILD)/has-arm64-packages ## check layout, warnings, includes and scripts
+TIDIED := $(patsubst %.c,$(BUILD)/lint/%.tidy,$(LINTED))
+
+lint-structure: $(call objects,$(PRODUCT)) ## check that includes and calls point one way
+	@.ci/check-structure $^
+
+lint: lint-structure $(TIDIED) $(BUILD)/has-arm64-packages ## check that, layout, warnings and scripts
 	@clang-format --dry-run --Werror $(C_FILES)
-	.ci/check-includes
 	for source in $(ARM64_SOURCES); do \
 		aarch64-linux-gnu-gcc $(LANGUAGE) -O2 $(WARNINGS) -Werror -c $$source -o /dev/null || exit; done
-	$(PYTHON) -m flake8 --max-line-length 100 tests examples
+	$(PYTHON) -m flake8 --max-line-length 100 tests examples .ci/check-structure
 	$(PYTHON) -m mypy --cache-dir $(BUILD)/mypy tests/bench examples
-	shellcheck .ci/run .ci/packages .ci/check-includes packaging/make-deb packaging/postinst \
+	shellcheck .ci/run .ci/packages packaging/make-deb packaging/postinst \
 		$(shell find examples tests -name '*.sh')
 
--include $(patsubst %.o,%.d,$(call objects,$(PRODUCT) $(TEST_SOURCES)))
+-include $(TIDIED:=.d) $(patsubst %.o,%.d,$(call objects,$(PRODUCT) $(TEST_SOURCES)))
