@@ -124,7 +124,7 @@ static void take_restart(struct coordinator *coordinator, struct member_record *
 {
     totals_add_traffic(&coordinator->retired, &member->totals);
     member->totals = (struct totals){0};
-    if (outlives(coordinator, member)) {
+    if (is_replaceable(coordinator, member)) {
         job_progress_replace(&coordinator->job_progress,
                              (uint32_t)(member - coordinator->trainers));
         member->replaced = true;
@@ -142,8 +142,8 @@ static uint64_t lease_ms(const struct coordinator *coordinator)
 
 /* A rival for a taken seat waits until the holder either speaks, which makes the rival a double, or
  * proves dead, which makes it a restart. */
-static bool contest_member(struct coordinator *coordinator, struct connection *connection,
-                           const Sounder__Beat *heartbeat, uint64_t now_ms, struct error *error)
+static bool claim_id(struct coordinator *coordinator, struct connection *connection,
+                     const Sounder__Beat *heartbeat, uint64_t now_ms, struct error *error)
 {
     struct member_record *member = connection->member;
 
@@ -207,17 +207,17 @@ static void check_start(struct coordinator *coordinator, uint64_t now_ms)
 
 static void check_progress(struct coordinator *coordinator)
 {
-    struct job_progress *job_progress = &coordinator->job_progress;
+    struct job_progress *progress = &coordinator->job_progress;
     bool trained = coordinator->started;
     for (uint32_t t = 0; t < coordinator->trainer_count; t++) {
         const struct member_record *member = &coordinator->trainers[t];
-        job_progress->records[t].closed = member->trained;
-        job_progress->records[t].away = !member->holder || member->silent;
+        progress->records[t].closed = member->trained;
+        progress->records[t].away = !member->holder || member->silent;
         trained &= member->trained;
     }
-    coordinator->version += job_progress_refresh(job_progress);
+    coordinator->version += job_progress_refresh(progress);
     add_up_totals(coordinator);
-    if (trained && job_progress_is_delivered(job_progress) && !coordinator->all_trained) {
+    if (trained && job_progress_is_delivered(progress) && !coordinator->all_trained) {
         coordinator->all_trained = true;
         coordinator->version++;
     }
@@ -234,8 +234,8 @@ static void take_ending(struct coordinator *coordinator, const struct member_rec
     }
 }
 
-static bool take_trainers_news(struct coordinator *coordinator, struct member_record *member,
-                               const Sounder__Beat *heartbeat, struct error *error)
+static bool take_trainer_news(struct coordinator *coordinator, struct member_record *member,
+                              const Sounder__Beat *heartbeat, struct error *error)
 {
     uint32_t trainer = (uint32_t)(member - coordinator->trainers);
     if (!coordinator->started) {
@@ -275,11 +275,11 @@ static bool take_news(struct coordinator *coordinator, struct member_record *mem
         coordinator->stop_status = heartbeat->stop_status;
         coordinator->version++;
     }
-    if (is_trainers(coordinator, member) && heartbeat->started && !member->trained) {
+    if (is_trainer(coordinator, member) && heartbeat->started && !member->trained) {
         coordinator->training_ms = now_ms - coordinator->started_ms;
     }
-    if (is_trainers(coordinator, member) &&
-        !take_trainers_news(coordinator, member, heartbeat, error)) {
+    if (is_trainer(coordinator, member) &&
+        !take_trainer_news(coordinator, member, heartbeat, error)) {
         return false;
     }
     if (!coordinator->started) {
@@ -304,7 +304,7 @@ bool coordinator_heartbeat(struct coordinator *coordinator, struct connection *c
             take_ending(coordinator, connection->member, heartbeat, now_ms);
         }
         if ((!stale || coordinator->ended) &&
-            !contest_member(coordinator, connection, heartbeat, now_ms, error)) {
+            !claim_id(coordinator, connection, heartbeat, now_ms, error)) {
             return false;
         }
     }
@@ -312,14 +312,14 @@ bool coordinator_heartbeat(struct coordinator *coordinator, struct connection *c
            take_news(coordinator, connection->member, heartbeat, now_ms, error);
 }
 
-bool coordinator_take_trainer_progress(struct coordinator *coordinator,
-                                       const Sounder__Tally *progress, struct error *error)
+bool coordinator_take_report(struct coordinator *coordinator, const Sounder__Tally *report,
+                             struct error *error)
 {
     bool current = coordinator->tracks_progress && coordinator->started &&
-                   progress->trainer < coordinator->trainer_count &&
-                   coordinator->trainers[progress->trainer].incarnation == progress->incarnation;
+                   report->trainer < coordinator->trainer_count &&
+                   coordinator->trainers[report->trainer].incarnation == report->incarnation;
     return !current ||
-           job_progress_add_report(&coordinator->job_progress, progress->trainer, progress, error);
+           job_progress_add_report(&coordinator->job_progress, report->trainer, report, error);
 }
 
 void coordinator_leave(struct coordinator *coordinator, struct connection *connection)
@@ -339,42 +339,42 @@ const Sounder__View *coordinator_cluster_state(const struct coordinator *coordin
                                                const struct connection *connection,
                                                struct cluster_state_message *out)
 {
-    Sounder__View *cluster_state = &out->message;
-    sounder__view__init(cluster_state);
-    cluster_state->outdated = coordinator->outdated;
-    if (cluster_state->outdated) {
-        return cluster_state;
+    Sounder__View *state = &out->message;
+    sounder__view__init(state);
+    state->outdated = coordinator->outdated;
+    if (state->outdated) {
+        return state;
     }
-    cluster_state->admitted = coordinator_admits(connection);
-    cluster_state->generation = coordinator->all_joined ? coordinator->generation : 0;
-    cluster_state->stop_status = coordinator->stop_status;
-    cluster_state->started = coordinator->started;
-    cluster_state->waiting_for = (char *)coordinator->waiting_for;
-    cluster_state->warning = (char *)coordinator->warning;
+    state->admitted = coordinator_admits(connection);
+    state->generation = coordinator->all_joined ? coordinator->generation : 0;
+    state->stop_status = coordinator->stop_status;
+    state->started = coordinator->started;
+    state->waiting_for = (char *)coordinator->waiting_for;
+    state->warning = (char *)coordinator->warning;
     out->totals = totals_write(&coordinator->totals);
-    cluster_state->totals = &out->totals;
-    cluster_state->all_trained = coordinator->all_trained;
+    state->totals = &out->totals;
+    state->all_trained = coordinator->all_trained;
     out->ending = ending_write(&coordinator->ending);
-    cluster_state->ending = coordinator->ended ? &out->ending : NULL;
-    if (!cluster_state->admitted || !cluster_state->started) {
-        return cluster_state;
+    state->ending = coordinator->ended ? &out->ending : NULL;
+    if (!state->admitted || !state->started) {
+        return state;
     }
 
     const struct member_record *member = connection->member;
-    const struct job_progress *job_progress =
-        outlives(coordinator, member) ? &coordinator->job_progress : NULL;
-    cluster_state->trained = member->trained;
-    cluster_state->replaces = member->replaced;
+    const struct job_progress *progress =
+        is_replaceable(coordinator, member) ? &coordinator->job_progress : NULL;
+    state->trained = member->trained;
+    state->replaces = member->replaced;
     if (!member->started) {
-        cluster_state->start = job_progress ? job_progress_write_start(job_progress, &out->start)
-                                            : position_write(&coordinator->start, &out->start);
-        cluster_state->start->seconds += (double)coordinator->training_ms / 1000;
+        state->start = progress ? job_progress_write_start(progress, &out->start)
+                                : position_write(&coordinator->start, &out->start);
+        state->start->seconds += (double)coordinator->training_ms / 1000;
     }
-    if (job_progress) {
-        cluster_state->standing = job_progress_write(
-            job_progress, (uint32_t)(member - coordinator->trainers), &out->standing);
+    if (progress) {
+        state->standing = job_progress_write(progress, (uint32_t)(member - coordinator->trainers),
+                                             &out->progress);
     }
-    return cluster_state;
+    return state;
 }
 
 void coordinator_tick(struct coordinator *coordinator, struct stall stall, uint64_t now_ms)

@@ -89,8 +89,8 @@ bool coordinator_heartbeat(struct coordinator *coordinator, struct connection *c
                            const Sounder__Beat *heartbeat, uint64_t now_ms, struct error *error);
 
 /* Takes a tally that came with a push. One from a process that has been replaced is ignored. */
-bool coordinator_take_trainer_progress(struct coordinator *coordinator,
-                                       const Sounder__Tally *progress, struct error *error);
+bool coordinator_take_report(struct coordinator *coordinator, const Sounder__Tally *report,
+                             struct error *error);
 
 /* The visit's stream has closed. */
 void coordinator_leave(struct coordinator *coordinator, struct connection *connection);
@@ -103,7 +103,7 @@ struct cluster_state_message {
     Sounder__Totals totals;
     Sounder__Ending ending;
     struct position_message start;
-    struct job_progress_message standing;
+    struct job_progress_message progress;
 };
 
 const Sounder__View *coordinator_cluster_state(const struct coordinator *coordinator,

@@ -124,7 +124,7 @@ static void close_stream(void *state)
 
 struct rpc_service coordinator_service_hooks(struct coordinator_service *service)
 {
-    return (struct rpc_service){&RPC_ATTEND,       service, open_stream,
+    return (struct rpc_service){&RPC_HEARTBEAT,    service, open_stream,
                                 receive_heartbeat, NULL,    close_stream};
 }
 
@@ -185,11 +185,11 @@ bool coordinator_service_tick(struct coordinator_service *service, struct stall 
     return may_exit;
 }
 
-bool coordinator_service_take_trainer_progress(struct coordinator_service *service,
-                                               const Sounder__Tally *progress, struct error *error)
+bool coordinator_service_take_report(struct coordinator_service *service,
+                                     const Sounder__Tally *report, struct error *error)
 {
     pthread_mutex_lock(&service->lock);
-    bool ok = coordinator_take_trainer_progress(&service->coordinator, progress, error);
+    bool ok = coordinator_take_report(&service->coordinator, report, error);
     pthread_mutex_unlock(&service->lock);
     return ok;
 }

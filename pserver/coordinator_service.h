@@ -22,5 +22,5 @@ struct rpc_service coordinator_service_status_hooks(struct coordinator_service *
 bool coordinator_service_tick(struct coordinator_service *service, struct stall stall);
 
 /* For a tally that came with a push. Any thread may call it. */
-bool coordinator_service_take_trainer_progress(struct coordinator_service *service,
-                                               const Sounder__Tally *progress, struct error *error);
+bool coordinator_service_take_report(struct coordinator_service *service,
+                                     const Sounder__Tally *report, struct error *error);

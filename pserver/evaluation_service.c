@@ -12,27 +12,27 @@
 
 #define MESSAGES_BYTES_MAX ((uint64_t)2 << 30)
 
-struct note {
+struct mailbox {
     uint64_t topic;
     uint64_t size;
     struct chars content;
 };
 
-struct visitor {
+struct caller {
     struct evaluation_service *service;
     struct rpc_call *call;
     Sounder__Errand request; /* with no post */
     uint64_t until_ms;
     bool waiting;
-    LIST_ENTRY(visitor) link;
+    LIST_ENTRY(caller) link;
 };
 
 struct evaluation_service {
     uint64_t generation;
-    pthread_mutex_t lock; /* guards the rest, and the visitors that wait */
-    struct note notes[TRAINERS_MAX];
+    pthread_mutex_t lock; /* guards the rest, and the callers that wait */
+    struct mailbox mailboxes[TRAINERS_MAX];
     uint64_t bytes;
-    LIST_HEAD(, visitor) waiting;
+    LIST_HEAD(, caller) waiting;
 };
 
 struct evaluation_service *evaluation_service_create(uint64_t generation, struct error *error)
@@ -48,35 +48,35 @@ struct evaluation_service *evaluation_service_create(uint64_t generation, struct
 void evaluation_service_destroy(struct evaluation_service *service)
 {
     for (size_t i = 0; service && i < TRAINERS_MAX; i++) {
-        free(service->notes[i].content.items);
+        free(service->mailboxes[i].content.items);
     }
     free(service);
 }
 
-/* NULL if the note is not yet what the visitor wants. */
-static const struct note *wanted_note(const struct visitor *visitor)
+/* NULL if the mailbox is not yet what the caller wants. */
+static const struct mailbox *wanted_mailbox(const struct caller *caller)
 {
-    const struct note *note = &visitor->service->notes[visitor->request.trainer];
-    bool whole = note->topic && note->content.count == note->size;
-    return whole && (note->topic == visitor->request.topic) == !visitor->request.other ? note
-                                                                                       : NULL;
+    const struct mailbox *mailbox = &caller->service->mailboxes[caller->request.trainer];
+    bool whole = mailbox->topic && mailbox->content.count == mailbox->size;
+    return whole && (mailbox->topic == caller->request.topic) == !caller->request.other ? mailbox
+                                                                                        : NULL;
 }
 
-static void stop_waiting(struct visitor *visitor)
+static void stop_waiting(struct caller *caller)
 {
-    if (visitor->waiting) {
-        LIST_REMOVE(visitor, link);
+    if (caller->waiting) {
+        LIST_REMOVE(caller, link);
     }
-    visitor->waiting = false;
+    caller->waiting = false;
 }
 
 static void wake_readers(struct evaluation_service *service)
 {
-    for (struct visitor *visitor = LIST_FIRST(&service->waiting), *next; visitor; visitor = next) {
-        next = LIST_NEXT(visitor, link);
-        if (wanted_note(visitor) || clock_ms() >= visitor->until_ms) {
-            stop_waiting(visitor);
-            rpc_call_wake(visitor->call);
+    for (struct caller *caller = LIST_FIRST(&service->waiting), *next; caller; caller = next) {
+        next = LIST_NEXT(caller, link);
+        if (wanted_mailbox(caller) || clock_ms() >= caller->until_ms) {
+            stop_waiting(caller);
+            rpc_call_wake(caller->call);
         }
     }
 }
@@ -92,53 +92,53 @@ void evaluation_service_tick(struct evaluation_service *service)
 static bool post(struct evaluation_service *service, const Sounder__Errand *request,
                  struct error *error)
 {
-    struct note *note = &service->notes[request->trainer];
+    struct mailbox *mailbox = &service->mailboxes[request->trainer];
     const Sounder__Note *piece = request->post;
     if (request->offset == 0) {
-        if (piece->size > MESSAGES_BYTES_MAX - (service->bytes - note->size)) {
+        if (piece->size > MESSAGES_BYTES_MAX - (service->bytes - mailbox->size)) {
             return FAIL(error, STATUS_TOO_LARGE, "the trainers' notes are past the limit of 2 GiB");
         }
-        service->bytes += piece->size - note->size;
-        free(note->content.items);
-        *note = (struct note){piece->topic, piece->size, {0}};
+        service->bytes += piece->size - mailbox->size;
+        free(mailbox->content.items);
+        *mailbox = (struct mailbox){piece->topic, piece->size, {0}};
     }
-    if (piece->topic != note->topic || request->offset > note->content.count ||
-        piece->content.len > note->size - request->offset) {
+    if (piece->topic != mailbox->topic || request->offset > mailbox->content.count ||
+        piece->content.len > mailbox->size - request->offset) {
         return FAIL(error, STATUS_INVALID, "the piece does not fit its note");
     }
-    note->content.count = request->offset;
-    bool ok = ARRAY_APPEND(&note->content, piece->content.data, piece->content.len, error);
+    mailbox->content.count = request->offset;
+    bool ok = ARRAY_APPEND(&mailbox->content, piece->content.data, piece->content.len, error);
     wake_readers(service);
     return ok;
 }
 
 /* The caller holds the lock. */
-static bool send_piece(struct visitor *visitor, const struct note *note, struct error *error)
+static bool send_piece(struct caller *caller, const struct mailbox *mailbox, struct error *error)
 {
     Sounder__Note piece = SOUNDER__NOTE__INIT;
-    uint64_t offset = visitor->request.offset;
-    if (note && offset < note->size) {
-        piece.topic = note->topic;
-        piece.size = note->size;
-        piece.content = (ProtobufCBinaryData){MIN(note->size - offset, NOTE_PIECE_BYTES),
-                                              (uint8_t *)note->content.items + offset};
+    uint64_t offset = caller->request.offset;
+    if (mailbox && offset < mailbox->size) {
+        piece.topic = mailbox->topic;
+        piece.size = mailbox->size;
+        piece.content = (ProtobufCBinaryData){MIN(mailbox->size - offset, NOTE_PIECE_BYTES),
+                                              (uint8_t *)mailbox->content.items + offset};
     }
-    return rpc_call_send(visitor->call, &piece, error);
+    return rpc_call_send(caller->call, &piece, error);
 }
 
 static bool answer(void *state, struct error *error)
 {
-    struct visitor *visitor = state;
-    pthread_mutex_lock(&visitor->service->lock);
-    bool ok = send_piece(visitor, wanted_note(visitor), error);
-    pthread_mutex_unlock(&visitor->service->lock);
+    struct caller *caller = state;
+    pthread_mutex_lock(&caller->service->lock);
+    bool ok = send_piece(caller, wanted_mailbox(caller), error);
+    pthread_mutex_unlock(&caller->service->lock);
     return ok;
 }
 
 static bool receive_request(void *state, const void *message, struct error *error)
 {
-    struct visitor *visitor = state;
-    struct evaluation_service *service = visitor->service;
+    struct caller *caller = state;
+    struct evaluation_service *service = caller->service;
     const Sounder__Errand *request = message;
     if (!request) {
         return true;
@@ -151,41 +151,41 @@ static bool receive_request(void *state, const void *message, struct error *erro
     }
     bool ok = true;
     pthread_mutex_lock(&service->lock);
-    visitor->request = *request;
+    caller->request = *request;
     if (request->post) {
-        ok = post(service, request, error) && send_piece(visitor, NULL, error);
-    } else if (wanted_note(visitor) || request->wait_ms == 0) {
-        ok = send_piece(visitor, wanted_note(visitor), error);
+        ok = post(service, request, error) && send_piece(caller, NULL, error);
+    } else if (wanted_mailbox(caller) || request->wait_ms == 0) {
+        ok = send_piece(caller, wanted_mailbox(caller), error);
     } else {
-        visitor->until_ms = clock_ms() + request->wait_ms;
-        visitor->waiting = true;
-        LIST_INSERT_HEAD(&service->waiting, visitor, link);
-        rpc_call_hold(visitor->call);
+        caller->until_ms = clock_ms() + request->wait_ms;
+        caller->waiting = true;
+        LIST_INSERT_HEAD(&service->waiting, caller, link);
+        rpc_call_hold(caller->call);
     }
     pthread_mutex_unlock(&service->lock);
     return ok;
 }
 
-static void *open_visitor(void *context, struct rpc_call *call, struct error *error)
+static void *open_caller(void *context, struct rpc_call *call, struct error *error)
 {
-    struct visitor *visitor = allocate(1, sizeof *visitor, error);
-    if (visitor) {
-        *visitor = (struct visitor){.service = context, .call = call};
+    struct caller *caller = allocate(1, sizeof *caller, error);
+    if (caller) {
+        *caller = (struct caller){.service = context, .call = call};
     }
-    return visitor;
+    return caller;
 }
 
-static void close_visitor(void *state)
+static void close_caller(void *state)
 {
-    struct visitor *visitor = state;
-    pthread_mutex_lock(&visitor->service->lock);
-    stop_waiting(visitor);
-    pthread_mutex_unlock(&visitor->service->lock);
-    free(visitor);
+    struct caller *caller = state;
+    pthread_mutex_lock(&caller->service->lock);
+    stop_waiting(caller);
+    pthread_mutex_unlock(&caller->service->lock);
+    free(caller);
 }
 
 struct rpc_service evaluation_service_hooks(struct evaluation_service *service)
 {
-    return (struct rpc_service){&RPC_VISIT,      service, open_visitor,
-                                receive_request, answer,  close_visitor};
+    return (struct rpc_service){&RPC_VISIT,      service, open_caller,
+                                receive_request, answer,  close_caller};
 }

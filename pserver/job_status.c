@@ -27,7 +27,7 @@ void job_status_compare_kernels(const struct coordinator *coordinator, char *war
     for (size_t i = member_count(coordinator);
          !coordinator->tracks_progress && !*warning && i-- > 0;) {
         const struct member_record *member = member_at(coordinator, i);
-        bool trains = is_trainers(coordinator, member);
+        bool trains = is_trainer(coordinator, member);
         if (*member->kernels && *first->kernels &&
             strncmp(member->kernels, first->kernels, strlen(member->kernels) + trains) != 0) {
             text_format(

@@ -4,8 +4,8 @@
 #include "common/base/text.h"
 #include "pserver/coordinator.h"
 
-static inline bool is_trainers(const struct coordinator *coordinator,
-                               const struct member_record *member)
+static inline bool is_trainer(const struct coordinator *coordinator,
+                              const struct member_record *member)
 {
     return member >= coordinator->trainers && member < coordinator->trainers + TRAINERS_MAX;
 }
@@ -29,7 +29,7 @@ struct member_name {
 static inline struct member_name name_of(const struct coordinator *coordinator,
                                          const struct member_record *member)
 {
-    bool server = !is_trainers(coordinator, member);
+    bool server = !is_trainer(coordinator, member);
     struct member_name name;
     text_format(name.text, sizeof name.text, "%s %td", server ? "pserver" : "trainer",
                 member - (server ? coordinator->servers : coordinator->trainers));
@@ -38,10 +38,10 @@ static inline struct member_name name_of(const struct coordinator *coordinator,
 
 /* Outside sync mode the ledger has all that a trainer's successor needs, once the job has started.
  */
-static inline bool outlives(const struct coordinator *coordinator,
-                            const struct member_record *member)
+static inline bool is_replaceable(const struct coordinator *coordinator,
+                                  const struct member_record *member)
 {
-    return coordinator->tracks_progress && coordinator->started && is_trainers(coordinator, member);
+    return coordinator->tracks_progress && coordinator->started && is_trainer(coordinator, member);
 }
 
 /* Whether the job cannot end without this member. */

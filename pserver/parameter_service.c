@@ -12,15 +12,15 @@
 #include "common/checkpoint/handler.h"
 #include "common/cluster/declaration.h"
 #include "pserver/barrier.h"
+#include "pserver/push_sequence.h"
 #include "pserver/reply.h"
-#include "pserver/senders.h"
 
 struct caller {
     struct parameter_service *service;
     struct rpc_call *call;
     struct store *store;
     bool declared;
-    struct sender *sender; /* outside sync mode */
+    struct push_sequence *sequence; /* outside sync mode */
     struct request request;
     struct reply_buffer reply_buffer;
 
@@ -44,7 +44,7 @@ struct parameter_service {
     pthread_mutex_t lock;
     struct store *_Atomic store; /* NULL until the first declaration */
     struct barrier barrier;      /* with no slices outside sync mode */
-    struct senders senders;
+    struct push_sequences sequences;
     struct member *member;
     struct checkpoint_handler handler;
     LIST_HEAD(, caller) waiting;
@@ -72,7 +72,7 @@ void parameter_service_destroy(struct parameter_service *service)
     if (service) {
         barrier_close(&service->barrier);
         checkpoint_handler_close(&service->handler);
-        senders_close(&service->senders);
+        push_sequences_close(&service->sequences);
         store_destroy(service->store);
         free(service);
     }
@@ -166,8 +166,9 @@ static bool declare(struct caller *caller, const Sounder__Request *piece, struct
     caller->declared = check_generation(service, piece->declaration->generation, error) &&
                        create_or_match(service, &schema, piece->declaration->slices, error);
     if (caller->declared && piece->declaration->sender) {
-        caller->sender = senders_find(&service->senders, piece->declaration->sender, error);
-        caller->declared = caller->sender != NULL;
+        caller->sequence =
+            push_sequences_find(&service->sequences, piece->declaration->sender, error);
+        caller->declared = caller->sequence != NULL;
     }
     pthread_mutex_unlock(&service->lock);
     return caller->declared && acknowledge(caller, error);
@@ -193,7 +194,7 @@ static bool answer(void *state, struct error *error)
         *error = caller->failure;
         return false;
     }
-    bool ended_round = caller->request.push_count > 0 && !caller->sender;
+    bool ended_round = caller->request.push_count > 0 && !caller->sequence;
     pthread_rwlock_rdlock(&caller->service->reading);
     bool ok = reply_send(caller->call, &caller->request, caller->store,
                          ended_round ? &caller->result : NULL, &caller->reply_buffer, error);
@@ -247,47 +248,47 @@ static bool pass_barrier(struct caller *caller, struct error *error)
 
 /* In sync mode an order touches the weights between two rounds. Only the network puts it after one
  * update and before the next, so this makes that order hold in memory too. */
-static void order_with_rounds(struct parameter_service *service)
+static void synchronize_with_rounds(struct parameter_service *service)
 {
     pthread_mutex_lock(&service->lock);
     pthread_mutex_unlock(&service->lock);
 }
 
-static bool obey(struct caller *caller, const Sounder__Order *order, struct error *error)
+static bool run_checkpoint_request(struct caller *caller, const Sounder__Order *request,
+                                   struct error *error)
 {
-    struct checkpoint_reply checkpoint_reply = {0};
+    struct checkpoint_reply result = {0};
     struct parameter_service *service = caller->service;
-    bool recalls = order->action == SOUNDER__ACTION__ACTION_RECALL;
-    bool exclusive = recalls || order->action == SOUNDER__ACTION__ACTION_CONTINUE ||
-                     order->action == SOUNDER__ACTION__ACTION_KEEP ||
-                     order->action == SOUNDER__ACTION__ACTION_WRITE ||
-                     order->action == SOUNDER__ACTION__ACTION_RESTORE;
-    order_with_rounds(service);
+    bool recalls = request->action == SOUNDER__ACTION__ACTION_RECALL;
+    bool exclusive = recalls || request->action == SOUNDER__ACTION__ACTION_CONTINUE ||
+                     request->action == SOUNDER__ACTION__ACTION_KEEP ||
+                     request->action == SOUNDER__ACTION__ACTION_WRITE ||
+                     request->action == SOUNDER__ACTION__ACTION_RESTORE;
+    synchronize_with_rounds(service);
     if (exclusive) {
         pthread_rwlock_wrlock(&service->updating);
     }
     if (recalls) {
         pthread_rwlock_wrlock(&service->reading);
     }
-    bool ok =
-        (!caller->declared || find_store(caller, error)) &&
-        checkpoint_handler_run(&service->handler, order, caller->declared ? caller->store : NULL,
-                               &checkpoint_reply, error);
+    bool ok = (!caller->declared || find_store(caller, error)) &&
+              checkpoint_handler_run(&service->handler, request,
+                                     caller->declared ? caller->store : NULL, &result, error);
     if (recalls) {
         pthread_rwlock_unlock(&service->reading);
     }
     if (exclusive) {
         pthread_rwlock_unlock(&service->updating);
     }
-    order_with_rounds(service);
+    synchronize_with_rounds(service);
     Sounder__Receipt message = SOUNDER__RECEIPT__INIT;
-    message.manifest = checkpoint_reply.manifest;
-    message.bytes = checkpoint_reply.bytes;
-    message.failure = checkpoint_reply.failure;
+    message.manifest = result.manifest;
+    message.bytes = result.bytes;
+    message.failure = result.failure;
     Sounder__Reply reply = SOUNDER__REPLY__INIT;
     reply.receipt = &message;
     ok = ok && rpc_call_send(caller->call, &reply, error);
-    free(checkpoint_reply.manifest);
+    free(result.manifest);
     return ok;
 }
 
@@ -297,7 +298,8 @@ static bool apply_at_once(struct caller *caller, struct error *error)
     bool ok = true;
     if (request->push_count > 0) {
         pthread_rwlock_rdlock(&caller->service->updating);
-        ok = sender_apply(caller->sender, request->round, request->pushes, caller->store, error);
+        ok = push_sequence_apply(caller->sequence, request->round, request->pushes, caller->store,
+                                 error);
         pthread_rwlock_unlock(&caller->service->updating);
     }
     return ok && answer(caller, error);
@@ -305,7 +307,7 @@ static bool apply_at_once(struct caller *caller, struct error *error)
 
 static bool serve(struct caller *caller, struct error *error)
 {
-    if (caller->sender) {
+    if (caller->sequence) {
         return apply_at_once(caller, error);
     }
     /* A client that has never pushed reads the weights as they are. */
@@ -314,12 +316,10 @@ static bool serve(struct caller *caller, struct error *error)
     return takes_part ? pass_barrier(caller, error) : answer(caller, error);
 }
 
-static bool pass_on_trainer_progress(struct caller *caller, const Sounder__Tally *progress,
-                                     struct error *error)
+static bool pass_on_report(struct caller *caller, const Sounder__Tally *report, struct error *error)
 {
     struct coordinator_service *coordinator = caller->service->coordinator;
-    return !progress || !coordinator ||
-           coordinator_service_take_trainer_progress(coordinator, progress, error);
+    return !report || !coordinator || coordinator_service_take_report(coordinator, report, error);
 }
 
 static bool receive_piece(void *state, const void *message, struct error *error)
@@ -342,7 +342,7 @@ static bool receive_piece(void *state, const void *message, struct error *error)
     }
     if (piece->order) {
         TRY(check_alone(caller, piece, error));
-        return obey(caller, piece->order, error);
+        return run_checkpoint_request(caller, piece->order, error);
     }
     if (piece->load) {
         TRY(check_alone(caller, piece, error));
@@ -350,12 +350,12 @@ static bool receive_piece(void *state, const void *message, struct error *error)
         TRY(request_load(piece->load, caller->store, error));
         return acknowledge(caller, error);
     }
-    if (piece->push && (piece->push->scaling != NULL) != (caller->sender != NULL)) {
+    if (piece->push && (piece->push->scaling != NULL) != (caller->sequence != NULL)) {
         return FAIL(error, STATUS_INVALID,
                     "a push has a scaling outside sync mode, and only there");
     }
     TRY(find_store(caller, error));
-    TRY(pass_on_trainer_progress(caller, piece->tally, error));
+    TRY(pass_on_report(caller, piece->tally, error));
     TRY(request_add(&caller->request, piece, caller->store, error));
     return caller->request.partial || serve(caller, error);
 }

@@ -27,8 +27,8 @@ struct stragglers stragglers_find(const struct coordinator *coordinator, struct 
         const struct member_record *member = member_at(coordinator, i);
         uint64_t since_ms = member->incarnation ? member->heard_ms : coordinator->last_arrival_ms;
         if (now_ms >= since_ms + late_ms && is_needed(coordinator, member)) {
-            stragglers.dead |= !member->holder &&
-                               (!outlives(coordinator, member) || member == coordinator->trainers);
+            stragglers.dead |= !member->holder && (!is_replaceable(coordinator, member) ||
+                                                   member == coordinator->trainers);
             const char *lost = member->holder ? "not answering" : "disconnected";
             add_straggler(&stragglers, name_of(coordinator, member),
                           member->incarnation ? lost : "not started", since_ms);

@@ -52,27 +52,27 @@ static bool check_apart(const struct saving_settings *saving, struct error *erro
 }
 
 static bool claim(struct checkpoint_handler *handler, uint64_t token,
-                  struct checkpoint_reply *checkpoint_reply, struct error *error)
+                  struct checkpoint_reply *reply, struct error *error)
 {
     struct checkpoint newest;
     bool found = false;
     TRY(check_apart(handler->saving, error));
     TRY(folder_claim(&handler->folder, token, &newest, &found, error));
     if (found) {
-        checkpoint_reply->manifest = manifest_format(&newest.manifest, error);
-        TRY(checkpoint_reply->manifest);
+        reply->manifest = manifest_format(&newest.manifest, error);
+        TRY(reply->manifest);
     }
     return true;
 }
 
 static bool load(struct checkpoint_handler *handler, const struct checkpoint *checkpoint,
-                 const Sounder__Order *continues, struct store *store, struct error *error)
+                 const Sounder__Order *warm_start, struct store *store, struct error *error)
 {
     if (store->batches != handler->restored_batches) {
         return FAIL(error, STATUS_REFUSED,
                     "a checkpoint can be restored only before the first update");
     }
-    bool ok = checkpoint_continue(checkpoint, continues, store, error);
+    bool ok = checkpoint_continue(checkpoint, warm_start, store, error);
     handler->restored_batches = store->batches;
     return ok;
 }
@@ -90,8 +90,8 @@ static bool restore(struct checkpoint_handler *handler, const char *text, struct
 
 /* A job that has a checkpoint of its own asks only after the source that it knows, `id`. That job
  * may have gone on since, or be gone. */
-static bool look_back(const struct checkpoint_handler *handler, uint64_t id,
-                      struct checkpoint_reply *checkpoint_reply, struct error *error)
+static bool find_source(const struct checkpoint_handler *handler, uint64_t id,
+                        struct checkpoint_reply *reply, struct error *error)
 {
     const char *source = handler->saving->continue_from;
     struct checkpoint checkpoint;
@@ -101,13 +101,12 @@ static bool look_back(const struct checkpoint_handler *handler, uint64_t id,
     if (!id || !checkpoint_open_by_id(&checkpoint, source, id, error)) {
         TRY(checkpoint_open_model(&checkpoint, source, error));
     }
-    checkpoint_reply->manifest = manifest_format(&checkpoint.manifest, error);
-    return checkpoint_reply->manifest != NULL;
+    reply->manifest = manifest_format(&checkpoint.manifest, error);
+    return reply->manifest != NULL;
 }
 
-static bool obey_in_source(struct checkpoint_handler *handler, const Sounder__Order *order,
-                           struct store *store, struct checkpoint_reply *checkpoint_reply,
-                           struct error *error)
+static bool run_in_source(struct checkpoint_handler *handler, const Sounder__Order *request,
+                          struct store *store, struct checkpoint_reply *reply, struct error *error)
 {
     const char *source = handler->saving->continue_from;
     if (!source) {
@@ -115,10 +114,10 @@ static bool obey_in_source(struct checkpoint_handler *handler, const Sounder__Or
                     "the trainers have --continue-from, and so every pserver needs it too");
     }
     struct checkpoint checkpoint;
-    if (!(order->action == SOUNDER__ACTION__ACTION_LOOK_BACK
-              ? look_back(handler, order->id, checkpoint_reply, error)
-              : checkpoint_open_by_id(&checkpoint, source, order->id, error) &&
-                    load(handler, &checkpoint, order, store, error))) {
+    if (!(request->action == SOUNDER__ACTION__ACTION_LOOK_BACK
+              ? find_source(handler, request->id, reply, error)
+              : checkpoint_open_by_id(&checkpoint, source, request->id, error) &&
+                    load(handler, &checkpoint, request, store, error))) {
         return FAIL_WITHIN(error, "--continue-from");
     }
     return true;
@@ -150,7 +149,7 @@ static bool keep_copy(struct checkpoint_handler *handler, uint64_t id, struct st
 }
 
 static bool recall(struct checkpoint_handler *handler, uint64_t id, struct store *store,
-                   struct checkpoint_reply *checkpoint_reply, struct error *error)
+                   struct checkpoint_reply *reply, struct error *error)
 {
     if (handler->copy || !handler->folder.path) {
         if (!handler->copy) {
@@ -164,93 +163,89 @@ static bool recall(struct checkpoint_handler *handler, uint64_t id, struct store
     TRY(store_drop_rows(store, error));
     TRY(checkpoint_restore(&checkpoint, store, error));
     if (handler->shard.index == 0) {
-        checkpoint_reply->manifest = manifest_format(&checkpoint.manifest, error);
-        TRY(checkpoint_reply->manifest);
+        reply->manifest = manifest_format(&checkpoint.manifest, error);
+        TRY(reply->manifest);
     }
     return true;
 }
 
-static bool save(struct checkpoint_handler *handler, const Sounder__Order *order,
-                 struct store *store, struct checkpoint_reply *checkpoint_reply,
-                 struct error *error)
+static bool save(struct checkpoint_handler *handler, const Sounder__Order *request,
+                 struct store *store, struct checkpoint_reply *reply, struct error *error)
 {
     struct folder *folder = &handler->folder;
-    struct path partial = folder_partial(folder, order->id);
-    struct shard_name name = {partial.text, order->id, handler->shard.index, NULL};
+    struct path partial = folder_partial(folder, request->id);
+    struct shard_name name = {partial.text, request->id, handler->shard.index, NULL};
     bool leads = handler->shard.index == 0;
-    switch (order->action) {
+    switch (request->action) {
     case SOUNDER__ACTION__ACTION_WRITE:
         TRY(output_make_folder(partial.text, error));
-        return shard_file_write(name, store, &checkpoint_reply->bytes, error);
+        return shard_file_write(name, store, &reply->bytes, error);
     case SOUNDER__ACTION__ACTION_SYNC:
         return shard_file_sync(name, error);
     case SOUNDER__ACTION__ACTION_COMMIT:
-        return !leads || folder_commit(folder, order->id, order->manifest, error);
+        return !leads || folder_commit(folder, request->id, request->manifest, error);
     case SOUNDER__ACTION__ACTION_AMEND:
-        return !leads || folder_amend(folder, order->id, order->manifest, error);
+        return !leads || folder_amend(folder, request->id, request->manifest, error);
     default:
-        return !leads || folder_discard(folder, order->id, error);
+        return !leads || folder_discard(folder, request->id, error);
     }
 }
 
-static bool obey_in_folder(struct checkpoint_handler *handler, const Sounder__Order *order,
-                           struct store *store, struct checkpoint_reply *checkpoint_reply,
-                           struct error *error)
+static bool run_in_folder(struct checkpoint_handler *handler, const Sounder__Order *request,
+                          struct store *store, struct checkpoint_reply *reply, struct error *error)
 {
     if (!handler->folder.path) {
         return FAIL(error, STATUS_INVALID,
                     "the trainers have --checkpoints, and so every pserver needs it too");
     }
-    switch (order->action) {
+    switch (request->action) {
     case SOUNDER__ACTION__ACTION_CLAIM:
-        return handler->shard.index > 0 || claim(handler, order->id, checkpoint_reply, error);
+        return handler->shard.index > 0 || claim(handler, request->id, reply, error);
     case SOUNDER__ACTION__ACTION_PROBE:
-        return folder_probe(&handler->folder, order->id, error);
+        return folder_probe(&handler->folder, request->id, error);
     case SOUNDER__ACTION__ACTION_RESTORE:
-        return restore(handler, order->manifest, store, error);
+        return restore(handler, request->manifest, store, error);
     default:
-        if (!save(handler, order, store, checkpoint_reply, error)) {
-            text_format(checkpoint_reply->failure, sizeof checkpoint_reply->failure, "%s",
-                        error->message);
-            text_make_printable(checkpoint_reply->failure);
+        if (!save(handler, request, store, reply, error)) {
+            text_format(reply->failure, sizeof reply->failure, "%s", error->message);
+            text_make_printable(reply->failure);
         }
         return true;
     }
 }
 
-static bool obey(struct checkpoint_handler *handler, const Sounder__Order *order,
-                 struct store *store, struct checkpoint_reply *checkpoint_reply,
-                 struct error *error)
+static bool run(struct checkpoint_handler *handler, const Sounder__Order *request,
+                struct store *store, struct checkpoint_reply *reply, struct error *error)
 {
-    Sounder__Action action = order->action;
+    Sounder__Action action = request->action;
     if (action < SOUNDER__ACTION__ACTION_CLAIM || action > SOUNDER__ACTION__ACTION_CONTINUE ||
         (!store && action > SOUNDER__ACTION__ACTION_PROBE &&
          action != SOUNDER__ACTION__ACTION_LOOK_BACK) ||
-        !(order->scale >= 0 && order->scale <= 1)) {
+        !(request->scale >= 0 && request->scale <= 1)) {
         return FAIL(error, STATUS_INVALID, "the order is unknown, or comes before a declaration");
     }
     switch (action) {
     case SOUNDER__ACTION__ACTION_KEEP:
-        return keep_copy(handler, order->id, store, error);
+        return keep_copy(handler, request->id, store, error);
     case SOUNDER__ACTION__ACTION_RECALL:
-        return recall(handler, order->id, store, checkpoint_reply, error);
+        return recall(handler, request->id, store, reply, error);
     case SOUNDER__ACTION__ACTION_LOOK_BACK:
     case SOUNDER__ACTION__ACTION_CONTINUE:
-        return obey_in_source(handler, order, store, checkpoint_reply, error);
+        return run_in_source(handler, request, store, reply, error);
     case SOUNDER__ACTION__ACTION_SCALE_RATES:
-        store->rate_scale = order->scale;
+        store->rate_scale = request->scale;
         return true;
     default:
-        return obey_in_folder(handler, order, store, checkpoint_reply, error);
+        return run_in_folder(handler, request, store, reply, error);
     }
 }
 
-bool checkpoint_handler_run(struct checkpoint_handler *handler, const Sounder__Order *order,
-                            struct store *store, struct checkpoint_reply *checkpoint_reply,
+bool checkpoint_handler_run(struct checkpoint_handler *handler, const Sounder__Order *request,
+                            struct store *store, struct checkpoint_reply *reply,
                             struct error *error)
 {
     pthread_mutex_lock(&handler->lock);
-    bool ok = obey(handler, order, store, checkpoint_reply, error);
+    bool ok = run(handler, request, store, reply, error);
     pthread_mutex_unlock(&handler->lock);
     return ok;
 }

@@ -27,6 +27,6 @@ void checkpoint_handler_init(struct checkpoint_handler *handler,
 void checkpoint_handler_close(struct checkpoint_handler *handler);
 
 /* `store` may be NULL until the tables are declared. *receipt starts zeroed. */
-bool checkpoint_handler_run(struct checkpoint_handler *handler, const Sounder__Order *order,
-                            struct store *store, struct checkpoint_reply *checkpoint_reply,
+bool checkpoint_handler_run(struct checkpoint_handler *handler, const Sounder__Order *request,
+                            struct store *store, struct checkpoint_reply *reply,
                             struct error *error);

@@ -44,23 +44,23 @@ struct job_progress {
     bool at_rest;
 };
 
-void job_progress_open(struct job_progress *job_progress, uint32_t trainers,
+void job_progress_open(struct job_progress *progress, uint32_t trainers,
                        const struct position *start);
-void job_progress_close(struct job_progress *job_progress);
+void job_progress_close(struct job_progress *progress);
 
 /* Tallies may come twice and out of order, so the caller sets `pause_wanted` from those that
  * cannot. */
-bool job_progress_add_report(struct job_progress *job_progress, uint32_t trainer,
-                             const Sounder__Tally *progress, struct error *error);
+bool job_progress_add_report(struct job_progress *progress, uint32_t trainer,
+                             const Sounder__Tally *report, struct error *error);
 
 /* A new process takes the trainer's place. */
-void job_progress_replace(struct job_progress *job_progress, uint32_t trainer);
+void job_progress_replace(struct job_progress *progress, uint32_t trainer);
 
 /* Call it after any change. Returns whether some trainer should hear of it at once. */
-bool job_progress_refresh(struct job_progress *job_progress);
+bool job_progress_refresh(struct job_progress *progress);
 
 /* Whether trainer 0 has logged every step so far. */
-bool job_progress_is_delivered(const struct job_progress *job_progress);
+bool job_progress_is_delivered(const struct job_progress *progress);
 
 /* A message with room for its parts. It points into itself and at the ledger. */
 struct job_progress_message {
@@ -69,9 +69,9 @@ struct job_progress_message {
     struct position_message cut;
 };
 
-Sounder__Standing *job_progress_write(const struct job_progress *job_progress, uint32_t trainer,
+Sounder__Standing *job_progress_write(const struct job_progress *progress, uint32_t trainer,
                                       struct job_progress_message *out);
 
 /* Where a trainer that joins now starts: at the marks, and at the end of the loss log. */
-Sounder__Position *job_progress_write_start(const struct job_progress *job_progress,
+Sounder__Position *job_progress_write_start(const struct job_progress *progress,
                                             struct position_message *out);

@@ -37,7 +37,7 @@ struct member {
     struct rpc_client *rpc;
     struct membership membership;
     char waiting_for[ERROR_MESSAGE_BYTES];
-    uint64_t last_cluster_state_ms;
+    uint64_t last_heard_ms;
     bool has_news;
     uint64_t last_heartbeat_ms;
     uint64_t leave_by_ms; /* 0 until the member is on its way out */
@@ -117,25 +117,24 @@ static void start_over(struct member *member)
     }
 }
 
-static bool take_cluster_state(struct member *member, const Sounder__View *cluster_state,
+static bool take_cluster_state(struct member *member, const Sounder__View *state,
                                struct error *error)
 {
-    bool ends = cluster_state->ending && !member->membership.ended;
-    bool finishes =
-        cluster_state->trained && !member->membership.share_trained && !cluster_state->all_trained;
+    bool ends = state->ending && !member->membership.ended;
+    bool finishes = state->trained && !member->membership.share_trained && !state->all_trained;
     bool answer = false;
-    TRY(membership_read(&member->membership, cluster_state, &answer, error));
+    TRY(membership_read(&member->membership, state, &answer, error));
     if (member->membership.outdated) {
         start_over(member);
         return true;
     }
     member->has_news |= answer;
     member->silence = wait_begin(&member->own_deadline);
-    follow_holdup(member, cluster_state->waiting_for);
-    member->last_cluster_state_ms = clock_ms();
+    follow_holdup(member, state->waiting_for);
+    member->last_heard_ms = clock_ms();
     gauge_set(GAUGE_RECOVERIES, (double)member->membership.totals.recoveries);
-    if (*cluster_state->warning && !member->warned && member->config.signature) {
-        log_warning("%s", cluster_state->warning);
+    if (*state->warning && !member->warned && member->config.signature) {
+        log_warning("%s", state->warning);
         member->warned = true;
     }
     if (finishes && member->membership.trained && member->config.cluster->mode != MODE_SYNC) {
@@ -154,12 +153,12 @@ static bool exchange_heartbeat(struct member *member, struct error *error)
     text_format(coordinator, sizeof coordinator, "pserver 0 at %s", member->config.coordinator);
     TRY(heartbeat_if_due(member, error));
     monitor_notify_and_leave(&member->monitor);
-    const void *cluster_state;
-    bool received = rpc_client_receive(member->rpc, 0, WAIT_CHECK_MS, &cluster_state, error);
+    const void *state;
+    bool received = rpc_client_receive(member->rpc, 0, WAIT_CHECK_MS, &state, error);
     monitor_enter(&member->monitor);
     if (!received && member->membership.ended) {
         member->over = true;
-    } else if (received ? cluster_state && !take_cluster_state(member, cluster_state, error)
+    } else if (received ? state && !take_cluster_state(member, state, error)
                         : error->status != STATUS_UNAVAILABLE) {
         return FAIL_WITHIN(error, "refused by %s", coordinator);
     }
@@ -234,9 +233,10 @@ struct member *member_create(const struct member_config *config, struct error *e
     }
     char *address = (char *)config->coordinator;
     member->rpc = rpc_client_create(
-        &RPC_ATTEND,
+        &RPC_HEARTBEAT,
         (struct rpc_peers){&address, 1, cluster->credentials, cluster->endpoints.items[0]}, error);
-    if (!member->rpc || !thread_start(&member->thread, "attend", run_heartbeats, member, error)) {
+    if (!member->rpc ||
+        !thread_start(&member->thread, "heartbeat", run_heartbeats, member, error)) {
         member_destroy(member);
         return NULL;
     }
@@ -278,8 +278,8 @@ static bool await_change(struct member *member, struct error *error)
 void member_awaited(struct member *member, char *text, size_t capacity)
 {
     monitor_enter(&member->monitor);
-    bool unheard = !member->last_cluster_state_ms ||
-                   clock_ms() >= member->last_cluster_state_ms + 8 * (uint64_t)HEARTBEAT_MS;
+    bool unheard =
+        !member->last_heard_ms || clock_ms() >= member->last_heard_ms + 8 * (uint64_t)HEARTBEAT_MS;
     text_format(text, capacity, "%s",
                 member->over ? ""
                 : unheard    ? "pserver 0"

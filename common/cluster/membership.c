@@ -65,63 +65,63 @@ const Sounder__Beat *membership_write(const struct membership *membership,
     return heartbeat;
 }
 
-static void take_start(struct membership *membership, const Sounder__View *cluster_state)
+static void take_start(struct membership *membership, const Sounder__View *state)
 {
     const struct cluster_settings *cluster = membership->cluster;
     struct position *start = &membership->start;
-    position_read(start, cluster_state->start);
+    position_read(start, state->start);
     membership->started = true;
-    membership->replaces = cluster_state->replaces;
+    membership->replaces = state->replaces;
     membership->loading = false;
-    if (cluster_state->standing) {
+    if (state->standing) {
         struct shard trainer = {membership->id, (uint32_t)cluster->trainers};
         membership->progress.trainer = membership->id;
         membership->progress.incarnation = membership->incarnation;
         trainer_progress_open(&membership->progress,
                               shard_range(trainer, start->slices ? start->slices : cluster->slices),
-                              start, cluster_state->standing->settled);
+                              start, state->standing->settled);
     }
 }
 
-bool membership_read(struct membership *membership, const Sounder__View *cluster_state,
-                     bool *answer, struct error *error)
+bool membership_read(struct membership *membership, const Sounder__View *state, bool *answer,
+                     struct error *error)
 {
     /* Pserver 0 must make way even if it never heard of the generation that has ended. */
     bool coordinates = membership->role == SOUNDER__ROLE__ROLE_SERVER && membership->id == 0;
-    bool superseded = membership->generation && cluster_state->generation != membership->generation;
-    if ((superseded && !cluster_state->ending) || (coordinates && cluster_state->outdated)) {
+    bool superseded = membership->generation && state->generation != membership->generation;
+    if ((superseded && !state->ending) || (coordinates && state->outdated)) {
         membership->outdated = true;
         return true;
     }
-    if (cluster_state->start && !membership->started) {
-        take_start(membership, cluster_state);
+    if (state->start && !membership->started) {
+        take_start(membership, state);
     }
     uint64_t delivered = membership->progress.batches.first;
     *answer = false;
-    if (cluster_state->standing && membership->started &&
-        !trainer_progress_read(&membership->progress, cluster_state->standing, answer, error)) {
+    if (state->standing && membership->started &&
+        !trainer_progress_read(&membership->progress, state->standing, answer, error)) {
         return false;
     }
     *answer |= (membership->trained && membership->progress.batches.first != delivered) ||
-               (cluster_state->ending && !membership->ended);
-    if (cluster_state->admitted && !membership->generation) {
-        membership->generation = cluster_state->generation;
+               (state->ending && !membership->ended);
+    if (state->admitted && !membership->generation) {
+        membership->generation = state->generation;
     }
 
-    if (cluster_state->stop_status) {
-        membership->stop_status = (int)MIN(cluster_state->stop_status, UINT8_MAX);
+    if (state->stop_status) {
+        membership->stop_status = (int)MIN(state->stop_status, UINT8_MAX);
     }
 
-    membership->share_trained |= cluster_state->trained;
-    membership->all_trained |= cluster_state->all_trained;
-    if (cluster_state->started) {
-        membership->totals = totals_read(cluster_state->totals);
+    membership->share_trained |= state->trained;
+    membership->all_trained |= state->all_trained;
+    if (state->started) {
+        membership->totals = totals_read(state->totals);
     }
-    if (cluster_state->ending && !membership->ends_job) {
-        membership->ending.exit_status = (int)cluster_state->ending->exit_status;
+    if (state->ending && !membership->ends_job) {
+        membership->ending.exit_status = (int)state->ending->exit_status;
         text_format(membership->ending.reason, sizeof membership->ending.reason, "%s",
-                    cluster_state->ending->reason);
+                    state->ending->reason);
     }
-    membership->ended |= cluster_state->ending != NULL;
+    membership->ended |= state->ending != NULL;
     return true;
 }

@@ -66,5 +66,5 @@ const Sounder__Beat *membership_write(const struct membership *membership,
                                       struct heartbeat_message *out);
 
 /* Sets *answer if the view calls for a beat at once. */
-bool membership_read(struct membership *membership, const Sounder__View *cluster_state,
-                     bool *answer, struct error *error);
+bool membership_read(struct membership *membership, const Sounder__View *state, bool *answer,
+                     struct error *error);

@@ -31,14 +31,14 @@ struct offset_tracker {
 };
 
 /* The first batch will have the number `first`. */
-void offset_tracker_init(struct offset_tracker *offsets, struct range slices,
+void offset_tracker_init(struct offset_tracker *tracker, struct range slices,
                          const struct position *start, uint64_t first);
-void offset_tracker_close(struct offset_tracker *offsets);
+void offset_tracker_close(struct offset_tracker *tracker);
 
-bool offset_tracker_begin(struct offset_tracker *offsets, uint64_t number,
+bool offset_tracker_begin(struct offset_tracker *tracker, uint64_t number,
                           struct in_flight_batch in_flight, struct error *error);
-void offset_tracker_apply(struct offset_tracker *offsets, uint64_t number);
+void offset_tracker_apply(struct offset_tracker *tracker, uint64_t number);
 /* Every slice has been applied up to the start of this epoch, also one that had no data. */
-void offset_tracker_reach_epoch(struct offset_tracker *offsets, uint64_t epoch);
+void offset_tracker_reach_epoch(struct offset_tracker *tracker, uint64_t epoch);
 /* The pservers have all that has been applied. */
-void offset_tracker_settle(struct offset_tracker *offsets);
+void offset_tracker_settle(struct offset_tracker *tracker);

@@ -67,20 +67,19 @@ Sounder__Tally *trainer_progress_write(const struct trainer_progress *progress,
     return message;
 }
 
-bool trainer_progress_read(struct trainer_progress *progress, const Sounder__Standing *standing,
+bool trainer_progress_read(struct trainer_progress *progress, const Sounder__Standing *job,
                            bool *urgent, struct error *error)
 {
     uint64_t delivered = progress->batches.first;
-    loss_queue_drop(&progress->batches, MIN(standing->batches_received, progress->finished));
-    *urgent = standing->pause &&
-              (standing->pause != progress->pause || progress->batches.first != delivered);
-    progress->slowest = standing->slowest;
-    progress->slowest_trainer = standing->slowest_trainer;
-    progress->pause = standing->pause;
-    progress->logged = standing->logged;
-    if (standing->cut) {
-        progress->cut_pause = standing->pause;
-        position_read(&progress->cut, standing->cut);
+    loss_queue_drop(&progress->batches, MIN(job->batches_received, progress->finished));
+    *urgent = job->pause && (job->pause != progress->pause || progress->batches.first != delivered);
+    progress->slowest = job->slowest;
+    progress->slowest_trainer = job->slowest_trainer;
+    progress->pause = job->pause;
+    progress->logged = job->logged;
+    if (job->cut) {
+        progress->cut_pause = job->pause;
+        position_read(&progress->cut, job->cut);
     }
-    return loss_queue_read(&progress->steps, standing->steps, &progress->steps_received, error);
+    return loss_queue_read(&progress->steps, job->steps, &progress->steps_received, error);
 }

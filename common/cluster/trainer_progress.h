@@ -51,5 +51,5 @@ Sounder__Tally *trainer_progress_write(const struct trainer_progress *progress,
                                        struct trainer_progress_message *out);
 
 /* Sets *urgent if the coordinator is waiting for an answer to this. */
-bool trainer_progress_read(struct trainer_progress *progress, const Sounder__Standing *standing,
+bool trainer_progress_read(struct trainer_progress *progress, const Sounder__Standing *job,
                            bool *urgent, struct error *error);

@@ -11,8 +11,8 @@
 
 const struct rpc_method RPC_EXCHANGE = {"/sounder.Parameters/Exchange",
                                         &sounder__request__descriptor, &sounder__reply__descriptor};
-const struct rpc_method RPC_ATTEND = {"/sounder.Coordinator/Attend", &sounder__beat__descriptor,
-                                      &sounder__view__descriptor};
+const struct rpc_method RPC_HEARTBEAT = {"/sounder.Coordinator/Attend", &sounder__beat__descriptor,
+                                         &sounder__view__descriptor};
 const struct rpc_method RPC_VISIT = {"/sounder.Board/Visit", &sounder__errand__descriptor,
                                      &sounder__note__descriptor};
 const struct rpc_method RPC_STATUS = {"/sounder.Coordinator/Describe",

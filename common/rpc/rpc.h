@@ -19,7 +19,7 @@ struct rpc_method {
 };
 
 extern const struct rpc_method RPC_EXCHANGE;
-extern const struct rpc_method RPC_ATTEND;
+extern const struct rpc_method RPC_HEARTBEAT;
 extern const struct rpc_method RPC_VISIT;
 extern const struct rpc_method RPC_STATUS;
 extern const struct rpc_method RPC_HEALTH;

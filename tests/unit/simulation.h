@@ -32,7 +32,7 @@ struct process {
     struct membership membership;
     struct connection *connection; /* NULL while it is not connected */
     struct pipe heartbeats;
-    struct pipe views;
+    struct pipe cluster_states;
 };
 
 struct game {
@@ -58,7 +58,7 @@ static struct world {
     uint64_t trained[FAULTY_TURNS][MEMBERS];
 } world;
 
-static const struct config_signature TERMS;
+static const struct config_signature SIGNATURE;
 
 #define require(condition)                                                      \
     do {                                                                        \
@@ -85,7 +85,7 @@ static void disconnect(struct process *process)
 {
     close_connection(&process->connection);
     process->heartbeats.count = 0;
-    process->views.count = 0;
+    process->cluster_states.count = 0;
 }
 
 /* Pserver 0 takes the coordinator, and so every connection, with it. */
@@ -111,7 +111,7 @@ static void be_born(size_t m)
                             is_server ? SOUNDER__ROLE__ROLE_SERVER : SOUNDER__ROLE__ROLE_TRAINER,
                             (uint32_t)(is_server ? m : m - SERVERS),
                             ++world.identities,
-                            is_server ? NULL : &TERMS,
+                            is_server ? NULL : &SIGNATURE,
                             .loading = m == LEADER,
                             .progress.max_staleness = 1 + world.seed % 9};
     world.game->be_born(m);
@@ -155,7 +155,7 @@ static void deliver_heartbeat(struct process *process)
         process->connection ? process->connection : calloc(1, sizeof(struct connection));
     require(coordinator_heartbeat(&world.coordinator, process->connection, heartbeat, world.now_ms,
                                   &error));
-    post(&process->views,
+    post(&process->cluster_states,
          coordinator_cluster_state(&world.coordinator, process->connection, &cluster_state));
     sounder__beat__free_unpacked(heartbeat, NULL);
 }
@@ -170,7 +170,8 @@ static bool serves(size_t server, size_t m)
 static void deliver_cluster_state(size_t m)
 {
     struct membership *membership = &world.processes[m].membership;
-    Sounder__View *cluster_state = collect(&world.processes[m].views, &sounder__view__descriptor);
+    Sounder__View *cluster_state =
+        collect(&world.processes[m].cluster_states, &sounder__view__descriptor);
     bool answer;
     require(membership_read(membership, cluster_state, &answer, &error));
     sounder__view__free_unpacked(cluster_state, NULL);
@@ -202,7 +203,7 @@ static void take_turn(bool faulty)
         close_connection(&world.abandoned[m]);
     } else if (m >= SERVERS && process->membership.started && !chance(3)) {
         world.game->play(m);
-    } else if (process->views.count > 0 && chance(2)) {
+    } else if (process->cluster_states.count > 0 && chance(2)) {
         deliver_cluster_state(m);
     } else if (process->heartbeats.count > 0 && chance(2)) {
         deliver_heartbeat(process);

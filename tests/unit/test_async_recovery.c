@@ -76,8 +76,8 @@ static void train(size_t m, struct worker *worker)
                                            &error));
         worker->stage++;
     } else if (worker->stage == FINISHED && serves(0, m)) {
-        require(coordinator_take_trainer_progress(
-            &world.coordinator, trainer_progress_write(progress, &message), &error));
+        require(coordinator_take_report(&world.coordinator,
+                                        trainer_progress_write(progress, &message), &error));
         shards[0].times[progress->trainer][worker->round]++;
         worker->stage++;
     } else if (worker->stage == HALF_APPLIED && serves(1, m)) {

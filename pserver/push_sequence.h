@@ -6,19 +6,20 @@
 #include "common/store/store.h"
 
 enum {
-    SENDERS_MAX = 1 << 16
+    PUSH_SEQUENCES_MAX = 1 << 16
 };
 
-struct sender;
+struct push_sequence;
 
 /* A zeroed one is empty. One thread at a time may look a sender up. */
-struct senders ARRAY_OF(struct sender *);
+struct push_sequences ARRAY_OF(struct push_sequence *);
 
 /* Adds the sender if it is new. It lives as long as the list. */
-struct sender *senders_find(struct senders *senders, uint64_t identity, struct error *error);
-void senders_close(struct senders *senders);
+struct push_sequence *push_sequences_find(struct push_sequences *sequences, uint64_t identity,
+                                          struct error *error);
+void push_sequences_close(struct push_sequences *sequences);
 
 /* Applies push number `number`, unless that has been done. Any thread may call it; different
  * senders do not wait for each other. */
-bool sender_apply(struct sender *sender, uint64_t number, const struct push *push,
-                  struct store *store, struct error *error);
+bool push_sequence_apply(struct push_sequence *sequence, uint64_t number, const struct push *push,
+                         struct store *store, struct error *error);
