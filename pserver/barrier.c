@@ -1,5 +1,10 @@
+/* The sum of a round has the same bits however its pushes arrive, since they are kept by slice and
+ * added only when all are here, in the order of slice_tree.h. A client that lost its connection may
+ * push again: a repeat within the round replaces the original, and a repeat of the round that has
+ * just ended is answered with that round's result. */
 #include "pserver/barrier.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -72,6 +77,7 @@ bool barrier_offer(struct barrier *barrier, uint64_t round, struct push *pushes,
         SWAP(struct push, *place, pushes[i]);
         memset(barrier->covered + place->first_slice, true, place->slices);
     }
+    assert(barrier->arrived <= barrier->slices);
     *verdict = barrier->arrived == barrier->slices ? BARRIER_FULL : BARRIER_WAIT;
     return true;
 }
@@ -79,15 +85,18 @@ bool barrier_offer(struct barrier *barrier, uint64_t round, struct push *pushes,
 const struct gradient *barrier_sum(struct barrier *barrier, const struct schema *schema,
                                    struct error *error)
 {
+    assert(barrier->arrived == barrier->slices);
     size_t count = 0;
     for (size_t slice = 0; slice < barrier->slices; slice += barrier->pushes[slice].slices) {
         barrier->order[count++] = &barrier->pushes[slice];
     }
     const struct push *root = &barrier->pushes[0];
     bool ok =
-        slice_tree_sum(barrier->order, &count, barrier->slices, &barrier->scratch, schema, error) &&
-        (gradient_is_finite(&root->gradient) ||
-         FAIL(error, STATUS_INVALID, "the sum of the gradients is not finite" DIVERGED));
+        slice_tree_sum(barrier->order, &count, barrier->slices, &barrier->scratch, schema, error);
+    assert(!ok || count == 1);
+    if (ok && !gradient_is_finite(&root->gradient)) {
+        ok = FAIL(error, STATUS_INVALID, "the sum of the gradients is not finite" DIVERGED);
+    }
     for (size_t slice = 0; slice < barrier->slices; slice++) {
         barrier->pushes[slice].slices = 0;
         barrier->covered[slice] = false;
@@ -107,6 +116,9 @@ struct stall barrier_stall(const struct barrier *barrier)
         return (struct stall){0};
     }
     const bool *missing = memchr(barrier->covered, false, barrier->slices);
-    return (struct stall){true, (uint32_t)(missing - barrier->covered), barrier->slices,
-                          barrier->first_arrival_ms};
+    assert(missing);
+    return (struct stall){.stalled = true,
+                          .slice = (uint32_t)(missing - barrier->covered),
+                          .slices = barrier->slices,
+                          .since_ms = barrier->first_arrival_ms};
 }

@@ -1,5 +1,17 @@
+/* A job has a fixed set of members, and at most one connection holds each member's id. A new
+ * process takes an id only once the holder has gone, or has been silent for a whole lease.
+ *
+ * The processes that have all joined make one generation. When one is replaced, either the job's
+ * progress has all that the successor needs (a trainer outside sync mode) and the job goes on, or
+ * the generation ends and every member starts over from the last checkpoint. So no process trains
+ * against a pserver that has lost its state.
+ *
+ * Heartbeats and cluster states hold whole states, so losing or repeating one does no harm. The
+ * first ending stands, and coordinator_tick() makes one once a wait has lasted --peer-timeout.
+ * tests/unit/simulation.h runs these rules against crashes and late messages. */
 #include "pserver/coordinator.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "common/base/text.h"
@@ -11,6 +23,7 @@
 void coordinator_init(struct coordinator *coordinator, const char *job_name, uint32_t servers,
                       uint32_t trainers, uint64_t timeout_ms, uint64_t generation, uint64_t now_ms)
 {
+    assert(generation != 0 && servers <= SERVERS_MAX && trainers <= TRAINERS_MAX);
     *coordinator = (struct coordinator){.generation = generation,
                                         .job_name = job_name,
                                         .timeout_ms = timeout_ms,
@@ -79,14 +92,14 @@ static bool match_signature(const struct config_signature *signature,
     return true;
 }
 
-/* The first trainer sets the terms. Until the start, they last only as long as some trainer does.
- */
+/* The first trainer sets the config signature. Until all have joined, it lasts only as long as some
+ * trainer does. */
 static bool check_trainer(struct coordinator *coordinator, const Sounder__Beat *heartbeat,
                           struct error *error)
 {
     if (heartbeat->trainers > TRAINERS_MAX || heartbeat->id >= heartbeat->trainers ||
         heartbeat->n_terms > SIGNATURE_ENTRIES_MAX) {
-        return FAIL(error, STATUS_INVALID, "the trainer's id, count or terms are out of range");
+        return FAIL(error, STATUS_INVALID, "the trainer's id, count or options are out of range");
     }
     bool first = !coordinator->all_joined && !has_trainer(coordinator);
     if (heartbeat->trainers != coordinator->trainer_count &&
@@ -97,7 +110,7 @@ static bool check_trainer(struct coordinator *coordinator, const Sounder__Beat *
     if (first) {
         adopt_signature(coordinator, heartbeat);
     }
-    /* One that failed while starting up may have no terms, and has come only to say why. */
+    /* One that failed while starting up may have no signature, and has come only to say why. */
     return heartbeat->ending || match_signature(&coordinator->signature, heartbeat, error);
 }
 
@@ -116,12 +129,13 @@ static struct member_record *find_member(struct coordinator *coordinator,
         heartbeat->id < coordinator->server_count) {
         return &coordinator->servers[heartbeat->id];
     }
-    error_set(error, STATUS_INVALID, "the beat's role, id or incarnation is out of range");
+    error_set(error, STATUS_INVALID, "the heartbeat's role, id or incarnation is out of range");
     return NULL;
 }
 
 static void take_restart(struct coordinator *coordinator, struct member_record *member)
 {
+    assert(coordinator->all_joined);
     totals_add_traffic(&coordinator->retired, &member->totals);
     member->totals = (struct totals){0};
     if (is_replaceable(coordinator, member)) {
@@ -140,7 +154,7 @@ static uint64_t lease_ms(const struct coordinator *coordinator)
     return MIN(coordinator->timeout_ms / 2, LEASE_MS_MAX);
 }
 
-/* A rival for a taken seat waits until the holder either speaks, which makes the rival a double, or
+/* A rival for a taken id waits until the holder either speaks, which makes the rival a double, or
  * proves dead, which makes it a restart. */
 static bool claim_id(struct coordinator *coordinator, struct connection *connection,
                      const Sounder__Beat *heartbeat, uint64_t now_ms, struct error *error)
@@ -184,6 +198,7 @@ static void add_up_totals(struct coordinator *coordinator)
 
 static void check_start(struct coordinator *coordinator, uint64_t now_ms)
 {
+    assert(!coordinator->started);
     bool present = true;
     bool loading = false;
     for (size_t i = 0; i < member_count(coordinator); i++) {
@@ -235,9 +250,12 @@ static void take_ending(struct coordinator *coordinator, const struct member_rec
 }
 
 static bool take_trainer_news(struct coordinator *coordinator, struct member_record *member,
-                              const Sounder__Beat *heartbeat, struct error *error)
+                              const Sounder__Beat *heartbeat, uint64_t now_ms, struct error *error)
 {
     uint32_t trainer = (uint32_t)(member - coordinator->trainers);
+    if (heartbeat->started && !member->trained) {
+        coordinator->training_ms = now_ms - coordinator->started_ms;
+    }
     if (!coordinator->started) {
         coordinator->tracks_progress = heartbeat->tally != NULL;
         if (heartbeat->start && trainer == 0) {
@@ -263,6 +281,7 @@ static bool take_trainer_news(struct coordinator *coordinator, struct member_rec
 static bool take_news(struct coordinator *coordinator, struct member_record *member,
                       const Sounder__Beat *heartbeat, uint64_t now_ms, struct error *error)
 {
+    assert(member->holder && !coordinator->outdated);
     member->heard_ms = now_ms;
     member->silent = false;
     member->left = heartbeat->leaving;
@@ -275,12 +294,8 @@ static bool take_news(struct coordinator *coordinator, struct member_record *mem
         coordinator->stop_status = heartbeat->stop_status;
         coordinator->version++;
     }
-    if (is_trainer(coordinator, member) && heartbeat->started && !member->trained) {
-        coordinator->training_ms = now_ms - coordinator->started_ms;
-    }
-    if (is_trainer(coordinator, member) &&
-        !take_trainer_news(coordinator, member, heartbeat, error)) {
-        return false;
+    if (is_trainer(coordinator, member)) {
+        TRY(take_trainer_news(coordinator, member, heartbeat, now_ms, error));
     }
     if (!coordinator->started) {
         check_start(coordinator, now_ms);
@@ -296,20 +311,20 @@ bool coordinator_heartbeat(struct coordinator *coordinator, struct connection *c
     if (!coordinator_admits(connection) && !coordinator->outdated) {
         connection->arrived_ms = connection->member ? connection->arrived_ms : now_ms;
         connection->member = find_member(coordinator, heartbeat, error);
-        if (!connection->member) {
-            return false;
-        }
-        /* It is from before pserver 0 was restarted, and its view tells it to start over. */
+        TRY(connection->member);
+        /* It is from before pserver 0 was restarted, and the cluster state tells it to start over.
+         */
         if (stale && !coordinator->all_joined) {
             take_ending(coordinator, connection->member, heartbeat, now_ms);
         }
-        if ((!stale || coordinator->ended) &&
-            !claim_id(coordinator, connection, heartbeat, now_ms, error)) {
-            return false;
+        if (!stale || coordinator->ended) {
+            TRY(claim_id(coordinator, connection, heartbeat, now_ms, error));
         }
     }
-    return coordinator->outdated || !coordinator_admits(connection) ||
-           take_news(coordinator, connection->member, heartbeat, now_ms, error);
+    if (coordinator->outdated || !coordinator_admits(connection)) {
+        return true;
+    }
+    return take_news(coordinator, connection->member, heartbeat, now_ms, error);
 }
 
 bool coordinator_take_report(struct coordinator *coordinator, const Sounder__Tally *report,

@@ -12,7 +12,7 @@ enum {
     LINGER_MS = 3000,     /* how long an ended job waits for its members to hear of it */
 };
 
-/* One open stream to the coordinator. A zeroed one has not sent a beat yet. */
+/* One open stream to the coordinator. A zeroed one has not sent a heartbeat yet. */
 struct connection {
     struct member_record *member;
     uint64_t arrived_ms;
@@ -84,15 +84,16 @@ void coordinator_init(struct coordinator *coordinator, const char *job_name, uin
 
 void coordinator_close(struct coordinator *coordinator);
 
-/* Fails if the sender is turned away. */
+/* Fails if the process is turned away. */
 bool coordinator_heartbeat(struct coordinator *coordinator, struct connection *connection,
                            const Sounder__Beat *heartbeat, uint64_t now_ms, struct error *error);
 
-/* Takes a tally that came with a push. One from a process that has been replaced is ignored. */
+/* Takes a trainer's report that came with a push. One from a process that has been replaced is
+ * ignored. */
 bool coordinator_take_report(struct coordinator *coordinator, const Sounder__Tally *report,
                              struct error *error);
 
-/* The visit's stream has closed. */
+/* The connection has closed. */
 void coordinator_leave(struct coordinator *coordinator, struct connection *connection);
 
 bool coordinator_admits(const struct connection *connection);

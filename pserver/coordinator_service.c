@@ -24,19 +24,17 @@ struct coordinator_service {
     LIST_HEAD(, heartbeat_stream) streams;
 };
 
-struct coordinator_service *coordinator_service_create(const struct options *options,
-                                                       uint64_t generation, struct event_loop *loop,
-                                                       struct error *error)
+struct coordinator_service *coordinator_service_create(const struct cluster_settings *cluster,
+                                                       uint32_t trainers, uint64_t generation,
+                                                       struct event_loop *loop, struct error *error)
 {
-    const struct job *job = &options->job;
     struct coordinator_service *service = allocate(1, sizeof *service, error);
     if (service) {
         service->loop = loop;
         pthread_mutex_init(&service->lock, NULL);
-        coordinator_init(&service->coordinator, job->cluster.job_name,
-                         (uint32_t)job->cluster.endpoints.count,
-                         options_given(options, "trainers") ? (uint32_t)job->cluster.trainers : 0,
-                         cluster_timeout_ms(&job->cluster), generation, clock_ms());
+        coordinator_init(&service->coordinator, cluster->job_name,
+                         (uint32_t)cluster->endpoints.count, trainers, cluster_timeout_ms(cluster),
+                         generation, clock_ms());
     }
     return service;
 }
@@ -52,13 +50,12 @@ void coordinator_service_destroy(struct coordinator_service *service)
 static bool send_cluster_state(struct heartbeat_stream *stream, struct error *error)
 {
     struct coordinator_service *service = stream->service;
-    return rpc_call_send(stream->call,
-                         coordinator_cluster_state(&service->coordinator, &stream->connection,
-                                                   &service->cluster_state),
-                         error);
+    const Sounder__View *state = coordinator_cluster_state(
+        &service->coordinator, &stream->connection, &service->cluster_state);
+    return rpc_call_send(stream->call, state, error);
 }
 
-/* A view that cannot be queued is made up for by the answer to the member's next beat. */
+/* A state that cannot be queued is made up for by the answer to the member's next heartbeat. */
 static void announce_changes(struct coordinator_service *service)
 {
     if (service->announced_version == service->coordinator.version) {
@@ -74,17 +71,14 @@ static void announce_changes(struct coordinator_service *service)
     }
 }
 
-static void *open_stream(void *context, struct rpc_call *call, struct error *error)
+static void open_stream(void *state, void *context, struct rpc_call *call)
 {
     struct coordinator_service *service = context;
-    struct heartbeat_stream *stream = allocate(1, sizeof *stream, error);
-    if (stream) {
-        *stream = (struct heartbeat_stream){.service = service, .call = call};
-        pthread_mutex_lock(&service->lock);
-        LIST_INSERT_HEAD(&service->streams, stream, link);
-        pthread_mutex_unlock(&service->lock);
-    }
-    return stream;
+    struct heartbeat_stream *stream = state;
+    *stream = (struct heartbeat_stream){.service = service, .call = call};
+    pthread_mutex_lock(&service->lock);
+    LIST_INSERT_HEAD(&service->streams, stream, link);
+    pthread_mutex_unlock(&service->lock);
 }
 
 static bool receive_heartbeat(void *state, const void *message, struct error *error)
@@ -92,9 +86,6 @@ static bool receive_heartbeat(void *state, const void *message, struct error *er
     const Sounder__Beat *heartbeat = message;
     struct heartbeat_stream *stream = state;
     struct coordinator_service *service = stream->service;
-    if (!heartbeat) {
-        return true;
-    }
     pthread_mutex_lock(&service->lock);
     bool ok = coordinator_heartbeat(&service->coordinator, &stream->connection, heartbeat,
                                     clock_ms(), error) &&
@@ -118,23 +109,24 @@ static void close_stream(void *state)
     LIST_REMOVE(stream, link);
     announce_changes(service);
     pthread_mutex_unlock(&service->lock);
-    free(stream);
     event_loop_poke(service->loop);
 }
 
 struct rpc_service coordinator_service_hooks(struct coordinator_service *service)
 {
-    return (struct rpc_service){&RPC_HEARTBEAT,    service, open_stream,
-                                receive_heartbeat, NULL,    close_stream};
+    return (struct rpc_service){.method = &RPC_HEARTBEAT,
+                                .context = service,
+                                .state_bytes = sizeof(struct heartbeat_stream),
+                                .open = open_stream,
+                                .receive = receive_heartbeat,
+                                .close = close_stream};
 }
 
 static bool describe(void *state, const void *message, struct error *error)
 {
     const struct rpc_unary *unary = state;
     struct coordinator_service *service = unary->context;
-    if (!message) {
-        return true;
-    }
+    (void)message;
     pthread_mutex_lock(&service->lock);
     json_t *description = job_status_describe(&service->coordinator, clock_ms());
     pthread_mutex_unlock(&service->lock);
@@ -147,22 +139,25 @@ static bool describe(void *state, const void *message, struct error *error)
     return ok;
 }
 
-static void *open_watcher(void *context, struct rpc_call *call, struct error *error)
+static void open_watcher(void *state, void *context, struct rpc_call *call)
 {
-    struct rpc_unary *unary = rpc_unary_open(context, call, error);
-    ((struct coordinator_service *)context)->watchers += unary != NULL;
-    return unary;
+    rpc_unary_open(state, context, call);
+    ((struct coordinator_service *)context)->watchers++;
 }
 
 static void close_watcher(void *state)
 {
     ((struct coordinator_service *)((struct rpc_unary *)state)->context)->watchers--;
-    free(state);
 }
 
 struct rpc_service coordinator_service_status_hooks(struct coordinator_service *service)
 {
-    return (struct rpc_service){&RPC_STATUS, service, open_watcher, describe, NULL, close_watcher};
+    return (struct rpc_service){.method = &RPC_STATUS,
+                                .context = service,
+                                .state_bytes = sizeof(struct rpc_unary),
+                                .open = open_watcher,
+                                .receive = describe,
+                                .close = close_watcher};
 }
 
 bool coordinator_service_tick(struct coordinator_service *service, struct stall stall)

@@ -3,15 +3,15 @@
 #pragma once
 
 #include "common/base/event_loop.h"
-#include "common/options/options.h"
 #include "common/rpc/server.h"
 #include "pserver/coordinator.h"
 
 struct coordinator_service;
 
-/* `loop` is poked whenever a member leaves. */
-struct coordinator_service *coordinator_service_create(const struct options *options,
-                                                       uint64_t generation, struct event_loop *loop,
+/* `trainers` is 0 to let the first trainer say. `loop` is poked whenever a member leaves. */
+struct coordinator_service *coordinator_service_create(const struct cluster_settings *cluster,
+                                                       uint32_t trainers, uint64_t generation,
+                                                       struct event_loop *loop,
                                                        struct error *error);
 void coordinator_service_destroy(struct coordinator_service *service);
 
@@ -21,6 +21,6 @@ struct rpc_service coordinator_service_status_hooks(struct coordinator_service *
 /* Keeps the deadlines. Returns whether the coordinator's process may exit. */
 bool coordinator_service_tick(struct coordinator_service *service, struct stall stall);
 
-/* For a tally that came with a push. Any thread may call it. */
+/* For a trainer's report that came with a push. Any thread may call it. */
 bool coordinator_service_take_report(struct coordinator_service *service,
                                      const Sounder__Tally *report, struct error *error);

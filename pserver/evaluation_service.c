@@ -53,13 +53,13 @@ void evaluation_service_destroy(struct evaluation_service *service)
     free(service);
 }
 
-/* NULL if the mailbox is not yet what the caller wants. */
+/* NULL if the mailbox does not yet hold what the caller wants. */
 static const struct mailbox *wanted_mailbox(const struct caller *caller)
 {
     const struct mailbox *mailbox = &caller->service->mailboxes[caller->request.trainer];
     bool whole = mailbox->topic && mailbox->content.count == mailbox->size;
-    return whole && (mailbox->topic == caller->request.topic) == !caller->request.other ? mailbox
-                                                                                        : NULL;
+    bool on_topic = mailbox->topic == caller->request.topic;
+    return whole && on_topic == !caller->request.other ? mailbox : NULL;
 }
 
 static void stop_waiting(struct caller *caller)
@@ -96,7 +96,8 @@ static bool post(struct evaluation_service *service, const Sounder__Errand *requ
     const Sounder__Note *piece = request->post;
     if (request->offset == 0) {
         if (piece->size > MESSAGES_BYTES_MAX - (service->bytes - mailbox->size)) {
-            return FAIL(error, STATUS_TOO_LARGE, "the trainers' notes are past the limit of 2 GiB");
+            return FAIL(error, STATUS_TOO_LARGE,
+                        "the trainers' evaluation messages are past the limit of 2 GiB");
         }
         service->bytes += piece->size - mailbox->size;
         free(mailbox->content.items);
@@ -104,7 +105,7 @@ static bool post(struct evaluation_service *service, const Sounder__Errand *requ
     }
     if (piece->topic != mailbox->topic || request->offset > mailbox->content.count ||
         piece->content.len > mailbox->size - request->offset) {
-        return FAIL(error, STATUS_INVALID, "the piece does not fit its note");
+        return FAIL(error, STATUS_INVALID, "the piece does not fit its message");
     }
     mailbox->content.count = request->offset;
     bool ok = ARRAY_APPEND(&mailbox->content, piece->content.data, piece->content.len, error);
@@ -140,9 +141,6 @@ static bool receive_request(void *state, const void *message, struct error *erro
     struct caller *caller = state;
     struct evaluation_service *service = caller->service;
     const Sounder__Errand *request = message;
-    if (!request) {
-        return true;
-    }
     if (request->generation != service->generation) {
         return FAIL(error, STATUS_UNAVAILABLE, "this pserver is of another generation");
     }
@@ -166,13 +164,9 @@ static bool receive_request(void *state, const void *message, struct error *erro
     return ok;
 }
 
-static void *open_caller(void *context, struct rpc_call *call, struct error *error)
+static void open_caller(void *state, void *context, struct rpc_call *call)
 {
-    struct caller *caller = allocate(1, sizeof *caller, error);
-    if (caller) {
-        *caller = (struct caller){.service = context, .call = call};
-    }
-    return caller;
+    *(struct caller *)state = (struct caller){.service = context, .call = call};
 }
 
 static void close_caller(void *state)
@@ -181,11 +175,15 @@ static void close_caller(void *state)
     pthread_mutex_lock(&caller->service->lock);
     stop_waiting(caller);
     pthread_mutex_unlock(&caller->service->lock);
-    free(caller);
 }
 
 struct rpc_service evaluation_service_hooks(struct evaluation_service *service)
 {
-    return (struct rpc_service){&RPC_VISIT,      service, open_caller,
-                                receive_request, answer,  close_caller};
+    return (struct rpc_service){.method = &RPC_VISIT,
+                                .context = service,
+                                .state_bytes = sizeof(struct caller),
+                                .open = open_caller,
+                                .receive = receive_request,
+                                .resume = answer,
+                                .close = close_caller};
 }

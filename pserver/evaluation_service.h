@@ -1,4 +1,5 @@
-/* The Board service of pserver 0, where trainers leave notes for each other. */
+/* The evaluation service of pserver 0 (Board on the wire). Each trainer has a mailbox there that
+ * holds one message, which the others read: a call for an evaluation, or a share of one. */
 #pragma once
 
 #include "common/rpc/server.h"

@@ -1,6 +1,5 @@
 #include "pserver/health_service.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "proto/health.pb-c.h"
@@ -14,18 +13,19 @@ static bool check(void *state, const void *message, struct error *error)
     const Grpc__Health__V1__HealthCheckRequest *request = message;
     Grpc__Health__V1__HealthCheckResponse response = GRPC__HEALTH__V1__HEALTH_CHECK_RESPONSE__INIT;
     response.status = GRPC__HEALTH__V1__HEALTH_CHECK_RESPONSE__SERVING_STATUS__SERVING;
-    for (size_t i = 0; request && i < (cluster->server_id == 0 ? COUNT_OF(SERVICES) : 2); i++) {
+    for (size_t i = 0; i < (cluster->server_id == 0 ? COUNT_OF(SERVICES) : 2); i++) {
         if (strcmp(request->service, SERVICES[i]) == 0) {
             return rpc_call_send(unary->call, &response, error);
         }
     }
-    if (request) {
-        return FAIL(error, STATUS_NO_SERVICE, "this pserver has no such service");
-    }
-    return true;
+    return FAIL(error, STATUS_NO_SERVICE, "this pserver has no such service");
 }
 
 struct rpc_service health_service_hooks(const struct cluster_settings *cluster)
 {
-    return (struct rpc_service){&RPC_HEALTH, (void *)cluster, rpc_unary_open, check, NULL, free};
+    return (struct rpc_service){.method = &RPC_HEALTH,
+                                .context = (void *)cluster,
+                                .state_bytes = sizeof(struct rpc_unary),
+                                .open = rpc_unary_open,
+                                .receive = check};
 }

@@ -30,14 +30,13 @@ void job_status_compare_kernels(const struct coordinator *coordinator, char *war
         bool trains = is_trainer(coordinator, member);
         if (*member->kernels && *first->kernels &&
             strncmp(member->kernels, first->kernels, strlen(member->kernels) + trains) != 0) {
-            text_format(
-                warning, capacity, "%s uses %s, and trainer 0 %s; %s",
-                name_of(coordinator, member).text, member->kernels, first->kernels,
-                trains
-                    ? "the model's bits then depend on who computes which slice, so give all one "
-                      "--cpu-level and one kind of --device"
-                    : "a pserver's do not change the model, but a trainer on that host would: see "
-                      "--cpu-level");
+            const char *advice = trains
+                                     ? "the model's bits then depend on who computes which slice, "
+                                       "so give all one --cpu-level and one kind of --device"
+                                     : "a pserver's do not change the model, but a trainer on that "
+                                       "host would: see --cpu-level";
+            text_format(warning, capacity, "%s uses %s, and trainer 0 %s; %s",
+                        name_of(coordinator, member).text, member->kernels, first->kernels, advice);
         }
     }
 }
@@ -45,13 +44,36 @@ void job_status_compare_kernels(const struct coordinator *coordinator, char *war
 static const char *state_of(const struct coordinator *coordinator,
                             const struct member_record *member, uint64_t now_ms)
 {
-    return !member->incarnation                   ? "not started"
-           : member->trained                      ? "finished"
-           : !member->holder                      ? "disconnected"
-           : now_ms >= member->heard_ms + LATE_MS ? "not answering"
-           : member->loading                      ? "loading"
-           : coordinator->started                 ? "running"
-                                                  : "joined";
+    if (!member->incarnation) {
+        return "not started";
+    }
+    if (member->trained) {
+        return "finished";
+    }
+    if (!member->holder) {
+        return "disconnected";
+    }
+    if (now_ms >= member->heard_ms + LATE_MS) {
+        return "not answering";
+    }
+    if (member->loading) {
+        return "loading";
+    }
+    return coordinator->started ? "running" : "joined";
+}
+
+static const char *state_of_job(const struct coordinator *coordinator)
+{
+    if (coordinator->ended) {
+        return coordinator->ending.exit_status == EXIT_DONE ? "done" : "ended";
+    }
+    if (coordinator->outdated) {
+        return "recovering";
+    }
+    if (coordinator->all_trained) {
+        return "finishing";
+    }
+    return coordinator->started ? "training" : "starting";
 }
 
 static json_t *figure_of(const struct member_record *member, enum gauge gauge)
@@ -77,19 +99,12 @@ static json_t *describe_member(const struct coordinator *coordinator,
 
 json_t *job_status_describe(const struct coordinator *coordinator, uint64_t now_ms)
 {
-
-    const char *state = coordinator->ended
-                            ? (coordinator->ending.exit_status == EXIT_DONE ? "done" : "ended")
-                        : coordinator->outdated    ? "recovering"
-                        : coordinator->all_trained ? "finishing"
-                        : coordinator->started     ? "training"
-                                                   : "starting";
-    json_t *status =
-        json_pack("{ssss?ssss?ss?sI}", "job", coordinator->job_name, "mode",
-                  signature_find(&coordinator->signature, "--mode"), "state", state, "reason",
-                  coordinator->ended ? coordinator->ending.reason : NULL, "waiting_for",
-                  *coordinator->waiting_for ? coordinator->waiting_for : NULL, "recoveries",
-                  (json_int_t)coordinator->totals.recoveries);
+    json_t *status = json_pack(
+        "{ssss?ssss?ss?sI}", "job", coordinator->job_name, "mode",
+        signature_find(&coordinator->signature, "--mode"), "state", state_of_job(coordinator),
+        "reason", coordinator->ended ? coordinator->ending.reason : NULL, "waiting_for",
+        *coordinator->waiting_for ? coordinator->waiting_for : NULL, "recoveries",
+        (json_int_t)coordinator->totals.recoveries);
     for (enum gauge gauge = 0; gauge < GAUGES; gauge++) {
         if (GAUGE_NAMES[gauge].of_the_job) {
             json_object_set_new(status, GAUGE_NAMES[gauge].key,

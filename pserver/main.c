@@ -82,40 +82,36 @@ static bool start_serving(struct pserver *pserver, const struct options *options
                           struct error *error)
 {
     const struct job *job = pserver->job;
+    const struct cluster_settings *cluster = &job->cluster;
     size_t service_count = 0;
-    if (job->cluster.server_id == 0) {
+    if (cluster->server_id == 0) {
         uint64_t generation = random_identity();
+        uint32_t trainers = options_given(options, "trainers") ? (uint32_t)cluster->trainers : 0;
         pserver->coordinator =
-            coordinator_service_create(options, generation, &pserver->loop, error);
+            coordinator_service_create(cluster, trainers, generation, &pserver->loop, error);
+        TRY(pserver->coordinator);
         pserver->evaluations = evaluation_service_create(generation, error);
-        if (!pserver->coordinator || !pserver->evaluations) {
-            return false;
-        }
+        TRY(pserver->evaluations);
         pserver->services[service_count++] = coordinator_service_hooks(pserver->coordinator);
         pserver->services[service_count++] = evaluation_service_hooks(pserver->evaluations);
         pserver->services[service_count++] = coordinator_service_status_hooks(pserver->coordinator);
     }
     pserver->parameters =
-        parameter_service_create(&job->cluster, &job->saving, pserver->coordinator, error);
-    if (!pserver->parameters) {
-        return false;
-    }
+        parameter_service_create(cluster, &job->saving, pserver->coordinator, error);
+    TRY(pserver->parameters);
     pserver->services[service_count++] = parameter_service_hooks(pserver->parameters);
-    pserver->services[service_count++] = health_service_hooks(&job->cluster);
+    pserver->services[service_count++] = health_service_hooks(cluster);
     pserver->server =
-        rpc_server_create(&pserver->listening.addresses, job->cluster.credentials,
-                          pserver->services, service_count, job->cluster.server_threads, error);
-    if (!pserver->server) {
-        return false;
-    }
+        rpc_server_create(&pserver->listening.addresses, cluster->credentials, pserver->services,
+                          service_count, cluster->server_threads, error);
+    TRY(pserver->server);
     log_info("listening on %s with %u thread%s and %s kernels", pserver->listening.name.text,
-             (unsigned)job->cluster.server_threads, text_plural(job->cluster.server_threads),
-             simd->name);
+             (unsigned)cluster->server_threads, text_plural(cluster->server_threads), simd->name);
     text_format(pserver->kernels, sizeof pserver->kernels, "%s kernels", simd->name);
-    struct member_config config = {.cluster = &job->cluster,
+    struct member_config config = {.cluster = cluster,
                                    .saves = job->saving.checkpoints != NULL,
                                    .role = SOUNDER__ROLE__ROLE_SERVER,
-                                   .id = (uint32_t)job->cluster.server_id,
+                                   .id = (uint32_t)cluster->server_id,
                                    .coordinator = pserver->listening.coordinator.text,
                                    .kernels = pserver->kernels,
                                    .on_over = on_over,
@@ -125,19 +121,25 @@ static bool start_serving(struct pserver *pserver, const struct options *options
     return pserver->member != NULL;
 }
 
+static bool prepare(struct pserver *pserver, struct error *error)
+{
+    const struct job *job = pserver->job;
+    log_set_name(job->cluster.server_id == UNSET ? "pserver" : "pserver %u",
+                 (unsigned)job->cluster.server_id);
+    if (job->reporting.log_dir) {
+        TRY(log_keep(job->reporting.log_dir, job->cluster.job_name, error));
+    }
+    TRY(simd_select(job->training.cpu_level, error));
+    TRY(listening_choose(&pserver->listening, &job->cluster, &job->access, error));
+    return event_loop_init(&pserver->loop, (struct event_hooks){on_signal, on_tick, pserver},
+                           error);
+}
+
 static int run(const struct options *options)
 {
     struct pserver pserver = {.job = &options->job};
     struct error error;
-    log_set_name(pserver.job->cluster.server_id == UNSET ? "pserver" : "pserver %u",
-                 (unsigned)pserver.job->cluster.server_id);
-    if ((pserver.job->reporting.log_dir &&
-         !log_keep(pserver.job->reporting.log_dir, pserver.job->cluster.job_name, &error)) ||
-        !simd_select(pserver.job->training.cpu_level, &error) ||
-        !listening_choose(&pserver.listening, &pserver.job->cluster, &pserver.job->access,
-                          &error) ||
-        !event_loop_init(&pserver.loop, (struct event_hooks){on_signal, on_tick, &pserver},
-                         &error)) {
+    if (!prepare(&pserver, &error)) {
         return log_failure(&error);
     }
     if (job_prefers_throughput(pserver.job)) {
@@ -168,9 +170,11 @@ static int run(const struct options *options)
 int main(int argc, char **argv)
 {
     static const struct program PSERVER = {
-        "pserver",
-        "Usage: pserver --endpoints HOST:PORT,... --server-id I [OPTION]...\n"
-        "Serves shard I of a model on the I-th of --endpoints, until the job is done.\n",
-        run, .networked = true, .starts_job = true};
+        .name = "pserver",
+        .usage = "Usage: pserver --endpoints HOST:PORT,... --server-id I [OPTION]...\n"
+                 "Serves shard I of a model on the I-th of --endpoints, until the job is done.\n",
+        .run = run,
+        .networked = true,
+        .starts_job = true};
     return program_main(&PSERVER, argv + MIN(argc, 1));
 }

@@ -1,4 +1,4 @@
-/* What the coordinator's rules ask about its seats. */
+/* What the coordinator's rules ask about its members. */
 #pragma once
 
 #include "common/base/text.h"
@@ -10,7 +10,7 @@ static inline bool is_trainer(const struct coordinator *coordinator,
     return member >= coordinator->trainers && member < coordinator->trainers + TRAINERS_MAX;
 }
 
-/* Seats are numbered servers first. There is at least one trainer, even before any has come. */
+/* Members are numbered servers first. There is at least one trainer, even before any has come. */
 static inline size_t member_count(const struct coordinator *coordinator)
 {
     return coordinator->server_count + MAX(coordinator->trainer_count, 1);
@@ -36,8 +36,8 @@ static inline struct member_name name_of(const struct coordinator *coordinator,
     return name;
 }
 
-/* Outside sync mode the ledger has all that a trainer's successor needs, once the job has started.
- */
+/* Whether the job can go on with a new process in this member's place. Outside sync mode the job's
+ * progress has all that a trainer's successor needs, once the job has started. */
 static inline bool is_replaceable(const struct coordinator *coordinator,
                                   const struct member_record *member)
 {

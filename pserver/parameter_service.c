@@ -6,6 +6,7 @@
  * next round cannot end before that reply's trainer has pushed again. */
 #include "pserver/parameter_service.h"
 
+#include <assert.h>
 #include <sys/queue.h>
 
 #include "common/base/clock.h"
@@ -18,7 +19,6 @@
 struct caller {
     struct parameter_service *service;
     struct rpc_call *call;
-    struct store *store;
     bool declared;
     struct push_sequence *sequence; /* outside sync mode */
     struct request request;
@@ -57,9 +57,12 @@ struct parameter_service *parameter_service_create(const struct cluster_settings
 {
     struct parameter_service *service = allocate(1, sizeof *service, error);
     if (service) {
-        *service = (struct parameter_service){
-            cluster, coordinator, PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
-            PTHREAD_RWLOCK_INITIALIZER, .lock = PTHREAD_MUTEX_INITIALIZER};
+        *service = (struct parameter_service){.cluster = cluster,
+                                              .coordinator = coordinator,
+                                              .updating =
+                                                  PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
+                                              .reading = PTHREAD_RWLOCK_INITIALIZER,
+                                              .lock = PTHREAD_MUTEX_INITIALIZER};
         checkpoint_handler_init(
             &service->handler, saving,
             (struct shard){(uint32_t)cluster->server_id, (uint32_t)cluster->endpoints.count});
@@ -127,9 +130,9 @@ static bool create_or_match(struct parameter_service *service, const struct sche
     }
     if (barrier_init(&service->barrier, slices, error)) {
         struct schema own = *schema;
-        own.retention.memory_limit = service->cluster->memory_limit == UNSET
-                                         ? own.retention.memory_limit
-                                         : service->cluster->memory_limit;
+        if (service->cluster->memory_limit != UNSET) {
+            own.retention.memory_limit = service->cluster->memory_limit;
+        }
         service->store = store_create(&own, service->handler.shard, NULL, error);
     }
     if (!service->store) {
@@ -141,11 +144,11 @@ static bool create_or_match(struct parameter_service *service, const struct sche
 static bool check_alone(const struct caller *caller, const Sounder__Request *piece,
                         struct error *error)
 {
-    if (caller->request.partial || piece->more || piece->push || piece->n_pulls ||
-        piece->pull_dense || piece->digest ||
-        (piece->declaration != NULL) + (piece->load != NULL) + (piece->order != NULL) > 1) {
+    int commands = (piece->declaration != NULL) + (piece->load != NULL) + (piece->order != NULL);
+    bool exchanges = piece->push || piece->n_pulls || piece->pull_dense || piece->digest;
+    if (commands > 1 || exchanges || caller->request.partial || piece->more) {
         return FAIL(error, STATUS_INVALID,
-                    "a declaration, a load or an order must be a request of its own");
+                    "a declaration, a load or a checkpoint request must be a request of its own");
     }
     return true;
 }
@@ -174,19 +177,6 @@ static bool declare(struct caller *caller, const Sounder__Request *piece, struct
     return caller->declared && acknowledge(caller, error);
 }
 
-static bool find_store(struct caller *caller, struct error *error)
-{
-    if (!caller->store) {
-        pthread_mutex_lock(&caller->service->lock);
-        caller->store = caller->service->store;
-        pthread_mutex_unlock(&caller->service->lock);
-    }
-    if (!caller->store) {
-        return FAIL(error, STATUS_REFUSED, "no tables have been declared yet");
-    }
-    return true;
-}
-
 static bool answer(void *state, struct error *error)
 {
     struct caller *caller = state;
@@ -196,7 +186,7 @@ static bool answer(void *state, struct error *error)
     }
     bool ended_round = caller->request.push_count > 0 && !caller->sequence;
     pthread_rwlock_rdlock(&caller->service->reading);
-    bool ok = reply_send(caller->call, &caller->request, caller->store,
+    bool ok = reply_send(caller->call, &caller->request, caller->service->store,
                          ended_round ? &caller->result : NULL, &caller->reply_buffer, error);
     pthread_rwlock_unlock(&caller->service->reading);
     return ok;
@@ -231,23 +221,19 @@ static bool pass_barrier(struct caller *caller, struct error *error)
               (verdict != BARRIER_FULL || finish_round(service, error));
     bool waits = ok && verdict == BARRIER_WAIT;
     if (waits) {
+        assert(!caller->waiting);
         caller->waiting = true;
         LIST_INSERT_HEAD(&service->waiting, caller, link);
         rpc_call_hold(caller->call);
     }
     caller->result = service->barrier.last;
     pthread_mutex_unlock(&service->lock);
-    if (!waits) {
-        if (!ok) {
-            return false;
-        }
-        TRY(answer(caller, error));
-    }
-    return true;
+    TRY(ok);
+    return waits || answer(caller, error);
 }
 
-/* In sync mode an order touches the weights between two rounds. Only the network puts it after one
- * update and before the next, so this makes that order hold in memory too. */
+/* In sync mode a checkpoint request touches the weights between two rounds. Only the network puts
+ * it after one update and before the next, so this makes that order hold in memory too. */
 static void synchronize_with_rounds(struct parameter_service *service)
 {
     pthread_mutex_lock(&service->lock);
@@ -259,11 +245,12 @@ static bool run_checkpoint_request(struct caller *caller, const Sounder__Order *
 {
     struct checkpoint_reply result = {0};
     struct parameter_service *service = caller->service;
-    bool recalls = request->action == SOUNDER__ACTION__ACTION_RECALL;
-    bool exclusive = recalls || request->action == SOUNDER__ACTION__ACTION_CONTINUE ||
-                     request->action == SOUNDER__ACTION__ACTION_KEEP ||
-                     request->action == SOUNDER__ACTION__ACTION_WRITE ||
-                     request->action == SOUNDER__ACTION__ACTION_RESTORE;
+    Sounder__Action action = request->action;
+    bool recalls = action == SOUNDER__ACTION__ACTION_RECALL;
+    bool exclusive = recalls || action == SOUNDER__ACTION__ACTION_CONTINUE ||
+                     action == SOUNDER__ACTION__ACTION_KEEP ||
+                     action == SOUNDER__ACTION__ACTION_WRITE ||
+                     action == SOUNDER__ACTION__ACTION_RESTORE;
     synchronize_with_rounds(service);
     if (exclusive) {
         pthread_rwlock_wrlock(&service->updating);
@@ -271,9 +258,8 @@ static bool run_checkpoint_request(struct caller *caller, const Sounder__Order *
     if (recalls) {
         pthread_rwlock_wrlock(&service->reading);
     }
-    bool ok = (!caller->declared || find_store(caller, error)) &&
-              checkpoint_handler_run(&service->handler, request,
-                                     caller->declared ? caller->store : NULL, &result, error);
+    struct store *store = caller->declared ? service->store : NULL;
+    bool ok = checkpoint_handler_run(&service->handler, request, store, &result, error);
     if (recalls) {
         pthread_rwlock_unlock(&service->reading);
     }
@@ -298,8 +284,8 @@ static bool apply_at_once(struct caller *caller, struct error *error)
     bool ok = true;
     if (request->push_count > 0) {
         pthread_rwlock_rdlock(&caller->service->updating);
-        ok = push_sequence_apply(caller->sequence, request->round, request->pushes, caller->store,
-                                 error);
+        ok = push_sequence_apply(caller->sequence, request->round, request->pushes,
+                                 caller->service->store, error);
         pthread_rwlock_unlock(&caller->service->updating);
     }
     return ok && answer(caller, error);
@@ -316,22 +302,11 @@ static bool serve(struct caller *caller, struct error *error)
     return takes_part ? pass_barrier(caller, error) : answer(caller, error);
 }
 
-static bool pass_on_report(struct caller *caller, const Sounder__Tally *report, struct error *error)
-{
-    struct coordinator_service *coordinator = caller->service->coordinator;
-    return !report || !coordinator || coordinator_service_take_report(coordinator, report, error);
-}
-
 static bool receive_piece(void *state, const void *message, struct error *error)
 {
     struct caller *caller = state;
     const Sounder__Request *piece = message;
-    if (!piece) {
-        if (caller->request.partial) {
-            return FAIL(error, STATUS_INVALID, "the stream ended in the middle of a request");
-        }
-        return true;
-    }
+    struct parameter_service *service = caller->service;
     if (piece->declaration) {
         TRY(check_alone(caller, piece, error));
         return declare(caller, piece, error);
@@ -346,28 +321,36 @@ static bool receive_piece(void *state, const void *message, struct error *error)
     }
     if (piece->load) {
         TRY(check_alone(caller, piece, error));
-        TRY(find_store(caller, error));
-        TRY(request_load(piece->load, caller->store, error));
+        TRY(request_load(piece->load, service->store, error));
         return acknowledge(caller, error);
     }
     if (piece->push && (piece->push->scaling != NULL) != (caller->sequence != NULL)) {
         return FAIL(error, STATUS_INVALID,
                     "a push has a scaling outside sync mode, and only there");
     }
-    TRY(find_store(caller, error));
-    TRY(pass_on_report(caller, piece->tally, error));
-    TRY(request_add(&caller->request, piece, caller->store, error));
+    if (!service->store) {
+        return FAIL(error, STATUS_REFUSED, "no tables have been declared yet");
+    }
+    if (piece->tally && service->coordinator) {
+        TRY(coordinator_service_take_report(service->coordinator, piece->tally, error));
+    }
+    TRY(request_add(&caller->request, piece, service->store, error));
     return caller->request.partial || serve(caller, error);
 }
 
-static void *open_caller(void *context, struct rpc_call *call, struct error *error)
+static void check_finished(void *state, struct error *error)
 {
-    struct caller *caller = allocate(1, sizeof *caller, error);
-    if (caller) {
-        caller->service = context;
-        caller->call = call;
+    const struct caller *caller = state;
+    if (caller->request.partial) {
+        error_set(error, STATUS_INVALID, "the stream ended in the middle of a request");
     }
-    return caller;
+}
+
+static void open_caller(void *state, void *context, struct rpc_call *call)
+{
+    struct caller *caller = state;
+    caller->service = context;
+    caller->call = call;
 }
 
 static void close_caller(void *state)
@@ -381,13 +364,18 @@ static void close_caller(void *state)
     request_close(&caller->request);
     free(caller->reply_buffer.floats.items);
     free(caller->reply_buffer.halves.items);
-    free(caller);
 }
 
 struct rpc_service parameter_service_hooks(struct parameter_service *service)
 {
-    return (struct rpc_service){&RPC_EXCHANGE, service, open_caller,
-                                receive_piece, answer,  close_caller};
+    return (struct rpc_service){.method = &RPC_EXCHANGE,
+                                .context = service,
+                                .state_bytes = sizeof(struct caller),
+                                .open = open_caller,
+                                .receive = receive_piece,
+                                .resume = answer,
+                                .finish = check_finished,
+                                .close = close_caller};
 }
 
 struct stall parameter_service_stall(struct parameter_service *service)

@@ -41,11 +41,12 @@ bool push_sequence_apply(struct push_sequence *sequence, uint64_t number, const 
                          struct store *store, struct error *error)
 {
     pthread_mutex_lock(&sequence->lock);
-    bool ok =
-        number <= sequence->applied ||
-        FAIL(error, STATUS_FAILED, "push %" PRIu64 " follows only %" PRIu64 " that are known here",
-             number, sequence->applied);
-    if (number == sequence->applied) {
+    bool ok = true;
+    if (number > sequence->applied) {
+        ok = FAIL(error, STATUS_FAILED,
+                  "push %" PRIu64 " follows only %" PRIu64 " that are known here", number,
+                  sequence->applied);
+    } else if (number == sequence->applied) {
         sequence->applied++;
         ok = store_apply(store, &push->gradient, push->scaling, error);
     }

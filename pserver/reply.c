@@ -76,7 +76,11 @@ bool reply_send(struct rpc_call *call, const struct request *request, struct sto
     if (halves) {
         TRY(ARRAY_RESERVE(halves, capacity, error));
     }
-    struct writer writer = {call, SOUNDER__REPLY__INIT, buffer->floats.items, capacity, halves};
+    struct writer writer = {.call = call,
+                            .piece = SOUNDER__REPLY__INIT,
+                            .values = buffer->floats.items,
+                            .capacity = capacity,
+                            .halves = halves};
     if (request->pull_dense) {
         TRY(write_dense(&writer, store, error));
     }

@@ -83,11 +83,15 @@ static bool read_scaling(const Sounder__Push *part, struct scaling *scaling, str
     if (!message) {
         return true;
     }
-    *scaling = (struct scaling){message->factor, message->means, message->batches,
-                                (enum gradient_part)message->part};
-    if (part->first_slice != 0 || part->slices != 0 || !(scaling->factor > 0) ||
-        !(scaling->factor <= 1) || !(scaling->means >= 0) || !(scaling->means <= UINT32_MAX) ||
-        scaling->batches > UINT32_MAX || (unsigned)message->part > PART_ROWS) {
+    *scaling = (struct scaling){.factor = message->factor,
+                                .means = message->means,
+                                .batches = message->batches,
+                                .part = (enum gradient_part)message->part};
+    bool factor_fits = scaling->factor > 0 && scaling->factor <= 1;
+    bool counts_fit =
+        scaling->means >= 0 && scaling->means <= UINT32_MAX && scaling->batches <= UINT32_MAX;
+    bool has_slices = part->first_slice != 0 || part->slices != 0;
+    if (!factor_fits || !counts_fit || has_slices || (unsigned)message->part > PART_ROWS) {
         return FAIL(error, STATUS_INVALID, "the scaling is out of range, or comes with slices");
     }
     return true;
@@ -128,24 +132,22 @@ static bool add_push(struct request *request, const Sounder__Push *part, const s
                      struct error *error)
 {
     struct push *push = push_for(request, part, error);
-    if (!push) {
-        return false;
-    }
+    TRY(push);
     struct gradient *gradient = &push->gradient;
     struct values dense = VALUES_OF(part, dense);
     if (gradient->examples == 0 && (dense.count || part->n_rows || part->loss != 0)) {
         return FAIL(error, STATUS_INVALID, "a push of no examples holds values");
     }
-    if (push->scaling.part == PART_ROWS ? dense.count
-                                        : push->scaling.part == PART_DENSE && part->n_rows) {
+    if ((push->scaling.part == PART_ROWS && dense.count) ||
+        (push->scaling.part == PART_DENSE && part->n_rows)) {
         return FAIL(error, STATUS_INVALID, "a push holds values outside its part");
     }
-    bool ok = count_bytes(&request->bytes, dense.count * sizeof(float), error) &&
-              append_values(&gradient->dense, dense, "the dense weights", error);
-    for (size_t i = 0; ok && i < part->n_rows; i++) {
-        ok = add_rows(&request->bytes, gradient, part->rows[i], store, error);
+    TRY(count_bytes(&request->bytes, dense.count * sizeof(float), error));
+    TRY(append_values(&gradient->dense, dense, "the dense weights", error));
+    for (size_t i = 0; i < part->n_rows; i++) {
+        TRY(add_rows(&request->bytes, gradient, part->rows[i], store, error));
     }
-    return ok;
+    return true;
 }
 
 static bool add_pull(struct request *request, const Sounder__Pull *pull, const struct store *store,
@@ -188,11 +190,13 @@ bool request_add(struct request *request, const Sounder__Request *piece, const s
     request->pull_dense = piece->pull_dense;
     request->pull_bf16 = piece->pull_bf16;
     request->digest = piece->digest;
-    bool ok = !piece->push || add_push(request, piece->push, store, error);
-    for (size_t i = 0; ok && i < piece->n_pulls; i++) {
-        ok = add_pull(request, piece->pulls[i], store, error);
+    if (piece->push) {
+        TRY(add_push(request, piece->push, store, error));
     }
-    return ok && check_dense_counts(request, store, error);
+    for (size_t i = 0; i < piece->n_pulls; i++) {
+        TRY(add_pull(request, piece->pulls[i], store, error));
+    }
+    return check_dense_counts(request, store, error);
 }
 
 void request_close(struct request *request)
@@ -217,12 +221,13 @@ bool request_load(const Sounder__Load *load, struct store *store, struct error *
     uint64_t bytes = 0;
     struct gradient checked = {0};
     const Sounder__Rows *rows = load->rows;
-    bool ok =
-        append_values(&checked.dense, (struct values){load->dense, NULL, load->n_dense, false},
-                      "the dense weights", error) &&
-        (!rows || (add_rows(&bytes, &checked, rows, store, error) &&
-                   sparse_table_write(store->tables[rows->table], rows->keys, rows->n_keys,
-                                      checked.tables[rows->table].values.items, error)));
+    struct values dense = {.floats = load->dense, .count = load->n_dense};
+    bool ok = append_values(&checked.dense, dense, "the dense weights", error);
+    if (ok && rows) {
+        ok = add_rows(&bytes, &checked, rows, store, error) &&
+             sparse_table_write(store->tables[rows->table], rows->keys, rows->n_keys,
+                                checked.tables[rows->table].values.items, error);
+    }
     if (ok) {
         dense_table_write(store->dense, load->first_dense, load->n_dense, load->dense);
     }

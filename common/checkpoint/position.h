@@ -26,7 +26,7 @@ struct totals {
     uint64_t repeated_batches;
 };
 
-/* In sync mode every slice is at `round` of `epoch`. Otherwise each has a mark of its own. */
+/* In sync mode every slice is at `round` of `epoch`. Otherwise each has an offset of its own. */
 struct position {
     uint64_t steps;
     uint64_t examples;
@@ -50,7 +50,7 @@ static inline struct data_offset position_offset(const struct position *position
 {
     return slice < position->offset_count
                ? position->offsets[slice]
-               : (struct data_offset){position->epoch, position->round, 0, 0, 0};
+               : (struct data_offset){.epoch = position->epoch, .round = position->round};
 }
 
 static inline bool offset_is_before(struct data_offset offset, struct data_offset other)

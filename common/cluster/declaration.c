@@ -81,15 +81,15 @@ static bool read_rule(const Sounder__UpdateRule *message, struct update_rule *ru
     if (!message) {
         return FAIL(error, STATUS_INVALID, "the declaration lacks an update rule");
     }
-    *rule = (struct update_rule){optimizer_find(message->optimizer),
-                                 message->lr,
-                                 message->l2,
-                                 message->all_rows,
-                                 message->weight_decay,
-                                 message->momentum,
-                                 message->ftrl_l1,
-                                 message->ftrl_l2,
-                                 message->ftrl_beta};
+    *rule = (struct update_rule){.optimizer = optimizer_find(message->optimizer),
+                                 .lr = message->lr,
+                                 .l2 = message->l2,
+                                 .all_rows = message->all_rows,
+                                 .weight_decay = message->weight_decay,
+                                 .momentum = message->momentum,
+                                 .ftrl_l1 = message->ftrl_l1,
+                                 .ftrl_l2 = message->ftrl_l2,
+                                 .ftrl_beta = message->ftrl_beta};
     if (!rule->optimizer) {
         return FAIL(error, STATUS_INVALID, "there is no optimizer %s",
                     span_quote(span_of(message->optimizer)).text);
@@ -114,34 +114,37 @@ bool declaration_to_schema(const Sounder__Declaration *message, struct schema *s
         return FAIL(error, STATUS_TOO_LARGE, "the limits are %d tables and %d tensors", TABLES_MAX,
                     TENSORS_MAX);
     }
-    *schema =
-        (struct schema){.seed = message->seed,
-                        .schedule = {message->decay_steps, message->decay_rate,
-                                     message->warmup_steps, message->total_steps,
-                                     (enum schedule_shape)message->shape, message->first_step},
-                        .retention = {message->admit_count, message->sketch_bytes,
-                                      message->ttl_steps, message->memory_limit},
-                        .statistics_rate = message->statistics_rate,
-                        .batches_per_step = message->batches_per_step,
-                        .table_count = message->n_tables,
-                        .tensor_count = message->n_tensors};
-    bool ok = read_rule(message->dense_rule, &schema->dense_rule, error) &&
-              read_rule(message->sparse_rule, &schema->sparse_rule, error);
-    for (size_t i = 0; ok && i < message->n_tables; i++) {
+    *schema = (struct schema){.seed = message->seed,
+                              .schedule = {.decay_steps = message->decay_steps,
+                                           .decay_rate = message->decay_rate,
+                                           .warmup_steps = message->warmup_steps,
+                                           .total_steps = message->total_steps,
+                                           .shape = (enum schedule_shape)message->shape,
+                                           .first_step = message->first_step},
+                              .retention = {.admit_count = message->admit_count,
+                                            .sketch_bytes = message->sketch_bytes,
+                                            .ttl_steps = message->ttl_steps,
+                                            .memory_limit = message->memory_limit},
+                              .statistics_rate = message->statistics_rate,
+                              .batches_per_step = message->batches_per_step,
+                              .table_count = message->n_tables,
+                              .tensor_count = message->n_tensors};
+    TRY(read_rule(message->dense_rule, &schema->dense_rule, error));
+    TRY(read_rule(message->sparse_rule, &schema->sparse_rule, error));
+    for (size_t i = 0; i < message->n_tables; i++) {
         const Sounder__Table *table = message->tables[i];
         schema->tables[i] = (struct table_spec){"", table->width, {table->center, table->radius}};
-        ok = read_name(table->name, schema->tables[i].name, error);
+        TRY(read_name(table->name, schema->tables[i].name, error));
     }
-    for (size_t i = 0; ok && i < message->n_tensors; i++) {
+    for (size_t i = 0; i < message->n_tensors; i++) {
         const Sounder__Tensor *tensor = message->tensors[i];
-        schema->tensors[i] = (struct tensor_spec){"",
-                                                  tensor->rows,
-                                                  tensor->columns,
-                                                  {tensor->center, tensor->radius},
-                                                  (enum tensor_kind)tensor->kind};
-        ok = read_name(tensor->name, schema->tensors[i].name, error);
+        schema->tensors[i] = (struct tensor_spec){.rows = tensor->rows,
+                                                  .columns = tensor->columns,
+                                                  .initializer = {tensor->center, tensor->radius},
+                                                  .kind = (enum tensor_kind)tensor->kind};
+        TRY(read_name(tensor->name, schema->tensors[i].name, error));
     }
-    return ok && schema_check(schema, error);
+    return schema_check(schema, error);
 }
 
 bool check_same_job(uint32_t protocol, const char *job_name, uint32_t servers,

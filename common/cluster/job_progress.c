@@ -1,10 +1,17 @@
+/* No batch is lost, and no loss is logged twice, although reports come late, twice or out of order.
+ * A report holds counts since the start of the job, never increments, so a repeat changes nothing.
+ * Its data offsets are taken only once the losses of all the batches before them are here, since a
+ * replacement will not train on those batches again. Batches that were begun and not settled are
+ * trained on again, and counted as repeated. */
 #include "common/cluster/job_progress.h"
 
+#include <assert.h>
 #include <string.h>
 
 void job_progress_open(struct job_progress *progress, uint32_t trainers,
                        const struct position *start)
 {
+    assert(trainers <= TRAINERS_MAX && start->slices <= SLICES_MAX);
     uint64_t steps = start->steps;
     progress->trainers = trainers;
     progress->steps.first = steps;
@@ -16,7 +23,8 @@ void job_progress_open(struct job_progress *progress, uint32_t trainers,
         progress->cut.offsets[slice] = position_offset(start, slice);
     }
     for (uint32_t t = 0; t < trainers; t++) {
-        progress->records[t] = (struct trainer_record){steps, steps, steps, steps, 0, false, false};
+        progress->records[t] = (struct trainer_record){
+            .begun = steps, .finished = steps, .received = steps, .settled = steps};
     }
     job_progress_refresh(progress);
 }
@@ -30,7 +38,7 @@ static bool take_offsets(struct position *cut, const Sounder__Tally *report, str
 {
     size_t count = report->n_marks / OFFSET_NUMBERS;
     if (report->first_slice + count > SLICES_MAX) {
-        return FAIL(error, STATUS_INVALID, "the tally's slices are out of range");
+        return FAIL(error, STATUS_INVALID, "the report's slices are out of range");
     }
     for (size_t i = 0; i < count; i++) {
         struct data_offset *offset = &cut->offsets[report->first_slice + i];
@@ -44,17 +52,26 @@ static bool take_offsets(struct position *cut, const Sounder__Tally *report, str
     return true;
 }
 
-bool job_progress_add_report(struct job_progress *progress, uint32_t trainer,
-                             const Sounder__Tally *report, struct error *error)
+/* Drops the steps that trainer 0 has logged. */
+static void drop_logged_steps(struct job_progress *progress, uint64_t logged)
 {
-    struct trainer_record *record = &progress->records[trainer];
-    progress->bounded = report->bounded;
-    for (struct loss step; trainer == 0 &&
-                           progress->steps.first < MIN(report->steps_logged, progress->complete) &&
-                           loss_queue_pop(&progress->steps, &step);) {
+    uint64_t until = MIN(logged, progress->complete);
+    struct loss step;
+    while (progress->steps.first < until && loss_queue_pop(&progress->steps, &step)) {
         progress->logged_examples += step.examples;
         progress->logged_bad_lines += step.bad_lines;
         progress->cut.loss = step.examples ? step.sum / (double)step.examples : progress->cut.loss;
+    }
+}
+
+bool job_progress_add_report(struct job_progress *progress, uint32_t trainer,
+                             const Sounder__Tally *report, struct error *error)
+{
+    assert(trainer < progress->trainers);
+    struct trainer_record *record = &progress->records[trainer];
+    progress->bounded = report->bounded;
+    if (trainer == 0) {
+        drop_logged_steps(progress, report->steps_logged);
     }
     if (record->closed) {
         return true;
@@ -78,6 +95,7 @@ static uint64_t in_flight_count(const struct trainer_record *record)
 
 void job_progress_replace(struct job_progress *progress, uint32_t trainer)
 {
+    assert(trainer < progress->trainers);
     struct trainer_record *record = &progress->records[trainer];
     progress->repeated_batches += in_flight_count(record);
     record->begun = record->settled;

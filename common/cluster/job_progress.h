@@ -1,21 +1,21 @@
-/* The job's books outside sync mode: how far each trainer has come, and the losses of its batches.
- * Step n is the sum of the trainers' n-th batches. Pserver 0 keeps them, or a trainer that works
- * alone. No I/O and no locks.
+/* The job's progress outside sync mode: how far each trainer has come, and the losses of its
+ * batches. Step n is the sum of the trainers' n-th batches. Pserver 0 keeps it, or a trainer that
+ * works alone. No I/O and no locks.
  *
- * They outlive any trainer, so its replacement goes on from its last settled batch. For a
- * checkpoint, trainer 0 asks for a pause; once the trainers are at rest, their marks are the cut.
- */
+ * It outlives any trainer, so a replacement goes on from the last batch that was settled, which
+ * means applied by every pserver. For a checkpoint, trainer 0 asks for a pause. Once the trainers
+ * are at rest, their data offsets are the cut: the position that the checkpoint records. */
 #pragma once
 
 #include "common/base/limits.h"
 #include "common/cluster/loss_queue.h"
 #include "common/cluster/position_wire.h"
 
-/* The first four count batches, as a Tally does. */
+/* The first four count batches, as a trainer's report (Tally) does. */
 struct trainer_record {
     uint64_t begun;
     uint64_t finished;
-    uint64_t received; /* whose losses are in the ledger */
+    uint64_t received; /* whose losses are in `steps` */
     uint64_t settled;
     uint64_t paused;
     bool closed; /* the trainer has no data left */
@@ -30,7 +30,7 @@ struct job_progress {
     struct loss_queue steps; /* until trainer 0 has logged them */
     uint64_t logged_examples;
     uint64_t logged_bad_lines;
-    uint64_t complete; /* every step before this number is */
+    uint64_t complete; /* every step before this one has all its losses */
     struct slow_trainer {
         uint64_t finished; /* UINT64_MAX if there is no such trainer */
         uint32_t trainer;
@@ -48,8 +48,8 @@ void job_progress_open(struct job_progress *progress, uint32_t trainers,
                        const struct position *start);
 void job_progress_close(struct job_progress *progress);
 
-/* Tallies may come twice and out of order, so the caller sets `pause_wanted` from those that
- * cannot. */
+/* Reports may come twice and out of order. So `pause_wanted` is left to the caller, who sets it
+ * from heartbeats alone, since those come in order. */
 bool job_progress_add_report(struct job_progress *progress, uint32_t trainer,
                              const Sounder__Tally *report, struct error *error);
 
@@ -62,7 +62,7 @@ bool job_progress_refresh(struct job_progress *progress);
 /* Whether trainer 0 has logged every step so far. */
 bool job_progress_is_delivered(const struct job_progress *progress);
 
-/* A message with room for its parts. It points into itself and at the ledger. */
+/* A message with room for its parts. It points into itself and at the progress. */
 struct job_progress_message {
     Sounder__Standing message;
     struct loss_message steps;
@@ -72,6 +72,6 @@ struct job_progress_message {
 Sounder__Standing *job_progress_write(const struct job_progress *progress, uint32_t trainer,
                                       struct job_progress_message *out);
 
-/* Where a trainer that joins now starts: at the marks, and at the end of the loss log. */
+/* Where a trainer that joins now starts: at the settled offsets, and at the end of the loss log. */
 Sounder__Position *job_progress_write_start(const struct job_progress *progress,
                                             struct position_message *out);

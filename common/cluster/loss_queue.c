@@ -26,10 +26,11 @@ bool loss_queue_add(struct loss_queue *queue, uint64_t number, struct loss loss,
     while (loss_queue_end(queue) <= number) {
         TRY(ARRAY_PUSH(&queue->losses, (struct loss){0}, error));
     }
-    loss_at(queue, number)->examples += loss.examples;
-    loss_at(queue, number)->sum += loss.sum;
-    loss_at(queue, number)->bad_lines += loss.bad_lines;
-    loss_at(queue, number)->added = true;
+    struct loss *total = loss_at(queue, number);
+    total->examples += loss.examples;
+    total->sum += loss.sum;
+    total->bad_lines += loss.bad_lines;
+    total->added = true;
     return true;
 }
 
@@ -97,7 +98,8 @@ bool loss_queue_read(struct loss_queue *queue, const Sounder__Losses *message, u
     }
     for (size_t i = *received - message->first;
          i < message->n_sums && *received - queue->first < LOSS_QUEUE_MAX; i++) {
-        struct loss loss = {message->examples[i], message->sums[i],
+        struct loss loss = {.examples = message->examples[i],
+                            .sum = message->sums[i],
                             .bad_lines = message->bad_lines[i]};
         TRY(loss_queue_add(queue, *received, loss, error));
         ++*received;

@@ -13,7 +13,7 @@ struct loss {
     uint64_t examples; /* 0 if every line was bad */
     double sum;
     uint64_t bad_lines;
-    bool added; /* in a queue, something has been */
+    bool added; /* in a queue: this number is not a gap */
 };
 
 /* A zeroed one is empty, and starts at number 0. */

@@ -1,5 +1,13 @@
+/* One thread owns the stream to the coordinator. It sends a heartbeat when one is due or there is
+ * news, and folds each cluster state into `membership`, where the other threads wait for it. Both
+ * messages hold a whole state, so a broken stream is simply opened again.
+ *
+ * No wait here can hang. The coordinator ends a job that has waited --peer-timeout for any member,
+ * and this thread gives up on a coordinator that has been silent as long. However the thread ends,
+ * it sets `abandoned`, which fails every wait that is bounded by the member's deadline. */
 #include "common/cluster/member.h"
 
+#include <assert.h>
 #include <limits.h>
 #include <string.h>
 #include <unistd.h>
@@ -51,7 +59,7 @@ struct totals meter_read(const struct meter *meter)
                            .bytes_received = meter->bytes_received};
 }
 
-/* While the coordinator is out of reach, one beat waits for it and no more pile up. */
+/* While the coordinator is out of reach, one heartbeat waits for it and no more pile up. */
 static bool heartbeat_if_due(struct member *member, struct error *error)
 {
     uint64_t now_ms = clock_ms();
@@ -156,13 +164,12 @@ static bool exchange_heartbeat(struct member *member, struct error *error)
     const void *state;
     bool received = rpc_client_receive(member->rpc, 0, WAIT_CHECK_MS, &state, error);
     monitor_enter(&member->monitor);
-    if (!received && member->membership.ended) {
-        member->over = true;
-    } else if (received ? state && !take_cluster_state(member, state, error)
-                        : error->status != STATUS_UNAVAILABLE) {
+    struct membership *membership = &member->membership;
+    bool refused = !received && !membership->ended && error->status != STATUS_UNAVAILABLE;
+    member->over |= !received && membership->ended;
+    if (refused || (received && state && !take_cluster_state(member, state, error))) {
         return FAIL_WITHIN(error, "refused by %s", coordinator);
     }
-    struct membership *membership = &member->membership;
     if (membership->stop_status && !member->leave_by_ms &&
         clock_ms() >= member->silence.start_ms + STOP_ALONE_MS) {
         log_warning("stopping without a checkpoint, since %s is lost", coordinator);
@@ -216,13 +223,13 @@ struct member *member_create(const struct member_config *config, struct error *e
     member->monitor = MONITOR_INIT;
     gethostname(member->host, sizeof member->host - 1);
     text_make_printable(member->host);
-    member->membership = (struct membership){cluster,
-                                             config->role,
-                                             config->id,
-                                             random_identity(),
-                                             config->signature,
-                                             member->host,
-                                             config->kernels,
+    member->membership = (struct membership){.cluster = cluster,
+                                             .role = config->role,
+                                             .id = config->id,
+                                             .incarnation = random_identity(),
+                                             .signature = config->signature,
+                                             .host = member->host,
+                                             .kernels = config->kernels,
                                              .loading = config->loads,
                                              .progress.max_staleness = cluster->max_staleness};
     member->own_deadline = (struct deadline){.timeout_ms = cluster_timeout_ms(cluster)};
@@ -280,10 +287,8 @@ void member_awaited(struct member *member, char *text, size_t capacity)
     monitor_enter(&member->monitor);
     bool unheard =
         !member->last_heard_ms || clock_ms() >= member->last_heard_ms + 8 * (uint64_t)HEARTBEAT_MS;
-    text_format(text, capacity, "%s",
-                member->over ? ""
-                : unheard    ? "pserver 0"
-                             : member->waiting_for);
+    const char *awaited = unheard ? "pserver 0" : member->waiting_for;
+    text_format(text, capacity, "%s", member->over ? "" : awaited);
     monitor_leave(&member->monitor);
 }
 
@@ -406,8 +411,8 @@ bool member_end(struct member *member, int exit_status, const char *reason)
     if (first) {
         /* Before the start, a stopped process only gives up its place, and may be started again.
          * The coordinator's own process cannot. */
-        bool coordinates = membership->role == SOUNDER__ROLE__ROLE_SERVER && membership->id == 0;
-        member->over = exit_status > EXIT_SIGNAL_BASE && !membership->started && !coordinates;
+        member->over = exit_status > EXIT_SIGNAL_BASE && !membership->started &&
+                       !membership_coordinates(membership);
         membership->ends_job = true;
         membership->ending.exit_status = exit_status;
         text_format(membership->ending.reason, sizeof membership->ending.reason, "%s", reason);

@@ -1,4 +1,4 @@
-/* A process's place in a job. A thread keeps in touch with the coordinator on pserver 0, logs whom
+/* A process's place in a job. A thread sends heartbeats to the coordinator on pserver 0, logs whom
  * the job is waiting for, and learns how it ends. Any thread may call these functions, and each
  * wait fails if the job ends first. */
 #pragma once
@@ -71,10 +71,11 @@ bool member_stop(struct member *member, int signal_number);
 /* The exit status that some member has asked the job to stop with, or 0. */
 int member_stop_status(struct member *member);
 
-/* Outside sync mode, a trainer's tally and the monitor that guards it. Every view wakes its
- * waiters. */
+/* Outside sync mode, a trainer's progress and the monitor that guards it. Its waiters wake whenever
+ * the cluster state arrives. */
 struct trainer_progress *member_trainer_progress(struct member *member, struct monitor **monitor);
-/* For a caller in that monitor: the tally has changed. Unless that is urgent, it may wait a little.
+/* For a caller in that monitor: the progress has changed. Unless that is urgent, it may wait a
+ * little.
  */
 void member_post_trainer_progress(struct member *member, bool urgent);
 Sounder__Tally *member_write_trainer_progress(struct member *member,

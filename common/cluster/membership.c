@@ -87,9 +87,9 @@ bool membership_read(struct membership *membership, const Sounder__View *state, 
                      struct error *error)
 {
     /* Pserver 0 must make way even if it never heard of the generation that has ended. */
-    bool coordinates = membership->role == SOUNDER__ROLE__ROLE_SERVER && membership->id == 0;
+
     bool superseded = membership->generation && state->generation != membership->generation;
-    if ((superseded && !state->ending) || (coordinates && state->outdated)) {
+    if ((superseded && !state->ending) || (membership_coordinates(membership) && state->outdated)) {
         membership->outdated = true;
         return true;
     }
@@ -98,12 +98,11 @@ bool membership_read(struct membership *membership, const Sounder__View *state, 
     }
     uint64_t delivered = membership->progress.batches.first;
     *answer = false;
-    if (state->standing && membership->started &&
-        !trainer_progress_read(&membership->progress, state->standing, answer, error)) {
-        return false;
+    if (state->standing && membership->started) {
+        TRY(trainer_progress_read(&membership->progress, state->standing, answer, error));
     }
-    *answer |= (membership->trained && membership->progress.batches.first != delivered) ||
-               (state->ending && !membership->ended);
+    *answer |= membership->trained && membership->progress.batches.first != delivered;
+    *answer |= state->ending && !membership->ended;
     if (state->admitted && !membership->generation) {
         membership->generation = state->generation;
     }

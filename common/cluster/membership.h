@@ -1,5 +1,5 @@
-/* What a member tells the coordinator, and what it has been told: the state behind Beat and View.
- * No I/O and no locks; member.c supplies those. */
+/* What a member tells the coordinator in its heartbeats (Beat on the wire), and what it has learnt
+ * from the cluster state (View) that comes back. No I/O and no locks; member.c supplies those. */
 #pragma once
 
 #include "common/base/gauges.h"
@@ -51,7 +51,13 @@ struct membership {
     bool ended;
 };
 
-/* A message with room for its parts. It points into itself and at the attendance. */
+/* Whether this is pserver 0, whose process runs the coordinator. */
+static inline bool membership_coordinates(const struct membership *membership)
+{
+    return membership->role == SOUNDER__ROLE__ROLE_SERVER && membership->id == 0;
+}
+
+/* A message with room for its parts. It points into itself and at the membership. */
 struct heartbeat_message {
     Sounder__Beat message;
     Sounder__Term signature[SIGNATURE_ENTRIES_MAX];
@@ -65,6 +71,6 @@ struct heartbeat_message {
 const Sounder__Beat *membership_write(const struct membership *membership,
                                       struct heartbeat_message *out);
 
-/* Sets *answer if the view calls for a beat at once. */
+/* Sets *answer if the cluster state calls for a heartbeat at once. */
 bool membership_read(struct membership *membership, const Sounder__View *state, bool *answer,
                      struct error *error);

@@ -1,5 +1,6 @@
 #include "common/cluster/offset_tracker.h"
 
+#include <assert.h>
 #include <string.h>
 
 void offset_tracker_init(struct offset_tracker *tracker, struct range slices,
@@ -22,6 +23,7 @@ void offset_tracker_close(struct offset_tracker *tracker)
 bool offset_tracker_begin(struct offset_tracker *tracker, uint64_t number,
                           struct in_flight_batch in_flight, struct error *error)
 {
+    assert(number >= tracker->applied);
     for (; tracker->begun <= number; tracker->begun++) {
         TRY(ARRAY_PUSH(&tracker->in_flight, (struct in_flight_batch){0}, error));
     }
@@ -34,14 +36,15 @@ void offset_tracker_reach_epoch(struct offset_tracker *tracker, uint64_t epoch)
     for (size_t i = 0; i < tracker->slices.end - tracker->slices.begin; i++) {
         struct data_offset *offset = &tracker->applied_offsets[i];
         if (offset->epoch < epoch) {
-            *offset = (struct data_offset){epoch, 0, offset->batches, offset->examples,
-                                           offset->bad_lines};
+            offset->epoch = epoch;
+            offset->round = 0;
         }
     }
 }
 
 void offset_tracker_apply(struct offset_tracker *tracker, uint64_t number)
 {
+    assert(tracker->applied <= number && number < tracker->begun);
     struct in_flight_batch *in_flight = tracker->in_flight.items;
     in_flight[number - tracker->applied].applied = true;
     size_t passed = 0;
@@ -50,10 +53,11 @@ void offset_tracker_apply(struct offset_tracker *tracker, uint64_t number)
         struct data_offset *offset =
             &tracker->applied_offsets[batch->slice - tracker->slices.begin];
         offset_tracker_reach_epoch(tracker, batch->epoch);
-        *offset = (struct data_offset){batch->epoch + batch->end_of_epoch,
-                                       batch->end_of_epoch ? 0 : batch->round + 1,
-                                       offset->batches + 1, offset->examples + batch->examples,
-                                       offset->bad_lines + batch->bad_lines};
+        offset->epoch = batch->epoch + batch->end_of_epoch;
+        offset->round = batch->end_of_epoch ? 0 : batch->round + 1;
+        offset->batches++;
+        offset->examples += batch->examples;
+        offset->bad_lines += batch->bad_lines;
     }
     tracker->applied += passed;
     tracker->in_flight.count -= passed;
@@ -62,6 +66,7 @@ void offset_tracker_apply(struct offset_tracker *tracker, uint64_t number)
 
 void offset_tracker_settle(struct offset_tracker *tracker)
 {
+    assert(tracker->applied + tracker->in_flight.count == tracker->begun);
     tracker->settled = tracker->applied;
     memcpy(tracker->offsets, tracker->applied_offsets,
            (tracker->slices.end - tracker->slices.begin) * sizeof(struct data_offset));

@@ -1,6 +1,6 @@
 /* Where a trainer's slices stand in their data, outside sync mode. Batches are begun and applied in
- * any order, but a mark passes one only once all before it are applied, so none can be lost.
- * No I/O and no locks. */
+ * any order, but a data offset passes a batch only once all before it are applied, so a restart
+ * from the offsets loses none. No I/O and no locks. */
 #pragma once
 
 #include "common/base/array.h"

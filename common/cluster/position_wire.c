@@ -20,8 +20,12 @@ struct totals totals_read(const Sounder__Totals *message)
     if (!message) {
         return (struct totals){0};
     }
-    return (struct totals){message->pushes,        message->bytes_sent, message->bytes_received,
-                           message->staleness_max, message->recoveries, message->repeated_batches};
+    return (struct totals){.pushes = message->pushes,
+                           .bytes_sent = message->bytes_sent,
+                           .bytes_received = message->bytes_received,
+                           .staleness_max = message->staleness_max,
+                           .recoveries = message->recoveries,
+                           .repeated_batches = message->repeated_batches};
 }
 
 Sounder__Position *position_write(const struct position *position, struct position_message *out)

@@ -4,7 +4,7 @@
 #include "common/checkpoint/position.h"
 #include "proto/sounder.pb-c.h"
 
-/* A mark travels as its numbers, in order. */
+/* A data offset travels as its numbers, in order. */
 enum {
     OFFSET_NUMBERS = sizeof(struct data_offset) / sizeof(uint64_t)
 };

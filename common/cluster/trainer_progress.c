@@ -1,5 +1,7 @@
 #include "common/cluster/trainer_progress.h"
 
+#include <assert.h>
+
 #include "common/cluster/position_wire.h"
 
 void trainer_progress_open(struct trainer_progress *progress, struct range slices,
@@ -24,18 +26,22 @@ void trainer_progress_close(struct trainer_progress *progress)
 bool trainer_progress_add_batch(struct trainer_progress *progress, uint64_t number,
                                 struct loss loss, struct error *error)
 {
-    bool ok = loss_queue_add(&progress->batches, number, loss, error);
+    assert(number >= progress->batches.first);
+    TRY(loss_queue_add(&progress->batches, number, loss, error));
     progress->finished = loss_queue_first_gap(&progress->batches, progress->finished);
-    return ok;
+    return true;
 }
 
 /* A batch that a later one has overtaken is never held, or the trainer could not come to rest. */
 bool trainer_progress_permits(const struct trainer_progress *progress, uint64_t number)
 {
-    return number < progress->offsets.begun ||
-           (!progress->pause && !progress->pause_wanted &&
-            (number < progress->slowest || number - progress->slowest < progress->max_staleness) &&
-            number < progress->logged + LOSS_QUEUE_MAX);
+    if (number < progress->offsets.begun) {
+        return true;
+    }
+    bool pausing = progress->pause || progress->pause_wanted;
+    bool too_stale =
+        number >= progress->slowest && number - progress->slowest >= progress->max_staleness;
+    return !pausing && !too_stale && number < progress->logged + LOSS_QUEUE_MAX;
 }
 
 bool trainer_progress_is_delivered(const struct trainer_progress *progress)

@@ -11,10 +11,10 @@ struct trainer_progress {
     uint64_t max_staleness; /* UINT64_MAX for none */
     struct offset_tracker offsets;
     struct loss_queue batches; /* until the coordinator has them */
-    uint64_t finished;         /* every batch before this number is */
+    uint64_t finished;         /* every batch before this one is computed */
     uint64_t slowest;          /* the same, of the slowest other trainer */
     uint32_t slowest_trainer;
-    uint64_t logged; /* the steps that the ledger no longer holds */
+    uint64_t logged; /* the steps that the coordinator no longer holds */
     uint64_t pause;  /* the one that the coordinator has called, or 0 */
 
     /* Of trainer 0 only. */

@@ -20,10 +20,11 @@ struct values {
 static inline struct values values_of(const float *floats, size_t count, ProtobufCBinaryData bytes)
 {
     if (bytes.len == 0) {
-        return (struct values){floats, NULL, count, false};
+        return (struct values){.floats = floats, .count = count};
     }
-    return (struct values){NULL, (const void *)bytes.data, bytes.len / sizeof(uint16_t),
-                           count > 0 || bytes.len % 2};
+    return (struct values){.halves = (const void *)bytes.data,
+                           .count = bytes.len / sizeof(uint16_t),
+                           .malformed = count > 0 || bytes.len % 2};
 }
 
 static inline void values_read(float *to, struct values from, size_t first, size_t count)

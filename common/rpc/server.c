@@ -194,16 +194,16 @@ static bool open_call(struct rpc_call *call, struct error *error)
     pthread_mutex_unlock(&call->lock);
 
     struct rpc_call *next = allocate(1, sizeof *next, error);
-    if (!next) {
-        return false;
-    }
+    TRY(next);
     await_call(server, next);
     TRY(admit(call, error));
     for (size_t i = 0; i < server->service_count; i++) {
         if (grpc_slice_str_cmp(call->details.method, server->services[i].method->path) == 0) {
             call->service = &server->services[i];
-            call->state = call->service->open(call->service->context, call, error);
-            return call->state != NULL;
+            call->state = allocate(1, call->service->state_bytes, error);
+            TRY(call->state);
+            call->service->open(call->state, call->service->context, call);
+            return true;
         }
     }
     return FAIL(error, STATUS_NO_METHOD,
@@ -217,8 +217,8 @@ static bool deliver(struct rpc_call *call, struct decoder *decoder, struct error
     call->received = NULL;
     if (!buffer) {
         *error = (struct error){STATUS_OK, ""};
-        if (call->state) {
-            call->service->receive(call->state, NULL, error);
+        if (call->state && call->service->finish) {
+            call->service->finish(call->state, error);
         }
         return false;
     }
@@ -244,7 +244,10 @@ static bool run_hook(struct rpc_call *call, enum event event, struct decoder *de
         return call->service->resume(call->state, error);
     }
     if (event == CLOSED && call->state) {
-        call->service->close(call->state);
+        if (call->service->close) {
+            call->service->close(call->state);
+        }
+        free(call->state);
         call->state = NULL;
     }
     return true;
@@ -364,12 +367,12 @@ struct rpc_server *rpc_server_create(const struct resolution *addresses,
     if (!server) {
         return NULL;
     }
-    *server = (struct rpc_server){create_server(),
-                                  credentials,
-                                  grpc_completion_queue_create_for_next(NULL),
-                                  services,
-                                  service_count,
-                                  MONITOR_INIT,
+    *server = (struct rpc_server){.server = create_server(),
+                                  .credentials = credentials,
+                                  .queue = grpc_completion_queue_create_for_next(NULL),
+                                  .services = services,
+                                  .service_count = service_count,
+                                  .monitor = MONITOR_INIT,
                                   .thread_count = threads};
     grpc_server_register_completion_queue(server->server, server->queue, NULL);
     bool ok = listen_on(server->server, addresses, credentials, error);
@@ -434,11 +437,7 @@ void rpc_call_wake(struct rpc_call *call)
     pthread_mutex_unlock(&call->lock);
 }
 
-void *rpc_unary_open(void *context, struct rpc_call *call, struct error *error)
+void rpc_unary_open(void *state, void *context, struct rpc_call *call)
 {
-    struct rpc_unary *unary = allocate(1, sizeof *unary, error);
-    if (unary) {
-        *unary = (struct rpc_unary){context, call};
-    }
-    return unary;
+    *(struct rpc_unary *)state = (struct rpc_unary){context, call};
 }

@@ -14,13 +14,16 @@ struct rpc_server;
 struct rpc_service {
     const struct rpc_method *method;
     void *context;
-    /* Returns the call's state, which the other hooks are given. */
-    void *(*open)(void *context, struct rpc_call *call, struct error *error);
-    /* `message` is valid during the hook. NULL means that the client will send no more. */
+    size_t state_bytes; /* of each call's state, which the server allocates zeroed, and frees */
+    void (*open)(void *state, void *context, struct rpc_call *call);
+    /* `message` is valid during the hook. */
     bool (*receive)(void *state, const void *message, struct error *error);
     /* Runs after rpc_call_wake(). Only a service that holds calls needs it. */
     bool (*resume)(void *state, struct error *error);
-    /* The stream is over, for whatever reason. No thread may use the call once this returns. */
+    /* Optional: the client will send no more. The stream ends well, unless this sets an error. */
+    void (*finish)(void *state, struct error *error);
+    /* Optional: the stream is over, for whatever reason. No thread may use the call once this
+     * returns. */
     void (*close)(void *state);
 };
 
@@ -43,9 +46,9 @@ void rpc_call_hold(struct rpc_call *call);
 /* Has a server thread resume a held call. Any thread may call it. */
 void rpc_call_wake(struct rpc_call *call);
 
-/* The state of a call that keeps none between its messages. Its `close` hook is free(). */
+/* The state of a call that keeps none between its messages.  */
 struct rpc_unary {
     void *context;
     struct rpc_call *call;
 };
-void *rpc_unary_open(void *context, struct rpc_call *call, struct error *error);
+void rpc_unary_open(void *state, void *context, struct rpc_call *call);

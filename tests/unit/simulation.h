@@ -106,14 +106,14 @@ static void be_born(size_t m)
     }
     bool is_server = m < SERVERS;
     trainer_progress_close(&world.processes[m].membership.progress);
-    world.processes[m].membership =
-        (struct membership){&world.cluster,
-                            is_server ? SOUNDER__ROLE__ROLE_SERVER : SOUNDER__ROLE__ROLE_TRAINER,
-                            (uint32_t)(is_server ? m : m - SERVERS),
-                            ++world.identities,
-                            is_server ? NULL : &SIGNATURE,
-                            .loading = m == LEADER,
-                            .progress.max_staleness = 1 + world.seed % 9};
+    world.processes[m].membership = (struct membership){
+        .cluster = &world.cluster,
+        .role = is_server ? SOUNDER__ROLE__ROLE_SERVER : SOUNDER__ROLE__ROLE_TRAINER,
+        .id = (uint32_t)(is_server ? m : m - SERVERS),
+        .incarnation = ++world.identities,
+        .signature = is_server ? NULL : &SIGNATURE,
+        .loading = m == LEADER,
+        .progress.max_staleness = 1 + world.seed % 9};
     world.game->be_born(m);
 }
 

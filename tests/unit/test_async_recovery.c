@@ -1,4 +1,4 @@
-/* The async modes in the simulation, through the real tallies, bookmarks and ledger. A shard's
+/* The async modes in the simulation, through the real trainer and job progress. A shard's
  * weights are how often it has applied each batch. */
 #include "tests/unit/simulation.h"
 
@@ -90,7 +90,7 @@ static void train(size_t m, struct worker *worker)
     }
 }
 
-/* No batch before a mark is missing from any shard. */
+/* No batch before a data offset is missing from any shard. */
 static void commit(void)
 {
     saved = partial;

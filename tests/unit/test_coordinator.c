@@ -76,7 +76,7 @@ TEST(a_double_is_refused_once_the_holder_speaks)
     struct process twin = process_of(SOUNDER__ROLE__ROLE_TRAINER, 0);
     assert_ok(heartbeat(&twin, 100));
     assert_ok(
-        heartbeat(&trainers[0], 110)); /* a dead process's last beat may still be on its way */
+        heartbeat(&trainers[0], 110)); /* a dead process's last heartbeat may still be on its way */
     assert_ok(heartbeat(&twin, 400));
     assert_false(coordinator_admits(&twin.connection));
     assert_ok(heartbeat(&trainers[0], 800));

@@ -1,4 +1,4 @@
-/* Trainers' tallies against the coordinator's ledger, with messages lost, late and repeated. */
+/* Trainers' reports against the job's progress, with messages lost, late and repeated. */
 #include "common/cluster/job_progress.h"
 #include "common/cluster/trainer_progress.h"
 #include "tests/unit/support.h"
