@@ -172,15 +172,17 @@ FUZZ_SECONDS ?= 60
 FUZZ_FORMATS := any criteo csv slot multislot ctr libsvm libffm vw
 FUZZ_TARGETS ?= fuzz-checkpoint fuzz-safetensors fuzz-request $(FUZZ_FORMATS:%=fuzz-data-%)
 
-fuzz: ## fuzz the readers of data, checkpoints, safetensors and requests (FUZZ_SECONDS each)
+fuzz: ## fuzz the readers of data, checkpoints, safetensors and requests (FUZZ_SECONDS each; FUZZ_FLAGS go to libFuzzer)
 	@.ci/packages install fuzz
 	@$(MAKE) CC=clang SANITIZE=address,undefined,fuzzer-no-link \
 		CPPFLAGS=-DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION $(FUZZ_TARGETS)
 
 $(BUILD)/tests/fuzz/%: LDFLAGS += -fsanitize=fuzzer
+# No target multiplies matrices, and clang takes minutes to instrument these unrolled kernels.
+$(if $(findstring fuzzer,$(SANITIZE)),%/matmul_avx512.o): SANITIZER :=
 
 RUN_FUZZER = mkdir -p $(BUILD)/$@/corpus && cd $(BUILD)/$@ && FUZZ_FORMAT=$* $(CURDIR)/$< \
-	-max_total_time=$(FUZZ_SECONDS) -close_fd_mask=2 -verbosity=0 -print_final_stats=1 corpus
+	-max_total_time=$(FUZZ_SECONDS) -close_fd_mask=2 -verbosity=0 -print_final_stats=1 $(FUZZ_FLAGS) corpus
 
 fuzz-data-%: $(BUILD)/tests/fuzz/data
 	$(RUN_FUZZER) $(CURDIR)/tests/fixtures/formats $(CURDIR)/tests/fixtures/format-1 -max_len=2048
