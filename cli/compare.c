@@ -20,7 +20,7 @@ enum {
 
 struct comparison {
     const struct options *options;
-    struct job cluster;
+    struct job plan;       /* of the run on the cluster */
     size_t lines_per_step; /* of the cluster's loss log */
     char folder[PATH_MAX];
     char loss_log[PATH_MAX];
@@ -34,7 +34,7 @@ struct comparison {
 static bool plan_cluster(struct comparison *comparison, struct error *error)
 {
     const struct options *options = comparison->options;
-    struct job *job = &comparison->cluster;
+    struct job *job = &comparison->plan;
     *job = options->job;
     job->cluster.pservers = options_given(options, "pservers") || !job->launch.is_distributed
                                 ? job->cluster.pservers
@@ -97,7 +97,7 @@ static bool set_cluster_flags(const struct job *job, struct strings *flags, stru
 static bool set_flags(const struct comparison *comparison, size_t trial, struct strings *flags,
                       struct error *error)
 {
-    const struct job *job = &comparison->cluster;
+    const struct job *job = &comparison->plan;
     TRY(strings_format(flags, error, "--split=example"));
     TRY(strings_format(flags, error, "--shuffle=false"));
     TRY(strings_format(flags, error, "--keep-serving=false"));
@@ -122,8 +122,8 @@ static bool set_flags(const struct comparison *comparison, size_t trial, struct 
 static int run_trial(struct comparison *comparison, size_t trial)
 {
     bool local = trial == TRIAL_LOCAL;
-    struct launch launch = {comparison->options, local ? 0 : comparison->cluster.cluster.pservers,
-                            local ? 1 : comparison->cluster.cluster.trainers, .quiet = true};
+    struct launch launch = {comparison->options, local ? 0 : comparison->plan.cluster.pservers,
+                            local ? 1 : comparison->plan.cluster.trainers, .quiet = true};
     log_info("the %s run", TRIAL_NAMES[trial]);
     struct error error;
     int status = set_flags(comparison, trial, &launch.flags, &error) ? launch_job(&launch)
@@ -173,7 +173,7 @@ static int compare(struct comparison *comparison)
     struct error error;
     bool piped;
     if (!plan_cluster(comparison, &error) ||
-        !launch_check(&comparison->cluster, 0, 2, &piped, &error) ||
+        !launch_check(&comparison->plan, 0, 2, &piped, &error) ||
         (job->tool.baseline && !baseline_read(comparison->baseline, job->tool.baseline, &error)) ||
         !make_folder(comparison, &error)) {
         return log_failure(&error);

@@ -65,7 +65,7 @@ static bool add_point(struct grid *grid, const char *const values[GRID_AXES], st
             return true;
         }
     }
-    return grid_point_look_back(point, error);
+    return grid_point_resume(point, error);
 }
 
 static bool list_points(struct grid *grid, struct error *error)

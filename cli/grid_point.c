@@ -81,7 +81,7 @@ static json_t *signature_of(const struct grid_point *point, struct error *error)
     return object;
 }
 
-bool grid_point_look_back(struct grid_point *point, struct error *error)
+bool grid_point_resume(struct grid_point *point, struct error *error)
 {
     struct path path = file_of(point, "terms.json");
     if (access(file_of(point, "curves.json").text, F_OK) != 0) {

@@ -32,7 +32,7 @@ bool grid_point_init(struct grid_point *point, const struct options *options,
 void grid_point_close(struct grid_point *point);
 
 /* Takes the figures of an earlier run, if there are any. Fails if the folder is of another job. */
-bool grid_point_look_back(struct grid_point *point, struct error *error);
+bool grid_point_resume(struct grid_point *point, struct error *error);
 
 /* Trains it, from its checkpoint if it has one. Returns the exit status. */
 int grid_point_run(struct grid_point *point, const char *tensorboard);

@@ -27,14 +27,14 @@ static bool all_below(const int32_t *places, size_t count, size_t end)
     return below;
 }
 
-bool reshape_begin(struct store *store, const Sounder__Order *order, struct error *error)
+bool reshape_begin(struct store *store, const Sounder__Order *request, struct error *error)
 {
     const struct schema *schema = &store->schema;
     struct range own = shard_dense(store->shard, schema_dense_count(schema));
-    bool fits = order->n_reshapes == schema->tensor_count;
+    bool fits = request->n_reshapes == schema->tensor_count;
     for (size_t t = 0, offset = 0; fits && t < schema->tensor_count; t++) {
         const struct tensor_spec *tensor = &schema->tensors[t];
-        const Sounder__Reshape *reshape = order->reshapes[t];
+        const Sounder__Reshape *reshape = request->reshapes[t];
         fits = all_below(reshape->rows, reshape->n_rows, tensor->rows) &&
                all_below(reshape->columns, reshape->n_columns, tensor->columns);
         for (size_t z = 0; fits && z < reshape->n_zero_columns; z++) {
@@ -55,7 +55,7 @@ bool reshape_begin(struct store *store, const Sounder__Order *order, struct erro
     return true;
 }
 
-bool reshape_block(struct store *store, const Sounder__Order *order, const struct block *block,
+bool reshape_block(struct store *store, const Sounder__Order *request, const struct block *block,
                    struct error *error)
 {
     const struct schema *schema = &store->schema;
@@ -67,7 +67,7 @@ bool reshape_block(struct store *store, const Sounder__Order *order, const struc
     }
     for (size_t t = 0, offset = 0, saved_offset = 0; t < schema->tensor_count; t++) {
         const struct tensor_spec *tensor = &schema->tensors[t];
-        const Sounder__Reshape *reshape = order->reshapes[t];
+        const Sounder__Reshape *reshape = request->reshapes[t];
         size_t columns = MAX(tensor->columns, 1);
         size_t saved_columns = reshape->n_columns ? reshape->n_columns : columns;
         size_t saved_end =

@@ -5,8 +5,8 @@
 #include "proto/sounder.pb-c.h"
 
 /* Checks the order's reshapes against the store, and zeroes the columns that they name. */
-bool reshape_begin(struct store *store, const Sounder__Order *order, struct error *error);
+bool reshape_begin(struct store *store, const Sounder__Order *request, struct error *error);
 
 /* Takes from any saved block what belongs to the store's shard. */
-bool reshape_block(struct store *store, const Sounder__Order *order, const struct block *block,
+bool reshape_block(struct store *store, const Sounder__Order *request, const struct block *block,
                    struct error *error);

@@ -7,8 +7,8 @@
 
 struct restorer {
     struct store *store;
-    uint64_t batches_per_step;       /* as it was saved; 0 if it is the same */
-    const Sounder__Order *continues; /* or NULL */
+    uint64_t batches_per_step;        /* as it was saved; 0 if it is the same */
+    const Sounder__Order *warm_start; /* or NULL */
 };
 
 bool checkpoint_check_block(const struct store *store, const struct block *block,
@@ -51,7 +51,7 @@ void checkpoint_take_counters(struct store *store, const struct block_counters *
 
 static bool reshapes(const struct restorer *restorer)
 {
-    return restorer->continues && restorer->continues->n_reshapes > 0;
+    return restorer->warm_start && restorer->warm_start->n_reshapes > 0;
 }
 
 /* A sketch of another size is of no use, and evictions are counted for each job. */
@@ -71,7 +71,7 @@ static bool is_wanted(void *context, const struct block_header *header)
         return is_own && header->count > 0 &&
                header->count == retention_sketch_bytes(&store->schema.retention);
     case BLOCK_EVICTED:
-        return !restorer->continues && (store->shard.index == 0 || !restorer->batches_per_step);
+        return !restorer->warm_start && (store->shard.index == 0 || !restorer->batches_per_step);
     default:
         return true;
     }
@@ -112,7 +112,7 @@ static bool restore_block(void *context, const struct block *block, struct error
     struct store *store = restorer->store;
     const struct block_header *header = &block->header;
     if (header->kind == BLOCK_DENSE && reshapes(restorer)) {
-        return reshape_block(store, restorer->continues, block, error);
+        return reshape_block(store, restorer->warm_start, block, error);
     }
     TRY(checkpoint_check_block(store, block, error));
     size_t first = shard_dense(store->shard, schema_dense_count(&store->schema)).begin;
@@ -134,13 +134,13 @@ static bool restore_block(void *context, const struct block *block, struct error
     }
 }
 
-bool checkpoint_continue(const struct checkpoint *checkpoint, const Sounder__Order *order,
+bool checkpoint_continue(const struct checkpoint *checkpoint, const Sounder__Order *request,
                          struct store *store, struct error *error)
 {
-    struct restorer restorer = {store, MAX(checkpoint->manifest.batches_per_step, 1), order};
+    struct restorer restorer = {store, MAX(checkpoint->manifest.batches_per_step, 1), request};
     store->evicted_before = 0;
     if (reshapes(&restorer)) {
-        TRY(reshape_begin(store, order, error));
+        TRY(reshape_begin(store, request, error));
     }
     return checkpoint_read(checkpoint, &(struct block_visitor){is_wanted, restore_block, &restorer},
                            error);

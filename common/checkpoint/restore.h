@@ -14,7 +14,7 @@ bool checkpoint_restore(const struct checkpoint *checkpoint, struct store *store
                         struct error *error);
 
 /* The same for a new job, whose dense tensors may have other shapes: the order says how. */
-bool checkpoint_continue(const struct checkpoint *checkpoint, const Sounder__Order *order,
+bool checkpoint_continue(const struct checkpoint *checkpoint, const Sounder__Order *request,
                          struct store *store, struct error *error);
 
 /* The same from one file, which the same shard wrote. */

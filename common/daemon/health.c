@@ -75,7 +75,7 @@ void health_tick(struct health *health, struct member *member)
     describe(member, status, sizeof status);
     sd_notifyf(0, "%sWATCHDOG=1\nSTATUS=%s", health->updated_ms ? "" : "READY=1\n", status);
     if (health->server) {
-        metrics_server_note_life(health->server);
+        metrics_server_keep_alive(health->server);
     }
     health->updated_ms = now_ms;
     health->examples = examples;

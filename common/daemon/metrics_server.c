@@ -97,7 +97,7 @@ struct metrics_server *metrics_server_create(const char *address, struct error *
     if (!server) {
         return NULL;
     }
-    metrics_server_note_life(server);
+    metrics_server_keep_alive(server);
     int cause = EADDRNOTAVAIL;
     for (size_t i = 0; (cause == EADDRNOTAVAIL || cause == EAFNOSUPPORT) && i < resolution.count;
          i++) {
@@ -120,7 +120,7 @@ void metrics_server_destroy(struct metrics_server *server)
     }
 }
 
-void metrics_server_note_life(struct metrics_server *server)
+void metrics_server_keep_alive(struct metrics_server *server)
 {
     server->alive_ms = clock_ms();
 }

@@ -9,4 +9,4 @@ struct metrics_server *metrics_server_create(const char *address, struct error *
 void metrics_server_destroy(struct metrics_server *server);
 
 /* /healthz fails once this has not been called for 10 s. */
-void metrics_server_note_life(struct metrics_server *server);
+void metrics_server_keep_alive(struct metrics_server *server);

@@ -89,28 +89,28 @@ bool outbox_add(struct outbox *outbox, grpc_slice packed, struct error *error)
 
 bool outbox_take(struct outbox *outbox, grpc_op *op)
 {
-    if (outbox->in_flight_count || outbox->next == outbox->queue.count) {
+    if (outbox->in_flight || outbox->next == outbox->queue.count) {
         return false;
     }
     grpc_slice *packed = &outbox->queue.items[outbox->next++];
-    outbox->in_flight_count = grpc_raw_byte_buffer_create(packed, 1);
+    outbox->in_flight = grpc_raw_byte_buffer_create(packed, 1);
     grpc_slice_unref(*packed);
     if (outbox->next == outbox->queue.count) {
         outbox_discard(outbox);
     }
-    *op = (grpc_op){.op = GRPC_OP_SEND_MESSAGE, .data.send_message = {outbox->in_flight_count}};
+    *op = (grpc_op){.op = GRPC_OP_SEND_MESSAGE, .data.send_message = {outbox->in_flight}};
     return true;
 }
 
 void outbox_sent(struct outbox *outbox)
 {
-    grpc_byte_buffer_destroy(outbox->in_flight_count);
-    outbox->in_flight_count = NULL;
+    grpc_byte_buffer_destroy(outbox->in_flight);
+    outbox->in_flight = NULL;
 }
 
 bool outbox_is_empty(const struct outbox *outbox)
 {
-    return !outbox->in_flight_count && outbox->queue.count == 0;
+    return !outbox->in_flight && outbox->queue.count == 0;
 }
 
 void outbox_discard(struct outbox *outbox)

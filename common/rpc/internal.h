@@ -39,7 +39,7 @@ void decoder_close(struct decoder *decoder);
 struct outbox {
     struct ARRAY_OF(grpc_slice) queue;
     size_t next;
-    grpc_byte_buffer *in_flight_count;
+    grpc_byte_buffer *in_flight;
 };
 
 grpc_slice message_pack(const void *message);

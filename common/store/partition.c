@@ -19,15 +19,15 @@ static const uint32_t NO_SLOTS[BUCKET_SLOTS];
 struct row_layout row_layout_for(size_t values, struct arena *arena)
 {
     size_t row_bytes = (KEY_VALUES + values) * sizeof(float);
-    struct row_layout features = {values, CHUNK_BYTES_MIN, .arena = arena};
-    while (features.chunk_bytes < CHUNK_ROWS_MIN * row_bytes) {
-        features.chunk_bytes *= 2;
+    struct row_layout layout = {values, CHUNK_BYTES_MIN, .arena = arena};
+    while (layout.chunk_bytes < CHUNK_ROWS_MIN * row_bytes) {
+        layout.chunk_bytes *= 2;
     }
-    features.chunk_rows = (uint32_t)(features.chunk_bytes / row_bytes);
-    while (1U << features.chunk_shift < features.chunk_rows) {
-        features.chunk_shift++;
+    layout.chunk_rows = (uint32_t)(layout.chunk_bytes / row_bytes);
+    while (1U << layout.chunk_shift < layout.chunk_rows) {
+        layout.chunk_shift++;
     }
-    return features;
+    return layout;
 }
 
 /* Partitions fill at one pace, so each has a limit of its own, or all would grow in the same step.
@@ -43,11 +43,10 @@ void partition_close(struct partition *partition)
     free(partition->chunks.items);
 }
 
-float *partition_row(const struct partition *partition, const struct row_layout *features,
-                     uint32_t n)
+float *partition_row(const struct partition *partition, const struct row_layout *layout, uint32_t n)
 {
-    return partition->chunks.items[n / features->chunk_rows] +
-           n % features->chunk_rows * (KEY_VALUES + features->values) + KEY_VALUES;
+    return partition->chunks.items[n / layout->chunk_rows] +
+           n % layout->chunk_rows * (KEY_VALUES + layout->values) + KEY_VALUES;
 }
 
 static uint32_t *bucket_at(const struct partition *partition, uint64_t number)
@@ -55,7 +54,7 @@ static uint32_t *bucket_at(const struct partition *partition, uint64_t number)
     return partition->slots + (number & partition->bucket_mask) * BUCKET_SLOTS;
 }
 
-float *partition_find(const struct partition *partition, const struct row_layout *features,
+float *partition_find(const struct partition *partition, const struct row_layout *layout,
                       uint64_t key)
 {
     struct probe probe = partition_probe(partition, key);
@@ -66,7 +65,7 @@ float *partition_find(const struct partition *partition, const struct row_layout
                 return NULL;
             }
             if ((bucket[i] & probe.tag_mask) == probe.tag) {
-                float *row = partition_row_of_slot(partition, features, bucket[i]);
+                float *row = partition_row_of_slot(partition, layout, bucket[i]);
                 if (row_key(row) == key) {
                     return row;
                 }
@@ -88,34 +87,34 @@ static void enter(struct partition *partition, uint64_t key, uint32_t row_number
     bucket[used] = partition_probe(partition, key).tag | row_number;
 }
 
-static void enter_all(struct partition *partition, const struct row_layout *features)
+static void enter_all(struct partition *partition, const struct row_layout *layout)
 {
     for (uint32_t chunk = 0, left = partition->rows; left > 0; chunk++) {
         const float *row = partition->chunks.items[chunk] + KEY_VALUES;
-        uint32_t count = MIN(left, features->chunk_rows);
-        for (uint32_t place = 0; place < count; place++, row += KEY_VALUES + features->values) {
-            enter(partition, row_key(row), 1 + (chunk << features->chunk_shift) + place);
+        uint32_t count = MIN(left, layout->chunk_rows);
+        for (uint32_t place = 0; place < count; place++, row += KEY_VALUES + layout->values) {
+            enter(partition, row_key(row), 1 + (chunk << layout->chunk_shift) + place);
         }
         left -= count;
     }
 }
 
-static bool grow_index(struct partition *partition, const struct row_layout *features,
+static bool grow_index(struct partition *partition, const struct row_layout *layout,
                        struct error *error)
 {
     size_t old_buckets = partition->grow_at ? (size_t)partition->bucket_mask + 1 : 0;
     size_t buckets = MAX(2 * old_buckets, FIRST_BUCKETS);
-    bool is_last = features->quota.buckets && old_buckets * LAST_GROWTH >= features->quota.buckets;
-    buckets = is_last ? features->quota.buckets : buckets;
+    bool is_last = layout->quota.buckets && old_buckets * LAST_GROWTH >= layout->quota.buckets;
+    buckets = is_last ? layout->quota.buckets : buckets;
     if (buckets > BUCKETS_MAX) {
         return FAIL(error, STATUS_TOO_LARGE, "a partition of a table is full");
     }
-    uint32_t *slots = arena_take(features->arena, buckets * BUCKET_BYTES, error);
+    uint32_t *slots = arena_take(layout->arena, buckets * BUCKET_BYTES, error);
     if (!slots) {
         return false;
     }
     if (old_buckets) {
-        arena_return(features->arena, partition->slots, old_buckets * BUCKET_BYTES);
+        arena_return(layout->arena, partition->slots, old_buckets * BUCKET_BYTES);
     }
     partition->slots = slots;
     partition->bucket_mask = (uint32_t)buckets - 1;
@@ -123,29 +122,29 @@ static bool grow_index(struct partition *partition, const struct row_layout *fea
     partition->tag_mask = ~(uint32_t)(2 * buckets * BUCKET_SLOTS - 1);
     partition->grow_at =
         is_last ? UINT32_MAX : (uint32_t)(buckets * BUCKET_SLOTS * partition->fill_percent / 100);
-    enter_all(partition, features);
+    enter_all(partition, layout);
     return true;
 }
 
-float *partition_add(struct partition *partition, const struct row_layout *features, uint64_t key,
+float *partition_add(struct partition *partition, const struct row_layout *layout, uint64_t key,
                      struct error *error)
 {
-    if (partition->rows == partition->grow_at && !grow_index(partition, features, error)) {
+    if (partition->rows == partition->grow_at && !grow_index(partition, layout, error)) {
         return NULL;
     }
-    uint32_t chunk = partition->rows / features->chunk_rows;
-    uint32_t place = partition->rows % features->chunk_rows;
+    uint32_t chunk = partition->rows / layout->chunk_rows;
+    uint32_t place = partition->rows % layout->chunk_rows;
     if (chunk == partition->chunks.count) {
-        float *rows = arena_take(features->arena, features->chunk_bytes, error);
+        float *rows = arena_take(layout->arena, layout->chunk_bytes, error);
         if (!rows || !ARRAY_PUSH(&partition->chunks, rows, error)) {
             return NULL;
         }
     }
     float *row =
-        partition->chunks.items[chunk] + place * (KEY_VALUES + features->values) + KEY_VALUES;
+        partition->chunks.items[chunk] + place * (KEY_VALUES + layout->values) + KEY_VALUES;
     partition->rows++;
     memcpy(row - KEY_VALUES, &key, sizeof key);
-    enter(partition, key, 1 + (chunk << features->chunk_shift) + place);
+    enter(partition, key, 1 + (chunk << layout->chunk_shift) + place);
     return row;
 }
 
@@ -157,40 +156,40 @@ uint32_t partition_rows_for(uint32_t buckets)
 }
 
 /* The outgrown indexes count too, since nothing may come to need their memory. */
-uint64_t partition_bytes_for(const struct row_layout *features, struct quota quota)
+uint64_t partition_bytes_for(const struct row_layout *layout, struct quota quota)
 {
     uint64_t index = (uint64_t)quota.buckets * BUCKET_BYTES;
     return index + 2 * index / LAST_GROWTH +
-           howmany((uint64_t)quota.rows, features->chunk_rows) *
-               (features->chunk_bytes + 2 * sizeof(float *));
+           howmany((uint64_t)quota.rows, layout->chunk_rows) *
+               (layout->chunk_bytes + 2 * sizeof(float *));
 }
 
 /* The last row takes a removed one's place, and the index is made anew: for an eighth of the rows
  * that is as quick as mending it, and it keeps look-ups free of tombstones. */
-uint32_t partition_remove_idle(struct partition *partition, const struct row_layout *features,
+uint32_t partition_remove_idle(struct partition *partition, const struct row_layout *layout,
                                struct ageing ageing, uint32_t age, uint32_t most)
 {
-    assert(features->chunk_rows > 0);
-    size_t stride = KEY_VALUES + features->values;
+    assert(layout->chunk_rows > 0);
+    size_t stride = KEY_VALUES + layout->values;
     uint32_t removed = 0;
     for (uint32_t chunk = 0, n = 0; n < partition->rows && removed < most; chunk++) {
         float *row = partition->chunks.items[chunk] + KEY_VALUES;
-        for (uint32_t end = n + features->chunk_rows;
+        for (uint32_t end = n + layout->chunk_rows;
              n < MIN(end, partition->rows) && removed < most;) {
             if (row_age(row, ageing) < age) {
                 n++;
                 row += stride;
                 continue;
             }
-            float *last = partition_row(partition, features, --partition->rows);
+            float *last = partition_row(partition, layout, --partition->rows);
             memmove(row - KEY_VALUES, last - KEY_VALUES, stride * sizeof(float));
-            memset(last, 0, features->values * sizeof(float));
+            memset(last, 0, layout->values * sizeof(float));
             removed++;
         }
     }
     if (removed > 0) {
         memset(partition->slots, 0, ((size_t)partition->bucket_mask + 1) * BUCKET_BYTES);
-        enter_all(partition, features);
+        enter_all(partition, layout);
     }
     return removed;
 }

@@ -58,12 +58,12 @@ static inline struct probe partition_probe(const struct partition *partition, ui
 }
 
 static inline float *partition_row_of_slot(const struct partition *partition,
-                                           const struct row_layout *features, uint32_t slot)
+                                           const struct row_layout *layout, uint32_t slot)
 {
     uint32_t number = (slot & ~partition->tag_mask) - 1;
-    uint32_t place = number & ((1U << features->chunk_shift) - 1);
-    return partition->chunks.items[number >> features->chunk_shift] +
-           place * (KEY_VALUES + features->values) + KEY_VALUES;
+    uint32_t place = number & ((1U << layout->chunk_shift) - 1);
+    return partition->chunks.items[number >> layout->chunk_shift] +
+           place * (KEY_VALUES + layout->values) + KEY_VALUES;
 }
 
 static inline uint64_t row_key(const float *row)
@@ -74,21 +74,21 @@ static inline uint64_t row_key(const float *row)
 }
 
 /* The n-th row to be created. */
-float *partition_row(const struct partition *partition, const struct row_layout *features,
+float *partition_row(const struct partition *partition, const struct row_layout *layout,
                      uint32_t n);
 
 /* NULL if the key has no row. */
-float *partition_find(const struct partition *partition, const struct row_layout *features,
+float *partition_find(const struct partition *partition, const struct row_layout *layout,
                       uint64_t key);
 
 /* Gives a key that has no row one of zeros. */
-float *partition_add(struct partition *partition, const struct row_layout *features, uint64_t key,
+float *partition_add(struct partition *partition, const struct row_layout *layout, uint64_t key,
                      struct error *error);
 
 /* The most rows that an index of so many buckets is given, and the memory that a quota can come to.
  */
 uint32_t partition_rows_for(uint32_t buckets);
-uint64_t partition_bytes_for(const struct row_layout *features, struct quota quota);
+uint64_t partition_bytes_for(const struct row_layout *layout, struct quota quota);
 
 /* Tells how long a row has been idle, from the step of its last update. */
 struct ageing {
@@ -106,5 +106,5 @@ static inline uint32_t row_age(const float *row, struct ageing ageing)
 
 /* Removes the rows of at least that age, up to `most`, and returns how many. It keeps the memory.
  */
-uint32_t partition_remove_idle(struct partition *partition, const struct row_layout *features,
+uint32_t partition_remove_idle(struct partition *partition, const struct row_layout *layout,
                                struct ageing ageing, uint32_t age, uint32_t most);

@@ -25,9 +25,9 @@ static uint64_t shard_bytes(const struct schema *schema, struct shard shard,
     uint64_t bytes = (dense.end - dense.begin) * (1 + schema->dense_rule.optimizer->state_values) *
                      sizeof(float);
     for (size_t t = 0; t < schema->table_count; t++) {
-        struct row_layout features = row_layout_for(row_values[t], NULL);
-        bytes += (partitions.end - partitions.begin) * (partition_bytes_for(&features, quota) +
-                                                        retention_sketch_bytes(&schema->retention));
+        struct row_layout layout = row_layout_for(row_values[t], NULL);
+        bytes += (partitions.end - partitions.begin) *
+                 (partition_bytes_for(&layout, quota) + retention_sketch_bytes(&schema->retention));
     }
     return bytes;
 }
@@ -58,13 +58,13 @@ bool retention_find_quota(const struct schema *schema, struct shard shard, const
 }
 
 /* The age that about `count` of the rows have reached, by a sample. Some row has reached it. */
-static uint32_t age_of_coldest(const struct partition *partition, const struct row_layout *features,
+static uint32_t age_of_coldest(const struct partition *partition, const struct row_layout *layout,
                                struct ageing ageing, uint32_t count)
 {
     int64_t ages[SAMPLES];
     for (uint32_t i = 0; i < SAMPLES; i++) {
         ages[i] = row_age(
-            partition_row(partition, features, (uint32_t)((uint64_t)i * partition->rows / SAMPLES)),
+            partition_row(partition, layout, (uint32_t)((uint64_t)i * partition->rows / SAMPLES)),
             ageing);
     }
     sort_in_place(ages, SAMPLES);
@@ -73,21 +73,21 @@ static uint32_t age_of_coldest(const struct partition *partition, const struct r
 }
 
 struct removals retention_tidy(const struct retention *retention, struct partition *partition,
-                               const struct row_layout *features, struct ageing ageing)
+                               const struct row_layout *layout, struct ageing ageing)
 {
     struct removals removals = {0};
-    uint32_t full = features->quota.rows ? features->quota.rows - ROOM_ROWS : UINT32_MAX;
+    uint32_t full = layout->quota.rows ? layout->quota.rows - ROOM_ROWS : UINT32_MAX;
     if (retention->ttl_steps) {
-        removals.expired = partition_remove_idle(partition, features, ageing,
+        removals.expired = partition_remove_idle(partition, layout, ageing,
                                                  (uint32_t)retention->ttl_steps, UINT32_MAX);
     }
     /* Nearly full counts as full, or a trickle of expiries would bring it back here at once. */
     uint32_t count = full / EVICTED_PART;
     bool evicts = partition->rows + removals.expired >= full;
     while (evicts && partition->rows > full - count / 4) {
-        removals.evicted += partition_remove_idle(
-            partition, features, ageing, age_of_coldest(partition, features, ageing, count),
-            count + count / 2);
+        removals.evicted += partition_remove_idle(partition, layout, ageing,
+                                                  age_of_coldest(partition, layout, ageing, count),
+                                                  count + count / 2);
     }
     partition->tidy_at =
         retention->ttl_steps ? MIN(partition->rows + partition->rows / 4 + ROOM_ROWS, full) : full;

@@ -33,4 +33,4 @@ struct removals {
 
 /* Call it before adding rows, whenever they have reached partition->tidy_at. */
 struct removals retention_tidy(const struct retention *retention, struct partition *partition,
-                               const struct row_layout *features, struct ageing ageing);
+                               const struct row_layout *layout, struct ageing ageing);

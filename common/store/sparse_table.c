@@ -30,7 +30,7 @@ struct sparse_table {
     struct table_spec spec;
     uint64_t name_hash;
     uint64_t seed;
-    struct row_layout features;
+    struct row_layout layout;
     size_t note_offset;
     bool decays;
     size_t decay_offset; /* of a row's own double */
@@ -74,8 +74,8 @@ struct sparse_table *sparse_table_create(const struct schema *schema, size_t ind
     table->decays = rule_decays_lazily(&schema->sparse_rule);
     table->decay_offset = trained_values(schema, index);
     table->note_offset = sparse_table_size_rows(schema, index);
-    table->features = row_layout_for(table->note_offset + setting.note_values, setting.arena);
-    table->features.quota = setting.quota;
+    table->layout = row_layout_for(table->note_offset + setting.note_values, setting.arena);
+    table->layout.quota = setting.quota;
     table->retention = schema->retention;
     table->sketch_bytes = retention_sketch_bytes(&schema->retention);
     table->stamps = retention_stamps_rows(&schema->retention);
@@ -111,7 +111,7 @@ static bool has_expired(const struct sparse_table *table, const float *row, uint
 static void make_room(struct sparse_table *table, struct partition *partition, uint32_t now)
 {
     if (table->stamps && partition->rows >= partition->tidy_at) {
-        struct removals removals = retention_tidy(&table->retention, partition, &table->features,
+        struct removals removals = retention_tidy(&table->retention, partition, &table->layout,
                                                   (struct ageing){table->stamp_offset, now});
         table->rows -= removals.expired + removals.evicted;
         table->evicted += removals.evicted;
@@ -159,7 +159,7 @@ static void begin_run(struct sparse_table *table, struct run *run, const uint64_
 {
     struct probe probes[RUN_KEYS_MAX];
     uint32_t slots[RUN_KEYS_MAX];
-    const struct row_layout features = table->features;
+    const struct row_layout layout = table->layout;
     run->keys = keys;
     lock_run(table, run, most, probes);
     size_t count = run->count;
@@ -167,7 +167,7 @@ static void begin_run(struct sparse_table *table, struct run *run, const uint64_
     for (size_t i = 0; i < count; i++) {
         float *row = NULL;
         if (slots[i]) {
-            row = partition_row_of_slot(&table->partitions[key_partition(keys[i])], &features,
+            row = partition_row_of_slot(&table->partitions[key_partition(keys[i])], &layout,
                                         slots[i]);
             __builtin_prefetch(row - KEY_VALUES);
             __builtin_prefetch(row + values - 1);
@@ -179,7 +179,7 @@ static void begin_run(struct sparse_table *table, struct run *run, const uint64_
         if (run->rows[i] ? row_key(run->rows[i]) != keys[i]
                          : probes[i].bucket[BUCKET_SLOTS - 1] != 0) {
             run->rows[i] =
-                partition_find(&table->partitions[key_partition(keys[i])], &features, keys[i]);
+                partition_find(&table->partitions[key_partition(keys[i])], &layout, keys[i]);
         }
     }
 }
@@ -252,7 +252,7 @@ struct sketch *sparse_table_sketch(struct sparse_table *table, size_t partition,
 {
     struct sketch *sketch = &table->partitions[partition].sketch;
     if (creates && !sketch->counters) {
-        sketch->counters = arena_take(table->features.arena, table->sketch_bytes, error);
+        sketch->counters = arena_take(table->layout.arena, table->sketch_bytes, error);
     }
     return sketch;
 }
@@ -284,8 +284,8 @@ static bool create_missing_rows(struct sparse_table *table, struct run *run, boo
             run->rows[i] = NULL;
             continue;
         }
-        run->rows[i] = row ? memset(row, 0, table->features.values * sizeof(float))
-                           : partition_add(partition, &table->features, key, error);
+        run->rows[i] = row ? memset(row, 0, table->layout.values * sizeof(float))
+                           : partition_add(partition, &table->layout, key, error);
         if (!run->rows[i]) {
             return false;
         }
@@ -329,7 +329,7 @@ static void sweep_partition(const struct sparse_table *table, const struct parti
         float *idle[RUN_KEYS_MAX];
         size_t taken = 0;
         for (; n < partition->rows && taken < most; n++) {
-            idle[taken] = partition_row(partition, &table->features, n);
+            idle[taken] = partition_row(partition, &table->layout, n);
             uint64_t key = row_key(idle[taken]);
             taken += !(bits[key / 64 % COUNT_OF(bits)] >> key % 64 & 1) ||
                      !bsearch(&key, keys, count, sizeof key, compare_unsigned);
@@ -386,7 +386,7 @@ bool sparse_table_update(struct sparse_table *table, struct step step, const uin
     run.tidies = true;
     run.now = step.number;
     for (size_t done = 0; ok && done < count; done += run.count) {
-        begin_run(table, &run, keys + done, count - done, table->features.values);
+        begin_run(table, &run, keys + done, count - done, table->layout.values);
         ok = create_missing_rows(table, &run, step.loads, error);
         if (ok) {
             update_run(table, &step, &run, gradients + done * width, log_decay);
@@ -421,7 +421,7 @@ bool sparse_table_open_rows(struct sparse_table *table, const uint64_t *keys, si
     run.tidies = false;
     run.now = steps_done(table);
     for (size_t done = 0; ok && done < count; done += run.count) {
-        begin_run(table, &run, keys + done, count - done, table->features.values);
+        begin_run(table, &run, keys + done, count - done, table->layout.values);
         ok = create_missing_rows(table, &run, true, error);
         memcpy(rows + done, run.rows, run.count * sizeof *rows);
         end_run(&run);
@@ -436,7 +436,7 @@ size_t sparse_table_note_offset(const struct sparse_table *table)
 
 size_t sparse_table_row_values(const struct sparse_table *table)
 {
-    return table->features.values;
+    return table->layout.values;
 }
 
 bool sparse_table_has_stamps(const struct sparse_table *table)
@@ -449,7 +449,7 @@ bool sparse_table_restore_row(struct sparse_table *table, uint64_t key, const fl
 {
     /* Only at the very limit, so that a shard that fitted when it was saved comes back whole. */
     struct partition *partition = &table->partitions[key_partition(key)];
-    if (table->features.quota.rows && partition->rows >= table->features.quota.rows) {
+    if (table->layout.quota.rows && partition->rows >= table->layout.quota.rows) {
         pthread_mutex_lock(&partition->lock);
         make_room(table, partition, steps_done(table));
         pthread_mutex_unlock(&partition->lock);
@@ -472,7 +472,7 @@ size_t sparse_table_list(struct sparse_table *table, size_t partition, size_t *c
     size_t count = 0;
     pthread_mutex_lock(&listed->lock);
     for (uint32_t now = steps_done(table); *cursor < listed->rows && count < most; ++*cursor) {
-        rows[count] = partition_row(listed, &table->features, (uint32_t)*cursor);
+        rows[count] = partition_row(listed, &table->layout, (uint32_t)*cursor);
         keys[count] = row_key(rows[count]);
         count += !has_expired(table, rows[count], now);
     }
@@ -513,7 +513,7 @@ void sparse_table_digest(struct sparse_table *table, struct digest *digest)
         struct partition *partition = &table->partitions[p];
         pthread_mutex_lock(&partition->lock);
         for (uint32_t n = 0; n < partition->rows; n++) {
-            const float *row = partition_row(partition, &table->features, n);
+            const float *row = partition_row(partition, &table->layout, n);
             if (has_expired(table, row, now)) {
                 continue;
             }
