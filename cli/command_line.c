@@ -17,15 +17,15 @@ bool command_line_init(struct command_line *line, const char *program,
     if (uv_exepath(self, &length) != 0) {
         return FAIL(error, STATUS_FAILED, "cannot find this program's own folder");
     }
-    bool ok = strings_format(&line->words, error, "%s/%s", dirname(self), program) &&
-              options_list_flags(options, &line->words, error);
-    for (char **entry = environ; ok && *entry; entry++) {
+    TRY(strings_format(&line->words, error, "%s/%s", dirname(self), program));
+    TRY(options_list_flags(options, &line->words, error));
+    for (char **entry = environ; *entry; entry++) {
         if (strncmp(*entry, VARIABLE_PREFIX, strlen(VARIABLE_PREFIX)) != 0 &&
             !paddle_knows((struct span){*entry, strcspn(*entry, "=")})) {
-            ok = ARRAY_PUSH(&line->variables, *entry, error);
+            TRY(ARRAY_PUSH(&line->variables, *entry, error));
         }
     }
-    return ok;
+    return true;
 }
 
 void command_line_close(struct command_line *line)

@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/launcher.h"
 #include "cli/verdict.h"
+#include "common/base/json.h"
 #include "common/base/log.h"
 #include "common/base/output_file.h"
 #include "trainer/report/report.h"
@@ -36,10 +37,10 @@ static bool plan_cluster(struct comparison *comparison, struct error *error)
     const struct options *options = comparison->options;
     struct job *job = &comparison->plan;
     *job = options->job;
-    job->cluster.pservers = options_given(options, "pservers") || !job->launch.is_distributed
-                                ? job->cluster.pservers
-                                : DEFAULT_PSERVERS;
-    if (!options_given(options, "trainers")) {
+    if (!options_given(options, "pservers") && job->launch.is_distributed) {
+        job->cluster.pservers = DEFAULT_PSERVERS;
+    }
+    if (!job->cluster.trainers_given) {
         job->cluster.trainers = job->cluster.pservers ? DEFAULT_TRAINERS : 1;
     }
     uint64_t threads = job->cluster.trainers * job->cluster.threads;
@@ -60,9 +61,9 @@ static bool plan_cluster(struct comparison *comparison, struct error *error)
         job->training.batch_size = howmany(job->training.batch_size, threads);
         job->optimizer.lr_decay_steps =
             MIN(job->optimizer.lr_decay_steps, (uint64_t)1e12) * job->cluster.threads;
-        job->training.steps = job->training.steps == UNSET
-                                  ? UNSET
-                                  : MIN(job->training.steps, (uint64_t)1e15) * job->cluster.threads;
+        if (job->training.steps != UNSET) {
+            job->training.steps = MIN(job->training.steps, (uint64_t)1e15) * job->cluster.threads;
+        }
     }
     if (job->model.dropout > 0 || job->model.batch_norm || job->optimizer.clip_norm > 0) {
         log_warning("--dropout, --batch-norm and --clip-norm work on each slice, so a run with one "
@@ -76,13 +77,13 @@ static bool plan_cluster(struct comparison *comparison, struct error *error)
 
 static bool set_local_flags(struct strings *flags, struct error *error)
 {
-    bool ok = strings_format(flags, error, "--mode=sync") &&
-              strings_format(flags, error, "--slices=1") &&
-              strings_format(flags, error, "--threads=1");
-    for (const struct option *option = OPTIONS; ok && option < OPTIONS + OPTION_COUNT; option++) {
-        ok = !option->modes || strings_format(flags, error, "--%s=", option->name);
+    static char *const FIXED[] = {"--mode=sync", "--slices=1", "--threads=1"};
+    for (const struct option *option = OPTIONS; option < OPTIONS + OPTION_COUNT; option++) {
+        if (option->modes) {
+            TRY(strings_format(flags, error, "--%s=", option->name));
+        }
     }
-    return ok;
+    return strings_extend(flags, FIXED, COUNT_OF(FIXED), error);
 }
 
 static bool set_cluster_flags(const struct job *job, struct strings *flags, struct error *error)
@@ -98,13 +99,10 @@ static bool set_flags(const struct comparison *comparison, size_t trial, struct 
                       struct error *error)
 {
     const struct job *job = &comparison->plan;
-    TRY(strings_format(flags, error, "--split=example"));
-    TRY(strings_format(flags, error, "--shuffle=false"));
-    TRY(strings_format(flags, error, "--keep-serving=false"));
-    TRY(strings_format(flags, error, "--checkpoints="));
+    static char *const FIXED[] = {"--split=example", "--shuffle=false", "--keep-serving=false",
+                                  "--checkpoints=",  "--summary=",      "--report="};
+    TRY(strings_extend(flags, FIXED, COUNT_OF(FIXED), error));
     TRY(strings_format(flags, error, "--loss-log=%s", comparison->loss_log));
-    TRY(strings_format(flags, error, "--summary="));
-    TRY(strings_format(flags, error, "--report="));
     TRY(strings_format(flags, error, "--curves=%s", comparison->summary));
     if (job->reporting.tensorboard) {
         TRY(strings_format(flags, error, "--tensorboard=%s/%s", job->reporting.tensorboard,
@@ -122,8 +120,10 @@ static bool set_flags(const struct comparison *comparison, size_t trial, struct 
 static int run_trial(struct comparison *comparison, size_t trial)
 {
     bool local = trial == TRIAL_LOCAL;
-    struct launch launch = {comparison->options, local ? 0 : comparison->plan.cluster.pservers,
-                            local ? 1 : comparison->plan.cluster.trainers, .quiet = true};
+    const struct cluster_settings *cluster = &comparison->plan.cluster;
+    struct launch launch = {.options = comparison->options, .quiet = true};
+    launch.placement =
+        local ? placement_local(0, 1) : placement_local(cluster->pservers, cluster->trainers);
     log_info("the %s run", TRIAL_NAMES[trial]);
     struct error error;
     int status = set_flags(comparison, trial, &launch.flags, &error) ? launch_job(&launch)
@@ -139,8 +139,15 @@ static int run_trial(struct comparison *comparison, size_t trial)
     return status;
 }
 
-static bool make_folder(struct comparison *comparison, struct error *error)
+static bool prepare(struct comparison *comparison, struct error *error)
 {
+    const char *baseline = comparison->options->job.tool.baseline;
+    bool piped;
+    TRY(plan_cluster(comparison, error));
+    TRY(launch_check(&comparison->plan, 0, 2, &piped, error));
+    if (baseline) {
+        TRY(baseline_read(comparison->baseline, baseline, error));
+    }
     text_format(comparison->folder, PATH_MAX, "%s/sounder-compare-XXXXXX",
                 output_temporary_folder());
     if (!mkdtemp(comparison->folder)) {
@@ -167,15 +174,22 @@ static bool write_report(const struct comparison *comparison, bool passed, struc
                         &(struct deadline){.timeout_ms = cluster_timeout_ms(&job->cluster)}, error);
 }
 
+/* Outside sync mode each trainer ends an epoch on its own. So from the first short batch on, a step
+ * no longer has the same examples in both runs. */
+static size_t matching_steps(const struct job *job, const struct trial *local)
+{
+    uint64_t epoch_examples = json_count_at(local->figures, "epoch_examples");
+    if (job->cluster.mode == MODE_SYNC || epoch_examples % job->training.batch_size == 0) {
+        return SIZE_MAX;
+    }
+    return epoch_examples / job->training.batch_size + (job->cluster.threads == 1);
+}
+
 static int compare(struct comparison *comparison)
 {
     const struct job *job = &comparison->options->job;
     struct error error;
-    bool piped;
-    if (!plan_cluster(comparison, &error) ||
-        !launch_check(&comparison->plan, 0, 2, &piped, &error) ||
-        (job->tool.baseline && !baseline_read(comparison->baseline, job->tool.baseline, &error)) ||
-        !make_folder(comparison, &error)) {
+    if (!prepare(comparison, &error)) {
         return log_failure(&error);
     }
     int status = EXIT_DONE;
@@ -186,21 +200,23 @@ static int compare(struct comparison *comparison)
     if (status != EXIT_DONE) {
         return status;
     }
-    bool passed =
-        verdict_print(job, comparison->trials, job->tool.baseline ? comparison->baseline : NULL);
+    struct criteria criteria = {.delta = job->tool.delta,
+                                .auc_delta = job->tool.auc_delta,
+                                .matching_steps =
+                                    matching_steps(job, &comparison->trials[TRIAL_LOCAL]),
+                                .whole_epochs = job->training.steps == UNSET};
+    bool passed = verdict_print(criteria, comparison->trials,
+                                job->tool.baseline ? comparison->baseline : NULL);
     if (job->reporting.report && !write_report(comparison, passed, &error)) {
         return log_failure(&error);
     }
-    if (!passed) {
-        if (job->tool.save_baseline) {
-            log_warning("the comparison failed, so %s is not written", job->tool.save_baseline);
-        }
-        return EXIT_RETRY;
+    const char *saved = job->tool.save_baseline;
+    if (saved && !passed) {
+        log_warning("the comparison failed, so %s is not written", saved);
+    } else if (saved && !baseline_write(comparison->trials, saved, &error)) {
+        return log_failure(&error);
     }
-    return !job->tool.save_baseline ||
-                   baseline_write(comparison->trials, job->tool.save_baseline, &error)
-               ? EXIT_DONE
-               : log_failure(&error);
+    return passed ? EXIT_DONE : EXIT_RETRY;
 }
 
 static int run(const struct options *options)
@@ -215,8 +231,11 @@ static int run(const struct options *options)
 }
 
 const struct program COMMAND_COMPARE = {
-    "sounder",
-    "Usage: sounder compare --train PATH --delta D [--pservers 2 --trainers 2] [OPTION]...\n"
-    "Runs a job in one process and on a cluster, prints both losses at each step, and exits 1 if\n"
-    "any pair is more than D apart. It implies --split example --shuffle false.\n",
-    .run = run, .starts_job = true};
+    .name = "sounder",
+    .usage =
+        "Usage: sounder compare --train PATH --delta D [--pservers 2 --trainers 2] [OPTION]...\n"
+        "Runs a job in one process and on a cluster, prints both losses at each step, and exits 1 "
+        "if\n"
+        "any pair is more than D apart. It implies --split example --shuffle false.\n",
+    .run = run,
+    .starts_job = true};

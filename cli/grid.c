@@ -2,10 +2,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/file.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 #include "cli/commands.h"
@@ -35,27 +32,22 @@ static bool read_axis(struct grid *grid, size_t axis, struct error *error)
 {
     const char *name = GRID_AXIS[axis].list;
     struct value_text scratch;
-    struct span rest = span_of(options_text(grid->options, option_find(span_of(name)), &scratch));
-    bool ok = true;
-    for (struct span item; ok && span_split(&rest, ',', &item);) {
-        struct strings *values = &grid->values[axis];
+    struct strings *values = &grid->values[axis];
+    TRY(strings_split(values, options_text(grid->options, option_named(name), &scratch), error));
+    for (size_t i = 0; i < values->count; i++) {
         struct job trial = {0};
-        item = span_trim(item);
-        ok = item.length == 0 || (strings_add(values, item.bytes, item.length, error) &&
-                                  (value_parse(option_find(span_of(GRID_AXIS[axis].option)),
-                                               values->items[values->count - 1], &trial, error) ||
-                                   FAIL_WITHIN(error, "--%s", name)));
+        if (!value_parse(option_named(GRID_AXIS[axis].option), values->items[i], &trial, error)) {
+            return FAIL_WITHIN(error, "--%s", name);
+        }
     }
-    return ok;
+    return true;
 }
 
 /* A combination that is listed twice, however it is spelled, is run once. */
 static bool add_point(struct grid *grid, const char *const values[GRID_AXES], struct error *error)
 {
     struct grid_point *point = allocate(1, sizeof *point, error);
-    if (!point) {
-        return false;
-    }
+    TRY(point);
     grid->points[grid->count++] = point;
     TRY(grid_point_init(point, grid->options, grid->folder, values, error));
     for (size_t i = 0; i + 1 < grid->count; i++) {
@@ -75,18 +67,19 @@ static bool list_points(struct grid *grid, struct error *error)
         TRY(read_axis(grid, a, error));
         total *= (double)MAX(grid->values[a].count, 1);
     }
-    bool ok = total <= POINTS_MAX ||
-              FAIL(error, STATUS_TOO_LARGE, "the grid has %.0f points, and the limit is %d", total,
-                   POINTS_MAX);
-    for (size_t n = 0; ok && n < (size_t)total; n++) {
+    if (total > POINTS_MAX) {
+        return FAIL(error, STATUS_TOO_LARGE, "the grid has %.0f points, and the limit is %d", total,
+                    POINTS_MAX);
+    }
+    for (size_t n = 0; n < (size_t)total; n++) {
         const char *values[GRID_AXES];
         for (size_t a = GRID_AXES, rest = n; a-- > 0; rest /= MAX(grid->values[a].count, 1)) {
             values[a] =
                 grid->values[a].count ? grid->values[a].items[rest % grid->values[a].count] : NULL;
         }
-        ok = add_point(grid, values, error);
+        TRY(add_point(grid, values, error));
     }
-    return ok;
+    return true;
 }
 
 static bool open_grid(struct grid *grid, struct error *error)
@@ -147,7 +140,7 @@ static void print_table(const struct grid *grid)
     const struct job *job = &grid->options->job;
     char heading[NAME_BYTES];
     text_format(heading, sizeof heading, "%s %s", grid->set,
-                value_format(option_find(span_of("metric")), job).text);
+                value_format(option_named("metric"), job).text);
     bool with_test = job->data.dev.count > 0 && job->data.test.count > 0;
     printf("%4s %10s %7s %10s %20s%s\n", "rank", "batch size", "epochs", "lr", heading,
            with_test ? "   test auc" : "");
@@ -180,7 +173,7 @@ static bool write_report(const struct grid *grid, struct error *error)
     const struct job *job = &grid->options->job;
     char verdict[128];
     text_format(verdict, sizeof verdict, "Best first, by %s on the %s set.",
-                value_format(option_find(span_of("metric")), job).text, grid->set);
+                value_format(option_named("metric"), job).text, grid->set);
     struct report report = {"sounder grid", grid->options, runs, grid->count, verdict};
     return report_write(&report,
                         &(struct deadline){.timeout_ms = cluster_timeout_ms(&job->cluster)}, error);
@@ -217,7 +210,7 @@ static int run_points(struct grid *grid)
 
 static int run(const struct options *options)
 {
-    struct grid grid = {options, .lock = -1};
+    struct grid grid = {.options = options, .lock = -1};
     struct error error;
     int status = open_grid(&grid, &error) ? run_points(&grid) : log_failure(&error);
     for (size_t i = 0; i < grid.count; i++) {
@@ -234,8 +227,10 @@ static int run(const struct options *options)
 }
 
 const struct program COMMAND_GRID = {
-    "sounder",
-    "Usage: sounder grid --train PATH --dev PATH --grid-bsz N,... --grid-epoch N,... --grid-lr "
-    "X,...\n"
-    "Runs each combination once, and ranks them by --metric. Run it again to resume.\n",
-    .run = run, .starts_job = true};
+    .name = "sounder",
+    .usage =
+        "Usage: sounder grid --train PATH --dev PATH --grid-bsz N,... --grid-epoch N,... --grid-lr "
+        "X,...\n"
+        "Runs each combination once, and ranks them by --metric. Run it again to resume.\n",
+    .run = run,
+    .starts_job = true};

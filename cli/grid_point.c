@@ -1,7 +1,5 @@
 #include "cli/grid_point.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "cli/launcher.h"
@@ -21,30 +19,38 @@ static struct path file_of(const struct grid_point *point, const char *name)
     return path_in(point->folder, name);
 }
 
+static bool load_options(struct grid_point *point, struct strings *flags,
+                         const char *const values[GRID_AXES], struct error *error)
+{
+    /* These are the grid's, or the outputs of the job that it is made from. */
+    static char *const UNSET_FLAGS[] = {
+        "--grid-bsz=",    "--grid-epoch=",  "--grid-lr=",        "--grid-dir=",    "--config=",
+        "--checkpoints=", "--summary=",     "--loss-log=",       "--log-dir=",     "--report=",
+        "--curves=",      "--tensorboard=", "--bad-lines-file=", "--keep-serving="};
+    TRY(strings_extend(flags, UNSET_FLAGS, COUNT_OF(UNSET_FLAGS), error));
+    for (size_t a = 0; a < GRID_AXES; a++) {
+        if (values[a]) {
+            TRY(strings_format(flags, error, "--%s=%s", GRID_AXIS[a].option, values[a]));
+        }
+    }
+    TRY(ARRAY_PUSH(flags, NULL, error));
+    return options_load(&point->options, flags->items, error);
+}
+
 bool grid_point_init(struct grid_point *point, const struct options *options,
                      const char *grid_folder, const char *const values[GRID_AXES],
                      struct error *error)
 {
-    /* These are the grid's, or the outputs of the job that it is made from. */
-    static const char *const UNSET_OPTIONS[] = {
-        "grid-bsz",    "grid-epoch",  "grid-lr",        "grid-dir",    "config",
-        "checkpoints", "summary",     "loss-log",       "log-dir",     "report",
-        "curves",      "tensorboard", "bad-lines-file", "keep-serving"};
     *point = (struct grid_point){0};
     struct strings flags = {0};
-    bool ok = options_list_flags(options, &flags, error);
-    for (size_t i = 0; ok && i < COUNT_OF(UNSET_OPTIONS); i++) {
-        ok = strings_format(&flags, error, "--%s=", UNSET_OPTIONS[i]);
-    }
-    for (size_t a = 0; ok && a < GRID_AXES; a++) {
-        ok = !values[a] || strings_format(&flags, error, "--%s=%s", GRID_AXIS[a].option, values[a]);
-    }
-    ok = ok && ARRAY_PUSH(&flags, NULL, error) && options_load(&point->options, flags.items, error);
+    bool ok =
+        options_list_flags(options, &flags, error) && load_options(point, &flags, values, error);
     strings_close(&flags);
     for (size_t a = 0; ok && a < GRID_AXES; a++) {
-        text_append(
-            point->name, sizeof point->name, "%s%s%s", a ? "-" : "", GRID_AXIS[a].abbreviation,
-            value_format(option_find(span_of(GRID_AXIS[a].option)), &point->options.job).text);
+        struct value_text value =
+            value_format(option_named(GRID_AXIS[a].option), &point->options.job);
+        text_append(point->name, sizeof point->name, "%s%s%s", a ? "-" : "",
+                    GRID_AXIS[a].abbreviation, value.text);
     }
     text_format(point->folder, sizeof point->folder, "%s/%s", grid_folder, point->name);
     return ok;
@@ -93,10 +99,11 @@ bool grid_point_resume(struct grid_point *point, struct error *error)
     for (void *at = json_object_iter(signature); ok && at;
          at = json_object_iter_next(signature, at)) {
         const json_t *then = json_object_get(earlier, json_object_iter_key(at));
-        ok = !then || json_equal(then, json_object_iter_value(at)) ||
-             FAIL(error, STATUS_REFUSED,
-                  "%s was run with another %s; remove it, or give another --grid-dir",
-                  point->folder, json_object_iter_key(at));
+        if (then && !json_equal(then, json_object_iter_value(at))) {
+            ok = FAIL(error, STATUS_REFUSED,
+                      "%s was run with another %s; remove it, or give another --grid-dir",
+                      point->folder, json_object_iter_key(at));
+        }
     }
     json_decref(earlier);
     json_decref(signature);
@@ -123,37 +130,39 @@ static bool write_job_file(const struct grid_point *point, const struct deadline
     return ok;
 }
 
-static bool prepare(const struct grid_point *point, struct strings *flags, struct error *error)
+static bool prepare(const struct grid_point *point, const char *tensorboard, struct strings *flags,
+                    struct error *error)
 {
     struct deadline deadline = {.timeout_ms = cluster_timeout_ms(&point->options.job.cluster)};
-    json_t *signature =
-        output_make_folder(point->folder, error) ? signature_of(point, error) : NULL;
-    return signature &&
-           json_write_file(signature, file_of(point, "terms.json").text, &deadline, error) &&
-           write_job_file(point, &deadline, error) &&
-           strings_format(flags, error, "--checkpoints=%s", file_of(point, "checkpoints").text) &&
-           strings_format(flags, error, "--summary=%s", file_of(point, "summary.json").text) &&
-           strings_format(flags, error, "--loss-log=%s", file_of(point, "loss.tsv").text) &&
-           strings_format(flags, error, "--curves=%s", file_of(point, "curves.json").text) &&
-           (options_given(&point->options, "keep-checkpoints") ||
-            strings_format(flags, error, "--keep-checkpoints=1"));
+    TRY(output_make_folder(point->folder, error));
+    json_t *signature = signature_of(point, error);
+    TRY(signature);
+    TRY(json_write_file(signature, file_of(point, "terms.json").text, &deadline, error));
+    TRY(write_job_file(point, &deadline, error));
+    TRY(strings_format(flags, error, "--checkpoints=%s/checkpoints", point->folder));
+    TRY(strings_format(flags, error, "--summary=%s/summary.json", point->folder));
+    TRY(strings_format(flags, error, "--loss-log=%s/loss.tsv", point->folder));
+    TRY(strings_format(flags, error, "--curves=%s/curves.json", point->folder));
+    if (!options_given(&point->options, "keep-checkpoints")) {
+        TRY(strings_format(flags, error, "--keep-checkpoints=1"));
+    }
+    return !tensorboard ||
+           strings_format(flags, error, "--tensorboard=%s/%s", tensorboard, point->name);
 }
 
 int grid_point_run(struct grid_point *point, const char *tensorboard)
 {
     const struct job *job = &point->options.job;
     struct path log = file_of(point, "log");
-    struct launch launch = {&point->options,
-                            job->cluster.pservers,
-                            job->cluster.trainers,
+    struct launch launch = {.options = &point->options,
+                            .placement =
+                                placement_local(job->cluster.pservers, job->cluster.trainers),
                             .saves = true,
                             .restarts = job->launch.max_restarts,
                             .log = log.text,
                             .quiet = true};
     struct error error;
-    bool ready = prepare(point, &launch.flags, &error) &&
-                 (!tensorboard || strings_format(&launch.flags, &error, "--tensorboard=%s/%s",
-                                                 tensorboard, point->name));
+    bool ready = prepare(point, tensorboard, &launch.flags, &error);
     int status = ready ? launch_job(&launch) : log_failure(&error);
     strings_close(&launch.flags);
     if (status == EXIT_DONE &&

@@ -30,22 +30,21 @@ static bool expand(const char *start, struct span rest, struct strings *hosts, s
     if (!span_split(&rest, '[', &plain) || !span_split(&rest, ']', &ranges) || !rest.bytes) {
         return unreadable(whole, error);
     }
-    bool ok = true;
-    for (struct span range, from; ok && span_split(&ranges, ',', &range);) {
+    for (struct span range, from; span_split(&ranges, ',', &range);) {
         uint64_t first;
         uint64_t last;
         if (!span_split(&range, '-', &from) || !span_to_unsigned(from, &first) ||
             !span_to_unsigned(range.bytes ? range : from, &last) || last < first) {
             return unreadable(whole, error);
         }
-        for (uint64_t n = first; ok && n <= last; n++) {
+        for (uint64_t n = first; n <= last; n++) {
             char name[2 * HOST_BYTES];
             text_format(name, sizeof name, "%s%.*s%0*ju", start, (int)plain.length, plain.bytes,
                         (int)from.length, (uintmax_t)n);
-            ok = expand(name, rest, hosts, error);
+            TRY(expand(name, rest, hosts, error));
         }
     }
-    return ok;
+    return true;
 }
 
 bool hostlist_expand(const char *list, struct strings *hosts, struct error *error)
@@ -67,21 +66,20 @@ bool hostlist_expand(const char *list, struct strings *hosts, struct error *erro
 
 bool hostlist_expand_counts(const char *list, struct indexes *counts, struct error *error)
 {
-    bool ok = true;
-    for (struct span rest = span_of(list), item, digits; ok && span_split(&rest, ',', &item);) {
-        uint64_t count;
+    for (struct span rest = span_of(list), item, digits; span_split(&rest, ',', &item);) {
+        uint64_t count = 0;
         uint64_t times = 1;
-        if (!span_split(&item, '(', &digits) || !span_to_unsigned(digits, &count) ||
-            count > HOSTS_MAX ||
-            (item.bytes &&
-             (item.length < 3 ||
-              !span_to_unsigned((struct span){item.bytes + 1, item.length - 2}, &times))) ||
-            times > HOSTS_MAX - counts->count) {
+        bool readable = span_split(&item, '(', &digits) && span_to_unsigned(digits, &count);
+        if (item.bytes) { /* "x3)" */
+            readable &= item.length >= 3 &&
+                        span_to_unsigned((struct span){item.bytes + 1, item.length - 2}, &times);
+        }
+        if (!readable || count > HOSTS_MAX || times > HOSTS_MAX - counts->count) {
             return unreadable(span_of(list), error);
         }
-        while (ok && times-- > 0) {
-            ok = ARRAY_PUSH(counts, (uint32_t)count, error);
+        while (times-- > 0) {
+            TRY(ARRAY_PUSH(counts, (uint32_t)count, error));
         }
     }
-    return ok;
+    return true;
 }

@@ -157,7 +157,8 @@ static void on_child_exit(uv_process_t *process, int64_t exit_status, int signal
 
 static bool reserve_ports(struct launcher *launcher, struct error *error)
 {
-    while (launcher->reserved_count < launcher->launch->pservers) {
+    const struct placement *placement = &launcher->launch->placement;
+    while (!placement->placed && launcher->reserved_count < placement->all_pservers) {
         uint16_t port;
         TRY(address_reserve_port(&launcher->reserved_ports[launcher->reserved_count], &port,
                                  error));
@@ -178,6 +179,7 @@ static bool spawn(struct launcher *launcher, struct child *child, struct command
     if (launcher->launch->quiet) {
         streams[STDOUT_FILENO].flags = UV_IGNORE;
     }
+    TRY(strings_format(&line->words, error, "--parent-pid=%d", (int)getpid()));
     TRY(command_line_finish(line, error));
     uv_process_options_t options = {.exit_cb = on_child_exit,
                                     .file = line->words.items[0],
@@ -200,21 +202,12 @@ static bool spawn(struct launcher *launcher, struct child *child, struct command
 static bool describe_local_cluster(const struct launcher *launcher, struct strings *words,
                                    struct error *error)
 {
-    const struct launch *launch = launcher->launch;
+    const struct placement *placement = &launcher->launch->placement;
     TRY(strings_format(words, error, "--endpoints=%s", launcher->endpoints));
     TRY(strings_format(words, error, "--listen="));
     TRY(strings_format(words, error, "--tls-own-name=true"));
-    TRY(strings_format(words, error, "--pservers=%zu", launch->pservers));
-    return strings_format(words, error, "--trainers=%zu", launch->trainers);
-}
-
-static bool add_all(struct strings *words, const struct strings *flags, struct error *error)
-{
-    bool ok = true;
-    for (size_t i = 0; ok && i < flags->count; i++) {
-        ok = strings_format(words, error, "%s", flags->items[i]);
-    }
-    return ok;
+    TRY(strings_format(words, error, "--pservers=%zu", placement->pservers.end));
+    return strings_format(words, error, "--trainers=%zu", placement->trainers.end);
 }
 
 /* Call command_line_close() afterwards, also on failure. */
@@ -225,48 +218,37 @@ static bool compose(const struct child *child, struct command_line *line, struct
     const char *id_flag = strcmp(child->program, "pserver") == 0 ? "--server-id" : "--trainer-id";
     struct strings *words = &line->words;
     TRY(command_line_init(line, child->program, launch->options, error));
-    TRY(launch->placement ? add_all(words, &launch->placement->flags, error)
-                          : describe_local_cluster(child->launcher, words, error));
+    const struct placement *placement = &launch->placement;
+    TRY(placement->placed
+            ? strings_extend(words, placement->flags.items, placement->flags.count, error)
+            : describe_local_cluster(child->launcher, words, error));
     TRY(strings_format(words, error, "%s=%zu", id_flag, child->id));
     if (metrics) {
         TRY(strings_format(words, error, "--metrics-listen=%s",
                            address_shift_port(metrics, child->place).text));
     }
-    return add_all(words, &launch->flags, error);
+    return strings_extend(words, launch->flags.items, launch->flags.count, error);
 }
 
 static bool start_child(struct child *child, struct error *error)
 {
     struct command_line line;
-    bool ok = compose(child, &line, error) &&
-              strings_format(&line.words, error, "--parent-pid=%d", (int)getpid()) &&
-              spawn(child->launcher, child, &line, error);
+    bool ok = compose(child, &line, error) && spawn(child->launcher, child, &line, error);
     command_line_close(&line);
     return ok;
-}
-
-static size_t count_children(const struct launch *launch)
-{
-    const struct placement *placement = launch->placement;
-    return placement ? placement->pservers.end - placement->pservers.begin +
-                           placement->trainers.end - placement->trainers.begin
-                     : launch->pservers + launch->trainers;
 }
 
 /* The pservers come first. */
 static struct child nth_child(struct launcher *launcher, size_t n)
 {
-    const struct launch *launch = launcher->launch;
-    const struct placement *placement = launch->placement;
-    struct range pservers = placement ? placement->pservers : (struct range){0, launch->pservers};
-    size_t here = pservers.end - pservers.begin;
-    bool serves = n < here;
-    size_t id =
-        serves ? pservers.begin + n : (placement ? placement->trainers.begin : 0) + n - here;
+    const struct placement *placement = &launcher->launch->placement;
+    size_t pservers = placement->pservers.end - placement->pservers.begin;
+    bool serves = n < pservers;
+    size_t id = serves ? placement->pservers.begin + n : placement->trainers.begin + n - pservers;
     struct child child = {.launcher = launcher,
                           .program = serves ? "pserver" : "trainer",
                           .id = id,
-                          .place = serves ? id : (placement ? placement->all_pservers : here) + id};
+                          .place = serves ? id : placement->all_pservers + id};
     text_format(child.name, sizeof child.name, "%s %zu", child.program, id);
     return child;
 }
@@ -274,18 +256,24 @@ static struct child nth_child(struct launcher *launcher, size_t n)
 static bool start_children(struct launcher *launcher, struct error *error)
 {
     const struct launch *launch = launcher->launch;
-    launcher->children = allocate(count_children(launch), sizeof(struct child), error);
-    if (launch->log && (launcher->log_fd = open(
-                            launch->log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666)) < 0) {
+    struct range pservers = launch->placement.pservers;
+    struct range trainers = launch->placement.trainers;
+    size_t count = (pservers.end - pservers.begin) + (trainers.end - trainers.begin);
+    launcher->children = allocate(count, sizeof(struct child), error);
+    TRY(launcher->children);
+    if (launch->log) {
+        launcher->log_fd = open(launch->log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+    }
+    if (launcher->log_fd < 0) {
         return FAIL(error, STATUS_FAILED, "cannot write %s: %s", launch->log, strerror(errno));
     }
-    bool ok = launcher->children && reserve_ports(launcher, error);
-    for (size_t i = 0; ok && i < count_children(launch); i++) {
-        struct child *child = &launcher->children[launcher->child_count++];
-        *child = nth_child(launcher, i);
-        ok = start_child(child, error);
+    TRY(reserve_ports(launcher, error));
+    while (launcher->child_count < count) {
+        struct child *child = &launcher->children[launcher->child_count];
+        *child = nth_child(launcher, launcher->child_count++);
+        TRY(start_child(child, error));
     }
-    return ok;
+    return true;
 }
 
 bool launch_check(const struct job *job, size_t first_trainer, size_t runs, bool *piped,

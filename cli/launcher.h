@@ -6,14 +6,12 @@
 
 struct launch {
     const struct options *options; /* every child gets the ones that the user gave */
-    size_t pservers;
-    size_t trainers;
-    const struct placement *placement; /* if set, it says which daemons run here, in their place */
-    struct strings flags;              /* and then these */
-    bool saves;                        /* the job checkpoints as it goes, so a stop takes time */
-    uint64_t restarts;                 /* how many crashed children are started again */
-    const char *log; /* if set, the children's standard error is added to this file */
-    bool quiet;      /* the children's standard output is dropped */
+    struct placement placement;    /* which daemons run here */
+    struct strings flags;          /* every child gets these last */
+    bool saves;                    /* the job checkpoints as it goes, so a stop takes time */
+    uint64_t restarts;             /* how many crashed children are started again */
+    const char *log;               /* if set, the children's standard error is added to this file */
+    bool quiet;                    /* the children's standard output is dropped */
 };
 
 /* Makes the first trainer's checks, so that a mistake is reported once and starts no process.

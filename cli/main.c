@@ -82,12 +82,11 @@ int main(int argc, char **argv)
     }
     if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0) {
         print_usage(stdout);
-    } else {
-        if (*word) {
-            log_error("%s is not a command", span_quote(span_of(word)).text);
-        }
-        print_usage(stderr);
-        return EXIT_FATAL;
+        return EXIT_DONE;
     }
-    return EXIT_DONE;
+    if (*word) {
+        log_error("%s is not a command", span_quote(span_of(word)).text);
+    }
+    print_usage(stderr);
+    return EXIT_FATAL;
 }

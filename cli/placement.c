@@ -1,7 +1,5 @@
 #include "cli/placement.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "cli/hostlist.h"
@@ -23,33 +21,32 @@ static uint64_t count_in(const char *variable, const char *otherwise)
 
 /* A batch script has Slurm's variables of the job, but not those of a step. Under Slurm, mpirun's
  * ranks also inherit the step of its own daemons. */
-static enum launcher_kind detect(const struct job *job)
+static enum launcher_kind detect(const struct cluster_settings *cluster,
+                                 const struct launch_settings *launch)
 {
-    if (job->launch.launcher != LAUNCHER_AUTO) {
-        return (enum launcher_kind)job->launch.launcher;
+    if (launch->launcher != LAUNCHER_AUTO) {
+        return (enum launcher_kind)launch->launcher;
     }
     if (count_in("OMPI_COMM_WORLD_SIZE", "MPI_LOCALNRANKS") > 0) {
         return count_in("OMPI_COMM_WORLD_SIZE", "PMI_SIZE") > 1 ? LAUNCHER_MPI : LAUNCHER_NONE;
     }
-    if (job->launch.node_ips) {
+    if (launch->node_ips) {
         return LAUNCHER_NONE;
     }
     if (count_in("SLURM_STEP_NUM_TASKS", NULL) > 1) {
         return LAUNCHER_SLURM;
     }
-    return getenv("JOB_COMPLETION_INDEX") && (job->cluster.pservers || job->cluster.endpoints.count)
-               ? LAUNCHER_KUBERNETES
-               : LAUNCHER_NONE;
+    bool has_pservers = cluster->pservers || cluster->endpoints.count;
+    return getenv("JOB_COMPLETION_INDEX") && has_pservers ? LAUNCHER_KUBERNETES : LAUNCHER_NONE;
 }
 
 static bool add_repeated(struct strings *hosts, const char *host, uint64_t times,
                          struct error *error)
 {
-    bool ok = true;
-    while (ok && times-- > 0 && hosts->count <= SERVERS_MAX + TRAINERS_MAX) {
-        ok = strings_format(hosts, error, "%s", host);
+    while (times-- > 0 && hosts->count <= SERVERS_MAX + TRAINERS_MAX) {
+        TRY(strings_format(hosts, error, "%s", host));
     }
-    return ok;
+    return true;
 }
 
 static bool read_slurm(struct rank *rank, struct error *error)
@@ -77,19 +74,8 @@ static bool read_slurm(struct rank *rank, struct error *error)
     return ok;
 }
 
-static bool read_node_ips(const struct job *job, struct strings *nodes, struct error *error)
-{
-    bool ok = true;
-    for (struct span rest = span_of(job->launch.node_ips ? job->launch.node_ips : ""), item;
-         ok && span_split(&rest, ',', &item);) {
-        item = span_trim(item);
-        ok = item.length == 0 || strings_add(nodes, item.bytes, item.length, error);
-    }
-    return ok;
-}
-
 /* mpirun names no hosts. Those of --node-ips are taken to hold equal runs of ranks. */
-static bool read_mpi(struct rank *rank, const struct job *job, struct error *error)
+static bool read_mpi(struct rank *rank, const struct launch_settings *launch, struct error *error)
 {
     rank->index = count_in("OMPI_COMM_WORLD_RANK", "PMI_RANK");
     rank->count = count_in("OMPI_COMM_WORLD_SIZE", "PMI_SIZE");
@@ -101,7 +87,7 @@ static bool read_mpi(struct rank *rank, const struct job *job, struct error *err
         return add_repeated(&rank->hosts, "127.0.0.1", here, error);
     }
     struct strings nodes = {0};
-    bool ok = read_node_ips(job, &nodes, error);
+    bool ok = !launch->node_ips || strings_split(&nodes, launch->node_ips, error);
     bool even = here * nodes.count == rank->count &&
                 rank->index % here == count_in("OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID");
     for (size_t i = 0; ok && even && i < nodes.count; i++) {
@@ -112,13 +98,14 @@ static bool read_mpi(struct rank *rank, const struct job *job, struct error *err
 }
 
 /* Pod i of NAME is called NAME-i, and a headless service called NAME makes that NAME-i.NAME. */
-static bool read_kubernetes(struct rank *rank, const struct job *job, struct error *error)
+static bool read_kubernetes(struct rank *rank, const struct cluster_settings *cluster,
+                            struct error *error)
 {
     char name[HOST_BYTES] = "";
     gethostname(name, sizeof name - 1);
     name[strcspn(name, ".")] = '\0';
     char *dash = strrchr(name, '-');
-    if (getenv("JOB_COMPLETION_INDEX") && job->cluster.endpoints.count > 0) {
+    if (getenv("JOB_COMPLETION_INDEX") && cluster->endpoints.count > 0) {
         rank->index = count_in("JOB_COMPLETION_INDEX", NULL);
         return true;
     }
@@ -129,27 +116,26 @@ static bool read_kubernetes(struct rank *rank, const struct job *job, struct err
                     name);
     }
     *dash = '\0';
-    bool ok = true;
-    for (size_t i = 0; ok && i < job->cluster.pservers; i++) {
-        ok = strings_format(&rank->hosts, error, "%s-%zu.%s", name, i, name);
+    for (size_t i = 0; i < cluster->pservers; i++) {
+        TRY(strings_format(&rank->hosts, error, "%s-%zu.%s", name, i, name));
     }
-    return ok;
+    return true;
 }
 
 /* The first `count` hosts run the pservers. One that is here listens on every interface, since a
  * host may know its own name by another address than the others do. */
-static bool add_endpoints(struct placement *placement, const struct job *job,
-                          const struct strings *hosts, size_t count, struct error *error)
+static bool add_endpoints(struct placement *placement, const struct cluster_settings *cluster,
+                          const struct launch_settings *launch, const struct strings *hosts,
+                          size_t count, struct error *error)
 {
     if (count > SERVERS_MAX) {
         return FAIL(error, STATUS_TOO_LARGE, "the limit is %d pservers", SERVERS_MAX);
     }
     placement->all_pservers = count;
     char list[SERVERS_MAX * ADDRESS_BYTES] = "";
-    bool ok = true;
-    for (size_t i = 0; ok && i < count; i++) {
+    for (size_t i = 0; i < count; i++) {
         const char *host = hosts->items[i];
-        uint64_t port = job->launch.port;
+        uint64_t port = launch->port;
         for (size_t j = 0; j < i; j++) {
             port += strcmp(hosts->items[j], host) == 0;
         }
@@ -158,24 +144,23 @@ static bool add_endpoints(struct placement *placement, const struct job *job,
         bool is_name = host[strspn(host, "0123456789.")] && !strchr(host, ':') &&
                        strcmp(host, "localhost") != 0;
         if (i >= placement->pservers.begin && i < placement->pservers.end && is_name &&
-            !job->cluster.listen) {
-            ok = strings_format(&placement->flags, error, "--listen=0.0.0.0:%ju", (uintmax_t)port);
+            !cluster->listen) {
+            TRY(strings_format(&placement->flags, error, "--listen=0.0.0.0:%ju", (uintmax_t)port));
         }
     }
-    return ok && strings_format(&placement->flags, error, "--endpoints=%s", list) &&
-           (strncmp(list, "127.0.0.1:", 10) != 0 ||
-            strings_format(&placement->flags, error, "--tls-own-name=true"));
+    if (strncmp(list, "127.0.0.1:", 10) == 0) {
+        TRY(strings_format(&placement->flags, error, "--tls-own-name=true"));
+    }
+    return strings_format(&placement->flags, error, "--endpoints=%s", list);
 }
 
-static bool place_rank(struct placement *placement, const struct options *options,
-                       const struct rank *rank, struct error *error)
+static bool place_rank(struct placement *placement, const struct cluster_settings *cluster,
+                       const struct launch_settings *launch, const struct rank *rank,
+                       struct error *error)
 {
-    const struct job *job = &options->job;
-    size_t pservers =
-        job->cluster.endpoints.count ? job->cluster.endpoints.count : job->cluster.pservers;
-    size_t trainers = options_given(options, "trainers") || rank->count <= pservers
-                          ? job->cluster.trainers
-                          : rank->count - pservers;
+    size_t pservers = cluster->endpoints.count ? cluster->endpoints.count : cluster->pservers;
+    size_t trainers = cluster->trainers_given || rank->count <= pservers ? cluster->trainers
+                                                                         : rank->count - pservers;
     if (pservers == 0) {
         return FAIL(error, STATUS_INVALID,
                     "under a launcher, --pservers says how many of the ranks are pservers; "
@@ -192,85 +177,101 @@ static bool place_rank(struct placement *placement, const struct options *option
     } else {
         placement->trainers = (struct range){rank->index - pservers, rank->index - pservers + 1};
     }
-    if (job->cluster.endpoints.count == 0 && rank->hosts.count < pservers) {
+    if (cluster->endpoints.count == 0 && rank->hosts.count < pservers) {
         return FAIL(error, STATUS_INVALID,
                     "the launcher does not say where ranks 0 to %zu are; give --endpoints or, for "
                     "mpirun with equal runs of ranks on each host, --node-ips",
                     pservers - 1);
     }
     TRY(strings_format(&placement->flags, error, "--trainers=%zu", trainers));
-    return job->cluster.endpoints.count > 0 ||
-           add_endpoints(placement, job, &rank->hosts, pservers, error);
+    return cluster->endpoints.count > 0 ||
+           add_endpoints(placement, cluster, launch, &rank->hosts, pservers, error);
 }
 
-static bool place_node(struct placement *placement, const struct options *options,
-                       const struct strings *nodes, struct error *error)
+static bool place_node(struct placement *placement, const struct cluster_settings *cluster,
+                       const struct launch_settings *launch, const struct strings *nodes,
+                       struct error *error)
 {
-    const struct job *job = &options->job;
-    uint64_t node = job->launch.node_id == UNSET && nodes->count == 1 ? 0 : job->launch.node_id;
-    for (size_t i = 0; node == UNSET && job->launch.current_node_ip && i < nodes->count; i++) {
-        node = strcmp(nodes->items[i], job->launch.current_node_ip) == 0 ? i : node;
+    uint64_t node = launch->node_id == UNSET && nodes->count == 1 ? 0 : launch->node_id;
+    for (size_t i = 0; node == UNSET && launch->current_node_ip && i < nodes->count; i++) {
+        node = strcmp(nodes->items[i], launch->current_node_ip) == 0 ? i : node;
     }
     if (node >= nodes->count) {
         return FAIL(error, STATUS_INVALID,
                     "--node-id or --current-node-ip must name one of --node-ips");
     }
-    if (job->launch.current_node_ip &&
-        strcmp(nodes->items[node], job->launch.current_node_ip) != 0) {
+    if (launch->current_node_ip && strcmp(nodes->items[node], launch->current_node_ip) != 0) {
         return FAIL(error, STATUS_INVALID, "--node-id %ju is %s, and --current-node-ip is %s",
-                    (uintmax_t)node, nodes->items[node], job->launch.current_node_ip);
+                    (uintmax_t)node, nodes->items[node], launch->current_node_ip);
     }
-    if (nodes->count * job->launch.nproc_per_node > TRAINERS_MAX) {
+    size_t trainers = nodes->count * launch->nproc_per_node;
+    size_t pservers = cluster->endpoints.count ? cluster->endpoints.count : nodes->count;
+    if (trainers > TRAINERS_MAX) {
         return FAIL(error, STATUS_TOO_LARGE, "the limit is %d trainers", TRAINERS_MAX);
     }
-    if ((options_given(options, "trainers") &&
-         job->cluster.trainers != nodes->count * job->launch.nproc_per_node) ||
-        (job->cluster.pservers &&
-         job->cluster.pservers !=
-             (job->cluster.endpoints.count ? job->cluster.endpoints.count : nodes->count))) {
+    if ((cluster->trainers_given && cluster->trainers != trainers) ||
+        (cluster->pservers && cluster->pservers != pservers)) {
         return FAIL(error, STATUS_INVALID,
                     "--trainers or --pservers contradicts --node-ips, which gives each host "
                     "--nproc-per-node trainers and one pserver");
     }
     placement->trainers =
-        (struct range){node * job->launch.nproc_per_node, (node + 1) * job->launch.nproc_per_node};
-    placement->pservers = (struct range){node, node + (job->cluster.endpoints.count == 0)};
-    TRY(strings_format(&placement->flags, error, "--trainers=%zu",
-                       nodes->count * job->launch.nproc_per_node));
-    return job->cluster.endpoints.count > 0 ||
-           add_endpoints(placement, job, nodes, nodes->count, error);
+        (struct range){node * launch->nproc_per_node, (node + 1) * launch->nproc_per_node};
+    placement->pservers = (struct range){node, node + (cluster->endpoints.count == 0)};
+    TRY(strings_format(&placement->flags, error, "--trainers=%zu", trainers));
+    return cluster->endpoints.count > 0 ||
+           add_endpoints(placement, cluster, launch, nodes, nodes->count, error);
 }
 
-bool placement_find(struct placement *placement, const struct options *options, struct error *error)
+static bool read_rank(struct rank *rank, enum launcher_kind launcher,
+                      const struct cluster_settings *cluster, const struct launch_settings *launch,
+                      struct error *error)
 {
-    const struct job *job = &options->job;
-    enum launcher_kind launcher = detect(job);
-    bool is_daemon = job->launch.role != MEMBER_ANY || launcher != LAUNCHER_NONE;
-    *placement = (struct placement){is_daemon || job->launch.node_ips, .is_daemon = is_daemon,
-                                    .all_pservers = job->cluster.endpoints.count};
-    if (job->launch.role == MEMBER_PSERVER) {
-        placement->pservers = (struct range){job->cluster.server_id, job->cluster.server_id + 1};
-        if (job->cluster.server_id == UNSET) {
+    if (launcher == LAUNCHER_SLURM) {
+        return read_slurm(rank, error);
+    }
+    return launcher == LAUNCHER_MPI ? read_mpi(rank, launch, error)
+                                    : read_kubernetes(rank, cluster, error);
+}
+
+struct placement placement_local(size_t pservers, size_t trainers)
+{
+    return (struct placement){
+        .pservers.end = pservers, .trainers.end = trainers, .all_pservers = pservers};
+}
+
+bool placement_find(struct placement *placement, const struct cluster_settings *cluster,
+                    const struct launch_settings *launch, struct error *error)
+{
+    enum launcher_kind launcher = detect(cluster, launch);
+    bool is_daemon = launch->role != MEMBER_ANY || launcher != LAUNCHER_NONE;
+    if (!is_daemon && !launch->node_ips) {
+        *placement = placement_local(cluster->pservers, cluster->trainers);
+        return true;
+    }
+    *placement = (struct placement){
+        .placed = true, .is_daemon = is_daemon, .all_pservers = cluster->endpoints.count};
+    if (launch->role == MEMBER_PSERVER) {
+        placement->pservers = (struct range){cluster->server_id, cluster->server_id + 1};
+        if (cluster->server_id == UNSET) {
             return FAIL(error, STATUS_INVALID,
                         "this pserver's own address, %s, is not in --endpoints",
-                        job->cluster.current_endpoint);
+                        cluster->current_endpoint);
         }
         return true;
     }
-    if (job->launch.role == MEMBER_TRAINER) {
-        placement->trainers = (struct range){job->cluster.trainer_id, job->cluster.trainer_id + 1};
+    if (launch->role == MEMBER_TRAINER) {
+        placement->trainers = (struct range){cluster->trainer_id, cluster->trainer_id + 1};
         return true;
     }
     struct rank rank = {0};
-    bool ok = true;
-    if (launcher != LAUNCHER_NONE) {
-        ok = (launcher == LAUNCHER_SLURM ? read_slurm(&rank, error)
-              : launcher == LAUNCHER_MPI ? read_mpi(&rank, job, error)
-                                         : read_kubernetes(&rank, job, error)) &&
-             place_rank(placement, options, &rank, error);
-    } else if (job->launch.node_ips) {
-        ok = read_node_ips(job, &rank.hosts, error) &&
-             place_node(placement, options, &rank.hosts, error);
+    bool ok;
+    if (is_daemon) {
+        ok = read_rank(&rank, launcher, cluster, launch, error) &&
+             place_rank(placement, cluster, launch, &rank, error);
+    } else {
+        ok = strings_split(&rank.hosts, launch->node_ips, error) &&
+             place_node(placement, cluster, launch, &rank.hosts, error);
     }
     strings_close(&rank.hosts);
     return ok;

@@ -18,11 +18,11 @@ enum {
     WATCH_MS = 1000
 };
 
-static json_t *ask(struct rpc_client *rpc, const struct job *job, uint64_t timeout_ms,
+static json_t *ask(struct rpc_client *rpc, const char *address, uint64_t timeout_ms,
                    struct error *error)
 {
     char whom[ERROR_MESSAGE_BYTES];
-    text_format(whom, sizeof whom, "pserver 0 at %s", job->cluster.endpoints.items[0]);
+    text_format(whom, sizeof whom, "pserver 0 at %s", address);
     struct deadline deadline = {.timeout_ms = timeout_ms};
     struct wait wait = wait_begin(&deadline);
     Sounder__Inquiry inquiry = SOUNDER__INQUIRY__INIT;
@@ -69,7 +69,7 @@ static void print_job(const json_t *status)
 {
     printf("job %s: %s", words_at(status, "job").text, words_at(status, "state").text);
     if (!isnan(gauge_in(status, GAUGE_STEP))) {
-        printf(", %s mode, step %.0f, %.0f examples/s, loss %.4f, %.0f rows",
+        printf(", %s mode, step %.0f, %.0f examples/s, loss %.4f, %.0f embeddings",
                words_at(status, "mode").text, gauge_in(status, GAUGE_STEP),
                fmax(gauge_in(status, GAUGE_SPEED), 0), gauge_in(status, GAUGE_LOSS),
                gauge_in(status, GAUGE_ROWS));
@@ -101,7 +101,7 @@ static void print_members(const json_t *members)
     } COLUMNS[] = {{"step", GAUGE_STEP, 1},
                    {"queue", GAUGE_QUEUE_DEPTH, 1},
                    {"staleness", GAUGE_STALENESS, 1},
-                   {"rows", GAUGE_ROWS, 1},
+                   {"embeddings", GAUGE_ROWS, 1},
                    {"memory/MiB", GAUGE_MEMORY, 1 << 20}};
     printf("\n%-12s %-13s", "member", "state");
     for (size_t c = 0; c < COUNT_OF(COLUMNS); c++) {
@@ -119,14 +119,14 @@ static void print_members(const json_t *members)
     }
 }
 
-static void print_status(const struct job *job, const json_t *status)
+static void print_status(const struct tool_settings *tool, const json_t *status)
 {
-    if (job->tool.json) {
+    if (tool->json) {
         json_dumpf(status, stdout, JSON_COMPACT);
         putchar('\n');
         return;
     }
-    if (job->tool.watch) {
+    if (tool->watch) {
         fputs(isatty(STDOUT_FILENO) ? "\033[H\033[2J" : "\n", stdout);
     }
     print_job(status);
@@ -134,18 +134,17 @@ static void print_status(const struct job *job, const json_t *status)
 }
 
 /* A watch outlasts a recovery, in which pserver 0 is gone for a while. */
-static bool show(struct rpc_client *rpc, const struct job *job, struct error *error)
+static bool show(struct rpc_client *rpc, const struct cluster_settings *cluster,
+                 const struct tool_settings *tool, struct error *error)
 {
+    uint64_t timeout_ms = tool->watch ? cluster_timeout_ms(cluster) : ANSWER_MS;
     for (;; poll(NULL, 0, WATCH_MS)) {
-        json_t *status =
-            ask(rpc, job, job->tool.watch ? cluster_timeout_ms(&job->cluster) : ANSWER_MS, error);
-        if (!status) {
-            return false;
-        }
-        print_status(job, status);
+        json_t *status = ask(rpc, cluster->endpoints.items[0], timeout_ms, error);
+        TRY(status);
+        print_status(tool, status);
         bool over = json_is_string(json_object_get(status, "reason"));
         json_decref(status);
-        if (fflush(stdout) != 0 || over || !job->tool.watch) {
+        if (fflush(stdout) != 0 || over || !tool->watch) {
             return true;
         }
     }
@@ -153,25 +152,24 @@ static bool show(struct rpc_client *rpc, const struct job *job, struct error *er
 
 static int run(const struct options *options)
 {
-    const struct job *job = &options->job;
-    if (job->cluster.endpoints.count == 0) {
+    const struct cluster_settings *cluster = &options->job.cluster;
+    if (cluster->endpoints.count == 0) {
         log_error("--endpoints is needed, or the job's --config");
         return EXIT_FATAL;
     }
     struct error error;
     rpc_init(1);
-    struct rpc_client *rpc = rpc_client_create(
-        &RPC_STATUS,
-        (struct rpc_peers){job->cluster.endpoints.items, 1, job->cluster.credentials, NULL},
-        &error);
-    bool ok = rpc && show(rpc, job, &error);
+    struct rpc_peers peers = {cluster->endpoints.items, 1, .credentials = cluster->credentials};
+    struct rpc_client *rpc = rpc_client_create(&RPC_STATUS, peers, &error);
+    bool ok = rpc && show(rpc, cluster, &options->job.tool, &error);
     rpc_client_destroy(rpc);
     rpc_close();
     return ok ? EXIT_DONE : log_failure(&error);
 }
 
 const struct program COMMAND_STATUS = {
-    "sounder",
-    "Usage: sounder status --endpoints HOST:PORT,... [--json] [--watch]\n"
-    "Shows a running cluster: its members, its progress, and whom it is waiting for.\n",
-    run, .networked = true};
+    .name = "sounder",
+    .usage = "Usage: sounder status --endpoints HOST:PORT,... [--json] [--watch]\n"
+             "Shows a running cluster: its members, its progress, and whom it is waiting for.\n",
+    .run = run,
+    .networked = true};

@@ -87,22 +87,22 @@ static gzFile open_output(const char *path)
     return strcmp(path, "-") == 0 ? gzdopen(dup(STDOUT_FILENO), mode) : gzopen(path, mode);
 }
 
-static bool write_examples(const struct job *job, const double *cumulative, struct error *error)
+static bool write_examples(const struct tool_settings *tool, uint64_t seed,
+                           const double *cumulative, struct error *error)
 {
-    gzFile output = open_output(job->tool.output);
+    gzFile output = open_output(tool->output);
     if (!output) {
-        return FAIL(error, STATUS_INVALID, "cannot write %s: %s", job->tool.output,
-                    strerror(errno));
+        return FAIL(error, STATUS_INVALID, "cannot write %s: %s", tool->output, strerror(errno));
     }
-    struct random random = {hash_mix(job->model.seed), 0};
+    struct random random = {hash_mix(seed), 0};
     bool ok = true;
-    for (uint64_t e = 0; ok && e < job->tool.examples; e++) {
+    for (uint64_t e = 0; ok && e < tool->examples; e++) {
         char line[LINE_BYTES];
         ok = gzwrite(output, line, (unsigned)make_line(line, cumulative, &random)) > 0;
     }
     ok = gzclose(output) == Z_OK && ok;
     if (!ok) {
-        return FAIL(error, STATUS_FAILED, "cannot write %s: %s", job->tool.output, strerror(errno));
+        return FAIL(error, STATUS_FAILED, "cannot write %s: %s", tool->output, strerror(errno));
     }
     return true;
 }
@@ -115,13 +115,14 @@ static int run(const struct options *options)
     }
     struct error error;
     double *cumulative = zipf_cumulative(&error);
-    bool ok = cumulative && write_examples(&options->job, cumulative, &error);
+    bool ok = cumulative &&
+              write_examples(&options->job.tool, options->job.model.seed, cumulative, &error);
     free(cumulative);
     return ok ? EXIT_DONE : log_failure(&error);
 }
 
 const struct program COMMAND_SYNTH = {
-    "sounder",
-    "Usage: sounder synth --examples N --output FILE [--seed N]\n"
-    "Writes learnable Criteo-format data. Use another --seed for a test set.\n",
+    .name = "sounder",
+    .usage = "Usage: sounder synth --examples N --output FILE [--seed N]\n"
+             "Writes learnable Criteo-format data. Use another --seed for a test set.\n",
     .run = run};

@@ -54,24 +54,32 @@ static bool not_a_baseline(const char *path, struct error *error)
                 BASELINE_VERSION);
 }
 
-bool baseline_read(struct trial trials[TRIALS], const char *path, struct error *error)
+static bool read_trials(struct trial trials[TRIALS], const json_t *baseline, const char *path,
+                        struct error *error)
 {
-    json_t *baseline = json_read_file(path, error);
-    bool ok = baseline && (json_number_value(json_object_get(baseline, "sounder_baseline")) ==
-                               BASELINE_VERSION ||
-                           not_a_baseline(path, error));
-    for (size_t t = 0; ok && t < TRIALS; t++) {
+    if (json_figure_at(baseline, "sounder_baseline") != BASELINE_VERSION) {
+        return not_a_baseline(path, error);
+    }
+    for (size_t t = 0; t < TRIALS; t++) {
         const json_t *trial = json_object_get(baseline, TRIAL_NAMES[t]);
         const json_t *losses = json_object_get(trial, "losses");
         trials[t].auc = json_figure_at(trial, "auc");
-        ok = json_array_size(losses) > 0 || not_a_baseline(path, error);
-        for (size_t i = 0; ok && i < json_array_size(losses); i++) {
+        /* There must be at least one. */
+        for (size_t i = 0; i < MAX(json_array_size(losses), 1); i++) {
             const json_t *loss = json_array_get(losses, i);
-            ok = json_is_number(loss)
-                     ? ARRAY_PUSH(&trials[t].losses, json_number_value(loss), error)
-                     : not_a_baseline(path, error);
+            if (!json_is_number(loss)) {
+                return not_a_baseline(path, error);
+            }
+            TRY(ARRAY_PUSH(&trials[t].losses, json_number_value(loss), error));
         }
     }
+    return true;
+}
+
+bool baseline_read(struct trial trials[TRIALS], const char *path, struct error *error)
+{
+    json_t *baseline = json_read_file(path, error);
+    bool ok = baseline && read_trials(trials, baseline, path, error);
     json_decref(baseline);
     return ok;
 }

@@ -68,34 +68,23 @@ static bool judge_auc(const char *subject, double now, double before, double del
     return near;
 }
 
-/* Outside sync mode each trainer ends an epoch on its own. So from the first short batch on, a step
- * no longer has the same examples in both runs. */
-static size_t matching_steps(const struct job *job, const struct trial *local)
-{
-    uint64_t epoch_examples = json_count_at(local->figures, "epoch_examples");
-    if (job->cluster.mode == MODE_SYNC || epoch_examples % job->training.batch_size == 0) {
-        return SIZE_MAX;
-    }
-    return epoch_examples / job->training.batch_size + (job->cluster.threads == 1);
-}
-
-static bool judge_cluster(const struct job *job, const struct trial trials[TRIALS])
+static bool judge_cluster(struct criteria criteria, const struct trial trials[TRIALS])
 {
     struct trial matching[TRIALS] = {trials[TRIAL_LOCAL], trials[TRIAL_CLUSTER]};
-    size_t steps = matching_steps(job, &trials[TRIAL_LOCAL]);
+    size_t steps = criteria.matching_steps;
     for (size_t t = 0; t < TRIALS; t++) {
         matching[t].losses.count = MIN(matching[t].losses.count, steps);
     }
-    print_table(matching, job->tool.delta);
+    print_table(matching, criteria.delta);
     if (steps < trials[TRIAL_LOCAL].losses.count) {
         printf("later steps are left out: an epoch ends with a short batch, so their examples "
                "differ\n");
     }
     bool passed = judge_losses("local against cluster", &matching[TRIAL_LOCAL],
-                               &matching[TRIAL_CLUSTER], job->tool.delta);
+                               &matching[TRIAL_CLUSTER], criteria.delta);
     uint64_t local = json_count_at(trials[TRIAL_LOCAL].figures, "examples");
     uint64_t cluster = json_count_at(trials[TRIAL_CLUSTER].figures, "examples");
-    if (job->training.steps == UNSET && local != cluster) {
+    if (criteria.whole_epochs && local != cluster) {
         printf("local against cluster: they trained on %" PRIu64 " and %" PRIu64 " examples\n",
                local, cluster);
         return false;
@@ -103,15 +92,15 @@ static bool judge_cluster(const struct job *job, const struct trial trials[TRIAL
     return passed;
 }
 
-bool verdict_print(const struct job *job, const struct trial trials[TRIALS],
+bool verdict_print(struct criteria criteria, const struct trial trials[TRIALS],
                    const struct trial *baseline)
 {
-    bool passed = judge_cluster(job, trials);
+    bool passed = judge_cluster(criteria, trials);
     for (size_t t = 0; baseline && t < TRIALS; t++) {
         const char *subject =
             t == TRIAL_LOCAL ? "local against baseline" : "cluster against baseline";
-        passed &= judge_losses(subject, &trials[t], &baseline[t], job->tool.delta);
-        passed &= judge_auc(subject, trials[t].auc, baseline[t].auc, job->tool.auc_delta);
+        passed &= judge_losses(subject, &trials[t], &baseline[t], criteria.delta);
+        passed &= judge_auc(subject, trials[t].auc, baseline[t].auc, criteria.auc_delta);
     }
     puts(passed ? "PASS" : "FAIL");
     return passed;

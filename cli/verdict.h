@@ -2,8 +2,14 @@
 #pragma once
 
 #include "cli/trial.h"
-#include "common/options/job.h"
+
+struct criteria {
+    double delta; /* the most that two losses of one step may differ by */
+    double auc_delta;
+    size_t matching_steps; /* those in which both runs see the same examples */
+    bool whole_epochs;     /* so both must train on as many examples */
+};
 
 /* `baseline` may be NULL. Returns whether the comparison passed. */
-bool verdict_print(const struct job *job, const struct trial trials[TRIALS],
+bool verdict_print(struct criteria criteria, const struct trial trials[TRIALS],
                    const struct trial *baseline);

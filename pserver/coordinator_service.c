@@ -25,16 +25,17 @@ struct coordinator_service {
 };
 
 struct coordinator_service *coordinator_service_create(const struct cluster_settings *cluster,
-                                                       uint32_t trainers, uint64_t generation,
-                                                       struct event_loop *loop, struct error *error)
+                                                       uint64_t generation, struct event_loop *loop,
+                                                       struct error *error)
 {
     struct coordinator_service *service = allocate(1, sizeof *service, error);
     if (service) {
         service->loop = loop;
         pthread_mutex_init(&service->lock, NULL);
         coordinator_init(&service->coordinator, cluster->job_name,
-                         (uint32_t)cluster->endpoints.count, trainers, cluster_timeout_ms(cluster),
-                         generation, clock_ms());
+                         (uint32_t)cluster->endpoints.count,
+                         cluster->trainers_given ? (uint32_t)cluster->trainers : 0,
+                         cluster_timeout_ms(cluster), generation, clock_ms());
     }
     return service;
 }

@@ -8,10 +8,9 @@
 
 struct coordinator_service;
 
-/* `trainers` is 0 to let the first trainer say. `loop` is poked whenever a member leaves. */
+/* `loop` is poked whenever a member leaves. */
 struct coordinator_service *coordinator_service_create(const struct cluster_settings *cluster,
-                                                       uint32_t trainers, uint64_t generation,
-                                                       struct event_loop *loop,
+                                                       uint64_t generation, struct event_loop *loop,
                                                        struct error *error);
 void coordinator_service_destroy(struct coordinator_service *service);
 

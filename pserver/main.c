@@ -78,17 +78,15 @@ static void on_over(void *context)
     event_loop_poke(&pserver->loop);
 }
 
-static bool start_serving(struct pserver *pserver, const struct options *options,
-                          struct error *error)
+static bool start_serving(struct pserver *pserver, struct error *error)
 {
     const struct job *job = pserver->job;
     const struct cluster_settings *cluster = &job->cluster;
     size_t service_count = 0;
     if (cluster->server_id == 0) {
         uint64_t generation = random_identity();
-        uint32_t trainers = options_given(options, "trainers") ? (uint32_t)cluster->trainers : 0;
         pserver->coordinator =
-            coordinator_service_create(cluster, trainers, generation, &pserver->loop, error);
+            coordinator_service_create(cluster, generation, &pserver->loop, error);
         TRY(pserver->coordinator);
         pserver->evaluations = evaluation_service_create(generation, error);
         TRY(pserver->evaluations);
@@ -147,7 +145,7 @@ static int run(const struct options *options)
     }
     rpc_init(pserver.job->cluster.trainers * pserver.job->cluster.threads);
     if (health_init(&pserver.health, options, pserver.job->cluster.server_id, &error) &&
-        start_serving(&pserver, options, &error)) {
+        start_serving(&pserver, &error)) {
         event_loop_poke(&pserver.loop);
         event_loop_run(&pserver.loop);
         pserver.exit_status =

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "common/base/text.h"
+
 enum {
     CACHE_LINE_BYTES = 64
 };
@@ -75,6 +77,25 @@ bool strings_format(struct strings *list, struct error *error, const char *forma
     bool ok = strings_add(list, word, (size_t)length, error);
     free(word);
     return ok;
+}
+
+bool strings_extend(struct strings *list, char *const *items, size_t count, struct error *error)
+{
+    for (size_t i = 0; i < count; i++) {
+        TRY(strings_add(list, items[i], strlen(items[i]), error));
+    }
+    return true;
+}
+
+bool strings_split(struct strings *list, const char *text, struct error *error)
+{
+    for (struct span rest = span_of(text), item; span_split(&rest, ',', &item);) {
+        item = span_trim(item);
+        if (item.length > 0) {
+            TRY(strings_add(list, item.bytes, item.length, error));
+        }
+    }
+    return true;
 }
 
 void strings_close(struct strings *list)

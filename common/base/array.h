@@ -62,4 +62,8 @@ void *allocate(size_t count, size_t item_bytes, struct error *error);
 bool strings_add(struct strings *list, const char *bytes, size_t length, struct error *error);
 bool strings_format(struct strings *list, struct error *error, const char *format, ...)
     PRINTF_LIKE(3, 4);
+/* Appends copies of `count` strings. */
+bool strings_extend(struct strings *list, char *const *items, size_t count, struct error *error);
+/* Appends the items between commas, trimmed, and passes over empty ones. */
+bool strings_split(struct strings *list, const char *text, struct error *error);
 void strings_close(struct strings *list);

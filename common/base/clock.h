@@ -22,7 +22,7 @@ enum {
 struct deadline {
     uint64_t timeout_ms;
     const atomic_bool *abandoned; /* set when the job has ended elsewhere; may be NULL */
-    const atomic_bool *held_up;   /* set while the coordinator names a laggard; may be NULL */
+    const atomic_bool *held_up;   /* set while the coordinator names a straggler; may be NULL */
 };
 
 struct wait {

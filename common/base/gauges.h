@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-/* Beats carry them in this order, so a new one goes last. */
+/* Heartbeats carry them in this order, so a new one goes last. */
 enum gauge {
     GAUGE_STEP,
     GAUGE_EXAMPLES,

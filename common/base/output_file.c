@@ -86,8 +86,11 @@ FILE *output_open(const char *path, const struct deadline *deadline, struct erro
         int cause = errno;
         char whom[PATH_MAX];
         text_format(whom, sizeof whom, "a reader of %s", path);
-        if (cause == ENXIO && is_pipe(path) ? !wait_continue(&wait, whom, error)
-                                            : !cannot_write(STATUS_FAILED, path, cause, error)) {
+        if (cause != ENXIO || !is_pipe(path)) {
+            cannot_write(STATUS_FAILED, path, cause, error);
+            return NULL;
+        }
+        if (!wait_continue(&wait, whom, error)) {
             return NULL;
         }
         poll(NULL, 0, WAIT_CHECK_MS);
@@ -108,13 +111,15 @@ bool output_replace(const char *path, struct span content, const struct deadline
     char temporary[PATH_MAX + 32];
     text_format(temporary, sizeof temporary, "%s.%d.tmp", path, (int)getpid());
     FILE *stream = output_open(in_place ? path : temporary, deadline, error);
-    if (!stream) {
-        return false;
+    TRY(stream);
+    bool ok =
+        fwrite(content.bytes, 1, content.length, stream) == content.length && fflush(stream) == 0;
+    if (ok && !in_place) {
+        ok = fsync(fileno(stream)) == 0 && rename(temporary, path) == 0;
     }
-    bool ok = (fwrite(content.bytes, 1, content.length, stream) == content.length &&
-               fflush(stream) == 0 &&
-               (in_place || (fsync(fileno(stream)) == 0 && rename(temporary, path) == 0))) ||
-              cannot_write(STATUS_FAILED, path, errno, error);
+    if (!ok) {
+        cannot_write(STATUS_FAILED, path, errno, error);
+    }
     fclose(stream);
     if (!ok && !in_place) {
         unlink(temporary);

@@ -15,7 +15,7 @@ bool output_is_same(const char *path, const char *other);
 /* Makes the folder and its parents, if they are missing. */
 bool output_make_folder(const char *path, struct error *error);
 
-/* Opens the file, empty. `patience` bounds the wait for a named pipe's reader. */
+/* Opens the file, empty. `deadline` bounds the wait for a named pipe's reader. */
 FILE *output_open(const char *path, const struct deadline *deadline, struct error *error);
 
 /* Replaces the file atomically. A link, a pipe or a device is written in place. */

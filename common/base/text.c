@@ -52,9 +52,7 @@ size_t span_count(struct span text, char byte)
 
 bool span_split(struct span *rest, char separator, struct span *item)
 {
-    if (!rest->bytes) {
-        return false;
-    }
+    TRY(rest->bytes);
     const char *end = memchr(rest->bytes, separator, rest->length);
     *item = (struct span){rest->bytes, end ? (size_t)(end - rest->bytes) : rest->length};
     *rest = end ? (struct span){end + 1, rest->length - item->length - 1} : (struct span){0};

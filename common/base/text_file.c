@@ -48,9 +48,11 @@ static bool read_bytes(const char *path, size_t bytes_max, struct chars *raw, st
     bool ok = true;
     while (ok && !feof(stream) && (ok = ARRAY_RESERVE(raw, raw->count + READ_BYTES, error))) {
         raw->count += fread(raw->items + raw->count, 1, READ_BYTES, stream);
-        ok = (!ferror(stream) || FAIL(error, STATUS_INVALID, "%s", strerror(errno))) &&
-             (raw->count <= bytes_max ||
-              FAIL(error, STATUS_TOO_LARGE, "the limit is %zu MiB", bytes_max >> 20));
+        if (ferror(stream)) {
+            ok = FAIL(error, STATUS_INVALID, "%s", strerror(errno));
+        } else if (raw->count > bytes_max) {
+            ok = FAIL(error, STATUS_TOO_LARGE, "the limit is %zu MiB", bytes_max >> 20);
+        }
     }
     fclose(stream);
     return ok;

@@ -119,13 +119,10 @@ bool checkpoint_open_by_id(struct checkpoint *checkpoint, const char *folder, ui
         found = checkpoint_open(checkpoint, paths.items[i], error) && checkpoint->manifest.id == id;
     }
     strings_close(&paths);
-    if (!found) {
-        if (!ok) {
-            return false;
-        }
-        TRY(FAIL(error, STATUS_INVALID, "its checkpoint is missing from %s, or damaged", folder));
+    if (ok && !found) {
+        return FAIL(error, STATUS_INVALID, "its checkpoint is missing from %s, or damaged", folder);
     }
-    return true;
+    return ok;
 }
 
 /* A single checkpoint stands for itself. */

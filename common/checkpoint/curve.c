@@ -2,8 +2,11 @@
 
 static struct curve_point join(struct curve_point a, struct curve_point b)
 {
-    return (struct curve_point){b.last_step, a.steps + b.steps, a.examples + b.examples,
-                                a.loss + b.loss, a.seconds + b.seconds};
+    return (struct curve_point){.last_step = b.last_step,
+                                .steps = a.steps + b.steps,
+                                .examples = a.examples + b.examples,
+                                .loss = a.loss + b.loss,
+                                .seconds = a.seconds + b.seconds};
 }
 
 void curve_add(struct curve *curve, struct curve_point step)

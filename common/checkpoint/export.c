@@ -134,6 +134,18 @@ static bool cannot_write(const char *path, int cause, struct error *error)
     return FAIL(error, STATUS_FAILED, "cannot write %s: %s", path, strerror(cause));
 }
 
+static bool place_all(struct exporter *exporter, const struct checkpoint *checkpoint,
+                      struct error *error)
+{
+    struct block_visitor visitor = {.take = place_ids, .context = exporter};
+    TRY(checkpoint_read(checkpoint, &visitor, error));
+    for (size_t t = 0; t < exporter->store->schema.table_count; t++) {
+        sort_in_place(ids_of(exporter, t), exporter->rows[t]);
+    }
+    visitor.take = place_weights;
+    return checkpoint_read(checkpoint, &visitor, error);
+}
+
 static bool fill_file(struct exporter *exporter, const struct checkpoint *checkpoint,
                       const char *header, int fd, const char *path, struct error *error)
 {
@@ -149,15 +161,10 @@ static bool fill_file(struct exporter *exporter, const struct checkpoint *checkp
     memset(file + sizeof header_bytes, ' ', header_bytes);
     array_copy(file, sizeof header_bytes, header, strlen(header), 1);
     exporter->data = file + sizeof header_bytes + header_bytes;
-    bool ok =
-        checkpoint_read(checkpoint, &(struct block_visitor){NULL, place_ids, exporter}, error);
-    for (size_t t = 0; ok && t < exporter->store->schema.table_count; t++) {
-        sort_in_place(ids_of(exporter, t), exporter->rows[t]);
+    bool ok = place_all(exporter, checkpoint, error);
+    if (ok && msync(file, bytes, MS_SYNC) != 0) {
+        ok = cannot_write(path, errno, error);
     }
-    ok = ok &&
-         checkpoint_read(checkpoint, &(struct block_visitor){NULL, place_weights, exporter},
-                         error) &&
-         (msync(file, bytes, MS_SYNC) == 0 || cannot_write(path, errno, error));
     munmap(file, bytes);
     return ok;
 }
@@ -171,8 +178,10 @@ static bool replace_file(struct exporter *exporter, const struct checkpoint *che
     if (fd < 0) {
         return cannot_write(path, errno, error);
     }
-    bool ok = fill_file(exporter, checkpoint, header, fd, path, error) &&
-              (rename(temporary, path) == 0 || cannot_write(path, errno, error));
+    bool ok = fill_file(exporter, checkpoint, header, fd, path, error);
+    if (ok && rename(temporary, path) != 0) {
+        ok = cannot_write(path, errno, error);
+    }
     close(fd);
     if (!ok) {
         unlink(temporary);
@@ -184,12 +193,14 @@ bool export_write(const struct checkpoint *checkpoint, const struct schema *sche
                   const char *columns, const char *path, struct error *error)
 {
     struct exporter exporter = {.store = store_create(schema, (struct shard){0, 1}, NULL, error)};
-    bool ok =
-        exporter.store &&
-        checkpoint_read(checkpoint, &(struct block_visitor){NULL, count_block, &exporter}, error);
+    TRY(exporter.store);
+    struct block_visitor counter = {.take = count_block, .context = &exporter};
+    bool ok = checkpoint_read(checkpoint, &counter, error);
     char *header = ok ? lay_out(&exporter, &checkpoint->manifest, columns) : NULL;
-    ok = ok && (header ? replace_file(&exporter, checkpoint, header, path, error)
-                       : FAIL(error, STATUS_FAILED, "out of memory"));
+    if (ok) {
+        ok = header ? replace_file(&exporter, checkpoint, header, path, error)
+                    : FAIL(error, STATUS_FAILED, "out of memory");
+    }
     free(header);
     store_destroy(exporter.store);
     return ok;

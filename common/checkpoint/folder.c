@@ -79,12 +79,11 @@ static bool write_manifest(const char *folder, const char *text, uint64_t number
     TRY(manifest_parse(&manifest, text, error));
     manifest.number = number;
     char *numbered = manifest_format(&manifest, error);
+    TRY(numbered);
     bool ok =
-        numbered &&
-        output_replace(path_in(folder, MANIFEST_FILE).text, span_of(numbered), &NO_WAIT, error) &&
-        sync_folder(folder, error);
+        output_replace(path_in(folder, MANIFEST_FILE).text, span_of(numbered), &NO_WAIT, error);
     free(numbered);
-    return ok;
+    return ok && sync_folder(folder, error);
 }
 
 void folder_close(struct folder *folder)
@@ -121,9 +120,10 @@ static bool lock_folder(struct folder *folder, uint64_t token, struct error *err
                    : system_error(STATUS_FAILED, path.text, error);
     }
     for_each_entry(folder->path, PARTIAL, remove_partial);
-    return (pwrite(folder->lock, &token, sizeof token, 0) == sizeof token &&
-            fsync(folder->lock) == 0) ||
-           system_error(STATUS_FAILED, path.text, error);
+    if (pwrite(folder->lock, &token, sizeof token, 0) != sizeof token || fsync(folder->lock) != 0) {
+        return system_error(STATUS_FAILED, path.text, error);
+    }
+    return true;
 }
 
 /* The folder's name counts, since a user may have copied it in under another. */
@@ -204,27 +204,34 @@ static void prune(const struct folder *folder, const struct keys *numbers)
 }
 
 /* There is one save at a time, so any other partial one was left by a trainer 0 that died. */
+static bool commit(struct folder *folder, uint64_t id, const char *manifest, struct keys *numbers,
+                   struct error *error)
+{
+    struct path partial = folder_partial(folder, id);
+    uint64_t number = numbers->count ? numbers->items[numbers->count - 1] + 1 : 1;
+    char path[PATH_MAX];
+    checkpoint_path(path, folder->path, number);
+    TRY(ARRAY_PUSH(numbers, number, error));
+    TRY(write_manifest(partial.text, manifest, number, error));
+    if (rename(partial.text, path) != 0) {
+        return system_error(STATUS_FAILED, path, error);
+    }
+    TRY(sync_folder(folder->path, error));
+    folder->newest_id = id;
+    folder->damaged.end = MIN(folder->damaged.end, number);
+    prune(folder, numbers);
+    for_each_entry(folder->path, PARTIAL, remove_partial);
+    return true;
+}
+
 bool folder_commit(struct folder *folder, uint64_t id, const char *manifest, struct error *error)
 {
     if (folder->newest_id == id) {
         return true;
     }
-    struct path partial = folder_partial(folder, id);
     struct keys numbers = {0};
-    bool ok = checkpoint_numbers(folder->path, &numbers, error);
-    uint64_t number = numbers.count ? numbers.items[numbers.count - 1] + 1 : 1;
-    char path[PATH_MAX];
-    checkpoint_path(path, folder->path, number);
-    ok = ok && ARRAY_PUSH(&numbers, number, error) &&
-         write_manifest(partial.text, manifest, number, error) &&
-         (rename(partial.text, path) == 0 || system_error(STATUS_FAILED, path, error)) &&
-         sync_folder(folder->path, error);
-    if (ok) {
-        folder->newest_id = id;
-        folder->damaged.end = MIN(folder->damaged.end, number);
-        prune(folder, &numbers);
-        for_each_entry(folder->path, PARTIAL, remove_partial);
-    }
+    bool ok = checkpoint_numbers(folder->path, &numbers, error) &&
+              commit(folder, id, manifest, &numbers, error);
     free(numbers.items);
     return ok;
 }

@@ -1,3 +1,6 @@
+/* Every request may be sent again after a broken connection, and then has the same outcome. Those
+ * that change the folder as a whole are left to shard 0. A step of a save that fails is reported in
+ * the reply, and the job goes on; any other failure ends the stream. */
 #include "common/checkpoint/handler.h"
 
 #include <errno.h>
@@ -13,8 +16,10 @@ void checkpoint_handler_init(struct checkpoint_handler *handler,
                              const struct saving_settings *saving, struct shard shard)
 {
     *handler = (struct checkpoint_handler){
-        saving, shard, PTHREAD_MUTEX_INITIALIZER,
-        .folder = {saving->checkpoints, saving->keep_checkpoints, .lock = -1}};
+        .saving = saving,
+        .shard = shard,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .folder = {.path = saving->checkpoints, .keep = saving->keep_checkpoints, .lock = -1}};
 }
 
 static void drop_copy(struct checkpoint_handler *handler)
@@ -51,6 +56,13 @@ static bool check_apart(const struct saving_settings *saving, struct error *erro
     return true;
 }
 
+static bool describe(const struct checkpoint *checkpoint, struct checkpoint_reply *reply,
+                     struct error *error)
+{
+    reply->manifest = manifest_format(&checkpoint->manifest, error);
+    return reply->manifest != NULL;
+}
+
 static bool claim(struct checkpoint_handler *handler, uint64_t token,
                   struct checkpoint_reply *reply, struct error *error)
 {
@@ -58,11 +70,7 @@ static bool claim(struct checkpoint_handler *handler, uint64_t token,
     bool found = false;
     TRY(check_apart(handler->saving, error));
     TRY(folder_claim(&handler->folder, token, &newest, &found, error));
-    if (found) {
-        reply->manifest = manifest_format(&newest.manifest, error);
-        TRY(reply->manifest);
-    }
-    return true;
+    return !found || describe(&newest, reply, error);
 }
 
 static bool load(struct checkpoint_handler *handler, const struct checkpoint *checkpoint,
@@ -101,8 +109,7 @@ static bool find_source(const struct checkpoint_handler *handler, uint64_t id,
     if (!id || !checkpoint_open_by_id(&checkpoint, source, id, error)) {
         TRY(checkpoint_open_model(&checkpoint, source, error));
     }
-    reply->manifest = manifest_format(&checkpoint.manifest, error);
-    return reply->manifest != NULL;
+    return describe(&checkpoint, reply, error);
 }
 
 static bool run_in_source(struct checkpoint_handler *handler, const Sounder__Order *request,
@@ -114,13 +121,17 @@ static bool run_in_source(struct checkpoint_handler *handler, const Sounder__Ord
                     "the trainers have --continue-from, and so every pserver needs it too");
     }
     struct checkpoint checkpoint;
-    if (!(request->action == SOUNDER__ACTION__ACTION_LOOK_BACK
-              ? find_source(handler, request->id, reply, error)
-              : checkpoint_open_by_id(&checkpoint, source, request->id, error) &&
-                    load(handler, &checkpoint, request, store, error))) {
-        return FAIL_WITHIN(error, "--continue-from");
+    bool ok;
+    if (request->action == SOUNDER__ACTION__ACTION_LOOK_BACK) {
+        ok = find_source(handler, request->id, reply, error);
+    } else {
+        ok = checkpoint_open_by_id(&checkpoint, source, request->id, error) &&
+             load(handler, &checkpoint, request, store, error);
     }
-    return true;
+    if (!ok) {
+        error_prefix(error, "--continue-from");
+    }
+    return ok;
 }
 
 static struct shard_name name_of_copy(const struct checkpoint_handler *handler, uint64_t id)
@@ -141,8 +152,10 @@ static bool keep_copy(struct checkpoint_handler *handler, uint64_t id, struct st
         handler->copy = fdopen(fd, "w+b");
     }
     uint64_t bytes;
-    if ((!handler->copy && !FAIL(error, STATUS_FAILED, "%s: %s", path, strerror(errno))) ||
-        !shard_file_write(name_of_copy(handler, id), store, &bytes, error)) {
+    if (!handler->copy) {
+        error_set(error, STATUS_FAILED, "%s: %s", path, strerror(errno));
+    }
+    if (!handler->copy || !shard_file_write(name_of_copy(handler, id), store, &bytes, error)) {
         return FAIL_WITHIN(error, "cannot keep the best model (see --checkpoints, or set TMPDIR)");
     }
     return true;
@@ -151,22 +164,18 @@ static bool keep_copy(struct checkpoint_handler *handler, uint64_t id, struct st
 static bool recall(struct checkpoint_handler *handler, uint64_t id, struct store *store,
                    struct checkpoint_reply *reply, struct error *error)
 {
-    if (handler->copy || !handler->folder.path) {
-        if (!handler->copy) {
-            return FAIL(error, STATUS_REFUSED, "no model has been kept");
-        }
+    if (handler->copy) {
         TRY(store_drop_rows(store, error));
         return checkpoint_restore_shard(name_of_copy(handler, id), store, error);
+    }
+    if (!handler->folder.path) {
+        return FAIL(error, STATUS_REFUSED, "no model has been kept");
     }
     struct checkpoint checkpoint;
     TRY(checkpoint_open_by_id(&checkpoint, handler->folder.path, id, error));
     TRY(store_drop_rows(store, error));
     TRY(checkpoint_restore(&checkpoint, store, error));
-    if (handler->shard.index == 0) {
-        reply->manifest = manifest_format(&checkpoint.manifest, error);
-        TRY(reply->manifest);
-    }
-    return true;
+    return handler->shard.index > 0 || describe(&checkpoint, reply, error);
 }
 
 static bool save(struct checkpoint_handler *handler, const Sounder__Order *request,
@@ -218,11 +227,13 @@ static bool run(struct checkpoint_handler *handler, const Sounder__Order *reques
                 struct store *store, struct checkpoint_reply *reply, struct error *error)
 {
     Sounder__Action action = request->action;
-    if (action < SOUNDER__ACTION__ACTION_CLAIM || action > SOUNDER__ACTION__ACTION_CONTINUE ||
-        (!store && action > SOUNDER__ACTION__ACTION_PROBE &&
-         action != SOUNDER__ACTION__ACTION_LOOK_BACK) ||
-        !(request->scale >= 0 && request->scale <= 1)) {
-        return FAIL(error, STATUS_INVALID, "the order is unknown, or comes before a declaration");
+    bool known =
+        action >= SOUNDER__ACTION__ACTION_CLAIM && action <= SOUNDER__ACTION__ACTION_CONTINUE;
+    bool needs_store =
+        action > SOUNDER__ACTION__ACTION_PROBE && action != SOUNDER__ACTION__ACTION_LOOK_BACK;
+    if (!known || (needs_store && !store) || !(request->scale >= 0 && request->scale <= 1)) {
+        return FAIL(error, STATUS_INVALID,
+                    "the checkpoint request is unknown, or comes before a declaration");
     }
     switch (action) {
     case SOUNDER__ACTION__ACTION_KEEP:

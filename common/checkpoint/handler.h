@@ -1,5 +1,5 @@
-/* Carries out trainer 0's orders for one shard: in a pserver, or in a trainer that works alone.
- * proto/sounder.proto describes the orders. Any thread may call. */
+/* Carries out trainer 0's checkpoint requests (Order on the wire) for one shard: in a pserver, or
+ * in a trainer that works alone. proto/sounder.proto describes them. Any thread may call. */
 #pragma once
 
 #include "common/checkpoint/folder.h"
@@ -10,7 +10,7 @@
 struct checkpoint_handler {
     const struct saving_settings *saving;
     struct shard shard;
-    pthread_mutex_t lock; /* a repeated order waits for the original */
+    pthread_mutex_t lock; /* a repeated request waits for the original */
     struct folder folder;
     uint64_t restored_batches;
     FILE *copy; /* of the best model, in a job with no folder */
@@ -26,7 +26,7 @@ void checkpoint_handler_init(struct checkpoint_handler *handler,
                              const struct saving_settings *saving, struct shard shard);
 void checkpoint_handler_close(struct checkpoint_handler *handler);
 
-/* `store` may be NULL until the tables are declared. *receipt starts zeroed. */
+/* `store` may be NULL until the tables are declared. *reply starts zeroed. */
 bool checkpoint_handler_run(struct checkpoint_handler *handler, const Sounder__Order *request,
                             struct store *store, struct checkpoint_reply *reply,
                             struct error *error);

@@ -14,35 +14,37 @@ enum {
     CHECKED_FROM = sizeof OPENING - 1 + HEX_DIGITS
 };
 
+#define FIELD(name, field) .key = (name), .offset = offsetof(struct manifest, field)
+
 static const struct {
     const char *key;
     size_t offset;
     bool optional; /* it is then 0 */
 } COUNTS[] = {
-    {"number", offsetof(struct manifest, number), false},
-    {"id", offsetof(struct manifest, id), false},
-    {"time", offsetof(struct manifest, time), false},
-    {"shards", offsetof(struct manifest, shards), false},
-    {"bytes", offsetof(struct manifest, bytes), false},
-    {"steps", offsetof(struct manifest, position.steps), false},
-    {"examples", offsetof(struct manifest, position.examples), false},
-    {"epoch", offsetof(struct manifest, position.epoch), false},
-    {"round", offsetof(struct manifest, position.round), false},
-    {"slices", offsetof(struct manifest, position.slices), false},
-    {"epoch_examples", offsetof(struct manifest, epoch_examples), false},
-    {"bad_lines", offsetof(struct manifest, position.bad_lines), true},
-    {"final", offsetof(struct manifest, final), true},
-    {"earlier_steps", offsetof(struct manifest, position.earlier_steps), true},
-    {"earlier_examples", offsetof(struct manifest, position.earlier_examples), true},
-    {"source_id", offsetof(struct manifest, position.source_id), true},
-    {"total_steps", offsetof(struct manifest, position.total_steps), true},
-    {"batches_per_step", offsetof(struct manifest, batches_per_step), true},
-    {"pushes", offsetof(struct manifest, position.totals.pushes), true},
-    {"bytes_sent", offsetof(struct manifest, position.totals.bytes_sent), true},
-    {"bytes_received", offsetof(struct manifest, position.totals.bytes_received), true},
-    {"staleness_max", offsetof(struct manifest, position.totals.staleness_max), true},
-    {"recoveries", offsetof(struct manifest, position.totals.recoveries), true},
-    {"repeated_batches", offsetof(struct manifest, position.totals.repeated_batches), true},
+    {FIELD("number", number)},
+    {FIELD("id", id)},
+    {FIELD("time", time)},
+    {FIELD("shards", shards)},
+    {FIELD("bytes", bytes)},
+    {FIELD("steps", position.steps)},
+    {FIELD("examples", position.examples)},
+    {FIELD("epoch", position.epoch)},
+    {FIELD("round", position.round)},
+    {FIELD("slices", position.slices)},
+    {FIELD("epoch_examples", epoch_examples)},
+    {FIELD("bad_lines", position.bad_lines), .optional = true},
+    {FIELD("final", final), .optional = true},
+    {FIELD("earlier_steps", position.earlier_steps), .optional = true},
+    {FIELD("earlier_examples", position.earlier_examples), .optional = true},
+    {FIELD("source_id", position.source_id), .optional = true},
+    {FIELD("total_steps", position.total_steps), .optional = true},
+    {FIELD("batches_per_step", batches_per_step), .optional = true},
+    {FIELD("pushes", position.totals.pushes), .optional = true},
+    {FIELD("bytes_sent", position.totals.bytes_sent), .optional = true},
+    {FIELD("bytes_received", position.totals.bytes_received), .optional = true},
+    {FIELD("staleness_max", position.totals.staleness_max), .optional = true},
+    {FIELD("recoveries", position.totals.recoveries), .optional = true},
+    {FIELD("repeated_batches", position.totals.repeated_batches), .optional = true},
 };
 
 json_t *signature_to_json(const struct config_signature *signature)
@@ -61,9 +63,7 @@ bool signature_from_json(struct config_signature *signature, const json_t *objec
     signature->count = 0;
     for (void *at = json_object_iter(items); at; at = json_object_iter_next(items, at)) {
         const char *value = json_string_value(json_object_iter_value(at));
-        if (!value) {
-            return false;
-        }
+        TRY(value);
         signature_add(signature, json_object_iter_key(at), value);
     }
     return signature->count > 0;
@@ -91,16 +91,18 @@ static json_t *offsets_to_json(const struct position *position)
 static bool offsets_from_json(struct position *position, const json_t *list)
 {
     position->offset_count = json_array_size(list);
-    bool ok = position->offset_count == 0 || position->offset_count == position->slices;
-    for (size_t i = 0; ok && i < position->offset_count; i++) {
+    TRY(position->offset_count == 0 || position->offset_count == position->slices);
+    for (size_t i = 0; i < position->offset_count; i++) {
         json_int_t n[5] = {0};
-        ok = json_unpack(json_array_get(list, i), "[IIIII]", &n[0], &n[1], &n[2], &n[3], &n[4]) ==
-                 0 &&
-             (n[0] | n[1] | n[2] | n[3] | n[4]) >= 0;
-        position->offsets[i] = (struct data_offset){(uint64_t)n[0], (uint64_t)n[1], (uint64_t)n[2],
-                                                    (uint64_t)n[3], (uint64_t)n[4]};
+        TRY(json_unpack(json_array_get(list, i), "[IIIII]", n, n + 1, n + 2, n + 3, n + 4) == 0);
+        TRY((n[0] | n[1] | n[2] | n[3] | n[4]) >= 0);
+        position->offsets[i] = (struct data_offset){.epoch = (uint64_t)n[0],
+                                                    .round = (uint64_t)n[1],
+                                                    .batches = (uint64_t)n[2],
+                                                    .examples = (uint64_t)n[3],
+                                                    .bad_lines = (uint64_t)n[4]};
     }
-    return ok;
+    return true;
 }
 
 char *manifest_format(const struct manifest *manifest, struct error *error)
@@ -143,10 +145,9 @@ char *manifest_format(const struct manifest *manifest, struct error *error)
 
 static bool read_fields(struct manifest *manifest, const json_t *object)
 {
-    bool ok = true;
     for (size_t i = 0; i < COUNT_OF(COUNTS); i++) {
         const json_t *count = json_object_get(object, COUNTS[i].key);
-        ok &= count ? json_is_integer(count) && json_integer_value(count) >= 0 : COUNTS[i].optional;
+        TRY(count ? json_is_integer(count) && json_integer_value(count) >= 0 : COUNTS[i].optional);
         *(uint64_t *)(void *)((char *)manifest + COUNTS[i].offset) =
             (uint64_t)json_integer_value(count);
     }
@@ -161,10 +162,10 @@ static bool read_fields(struct manifest *manifest, const json_t *object)
     curve_from_json(&manifest->curve, json_object_get(object, "curve"));
     manifest->position.seconds = json_number_value(json_object_get(object, "seconds"));
     manifest->position.loss = json_number_value(json_object_get(object, "loss"));
-    return ok && manifest->shards >= 1 && manifest->shards <= SERVERS_MAX &&
-           manifest->position.slices >= 1 && manifest->position.slices <= SLICES_MAX &&
-           offsets_from_json(&manifest->position, json_object_get(object, "marks")) &&
-           signature_from_json(&manifest->signature, json_object_get(object, "options"));
+    TRY(manifest->shards >= 1 && manifest->shards <= SERVERS_MAX);
+    TRY(manifest->position.slices >= 1 && manifest->position.slices <= SLICES_MAX);
+    TRY(offsets_from_json(&manifest->position, json_object_get(object, "marks")));
+    return signature_from_json(&manifest->signature, json_object_get(object, "options"));
 }
 
 bool manifest_parse(struct manifest *manifest, const char *text, struct error *error)
@@ -173,9 +174,8 @@ bool manifest_parse(struct manifest *manifest, const char *text, struct error *e
     if (strlen(text) > CHECKED_FROM) {
         write_opening(text, opening);
     }
-    json_t *object = *opening && CHECKSUM_HOLDS(strncmp(text, opening, CHECKED_FROM) == 0)
-                         ? json_loads(text, 0, NULL)
-                         : NULL;
+    bool whole = *opening && CHECKSUM_HOLDS(strncmp(text, opening, CHECKED_FROM) == 0);
+    json_t *object = whole ? json_loads(text, 0, NULL) : NULL;
     json_int_t format = json_integer_value(json_object_get(object, "format"));
     bool ok = format == CHECKPOINT_FORMAT && read_fields(manifest, object);
     json_decref(object);

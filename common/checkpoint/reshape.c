@@ -77,10 +77,10 @@ bool reshape_block(struct store *store, const Sounder__Order *request, const str
             int64_t column = (int64_t)((i - saved_offset) % saved_columns);
             row = reshape->n_rows ? reshape->rows[row] : row;
             column = reshape->n_columns ? reshape->columns[column] : column;
-            struct home home =
-                row < 0 || column < 0
-                    ? (struct home){0}
-                    : home_of(store, own, offset + (size_t)row * columns + (size_t)column);
+            if (row < 0 || column < 0) {
+                continue;
+            }
+            struct home home = home_of(store, own, offset + (size_t)row * columns + (size_t)column);
             for (size_t v = 0; home.weight && v < header->values; v++) {
                 home.weight[v * home.stride] = block->values[v * header->count + (i - first)];
             }

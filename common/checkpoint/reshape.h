@@ -4,7 +4,7 @@
 #include "common/checkpoint/shard_file.h"
 #include "proto/sounder.pb-c.h"
 
-/* Checks the order's reshapes against the store, and zeroes the columns that they name. */
+/* Checks the request's reshapes against the store, and zeroes the columns that they name. */
 bool reshape_begin(struct store *store, const Sounder__Order *request, struct error *error);
 
 /* Takes from any saved block what belongs to the store's shard. */

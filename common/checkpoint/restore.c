@@ -1,3 +1,7 @@
+/* A checkpoint opens on any number of pservers, because its blocks are of whole partitions and
+ * whole dense blocks, which are also what shards are made of. Each pserver goes through every
+ * shard file, and reads only the blocks that are now its own. A block's header is checked against
+ * the schema before any of its values are used. */
 #include "common/checkpoint/restore.h"
 
 #include <string.h>
@@ -79,13 +83,11 @@ static bool is_wanted(void *context, const struct block_header *header)
 
 static bool restore_rows(struct sparse_table *table, const struct block *block, struct error *error)
 {
-    bool ok = true;
-    for (size_t i = 0; ok && i < block->header.count; i++) {
-        ok = sparse_table_restore_row(table, block->keys[i],
-                                      block->values + i * block->header.values, block->header.extra,
-                                      error);
+    for (size_t i = 0; i < block->header.count; i++) {
+        const float *row = block->values + i * block->header.values;
+        TRY(sparse_table_restore_row(table, block->keys[i], row, block->header.extra, error));
     }
-    return ok;
+    return true;
 }
 
 static bool restore_sketch(struct sparse_table *table, const struct block *block,
@@ -142,8 +144,8 @@ bool checkpoint_continue(const struct checkpoint *checkpoint, const Sounder__Ord
     if (reshapes(&restorer)) {
         TRY(reshape_begin(store, request, error));
     }
-    return checkpoint_read(checkpoint, &(struct block_visitor){is_wanted, restore_block, &restorer},
-                           error);
+    struct block_visitor visitor = {is_wanted, restore_block, &restorer};
+    return checkpoint_read(checkpoint, &visitor, error);
 }
 
 bool checkpoint_restore(const struct checkpoint *checkpoint, struct store *store,
@@ -154,7 +156,6 @@ bool checkpoint_restore(const struct checkpoint *checkpoint, struct store *store
 
 bool checkpoint_restore_shard(struct shard_name name, struct store *store, struct error *error)
 {
-    return shard_file_read(
-        name, &(struct block_visitor){is_wanted, restore_block, &(struct restorer){.store = store}},
-        error);
+    struct block_visitor visitor = {is_wanted, restore_block, &(struct restorer){.store = store}};
+    return shard_file_read(name, &visitor, error);
 }

@@ -13,7 +13,7 @@ void checkpoint_take_counters(struct store *store, const struct block_counters *
 bool checkpoint_restore(const struct checkpoint *checkpoint, struct store *store,
                         struct error *error);
 
-/* The same for a new job, whose dense tensors may have other shapes: the order says how. */
+/* The same for a new job, whose dense tensors may have other shapes: the request says how. */
 bool checkpoint_continue(const struct checkpoint *checkpoint, const Sounder__Order *request,
                          struct store *store, struct error *error);
 

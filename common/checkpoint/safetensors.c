@@ -68,14 +68,17 @@ static bool read_header(struct safetensors *file, size_t header_bytes, uint64_t 
     bool ok = text && read_at(file->fd, sizeof(uint64_t), text, header_bytes, error);
     json_t *header = ok ? json_loadb(text, header_bytes, JSON_REJECT_DUPLICATES, NULL) : NULL;
     free(text);
-    ok = ok && (json_is_object(header) || FAIL(error, STATUS_INVALID, "its header is damaged"));
+    if (ok && !json_is_object(header)) {
+        ok = FAIL(error, STATUS_INVALID, "its header is damaged");
+    }
     for (void *at = json_object_iter(header); ok && at; at = json_object_iter_next(header, at)) {
         struct stored_tensor tensor = {0};
         text_format(tensor.name, sizeof tensor.name, "%s", json_object_iter_key(at));
-        ok = strcmp(tensor.name, "__metadata__") == 0 ||
-             (read_entry(json_object_iter_value(at), sizeof(uint64_t) + header_bytes, data_bytes,
-                         &tensor, error) &&
-              ARRAY_PUSH(&file->tensors, tensor, error));
+        if (strcmp(tensor.name, "__metadata__") != 0) {
+            ok = read_entry(json_object_iter_value(at), sizeof(uint64_t) + header_bytes, data_bytes,
+                            &tensor, error) &&
+                 ARRAY_PUSH(&file->tensors, tensor, error);
+        }
     }
     file->metadata = json_incref(json_object_get(header, "__metadata__"));
     json_decref(header);

@@ -1,3 +1,7 @@
+/* Each block's checksum is seeded with the checkpoint's id, the shard's index and the block's
+ * offset, and the last block is BLOCK_END. So a block that is damaged, moved or from another
+ * checkpoint is noticed, as is a file that is cut short. A weight that is not finite is never
+ * written. */
 #include "common/checkpoint/shard_file.h"
 
 #include <errno.h>
@@ -47,9 +51,8 @@ static bool open_file(struct shard_file *file, struct shard_name name, const cha
 static bool close_file(struct shard_file *file, bool ok, struct error *error)
 {
     free(file->payload.items);
-    return file->stream && (file->borrowed ? fflush : fclose)(file->stream) != 0 && ok
-               ? file_error(file, error)
-               : ok;
+    bool closed = !file->stream || (file->borrowed ? fflush : fclose)(file->stream) == 0;
+    return ok && !closed ? file_error(file, error) : ok;
 }
 
 static uint64_t checksum(const struct shard_file *file, const struct block_header *header)
@@ -98,20 +101,16 @@ static bool write_rows(struct shard_file *file, struct store *store, uint32_t in
     const float *rows[ROWS_MAX];
     for (size_t cursor = 0, count;
          (count = sparse_table_list(table, partition, &cursor, most, keys, rows));) {
-        bool ok = ARRAY_APPEND(&file->payload, keys, count * sizeof *keys, error);
-        for (size_t i = 0; ok && i < count; i++) {
-
-            ok = add_weights(file, rows[i], store->schema.tables[index].width, row_bytes, error);
+        TRY(ARRAY_APPEND(&file->payload, keys, count * sizeof *keys, error));
+        for (size_t i = 0; i < count; i++) {
+            TRY(add_weights(file, rows[i], store->schema.tables[index].width, row_bytes, error));
         }
-        struct block_header header = {BLOCK_ROWS,
-                                      index,
-                                      partition,
-                                      (uint32_t)count,
-                                      (uint32_t)(row_bytes / sizeof(float)),
-                                      sparse_table_has_stamps(table)};
-        if (!ok) {
-            return false;
-        }
+        struct block_header header = {.kind = BLOCK_ROWS,
+                                      .table = index,
+                                      .place = partition,
+                                      .count = (uint32_t)count,
+                                      .values = (uint32_t)(row_bytes / sizeof(float)),
+                                      .extra = sparse_table_has_stamps(table)};
         TRY(write_block(file, header, error));
     }
     return true;
@@ -125,20 +124,12 @@ static bool write_sketch(struct shard_file *file, struct store *store, uint32_t 
     uint32_t bytes = (uint32_t)retention_sketch_bytes(&store->schema.retention);
     if (sketch->counters) {
         TRY(ARRAY_APPEND(&file->payload, sketch->counters, bytes, error));
-        TRY(write_block(
-            file,
-            (struct block_header){BLOCK_SKETCH, index, partition, bytes, 0, sketch->sightings},
-            error));
-    }
-    return true;
-}
-
-static bool write_evicted(struct shard_file *file, const struct store *store, struct error *error)
-{
-    uint64_t evicted = store_evicted(store);
-    if (evicted != 0) {
-        TRY(ARRAY_APPEND(&file->payload, &evicted, sizeof evicted, error));
-        TRY(write_block(file, (struct block_header){.kind = BLOCK_EVICTED}, error));
+        struct block_header header = {.kind = BLOCK_SKETCH,
+                                      .table = index,
+                                      .place = partition,
+                                      .count = bytes,
+                                      .extra = sketch->sightings};
+        TRY(write_block(file, header, error));
     }
     return true;
 }
@@ -147,40 +138,50 @@ static bool write_dense(struct shard_file *file, struct store *store, struct err
 {
     size_t values = 1 + store->schema.dense_rule.optimizer->state_values;
     struct range own = shard_dense(store->shard, schema_dense_count(&store->schema));
-    bool ok = true;
-    for (size_t at = own.begin; ok && at < own.end; at += DENSE_BLOCK_VALUES) {
+    for (size_t at = own.begin; at < own.end; at += DENSE_BLOCK_VALUES) {
         size_t count = MIN(own.end - at, DENSE_BLOCK_VALUES);
-        struct block_header header = {
-            BLOCK_DENSE,      0, (uint32_t)(at / DENSE_BLOCK_VALUES), (uint32_t)count,
-            (uint32_t)values, 0};
-        ok = add_weights(file, dense_table_block(store->dense, at - own.begin), count,
-                         count * values * sizeof(float), error) &&
-             write_block(file, header, error);
+        const float *block = dense_table_block(store->dense, at - own.begin);
+        struct block_header header = {.kind = BLOCK_DENSE,
+                                      .place = (uint32_t)(at / DENSE_BLOCK_VALUES),
+                                      .count = (uint32_t)count,
+                                      .values = (uint32_t)values};
+        TRY(add_weights(file, block, count, count * values * sizeof(float), error));
+        TRY(write_block(file, header, error));
     }
-    return ok;
+    return true;
+}
+
+static bool write_store(struct shard_file *file, struct store *store, struct error *error)
+{
+    struct block_counters counters = {.batches = store->batches,
+                                      .dense_updates = store->dense_updates,
+                                      .sparse_updates = store->sparse_updates};
+    for (size_t t = 0; t < store->schema.table_count; t++) {
+        counters.log_decays[t] = sparse_table_log_decay(store->tables[t]);
+    }
+    TRY(ARRAY_APPEND(&file->payload, &counters, sizeof counters, error));
+    TRY(write_block(file, (struct block_header){.kind = BLOCK_COUNTERS}, error));
+    uint64_t evicted = store_evicted(store);
+    if (evicted != 0) {
+        TRY(ARRAY_APPEND(&file->payload, &evicted, sizeof evicted, error));
+        TRY(write_block(file, (struct block_header){.kind = BLOCK_EVICTED}, error));
+    }
+    TRY(write_dense(file, store, error));
+    struct range own = shard_range(store->shard, PARTITIONS);
+    for (uint32_t t = 0; t < store->schema.table_count; t++) {
+        for (size_t p = own.begin; p < own.end; p++) {
+            TRY(write_rows(file, store, t, (uint32_t)p, error));
+            TRY(write_sketch(file, store, t, (uint32_t)p, error));
+        }
+    }
+    return write_block(file, (struct block_header){.kind = BLOCK_END}, error);
 }
 
 bool shard_file_write(struct shard_name name, struct store *store, uint64_t *bytes,
                       struct error *error)
 {
-    struct block_counters counters = {
-        store->batches, store->dense_updates, store->sparse_updates, {0}};
-    for (size_t t = 0; t < store->schema.table_count; t++) {
-        counters.log_decays[t] = sparse_table_log_decay(store->tables[t]);
-    }
     struct shard_file file;
-    bool ok = open_file(&file, name, "wbe", error) &&
-              ARRAY_APPEND(&file.payload, &counters, sizeof counters, error) &&
-              write_block(&file, (struct block_header){.kind = BLOCK_COUNTERS}, error) &&
-              write_evicted(&file, store, error) && write_dense(&file, store, error);
-    struct range own = shard_range(store->shard, PARTITIONS);
-    for (uint32_t t = 0; t < store->schema.table_count; t++) {
-        for (size_t p = own.begin; ok && p < own.end; p++) {
-            ok = write_rows(&file, store, t, (uint32_t)p, error) &&
-                 write_sketch(&file, store, t, (uint32_t)p, error);
-        }
-    }
-    ok = ok && write_block(&file, (struct block_header){.kind = BLOCK_END}, error);
+    bool ok = open_file(&file, name, "wbe", error) && write_store(&file, store, error);
     *bytes = file.offset;
     return close_file(&file, ok, error);
 }
@@ -188,8 +189,8 @@ bool shard_file_write(struct shard_name name, struct store *store, uint64_t *byt
 bool shard_file_sync(struct shard_name name, struct error *error)
 {
     struct shard_file file;
-    bool ok = open_file(&file, name, "r+be", error) &&
-              (fsync(fileno(file.stream)) == 0 || file_error(&file, error));
+    TRY(open_file(&file, name, "r+be", error));
+    bool ok = fsync(fileno(file.stream)) == 0 || file_error(&file, error);
     return close_file(&file, ok, error);
 }
 
@@ -249,8 +250,10 @@ static bool read_block(struct shard_file *file, const struct block_visitor *visi
     step_past_block(file, bytes);
     const void *payload = file->payload.items;
     size_t keys = header->kind == BLOCK_ROWS ? header->count : 0;
-    struct block block = {*header, payload, payload,
-                          (const void *)((const uint64_t *)payload + keys)};
+    struct block block = {.header = *header,
+                          .counters = payload,
+                          .keys = payload,
+                          .values = (const void *)((const uint64_t *)payload + keys)};
     if (header->kind != BLOCK_END && visitor->take &&
         !visitor->take(visitor->context, &block, error)) {
         return FAIL_WITHIN(error, "%s", file->path);
@@ -270,5 +273,8 @@ bool shard_file_read(struct shard_name name, const struct block_visitor *visitor
     while (ok && header.kind != BLOCK_END) {
         ok = read_block(&file, visitor, &header, error);
     }
-    return close_file(&file, ok && (fgetc(file.stream) == EOF || damaged(&file, error)), error);
+    if (ok && fgetc(file.stream) != EOF) {
+        ok = damaged(&file, error);
+    }
+    return close_file(&file, ok, error);
 }

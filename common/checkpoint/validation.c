@@ -22,11 +22,13 @@ json_t *quality_to_json(const struct quality *quality)
 
 struct quality quality_from_json(const json_t *object)
 {
-    return (struct quality){
-        json_count_at(object, "examples"),  json_count_at(object, "bad_lines"),
-        json_figure_at(object, "auc"),      json_figure_at(object, "logloss"),
-        json_figure_at(object, "accuracy"), json_figure_at(object, "calibration"),
-        json_figure_at(object, "group_auc")};
+    return (struct quality){.examples = json_count_at(object, "examples"),
+                            .bad_lines = json_count_at(object, "bad_lines"),
+                            .auc = json_figure_at(object, "auc"),
+                            .logloss = json_figure_at(object, "logloss"),
+                            .accuracy = json_figure_at(object, "accuracy"),
+                            .calibration = json_figure_at(object, "calibration"),
+                            .group_auc = json_figure_at(object, "group_auc")};
 }
 
 struct quality_text quality_describe(const struct quality *quality)

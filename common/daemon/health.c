@@ -52,7 +52,7 @@ static void describe(struct member *member, char *text, size_t capacity)
         text_append(text, capacity, ", %.0f examples/s", gauge_get(GAUGE_SPEED));
     }
     if (!isnan(gauge_get(GAUGE_ROWS))) {
-        text_append(text, capacity, ", %.0f rows", gauge_get(GAUGE_ROWS));
+        text_append(text, capacity, ", %.0f embeddings", gauge_get(GAUGE_ROWS));
     }
     text_make_printable(text);
 }

@@ -30,21 +30,21 @@ static void fill_standard_streams(void)
 }
 
 /* Network file systems tell of no change, so it looks again and again. */
-static bool await_marker(const struct job *job, struct error *error)
+static bool await_marker(const struct launch_settings *launch, struct error *error)
 {
     struct deadline deadline = {.timeout_ms = UINT64_MAX};
     struct wait wait = wait_begin(&deadline);
-    while (job->launch.wait_for && access(job->launch.wait_for, F_OK) != 0) {
+    while (launch->wait_for && access(launch->wait_for, F_OK) != 0) {
         if (errno != ENOENT) {
-            return FAIL(error, STATUS_INVALID, "--wait-for %s: %s", job->launch.wait_for,
+            return FAIL(error, STATUS_INVALID, "--wait-for %s: %s", launch->wait_for,
                         strerror(errno));
         }
-        if ((double)(clock_ms() - wait.start_ms) >= job->launch.wait_seconds * 1000) {
+        if ((double)(clock_ms() - wait.start_ms) >= launch->wait_seconds * 1000) {
             return FAIL(error, STATUS_FAILED, "gave up after %g s (--wait-seconds) waiting for %s",
-                        job->launch.wait_seconds, job->launch.wait_for);
+                        launch->wait_seconds, launch->wait_for);
         }
         if (wait_notice_due(&wait)) {
-            log_info("waiting for %s", job->launch.wait_for);
+            log_info("waiting for %s", launch->wait_for);
         }
         sd_notify(0, "EXTEND_TIMEOUT_USEC=60000000\nSTATUS=waiting for the data");
         poll(NULL, 0, WAIT_CHECK_MS);
@@ -59,12 +59,15 @@ static int run_program(const struct program *program, struct options *options)
     struct error error;
     int status = EXIT_START_OVER;
     job->cluster.credentials = &credentials;
-    if ((program->starts_job && !await_marker(job, &error)) ||
+    if ((program->starts_job && !await_marker(&job->launch, &error)) ||
         (program->networked && !credentials_read(&credentials, &job->access, &error))) {
         status = log_failure(&error);
     }
-    while (status >= EXIT_START_OVER && (status = program->run(options)) >= EXIT_START_OVER) {
-        job->cluster.recoveries = (uint64_t)(status - EXIT_START_OVER) + 1;
+    while (status >= EXIT_START_OVER) {
+        status = program->run(options);
+        if (status >= EXIT_START_OVER) {
+            job->cluster.recoveries = (uint64_t)(status - EXIT_START_OVER) + 1;
+        }
     }
     credentials_close(&credentials);
     job->cluster.credentials = NULL;

@@ -1,9 +1,7 @@
 #include "common/options/defaults.h"
 
 #include <sched.h>
-#include <string.h>
 
-#include "common/options/table.h"
 #include "common/store/optimizer.h"
 
 static const double CTR_LR = 1e-4;
@@ -24,32 +22,24 @@ static void default_name(const char **name, const char *value)
     *name = *name ? *name : value;
 }
 
-static void derive_training(struct options *options)
+static void derive_optimizer(const struct options *options, struct optimizer_settings *optimizer,
+                             bool ctr)
 {
-    struct job *job = &options->job;
-    bool ctr = strcmp(job->model.name, "ctr") == 0;
-
-    job->columns.for_ctr_model = ctr;
-    job->optimizer.batches_per_step = job->cluster.mode == MODE_SYNC ? 1 : job->cluster.trainers;
-    default_name(&job->optimizer.dense_optimizer, ctr ? "sgd" : "adam");
-    default_name(&job->optimizer.sparse_optimizer,
-                 ctr ? job->optimizer.dense_optimizer : "adagrad");
+    default_name(&optimizer->dense_optimizer, ctr ? "sgd" : "adam");
+    default_name(&optimizer->sparse_optimizer, ctr ? optimizer->dense_optimizer : "adagrad");
+    const struct optimizer *dense = optimizer_find(optimizer->dense_optimizer);
+    const struct optimizer *sparse = optimizer_find(optimizer->sparse_optimizer);
     if (!options_given(options, "lr")) {
-        job->optimizer.lr =
-            ctr ? CTR_LR : optimizer_find(job->optimizer.dense_optimizer)->default_lr;
+        optimizer->lr = ctr ? CTR_LR : dense->default_lr;
     }
     if (!options_given(options, "sparse-lr")) {
-        bool one_kind =
-            strcmp(job->optimizer.dense_optimizer, job->optimizer.sparse_optimizer) == 0;
-        job->optimizer.sparse_lr =
-            one_kind ? job->optimizer.lr
-                     : optimizer_find(job->optimizer.sparse_optimizer)->default_lr;
+        optimizer->sparse_lr = sparse == dense ? optimizer->lr : sparse->default_lr;
     }
     if (!options_given(options, "sparse-l2")) {
-        job->optimizer.sparse_l2 = job->optimizer.l2;
+        optimizer->sparse_l2 = optimizer->l2;
     }
     if (!options_given(options, "lr-decay-rate")) {
-        job->optimizer.lr_decay_rate = job->optimizer.lr_schedule == SCHEDULE_PLATEAU ? 0.1 : 0.999;
+        optimizer->lr_decay_rate = optimizer->lr_schedule == SCHEDULE_PLATEAU ? 0.1 : 0.999;
     }
 }
 
@@ -102,7 +92,10 @@ void defaults_derive(struct options *options)
     struct job *job = &options->job;
     follow_launch_script(job);
     derive_server_id(job);
-    derive_training(options);
+    job->columns.for_ctr_model = strcmp(job->model.name, "ctr") == 0;
+    derive_optimizer(options, &job->optimizer, job->columns.for_ctr_model);
+    job->optimizer.batches_per_step = job->cluster.mode == MODE_SYNC ? 1 : job->cluster.trainers;
+    job->cluster.trainers_given = options_given(options, "trainers");
     default_count(&job->cluster.slices, job->cluster.trainers * job->cluster.threads);
     /* A save keeps one thread busy, and the coordinator must go on answering. */
     uint64_t fewest = job->cluster.pservers > 0 && !job->saving.checkpoints ? 1 : 2;

@@ -1,6 +1,6 @@
 /* The defaults that follow from other options. The table describes each in its `derived` field. */
 #pragma once
 
-#include "common/options/options.h"
+#include "common/options/given.h"
 
 void defaults_derive(struct options *options);

@@ -1,3 +1,6 @@
+/* A value is what a shell that sourced the file would get, or else it is marked with a problem.
+ * That is an error only if Sounder needs the value, so a file can be shared with a launch script.
+ * The nesting, the assignments and the expanded bytes all have limits. */
 #include "common/options/job_file.h"
 
 #include <ctype.h>
@@ -106,9 +109,7 @@ static bool read_until(struct parser *parser, char close, bool quoted)
         if (!*parser->at) {
             return FAIL(parser->error, STATUS_INVALID, "a closing %c is missing", close);
         }
-        if (!read_piece(parser, quoted)) {
-            return false;
-        }
+        TRY(read_piece(parser, quoted));
     }
     parser->at++;
     parser->nesting--;
@@ -120,9 +121,7 @@ static bool read_default(struct parser *parser, const char *value)
 {
     struct assignment before = parser->next;
     size_t count = parser->value.count;
-    if (!read_until(parser, '}', false)) {
-        return false;
-    }
+    TRY(read_until(parser, '}', false));
     if (!value) {
         return true;
     }
@@ -218,14 +217,10 @@ static bool read_value(struct parser *parser)
     const char *home = getenv("HOME");
     if (home && strncmp(parser->at, "~/", 2) == 0) {
         parser->at++;
-        if (!emit(parser, home, strlen(home))) {
-            return false;
-        }
+        TRY(emit(parser, home, strlen(home)));
     }
     while (!at_end_of_value(parser->at)) {
-        if (!read_piece(parser, false)) {
-            return false;
-        }
+        TRY(read_piece(parser, false));
     }
     return ARRAY_PUSH(&parser->value, '\0', parser->error);
 }
@@ -236,9 +231,7 @@ static bool read_assignment(struct parser *parser, struct span key)
         return FAIL(parser->error, STATUS_TOO_LARGE, "the limit is %d assignments",
                     ASSIGNMENTS_MAX);
     }
-    if (!read_value(parser)) {
-        return false;
-    }
+    TRY(read_value(parser));
     TRY(ARRAY_PUSH(parser->file, parser->next, parser->error));
     struct assignment *added = &parser->file->items[parser->file->count - 1];
     added->key = strndup(key.bytes, key.length);
@@ -282,7 +275,9 @@ static bool parse(struct job_file *file, const char *path, const char *text, str
         line += line_at(&parser, parser.at) - 1;
         parser.text = parser.at;
         parser.next = (struct assignment){.line = line};
-        ok = read_statement(&parser) || FAIL_WITHIN(error, "%s:%u", path, line);
+        if (!read_statement(&parser)) {
+            ok = FAIL_WITHIN(error, "%s:%u", path, line);
+        }
     }
     free(parser.value.items);
     return ok;

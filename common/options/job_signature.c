@@ -23,8 +23,9 @@ bool signature_to_options(const struct config_signature *signature, struct optio
     for (size_t i = 0; ok && i < signature->count; i++) {
         const struct signature_entry *entry = &signature->items[i];
         const struct option *option = option_find(span_of(entry->name + strspn(entry->name, "-")));
-        ok = !option || !option->agreed ||
-             strings_format(&flags, error, "--%s=%s", option->name, entry->value);
+        if (option && option->agreed) {
+            ok = strings_format(&flags, error, "--%s=%s", option->name, entry->value);
+        }
     }
     ok = ok && ARRAY_PUSH(&flags, NULL, error) && options_load_flags(options, flags.items, error);
     strings_close(&flags);

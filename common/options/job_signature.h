@@ -6,6 +6,6 @@
 
 void signature_of_job(struct config_signature *signature, const struct job *job);
 
-/* Loads the job that the terms describe. Call options_close() afterwards, also on failure. */
+/* Loads the job that the signature describes. Call options_close() afterwards, also on failure. */
 bool signature_to_options(const struct config_signature *signature, struct options *options,
                           struct error *error);

@@ -1,62 +1,19 @@
+/* Options are loaded in phases, so that only the value that wins is checked. The sources record
+ * text and its origin (sources.c, paddle.c). Then each option's text, or its default, is parsed
+ * into its field (value.c). Then come the defaults that follow from other options (defaults.c), and
+ * last the checks of one option against another. */
 #include "common/options/options.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 #include "common/options/defaults.h"
 #include "common/options/paddle.h"
 #include "common/options/sources.h"
 #include "common/options/value.h"
 
-static void setting_close(struct setting *setting)
-{
-    free(setting->text);
-    free(setting->where);
-}
-
-bool setting_set(struct setting *setting, const char *text, enum origin origin, const char *where,
-                 struct error *error)
-{
-    if (setting->origin > origin) {
-        return true;
-    }
-    struct setting old = *setting;
-    *setting = (struct setting){strdup(text), origin, strdup(where)};
-    setting_close(&old);
-    if (!setting->text || !setting->where) {
-        return FAIL(error, STATUS_FAILED, "out of memory");
-    }
-    return true;
-}
-
-bool options_set(struct options *options, const struct option *option, const char *text,
-                 enum origin origin, const char *where, struct error *error)
-{
-    return setting_set(&options->settings[option - OPTIONS], text, origin, where, error);
-}
-
-static const char *given_text(const struct options *options, const struct option *option)
-{
-    const char *text = options->settings[option - OPTIONS].text;
-    return text && *text ? text : NULL;
-}
-
-bool options_given(const struct options *options, const char *name)
-{
-    return given_text(options, option_find(span_of(name))) != NULL;
-}
-
-const char *options_text(const struct options *options, const struct option *option,
-                         struct value_text *scratch)
-{
-    const char *given = given_text(options, option);
-    *scratch = value_format(option, &options->job);
-    return given ? given : scratch->text;
-}
-
 static bool parse_option(struct options *options, const struct option *option, struct error *error)
 {
-    const char *given = given_text(options, option);
+    const char *given = options_given_text(options, option);
     value_close(option, &options->job);
     if (!value_parse(option, given ? given : option->fallback, &options->job, error)) {
         return FAIL_WITHIN(error, "%s",
@@ -67,25 +24,25 @@ static bool parse_option(struct options *options, const struct option *option, s
 
 static bool parse_named(struct options *options, const char *name, struct error *error)
 {
-    return parse_option(options, option_find(span_of(name)), error);
+    return parse_option(options, option_named(name), error);
 }
 
-static bool check_geo(const struct job *job, struct error *error)
+static bool check_geo(const struct optimizer_settings *optimizer, struct error *error)
 {
-    if (job->optimizer.l2_rows == L2_ROWS_ALL) {
-        return FAIL(
-            error, STATUS_INVALID,
-            "--mode geo cannot honour --l2-rows all: a trainer updates only the rows that it has");
+    if (optimizer->l2_rows == L2_ROWS_ALL) {
+        return FAIL(error, STATUS_INVALID,
+                    "--mode geo cannot honour --l2-rows all: a trainer updates only the embeddings "
+                    "that it has");
     }
-    if (strcmp(job->optimizer.dense_optimizer, "ftrl") == 0 ||
-        strcmp(job->optimizer.sparse_optimizer, "ftrl") == 0) {
+    if (strcmp(optimizer->dense_optimizer, "ftrl") == 0 ||
+        strcmp(optimizer->sparse_optimizer, "ftrl") == 0) {
         return FAIL(error, STATUS_INVALID,
                     "--mode geo cannot honour ftrl, which would undo the other trainers' changes");
     }
-    if (job->optimizer.admit_count > 1) {
+    if (optimizer->admit_count > 1) {
         return FAIL(
             error, STATUS_INVALID,
-            "--mode geo cannot honour --admit-count: a trainer trains every row that it meets");
+            "--mode geo cannot honour --admit-count: a trainer trains every id that it meets");
     }
     return true;
 }
@@ -103,8 +60,8 @@ static bool check_together(const struct job *job, struct error *error)
     if (strlen(job->cluster.job_name) >= NAME_BYTES) {
         return FAIL(error, STATUS_INVALID, "--job-name is longer than %d bytes", NAME_BYTES - 1);
     }
-    if (job->cluster.mode == MODE_GEO && !check_geo(job, error)) {
-        return false;
+    if (job->cluster.mode == MODE_GEO) {
+        TRY(check_geo(&job->optimizer, error));
     }
     if (job->saving.continue_from && job->saving.init_params) {
         return FAIL(error, STATUS_INVALID,
@@ -164,32 +121,4 @@ bool options_load_flags(struct options *options, char *const *arguments, struct 
     *options = (struct options){0};
     TRY(source_flags(options, arguments, error));
     return settle(options, error);
-}
-
-bool options_list_flags(const struct options *options, struct strings *flags, struct error *error)
-{
-    bool ok = true;
-    for (const struct option *option = OPTIONS; ok && option < OPTIONS + OPTION_COUNT; option++) {
-        const char *given = strcmp(option->name, "config") ? given_text(options, option) : NULL;
-        /* Paths go one to a flag, since the kernel limits the length of a single argument. */
-        char separator = option->type == OPTION_PATHS ? '\n' : '\0';
-        for (struct span rest = span_of(given ? given : ""), item;
-             ok && span_split(&rest, separator, &item);) {
-            ok = item.length == 0 || strings_format(flags, error, "--%s=%.*s", option->name,
-                                                    (int)item.length, item.bytes);
-        }
-    }
-    return ok;
-}
-
-void options_close(struct options *options)
-{
-    for (size_t i = 0; i < OPTION_COUNT; i++) {
-        value_close(&OPTIONS[i], &options->job);
-        setting_close(&options->settings[i]);
-    }
-    for (size_t i = 0; i < PADDLE_VARIABLES; i++) {
-        setting_close(&options->paddle[i]);
-    }
-    *options = (struct options){0};
 }

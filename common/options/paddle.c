@@ -25,20 +25,20 @@ enum variable {
 };
 
 static const char *const VARIABLES[PADDLE_VARIABLES] = {
-    "USE_L2_DECAY",
-    "LR_DECAY",
-    "PADDLE_PSERVERS_IP_PORT_LIST",
-    "PADDLE_PSERVER_ENDPOINTS",
-    "PADDLE_CURRENT_ENDPOINT",
-    "POD_IP",
-    "PADDLE_PORT",
-    "PADDLE_TRAINERS_NUM",
-    "PADDLE_TRAINERS",
-    "PADDLE_TRAINER_ID",
-    "CPU_NUM",
-    "TRAINING_ROLE",
-    "FLAGS_rpc_deadline",
-    "FLAGS_rpc_retry_times",
+    [USE_L2_DECAY] = "USE_L2_DECAY",
+    [LR_DECAY] = "LR_DECAY",
+    [PSERVER_LIST] = "PADDLE_PSERVERS_IP_PORT_LIST",
+    [PSERVER_ENDPOINTS] = "PADDLE_PSERVER_ENDPOINTS",
+    [CURRENT_ENDPOINT] = "PADDLE_CURRENT_ENDPOINT",
+    [POD_IP] = "POD_IP",
+    [PORT] = "PADDLE_PORT",
+    [TRAINERS_NUM] = "PADDLE_TRAINERS_NUM",
+    [TRAINERS] = "PADDLE_TRAINERS",
+    [TRAINER_ID] = "PADDLE_TRAINER_ID",
+    [CPU_NUM] = "CPU_NUM",
+    [TRAINING_ROLE] = "TRAINING_ROLE",
+    [RPC_DEADLINE] = "FLAGS_rpc_deadline",
+    [RPC_RETRIES] = "FLAGS_rpc_retry_times",
 };
 
 /* The options that each switch sets. */
@@ -103,7 +103,7 @@ bool paddle_apply_switches(struct options *options, struct error *error)
         }
         for (size_t j = 0; on && j < COUNT_OF(SWITCHES[i]) && SWITCHES[i][j][0]; j++) {
             const char *const *implied = SWITCHES[i][j];
-            TRY(options_set(options, option_find(span_of(implied[0])), implied[1], setting->origin,
+            TRY(options_set(options, option_named(implied[0]), implied[1], setting->origin,
                             setting->where, error));
         }
     }
@@ -121,19 +121,17 @@ static const struct setting *given(const struct options *options, enum variable 
 static bool imply(struct options *options, const char *name, const struct setting *setting,
                   const char *text, struct error *error)
 {
-    return !setting || options_set(options, option_find(span_of(name)), text ? text : setting->text,
+    return !setting || options_set(options, option_named(name), text ? text : setting->text,
                                    setting->origin, setting->where, error);
 }
 
 static bool imply_trainers(struct options *options, struct error *error)
 {
+    const struct setting *number = given(options, TRAINERS_NUM);
     const struct setting *list = given(options, TRAINERS);
     uint64_t count = 0;
-    if (given(options, TRAINERS_NUM) || !list ||
-        span_to_unsigned(span_trim(span_of(list->text)), &count)) {
-        return imply(options, "trainers",
-                     given(options, TRAINERS_NUM) ? given(options, TRAINERS_NUM) : list, NULL,
-                     error);
+    if (number || !list || span_to_unsigned(span_trim(span_of(list->text)), &count)) {
+        return imply(options, "trainers", number ? number : list, NULL, error);
     }
     for (struct span rest = span_of(list->text), item; span_split(&rest, ',', &item);) {
         count += span_trim(item).length > 0;

@@ -1,7 +1,7 @@
 /* The variables that PaddlePaddle's users already have. Any flag or SOUNDER_ key beats them. */
 #pragma once
 
-#include "common/options/options.h"
+#include "common/options/given.h"
 
 bool paddle_knows(struct span variable);
 

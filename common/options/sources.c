@@ -51,11 +51,11 @@ static bool take_values(struct options *options, const struct option *option, co
     } else if (!text) {
         text = is_value(**next) ? *(*next)++ : "";
     }
-    bool ok = set_flag(options, option, text, error);
-    while (ok && option->type == OPTION_PATHS && is_value(**next)) {
-        ok = set_flag(options, option, *(*next)++, error);
+    TRY(set_flag(options, option, text, error));
+    while (option->type == OPTION_PATHS && is_value(**next)) {
+        TRY(set_flag(options, option, *(*next)++, error));
     }
-    return ok;
+    return true;
 }
 
 bool source_flags(struct options *options, char *const *arguments, struct error *error)
@@ -121,8 +121,8 @@ bool source_environment(struct options *options, struct error *error)
         struct span text = span_of(*entry);
         struct span variable;
         span_split(&text, '=', &variable);
-        if (text.length > 0 && !apply_variable(options, variable, text.bytes, error)) {
-            return false;
+        if (text.length > 0) {
+            TRY(apply_variable(options, variable, text.bytes, error));
         }
     }
     return true;
@@ -144,10 +144,11 @@ static bool apply_assignment(struct options *options, const struct assignment *a
                              const char *where, struct error *error)
 {
     if (paddle_knows(span_of(assignment->key))) {
-        return *assignment->problem
-                   ? FAIL(error, STATUS_INVALID, "%s", assignment->problem)
-                   : paddle_set(options, span_of(assignment->key), assignment->value,
-                                ORIGIN_PADDLE_FILE, where, error);
+        if (*assignment->problem) {
+            return FAIL(error, STATUS_INVALID, "%s", assignment->problem);
+        }
+        return paddle_set(options, span_of(assignment->key), assignment->value, ORIGIN_PADDLE_FILE,
+                          where, error);
     }
     if (strncasecmp(assignment->key, VARIABLE_PREFIX, PREFIX_LENGTH) != 0) {
         return check_foreign_key(assignment, error);
@@ -174,8 +175,9 @@ bool source_job_file(struct options *options, const char *path, struct error *er
     for (size_t i = 0; ok && i < file.count; i++) {
         char where[PATH_MAX];
         text_format(where, sizeof where, "%s:%u: %s", path, file.items[i].line, file.items[i].key);
-        ok = apply_assignment(options, &file.items[i], where, error) ||
-             FAIL_WITHIN(error, "%s", where);
+        if (!apply_assignment(options, &file.items[i], where, error)) {
+            ok = FAIL_WITHIN(error, "%s", where);
+        }
     }
     job_file_close(&file);
     return ok;

@@ -1,7 +1,7 @@
 /* The three places that users put options. Each function records what it finds, unchecked. */
 #pragma once
 
-#include "common/options/options.h"
+#include "common/options/given.h"
 
 bool source_flags(struct options *options, char *const *arguments, struct error *error);
 bool source_environment(struct options *options, struct error *error);

@@ -1,5 +1,6 @@
 #include "common/options/table.h"
 
+#include <assert.h>
 #include <ctype.h>
 #include <string.h>
 
@@ -12,9 +13,7 @@
 #define COUNT_MAX 1e18
 
 const struct option OPTIONS[] = {
-    {.group = "Data",
-     OPTION("train", PATHS, data.train),
-     .alias = "train-set",
+    {OPTION("train", PATHS, data.train), .group = "Data", .alias = "train-set",
      .placeholder = "PATH,...",
      .help = "Training data: files, folders or globs, plain, gzip or zstd; - is standard input."},
     {OPTION("dev", PATHS, data.dev), .alias = "dev-set", .placeholder = "PATH,...",
@@ -39,9 +38,10 @@ const struct option OPTIONS[] = {
      .help = "How many examples are held in memory to be shuffled, over all slices."},
     {OPTION("split", ENUM, data.split), CHOICES("chunk", "example", "none"), .fallback = "chunk",
      .agreed = true,
-     .help = "How the data is dealt to the slices. chunk: whole files or runs of 128 examples. "
-             "example: one by one, so that with --shuffle false a step sees the same examples at "
-             "any slice count. none: each trainer reads all that it was given."},
+     .help =
+         "How the data is divided among the slices. chunk: whole files or runs of 128 examples. "
+         "example: one by one, so that with --shuffle false a step sees the same examples at "
+         "any slice count. none: each trainer reads all that it was given."},
     {OPTION("negative-sample-rate", NUMBER, data.negative_sample_rate), .fallback = "1",
      .min = 1e-9, .max = 1, .agreed = true,
      .help = "Train on this share of the negatives. Evaluation and predict correct for it."},
@@ -50,9 +50,7 @@ const struct option OPTIONS[] = {
      .help = "The share of the negatives that was kept when --train was made. Evaluation and "
              "predict correct for it."},
 
-    {.group = "Columns",
-     OPTION("label", TEXT, columns.label),
-     .placeholder = "NAME",
+    {OPTION("label", TEXT, columns.label), .group = "Columns", .placeholder = "NAME",
      .derived = "label, click, clicked, clk, is_click, target or y",
      .help = "The column to predict."},
     {OPTION("positive", TEXT, columns.positive), .placeholder = "VALUE",
@@ -61,11 +59,12 @@ const struct option OPTIONS[] = {
     {OPTION("weight", TEXT, columns.weight), .placeholder = "NAME",
      .help = "A column that weights each example, in the loss and in the metrics."},
     {OPTION("dense", TEXT, columns.dense), .placeholder = "NAME,...",
-     .help = "The columns that are numbers; the rest are categories. NAME:TRANSFORM gives one a "
+     .help = "The columns that are numeric features; the rest are categories. NAME:TRANSFORM gives "
+             "one a "
              "transform of its own."},
     {OPTION("dense-transform", NAME, columns.dense_transform),
      CHOICES("log", "standardize", "bucket", "none"), .derived = "log; for Paddle's formats none",
-     .help = "What is made of a number."},
+     .help = "What is made of a numeric feature."},
     {OPTION("buckets", INTEGER, columns.buckets), .fallback = "32", .min = 2, .max = 1024,
      .help = "How many ranges, of about equal shares of the examples, the bucket transform makes."},
     {OPTION("multi", TEXT, columns.multi), .placeholder = "NAME,...",
@@ -73,7 +72,7 @@ const struct option OPTIONS[] = {
     {OPTION("multi-separator", TEXT, columns.multi_separator), .placeholder = "TEXT",
      .help = "What stands between those."},
     {OPTION("pooling", NAME, columns.pooling), CHOICES("sum", "mean"), .fallback = "sum",
-     .help = "How the rows of several ids in one column are combined."},
+     .help = "How the embeddings of several ids in one column are combined."},
     {OPTION("features", TEXT, columns.features), .placeholder = "NAME,...", .derived = "all",
      .help = "Learn from these columns only."},
     {OPTION("ignore", TEXT, columns.ignore), .placeholder = "NAME,...",
@@ -90,35 +89,29 @@ const struct option OPTIONS[] = {
     {OPTION("decimal", ENUM, columns.decimal), CHOICES("auto", "point", "comma"),
      .fallback = "auto", .help = "The decimal mark in a table's numbers."},
 
-    {.group = "Model",
-     OPTION("model", NAME, model.name),
-     CHOICES("lr", "fm", "dnn", "wide-deep", "deepfm", "dcn", "dlrm", "ctr"),
-     .fallback = "deepfm",
+    {OPTION("model", NAME, model.name), .group = "Model",
+     CHOICES("lr", "fm", "dnn", "wide-deep", "deepfm", "dcn", "dlrm", "ctr"), .fallback = "deepfm",
      .agreed = true,
      .help = "The model to train. ctr is PaddlePaddle's test model, for regression cases and not "
              "to deploy."},
     {OPTION("dim", INTEGER, model.dim), .fallback = "8", .min = 1, .max = ROW_WIDTH_MAX,
-     .agreed = true, .help = "The width of an embedding row."},
+     .agreed = true, .help = "The width of an embedding."},
     {OPTION("hidden", WIDTHS, model.hidden), .placeholder = "N,...", .fallback = "64,32", .min = 1,
      .max = LAYER_WIDTH_MAX, .agreed = true, .help = "The widths of the hidden layers."},
     {OPTION("bottom-hidden", WIDTHS, model.bottom_hidden), .placeholder = "N,...", .fallback = "64",
      .min = 1, .max = LAYER_WIDTH_MAX, .agreed = true,
-     .help = "The same for dlrm's network over the numbers, before its layer of --dim."},
+     .help = "The same for dlrm's network over the numeric features, before its layer of --dim."},
     {OPTION("cross-layers", INTEGER, model.cross_layers), .fallback = "2", .min = 1,
      .max = HIDDEN_LAYERS_MAX, .agreed = true, .help = "The depth of dcn's cross network."},
     {OPTION("embedding-scale", NUMBER, model.embedding_scale), .fallback = "0.01", .max = 1e6,
-     .agreed = true, .help = "An embedding row starts uniform between minus and plus this."},
+     .agreed = true, .help = "An embedding starts uniform between minus and plus this."},
     {OPTION("dropout", NUMBER, model.dropout), .fallback = "0", .max = 0.99, .agreed = true,
      .help = "The share of each hidden layer's outputs that training zeroes."},
     {OPTION("batch-norm", SWITCH, model.batch_norm), .fallback = "false", .agreed = true,
      .help = "Normalise each hidden layer over a slice's examples, before its ReLU."},
 
-    {.group = "Training",
-     OPTION("batch-size", INTEGER, training.batch_size),
-     .fallback = "512",
-     .min = 1,
-     .max = BATCH_SIZE_MAX,
-     .agreed = true,
+    {OPTION("batch-size", INTEGER, training.batch_size), .group = "Training", .fallback = "512",
+     .min = 1, .max = BATCH_SIZE_MAX, .agreed = true,
      .help = "The examples behind one gradient: in sync mode a whole step's, over all trainers; in "
              "the other modes one thread's."},
     {OPTION("epochs", INTEGER, training.epochs), .alias = "epoch", .fallback = "1", .min = 1,
@@ -138,21 +131,22 @@ const struct option OPTIONS[] = {
      .max = 1e38, .agreed = true, .help = "The learning rate of the dense weights."},
     {OPTION("sparse-optimizer", NAME, optimizer.sparse_optimizer),
      CHOICES(OPTIMIZERS, "rowwise-adagrad"), .derived = "adagrad; for the ctr model --optimizer",
-     .agreed = true, .help = "The optimizer of the embedding rows."},
+     .agreed = true, .help = "The optimizer of the embeddings."},
     {OPTION("sparse-lr", NUMBER, optimizer.sparse_lr),
      .derived = "--lr if both optimizers are of one kind, else as for --lr", .max = 1e38,
-     .agreed = true, .help = "The learning rate of the embedding rows."},
+     .agreed = true, .help = "The learning rate of the embeddings."},
     {OPTION("l2", NUMBER, optimizer.l2), .fallback = "0", .max = 1e38, .agreed = true,
-     .help = "This times each weight, bias and row joins its gradient."},
+     .help = "This times each dense weight, bias and embedding joins its gradient."},
     {OPTION("sparse-l2", NUMBER, optimizer.sparse_l2), .derived = "--l2", .max = 1e38,
-     .agreed = true, .help = "The same for the rows alone."},
+     .agreed = true, .help = "The same for the embeddings alone."},
     {OPTION("l2-rows", ENUM, optimizer.l2_rows), CHOICES("touched", "all"), .fallback = "touched",
      .agreed = true,
-     .help = "Whether a step updates only its batch's rows, or all rows, as a dense framework "
+     .help = "Whether a step updates only its batch's embeddings, or all, as a dense framework "
              "does. With sgd that costs nothing; otherwise a step's time grows with the tables."},
     {OPTION("weight-decay", NUMBER, optimizer.weight_decay), .fallback = "0", .max = 1e38,
      .agreed = true,
-     .help = "Each update first shrinks weights and rows by the learning rate times this. Biases "
+     .help = "Each update first shrinks dense weights and embeddings by the learning rate times "
+             "this. Biases "
              "and normalisation are spared."},
     {OPTION("clip-norm", NUMBER, optimizer.clip_norm), .fallback = "0", .max = 1e38, .agreed = true,
      .help = "Scale a slice's mean gradient down to at most this norm. 0 does not clip."},
@@ -171,10 +165,8 @@ const struct option OPTIONS[] = {
          "Starting weights: a safetensors file or a checkpoint. Trainer 0 reads them, and sends "
          "each pserver its share."},
 
-    {.group = "Schedule",
-     OPTION("lr-schedule", ENUM, optimizer.lr_schedule),
-     CHOICES("constant", "exponential", "linear", "cosine", "plateau"),
-     .fallback = "constant",
+    {OPTION("lr-schedule", ENUM, optimizer.lr_schedule), .group = "Schedule",
+     CHOICES("constant", "exponential", "linear", "cosine", "plateau"), .fallback = "constant",
      .agreed = true,
      .help = "How both learning rates fall. exponential: after every --lr-decay-steps. linear and "
              "cosine: to 0 at the last step. plateau: whenever an evaluation on --dev does not "
@@ -186,12 +178,8 @@ const struct option OPTIONS[] = {
     {OPTION("warmup-proportion", NUMBER, optimizer.warmup_proportion), .fallback = "0", .max = 1,
      .agreed = true, .help = "The share of the steps over which the rates first rise from 0."},
 
-    {.group = "Evaluation",
-     OPTION("validation-steps", INTEGER, evaluation.validation_steps),
-     .derived = "none",
-     .min = 1,
-     .max = COUNT_MAX,
-     .agreed = true,
+    {OPTION("validation-steps", INTEGER, evaluation.validation_steps), .group = "Evaluation",
+     .derived = "none", .min = 1, .max = COUNT_MAX, .agreed = true,
      .help = "Evaluate on --dev after every so many steps, as well as after each epoch."},
     {OPTION("metric", ENUM, evaluation.metric),
      CHOICES("auc", "logloss", "simple_accuracy", "group_auc"), .fallback = "auc", .agreed = true,
@@ -207,11 +195,8 @@ const struct option OPTIONS[] = {
      .help = "Report the AUC and log loss of trainer 0's latest so many examples, as they were "
              "scored before being trained on."},
 
-    {.group = "Mode",
-     OPTION("mode", ENUM, cluster.mode),
-     CHOICES("sync", "async", "half-async", "geo"),
-     .fallback = "sync",
-     .agreed = true,
+    {OPTION("mode", ENUM, cluster.mode), .group = "Mode",
+     CHOICES("sync", "async", "half-async", "geo"), .fallback = "sync", .agreed = true,
      .help = "How the trainers keep in step."},
     {OPTION("slices", INTEGER, cluster.slices), .derived = "trainers x threads", .min = 1,
      .max = SLICES_MAX, .agreed = true,
@@ -226,15 +211,12 @@ const struct option OPTIONS[] = {
      .help = "In geo mode, the batches that a trainer trains on between two pushes."},
     {OPTION("geo-cache-rows", INTEGER, communicator.geo_cache_rows), .fallback = "10000000",
      .min = 1, .max = 1e9, .modes = 1U << MODE_GEO,
-     .help = "In geo mode, the most rows that a trainer keeps. Past that it pushes, and drops them "
+     .help = "In geo mode, the most embeddings that a trainer keeps. Past that it pushes, and "
+             "drops them "
              "with their optimizer state."},
 
-    {.group = "Communicator (async mode)",
-     OPTION("send-queue-size", INTEGER, communicator.send_queue_size),
-     .derived = "2 x threads",
-     .min = 1,
-     .max = 4096,
-     KNOB,
+    {OPTION("send-queue-size", INTEGER, communicator.send_queue_size),
+     .group = "Communicator (async mode)", .derived = "2 x threads", .min = 1, .max = 4096, KNOB,
      .help = "The batches whose gradients may be on their way. With that many, the training "
              "threads wait. It is raised to --max-merge-var-num if it is less."},
     {OPTION("max-merge-var-num", INTEGER, communicator.max_merge_var_num), .derived = "threads",
@@ -252,14 +234,13 @@ const struct option OPTIONS[] = {
      .alias = "max-send-grad-num-before-recv", .derived = "threads", .min = 1, .max = 1e9, KNOB,
      .help = "That thread pulls once so many batches have been sent."},
     {OPTION("merge-sparse-grad", SWITCH, communicator.merge_sparse_grad), .fallback = "true", KNOB,
-     .help = "false: the training thread sends the rows' gradients itself, unmerged."},
+     .help = "false: the training thread sends the embeddings' gradients itself, unmerged."},
     {OPTION("thread-pool-size", INTEGER, communicator.thread_pool_size), .fallback = "5", .min = 1,
      .max = 64, KNOB, .help = "The most merged pushes in flight."},
     {OPTION("fake-rpc", SWITCH, communicator.fake_rpc), .fallback = "false", KNOB,
      .help = "Queue and merge but send nothing, to profile a trainer. Nothing is learnt."},
 
-    {.group = "Cluster",
-     OPTION("endpoints", ADDRESSES, cluster.endpoints),
+    {OPTION("endpoints", ADDRESSES, cluster.endpoints), .group = "Cluster",
      .placeholder = "HOST:PORT,...",
      .help = "Every pserver's address, in the same order everywhere. Without it a trainer works "
              "alone."},
@@ -280,7 +261,6 @@ const struct option OPTIONS[] = {
      .help = "A process with another name is turned away."},
     {OPTION("listen", ADDRESS, cluster.listen), .placeholder = "HOST:PORT",
      .derived = "its entry in --endpoints", .help = "Where a pserver listens."},
-
     {OPTION("keep-serving", SWITCH, cluster.keep_serving), .fallback = "false",
      .help = "A pserver answers pulls after the job is done, until it is stopped."},
     {OPTION("peer-timeout", NUMBER, cluster.peer_timeout_s), .placeholder = "SECONDS",
@@ -290,9 +270,7 @@ const struct option OPTIONS[] = {
      .max = INT32_MAX, .flag_only = true,
      .help = "Die when the parent process, which has this id, dies. sounder run sets it."},
 
-    {.group = "Access",
-     OPTION("token-file", TEXT, access.token_file),
-     .placeholder = "FILE",
+    {OPTION("token-file", TEXT, access.token_file), .group = "Access", .placeholder = "FILE",
      .help =
          "A shared secret of at least 16 characters, which every call to a pserver must bring."},
     {OPTION("tls-cert", TEXT, access.tls_cert), .placeholder = "FILE",
@@ -308,10 +286,8 @@ const struct option OPTIONS[] = {
      .help = "With neither, still listen beyond loopback, where anyone who reaches the port can "
              "read and change the model."},
 
-    {.group = "sounder run on several hosts",
-     OPTION("launcher", ENUM, launch.launcher),
-     CHOICES("auto", "none", "slurm", "mpi", "kubernetes"),
-     .fallback = "auto",
+    {OPTION("launcher", ENUM, launch.launcher), .group = "sounder run on several hosts",
+     CHOICES("auto", "none", "slurm", "mpi", "kubernetes"), .fallback = "auto",
      .help = "Become the one daemon that the launcher's rank stands for: first the pservers, then "
              "the trainers."},
     {OPTION("role", ENUM, launch.role), CHOICES("any", "pserver", "trainer"), .fallback = "any",
@@ -331,9 +307,7 @@ const struct option OPTIONS[] = {
      .help = "Where addresses are worked out, the port of each host's first pserver. Its others "
              "follow."},
 
-    {.group = "Checkpoints",
-     OPTION("checkpoints", TEXT, saving.checkpoints),
-     .placeholder = "DIR",
+    {OPTION("checkpoints", TEXT, saving.checkpoints), .group = "Checkpoints", .placeholder = "DIR",
      .help =
          "Save the job here as it goes, when it is stopped and at its end. If the folder holds a "
          "checkpoint, resume from it. Every pserver must reach the same folder."},
@@ -354,29 +328,24 @@ const struct option OPTIONS[] = {
      .help =
          "How many of the newest checkpoints are kept, beside the best and any that ended a job."},
     {OPTION("max-restarts", INTEGER, launch.max_restarts), .fallback = "3", .max = 1e9,
-
      .help = "With --checkpoints, how many crashed processes sounder run starts again."},
 
-    {.group = "Tables",
-     OPTION("memory-limit", BYTES, cluster.memory_limit),
-     .placeholder = "SIZE",
-     .derived = "none",
-     .min = 1 << 20,
-     .max = 0x1p50,
+    {OPTION("memory-limit", BYTES, cluster.memory_limit), .group = "Tables", .placeholder = "SIZE",
+     .derived = "none", .min = 1 << 20, .max = 0x1p50,
      .help = "The most memory that each pserver's weights, state and indexes may take, such as "
-             "512M. To stay within it, it evicts the rows that have been idle longest."},
+             "512M. To stay within it, it evicts the embeddings that have been idle longest."},
     {OPTION("admit-count", INTEGER, optimizer.admit_count), .fallback = "1", .min = 1, .max = 255,
-     .agreed = true, .help = "Store a row only once its id has been in about so many updates."},
+     .agreed = true,
+     .help = "Store an embedding only once its id has been in about so many updates."},
     {OPTION("admit-sketch", BYTES, optimizer.admit_sketch), .placeholder = "SIZE",
      .fallback = "16M", .min = 16 << 10, .max = 1 << 30, .agreed = true,
      .help = "The memory that counts those for each table, over all pservers. It remembers about "
              "one id for every 2 bytes."},
     {OPTION("row-ttl-steps", INTEGER, optimizer.row_ttl_steps), .derived = "never", .min = 1,
-     .max = 1e9, .agreed = true, .help = "Drop a row that has had no update for so many steps."},
+     .max = 1e9, .agreed = true,
+     .help = "Drop an embedding that has had no update for so many steps."},
 
-    {.group = "Gates",
-     OPTION("wait-for", TEXT, launch.wait_for),
-     .placeholder = "PATH",
+    {OPTION("wait-for", TEXT, launch.wait_for), .group = "Gates", .placeholder = "PATH",
      .help = "Start only once this exists, such as the data's _SUCCESS."},
     {OPTION("wait-seconds", NUMBER, launch.wait_seconds), .placeholder = "SECONDS",
      .fallback = "3600", .max = 1e9, .help = "Exit 1 if that takes longer."},
@@ -387,11 +356,8 @@ const struct option OPTIONS[] = {
     {OPTION("max-calibration", NUMBER, evaluation.max_calibration), .derived = "none", .min = 1e-9,
      .max = 1e9, .help = "Exit 2 if the calibration is above this."},
 
-    {.group = "Speed",
-     OPTION("precision", ENUM, model.precision),
-     CHOICES("fp32", "bf16"),
-     .fallback = "fp32",
-     .agreed = true,
+    {OPTION("precision", ENUM, model.precision), .group = "Speed", CHOICES("fp32", "bf16"),
+     .fallback = "fp32", .agreed = true,
      .help = "bf16 rounds the inputs of the matrix products, pulled weights and, outside sync "
              "mode, pushed gradients. The stored weights and evaluation stay fp32."},
     {OPTION("device", ENUM, training.device), CHOICES("cpu", "cuda"), .fallback = "cpu",
@@ -400,9 +366,7 @@ const struct option OPTIONS[] = {
      CHOICES("auto", "portable", "avx2", "avx512", "avx512-bf16"), .fallback = "auto",
      .help = "Pins the vector and OpenBLAS kernels, so that mixed CPUs give the same bits."},
 
-    {.group = "Output",
-     OPTION("summary", TEXT, reporting.summary),
-     .placeholder = "FILE",
+    {OPTION("summary", TEXT, reporting.summary), .group = "Output", .placeholder = "FILE",
      .help = "Write the job's results here, as JSON."},
     {OPTION("loss-log", TEXT, reporting.loss_log), .placeholder = "FILE",
      .help = "Write each step's number and loss here."},
@@ -423,9 +387,7 @@ const struct option OPTIONS[] = {
     {OPTION("verbose", SWITCH, reporting.verbose), .fallback = "false",
      .help = "Log the options that were given, and progress every second."},
 
-    {.group = "Launch scripts",
-     OPTION("do-train", SWITCH, launch.do_train),
-     .fallback = "true",
+    {OPTION("do-train", SWITCH, launch.do_train), .group = "Launch scripts", .fallback = "true",
      .help = "false means --steps 0."},
     {OPTION("do-val", SWITCH, launch.do_val), .fallback = "true", .help = "false ignores --dev."},
     {OPTION("do-test", SWITCH, launch.do_test), .fallback = "true",
@@ -435,11 +397,8 @@ const struct option OPTIONS[] = {
     {OPTION("use-cuda", SWITCH, launch.use_cuda), .fallback = "false",
      .help = "true means --device cuda."},
 
-    {.group = "sounder grid",
-     OPTION("grid-bsz", TEXT, tool.grid_bsz),
-     .placeholder = "N,...",
-     .derived = "--batch-size",
-     .help = "The batch sizes to try."},
+    {OPTION("grid-bsz", TEXT, tool.grid_bsz), .group = "sounder grid", .placeholder = "N,...",
+     .derived = "--batch-size", .help = "The batch sizes to try."},
     {OPTION("grid-epoch", TEXT, tool.grid_epoch), .placeholder = "N,...", .derived = "--epochs",
      .help = "The epoch counts to try with each."},
     {OPTION("grid-lr", TEXT, tool.grid_lr), .placeholder = "X,...", .derived = "--lr",
@@ -447,11 +406,8 @@ const struct option OPTIONS[] = {
     {OPTION("grid-dir", TEXT, tool.grid_dir), .placeholder = "DIR", .derived = "JOB-NAME-grid",
      .help = "Where each point gets a folder, for its job file, log, results and model."},
 
-    {.group = "sounder compare",
-     OPTION("delta", NUMBER, tool.delta),
-     .fallback = "1e-5",
-     .max = 1e300,
-     .help = "The most that two losses of one step may differ by."},
+    {OPTION("delta", NUMBER, tool.delta), .group = "sounder compare", .fallback = "1e-5",
+     .max = 1e300, .help = "The most that two losses of one step may differ by."},
     {OPTION("save-baseline", TEXT, tool.save_baseline), .placeholder = "FILE",
      .help = "If the comparison passes, write its losses and AUC here."},
     {OPTION("baseline", TEXT, tool.baseline), .placeholder = "FILE",
@@ -459,8 +415,7 @@ const struct option OPTIONS[] = {
     {OPTION("auc-delta", NUMBER, tool.auc_delta), .fallback = "0.005", .max = 1,
      .help = "The most that a test AUC may differ from the baseline's."},
 
-    {.group = "sounder export, predict, inspect and synth",
-     OPTION("from", TEXT, tool.from),
+    {OPTION("from", TEXT, tool.from), .group = "sounder export, predict, inspect and synth",
      .placeholder = "PATH",
      .help =
          "The model: a folder of checkpoints, one checkpoint or, for predict, an exported file."},
@@ -472,16 +427,12 @@ const struct option OPTIONS[] = {
      .help =
          "The file to write. For synth it is gzip if it ends in .gz, and - is standard output."},
 
-    {.group = "sounder status",
-     OPTION("json", SWITCH, tool.json),
-     .flag_only = true,
+    {OPTION("json", SWITCH, tool.json), .group = "sounder status", .flag_only = true,
      .help = "Print the status as one line of JSON."},
     {OPTION("watch", SWITCH, tool.watch), .flag_only = true,
      .help = "Print it every second, until the job ends."},
 
-    {.group = "General",
-     OPTION("config", TEXT, config),
-     .placeholder = "FILE",
+    {OPTION("config", TEXT, config), .group = "General", .placeholder = "FILE",
      .help = "A job file of KEY=value lines."},
     {OPTION("print-config", SWITCH, print_config), .flag_only = true,
      .help = "Print every option as a job file, with where its value came from, and exit."},
@@ -519,6 +470,13 @@ const struct option *option_find(struct span name)
         }
     }
     return NULL;
+}
+
+const struct option *option_named(const char *name)
+{
+    const struct option *option = option_find(span_of(name));
+    assert(option);
+    return option;
 }
 
 bool option_shapes_input(const struct option *option)

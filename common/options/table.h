@@ -49,6 +49,9 @@ extern const size_t OPTION_COUNT;
 /* Takes "batch-size", "batch_size" or "BATCH_SIZE". NULL if there is no such option. */
 const struct option *option_find(struct span name);
 
+/* For a name that the code itself spells out. */
+const struct option *option_named(const char *name);
+
 bool option_has_alias(const struct option *option, struct span name);
 
 /* Whether it changes a job's result although trainer 0 alone acts on it. */

@@ -131,20 +131,19 @@ static bool parse_list(const struct option *option, struct span text, void *fiel
                        struct error *error)
 {
     bool paths = option->type == OPTION_PATHS;
-    bool ok = true;
-    for (struct span item; ok && span_split(&text, paths ? '\n' : ',', &item);) {
+    for (struct span item; span_split(&text, paths ? '\n' : ',', &item);) {
         if (span_trim(item).length == 0) {
             continue;
         }
         if (paths) {
-            ok = strings_add(field, item.bytes, item.length, error);
+            TRY(strings_add(field, item.bytes, item.length, error));
         } else if (option->type == OPTION_WIDTHS) {
-            ok = add_width(option, span_trim(item), field, error);
+            TRY(add_width(option, span_trim(item), field, error));
         } else {
-            ok = add_address(span_trim(item), field, error);
+            TRY(add_address(span_trim(item), field, error));
         }
     }
-    return ok;
+    return true;
 }
 
 bool value_parse(const struct option *option, const char *text, struct job *job,

@@ -1,3 +1,6 @@
+/* All the streams share one completion queue, and whichever call waits on it handles the events of
+ * every stream. That keeps all of them moving with no thread of their own. A stream is reused only
+ * after its last event has come, so an event never meets a later call's state. */
 #include "common/rpc/client.h"
 
 #include <assert.h>

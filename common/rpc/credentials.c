@@ -35,9 +35,7 @@ static char *read_file(const char *option, const char *path, bool secret, struct
 static bool read_token(struct credentials *credentials, const char *path, struct error *error)
 {
     char *text = read_file("--token-file", path, true, error);
-    if (!text) {
-        return false;
-    }
+    TRY(text);
     struct span token = span_trim(span_of(text));
     bool ok = token.length >= TOKEN_BYTES_MIN && token.length <= TOKEN_BYTES_MAX;
     for (size_t i = 0; i < token.length; i++) {
@@ -68,14 +66,14 @@ static STACK_OF(X509) * certificates_in(const char *text)
     return list;
 }
 
-/* X509_V_OK, or why the first of the chain does not serve that purpose. */
-static int verify(STACK_OF(X509) * chain, STACK_OF(X509) * authorities, int purpose)
+/* X509_V_OK, or why the first of the chain does not serve a client. */
+static int verify_as_client(STACK_OF(X509) * chain, STACK_OF(X509) * authorities)
 {
     X509_STORE_CTX *context = X509_STORE_CTX_new();
     int outcome = X509_V_ERR_OUT_OF_MEM;
     if (context && X509_STORE_CTX_init(context, NULL, sk_X509_value(chain, 0), chain)) {
         X509_STORE_CTX_set0_trusted_stack(context, authorities);
-        X509_STORE_CTX_set_purpose(context, purpose);
+        X509_STORE_CTX_set_purpose(context, X509_PURPOSE_SSL_CLIENT);
         outcome = X509_verify_cert(context) == 1 ? X509_V_OK : X509_STORE_CTX_get_error(context);
     }
     X509_STORE_CTX_free(context);
@@ -102,6 +100,30 @@ static void read_name(X509 *certificate, char name[ADDRESS_BYTES])
 }
 
 /* Every member calls pserver 0, so every certificate must be good for a client. */
+static bool check_pem(STACK_OF(X509) * chain, STACK_OF(X509) * authorities, const EVP_PKEY *key,
+                      const struct access_settings *access, struct error *error)
+{
+    if (sk_X509_num(chain) <= 0 || sk_X509_num(authorities) <= 0) {
+        return FAIL(error, STATUS_INVALID, "%s holds no PEM certificate",
+                    sk_X509_num(chain) <= 0 ? access->tls_cert : access->tls_ca);
+    }
+    if (!key) {
+        return FAIL(error, STATUS_INVALID, "%s holds no PEM key, or one with a passphrase",
+                    access->tls_key);
+    }
+    if (X509_check_private_key(sk_X509_value(chain, 0), key) != 1) {
+        return FAIL(error, STATUS_INVALID, "%s is not the key of %s", access->tls_key,
+                    access->tls_cert);
+    }
+    int outcome = verify_as_client(chain, authorities);
+    if (outcome != X509_V_OK) {
+        return FAIL(error, STATUS_DENIED,
+                    "the certificate %s would be refused, as a client's under %s: %s",
+                    access->tls_cert, access->tls_ca, X509_verify_cert_error_string(outcome));
+    }
+    return true;
+}
+
 static bool check_tls(struct credentials *credentials, const struct access_settings *access,
                       struct error *error)
 {
@@ -109,20 +131,7 @@ static bool check_tls(struct credentials *credentials, const struct access_setti
     STACK_OF(X509) *authorities = certificates_in(credentials->ca);
     BIO *input = BIO_new_mem_buf(credentials->key, -1);
     EVP_PKEY *key = PEM_read_bio_PrivateKey(input, NULL, NULL, "");
-    int outcome = X509_V_OK;
-    bool ok = (sk_X509_num(chain) > 0 ||
-               FAIL(error, STATUS_INVALID, "%s holds no PEM certificate", access->tls_cert)) &&
-              (sk_X509_num(authorities) > 0 ||
-               FAIL(error, STATUS_INVALID, "%s holds no PEM certificate", access->tls_ca)) &&
-              (key || FAIL(error, STATUS_INVALID, "%s holds no PEM key, or one with a passphrase",
-                           access->tls_key)) &&
-              (X509_check_private_key(sk_X509_value(chain, 0), key) == 1 ||
-               FAIL(error, STATUS_INVALID, "%s is not the key of %s", access->tls_key,
-                    access->tls_cert)) &&
-              ((outcome = verify(chain, authorities, X509_PURPOSE_SSL_CLIENT)) == X509_V_OK ||
-               FAIL(error, STATUS_DENIED,
-                    "the certificate %s would be refused, as a client's under %s: %s",
-                    access->tls_cert, access->tls_ca, X509_verify_cert_error_string(outcome)));
+    bool ok = check_pem(chain, authorities, key, access, error);
     if (ok && access->tls_own_name) {
         read_name(sk_X509_value(chain, 0), credentials->peer_name);
     }

@@ -31,14 +31,14 @@ struct cluster_settings {
     uint64_t memory_limit;
     uint64_t pservers;
     uint64_t trainers;
+    bool trainers_given; /* no option: the user gave --trainers */
     uint64_t trainer_id;
     uint64_t threads;
     int mode;
     uint64_t slices;
     uint64_t max_staleness;
     double peer_timeout_s;
-    const struct credentials
-        *credentials;    /* no option: what those files hold, once they are read */
+    const struct credentials *credentials; /* no option: what the access settings name */
     uint64_t recoveries; /* no option: 0 until this process starts over, and then the job's count */
 };
 

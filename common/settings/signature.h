@@ -20,7 +20,7 @@ struct config_signature {
     size_t count;
 };
 
-/* Cuts what does not fit, and drops a term past the limit. */
+/* Cuts what does not fit, and drops an entry past the limit. */
 void signature_add(struct config_signature *signature, const char *name, const char *value);
 
 /* NULL if there is none of that name. */

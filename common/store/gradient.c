@@ -9,7 +9,8 @@ enum {
 
 struct scaling gradient_mean(const struct gradient *gradient)
 {
-    return (struct scaling){1 / (double)MAX(gradient->examples, 1), 1, 1, PART_ALL};
+    return (struct scaling){
+        .factor = 1 / (double)MAX(gradient->examples, 1), .means = 1, .batches = 1};
 }
 
 void gradient_clear(struct gradient *gradient)

@@ -110,9 +110,7 @@ static bool grow_index(struct partition *partition, const struct row_layout *lay
         return FAIL(error, STATUS_TOO_LARGE, "a partition of a table is full");
     }
     uint32_t *slots = arena_take(layout->arena, buckets * BUCKET_BYTES, error);
-    if (!slots) {
-        return false;
-    }
+    TRY(slots);
     if (old_buckets) {
         arena_return(layout->arena, partition->slots, old_buckets * BUCKET_BYTES);
     }

@@ -1,5 +1,6 @@
 #include "common/store/retention.h"
 
+#include <assert.h>
 #include <sys/param.h>
 
 #include "common/base/sort.h"
@@ -41,10 +42,10 @@ bool retention_find_quota(const struct schema *schema, struct shard shard, const
         uint32_t fits = 0;
         for (uint32_t more = 1U << 30; more > 0; more /= 2) {
             struct quota larger = {fits + more, buckets};
-            fits = larger.rows <= partition_rows_for(buckets) &&
-                           shard_bytes(schema, shard, row_values, larger) <= limit
-                       ? larger.rows
-                       : fits;
+            bool indexed = larger.rows <= partition_rows_for(buckets);
+            if (indexed && shard_bytes(schema, shard, row_values, larger) <= limit) {
+                fits = larger.rows;
+            }
         }
         *quota = fits > quota->rows ? (struct quota){fits, buckets} : *quota;
     }
@@ -61,15 +62,15 @@ bool retention_find_quota(const struct schema *schema, struct shard shard, const
 static uint32_t age_of_coldest(const struct partition *partition, const struct row_layout *layout,
                                struct ageing ageing, uint32_t count)
 {
+    assert(partition->rows > 0);
     int64_t ages[SAMPLES];
     for (uint32_t i = 0; i < SAMPLES; i++) {
-        ages[i] = row_age(
-            partition_row(partition, layout, (uint32_t)((uint64_t)i * partition->rows / SAMPLES)),
-            ageing);
+        uint32_t n = (uint32_t)((uint64_t)i * partition->rows / SAMPLES);
+        ages[i] = row_age(partition_row(partition, layout, n), ageing);
     }
     sort_in_place(ages, SAMPLES);
-    return (
-        uint32_t)ages[SAMPLES - 1 - MIN((uint64_t)count * SAMPLES / partition->rows, SAMPLES - 1)];
+    uint64_t colder = MIN((uint64_t)count * SAMPLES / partition->rows, SAMPLES - 1);
+    return (uint32_t)ages[SAMPLES - 1 - colder];
 }
 
 struct removals retention_tidy(const struct retention *retention, struct partition *partition,

@@ -50,10 +50,12 @@ static bool check_rule(const struct update_rule *rule, struct error *error)
 static bool check_training(const struct schema *schema, struct error *error)
 {
     double rate = schema->schedule.decay_rate;
-    if (schema->batches_per_step == 0 || !(rate >= 0 && rate <= 1) ||
-        (unsigned)schema->schedule.shape > SHAPE_COSINE ||
-        !(schema->statistics_rate >= 0 && schema->statistics_rate <= 1) ||
-        schema->dense_rule.all_rows || schema->dense_rule.optimizer->row_state_values) {
+    bool rates_fit =
+        rate >= 0 && rate <= 1 && schema->statistics_rate >= 0 && schema->statistics_rate <= 1;
+    bool dense_rule_fits =
+        !schema->dense_rule.all_rows && !schema->dense_rule.optimizer->row_state_values;
+    if (!rates_fit || !dense_rule_fits || schema->batches_per_step == 0 ||
+        (unsigned)schema->schedule.shape > SHAPE_COSINE) {
         return FAIL(error, STATUS_INVALID, "the schedule or the dense rule is out of range");
     }
     const struct retention *retention = &schema->retention;
@@ -131,37 +133,48 @@ static bool same_word(const char *owner, const char *field, const char *declared
     return true;
 }
 
-/* These compare a field of the local `declared` and `offered`, and name it in the message. */
-#define SAME_NUMBER(owner, field) \
-    same_number(owner, #field, (double)declared->field, (double)offered->field, error)
-#define SAME_WORD(owner, field) same_word(owner, #field, declared->field, offered->field, error)
+/* These return unless a field is the same in the local `declared` and `offered`, and name it in the
+ * message. */
+#define MATCH_NUMBER(owner, field) \
+    TRY(same_number(owner, #field, (double)declared->field, (double)offered->field, error))
+#define MATCH_WORD(owner, field) \
+    TRY(same_word(owner, #field, declared->field, offered->field, error))
 
 static bool same_rule(const char *owner, const struct update_rule *declared,
                       const struct update_rule *offered, struct error *error)
 {
-    return same_word(owner, "optimizer", declared->optimizer->name, offered->optimizer->name,
-                     error) &&
-           SAME_NUMBER(owner, lr) && SAME_NUMBER(owner, l2) && SAME_NUMBER(owner, all_rows) &&
-           SAME_NUMBER(owner, weight_decay) && SAME_NUMBER(owner, momentum) &&
-           SAME_NUMBER(owner, ftrl_l1) && SAME_NUMBER(owner, ftrl_l2) &&
-           SAME_NUMBER(owner, ftrl_beta);
+    TRY(same_word(owner, "optimizer", declared->optimizer->name, offered->optimizer->name, error));
+    MATCH_NUMBER(owner, lr);
+    MATCH_NUMBER(owner, l2);
+    MATCH_NUMBER(owner, all_rows);
+    MATCH_NUMBER(owner, weight_decay);
+    MATCH_NUMBER(owner, momentum);
+    MATCH_NUMBER(owner, ftrl_l1);
+    MATCH_NUMBER(owner, ftrl_l2);
+    MATCH_NUMBER(owner, ftrl_beta);
+    return true;
 }
 
 static bool same_table(const struct table_spec *declared, const struct table_spec *offered,
                        struct error *error)
 {
-    const char *name = declared->name;
-    return SAME_WORD("a table", name) && SAME_NUMBER(name, width) &&
-           SAME_NUMBER(name, initializer.center) && SAME_NUMBER(name, initializer.radius);
+    MATCH_WORD("a table", name);
+    MATCH_NUMBER(declared->name, width);
+    MATCH_NUMBER(declared->name, initializer.center);
+    MATCH_NUMBER(declared->name, initializer.radius);
+    return true;
 }
 
 static bool same_tensor(const struct tensor_spec *declared, const struct tensor_spec *offered,
                         struct error *error)
 {
-    const char *name = declared->name;
-    return SAME_WORD("a tensor", name) && SAME_NUMBER(name, rows) && SAME_NUMBER(name, columns) &&
-           SAME_NUMBER(name, kind) && SAME_NUMBER(name, initializer.center) &&
-           SAME_NUMBER(name, initializer.radius);
+    MATCH_WORD("a tensor", name);
+    MATCH_NUMBER(declared->name, rows);
+    MATCH_NUMBER(declared->name, columns);
+    MATCH_NUMBER(declared->name, kind);
+    MATCH_NUMBER(declared->name, initializer.center);
+    MATCH_NUMBER(declared->name, initializer.radius);
+    return true;
 }
 
 bool schema_match(const struct schema *declared, const struct schema *offered, struct error *error)
@@ -170,25 +183,28 @@ bool schema_match(const struct schema *declared, const struct schema *offered, s
         return FAIL(error, STATUS_REFUSED, "the seed is %" PRIu64 ", but was declared as %" PRIu64,
                     offered->seed, declared->seed);
     }
-    bool same =
-        SAME_NUMBER("the model", table_count) && SAME_NUMBER("the model", tensor_count) &&
-        SAME_NUMBER("the job", batches_per_step) && SAME_NUMBER("the job", schedule.decay_steps) &&
-        SAME_NUMBER("the job", schedule.decay_rate) &&
-        SAME_NUMBER("the job", schedule.warmup_steps) &&
-        SAME_NUMBER("the job", schedule.total_steps) && SAME_NUMBER("the job", schedule.shape) &&
-        SAME_NUMBER("the job", statistics_rate) && SAME_NUMBER("the job", schedule.first_step) &&
-        SAME_NUMBER("the job", retention.admit_count) &&
-        SAME_NUMBER("the job", retention.sketch_bytes) &&
-        SAME_NUMBER("the job", retention.ttl_steps) &&
-        same_rule("the dense weights", &declared->dense_rule, &offered->dense_rule, error) &&
-        same_rule("the rows", &declared->sparse_rule, &offered->sparse_rule, error);
-    for (size_t i = 0; same && i < declared->table_count; i++) {
-        same = same_table(&declared->tables[i], &offered->tables[i], error);
+    MATCH_NUMBER("the model", table_count);
+    MATCH_NUMBER("the model", tensor_count);
+    MATCH_NUMBER("the job", batches_per_step);
+    MATCH_NUMBER("the job", schedule.decay_steps);
+    MATCH_NUMBER("the job", schedule.decay_rate);
+    MATCH_NUMBER("the job", schedule.warmup_steps);
+    MATCH_NUMBER("the job", schedule.total_steps);
+    MATCH_NUMBER("the job", schedule.shape);
+    MATCH_NUMBER("the job", statistics_rate);
+    MATCH_NUMBER("the job", schedule.first_step);
+    MATCH_NUMBER("the job", retention.admit_count);
+    MATCH_NUMBER("the job", retention.sketch_bytes);
+    MATCH_NUMBER("the job", retention.ttl_steps);
+    TRY(same_rule("the dense weights", &declared->dense_rule, &offered->dense_rule, error));
+    TRY(same_rule("the embeddings", &declared->sparse_rule, &offered->sparse_rule, error));
+    for (size_t i = 0; i < declared->table_count; i++) {
+        TRY(same_table(&declared->tables[i], &offered->tables[i], error));
     }
-    for (size_t i = 0; same && i < declared->tensor_count; i++) {
-        same = same_tensor(&declared->tensors[i], &offered->tensors[i], error);
+    for (size_t i = 0; i < declared->tensor_count; i++) {
+        TRY(same_tensor(&declared->tensors[i], &offered->tensors[i], error));
     }
-    return same;
+    return true;
 }
 
 struct schema geo_shared_schema(const struct schema *schema)

@@ -265,9 +265,7 @@ static bool create_missing_rows(struct sparse_table *table, struct run *run, boo
     for (size_t i = 0; counts && i < run->count; i++) {
         struct sketch *sketch =
             sparse_table_sketch(table, key_partition(run->keys[i]), true, error);
-        if (!sketch->counters) {
-            return false;
-        }
+        TRY(sketch->counters);
         __builtin_prefetch(run->rows[i] ? NULL
                                         : sketch_line(sketch, table->sketch_bytes, run->keys[i]));
     }

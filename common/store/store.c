@@ -8,20 +8,20 @@
 static bool open_tables(struct store *store, struct error *error)
 {
     const struct schema *schema = &store->schema;
-    struct table_setting setting = {&store->arena, &store->batches, .note_values = 0};
+    struct table_setting setting = {.arena = &store->arena, .batches = &store->batches};
     size_t row_values[TABLES_MAX];
     for (size_t t = 0; t < schema->table_count; t++) {
         row_values[t] = sparse_table_size_rows(schema, t);
     }
     arena_init(&store->arena);
     store->evicted_before = 0;
-    bool ok = retention_find_quota(schema, store->shard, row_values, &setting.quota, error);
-    for (size_t t = 0; ok && t < schema->table_count; t++) {
+    TRY(retention_find_quota(schema, store->shard, row_values, &setting.quota, error));
+    for (size_t t = 0; t < schema->table_count; t++) {
         setting.note_values = store->note_values[t];
         store->tables[t] = sparse_table_create(schema, t, setting, error);
-        ok = store->tables[t] != NULL;
+        TRY(store->tables[t]);
     }
-    return ok;
+    return true;
 }
 
 static void close_tables(struct store *store)
@@ -102,10 +102,11 @@ static void update_dense(struct store *store, const float *gradients, double lr_
     steps[TENSOR_BIAS].update.keep = 1;
     /* A moving average is SGD with decay and a negative rate. */
     double rate = store->schema.statistics_rate;
-    steps[TENSOR_STATISTIC] = (struct step){
-        simd->sgd, .update = {.gradient_scale = (float)(scaling.factor / MAX(scaling.means, 1)),
-                              .rate = (float)-rate,
-                              .keep = (float)(1 - rate)}};
+    steps[TENSOR_STATISTIC] =
+        (struct step){.kernel = simd->sgd,
+                      .update = {.gradient_scale = (float)(scaling.factor / MAX(scaling.means, 1)),
+                                 .rate = (float)-rate,
+                                 .keep = (float)(1 - rate)}};
     dense_table_update(store->dense, steps, gradients);
 }
 
@@ -171,7 +172,7 @@ void store_measure(struct store *store)
     if (evicted > MAX(4 * reported, store->evicted_before) &&
         atomic_compare_exchange_strong(&store->evicted_reported, &reported, evicted)) {
         log_warning(
-            "--memory-limit is reached with %ju rows; %ju idle ones have been evicted so far",
+            "--memory-limit is reached with %ju embeddings; %ju idle ones have been evicted so far",
             (uintmax_t)rows, (uintmax_t)evicted);
     }
 }
