@@ -51,8 +51,8 @@ int command_checkpoint(char *const *arguments)
 {
     bool verifies = arguments[0] && strcmp(arguments[0], "verify") == 0;
     bool helps = arguments[0] && strcmp(arguments[arguments[1] != NULL], "--help") == 0;
-    if (helps || !arguments[0] || (!verifies && strcmp(arguments[0], "list") != 0) ||
-        !arguments[1] || arguments[2]) {
+    bool lists = arguments[0] && strcmp(arguments[0], "list") == 0;
+    if (helps || !(verifies || lists) || !arguments[1] || arguments[2]) {
         fputs(
             "Usage: sounder checkpoint verify DIR   check every byte of each checkpoint\n"
             "       sounder checkpoint list DIR     show each one's step, time, size, metrics and "

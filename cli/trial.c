@@ -1,7 +1,6 @@
 #include "cli/trial.h"
 
 #include <errno.h>
-#include <math.h>
 #include <string.h>
 
 #include "common/base/json.h"

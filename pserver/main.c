@@ -1,5 +1,4 @@
 /* The pserver daemon. */
-#include <string.h>
 
 #include "common/base/log.h"
 #include "common/base/random.h"

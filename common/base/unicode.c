@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 #include <stdlib.h>
-#include <string.h>
 #include <utf8proc.h>
 
 #include "common/base/array.h"

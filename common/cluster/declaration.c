@@ -4,18 +4,27 @@
 
 #include "common/base/text.h"
 
+/* The fields that have one name in the schema and in its message. One list serves both directions.
+ */
+#define RULE_FIELDS(EACH, part)                                                     \
+    EACH(part, lr), EACH(part, l2), EACH(part, all_rows), EACH(part, weight_decay), \
+        EACH(part, momentum), EACH(part, ftrl_l1), EACH(part, ftrl_l2), EACH(part, ftrl_beta)
+#define SCHEMA_FIELDS(EACH, part) \
+    EACH(part, seed), EACH(part, statistics_rate), EACH(part, batches_per_step)
+#define SCHEDULE_FIELDS(EACH, part)                                            \
+    EACH(part, decay_steps), EACH(part, decay_rate), EACH(part, warmup_steps), \
+        EACH(part, total_steps), EACH(part, first_step)
+#define RETENTION_FIELDS(EACH, part)                                          \
+    EACH(part, admit_count), EACH(part, sketch_bytes), EACH(part, ttl_steps), \
+        EACH(part, memory_limit)
+#define WRITE(part, field) message->field = (part)->field
+#define READ(part, field) (part)->field = message->field
+
 static void write_rule(Sounder__UpdateRule *message, const struct update_rule *rule)
 {
     sounder__update_rule__init(message);
     message->optimizer = (char *)rule->optimizer->name;
-    message->lr = rule->lr;
-    message->l2 = rule->l2;
-    message->all_rows = rule->all_rows;
-    message->weight_decay = rule->weight_decay;
-    message->momentum = rule->momentum;
-    message->ftrl_l1 = rule->ftrl_l1;
-    message->ftrl_l2 = rule->ftrl_l2;
-    message->ftrl_beta = rule->ftrl_beta;
+    RULE_FIELDS(WRITE, rule);
 }
 
 static void write_table(Sounder__Table *message, const struct table_spec *table)
@@ -43,19 +52,10 @@ void declaration_init(struct declaration *declaration, const struct schema *sche
     Sounder__Declaration *message = &declaration->message;
     sounder__declaration__init(message);
     message->protocol = SOUNDER__PROTOCOL__PROTOCOL_VERSION;
-    message->seed = schema->seed;
-    message->decay_steps = schema->schedule.decay_steps;
-    message->decay_rate = schema->schedule.decay_rate;
-    message->warmup_steps = schema->schedule.warmup_steps;
-    message->total_steps = schema->schedule.total_steps;
+    SCHEMA_FIELDS(WRITE, schema);
+    SCHEDULE_FIELDS(WRITE, &schema->schedule);
+    RETENTION_FIELDS(WRITE, &schema->retention);
     message->shape = (Sounder__Shape)schema->schedule.shape;
-    message->statistics_rate = schema->statistics_rate;
-    message->first_step = schema->schedule.first_step;
-    message->admit_count = schema->retention.admit_count;
-    message->sketch_bytes = schema->retention.sketch_bytes;
-    message->ttl_steps = schema->retention.ttl_steps;
-    message->memory_limit = schema->retention.memory_limit;
-    message->batches_per_step = schema->batches_per_step;
     message->dense_rule = &declaration->dense_rule;
     message->sparse_rule = &declaration->sparse_rule;
     write_rule(message->dense_rule, &schema->dense_rule);
@@ -81,15 +81,8 @@ static bool read_rule(const Sounder__UpdateRule *message, struct update_rule *ru
     if (!message) {
         return FAIL(error, STATUS_INVALID, "the declaration lacks an update rule");
     }
-    *rule = (struct update_rule){.optimizer = optimizer_find(message->optimizer),
-                                 .lr = message->lr,
-                                 .l2 = message->l2,
-                                 .all_rows = message->all_rows,
-                                 .weight_decay = message->weight_decay,
-                                 .momentum = message->momentum,
-                                 .ftrl_l1 = message->ftrl_l1,
-                                 .ftrl_l2 = message->ftrl_l2,
-                                 .ftrl_beta = message->ftrl_beta};
+    RULE_FIELDS(READ, rule);
+    rule->optimizer = optimizer_find(message->optimizer);
     if (!rule->optimizer) {
         return FAIL(error, STATUS_INVALID, "there is no optimizer %s",
                     span_quote(span_of(message->optimizer)).text);
@@ -114,21 +107,11 @@ bool declaration_to_schema(const Sounder__Declaration *message, struct schema *s
         return FAIL(error, STATUS_TOO_LARGE, "the limits are %d tables and %d tensors", TABLES_MAX,
                     TENSORS_MAX);
     }
-    *schema = (struct schema){.seed = message->seed,
-                              .schedule = {.decay_steps = message->decay_steps,
-                                           .decay_rate = message->decay_rate,
-                                           .warmup_steps = message->warmup_steps,
-                                           .total_steps = message->total_steps,
-                                           .shape = (enum schedule_shape)message->shape,
-                                           .first_step = message->first_step},
-                              .retention = {.admit_count = message->admit_count,
-                                            .sketch_bytes = message->sketch_bytes,
-                                            .ttl_steps = message->ttl_steps,
-                                            .memory_limit = message->memory_limit},
-                              .statistics_rate = message->statistics_rate,
-                              .batches_per_step = message->batches_per_step,
-                              .table_count = message->n_tables,
-                              .tensor_count = message->n_tensors};
+    *schema = (struct schema){.table_count = message->n_tables, .tensor_count = message->n_tensors};
+    SCHEMA_FIELDS(READ, schema);
+    SCHEDULE_FIELDS(READ, &schema->schedule);
+    RETENTION_FIELDS(READ, &schema->retention);
+    schema->schedule.shape = (enum schedule_shape)message->shape;
     TRY(read_rule(message->dense_rule, &schema->dense_rule, error));
     TRY(read_rule(message->sparse_rule, &schema->sparse_rule, error));
     for (size_t i = 0; i < message->n_tables; i++) {

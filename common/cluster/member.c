@@ -219,6 +219,7 @@ struct member *member_create(const struct member_config *config, struct error *e
         return NULL;
     }
     const struct cluster_settings *cluster = config->cluster;
+    assert(cluster->endpoints.count > 0);
     member->config = *config;
     member->monitor = MONITOR_INIT;
     gethostname(member->host, sizeof member->host - 1);

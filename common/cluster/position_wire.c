@@ -3,72 +3,52 @@
 #include "common/base/array.h"
 #include "common/base/intern.h"
 
-Sounder__Totals totals_write(const struct totals *totals)
+/* The fields that have one name in a struct and in its message. One list serves both directions. */
+#define TOTALS_FIELDS(EACH)                                                                      \
+    EACH(pushes), EACH(bytes_sent), EACH(bytes_received), EACH(staleness_max), EACH(recoveries), \
+        EACH(repeated_batches)
+#define POSITION_FIELDS(EACH)                                                            \
+    EACH(steps), EACH(examples), EACH(epoch), EACH(round), EACH(seconds), EACH(loss),    \
+        EACH(bad_lines), EACH(total_steps), EACH(earlier_steps), EACH(earlier_examples), \
+        EACH(source_id)
+#define COPY(field) to->field = from->field
+
+Sounder__Totals totals_write(const struct totals *from)
 {
-    Sounder__Totals message = SOUNDER__TOTALS__INIT;
-    message.pushes = totals->pushes;
-    message.bytes_sent = totals->bytes_sent;
-    message.bytes_received = totals->bytes_received;
-    message.staleness_max = totals->staleness_max;
-    message.recoveries = totals->recoveries;
-    message.repeated_batches = totals->repeated_batches;
-    return message;
+    Sounder__Totals *to = &(Sounder__Totals)SOUNDER__TOTALS__INIT;
+    TOTALS_FIELDS(COPY);
+    return *to;
 }
 
-struct totals totals_read(const Sounder__Totals *message)
+struct totals totals_read(const Sounder__Totals *from)
 {
-    if (!message) {
-        return (struct totals){0};
+    struct totals *to = &(struct totals){0};
+    if (from) {
+        TOTALS_FIELDS(COPY);
     }
-    return (struct totals){.pushes = message->pushes,
-                           .bytes_sent = message->bytes_sent,
-                           .bytes_received = message->bytes_received,
-                           .staleness_max = message->staleness_max,
-                           .recoveries = message->recoveries,
-                           .repeated_batches = message->repeated_batches};
+    return *to;
 }
 
-Sounder__Position *position_write(const struct position *position, struct position_message *out)
+Sounder__Position *position_write(const struct position *from, struct position_message *out)
 {
-    Sounder__Position *message = &out->message;
-    sounder__position__init(message);
-    message->steps = position->steps;
-    message->examples = position->examples;
-    message->epoch = position->epoch;
-    message->round = position->round;
-    message->slices = position->slices;
-    message->marks = (uint64_t *)position->offsets;
-    message->n_marks = position->offset_count * OFFSET_NUMBERS;
-    message->seconds = position->seconds;
-    message->loss = position->loss;
-    message->bad_lines = position->bad_lines;
-    message->total_steps = position->total_steps;
-    message->earlier_steps = position->earlier_steps;
-    message->earlier_examples = position->earlier_examples;
-    message->source_id = position->source_id;
-    message->layout = position->features ? (char *)position->features : message->layout;
-    out->totals = totals_write(&position->totals);
-    message->totals = &out->totals;
-    return message;
+    Sounder__Position *to = &out->message;
+    sounder__position__init(to);
+    POSITION_FIELDS(COPY);
+    to->slices = from->slices;
+    to->marks = (uint64_t *)from->offsets;
+    to->n_marks = from->offset_count * OFFSET_NUMBERS;
+    to->layout = from->features ? (char *)from->features : to->layout;
+    out->totals = totals_write(&from->totals);
+    to->totals = &out->totals;
+    return to;
 }
 
-void position_read(struct position *position, const Sounder__Position *message)
+void position_read(struct position *to, const Sounder__Position *from)
 {
-    position->steps = message->steps;
-    position->examples = message->examples;
-    position->epoch = message->epoch;
-    position->round = message->round;
-    position->slices = MIN(message->slices, SLICES_MAX);
-    position->seconds = message->seconds;
-    position->loss = message->loss;
-    position->bad_lines = message->bad_lines;
-    position->total_steps = message->total_steps;
-    position->earlier_steps = message->earlier_steps;
-    position->earlier_examples = message->earlier_examples;
-    position->source_id = message->source_id;
-    position->features = intern(message->layout);
-    position->totals = totals_read(message->totals);
-    position->offset_count = MIN(message->n_marks / OFFSET_NUMBERS, SLICES_MAX);
-    array_copy(position->offsets, 0, message->marks, position->offset_count,
-               sizeof(struct data_offset));
+    POSITION_FIELDS(COPY);
+    to->slices = MIN(from->slices, SLICES_MAX);
+    to->features = intern(from->layout);
+    to->totals = totals_read(from->totals);
+    to->offset_count = MIN(from->n_marks / OFFSET_NUMBERS, SLICES_MAX);
+    array_copy(to->offsets, 0, from->marks, to->offset_count, sizeof(struct data_offset));
 }

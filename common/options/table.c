@@ -38,10 +38,9 @@ const struct option OPTIONS[] = {
      .help = "How many examples are held in memory to be shuffled, over all slices."},
     {OPTION("split", ENUM, data.split), CHOICES("chunk", "example", "none"), .fallback = "chunk",
      .agreed = true,
-     .help =
-         "How the data is divided among the slices. chunk: whole files or runs of 128 examples. "
-         "example: one by one, so that with --shuffle false a step sees the same examples at "
-         "any slice count. none: each trainer reads all that it was given."},
+     .help = "How the slices share the data. chunk: whole files or runs of 128 examples. "
+             "example: one by one, so that with --shuffle false a step sees the same examples at "
+             "any slice count. none: each trainer reads all that it was given."},
     {OPTION("negative-sample-rate", NUMBER, data.negative_sample_rate), .fallback = "1",
      .min = 1e-9, .max = 1, .agreed = true,
      .help = "Train on this share of the negatives. Evaluation and predict correct for it."},
@@ -60,8 +59,7 @@ const struct option OPTIONS[] = {
      .help = "A column that weights each example, in the loss and in the metrics."},
     {OPTION("dense", TEXT, columns.dense), .placeholder = "NAME,...",
      .help = "The columns that are numeric features; the rest are categories. NAME:TRANSFORM gives "
-             "one a "
-             "transform of its own."},
+             "one a transform of its own."},
     {OPTION("dense-transform", NAME, columns.dense_transform),
      CHOICES("log", "standardize", "bucket", "none"), .derived = "log; for Paddle's formats none",
      .help = "What is made of a numeric feature."},
@@ -146,8 +144,7 @@ const struct option OPTIONS[] = {
     {OPTION("weight-decay", NUMBER, optimizer.weight_decay), .fallback = "0", .max = 1e38,
      .agreed = true,
      .help = "Each update first shrinks dense weights and embeddings by the learning rate times "
-             "this. Biases "
-             "and normalisation are spared."},
+             "this. Biases and normalisation are spared."},
     {OPTION("clip-norm", NUMBER, optimizer.clip_norm), .fallback = "0", .max = 1e38, .agreed = true,
      .help = "Scale a slice's mean gradient down to at most this norm. 0 does not clip."},
     {OPTION("momentum", NUMBER, optimizer.momentum), .fallback = "0.9", .max = 1, .agreed = true,
@@ -212,8 +209,7 @@ const struct option OPTIONS[] = {
     {OPTION("geo-cache-rows", INTEGER, communicator.geo_cache_rows), .fallback = "10000000",
      .min = 1, .max = 1e9, .modes = 1U << MODE_GEO,
      .help = "In geo mode, the most embeddings that a trainer keeps. Past that it pushes, and "
-             "drops them "
-             "with their optimizer state."},
+             "drops them with their optimizer state."},
 
     {OPTION("send-queue-size", INTEGER, communicator.send_queue_size),
      .group = "Communicator (async mode)", .derived = "2 x threads", .min = 1, .max = 4096, KNOB,

@@ -1,8 +1,6 @@
 /* Between protobuf-c's structs and gRPC's buffers, with no allocation outside gRPC. */
 #include "common/rpc/internal.h"
 
-#include <string.h>
-
 /* Room for the structs of a message, beyond its values. It bounds what a message made of countless
  * tiny fields can take. */
 enum {

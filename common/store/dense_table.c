@@ -1,3 +1,6 @@
+/* The dense weights of one shard, in blocks that each have a lock. An update goes through them in
+ * order and holds one lock at a time, so concurrent updates follow each other like a pipeline. A
+ * reader sees each block before or after an update, never in between. */
 #include "common/store/dense_table.h"
 
 #include <pthread.h>
@@ -61,9 +64,10 @@ struct dense_table *dense_table_create(const struct schema *schema, struct shard
     for (size_t b = 0; b < table->blocks.count; b++) {
         size_t at = b * DENSE_BLOCK_VALUES;
         struct block *block = &table->blocks.items[b];
-        *block =
-            (struct block){PTHREAD_MUTEX_INITIALIZER, range.begin + at,
-                           MIN(count - at, DENSE_BLOCK_VALUES), table->memory.items + at * copies};
+        *block = (struct block){.lock = PTHREAD_MUTEX_INITIALIZER,
+                                .first = range.begin + at,
+                                .count = MIN(count - at, DENSE_BLOCK_VALUES),
+                                .row = table->memory.items + at * copies};
         memset(block->row, 0, block->count * copies * sizeof(float));
         if (!fill_block(table, schema, block, error)) {
             dense_table_destroy(table);

@@ -8,9 +8,14 @@ struct optimizer {
     size_t state_values;     /* kept for each weight; they start at 0 */
     size_t row_state_values; /* likewise for each row; an optimizer with any is for rows only */
     double default_lr;
-    /* Fills in the constants for update number `count`, from 1, and returns the kernel. */
-    update_kernel *(*prepare)(struct update *update, double lr, uint64_t count, bool sparse);
+    size_t kernel_offset; /* in struct simd */
+    float epsilon;        /* 0 if it has none of its own */
+    bool corrects_bias;   /* as Adam does */
 };
+
+/* Fills in the constants for update number `count`, from 1, and returns the kernel. */
+update_kernel *optimizer_prepare(const struct optimizer *optimizer, struct update *update,
+                                 double lr, uint64_t count, bool sparse);
 
 /* NULL if there is none of that name. */
 const struct optimizer *optimizer_find(const char *name);

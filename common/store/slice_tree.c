@@ -1,5 +1,7 @@
 #include "common/store/slice_tree.h"
 
+#include <assert.h>
+
 bool slice_tree_has_node(const struct push *push, uint32_t slice_count)
 {
     if (push->slices == 0 || push->first_slice >= slice_count ||
@@ -26,6 +28,7 @@ bool slice_tree_sum(struct push **pushes, size_t *count, uint32_t slice_count,
 {
     size_t depth = 0; /* pushes[0 .. depth) is a stack of finished subtrees */
     for (size_t i = 0; i < *count; i++) {
+        assert(slice_tree_has_node(pushes[i], slice_count));
         pushes[depth++] = pushes[i];
         while (depth >= 2 && are_siblings(pushes[depth - 2], pushes[depth - 1], slice_count)) {
             struct push *left = pushes[depth - 2];
@@ -42,6 +45,8 @@ bool slice_tree_sum(struct push **pushes, size_t *count, uint32_t slice_count,
 
 struct round_result push_result(const struct push *push)
 {
-    return (struct round_result){push->gradient.examples, push->gradient.loss, push->end_of_epoch,
-                                 push->bad_lines};
+    return (struct round_result){.examples = push->gradient.examples,
+                                 .loss = push->gradient.loss,
+                                 .end_of_epoch = push->end_of_epoch,
+                                 .bad_lines = push->bad_lines};
 }

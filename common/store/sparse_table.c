@@ -10,7 +10,6 @@
  * and only an update stores it. */
 #include "common/store/sparse_table.h"
 
-#include <assert.h>
 #include <math.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -406,9 +405,8 @@ static void overwrite(const struct update *unused, float *const *rows, const flo
 bool sparse_table_write(struct sparse_table *table, const uint64_t *keys, size_t count,
                         const float *rows, struct error *error)
 {
-    return sparse_table_update(table,
-                               (struct step){overwrite, .number = steps_done(table), .loads = true},
-                               keys, count, rows, error);
+    struct step step = {.kernel = overwrite, .number = steps_done(table), .loads = true};
+    return sparse_table_update(table, step, keys, count, rows, error);
 }
 
 bool sparse_table_open_rows(struct sparse_table *table, const uint64_t *keys, size_t count,

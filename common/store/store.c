@@ -87,8 +87,8 @@ static struct step prepare_step(const struct update_rule *rule, atomic_uint_fast
         step.update.keep = (float)pow(1 - lr * rule->weight_decay, scaling.means);
         step.sweeps = rule->all_rows;
     }
-    step.kernel = rule->optimizer->prepare(&step.update, lr, atomic_fetch_add(updates, 1) + 1,
-                                           sparse && !rule->all_rows);
+    step.kernel = optimizer_prepare(rule->optimizer, &step.update, lr,
+                                    atomic_fetch_add(updates, 1) + 1, sparse && !rule->all_rows);
     return step;
 }
 
