@@ -134,21 +134,22 @@ static bool prepare(struct pserver *pserver, struct error *error)
 
 static int run(const struct options *options)
 {
-    struct pserver pserver = {.job = &options->job};
+    const struct job *job = &options->job;
+    struct pserver pserver = {.job = job};
     struct error error;
     if (!prepare(&pserver, &error)) {
         return log_failure(&error);
     }
-    if (job_prefers_throughput(pserver.job)) {
+    if (job_prefers_throughput(job)) {
         thread_prefer_throughput();
     }
-    rpc_init(pserver.job->cluster.trainers * pserver.job->cluster.threads);
-    if (health_init(&pserver.health, options, pserver.job->cluster.server_id, &error) &&
+    rpc_init(job->cluster.trainers * job->cluster.threads);
+    if (health_init(&pserver.health, &job->reporting, job->cluster.endpoints.count,
+                    job->cluster.server_id, &error) &&
         start_serving(&pserver, &error)) {
         event_loop_poke(&pserver.loop);
         event_loop_run(&pserver.loop);
-        pserver.exit_status =
-            program_final_status(pserver.job, pserver.member, pserver.exit_status);
+        pserver.exit_status = program_final_status(job, pserver.member, pserver.exit_status);
     } else {
         pserver.exit_status = log_failure(&error);
     }

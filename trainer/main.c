@@ -173,7 +173,7 @@ static int run(const struct options *options)
     if (clustered) {
         rpc_init(job->cluster.endpoints.count);
     }
-    int status = health_init(&trainer.health, options,
+    int status = health_init(&trainer.health, &job->reporting, job->cluster.endpoints.count,
                              job->cluster.endpoints.count + job->cluster.trainer_id, &error)
                      ? see_job_through(&trainer, options)
                      : log_failure(&error);

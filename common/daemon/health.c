@@ -12,20 +12,17 @@ enum {
     UPDATE_MS = 1000
 };
 
-bool health_init(struct health *health, const struct options *options, uint64_t place,
-                 struct error *error)
+bool health_init(struct health *health, const struct reporting_settings *reporting, size_t pservers,
+                 uint64_t place, struct error *error)
 {
-    *health = (struct health){.trains = place >= options->job.cluster.endpoints.count};
+    *health = (struct health){.trains = place >= pservers};
     gauges_clear();
-    const char *given = options->job.reporting.metrics_listen;
+    const char *given = reporting->metrics_listen;
     if (!given) {
         return true;
     }
-    /* A job file serves many processes on one host. */
-    bool shared =
-        options->settings[option_find(span_of("metrics-listen")) - OPTIONS].origin == ORIGIN_FILE;
-    health->server =
-        metrics_server_create(address_shift_port(given, shared ? place : 0).text, error);
+    uint64_t shift = reporting->metrics_port_shared ? place : 0;
+    health->server = metrics_server_create(address_shift_port(given, shift).text, error);
     if (!health->server) {
         return FAIL_WITHIN(error, "--metrics-listen");
     }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/cluster/member.h"
-#include "common/options/options.h"
+#include "common/settings/reporting.h"
 
 struct health {
     struct metrics_server *server; /* or NULL */
@@ -13,8 +13,8 @@ struct health {
 };
 
 /* `place` counts the job's pservers and then its trainers. */
-bool health_init(struct health *health, const struct options *options, uint64_t place,
-                 struct error *error);
+bool health_init(struct health *health, const struct reporting_settings *reporting, size_t pservers,
+                 uint64_t place, struct error *error);
 void health_close(struct health *health);
 
 /* Call it at every tick once the daemon is ready. `member` is NULL for a trainer that works alone.

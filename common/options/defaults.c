@@ -92,6 +92,8 @@ void defaults_derive(struct options *options)
     struct job *job = &options->job;
     follow_launch_script(job);
     derive_server_id(job);
+    job->reporting.metrics_port_shared =
+        options->settings[option_named("metrics-listen") - OPTIONS].origin == ORIGIN_FILE;
     job->columns.for_ctr_model = strcmp(job->model.name, "ctr") == 0;
     derive_optimizer(options, &job->optimizer, job->columns.for_ctr_model);
     job->optimizer.batches_per_step = job->cluster.mode == MODE_SYNC ? 1 : job->cluster.trainers;

@@ -13,4 +13,5 @@ struct reporting_settings {
     const char *tensorboard;
     bool verbose;
     const char *metrics_listen;
+    bool metrics_port_shared; /* no option: that is from a job file, which serves many processes */
 };
