@@ -121,7 +121,7 @@ static bool send_piece(struct caller *caller, const struct mailbox *mailbox, str
     if (mailbox && offset < mailbox->size) {
         piece.topic = mailbox->topic;
         piece.size = mailbox->size;
-        piece.content = (ProtobufCBinaryData){MIN(mailbox->size - offset, NOTE_PIECE_BYTES),
+        piece.content = (ProtobufCBinaryData){MIN(mailbox->size - offset, MAILBOX_PIECE_BYTES),
                                               (uint8_t *)mailbox->content.items + offset};
     }
     return rpc_call_send(caller->call, &piece, error);
@@ -179,7 +179,7 @@ static void close_caller(void *state)
 
 struct rpc_service evaluation_service_hooks(struct evaluation_service *service)
 {
-    return (struct rpc_service){.method = &RPC_VISIT,
+    return (struct rpc_service){.method = &RPC_EVALUATION,
                                 .context = service,
                                 .state_bytes = sizeof(struct caller),
                                 .open = open_caller,

@@ -13,8 +13,8 @@ const struct rpc_method RPC_EXCHANGE = {"/sounder.Parameters/Exchange",
                                         &sounder__request__descriptor, &sounder__reply__descriptor};
 const struct rpc_method RPC_HEARTBEAT = {"/sounder.Coordinator/Attend", &sounder__beat__descriptor,
                                          &sounder__view__descriptor};
-const struct rpc_method RPC_VISIT = {"/sounder.Board/Visit", &sounder__errand__descriptor,
-                                     &sounder__note__descriptor};
+const struct rpc_method RPC_EVALUATION = {"/sounder.Board/Visit", &sounder__errand__descriptor,
+                                          &sounder__note__descriptor};
 const struct rpc_method RPC_STATUS = {"/sounder.Coordinator/Describe",
                                       &sounder__inquiry__descriptor, &sounder__status__descriptor};
 const struct rpc_method RPC_HEALTH = {"/grpc.health.v1.Health/Check",

@@ -20,7 +20,7 @@ struct rpc_method {
 
 extern const struct rpc_method RPC_EXCHANGE;
 extern const struct rpc_method RPC_HEARTBEAT;
-extern const struct rpc_method RPC_VISIT;
+extern const struct rpc_method RPC_EVALUATION;
 extern const struct rpc_method RPC_STATUS;
 extern const struct rpc_method RPC_HEALTH;
 

@@ -30,7 +30,7 @@ struct sparse_table {
     uint64_t name_hash;
     uint64_t seed;
     struct row_layout layout;
-    size_t note_offset;
+    size_t extra_offset;
     bool decays;
     size_t decay_offset; /* of a row's own double */
     _Atomic double log_decay;
@@ -72,13 +72,13 @@ struct sparse_table *sparse_table_create(const struct schema *schema, size_t ind
     table->seed = table_seed(schema, index);
     table->decays = rule_decays_lazily(&schema->sparse_rule);
     table->decay_offset = trained_values(schema, index);
-    table->note_offset = sparse_table_size_rows(schema, index);
-    table->layout = row_layout_for(table->note_offset + setting.note_values, setting.arena);
+    table->extra_offset = sparse_table_size_rows(schema, index);
+    table->layout = row_layout_for(table->extra_offset + setting.extra_values, setting.arena);
     table->layout.quota = setting.quota;
     table->retention = schema->retention;
     table->sketch_bytes = retention_sketch_bytes(&schema->retention);
     table->stamps = retention_stamps_rows(&schema->retention);
-    table->stamp_offset = table->note_offset - 1;
+    table->stamp_offset = table->extra_offset - 1;
     table->batches = setting.batches;
     table->batches_per_step = schema->batches_per_step;
     for (size_t p = 0; p < PARTITIONS; p++) {
@@ -236,7 +236,7 @@ void sparse_table_read(struct sparse_table *table, const uint64_t *keys, size_t 
     run.tidies = false;
     run.now = steps_done(table);
     for (size_t done = 0; done < count; done += run.count) {
-        begin_run(table, &run, keys + done, count - done, expires ? table->note_offset : width);
+        begin_run(table, &run, keys + done, count - done, expires ? table->extra_offset : width);
         for (size_t i = 0; expires && i < run.count; i++) {
             run.rows[i] =
                 run.rows[i] && has_expired(table, run.rows[i], run.now) ? NULL : run.rows[i];
@@ -425,9 +425,9 @@ bool sparse_table_open_rows(struct sparse_table *table, const uint64_t *keys, si
     return ok;
 }
 
-size_t sparse_table_note_offset(const struct sparse_table *table)
+size_t sparse_table_extra_offset(const struct sparse_table *table)
 {
-    return table->note_offset;
+    return table->extra_offset;
 }
 
 size_t sparse_table_row_values(const struct sparse_table *table)
@@ -452,7 +452,7 @@ bool sparse_table_restore_row(struct sparse_table *table, uint64_t key, const fl
     }
     float *row;
     TRY(sparse_table_open_rows(table, &key, 1, &row, error));
-    memcpy(row, values, (table->note_offset - table->stamps) * sizeof(float));
+    memcpy(row, values, (table->extra_offset - table->stamps) * sizeof(float));
     if (table->stamps) {
         uint32_t now = steps_done(table);
         memcpy(row + table->stamp_offset,

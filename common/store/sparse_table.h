@@ -15,11 +15,11 @@ struct sparse_table;
 struct table_setting {
     struct arena *arena;
     const atomic_uint_fast64_t *batches; /* that have been applied */
-    size_t note_values;
+    size_t extra_values;
     struct quota quota;
 };
 
-/* How many values the table will keep for each row, without its note. */
+/* How many values the table will keep for each row, without the caller's extra ones. */
 size_t sparse_table_size_rows(const struct schema *schema, size_t index);
 
 struct sparse_table *sparse_table_create(const struct schema *schema, size_t index,
@@ -38,11 +38,11 @@ bool sparse_table_write(struct sparse_table *table, const uint64_t *keys, size_t
                         const float *rows, struct error *error);
 
 /* For a table with one user: sets rows[i] to where a row lives, storing it if it is new. Its
- * weights come first; its note, the caller's `note_values` that start as zeros, is at the offset
+ * weights come first; the caller's `extra_values`, which start as zeros, are at the offset
  * below. */
 bool sparse_table_open_rows(struct sparse_table *table, const uint64_t *keys, size_t count,
                             float **rows, struct error *error);
-size_t sparse_table_note_offset(const struct sparse_table *table);
+size_t sparse_table_extra_offset(const struct sparse_table *table);
 
 /* The rows in memory, some of which may have expired, and those evicted so far. */
 uint64_t sparse_table_rows(const struct sparse_table *table);

@@ -17,7 +17,7 @@ static bool open_tables(struct store *store, struct error *error)
     store->evicted_before = 0;
     TRY(retention_find_quota(schema, store->shard, row_values, &setting.quota, error));
     for (size_t t = 0; t < schema->table_count; t++) {
-        setting.note_values = store->note_values[t];
+        setting.extra_values = store->extra_values[t];
         store->tables[t] = sparse_table_create(schema, t, setting, error);
         TRY(store->tables[t]);
     }
@@ -34,7 +34,7 @@ static void close_tables(struct store *store)
 }
 
 struct store *store_create(const struct schema *schema, struct shard shard,
-                           const size_t *note_values, struct error *error)
+                           const size_t *extra_values, struct error *error)
 {
     struct store *store = allocate(1, sizeof *store, error);
     if (!store) {
@@ -45,8 +45,8 @@ struct store *store_create(const struct schema *schema, struct shard shard,
     store->shard = shard;
     store->rate_scale = 1;
     store->dense_count = dense.end - dense.begin;
-    array_copy(store->note_values, 0, note_values, note_values ? schema->table_count : 0,
-               sizeof *note_values);
+    array_copy(store->extra_values, 0, extra_values, extra_values ? schema->table_count : 0,
+               sizeof *extra_values);
     store->dense = dense_table_create(schema, shard, error);
     if (!store->dense || !open_tables(store, error)) {
         store_destroy(store);

@@ -15,7 +15,7 @@ struct store {
     struct dense_table *dense;
     struct sparse_table *tables[TABLES_MAX];
     struct arena arena;
-    size_t note_values[TABLES_MAX];
+    size_t extra_values[TABLES_MAX];
 
     atomic_uint_fast64_t batches;
     atomic_uint_fast64_t dense_updates;
@@ -26,10 +26,10 @@ struct store {
         rate_scale; /* multiplies the learning rates, beside the schedule; it is not saved */
 };
 
-/* `schema` has passed schema_check(). `note_values`, unless NULL, gives each table's rows that much
- * room for sparse_table_open_rows(). */
+/* `schema` has passed schema_check(). `extra_values`, unless NULL, gives each table's rows that
+ * much room for sparse_table_open_rows(). */
 struct store *store_create(const struct schema *schema, struct shard shard,
-                           const size_t *note_values, struct error *error);
+                           const size_t *extra_values, struct error *error);
 void store_destroy(struct store *store);
 
 /* Makes one optimizer step, unless the gradient has no examples. */

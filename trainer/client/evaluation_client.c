@@ -23,8 +23,8 @@ struct evaluation_client *evaluation_client_create(const struct cluster_settings
     *evaluations = (struct evaluation_client){
         cluster, member, member_generation(member),
         rpc_client_create(
-            &RPC_VISIT, (struct rpc_peers){cluster->endpoints.items, 1, cluster->credentials, NULL},
-            error)};
+            &RPC_EVALUATION,
+            (struct rpc_peers){cluster->endpoints.items, 1, cluster->credentials, NULL}, error)};
     if (!evaluations->rpc) {
         free(evaluations);
         return NULL;
@@ -75,7 +75,7 @@ bool evaluation_client_post(struct evaluation_client *evaluations, uint64_t topi
     request.post = &piece;
     for (; request.offset < content.length; request.offset += piece.content.len) {
         piece.content =
-            (ProtobufCBinaryData){MIN(content.length - request.offset, NOTE_PIECE_BYTES),
+            (ProtobufCBinaryData){MIN(content.length - request.offset, MAILBOX_PIECE_BYTES),
                                   (uint8_t *)content.bytes + request.offset};
         TRY(run_request(evaluations, &request, error));
     }

@@ -47,7 +47,7 @@ static size_t width_of(const struct geo *geo, size_t table)
 
 static float *base_of(const struct geo *geo, size_t table, float *row)
 {
-    return row + sparse_table_note_offset(geo->store->tables[table]);
+    return row + sparse_table_extra_offset(geo->store->tables[table]);
 }
 
 /* Adds to the interval those of the keys that are not in it yet, and asks for their rows. */
@@ -260,16 +260,16 @@ struct client *geo_create(const struct cluster_settings *cluster,
     struct schema own = *schema;
     own.batches_per_step = 1;
     own.retention = (struct retention){0};
-    size_t note_values[TABLES_MAX];
+    size_t extra_values[TABLES_MAX];
     for (size_t t = 0; t < schema->table_count; t++) {
-        note_values[t] = schema->tables[t].width + 1;
+        extra_values[t] = schema->tables[t].width + 1;
     }
     *geo = (struct geo){{&OPS, shared->meter, 0},
                         cluster,
                         settings,
                         shared,
                         PTHREAD_MUTEX_INITIALIZER,
-                        .store = store_create(&own, (struct shard){0, 1}, note_values, error)};
+                        .store = store_create(&own, (struct shard){0, 1}, extra_values, error)};
     if (!geo->store || !ARRAY_RESIZE(&geo->dense_base, geo->store->dense_count, error) ||
         !begin_interval(geo, 0, error)) {
         destroy(&geo->client);
