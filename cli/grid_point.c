@@ -9,6 +9,7 @@
 #include "common/checkpoint/folder.h"
 #include "common/options/print.h"
 #include "common/options/value.h"
+#include "common/settings/signature.h"
 #include "trainer/session/setup.h"
 
 const struct grid_axis GRID_AXIS[GRID_AXES] = {

@@ -10,7 +10,8 @@
 #include "common/model/backend/device.h"
 #include "common/options/paddle.h"
 #include "common/rpc/rpc.h"
-#include "trainer/session/session.h"
+#include "trainer/loop/train.h"
+#include "trainer/session/option_checks.h"
 
 /* How long the working thread has to notice that the job is over. A write can block for good. */
 enum {
@@ -18,10 +19,7 @@ enum {
 };
 
 struct trainer {
-    const struct options *options;
-    struct setup setup;
-    struct config_signature signature;
-    struct job_control control;
+    struct session session;
     struct event_loop loop;
     struct health health;
     struct kernel_names kernels;
@@ -36,11 +34,14 @@ struct trainer {
 static void work(void *context)
 {
     struct trainer *trainer = context;
+    struct session *session = &trainer->session;
     struct error error;
-    if (work_through_job(trainer->options, &trainer->setup, &trainer->control, &error) &&
-        trainer->setup.job->cluster.trainer_id == 0) {
-        job_control_end(&trainer->control, EXIT_DONE, "done");
+    if (!train_job(session, &error)) {
+        job_control_fail(&session->control, &error);
+    } else if (setup_is_chief(&session->setup)) {
+        job_control_end(&session->control, EXIT_DONE, "done");
     }
+    session_stop(session);
     atomic_store(&trainer->working, false);
     event_loop_poke(&trainer->loop);
 }
@@ -49,9 +50,9 @@ static void on_signal(void *context, int signal_number)
 {
     struct trainer *trainer = context;
     if (signal_insists(&trainer->first_signal_ms)) {
-        job_control_stop_now(&trainer->control, EXIT_SIGNAL_BASE + signal_number);
+        job_control_stop_now(&trainer->session.control, EXIT_SIGNAL_BASE + signal_number);
     }
-    if (job_control_stop(&trainer->control, signal_number)) {
+    if (job_control_stop(&trainer->session.control, signal_number)) {
         log_info("%s", stop_reason(EXIT_SIGNAL_BASE + signal_number).text);
     }
     event_loop_poke(&trainer->loop);
@@ -61,14 +62,14 @@ static void on_tick(void *context)
 {
     struct trainer *trainer = context;
     if (trainer->ready) {
-        health_tick(&trainer->health, trainer->control.member);
+        health_tick(&trainer->health, trainer->session.control.member);
     }
-    int stop_status = job_control_stop_status(&trainer->control);
-    if (stop_status && trainer->setup.job->cluster.trainer_id == 0 &&
-        !atomic_load(&trainer->control.saves_on_stop)) {
-        job_control_stop_now(&trainer->control, stop_status);
+    int stop_status = job_control_stop_status(&trainer->session.control);
+    if (stop_status && setup_is_chief(&trainer->session.setup) &&
+        !atomic_load(&trainer->session.control.saves_on_stop)) {
+        job_control_stop_now(&trainer->session.control, stop_status);
     }
-    if (!job_control_is_over(&trainer->control, &trainer->exit_status)) {
+    if (!job_control_is_over(&trainer->session.control, &trainer->exit_status)) {
         trainer->over_since_ms = clock_ms();
     } else if (!atomic_load(&trainer->working)) {
         event_loop_stop(&trainer->loop);
@@ -84,104 +85,90 @@ static void on_over(void *context)
     event_loop_poke(&trainer->loop);
 }
 
-static bool check_rereading(const struct setup *setup, struct error *error)
+static bool prepare(struct session *session, struct error *error)
 {
-    const char *pipe = setup_pipe(setup);
-    if (setup->job->cluster.recoveries != 0 && pipe) {
+    const struct job *job = &session->options->job;
+    struct setup *setup = &session->setup;
+    TRY(setup_init(setup, job, error));
+    if (job->cluster.recoveries > 0 && setup_pipe(setup)) {
         return FAIL(error, STATUS_FAILED,
                     "the job cannot start over, since %s cannot be read again",
-                    files_display_name(pipe));
+                    files_display_name(setup_pipe(setup)));
     }
+    TRY(device_select((enum device)job->training.device, job->cluster.trainer_id, error));
+    setup->slices_given = options_given(session->options, "slices");
+    option_checks_describe(setup, session->options);
+    paddle_warn_of_batch_size(session->options);
     return true;
 }
 
-/* `failure` is NULL, or why this trainer cannot start. */
-static bool join_cluster(struct trainer *trainer, const struct error *failure, struct error *error)
-{
-    const struct job *job = trainer->setup.job;
-    setup_signature(&trainer->setup, &trainer->signature);
-    trainer->kernels = device_kernels();
-    struct member_config config = {.cluster = &job->cluster,
-                                   .saves = job->saving.checkpoints != NULL,
-                                   .role = SOUNDER__ROLE__ROLE_TRAINER,
-                                   .id = (uint32_t)job->cluster.trainer_id,
-                                   .coordinator = job->cluster.endpoints.items[0],
-                                   .signature = &trainer->signature,
-                                   .kernels = trainer->kernels.text,
-                                   .meter = &trainer->control.meter,
-                                   .loads = job->cluster.trainer_id == 0,
-                                   .failure = failure,
-                                   .on_over = on_over,
-                                   .context = trainer};
-    trainer->control.member = member_create(&config, error);
-    return trainer->control.member != NULL;
-}
-
 /* A trainer that cannot start still joins its cluster, to tell the others why. */
-static int see_job_through(struct trainer *trainer, const struct options *options)
+static int run_session(struct trainer *trainer)
 {
-    const struct job *job = &options->job;
+    struct session *session = &trainer->session;
     struct error error;
-    bool ready = setup_init(&trainer->setup, job, &error) &&
-                 check_rereading(&trainer->setup, &error) &&
-                 device_select((enum device)job->training.device, job->cluster.trainer_id, &error);
-    trainer->setup.slices_given = options_given(options, "slices");
-    if (ready) {
-        setup_describe(&trainer->setup, options);
-        paddle_warn_of_batch_size(options);
-    } else {
-        job_control_fail(&trainer->control, &error);
+    trainer->ready = prepare(session, &error);
+    if (!trainer->ready) {
+        job_control_fail(&session->control, &error);
         event_loop_poke(&trainer->loop);
     }
-    if (job->cluster.endpoints.count > 0 && !join_cluster(trainer, ready ? NULL : &error, &error)) {
+    trainer->kernels = device_kernels();
+    struct member_config config = {.kernels = trainer->kernels.text,
+                                   .failure = trainer->ready ? NULL : &error,
+                                   .on_over = on_over,
+                                   .context = trainer};
+    if (!session_join(session, config, &error)) {
         return log_failure(&error);
     }
-    trainer->ready = ready;
-    atomic_store(&trainer->working, ready);
-    if (ready && !thread_start(&trainer->worker, "train", work, trainer, &error)) {
+    atomic_store(&trainer->working, trainer->ready);
+    if (trainer->ready && !thread_start(&trainer->worker, "train", work, trainer, &error)) {
         atomic_store(&trainer->working, false);
-        job_control_fail(&trainer->control, &error);
+        job_control_fail(&session->control, &error);
     }
     event_loop_run(&trainer->loop);
     thread_join(&trainer->worker);
-    if (trainer->control.member) {
-        trainer->exit_status =
-            program_final_status(job, trainer->control.member, trainer->exit_status);
+    struct member *member = session->control.member;
+    return member ? program_final_status(&session->options->job, member, trainer->exit_status)
+                  : trainer->exit_status;
+}
+
+static bool open_process(struct trainer *trainer, const struct job *job, struct error *error)
+{
+    log_set_name("trainer %u", (unsigned)job->cluster.trainer_id);
+    if (job->reporting.log_dir) {
+        TRY(log_keep(job->reporting.log_dir, job->cluster.job_name, error));
     }
-    member_destroy(trainer->control.member);
-    return trainer->exit_status;
+    TRY(option_checks_place(&job->cluster, error));
+    TRY(backend_cpu_select(job->training.cpu_level, error));
+    return event_loop_init(&trainer->loop, (struct event_hooks){on_signal, on_tick, trainer},
+                           error);
 }
 
 static int run(const struct options *options)
 {
     const struct job *job = &options->job;
-    struct trainer trainer = {options, .over_since_ms = clock_ms()};
-    job_control_init(&trainer.control, job);
+    struct trainer trainer = {.over_since_ms = clock_ms()};
+    session_init(&trainer.session, options);
     struct error error;
-    log_set_name("trainer %u", (unsigned)job->cluster.trainer_id);
-    if ((job->reporting.log_dir &&
-         !log_keep(job->reporting.log_dir, job->cluster.job_name, &error)) ||
-        !setup_check_place(job, &error) || !backend_cpu_select(job->training.cpu_level, &error) ||
-        !event_loop_init(&trainer.loop, (struct event_hooks){on_signal, on_tick, &trainer},
-                         &error)) {
+    if (!open_process(&trainer, job, &error)) {
         return log_failure(&error);
     }
-    bool clustered = job->cluster.endpoints.count > 0;
-    if (clustered && job_prefers_throughput(job)) {
-        thread_prefer_throughput();
+    size_t pservers = job->cluster.endpoints.count;
+    if (pservers > 0) {
+        if (job_prefers_throughput(job)) {
+            thread_prefer_throughput();
+        }
+        rpc_init(pservers);
     }
-    if (clustered) {
-        rpc_init(job->cluster.endpoints.count);
-    }
-    int status = health_init(&trainer.health, &job->reporting, job->cluster.endpoints.count,
-                             job->cluster.endpoints.count + job->cluster.trainer_id, &error)
-                     ? see_job_through(&trainer, options)
+    int status = health_init(&trainer.health, &job->reporting, pservers,
+                             pservers + job->cluster.trainer_id, &error)
+                     ? run_session(&trainer)
                      : log_failure(&error);
+    session_close(&trainer.session);
     health_close(&trainer.health);
-    if (clustered) {
+    if (pservers > 0) {
         rpc_close();
     }
-    setup_close(&trainer.setup);
     event_loop_close(&trainer.loop);
     return status;
 }

@@ -1,5 +1,6 @@
 """libsounder, through the factorisation example and the ctypes wrapper."""
 import importlib
+import json
 import signal
 
 import numpy as np
@@ -56,7 +57,7 @@ def test_a_cluster_gives_the_bits_of_one_process(shop, ratings):
     assert not any("warning" in process.log for process in shop.processes)
 
 
-@pytest.mark.parametrize("mode", ["async", "half-async"])
+@pytest.mark.parametrize("mode", ["async", "half-async", "geo"])
 def test_the_other_modes_learn_and_save(shop, ratings, mode):
     job = ["--mode", mode, "--checkpoints", "saved", *token(shop)]
     result = Factorisers(shop, ratings, 400, *job).result()
@@ -75,10 +76,51 @@ def test_a_saved_job_resumes_and_is_exported(shop, ratings):
     shop.start("sounder", "predict", "--from", "model", "--input", ratings).expect(2, "own model")
 
 
+def saved_steps(shop, folder):
+    return [json.loads(path.read_text())["steps"]
+            for path in sorted((shop.folder / folder).glob("checkpoint-*/manifest.json"))]
+
+
+def test_sync_saves_by_steps(shop, ratings):
+    Factorisers(shop, ratings, 50, "--checkpoints", "saved", "--save-steps", 20).result()
+    assert saved_steps(shop, "saved") == [20, 40, 50]
+
+
+@pytest.mark.parametrize("mode", ["sync", "async", "geo"])
+def test_a_timed_save_is_resumed_by_every_trainer(shop, ratings, mode):
+    job = ["--checkpoints", "saved", "--mode", mode, "--max-staleness", 200]
+    cluster = Factorisers(shop, ratings, 10 ** 9, *job, "--save-seconds", 0.05).start_rest()
+    cluster.members["trainer 0"].await_log(r"saved step [1-9]\d")
+    for member in cluster.members.values():
+        member.kill()
+    steps = saved_steps(shop, "saved")[-1] + 300
+    Factorisers(shop, ratings, steps, *job).result()
+    newest = sorted((shop.folder / "saved").glob("checkpoint-*/manifest.json"))[-1]
+    assert json.loads(newest.read_text())["examples"] == sum(
+        min(64, 2000 - 64 * (batch % 32)) for batch in range(2 * steps))
+
+
+def test_a_job_is_continued(shop, ratings):
+    first = alone(shop, ratings, 100, "--checkpoints", "monday")
+    assert alone(shop, ratings, 0, "--continue-from", "monday") == first
+    later = Factorisers(shop, ratings, 100, "--continue-from", "monday", "--checkpoints", "tuesday")
+    assert float(later.result()) < float(first) / 2
+    shop.start("sounder", "checkpoint", "verify", "tuesday").expect(0)
+
+
+def test_the_loss_log_has_every_async_trainer(shop, ratings):
+    job = ["--mode", "async", "--max-staleness", 4, "--checkpoints", "saved"]
+    Factorisers(shop, ratings, 32, *job).result()
+    manifest = json.loads(next((shop.folder / "saved").glob("*/manifest.json")).read_text())
+    assert len(shop.losses()) == 32 and manifest["examples"] == 2 * 2000
+    assert manifest["staleness_max"] <= 4
+
+
 def test_a_checkpoint_of_another_kind_is_refused(shop, ratings, clicks):
     alone(shop, ratings, 1, "--checkpoints", "own")
     shop.train("--train", clicks, "--steps", 1, "--checkpoints", "usual")
     shop.start(FACTORISE, ratings, 1, "--checkpoints", "usual").expect(2, "another job")
+    shop.start(FACTORISE, ratings, 1, "--continue-from", "usual").expect(2, "cannot continue")
     shop.run("--train", clicks, "--checkpoints", "own").expect(2, "another job")
 
 
@@ -155,8 +197,8 @@ def test_a_push_is_sgd_on_the_mean(sounder, mode, capfd):
 
 
 @pytest.mark.parametrize("flags, tables, tensors, message", [
-    (["--mode=geo"], ["t"], [], "no geo mode"),
-    (["--save-steps=5"], ["t"], [], "--save-steps"),
+    (["--early-stop=1"], ["t"], [], "--early-stop"),
+    (["--lr-schedule=plateau"], ["t"], [], "no plateau schedule"),
     (["--no-such-flag"], ["t"], [], "--no-such-flag"),
     (["--help"], ["t"], [], "prints nothing"),
     ([], [], [], "1 to 8 tables"),

@@ -12,6 +12,8 @@
  * Every wait here ends when an exchange does, and the client gives those their deadlines. */
 #include "trainer/comm/communicator.h"
 
+#include <assert.h>
+
 #include "common/base/thread.h"
 #include "trainer/comm/hogwild.h"
 
@@ -49,6 +51,7 @@ struct communicator {
     uint64_t last_submit_ms;
     size_t active; /* training threads */
     bool hurries;
+    bool draining;
     bool stopped;
     struct error error;
 };
@@ -75,6 +78,7 @@ static size_t take_merge(struct sender *sender)
         uint64_t quiet_ms = clock_ms() - communicator->last_submit_ms;
         bool full =
             count == config->merge || communicator->active == 0 || communicator->hurries ||
+            communicator->draining ||
             (config->lockstep ? count >= communicator->active : quiet_ms >= config->wait_ms);
         if (count > 0 && full) {
             for (size_t i = 0; i < count; i++) {
@@ -147,6 +151,7 @@ static void keep_sending(void *context)
             communicator->spare[communicator->spare_count++] = sender->taken[i];
         }
         communicator->applied += count;
+        assert(communicator->applied <= communicator->taken);
         if (communicator->config.pull_every == 0) {
             communicator->reflected = communicator->applied;
         } else if (pull_is_due(communicator)) {
@@ -354,6 +359,7 @@ void communicator_hurry(struct communicator *communicator, bool hurries)
 void communicator_retire(struct communicator *communicator)
 {
     monitor_enter(&communicator->monitor);
+    assert(communicator->active > 0);
     communicator->active--;
     pthread_cond_broadcast(&communicator->merge_due);
     monitor_leave(&communicator->monitor);
@@ -362,7 +368,10 @@ void communicator_retire(struct communicator *communicator)
 bool communicator_drain(struct communicator *communicator, struct error *error)
 {
     monitor_enter(&communicator->monitor);
+    communicator->draining = true;
+    pthread_cond_broadcast(&communicator->merge_due);
     while (communicator->applied < communicator->submitted && await_change(communicator)) {
     }
+    communicator->draining = false;
     return leave_with_status(communicator, error);
 }

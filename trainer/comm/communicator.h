@@ -33,5 +33,5 @@ void communicator_hurry(struct communicator *communicator, bool hurries);
 /* Each training thread says so when it has no more batches, for whatever reason. */
 void communicator_retire(struct communicator *communicator);
 
-/* Once all have retired, or while it hurries, waits until every batch has been applied. */
+/* Sends what is queued without waiting for more, and waits until all of it has been applied. */
 bool communicator_drain(struct communicator *communicator, struct error *error);

@@ -1,38 +1,51 @@
 #include "trainer/comm/prefetcher.h"
 
+#include <assert.h>
+#include <stdlib.h>
+
 void prefetcher_close(struct prefetcher *prefetcher)
 {
+    gradient_close(&prefetcher->held);
     gradient_close(&prefetcher->push.gradient);
     free(prefetcher->exchange.pulls.items);
 }
 
-bool prefetcher_send(struct prefetcher *prefetcher, uint64_t batch, struct gradient *gradient,
-                     struct error *error)
+void prefetcher_hold(struct prefetcher *prefetcher, uint64_t batch, struct gradient *gradient)
 {
+    assert(!prefetcher->holds);
+    SWAP(struct gradient, prefetcher->held, *gradient);
+    prefetcher->holds = true;
+    prefetcher->held_batch = batch;
+}
+
+bool prefetcher_send(struct prefetcher *prefetcher, struct error *error)
+{
+    assert(!prefetcher->under_way);
     struct exchange *exchange = &prefetcher->exchange;
-    if (gradient) {
-        SWAP(struct gradient, prefetcher->push.gradient, *gradient);
-        prefetcher->push.scaling = (struct scaling){1, 1, 1, PART_ALL};
-        prefetcher->batch = batch;
+    if (prefetcher->holds) {
+        SWAP(struct gradient, prefetcher->push.gradient, prefetcher->held);
+        prefetcher->push.scaling = (struct scaling){.factor = 1, .means = 1, .batches = 1};
+        prefetcher->pushed_batch = prefetcher->held_batch;
     }
     prefetcher->pushes[0] = &prefetcher->push;
     exchange->pushes = prefetcher->pushes;
-    exchange->push_count = gradient != NULL;
-    exchange->dense = gradient ? prefetcher->weights : NULL;
-    prefetcher->away = gradient || exchange->pulls.count > 0;
-    return !prefetcher->away || client_send(prefetcher->client, exchange, error);
+    exchange->push_count = prefetcher->holds;
+    exchange->dense = prefetcher->holds ? prefetcher->weights : NULL;
+    prefetcher->under_way = prefetcher->holds || exchange->pulls.count > 0;
+    prefetcher->holds = false;
+    return !prefetcher->under_way || client_send(prefetcher->client, exchange, error);
 }
 
 bool prefetcher_await(struct prefetcher *prefetcher, struct error *error)
 {
-    if (!prefetcher->away) {
+    if (!prefetcher->under_way) {
         return true;
     }
-    prefetcher->away = false;
-    bool ok = client_receive(prefetcher->client, &prefetcher->exchange, error);
-    if (ok && prefetcher->exchange.push_count > 0) {
-        prefetcher->hook.run(prefetcher->hook.context, prefetcher->batch);
+    prefetcher->under_way = false;
+    TRY(client_receive(prefetcher->client, &prefetcher->exchange, error));
+    if (prefetcher->exchange.push_count > 0) {
+        prefetcher->hook.run(prefetcher->hook.context, prefetcher->pushed_batch);
     }
     prefetcher->exchange.pulls.count = 0;
-    return ok;
+    return true;
 }

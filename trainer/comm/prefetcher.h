@@ -1,6 +1,8 @@
-/* A training thread's own line to the pservers, for async mode with one thread. One round
- * trip carries a batch's gradient out, and brings back a later batch's rows and the dense weights,
- * while the thread computes the batch between. No other thread takes part. */
+/* A worker's own line to the pservers. It pulls the next batch's embeddings while the worker
+ * computes the present one.
+ *
+ * With one async thread there is nothing to merge, so the prefetcher also does the communicator's
+ * work: the same round trip carries the last gradient out, and brings the dense weights back. */
 #pragma once
 
 #include "trainer/client/client.h"
@@ -9,22 +11,25 @@
 /* Zeroed except for the first three. */
 struct prefetcher {
     struct client *client;
-    float *weights; /* NULL if it only fetches rows */
+    float *weights; /* NULL beside a communicator */
     struct applied_hook hook;
 
-    struct exchange exchange; /* the caller sets its pulls while the courier is not away */
-    bool away;
+    struct exchange exchange; /* the caller sets its pulls while none is under way */
+    bool under_way;
+    struct gradient held; /* it goes with the next exchange, if `holds` */
+    bool holds;
+    uint64_t held_batch;
     struct push push;
     struct push *pushes[1];
-    uint64_t batch;
+    uint64_t pushed_batch;
 };
 
 void prefetcher_close(struct prefetcher *prefetcher);
 
-/* Sets off with the pulls and, unless it is NULL, the mean gradient of a batch, which gets spare
- * memory in return. */
-bool prefetcher_send(struct prefetcher *prefetcher, uint64_t batch, struct gradient *gradient,
-                     struct error *error);
+/* Takes the mean gradient of a batch for the next exchange. `gradient` gets spare memory. */
+void prefetcher_hold(struct prefetcher *prefetcher, uint64_t batch, struct gradient *gradient);
 
-/* Waits until it is back, if it is away. */
+/* Starts an exchange, unless there is neither a pull nor a gradient. */
+bool prefetcher_send(struct prefetcher *prefetcher, struct error *error);
+/* Waits for the one that is under way, if any is. */
 bool prefetcher_await(struct prefetcher *prefetcher, struct error *error);

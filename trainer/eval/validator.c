@@ -11,10 +11,10 @@
 
 enum {
     FOLLOW_MS = 1000,
-    GRACE_MS = 2000, /* for the others' shares, beyond as long again as trainer 0's own took */
+    GRACE_MS = 2000, /* for the others' shares, beyond as long again as the chief's own took */
 };
 
-static void publish(struct validator *validator)
+static void update_steering(struct validator *validator)
 {
     validator->rate_scale =
         validation_rate_scale(&validator->state, &validator->setup->job->optimizer);
@@ -26,10 +26,10 @@ static bool announce(struct validator *validator, bool calls, struct error *erro
     if (!validator->evaluations) {
         return true;
     }
-    json_t *note = json_pack("{sbsbso}", "calls", calls, "recalls", validator->recalls, "state",
-                             validation_to_json(&validator->state));
-    char *text = json_dumps(note, JSON_COMPACT);
-    json_decref(note);
+    json_t *message = json_pack("{sbsbso}", "calls", calls, "recalls", validator->recalls, "state",
+                                validation_to_json(&validator->state));
+    char *text = json_dumps(message, JSON_COMPACT);
+    json_decref(message);
     validator->topic = random_identity();
     bool ok = text ? evaluation_client_post(validator->evaluations, validator->topic, span_of(text),
                                             error)
@@ -39,10 +39,10 @@ static bool announce(struct validator *validator, bool calls, struct error *erro
 }
 
 /* In geo mode the rates are those of each trainer's copy. */
-static bool enact(struct validator *validator, struct error *error)
+static bool apply_outcome(struct validator *validator, struct error *error)
 {
     const struct job *job = validator->setup->job;
-    publish(validator);
+    update_steering(validator);
     Sounder__Order order = SOUNDER__ORDER__INIT;
     order.action = SOUNDER__ACTION__ACTION_SCALE_RATES;
     order.scale = validator->rate_scale;
@@ -60,42 +60,46 @@ static bool evaluate_for(struct validator *validator, uint64_t trainer, struct m
                          struct error *error)
 {
     const struct setup *setup = validator->setup;
-    struct shard share = {(uint32_t)trainer, (uint32_t)setup->job->cluster.trainers};
+    struct shard share = {(uint32_t)trainer, setup->rank.count};
     return evaluate_share(setup, &setup->dev, share, validator->client,
                           job_control_deadline(validator->control), metrics, error);
 }
 
-/* Waits a little for trainer 0's next note, and sets *calls if that calls for an evaluation. */
-static bool read_note(struct validator *validator, bool *calls, struct error *error)
+/* Waits a little for the chief's next message, and sets *calls if that calls for an evaluation. */
+static bool read_message(struct validator *validator, bool *calls, struct error *error)
 {
     uint64_t topic;
     *calls = false;
     TRY(evaluation_client_read(validator->evaluations,
                                (struct evaluation_query){0, validator->topic, true, FOLLOW_MS},
-                               &topic, &validator->note, error));
+                               &topic, &validator->message, error));
     if (topic) {
-        json_t *note = json_loadb(validator->note.items, validator->note.count, 0, NULL);
-        validation_from_json(&validator->state, json_object_get(note, "state"));
-        *calls = json_is_true(json_object_get(note, "calls"));
-        validator->recalls = json_is_true(json_object_get(note, "recalls"));
-        json_decref(note);
+        json_t *message = json_loadb(validator->message.items, validator->message.count, 0, NULL);
+        validation_from_json(&validator->state, json_object_get(message, "state"));
+        *calls = json_is_true(json_object_get(message, "calls"));
+        validator->recalls = json_is_true(json_object_get(message, "recalls"));
+        json_decref(message);
         validator->topic = topic;
-        publish(validator);
+        update_steering(validator);
     }
     return deadline_check_abandoned(job_control_deadline(validator->control), error);
 }
 
+static bool post_share(struct validator *validator, struct metrics *metrics, struct error *error)
+{
+    struct chars *message = &validator->message;
+    TRY(evaluate_for(validator, validator->setup->rank.index, metrics, error));
+    TRY(metrics_pack(metrics, message, error));
+    return evaluation_client_post(validator->evaluations, validator->topic,
+                                  (struct span){message->items, message->count}, error);
+}
+
 static bool follow_once(struct validator *validator, struct error *error)
 {
-    struct metrics metrics = {0};
-    struct chars *note = &validator->note;
     bool calls;
-    bool ok = read_note(validator, &calls, error) &&
-              (!calls || (evaluate_for(validator, validator->setup->job->cluster.trainer_id,
-                                       &metrics, error) &&
-                          metrics_pack(&metrics, note, error) &&
-                          evaluation_client_post(validator->evaluations, validator->topic,
-                                                 (struct span){note->items, note->count}, error)));
+    TRY(read_message(validator, &calls, error));
+    struct metrics metrics = {0};
+    bool ok = !calls || post_share(validator, &metrics, error);
     metrics_close(&metrics);
     return ok;
 }
@@ -109,7 +113,7 @@ static void keep_following(void *context)
     job_control_fail(validator->control, &error);
 }
 
-/* The coordinator keeps the deadline for trainer 0, and that one for its own waits. */
+/* The coordinator keeps the deadline for the chief, and that one for its own waits. */
 static bool follow_to_outcome(struct validator *validator, struct error *error)
 {
     struct wait wait = wait_begin(job_control_deadline(validator->control));
@@ -136,9 +140,7 @@ bool validator_init(struct validator *validator, const struct setup *setup,
         control->member ? client_create_remote(&job->cluster, (enum precision)job->model.precision,
                                                schema, control->member, &validator->meter, error)
                         : client_fork(client, error);
-    if (!validator->client) {
-        return false;
-    }
+    TRY(validator->client);
     if (control->member) {
         validator->evaluations = evaluation_client_create(&job->cluster, control->member, error);
         TRY(validator->evaluations);
@@ -146,11 +148,11 @@ bool validator_init(struct validator *validator, const struct setup *setup,
     bool calls = false;
     if (start) {
         validator->state = *start;
-    } else if (!read_note(validator, &calls, error)) {
-        return false;
+    } else {
+        TRY(read_message(validator, &calls, error));
     }
     if (validator_leads(validator)) {
-        return enact(validator, error);
+        return apply_outcome(validator, error);
     }
     validator->topic = calls ? 0 : validator->topic; /* so that the call is heard again */
     bool keeps_step = job->cluster.mode == MODE_SYNC && setup->slices.begin < setup->slices.end;
@@ -163,35 +165,37 @@ void validator_close(struct validator *validator)
     thread_join(&validator->follower);
     evaluation_client_destroy(validator->evaluations);
     client_destroy(validator->client);
-    free(validator->note.items);
+    free(validator->message.items);
 }
 
 static bool gather(struct validator *validator, struct metrics *metrics, struct error *error)
 {
     uint64_t start_ms = clock_ms();
-    bool ok = announce(validator, true, error) && evaluate_for(validator, 0, metrics, error);
+    TRY(announce(validator, true, error));
+    TRY(evaluate_for(validator, 0, metrics, error));
     uint64_t until_ms = 2 * clock_ms() - start_ms + GRACE_MS;
-    for (uint32_t t = 1; ok && t < validator->setup->job->cluster.trainers; t++) {
-        struct chars *note = &validator->note;
+    for (uint32_t t = 1; t < validator->setup->rank.count; t++) {
+        struct chars *message = &validator->message;
         uint64_t topic = 0;
         uint64_t now_ms = clock_ms();
-        ok = evaluation_client_read(
-            validator->evaluations,
-            (struct evaluation_query){t, validator->topic, false,
-                                      (uint32_t)(MAX(until_ms, now_ms) - now_ms)},
-            &topic, note, error);
-        if (ok && !topic) {
+        struct evaluation_query query = {.trainer = t,
+                                         .topic = validator->topic,
+                                         .wait_ms = (uint32_t)(MAX(until_ms, now_ms) - now_ms)};
+        TRY(evaluation_client_read(validator->evaluations, query, &topic, message, error));
+        if (topic) {
+            TRY(metrics_merge(metrics, (struct span){message->items, message->count}, error));
+        } else {
             log_warning("trainer %u is late with its share of --dev, which is evaluated here", t);
+            TRY(evaluate_for(validator, t, metrics, error));
         }
-        ok = ok && (topic ? metrics_merge(metrics, (struct span){note->items, note->count}, error)
-                          : evaluate_for(validator, t, metrics, error));
     }
-    return ok;
+    return true;
 }
 
 /* A model that could not be saved does not become the best. */
-static bool judge(struct validator *validator, struct saver *saver, struct training_log *log,
-                  const struct position *cut, struct quality quality, struct error *error)
+static bool record_evaluation(struct validator *validator, struct saver *saver,
+                              const struct position *cut, struct quality quality,
+                              struct error *error)
 {
     const struct job *job = validator->setup->job;
     struct validation *state = &validator->state;
@@ -221,7 +225,7 @@ static bool judge(struct validator *validator, struct saver *saver, struct train
     state->best_id = random_identity() >> 1;
     bool ok =
         saver->client
-            ? saver_keep_best(saver, log, cut, &kept, error)
+            ? saver_keep_best(saver, cut, &kept, error)
             : client_checkpoint_request(validator->client, SOUNDER__ACTION__ACTION_KEEP,
                                         state->best_id, NULL, &(struct checkpoint_reply){0}, error);
     if (!kept) {
@@ -248,12 +252,13 @@ bool validator_run(struct validator *validator, struct saver *saver, struct trai
     struct quality quality;
     bool ok =
         gather(validator, &metrics, error) &&
-        evaluate_conclude(validator->setup, &validator->setup->dev, &metrics, &quality, error) &&
-        judge(validator, saver, log, cut, quality, error) && enact(validator, error) &&
-        training_log_quality(log, "dev", cut->steps, &quality, error);
+        evaluate_conclude(validator->setup, &validator->setup->dev, &metrics, &quality, error);
     metrics_close(&metrics);
+    TRY(ok);
+    TRY(record_evaluation(validator, saver, cut, quality, error));
+    TRY(apply_outcome(validator, error));
     log->start_s += clock_seconds() - start_s;
-    return ok;
+    return training_log_quality(log, "dev", cut->steps, &quality, error);
 }
 
 bool validator_begin_recall(struct validator *validator, struct error *error)

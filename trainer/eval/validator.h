@@ -1,8 +1,9 @@
 /* Evaluation on --dev, and what follows from it: the best model, a plateau's decays, an early stop.
  *
- * Trainer 0 leads, while the pservers are at rest. Its note on the board calls for an evaluation,
- * each trainer posts the metrics of its share, and the next note has the outcome. Trainer 0 does a
- * share that is late itself, which gives the same figures, so no trainer can hold an evaluation up.
+ * The chief leads, while the pservers are at rest. Its message on the evaluation service calls for
+ * an evaluation, each trainer posts the metrics of its share, and the next message has the outcome.
+ * The chief does a share that is late itself, which gives the same figures, so no trainer can hold
+ * an evaluation up.
  */
 #pragma once
 
@@ -16,9 +17,9 @@ struct validator {
     struct client *client;
     struct meter meter;                    /* evaluation is not training's traffic */
     struct evaluation_client *evaluations; /* NULL if there is no cluster */
-    struct thread follower;                /* of a trainer that does not keep step with trainer 0 */
-    uint64_t topic;                        /* of trainer 0's note, as last seen */
-    struct chars note;
+    struct thread follower;                /* of a trainer that does not keep step with the chief */
+    uint64_t topic;                        /* of the chief's message, as last seen */
+    struct chars message;
     struct validation state;
     bool recalls; /* the last weights have been saved, and the pservers may hold the best by now */
 
@@ -27,8 +28,8 @@ struct validator {
     _Atomic double rate_scale;
 };
 
-/* `client` has declared `schema`. Trainer 0 passes the state that the job starts with, before the
- * start; a trainer that joins later passes NULL, and reads it from the board. */
+/* `client` has declared `schema`. The chief passes the state that the job starts with, before the
+ * start; a trainer that joins later passes NULL, and reads it from the evaluation service. */
 bool validator_init(struct validator *validator, const struct setup *setup,
                     struct job_control *control, struct client *client, const struct schema *schema,
                     const struct validation *start, struct error *error);
@@ -38,13 +39,13 @@ void validator_close(struct validator *validator);
 
 static inline bool validator_leads(const struct validator *validator)
 {
-    return validator->client && validator->setup->job->cluster.trainer_id == 0;
+    return validator->client && setup_is_chief(validator->setup);
 }
 
 /* Evaluates the model, which is at rest at `cut`, unless that has been done. In sync mode every
- * trainer calls it, and otherwise trainer 0. */
+ * trainer calls it, and otherwise the chief. */
 bool validator_run(struct validator *validator, struct saver *saver, struct training_log *log,
                    const struct position *cut, struct error *error);
 
-/* Sets `recalls`, also for a trainer 0 that takes this one's place. */
+/* Sets `recalls`, also for a chief that takes this one's place. */
 bool validator_begin_recall(struct validator *validator, struct error *error);

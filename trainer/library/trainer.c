@@ -6,80 +6,122 @@
 #include "common/api/call.h"
 #include "common/rpc/credentials.h"
 #include "common/rpc/rpc.h"
-#include "trainer/library/transfer.h"
+#include "trainer/library/declaration.h"
+#include "trainer/library/steps.h"
 
 struct sounder {
     struct options options;
     struct credentials credentials;
-    struct session *session;    /* NULL until it has declared, and once the job has failed */
+    struct steps *steps;        /* NULL until it has declared, and once the job has failed */
     enum sounder_status status; /* of that failure, as is the next */
     struct error failure;
 };
 
-/* If the job had ended already, this call failed only because of that. */
-static bool fail_job(struct sounder *client, struct call *call)
+static void close_steps(struct sounder *client)
 {
-    struct job_control *control = &client->session->control;
+    if (client->steps) {
+        steps_close(client->steps);
+        free(client->steps);
+        client->steps = NULL;
+    }
+}
+
+static enum sounder_status status_of(int exit_status)
+{
+    if (exit_status > EXIT_SIGNAL_BASE) {
+        return exit_status >= EXIT_START_OVER ? SOUNDER_START_OVER : SOUNDER_STOPPED;
+    }
+    return exit_status == EXIT_RETRY ? SOUNDER_FAILED : SOUNDER_INVALID;
+}
+
+/* Ends a call into the session. If that has failed, so has the job; or the job had ended already,
+ * and the call failed only because of that. */
+static bool end_in_job(struct sounder *client, struct call *call, bool ok,
+                       struct sounder_error *error)
+{
+    if (ok) {
+        return call_end(call, true, error);
+    }
+    struct job_control *control = &client->steps->session.control;
     int status = error_exit_status(&call->error);
     if (!job_control_end(control, status, call->error.message) && control->member) {
         struct ending ending = member_await_end(control->member);
         status = ending.exit_status;
         error_set(&call->error, STATUS_FAILED, "%s",
-                  status >= EXIT_START_OVER ? "a member was restarted, so the job starts over"
-                  : status == EXIT_DONE     ? "the job is done"
-                                            : ending.reason);
+                  status == EXIT_DONE ? "the job is done" : ending.reason);
     }
     if (status >= EXIT_START_OVER) {
+        error_set(&call->error, STATUS_FAILED, "a member was restarted, so the job starts over");
         client->options.job.cluster.recoveries = (uint64_t)(status - EXIT_START_OVER) + 1;
     }
-    client->status = call->status = status >= EXIT_START_OVER   ? SOUNDER_START_OVER
-                                    : status > EXIT_SIGNAL_BASE ? SOUNDER_STOPPED
-                                    : status == EXIT_RETRY      ? SOUNDER_FAILED
-                                                                : SOUNDER_INVALID;
+    client->status = call->status = status_of(status);
     client->failure = call->error;
-    session_destroy(client->session);
-    client->session = NULL;
-    return false;
+    close_steps(client);
+    return call_end(call, false, error);
 }
 
+/* Begins a call into the session. */
 static bool begin(struct sounder *client, struct call *call)
 {
     call_begin(call);
-    if (!call_has(call, client, "the client")) {
-        return false;
-    }
+    TRY(call_has(call, client, "the client"));
     if (client->status) {
         call->status = client->status;
         call->error = client->failure;
         return false;
     }
-    if (!client->session) {
+    if (!client->steps) {
         return FAIL(&call->error, STATUS_INVALID, "call sounder_declare() first");
     }
     return true;
 }
 
-struct sounder *sounder_connect(const char *const *flags, struct sounder_error *error)
+static bool load_options(struct sounder *client, const char *const *flags, struct error *error)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
+    struct job *job = &client->options.job;
+    TRY(options_load(&client->options, flags ? (char *const *)flags : &(char *){NULL}, error));
+    TRY(declaration_check_options(&client->options, error));
+    if (job->cluster.endpoints.count == 0) {
+        return true;
+    }
+    pthread_once(&once, rpc_init_as_guest);
+    job->cluster.credentials = &client->credentials;
+    return credentials_read(&client->credentials, &job->access, error);
+}
+
+struct sounder *sounder_connect(const char *const *flags, struct sounder_error *error)
+{
     struct call call;
     call_begin(&call);
     struct sounder *client = allocate(1, sizeof *client, &call.error);
-    bool ok = client &&
-              options_load(&client->options, flags ? (char *const *)flags : &(char *){NULL},
-                           &call.error) &&
-              session_check_options(&client->options, &call.error);
-    if (ok && client->options.job.cluster.endpoints.count > 0) {
-        struct job *job = &client->options.job;
-        pthread_once(&once, rpc_init_as_guest);
-        job->cluster.credentials = &client->credentials;
-        ok = credentials_read(&client->credentials, &job->access, &call.error);
-    }
-    if (!call_end(&call, ok, error)) {
+    if (!call_end(&call, client && load_options(client, flags, &call.error), error)) {
         sounder_close(client);
         return NULL;
     }
     return client;
+}
+
+static bool create_steps(struct sounder *client, struct call *call, struct specs tables,
+                         struct specs tensors)
+{
+    TRY(call_has(call, client, "the client"));
+    TRY(call_has(call, (tables.items || !tables.count) && (tensors.items || !tensors.count),
+                 "an array"));
+    if (client->steps) {
+        return FAIL(&call->error, STATUS_INVALID, "the tables are declared already");
+    }
+    client->status = SOUNDER_OK;
+    struct steps *steps = allocate(1, sizeof *steps, &call->error);
+    TRY(steps);
+    session_init(&steps->session, &client->options);
+    if (!declaration_set_up(&steps->session.setup, &client->options, tables, tensors,
+                            &call->error)) {
+        free(steps);
+        return false;
+    }
+    client->steps = steps;
+    return true;
 }
 
 bool sounder_declare(struct sounder *client, const struct sounder_spec *tables, size_t table_count,
@@ -88,83 +130,80 @@ bool sounder_declare(struct sounder *client, const struct sounder_spec *tables, 
 {
     struct call call;
     call_begin(&call);
-    if (!call_has(&call, client, "the client") ||
-        !call_has(&call, (tables || !table_count) && (tensors || !tensor_count), "an array") ||
-        !(!client->session ||
-          FAIL(&call.error, STATUS_INVALID, "the tables are declared already"))) {
+    if (!create_steps(client, &call, (struct specs){tables, table_count},
+                      (struct specs){tensors, tensor_count})) {
         return call_end(&call, false, error);
     }
-    client->status = SOUNDER_OK;
-    client->session = session_create(&client->options, (struct specs){tables, table_count},
-                                     (struct specs){tensors, tensor_count}, &call.error);
-    bool ok =
-        client->session &&
-        (session_join(client->session, place ? place : &(struct sounder_place){0}, &call.error) ||
-         fail_job(client, &call));
-    return call_end(&call, ok, error);
+    bool ok = steps_start(client->steps, place ? place : &(struct sounder_place){0}, &call.error);
+    return end_in_job(client, &call, ok, error);
 }
 
 bool sounder_pull(struct sounder *client, const struct sounder_rows *rows, float *dense,
                   struct sounder_error *error)
 {
     struct call call;
-    bool ok = begin(client, &call) && transfer_take_ids(client->session, rows, &call.error) &&
-              (transfer_pull(client->session, rows, dense, &call.error) || fail_job(client, &call));
-    return call_end(&call, ok, error);
+    if (!begin(client, &call) ||
+        !embeddings_take_ids(&client->steps->embeddings, rows, &call.error)) {
+        return call_end(&call, false, error);
+    }
+    return end_in_job(client, &call, steps_pull(client->steps, rows, dense, &call.error), error);
 }
 
 bool sounder_push(struct sounder *client, const struct sounder_gradient *gradient,
                   struct sounder_error *error)
 {
     struct call call;
-    bool ok = begin(client, &call) && call_has(&call, gradient, "the gradient") &&
-              (!client->session->finished ||
-               FAIL(&call.error, STATUS_INVALID, "this trainer has finished")) &&
-              transfer_take_gradient(client->session, gradient, &call.error) &&
-              (transfer_push(client->session, &call.error) || fail_job(client, &call));
-    return call_end(&call, ok, error);
+    if (!begin(client, &call) || !call_has(&call, gradient, "the gradient") ||
+        !steps_take_gradient(client->steps, gradient, &call.error)) {
+        return call_end(&call, false, error);
+    }
+    return end_in_job(client, &call, steps_push(client->steps, &call.error), error);
 }
 
 bool sounder_wait(struct sounder *client, struct sounder_error *error)
 {
     struct call call;
-    bool ok = begin(client, &call) &&
-              (transfer_wait(client->session, &call.error) || fail_job(client, &call));
-    return call_end(&call, ok, error);
+    if (!begin(client, &call)) {
+        return call_end(&call, false, error);
+    }
+    return end_in_job(client, &call, steps_wait(client->steps, &call.error), error);
 }
 
-/* A save that fails keeps the job. If a lost pserver is the cause, the next call finds that too. */
+/* A checkpoint that could not be written fails the call, and keeps the job. */
 bool sounder_save(struct sounder *client, struct sounder_error *error)
 {
     struct call call;
-    bool ok = begin(client, &call) &&
-              (client->options.job.saving.checkpoints ||
-               FAIL(&call.error, STATUS_INVALID, "saving needs --checkpoints")) &&
-              (transfer_wait(client->session, &call.error) || fail_job(client, &call));
-    if (ok && !transfer_save(client->session, false, &call.error)) {
-        bool goes_on =
-            deadline_check_abandoned(job_control_deadline(&client->session->control), &call.error);
-        ok = !goes_on && fail_job(client, &call);
+    if (!begin(client, &call)) {
+        return call_end(&call, false, error);
     }
-    return call_end(&call, ok, error);
+    if (!client->options.job.saving.checkpoints) {
+        error_set(&call.error, STATUS_INVALID, "saving needs --checkpoints");
+        return call_end(&call, false, error);
+    }
+    struct session *session = &client->steps->session;
+    if (!steps_begin_save(client->steps, &call.error)) {
+        return end_in_job(client, &call, false, error);
+    }
+    if (!session->saver.client || saver_wait(&session->saver, &call.error)) {
+        return call_end(&call, true, error);
+    }
+    bool goes_on = deadline_check_abandoned(job_control_deadline(&session->control), &call.error);
+    return goes_on ? call_end(&call, false, error) : end_in_job(client, &call, false, error);
 }
 
 bool sounder_finish(struct sounder *client, struct sounder_error *error)
 {
     struct call call;
-    bool ok = begin(client, &call) && ((transfer_finish(client->session, &call.error) &&
-                                        transfer_save(client->session, true, &call.error)) ||
-                                       fail_job(client, &call));
-    if (ok) {
-        client->session->finished = true;
+    if (!begin(client, &call)) {
+        return call_end(&call, false, error);
     }
-    return call_end(&call, ok, error);
+    return end_in_job(client, &call, steps_finish(client->steps, &call.error), error);
 }
 
 void sounder_close(struct sounder *client)
 {
     if (client) {
-        session_destroy(client->session);
+        close_steps(client);
         credentials_close(&client->credentials);
         options_close(&client->options);
         free(client);

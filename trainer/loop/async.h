@@ -1,27 +1,43 @@
-/* The training threads of the async, half-async and geo modes. */
+/* How a trainer's gradients reach the pservers outside sync mode, for the daemon's workers and for
+ * libsounder. The three modes differ only in how the communicator is set, and in what it talks to.
+ *
+ * A batch counts as settled only once the pservers have it. So a checkpoint's data offsets are
+ * never ahead of its weights. */
 #pragma once
 
-#include "trainer/client/client.h"
+#include "trainer/comm/communicator.h"
 #include "trainer/loop/progress_tracker.h"
-#include "trainer/session/setup.h"
+#include "trainer/session/session.h"
 
-struct async;
+/* It must not move. */
+struct async {
+    struct session *session;
+    struct progress_tracker *tracker;
+    uint64_t batches_done; /* before the start */
 
-/* They train until this trainer's data or steps run out and every gradient has been applied, and
- * then retire the books. A thread that fails ends the job through `fate`, which stops the others.
- */
-struct async *async_start(const struct setup *setup, struct client *client,
-                          struct job_control *control, struct progress_tracker *tracker,
-                          const struct position *start, double rate_scale, struct error *error);
-/* Waits for the threads, so they must have retired or the job have ended. */
-void async_destroy(struct async *async);
+    /* A trainer with nothing to train has none of these. */
+    struct client *front; /* the pservers, or geo mode's copy of the model before them */
+    struct communicator *communicator; /* NULL if the one worker sends directly */
+    float *weights;                    /* that worker's dense weights */
+    pthread_mutex_t settling;          /* no batch counts as applied while geo's copy is flushed */
+};
 
-/* In a pause, sees every batch that has been begun to the pservers. */
-bool async_follow_pause(struct async *async, const struct progress_update *news,
+/* Call async_close() afterwards, also on failure. */
+bool async_init(struct async *async, struct session *session, struct error *error);
+void async_close(struct async *async);
+
+/* Opens the way for gradients, and pulls the dense weights. */
+bool async_connect(struct async *async, bool sends_directly, struct error *error);
+
+/* For whoever sends a batch directly. */
+struct applied_hook async_applied_hook(struct async *async);
+
+/* Waits until the pservers have every batch that has been submitted. */
+bool async_drain(struct async *async, struct error *error);
+
+/* In a pause, sees every batch that has been begun to the pservers, without waiting for a merge. */
+bool async_follow_pause(struct async *async, const struct progress_update *update,
                         struct error *error);
 
-/* How far the data has been read. */
-struct batch_place async_place(struct async *async);
-
-/* Scales the learning rates of geo's copy. With `halts`, the threads take no more batches. */
-void async_steer(struct async *async, double rate_scale, bool halts);
+/* Gives geo's copy the learning rates that evaluations have led to. */
+void async_follow_validator(struct async *async);

@@ -4,7 +4,7 @@
 #include "common/cluster/job_progress.h"
 
 enum {
-    NEWS_MS = 20
+    UPDATE_MS = 20
 };
 
 /* What the coordinator would keep. */
@@ -21,12 +21,12 @@ struct progress_tracker {
     struct local_coordinator *lone; /* NULL in a cluster */
     struct monitor *monitor;        /* guards the rest */
     struct trainer_progress *progress;
-    uint64_t first; /* the tally's number for batch 0 */
+    uint64_t first; /* the reported number for batch 0 */
     struct progress_limit limit;
     uint64_t wanted_epoch;
     bool at_limit;
     bool retired;
-    bool urgent; /* the clerk should not wait */
+    bool urgent; /* the supervisor should not wait */
 };
 
 struct progress_tracker *tracker_create(struct job_control *control, struct range slices,
@@ -39,7 +39,8 @@ struct progress_tracker *tracker_create(struct job_control *control, struct rang
         free(lone);
         return NULL;
     }
-    *tracker = (struct progress_tracker){control, lone, .limit = {UINT64_MAX, UINT64_MAX}};
+    *tracker = (struct progress_tracker){
+        .control = control, .lone = lone, .limit = {UINT64_MAX, UINT64_MAX}};
     if (lone) {
         lone->monitor = MONITOR_INIT;
         lone->progress.max_staleness = UINT64_MAX;
@@ -118,8 +119,8 @@ bool tracker_try_begin(struct progress_tracker *tracker, uint64_t batch,
     return ok;
 }
 
-/* Only a slow trainer has its deadline here. The clerks keep that of a pause, and the coordinator
- * that of a trainer that it names. */
+/* Only a slow trainer has its deadline here. The supervisors keep that of a pause, and the
+ * coordinator that of a trainer that it names. */
 bool tracker_begin(struct progress_tracker *tracker, uint64_t batch,
                    struct in_flight_batch in_flight, struct error *error)
 {
@@ -190,7 +191,8 @@ void tracker_retire(struct progress_tracker *tracker, uint64_t epoch)
     monitor_leave(tracker->monitor);
 }
 
-/* Beats and views until there is nothing more to say, as the member and the coordinator would. */
+/* Reports and answers until there is nothing more to say, as the member and the coordinator would.
+ */
 static bool coordinate_locally(struct local_coordinator *lone, struct error *error)
 {
     bool ok = true;
@@ -210,49 +212,49 @@ static bool coordinate_locally(struct local_coordinator *lone, struct error *err
     return ok;
 }
 
-bool tracker_await_update(struct progress_tracker *tracker, struct progress_update *news,
-                          struct error *error)
+bool tracker_update(struct progress_tracker *tracker, bool waits, struct progress_update *update,
+                    struct error *error)
 {
     struct trainer_progress *progress = tracker->progress;
     monitor_enter(tracker->monitor);
     if (progress->steps_logged != progress->steps.first) {
         progress->steps_logged = progress->steps.first;
         post(tracker, tracker->retired || progress->pause);
-    } else if (!tracker->urgent && progress->steps.first == progress->steps_received) {
-        monitor_wait_for(tracker->monitor, NEWS_MS);
+    } else if (waits && !tracker->urgent && progress->steps.first == progress->steps_received) {
+        monitor_wait_for(tracker->monitor, UPDATE_MS);
     }
     tracker->urgent = false;
     bool ok = !tracker->lone || coordinate_locally(tracker->lone, error);
 
-    news->step_count = 0;
-    while (news->step_count < UPDATE_STEPS_MAX &&
-           loss_queue_pop(&progress->steps, &news->steps[news->step_count])) {
-        news->step_count++;
+    update->step_count = 0;
+    while (update->step_count < UPDATE_STEPS_MAX &&
+           loss_queue_pop(&progress->steps, &update->steps[update->step_count])) {
+        update->step_count++;
     }
     gauge_set(GAUGE_STEP, (double)progress->finished);
     gauge_set(GAUGE_QUEUE_DEPTH,
               (double)(progress->finished - MIN(progress->offsets.applied, progress->finished)));
     gauge_set(GAUGE_STALENESS,
               (double)(progress->finished - MIN(progress->slowest, progress->finished)));
-    news->retired =
+    update->retired =
         tracker->retired && (!tracker->lone || progress->steps.first == progress->finished);
-    news->pausing = progress->pause || progress->pause_wanted;
-    news->drained = progress->offsets.applied == progress->offsets.begun;
-    news->at_limit = tracker->at_limit || progress->steps.first >= tracker->limit.steps;
-    news->has_cut = progress->pause_wanted && progress->cut_pause == progress->pause_wanted &&
-                    progress->steps.first >= progress->cut.steps;
+    update->pausing = progress->pause || progress->pause_wanted;
+    update->drained = progress->offsets.applied == progress->offsets.begun;
+    update->at_limit = tracker->at_limit || progress->steps.first >= tracker->limit.steps;
+    update->has_cut = progress->pause_wanted && progress->cut_pause == progress->pause_wanted &&
+                      progress->steps.first >= progress->cut.steps;
     monitor_leave(tracker->monitor);
     return ok && deadline_check_abandoned(job_control_deadline(tracker->control), error);
 }
 
-struct progress_limit tracker_reach(struct progress_tracker *tracker)
+struct progress_limit tracker_reached(struct progress_tracker *tracker)
 {
     monitor_enter(tracker->monitor);
-    struct progress_limit reach = {
+    struct progress_limit reached = {
         MAX(tracker->progress->offsets.begun, tracker->progress->steps.first),
         tracker->wanted_epoch};
     monitor_leave(tracker->monitor);
-    return reach;
+    return reached;
 }
 
 void tracker_set_limit(struct progress_tracker *tracker, struct progress_limit limit)

@@ -1,6 +1,7 @@
-/* A trainer's tally, shared by its threads, outside sync mode. In a cluster the member carries it
- * to the coordinator's ledger; a trainer that works alone keeps the ledger here. Any thread may
- * call, and each wait fails if the job ends first. */
+/* A trainer's progress outside sync mode, shared by its threads: which batches have been begun,
+ * computed and applied, and whether another may begin. In a cluster the heartbeats carry it to the
+ * coordinator; a trainer that works alone keeps the job's progress here too. Any thread may call,
+ * and each wait fails if the job ends first. */
 #pragma once
 
 #include "trainer/session/job_control.h"
@@ -28,7 +29,7 @@ void tracker_settle(struct progress_tracker *tracker);
 /* Every batch is settled and there are no more, since the data has reached `epoch`, or else 0. */
 void tracker_retire(struct progress_tracker *tracker, uint64_t epoch);
 
-/* ---- For the clerk. ---- */
+/* ---- For the supervisor. ---- */
 
 enum {
     UPDATE_STEPS_MAX = 256
@@ -45,9 +46,10 @@ struct progress_update {
     struct loss steps[UPDATE_STEPS_MAX];
 };
 
-/* Waits a little for news, and takes the job's next steps. Those taken before count as logged. */
-bool tracker_await_update(struct progress_tracker *tracker, struct progress_update *news,
-                          struct error *error);
+/* With `waits`, waits a little for a change. Takes the job's next steps. Those taken before count
+ * as logged. */
+bool tracker_update(struct progress_tracker *tracker, bool waits, struct progress_update *update,
+                    struct error *error);
 
 /* A number of steps or of this trainer's batches, and an epoch. */
 struct progress_limit {
@@ -56,7 +58,7 @@ struct progress_limit {
 };
 
 /* The most steps that have been begun, and the latest epoch that a batch has waited to begin. */
-struct progress_limit tracker_reach(struct progress_tracker *tracker);
+struct progress_limit tracker_reached(struct progress_tracker *tracker);
 
 /* Holds back this trainer's batches from either limit on. */
 void tracker_set_limit(struct progress_tracker *tracker, struct progress_limit limit);

@@ -1,59 +1,56 @@
 #include "trainer/loop/supervisor.h"
 
-struct supervisor {
-    const struct job *job;
-    struct job_control *control;
-    struct saver *saver;
-    struct validator *validator;
-    struct training_log *log;
-    struct progress_tracker *tracker;
-    struct async *async; /* NULL with nothing to train */
-    struct progress_update news;
-    bool reported;
-    bool all_trained;
-    bool calls_pause;
-    bool is_last_pause;
-    struct wait pause_wait;
-    uint64_t next_save;
-    struct progress_limit next_evaluation;
-};
+#include <assert.h>
 
 static bool log_steps(struct supervisor *supervisor, struct error *error)
 {
-    if (supervisor->async) {
-        supervisor->log->place = async_place(supervisor->async);
+    struct training_log *log = &supervisor->session->log;
+    if (supervisor->workers) {
+        log->place = worker_pool_place(supervisor->workers);
     }
-    for (size_t i = 0; i < supervisor->news.step_count; i++) {
-        TRY(training_log_step(supervisor->log, supervisor->news.steps[i], error));
+    for (size_t i = 0; i < supervisor->update.step_count; i++) {
+        TRY(training_log_step(log, supervisor->update.steps[i], error));
     }
-    return training_log_flush(supervisor->log, error);
+    return training_log_flush(log, error);
 }
 
 static void follow_the_end(struct supervisor *supervisor)
 {
-    struct member *member = supervisor->control->member;
-    if (member && supervisor->news.retired && !supervisor->reported) {
+    struct member *member = supervisor->session->control.member;
+    struct training_log *log = &supervisor->session->log;
+    if (!supervisor->update.retired || supervisor->all_trained) {
+        return;
+    }
+    if (member && !supervisor->reported) {
         member_report_trained(member);
         supervisor->reported = true;
     }
-    bool was = supervisor->all_trained;
-    supervisor->all_trained =
-        supervisor->news.retired && (!member || member_totals(member, &(struct totals){0}));
-    /* A step is logged before it is applied. */
-    if (supervisor->all_trained && !was && supervisor->async) {
-        supervisor->log->position.seconds = clock_seconds() - supervisor->log->start_s;
+    supervisor->all_trained = !member || member_totals(member, &(struct totals){0});
+    /* A step is logged before it is applied, so training ends only now. */
+    if (supervisor->all_trained && supervisor->async.front) {
+        log->position.seconds = clock_seconds() - log->start_s;
     }
 }
 
-static bool calls_pauses(const struct supervisor *supervisor)
+static void follow_validator(struct supervisor *supervisor)
 {
-    return supervisor->saver->client || validator_leads(supervisor->validator);
+    async_follow_validator(&supervisor->async);
+    if (supervisor->workers && supervisor->session->validator.stops) {
+        worker_pool_halt(supervisor->workers);
+    }
+}
+
+static bool calls_pauses(const struct session *session)
+{
+    return session->saver.client || validator_leads(&session->validator);
 }
 
 static bool is_time_to_save(struct supervisor *supervisor)
 {
-    return saver_is_due_by_clock(supervisor->saver, supervisor->log) ||
-           (supervisor->saver->client && job_control_stop_status(supervisor->control));
+    struct session *session = supervisor->session;
+    return session->saver.client &&
+           (supervisor->save_wanted || saver_is_due_by_clock(&session->saver) ||
+            job_control_stop_status(&session->control));
 }
 
 static uint64_t next_multiple(uint64_t reached, uint64_t steps)
@@ -61,48 +58,63 @@ static uint64_t next_multiple(uint64_t reached, uint64_t steps)
     return steps == UNSET ? UINT64_MAX : (reached / steps + 1) * steps;
 }
 
-static void plan_pauses(struct supervisor *supervisor, struct progress_limit reach)
+/* Has the tracker hold this trainer back at the next save or evaluation. */
+static void plan_pauses(struct supervisor *supervisor, struct progress_limit reached)
 {
+    const struct session *session = supervisor->session;
+    const struct job *job = session->setup.job;
     struct progress_limit *evaluation = &supervisor->next_evaluation;
-    bool evaluates = validator_leads(supervisor->validator) && !supervisor->validator->stops;
-    supervisor->next_save = next_multiple(
-        reach.steps, supervisor->saver->client ? supervisor->job->saving.save_steps : UNSET);
-    evaluation->steps = next_multiple(
-        reach.steps, evaluates ? supervisor->job->evaluation.validation_steps : UNSET);
-    evaluation->epoch = evaluates ? MAX(reach.epoch + 1, evaluation->epoch) : UINT64_MAX;
+    bool evaluates = validator_leads(&session->validator) && !session->validator.stops;
+    supervisor->next_save =
+        next_multiple(reached.steps, session->saver.client ? job->saving.save_steps : UNSET);
+    evaluation->steps =
+        next_multiple(reached.steps, evaluates ? job->evaluation.validation_steps : UNSET);
+    evaluation->epoch = evaluates ? MAX(reached.epoch + 1, evaluation->epoch) : UINT64_MAX;
     tracker_set_limit(
-        supervisor->tracker,
+        supervisor->async.tracker,
         (struct progress_limit){MIN(supervisor->next_save, evaluation->steps), evaluation->epoch});
 }
 
-/* The save at the job's end is not the clerk's. */
-static bool use_pause(struct supervisor *supervisor, const struct position *cut,
-                      struct error *error)
+/* Every trainer is at rest. The save at the job's end is not the supervisor's. */
+static bool use_pause(struct supervisor *supervisor, struct error *error)
 {
-    struct progress_limit reach = tracker_reach(supervisor->tracker);
-    bool evaluates = supervisor->is_last_pause ||
-                     reach.steps >= supervisor->next_evaluation.steps ||
-                     reach.epoch >= supervisor->next_evaluation.epoch;
-    bool saves = !supervisor->is_last_pause &&
-                 (reach.steps >= supervisor->next_save || is_time_to_save(supervisor));
-    bool ok = (!evaluates || validator_run(supervisor->validator, supervisor->saver,
-                                           supervisor->log, cut, error)) &&
-              (!saves || saver_save(supervisor->saver, supervisor->log, cut, error));
-    plan_pauses(supervisor, reach);
-    return ok;
-}
-
-static void follow_validator(struct supervisor *supervisor)
-{
-    if (supervisor->async && supervisor->validator->client) {
-        async_steer(supervisor->async, supervisor->validator->rate_scale,
-                    supervisor->validator->stops);
+    struct session *session = supervisor->session;
+    struct progress_tracker *tracker = supervisor->async.tracker;
+    bool is_last = supervisor->pause == PAUSE_LAST_CALLED;
+    struct progress_limit reached = tracker_reached(tracker);
+    tracker_read_cut(tracker, &session->end);
+    if (is_last || reached.steps >= supervisor->next_evaluation.steps ||
+        reached.epoch >= supervisor->next_evaluation.epoch) {
+        TRY(validator_run(&session->validator, &session->saver, &session->log, &session->end,
+                          error));
     }
+    if (!is_last && (reached.steps >= supervisor->next_save || is_time_to_save(supervisor))) {
+        TRY(saver_save(&session->saver, &session->end, error));
+    }
+    plan_pauses(supervisor, reached);
+    follow_validator(supervisor);
+    tracker_ask_pause(tracker, false);
+    supervisor->save_wanted = false;
+    supervisor->pause = is_last ? PAUSE_LAST_OVER : PAUSE_NONE;
+    return true;
 }
 
-static bool await_rest(struct supervisor *supervisor, struct error *error)
+static bool tend_pauses(struct supervisor *supervisor, struct error *error)
 {
-    const struct deadline *deadline = job_control_deadline(supervisor->control);
+    assert(supervisor->pause != PAUSE_LAST_OVER);
+    const struct deadline *deadline = job_control_deadline(&supervisor->session->control);
+    if (supervisor->pause == PAUSE_NONE) {
+        if (supervisor->all_trained || supervisor->update.at_limit || is_time_to_save(supervisor)) {
+            supervisor->pause = supervisor->all_trained ? PAUSE_LAST_CALLED : PAUSE_CALLED;
+            supervisor->pause_wait = wait_begin(deadline);
+            tracker_ask_pause(supervisor->async.tracker, true);
+        }
+        return true;
+    }
+    if (supervisor->update.has_cut) {
+        return use_pause(supervisor, error);
+    }
+    /* The coordinator keeps the deadline of a trainer that it names. */
     if (deadline->held_up && atomic_load(deadline->held_up)) {
         supervisor->pause_wait = wait_begin(deadline);
     }
@@ -110,77 +122,48 @@ static bool await_rest(struct supervisor *supervisor, struct error *error)
                          error);
 }
 
-/* Sets *done with the cut of a pause that was called after all had trained. */
-static bool tend_pauses(struct supervisor *supervisor, struct position *cut, bool *done,
-                        struct error *error)
+static bool take_turn(struct supervisor *supervisor, bool waits, struct error *error)
 {
-    if (!supervisor->calls_pause) {
-        supervisor->calls_pause =
-            supervisor->all_trained || supervisor->news.at_limit || is_time_to_save(supervisor);
-        supervisor->is_last_pause = supervisor->all_trained;
-        if (supervisor->calls_pause) {
-            tracker_ask_pause(supervisor->tracker, true);
-            supervisor->pause_wait = wait_begin(job_control_deadline(supervisor->control));
-        }
-        return true;
-    }
-    if (!supervisor->news.has_cut) {
-        return await_rest(supervisor, error);
-    }
-    tracker_read_cut(supervisor->tracker, cut);
-    *done = supervisor->is_last_pause;
-    TRY(use_pause(supervisor, cut, error));
+    TRY(tracker_update(supervisor->async.tracker, waits, &supervisor->update, error));
+    TRY(log_steps(supervisor, error));
+    TRY(async_follow_pause(&supervisor->async, &supervisor->update, error));
     follow_validator(supervisor);
-    tracker_ask_pause(supervisor->tracker, false);
-    supervisor->calls_pause = false;
-    return true;
+    follow_the_end(supervisor);
+    return !calls_pauses(supervisor->session) || tend_pauses(supervisor, error);
 }
 
-static bool supervise(struct supervisor *supervisor, struct position *end, struct error *error)
+bool supervisor_poll(struct supervisor *supervisor, struct error *error)
 {
-    for (bool done = false; !done;) {
-        TRY(tracker_await_update(supervisor->tracker, &supervisor->news, error));
-        TRY(log_steps(supervisor, error));
-        if (supervisor->async) {
-            TRY(async_follow_pause(supervisor->async, &supervisor->news, error));
-        }
-        follow_validator(supervisor);
-        follow_the_end(supervisor);
-        if (!calls_pauses(supervisor)) {
-            done = supervisor->all_trained;
-        } else if (!tend_pauses(supervisor, end, &done, error)) {
-            return false;
-        }
+    TRY(take_turn(supervisor, false, error));
+    while (supervisor->pause == PAUSE_CALLED) {
+        TRY(take_turn(supervisor, true, error));
     }
     return true;
 }
 
-bool supervisor_run(const struct setup *setup, struct client *client, struct job_control *control,
-                    struct saver *saver, struct validator *validator, struct training_log *log,
-                    bool trains, struct position *end, struct error *error)
+bool supervisor_finish(struct supervisor *supervisor, struct error *error)
 {
-    struct supervisor supervisor = {
-        setup->job, control,
-        saver,      validator,
-        log,        .tracker = tracker_create(control, setup->slices, &log->position, error)};
-    bool ok = supervisor.tracker != NULL;
-    if (ok && calls_pauses(&supervisor)) {
-        supervisor.next_evaluation.epoch =
-            position_offset(&log->position, setup->slices.begin).epoch + 1;
-        plan_pauses(&supervisor, tracker_reach(supervisor.tracker));
+    bool ends_in_pause = calls_pauses(supervisor->session);
+    while (ends_in_pause ? supervisor->pause != PAUSE_LAST_OVER : !supervisor->all_trained) {
+        TRY(take_turn(supervisor, true, error));
     }
-    if (ok && trains) {
-        supervisor.async = async_start(setup, client, control, supervisor.tracker, &log->position,
-                                       validator->client ? validator->rate_scale : 1, error);
-        ok = supervisor.async != NULL;
-    } else if (ok) {
-        tracker_retire(supervisor.tracker, 0);
+    return true;
+}
+
+bool supervisor_init(struct supervisor *supervisor, struct session *session, struct error *error)
+{
+    *supervisor = (struct supervisor){.session = session};
+    TRY(async_init(&supervisor->async, session, error));
+    if (calls_pauses(session)) {
+        supervisor->next_evaluation.epoch =
+            position_offset(&session->start.position, session->setup.slices.begin).epoch + 1;
+        plan_pauses(supervisor, tracker_reached(supervisor->async.tracker));
     }
-    ok = ok && supervise(&supervisor, end, error);
-    if (!ok) {
-        job_control_fail(control, error);
-    }
-    async_destroy(supervisor.async);
-    tracker_destroy(supervisor.tracker);
-    return ok;
+    return true;
+}
+
+void supervisor_close(struct supervisor *supervisor)
+{
+    worker_pool_destroy(supervisor->workers);
+    async_close(&supervisor->async);
 }

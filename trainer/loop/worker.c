@@ -1,142 +1,237 @@
+/* Each worker runs one loop: ask for the next batch's embeddings, compute the present batch on the
+ * shared dense weights, and submit its gradient. That goes to the communicator's queue or, where
+ * one worker sends directly, out with its next pull.
+ *
+ * A worker never waits for data or for a pause with a gradient in hand, since a pause lasts until
+ * every batch that was begun has been applied. */
 #include "trainer/loop/worker.h"
 
+#include <stdlib.h>
+
+#include "common/base/pool.h"
 #include "common/model/backend/device.h"
+#include "common/model/pass.h"
 #include "common/model/pulls.h"
+#include "trainer/comm/prefetcher.h"
+#include "trainer/loader/data_loader.h"
 
-void worker_init(struct worker *worker, struct worker_pool *shared, size_t thread,
-                 struct prefetcher prefetcher)
-{
-    *worker = (struct worker){shared, thread, .prefetcher = prefetcher};
-    pass_init(&worker->pass, shared->model, device_backend());
-    worker->pass.averages = true;
-}
+struct worker {
+    struct worker_pool *pool;
+    size_t index;
+    struct pass pass;
+    struct gradient gradient;
+    struct prefetcher prefetcher;
+    struct batch *next; /* its embeddings have been asked for */
+};
 
-void worker_close(struct worker *worker)
-{
-    pass_close(&worker->pass);
-    gradient_close(&worker->gradient);
-    prefetcher_close(&worker->prefetcher);
-}
+struct worker_pool {
+    struct async *async;
+    const struct setup *setup;
+    struct data_loader *loader;
+    struct pool *threads;
+    struct thread thread;
+    size_t worker_count;
+    struct worker *workers;
+    atomic_bool halted;
 
-/* Sends the courier for the next batch's rows, if there is a batch, and with any gradient. */
-static bool fetch(struct worker *worker, enum loader_wait wait, uint64_t number,
-                  struct gradient *gradient, struct error *error)
+    pthread_mutex_t lock;     /* guards the next */
+    struct batch_place place; /* of the latest batch */
+};
+
+/* Takes the next batch, if there is one, and starts the exchange that pulls its embeddings. */
+static bool prefetch(struct worker *worker, enum loader_wait wait, struct error *error)
 {
     struct prefetcher *prefetcher = &worker->prefetcher;
-    TRY(data_loader_take(worker->shared->loader, wait, &worker->fetched, error));
-    if (worker->fetched) {
-        TRY(pulls_add_batch(&prefetcher->exchange.pulls, worker->shared->model, worker->fetched,
-                            error));
+    TRY(prefetcher_await(prefetcher, error));
+    TRY(data_loader_take(worker->pool->loader, wait, &worker->next, error));
+    if (worker->next) {
+        TRY(pulls_add_batch(&prefetcher->exchange.pulls, worker->pass.model, worker->next, error));
     }
-    return prefetcher_send(prefetcher, number, gradient, error);
+    return prefetcher_send(prefetcher, error);
 }
 
-static bool await_prefetcher(struct worker *worker, struct error *error)
+static bool send_held_gradient(struct worker *worker, struct error *error)
 {
-    if (worker->fetched) {
-        worker->ready = worker->fetched;
-        worker->fetched = NULL;
-    }
+    TRY(prefetcher_await(&worker->prefetcher, error));
+    TRY(prefetcher_send(&worker->prefetcher, error));
     return prefetcher_await(&worker->prefetcher, error);
 }
 
-static struct in_flight_batch in_flight_of(const struct batch *batch)
+/* Waits until nothing holds the batch back. */
+static bool begin_batch(struct worker *worker, const struct batch *batch, struct error *error)
 {
+    struct async *async = worker->pool->async;
     const struct batch_place *place = &batch->place;
-    return (struct in_flight_batch){
-        place->slice,    place->epoch,        place->round, place->end_of_epoch,
-        batch->examples, bad_lines_in(batch), false};
-}
-
-/* Gives the batch back to the feed. */
-static bool differentiate(struct worker *worker, struct batch *batch, const float *weights,
-                          struct error *error)
-{
-    struct worker_pool *shared = worker->shared;
-    struct batch_place place = batch->place;
-    pthread_mutex_lock(&shared->lock);
-    shared->place = place.number >= shared->place.number ? place : shared->place;
-    pthread_mutex_unlock(&shared->lock);
-
-    uint64_t bad_lines = bad_lines_in(batch);
-    struct gradient *gradient = &worker->gradient;
-    TRY(pulls_settle_batch(shared->model, batch, error));
-    TRY(pass_differentiate(&worker->pass, batch, weights, gradient, error));
-    progressive_window_add(shared->window, &worker->pass, batch);
-    data_loader_release(shared->loader, batch);
-    TRY(gradient_check(gradient, shared->batches_done + place.number + 1, error));
-    return tracker_finish(shared->tracker, place.number,
-                          (struct loss){gradient->examples, gradient->loss, .bad_lines = bad_lines},
-                          error);
-}
-
-static bool train_for_communicator(struct worker *worker, struct error *error)
-{
-    struct worker_pool *shared = worker->shared;
-    struct batch *batch = worker->fetched;
-    uint64_t number = batch->place.number;
-    /* In lockstep, rows that were pulled ahead would miss this batch's update. */
-    bool pulls_ahead = shared->job->cluster.mode == MODE_ASYNC;
-    TRY(tracker_begin(shared->tracker, number, in_flight_of(batch), error));
-    TRY(communicator_await_fresh(shared->communicator, error));
-    TRY(await_prefetcher(worker, error));
-    if (pulls_ahead) {
-        TRY(fetch(worker, LOADER_IF_READY, 0, NULL, error));
+    struct in_flight_batch in_flight = {.slice = place->slice,
+                                        .epoch = place->epoch,
+                                        .round = place->round,
+                                        .end_of_epoch = place->end_of_epoch,
+                                        .examples = batch->examples,
+                                        .bad_lines = bad_lines_in(batch)};
+    bool begun;
+    TRY(tracker_try_begin(async->tracker, place->number, in_flight, &begun, error));
+    if (!begun) {
+        TRY(send_held_gradient(worker, error));
+        TRY(tracker_begin(async->tracker, place->number, in_flight, error));
     }
-    TRY(differentiate(worker, batch, communicator_weights(shared->communicator), error));
-    return communicator_submit(shared->communicator, worker->thread, number, &worker->gradient,
-                               error);
+    return !async->communicator || communicator_await_fresh(async->communicator, error);
 }
 
-static bool run_with_communicator(struct worker *worker, struct error *error)
+/* Computes the batch's gradient, gives the batch back to the loader, and submits the gradient. */
+static bool train_batch(struct worker *worker, struct batch *batch, struct error *error)
 {
-    while (worker->fetched || fetch(worker, LOADER_WAIT, 0, NULL, error)) {
-        if (!worker->fetched) {
+    struct worker_pool *pool = worker->pool;
+    struct async *async = pool->async;
+    struct gradient *gradient = &worker->gradient;
+    uint64_t number = batch->place.number;
+    pthread_mutex_lock(&pool->lock);
+    pool->place = number >= pool->place.number ? batch->place : pool->place;
+    pthread_mutex_unlock(&pool->lock);
+
+    const float *weights =
+        async->communicator ? communicator_weights(async->communicator) : async->weights;
+    TRY(pulls_settle_batch(worker->pass.model, batch, error));
+    TRY(pass_differentiate(&worker->pass, batch, weights, gradient, error));
+    progressive_window_add(pool->setup->window, &worker->pass, batch);
+    struct loss loss = {
+        .examples = gradient->examples, .sum = gradient->loss, .bad_lines = bad_lines_in(batch)};
+    data_loader_release(pool->loader, batch);
+
+    TRY(gradient_check(gradient, async->batches_done + number + 1, error));
+    TRY(tracker_finish(async->tracker, number, loss, error));
+    if (async->communicator) {
+        return communicator_submit(async->communicator, worker->index, number, gradient, error);
+    }
+    prefetcher_hold(&worker->prefetcher, number, gradient);
+    return true;
+}
+
+static bool run_worker(struct worker *worker, struct error *error)
+{
+    /* In lockstep, embeddings that were pulled ahead would miss this batch's update. */
+    bool pulls_ahead = worker->pool->setup->job->cluster.mode == MODE_ASYNC;
+    for (;;) {
+        if (!worker->next) {
+            TRY(prefetch(worker, LOADER_IF_READY, error));
+        }
+        if (!worker->next) {
+            TRY(prefetch(worker, LOADER_WAIT, error));
+        }
+        struct batch *batch = worker->next;
+        if (!batch) {
             return true;
         }
-        TRY(train_for_communicator(worker, error));
-    }
-    return false;
-}
-
-/* The courier comes back before any long wait, since a pause lasts until its push is settled. */
-static bool train_directly(struct worker *worker, struct error *error)
-{
-    struct progress_tracker *tracker = worker->shared->tracker;
-    struct batch *batch = worker->ready;
-    uint64_t number = batch->place.number;
-    worker->ready = NULL;
-    bool begun;
-    TRY(tracker_try_begin(tracker, number, in_flight_of(batch), &begun, error));
-    if (!begun) {
-        TRY(await_prefetcher(worker, error));
-        TRY(tracker_begin(tracker, number, in_flight_of(batch), error));
-    }
-    TRY(differentiate(worker, batch, worker->prefetcher.weights, error));
-    TRY(await_prefetcher(worker, error));
-    return fetch(worker, LOADER_IF_READY, number, &worker->gradient, error);
-}
-
-static bool run_directly(struct worker *worker, struct error *error)
-{
-    bool ok = true;
-    while (ok) {
-        if (worker->ready) {
-            ok = train_directly(worker, error);
-        } else if (worker->prefetcher.away) {
-            ok = await_prefetcher(worker, error) &&
-                 (!worker->ready || fetch(worker, LOADER_IF_READY, 0, NULL, error));
-        } else {
-            ok = fetch(worker, LOADER_WAIT, 0, NULL, error);
-            if (!worker->fetched) {
-                break;
-            }
+        worker->next = NULL;
+        TRY(begin_batch(worker, batch, error));
+        TRY(prefetcher_await(&worker->prefetcher, error));
+        if (pulls_ahead) {
+            TRY(prefetch(worker, LOADER_IF_READY, error));
         }
+        TRY(train_batch(worker, batch, error));
+    }
+}
+
+static bool run_thread(void *context, size_t thread, size_t index, struct error *error)
+{
+    (void)thread;
+    struct worker_pool *pool = context;
+    bool ok = run_worker(&pool->workers[index], error);
+    if (!ok) {
+        job_control_fail(&pool->async->session->control, error);
+    }
+    if (pool->async->communicator) {
+        communicator_retire(pool->async->communicator);
     }
     return ok;
 }
 
-bool worker_run(struct worker *worker, struct error *error)
+static void run_pool(void *context)
 {
-    return (worker->shared->communicator ? run_with_communicator : run_directly)(worker, error);
+    struct worker_pool *pool = context;
+    struct async *async = pool->async;
+    const struct training_settings *training = &pool->setup->job->training;
+    struct error error;
+    if (!pool_run(pool->threads, run_thread, pool, pool->worker_count, &error) ||
+        !async_drain(async, &error)) {
+        job_control_fail(&async->session->control, &error);
+        return;
+    }
+    bool reached_steps =
+        async->batches_done + worker_pool_place(pool).number + 1 >= training->steps;
+    tracker_retire(async->tracker, reached_steps || pool->halted ? 0 : training->epochs);
+}
+
+static bool open_pool(struct worker_pool *pool, struct error *error)
+{
+    struct async *async = pool->async;
+    const struct job *job = pool->setup->job;
+    size_t threads = job->cluster.threads;
+    struct data_plan plan = setup_training_plan(pool->setup, &async->session->start.position);
+    pool->loader = data_loader_create(&plan, threads, 2 * threads,
+                                      job_control_deadline(&async->session->control), error);
+    pool->threads = pool_create(threads, error);
+    pool->workers = allocate(threads, sizeof(struct worker), error);
+    TRY(pool->loader && pool->threads && pool->workers);
+    TRY(async_connect(async, job->communicator.sends_directly, error));
+
+    while (pool->worker_count < threads) {
+        struct worker *worker = &pool->workers[pool->worker_count];
+        *worker = (struct worker){.pool = pool,
+                                  .index = pool->worker_count++,
+                                  .prefetcher = {.client = client_fork(async->front, error),
+                                                 .weights = async->weights,
+                                                 .hook = async_applied_hook(async)}};
+        pass_init(&worker->pass, &pool->setup->model, device_backend());
+        worker->pass.averages = true;
+        TRY(worker->prefetcher.client);
+    }
+    return thread_start(&pool->thread, "train", run_pool, pool, error);
+}
+
+struct worker_pool *worker_pool_start(struct async *async, struct error *error)
+{
+    struct worker_pool *pool = allocate(1, sizeof *pool, error);
+    if (!pool) {
+        return NULL;
+    }
+    *pool = (struct worker_pool){
+        .async = async, .setup = &async->session->setup, .lock = PTHREAD_MUTEX_INITIALIZER};
+    if (!open_pool(pool, error)) {
+        worker_pool_destroy(pool);
+        return NULL;
+    }
+    return pool;
+}
+
+void worker_pool_destroy(struct worker_pool *pool)
+{
+    if (!pool) {
+        return;
+    }
+    thread_join(&pool->thread);
+    pool_destroy(pool->threads);
+    for (size_t i = 0; i < pool->worker_count; i++) {
+        struct worker *worker = &pool->workers[i];
+        client_destroy(worker->prefetcher.client);
+        prefetcher_close(&worker->prefetcher);
+        pass_close(&worker->pass);
+        gradient_close(&worker->gradient);
+    }
+    free(pool->workers);
+    data_loader_destroy(pool->loader);
+    free(pool);
+}
+
+struct batch_place worker_pool_place(struct worker_pool *pool)
+{
+    pthread_mutex_lock(&pool->lock);
+    struct batch_place place = pool->place;
+    pthread_mutex_unlock(&pool->lock);
+    return place;
+}
+
+void worker_pool_halt(struct worker_pool *pool)
+{
+    pool->halted = true;
+    data_loader_halt(pool->loader);
 }

@@ -1,43 +1,20 @@
-/* One training thread outside sync mode: it takes a batch, computes its gradient on the shared
- * weights, and has that sent, by the communicator or by a courier of its own. */
+/* The training threads of the async, half-async and geo modes. */
 #pragma once
 
-#include "common/model/pass.h"
-#include "common/options/job.h"
-#include "trainer/comm/communicator.h"
-#include "trainer/comm/prefetcher.h"
-#include "trainer/eval/progressive_window.h"
-#include "trainer/loader/data_loader.h"
-#include "trainer/loop/progress_tracker.h"
+#include "trainer/loop/async.h"
 
-/* What the threads of a trainer share. */
-struct worker_pool {
-    const struct job *job;
-    const struct model *model;
-    struct progress_tracker *tracker;
-    struct progressive_window *window;
-    struct data_loader *loader;
-    struct communicator *communicator; /* NULL if the one thread sends directly */
-    uint64_t batches_done;             /* before the start */
+struct worker_pool;
 
-    pthread_mutex_t lock;     /* guards the next */
-    struct batch_place place; /* of the latest batch */
-};
+/* Connects `async`, and trains until this trainer's data or steps run out and every gradient has
+ * been applied. It then retires the tracker. A thread that fails ends the job, which stops the
+ * rest.
+ */
+struct worker_pool *worker_pool_start(struct async *async, struct error *error);
+/* Waits for the threads, so they must have retired or the job have ended. */
+void worker_pool_destroy(struct worker_pool *pool);
 
-struct worker {
-    struct worker_pool *shared;
-    size_t thread;
-    struct pass pass;
-    struct gradient gradient;
-    struct prefetcher prefetcher; /* beside a communicator, it only fetches rows */
-    struct batch *fetched;        /* its rows have been asked for */
-    struct batch *ready;          /* they have come */
-};
+/* How far the data has been read. */
+struct batch_place worker_pool_place(struct worker_pool *pool);
 
-/* The courier's client stays the caller's. */
-void worker_init(struct worker *worker, struct worker_pool *shared, size_t thread,
-                 struct prefetcher prefetcher);
-void worker_close(struct worker *worker);
-
-/* Trains until the feed runs out. */
-bool worker_run(struct worker *worker, struct error *error);
+/* The threads take no more batches. */
+void worker_pool_halt(struct worker_pool *pool);

@@ -4,6 +4,11 @@
 
 #include "common/base/json.h"
 
+double summary_speed(const struct summary *summary)
+{
+    return summary->end->seconds > 0 ? (double)summary->end->examples / summary->end->seconds : 0;
+}
+
 void summary_print(const struct summary *summary)
 {
     printf("train: examples=%" PRIu64 " steps=%" PRIu64 " rows=%" PRIu64 " model_hash=%s\n",
@@ -28,8 +33,8 @@ json_t *summary_json(const struct summary *summary)
     json_t *object = json_object();
     json_object_set_new(object, "examples", count(summary->examples));
     json_object_set_new(object, "steps", count(summary->steps));
-    json_object_set_new(object, "seconds", json_figure(summary->seconds));
-    json_object_set_new(object, "examples_per_s", json_figure(summary->examples_per_s));
+    json_object_set_new(object, "seconds", json_figure(summary->end->seconds));
+    json_object_set_new(object, "examples_per_s", json_figure(summary_speed(summary)));
     json_object_set_new(object, "model_hash", json_string(digest_hex(&summary->digest).text));
     json_object_set_new(object, "rows", count(summary->digest.rows));
     json_object_set_new(object, "evicted_rows", count(summary->digest.evicted_rows));
@@ -39,7 +44,7 @@ json_t *summary_json(const struct summary *summary)
     json_object_set_new(object, "staleness_max", count(summary->totals.staleness_max));
     json_object_set_new(object, "recoveries", count(summary->totals.recoveries));
     json_object_set_new(object, "repeated_batches", count(summary->totals.repeated_batches));
-    json_object_set_new(object, "bad_lines", count(summary->bad_lines));
+    json_object_set_new(object, "bad_lines", count(summary->end->bad_lines));
     if (summary->epoch_examples > 0) {
         json_object_set_new(object, "epoch_examples", count(summary->epoch_examples));
     }

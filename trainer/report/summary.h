@@ -7,12 +7,9 @@
 #include "trainer/eval/metrics.h"
 
 struct summary {
-    uint64_t examples;
-    uint64_t epoch_examples; /* 0 if it is unknown */
+    uint64_t examples; /* these two are of the best model, if the job went back to that */
     uint64_t steps;
-    uint64_t bad_lines;
-    double seconds;
-    double examples_per_s;
+    uint64_t epoch_examples; /* 0 if it is unknown */
     struct digest digest;
     struct totals totals;
     const struct validation *validation;
@@ -22,6 +19,9 @@ struct summary {
     struct quality progressive;
     const struct position *end;
 };
+
+/* In examples a second. */
+double summary_speed(const struct summary *summary);
 
 /* A few lines on standard output. */
 void summary_print(const struct summary *summary);

@@ -20,11 +20,11 @@ enum {
 static const double BAR_GAP_S = 0.1;
 static const double LOG_GAP_S = 5;
 static const double FLUSH_GAP_S = 0.25;
-static const double JUDGE_GAP_S = 1;
+static const double PROGRESSIVE_GAP_S = 1;
 
 static bool cannot_write(const struct training_log *log, struct error *error)
 {
-    return FAIL(error, STATUS_FAILED, "cannot write %s: %s", log->job->reporting.loss_log,
+    return FAIL(error, STATUS_FAILED, "cannot write %s: %s", log->config.reporting->loss_log,
                 strerror(errno));
 }
 
@@ -50,27 +50,27 @@ static FILE *reopen_log(const char *path, uint64_t steps)
     return stream;
 }
 
-/* Outside sync mode only trainer 0 hears of the job's steps, and the books count each one's own. */
+/* Outside sync mode only the chief hears of the job's steps; the progress tracker counts batches.
+ */
 static void measure(const struct training_log *log)
 {
     const struct position *position = &log->position;
-    if (log->job->cluster.mode == MODE_SYNC) {
+    if (log->config.is_sync) {
         gauge_set(GAUGE_STEP, (double)position->steps);
     }
-    if (log->job->cluster.mode == MODE_SYNC || log->job->cluster.trainer_id == 0) {
+    if (log->config.is_sync || log->config.is_chief) {
         gauge_set(GAUGE_EXAMPLES, (double)position->examples);
         gauge_set(GAUGE_LOSS, position->examples ? position->loss : NAN);
     }
 }
 
-bool training_log_init(struct training_log *log, const struct job *job,
-                       struct progressive_window *window, const struct manifest *start,
-                       const struct deadline *deadline, struct error *error)
+bool training_log_init(struct training_log *log, struct training_log_config config,
+                       const struct manifest *start, const struct deadline *deadline,
+                       struct error *error)
 {
     double now_s = clock_seconds();
-    *log = (struct training_log){.job = job,
-                                 .window = window,
-                                 .judged_s = now_s,
+    *log = (struct training_log){.config = config,
+                                 .progressive_s = now_s,
                                  .on_terminal = log_terminal_columns() > 0,
                                  .start_s = now_s - start->position.seconds,
                                  .position = start->position,
@@ -80,20 +80,21 @@ bool training_log_init(struct training_log *log, const struct job *job,
 
                                  .reported_s = now_s};
     measure(log);
-    TRY(bad_limit_parse(&log->bad_limit, job->data.max_bad_lines, error));
-    if (job->cluster.trainer_id == 0 && job->reporting.tensorboard &&
-        !(log->events =
-              events_open(job->reporting.tensorboard, start->position.steps + 1, error))) {
-        return false;
+    if (!config.is_chief) {
+        return true;
     }
-    if (job->cluster.trainer_id != 0 || !job->reporting.loss_log) {
+    if (config.reporting->tensorboard) {
+        log->events = events_open(config.reporting->tensorboard, start->position.steps + 1, error);
+        TRY(log->events);
+    }
+    if (!config.reporting->loss_log) {
         return true;
     }
     if (start->position.steps > 0) {
-        log->loss_log = reopen_log(job->reporting.loss_log, start->position.steps);
+        log->loss_log = reopen_log(config.reporting->loss_log, start->position.steps);
     }
     if (!log->loss_log) {
-        log->loss_log = output_open(job->reporting.loss_log, deadline, error);
+        log->loss_log = output_open(config.reporting->loss_log, deadline, error);
     }
     return log->loss_log != NULL;
 }
@@ -101,8 +102,8 @@ bool training_log_init(struct training_log *log, const struct job *job,
 bool training_log_flush(struct training_log *log, struct error *error)
 {
     if (log->events && fflush(log->events) != 0) {
-        return FAIL(error, STATUS_FAILED, "cannot write in %s: %s", log->job->reporting.tensorboard,
-                    strerror(errno));
+        return FAIL(error, STATUS_FAILED, "cannot write in %s: %s",
+                    log->config.reporting->tensorboard, strerror(errno));
     }
     return !log->loss_log || fflush(log->loss_log) == 0 || cannot_write(log, error);
 }
@@ -130,12 +131,10 @@ void training_log_close(struct training_log *log)
 /* 0 if it is unknown. */
 static double share_done(const struct training_log *log)
 {
-    const struct job *job = log->job;
-    double of_data =
-        ((double)log->place.epoch + log->place.progress) / (double)job->training.epochs;
-    double of_steps = job->training.steps == UNSET
-                          ? 0
-                          : (double)log->position.steps / (double)job->training.steps;
+    const struct training_settings *training = log->config.training;
+    double of_data = ((double)log->place.epoch + log->place.progress) / (double)training->epochs;
+    double of_steps =
+        training->steps == UNSET ? 0 : (double)log->position.steps / (double)training->steps;
     return MIN(MAX(of_data, of_steps), 1);
 }
 
@@ -164,7 +163,7 @@ static void report(struct training_log *log, double now_s, unsigned bar_columns)
         text_append(figures, sizeof figures, ", progressive auc %.4f logloss %.4f",
                     log->progressive.auc, log->progressive.logloss);
     }
-    if (log->job->training.epochs > 1) {
+    if (log->config.training->epochs > 1) {
         text_append(figures, sizeof figures, ", epoch %" PRIu64, log->place.epoch + 1);
     }
     if (bar_columns) {
@@ -181,7 +180,7 @@ static void report(struct training_log *log, double now_s, unsigned bar_columns)
 
 static void report_if_due(struct training_log *log, double now_s)
 {
-    uint64_t every = log->job->reporting.log_steps;
+    uint64_t every = log->config.reporting->log_steps;
     double quiet_s = now_s - log->reported_s;
     if (every != UNSET) {
         if (log->position.steps % every == 0) {
@@ -190,7 +189,7 @@ static void report_if_due(struct training_log *log, double now_s)
     } else if (log->position.steps == 1 || quiet_s >= BAR_GAP_S) {
         unsigned columns = log->on_terminal ? log_terminal_columns() : 0;
         if (columns || log->position.steps == 1 ||
-            quiet_s >= (log->job->reporting.verbose ? 1 : LOG_GAP_S)) {
+            quiet_s >= (log->config.reporting->verbose ? 1 : LOG_GAP_S)) {
             report(log, now_s, columns);
         }
     }
@@ -220,8 +219,8 @@ bool training_log_skip_lines(struct training_log *log, uint64_t count, struct er
 {
     struct position *position = &log->position;
     position->bad_lines += count;
-    return count == 0 ||
-           bad_limit_check(&log->bad_limit, position->bad_lines, position->examples, false, error);
+    return count == 0 || bad_limit_check(log->config.bad_limit, position->bad_lines,
+                                         position->examples, false, error);
 }
 
 bool training_log_step(struct training_log *log, struct loss step, struct error *error)
@@ -241,10 +240,10 @@ bool training_log_step(struct training_log *log, struct loss step, struct error 
     TRY(training_log_skip_lines(log, step.bad_lines, error));
     TRY(log_loss(log, loss, now_s, error));
     /* The window is sorted for it, so it is done only so often. */
-    if (now_s - log->judged_s >= JUDGE_GAP_S && !training_log_update_progressive(log, error)) {
-        return false;
+    if (now_s - log->progressive_s >= PROGRESSIVE_GAP_S) {
+        TRY(training_log_update_progressive(log, error));
     }
-    if (log->job->cluster.trainer_id == 0) {
+    if (log->config.is_chief) {
         report_if_due(log, now_s);
     }
     return true;
@@ -268,14 +267,14 @@ bool training_log_update_progressive(struct training_log *log, struct error *err
 {
     struct quality *quality = &log->progressive;
     double start_s = clock_seconds();
-    bool ok = !log->window ||
-              (progressive_window_quality(log->window, quality, error) &&
+    bool ok = !log->config.window ||
+              (progressive_window_quality(log->config.window, quality, error) &&
                training_log_quality(log, "progressive", log->position.steps, quality, error));
     if (quality->examples > 0) {
         gauge_set(GAUGE_PROGRESSIVE_AUC, quality->auc);
         gauge_set(GAUGE_PROGRESSIVE_LOSS, quality->logloss);
     }
     /* A large window waits longer, so that it takes at most a fiftieth of the time. */
-    log->judged_s = start_s + 50 * (clock_seconds() - start_s);
+    log->progressive_s = start_s + 50 * (clock_seconds() - start_s);
     return ok;
 }

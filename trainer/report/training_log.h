@@ -1,4 +1,5 @@
-/* Tells the user how training goes: the loss log, and a bar or log lines. */
+/* Counts the job's steps, and tells the user how training goes: the loss log, and a bar or log
+ * lines. */
 #pragma once
 
 #include <stdio.h>
@@ -8,27 +9,35 @@
 #include "common/cluster/loss_queue.h"
 #include "common/data/bad_lines.h"
 #include "common/data/batch.h"
-#include "common/options/job.h"
+#include "common/settings/reporting.h"
+#include "common/settings/training.h"
 #include "trainer/eval/progressive_window.h"
 
-struct training_log {
-    const struct job *job;
+/* What it points at outlives the log. */
+struct training_log_config {
+    const struct reporting_settings *reporting;
+    const struct training_settings *training;
+    const struct bad_limit *bad_limit; /* may be NULL if no line is ever skipped */
     struct progressive_window *window; /* or NULL */
-    struct quality progressive;        /* of that, as last worked out */
-    double judged_s;
-    struct bad_limit bad_limit;
+    bool is_chief;                     /* the other trainers only count */
+    bool is_sync;
+};
+
+struct training_log {
+    struct training_log_config config;
+    /* The sync loop moves its epoch and round. Its offsets and totals stay those of the start. */
+    struct position position;
+    uint64_t epoch_examples;  /* 0 until a sync job has finished an epoch */
+    struct batch_place place; /* how far this trainer has read; the training loop sets it */
+    struct curve curve;
+    struct quality progressive; /* of the window, as last worked out */
+    double progressive_s;       /* and when */
+
     FILE *loss_log;
     FILE *events; /* for TensorBoard */
-    struct curve curve;
     bool on_terminal;
-    struct batch_place place; /* how far this trainer has read; the training loop sets it */
     double start_s;
     double flushed_s;
-    struct position position; /* the sync loop moves its epoch and round; its marks and totals stay
-                                 those of the start */
-
-    uint64_t
-        epoch_examples; /* 0 until a sync job has finished an epoch; the training loop sets it */
 
     /* Since the last report. */
     double reported_s;
@@ -36,10 +45,10 @@ struct training_log {
     double recent_loss;
 };
 
-/* Goes on from `start`, and cuts the loss log back to it. Trainers other than 0 only count. */
-bool training_log_init(struct training_log *log, const struct job *job,
-                       struct progressive_window *window, const struct manifest *start,
-                       const struct deadline *deadline, struct error *error);
+/* Goes on from `start`, and cuts the loss log back to it. */
+bool training_log_init(struct training_log *log, struct training_log_config config,
+                       const struct manifest *start, const struct deadline *deadline,
+                       struct error *error);
 
 void training_log_close(struct training_log *log);
 

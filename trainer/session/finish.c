@@ -8,29 +8,30 @@
 #include "trainer/report/report.h"
 #include "trainer/report/summary.h"
 
-static bool check_training(const struct finish *finish, const struct summary *summary,
+static bool check_training(struct session *session, const struct summary *summary,
                            struct error *error)
 {
-    const struct setup *setup = finish->setup;
+    const struct setup *setup = &session->setup;
     uint64_t first_epoch = summary->epoch_examples
                                ? summary->epoch_examples
-                               : summary->examples / (finish->log->place.epoch + 1);
-    TRY(bad_limit_check(&setup->bad_lines->limit, summary->bad_lines, first_epoch, true, error));
-    if (summary->bad_lines > 0) {
-        log_warning("skipped %" PRIu64 " bad line%s", summary->bad_lines,
-                    text_plural(summary->bad_lines));
+                               : summary->examples / (session->log.place.epoch + 1);
+    TRY(bad_limit_check(&setup->bad_lines->limit, summary->end->bad_lines, first_epoch, true,
+                        error));
+    if (summary->end->bad_lines > 0) {
+        log_warning("skipped %" PRIu64 " bad line%s", summary->end->bad_lines,
+                    text_plural(summary->end->bad_lines));
     }
     if (summary->examples == 0 && setup->job->training.steps != 0) {
         return FAIL(error, STATUS_INVALID, "--train holds no examples");
     }
     log_info("trained on %" PRIu64 " example%s in %.2f s, %.0f examples/s", summary->examples,
-             text_plural(summary->examples), summary->seconds, summary->examples_per_s);
+             text_plural(summary->examples), summary->end->seconds, summary_speed(summary));
     return true;
 }
 
-static bool take_digest(const struct finish *finish, struct summary *summary, struct error *error)
+static bool take_digest(struct session *session, struct summary *summary, struct error *error)
 {
-    TRY(client_exchange(finish->client, &(struct exchange){.digest = &summary->digest}, error));
+    TRY(client_exchange(session->client, &(struct exchange){.digest = &summary->digest}, error));
     if (summary->digest.non_finite) {
         return FAIL(error, STATUS_INVALID, "step %" PRIu64 ": a weight is not finite" DIVERGED,
                     summary->steps);
@@ -39,119 +40,120 @@ static bool take_digest(const struct finish *finish, struct summary *summary, st
 }
 
 /* The last checkpoint holds the last weights, so that the job can be given more epochs. */
-static bool turn_to_best(const struct finish *finish, struct summary *summary, struct error *error)
+static bool turn_to_best(struct session *session, struct summary *summary, struct error *error)
 {
     const struct validation *validation = summary->validation;
     const struct evaluation *best = &validation->best;
-    if (!validation->best_id || best->trained_examples == finish->end->examples) {
+    if (!validation->best_id || best->trained_examples == session->end.examples) {
         return true;
     }
     log_info("going back to the best model, of step %" PRIu64, best->step);
     summary->steps = best->step;
     summary->examples = best->trained_examples;
     summary->dev = best->quality;
-    TRY(validator_begin_recall(finish->validator, error));
-    TRY(saver_recall_best(finish->saver, finish->client, validation->best_id, error));
-    return take_digest(finish, summary, error);
+    TRY(validator_begin_recall(&session->validator, error));
+    TRY(saver_recall_best(&session->saver, session->client, validation->best_id, error));
+    return take_digest(session, summary, error);
 }
 
-static bool test(const struct finish *finish, struct metrics *metrics, struct summary *summary,
+static bool test(struct session *session, struct metrics *metrics, struct summary *summary,
                  struct error *error)
 {
-    const struct setup *setup = finish->setup;
-    if (setup->test.paths.count != 0) {
-        TRY(evaluate_share(setup, &setup->test, (struct shard){0, 1}, finish->client,
-                           job_control_deadline(finish->control), metrics, error));
-        TRY(evaluate_conclude(setup, &setup->test, metrics, &summary->test, error));
-        TRY(saver_note_test(finish->saver, summary->test, error));
-        TRY(training_log_quality(finish->log, "test", summary->steps, &summary->test, error));
+    const struct setup *setup = &session->setup;
+    if (setup->test.paths.count == 0) {
+        return true;
     }
-    return true;
+    TRY(evaluate_share(setup, &setup->test, (struct shard){0, 1}, session->client,
+                       job_control_deadline(&session->control), metrics, error));
+    TRY(evaluate_conclude(setup, &setup->test, metrics, &summary->test, error));
+    TRY(saver_note_test(&session->saver, summary->test, error));
+    return training_log_quality(&session->log, "test", summary->steps, &summary->test, error);
 }
 
 /* With no --test, the curves of the final model are drawn from --dev. */
-static bool write_curves(const struct finish *finish, struct metrics *metrics,
+static bool write_curves(struct session *session, struct metrics *metrics,
                          const struct summary *summary, struct error *error)
 {
-    const struct setup *setup = finish->setup;
+    const struct setup *setup = &session->setup;
     const struct job *job = setup->job;
-    const struct deadline *deadline = job_control_deadline(finish->control);
+    const struct deadline *deadline = job_control_deadline(&session->control);
     if (!job->reporting.report && !job->reporting.curves) {
         return true;
     }
-    if (setup->test.paths.count == 0 && setup->dev.paths.count > 0 &&
-        (!evaluate_share(setup, &setup->dev, (struct shard){0, 1}, finish->client, deadline,
-                         metrics, error) ||
-         !metrics_quality(metrics, &(struct quality){0}, error))) {
-        return false;
+    if (setup->test.paths.count == 0 && setup->dev.paths.count > 0) {
+        TRY(evaluate_share(setup, &setup->dev, (struct shard){0, 1}, session->client, deadline,
+                           metrics, error));
+        TRY(metrics_quality(metrics, &(struct quality){0}, error));
     }
     struct report_run run = {job->cluster.job_name,
-                             summary_with_curves(summary, &finish->log->curve, metrics)};
-    bool ok = (!job->reporting.report ||
-               report_write(&(struct report){"sounder run", finish->options, &run, 1, NULL},
-                            deadline, error)) &&
-              (!job->reporting.curves ||
-               json_write_file(json_incref(run.figures), job->reporting.curves, deadline, error));
+                             summary_with_curves(summary, &session->log.curve, metrics)};
+    struct report report = {"sounder run", session->options, &run, 1, NULL};
+    bool ok = !job->reporting.report || report_write(&report, deadline, error);
+    if (ok && job->reporting.curves) {
+        ok = json_write_file(json_incref(run.figures), job->reporting.curves, deadline, error);
+    }
     json_decref(run.figures);
     return ok;
 }
 
 /* A figure that is undefined passes no gate. */
-static bool pass_gates(const struct job *job, const struct quality *test, struct error *error)
+static bool pass_gates(const struct evaluation_settings *gates, const struct quality *test,
+                       struct error *error)
 {
-    if (job->evaluation.min_auc > 0 && !(test->auc >= job->evaluation.min_auc)) {
+    if (gates->min_auc > 0 && !(test->auc >= gates->min_auc)) {
         return FAIL(error, STATUS_REFUSED,
                     "the model is rejected: its test AUC is %.6g, and --min-auc is %g", test->auc,
-                    job->evaluation.min_auc);
+                    gates->min_auc);
     }
-    bool low = job->evaluation.min_calibration > 0 &&
-               !(test->calibration >= job->evaluation.min_calibration);
-    bool high = job->evaluation.max_calibration > 0 &&
-                !(test->calibration <= job->evaluation.max_calibration);
+    bool low = gates->min_calibration > 0 && !(test->calibration >= gates->min_calibration);
+    bool high = gates->max_calibration > 0 && !(test->calibration <= gates->max_calibration);
     if (low || high) {
         return FAIL(error, STATUS_REFUSED,
                     "the model is rejected: its calibration is %.6g, and --%s-calibration is %g",
                     test->calibration, low ? "min" : "max",
-                    low ? job->evaluation.min_calibration : job->evaluation.max_calibration);
+                    low ? gates->min_calibration : gates->max_calibration);
     }
     return true;
 }
 
-bool finish_job(const struct finish *finish, struct error *error)
+static bool test_and_report(struct session *session, struct metrics *metrics,
+                            struct summary *summary, struct error *error)
 {
-    const struct job *job = finish->setup->job;
-    const struct position *position = &finish->log->position;
-    const struct validation *validation = &finish->validator->state;
-    TRY(training_log_update_progressive(finish->log, error));
-    struct summary summary = {position->examples,
-                              finish->log->epoch_examples,
-                              position->steps,
-                              position->bad_lines,
-                              position->seconds,
-                              position->seconds > 0 ? (double)position->examples / position->seconds
-                                                    : 0,
-                              .totals = job_control_totals(finish->control, &position->totals),
+    const struct job *job = session->setup.job;
+    TRY(turn_to_best(session, summary, error));
+    TRY(test(session, metrics, summary, error));
+    summary_print(summary);
+    if (job->reporting.summary) {
+        TRY(json_write_file(summary_json(summary), job->reporting.summary,
+                            job_control_deadline(&session->control), error));
+    }
+    TRY(write_curves(session, metrics, summary, error));
+    return pass_gates(&job->evaluation, &summary->test, error);
+}
+
+bool finish_job(struct session *session, struct error *error)
+{
+    const struct position *position = &session->log.position;
+    const struct validation *validation = &session->validator.state;
+    TRY(training_log_update_progressive(&session->log, error));
+    struct summary summary = {.examples = position->examples,
+                              .steps = position->steps,
+                              .epoch_examples = session->log.epoch_examples,
+                              .totals = job_control_totals(&session->control, &position->totals),
                               .validation = validation,
-                              .stopped_early = finish->validator->stops,
+                              .stopped_early = session->validator.stops,
                               .dev = validation_latest(validation).quality,
-                              .progressive = finish->log->progressive,
+                              .progressive = session->log.progressive,
                               .end = position};
-    TRY(check_training(finish, &summary, error));
-    TRY(take_digest(finish, &summary, error));
-    if (!finish->validator->recalls) {
-        TRY(saver_finish(finish->saver, finish->log, finish->end, error));
+    TRY(check_training(session, &summary, error));
+    TRY(take_digest(session, &summary, error));
+    if (!session->validator.recalls) {
+        TRY(saver_finish(&session->saver, &session->end, error));
     }
-    atomic_store(&finish->control->saves_on_stop, false);
+    atomic_store(&session->control.saves_on_stop, false);
+
     struct metrics metrics = {0};
-    bool ok = turn_to_best(finish, &summary, error) && test(finish, &metrics, &summary, error);
-    if (ok) {
-        summary_print(&summary);
-    }
-    ok = ok &&
-         (!job->reporting.summary ||
-          json_write_file(summary_json(&summary), job->reporting.summary,
-                          job_control_deadline(finish->control), error)) &&
-         write_curves(finish, &metrics, &summary, error) && pass_gates(job, &summary.test, error);
+    bool ok = test_and_report(session, &metrics, &summary, error);
     metrics_close(&metrics);
     return ok;
 }

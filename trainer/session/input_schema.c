@@ -7,6 +7,7 @@
 #include "common/data/features/feature_schema_json.h"
 #include "common/data/features/inference.h"
 #include "common/data/features/statistics.h"
+#include "common/model/own_model.h"
 #include "common/options/job_signature.h"
 #include "trainer/session/column_change.h"
 
@@ -18,13 +19,15 @@ bool input_schema_infer(struct input_schema *input, struct setup *setup,
                                      : setup->dev.paths.count ? &setup->dev
                                                               : &setup->test;
     size_t file = 0;
-    bool ok = infer_schema(&setup->features, &job->columns, files, FOR_TRAINING, deadline, &file,
-                           error) &&
-              model_init(&setup->model, &job->model, &job->optimizer, &setup->features, error) &&
-              (!job->saving.init_params ||
-               init_params_open(&input->init_params, job->saving.init_params, error));
+    if (job->saving.init_params) {
+        TRY(init_params_open(&input->init_params, job->saving.init_params, error));
+    }
+    if (setup->own_model) {
+        return true;
+    }
+    TRY(infer_schema(&setup->features, &job->columns, files, FOR_TRAINING, deadline, &file, error));
     input->has_data = file < files->paths.count;
-    return ok;
+    return model_init(&setup->model, &job->model, &job->optimizer, &setup->features, error);
 }
 
 void input_schema_close(struct input_schema *input)
@@ -146,7 +149,7 @@ static void describe(const struct setup *setup)
              job->optimizer.lr, job->optimizer.sparse_optimizer, job->optimizer.sparse_lr);
 }
 
-/* With --split none, trainer 0's data stands for everyone's. */
+/* With --split none, the chief's data stands for everyone's. */
 static bool count_steps(struct setup *setup, struct position *start,
                         const struct deadline *deadline, struct error *error)
 {
@@ -154,7 +157,7 @@ static bool count_steps(struct setup *setup, struct position *start,
     if (!schedule_needs_total_steps(&job->optimizer) || start->total_steps) {
         return true;
     }
-    if (setup->train.pipe || job->training.steps == 0) {
+    if (setup->own_model || setup->train.pipe || job->training.steps == 0) {
         start->total_steps = job->training.steps;
         return true;
     }
@@ -173,39 +176,80 @@ static bool count_steps(struct setup *setup, struct position *start,
     return true;
 }
 
+static bool check_own_model(const struct setup *setup, const char *saved, struct error *error)
+{
+    if (!own_model_is_described(saved)) {
+        return FAIL(error, STATUS_REFUSED, "it is of one of Sounder's own models");
+    }
+    struct model model;
+    model_init_empty(&model, &setup->job->model, &setup->job->optimizer);
+    TRY(own_model_parse(&model.schema, saved, error));
+    return schema_match(&model.schema, &setup->model.schema, error);
+}
+
+/* A program's own model has no columns; its tables and tensors must be the saved ones. */
+static bool choose_own_model(const struct input_schema *input, struct setup *setup,
+                             struct position *start, bool resumes, struct error *error)
+{
+    const struct saving_settings *saving = &setup->job->saving;
+    if (resumes && !check_own_model(setup, start->features, error)) {
+        return FAIL_WITHIN(error, "the checkpoint in %s is of another job", saving->checkpoints);
+    }
+    if (input->continued && !check_own_model(setup, input->continued, error)) {
+        return FAIL_WITHIN(error, "cannot continue %s", saving->continue_from);
+    }
+    if (start->slices && start->slices < setup->rank.count) {
+        return FAIL(error, STATUS_REFUSED,
+                    "the checkpoint has fewer slices than there are trainers");
+    }
+    start->features = setup->own_model;
+    return true;
+}
+
+static bool choose_columns(struct input_schema *input, struct setup *setup, struct manifest *start,
+                           const struct deadline *deadline, struct error *error)
+{
+    const char **text = &start->position.features;
+    if (!*text) {
+        *text = choose_features(input, setup, deadline, error);
+        TRY(*text);
+    } else if (!match_saved(input, setup, *text, error)) {
+        return FAIL_WITHIN(error, "checkpoint %" PRIu64 " in %s is of another job", start->number,
+                           setup->job->saving.checkpoints);
+    }
+    TRY(setup_adopt_features(setup, *text, error));
+
+    struct scanner scanner = {.files = &setup->test,
+                              .features = &setup->features,
+                              .deadline = deadline,
+                              .purpose = FOR_TESTING,
+                              .tolerant = bad_lines_are_allowed(setup->bad_lines)};
+    TRY(scanner_try_files(scanner, error));
+    scanner.files = &setup->dev;
+    TRY(scanner_try_files(scanner, error));
+    describe(setup);
+    return true;
+}
+
 bool input_schema_choose(struct input_schema *input, struct setup *setup, struct manifest *start,
                          bool resumes, const struct deadline *deadline, struct error *error)
 {
     const struct job *job = setup->job;
-    const char **text = &start->position.features;
-    if (*text && !match_saved(input, setup, *text, error)) {
-        return FAIL_WITHIN(error, "checkpoint %" PRIu64 " in %s is of another job", start->number,
-                           job->saving.checkpoints);
-    }
-    *text = *text ? *text : choose_features(input, setup, deadline, error);
-    struct scanner tests = {&setup->test, &setup->features, deadline, FOR_TESTING,
-                            .tolerant = bad_lines_are_allowed(setup->bad_lines)};
-    struct scanner devs = tests;
-    devs.files = &setup->dev;
     if (start->position.slices) {
         setup_set_slices(setup, start->position.slices);
     }
-    if (!*text) {
-        return false;
-    }
-    TRY(setup_adopt_features(setup, *text, error));
-    TRY(scanner_try_files(tests, error));
-    TRY(scanner_try_files(devs, error));
+    TRY(setup->own_model ? choose_own_model(input, setup, &start->position, resumes, error)
+                         : choose_columns(input, setup, start, deadline, error));
     TRY(count_steps(setup, &start->position, deadline, error));
-    describe(setup);
-    if (!resumes) {
-        if (job->data.bad_lines_file) {
-            TRY(output_replace(job->data.bad_lines_file, span_of(""), deadline, error));
-        }
-        if (job->saving.init_params) {
-            TRY(check_initial_rows(&input->init_params, setup, error));
-            TRY(init_params_match(&input->init_params, &setup->model.schema, error));
-        }
+    if (resumes) {
+        return true;
+    }
+    if (job->data.bad_lines_file && !setup->own_model) {
+        TRY(output_replace(job->data.bad_lines_file, span_of(""), deadline, error));
+    }
+    if (job->saving.init_params) {
+        TRY(check_initial_rows(&input->init_params, setup, error));
+        TRY(init_params_match(&input->init_params, &setup->model.schema, error));
     }
     return true;
 }

@@ -2,17 +2,16 @@
 
 #include "common/base/event_loop.h"
 #include "common/base/log.h"
-#include "trainer/client/local.h"
 
 enum {
     RUNNING = -1
 };
 
-void job_control_init(struct job_control *control, const struct job *job)
+void job_control_init(struct job_control *control, const struct cluster_settings *cluster)
 {
     *control = (struct job_control){
         .lone_status = RUNNING,
-        .lone_deadline = {cluster_timeout_ms(&job->cluster), &control->lone_abandoned, NULL}};
+        .lone_deadline = {cluster_timeout_ms(cluster), &control->lone_abandoned, NULL}};
 }
 
 const struct deadline *job_control_deadline(const struct job_control *control)
@@ -78,28 +77,4 @@ bool job_control_is_over(struct job_control *control, int *exit_status)
     }
     *exit_status = atomic_load(&control->lone_status);
     return *exit_status != RUNNING;
-}
-
-struct client *job_control_connect(struct job_control *control, const struct job *job,
-                                   struct error *error)
-{
-    return control->member
-               ? client_create_remote(&job->cluster, (enum precision)job->model.precision, NULL,
-                                      control->member, &control->meter, error)
-               : client_create_local(&job->saving, (enum precision)job->model.precision, NULL,
-                                     &control->meter, error);
-}
-
-bool job_control_declare(struct job_control *control, const struct job *job, struct schema *schema,
-                         struct client **client, struct error *error)
-{
-    schema->retention.memory_limit =
-        job->cluster.memory_limit == UNSET ? 0 : job->cluster.memory_limit;
-    if (!control->member) {
-        return local_declare(*client, schema, error);
-    }
-    client_destroy(*client);
-    *client = client_create_remote(&job->cluster, (enum precision)job->model.precision, schema,
-                                   control->member, &control->meter, error);
-    return *client != NULL;
 }

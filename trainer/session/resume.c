@@ -28,7 +28,7 @@ static bool may_change(const struct setup *setup, const struct signature_entry *
            (strcmp(name, "--slices") == 0 && !setup->slices_given);
 }
 
-/* A trainer's slices together tell how much of --steps it has done. Once they are dealt to other
+/* A trainer's slices together tell how much of --steps it has done. Once they pass to other
  * trainers, each of those counts as having reached the job's step. */
 static void share_out_steps(struct position *position, uint32_t trainers)
 {
@@ -76,21 +76,30 @@ bool resume_find(const struct setup *setup, struct client *client, struct manife
                  bool *found, struct error *error)
 {
     struct checkpoint_reply claimed = {0};
-    struct checkpoint_reply probed = {0};
     uint64_t token = random_identity();
-    bool ok = client_checkpoint_request(client, SOUNDER__ACTION__ACTION_CLAIM, token, NULL,
-                                        &claimed, error) &&
-              client_checkpoint_request(client, SOUNDER__ACTION__ACTION_PROBE, token, NULL, &probed,
-                                        error);
+    TRY(client_checkpoint_request(client, SOUNDER__ACTION__ACTION_CLAIM, token, NULL, &claimed,
+                                  error));
     *found = claimed.manifest != NULL;
-    ok = ok && (!*found || (manifest_parse(manifest, claimed.manifest, error) &&
-                            check_fit(setup, manifest, error)));
-    if (ok && *found && manifest->batches_per_step != setup->model.schema.batches_per_step) {
-        share_out_steps(&manifest->position, (uint32_t)setup->job->cluster.trainers);
-    }
+    bool readable = !*found || manifest_parse(manifest, claimed.manifest, error);
     free(claimed.manifest);
-    free(probed.manifest);
-    return ok;
+    TRY(readable);
+    TRY(client_checkpoint_request(client, SOUNDER__ACTION__ACTION_PROBE, token, NULL,
+                                  &(struct checkpoint_reply){0}, error));
+    if (!*found) {
+        return true;
+    }
+    TRY(check_fit(setup, manifest, error));
+
+    /* A libsounder job's checkpoint may count only steps. */
+    struct position *position = &manifest->position;
+    bool lacks_offsets = setup->job->cluster.mode != MODE_SYNC && position->offset_count == 0;
+    if (lacks_offsets) {
+        position->offset_count = position->slices;
+    }
+    if (lacks_offsets || manifest->batches_per_step != setup->model.schema.batches_per_step) {
+        share_out_steps(position, setup->rank.count);
+    }
+    return true;
 }
 
 bool resume_restore(const struct manifest *manifest, struct client *client, struct error *error)

@@ -1,4 +1,4 @@
-/* Trainer 0's part in starting from a checkpoint. */
+/* The chief's part in starting from a checkpoint. */
 #pragma once
 
 #include "common/checkpoint/manifest.h"

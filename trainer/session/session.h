@@ -1,9 +1,47 @@
-/* A trainer's part in a job, from the first read to the outputs. */
+/* A trainer's life cycle in one generation of a job. The daemon and libsounder both run it:
+ *
+ *   join      meet the job's other members                     session_join()
+ *   restore   load a checkpoint or starting weights, declare   session_start()
+ *   step      train                                            trainer/loop
+ *   save      at a step, a time or a request to stop           saver.h
+ *   finish    wait for the others, and save a last time        sync_finish(), supervisor_finish()
+ *
+ * One trainer is the chief, as in TensorFlow: it restores, saves, leads evaluations and writes the
+ * job's outputs. When a pserver is lost, the generation ends. Every wait of the session then fails,
+ * and the caller closes it and starts a new one, which resumes from the last checkpoint. */
 #pragma once
 
-#include "trainer/session/job_control.h"
-#include "trainer/session/setup.h"
+#include "trainer/eval/validator.h"
+#include "trainer/session/saver.h"
 
-/* A failure has also ended the job. */
-bool work_through_job(const struct options *options, struct setup *setup,
-                      struct job_control *control, struct error *error);
+/* It must not move. */
+struct session {
+    const struct options *options;
+    struct setup setup;
+    struct job_control control;
+    struct config_signature signature; /* what the job's trainers must agree on */
+    struct schema schema;              /* as the pservers know it */
+    struct client *client;
+    struct manifest start; /* other trainers than the chief know only its position */
+    bool resumes;          /* that is a checkpoint's */
+    struct arrival arrival;
+    struct position end; /* where the job stands once all have trained, if it saves or evaluates */
+    struct training_log log;
+    struct saver saver;
+    struct validator validator;
+};
+
+/* The caller fills in the setup next. `options` outlives the session. */
+void session_init(struct session *session, const struct options *options);
+
+/* Starts the heartbeats, unless this trainer works alone. `config` needs only the kernels, and any
+ * failure and hook. */
+bool session_join(struct session *session, struct member_config config, struct error *error);
+
+/* Waits for the other members, and for the chief to give the pservers their starting weights. */
+bool session_start(struct session *session, struct error *error);
+
+/* Waits for the session's threads, so the job must have ended for this trainer. */
+void session_stop(struct session *session);
+/* Also waits until the member is over. */
+void session_close(struct session *session);

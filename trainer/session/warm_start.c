@@ -11,7 +11,7 @@
 #include "common/options/job_signature.h"
 #include "trainer/session/column_change.h"
 
-/* They shape the tensors and the state, or give unseen ids their rows. */
+/* They shape the tensors and the state, or give unseen ids their embeddings. */
 static const char *const INHERITED[] = {"--model",
                                         "--dim",
                                         "--hidden",
@@ -30,7 +30,7 @@ static void warn_of_other_retention(const struct config_signature *source,
     static const char *const NAMES[] = {"--admit-count", "--admit-sketch", "--row-ttl-steps", NULL};
     struct error difference;
     if (!signature_match(source, own, NAMES, &difference)) {
-        log_warning("this job keeps rows otherwise than the one that it continues: %s",
+        log_warning("this job keeps embeddings otherwise than the one that it continues: %s",
                     difference.message);
     }
 }
@@ -49,8 +49,9 @@ static bool check_fit(const struct setup *setup, const struct manifest *source, 
                   "--init-params");
     } else if (ok && optimizer_decays_rows_lazily(&options.job.optimizer) !=
                          optimizer_decays_rows_lazily(&setup->job->optimizer)) {
-        ok = FAIL(error, STATUS_REFUSED,
-                  "with sgd on the rows, both jobs must decay them all (--l2-rows all) or neither");
+        ok = FAIL(
+            error, STATUS_REFUSED,
+            "with sgd on the embeddings, both jobs must decay them all (--l2-rows all) or neither");
     }
     options_close(&options);
     return ok;
@@ -117,7 +118,7 @@ bool warm_start_load(const struct setup *setup, struct client *client, const str
     Sounder__Order order = SOUNDER__ORDER__INIT;
     order.action = SOUNDER__ACTION__ACTION_CONTINUE;
     order.id = start->source_id;
-    bool ok = feature_schema_parse(&saved, features, error);
+    bool ok = setup->own_model || feature_schema_parse(&saved, features, error);
     if (ok && saved.changes != setup->features.changes) {
         ok = reshapes_init(&reshapes, &setup->model, &saved, error);
         order.reshapes = reshapes.list;

@@ -1,4 +1,4 @@
-/* Trainer 0's part in --continue-from. */
+/* The chief's part in --continue-from. */
 #pragma once
 
 #include "trainer/client/client.h"
@@ -9,6 +9,6 @@
 bool warm_start_find(const struct setup *setup, struct client *client, bool resumes,
                      struct position *start, const char **features, struct error *error);
 
-/* Has every pserver load its shard. `layout` is that checkpoint's. */
+/* Has every pserver load its shard. `features` are that checkpoint's. */
 bool warm_start_load(const struct setup *setup, struct client *client, const struct position *start,
                      const char *features, struct error *error);

@@ -1,0 +1,180 @@
+#include "trainer/session/option_checks.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "common/base/log.h"
+#include "common/base/output_file.h"
+#include "common/model/backend/device.h"
+#include "common/options/value.h"
+
+bool option_checks_place(const struct cluster_settings *cluster, struct error *error)
+{
+    if (cluster->trainer_id >= cluster->trainers) {
+        return FAIL(error, STATUS_INVALID, "--trainer-id %u needs --trainers of at least %u",
+                    (unsigned)cluster->trainer_id, (unsigned)cluster->trainer_id + 1);
+    }
+    if (cluster->trainers != 1 && cluster->endpoints.count == 0) {
+        return FAIL(error, STATUS_INVALID,
+                    "several trainers need pservers to meet at: give --endpoints");
+    }
+    return true;
+}
+
+static bool check_pipes(const struct setup *setup, struct error *error)
+{
+    const struct job *job = setup->job;
+    const char *pipe = setup->train.pipe;
+    if (setup->dev.pipe) {
+        return FAIL(error, STATUS_INVALID, "%s can be read only once, so it cannot be --dev",
+                    files_display_name(setup->dev.pipe));
+    }
+    if (!pipe) {
+        return true;
+    }
+    const char *name = files_display_name(pipe);
+    if (schedule_needs_total_steps(&job->optimizer) && job->training.steps == UNSET) {
+        return FAIL(error, STATUS_INVALID,
+                    "%s cannot be counted ahead, so this schedule needs --steps", name);
+    }
+    if (job->training.epochs > 1) {
+        return FAIL(error, STATUS_INVALID, "%s can be read only once, so --epochs must be 1", name);
+    }
+    if (job->cluster.trainers > 1 && job->data.split != SPLIT_NONE) {
+        return FAIL(error, STATUS_INVALID,
+                    "trainers cannot share %s; use one trainer, or give each its own data with "
+                    "--split none",
+                    name);
+    }
+    if (setup->test.pipe && strcmp(setup->test.pipe, pipe) == 0) {
+        return FAIL(error, STATUS_INVALID, "%s cannot be both --train and --test", name);
+    }
+    return true;
+}
+
+static bool check_outputs(const struct setup *setup, struct error *error)
+{
+    const struct job *job = setup->job;
+    enum {
+        INPUTS = 2
+    };
+    const char *files[][2] = {{"--config", job->config},
+                              {"--init-params", job->saving.init_params},
+                              {"--summary", job->reporting.summary},
+                              {"--loss-log", job->reporting.loss_log},
+                              {"--report", job->reporting.report},
+                              {"--curves", job->reporting.curves},
+                              {"--bad-lines-file", job->data.bad_lines_file},
+                              {"--save-baseline", job->tool.save_baseline}};
+    for (size_t i = INPUTS; setup_is_chief(setup) && i < COUNT_OF(files); i++) {
+        const char *flag = files[i][0];
+        const char *path = files[i][1];
+        if (!path) {
+            continue;
+        }
+        if (files_include(&setup->train, path) || files_include(&setup->dev, path) ||
+            files_include(&setup->test, path)) {
+            return FAIL(error, STATUS_INVALID, "%s would overwrite %s, which is read as data", flag,
+                        path);
+        }
+        for (size_t j = 0; j < i; j++) {
+            if (files[j][1] && output_is_same(files[j][1], path)) {
+                return FAIL(error, STATUS_INVALID, "%s would overwrite %s, which is %s", flag, path,
+                            files[j][0]);
+            }
+        }
+        if (!output_check(path, error)) {
+            return FAIL_WITHIN(error, "%s", flag);
+        }
+    }
+    return true;
+}
+
+bool option_checks_run(const struct setup *setup, struct error *error)
+{
+    const struct job *job = setup->job;
+    const struct evaluation_settings *gates = &job->evaluation;
+    if (job->cluster.mode == MODE_ASYNC && job->communicator.fake_rpc && job->saving.checkpoints) {
+        return FAIL(error, STATUS_INVALID,
+                    "--fake-rpc learns nothing, so it cannot have --checkpoints");
+    }
+    if (job->data.test.count == 0 &&
+        (gates->min_auc > 0 || gates->min_calibration > 0 || gates->max_calibration > 0)) {
+        return FAIL(error, STATUS_INVALID, "a gate on the AUC or the calibration needs --test");
+    }
+    if (gates->max_calibration > 0 && gates->min_calibration > gates->max_calibration) {
+        return FAIL(error, STATUS_INVALID, "--min-calibration is above --max-calibration");
+    }
+    if (job->data.dev.count == 0 && job->launch.do_val && job_is_steered(job)) {
+        return FAIL(error, STATUS_INVALID, "--early-stop and --lr-schedule plateau need --dev");
+    }
+    TRY(check_pipes(setup, error));
+    return check_outputs(setup, error);
+}
+
+static struct value_text mode_name(const struct job *job)
+{
+    return value_format(option_find(span_of("mode")), job);
+}
+
+static void warn_of_idle_options(const struct options *options)
+{
+    const struct job *job = &options->job;
+    char idle[ERROR_MESSAGE_BYTES] = "";
+    for (const struct option *option = OPTIONS; option < OPTIONS + OPTION_COUNT; option++) {
+        if (option->modes && !(option->modes >> job->cluster.mode & 1) &&
+            options_given(options, option->name)) {
+            text_append(idle, sizeof idle, "%s--%s", *idle ? ", " : "", option->name);
+        }
+    }
+    if (*idle) {
+        log_warning("no effect in %s mode (see --mode): %s", mode_name(job).text, idle);
+    }
+    if (job->cluster.mode == MODE_ASYNC && job->communicator.fake_rpc) {
+        log_warning("--fake-rpc: no gradient is sent, so nothing is learnt");
+    }
+    if (job->evaluation.validation_steps != UNSET && job->data.dev.count == 0 &&
+        job->launch.do_val) {
+        log_warning("--validation-steps has no effect without --dev");
+    }
+    if ((job->model.dropout > 0 || job->model.batch_norm) &&
+        (strcmp(job->model.name, "lr") == 0 || strcmp(job->model.name, "fm") == 0 ||
+         strcmp(job->model.name, "ctr") == 0)) {
+        log_warning("--dropout and --batch-norm have no effect on the %s model", job->model.name);
+    }
+    if (job->cluster.pservers > 0 && job->cluster.endpoints.count == 0) {
+        log_warning(
+            "only sounder run starts --pservers; with no --endpoints this trainer works alone");
+    }
+}
+
+void option_checks_describe(const struct setup *setup, const struct options *options)
+{
+    const struct job *job = setup->job;
+    bool bf16 = job->model.precision == PRECISION_BF16;
+    char batch[256];
+    if (job->cluster.mode == MODE_SYNC) {
+        text_format(batch, sizeof batch, "a step, in %" PRIu64 " slice%s of %.6g, %zu of them here",
+                    job->cluster.slices, text_plural(job->cluster.slices),
+                    (double)job->training.batch_size / (double)job->cluster.slices,
+                    setup->slices.end - setup->slices.begin);
+    } else {
+        text_format(batch, sizeof batch, "a batch, on %" PRIu64 " thread%s here",
+                    job->cluster.threads, text_plural(job->cluster.threads));
+    }
+    log_info("%s mode: %" PRIu64 " example%s %s; %s%s", mode_name(job).text,
+             job->training.batch_size, text_plural(job->training.batch_size), batch,
+             device_kernels().text, bf16 && device_multiplies_bf16() ? ", bf16 products" : "");
+    if (bf16 && !device_multiplies_bf16()) {
+        log_warning("--precision bf16: these kernels lack AVX-512 BF16, so the arithmetic is fp32");
+    }
+    if (setup_is_chief(setup)) {
+        warn_of_idle_options(options);
+    }
+    for (const struct option *option = OPTIONS;
+         job->reporting.verbose && option < OPTIONS + OPTION_COUNT; option++) {
+        if (options_given(options, option->name)) {
+            log_info("--%s is %s", option->name, options->settings[option - OPTIONS].text);
+        }
+    }
+}
