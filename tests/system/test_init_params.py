@@ -85,7 +85,7 @@ TWO_IDS = {"wide_embedding.ids": np.array([4, 4])}
     (safetensors({**TWO_IDS, "wide_embedding.rows": floats([[1, 2], [3, 4]])}),
      "wide_embedding.rows has the shape [2, 2], and the model needs [2, 1]"),
     (safetensors({**TWO_IDS, "wide_embedding.rows": floats([[1], [3]])}),
-     "its 2 ids make 1 rows; is an id listed twice?"),
+     "its 2 ids make 1 embeddings; is an id listed twice?"),
 ], ids=range(16))
 def test_a_wrong_start_is_refused(shop, content, reason):
     if content is not None:

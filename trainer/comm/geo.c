@@ -64,10 +64,9 @@ static bool touch(struct geo *geo, size_t table, const uint64_t *keys, size_t co
         memcpy(&interval, stamp, sizeof interval);
         memcpy(stamp, &geo->interval, sizeof interval);
         geo->cached_rows += interval == 0;
-        if (interval != geo->interval &&
-            (!ARRAY_PUSH(&touched->ids.keys, keys[i], error) ||
-             !ARRAY_PUSH(&touched->rows, geo->found.items[i], error))) {
-            return false;
+        if (interval != geo->interval) {
+            TRY(ARRAY_PUSH(&touched->ids.keys, keys[i], error));
+            TRY(ARRAY_PUSH(&touched->rows, geo->found.items[i], error));
         }
     }
     size_t missing = touched->rows.count - touched->pulled;
@@ -84,8 +83,8 @@ static bool touch(struct geo *geo, size_t table, const uint64_t *keys, size_t co
 /* Pulls the rows that touch() asked for, at most one list for each table. */
 static bool fetch_touched(struct geo *geo, struct error *error)
 {
-    if (geo->fetch.pulls.count > 0 && !client_exchange(geo->shared, &geo->fetch, error)) {
-        return false;
+    if (geo->fetch.pulls.count > 0) {
+        TRY(client_exchange(geo->shared, &geo->fetch, error));
     }
     geo->fetch.pulls.count = 0;
     for (size_t t = 0; t < geo->store->schema.table_count; t++) {
@@ -188,18 +187,31 @@ static bool apply(struct geo *geo, struct push *push, struct error *error)
     return !due || end_interval(geo, error);
 }
 
+/* The caller holds the lock. */
+static bool exchange_with_copy(struct geo *geo, const struct exchange *exchange,
+                               struct error *error)
+{
+    if (geo->broken) {
+        *error = geo->failure;
+        return false;
+    }
+    if (exchange->push_count > 0) {
+        TRY(apply(geo, exchange->pushes[0], error));
+    }
+    struct exchange reads = {.pulls = exchange->pulls, .dense = exchange->dense};
+    for (size_t i = 0; i < reads.pulls.count; i++) {
+        const struct row_pull *pull = &reads.pulls.items[i];
+        TRY(touch(geo, pull->table, pull->keys, pull->count, error));
+    }
+    TRY(fetch_touched(geo, error));
+    return local_exchange(geo->store, &reads, error);
+}
+
 static bool receive(struct client *client, struct exchange *exchange, struct error *error)
 {
     struct geo *geo = (struct geo *)client;
-    struct exchange reads = {.pulls = exchange->pulls, .dense = exchange->dense};
     pthread_mutex_lock(&geo->lock);
-    bool ok = !geo->broken || FAIL(error, geo->failure.status, "%s", geo->failure.message);
-    ok = ok && (exchange->push_count == 0 || apply(geo, exchange->pushes[0], error));
-    for (size_t i = 0; ok && i < reads.pulls.count; i++) {
-        const struct row_pull *pull = &reads.pulls.items[i];
-        ok = touch(geo, pull->table, pull->keys, pull->count, error);
-    }
-    ok = ok && fetch_touched(geo, error) && local_exchange(geo->store, &reads, error);
+    bool ok = exchange_with_copy(geo, exchange, error);
     if (!ok) {
         geo->broken = true;
         geo->failure = *error;

@@ -11,7 +11,7 @@ static bool is_input(const struct column *column)
     return column->role == ROLE_CATEGORY || column->role == ROLE_NUMBER;
 }
 
-/* The other layout's column of that name and kind, or NULL. */
+/* The other schema's column of that name and kind, or NULL. */
 static const struct column *twin_of(const struct column *column, const struct feature_schema *other)
 {
     const struct column *twin = feature_schema_find(other, span_of(column->name));

@@ -15,7 +15,7 @@ struct loader {
     const struct init_params *params;
     const struct schema *schema;
     struct client *client;
-    struct store *features; /* of a checkpoint's rows; it stays empty */
+    struct store *row_format; /* it tells how a checkpoint's rows are laid out, and stays empty */
     uint64_t rows;
     struct floats values;
     struct floats sorted;
@@ -91,32 +91,36 @@ static bool load_table(struct loader *loader, size_t table, struct error *error)
 static bool load_file(struct loader *loader, struct error *error)
 {
     const struct init_params *params = loader->params;
-    bool ok = true;
-    for (size_t i = 0, offset = 0; ok && i < loader->schema->tensor_count; i++) {
+    for (size_t i = 0, offset = 0; i < loader->schema->tensor_count; i++) {
         size_t size = tensor_size(&loader->schema->tensors[i]);
-        ok = !params->tensors[i] || load_tensor(loader, params->tensors[i], offset, size, error);
+        if (params->tensors[i]) {
+            TRY(load_tensor(loader, params->tensors[i], offset, size, error));
+        }
         offset += size;
     }
-    for (size_t t = 0; ok && t < loader->schema->table_count; t++) {
-        ok = !params->ids[t] || load_table(loader, t, error);
+    for (size_t t = 0; t < loader->schema->table_count; t++) {
+        if (params->ids[t]) {
+            TRY(load_table(loader, t, error));
+        }
     }
-    return ok;
+    return true;
 }
 
 static bool load_dense_block(struct loader *loader, const struct block *block, struct error *error)
 {
     size_t first = (size_t)block->header.place * DENSE_BLOCK_VALUES;
-    bool ok = true;
-    for (size_t i = 0, offset = 0; ok && i < loader->schema->tensor_count; i++) {
+    for (size_t i = 0, offset = 0; i < loader->schema->tensor_count; i++) {
         const struct stored_tensor *saved = loader->params->tensors[i];
         size_t size = tensor_size(&loader->schema->tensors[i]);
         size_t begin = saved ? MAX(first, saved->offset) : 0;
         size_t end = saved ? MIN(first + block->header.count, saved->offset + size) : 0;
-        ok = begin >= end || send_dense(loader, offset + begin - saved->offset,
-                                        block->values + (begin - first), end - begin, error);
+        if (begin < end) {
+            TRY(send_dense(loader, offset + begin - saved->offset, block->values + (begin - first),
+                           end - begin, error));
+        }
         offset += size;
     }
-    return ok;
+    return true;
 }
 
 static bool load_rows_block(struct loader *loader, const struct block *block, struct error *error)
@@ -131,7 +135,7 @@ static bool load_rows_block(struct loader *loader, const struct block *block, st
     TRY(ARRAY_APPEND(&loader->ids.keys, block->keys, header->count, error));
     TRY(ARRAY_RESERVE(&loader->values, header->count * width, error));
     for (size_t i = 0; i < header->count; i++) {
-        sparse_table_weights(loader->features->tables[header->table],
+        sparse_table_weights(loader->row_format->tables[header->table],
                              block->values + i * header->values, loader->values.items + i * width);
     }
     return send_rows(loader, table, error);
@@ -140,22 +144,23 @@ static bool load_rows_block(struct loader *loader, const struct block *block, st
 static bool load_block(void *context, const struct block *block, struct error *error)
 {
     struct loader *loader = context;
-    TRY(checkpoint_check_block(loader->features, block, error));
+    TRY(checkpoint_check_block(loader->row_format, block, error));
     if (block->header.kind == BLOCK_COUNTERS) {
-        checkpoint_take_counters(loader->features, block->counters);
+        checkpoint_take_counters(loader->row_format, block->counters);
         return true;
     }
-    return block->header.kind == BLOCK_DENSE
-               ? load_dense_block(loader, block, error)
-               : block->header.kind != BLOCK_ROWS || load_rows_block(loader, block, error);
+    if (block->header.kind == BLOCK_DENSE) {
+        return load_dense_block(loader, block, error);
+    }
+    return block->header.kind != BLOCK_ROWS || load_rows_block(loader, block, error);
 }
 
 static bool load_checkpoint(struct loader *loader, const struct saved_model *saved,
                             struct error *error)
 {
-    loader->features = store_create(&saved->schema, (struct shard){0, 1}, NULL, error);
-    return loader->features &&
-           checkpoint_read(&saved->checkpoint, &(struct block_visitor){NULL, load_block, loader},
+    loader->row_format = store_create(&saved->schema, (struct shard){0, 1}, NULL, error);
+    TRY(loader->row_format);
+    return checkpoint_read(&saved->checkpoint, &(struct block_visitor){NULL, load_block, loader},
                            error);
 }
 
@@ -167,17 +172,17 @@ static bool load_all(struct loader *loader, struct error *error)
     TRY(params->saved ? load_checkpoint(loader, params->saved, error) : load_file(loader, error));
     TRY(client_exchange(loader->client, &(struct exchange){.digest = &digest}, error));
     if (digest.evicted_rows > 0) {
-        return FAIL(error, STATUS_REFUSED, "its %" PRIu64 " rows do not fit in --memory-limit",
-                    loader->rows);
+        return FAIL(error, STATUS_REFUSED,
+                    "its %" PRIu64 " embeddings do not fit in --memory-limit", loader->rows);
     }
     if (digest.rows != loader->rows) {
         return FAIL(error, STATUS_INVALID,
-                    "its %" PRIu64 " ids make %" PRIu64 " rows; is an id listed twice?",
+                    "its %" PRIu64 " ids make %" PRIu64 " embeddings; is an id listed twice?",
                     loader->rows, digest.rows);
     }
     char missing[ERROR_MESSAGE_BYTES];
     init_params_list_missing(params, loader->schema, missing, sizeof missing);
-    log_info("loaded %s, with %" PRIu64 " row%s%s%s", params->file.path, digest.rows,
+    log_info("loaded %s, with %" PRIu64 " embedding%s%s%s", params->file.path, digest.rows,
              text_plural(digest.rows), *missing ? "; it lacks these, which start as usual: " : "",
              missing);
     return true;
@@ -188,7 +193,7 @@ bool init_params_load(const struct init_params *params, const struct schema *sch
 {
     struct loader loader = {params, schema, .client = client};
     bool ok = load_all(&loader, error) || FAIL_WITHIN(error, "%s", params->file.path);
-    store_destroy(loader.features);
+    store_destroy(loader.row_format);
     free(loader.values.items);
     free(loader.sorted.items);
     id_group_close(&loader.ids);

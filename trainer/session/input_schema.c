@@ -99,16 +99,17 @@ static const char *continue_features(struct input_schema *input, struct setup *s
     return NULL;
 }
 
-/* An added column's rows count from their initial values, so those must stay. */
-static bool check_initial_rows(const struct init_params *params, const struct setup *setup,
-                               struct error *error)
+/* An added column's embeddings count from their initial values, so those must stay. */
+static bool check_initial_embeddings(const struct init_params *params, const struct setup *setup,
+                                     struct error *error)
 {
     static const char *const NAMES[] = {"--seed", "--embedding-scale", NULL};
     struct config_signature signature;
     signature_of_job(&signature, setup->job);
     if (params->features && setup->features.changes != 0 &&
         !signature_match(&params->signature, &signature, NAMES, error)) {
-        return FAIL_WITHIN(error, "%s has changed its columns, which ties it to its initial rows",
+        return FAIL_WITHIN(error,
+                           "%s has changed its columns, which ties it to its initial embeddings",
                            setup->job->saving.init_params);
     }
     return true;
@@ -144,7 +145,7 @@ static void describe(const struct setup *setup)
     log_info("%s data: %zu slot%s of ids and %zu number%s%s%s", features->format->name, slots,
              text_plural(slots), features->raw_numbers, text_plural(features->raw_numbers),
              label ? ", to predict " : "", label ? label->name : "");
-    log_info("model %s: %zu dense weights with %s at %g, rows with %s at %g", job->model.name,
+    log_info("model %s: %zu dense weights with %s at %g, embeddings with %s at %g", job->model.name,
              schema_dense_count(&setup->model.schema), job->optimizer.dense_optimizer,
              job->optimizer.lr, job->optimizer.sparse_optimizer, job->optimizer.sparse_lr);
 }
@@ -248,7 +249,7 @@ bool input_schema_choose(struct input_schema *input, struct setup *setup, struct
         TRY(output_replace(job->data.bad_lines_file, span_of(""), deadline, error));
     }
     if (job->saving.init_params) {
-        TRY(check_initial_rows(&input->init_params, setup, error));
+        TRY(check_initial_embeddings(&input->init_params, setup, error));
         TRY(init_params_match(&input->init_params, &setup->model.schema, error));
     }
     return true;
