@@ -15,7 +15,7 @@ enum {
     VALUES_MAX = 1 << 25 /* that are kept, to count the distinct ones */
 };
 
-struct count_of_column {
+struct column_counts {
     uint64_t present; /* examples */
     uint64_t last_example;
     struct keys values;
@@ -23,7 +23,7 @@ struct count_of_column {
 
 struct inspection {
     struct feature_schema features;
-    struct count_of_column *columns;
+    struct column_counts *columns;
     uint32_t *column_of_slot;
     struct example example;
     struct dialect dialect; /* a shallow copy */
@@ -37,10 +37,10 @@ struct inspection {
 static bool count_value(struct inspection *inspection, size_t column, uint64_t value,
                         struct error *error)
 {
-    struct count_of_column *progress = &inspection->columns[column];
-    progress->present += progress->last_example != inspection->examples;
-    progress->last_example = inspection->examples;
-    return ++inspection->values > VALUES_MAX || ARRAY_PUSH(&progress->values, value, error);
+    struct column_counts *counts = &inspection->columns[column];
+    counts->present += counts->last_example != inspection->examples;
+    counts->last_example = inspection->examples;
+    return ++inspection->values > VALUES_MAX || ARRAY_PUSH(&counts->values, value, error);
 }
 
 static bool count_line(void *context, struct span line, struct record record, struct error *error)
@@ -95,15 +95,15 @@ static void print_columns(struct inspection *inspection)
     printf("\n%-24s %-24s %8s %9s\n", "column", "role", "missing", "distinct");
     for (size_t i = 0; i < features->columns.count; i++) {
         struct column column = features->columns.items[i];
-        struct count_of_column *progress = &inspection->columns[i];
+        struct column_counts *counts = &inspection->columns[i];
         text_make_printable(column.name);
         if (column.role != ROLE_CATEGORY && column.role != ROLE_NUMBER) {
             printf("%-24s %s\n", column.name, column_describe(&column).text);
             continue;
         }
         printf("%-24s %-24s %7.1f%% %9zu%s\n", column.name, column_describe(&column).text,
-               100 * (1 - (double)progress->present / (double)MAX(inspection->examples, 1)),
-               count_distinct(&progress->values), inspection->values > VALUES_MAX ? "+" : "");
+               100 * (1 - (double)counts->present / (double)MAX(inspection->examples, 1)),
+               count_distinct(&counts->values), inspection->values > VALUES_MAX ? "+" : "");
     }
 }
 

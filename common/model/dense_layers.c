@@ -54,15 +54,15 @@ static struct affine affine_in(const float *block, const struct linear *layer)
 struct matrix linear_forward(struct pass *pass, const struct linear *layer, struct matrix x)
 {
     struct matrix y = pass_values(pass, layer->output);
-    pass->backend->linear_forward(y, x, affine_in(pass->stage.weights, layer), layer->relu);
+    pass->backend->linear_forward(y, x, affine_in(pass->buffers.weights, layer), layer->relu);
     return y;
 }
 
 static void affine_backward(struct pass *pass, const struct linear *layer, struct matrix x,
                             struct matrix dx, struct matrix dy, bool x_is_relu)
 {
-    pass->backend->linear_backward(dx, affine_in(pass->stage.dense_gradient, layer), dy, x,
-                                   affine_in(pass->stage.weights, layer), x_is_relu);
+    pass->backend->linear_backward(dx, affine_in(pass->buffers.dense_gradient, layer), dy, x,
+                                   affine_in(pass->buffers.weights, layer), x_is_relu);
 }
 
 void linear_backward(struct pass *pass, const struct linear *layer, struct matrix x,
@@ -102,10 +102,10 @@ static struct normaliser normaliser_in(const float *block, const struct norm *no
 static struct matrix norm_forward(struct pass *pass, const struct norm *norm, struct matrix x)
 {
     struct matrix y = pass_values(pass, norm->output);
-    struct normaliser batch = pass->stage.dense_gradient
-                                  ? normaliser_in(pass->stage.dense_gradient, norm)
+    struct normaliser batch = pass->buffers.dense_gradient
+                                  ? normaliser_in(pass->buffers.dense_gradient, norm)
                                   : (struct normaliser){0};
-    pass->backend->norm_forward(y, x, normaliser_in(pass->stage.weights, norm), batch,
+    pass->backend->norm_forward(y, x, normaliser_in(pass->buffers.weights, norm), batch,
                                 pass_values(pass, norm->inverses).values,
                                 (float)pass_gradient_factor(pass));
     return y;
@@ -114,8 +114,8 @@ static struct matrix norm_forward(struct pass *pass, const struct norm *norm, st
 static void norm_backward(struct pass *pass, const struct norm *norm, struct matrix x,
                           struct matrix deltas)
 {
-    pass->backend->norm_backward(deltas, x, normaliser_in(pass->stage.weights, norm),
-                                 normaliser_in(pass->stage.dense_gradient, norm),
+    pass->backend->norm_backward(deltas, x, normaliser_in(pass->buffers.weights, norm),
+                                 normaliser_in(pass->buffers.dense_gradient, norm),
                                  pass_values(pass, norm->inverses).values);
 }
 
@@ -128,7 +128,7 @@ static bool is_normalised(const struct model *model, const struct stack *stack, 
 static void drop(struct pass *pass, const struct stack *stack, size_t layer, struct matrix x)
 {
     const struct model_settings *settings = pass->model->settings;
-    if (!pass->stage.dense_gradient || layer >= stack->regularised || settings->dropout == 0) {
+    if (!pass->buffers.dense_gradient || layer >= stack->regularised || settings->dropout == 0) {
         return;
     }
     const struct batch_place *place = &pass->batch->place;
@@ -193,7 +193,7 @@ void stack_backward(struct pass *pass, const struct stack *stack, struct matrix 
         affine_backward(pass, layer, below, deltas, dy, i > 0);
         /* Normalising cancels the bias. Adam would blow the rounding errors of its gradient up. */
         if (normalised) {
-            pass->backend->clear(pass->stage.dense_gradient + layer->bias, layer->output.width);
+            pass->backend->clear(pass->buffers.dense_gradient + layer->bias, layer->output.width);
         }
         dy = deltas;
     }

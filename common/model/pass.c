@@ -7,12 +7,12 @@ enum {
 
 void pass_init(struct pass *pass, const struct model *model, const struct backend *backend)
 {
-    *pass = (struct pass){model, backend, .lane = NULL};
+    *pass = (struct pass){model, backend, .context = NULL};
 }
 
 void pass_close(struct pass *pass)
 {
-    pass->backend->close(pass->lane);
+    pass->backend->close(pass->context);
 }
 
 static size_t padded_rows(const struct pass *pass)
@@ -20,7 +20,7 @@ static size_t padded_rows(const struct pass *pass)
     return roundup(pass->batch->examples, (size_t)ROW_ALIGNMENT);
 }
 
-static struct matrix cluster_state(const struct pass *pass, float *block,
+static struct matrix activation_in(const struct pass *pass, float *block,
                                    struct activation activation)
 {
     return (struct matrix){block + activation.offset * padded_rows(pass), pass->batch->examples,
@@ -29,12 +29,12 @@ static struct matrix cluster_state(const struct pass *pass, float *block,
 
 struct matrix pass_values(const struct pass *pass, struct activation activation)
 {
-    return cluster_state(pass, pass->stage.values, activation);
+    return activation_in(pass, pass->buffers.values, activation);
 }
 
 struct matrix pass_deltas(const struct pass *pass, struct activation activation)
 {
-    return cluster_state(pass, pass->stage.deltas, activation);
+    return activation_in(pass, pass->buffers.deltas, activation);
 }
 
 struct matrix pass_logits(const struct pass *pass)
@@ -49,7 +49,7 @@ struct matrix pass_logit_deltas(const struct pass *pass)
 
 struct matrix pass_numbers(const struct pass *pass)
 {
-    return cluster_state(pass, (float *)pass->stage.numbers,
+    return activation_in(pass, (float *)pass->buffers.numbers,
                          (struct activation){0, pass->model->features->numbers, AXIS_NUMBERS});
 }
 
@@ -82,7 +82,7 @@ static bool forward(struct pass *pass, const struct batch *batch, const float *w
             batch->groups[model->table_groups[t]].distinct.count * schema->tables[t].width;
         work.row_gradients[t] = gradient ? gradient->tables[t].values.items : NULL;
     }
-    TRY(pass->backend->begin(&pass->lane, &work, &pass->stage, error));
+    TRY(pass->backend->begin(&pass->context, &work, &pass->buffers, error));
     pass->backend->clear(pass_logits(pass).values, batch->examples);
     model->kind->forward(pass, model->layers);
     return true;
@@ -125,9 +125,10 @@ bool pass_differentiate(struct pass *pass, const struct batch *batch, const floa
     const struct model *model = pass->model;
     TRY(shape_gradient(pass, batch, gradient, error));
     TRY(forward(pass, batch, weights, gradient, error));
-    const struct stage *stage = &pass->stage;
-    pass->backend->loss(stage->losses, pass_logit_deltas(pass), pass_logits(pass), stage->labels,
-                        stage->example_weights, pass->averages ? 1 / (double)batch->examples : 1);
+    const struct device_buffers *buffers = &pass->buffers;
+    pass->backend->loss(buffers->losses, pass_logit_deltas(pass), pass_logits(pass),
+                        buffers->labels, buffers->example_weights,
+                        pass->averages ? 1 / (double)batch->examples : 1);
     model->kind->backward(pass, model->layers);
     struct outcome outcome;
     TRY(pass->backend->finish(&outcome, error));

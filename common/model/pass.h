@@ -7,11 +7,11 @@ struct pass {
     const struct model *model;
     const struct backend *backend;
     bool averages; /* the values of a gradient are the mean over its batch, not the sum */
-    struct lane *lane;
+    struct backend_context *context;
 
     /* Of the batch in hand. */
     const struct batch *batch;
-    struct stage stage;
+    struct device_buffers buffers;
     const float *logits; /* on the host, after pass_differentiate() of a batch with examples */
 };
 

@@ -19,7 +19,7 @@ static size_t add_table(struct model *model, const char *name, size_t group, siz
 
 static const struct id_group *ids_of(const struct pass *pass, size_t table)
 {
-    return pass->stage.ids[pass->model->table_groups[table]];
+    return pass->buffers.ids[pass->model->table_groups[table]];
 }
 
 void pooling_declare(struct model *model, struct pooling *layer, const char *name, size_t group,
@@ -32,13 +32,13 @@ void pooling_declare(struct model *model, struct pooling *layer, const char *nam
 struct matrix pooling_forward(struct pass *pass, const struct pooling *layer)
 {
     struct matrix y = pass_values(pass, layer->output);
-    pass->backend->pool_forward(y, pass->stage.rows[layer->table], ids_of(pass, layer->table));
+    pass->backend->pool_forward(y, pass->buffers.rows[layer->table], ids_of(pass, layer->table));
     return y;
 }
 
 void pooling_backward(struct pass *pass, const struct pooling *layer, struct matrix dy)
 {
-    pass->backend->pool_backward(pass->stage.row_gradients[layer->table], dy,
+    pass->backend->pool_backward(pass->buffers.row_gradients[layer->table], dy,
                                  ids_of(pass, layer->table));
 }
 
@@ -88,7 +88,7 @@ static struct matrix embedded_deltas(const struct pass *pass, const struct embed
 
 void embedding_forward(struct pass *pass, const struct embedding *layer, struct matrix tail)
 {
-    pass->backend->embed_forward(embedded_rows(pass, layer), pass->stage.rows[layer->table],
+    pass->backend->embed_forward(embedded_rows(pass, layer), pass->buffers.rows[layer->table],
                                  ids_of(pass, layer->table));
     if (tail.values) {
         pass->backend->copy(
@@ -99,7 +99,7 @@ void embedding_forward(struct pass *pass, const struct embedding *layer, struct 
 
 void embedding_backward(struct pass *pass, const struct embedding *layer)
 {
-    pass->backend->embed_backward(pass->stage.row_gradients[layer->table],
+    pass->backend->embed_backward(pass->buffers.row_gradients[layer->table],
                                   embedded_deltas(pass, layer), ids_of(pass, layer->table));
 }
 
@@ -116,7 +116,7 @@ void fm_forward(struct pass *pass, const struct fm *layer)
     size_t table = layer->input->table;
     struct matrix rows = embedded_rows(pass, layer->input);
     if (layer->pairs_ids) {
-        pass->backend->id_fm_forward(pass_logits(pass), rows, pass->stage.rows[table],
+        pass->backend->id_fm_forward(pass_logits(pass), rows, pass->buffers.rows[table],
                                      ids_of(pass, table));
     } else {
         pass->backend->fm_forward(pass_logits(pass), pass_values(pass, layer->sums),
@@ -129,8 +129,8 @@ void fm_backward(struct pass *pass, const struct fm *layer)
     size_t table = layer->input->table;
     struct matrix rows = embedded_rows(pass, layer->input);
     if (layer->pairs_ids) {
-        pass->backend->id_fm_backward(pass->stage.row_gradients[table], pass_logit_deltas(pass),
-                                      rows, pass->stage.rows[table], ids_of(pass, table));
+        pass->backend->id_fm_backward(pass->buffers.row_gradients[table], pass_logit_deltas(pass),
+                                      rows, pass->buffers.rows[table], ids_of(pass, table));
     } else {
         pass->backend->fm_backward(embedded_deltas(pass, layer->input), pass_logit_deltas(pass),
                                    pass_values(pass, layer->sums), rows);

@@ -14,14 +14,14 @@ enum {
 
 struct scene {
     const struct backend *on;
-    const struct stage *stage;
+    const struct device_buffers *buffers;
     size_t rows;
     size_t width;
 };
 
 static float *part(const struct scene *s, size_t number)
 {
-    return s->stage->dense_gradient + number * PART;
+    return s->buffers->dense_gradient + number * PART;
 }
 
 static struct matrix packed(const struct scene *s, size_t number, size_t columns)
@@ -80,7 +80,7 @@ static void normalisation(const struct scene *s)
 static void rows(const struct scene *s)
 {
     size_t w = s->width;
-    const struct id_group *ids = s->stage->ids[0];
+    const struct id_group *ids = s->buffers->ids[0];
     s->on->embed_forward(spaced(s, 1, SLOTS * w), part(s, 0), ids);
     s->on->embed_backward(part(s, 2), spaced(s, 3, SLOTS * w), ids);
     s->on->pool_forward(spaced(s, 4, w), part(s, 0), ids);
@@ -93,9 +93,9 @@ static void factorisation(const struct scene *s)
     s->on->fm_forward(packed(s, 0, 1), packed(s, 1, w), packed(s, 2, w), spaced(s, 3, SLOTS * w));
     s->on->fm_backward(spaced(s, 4, SLOTS * w), packed(s, 5, 1), packed(s, 1, w),
                        spaced(s, 3, SLOTS * w));
-    s->on->id_fm_forward(packed(s, 6, 1), spaced(s, 1, w), part(s, 3), s->stage->ids[1]);
+    s->on->id_fm_forward(packed(s, 6, 1), spaced(s, 1, w), part(s, 3), s->buffers->ids[1]);
     s->on->id_fm_backward(part(s, 7), packed(s, 5, 1), spaced(s, 1, w), part(s, 3),
-                          s->stage->ids[1]);
+                          s->buffers->ids[1]);
 }
 
 static void dots(const struct scene *s)
@@ -109,21 +109,21 @@ static void dots(const struct scene *s)
 static void loss(const struct scene *s)
 {
     s->on->add(packed(s, 1, 1), packed(s, 2, 1), 200);
-    s->on->loss(s->stage->losses, packed(s, 0, 1), packed(s, 1, 1), s->stage->labels,
+    s->on->loss(s->buffers->losses, packed(s, 0, 1), packed(s, 1, 1), s->buffers->labels,
                 s->width % 2 ? part(s, 3) : NULL, 0.25);
 }
 
 static void run_case(void (*run)(const struct scene *), struct scene scene, struct workload work,
-                     struct lane **lane, struct floats *result)
+                     struct backend_context **context, struct floats *result)
 {
-    struct stage stage;
+    struct device_buffers buffers;
     struct outcome outcome;
     require(ARRAY_RESIZE(result, work.weight_count, &error));
     work.dense_gradient = result->items;
-    scene.stage = &stage;
-    require(scene.on->begin(lane, &work, &stage, &error));
-    scene.on->copy((struct matrix){stage.dense_gradient, PARTS, PART, PART},
-                   (struct matrix){(float *)stage.weights, PARTS, PART, PART});
+    scene.buffers = &buffers;
+    require(scene.on->begin(context, &work, &buffers, &error));
+    scene.on->copy((struct matrix){buffers.dense_gradient, PARTS, PART, PART},
+                   (struct matrix){(float *)buffers.weights, PARTS, PART, PART});
     run(&scene);
     require(scene.on->finish(&outcome, &error));
 }
@@ -142,7 +142,7 @@ void check_operations(void)
                  {"loss", loss}};
     static const size_t SHAPES[][2] = {{1, 1}, {1, 8}, {19, 5}, {33, 1}, {64, 8}, {130, 41}};
     struct random random = {1, 0};
-    struct lane *lanes[2] = {NULL};
+    struct backend_context *contexts[2] = {NULL};
     struct floats block = {0};
     struct floats results[2] = {{0}};
     for (size_t n = 0; n < 2 * COUNT_OF(SHAPES); n++) {
@@ -158,7 +158,7 @@ void check_operations(void)
             for (size_t side = 0; side < 2; side++) {
                 struct scene scene = {side ? CUDA : &BACKEND_CPU, NULL, batch.examples,
                                       SHAPES[n / 2][1]};
-                run_case(CASES[c].run, scene, work, &lanes[side], &results[side]);
+                run_case(CASES[c].run, scene, work, &contexts[side], &results[side]);
             }
             for (size_t p = 0; p < PARTS; p++) {
                 char what[96];
@@ -169,8 +169,8 @@ void check_operations(void)
         }
         batch_close(&batch);
     }
-    BACKEND_CPU.close(lanes[0]);
-    CUDA->close(lanes[1]);
+    BACKEND_CPU.close(contexts[0]);
+    CUDA->close(contexts[1]);
     free(block.items);
     free(results[0].items);
     free(results[1].items);

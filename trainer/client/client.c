@@ -33,8 +33,8 @@ bool client_receive(struct client *client, struct exchange *exchange, struct err
 }
 
 bool client_checkpoint_request(struct client *client, Sounder__Action action, uint64_t id,
-                               const struct manifest *manifest,
-                               struct checkpoint_reply *checkpoint_reply, struct error *error)
+                               const struct manifest *manifest, struct checkpoint_reply *reply,
+                               struct error *error)
 {
     char *text = manifest ? manifest_format(manifest, error) : NULL;
     Sounder__Order order = SOUNDER__ORDER__INIT;
@@ -43,8 +43,7 @@ bool client_checkpoint_request(struct client *client, Sounder__Action action, ui
     order.manifest = text ? text : order.manifest;
     bool ok = (text || !manifest) &&
               client_exchange(
-                  client, &(struct exchange){.order = &order, .checkpoint_reply = checkpoint_reply},
-                  error);
+                  client, &(struct exchange){.order = &order, .checkpoint_reply = reply}, error);
     free(text);
     return ok;
 }

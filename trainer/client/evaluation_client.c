@@ -50,13 +50,13 @@ static const Sounder__Note *run_request(struct evaluation_client *evaluations,
     request->generation = evaluations->generation;
     bool ok = rpc_client_send(evaluations->rpc, 0, request, error);
     while (ok) {
-        const void *note;
-        if (!rpc_client_receive(evaluations->rpc, 0, WAIT_CHECK_MS, &note, error)) {
+        const void *reply;
+        if (!rpc_client_receive(evaluations->rpc, 0, WAIT_CHECK_MS, &reply, error)) {
             poll(NULL, 0, WAIT_CHECK_MS);
             ok = error->status == STATUS_UNAVAILABLE &&
                  rpc_client_send(evaluations->rpc, 0, request, error);
-        } else if (note) {
-            return note;
+        } else if (reply) {
+            return reply;
         }
         wait = clock_ms() < due_ms ? wait_begin(deadline) : wait;
         ok = ok && wait_continue(&wait, "pserver 0", error);

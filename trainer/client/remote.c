@@ -31,7 +31,7 @@ struct remote {
 };
 
 /* One server's part in an exchange. */
-struct leg {
+struct server_call {
     struct remote *remote;
     struct exchange *exchange;
     struct shard server;
@@ -43,105 +43,107 @@ struct server_name {
     char text[ADDRESS_BYTES + 32];
 };
 
-static struct server_name name_of(const struct leg *leg)
+static struct server_name name_of(const struct server_call *call)
 {
     struct server_name name;
-    text_format(name.text, sizeof name.text, "pserver %u at %s", leg->server.index,
-                leg->remote->cluster->endpoints.items[leg->server.index]);
+    text_format(name.text, sizeof name.text, "pserver %u at %s", call->server.index,
+                call->remote->cluster->endpoints.items[call->server.index]);
     return name;
 }
 
-static bool send_request(struct leg *leg, struct error *error)
+static bool send_request(struct server_call *call, struct error *error)
 {
-    struct remote *remote = leg->remote;
-    size_t server = leg->server.index;
+    struct remote *remote = call->remote;
+    size_t server = call->server.index;
     if (!rpc_client_is_open(remote->rpc, server) && remote->schema) {
         Sounder__Request request = SOUNDER__REQUEST__INIT;
         request.declaration = &remote->declaration.message;
-        request.declaration->server_id = leg->server.index;
+        request.declaration->server_id = call->server.index;
         remote->declaring[server] = true;
         TRY(rpc_client_send(remote->rpc, server, &request, error));
     }
     bool bf16 = remote->precision == PRECISION_BF16;
-    struct request_head head = {remote->round, .pull_bf16 = bf16 && !leg->exchange->exact};
-    if (bf16 && leg->exchange->push_count > 0 && remote->cluster->mode != MODE_SYNC) {
+    struct request_head head = {remote->round, .pull_bf16 = bf16 && !call->exchange->exact};
+    if (bf16 && call->exchange->push_count > 0 && remote->cluster->mode != MODE_SYNC) {
         head.halves = &remote->halves;
         TRY(ARRAY_RESERVE(head.halves, RPC_PIECE_BYTES / sizeof(uint16_t), error));
     }
-    if (server == 0 && leg->exchange->push_count > 0 && remote->member &&
+    if (server == 0 && call->exchange->push_count > 0 && remote->member &&
         remote->cluster->mode != MODE_SYNC) {
         head.progress = member_write_trainer_progress(remote->member, &remote->progress);
     }
-    return request_write(remote->rpc, leg->server, remote->schema, head, leg->exchange, error);
+    return request_write(remote->rpc, call->server, remote->schema, head, call->exchange, error);
 }
 
-static bool keep_waiting(struct leg *leg, struct error *error)
+static bool keep_waiting(struct server_call *call, struct error *error)
 {
-    const struct deadline *deadline = &leg->remote->deadline;
+    const struct deadline *deadline = &call->remote->deadline;
     /* A declaration waits for nobody else, so then it is this server that cannot be reached. */
     bool others_blamed = deadline->held_up && atomic_load(deadline->held_up) &&
-                         !leg->remote->declaring[leg->server.index];
-    if (clock_ms() < leg->blame_from_ms || others_blamed) {
-        leg->wait = wait_begin(deadline);
+                         !call->remote->declaring[call->server.index];
+    if (clock_ms() < call->blame_from_ms || others_blamed) {
+        call->wait = wait_begin(deadline);
     }
-    return rpc_client_wait_on(leg->remote->rpc, leg->server.index, &leg->wait, name_of(leg).text,
-                              error);
+    return rpc_client_wait_on(call->remote->rpc, call->server.index, &call->wait,
+                              name_of(call).text, error);
 }
 
-static bool read_reply(struct leg *leg, struct error *error)
+static bool read_reply(struct server_call *call, struct error *error)
 {
-    struct remote *remote = leg->remote;
-    size_t server = leg->server.index;
-    struct reply_reader reader = reply_reader_start(leg->exchange, remote->schema, leg->server);
+    struct remote *remote = call->remote;
+    size_t server = call->server.index;
+    struct reply_reader reader = reply_reader_start(call->exchange, remote->schema, call->server);
     for (;;) {
         const void *message;
         if (!rpc_client_receive(remote->rpc, server, WAIT_CHECK_MS, &message, error)) {
-            return FAIL_WITHIN(error, "%s", name_of(leg).text);
+            return FAIL_WITHIN(error, "%s", name_of(call).text);
         }
         const Sounder__Reply *piece = message;
         if (!piece) {
-            TRY(keep_waiting(leg, error));
+            TRY(keep_waiting(call, error));
         } else if (remote->declaring[server]) {
             remote->declaring[server] = false;
         } else if (!reply_reader_add(&reader, piece, error)) {
-            return FAIL_WITHIN(error, "%s", name_of(leg).text);
+            return FAIL_WITHIN(error, "%s", name_of(call).text);
         } else if (!piece->more) {
             return true;
         }
     }
 }
 
-static bool finish_leg(struct leg *leg, struct error *error)
+static bool finish_call(struct server_call *call, struct error *error)
 {
-    leg->wait = wait_begin(&leg->remote->deadline);
-    leg->blame_from_ms = leg->wait.start_ms + BLAME_AFTER_MS;
-    for (int pause_ms = 0; !read_reply(leg, error);
+    call->wait = wait_begin(&call->remote->deadline);
+    call->blame_from_ms = call->wait.start_ms + BLAME_AFTER_MS;
+    for (int pause_ms = 0; !read_reply(call, error);
          pause_ms = MIN(2 * pause_ms + 1, WAIT_CHECK_MS)) {
         poll(NULL, 0,
              pause_ms); /* a server that turns us away at once is not asked again at once */
         if (error->status != STATUS_UNAVAILABLE) {
             return false;
         }
-        TRY(keep_waiting(leg, error));
-        TRY(send_request(leg, error));
+        TRY(keep_waiting(call, error));
+        TRY(send_request(call, error));
     }
     return true;
 }
 
-static bool for_each_leg(struct client *client, struct exchange *exchange,
-                         bool (*take)(struct leg *leg, struct error *error), struct error *error)
+static bool for_each_server(struct client *client, struct exchange *exchange,
+                            bool (*take)(struct server_call *call, struct error *error),
+                            struct error *error)
 {
     struct remote *remote = (struct remote *)client;
-    struct leg leg = {remote, exchange, .server.count = (uint32_t)remote->cluster->endpoints.count};
-    for (; leg.server.index < leg.server.count; leg.server.index++) {
-        TRY(take(&leg, error));
+    struct server_call call = {remote, exchange,
+                               .server.count = (uint32_t)remote->cluster->endpoints.count};
+    for (; call.server.index < call.server.count; call.server.index++) {
+        TRY(take(&call, error));
     }
     return true;
 }
 
 static bool send_requests(struct client *client, struct exchange *exchange, struct error *error)
 {
-    bool ok = for_each_leg(client, exchange, send_request, error);
+    bool ok = for_each_server(client, exchange, send_request, error);
     rpc_client_flush(((struct remote *)client)->rpc);
     return ok;
 }
@@ -152,7 +154,7 @@ static bool receive_replies(struct client *client, struct exchange *exchange, st
     if (exchange->digest) {
         *exchange->digest = (struct digest){0};
     }
-    bool ok = for_each_leg(client, exchange, finish_leg, error);
+    bool ok = for_each_server(client, exchange, finish_call, error);
     struct rpc_traffic traffic = rpc_client_traffic(remote->rpc);
     remote->round += exchange->push_count > 0;
     client->meter->pushes += exchange->push_count > 0;

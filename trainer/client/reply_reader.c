@@ -49,21 +49,19 @@ static bool take_values(struct reply_reader *reader, const Sounder__Reply *piece
     return true;
 }
 
-static bool take_checkpoint_reply(struct checkpoint_reply *checkpoint_reply,
-                                  const Sounder__Receipt *message)
+static bool take_checkpoint_reply(struct checkpoint_reply *reply, const Sounder__Receipt *message)
 {
     if (!message) {
         return false;
     }
-    checkpoint_reply->bytes += message->bytes;
-    if (*message->failure && !*checkpoint_reply->failure) {
-        text_format(checkpoint_reply->failure, sizeof checkpoint_reply->failure, "%s",
-                    message->failure);
+    reply->bytes += message->bytes;
+    if (*message->failure && !*reply->failure) {
+        text_format(reply->failure, sizeof reply->failure, "%s", message->failure);
     }
-    if (*message->manifest && !checkpoint_reply->manifest) {
-        checkpoint_reply->manifest = strdup(message->manifest);
+    if (*message->manifest && !reply->manifest) {
+        reply->manifest = strdup(message->manifest);
     }
-    return !*message->manifest || checkpoint_reply->manifest;
+    return !*message->manifest || reply->manifest;
 }
 
 static bool take_ending(struct reply_reader *reader, const Sounder__Reply *piece)

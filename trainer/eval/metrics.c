@@ -111,10 +111,10 @@ bool metrics_add(struct metrics *metrics, const float *logits, const struct batc
         bool positive = batch->labels.items[e] > 0;
         double weight = batch->weights.count ? batch->weights.items[e] : 1;
         struct logistic outcome = logistic(logits[e], positive);
-        const double signature[SUMS] = {1, positive, (logits[e] > 0) == positive, outcome.loss,
-                                        outcome.probability};
+        const double terms[SUMS] = {1, positive, (logits[e] > 0) == positive, outcome.loss,
+                                    outcome.probability};
         for (size_t i = 0; i < SUMS; i++) {
-            double entry = weight * signature[i] * 0x1p64;
+            double entry = weight * terms[i] * 0x1p64;
             if (entry >= 0x1p127 ||
                 __builtin_add_overflow(metrics->sums[i], (exact_sum)entry, &metrics->sums[i])) {
                 return too_heavy(error);

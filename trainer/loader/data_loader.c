@@ -42,9 +42,9 @@ struct data_loader {
     size_t parser_count;
     struct parser *parsers;
 
-    pthread_mutex_t dealing; /* guards the next three */
+    pthread_mutex_t sampler_lock; /* guards the next three */
     struct sampler *sampler;
-    uint64_t dealt;
+    uint64_t sampled;
     bool exhausted;
 
     struct monitor monitor; /* guards `taken` and the slots' states */
@@ -89,7 +89,7 @@ static bool parse_records(struct parser *parser, struct batch *batch, struct err
 /* The caller holds `dealing`. NULL if the feed is closing. */
 static struct slot *claim_slot(struct data_loader *loader)
 {
-    struct slot *slot = &loader->slots[loader->dealt++ % loader->slot_count];
+    struct slot *slot = &loader->slots[loader->sampled++ % loader->slot_count];
     monitor_enter(&loader->monitor);
     while (slot->state != FREE && !atomic_load(&loader->closing)) {
         monitor_wait(&loader->monitor);
@@ -113,7 +113,7 @@ static void set_state(struct data_loader *loader, struct slot *slot, enum slot_s
 static bool fill_slot(struct parser *parser)
 {
     struct data_loader *loader = parser->loader;
-    pthread_mutex_lock(&loader->dealing);
+    pthread_mutex_lock(&loader->sampler_lock);
     struct slot *slot = loader->exhausted ? NULL : claim_slot(loader);
     enum slot_state state = END;
     while (slot && state == END && !sampler_is_done(loader->sampler)) {
@@ -124,7 +124,7 @@ static bool fill_slot(struct parser *parser)
         }
     }
     loader->exhausted = state != READY;
-    pthread_mutex_unlock(&loader->dealing);
+    pthread_mutex_unlock(&loader->sampler_lock);
     if (state == READY && !parse_records(parser, &slot->batch, &slot->error)) {
         state = FAILED;
     }
@@ -153,7 +153,7 @@ struct data_loader *data_loader_create(const struct data_plan *plan, size_t thre
         .deadline = deadline,
         .reading = {.timeout_ms = deadline->timeout_ms, .abandoned = &loader->closing},
         .parsers = allocate(threads, sizeof(struct parser), error),
-        .dealing = PTHREAD_MUTEX_INITIALIZER,
+        .sampler_lock = PTHREAD_MUTEX_INITIALIZER,
         .sampler = sampler_create(plan, &loader->reading, error),
         .monitor = MONITOR_INIT,
         .slots = allocate(slot_count, sizeof(struct slot), error)};

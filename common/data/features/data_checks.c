@@ -6,7 +6,7 @@
 #include "common/base/sort.h"
 
 enum {
-    REVIEWED_CELLS = 100000,
+    CHECKED_CELLS = 100000,
     FRACTIONS_MIN = 5, /* distinct values */
     COUNTS_MIN = 30,
     COUNT_MEDIAN_MAX = 1000,
@@ -17,7 +17,7 @@ struct sample {
     size_t words; /* cells that are not numbers */
 };
 
-struct review {
+struct data_checks {
     const struct feature_schema *features;
     struct sample *samples; /* by column */
     struct example example;
@@ -28,14 +28,14 @@ struct review {
 static bool sample_line(void *context, struct span line, struct record record, struct error *error)
 {
     const struct dialect *dialect = record.dialect;
-    struct review *review = context;
-    if (!format_read_example(line, dialect, &review->example, error)) {
+    struct data_checks *checks = context;
+    if (!format_read_example(line, dialect, &checks->example, error)) {
         return true;
     }
-    review->examples++;
-    review->clicks += review->example.label > 0;
+    checks->examples++;
+    checks->clicks += checks->example.label > 0;
     struct cell cell;
-    for (size_t i = 0; review->features->format->is_table && i < dialect->cells.count &&
+    for (size_t i = 0; checks->features->format->is_table && i < dialect->cells.count &&
                        cells_next(&line, dialect->punctuation, &cell);
          i++) {
         const struct column *column = dialect->cells.items[i];
@@ -43,7 +43,7 @@ static bool sample_line(void *context, struct span line, struct record record, s
             cell_is_missing(cell.text)) {
             continue;
         }
-        struct sample *sample = &review->samples[column - review->features->columns.items];
+        struct sample *sample = &checks->samples[column - checks->features->columns.items];
         double number;
         if (sample->words > 0 ||
             !cell_to_number(cell.text, cell_decimal_mark(cell.text) == ',' ? ',' : '.', &number,
@@ -83,30 +83,30 @@ bool data_checks_warn(struct scanner like, size_t file, struct span head, struct
     if (!features->format->is_table && !*features->positive) {
         return true;
     }
-    struct review review = {
+    struct data_checks checks = {
         features, .samples = allocate(features->columns.count, sizeof(struct sample), error)};
     bool ok =
-        review.samples &&
-        scanner_visit_head(like, file, head, MAX(REVIEWED_CELLS / features->columns.count, 200),
-                           sample_line, &review, error);
+        checks.samples &&
+        scanner_visit_head(like, file, head, MAX(CHECKED_CELLS / features->columns.count, 200),
+                           sample_line, &checks, error);
     char suspects[ERROR_MESSAGE_BYTES / 2] = "";
-    for (size_t i = 0; review.samples && i < features->columns.count; i++) {
-        if (looks_continuous(&review.samples[i])) {
+    for (size_t i = 0; checks.samples && i < features->columns.count; i++) {
+        if (looks_continuous(&checks.samples[i])) {
             text_append(suspects, sizeof suspects, "%s%s", *suspects ? "," : "",
                         features->columns.items[i].name);
         }
-        free(review.samples[i].numbers.items);
+        free(checks.samples[i].numbers.items);
     }
     if (ok && *suspects) {
         log_warning("these columns look continuous, but are read as categories without --dense: %s",
                     suspects);
     }
-    if (ok && *features->positive && like.purpose != FOR_PREDICTION && review.examples > 0 &&
-        review.clicks == 0) {
-        log_warning("none of the first %zu labels is --positive %s", review.examples,
+    if (ok && *features->positive && like.purpose != FOR_PREDICTION && checks.examples > 0 &&
+        checks.clicks == 0) {
+        log_warning("none of the first %zu labels is --positive %s", checks.examples,
                     features->positive);
     }
-    free(review.samples);
-    example_close(&review.example);
+    free(checks.samples);
+    example_close(&checks.example);
     return ok;
 }

@@ -26,10 +26,10 @@ void scanner_close(struct scanner *scanner)
     free(scanner->order.items);
 }
 
-bool scanner_peek(struct source *source, bool patient, struct span *head, struct error *error)
+bool scanner_peek(struct source *source, bool fills, struct span *head, struct error *error)
 {
-    TRY(source_peek(source, HEAD_BYTES, patient, head, error));
-    return head->length > 0 || source_peek(source, LINE_BYTES_MAX + 2, patient, head, error);
+    TRY(source_peek(source, HEAD_BYTES, fills, head, error));
+    return head->length > 0 || source_peek(source, LINE_BYTES_MAX + 2, fills, head, error);
 }
 
 static bool learn_dialect(const struct scanner *scanner, size_t file, struct span head,

@@ -35,7 +35,7 @@ bool scanner_next(struct scanner *scanner, struct record *record, const char **t
 double scanner_progress(const struct scanner *scanner);
 
 /* The lines that a dialect is worked out from. */
-bool scanner_peek(struct source *source, bool patient, struct span *head, struct error *error);
+bool scanner_peek(struct source *source, bool fills, struct span *head, struct error *error);
 
 typedef bool line_visitor(void *context, struct span line, struct record record,
                           struct error *error);

@@ -19,14 +19,14 @@
 #include "common/data/io/converter.h"
 
 enum {
-    STAGE_BYTES = 64 << 10,
+    BUFFER_BYTES = 64 << 10,
     GZIP_WINDOW_BITS = 16 + MAX_WBITS,
     PEEK_TIMEOUT_MS = 200,
 };
 
-struct stage {
+struct read_buffer {
     struct span unread;
-    char bytes[STAGE_BYTES];
+    char bytes[BUFFER_BYTES];
 };
 
 struct source {
@@ -36,12 +36,12 @@ struct source {
     bool is_pipe; /* the file itself is */
     uint64_t offset;
     struct converter converter;
-    struct stage raw;
+    struct read_buffer raw;
     bool gzip;
     bool inside_member;
     z_stream inflater;
     ZSTD_DStream *zstd;
-    struct stage plain;
+    struct read_buffer plain;
     struct encoding encoding;
 
     struct chars peeked;
@@ -81,28 +81,28 @@ static bool read_file(struct source *source, char *bytes, size_t capacity, size_
 }
 
 /* Reads until `wanted` bytes are unread, or the input ends. */
-static bool fill(struct source *source, struct stage *stage, reader *read, size_t wanted,
+static bool fill(struct source *source, struct read_buffer *buffer, reader *read, size_t wanted,
                  struct error *error)
 {
-    for (size_t added = 1; added > 0 && stage->unread.length < wanted;) {
-        size_t kept = stage->unread.length;
-        memmove(stage->bytes, stage->unread.bytes, kept);
-        TRY(read(source, stage->bytes + kept, STAGE_BYTES - kept, &added, error));
-        stage->unread = (struct span){stage->bytes, kept + added};
+    for (size_t added = 1; added > 0 && buffer->unread.length < wanted;) {
+        size_t kept = buffer->unread.length;
+        memmove(buffer->bytes, buffer->unread.bytes, kept);
+        TRY(read(source, buffer->bytes + kept, BUFFER_BYTES - kept, &added, error));
+        buffer->unread = (struct span){buffer->bytes, kept + added};
     }
     return true;
 }
 
-static void consume(struct stage *stage, size_t count)
+static void consume(struct read_buffer *buffer, size_t count)
 {
-    stage->unread = (struct span){stage->unread.bytes + count, stage->unread.length - count};
+    buffer->unread = (struct span){buffer->unread.bytes + count, buffer->unread.length - count};
 }
 
 static bool read_gzip(struct source *source, char *bytes, size_t capacity, size_t *length,
                       struct error *error)
 {
     z_stream *inflater = &source->inflater;
-    struct stage *raw = &source->raw;
+    struct read_buffer *raw = &source->raw;
     for (*length = 0; *length == 0;) {
         TRY(fill(source, raw, read_file, 1, error));
         if (!source->inside_member && raw->unread.length == 0) {
@@ -138,7 +138,7 @@ static bool read_gzip(struct source *source, char *bytes, size_t capacity, size_
 static bool read_zstd(struct source *source, char *bytes, size_t capacity, size_t *length,
                       struct error *error)
 {
-    struct stage *raw = &source->raw;
+    struct read_buffer *raw = &source->raw;
     ZSTD_outBuffer out = {bytes, capacity, 0};
     while (out.pos == 0) {
         TRY(fill(source, raw, read_file, 1, error));
@@ -183,7 +183,7 @@ static bool read_plain(struct source *source, char *bytes, size_t capacity, size
 static bool read_text(struct source *source, char *text, size_t capacity, size_t *length,
                       struct error *error)
 {
-    struct stage *plain = &source->plain;
+    struct read_buffer *plain = &source->plain;
     if (!source->encoding.converts && plain->unread.length == 0) {
         return read_plain(source, text, capacity, length, error);
     }
@@ -227,15 +227,14 @@ static bool has_fallen_silent(struct source *source)
            whole_lines(&source->peeked, SIZE_MAX) > 0;
 }
 
-bool source_peek(struct source *source, size_t bytes, bool patient, struct span *head,
+bool source_peek(struct source *source, size_t bytes, bool fills, struct span *head,
                  struct error *error)
 {
     struct chars *peeked = &source->peeked;
-    while (!source->peeked_all && peeked->count < bytes &&
-           (patient || !has_fallen_silent(source))) {
+    while (!source->peeked_all && peeked->count < bytes && (fills || !has_fallen_silent(source))) {
         size_t added;
-        if (!ARRAY_RESERVE(peeked, peeked->count + STAGE_BYTES, error) ||
-            !read_text(source, peeked->items + peeked->count, STAGE_BYTES, &added, error)) {
+        if (!ARRAY_RESERVE(peeked, peeked->count + BUFFER_BYTES, error) ||
+            !read_text(source, peeked->items + peeked->count, BUFFER_BYTES, &added, error)) {
             return FAIL_WITHIN(error, "%s", source_name(source));
         }
         peeked->count += added;
@@ -298,7 +297,7 @@ static bool is_zstd(struct span start)
             memcmp(start.bytes + 1, "\x2a\x4d\x18", 3) == 0);
 }
 
-static bool open_stages(struct source *source, struct error *error)
+static bool detect_contents(struct source *source, struct error *error)
 {
     TRY(fill(source, &source->raw, read_file, ENCODING_PROBE_BYTES, error));
     if (starts_with(source->raw.unread, "\x1f\x8b")) {
@@ -328,7 +327,7 @@ struct source *source_create(const char *path, const char *command, const struct
     source->deadline = deadline;
     source->raw.unread.bytes = source->raw.bytes;
     source->plain.unread.bytes = source->plain.bytes;
-    if (!open_file(source, command, error) || !open_stages(source, error)) {
+    if (!open_file(source, command, error) || !detect_contents(source, error)) {
         error_prefix(error, "%s", source_name(source));
         source_destroy(source);
         return NULL;

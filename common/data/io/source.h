@@ -40,7 +40,7 @@ uint64_t source_offset(const struct source *source);
 /* Before the first read: gives the whole lines in the first `bytes`, which will be read again.
  * Unless it is `patient`, a pipe that falls silent gives those that it has. *head is valid until
  * the next call. */
-bool source_peek(struct source *source, size_t bytes, bool patient, struct span *head,
+bool source_peek(struct source *source, size_t bytes, bool fills, struct span *head,
                  struct error *error);
 
 /* For a source that passes to another reader. */

@@ -48,7 +48,7 @@ struct workload {
 
 /* The same where the back end keeps it, with room for the rest. Only its functions may follow these
  * pointers, or those within `ids`. */
-struct stage {
+struct device_buffers {
     float *values;
     float *deltas;
     const float *weights;
@@ -69,15 +69,15 @@ struct outcome {
 };
 
 /* A back end's memory for one pass at a time. */
-struct lane;
+struct backend_context;
 
 struct backend {
     /* Creates *lane if it is NULL. The other functions then work on it, in this thread, until
      * `finish`, which reports any failure of theirs and fills in the workload's gradients. */
-    bool (*begin)(struct lane **lane, const struct workload *workload, struct stage *stage,
-                  struct error *error);
+    bool (*begin)(struct backend_context **context, const struct workload *workload,
+                  struct device_buffers *buffers, struct error *error);
     bool (*finish)(struct outcome *outcome, struct error *error);
-    void (*close)(struct lane *lane);
+    void (*close)(struct backend_context *context);
 
     void (*clear)(float *values, size_t count);
     void (*copy)(struct matrix to, struct matrix from);

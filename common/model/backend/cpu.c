@@ -7,7 +7,7 @@
 #include "common/model/backend/logistic.h"
 #include "common/model/backend/plain.h"
 
-struct lane {
+struct backend_context {
     bool bf16;
     bool predicts;
     struct floats scratch;
@@ -16,13 +16,13 @@ struct lane {
     struct doubles losses;
 };
 
-static _Thread_local struct lane *current;
+static _Thread_local struct backend_context *current;
 
-static bool begin(struct lane **lane, const struct workload *work, struct stage *stage,
-                  struct error *error)
+static bool begin(struct backend_context **context, const struct workload *work,
+                  struct device_buffers *buffers, struct error *error)
 {
     const struct batch *batch = work->batch;
-    current = *lane = *lane ? *lane : allocate(1, sizeof **lane, error);
+    current = *context = *context ? *context : allocate(1, sizeof **context, error);
     if (!current) {
         return false;
     }
@@ -32,18 +32,18 @@ static bool begin(struct lane **lane, const struct workload *work, struct stage 
     TRY(ARRAY_RESERVE(&current->losses, batch->examples, error));
     current->bf16 = work->bf16;
     current->predicts = !work->dense_gradient;
-    *stage = (struct stage){current->values.items,
-                            current->deltas.items,
-                            work->weights,
-                            batch->numbers.items,
-                            batch->labels.items,
-                            batch->weights.count ? batch->weights.items : NULL,
-                            .ids = {&batch->groups[0], &batch->groups[1]},
-                            .dense_gradient = work->dense_gradient,
-                            .losses = current->losses.items};
+    *buffers = (struct device_buffers){current->values.items,
+                                       current->deltas.items,
+                                       work->weights,
+                                       batch->numbers.items,
+                                       batch->labels.items,
+                                       batch->weights.count ? batch->weights.items : NULL,
+                                       .ids = {&batch->groups[0], &batch->groups[1]},
+                                       .dense_gradient = work->dense_gradient,
+                                       .losses = current->losses.items};
     for (size_t t = 0; t < work->table_count; t++) {
-        stage->rows[t] = batch->rows[t].items;
-        stage->row_gradients[t] = work->row_gradients[t];
+        buffers->rows[t] = batch->rows[t].items;
+        buffers->row_gradients[t] = work->row_gradients[t];
         if (work->row_gradients[t]) {
             memset(work->row_gradients[t], 0, work->row_values[t] * sizeof(float));
         }
@@ -58,14 +58,14 @@ static bool finish(struct outcome *outcome, struct error *error)
     return true;
 }
 
-static void close_lane(struct lane *lane)
+static void destroy(struct backend_context *context)
 {
-    if (lane) {
-        free(lane->scratch.items);
-        free(lane->values.items);
-        free(lane->deltas.items);
-        free(lane->losses.items);
-        free(lane);
+    if (context) {
+        free(context->scratch.items);
+        free(context->values.items);
+        free(context->deltas.items);
+        free(context->losses.items);
+        free(context);
     }
 }
 
@@ -265,7 +265,7 @@ static void loss(double *losses, struct matrix deltas, struct matrix logits, con
 const struct backend BACKEND_CPU = {
     .begin = begin,
     .finish = finish,
-    .close = close_lane,
+    .close = destroy,
     .clear = clear,
     .copy = copy,
     .add = add,

@@ -7,7 +7,7 @@ endif
 CUDA_HOME ?= $(abspath $(dir $(realpath $(NVCC)))..)
 CUDA_TARGETS ?= -gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=[sm_90,compute_90]
 PLUGIN := lib/sounder/libsounder-cuda.so
-CUDA_SOURCES := $(addprefix common/model/backend/cuda/,lane.c plugin.c operations.cu)
+CUDA_SOURCES := $(addprefix common/model/backend/cuda/,context.c plugin.c operations.cu)
 PLUGIN_SOURCES := $(CUDA_SOURCES) $(addprefix common/base/,array.c error.c text.c)
 
 # These need no library: the models, the portable CPU code, and the test's own matrix product.

@@ -11,7 +11,7 @@
 #define restrict __restrict__
 extern "C" {
 #include "common/base/random.h"
-#include "common/model/backend/cuda/lane.h"
+#include "common/model/backend/cuda/context.h"
 #include "common/model/backend/logistic.h"
 #include "common/simd/bf16.h"
 }
@@ -32,10 +32,10 @@ template <class Body> void each(size_t count, Body body)
     cudaLaunchConfig_t config = {};
     config.gridDim = dim3((unsigned)((count + threads - 1) / threads));
     config.blockDim = dim3(threads);
-    config.stream = lane_stream();
+    config.stream = context_stream();
     if (config.stream && count > 0) {
-        lane_check(cudaLaunchKernelEx(&config, for_each_index<Body>, count, body),
-                   "a kernel's launch");
+        context_check(cudaLaunchKernelEx(&config, for_each_index<Body>, count, body),
+                      "a kernel's launch");
     }
 }
 

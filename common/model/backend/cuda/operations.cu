@@ -80,12 +80,12 @@ static factor narrow(uint16_t *to, matrix x)
 static void multiply(affine layer, matrix c, matrix a, cublasOperation_t a_turn, matrix b,
                      cublasOperation_t b_turn)
 {
-    bool bf16 = lane_is_bf16() && layer.weight.rows > 1;
+    bool bf16 = context_is_bf16() && layer.weight.rows > 1;
     factor left = {a.values, a.stride};
     factor right = {b.values, b.stride};
     size_t a_values = a.rows * bf16_stride(a);
     uint16_t *halves =
-        bf16 ? (uint16_t *)lane_scratch((a_values + b.rows * bf16_stride(b)) * sizeof(uint16_t))
+        bf16 ? (uint16_t *)context_scratch((a_values + b.rows * bf16_stride(b)) * sizeof(uint16_t))
              : nullptr;
     if (halves) {
         left = narrow(halves, a);
@@ -94,13 +94,13 @@ static void multiply(affine layer, matrix c, matrix a, cublasOperation_t a_turn,
     cudaDataType type = bf16 ? CUDA_R_16BF : CUDA_R_32F;
     const float one = 1;
     const float zero = 0;
-    if (lane_stream()) {
-        lane_check_blas(cublasGemmEx(lane_blas(), b_turn, a_turn, (int)c.columns, (int)c.rows,
-                                     (int)(a_turn == CUBLAS_OP_N ? a.columns : a.rows), &one,
-                                     right.values, type, (int)right.stride, left.values, type,
-                                     (int)left.stride, &zero, c.values, CUDA_R_32F, (int)c.stride,
-                                     CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
-                        "a matrix product");
+    if (context_stream()) {
+        context_check_blas(cublasGemmEx(context_blas(), b_turn, a_turn, (int)c.columns, (int)c.rows,
+                                        (int)(a_turn == CUBLAS_OP_N ? a.columns : a.rows), &one,
+                                        right.values, type, (int)right.stride, left.values, type,
+                                        (int)left.stride, &zero, c.values, CUDA_R_32F,
+                                        (int)c.stride, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
+                           "a matrix product");
     }
 }
 
@@ -208,7 +208,7 @@ static void sum_rows(matrix y, const float *rows, id_group ids, size_t width, si
 }
 
 /* The reverse. One thread has all the occurrences of a key. Slots are `step` columns apart. */
-static void sum_deltas(float *row_gradients, matrix dy, staged_ids ids, size_t width, size_t step)
+static void sum_deltas(float *row_gradients, matrix dy, device_ids ids, size_t width, size_t step)
 {
     each(ids.group.distinct.count, width, [=] __device__(size_t key, size_t c) {
         uint32_t slots = (uint32_t)ids.group.slots;
@@ -229,7 +229,7 @@ static void embed_forward(matrix y, const float *rows, const id_group *ids)
 static void embed_backward(float *row_gradients, matrix dy, const id_group *ids)
 {
     size_t width = dy.columns / ids->slots;
-    sum_deltas(row_gradients, dy, *lane_occurrences(ids), width, width);
+    sum_deltas(row_gradients, dy, *context_occurrences(ids), width, width);
 }
 
 static void pool_forward(matrix y, const float *rows, const id_group *ids)
@@ -239,7 +239,7 @@ static void pool_forward(matrix y, const float *rows, const id_group *ids)
 
 static void pool_backward(float *row_gradients, matrix dy, const id_group *ids)
 {
-    sum_deltas(row_gradients, dy, *lane_occurrences(ids), dy.columns, 0);
+    sum_deltas(row_gradients, dy, *context_occurrences(ids), dy.columns, 0);
 }
 
 /* ---- Interactions ---- */
@@ -291,7 +291,7 @@ static void id_fm_forward(matrix y, matrix sums, const float *rows, const id_gro
 static void id_fm_backward(float *row_gradients, matrix dy, matrix sums, const float *rows,
                            const id_group *group)
 {
-    staged_ids ids = *lane_occurrences(group);
+    device_ids ids = *context_occurrences(group);
     each(group->distinct.count, sums.columns, [=] __device__(size_t key, size_t c) {
         size_t own = key * sums.columns + c;
         float sum = row_gradients[own];
@@ -340,9 +340,9 @@ static void dots_backward(matrix dx, matrix dy, matrix x, size_t width)
 }
 
 extern "C" const struct backend BACKEND_CUDA = {
-    .begin = lane_begin,
-    .finish = lane_finish,
-    .close = lane_close,
+    .begin = context_begin,
+    .finish = context_finish,
+    .close = context_destroy,
     .clear = clear,
     .copy = copy,
     .add = add,

@@ -1,7 +1,7 @@
 #include "common/model/backend/cuda/plugin.h"
 
 #include "common/base/text.h"
-#include "common/model/backend/cuda/lane.h"
+#include "common/model/backend/cuda/context.h"
 
 extern const struct backend BACKEND_CUDA;
 
@@ -25,4 +25,4 @@ static bool describe(int ordinal, struct gpu *gpu, struct error *error)
 }
 
 __attribute__((visibility("default"))) const struct cuda_plugin SOUNDER_CUDA_PLUGIN = {
-    SOUNDER_VERSION, sizeof(struct backend), count_gpus, describe, lane_use_gpu, &BACKEND_CUDA};
+    SOUNDER_VERSION, sizeof(struct backend), count_gpus, describe, context_use_gpu, &BACKEND_CUDA};

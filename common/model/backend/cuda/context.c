@@ -1,0 +1,371 @@
+/* A pass has one block of GPU memory, laid out afresh for each batch:
+ *
+ *   batch | dense weights | occurrences | losses | dense gradient | row gradients | values | deltas
+ *   `------------ go up -------------'   `------ come down ------------------'
+ *
+ * and a pinned block that mirrors the first two thirds. Uploads have a stream of their own. So the
+ * batch crosses while the host copies the weights, and the occurrences, which only the backward
+ * pass needs, are sorted and sent while the GPU runs the forward one. Another thread's lane
+ * overlaps with all of it. */
+#include "common/model/backend/cuda/context.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+enum {
+    ALIGNMENT = 256
+};
+
+struct block {
+    char *start;
+    size_t bytes;
+};
+
+struct backend_context {
+    cudaStream_t compute;
+    cudaStream_t upload;
+    cudaEvent_t uploaded;
+    cublasHandle_t blas;
+    struct block device;
+    struct block pinned;
+    struct block scratch;
+    bool failed;
+    struct error error;
+
+    /* Of the pass in hand. The offsets are in both blocks. */
+    struct workload work;
+    struct device_buffers buffers;
+    struct device_ids ids[ID_GROUPS_MAX];
+    bool packs; /* otherwise laying out only measures */
+    size_t used;
+    size_t sent;
+    size_t occurrences_end;
+    size_t results_end;
+};
+
+static int gpu_ordinal;
+static _Thread_local struct backend_context *current;
+
+bool cuda_check(cudaError_t status, const char *what, struct error *error)
+{
+    switch (status) {
+    case cudaSuccess:
+        return true;
+    case cudaErrorInsufficientDriver:
+    case cudaErrorStubLibrary:
+    case cudaErrorSystemDriverMismatch:
+        return FAIL(error, STATUS_INVALID,
+                    "there is no NVIDIA driver, or it is too old for this CUDA (%s)",
+                    cudaGetErrorString(status));
+    case cudaErrorNoDevice:
+        return FAIL(error, STATUS_INVALID,
+                    "there is no CUDA device; see nvidia-smi and CUDA_VISIBLE_DEVICES");
+    case cudaErrorMemoryAllocation:
+        return FAIL(error, STATUS_INVALID,
+                    "there is too little GPU memory for %s; free the GPU or, for training, lower "
+                    "--batch-size or --threads",
+                    what);
+    case cudaErrorNoKernelImageForDevice:
+        return FAIL(error, STATUS_INVALID,
+                    "the device is too old: Sounder needs compute capability 8.0");
+    default:
+        return FAIL(error, STATUS_FAILED, "CUDA failed in %s: %s", what,
+                    cudaGetErrorString(status));
+    }
+}
+
+bool context_check(cudaError_t status, const char *what)
+{
+    current->failed = current->failed || !cuda_check(status, what, &current->error);
+    return !current->failed;
+}
+
+/* On a full GPU, cublasCreate() says that it is not initialised. */
+bool context_check_blas(cublasStatus_t status, const char *what)
+{
+    if (status == CUBLAS_STATUS_ALLOC_FAILED || status == CUBLAS_STATUS_NOT_INITIALIZED) {
+        return context_check(cudaErrorMemoryAllocation, "cuBLAS");
+    }
+    if (!current->failed && status != CUBLAS_STATUS_SUCCESS) {
+        error_set(&current->error, STATUS_FAILED, "cuBLAS failed in %s: %s", what,
+                  cublasGetStatusString(status));
+        current->failed = true;
+    }
+    return !current->failed;
+}
+
+/* For a chain of calls, each of which is made only if all has gone well. */
+#define CUDA(call) (!current->failed && context_check(call, #call))
+#define BLAS(call) (!current->failed && context_check_blas(call, #call))
+
+cudaStream_t context_stream(void)
+{
+    return current->failed ? NULL : current->compute;
+}
+
+cublasHandle_t context_blas(void)
+{
+    return current->blas;
+}
+
+bool context_is_bf16(void)
+{
+    return current->work.bf16;
+}
+
+/* A trainer's threads should sleep while they wait, since its parsers need the cores. */
+bool context_use_gpu(int ordinal, struct error *error)
+{
+    gpu_ordinal = ordinal;
+    TRY(cuda_check(cudaSetDevice(ordinal), "a context", error));
+    return cuda_check(cudaSetDeviceFlags(cudaDeviceScheduleBlockingSync), "cudaSetDeviceFlags",
+                      error);
+}
+
+static bool open_context(struct backend_context *context)
+{
+    return CUDA(cudaStreamCreateWithFlags(&context->compute, cudaStreamNonBlocking)) &&
+           CUDA(cudaStreamCreateWithFlags(&context->upload, cudaStreamNonBlocking)) &&
+           CUDA(cudaEventCreateWithFlags(&context->uploaded, cudaEventDisableTiming)) &&
+           BLAS(cublasCreate(&context->blas)) &&
+           BLAS(cublasSetStream(context->blas, context->compute));
+}
+
+/* Its last pass has been reported on, so nothing is left that a failure here could spoil. */
+void context_destroy(struct backend_context *context)
+{
+    if (!context) {
+        return;
+    }
+    current = context;
+    context_check(cudaSetDevice(gpu_ordinal), "closing");
+    context_check(cudaFree(context->device.start), "closing");
+    context_check(cudaFree(context->scratch.start), "closing");
+    context_check(context->pinned.start ? cudaFreeHost(context->pinned.start) : cudaSuccess,
+                  "closing");
+    context_check_blas(context->blas ? cublasDestroy(context->blas) : CUBLAS_STATUS_SUCCESS,
+                       "closing");
+    context_check(context->uploaded ? cudaEventDestroy(context->uploaded) : cudaSuccess, "closing");
+    context_check(context->upload ? cudaStreamDestroy(context->upload) : cudaSuccess, "closing");
+    context_check(context->compute ? cudaStreamDestroy(context->compute) : cudaSuccess, "closing");
+    free(context);
+    current = NULL;
+}
+
+static bool pin(void **start, size_t bytes)
+{
+    cudaError_t status = cudaMallocHost(start, bytes);
+    if (status == cudaErrorMemoryAllocation) {
+        current->failed = true;
+        return FAIL(&current->error, STATUS_INVALID, "the host cannot pin %zu bytes for a batch",
+                    bytes);
+    }
+    return context_check(status, "cudaMallocHost");
+}
+
+/* With an eighth to spare, since batches differ a little and growing stops every stream. */
+static bool grow(struct block *block, size_t bytes)
+{
+    bool pinned = block == &current->pinned;
+    if (bytes <= block->bytes || current->failed) {
+        return !current->failed;
+    }
+    struct block old = *block;
+    void *start = NULL;
+    bytes += bytes / 8;
+    *block = (struct block){0};
+    if ((old.start && !CUDA(pinned ? cudaFreeHost(old.start) : cudaFree(old.start))) ||
+        !(pinned ? pin(&start, bytes) : context_check(cudaMalloc(&start, bytes), "a batch"))) {
+        return false;
+    }
+    *block = (struct block){start, bytes};
+    return true;
+}
+
+void *context_scratch(size_t bytes)
+{
+    return grow(&current->scratch, bytes) ? current->scratch.start : NULL;
+}
+
+/* Takes the next part of the blocks, and fills the pinned one's from `source` unless that is NULL.
+ */
+static void *place(struct backend_context *context, const void *source, size_t count,
+                   size_t item_bytes)
+{
+    size_t offset = context->used;
+    context->used += roundup(count * item_bytes, (size_t)ALIGNMENT);
+    if (context->packs && source && count > 0) {
+        memcpy(context->pinned.start + offset, source, count * item_bytes);
+    }
+    return context->packs ? context->device.start + offset : NULL;
+}
+
+#define PLACE_ARRAY(context, array) \
+    place(context, (array).items, (array).count, sizeof *(array).items)
+
+static void *pinned_twin(const struct backend_context *context, const void *on_device)
+{
+    return context->pinned.start + ((const char *)on_device - context->device.start);
+}
+
+/* The work that is queued from now on waits for it. */
+static bool send_until(struct backend_context *context, size_t end)
+{
+    size_t begin = context->sent;
+    context->sent = context->packs ? end : 0;
+    return !context->packs ||
+           (CUDA(cudaMemcpyAsync(context->device.start + begin, context->pinned.start + begin,
+                                 end - begin, cudaMemcpyHostToDevice, context->upload)) &&
+            CUDA(cudaEventRecord(context->uploaded, context->upload)) &&
+            CUDA(cudaStreamWaitEvent(context->compute, context->uploaded, 0)));
+}
+
+static void place_batch(struct backend_context *context)
+{
+    const struct batch *batch = context->work.batch;
+    struct device_buffers *buffers = &context->buffers;
+    buffers->numbers = PLACE_ARRAY(context, batch->numbers);
+    buffers->labels = PLACE_ARRAY(context, batch->labels);
+    buffers->example_weights = batch->weights.count ? PLACE_ARRAY(context, batch->weights) : NULL;
+    for (size_t g = 0; g < ID_GROUPS_MAX; g++) {
+        const struct id_group *group = &batch->groups[g];
+        struct id_group *on_gpu = &context->ids[g].group;
+        *on_gpu = (struct id_group){group->slots, .distinct.count = group->distinct.count};
+        on_gpu->index.items = PLACE_ARRAY(context, group->index);
+        on_gpu->ends.items = group->ends.count ? PLACE_ARRAY(context, group->ends) : NULL;
+        on_gpu->values.items = group->values.count ? PLACE_ARRAY(context, group->values) : NULL;
+        buffers->ids[g] = on_gpu;
+    }
+    for (size_t t = 0; t < context->work.table_count; t++) {
+        buffers->rows[t] =
+            place(context, batch->rows[t].items, context->work.row_values[t], sizeof(float));
+    }
+}
+
+static void place_training(struct backend_context *context)
+{
+    const struct workload *work = &context->work;
+    struct device_buffers *buffers = &context->buffers;
+    for (size_t g = 0; g < ID_GROUPS_MAX; g++) {
+        const struct id_group *group = &work->batch->groups[g];
+        context->ids[g].starts = place(context, NULL, group->distinct.count + 2, sizeof(uint32_t));
+        context->ids[g].places = place(context, NULL, group->index.count, sizeof(uint32_t));
+        context->ids[g].cells = place(context, NULL, group->index.count, sizeof(uint32_t));
+    }
+    context->occurrences_end = context->used;
+    buffers->losses = place(context, NULL, work->batch->examples, sizeof(double));
+    buffers->dense_gradient = place(context, NULL, work->weight_count, sizeof(float));
+    for (size_t t = 0; t < work->table_count; t++) {
+        buffers->row_gradients[t] = place(context, NULL, work->row_values[t], sizeof(float));
+    }
+}
+
+static bool lay_out(struct backend_context *context, bool packs)
+{
+    const struct workload *work = &context->work;
+    struct device_buffers *buffers = &context->buffers;
+    *buffers = (struct device_buffers){0};
+    context->packs = packs;
+    context->used = context->sent = 0;
+    place_batch(context);
+    bool ok = send_until(context, context->used);
+    buffers->weights = place(context, work->weights, work->weight_count, sizeof(float));
+    ok = ok && send_until(context, context->used);
+    if (work->dense_gradient) {
+        place_training(context);
+    }
+    /* So do the logits, which the values start with. */
+    context->results_end = context->used + work->batch->examples * sizeof(float);
+    buffers->values = place(context, NULL, work->activation_values, sizeof(float));
+    buffers->deltas =
+        place(context, NULL, work->dense_gradient ? work->activation_values : 0, sizeof(float));
+    return ok;
+}
+
+bool context_begin(struct backend_context **context, const struct workload *workload,
+                   struct device_buffers *buffers, struct error *error)
+{
+    bool is_new = !*context;
+    struct backend_context *own = current = *context =
+        is_new ? allocate(1, sizeof **context, error) : *context;
+    if (!own) {
+        return false;
+    }
+    own->work = *workload;
+    bool ok = CUDA(cudaSetDevice(gpu_ordinal)) && (!is_new || open_context(own)) &&
+              lay_out(own, false) && grow(&own->device, own->used) &&
+              grow(&own->pinned, own->results_end) && lay_out(own, true) &&
+              (!workload->dense_gradient ||
+               CUDA(cudaMemsetAsync(own->buffers.losses, 0, own->results_end - own->occurrences_end,
+                                    own->compute)));
+    *buffers = own->buffers;
+    if (!ok) {
+        *error = own->error;
+    }
+    return ok;
+}
+
+/* A counting sort by distinct key, which keeps each key's occurrences in order. */
+static void sort_occurrences(const struct id_group *group, uint32_t *starts, uint32_t *places,
+                             uint32_t *cells)
+{
+    const uint32_t *index = group->index.items;
+    memset(starts, 0, (group->distinct.count + 2) * sizeof *starts);
+    for (size_t i = 0; i < group->index.count; i++) {
+        starts[index[i] + 2]++;
+    }
+    for (size_t k = 2; k < group->distinct.count + 2; k++) {
+        starts[k] += starts[k - 1];
+    }
+    for (uint32_t i = 0, cell = 0; i < group->index.count; i++) {
+        while (group->ends.count > 0 && group->ends.items[cell] <= i) {
+            cell++;
+        }
+        uint32_t at = starts[index[i] + 1]++;
+        places[at] = i;
+        cells[at] = group->ends.count > 0 ? cell : i;
+    }
+}
+
+const struct device_ids *context_occurrences(const struct id_group *ids)
+{
+    struct backend_context *context = current;
+    if (context->sent < context->occurrences_end) {
+        for (size_t g = 0; g < ID_GROUPS_MAX; g++) {
+            const struct device_ids *on_gpu = &context->ids[g];
+            sort_occurrences(&context->work.batch->groups[g], pinned_twin(context, on_gpu->starts),
+                             pinned_twin(context, on_gpu->places),
+                             pinned_twin(context, on_gpu->cells));
+        }
+        send_until(context, context->occurrences_end);
+    }
+    return (const struct device_ids *)ids;
+}
+
+bool context_finish(struct outcome *outcome, struct error *error)
+{
+    struct backend_context *context = current;
+    const struct workload *work = &context->work;
+    const struct device_buffers *buffers = &context->buffers;
+    const char *first =
+        work->dense_gradient ? (const char *)buffers->losses : (const char *)buffers->values;
+    size_t bytes = context->results_end - (size_t)(first - context->device.start);
+    if (!CUDA(cudaMemcpyAsync(pinned_twin(context, first), first, bytes, cudaMemcpyDeviceToHost,
+                              context->compute)) ||
+        !CUDA(cudaStreamSynchronize(context->compute))) {
+        *error = context->error;
+        return false;
+    }
+    *outcome = (struct outcome){pinned_twin(context, buffers->values), pinned_twin(context, first)};
+    if (!work->dense_gradient) {
+        return true;
+    }
+    memcpy(work->dense_gradient, pinned_twin(context, buffers->dense_gradient),
+           work->weight_count * sizeof(float));
+    for (size_t t = 0; t < work->table_count; t++) {
+        array_copy(work->row_gradients[t], 0, pinned_twin(context, buffers->row_gradients[t]),
+                   work->row_values[t], sizeof(float));
+    }
+    return true;
+}
