@@ -28,7 +28,7 @@ PLACEMENT := -fPIC -fno-semantic-interposition -fvisibility=hidden -ffunction-se
 COMPILE = $(CC) $(LANGUAGE) $(PLACEMENT) $(library_cflags) $(CPPFLAGS) $(CFLAGS) $(SANITIZER) $(FILE_FLAGS) -pthread
 LINK = $(CC) $(CFLAGS) $(SANITIZER) $(LDFLAGS) -pthread -Wl,--as-needed -o $@ $^ $(library_libs) -ldl -lm
 
-%/simd/portable.o %/backend/plain.o: FILE_FLAGS := -O3
+%/simd/portable.o %/backend/cpu.o: FILE_FLAGS := -O3
 %/simd/avx2.o %/simd/avx2.tidy: FILE_FLAGS := -O3 -mavx2
 %/simd/avx512.o %/simd/avx512.tidy: FILE_FLAGS := -O3 -mavx512f -mavx512vl -mavx512dq -mavx512bw
 %/simd/matmul_avx512.o %/simd/matmul_avx512.tidy: FILE_FLAGS := -mavx512f -mavx512vl -mavx512bf16

@@ -1,7 +1,6 @@
 /* Deep & Cross, version 2, with the two networks side by side:
- *   x[0] = [rows | numbers]
- *   x[i + 1] = x[0] * cross.i(x[i]) + x[i]
- *   logit = head(x[depth]) + mlp(x[0]) */
+ *   x[0] = [embeddings | numeric features]; every x[i] is [examples, slots * dim + numeric
+ * features] x[i + 1] = x[0] * cross.i(x[i]) + x[i] logit = head(x[depth]) + mlp(x[0]) */
 #include "common/model/row_layers.h"
 
 struct dcn {
@@ -43,17 +42,16 @@ static void forward(struct pass *pass, const void *layers)
     struct matrix x = first;
     for (size_t i = 0; i < dcn->depth; i++) {
         struct matrix next = pass_values(pass, dcn->x[i + 1]);
-        pass->backend->multiply_add(next, first, linear_forward(pass, &dcn->cross[i], x), x);
+        COMPUTE(pass, multiply_add, next, first, linear_forward(pass, &dcn->cross[i], x), x);
         x = next;
     }
-    pass->backend->add(pass_logits(pass), linear_forward(pass, &dcn->head, x), 1);
+    COMPUTE(pass, add, pass_logits(pass), linear_forward(pass, &dcn->head, x), 1);
     mlp_forward(pass, &dcn->mlp);
 }
 
 static void backward(struct pass *pass, const void *layers)
 {
     const struct dcn *dcn = layers;
-    const struct backend *backend = pass->backend;
     struct matrix first_deltas = pass_deltas(pass, dcn->x[0]);
     struct matrix through = pass_deltas(pass, dcn->scratch);
     struct matrix deltas = pass_deltas(pass, dcn->x[dcn->depth]); /* of each x[i] in turn */
@@ -62,15 +60,15 @@ static void backward(struct pass *pass, const void *layers)
                     pass_logit_deltas(pass));
     for (size_t i = dcn->depth; i-- > 0;) {
         struct activation crossed = dcn->cross[i].output;
-        backend->multiply_add(first_deltas, deltas, pass_values(pass, crossed), first_deltas);
-        backend->multiply_add(pass_deltas(pass, crossed), deltas, pass_values(pass, dcn->x[0]),
-                              (struct matrix){0});
+        COMPUTE(pass, multiply_add, first_deltas, deltas, pass_values(pass, crossed), first_deltas);
+        COMPUTE(pass, multiply_add, pass_deltas(pass, crossed), deltas,
+                pass_values(pass, dcn->x[0]), NO_MATRIX);
         linear_backward(pass, &dcn->cross[i], pass_values(pass, dcn->x[i]), through,
                         pass_deltas(pass, crossed));
-        backend->add(deltas, through, 1);
+        COMPUTE(pass, add, deltas, through, 1);
     }
-    backend->add(first_deltas, deltas, 1);
+    COMPUTE(pass, add, first_deltas, deltas, 1);
     embedding_backward(pass, &dcn->embedding);
 }
 
-const struct model_kind MODEL_DCN = {"dcn", sizeof(struct dcn), declare, forward, backward};
+const struct model_kind MODEL_DCN = {"dcn", MODEL_LAYERS(dcn)};

@@ -1,3 +1,5 @@
+/* Tensors are declared under PyTorch's names and shapes and lie end to end in the order of their
+ * declaration, which checkpoints rely on. A backward pass sets its layer's gradients and dx. */
 #include "common/model/dense_layers.h"
 
 #include <assert.h>
@@ -19,13 +21,15 @@ static size_t add_tensor(struct model *model, const char *layer, const char *par
 
 void linear_declare(struct model *model, struct linear *layer, struct linear_spec spec)
 {
-    layer->inputs = spec.inputs;
+    struct tensor_spec weight = {.rows = spec.outputs,
+                                 .columns = spec.inputs,
+                                 .initializer = spec.weight,
+                                 .kind = TENSOR_WEIGHT};
+    struct tensor_spec bias = {.rows = spec.outputs, .initializer = spec.bias, .kind = TENSOR_BIAS};
     size_t first = model->schema.tensor_count;
-    layer->weight =
-        add_tensor(model, spec.name, "weight",
-                   (struct tensor_spec){"", spec.outputs, spec.inputs, spec.weight, TENSOR_WEIGHT});
-    layer->bias = add_tensor(model, spec.name, "bias",
-                             (struct tensor_spec){"", spec.outputs, 0, spec.bias, TENSOR_BIAS});
+    layer->inputs = spec.inputs;
+    layer->weight = add_tensor(model, spec.name, "weight", weight);
+    layer->bias = add_tensor(model, spec.name, "bias", bias);
     layer->relu = spec.relu;
     model->tensor_axes[first][0] = model->tensor_axes[first + 1][0] = spec.output_axis;
     model->tensor_axes[first][1] = spec.input_axis;
@@ -53,16 +57,18 @@ static struct affine affine_in(const float *block, const struct linear *layer)
 
 struct matrix linear_forward(struct pass *pass, const struct linear *layer, struct matrix x)
 {
+    assert(x.columns == layer->inputs);
     struct matrix y = pass_values(pass, layer->output);
-    pass->backend->linear_forward(y, x, affine_in(pass->buffers.weights, layer), layer->relu);
+    COMPUTE(pass, linear_forward, y, x, affine_in(pass->buffers.weights, layer), layer->relu);
     return y;
 }
 
+/* With `x_is_relu`, dx is taken on back through the ReLU that made x. */
 static void affine_backward(struct pass *pass, const struct linear *layer, struct matrix x,
                             struct matrix dx, struct matrix dy, bool x_is_relu)
 {
-    pass->backend->linear_backward(dx, affine_in(pass->buffers.dense_gradient, layer), dy, x,
-                                   affine_in(pass->buffers.weights, layer), x_is_relu);
+    COMPUTE(pass, linear_backward, dx, affine_in(pass->buffers.dense_gradient, layer), dy, x,
+            affine_in(pass->buffers.weights, layer), x_is_relu);
 }
 
 void linear_backward(struct pass *pass, const struct linear *layer, struct matrix x,
@@ -73,21 +79,15 @@ void linear_backward(struct pass *pass, const struct linear *layer, struct matri
 
 static void norm_declare(struct model *model, struct norm *norm, size_t number, size_t width)
 {
-    static const struct {
-        const char *part;
-        float start;
-        enum tensor_kind kind;
-    } VECTORS[] = {{"weight", 1, TENSOR_BIAS},
-                   {"bias", 0, TENSOR_BIAS},
-                   {"running_mean", 0, TENSOR_STATISTIC},
-                   {"running_var", 1, TENSOR_STATISTIC}};
+    struct tensor_spec ones = {.rows = width, .initializer.center = 1, .kind = TENSOR_BIAS};
+    struct tensor_spec zeros = {.rows = width, .kind = TENSOR_BIAS};
     char name[NAME_BYTES];
     text_format(name, sizeof name, "norm.%zu", number);
-    norm->first = schema_dense_count(&model->schema);
-    for (size_t i = 0; i < COUNT_OF(VECTORS); i++) {
-        add_tensor(model, name, VECTORS[i].part,
-                   (struct tensor_spec){"", width, 0, {VECTORS[i].start, 0}, VECTORS[i].kind});
-    }
+    norm->first = add_tensor(model, name, "weight", ones);
+    add_tensor(model, name, "bias", zeros);
+    ones.kind = zeros.kind = TENSOR_STATISTIC;
+    add_tensor(model, name, "running_mean", zeros);
+    add_tensor(model, name, "running_var", ones);
     norm->inverses = model_add_activation(model, width);
     norm->output = model_add_activation(model, width);
 }
@@ -105,18 +105,17 @@ static struct matrix norm_forward(struct pass *pass, const struct norm *norm, st
     struct normaliser batch = pass->buffers.dense_gradient
                                   ? normaliser_in(pass->buffers.dense_gradient, norm)
                                   : (struct normaliser){0};
-    pass->backend->norm_forward(y, x, normaliser_in(pass->buffers.weights, norm), batch,
-                                pass_values(pass, norm->inverses).values,
-                                (float)pass_gradient_factor(pass));
+    COMPUTE(pass, norm_forward, y, x, normaliser_in(pass->buffers.weights, norm), batch,
+            pass_values(pass, norm->inverses).values, (float)pass_gradient_factor(pass));
     return y;
 }
 
 static void norm_backward(struct pass *pass, const struct norm *norm, struct matrix x,
                           struct matrix deltas)
 {
-    pass->backend->norm_backward(deltas, x, normaliser_in(pass->buffers.weights, norm),
-                                 normaliser_in(pass->buffers.dense_gradient, norm),
-                                 pass_values(pass, norm->inverses).values);
+    COMPUTE(pass, norm_backward, deltas, x, normaliser_in(pass->buffers.weights, norm),
+            normaliser_in(pass->buffers.dense_gradient, norm),
+            pass_values(pass, norm->inverses).values);
 }
 
 static bool is_normalised(const struct model *model, const struct stack *stack, size_t layer)
@@ -133,13 +132,15 @@ static void drop(struct pass *pass, const struct stack *stack, size_t layer, str
     }
     const struct batch_place *place = &pass->batch->place;
     uint64_t seed = random_at(random_at(hash_mix(settings->seed), place->epoch), place->round);
-    pass->backend->dropout(x, (struct dropout){random_at(random_at(seed, place->slice), layer),
-                                               (uint32_t)lround(settings->dropout * 65536),
-                                               (float)(1 / (1 - settings->dropout))});
+    COMPUTE(pass, dropout, x,
+            (struct dropout){random_at(random_at(seed, place->slice), layer),
+                             (uint32_t)lround(settings->dropout * 65536),
+                             (float)(1 / (1 - settings->dropout))});
 }
 
 void stack_declare(struct model *model, struct stack *stack, struct stack_spec spec)
 {
+    assert(spec.hidden->count <= HIDDEN_LAYERS_MAX);
     stack->depth = spec.hidden->count + 1;
     stack->regularised = spec.regularises ? spec.hidden->count : 0;
     for (size_t i = 0, inputs = spec.inputs; i < stack->depth; i++) {
@@ -179,7 +180,7 @@ void stack_backward(struct pass *pass, const struct stack *stack, struct matrix 
 {
     const struct linear *top = &stack->layers[stack->depth - 1];
     if (top->relu) {
-        pass->backend->relu_backward(dy, pass_values(pass, top->output));
+        COMPUTE(pass, relu_backward, dy, pass_values(pass, top->output));
     }
     for (size_t i = stack->depth; i-- > 0;) {
         const struct linear *layer = &stack->layers[i];
@@ -193,7 +194,7 @@ void stack_backward(struct pass *pass, const struct stack *stack, struct matrix 
         affine_backward(pass, layer, below, deltas, dy, i > 0);
         /* Normalising cancels the bias. Adam would blow the rounding errors of its gradient up. */
         if (normalised) {
-            pass->backend->clear(pass->buffers.dense_gradient + layer->bias, layer->output.width);
+            COMPUTE(pass, clear, pass->buffers.dense_gradient + layer->bias, layer->output.width);
         }
         dy = deltas;
     }
@@ -203,14 +204,18 @@ void mlp_declare(struct model *model, struct mlp *mlp, struct activation input)
 {
     mlp->input = input;
     stack_declare(model, &mlp->stack,
-                  (struct stack_spec){"deep", input.width, &model->settings->hidden, 1,
-                                      .regularises = true, .input_axis = input.axis});
+                  (struct stack_spec){.name = "deep",
+                                      .inputs = input.width,
+                                      .hidden = &model->settings->hidden,
+                                      .outputs = 1,
+                                      .regularises = true,
+                                      .input_axis = input.axis});
 }
 
 void mlp_forward(struct pass *pass, const struct mlp *mlp)
 {
     struct matrix y = stack_forward(pass, &mlp->stack, pass_values(pass, mlp->input));
-    pass->backend->add(pass_logits(pass), y, 1);
+    COMPUTE(pass, add, pass_logits(pass), y, 1);
 }
 
 void mlp_backward(struct pass *pass, const struct mlp *mlp)

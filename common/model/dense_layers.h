@@ -3,11 +3,11 @@
 
 #include "common/model/pass.h"
 
-/* output = input * weight' + bias, with an optional ReLU. */
+/* output [examples, outputs] = x [examples, inputs] * weight' + bias, with an optional ReLU. */
 struct linear {
     size_t inputs;
-    size_t weight;
-    size_t bias;
+    size_t weight; /* where [outputs, inputs] starts in the dense weights */
+    size_t bias;   /* likewise [outputs] */
     bool relu;
     struct activation output;
 };
@@ -31,15 +31,16 @@ void linear_declare_numbered(struct model *model, struct linear *layer, const ch
 
 struct matrix linear_forward(struct pass *pass, const struct linear *layer, struct matrix x);
 
-/* `dy` is from before any ReLU. Leaves dx alone if it has no values. */
+/* `dy` [examples, outputs] is from before any ReLU. Sets dx, shaped as x, unless it is NO_MATRIX.
+ */
 void linear_backward(struct pass *pass, const struct linear *layer, struct matrix x,
                      struct matrix dx, struct matrix dy);
 
 /* Batch normalisation, and then ReLU. */
 struct norm {
-    size_t first;               /* of its four vectors, in the dense weights */
-    struct activation inverses; /* only the first row is used */
-    struct activation output;
+    size_t first; /* of its [4, width] in the dense weights: scale, shift, mean, variance */
+    struct activation inverses; /* [width], of the deviations: only the first row is used */
+    struct activation output;   /* [examples, width] */
 };
 
 /* Linear layers, each feeding the next. The first `regularised` are followed by the job's batch
@@ -64,12 +65,12 @@ struct stack_spec {
 void stack_declare(struct model *model, struct stack *stack, struct stack_spec spec);
 struct matrix stack_forward(struct pass *pass, const struct stack *stack, struct matrix x);
 
-/* Sets dx, unless it has no values. */
+/* Sets dx [examples, inputs], unless it is NO_MATRIX. Overwrites dy [examples, outputs]. */
 void stack_backward(struct pass *pass, const struct stack *stack, struct matrix x, struct matrix dx,
                     struct matrix dy);
 
-/* The --hidden layers and then one output, which is added to the logits. The backward pass sets the
- * input's deltas. */
+/* The --hidden layers and then one output [examples, 1], which is added to the logits. The backward
+ * pass sets the input's deltas. */
 struct mlp {
     struct activation input;
     struct stack stack;

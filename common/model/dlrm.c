@@ -1,6 +1,8 @@
 /* DLRM:
- *   vectors = [rows | bottom(numbers)], each of --dim values
- *   logit = mlp([bottom(numbers) | the dot product of every pair of vectors]) */
+ *   b       = bottom(numeric features)                   [examples, dim]
+ *   vectors = [embeddings | b]                           [examples, (slots + 1) * dim]
+ *   joined  = [b | the dot product of each pair of them] [examples, dim + (slots + 1) * slots / 2]
+ *   logit   = mlp(joined) */
 #include "common/model/row_layers.h"
 
 struct dlrm {
@@ -15,8 +17,11 @@ static void declare(struct model *model, void *layers)
     size_t dim = model->settings->dim;
     size_t slots = model->features->slots[0];
     stack_declare(model, &dlrm->bottom,
-                  (struct stack_spec){"bottom", model->features->numbers,
-                                      &model->settings->bottom_hidden, dim, .relu = true,
+                  (struct stack_spec){.name = "bottom",
+                                      .inputs = model->features->numbers,
+                                      .hidden = &model->settings->bottom_hidden,
+                                      .outputs = dim,
+                                      .relu = true,
                                       .input_axis = AXIS_NUMBERS});
     embedding_declare(model, &dlrm->vectors, dim);
     struct activation joined = model_add_activation(model, dim + (slots + 1) * slots / 2);
@@ -31,9 +36,9 @@ static void forward(struct pass *pass, const void *layers)
     struct matrix bottom = stack_forward(pass, &dlrm->bottom, pass_numbers(pass));
     struct matrix joined = pass_values(pass, dlrm->top.input);
     embedding_forward(pass, &dlrm->vectors, bottom);
-    pass->backend->copy(matrix_columns(joined, 0, dim), bottom);
-    pass->backend->dots_forward(matrix_columns(joined, dim, joined.columns - dim),
-                                pass_values(pass, dlrm->vectors.output), dim);
+    COMPUTE(pass, copy, matrix_columns(joined, 0, dim), bottom);
+    COMPUTE(pass, dots_forward, matrix_columns(joined, dim, joined.columns - dim),
+            pass_values(pass, dlrm->vectors.output), dim);
     mlp_forward(pass, &dlrm->top);
 }
 
@@ -45,12 +50,12 @@ static void backward(struct pass *pass, const void *layers)
     struct matrix vectors = pass_deltas(pass, dlrm->vectors.output);
     struct matrix bottom = pass_deltas(pass, dlrm->bottom.layers[dlrm->bottom.depth - 1].output);
     mlp_backward(pass, &dlrm->top);
-    pass->backend->dots_backward(vectors, matrix_columns(joined, dim, joined.columns - dim),
-                                 pass_values(pass, dlrm->vectors.output), dim);
+    COMPUTE(pass, dots_backward, vectors, matrix_columns(joined, dim, joined.columns - dim),
+            pass_values(pass, dlrm->vectors.output), dim);
     embedding_backward(pass, &dlrm->vectors);
-    pass->backend->copy(bottom, matrix_columns(joined, 0, dim));
-    pass->backend->add(bottom, matrix_columns(vectors, dlrm->vectors.rows_width, dim), 1);
-    stack_backward(pass, &dlrm->bottom, pass_numbers(pass), (struct matrix){0}, bottom);
+    COMPUTE(pass, copy, bottom, matrix_columns(joined, 0, dim));
+    COMPUTE(pass, add, bottom, matrix_columns(vectors, dlrm->vectors.rows_width, dim), 1);
+    stack_backward(pass, &dlrm->bottom, pass_numbers(pass), NO_MATRIX, bottom);
 }
 
-const struct model_kind MODEL_DLRM = {"dlrm", sizeof(struct dlrm), declare, forward, backward};
+const struct model_kind MODEL_DLRM = {"dlrm", MODEL_LAYERS(dlrm)};

@@ -14,15 +14,14 @@ static const double STATISTICS_RATE = 0.1;
 static struct schema training_rules(const struct model_settings *settings,
                                     const struct optimizer_settings *optimizer)
 {
-    struct update_rule dense = {optimizer_find(optimizer->dense_optimizer),
-                                optimizer->lr,
-                                optimizer->l2,
-                                false,
-                                optimizer->weight_decay,
-                                optimizer->momentum,
-                                optimizer->ftrl_l1,
-                                optimizer->ftrl_l2,
-                                optimizer->ftrl_beta};
+    struct update_rule dense = {.optimizer = optimizer_find(optimizer->dense_optimizer),
+                                .lr = optimizer->lr,
+                                .l2 = optimizer->l2,
+                                .weight_decay = optimizer->weight_decay,
+                                .momentum = optimizer->momentum,
+                                .ftrl_l1 = optimizer->ftrl_l1,
+                                .ftrl_l2 = optimizer->ftrl_l2,
+                                .ftrl_beta = optimizer->ftrl_beta};
     struct update_rule sparse = dense;
     sparse.optimizer = optimizer_find(optimizer->sparse_optimizer);
     sparse.lr = optimizer->sparse_lr;
@@ -30,11 +29,16 @@ static struct schema training_rules(const struct model_settings *settings,
     sparse.all_rows =
         optimizer_decays_rows_lazily(optimizer) ||
         (optimizer->l2_rows == L2_ROWS_ALL && strcmp(optimizer->sparse_optimizer, "sgd") != 0);
-    struct schema schema = {settings->seed, dense, sparse, .statistics_rate = STATISTICS_RATE,
+    struct schema schema = {.seed = settings->seed,
+                            .dense_rule = dense,
+                            .sparse_rule = sparse,
+                            .retention = {.admit_count = optimizer->admit_count,
+                                          .sketch_bytes = optimizer->admit_sketch,
+                                          .ttl_steps = optimizer->row_ttl_steps == UNSET
+                                                           ? 0
+                                                           : optimizer->row_ttl_steps},
+                            .statistics_rate = STATISTICS_RATE,
                             .batches_per_step = optimizer->batches_per_step};
-    schema.retention =
-        (struct retention){optimizer->admit_count, optimizer->admit_sketch,
-                           optimizer->row_ttl_steps == UNSET ? 0 : optimizer->row_ttl_steps, 0};
     if (optimizer->lr_schedule == SCHEDULE_EXPONENTIAL) {
         schema.schedule = (struct schedule){.decay_steps = optimizer->lr_decay_steps,
                                             .decay_rate = optimizer->lr_decay_rate};
@@ -67,9 +71,7 @@ bool model_init(struct model *model, const struct model_settings *settings,
                     settings->name);
     }
     model->layers = allocate(1, model->kind->layers_bytes, error);
-    if (!model->layers) {
-        return false;
-    }
+    TRY(model->layers);
     model->logits = model_add_activation(model, 1);
     model->kind->declare(model, model->layers);
     return schema_check(&model->schema, error);
@@ -88,7 +90,8 @@ void model_place_schedule(struct model *model, uint64_t first_step, uint64_t ste
     schedule->total_steps = steps;
     schedule->first_step = first_step;
     schedule->warmup_steps = (uint64_t)((double)steps * optimizer->warmup_proportion);
-    schedule->shape = optimizer->lr_schedule == SCHEDULE_LINEAR   ? SHAPE_LINEAR
-                      : optimizer->lr_schedule == SCHEDULE_COSINE ? SHAPE_COSINE
-                                                                  : SHAPE_FLAT;
+    schedule->shape = optimizer->lr_schedule == SCHEDULE_LINEAR ? SHAPE_LINEAR : SHAPE_FLAT;
+    if (optimizer->lr_schedule == SCHEDULE_COSINE) {
+        schedule->shape = SHAPE_COSINE;
+    }
 }

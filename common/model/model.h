@@ -14,7 +14,7 @@
 enum axis {
     AXIS_FIXED,
     AXIS_NUMBERS,
-    AXIS_EMBEDDED, /* --dim values for each slot, and then the numbers */
+    AXIS_EMBEDDED, /* --dim values for each slot, and then the numeric features */
     AXIS_PAIRS,    /* --dim values, and then one for each pair of the slots and one more vector */
 };
 
@@ -42,14 +42,20 @@ struct pass;
 
 struct model_kind {
     const char *name;
+    unsigned parts; /* tells apart the kinds that share their functions */
 
     size_t layers_bytes;
     void (*declare)(struct model *model, void *layers);
     /* Adds to the logits, which start at zero. */
     void (*forward)(struct pass *pass, const void *layers);
-    /* Given the logits' deltas, sets the dense gradients and adds to those of the rows. */
+    /* Given the logits' deltas, sets the dense gradients and adds to the embeddings'. */
     void (*backward)(struct pass *pass, const void *layers);
 };
+
+/* The rest of a kind, from its file's struct and three functions. List a new kind in model.c. */
+#define MODEL_LAYERS(type)                                                       \
+    .layers_bytes = sizeof(struct type), .declare = declare, .forward = forward, \
+    .backward = backward
 
 extern const struct model_kind MODEL_LR;
 extern const struct model_kind MODEL_DNN;
@@ -60,8 +66,8 @@ extern const struct model_kind MODEL_DCN;
 extern const struct model_kind MODEL_DLRM;
 extern const struct model_kind MODEL_CTR;
 
-/* Builds the job's model for a layout; both outlive it. Call model_close() afterwards, also on
- * failure. */
+/* Builds the model for a feature schema. The arguments outlive it. Call model_close() afterwards,
+ * also on failure. */
 bool model_init(struct model *model, const struct model_settings *settings,
                 const struct optimizer_settings *optimizer, const struct feature_schema *features,
                 struct error *error);

@@ -1,4 +1,8 @@
+/* A gradient depends only on the batch, its embeddings and the dense weights: nothing that a pass
+ * keeps between batches affects a result, so any thread may be given any slice. */
 #include "common/model/pass.h"
+
+#include <assert.h>
 
 /* With a multiple of this many rows, every activation starts on a cache line. */
 enum {
@@ -7,12 +11,14 @@ enum {
 
 void pass_init(struct pass *pass, const struct model *model, const struct backend *backend)
 {
-    *pass = (struct pass){model, backend, .context = NULL};
+    *pass = (struct pass){.model = model, .backend = backend};
 }
 
 void pass_close(struct pass *pass)
 {
-    pass->backend->close(pass->context);
+    if (pass->context) {
+        pass->backend->destroy(pass->context);
+    }
 }
 
 static size_t padded_rows(const struct pass *pass)
@@ -55,6 +61,7 @@ struct matrix pass_numbers(const struct pass *pass)
 
 struct matrix matrix_columns(struct matrix matrix, size_t first, size_t count)
 {
+    assert(first + count <= matrix.columns);
     return (struct matrix){matrix.values + first, matrix.rows, count, matrix.stride};
 }
 
@@ -69,11 +76,15 @@ static bool forward(struct pass *pass, const struct batch *batch, const float *w
 {
     const struct model *model = pass->model;
     const struct schema *schema = &model->schema;
+    assert(batch->examples > 0);
     pass->batch = batch;
-    struct workload work = {batch,
-                            weights,
-                            schema_dense_count(schema),
-                            schema->table_count,
+    if (!pass->context) {
+        TRY(pass->backend->create(&pass->context, error));
+    }
+    struct workload work = {.batch = batch,
+                            .weights = weights,
+                            .weight_count = schema_dense_count(schema),
+                            .table_count = schema->table_count,
                             .activation_values = padded_rows(pass) * model->activation_width,
                             .bf16 = gradient && model->settings->precision == PRECISION_BF16,
                             .dense_gradient = gradient ? gradient->dense.items : NULL};
@@ -82,8 +93,8 @@ static bool forward(struct pass *pass, const struct batch *batch, const float *w
             batch->groups[model->table_groups[t]].distinct.count * schema->tables[t].width;
         work.row_gradients[t] = gradient ? gradient->tables[t].values.items : NULL;
     }
-    TRY(pass->backend->begin(&pass->context, &work, &pass->buffers, error));
-    pass->backend->clear(pass_logits(pass).values, batch->examples);
+    TRY(pass->backend->begin(pass->context, &work, &pass->buffers, error));
+    COMPUTE(pass, clear, pass_logits(pass).values, batch->examples);
     model->kind->forward(pass, model->layers);
     return true;
 }
@@ -93,7 +104,7 @@ bool pass_predict(struct pass *pass, const struct batch *batch, const float *wei
 {
     struct outcome outcome;
     TRY(forward(pass, batch, weights, NULL, error));
-    TRY(pass->backend->finish(&outcome, error));
+    TRY(pass->backend->finish(pass->context, &outcome, error));
     float offset = (float)model_logit_offset(pass->model);
     for (size_t e = 0; e < batch->examples; e++) {
         outcome.logits[e] += offset;
@@ -126,12 +137,12 @@ bool pass_differentiate(struct pass *pass, const struct batch *batch, const floa
     TRY(shape_gradient(pass, batch, gradient, error));
     TRY(forward(pass, batch, weights, gradient, error));
     const struct device_buffers *buffers = &pass->buffers;
-    pass->backend->loss(buffers->losses, pass_logit_deltas(pass), pass_logits(pass),
-                        buffers->labels, buffers->example_weights,
-                        pass->averages ? 1 / (double)batch->examples : 1);
+    COMPUTE(pass, loss, buffers->losses, pass_logit_deltas(pass), pass_logits(pass),
+            buffers->labels, buffers->example_weights,
+            pass->averages ? 1 / (double)batch->examples : 1);
     model->kind->backward(pass, model->layers);
     struct outcome outcome;
-    TRY(pass->backend->finish(&outcome, error));
+    TRY(pass->backend->finish(pass->context, &outcome, error));
     pass->logits = outcome.logits;
     gradient->examples = batch->examples;
     for (size_t e = 0; e < batch->examples; e++) {

@@ -7,9 +7,9 @@ struct pass {
     const struct model *model;
     const struct backend *backend;
     bool averages; /* the values of a gradient are the mean over its batch, not the sum */
-    struct backend_context *context;
+    struct backend_context *context; /* NULL until the first batch */
 
-    /* Of the batch in hand. */
+    /* Of the current batch. */
     const struct batch *batch;
     struct device_buffers buffers;
     const float *logits; /* on the host, after pass_differentiate() of a batch with examples */
@@ -18,8 +18,8 @@ struct pass {
 void pass_init(struct pass *pass, const struct model *model, const struct backend *backend);
 void pass_close(struct pass *pass);
 
-/* The batch has examples, and holds its rows; `weights` are the dense ones. *logits is valid until
- * the next call. */
+/* The batch has examples, and holds its embeddings; `weights` are the dense ones. *logits is valid
+ * until the next call. */
 bool pass_predict(struct pass *pass, const struct batch *batch, const float *weights,
                   const float **logits, struct error *error);
 
@@ -27,7 +27,10 @@ bool pass_predict(struct pass *pass, const struct batch *batch, const float *wei
 bool pass_differentiate(struct pass *pass, const struct batch *batch, const float *weights,
                         struct gradient *gradient, struct error *error);
 
-/* For layers. */
+/* For layers: runs one of the operations in struct backend. */
+#define COMPUTE(pass, operation, ...) (pass)->backend->operation((pass)->context, __VA_ARGS__)
+
+/* Each is [examples, the activation's width]; the logits' width is 1. */
 struct matrix pass_values(const struct pass *pass, struct activation activation);
 struct matrix pass_deltas(const struct pass *pass, struct activation activation);
 struct matrix pass_logits(const struct pass *pass);

@@ -1,4 +1,4 @@
-/* From a batch to the rows that it needs. */
+/* From a batch to the embeddings that it needs. */
 #pragma once
 
 #include "common/model/model.h"
@@ -8,6 +8,6 @@
 bool pulls_add_batch(struct row_pulls *pulls, const struct model *model, struct batch *batch,
                      struct error *error);
 
-/* Call it once they have come, before the pass. It turns the rows of added columns into what they
- * have moved, so that those start at zero. */
+/* Call it once they have come, before the pass. It turns the embeddings of added columns into how
+ * far they have moved, so that those start at zero. */
 bool pulls_settle_batch(const struct model *model, struct batch *batch, struct error *error);

@@ -32,14 +32,14 @@ void pooling_declare(struct model *model, struct pooling *layer, const char *nam
 struct matrix pooling_forward(struct pass *pass, const struct pooling *layer)
 {
     struct matrix y = pass_values(pass, layer->output);
-    pass->backend->pool_forward(y, pass->buffers.rows[layer->table], ids_of(pass, layer->table));
+    COMPUTE(pass, pool_forward, y, pass->buffers.rows[layer->table], ids_of(pass, layer->table));
     return y;
 }
 
 void pooling_backward(struct pass *pass, const struct pooling *layer, struct matrix dy)
 {
-    pass->backend->pool_backward(pass->buffers.row_gradients[layer->table], dy,
-                                 ids_of(pass, layer->table));
+    COMPUTE(pass, pool_backward, pass->buffers.row_gradients[layer->table], dy,
+            ids_of(pass, layer->table));
 }
 
 void first_order_declare(struct model *model, struct first_order *layer)
@@ -54,15 +54,14 @@ void first_order_declare(struct model *model, struct first_order *layer)
 
 void first_order_forward(struct pass *pass, const struct first_order *layer)
 {
-    pass->backend->add(pass_logits(pass), pooling_forward(pass, &layer->ids), 1);
-    pass->backend->add(pass_logits(pass), linear_forward(pass, &layer->numbers, pass_numbers(pass)),
-                       1);
+    COMPUTE(pass, add, pass_logits(pass), pooling_forward(pass, &layer->ids), 1);
+    COMPUTE(pass, add, pass_logits(pass), linear_forward(pass, &layer->numbers, pass_numbers(pass)),
+            1);
 }
 
 void first_order_backward(struct pass *pass, const struct first_order *layer)
 {
-    linear_backward(pass, &layer->numbers, pass_numbers(pass), (struct matrix){0},
-                    pass_logit_deltas(pass));
+    linear_backward(pass, &layer->numbers, pass_numbers(pass), NO_MATRIX, pass_logit_deltas(pass));
     pooling_backward(pass, &layer->ids, pass_logit_deltas(pass));
 }
 
@@ -88,19 +87,19 @@ static struct matrix embedded_deltas(const struct pass *pass, const struct embed
 
 void embedding_forward(struct pass *pass, const struct embedding *layer, struct matrix tail)
 {
-    pass->backend->embed_forward(embedded_rows(pass, layer), pass->buffers.rows[layer->table],
-                                 ids_of(pass, layer->table));
+    COMPUTE(pass, embed_forward, embedded_rows(pass, layer), pass->buffers.rows[layer->table],
+            ids_of(pass, layer->table));
     if (tail.values) {
-        pass->backend->copy(
-            matrix_columns(pass_values(pass, layer->output), layer->rows_width, tail.columns),
-            tail);
+        COMPUTE(pass, copy,
+                matrix_columns(pass_values(pass, layer->output), layer->rows_width, tail.columns),
+                tail);
     }
 }
 
 void embedding_backward(struct pass *pass, const struct embedding *layer)
 {
-    pass->backend->embed_backward(pass->buffers.row_gradients[layer->table],
-                                  embedded_deltas(pass, layer), ids_of(pass, layer->table));
+    COMPUTE(pass, embed_backward, pass->buffers.row_gradients[layer->table],
+            embedded_deltas(pass, layer), ids_of(pass, layer->table));
 }
 
 void fm_declare(struct model *model, struct fm *layer, const struct embedding *input)
@@ -116,11 +115,11 @@ void fm_forward(struct pass *pass, const struct fm *layer)
     size_t table = layer->input->table;
     struct matrix rows = embedded_rows(pass, layer->input);
     if (layer->pairs_ids) {
-        pass->backend->id_fm_forward(pass_logits(pass), rows, pass->buffers.rows[table],
-                                     ids_of(pass, table));
+        COMPUTE(pass, id_fm_forward, pass_logits(pass), rows, pass->buffers.rows[table],
+                ids_of(pass, table));
     } else {
-        pass->backend->fm_forward(pass_logits(pass), pass_values(pass, layer->sums),
-                                  pass_values(pass, layer->scratch), rows);
+        COMPUTE(pass, fm_forward, pass_logits(pass), pass_values(pass, layer->sums),
+                pass_values(pass, layer->scratch), rows);
     }
 }
 
@@ -129,10 +128,10 @@ void fm_backward(struct pass *pass, const struct fm *layer)
     size_t table = layer->input->table;
     struct matrix rows = embedded_rows(pass, layer->input);
     if (layer->pairs_ids) {
-        pass->backend->id_fm_backward(pass->buffers.row_gradients[table], pass_logit_deltas(pass),
-                                      rows, pass->buffers.rows[table], ids_of(pass, table));
+        COMPUTE(pass, id_fm_backward, pass->buffers.row_gradients[table], pass_logit_deltas(pass),
+                rows, pass->buffers.rows[table], ids_of(pass, table));
     } else {
-        pass->backend->fm_backward(embedded_deltas(pass, layer->input), pass_logit_deltas(pass),
-                                   pass_values(pass, layer->sums), rows);
+        COMPUTE(pass, fm_backward, embedded_deltas(pass, layer->input), pass_logit_deltas(pass),
+                pass_values(pass, layer->sums), rows);
     }
 }

@@ -1,9 +1,10 @@
-/* The layers that read rows: each a declaration, a forward and a backward pass. */
+/* The layers that read embeddings: each a declaration, a forward and a backward pass. */
 #pragma once
 
 #include "common/model/dense_layers.h"
 
-/* output = the sum of an example's rows, over one group of ids */
+/* output [examples, width] = the sum of an example's embeddings, over one group of ids. The
+ * backward pass takes dy of that shape, and adds to the table's gradient [distinct keys, width]. */
 struct pooling {
     size_t table;
     struct activation output;
@@ -14,8 +15,8 @@ void pooling_declare(struct model *model, struct pooling *layer, const char *nam
 struct matrix pooling_forward(struct pass *pass, const struct pooling *layer);
 void pooling_backward(struct pass *pass, const struct pooling *layer, struct matrix dy);
 
-/* Logistic regression: adds a weight for each id and a linear function of the numbers to the
- * logits. Everything starts at zero. */
+/* Logistic regression: adds a weight for each id and a linear function of the numeric features to
+ * the logits. Everything starts at zero. */
 struct first_order {
     struct pooling ids;
     struct linear numbers;
@@ -25,10 +26,11 @@ void first_order_declare(struct model *model, struct first_order *layer);
 void first_order_forward(struct pass *pass, const struct first_order *layer);
 void first_order_backward(struct pass *pass, const struct first_order *layer);
 
-/* output = [a row of --dim values for each slot | a tail, such as the numbers] */
+/* output [examples, slots * dim + tail] = [each slot's embedding | a tail, such as the numeric
+ * features]. The backward pass adds to the table's gradient, and leaves the tail to the caller. */
 struct embedding {
     size_t table;
-    size_t rows_width;
+    size_t rows_width; /* slots * dim */
     struct activation output;
 };
 
@@ -36,13 +38,13 @@ void embedding_declare(struct model *model, struct embedding *layer, size_t tail
 void embedding_forward(struct pass *pass, const struct embedding *layer, struct matrix tail);
 void embedding_backward(struct pass *pass, const struct embedding *layer);
 
-/* A factorisation machine: adds the dot product of every pair of an embedding's rows to the logits.
- * The backward pass adds to the embedding's deltas. */
+/* A factorisation machine: adds the dot product of every pair of the slots' embeddings to the
+ * logits. The backward pass adds to the embedding's deltas. */
 struct fm {
     const struct embedding *input;
-    bool pairs_ids; /* there is one slot, as in libsvm, so the pairs are those of its ids */
-    struct activation sums;
-    struct activation scratch;
+    bool pairs_ids;         /* there is one slot, as in libsvm, so the pairs are those of its ids */
+    struct activation sums; /* [examples, dim], over the slots */
+    struct activation scratch; /* [examples, dim] */
 };
 
 void fm_declare(struct model *model, struct fm *layer, const struct embedding *input);

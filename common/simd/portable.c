@@ -139,7 +139,7 @@ static void sum_columns(float *sums, struct matrix x)
     }
 }
 
-static void fm_forward(float *sums, float *signature, struct matrix x, size_t width)
+static void fm_forward(float *sums, float *terms, struct matrix x, size_t width)
 {
     for (size_t r = 0; r < x.rows; r++) {
         const float *row = x.values + r * x.stride;
@@ -151,7 +151,7 @@ static void fm_forward(float *sums, float *signature, struct matrix x, size_t wi
                 squares += row[c] * row[c];
             }
             sums[r * width + j] = sum;
-            signature[r * width + j] = sum * sum - squares;
+            terms[r * width + j] = sum * sum - squares;
         }
     }
 }

@@ -107,7 +107,7 @@ struct simd {
 
     /* A row of x holds vectors of `width` values side by side. For each row, gives their sum and
      * the element-wise (square of the sum - sum of the squares). */
-    void (*fm_forward)(float *sums, float *signature, struct matrix x, size_t width);
+    void (*fm_forward)(float *sums, float *terms, struct matrix x, size_t width);
     /* Adds scales[row] * (sum - vector) to each vector's deltas, which are laid out like x. */
     void (*fm_backward)(float *deltas, struct matrix x, const float *sums, const float *scales,
                         size_t width);

@@ -231,7 +231,7 @@ static void sum_columns(float *sums, struct matrix x)
     }
 }
 
-static void fm_forward(float *sums, float *signature, struct matrix x, size_t width)
+static void fm_forward(float *sums, float *terms, struct matrix x, size_t width)
 {
     for (size_t r = 0; r < x.rows; r++) {
         EACH_VECTOR (j, width) {
@@ -243,7 +243,7 @@ static void fm_forward(float *sums, float *signature, struct matrix x, size_t wi
                 squares += value * value;
             }
             store(sums + r * width + j, width - j, sum);
-            store(signature + r * width + j, width - j, sum * sum - squares);
+            store(terms + r * width + j, width - j, sum * sum - squares);
         }
     }
 }

@@ -14,6 +14,7 @@ enum {
 
 struct scene {
     const struct backend *on;
+    struct backend_context *context;
     const struct device_buffers *buffers;
     size_t rows;
     size_t width;
@@ -37,13 +38,15 @@ static struct matrix spaced(const struct scene *s, size_t number, size_t columns
 static void element_wise(const struct scene *s)
 {
     size_t w = s->width;
-    s->on->clear(part(s, 0) + 1, w);
-    s->on->copy(spaced(s, 1, w), packed(s, 2, w));
-    s->on->add(spaced(s, 2, w), packed(s, 3, w), -0.5F);
-    s->on->multiply_add(spaced(s, 3, w), packed(s, 4, w), spaced(s, 5, w), spaced(s, 3, w));
-    s->on->multiply_add(packed(s, 4, w), packed(s, 5, w), spaced(s, 6, w), (struct matrix){0});
-    s->on->relu_backward(packed(s, 5, w), packed(s, 6, w));
-    s->on->dropout(packed(s, 7, w), (struct dropout){7, 20000, 1.5F});
+    s->on->clear(s->context, part(s, 0) + 1, w);
+    s->on->copy(s->context, spaced(s, 1, w), packed(s, 2, w));
+    s->on->add(s->context, spaced(s, 2, w), packed(s, 3, w), -0.5F);
+    s->on->multiply_add(s->context, spaced(s, 3, w), packed(s, 4, w), spaced(s, 5, w),
+                        spaced(s, 3, w));
+    s->on->multiply_add(s->context, packed(s, 4, w), packed(s, 5, w), spaced(s, 6, w),
+                        (struct matrix){0});
+    s->on->relu_backward(s->context, packed(s, 5, w), packed(s, 6, w));
+    s->on->dropout(s->context, packed(s, 7, w), (struct dropout){7, 20000, 1.5F});
 }
 
 static void linear(const struct scene *s)
@@ -51,12 +54,12 @@ static void linear(const struct scene *s)
     size_t w = s->width;
     struct affine layer = {{part(s, 0), w, 11, 11}, part(s, 0) + PART / 2};
     struct affine gradients = {{part(s, 1), w, 11, 11}, part(s, 1) + PART / 2};
-    s->on->linear_forward(packed(s, 2, w), spaced(s, 3, 11), layer, w % 2);
-    s->on->linear_backward(packed(s, 4, 11), gradients, packed(s, 5, w), packed(s, 6, 11), layer,
-                           w % 2);
+    s->on->linear_forward(s->context, packed(s, 2, w), spaced(s, 3, 11), layer, w % 2);
+    s->on->linear_backward(s->context, packed(s, 4, 11), gradients, packed(s, 5, w),
+                           packed(s, 6, 11), layer, w % 2);
     gradients.weight.values = part(s, 7);
-    s->on->linear_backward((struct matrix){0}, gradients, packed(s, 5, w), spaced(s, 3, 11), layer,
-                           false);
+    s->on->linear_backward(s->context, (struct matrix){0}, gradients, packed(s, 5, w),
+                           spaced(s, 3, 11), layer, false);
 }
 
 static struct normaliser vectors(const struct scene *s, size_t number)
@@ -70,62 +73,66 @@ static void normalisation(const struct scene *s)
     size_t w = s->width;
     struct normaliser layer = vectors(s, 0);
     struct matrix variance = {layer.variance, 1, w, w};
-    s->on->multiply_add(variance, variance, variance, (struct matrix){0});
-    s->on->norm_forward(packed(s, 2, w), packed(s, 3, w), layer, vectors(s, 1), part(s, 4), 3);
-    s->on->norm_backward(packed(s, 5, w), packed(s, 3, w), layer, vectors(s, 1), part(s, 4));
-    s->on->norm_forward(packed(s, 6, w), packed(s, 7, w), layer, (struct normaliser){0}, part(s, 4),
-                        1);
+    s->on->multiply_add(s->context, variance, variance, variance, (struct matrix){0});
+    s->on->norm_forward(s->context, packed(s, 2, w), packed(s, 3, w), layer, vectors(s, 1),
+                        part(s, 4), 3);
+    s->on->norm_backward(s->context, packed(s, 5, w), packed(s, 3, w), layer, vectors(s, 1),
+                         part(s, 4));
+    s->on->norm_forward(s->context, packed(s, 6, w), packed(s, 7, w), layer, (struct normaliser){0},
+                        part(s, 4), 1);
 }
 
 static void rows(const struct scene *s)
 {
     size_t w = s->width;
     const struct id_group *ids = s->buffers->ids[0];
-    s->on->embed_forward(spaced(s, 1, SLOTS * w), part(s, 0), ids);
-    s->on->embed_backward(part(s, 2), spaced(s, 3, SLOTS * w), ids);
-    s->on->pool_forward(spaced(s, 4, w), part(s, 0), ids);
-    s->on->pool_backward(part(s, 5), spaced(s, 6, w), ids);
+    s->on->embed_forward(s->context, spaced(s, 1, SLOTS * w), part(s, 0), ids);
+    s->on->embed_backward(s->context, part(s, 2), spaced(s, 3, SLOTS * w), ids);
+    s->on->pool_forward(s->context, spaced(s, 4, w), part(s, 0), ids);
+    s->on->pool_backward(s->context, part(s, 5), spaced(s, 6, w), ids);
 }
 
 static void factorisation(const struct scene *s)
 {
     size_t w = s->width;
-    s->on->fm_forward(packed(s, 0, 1), packed(s, 1, w), packed(s, 2, w), spaced(s, 3, SLOTS * w));
-    s->on->fm_backward(spaced(s, 4, SLOTS * w), packed(s, 5, 1), packed(s, 1, w),
+    s->on->fm_forward(s->context, packed(s, 0, 1), packed(s, 1, w), packed(s, 2, w),
+                      spaced(s, 3, SLOTS * w));
+    s->on->fm_backward(s->context, spaced(s, 4, SLOTS * w), packed(s, 5, 1), packed(s, 1, w),
                        spaced(s, 3, SLOTS * w));
-    s->on->id_fm_forward(packed(s, 6, 1), spaced(s, 1, w), part(s, 3), s->buffers->ids[1]);
-    s->on->id_fm_backward(part(s, 7), packed(s, 5, 1), spaced(s, 1, w), part(s, 3),
+    s->on->id_fm_forward(s->context, packed(s, 6, 1), spaced(s, 1, w), part(s, 3),
+                         s->buffers->ids[1]);
+    s->on->id_fm_backward(s->context, part(s, 7), packed(s, 5, 1), spaced(s, 1, w), part(s, 3),
                           s->buffers->ids[1]);
 }
 
 static void dots(const struct scene *s)
 {
-    s->on->dots_forward(spaced(s, 0, 6), packed(s, 1, 4 * s->width), s->width);
-    s->on->dots_backward(packed(s, 2, 4 * s->width), spaced(s, 3, 6), packed(s, 1, 4 * s->width),
-                         s->width);
+    s->on->dots_forward(s->context, spaced(s, 0, 6), packed(s, 1, 4 * s->width), s->width);
+    s->on->dots_backward(s->context, packed(s, 2, 4 * s->width), spaced(s, 3, 6),
+                         packed(s, 1, 4 * s->width), s->width);
 }
 
 /* The models' check has the losses themselves. */
 static void loss(const struct scene *s)
 {
-    s->on->add(packed(s, 1, 1), packed(s, 2, 1), 200);
-    s->on->loss(s->buffers->losses, packed(s, 0, 1), packed(s, 1, 1), s->buffers->labels,
-                s->width % 2 ? part(s, 3) : NULL, 0.25);
+    s->on->add(s->context, packed(s, 1, 1), packed(s, 2, 1), 200);
+    s->on->loss(s->context, s->buffers->losses, packed(s, 0, 1), packed(s, 1, 1),
+                s->buffers->labels, s->width % 2 ? part(s, 3) : NULL, 0.25);
 }
 
 static void run_case(void (*run)(const struct scene *), struct scene scene, struct workload work,
-                     struct backend_context **context, struct floats *result)
+                     struct floats *result)
 {
     struct device_buffers buffers;
     struct outcome outcome;
     require(ARRAY_RESIZE(result, work.weight_count, &error));
     work.dense_gradient = result->items;
     scene.buffers = &buffers;
-    require(scene.on->begin(context, &work, &buffers, &error));
-    scene.on->copy((struct matrix){buffers.dense_gradient, PARTS, PART, PART},
+    require(scene.on->begin(scene.context, &work, &buffers, &error));
+    scene.on->copy(scene.context, (struct matrix){buffers.dense_gradient, PARTS, PART, PART},
                    (struct matrix){(float *)buffers.weights, PARTS, PART, PART});
     run(&scene);
-    require(scene.on->finish(&outcome, &error));
+    require(scene.on->finish(scene.context, &outcome, &error));
 }
 
 void check_operations(void)
@@ -143,6 +150,8 @@ void check_operations(void)
     static const size_t SHAPES[][2] = {{1, 1}, {1, 8}, {19, 5}, {33, 1}, {64, 8}, {130, 41}};
     struct random random = {1, 0};
     struct backend_context *contexts[2] = {NULL};
+    require(BACKEND_CPU.create(&contexts[0], &error));
+    require(CUDA->create(&contexts[1], &error));
     struct floats block = {0};
     struct floats results[2] = {{0}};
     for (size_t n = 0; n < 2 * COUNT_OF(SHAPES); n++) {
@@ -156,9 +165,11 @@ void check_operations(void)
         products_round = work.bf16;
         for (size_t c = 0; c < COUNT_OF(CASES); c++) {
             for (size_t side = 0; side < 2; side++) {
-                struct scene scene = {side ? CUDA : &BACKEND_CPU, NULL, batch.examples,
-                                      SHAPES[n / 2][1]};
-                run_case(CASES[c].run, scene, work, &contexts[side], &results[side]);
+                struct scene scene = {.on = side ? CUDA : &BACKEND_CPU,
+                                      .context = contexts[side],
+                                      .rows = batch.examples,
+                                      .width = SHAPES[n / 2][1]};
+                run_case(CASES[c].run, scene, work, &results[side]);
             }
             for (size_t p = 0; p < PARTS; p++) {
                 char what[96];
@@ -169,8 +180,8 @@ void check_operations(void)
         }
         batch_close(&batch);
     }
-    BACKEND_CPU.close(contexts[0]);
-    CUDA->close(contexts[1]);
+    BACKEND_CPU.destroy(contexts[0]);
+    CUDA->destroy(contexts[1]);
     free(block.items);
     free(results[0].items);
     free(results[1].items);

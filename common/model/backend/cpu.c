@@ -1,11 +1,15 @@
-/* The CPU back end: common/simd, and OpenBLAS for matrix products where that has none. */
-#include <stdlib.h>
+/* The CPU back end: common/simd, and OpenBLAS for matrix products where that has none.
+ *
+ * It computes in place on the caller's batch, weights and gradients; a context holds only the
+ * activations. Each sum is taken in a fixed order, so a pass gives the same bits on any thread.
+ * Prediction avoids the matrix products, whose last bits depend on the kernels and the batch's
+ * shape, so that an example scores the same in any batch and on any CPU. */
 #include <string.h>
 
+#include "common/base/random.h"
 #include "common/model/backend/backend.h"
 #include "common/model/backend/blas.h"
 #include "common/model/backend/logistic.h"
-#include "common/model/backend/plain.h"
 
 struct backend_context {
     bool bf16;
@@ -16,31 +20,31 @@ struct backend_context {
     struct doubles losses;
 };
 
-static _Thread_local struct backend_context *current;
+static bool create(struct backend_context **context, struct error *error)
+{
+    *context = allocate(1, sizeof **context, error);
+    return *context && ARRAY_RESERVE(&(*context)->scratch, MATMUL_SCRATCH_VALUES, error);
+}
 
-static bool begin(struct backend_context **context, const struct workload *work,
+static bool begin(struct backend_context *context, const struct workload *work,
                   struct device_buffers *buffers, struct error *error)
 {
     const struct batch *batch = work->batch;
-    current = *context = *context ? *context : allocate(1, sizeof **context, error);
-    if (!current) {
-        return false;
-    }
-    TRY(ARRAY_RESERVE(&current->scratch, MATMUL_SCRATCH_VALUES, error));
-    TRY(ARRAY_RESERVE(&current->values, work->activation_values, error));
-    TRY(ARRAY_RESERVE(&current->deltas, work->dense_gradient ? work->activation_values : 0, error));
-    TRY(ARRAY_RESERVE(&current->losses, batch->examples, error));
-    current->bf16 = work->bf16;
-    current->predicts = !work->dense_gradient;
-    *buffers = (struct device_buffers){current->values.items,
-                                       current->deltas.items,
-                                       work->weights,
-                                       batch->numbers.items,
-                                       batch->labels.items,
-                                       batch->weights.count ? batch->weights.items : NULL,
+    TRY(ARRAY_RESERVE(&context->values, work->activation_values, error));
+    TRY(ARRAY_RESERVE(&context->deltas, work->dense_gradient ? work->activation_values : 0, error));
+    TRY(ARRAY_RESERVE(&context->losses, batch->examples, error));
+    context->bf16 = work->bf16;
+    context->predicts = !work->dense_gradient;
+    *buffers = (struct device_buffers){.values = context->values.items,
+                                       .deltas = context->deltas.items,
+                                       .weights = work->weights,
+                                       .numbers = batch->numbers.items,
+                                       .labels = batch->labels.items,
+                                       .example_weights =
+                                           batch->weights.count ? batch->weights.items : NULL,
                                        .ids = {&batch->groups[0], &batch->groups[1]},
                                        .dense_gradient = work->dense_gradient,
-                                       .losses = current->losses.items};
+                                       .losses = context->losses.items};
     for (size_t t = 0; t < work->table_count; t++) {
         buffers->rows[t] = batch->rows[t].items;
         buffers->row_gradients[t] = work->row_gradients[t];
@@ -51,36 +55,51 @@ static bool begin(struct backend_context **context, const struct workload *work,
     return true;
 }
 
-static bool finish(struct outcome *outcome, struct error *error)
+static bool finish(struct backend_context *context, struct outcome *outcome, struct error *error)
 {
     (void)error;
-    *outcome = (struct outcome){current->values.items, current->losses.items};
+    *outcome = (struct outcome){context->values.items, context->losses.items};
     return true;
 }
 
 static void destroy(struct backend_context *context)
 {
-    if (context) {
-        free(context->scratch.items);
-        free(context->values.items);
-        free(context->deltas.items);
-        free(context->losses.items);
-        free(context);
-    }
+    free(context->scratch.items);
+    free(context->values.items);
+    free(context->deltas.items);
+    free(context->losses.items);
+    free(context);
 }
 
-static void clear(float *values, size_t count)
+/* ---- Value by value ---- */
+
+/* The first parameter of an operation that keeps nothing in its context. */
+#define UNUSED_CONTEXT struct backend_context *context __attribute__((unused))
+
+static float *row_of(struct matrix matrix, size_t r)
+{
+    return matrix.values + r * matrix.stride;
+}
+
+static void clear(UNUSED_CONTEXT, float *values, size_t count)
 {
     if (count > 0) {
         memset(values, 0, count * sizeof(float));
     }
 }
 
-static void copy(struct matrix to, struct matrix from)
+static void copy(UNUSED_CONTEXT, struct matrix to, struct matrix from)
 {
     for (size_t r = 0; r < to.rows; r++) {
-        memcpy(to.values + r * to.stride, from.values + r * from.stride,
-               to.columns * sizeof(float));
+        memcpy(row_of(to, r), row_of(from, r), to.columns * sizeof(float));
+    }
+}
+
+static inline void add_times(float *restrict sum, const float *restrict addend, size_t count,
+                             float factor)
+{
+    for (size_t i = 0; i < count; i++) {
+        sum[i] += factor * addend[i];
     }
 }
 
@@ -88,28 +107,60 @@ static void add_scaled(float *sum, const float *addend, size_t count, float fact
 {
     if (factor == 1 && count > 1) {
         simd->add(sum, addend, count);
-        return;
-    }
-    for (size_t i = 0; i < count; i++) {
-        sum[i] += factor * addend[i];
+    } else {
+        add_times(sum, addend, count, factor);
     }
 }
 
-static void add(struct matrix sum, struct matrix addend, float factor)
+static void add(UNUSED_CONTEXT, struct matrix sum, struct matrix addend, float factor)
 {
     for (size_t r = 0; r < sum.rows; r++) {
-        add_scaled(sum.values + r * sum.stride, addend.values + r * addend.stride, sum.columns,
-                   factor);
+        add_scaled(row_of(sum, r), row_of(addend, r), sum.columns, factor);
     }
 }
 
-/* A layer of one output is bound by memory, so it gains nothing from bf16. */
-static void multiply(struct affine layer, struct product product)
+static void multiply_add(UNUSED_CONTEXT, struct matrix out, struct matrix a, struct matrix b,
+                         struct matrix c)
 {
-    matmul_kernel *kernel = current->bf16 && layer.weight.rows > 1 ? matmul_find(true) : NULL;
+    for (size_t r = 0; r < out.rows; r++) {
+        float *to = row_of(out, r);
+        const float *left = row_of(a, r);
+        const float *right = row_of(b, r);
+        const float *addend = c.values ? row_of(c, r) : NULL;
+        for (size_t j = 0; j < out.columns; j++) {
+            to[j] = addend ? left[j] * right[j] + addend[j] : left[j] * right[j];
+        }
+    }
+}
+
+static void drop(UNUSED_CONTEXT, struct matrix x, struct dropout dropout)
+{
+    enum {
+        RUN = 256
+    };
+    size_t count = x.rows * x.columns;
+    for (size_t done = 0; done < count; done += RUN) {
+        uint16_t draws[RUN];
+        for (size_t i = 0; i < RUN; i += 4) {
+            uint64_t bits = random_at(dropout.seed, (done + i) / 4);
+            memcpy(draws + i, &bits, sizeof bits);
+        }
+        float *values = x.values + done;
+        for (size_t i = 0; i < RUN && i < count - done; i++) {
+            values[i] *= (float)(draws[i] >= dropout.threshold) * dropout.scale;
+        }
+    }
+}
+
+/* ---- Linear layers ---- */
+
+/* A layer of one output is bound by memory, so it gains nothing from bf16. */
+static void multiply(struct backend_context *context, struct affine layer, struct product product)
+{
+    matmul_kernel *kernel = context->bf16 && layer.weight.rows > 1 ? matmul_find(true) : NULL;
     kernel = kernel ? kernel : matmul_find(false);
     if (kernel) {
-        kernel(&product, current->scratch.items);
+        kernel(&product, context->scratch.items);
         return;
     }
     blas_multiply(product.c, product.a, product.a_orientation, product.b, product.b_orientation);
@@ -121,39 +172,51 @@ static void multiply(struct affine layer, struct product product)
     }
 }
 
-static void linear_forward(struct matrix y, struct matrix x, struct affine layer, bool relu)
+static void linear_forward(struct backend_context *context, struct matrix y, struct matrix x,
+                           struct affine layer, bool relu)
 {
-    if (current->predicts) {
+    if (context->predicts) {
         simd->dot_rows(y, x, layer.weight);
         simd->add_bias(y, layer.bias, relu);
     } else {
-        multiply(layer,
-                 (struct product){y, x, PLAIN, layer.weight, TRANSPOSED, layer.bias, relu, NULL});
+        multiply(context, layer,
+                 (struct product){.c = y,
+                                  .a = x,
+                                  .b = layer.weight,
+                                  .b_orientation = TRANSPOSED,
+                                  .bias = layer.bias,
+                                  .relu = relu});
     }
 }
 
-static void linear_backward(struct matrix dx, struct affine gradients, struct matrix dy,
-                            struct matrix x, struct affine layer, bool x_is_relu)
+static void linear_backward(struct backend_context *context, struct matrix dx,
+                            struct affine gradients, struct matrix dy, struct matrix x,
+                            struct affine layer, bool x_is_relu)
 {
     simd->sum_columns(gradients.bias, dy);
-    multiply(layer, (struct product){gradients.weight, dy, TRANSPOSED, x, PLAIN, .gate = NULL});
+    multiply(context, layer,
+             (struct product){.c = gradients.weight, .a = dy, .a_orientation = TRANSPOSED, .b = x});
     if (dx.values) {
-        multiply(layer, (struct product){dx, dy, PLAIN, layer.weight, PLAIN,
-                                         .gate = x_is_relu ? x.values : NULL});
+        const float *gate = x_is_relu ? x.values : NULL;
+        multiply(context, layer,
+                 (struct product){.c = dx, .a = dy, .b = layer.weight, .gate = gate});
     }
 }
 
-static void relu_backward(struct matrix dy, struct matrix y)
+static void relu_backward(UNUSED_CONTEXT, struct matrix dy, struct matrix y)
 {
     simd->relu_backward(dy.values, y.values, y.rows * y.stride);
 }
+
+/* ---- Embeddings ---- */
 
 static struct lookup lookup_for(struct matrix y, const struct id_group *ids)
 {
     return (struct lookup){ids->index.items, ids->slots, y.columns / ids->slots};
 }
 
-static void embed_forward(struct matrix y, const float *rows, const struct id_group *ids)
+static void embed_forward(struct backend_context *context, struct matrix y, const float *rows,
+                          const struct id_group *ids)
 {
     struct lookup lookup = lookup_for(y, ids);
     if (ids->ends.count == 0) {
@@ -161,8 +224,8 @@ static void embed_forward(struct matrix y, const float *rows, const struct id_gr
         return;
     }
     for (size_t e = 0, i = 0; e < y.rows; e++) {
-        float *sums = y.values + e * y.stride;
-        clear(sums, y.columns);
+        float *sums = row_of(y, e);
+        clear(context, sums, y.columns);
         for (size_t s = 0; s < ids->slots; s++, sums += lookup.width) {
             for (; i < ids->ends.items[e * ids->slots + s]; i++) {
                 add_scaled(sums, rows + lookup.index[i] * lookup.width, lookup.width,
@@ -172,7 +235,8 @@ static void embed_forward(struct matrix y, const float *rows, const struct id_gr
     }
 }
 
-static void embed_backward(float *row_gradients, struct matrix dy, const struct id_group *ids)
+static void embed_backward(UNUSED_CONTEXT, float *row_gradients, struct matrix dy,
+                           const struct id_group *ids)
 {
     struct lookup lookup = lookup_for(dy, ids);
     if (ids->ends.count == 0) {
@@ -180,7 +244,7 @@ static void embed_backward(float *row_gradients, struct matrix dy, const struct 
         return;
     }
     for (size_t e = 0, i = 0; e < dy.rows; e++) {
-        const float *deltas = dy.values + e * dy.stride;
+        const float *deltas = row_of(dy, e);
         for (size_t s = 0; s < ids->slots; s++, deltas += lookup.width) {
             for (; i < ids->ends.items[e * ids->slots + s]; i++) {
                 add_scaled(row_gradients + lookup.index[i] * lookup.width, deltas, lookup.width,
@@ -195,13 +259,14 @@ static float value_of(const struct id_group *ids, size_t i)
     return ids->values.count ? ids->values.items[i] : 1;
 }
 
-static void pool_forward(struct matrix y, const float *rows, const struct id_group *ids)
+static void pool_forward(struct backend_context *context, struct matrix y, const float *rows,
+                         const struct id_group *ids)
 {
     const uint32_t *index = ids->index.items;
     for (size_t e = 0; e < y.rows; e++) {
         size_t first = id_group_start(ids, e);
         size_t end = id_group_start(ids, e + 1);
-        float *sums = y.values + e * y.stride;
+        float *sums = row_of(y, e);
         if (y.columns == 1) {
             float sum = 0;
             for (size_t i = first; i < end; i++) {
@@ -210,18 +275,19 @@ static void pool_forward(struct matrix y, const float *rows, const struct id_gro
             *sums = sum;
             continue;
         }
-        clear(sums, y.columns);
+        clear(context, sums, y.columns);
         for (size_t i = first; i < end; i++) {
             add_scaled(sums, rows + index[i] * y.columns, y.columns, value_of(ids, i));
         }
     }
 }
 
-static void pool_backward(float *row_gradients, struct matrix dy, const struct id_group *ids)
+static void pool_backward(UNUSED_CONTEXT, float *row_gradients, struct matrix dy,
+                          const struct id_group *ids)
 {
     const uint32_t *index = ids->index.items;
     for (size_t e = 0; e < dy.rows; e++) {
-        const float *deltas = dy.values + e * dy.stride;
+        const float *deltas = row_of(dy, e);
         for (size_t i = id_group_start(ids, e), end = id_group_start(ids, e + 1); i < end; i++) {
             if (dy.columns == 1) {
                 row_gradients[index[i]] += value_of(ids, i) * *deltas;
@@ -233,7 +299,88 @@ static void pool_backward(float *row_gradients, struct matrix dy, const struct i
     }
 }
 
-static void fm_forward(struct matrix y, struct matrix sums, struct matrix scratch, struct matrix x)
+/* ---- Batch normalisation ---- */
+
+/* Subtracts `mean` from every row, and sums the squares of what is left if `squares` is set. */
+static void center(struct matrix x, const float *restrict mean, float *restrict squares)
+{
+    for (size_t r = 0; r < x.rows; r++) {
+        float *row = row_of(x, r);
+        for (size_t c = 0; c < x.columns; c++) {
+            row[c] -= mean[c];
+            if (squares) {
+                squares[c] += row[c] * row[c];
+            }
+        }
+    }
+}
+
+/* One example has no variance, so it leaves the running one as it is. */
+static void center_on_batch(struct matrix x, struct normaliser layer, struct normaliser batch,
+                            float *inverses, float factor)
+{
+    float count = (float)x.rows;
+    simd->sum_columns(batch.mean, x);
+    for (size_t c = 0; c < x.columns; c++) {
+        batch.mean[c] /= count;
+        batch.variance[c] = 0;
+    }
+    center(x, batch.mean, batch.variance);
+    for (size_t c = 0; c < x.columns; c++) {
+        inverses[c] = 1 / sqrtf(batch.variance[c] / count + NORM_EPSILON);
+        batch.variance[c] =
+            factor * (x.rows > 1 ? batch.variance[c] / (count - 1) : layer.variance[c]);
+        batch.mean[c] *= factor;
+    }
+}
+
+static void norm_forward(UNUSED_CONTEXT, struct matrix y, struct matrix x, struct normaliser layer,
+                         struct normaliser batch, float *inverses, float factor)
+{
+    if (batch.mean) {
+        center_on_batch(x, layer, batch, inverses, factor);
+    } else {
+        center(x, layer.mean, NULL);
+        for (size_t c = 0; c < x.columns; c++) {
+            inverses[c] = 1 / sqrtf(layer.variance[c] + NORM_EPSILON);
+        }
+    }
+    for (size_t r = 0; r < x.rows; r++) {
+        float *restrict row = row_of(x, r);
+        float *restrict out = row_of(y, r);
+        for (size_t c = 0; c < x.columns; c++) {
+            row[c] *= inverses[c];
+            float value = row[c] * layer.scale[c] + layer.shift[c];
+            out[c] = value < 0 ? 0 : value;
+        }
+    }
+}
+
+static void norm_backward(UNUSED_CONTEXT, struct matrix deltas, struct matrix x,
+                          struct normaliser layer, struct normaliser gradients,
+                          const float *inverses)
+{
+    simd->sum_columns(gradients.shift, deltas);
+    memset(gradients.scale, 0, x.columns * sizeof(float));
+    for (size_t r = 0; r < x.rows; r++) {
+        for (size_t c = 0; c < x.columns; c++) {
+            gradients.scale[c] += row_of(deltas, r)[c] * row_of(x, r)[c];
+        }
+    }
+    float share = 1 / (float)x.rows;
+    for (size_t r = 0; r < x.rows; r++) {
+        float *restrict row = row_of(deltas, r);
+        for (size_t c = 0; c < x.columns; c++) {
+            float common = (gradients.shift[c] + row_of(x, r)[c] * gradients.scale[c]) * share;
+            row[c] = (row[c] - common) * layer.scale[c] * inverses[c];
+        }
+    }
+}
+
+/* ---- Interactions ---- */
+
+static void fm_forward(UNUSED_CONTEXT, struct matrix y, struct matrix sums, struct matrix scratch,
+                       struct matrix x)
 {
     simd->fm_forward(sums.values, scratch.values, x, sums.columns);
     for (size_t e = 0; e < y.rows; e++) {
@@ -245,15 +392,102 @@ static void fm_forward(struct matrix y, struct matrix sums, struct matrix scratc
     }
 }
 
-static void fm_backward(struct matrix dx, struct matrix dy, struct matrix sums, struct matrix x)
+static void fm_backward(UNUSED_CONTEXT, struct matrix dx, struct matrix dy, struct matrix sums,
+                        struct matrix x)
 {
     simd->fm_backward(dx.values, x, sums.values, dy.values, sums.columns);
 }
 
-static void loss(double *losses, struct matrix deltas, struct matrix logits, const float *labels,
-                 const float *weights, double factor)
+static void id_fm_forward(UNUSED_CONTEXT, struct matrix y, struct matrix sums, const float *rows,
+                          const struct id_group *ids)
 {
+    for (size_t e = 0; e < y.rows; e++) {
+        float twice = 0;
+        for (size_t i = id_group_start(ids, e); i < id_group_start(ids, e + 1); i++) {
+            const float *row = rows + ids->index.items[i] * sums.columns;
+            for (size_t c = 0; c < sums.columns; c++) {
+                float own = ids->values.items[i] * row[c];
+                twice += own * (row_of(sums, e)[c] - own);
+            }
+        }
+        y.values[e] += 0.5F * twice;
+    }
+}
 
+static void id_fm_backward(UNUSED_CONTEXT, float *row_gradients, struct matrix dy,
+                           struct matrix sums, const float *rows, const struct id_group *ids)
+{
+    for (size_t e = 0; e < dy.rows; e++) {
+        for (size_t i = id_group_start(ids, e); i < id_group_start(ids, e + 1); i++) {
+            size_t at = ids->index.items[i] * sums.columns;
+            float value = ids->values.items[i];
+            for (size_t c = 0; c < sums.columns; c++) {
+                row_gradients[at + c] +=
+                    dy.values[e] * value * (row_of(sums, e)[c] - value * rows[at + c]);
+            }
+        }
+    }
+}
+
+/* Four sums at a time, which the compiler keeps in one vector. */
+static inline float dot(const float *a, const float *b, size_t width)
+{
+    float sums[4] = {0};
+    size_t done = 0;
+    for (; done + 4 <= width; done += 4) {
+        for (size_t i = 0; i < 4; i++) {
+            sums[i] += a[done + i] * b[done + i];
+        }
+    }
+    for (size_t i = 0; i < width % 4; i++) {
+        sums[0] += a[done + i] * b[done + i];
+    }
+    return (sums[0] + sums[2]) + (sums[1] + sums[3]);
+}
+
+static void dots_forward(UNUSED_CONTEXT, struct matrix y, struct matrix x, size_t width)
+{
+    for (size_t r = 0; r < x.rows; r++) {
+        const float *vectors = row_of(x, r);
+        float *out = row_of(y, r);
+        for (size_t a = width; a < x.columns; a += width) {
+            for (size_t b = 0; b < a; b += width) {
+                *out++ = width == 8 ? dot(vectors + a, vectors + b, 8)
+                                    : dot(vectors + a, vectors + b, width);
+            }
+        }
+    }
+}
+
+static inline void spread_dots(float *sums, const float *deltas, const float *vectors,
+                               size_t columns, size_t width)
+{
+    memset(sums, 0, columns * sizeof(float));
+    for (size_t a = width; a < columns; a += width) {
+        for (size_t b = 0; b < a; b += width, deltas++) {
+            add_times(sums + a, vectors + b, width, *deltas);
+            add_times(sums + b, vectors + a, width, *deltas);
+        }
+    }
+}
+
+static void dots_backward(UNUSED_CONTEXT, struct matrix dx, struct matrix dy, struct matrix x,
+                          size_t width)
+{
+    for (size_t r = 0; r < x.rows; r++) {
+        if (width == 8) {
+            spread_dots(row_of(dx, r), row_of(dy, r), row_of(x, r), x.columns, 8);
+        } else {
+            spread_dots(row_of(dx, r), row_of(dy, r), row_of(x, r), x.columns, width);
+        }
+    }
+}
+
+/* ---- The loss ---- */
+
+static void loss(UNUSED_CONTEXT, double *losses, struct matrix deltas, struct matrix logits,
+                 const float *labels, const float *weights, double factor)
+{
     for (size_t e = 0; e < logits.rows; e++) {
         struct logistic outcome = logistic(logits.values[e], labels[e]);
         double weight = weights ? weights[e] : 1;
@@ -263,9 +497,10 @@ static void loss(double *losses, struct matrix deltas, struct matrix logits, con
 }
 
 const struct backend BACKEND_CPU = {
+    .create = create,
     .begin = begin,
     .finish = finish,
-    .close = destroy,
+    .destroy = destroy,
     .clear = clear,
     .copy = copy,
     .add = add,
@@ -278,14 +513,14 @@ const struct backend BACKEND_CPU = {
     .pool_backward = pool_backward,
     .fm_forward = fm_forward,
     .fm_backward = fm_backward,
-    .multiply_add = plain_multiply_add,
-    .dropout = plain_dropout,
-    .norm_forward = plain_norm_forward,
-    .norm_backward = plain_norm_backward,
-    .id_fm_forward = plain_id_fm_forward,
-    .id_fm_backward = plain_id_fm_backward,
-    .dots_forward = plain_dots_forward,
-    .dots_backward = plain_dots_backward,
+    .multiply_add = multiply_add,
+    .dropout = drop,
+    .norm_forward = norm_forward,
+    .norm_backward = norm_backward,
+    .id_fm_forward = id_fm_forward,
+    .id_fm_backward = id_fm_backward,
+    .dots_forward = dots_forward,
+    .dots_backward = dots_backward,
     .loss = loss,
 };
 

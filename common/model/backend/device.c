@@ -54,19 +54,19 @@ static bool claim(const struct gpu *candidate)
     return true;
 }
 
-/* The first that no other trainer has, counting from the trainer's id. */
-static bool choose_gpu(const struct cuda_plugin *cuda, uint64_t trainer_id, struct error *error)
+/* Takes the first that no other trainer has, counting from the trainer's id. */
+static bool use_gpu(const struct cuda_plugin *cuda, uint64_t trainer_id, struct error *error)
 {
     int count = 0;
     TRY(cuda->count(&count, error));
     for (int tried = 0; tried <= count; tried++) {
         TRY(cuda->describe(((int)trainer_id + tried) % count, &gpu, error));
         if (tried < count && claim(&gpu)) {
-            return true;
+            return cuda->use(gpu.ordinal, error);
         }
     }
     log_warning("every GPU has a trainer already, so this one shares GPU %d", gpu.ordinal);
-    return true;
+    return cuda->use(gpu.ordinal, error);
 }
 
 bool device_select(enum device device, uint64_t trainer_id, struct error *error)
@@ -75,7 +75,7 @@ bool device_select(enum device device, uint64_t trainer_id, struct error *error)
         return true;
     }
     const struct cuda_plugin *cuda = load_plugin(error);
-    if (!cuda || !choose_gpu(cuda, trainer_id, error) || !cuda->use(gpu.ordinal, error)) {
+    if (!cuda || !use_gpu(cuda, trainer_id, error)) {
         return FAIL_WITHIN(error, "--device cuda");
     }
     log_info("computing on GPU %d, %s", gpu.ordinal, gpu.name);

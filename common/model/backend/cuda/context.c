@@ -5,7 +5,7 @@
  *
  * and a pinned block that mirrors the first two thirds. Uploads have a stream of their own. So the
  * batch crosses while the host copies the weights, and the occurrences, which only the backward
- * pass needs, are sorted and sent while the GPU runs the forward one. Another thread's lane
+ * pass needs, are sorted and sent while the GPU runs the forward one. Another thread's context
  * overlaps with all of it. */
 #include "common/model/backend/cuda/context.h"
 
@@ -17,35 +17,7 @@ enum {
     ALIGNMENT = 256
 };
 
-struct block {
-    char *start;
-    size_t bytes;
-};
-
-struct backend_context {
-    cudaStream_t compute;
-    cudaStream_t upload;
-    cudaEvent_t uploaded;
-    cublasHandle_t blas;
-    struct block device;
-    struct block pinned;
-    struct block scratch;
-    bool failed;
-    struct error error;
-
-    /* Of the pass in hand. The offsets are in both blocks. */
-    struct workload work;
-    struct device_buffers buffers;
-    struct device_ids ids[ID_GROUPS_MAX];
-    bool packs; /* otherwise laying out only measures */
-    size_t used;
-    size_t sent;
-    size_t occurrences_end;
-    size_t results_end;
-};
-
 static int gpu_ordinal;
-static _Thread_local struct backend_context *current;
 
 bool cuda_check(cudaError_t status, const char *what, struct error *error)
 {
@@ -75,43 +47,36 @@ bool cuda_check(cudaError_t status, const char *what, struct error *error)
     }
 }
 
-bool context_check(cudaError_t status, const char *what)
+bool context_check(struct backend_context *context, cudaError_t status, const char *what)
 {
-    current->failed = current->failed || !cuda_check(status, what, &current->error);
-    return !current->failed;
+    context->failed = context->failed || !cuda_check(status, what, &context->error);
+    return !context->failed;
 }
 
 /* On a full GPU, cublasCreate() says that it is not initialised. */
-bool context_check_blas(cublasStatus_t status, const char *what)
+bool context_check_blas(struct backend_context *context, cublasStatus_t status, const char *what)
 {
     if (status == CUBLAS_STATUS_ALLOC_FAILED || status == CUBLAS_STATUS_NOT_INITIALIZED) {
-        return context_check(cudaErrorMemoryAllocation, "cuBLAS");
+        return context_check(context, cudaErrorMemoryAllocation, "cuBLAS");
     }
-    if (!current->failed && status != CUBLAS_STATUS_SUCCESS) {
-        error_set(&current->error, STATUS_FAILED, "cuBLAS failed in %s: %s", what,
+    if (!context->failed && status != CUBLAS_STATUS_SUCCESS) {
+        error_set(&context->error, STATUS_FAILED, "cuBLAS failed in %s: %s", what,
                   cublasGetStatusString(status));
-        current->failed = true;
+        context->failed = true;
     }
-    return !current->failed;
+    return !context->failed;
 }
 
-/* For a chain of calls, each of which is made only if all has gone well. */
-#define CUDA(call) (!current->failed && context_check(call, #call))
-#define BLAS(call) (!current->failed && context_check_blas(call, #call))
+/* Each makes its call only if all has gone well, so a run of them needs one check, at its end. */
+#define CUDA(call) (void)(context->failed || context_check(context, call, #call))
+#define BLAS(call) (void)(context->failed || context_check_blas(context, call, #call))
 
-cudaStream_t context_stream(void)
+static bool report(const struct backend_context *context, struct error *error)
 {
-    return current->failed ? NULL : current->compute;
-}
-
-cublasHandle_t context_blas(void)
-{
-    return current->blas;
-}
-
-bool context_is_bf16(void)
-{
-    return current->work.bf16;
+    if (context->failed) {
+        *error = context->error;
+    }
+    return !context->failed;
 }
 
 /* A trainer's threads should sleep while they wait, since its parsers need the cores. */
@@ -123,69 +88,67 @@ bool context_use_gpu(int ordinal, struct error *error)
                       error);
 }
 
-static bool open_context(struct backend_context *context)
+bool context_create(struct backend_context **created, struct error *error)
 {
-    return CUDA(cudaStreamCreateWithFlags(&context->compute, cudaStreamNonBlocking)) &&
-           CUDA(cudaStreamCreateWithFlags(&context->upload, cudaStreamNonBlocking)) &&
-           CUDA(cudaEventCreateWithFlags(&context->uploaded, cudaEventDisableTiming)) &&
-           BLAS(cublasCreate(&context->blas)) &&
-           BLAS(cublasSetStream(context->blas, context->compute));
+    struct backend_context *context = *created = allocate(1, sizeof *context, error);
+    TRY(context);
+    CUDA(cudaSetDevice(gpu_ordinal));
+    CUDA(cudaStreamCreateWithFlags(&context->compute, cudaStreamNonBlocking));
+    CUDA(cudaStreamCreateWithFlags(&context->upload, cudaStreamNonBlocking));
+    CUDA(cudaEventCreateWithFlags(&context->uploaded, cudaEventDisableTiming));
+    BLAS(cublasCreate(&context->blas));
+    BLAS(cublasSetStream(context->blas, context->compute));
+    return report(context, error);
 }
 
 /* Its last pass has been reported on, so nothing is left that a failure here could spoil. */
 void context_destroy(struct backend_context *context)
 {
-    if (!context) {
-        return;
-    }
-    current = context;
-    context_check(cudaSetDevice(gpu_ordinal), "closing");
-    context_check(cudaFree(context->device.start), "closing");
-    context_check(cudaFree(context->scratch.start), "closing");
-    context_check(context->pinned.start ? cudaFreeHost(context->pinned.start) : cudaSuccess,
+    context_check(context, cudaSetDevice(gpu_ordinal), "closing");
+    context_check(context, cudaFree(context->device.start), "closing");
+    context_check(context, cudaFree(context->scratch.start), "closing");
+    context_check(context,
+                  context->pinned.start ? cudaFreeHost(context->pinned.start) : cudaSuccess,
                   "closing");
-    context_check_blas(context->blas ? cublasDestroy(context->blas) : CUBLAS_STATUS_SUCCESS,
-                       "closing");
-    context_check(context->uploaded ? cudaEventDestroy(context->uploaded) : cudaSuccess, "closing");
-    context_check(context->upload ? cudaStreamDestroy(context->upload) : cudaSuccess, "closing");
-    context_check(context->compute ? cudaStreamDestroy(context->compute) : cudaSuccess, "closing");
+    context_check_blas(
+        context, context->blas ? cublasDestroy(context->blas) : CUBLAS_STATUS_SUCCESS, "closing");
+    context_check(context, context->uploaded ? cudaEventDestroy(context->uploaded) : cudaSuccess,
+                  "closing");
+    context_check(context, context->upload ? cudaStreamDestroy(context->upload) : cudaSuccess,
+                  "closing");
+    context_check(context, context->compute ? cudaStreamDestroy(context->compute) : cudaSuccess,
+                  "closing");
     free(context);
-    current = NULL;
-}
-
-static bool pin(void **start, size_t bytes)
-{
-    cudaError_t status = cudaMallocHost(start, bytes);
-    if (status == cudaErrorMemoryAllocation) {
-        current->failed = true;
-        return FAIL(&current->error, STATUS_INVALID, "the host cannot pin %zu bytes for a batch",
-                    bytes);
-    }
-    return context_check(status, "cudaMallocHost");
 }
 
 /* With an eighth to spare, since batches differ a little and growing stops every stream. */
-static bool grow(struct block *block, size_t bytes)
+static bool grow(struct backend_context *context, struct block *block, size_t bytes)
 {
-    bool pinned = block == &current->pinned;
-    if (bytes <= block->bytes || current->failed) {
-        return !current->failed;
+    bool pinned = block == &context->pinned;
+    if (bytes <= block->bytes || context->failed) {
+        return !context->failed;
     }
-    struct block old = *block;
+    if (block->start) {
+        CUDA(pinned ? cudaFreeHost(block->start) : cudaFree(block->start));
+    }
+    *block = (struct block){0};
+    TRY(!context->failed);
     void *start = NULL;
     bytes += bytes / 8;
-    *block = (struct block){0};
-    if ((old.start && !CUDA(pinned ? cudaFreeHost(old.start) : cudaFree(old.start))) ||
-        !(pinned ? pin(&start, bytes) : context_check(cudaMalloc(&start, bytes), "a batch"))) {
-        return false;
+    cudaError_t status = pinned ? cudaMallocHost(&start, bytes) : cudaMalloc(&start, bytes);
+    if (pinned && status == cudaErrorMemoryAllocation) {
+        context->failed = true;
+        return FAIL(&context->error, STATUS_INVALID, "the host cannot pin %zu bytes for a batch",
+                    bytes);
     }
+    TRY(context_check(context, status, pinned ? "cudaMallocHost" : "a batch"));
     *block = (struct block){start, bytes};
     return true;
 }
 
-void *context_scratch(size_t bytes)
+void *context_scratch(struct backend_context *context, size_t bytes)
 {
-    return grow(&current->scratch, bytes) ? current->scratch.start : NULL;
+    return grow(context, &context->scratch, bytes) ? context->scratch.start : NULL;
 }
 
 /* Takes the next part of the blocks, and fills the pinned one's from `source` unless that is NULL.
@@ -210,15 +173,16 @@ static void *pinned_twin(const struct backend_context *context, const void *on_d
 }
 
 /* The work that is queued from now on waits for it. */
-static bool send_until(struct backend_context *context, size_t end)
+static void send_until(struct backend_context *context, size_t end)
 {
-    size_t begin = context->sent;
-    context->sent = context->packs ? end : 0;
-    return !context->packs ||
-           (CUDA(cudaMemcpyAsync(context->device.start + begin, context->pinned.start + begin,
-                                 end - begin, cudaMemcpyHostToDevice, context->upload)) &&
-            CUDA(cudaEventRecord(context->uploaded, context->upload)) &&
-            CUDA(cudaStreamWaitEvent(context->compute, context->uploaded, 0)));
+    if (context->packs) {
+        size_t begin = context->sent;
+        context->sent = end;
+        CUDA(cudaMemcpyAsync(context->device.start + begin, context->pinned.start + begin,
+                             end - begin, cudaMemcpyHostToDevice, context->upload));
+        CUDA(cudaEventRecord(context->uploaded, context->upload));
+        CUDA(cudaStreamWaitEvent(context->compute, context->uploaded, 0));
+    }
 }
 
 static void place_batch(struct backend_context *context)
@@ -261,7 +225,7 @@ static void place_training(struct backend_context *context)
     }
 }
 
-static bool lay_out(struct backend_context *context, bool packs)
+static void lay_out(struct backend_context *context, bool packs)
 {
     const struct workload *work = &context->work;
     struct device_buffers *buffers = &context->buffers;
@@ -269,41 +233,35 @@ static bool lay_out(struct backend_context *context, bool packs)
     context->packs = packs;
     context->used = context->sent = 0;
     place_batch(context);
-    bool ok = send_until(context, context->used);
+    send_until(context, context->used);
     buffers->weights = place(context, work->weights, work->weight_count, sizeof(float));
-    ok = ok && send_until(context, context->used);
+    send_until(context, context->used);
     if (work->dense_gradient) {
         place_training(context);
     }
-    /* So do the logits, which the values start with. */
+    /* The logits come down too, and the values start with them. */
     context->results_end = context->used + work->batch->examples * sizeof(float);
     buffers->values = place(context, NULL, work->activation_values, sizeof(float));
     buffers->deltas =
         place(context, NULL, work->dense_gradient ? work->activation_values : 0, sizeof(float));
-    return ok;
 }
 
-bool context_begin(struct backend_context **context, const struct workload *workload,
+bool context_begin(struct backend_context *context, const struct workload *workload,
                    struct device_buffers *buffers, struct error *error)
 {
-    bool is_new = !*context;
-    struct backend_context *own = current = *context =
-        is_new ? allocate(1, sizeof **context, error) : *context;
-    if (!own) {
-        return false;
+    context->work = *workload;
+    CUDA(cudaSetDevice(gpu_ordinal));
+    lay_out(context, false);
+    grow(context, &context->device, context->used);
+    grow(context, &context->pinned, context->results_end);
+    TRY(report(context, error));
+    lay_out(context, true);
+    if (workload->dense_gradient) {
+        CUDA(cudaMemsetAsync(context->buffers.losses, 0,
+                             context->results_end - context->occurrences_end, context->compute));
     }
-    own->work = *workload;
-    bool ok = CUDA(cudaSetDevice(gpu_ordinal)) && (!is_new || open_context(own)) &&
-              lay_out(own, false) && grow(&own->device, own->used) &&
-              grow(&own->pinned, own->results_end) && lay_out(own, true) &&
-              (!workload->dense_gradient ||
-               CUDA(cudaMemsetAsync(own->buffers.losses, 0, own->results_end - own->occurrences_end,
-                                    own->compute)));
-    *buffers = own->buffers;
-    if (!ok) {
-        *error = own->error;
-    }
-    return ok;
+    *buffers = context->buffers;
+    return report(context, error);
 }
 
 /* A counting sort by distinct key, which keeps each key's occurrences in order. */
@@ -328,9 +286,9 @@ static void sort_occurrences(const struct id_group *group, uint32_t *starts, uin
     }
 }
 
-const struct device_ids *context_occurrences(const struct id_group *ids)
+const struct device_ids *context_occurrences(struct backend_context *context,
+                                             const struct id_group *ids)
 {
-    struct backend_context *context = current;
     if (context->sent < context->occurrences_end) {
         for (size_t g = 0; g < ID_GROUPS_MAX; g++) {
             const struct device_ids *on_gpu = &context->ids[g];
@@ -343,20 +301,17 @@ const struct device_ids *context_occurrences(const struct id_group *ids)
     return (const struct device_ids *)ids;
 }
 
-bool context_finish(struct outcome *outcome, struct error *error)
+bool context_finish(struct backend_context *context, struct outcome *outcome, struct error *error)
 {
-    struct backend_context *context = current;
     const struct workload *work = &context->work;
     const struct device_buffers *buffers = &context->buffers;
     const char *first =
         work->dense_gradient ? (const char *)buffers->losses : (const char *)buffers->values;
     size_t bytes = context->results_end - (size_t)(first - context->device.start);
-    if (!CUDA(cudaMemcpyAsync(pinned_twin(context, first), first, bytes, cudaMemcpyDeviceToHost,
-                              context->compute)) ||
-        !CUDA(cudaStreamSynchronize(context->compute))) {
-        *error = context->error;
-        return false;
-    }
+    CUDA(cudaMemcpyAsync(pinned_twin(context, first), first, bytes, cudaMemcpyDeviceToHost,
+                         context->compute));
+    CUDA(cudaStreamSynchronize(context->compute));
+    TRY(report(context, error));
     *outcome = (struct outcome){pinned_twin(context, buffers->values), pinned_twin(context, first)};
     if (!work->dense_gradient) {
         return true;

@@ -1,4 +1,4 @@
-/* A thread's streams and memory on the GPU, for the operations to work with. */
+/* The CUDA back end's context: streams and memory on the GPU, for the operations to work with. */
 #pragma once
 
 #include <cublas_v2.h>
@@ -17,30 +17,52 @@ struct device_ids {
     const uint32_t *cells;
 };
 
+struct block {
+    char *start;
+    size_t bytes;
+};
+
+struct backend_context {
+    cudaStream_t compute;
+    cudaStream_t upload;
+    cudaEvent_t uploaded;
+    cublasHandle_t blas;
+    struct block device;
+    struct block pinned;
+    struct block scratch;
+    bool failed; /* for good; nothing more is queued */
+    struct error error;
+
+    /* Of the current pass. The offsets are in both blocks. */
+    struct workload work;
+    struct device_buffers buffers;
+    struct device_ids ids[ID_GROUPS_MAX];
+    bool packs; /* otherwise laying out only measures */
+    size_t used;
+    size_t sent;
+    size_t occurrences_end;
+    size_t results_end;
+};
+
 bool context_use_gpu(int ordinal, struct error *error);
 
 /* As in struct backend. */
-bool context_begin(struct backend_context **context, const struct workload *workload,
-                   struct device_buffers *buffers, struct error *error);
-bool context_finish(struct outcome *outcome, struct error *error);
+bool context_create(struct backend_context **created, struct error *error);
 void context_destroy(struct backend_context *context);
+bool context_begin(struct backend_context *context, const struct workload *workload,
+                   struct device_buffers *buffers, struct error *error);
+bool context_finish(struct backend_context *context, struct outcome *outcome, struct error *error);
 
-/* The rest are of the lane that this thread has begun. After a failure they do nothing. */
+/* These keep the first failure for context_finish(), and return whether there has been none. */
+bool context_check(struct backend_context *context, cudaError_t status, const char *what);
+bool context_check_blas(struct backend_context *context, cublasStatus_t status, const char *what);
 
-/* NULL after a failure. */
-cudaStream_t context_stream(void);
-cublasHandle_t context_blas(void);
-bool context_is_bf16(void);
-
-/* These keep the first failure for lane_finish(), and return whether there has been none. */
-bool context_check(cudaError_t status, const char *what);
-bool context_check_blas(cublasStatus_t status, const char *what);
-
-/* Memory that is good until the next call. */
-void *context_scratch(size_t bytes);
+/* Memory that is good until the next call, or NULL after a failure. */
+void *context_scratch(struct backend_context *context, size_t bytes);
 
 /* Has the occurrences ready for the work that is queued next. */
-const struct device_ids *context_occurrences(const struct id_group *ids);
+const struct device_ids *context_occurrences(struct backend_context *context,
+                                             const struct id_group *ids);
 
 /* Sets the error, unless the status is a success. */
 bool cuda_check(cudaError_t status, const char *what, struct error *error);

@@ -26,15 +26,15 @@ template <class Body> __global__ void for_each_index(size_t count, Body body)
 
 /* Queues body(i) for every i below `count`. A short launch has small blocks, to reach more of the
  * GPU. */
-template <class Body> void each(size_t count, Body body)
+template <class Body> void each(backend_context *gpu, size_t count, Body body)
 {
     unsigned threads = count < 16384 ? 32 : 256;
     cudaLaunchConfig_t config = {};
     config.gridDim = dim3((unsigned)((count + threads - 1) / threads));
     config.blockDim = dim3(threads);
-    config.stream = context_stream();
-    if (config.stream && count > 0) {
-        context_check(cudaLaunchKernelEx(&config, for_each_index<Body>, count, body),
+    config.stream = gpu->compute;
+    if (!gpu->failed && count > 0) {
+        context_check(gpu, cudaLaunchKernelEx(&config, for_each_index<Body>, count, body),
                       "a kernel's launch");
     }
 }
@@ -50,9 +50,9 @@ template <class Body> struct cell_of {
 };
 
 /* Likewise body(row, column). */
-template <class Body> void each(size_t rows, size_t columns, Body body)
+template <class Body> void each(backend_context *gpu, size_t rows, size_t columns, Body body)
 {
-    each(rows * columns, cell_of<Body>{columns, body});
+    each(gpu, rows * columns, cell_of<Body>{columns, body});
 }
 
 __device__ inline float &at(struct matrix matrix, size_t row, size_t column)

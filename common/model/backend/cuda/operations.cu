@@ -3,48 +3,48 @@
 
 /* ---- Value by value ---- */
 
-static void clear(float *values, size_t count)
+static void clear(backend_context *gpu, float *values, size_t count)
 {
-    each(count, [=] __device__(size_t i) { values[i] = 0; });
+    each(gpu, count, [=] __device__(size_t i) { values[i] = 0; });
 }
 
-static void copy(matrix to, matrix from)
+static void copy(backend_context *gpu, matrix to, matrix from)
 {
-    each(to.rows, to.columns,
+    each(gpu, to.rows, to.columns,
          [=] __device__(size_t r, size_t c) { at(to, r, c) = at(from, r, c); });
 }
 
-static void add(matrix sum, matrix addend, float factor)
+static void add(backend_context *gpu, matrix sum, matrix addend, float factor)
 {
-    each(sum.rows, sum.columns,
+    each(gpu, sum.rows, sum.columns,
          [=] __device__(size_t r, size_t c) { at(sum, r, c) += factor * at(addend, r, c); });
 }
 
-static void multiply_add(matrix out, matrix a, matrix b, matrix addend)
+static void multiply_add(backend_context *gpu, matrix out, matrix a, matrix b, matrix addend)
 {
-    each(out.rows, out.columns, [=] __device__(size_t r, size_t c) {
+    each(gpu, out.rows, out.columns, [=] __device__(size_t r, size_t c) {
         at(out, r, c) = at(a, r, c) * at(b, r, c) + (addend.values ? at(addend, r, c) : 0);
     });
 }
 
-static void relu_backward(matrix dy, matrix y)
+static void relu_backward(backend_context *gpu, matrix dy, matrix y)
 {
-    each(y.rows, y.columns,
+    each(gpu, y.rows, y.columns,
          [=] __device__(size_t r, size_t c) { at(dy, r, c) = at(y, r, c) > 0 ? at(dy, r, c) : 0; });
 }
 
-static void drop(matrix x, struct dropout dropout)
+static void drop(backend_context *gpu, matrix x, struct dropout dropout)
 {
-    each(x.rows * x.columns, [=] __device__(size_t i) {
+    each(gpu, x.rows * x.columns, [=] __device__(size_t i) {
         uint32_t draw = (uint16_t)(random_at(dropout.seed, i / 4) >> 16 * (i % 4));
         x.values[i] *= draw >= dropout.threshold ? dropout.scale : 0;
     });
 }
 
-static void loss(double *losses, matrix deltas, matrix logits, const float *labels,
-                 const float *weights, double factor)
+static void loss(backend_context *gpu, double *losses, matrix deltas, matrix logits,
+                 const float *labels, const float *weights, double factor)
 {
-    each(logits.rows, [=] __device__(size_t e) {
+    each(gpu, logits.rows, [=] __device__(size_t e) {
         struct logistic outcome = logistic(logits.values[e], labels[e]);
         double weight = weights ? weights[e] : 1;
         deltas.values[e] = (float)(factor * weight * (outcome.probability - labels[e]));
@@ -66,10 +66,10 @@ static size_t bf16_stride(matrix x)
     return (x.columns + 7) / 8 * 8;
 }
 
-static factor narrow(uint16_t *to, matrix x)
+static factor narrow(backend_context *gpu, uint16_t *to, matrix x)
 {
     size_t stride = bf16_stride(x);
-    each(x.rows, x.columns, [=] __device__(size_t r, size_t c) {
+    each(gpu, x.rows, x.columns, [=] __device__(size_t r, size_t c) {
         to[r * stride + c] = (uint16_t)(rounded_bits(at(x, r, c)) >> 16);
     });
     return {to, stride};
@@ -77,25 +77,26 @@ static factor narrow(uint16_t *to, matrix x)
 
 /* cuBLAS reads a row-major matrix as its transpose, so it is asked for c' = b' * a'. As on the CPU,
  * a layer of one output stays in fp32. */
-static void multiply(affine layer, matrix c, matrix a, cublasOperation_t a_turn, matrix b,
-                     cublasOperation_t b_turn)
+static void multiply(backend_context *gpu, affine layer, matrix c, matrix a,
+                     cublasOperation_t a_turn, matrix b, cublasOperation_t b_turn)
 {
-    bool bf16 = context_is_bf16() && layer.weight.rows > 1;
+    bool bf16 = gpu->work.bf16 && layer.weight.rows > 1;
     factor left = {a.values, a.stride};
     factor right = {b.values, b.stride};
     size_t a_values = a.rows * bf16_stride(a);
-    uint16_t *halves =
-        bf16 ? (uint16_t *)context_scratch((a_values + b.rows * bf16_stride(b)) * sizeof(uint16_t))
-             : nullptr;
+    uint16_t *halves = bf16 ? (uint16_t *)context_scratch(
+                                  gpu, (a_values + b.rows * bf16_stride(b)) * sizeof(uint16_t))
+                            : nullptr;
     if (halves) {
-        left = narrow(halves, a);
-        right = narrow(halves + a_values, b);
+        left = narrow(gpu, halves, a);
+        right = narrow(gpu, halves + a_values, b);
     }
     cudaDataType type = bf16 ? CUDA_R_16BF : CUDA_R_32F;
     const float one = 1;
     const float zero = 0;
-    if (context_stream()) {
-        context_check_blas(cublasGemmEx(context_blas(), b_turn, a_turn, (int)c.columns, (int)c.rows,
+    if (!gpu->failed) {
+        context_check_blas(gpu,
+                           cublasGemmEx(gpu->blas, b_turn, a_turn, (int)c.columns, (int)c.rows,
                                         (int)(a_turn == CUBLAS_OP_N ? a.columns : a.rows), &one,
                                         right.values, type, (int)right.stride, left.values, type,
                                         (int)left.stride, &zero, c.values, CUDA_R_32F,
@@ -104,10 +105,10 @@ static void multiply(affine layer, matrix c, matrix a, cublasOperation_t a_turn,
     }
 }
 
-static void linear_forward(matrix y, matrix x, affine layer, bool relu)
+static void linear_forward(backend_context *gpu, matrix y, matrix x, affine layer, bool relu)
 {
-    multiply(layer, y, x, CUBLAS_OP_N, layer.weight, CUBLAS_OP_T);
-    each(y.rows, y.columns, [=] __device__(size_t r, size_t c) {
+    multiply(gpu, layer, y, x, CUBLAS_OP_N, layer.weight, CUBLAS_OP_T);
+    each(gpu, y.rows, y.columns, [=] __device__(size_t r, size_t c) {
         float value = at(y, r, c) + layer.bias[c];
         at(y, r, c) = relu && value < 0 ? 0 : value;
     });
@@ -122,25 +123,25 @@ __device__ static float column_sum(matrix x, size_t c)
     return sum;
 }
 
-static void linear_backward(matrix dx, affine gradients, matrix dy, matrix x, affine layer,
-                            bool x_is_relu)
+static void linear_backward(backend_context *gpu, matrix dx, affine gradients, matrix dy, matrix x,
+                            affine layer, bool x_is_relu)
 {
-    each(dy.columns, [=] __device__(size_t c) { gradients.bias[c] = column_sum(dy, c); });
-    multiply(layer, gradients.weight, dy, CUBLAS_OP_T, x, CUBLAS_OP_N);
+    each(gpu, dy.columns, [=] __device__(size_t c) { gradients.bias[c] = column_sum(dy, c); });
+    multiply(gpu, layer, gradients.weight, dy, CUBLAS_OP_T, x, CUBLAS_OP_N);
     if (dx.values) {
-        multiply(layer, dx, dy, CUBLAS_OP_N, layer.weight, CUBLAS_OP_N);
+        multiply(gpu, layer, dx, dy, CUBLAS_OP_N, layer.weight, CUBLAS_OP_N);
     }
     if (dx.values && x_is_relu) {
-        relu_backward(dx, x);
+        relu_backward(gpu, dx, x);
     }
 }
 
 /* ---- Batch normalisation ---- */
 
-static void norm_forward(matrix y, matrix x, normaliser layer, normaliser batch, float *inverses,
-                         float factor)
+static void norm_forward(backend_context *gpu, matrix y, matrix x, normaliser layer,
+                         normaliser batch, float *inverses, float factor)
 {
-    each(x.columns, [=] __device__(size_t c) {
+    each(gpu, x.columns, [=] __device__(size_t c) {
         if (!batch.mean) {
             inverses[c] = 1 / sqrtf(layer.variance[c] + NORM_EPSILON);
             return;
@@ -156,18 +157,18 @@ static void norm_forward(matrix y, matrix x, normaliser layer, normaliser batch,
         batch.variance[c] = factor * (x.rows > 1 ? squares / (count - 1) : layer.variance[c]);
     });
     const float *mean = batch.mean ? batch.mean : layer.mean;
-    each(x.rows, x.columns, [=] __device__(size_t r, size_t c) {
+    each(gpu, x.rows, x.columns, [=] __device__(size_t r, size_t c) {
         at(x, r, c) = (at(x, r, c) - mean[c]) * inverses[c];
         float value = at(x, r, c) * layer.scale[c] + layer.shift[c];
         at(y, r, c) = value < 0 ? 0 : value;
     });
-    each(batch.mean ? x.columns : 0, [=] __device__(size_t c) { batch.mean[c] *= factor; });
+    each(gpu, batch.mean ? x.columns : 0, [=] __device__(size_t c) { batch.mean[c] *= factor; });
 }
 
-static void norm_backward(matrix deltas, matrix x, normaliser layer, normaliser gradients,
-                          const float *inverses)
+static void norm_backward(backend_context *gpu, matrix deltas, matrix x, normaliser layer,
+                          normaliser gradients, const float *inverses)
 {
-    each(x.columns, [=] __device__(size_t c) {
+    each(gpu, x.columns, [=] __device__(size_t c) {
         float sum = 0;
         for (size_t r = 0; r < x.rows; r++) {
             sum += at(deltas, r, c) * at(x, r, c);
@@ -175,13 +176,13 @@ static void norm_backward(matrix deltas, matrix x, normaliser layer, normaliser 
         gradients.scale[c] = sum;
         gradients.shift[c] = column_sum(deltas, c);
     });
-    each(x.rows, x.columns, [=] __device__(size_t r, size_t c) {
+    each(gpu, x.rows, x.columns, [=] __device__(size_t r, size_t c) {
         float common = (gradients.shift[c] + at(x, r, c) * gradients.scale[c]) / (float)x.rows;
         at(deltas, r, c) = (at(deltas, r, c) - common) * layer.scale[c] * inverses[c];
     });
 }
 
-/* ---- Rows ---- */
+/* ---- Embeddings ---- */
 
 /* A cell is one slot of one example. */
 __device__ static size_t cell_start(const id_group &ids, size_t cell)
@@ -195,9 +196,10 @@ __device__ static float value_of(const id_group &ids, size_t i)
 }
 
 /* Each `width` columns of y get the sum over the next `cells` cells. */
-static void sum_rows(matrix y, const float *rows, id_group ids, size_t width, size_t cells)
+static void sum_rows(backend_context *gpu, matrix y, const float *rows, id_group ids, size_t width,
+                     size_t cells)
 {
-    each(y.rows, y.columns, [=] __device__(size_t e, size_t c) {
+    each(gpu, y.rows, y.columns, [=] __device__(size_t e, size_t c) {
         size_t cell = e * ids.slots + c / width;
         float sum = 0;
         for (size_t i = cell_start(ids, cell), end = cell_start(ids, cell + cells); i < end; i++) {
@@ -208,9 +210,10 @@ static void sum_rows(matrix y, const float *rows, id_group ids, size_t width, si
 }
 
 /* The reverse. One thread has all the occurrences of a key. Slots are `step` columns apart. */
-static void sum_deltas(float *row_gradients, matrix dy, device_ids ids, size_t width, size_t step)
+static void sum_deltas(backend_context *gpu, float *row_gradients, matrix dy, device_ids ids,
+                       size_t width, size_t step)
 {
-    each(ids.group.distinct.count, width, [=] __device__(size_t key, size_t c) {
+    each(gpu, ids.group.distinct.count, width, [=] __device__(size_t key, size_t c) {
         uint32_t slots = (uint32_t)ids.group.slots;
         float sum = row_gradients[key * width + c];
         for (size_t o = ids.starts[key], end = ids.starts[key + 1]; o < end; o++) {
@@ -221,32 +224,34 @@ static void sum_deltas(float *row_gradients, matrix dy, device_ids ids, size_t w
     });
 }
 
-static void embed_forward(matrix y, const float *rows, const id_group *ids)
+static void embed_forward(backend_context *gpu, matrix y, const float *rows, const id_group *ids)
 {
-    sum_rows(y, rows, *ids, y.columns / ids->slots, 1);
+    sum_rows(gpu, y, rows, *ids, y.columns / ids->slots, 1);
 }
 
-static void embed_backward(float *row_gradients, matrix dy, const id_group *ids)
+static void embed_backward(backend_context *gpu, float *row_gradients, matrix dy,
+                           const id_group *ids)
 {
     size_t width = dy.columns / ids->slots;
-    sum_deltas(row_gradients, dy, *context_occurrences(ids), width, width);
+    sum_deltas(gpu, row_gradients, dy, *context_occurrences(gpu, ids), width, width);
 }
 
-static void pool_forward(matrix y, const float *rows, const id_group *ids)
+static void pool_forward(backend_context *gpu, matrix y, const float *rows, const id_group *ids)
 {
-    sum_rows(y, rows, *ids, y.columns, ids->slots);
+    sum_rows(gpu, y, rows, *ids, y.columns, ids->slots);
 }
 
-static void pool_backward(float *row_gradients, matrix dy, const id_group *ids)
+static void pool_backward(backend_context *gpu, float *row_gradients, matrix dy,
+                          const id_group *ids)
 {
-    sum_deltas(row_gradients, dy, *context_occurrences(ids), dy.columns, 0);
+    sum_deltas(gpu, row_gradients, dy, *context_occurrences(gpu, ids), dy.columns, 0);
 }
 
 /* ---- Interactions ---- */
 
-static void fm_forward(matrix y, matrix sums, matrix scratch, matrix x)
+static void fm_forward(backend_context *gpu, matrix y, matrix sums, matrix scratch, matrix x)
 {
-    each(x.rows, sums.columns, [=] __device__(size_t e, size_t j) {
+    each(gpu, x.rows, sums.columns, [=] __device__(size_t e, size_t j) {
         float sum = 0;
         float squares = 0;
         for (size_t c = j; c < x.columns; c += sums.columns) {
@@ -256,7 +261,7 @@ static void fm_forward(matrix y, matrix sums, matrix scratch, matrix x)
         at(sums, e, j) = sum;
         at(scratch, e, j) = sum * sum - squares;
     });
-    each(y.rows, [=] __device__(size_t e) {
+    each(gpu, y.rows, [=] __device__(size_t e) {
         float twice = 0;
         for (size_t j = 0; j < sums.columns; j++) {
             twice += at(scratch, e, j);
@@ -265,17 +270,18 @@ static void fm_forward(matrix y, matrix sums, matrix scratch, matrix x)
     });
 }
 
-static void fm_backward(matrix dx, matrix dy, matrix sums, matrix x)
+static void fm_backward(backend_context *gpu, matrix dx, matrix dy, matrix sums, matrix x)
 {
-    each(x.rows, x.columns, [=] __device__(size_t e, size_t c) {
+    each(gpu, x.rows, x.columns, [=] __device__(size_t e, size_t c) {
         at(dx, e, c) += dy.values[e] * (at(sums, e, c % sums.columns) - at(x, e, c));
     });
 }
 
-static void id_fm_forward(matrix y, matrix sums, const float *rows, const id_group *group)
+static void id_fm_forward(backend_context *gpu, matrix y, matrix sums, const float *rows,
+                          const id_group *group)
 {
     id_group ids = *group;
-    each(y.rows, [=] __device__(size_t e) {
+    each(gpu, y.rows, [=] __device__(size_t e) {
         float twice = 0;
         for (size_t i = cell_start(ids, e * ids.slots), end = cell_start(ids, (e + 1) * ids.slots);
              i < end; i++) {
@@ -288,11 +294,11 @@ static void id_fm_forward(matrix y, matrix sums, const float *rows, const id_gro
     });
 }
 
-static void id_fm_backward(float *row_gradients, matrix dy, matrix sums, const float *rows,
-                           const id_group *group)
+static void id_fm_backward(backend_context *gpu, float *row_gradients, matrix dy, matrix sums,
+                           const float *rows, const id_group *group)
 {
-    device_ids ids = *context_occurrences(group);
-    each(group->distinct.count, sums.columns, [=] __device__(size_t key, size_t c) {
+    device_ids ids = *context_occurrences(gpu, group);
+    each(gpu, group->distinct.count, sums.columns, [=] __device__(size_t key, size_t c) {
         size_t own = key * sums.columns + c;
         float sum = row_gradients[own];
         for (size_t o = ids.starts[key], end = ids.starts[key + 1]; o < end; o++) {
@@ -310,10 +316,10 @@ __device__ static size_t pair_of(size_t a, size_t b)
     return a > b ? a * (a - 1) / 2 + b : b * (b - 1) / 2 + a;
 }
 
-static void dots_forward(matrix y, matrix x, size_t width)
+static void dots_forward(backend_context *gpu, matrix y, matrix x, size_t width)
 {
     size_t vectors = x.columns / width;
-    each(x.rows, vectors * vectors, [=] __device__(size_t e, size_t pair) {
+    each(gpu, x.rows, vectors * vectors, [=] __device__(size_t e, size_t pair) {
         size_t a = pair / vectors;
         size_t b = pair % vectors;
         if (b < a) {
@@ -326,9 +332,9 @@ static void dots_forward(matrix y, matrix x, size_t width)
     });
 }
 
-static void dots_backward(matrix dx, matrix dy, matrix x, size_t width)
+static void dots_backward(backend_context *gpu, matrix dx, matrix dy, matrix x, size_t width)
 {
-    each(x.rows, x.columns, [=] __device__(size_t e, size_t c) {
+    each(gpu, x.rows, x.columns, [=] __device__(size_t e, size_t c) {
         float sum = 0;
         for (size_t b = 0; b < x.columns / width; b++) {
             sum += b == c / width
@@ -340,9 +346,10 @@ static void dots_backward(matrix dx, matrix dy, matrix x, size_t width)
 }
 
 extern "C" const struct backend BACKEND_CUDA = {
+    .create = context_create,
+    .destroy = context_destroy,
     .begin = context_begin,
     .finish = context_finish,
-    .close = context_destroy,
     .clear = clear,
     .copy = copy,
     .add = add,

@@ -24,5 +24,10 @@ static bool describe(int ordinal, struct gpu *gpu, struct error *error)
                       "cudaDeviceGetPCIBusId", error);
 }
 
-__attribute__((visibility("default"))) const struct cuda_plugin SOUNDER_CUDA_PLUGIN = {
-    SOUNDER_VERSION, sizeof(struct backend), count_gpus, describe, context_use_gpu, &BACKEND_CUDA};
+__attribute__((visibility("default")))
+const struct cuda_plugin SOUNDER_CUDA_PLUGIN = {.version = SOUNDER_VERSION,
+                                                .backend_bytes = sizeof(struct backend),
+                                                .count = count_gpus,
+                                                .describe = describe,
+                                                .use = context_use_gpu,
+                                                .backend = &BACKEND_CUDA};

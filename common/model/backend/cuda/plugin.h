@@ -20,7 +20,7 @@ struct cuda_plugin {
     bool (*count)(int *count, struct error *error);
     bool (*describe)(int ordinal, struct gpu *gpu, struct error *error);
 
-    /* Every lane is on that GPU from now on. */
+    /* Every context is on that GPU from now on. */
     bool (*use)(int ordinal, struct error *error);
     const struct backend *backend;
 };
