@@ -29,23 +29,27 @@ static bool check_output(const char *path, struct error *error)
     return output_check(path, error);
 }
 
+static bool export(const struct tool_settings *tool, struct saved_model *saved, struct error *error)
+{
+    TRY(saved_model_open(saved, tool->from, error));
+    TRY(check_output(tool->output, error));
+    if (!saved->is_checkpoint) {
+        return FAIL(error, STATUS_INVALID, "%s is an export already", tool->from);
+    }
+    const char *columns =
+        saved->own_model ? saved->own_model : feature_schema_format(&saved->features, error);
+    TRY(columns);
+    TRY(export_write(&saved->checkpoint, &saved->schema, columns, tool->output, error));
+    log_info("exported step %" PRIu64 " of %s", saved->checkpoint.manifest.position.steps,
+             saved->checkpoint.path);
+    return true;
+}
+
 static int run(const struct options *options)
 {
-    const struct job *job = &options->job;
     struct saved_model saved;
-    const char *columns = NULL;
     struct error error;
-    bool ok = saved_model_open(&saved, job->tool.from, &error) &&
-              check_output(job->tool.output, &error) &&
-              (saved.is_checkpoint ||
-               FAIL(&error, STATUS_INVALID, "%s is an export already", job->tool.from)) &&
-              (columns = saved.own_model ? saved.own_model
-                                         : feature_schema_format(&saved.features, &error)) &&
-              export_write(&saved.checkpoint, &saved.schema, columns, job->tool.output, &error);
-    if (ok) {
-        log_info("exported step %" PRIu64 " of %s", saved.checkpoint.manifest.position.steps,
-                 saved.checkpoint.path);
-    }
+    bool ok = export(&options->job.tool, &saved, &error);
     saved_model_close(&saved);
     return ok ? EXIT_DONE : log_failure(&error);
 }

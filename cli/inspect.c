@@ -59,24 +59,24 @@ static bool count_line(void *context, struct span line, struct record record, st
     }
     inspection->examples++;
     inspection->clicks += example->label > 0;
-    bool ok = true;
-    for (size_t i = 0; ok && i < example->features.count; i++) {
-        struct feature feature = example->features.items[i];
-        size_t column = inspection->column_of_slot[feature.slot];
-        ok = feature.slot == features->other_slot ||
-             feature.key == features->columns.items[column].missing_key ||
-             count_value(inspection, column, feature.key, error);
+    for (size_t i = 0; i < example->features.count; i++) {
+        struct feature id = example->features.items[i];
+        size_t column = inspection->column_of_slot[id.slot];
+        if (id.slot != features->other_slot &&
+            id.key != features->columns.items[column].missing_key) {
+            TRY(count_value(inspection, column, id.key, error));
+        }
     }
     for (size_t i = 0; i < features->columns.count; i++) {
         const struct column *column = &features->columns.items[i];
-        for (size_t j = 0; ok && column->role == ROLE_NUMBER && j < column->width; j++) {
+        for (size_t j = 0; column->role == ROLE_NUMBER && j < column->width; j++) {
+            double number = example->numbers.items[column->raw + j];
             uint64_t bits;
-            memcpy(&bits, &example->numbers.items[column->raw + j], sizeof bits);
-            ok = isnan(example->numbers.items[column->raw + j]) ||
-                 count_value(inspection, i, bits, error);
+            memcpy(&bits, &number, sizeof bits);
+            TRY(isnan(number) || count_value(inspection, i, bits, error));
         }
     }
-    return ok;
+    return true;
 }
 
 static size_t count_distinct(struct keys *values)
@@ -148,24 +148,23 @@ static bool count_files(struct inspection *inspection, struct scanner like, size
     const struct feature_schema *features = &inspection->features;
     inspection->columns = allocate(features->columns.count, sizeof *inspection->columns, error);
     inspection->column_of_slot = allocate(features->other_slot + 1, sizeof(uint32_t), error);
-    bool ok = inspection->columns && inspection->column_of_slot;
-    for (uint32_t i = 0; ok && i < features->columns.count; i++) {
+    TRY(inspection->columns && inspection->column_of_slot);
+    for (uint32_t i = 0; i < features->columns.count; i++) {
         if (column_has_slot(&features->columns.items[i])) {
             inspection->column_of_slot[features->columns.items[i].slot] = i;
         }
     }
-    for (size_t file = first; ok && file < like.files->paths.count; file++) {
-        ok = scanner_visit_file(like, file, most - inspection->examples - inspection->bad_lines,
-                                count_line, inspection, error);
+    for (size_t file = first; file < like.files->paths.count; file++) {
+        uint64_t left = most - inspection->examples - inspection->bad_lines;
+        TRY(scanner_visit_file(like, file, left, count_line, inspection, error));
     }
-    return ok;
+    return true;
 }
 
 static bool note_reading(void *context, struct span line, struct record record, struct error *error)
 {
-    const struct dialect *dialect = record.dialect;
     struct example trial = {0};
-    *(bool *)context |= format_read_example(line, dialect, &trial, error);
+    *(bool *)context |= format_read_example(line, record.dialect, &trial, error);
     example_close(&trial);
     return true;
 }
@@ -173,6 +172,9 @@ static bool note_reading(void *context, struct span line, struct record record, 
 static bool inspect(struct inspection *inspection, const struct job *job,
                     const struct data_files *files, struct error *error)
 {
+    if (files->paths.count == 0) {
+        return FAIL(error, STATUS_INVALID, "name a file to inspect");
+    }
     struct deadline deadline = {.timeout_ms = cluster_timeout_ms(&job->cluster)};
     struct feature_schema *features = &inspection->features;
     size_t file = 0;
@@ -200,9 +202,8 @@ static int run(const struct options *options)
     struct inspection inspection = {0};
     struct data_files files;
     struct error error;
-    bool ok = files_find(&files, job->tool.input.count ? &job->tool.input : &job->data.train,
-                         job->data.pipe_command, &error) &&
-              (files.paths.count > 0 || FAIL(&error, STATUS_INVALID, "name a file to inspect")) &&
+    const struct strings *patterns = job->tool.input.count ? &job->tool.input : &job->data.train;
+    bool ok = files_find(&files, patterns, job->data.pipe_command, &error) &&
               inspect(&inspection, job, &files, &error);
     for (size_t i = 0; inspection.columns && i < inspection.features.columns.count; i++) {
         free(inspection.columns[i].values.items);

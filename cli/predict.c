@@ -65,8 +65,9 @@ static bool score_checkpoint(const struct saved_model *saved, const struct scori
                              const struct deadline *deadline, struct error *error)
 {
     struct store *store = store_create(&saved->schema, (struct shard){0, 1}, NULL, error);
+    TRY(store);
     struct local local = local_borrow(store);
-    bool ok = store && checkpoint_restore(&saved->checkpoint, store, error) &&
+    bool ok = checkpoint_restore(&saved->checkpoint, store, error) &&
               score_files(scoring, &local.client, deadline, error);
     store_destroy(store);
     return ok;
@@ -101,40 +102,42 @@ static bool score_export(const struct saved_model *saved, const struct scoring *
     return ok;
 }
 
-static bool predict(const struct job *job, struct saved_model *saved, struct error *error)
+static bool predict(const struct job *job, struct saved_model *saved, struct data_files *input,
+                    struct error *error)
 {
+    TRY(saved_model_open(saved, job->tool.from, error));
+    TRY(saved_model_check_runnable(saved, error));
     if (job->tool.output) {
         return FAIL(error, STATUS_INVALID,
                     "predict takes no --output: it prints to standard output");
     }
+    if (!files_find(input, &job->tool.input, job->data.pipe_command, error)) {
+        return FAIL_WITHIN(error, "--input");
+    }
+    if (input->paths.count == 0) {
+        return FAIL(error, STATUS_INVALID, "--input is needed: the examples to score");
+    }
     struct deadline deadline = {.timeout_ms = cluster_timeout_ms(&job->cluster)};
-    struct data_files input;
     struct bad_lines bad_lines = {0};
-    bool ok = (files_find(&input, &job->tool.input, job->data.pipe_command, error) ||
-               FAIL_WITHIN(error, "--input")) &&
-              (input.paths.count > 0 ||
-               FAIL(error, STATUS_INVALID, "--input is needed: the examples to score")) &&
-              take_reading_options(&saved->features, job, error) &&
-              open_bad_lines(&bad_lines, job, &input, &deadline, error) &&
-              simd_select(job->training.cpu_level, error) &&
-              device_select((enum device)job->training.device, job->cluster.trainer_id, error);
+    TRY(take_reading_options(&saved->features, job, error));
+    TRY(open_bad_lines(&bad_lines, job, input, &deadline, error));
+    TRY(simd_select(job->training.cpu_level, error));
+    TRY(device_select((enum device)job->training.device, job->cluster.trainer_id, error));
 
-    struct scoring scoring = {&saved->model, &input, FOR_PREDICTION, &bad_lines,
+    struct scoring scoring = {&saved->model, input, FOR_PREDICTION, &bad_lines,
                               .take = print_scores};
-    ok = ok &&
-         (saved->is_checkpoint ? score_checkpoint : score_export)(saved, &scoring, &deadline,
-                                                                  error) &&
-         bad_limit_check(&bad_lines.limit, bad_lines.count, bad_lines.examples, true, error);
-    files_close(&input);
-    return ok;
+    TRY((saved->is_checkpoint ? score_checkpoint : score_export)(saved, &scoring, &deadline,
+                                                                 error));
+    return bad_limit_check(&bad_lines.limit, bad_lines.count, bad_lines.examples, true, error);
 }
 
 static int run(const struct options *options)
 {
     struct saved_model saved;
     struct error error;
-    bool ok = saved_model_open(&saved, options->job.tool.from, &error) &&
-              saved_model_check_runnable(&saved, &error) && predict(&options->job, &saved, &error);
+    struct data_files input = {0};
+    bool ok = predict(&options->job, &saved, &input, &error);
+    files_close(&input);
     saved_model_close(&saved);
     return ok ? EXIT_DONE : log_failure(&error);
 }

@@ -1,8 +1,9 @@
+/* Opening checks all that a pull relies on: every tensor is there with its shape, the ids ascend
+ * and the dense weights are finite. So a pull cannot fail, and it writes nothing shared. */
 #include "serving/mapped_model.h"
 
 #include <errno.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -31,7 +32,7 @@ static void pull_run(const struct mapped_model *mapped, struct row_pull pull)
 {
     const struct mapped_table *table = &mapped->tables[pull.table];
     const struct table_spec *spec = &mapped->saved->schema.tables[pull.table];
-    double factor = exp(MIN(mapped->saved->log_decay, 0));
+    double factor = exp(MIN(mapped->saved->facts.log_decay, 0));
     int64_t wanted[RUN_KEYS];
     size_t places[RUN_KEYS];
     for (size_t i = 0; i < pull.count; i++) {
@@ -68,19 +69,17 @@ static bool place_table(struct mapped_model *mapped, const struct init_params *p
 {
     const struct stored_tensor *ids = parts->ids[t];
     if (ids->offset % sizeof(int64_t) || parts->rows[t]->offset % sizeof(float)) {
-        return FAIL(error, STATUS_INVALID, "%s, or its rows, are not aligned", ids->name);
+        return FAIL(error, STATUS_INVALID, "%s, or their embeddings, are not aligned", ids->name);
     }
     const struct mapped_table table = {(const void *)(mapped->bytes + ids->offset),
                                        (const void *)(mapped->bytes + parts->rows[t]->offset),
                                        ids->shape[0], table_seed(&mapped->saved->schema, t)};
-    bool ascends = true;
     for (size_t i = 1; i < table.count; i++) {
-        ascends &= table.ids[i - 1] < table.ids[i];
+        if (table.ids[i - 1] >= table.ids[i]) {
+            return FAIL(error, STATUS_INVALID, "%s is not in ascending order", ids->name);
+        }
     }
     mapped->tables[t] = table;
-    if (!ascends) {
-        return FAIL(error, STATUS_INVALID, "%s is not in ascending order", ids->name);
-    }
     return true;
 }
 
@@ -96,20 +95,20 @@ static bool place_tensors(struct mapped_model *mapped, const struct init_params 
     mapped->bytes = bytes;
     mapped->length = file->bytes;
     mapped->dense = allocate(schema_dense_count(schema), sizeof(float), error);
-    bool ok = mapped->dense != NULL;
-    for (size_t i = 0, offset = 0; ok && i < schema->tensor_count; i++) {
+    TRY(mapped->dense);
+    for (size_t i = 0, offset = 0; i < schema->tensor_count; i++) {
+        const struct stored_tensor *tensor = parts->tensors[i];
         size_t count = tensor_size(&schema->tensors[i]);
-        array_copy(mapped->dense, offset, mapped->bytes + parts->tensors[i]->offset, count,
-                   sizeof(float));
-        ok = simd->all_finite(mapped->dense + offset, count) ||
-             FAIL(error, STATUS_INVALID, "%s holds a value that is not finite",
-                  schema->tensors[i].name);
+        array_copy(mapped->dense, offset, mapped->bytes + tensor->offset, count, sizeof(float));
+        if (!simd->all_finite(mapped->dense + offset, count)) {
+            return FAIL(error, STATUS_INVALID, "%s holds a value that is not finite", tensor->name);
+        }
         offset += count;
     }
-    for (size_t t = 0; ok && t < schema->table_count; t++) {
-        ok = place_table(mapped, parts, t, error);
+    for (size_t t = 0; t < schema->table_count; t++) {
+        TRY(place_table(mapped, parts, t, error));
     }
-    return ok;
+    return true;
 }
 
 bool mapped_model_open(struct mapped_model *mapped, const struct saved_model *saved,
@@ -118,7 +117,11 @@ bool mapped_model_open(struct mapped_model *mapped, const struct saved_model *sa
     *mapped = (struct mapped_model){.saved = saved};
     struct init_params parts = {.file = saved->file}; /* borrowed */
     TRY(init_params_match(&parts, &saved->schema, error));
-    TRY(init_params_check_whole(&parts, &saved->schema, error));
+    char missing[ERROR_MESSAGE_BYTES];
+    init_params_list_missing(&parts, &saved->schema, missing, sizeof missing);
+    if (*missing) {
+        return FAIL(error, STATUS_INVALID, "%s lacks %s", saved->path, missing);
+    }
     if (!place_tensors(mapped, &parts, error)) {
         return FAIL_WITHIN(error, "%s", saved->path);
     }

@@ -1,15 +1,13 @@
-/* libsounder-score. A call borrows the current edition of the model, and one of its desks to work
- * at. A swap waits until the old edition has all its desks back, so no scoring thread ever unmaps a
- * file. */
-#include <math.h>
-#include <stdlib.h>
+/* libsounder-score. A call borrows the current version of the model and one of its workspaces, so
+ * all the lines of a call get one model, and the lock is never held while scoring. A swap waits
+ * until the old version's calls have ended, so no scoring thread ever unmaps a file. */
+#include <assert.h>
 #include <string.h>
 
 #include "common/api/call.h"
 #include "common/base/thread.h"
 #include "common/data/dedup.h"
 #include "common/data/formats/format.h"
-#include "common/data/io/files.h"
 #include "common/data/io/lines.h"
 #include "common/model/backend/logistic.h"
 #include "common/model/pass.h"
@@ -41,12 +39,13 @@ struct model_version {
 };
 
 struct sounder_scorer {
-    struct monitor monitor; /* guards `current`, and every edition's calls and idle desks */
+    struct monitor monitor; /* guards `current`, and every version's `calls` and `idle` */
     struct model_version *current;
 };
 
 static void model_version_destroy(struct model_version *version)
 {
+    assert(version->calls == 0);
     for (struct workspace *workspace; (workspace = version->idle); free(workspace)) {
         version->idle = workspace->next;
         free(workspace->header);
@@ -62,6 +61,20 @@ static void model_version_destroy(struct model_version *version)
     free(version);
 }
 
+static bool model_version_open(struct model_version *version, struct error *error)
+{
+    struct saved_model *saved = &version->saved;
+    TRY(saved_model_open(saved, version->path, error));
+    TRY(saved_model_check_runnable(saved, error));
+    if (saved->is_checkpoint) {
+        return FAIL(error, STATUS_INVALID, "%s is a checkpoint; score with its sounder export",
+                    saved->path);
+    }
+    /* No line may change how another is read, so nothing is guessed from them. */
+    saved->features.quoting = QUOTING_STANDARD;
+    return mapped_model_open(&version->mapped, saved, error);
+}
+
 static struct model_version *model_version_create(const char *path, struct error *error)
 {
     path = path ? path : "";
@@ -69,26 +82,21 @@ static struct model_version *model_version_create(const char *path, struct error
     if (!version) {
         return NULL;
     }
-    struct saved_model *saved = &version->saved;
-    if (!saved_model_open(saved, memcpy(version->path, path, strlen(path) + 1), error) ||
-        !saved_model_check_runnable(saved, error) ||
-        !(!saved->is_checkpoint ||
-          FAIL(error, STATUS_INVALID, "%s is a checkpoint; score with its sounder export", path)) ||
-        !mapped_model_open(&version->mapped, saved, error)) {
+    memcpy(version->path, path, strlen(path) + 1);
+    if (!model_version_open(version, error)) {
         model_version_destroy(version);
         return NULL;
     }
-    /* No line may change how another is read, so nothing is guessed from them. */
-    saved->features.quoting = QUOTING_STANDARD;
     return version;
 }
 
 static bool measure(const char *text, struct span *span, struct error *error)
 {
     *span = (struct span){text, text ? strnlen(text, LINE_BYTES_MAX + 1) : 0};
-    return span->length > LINE_BYTES_MAX
-               ? FAIL(error, STATUS_TOO_LARGE, "it is past the limit of %d bytes", LINE_BYTES_MAX)
-               : span->length > 0 || FAIL(error, STATUS_INVALID, "it is empty");
+    if (span->length > LINE_BYTES_MAX) {
+        return FAIL(error, STATUS_TOO_LARGE, "it is past the limit of %d bytes", LINE_BYTES_MAX);
+    }
+    return span->length > 0 ? true : FAIL(error, STATUS_INVALID, "it is empty");
 }
 
 /* Reads the text as `sounder predict` would a file, which must have one line. */
@@ -161,9 +169,12 @@ static bool score_batch(struct model_version *version, struct workspace *workspa
 }
 
 static bool score_lines(struct model_version *version, struct workspace *workspace,
-                        const char *const *lines, size_t count, double *probabilities,
-                        struct error *error)
+                        const char *header, const char *const *lines, size_t count,
+                        double *probabilities, struct error *error)
 {
+    if (count > 0) {
+        TRY(learn_dialect(workspace, &version->saved.features, header, lines[0], error));
+    }
     for (size_t done = 0; done < count; done += BATCH_LINES) {
         batch_clear(&workspace->batch);
         for (size_t i = done; i < MIN(done + BATCH_LINES, count); i++) {
@@ -199,9 +210,7 @@ bool sounder_score(struct sounder_scorer *scorer, const char *header, const char
         pass_init(&workspace->pass, &version->saved.model, &BACKEND_CPU);
     }
     bool ok = workspace &&
-              (count == 0 ||
-               learn_dialect(workspace, &version->saved.features, header, lines[0], &call.error)) &&
-              score_lines(version, workspace, lines, count, probabilities, &call.error);
+              score_lines(version, workspace, header, lines, count, probabilities, &call.error);
 
     monitor_enter(&scorer->monitor);
     if (workspace) {

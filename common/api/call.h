@@ -21,5 +21,5 @@ bool call_end(struct call *call, bool ok, struct sounder_error *error);
 /* Refuses an argument that is NULL. */
 static inline bool call_has(struct call *call, bool given, const char *what)
 {
-    return given || FAIL(&call->error, STATUS_INVALID, "%s is NULL", what);
+    return given ? true : FAIL(&call->error, STATUS_INVALID, "%s is NULL", what);
 }

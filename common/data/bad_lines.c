@@ -20,8 +20,9 @@ bool bad_limit_parse(struct bad_limit *limit, const char *text, struct error *er
     bool is_share = number.length > 0 && number.bytes[number.length - 1] == '%';
     number = span_trim((struct span){number.bytes, number.length - is_share});
     double value = 0;
-    if (!span_to_double(number, &value) || value < 0 || value > (is_share ? 100 : 1e18) ||
-        (!is_share && value != (double)(uint64_t)value)) {
+    bool in_range =
+        span_to_double(number, &value) && value >= 0 && value <= (is_share ? 100 : 1e18);
+    if (!in_range || (!is_share && value != (double)(uint64_t)value)) {
         return FAIL(error, STATUS_INVALID,
                     "--max-bad-lines: %s is neither a count nor a share such as 0.1%%",
                     span_quote(span_of(text)).text);
@@ -49,8 +50,10 @@ bool bad_limit_check(const struct bad_limit *limit, uint64_t bad_lines, uint64_t
 static bool save(const char *path, const struct chars *text, struct error *error)
 {
     int fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
-    bool ok = (fd >= 0 && write(fd, text->items, text->count) == (ssize_t)text->count) ||
-              FAIL(error, STATUS_FAILED, "cannot write %s: %s", path, strerror(errno));
+    bool ok = fd >= 0 && write(fd, text->items, text->count) == (ssize_t)text->count;
+    if (!ok) {
+        error_set(error, STATUS_FAILED, "cannot write %s: %s", path, strerror(errno));
+    }
     if (fd >= 0) {
         close(fd);
     }
@@ -65,8 +68,8 @@ bool bad_lines_take(struct bad_lines *bad_lines, const struct batch *batch, stru
         return true;
     }
     uint64_t before = atomic_fetch_add(&bad_lines->count, added);
-    if (bad_lines->path && !save(bad_lines->path, &batch->bad_text, error)) {
-        return false;
+    if (bad_lines->path) {
+        TRY(save(bad_lines->path, &batch->bad_text, error));
     }
     if (!bad_limit_check(&bad_lines->limit, before + added, examples, false, error)) {
         return FAIL_WITHIN(error, "%s", batch->first_fault.message);

@@ -25,11 +25,11 @@ struct id_group {
 /* Where in the job a batch belongs. */
 struct batch_place {
     uint32_t slice;
-    uint64_t number;   /* of the batches with examples that this dealer has dealt before */
+    uint64_t number;   /* of the batches with examples that this sampler has made before */
     bool end_of_epoch; /* its slice has no more examples in this epoch */
     uint64_t epoch;    /* from 0 */
     uint64_t round;    /* within the epoch */
-    double progress;   /* roughly, the share of the epoch that has been dealt; 0 if unknown */
+    double progress;   /* roughly, the share of the epoch that has been sampled; 0 if unknown */
 };
 
 struct batch {
@@ -38,7 +38,7 @@ struct batch {
     struct floats labels;
     struct floats weights;  /* empty if they are all 1 */
     struct keys group_keys; /* with --group-by, of a batch to evaluate on */
-    struct floats numbers;  /* example by example */
+    struct floats numbers;  /* [examples, numeric features] */
     struct id_group groups[ID_GROUPS_MAX];
     /* The lines that could not be read: their places among all the lines, their text, and the first
      * one's fault. */
@@ -46,7 +46,7 @@ struct batch {
     struct chars bad_text;
     struct error first_fault;
 
-    struct floats rows[TABLES_MAX]; /* for the consumer: each table's rows for the distinct keys */
+    struct floats rows[TABLES_MAX]; /* for the consumer: each table's [distinct keys, width] */
     struct chars marks;             /* likewise, scratch */
 };
 

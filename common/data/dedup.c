@@ -100,12 +100,11 @@ bool dedup_group(struct dedup *dedup, struct id_group *group, struct error *erro
 
 bool dedup_batch(struct dedup *dedup, struct batch *batch, const size_t *slots, struct error *error)
 {
-    bool ok = true;
-    for (size_t g = 0; ok && g < ID_GROUPS_MAX && slots[g]; g++) {
+    for (size_t g = 0; g < ID_GROUPS_MAX && slots[g]; g++) {
         batch->groups[g].slots = slots[g];
-        ok = dedup_group(dedup, &batch->groups[g], error);
+        TRY(dedup_group(dedup, &batch->groups[g], error));
     }
-    return ok;
+    return true;
 }
 
 void dedup_close(struct dedup *dedup)

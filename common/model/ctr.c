@@ -39,6 +39,7 @@ static void declare(struct model *model, void *layers)
                                    .relu = true,
                                    .weight = CONSTANT};
         linear_declare(model, &ctr->deep.layers[i], spec);
+        ctr->deep.layers[i].follows_relu = i > 0;
     }
     pooling_declare(model, &ctr->wide_sum, "wide_embedding", WIDE_GROUP, 1, CONSTANT);
     ctr->joined = model_add_activation(model, 2);

@@ -63,18 +63,11 @@ struct matrix linear_forward(struct pass *pass, const struct linear *layer, stru
     return y;
 }
 
-/* With `x_is_relu`, dx is taken on back through the ReLU that made x. */
-static void affine_backward(struct pass *pass, const struct linear *layer, struct matrix x,
-                            struct matrix dx, struct matrix dy, bool x_is_relu)
-{
-    COMPUTE(pass, linear_backward, dx, affine_in(pass->buffers.dense_gradient, layer), dy, x,
-            affine_in(pass->buffers.weights, layer), x_is_relu);
-}
-
 void linear_backward(struct pass *pass, const struct linear *layer, struct matrix x,
                      struct matrix dx, struct matrix dy)
 {
-    affine_backward(pass, layer, x, dx, dy, false);
+    COMPUTE(pass, linear_backward, dx, affine_in(pass->buffers.dense_gradient, layer), dy, x,
+            affine_in(pass->buffers.weights, layer), layer->follows_relu);
 }
 
 static void norm_declare(struct model *model, struct norm *norm, size_t number, size_t width)
@@ -110,14 +103,6 @@ static struct matrix norm_forward(struct pass *pass, const struct norm *norm, st
     return y;
 }
 
-static void norm_backward(struct pass *pass, const struct norm *norm, struct matrix x,
-                          struct matrix deltas)
-{
-    COMPUTE(pass, norm_backward, deltas, x, normaliser_in(pass->buffers.weights, norm),
-            normaliser_in(pass->buffers.dense_gradient, norm),
-            pass_values(pass, norm->inverses).values);
-}
-
 static bool is_normalised(const struct model *model, const struct stack *stack, size_t layer)
 {
     return layer < stack->regularised && model->settings->batch_norm;
@@ -151,6 +136,7 @@ void stack_declare(struct model *model, struct stack *stack, struct stack_spec s
                                     .relu = last ? spec.relu : !normalised,
                                     .input_axis = i == 0 ? spec.input_axis : AXIS_FIXED};
         linear_declare_numbered(model, &stack->layers[i], spec.name, i, layer);
+        stack->layers[i].follows_relu = i > 0;
         if (normalised) {
             norm_declare(model, &stack->norms[i], i, layer.outputs);
         }
@@ -189,9 +175,13 @@ void stack_backward(struct pass *pass, const struct stack *stack, struct matrix 
         struct matrix deltas = i > 0 ? pass_deltas(pass, output_of(pass, stack, i - 1)) : dx;
         drop(pass, stack, i, dy);
         if (normalised) {
-            norm_backward(pass, &stack->norms[i], pass_values(pass, layer->output), dy);
+            const struct norm *norm = &stack->norms[i];
+            COMPUTE(pass, norm_backward, dy, pass_values(pass, layer->output),
+                    normaliser_in(pass->buffers.weights, norm),
+                    normaliser_in(pass->buffers.dense_gradient, norm),
+                    pass_values(pass, norm->inverses).values);
         }
-        affine_backward(pass, layer, below, deltas, dy, i > 0);
+        linear_backward(pass, layer, below, deltas, dy);
         /* Normalising cancels the bias. Adam would blow the rounding errors of its gradient up. */
         if (normalised) {
             COMPUTE(pass, clear, pass->buffers.dense_gradient + layer->bias, layer->output.width);

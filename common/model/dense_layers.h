@@ -9,6 +9,7 @@ struct linear {
     size_t weight; /* where [outputs, inputs] starts in the dense weights */
     size_t bias;   /* likewise [outputs] */
     bool relu;
+    bool follows_relu; /* so the backward pass takes dx on back through that */
     struct activation output;
 };
 

@@ -5,8 +5,6 @@
 #include <sys/stat.h>
 
 #include "common/base/text.h"
-#include "common/checkpoint/export_facts.h"
-#include "common/store/shard.h"
 
 struct shape_text {
     char text[TENSOR_RANK_MAX * 24];
@@ -50,11 +48,11 @@ static bool match_table(struct init_params *params, size_t t, const struct table
 {
     const struct stored_tensor *ids = params->ids[t] = find_part(params, table->name, "ids");
     const struct stored_tensor *rows = params->rows[t] = find_part(params, table->name, "rows");
-    if (!ids || !rows) {
-        if (ids != rows) {
-            return FAIL(error, STATUS_INVALID, "%s needs both .ids and .rows", table->name);
-        }
+    if (!ids && !rows) {
         return true;
+    }
+    if (!ids || !rows) {
+        return FAIL(error, STATUS_INVALID, "%s needs both .ids and .rows", table->name);
     }
     uint64_t shape[] = {ids->shape[0], table->width};
     TRY(check_tensor(ids, sizeof(uint64_t), shape, 1, error));
@@ -92,27 +90,30 @@ void init_params_list_missing(const struct init_params *params, const struct sch
 static bool match_model(struct init_params *params, const struct schema *schema,
                         struct error *error)
 {
-    bool ok = params->file.tensors.count > 0 || FAIL(error, STATUS_INVALID, "it holds no tensors");
-    for (size_t t = 0; ok && t < schema->table_count; t++) {
-        ok = match_table(params, t, &schema->tables[t], error);
+    if (params->file.tensors.count == 0) {
+        return FAIL(error, STATUS_INVALID, "it holds no tensors");
     }
-    for (size_t i = 0; ok && i < schema->tensor_count; i++) {
+    for (size_t t = 0; t < schema->table_count; t++) {
+        TRY(match_table(params, t, &schema->tables[t], error));
+    }
+    for (size_t i = 0; i < schema->tensor_count; i++) {
         const struct tensor_spec *spec = &schema->tensors[i];
+        const uint64_t shape[] = {spec->rows, spec->columns};
         params->tensors[i] = safetensors_find(&params->file, spec->name);
-        ok = !params->tensors[i] ||
-             check_tensor(params->tensors[i], sizeof(float),
-                          (uint64_t[]){spec->rows, spec->columns}, spec->columns ? 2 : 1, error);
+        if (params->tensors[i]) {
+            TRY(check_tensor(params->tensors[i], sizeof(float), shape, shape[1] ? 2 : 1, error));
+        }
     }
-    for (size_t i = 0; ok && i < params->file.tensors.count; i++) {
+    for (size_t i = 0; i < params->file.tensors.count; i++) {
         const struct stored_tensor *tensor = &params->file.tensors.items[i];
         if (!is_matched(params, tensor)) {
             char missing[ERROR_MESSAGE_BYTES];
             init_params_list_missing(params, schema, missing, sizeof missing);
-            ok = FAIL(error, STATUS_INVALID, "the model has no %s%s%s", tensor->name,
-                      *missing ? "; it could take " : "", missing);
+            return FAIL(error, STATUS_INVALID, "the model has no %s%s%s", tensor->name,
+                        *missing ? "; it could take " : "", missing);
         }
     }
-    return ok;
+    return true;
 }
 
 /* A tensor's `offset` is its place among the dense weights, or its table's number. */
@@ -132,26 +133,22 @@ static bool open_checkpoint(struct init_params *params, const char *path, struct
 {
     params->file = (struct safetensors){path, .fd = -1};
     params->saved = allocate(1, sizeof *params->saved, error);
-    if (!params->saved) {
-        return false;
-    }
+    TRY(params->saved);
     TRY(saved_model_open(params->saved, path, error));
-    params->features = params->saved->checkpoint.manifest.position.features;
-    params->signature = params->saved->checkpoint.manifest.signature;
+    params->features = params->saved->facts.features;
+    params->signature = params->saved->facts.signature;
     const struct schema *saved = &params->saved->schema;
-    bool ok = true;
-    for (size_t t = 0; ok && t < saved->table_count; t++) {
+    for (size_t t = 0; t < saved->table_count; t++) {
         const struct table_spec *table = &saved->tables[t];
-        ok = list_tensor(&params->file, table->name, ".ids", 1, 0, t, error) &&
-             list_tensor(&params->file, table->name, ".rows", 1, table->width, t, error);
+        TRY(list_tensor(&params->file, table->name, ".ids", 1, 0, t, error));
+        TRY(list_tensor(&params->file, table->name, ".rows", 1, table->width, t, error));
     }
-    for (size_t i = 0, offset = 0; ok && i < saved->tensor_count; i++) {
-        const struct tensor_spec *tensor = &saved->tensors[i];
-        ok = list_tensor(&params->file, tensor->name, "", tensor->rows, tensor->columns, offset,
-                         error);
-        offset += tensor_size(tensor);
+    for (size_t i = 0, offset = 0; i < saved->tensor_count; i++) {
+        const struct tensor_spec *spec = &saved->tensors[i];
+        TRY(list_tensor(&params->file, spec->name, "", spec->rows, spec->columns, offset, error));
+        offset += tensor_size(spec);
     }
-    return ok;
+    return true;
 }
 
 bool init_params_open(struct init_params *params, const char *path, struct error *error)
@@ -179,17 +176,6 @@ bool init_params_match(struct init_params *params, const struct schema *schema, 
 {
     if (!match_model(params, schema, error)) {
         return FAIL_WITHIN(error, "%s", params->file.path);
-    }
-    return true;
-}
-
-bool init_params_check_whole(const struct init_params *params, const struct schema *schema,
-                             struct error *error)
-{
-    char missing[ERROR_MESSAGE_BYTES];
-    init_params_list_missing(params, schema, missing, sizeof missing);
-    if (*missing) {
-        return FAIL(error, STATUS_INVALID, "%s lacks %s", params->file.path, missing);
     }
     return true;
 }

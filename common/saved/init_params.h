@@ -23,10 +23,6 @@ bool init_params_match(struct init_params *params, const struct schema *schema,
                        struct error *error);
 void init_params_close(struct init_params *params);
 
-/* Fails if the file lacks any part of the model. */
-bool init_params_check_whole(const struct init_params *params, const struct schema *schema,
-                             struct error *error);
-
 /* The names of the model's tables and tensors that it lacks. */
 void init_params_list_missing(const struct init_params *params, const struct schema *schema,
                               char *list, size_t capacity);

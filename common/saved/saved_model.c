@@ -1,32 +1,22 @@
 #include "common/saved/saved_model.h"
 
-#include <string.h>
 #include <sys/stat.h>
 
-#include "common/checkpoint/export_facts.h"
 #include "common/data/features/feature_schema_json.h"
 #include "common/data/features/inference.h"
 #include "common/model/own_model.h"
 #include "common/options/job_signature.h"
 
-static bool read_signature(struct saved_model *saved, struct config_signature *signature,
-                           const char **features, struct error *error)
+static bool read_facts(struct saved_model *saved, struct error *error)
 {
     struct stat status;
     saved->is_checkpoint = stat(saved->path, &status) == 0 && S_ISDIR(status.st_mode);
     if (saved->is_checkpoint) {
-        bool ok = checkpoint_open_model(&saved->checkpoint, saved->path, error);
-        *signature = saved->checkpoint.manifest.signature;
-        *features = saved->checkpoint.manifest.position.features;
-        return ok;
-    }
-    struct export_facts facts = {0};
-    bool ok = safetensors_open(&saved->file, saved->path, error) &&
-              export_describe(saved->file.metadata, &facts, error);
-    *signature = facts.signature;
-    *features = facts.features;
-    saved->log_decay = facts.log_decay;
-    if (!ok) {
+        TRY(checkpoint_open_model(&saved->checkpoint, saved->path, error));
+        saved->facts.signature = saved->checkpoint.manifest.signature;
+        saved->facts.features = saved->checkpoint.manifest.position.features;
+    } else if (!safetensors_open(&saved->file, saved->path, error) ||
+               !export_describe(saved->file.metadata, &saved->facts, error)) {
         return FAIL_WITHIN(error, "%s", saved->path);
     }
     return true;
@@ -52,11 +42,9 @@ bool saved_model_open(struct saved_model *saved, const char *path, struct error 
         return FAIL(error, STATUS_INVALID,
                     "--from is needed: a checkpoint folder or an exported file");
     }
-    struct config_signature signature;
-    const char *features = NULL;
-    TRY(read_signature(saved, &signature, &features, error));
-    if (!signature_to_options(&signature, &saved->options, error) ||
-        !build_model(saved, features, error)) {
+    TRY(read_facts(saved, error));
+    if (!signature_to_options(&saved->facts.signature, &saved->options, error) ||
+        !build_model(saved, saved->facts.features, error)) {
         return FAIL_WITHIN(error, "the options in %s", path);
     }
     const struct schema *schema = &saved->model.schema;

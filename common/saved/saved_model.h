@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/checkpoint/checkpoint.h"
+#include "common/checkpoint/export_facts.h"
 #include "common/checkpoint/safetensors.h"
 #include "common/model/model.h"
 #include "common/options/options.h"
@@ -10,9 +11,9 @@ struct saved_model {
     const char *path;
     bool is_checkpoint;
     struct checkpoint checkpoint;
-    struct safetensors file; /* of an export, as is the next */
-    double log_decay;
-    const char *own_model; /* as own_model.h describes it, or NULL; such a one has no layout */
+    struct safetensors file;   /* of an export */
+    struct export_facts facts; /* of either; a checkpoint's decay is in its shards instead */
+    const char *own_model; /* as own_model.h describes it, or NULL; such a one has no `features` */
     struct options options;
     struct feature_schema features;
     struct model model;

@@ -1,5 +1,5 @@
-/* The input as a data file: surveyed, and then read into batches. $FUZZ_FORMAT names the format, or
- * "any" to detect it. What is read must be finite and stay within its slots. */
+/* The input as a data file: its schema inferred, and then read into batches. $FUZZ_FORMAT names the
+ * format, or "any" to detect it. What is read must be finite and stay within its slots. */
 #include <assert.h>
 #include <string.h>
 

@@ -1,4 +1,4 @@
-/* Seeded property tests of how data is dealt. Each example is its own number, on a line. */
+/* Seeded property tests of how data is sampled. Each example is its own number, on a line. */
 #include <stdio.h>
 #include <unistd.h>
 
@@ -38,7 +38,7 @@ static size_t write_files(struct random *random, struct data_files *files)
     size_t count = 1 + random_below(random, 6);
     size_t examples = 0;
     for (size_t f = 0; f < count; f++) {
-        char path[] = "/tmp/sounder-dealer-XXXXXX";
+        char path[] = "/tmp/sounder-sampler-XXXXXX";
         FILE *stream = fdopen(mkstemp(path), "w");
         fputs("label,note\n", stream);
         for (uint32_t n = random_below(random, random_below(random, 2) ? 3 : 1000); n > 0; n--) {

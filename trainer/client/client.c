@@ -37,13 +37,13 @@ bool client_checkpoint_request(struct client *client, Sounder__Action action, ui
                                struct error *error)
 {
     char *text = manifest ? manifest_format(manifest, error) : NULL;
+    TRY(text || !manifest);
     Sounder__Order order = SOUNDER__ORDER__INIT;
     order.action = action;
     order.id = id;
     order.manifest = text ? text : order.manifest;
-    bool ok = (text || !manifest) &&
-              client_exchange(
-                  client, &(struct exchange){.order = &order, .checkpoint_reply = reply}, error);
+    struct exchange exchange = {.order = &order, .checkpoint_reply = reply};
+    bool ok = client_exchange(client, &exchange, error);
     free(text);
     return ok;
 }

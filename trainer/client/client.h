@@ -21,7 +21,7 @@ struct load {
  */
 struct exchange {
     const struct load *load;                   /* if set, nothing else is */
-    const Sounder__Order *order;               /* likewise */
+    const Sounder__Order *order;               /* a checkpoint request; likewise */
     struct checkpoint_reply *checkpoint_reply; /* adds up the answers to it */
     struct push *const *pushes;                /* ascending; at most one outside sync mode */
     size_t push_count;
@@ -72,7 +72,7 @@ bool client_exchange(struct client *client, struct exchange *exchange, struct er
 bool client_send(struct client *client, struct exchange *exchange, struct error *error);
 bool client_receive(struct client *client, struct exchange *exchange, struct error *error);
 
-/* Gives every shard an order. `manifest` may be NULL, and *receipt starts zeroed. */
+/* Sends every shard a checkpoint request. `manifest` may be NULL, and *reply starts zeroed. */
 bool client_checkpoint_request(struct client *client, Sounder__Action action, uint64_t id,
-                               const struct manifest *manifest,
-                               struct checkpoint_reply *checkpoint_reply, struct error *error);
+                               const struct manifest *manifest, struct checkpoint_reply *reply,
+                               struct error *error);

@@ -1,8 +1,6 @@
 #include "trainer/client/evaluation_client.h"
 
 #include <poll.h>
-#include <stdlib.h>
-#include <sys/param.h>
 
 #include "common/rpc/client.h"
 
@@ -20,11 +18,9 @@ struct evaluation_client *evaluation_client_create(const struct cluster_settings
     if (!evaluations) {
         return NULL;
     }
-    *evaluations = (struct evaluation_client){
-        cluster, member, member_generation(member),
-        rpc_client_create(
-            &RPC_EVALUATION,
-            (struct rpc_peers){cluster->endpoints.items, 1, cluster->credentials, NULL}, error)};
+    struct rpc_peers peers = {cluster->endpoints.items, 1, cluster->credentials, NULL};
+    *evaluations = (struct evaluation_client){cluster, member, member_generation(member),
+                                              rpc_client_create(&RPC_EVALUATION, peers, error)};
     if (!evaluations->rpc) {
         free(evaluations);
         return NULL;
@@ -40,28 +36,26 @@ void evaluation_client_destroy(struct evaluation_client *evaluations)
     }
 }
 
-/* The errand is sent again if the stream breaks. */
-static const Sounder__Note *run_request(struct evaluation_client *evaluations,
-                                        Sounder__Errand *request, struct error *error)
+/* The request is sent again if the stream breaks. */
+static bool run_request(struct evaluation_client *evaluations, Sounder__Errand *request,
+                        const void **reply, struct error *error)
 {
     const struct deadline *deadline = member_deadline(evaluations->member);
     struct wait wait = wait_begin(deadline);
     uint64_t due_ms = wait.start_ms + request->wait_ms + WAIT_CHECK_MS;
     request->generation = evaluations->generation;
-    bool ok = rpc_client_send(evaluations->rpc, 0, request, error);
-    while (ok) {
-        const void *reply;
-        if (!rpc_client_receive(evaluations->rpc, 0, WAIT_CHECK_MS, &reply, error)) {
+    TRY(rpc_client_send(evaluations->rpc, 0, request, error));
+    for (;;) {
+        if (!rpc_client_receive(evaluations->rpc, 0, WAIT_CHECK_MS, reply, error)) {
             poll(NULL, 0, WAIT_CHECK_MS);
-            ok = error->status == STATUS_UNAVAILABLE &&
-                 rpc_client_send(evaluations->rpc, 0, request, error);
-        } else if (reply) {
-            return reply;
+            TRY(error->status == STATUS_UNAVAILABLE);
+            TRY(rpc_client_send(evaluations->rpc, 0, request, error));
+        } else if (*reply) {
+            return true;
         }
         wait = clock_ms() < due_ms ? wait_begin(deadline) : wait;
-        ok = ok && wait_continue(&wait, "pserver 0", error);
+        TRY(wait_continue(&wait, "pserver 0", error));
     }
-    return NULL;
 }
 
 bool evaluation_client_post(struct evaluation_client *evaluations, uint64_t topic,
@@ -77,7 +71,7 @@ bool evaluation_client_post(struct evaluation_client *evaluations, uint64_t topi
         piece.content =
             (ProtobufCBinaryData){MIN(content.length - request.offset, MAILBOX_PIECE_BYTES),
                                   (uint8_t *)content.bytes + request.offset};
-        TRY(run_request(evaluations, &request, error));
+        TRY(run_request(evaluations, &request, &(const void *){NULL}, error));
     }
     return true;
 }
@@ -91,10 +85,9 @@ bool evaluation_client_read(struct evaluation_client *evaluations, struct evalua
     request.other = query.other;
     request.wait_ms = query.wait_ms;
     for (content->count = 0;; request.offset = content->count) {
-        const Sounder__Note *piece = run_request(evaluations, &request, error);
-        if (!piece) {
-            return false;
-        }
+        const void *reply;
+        TRY(run_request(evaluations, &request, &reply, error));
+        const Sounder__Note *piece = reply;
         TRY(ARRAY_APPEND(content, piece->content.data, piece->content.len, error));
         *topic = piece->topic;
         if (content->count >= piece->size) {

@@ -1,4 +1,5 @@
-/* A trainer's way to the notes on pserver 0. One thread at a time may use it. */
+/* A trainer's way to the evaluation service on pserver 0, which keeps one message (a Note on the
+ * wire) for each trainer. One thread at a time may use it. */
 #pragma once
 
 #include "common/cluster/member.h"
@@ -10,7 +11,7 @@ struct evaluation_client *evaluation_client_create(const struct cluster_settings
                                                    struct member *member, struct error *error);
 void evaluation_client_destroy(struct evaluation_client *evaluations);
 
-/* Replaces this trainer's note. Neither the topic nor the length is 0. */
+/* Replaces this trainer's message. Neither the topic nor the length is 0. */
 bool evaluation_client_post(struct evaluation_client *evaluations, uint64_t topic,
                             struct span content, struct error *error);
 
@@ -21,6 +22,6 @@ struct evaluation_query {
     uint32_t wait_ms;
 };
 
-/* Sets *topic to the note's, or to 0 if the wait was in vain. */
+/* Sets *topic to the message's, or to 0 if the wait was in vain. */
 bool evaluation_client_read(struct evaluation_client *evaluations, struct evaluation_query query,
                             uint64_t *topic, struct chars *content, struct error *error);

@@ -64,12 +64,12 @@ static bool send_request(struct server_call *call, struct error *error)
     }
     bool bf16 = remote->precision == PRECISION_BF16;
     struct request_head head = {remote->round, .pull_bf16 = bf16 && !call->exchange->exact};
-    if (bf16 && call->exchange->push_count > 0 && remote->cluster->mode != MODE_SYNC) {
+    bool pushes_async = call->exchange->push_count > 0 && remote->cluster->mode != MODE_SYNC;
+    if (pushes_async && bf16) {
         head.halves = &remote->halves;
         TRY(ARRAY_RESERVE(head.halves, RPC_PIECE_BYTES / sizeof(uint16_t), error));
     }
-    if (server == 0 && call->exchange->push_count > 0 && remote->member &&
-        remote->cluster->mode != MODE_SYNC) {
+    if (pushes_async && server == 0 && remote->member) {
         head.progress = member_write_trainer_progress(remote->member, &remote->progress);
     }
     return request_write(remote->rpc, call->server, remote->schema, head, call->exchange, error);
@@ -92,7 +92,9 @@ static bool read_reply(struct server_call *call, struct error *error)
 {
     struct remote *remote = call->remote;
     size_t server = call->server.index;
-    struct reply_reader reader = reply_reader_start(call->exchange, remote->schema, call->server);
+    size_t dense_count = call->exchange->dense ? schema_dense_count(remote->schema) : 0;
+    struct reply_reader reader = {call->exchange, remote->schema, call->server,
+                                  .dense = shard_dense(call->server, dense_count)};
     for (;;) {
         const void *message;
         if (!rpc_client_receive(remote->rpc, server, WAIT_CHECK_MS, &message, error)) {
@@ -117,11 +119,9 @@ static bool finish_call(struct server_call *call, struct error *error)
     call->blame_from_ms = call->wait.start_ms + BLAME_AFTER_MS;
     for (int pause_ms = 0; !read_reply(call, error);
          pause_ms = MIN(2 * pause_ms + 1, WAIT_CHECK_MS)) {
-        poll(NULL, 0,
-             pause_ms); /* a server that turns us away at once is not asked again at once */
-        if (error->status != STATUS_UNAVAILABLE) {
-            return false;
-        }
+        /* A server that turns us away at once is not asked again at once. */
+        poll(NULL, 0, pause_ms);
+        TRY(error->status == STATUS_UNAVAILABLE);
         TRY(keep_waiting(call, error));
         TRY(send_request(call, error));
     }
@@ -187,19 +187,16 @@ struct client *client_create_remote(const struct cluster_settings *cluster,
     if (!remote) {
         return NULL;
     }
-    *remote =
-        (struct remote){{&OPS, meter, 0},
-                        cluster,
-                        precision,
-                        schema,
-                        member,
-                        member ? *member_deadline(member)
-                               : (struct deadline){.timeout_ms = cluster_timeout_ms(cluster)},
-                        .rpc = rpc_client_create(&RPC_EXCHANGE,
-                                                 (struct rpc_peers){cluster->endpoints.items,
-                                                                    cluster->endpoints.count,
-                                                                    cluster->credentials, NULL},
-                                                 error)};
+    struct rpc_peers peers = {cluster->endpoints.items, cluster->endpoints.count,
+                              cluster->credentials, NULL};
+    struct deadline alone = {.timeout_ms = cluster_timeout_ms(cluster)};
+    *remote = (struct remote){.client = {.ops = &OPS, .meter = meter},
+                              .cluster = cluster,
+                              .precision = precision,
+                              .schema = schema,
+                              .member = member,
+                              .deadline = member ? *member_deadline(member) : alone,
+                              .rpc = rpc_client_create(&RPC_EXCHANGE, peers, error)};
     if (!remote->rpc) {
         free(remote);
         return NULL;

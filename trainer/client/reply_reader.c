@@ -4,14 +4,6 @@
 
 #include <string.h>
 
-struct reply_reader reply_reader_start(struct exchange *exchange, const struct schema *schema,
-                                       struct shard server)
-{
-    size_t dense_count = exchange->dense ? schema_dense_count(schema) : 0;
-    return (struct reply_reader){exchange, schema, server,
-                                 .dense = shard_dense(server, dense_count)};
-}
-
 /* Moves on to a pull that still lacks values. False if none does. */
 static bool wants_rows(struct reply_reader *reader)
 {
@@ -26,21 +18,18 @@ static bool wants_rows(struct reply_reader *reader)
     return reader->rows_left > 0;
 }
 
+/* This and the next two fail if the reply does not match the request. */
 static bool take_values(struct reply_reader *reader, const Sounder__Reply *piece)
 {
     struct values dense = VALUES_OF(piece, dense);
     struct values rows = VALUES_OF(piece, rows);
-    if (dense.count > reader->dense.end - reader->dense.begin) {
-        return false;
-    }
+    TRY(dense.count <= reader->dense.end - reader->dense.begin);
     if (dense.count > 0) {
         values_read(reader->exchange->dense + reader->dense.begin, dense, 0, dense.count);
     }
     reader->dense.begin += dense.count;
     for (size_t done = 0, taken; done < rows.count; done += taken) {
-        if (!wants_rows(reader)) {
-            return false;
-        }
+        TRY(wants_rows(reader));
         taken = MIN(rows.count - done, reader->rows_left);
         values_read(reader->rows, rows, done, taken);
         reader->rows += taken;
@@ -51,9 +40,7 @@ static bool take_values(struct reply_reader *reader, const Sounder__Reply *piece
 
 static bool take_checkpoint_reply(struct checkpoint_reply *reply, const Sounder__Receipt *message)
 {
-    if (!message) {
-        return false;
-    }
+    TRY(message);
     reply->bytes += message->bytes;
     if (*message->failure && !*reply->failure) {
         text_format(reply->failure, sizeof reply->failure, "%s", message->failure);
@@ -79,10 +66,11 @@ static bool take_ending(struct reply_reader *reader, const Sounder__Reply *piece
                                                         digest->non_finite,
                                                         digest->evicted_rows});
     }
-    return reader->dense.begin == reader->dense.end && !wants_rows(reader) &&
-           (result || exchange->push_count == 0 || exchange->pushes[0]->slices == 0) &&
-           (digest || !exchange->digest) &&
-           (!exchange->order || take_checkpoint_reply(exchange->checkpoint_reply, piece->receipt));
+    bool is_round = exchange->push_count > 0 && exchange->pushes[0]->slices > 0;
+    TRY(reader->dense.begin == reader->dense.end && !wants_rows(reader));
+    TRY(result || !is_round);
+    TRY(digest || !exchange->digest);
+    return !exchange->order || take_checkpoint_reply(exchange->checkpoint_reply, piece->receipt);
 }
 
 bool reply_reader_add(struct reply_reader *reader, const Sounder__Reply *piece, struct error *error)

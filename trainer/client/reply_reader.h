@@ -4,6 +4,7 @@
 #include "common/store/shard.h"
 #include "trainer/client/client.h"
 
+/* It starts zeroed, except for the first four. */
 struct reply_reader {
     struct exchange *exchange;
     const struct schema *schema;
@@ -13,9 +14,6 @@ struct reply_reader {
     float *rows; /* where the current pull's next value goes */
     size_t rows_left;
 };
-
-struct reply_reader reply_reader_start(struct exchange *exchange, const struct schema *schema,
-                                       struct shard server);
 
 /* Fails if the piece holds more, or the reply less, than was asked for. */
 bool reply_reader_add(struct reply_reader *reader, const Sounder__Reply *piece,

@@ -1,6 +1,8 @@
 /* A piece points into the exchange's arrays, so values are copied once, when it is packed. */
 #include "trainer/client/request_writer.h"
 
+#include <assert.h>
+
 enum {
     PIECE_PULLS_MAX = 64
 };
@@ -41,10 +43,11 @@ static bool make_room(struct writer *writer, struct range left, size_t item_byte
 {
     bool full =
         writer->bytes + item_bytes > RPC_PIECE_BYTES || writer->piece.n_pulls == PIECE_PULLS_MAX;
-    if (full && !send_piece(writer, error)) {
-        return false;
+    if (full) {
+        TRY(send_piece(writer, error));
     }
     *taken = MIN(left.end - left.begin, (RPC_PIECE_BYTES - writer->bytes) / item_bytes);
+    assert(*taken > 0);
     writer->bytes += *taken * item_bytes;
     return true;
 }
@@ -108,8 +111,8 @@ static bool write_rows(struct writer *writer, size_t table, const struct sparse_
 
 static bool write_push(struct writer *writer, const struct push *push, struct error *error)
 {
-    if (writer->piece.push && !send_piece(writer, error)) {
-        return false;
+    if (writer->piece.push) {
+        TRY(send_piece(writer, error));
     }
     sounder__push__init(&writer->push);
     writer->push.first_slice = push->first_slice;
@@ -128,11 +131,11 @@ static bool write_push(struct writer *writer, const struct push *push, struct er
     }
     writer->push.rows = writer->row_list;
     writer->piece.push = &writer->push;
-    bool ok = write_dense(writer, &push->gradient.dense, error);
-    for (size_t t = 0; ok && t < writer->schema->table_count; t++) {
-        ok = write_rows(writer, t, &push->gradient.tables[t], error);
+    TRY(write_dense(writer, &push->gradient.dense, error));
+    for (size_t t = 0; t < writer->schema->table_count; t++) {
+        TRY(write_rows(writer, t, &push->gradient.tables[t], error));
     }
-    return ok;
+    return true;
 }
 
 static bool write_pull(struct writer *writer, const struct row_pull *wanted, struct error *error)
@@ -185,12 +188,11 @@ bool request_write(struct rpc_client *rpc, struct shard server, const struct sch
     }
     writer.piece.more = true;
     writer.piece.pulls = writer.pull_list;
-    bool ok = true;
-    for (size_t i = 0; ok && i < exchange->push_count; i++) {
-        ok = write_push(&writer, exchange->pushes[i], error);
+    for (size_t i = 0; i < exchange->push_count; i++) {
+        TRY(write_push(&writer, exchange->pushes[i], error));
     }
-    for (size_t i = 0; ok && i < exchange->pulls.count; i++) {
-        ok = write_pull(&writer, &exchange->pulls.items[i], error);
+    for (size_t i = 0; i < exchange->pulls.count; i++) {
+        TRY(write_pull(&writer, &exchange->pulls.items[i], error));
     }
     writer.piece.more = false;
     writer.piece.round = head.round;
@@ -198,5 +200,5 @@ bool request_write(struct rpc_client *rpc, struct shard server, const struct sch
     writer.piece.pull_bf16 = head.pull_bf16;
     writer.piece.pull_dense = exchange->dense != NULL;
     writer.piece.digest = exchange->digest != NULL;
-    return ok && send_piece(&writer, error);
+    return send_piece(&writer, error);
 }

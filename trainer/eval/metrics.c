@@ -1,7 +1,9 @@
+/* A bin holds the weight of the examples with one group, score and label. Weights are fixed-point,
+ * so they add up the same in any order. When there are too many bins, every score loses its lowest
+ * bit; how many bits go depends only on the set of scores, and so does every figure. */
 #include "trainer/eval/metrics.h"
 
-#include <math.h>
-#include <stdlib.h>
+#include <assert.h>
 #include <string.h>
 
 #include "common/model/backend/logistic.h"
@@ -93,9 +95,9 @@ static bool compact(struct metrics *metrics, struct histogram *histogram, struct
 static bool add_bin(struct metrics *metrics, struct histogram *histogram, struct score_bin bin,
                     uint64_t dropped_bits, struct error *error)
 {
-    if (histogram->bins.count >= 2 * MAX(histogram->compacted, METRICS_BINS_MAX / 2) &&
-        !compact(metrics, histogram, error)) {
-        return false;
+    assert(dropped_bits <= histogram->dropped_bits);
+    if (histogram->bins.count >= 2 * MAX(histogram->compacted, METRICS_BINS_MAX / 2)) {
+        TRY(compact(metrics, histogram, error));
     }
     bin.rank >>= histogram->dropped_bits - dropped_bits;
     return ARRAY_PUSH(&histogram->bins, bin, error);
@@ -121,13 +123,10 @@ bool metrics_add(struct metrics *metrics, const float *logits, const struct batc
             }
         }
         struct score_bin bin = {0, rank_of(logits[e]), positive, (exact_sum)(weight * 0x1p64)};
-        bool ok = add_bin(metrics, &metrics->all, bin, 0, error);
-        if (ok && batch->group_keys.count) {
+        TRY(add_bin(metrics, &metrics->all, bin, 0, error));
+        if (batch->group_keys.count) {
             bin.group = batch->group_keys.items[e];
-            ok = add_bin(metrics, &metrics->grouped, bin, 0, error);
-        }
-        if (!ok) {
-            return false;
+            TRY(add_bin(metrics, &metrics->grouped, bin, 0, error));
         }
     }
     metrics->examples += batch->examples;
@@ -172,10 +171,10 @@ bool metrics_merge(struct metrics *metrics, struct span packed, struct error *er
     }
     metrics->examples += head.examples;
     metrics->bad_lines += head.bad_lines;
-    bool ok = true;
-    for (size_t i = 0; ok && i < SUMS; i++) {
-        ok = !__builtin_add_overflow(metrics->sums[i], head.sums[i], &metrics->sums[i]) ||
-             too_heavy(error);
+    for (size_t i = 0; i < SUMS; i++) {
+        if (__builtin_add_overflow(metrics->sums[i], head.sums[i], &metrics->sums[i])) {
+            return too_heavy(error);
+        }
     }
     const char *next = packed.bytes + sizeof head;
     for (size_t h = 0; h < 2; h++) {
@@ -183,12 +182,12 @@ bool metrics_merge(struct metrics *metrics, struct span packed, struct error *er
         if (histogram->dropped_bits < head.dropped_bits[h]) {
             join_bins(histogram, head.dropped_bits[h] - histogram->dropped_bits);
         }
-        for (struct score_bin bin; ok && head.bins[h]-- > 0; next += sizeof bin) {
+        for (struct score_bin bin; head.bins[h]-- > 0; next += sizeof bin) {
             memcpy(&bin, next, sizeof bin);
-            ok = add_bin(metrics, histogram, bin, head.dropped_bits[h], error);
+            TRY(add_bin(metrics, histogram, bin, head.dropped_bits[h], error));
         }
     }
-    return ok;
+    return true;
 }
 
 /* Each group's AUC, weighted by its examples. A group with only one label does not count. */
@@ -224,13 +223,13 @@ bool metrics_quality(struct metrics *metrics, struct quality *quality, struct er
     const exact_sum *sums = metrics->sums;
     double weight = sums[SUM_WEIGHT] ? value_of(sums[SUM_WEIGHT]) : NAN;
     double positive = sums[SUM_POSITIVE] ? value_of(sums[SUM_POSITIVE]) : NAN;
-    *quality = (struct quality){metrics->examples,
-                                metrics->bad_lines,
-                                mean_auc(&metrics->all),
-                                value_of(sums[SUM_LOSS]) / weight,
-                                value_of(sums[SUM_CORRECT]) / weight,
-                                value_of(sums[SUM_PREDICTED]) / positive,
-                                mean_auc(&metrics->grouped)};
+    *quality = (struct quality){.examples = metrics->examples,
+                                .bad_lines = metrics->bad_lines,
+                                .auc = mean_auc(&metrics->all),
+                                .logloss = value_of(sums[SUM_LOSS]) / weight,
+                                .accuracy = value_of(sums[SUM_CORRECT]) / weight,
+                                .calibration = value_of(sums[SUM_PREDICTED]) / positive,
+                                .group_auc = mean_auc(&metrics->grouped)};
     return true;
 }
 

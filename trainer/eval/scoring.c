@@ -1,7 +1,5 @@
 #include "trainer/eval/scoring.h"
 
-#include <stdlib.h>
-
 #include "common/model/backend/device.h"
 #include "common/model/pass.h"
 #include "common/model/pulls.h"
@@ -38,6 +36,18 @@ static bool score_batch(struct scorer *scorer, struct batch *batch, struct error
     return scoring->take(scoring->context, logits, batch, error);
 }
 
+static bool score_batches(struct scorer *scorer, struct error *error)
+{
+    for (struct batch *batch; data_loader_take(scorer->loader, LOADER_WAIT, &batch, error);) {
+        if (!batch) {
+            return true;
+        }
+        TRY(score_batch(scorer, batch, error));
+        data_loader_release(scorer->loader, batch);
+    }
+    return false;
+}
+
 bool score_files(const struct scoring *scoring, struct client *client,
                  const struct deadline *deadline, struct error *error)
 {
@@ -55,12 +65,7 @@ bool score_files(const struct scoring *scoring, struct client *client,
         scoring, client, data_loader_create(&plan, 1, 1, deadline, error),
         .weights = allocate(schema_dense_count(&scoring->model->schema), sizeof(float), error)};
     pass_init(&scorer.pass, scoring->model, device_backend());
-    bool ok = scorer.loader && scorer.weights;
-    for (struct batch *batch;
-         ok && (ok = data_loader_take(scorer.loader, LOADER_WAIT, &batch, error)) && batch;) {
-        ok = score_batch(&scorer, batch, error);
-        data_loader_release(scorer.loader, batch);
-    }
+    bool ok = scorer.loader && scorer.weights && score_batches(&scorer, error);
     data_loader_destroy(scorer.loader);
     pass_close(&scorer.pass);
     free(scorer.exchange.pulls.items);

@@ -1,7 +1,11 @@
-/* Hand number n is parsed into slot n modulo the ring's size. Dealing is serial; parsing and
- * de-duplication, which cost more, run on every thread at once. */
+/* The sampler's n-th record batch is parsed into slot n modulo the ring's size, and the slots are
+ * taken in turn. So batches and errors come out in the sampler's order, whichever thread finishes
+ * first, and the ring bounds the memory: a parser waits for its slot to be released.
+ *
+ * Sampling is serial; parsing and de-duplication, which cost more, run on every thread at once. */
 #include "trainer/loader/data_loader.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 #include "common/base/thread.h"
@@ -38,7 +42,7 @@ struct data_loader {
     struct data_plan plan;
     const struct deadline *deadline;
     atomic_bool closing;
-    struct deadline reading; /* gives up on a silent pipe once the feed is closing */
+    struct deadline reading; /* gives up on a silent pipe once the loader is closing */
     size_t parser_count;
     struct parser *parsers;
 
@@ -75,10 +79,7 @@ static bool parse_records(struct parser *parser, struct batch *batch, struct err
             continue;
         }
         error_prefix(error, "%s:%" PRIu64, files_display_name(record->dialect->path), record->line);
-        if (error->status != STATUS_INVALID) {
-            return false;
-        }
-        if (!bad_lines_are_allowed(plan->bad_lines)) {
+        if (error->status != STATUS_INVALID || !bad_lines_are_allowed(plan->bad_lines)) {
             return false;
         }
         TRY(set_aside(batch, i, line, error));
@@ -86,7 +87,7 @@ static bool parse_records(struct parser *parser, struct batch *batch, struct err
     return dedup_batch(&parser->dedup, batch, plan->features->slots, error);
 }
 
-/* The caller holds `dealing`. NULL if the feed is closing. */
+/* The caller holds `sampler_lock`. NULL if the loader is closing. */
 static struct slot *claim_slot(struct data_loader *loader)
 {
     struct slot *slot = &loader->slots[loader->sampled++ % loader->slot_count];
@@ -105,6 +106,7 @@ static struct slot *claim_slot(struct data_loader *loader)
 static void set_state(struct data_loader *loader, struct slot *slot, enum slot_state state)
 {
     monitor_enter(&loader->monitor);
+    assert(slot->state == (state == FREE ? LENT : FILLING));
     slot->state = state;
     monitor_notify_and_leave(&loader->monitor);
 }
@@ -216,8 +218,10 @@ bool data_loader_take(struct data_loader *loader, enum loader_wait wait, struct 
         break;
     }
     monitor_leave(&loader->monitor);
-    return ok && (!*batch || !bad_lines_are_allowed(loader->plan.bad_lines) ||
-                  bad_lines_take(loader->plan.bad_lines, *batch, error));
+    if (*batch && bad_lines_are_allowed(loader->plan.bad_lines)) {
+        return bad_lines_take(loader->plan.bad_lines, *batch, error);
+    }
+    return ok;
 }
 
 void data_loader_release(struct data_loader *loader, struct batch *batch)

@@ -1,4 +1,4 @@
-/* Batches, parsed ahead of the computation on threads of their own. They come out in the dealer's
+/* Batches, parsed ahead of the computation on threads of their own. They come out in the sampler's
  * order, and so does an error. Any thread may take and release batches. */
 #pragma once
 
@@ -6,7 +6,7 @@
 
 struct data_loader;
 
-/* `held` is the most batches that the consumers hold at once. `patience` outlives the feed. */
+/* `held` is the most batches that the consumers hold at once. `deadline` outlives the loader. */
 struct data_loader *data_loader_create(const struct data_plan *plan, size_t threads, size_t held,
                                        const struct deadline *deadline, struct error *error);
 void data_loader_destroy(struct data_loader *loader);

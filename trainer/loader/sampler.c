@@ -1,11 +1,17 @@
-/* Each slice has a lane: a window of records that is being dealt, and those waiting behind it.
- * Lanes that share files share one scanner, which runs only when some lane needs its next window.
- * All lanes are dealt at one pace, so about one window waits in each. */
+/* Which examples a slice gets, and in what order, follows from the plan alone: every shuffle is
+ * seeded by (seed, epoch, slice, window). So a slice has the same batches on any trainer, and a
+ * resumed job finds its place by replaying the reads without parsing them.
+ *
+ * Each slice has a stream: a shuffled window of records that is being used, and those waiting
+ * behind it. Streams that share files share one scanner, which runs only when some stream needs its
+ * next window. All streams are used at one pace, so about one window waits in each. */
 #include "trainer/loader/sampler.h"
+
+#include <assert.h>
 
 #include "common/base/random.h"
 
-/* Whole files are dealt only if that leaves the slices with similar shares. */
+/* Slices get whole files only if that leaves the slices with similar shares. */
 enum {
     FILES_PER_SLICE_MIN = 8,
     PREFETCH_RECORDS = 8,
@@ -14,8 +20,9 @@ enum {
 
 struct slice_stream {
     uint32_t slice;
-    struct data_offset start; /* its hands before this are passed over */
-    struct scanner *scanner;
+    struct data_offset start; /* its batches before this are passed over */
+    struct scanner *scanner;  /* its own, or the first stream's if they share the files */
+    struct scanner own_scanner;
     struct records window;
     struct indexes order;
     size_t used; /* of `order` */
@@ -26,18 +33,17 @@ struct slice_stream {
 struct sampler {
     struct data_plan plan;
     size_t window_records;
-    /* The data is dealt among `players` slices, and the first lane is player `first_player`. */
+    /* The data is split so many ways, and the first stream takes way number `first_way`. */
     size_t split_ways;
     size_t first_way;
     bool whole_files;
 
     size_t stream_count;
     struct slice_stream *streams;
-    struct scanner *scanners; /* one for each lane, or only the first for all */
     struct indexes file_order;
     struct dialect *dialects;
     struct example scratch;
-    uint64_t examples_assigned; /* the records that SPLIT_EXAMPLE has dealt in this epoch */
+    uint64_t examples_assigned; /* by SPLIT_EXAMPLE, in this epoch */
 
     uint64_t epoch;
     bool in_epoch;
@@ -53,6 +59,7 @@ struct sampler {
 struct sampler *sampler_create(const struct data_plan *plan, const struct deadline *deadline,
                                struct error *error)
 {
+    assert(plan->own.begin < plan->own.end && plan->own.end <= plan->slices);
     struct sampler *sampler = allocate(1, sizeof *sampler, error);
     if (!sampler) {
         return NULL;
@@ -72,28 +79,28 @@ struct sampler *sampler_create(const struct data_plan *plan, const struct deadli
         .dialects = allocate(files, sizeof(struct dialect), error),
         .files_tried = allocate(files, sizeof(bool), error),
         .untried_files = files,
-        .streams = allocate(stream_count, sizeof(struct slice_stream), error),
-        .scanners = allocate(stream_count, sizeof(struct scanner), error)};
-    if (!sampler->dialects || !sampler->files_tried || !sampler->streams || !sampler->scanners ||
+        .streams = allocate(stream_count, sizeof(struct slice_stream), error)};
+    if (!sampler->dialects || !sampler->files_tried || !sampler->streams ||
         !ARRAY_RESIZE(&sampler->file_order, files, error)) {
         sampler_destroy(sampler);
         return NULL;
     }
     sampler->stream_count = stream_count;
     for (size_t i = 0; i < stream_count; i++) {
-        sampler->scanners[i] = (struct scanner){.files = plan->files,
-                                                .features = plan->features,
-                                                .deadline = deadline,
-                                                .purpose = plan->purpose,
-                                                .tolerant = bad_lines_are_allowed(plan->bad_lines),
-                                                .dialects = sampler->dialects};
-        sampler->streams[i].slice = (uint32_t)(plan->own.begin + i);
+        struct slice_stream *stream = &sampler->streams[i];
+        stream->own_scanner = (struct scanner){.files = plan->files,
+                                               .features = plan->features,
+                                               .deadline = deadline,
+                                               .purpose = plan->purpose,
+                                               .tolerant = bad_lines_are_allowed(plan->bad_lines),
+                                               .dialects = sampler->dialects};
+        stream->scanner = &sampler->streams[sampler->whole_files ? i : 0].own_scanner;
+        stream->slice = (uint32_t)(plan->own.begin + i);
         if (plan->start) {
-            sampler->streams[i].start = position_offset(plan->start, plan->own.begin + i);
+            stream->start = position_offset(plan->start, stream->slice);
         }
-        sampler->epoch = MIN(sampler->epoch, sampler->streams[i].start.epoch);
-        sampler->has_data |= sampler->streams[i].start.examples > 0;
-        sampler->streams[i].scanner = &sampler->scanners[sampler->whole_files ? i : 0];
+        sampler->epoch = MIN(sampler->epoch, stream->start.epoch);
+        sampler->has_data |= stream->start.examples > 0;
     }
     return sampler;
 }
@@ -107,13 +114,12 @@ void sampler_destroy(struct sampler *sampler)
         records_close(&sampler->streams[i].window);
         records_close(&sampler->streams[i].waiting);
         free(sampler->streams[i].order.items);
-        scanner_close(&sampler->scanners[i]);
+        scanner_close(&sampler->streams[i].own_scanner);
     }
     for (size_t file = 0; sampler->dialects && file < sampler->plan.files->paths.count; file++) {
         dialect_close(&sampler->dialects[file]);
     }
     free(sampler->streams);
-    free(sampler->scanners);
     free(sampler->dialects);
     free(sampler->files_tried);
     free(sampler->file_order.items);
@@ -149,7 +155,7 @@ static bool begin_epoch(struct sampler *sampler, struct error *error)
     arrange(sampler, &sampler->file_order, SLICES_MAX, 0);
     size_t stride = sampler->whole_files ? sampler->split_ways : 1;
     for (size_t i = 0; i < (sampler->whole_files ? sampler->stream_count : 1); i++) {
-        struct scanner *scanner = &sampler->scanners[i];
+        struct scanner *scanner = sampler->streams[i].scanner;
         scanner->order.count = 0;
         for (size_t f = (sampler->first_way + i) % stride; f < sampler->file_order.count;
              f += stride) {
@@ -164,7 +170,7 @@ static bool begin_epoch(struct sampler *sampler, struct error *error)
         sampler->streams[i].windows = 0;
     }
     if (!sampler->plan.shuffle_window) {
-        sampler->untried_files = 0; /* no later epoch deals this trainer another */
+        sampler->untried_files = 0; /* no later epoch gives this trainer another */
     }
     sampler->round = 0;
     sampler->examples_assigned = 0;
@@ -172,7 +178,7 @@ static bool begin_epoch(struct sampler *sampler, struct error *error)
     return true;
 }
 
-/* The lane that the scanner's latest record belongs to, or NULL if it is another trainer's. */
+/* The stream that the scanner's latest record belongs to, or NULL if it is another trainer's. */
 static struct slice_stream *owner(struct sampler *sampler, struct slice_stream *reader)
 {
     if (sampler->whole_files) {
@@ -209,26 +215,26 @@ static bool scan_window(struct sampler *sampler, struct slice_stream *stream, st
         if (!text) {
             break;
         }
-        /* Where the turns count records, every trainer must sample them all. */
+        /* Where each record that is kept goes to the next slice, every trainer must sample all. */
         bool by_example = sampler->plan.split == SPLIT_EXAMPLE;
-        struct slice_stream *to = by_example && is_sampled_out(sampler, stream, record, text)
-                                      ? NULL
-                                      : owner(sampler, stream);
-        if (to && (by_example || !is_sampled_out(sampler, stream, record, text)) &&
-            !records_add(&to->waiting, record, text, error)) {
-            return false;
+        if (by_example && is_sampled_out(sampler, stream, record, text)) {
+            continue;
+        }
+        struct slice_stream *to = owner(sampler, stream);
+        if (to && (by_example || !is_sampled_out(sampler, stream, record, text))) {
+            TRY(records_add(&to->waiting, record, text, error));
         }
     }
     return true;
 }
 
-/* Afterwards the lane has a record to deal, or has none left in this epoch. */
+/* Afterwards the stream has a record to take, or has none left in this epoch. */
 static bool refill(struct sampler *sampler, struct slice_stream *stream, struct error *error)
 {
     if (stream->used < stream->order.count) {
         return true;
     }
-    /* Reading into the spent window's memory keeps a lane with its own files to one window. */
+    /* Reading into the spent window's memory keeps a stream with its own files to one window. */
     if (stream->waiting.list.count == 0) {
         records_clear(&stream->window);
         SWAP(struct records, stream->window, stream->waiting);
@@ -247,7 +253,8 @@ static bool refill(struct sampler *sampler, struct slice_stream *stream, struct 
     return true;
 }
 
-static bool take_record(struct slice_stream *stream, struct records *records, struct error *error)
+static bool copy_next_record(struct slice_stream *stream, struct records *records,
+                             struct error *error)
 {
     const struct record *all = stream->window.list.items;
     const uint32_t *order = stream->order.items + stream->used;
@@ -258,12 +265,12 @@ static bool take_record(struct slice_stream *stream, struct records *records, st
             __builtin_prefetch(soon.bytes + at);
         }
     }
-    stream->used++;
     const struct record *record = &all[*order];
     return records_add(records, *record, records_text(&stream->window, record).bytes, error);
 }
 
-/* A round covers the next batch_size positions, and slice k takes those congruent to k. */
+/* A round is the next batch_size examples. With 4 slices, slice 1 supplies examples 1, 5, 9 and so
+ * on. */
 static size_t batch_size_of(const struct sampler *sampler, uint32_t slice)
 {
     uint64_t slices = sampler->plan.slices;
@@ -271,26 +278,24 @@ static size_t batch_size_of(const struct sampler *sampler, uint32_t slice)
     return (first + sampler->plan.batch_size) / slices - first / slices;
 }
 
-/* With no `hand`, passes over the records without copying or parsing them. */
+/* With no `records`, passes over the records without copying or parsing them. */
 static bool fill_records(struct sampler *sampler, struct slice_stream *stream,
                          struct records *records, struct error *error)
 {
-    bool ok = refill(sampler, stream, error);
-    for (size_t left = batch_size_of(sampler, stream->slice), taken = 1;
-         ok && left > 0 && stream->order.count > 0; left -= taken) {
-        if (records) {
-            ok = take_record(stream, records, error);
-        } else {
-            taken = MIN(left, stream->order.count - stream->used);
-            stream->used += taken;
-        }
-        ok = ok && refill(sampler, stream, error);
+    TRY(refill(sampler, stream, error));
+    size_t left = batch_size_of(sampler, stream->slice);
+    while (left > 0 && stream->order.count > 0) {
+        size_t taken = records ? 1 : MIN(left, stream->order.count - stream->used);
+        TRY(!records || copy_next_record(stream, records, error));
+        stream->used += taken;
+        left -= taken;
         sampler->has_data = true;
+        TRY(refill(sampler, stream, error));
     }
-    return ok;
+    return true;
 }
 
-/* The scanner's progress, less what has been read but not dealt. */
+/* The scanner's progress, less what has been read but not used. */
 static double progress_of(const struct sampler *sampler, const struct slice_stream *stream)
 {
     uint64_t used = (stream->windows - 1) * sampler->window_records + stream->used;
@@ -302,11 +307,6 @@ static bool is_before_start(const struct sampler *sampler, const struct slice_st
 {
     return offset_is_before((struct data_offset){.epoch = sampler->epoch, .round = sampler->round},
                             stream->start);
-}
-
-static bool is_in_share(const struct sampler *sampler)
-{
-    return sampler->round % MAX(sampler->plan.share.count, 1) == sampler->plan.share.index;
 }
 
 static void move_on(struct sampler *sampler, bool end_of_epoch)
@@ -321,15 +321,14 @@ static void move_on(struct sampler *sampler, bool end_of_epoch)
     }
 }
 
-/* Outside sync mode a hand before its lane's start is simply empty. In sync mode every hand counts
- * as a round, so whole rounds are passed over. */
+/* Outside sync mode a batch before its stream's start is simply empty. In sync mode every batch
+ * counts as a round, so whole rounds are passed over. */
 static bool skip_to_start(struct sampler *sampler, struct error *error)
 {
     for (; !sampler->plan.own_batches && is_before_start(sampler, sampler->streams);
          sampler->round++) {
-        for (struct slice_stream *stream = sampler->streams;
-             stream < sampler->streams + sampler->stream_count; stream++) {
-            TRY(fill_records(sampler, stream, NULL, error));
+        for (size_t i = 0; i < sampler->stream_count; i++) {
+            TRY(fill_records(sampler, &sampler->streams[i], NULL, error));
         }
     }
     return true;
@@ -344,11 +343,16 @@ bool sampler_next(struct sampler *sampler, struct records *records, struct batch
         TRY(begin_epoch(sampler, error));
         TRY(skip_to_start(sampler, error));
     }
-    TRY(fill_records(sampler, stream,
-                     is_before_start(sampler, stream) || !is_in_share(sampler) ? NULL : records,
-                     error));
-    *place = (struct batch_place){stream->slice,  sampler->batches, stream->order.count == 0,
-                                  sampler->epoch, sampler->round,   progress_of(sampler, stream)};
+    struct shard share = sampler->plan.share;
+    bool skips =
+        is_before_start(sampler, stream) || sampler->round % MAX(share.count, 1) != share.index;
+    TRY(fill_records(sampler, stream, skips ? NULL : records, error));
+    *place = (struct batch_place){.slice = stream->slice,
+                                  .number = sampler->batches,
+                                  .end_of_epoch = stream->order.count == 0,
+                                  .epoch = sampler->epoch,
+                                  .round = sampler->round,
+                                  .progress = progress_of(sampler, stream)};
     sampler->batches += records->list.count > 0;
     move_on(sampler, place->end_of_epoch);
     return true;

@@ -1,4 +1,4 @@
-/* Deals a trainer's slices their examples: which slice gets which, in what order, and how many a
+/* Shards and shuffles the examples: which slice gets which, in what order, and how many a
  * round. The result depends on the plan alone, not on which slices this trainer has. One thread at
  * a time may call. */
 #pragma once
@@ -23,34 +23,34 @@ struct data_plan {
     struct range own;    /* the slices of this trainer; not empty */
     uint64_t batch_size; /* of a round, over all slices */
     uint64_t epochs;
-    const struct position *start; /* NULL for the beginning; read only when the dealer is created */
+    const struct position *start; /* NULL for the beginning; read only by sampler_create() */
     uint64_t shuffle_window;      /* over all slices; 0 keeps the order */
     uint64_t seed;
     double dropped_share; /* of the negatives */
-    struct shard
-        share; /* of the rounds, which are dealt in turn; the others' are empty. Zeroed for all. */
-    /* For a reader that keeps no step with others, the most hands with examples to deal; there is
+    /* Every `count`-th round is this reader's, and the others' are empty. Zeroed for all. */
+    struct shard share;
+    /* For a reader that keeps no step with others, the most batches with examples to make; it has
      * no use for empty ones. */
     uint64_t own_batches; /* 0 in sync mode */
 };
 
 struct sampler;
 
-/* What the plan points at, and `patience`, outlive the dealer. */
+/* What the plan points at, and `deadline`, outlive the sampler. */
 struct sampler *sampler_create(const struct data_plan *plan, const struct deadline *deadline,
                                struct error *error);
 void sampler_destroy(struct sampler *sampler);
 
-/* Whether there is nothing more to deal. */
+/* Whether there is no next batch. */
 bool sampler_is_done(const struct sampler *sampler);
 
-/* Deals the next hand, which may be empty. A round is one hand for each own slice, in order; an
- * epoch ends with the first round in which all of them are dry. */
+/* Gives the next batch of unparsed records, which may be empty. A round is one batch for each own
+ * slice, in order; an epoch ends with the first round in which none of them has more examples. */
 bool sampler_next(struct sampler *sampler, struct records *records, struct batch_place *place,
                   struct error *error);
 
 /* Reads the plan's first epoch without parsing it, up to `most` rounds. Counts the rounds and the
- * hands that have examples. */
+ * batches that have examples. */
 struct batch_counts {
     uint64_t rounds;
     uint64_t batches;

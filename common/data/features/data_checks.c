@@ -18,7 +18,6 @@ struct sample {
 };
 
 struct data_checks {
-    const struct feature_schema *features;
     struct sample *samples; /* by column */
     struct example example;
     size_t examples;
@@ -34,23 +33,21 @@ static bool sample_line(void *context, struct span line, struct record record, s
     }
     checks->examples++;
     checks->clicks += checks->example.label > 0;
+    size_t cells = dialect->features->format->is_table ? dialect->cells.count : 0;
     struct cell cell;
-    for (size_t i = 0; checks->features->format->is_table && i < dialect->cells.count &&
-                       cells_next(&line, dialect->punctuation, &cell);
-         i++) {
+    for (size_t i = 0; i < cells && cells_next(&line, dialect->punctuation, &cell); i++) {
         const struct column *column = dialect->cells.items[i];
         if (!column || column->role != ROLE_CATEGORY || column->multi ||
             cell_is_missing(cell.text)) {
             continue;
         }
-        struct sample *sample = &checks->samples[column - checks->features->columns.items];
+        struct sample *sample = &checks->samples[column - dialect->features->columns.items];
+        char decimal = cell_decimal_mark(cell.text) == ',' ? ',' : '.';
         double number;
-        if (sample->words > 0 ||
-            !cell_to_number(cell.text, cell_decimal_mark(cell.text) == ',' ? ',' : '.', &number,
-                            error)) {
+        if (sample->words > 0 || !cell_to_number(cell.text, decimal, &number, error)) {
             sample->words++;
-        } else if (!ARRAY_PUSH(&sample->numbers, number, error)) {
-            return false;
+        } else {
+            TRY(ARRAY_PUSH(&sample->numbers, number, error));
         }
     }
     return true;
@@ -84,13 +81,12 @@ bool data_checks_warn(struct scanner like, size_t file, struct span head, struct
         return true;
     }
     struct data_checks checks = {
-        features, .samples = allocate(features->columns.count, sizeof(struct sample), error)};
-    bool ok =
-        checks.samples &&
-        scanner_visit_head(like, file, head, MAX(CHECKED_CELLS / features->columns.count, 200),
-                           sample_line, &checks, error);
+        .samples = allocate(features->columns.count, sizeof(struct sample), error)};
+    TRY(checks.samples);
+    size_t examples = MAX(CHECKED_CELLS / features->columns.count, 200);
+    bool ok = scanner_visit_head(like, file, head, examples, sample_line, &checks, error);
     char suspects[ERROR_MESSAGE_BYTES / 2] = "";
-    for (size_t i = 0; checks.samples && i < features->columns.count; i++) {
+    for (size_t i = 0; i < features->columns.count; i++) {
         if (looks_continuous(&checks.samples[i])) {
             text_append(suspects, sizeof suspects, "%s%s", *suspects ? "," : "",
                         features->columns.items[i].name);
@@ -101,8 +97,8 @@ bool data_checks_warn(struct scanner like, size_t file, struct span head, struct
         log_warning("these columns look continuous, but are read as categories without --dense: %s",
                     suspects);
     }
-    if (ok && *features->positive && like.purpose != FOR_PREDICTION && checks.examples > 0 &&
-        checks.clicks == 0) {
+    bool lacks_clicks = like.purpose != FOR_PREDICTION && checks.examples > 0 && checks.clicks == 0;
+    if (ok && *features->positive && lacks_clicks) {
         log_warning("none of the first %zu labels is --positive %s", checks.examples,
                     features->positive);
     }

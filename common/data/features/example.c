@@ -1,6 +1,6 @@
+/* Every format but Criteo's fast path reads a line into a struct example first, and only a whole
+ * example is added to the batch. So a bad line leaves the batch as it was, and can be skipped. */
 #include "common/data/features/example.h"
-
-#include "common/base/hash.h"
 
 #include <float.h>
 #include <math.h>
@@ -55,25 +55,23 @@ static bool add_categories(struct example *example, const struct column *column,
         const char *end = gap ? memmem(rest.bytes, rest.length, separator, gap) : NULL;
         size_t length = end ? (size_t)(end - rest.bytes) : rest.length;
         struct cell item = {span_trim((struct span){rest.bytes, length}), .escape = cell.escape};
-        if (item.text.length > 0 && !add_category(example, column, item, error)) {
-            return false;
+        if (item.text.length > 0) {
+            TRY(add_category(example, column, item, error));
         }
         rest = end ? (struct span){end + gap, rest.length - length - gap} : (struct span){0};
     }
-    return example->features.count > before ||
-           example_add_feature(example, (struct feature){column->missing_key, column->slot, 1},
-                               error);
+    struct feature missing = {column->missing_key, column->slot, 1};
+    return example->features.count > before || example_add_feature(example, missing, error);
 }
 
 bool example_read_value(struct span word, float *value, struct error *error)
 {
     double number = 0;
-    bool ok = span_to_double(word, &number) && fabs(number) <= FLT_MAX;
-    *value = ok ? (float)number : 0;
-    if (!ok) {
+    if (!span_to_double(word, &number) || fabs(number) > FLT_MAX) {
         return FAIL(error, STATUS_INVALID, "%s is not a number that fits a 32-bit float",
                     span_quote(word).text);
     }
+    *value = (float)number;
     return true;
 }
 
@@ -95,12 +93,12 @@ bool example_add_cell(struct example *example, const struct feature_schema *feat
                       struct error *error)
 {
     if (column->role == ROLE_IGNORED) {
-        struct span category = span_of("");
-        bool ok = column != features->group ||
-                  cell_to_category(cell, &example->spelling, &category, error);
-        example->group =
-            column == features->group ? category_key(column->seed, category) : example->group;
-        return ok;
+        if (column == features->group) {
+            struct span category;
+            TRY(cell_to_category(cell, &example->spelling, &category, error));
+            example->group = category_key(column->seed, category);
+        }
+        return true;
     }
     if (column->role == ROLE_CATEGORY) {
         return column->multi
@@ -129,9 +127,9 @@ static struct feature bucket_of(const struct column *column, double number)
     }
     char digits[24];
     text_format(digits, sizeof digits, "%zu", bucket);
-    return (struct feature){isnan(number) ? column->missing_key
-                                          : category_key(column->seed, span_of(digits)),
-                            column->slot, 1};
+    uint64_t key =
+        isnan(number) ? column->missing_key : category_key(column->seed, span_of(digits));
+    return (struct feature){key, column->slot, 1};
 }
 
 static float transform(const struct column *column, size_t index, double number)
@@ -158,11 +156,11 @@ static bool store_numbers(struct example *example, const struct feature_schema *
         if (column->role != ROLE_NUMBER) {
             continue;
         }
-        if (column_has_slot(column) &&
-            !ARRAY_PUSH(&example->features, bucket_of(column, *raw), error)) {
-            return false;
+        if (column_has_slot(column)) {
+            TRY(ARRAY_PUSH(&example->features, bucket_of(column, *raw), error));
+            continue;
         }
-        for (size_t j = 0; !column_has_slot(column) && j < column->width; j++) {
+        for (size_t j = 0; j < column->width; j++) {
             numbers[column->number + j] = transform(column, j, raw[j]);
         }
     }
@@ -244,14 +242,17 @@ static uint64_t group_of(const struct example *example, const struct column *col
 bool example_store(struct example *example, const struct feature_schema *features,
                    struct batch *batch, struct error *error)
 {
-    bool ok = store_numbers(example, features, batch, error) &&
-              store_ids(example, features, batch, error) &&
-              ARRAY_PUSH(&batch->labels, example->label, error) &&
-              (!features->weighted || ARRAY_PUSH(&batch->weights, example->weight, error)) &&
-              (!features->group ||
-               ARRAY_PUSH(&batch->group_keys, group_of(example, features->group), error));
-    batch->examples += ok;
-    return ok;
+    TRY(store_numbers(example, features, batch, error));
+    TRY(store_ids(example, features, batch, error));
+    TRY(ARRAY_PUSH(&batch->labels, example->label, error));
+    if (features->weighted) {
+        TRY(ARRAY_PUSH(&batch->weights, example->weight, error));
+    }
+    if (features->group) {
+        TRY(ARRAY_PUSH(&batch->group_keys, group_of(example, features->group), error));
+    }
+    batch->examples++;
+    return true;
 }
 
 struct destination example_destination(const struct feature_schema *features, struct span name)

@@ -37,7 +37,7 @@ bool example_read_weight(struct example *example, struct span word, char decimal
                          struct error *error);
 bool example_read_value(struct span word, float *value, struct error *error);
 
-/* Transforms the numbers, and adds the example to the batch. */
+/* Transforms the numeric features, and adds the example to the batch. */
 bool example_store(struct example *example, const struct feature_schema *features,
                    struct batch *batch, struct error *error);
 

@@ -1,9 +1,11 @@
+/* Slots and numeric features are numbered in the order of their columns' case-folded names, and an
+ * id hashes its column's name. So the model does not depend on the order or the letter case of the
+ * columns in any file. Names are looked up for every word of some formats, hence the hash table. */
 #include "common/data/features/feature_schema.h"
 
 #include <string.h>
 
 #include "common/base/unicode.h"
-#include "common/data/formats/cell.h"
 #include "common/data/formats/dialect.h"
 
 enum {
@@ -19,7 +21,7 @@ void feature_schema_close(struct feature_schema *features)
         free(features->columns.items[i].statistics.items);
     }
     free(features->columns.items);
-    free(features->lookup.items);
+    free(features->lookup);
     strings_close(&features->names);
     *features = (struct feature_schema){0};
 }
@@ -27,7 +29,7 @@ void feature_schema_close(struct feature_schema *features)
 /* The entry that holds 1 + the column's position, or the free one where that belongs. */
 static uint32_t *look_up(const struct feature_schema *features, uint64_t seed)
 {
-    uint32_t *entries = features->lookup.items;
+    uint32_t *entries = features->lookup;
     size_t at = seed % LOOKUP_ENTRIES;
     while (entries[at] && features->columns.items[entries[at] - 1].identity != seed) {
         at = (at + 1) % LOOKUP_ENTRIES;
@@ -39,14 +41,6 @@ static struct column *find_seed(const struct feature_schema *features, uint64_t 
 {
     uint32_t entry = features->columns.count ? *look_up(features, seed) : 0;
     return entry ? &features->columns.items[entry - 1] : NULL;
-}
-
-static void index_columns(struct feature_schema *features)
-{
-    memset(features->lookup.items, 0, LOOKUP_ENTRIES * sizeof(uint32_t));
-    for (uint32_t i = 0; i < features->columns.count; i++) {
-        *look_up(features, features->columns.items[i].identity) = i + 1;
-    }
 }
 
 static bool fold(const struct feature_schema *features, struct span name,
@@ -104,12 +98,11 @@ struct column *feature_schema_add(struct feature_schema *features, struct span n
     array_copy(column.name, 0, name.bytes, name.length, 1);
     column.identity = column_seed(column.folded);
     column_set_added(&column, 0);
-    if (!ARRAY_RESERVE(&features->lookup, LOOKUP_ENTRIES, error) ||
-        !ARRAY_PUSH(&features->columns, column, error)) {
-        return NULL;
+    if (!features->lookup) {
+        features->lookup = allocate(LOOKUP_ENTRIES, sizeof(uint32_t), error);
     }
-    if (features->columns.count == 1) {
-        index_columns(features);
+    if (!features->lookup || !ARRAY_PUSH(&features->columns, column, error)) {
+        return NULL;
     }
     *look_up(features, column.identity) = (uint32_t)features->columns.count;
     return &features->columns.items[features->columns.count - 1];
@@ -126,15 +119,16 @@ bool feature_schema_finish(struct feature_schema *features, struct error *error)
     if (features->columns.count > 0) {
         qsort(features->columns.items, features->columns.count, sizeof(struct column),
               compare_columns);
-        index_columns(features);
+        memset(features->lookup, 0, LOOKUP_ENTRIES * sizeof(uint32_t));
     }
     uint32_t slots = 0;
     uint32_t numbers = 0;
     uint32_t raw = 0;
     features->ragged = !features->format->is_table;
     features->weighted = features->format->has_weights;
-    for (size_t i = 0; i < features->columns.count && raw <= NUMBERS_MAX; i++) {
+    for (uint32_t i = 0; i < features->columns.count && raw <= NUMBERS_MAX; i++) {
         struct column *column = &features->columns.items[i];
+        *look_up(features, column->identity) = i + 1;
         bool is_number = column->role == ROLE_NUMBER;
         column->slot = slots;
         column->raw = raw;
@@ -146,9 +140,10 @@ bool feature_schema_finish(struct feature_schema *features, struct error *error)
         features->weighted |= column->role == ROLE_WEIGHT;
     }
     if (raw > NUMBERS_MAX) {
-        return FAIL(error, STATUS_TOO_LARGE, "the limit is %d numbers in an example", NUMBERS_MAX);
+        return FAIL(error, STATUS_TOO_LARGE, "the limit is %d numeric features in an example",
+                    NUMBERS_MAX);
     }
-    /* A model needs some of each, so it gets a slot that is empty or a number that is 0. */
+    /* A model needs some of each, so it gets a slot that is empty or a numeric feature of 0. */
     features->other_slot = slots;
     features->ragged |= slots == 0;
     slots += features->format->takes_others && !features->closed;
@@ -159,7 +154,7 @@ bool feature_schema_finish(struct feature_schema *features, struct error *error)
     if (features->groups_apart && slots != 2) {
         return FAIL(error, STATUS_INVALID, "the ctr model needs both of its columns");
     }
-    if (!(slots + numbers > 0)) {
+    if (slots + numbers == 0) {
         return FAIL(error, STATUS_INVALID, "no column is left to learn from");
     }
     return true;
@@ -179,12 +174,11 @@ bool feature_schema_take_hints(struct feature_schema *features,
     }
     strings_close(&features->names);
     struct span rest = span_of(settings->names);
-    bool ok = true;
-    for (struct span name; ok && span_split(&rest, ',', &name);) {
+    for (struct span name; span_split(&rest, ',', &name);) {
         name = span_trim(name);
-        ok = strings_add(&features->names, name.bytes, name.length, error);
+        TRY(strings_add(&features->names, name.bytes, name.length, error));
     }
-    return ok;
+    return true;
 }
 
 bool feature_schema_group_by(struct feature_schema *features, const char *name, struct error *error)

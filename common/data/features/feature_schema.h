@@ -1,5 +1,6 @@
-/* A model's input: the columns that it takes from each example, and what it makes of them. It is
- * worked out once (inference.h), belongs to the model, and is read-only from then on. */
+/* The feature schema is a model's input: the columns that it takes from each example, and what it
+ * makes of them. It is worked out once (inference.h), belongs to the model, and is read-only from
+ * then on. */
 #pragma once
 
 #include "common/base/text.h"
@@ -34,9 +35,9 @@ struct column {
     /* Each number's mean and deviation to standardise it, or the ascending edges of the buckets. */
     struct doubles statistics;
 
-    /* 0, or if a continued job added it, the number of that change. Its rows then count as what
-     * they have moved from their initial values, and its ids are apart from those of any earlier
-     * namesake. */
+    /* 0, or if a continued job added it, the number of that change. Its embeddings then count as
+     * what they have moved from their initial values, and its ids are apart from those of any
+     * earlier namesake. */
     uint64_t added;
 
     uint64_t identity; /* a hash of the folded name */
@@ -56,7 +57,7 @@ struct feature_schema {
     bool means;            /* several ids in a slot are pooled by their mean, not their sum */
     bool closed;           /* a column that is not listed is ignored */
     bool groups_apart;     /* each slot is a group of ids, which are not hashed: the ctr model's */
-    char usual_decimal;    /* of the file that was surveyed, for one that does not show its own */
+    char usual_decimal;    /* of the first training file, for one that does not show its own */
     struct strings names;  /* of the columns of a file that has no header */
     double negative_share; /* of all negatives, in what the model was trained on */
     uint64_t changes;      /* how often columns have been added or dropped */
@@ -75,7 +76,7 @@ struct feature_schema {
     uint32_t other_slot; /* for ids outside the columns, in a format that has such */
     bool ragged;         /* a slot may hold any number of ids, with values */
     bool weighted;
-    struct indexes lookup;
+    uint32_t *lookup; /* a hash table of the columns, once there is one */
 };
 
 void feature_schema_close(struct feature_schema *features);
@@ -98,7 +99,7 @@ bool feature_schema_finish(struct feature_schema *features, struct error *error)
 bool feature_schema_take_hints(struct feature_schema *features,
                                const struct column_settings *settings, struct error *error);
 
-/* For a finished layout. `name` may be NULL. */
+/* For a finished schema. `name` may be NULL. */
 bool feature_schema_group_by(struct feature_schema *features, const char *name,
                              struct error *error);
 

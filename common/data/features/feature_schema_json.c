@@ -1,6 +1,5 @@
 #include "common/data/features/feature_schema_json.h"
 
-#include <jansson.h>
 #include <string.h>
 
 #include "common/base/intern.h"
@@ -56,13 +55,11 @@ const char *feature_schema_format(const struct feature_schema *features, struct 
     return kept;
 }
 
+/* -1 if it is not among them. */
 static int position_in(const char *const *words, const char *word)
 {
-    int i = 0;
-    while (words[i] && strcmp(words[i], word) != 0) {
-        i++;
-    }
-    return words[i] ? i : -1;
+    int position = cell_find_word(span_of(word), words);
+    return position >= 0 && strcmp(words[position], word) == 0 ? position : -1;
 }
 
 static bool add_column(struct feature_schema *features, json_t *object, struct error *error)
@@ -73,30 +70,26 @@ static bool add_column(struct feature_schema *features, json_t *object, struct e
     int multi = 0;
     int width = 1;
     json_t *statistics = NULL;
-    if (json_unpack(object, "{sssss?bs?ss?is?o}", "name", &name, "role", &role, "multi", &multi,
-                    "transform", &transform, "width", &width, "statistics", &statistics) != 0 ||
-        position_in(ROLE_NAMES, role) < 0 || position_in(TRANSFORM_NAMES, transform) < 0 ||
-        width < 1 || width > NUMBERS_MAX) {
-        return false;
-    }
+    TRY(json_unpack(object, "{sssss?bs?ss?is?o}", "name", &name, "role", &role, "multi", &multi,
+                    "transform", &transform, "width", &width, "statistics", &statistics) == 0);
+    TRY(position_in(ROLE_NAMES, role) >= 0 && position_in(TRANSFORM_NAMES, transform) >= 0);
+    TRY(width >= 1 && width <= NUMBERS_MAX);
     struct column *column = feature_schema_add(features, span_of(name), error);
-    if (!column) {
-        return false;
-    }
+    TRY(column);
     column->role = (enum role)position_in(ROLE_NAMES, role);
     column->transform = (enum transform)position_in(TRANSFORM_NAMES, transform);
     column->multi = multi;
     column_set_added(column, json_count_at(object, "added"));
     column->width = (uint32_t)width;
-    bool ok = true;
-    for (size_t i = 0; ok && i < json_array_size(statistics); i++) {
-        ok = ARRAY_PUSH(&column->statistics, json_number_value(json_array_get(statistics, i)),
-                        error);
+    for (size_t i = 0; i < json_array_size(statistics); i++) {
+        TRY(ARRAY_PUSH(&column->statistics, json_number_value(json_array_get(statistics, i)),
+                       error));
     }
-    return ok && (column->transform != TRANSFORM_STANDARDIZE ||
-                  column->statistics.count == 2 * (size_t)width);
+    return column->transform != TRANSFORM_STANDARDIZE ||
+           column->statistics.count == 2 * (size_t)width;
 }
 
+/* Like add_column(), it may fail without setting the error: the caller says what is wrong. */
 static bool read_object(struct feature_schema *features, json_t *object, struct error *error)
 {
     const char *format;
@@ -106,12 +99,10 @@ static bool read_object(struct feature_schema *features, json_t *object, struct 
     int flags[3];
     json_t *names;
     json_t *columns;
-    if (json_unpack(object, "{s:s s:s s:s s:s s:b s:b s:b s:o s:o}", "format", &format, "decimal",
+    TRY(json_unpack(object, "{s:s s:s s:s s:s s:b s:b s:b s:o s:o}", "format", &format, "decimal",
                     &decimal, "positive", &positive, "multi_separator", &separator, "means",
                     &flags[0], "closed", &flags[1], "groups_apart", &flags[2], "names", &names,
-                    "columns", &columns) != 0) {
-        return false;
-    }
+                    "columns", &columns) == 0);
     *features =
         (struct feature_schema){format_find(format), .usual_decimal = *decimal, .means = flags[0],
                                 .closed = flags[1], .groups_apart = flags[2]};
@@ -120,15 +111,15 @@ static bool read_object(struct feature_schema *features, json_t *object, struct 
     double share = json_figure_at(object, "negative_share");
     features->negative_share = share > 0 && share < 1 ? share : 1;
     features->changes = json_count_at(object, "changes");
-    bool ok = features->format && (!features->groups_apart || features->format == &FORMAT_CTR);
-    for (size_t i = 0; ok && i < json_array_size(names); i++) {
+    TRY(features->format && (!features->groups_apart || features->format == &FORMAT_CTR));
+    for (size_t i = 0; i < json_array_size(names); i++) {
         const char *name = json_string_value(json_array_get(names, i));
-        ok = name && strings_add(&features->names, name, strlen(name), error);
+        TRY(name && strings_add(&features->names, name, strlen(name), error));
     }
-    for (size_t i = 0; ok && i < json_array_size(columns); i++) {
-        ok = add_column(features, json_array_get(columns, i), error);
+    for (size_t i = 0; i < json_array_size(columns); i++) {
+        TRY(add_column(features, json_array_get(columns, i), error));
     }
-    return ok;
+    return true;
 }
 
 bool feature_schema_parse(struct feature_schema *features, const char *text, struct error *error)
@@ -149,16 +140,16 @@ bool feature_schema_parse(struct feature_schema *features, const char *text, str
 struct role_text column_describe(const struct column *column)
 {
     struct role_text role = {"absent"};
-    if (column) {
-        text_format(role.text, sizeof role.text, "%s", ROLE_NAMES[column->role]);
+    if (!column) {
+        return role;
     }
-    if (column && column->role == ROLE_NUMBER) {
-        if (column->width > 1) {
-            text_format(role.text, sizeof role.text, "%u numbers", column->width);
-        }
+    bool is_list = column->role == ROLE_CATEGORY && column->multi;
+    text_format(role.text, sizeof role.text, "%s",
+                is_list ? "categories" : ROLE_NAMES[column->role]);
+    if (column->role == ROLE_NUMBER) {
+        text_format(role.text, sizeof role.text, column->width > 1 ? "%u numbers" : "number",
+                    column->width);
         text_append(role.text, sizeof role.text, " (%s)", TRANSFORM_NAMES[column->transform]);
-    } else if (column && column->role == ROLE_CATEGORY && column->multi) {
-        text_format(role.text, sizeof role.text, "categories");
     }
     return role;
 }
@@ -176,21 +167,23 @@ static bool match_column(const struct feature_schema *saved, const struct featur
     return true;
 }
 
+static bool match_option(bool same, const char *option, struct error *error)
+{
+    return same ? true : FAIL(error, STATUS_REFUSED, "%s differs", option);
+}
+
 bool feature_schema_match(const struct feature_schema *saved, const struct feature_schema *fresh,
                           struct error *error)
 {
-    bool ok = true;
-    for (size_t i = 0; ok && i < saved->columns.count; i++) {
-        ok = match_column(saved, fresh, saved->columns.items[i].name, error);
+    for (size_t i = 0; i < saved->columns.count; i++) {
+        TRY(match_column(saved, fresh, saved->columns.items[i].name, error));
     }
-    for (size_t i = 0; ok && i < fresh->columns.count; i++) {
-        ok = match_column(saved, fresh, fresh->columns.items[i].name, error);
+    for (size_t i = 0; i < fresh->columns.count; i++) {
+        TRY(match_column(saved, fresh, fresh->columns.items[i].name, error));
     }
-    const char *option = strcmp(saved->positive, fresh->positive) != 0 ? "--positive"
-                         : strcmp(saved->multi_separator, fresh->multi_separator) != 0
-                             ? "--multi-separator"
-                         : saved->means != fresh->means       ? "--pooling"
-                         : saved->slots[0] != fresh->slots[0] ? "--features"
-                                                              : NULL;
-    return ok && (!option || FAIL(error, STATUS_REFUSED, "%s differs", option));
+    TRY(match_option(strcmp(saved->positive, fresh->positive) == 0, "--positive", error));
+    TRY(match_option(strcmp(saved->multi_separator, fresh->multi_separator) == 0,
+                     "--multi-separator", error));
+    TRY(match_option(saved->means == fresh->means, "--pooling", error));
+    return match_option(saved->slots[0] == fresh->slots[0], "--features", error);
 }

@@ -1,4 +1,5 @@
-/* A layout as JSON text, which is how checkpoints, exports and the other trainers get it. */
+/* A feature schema as JSON text, which is how checkpoints, exports and the other trainers get it.
+ */
 #pragma once
 
 #include "common/data/features/feature_schema.h"
@@ -6,7 +7,7 @@
 /* The text is interned. */
 const char *feature_schema_format(const struct feature_schema *features, struct error *error);
 
-/* Fills in a zeroed layout and finishes it. Call feature_schema_close() afterwards, also on
+/* Fills in a zeroed schema and finishes it. Call feature_schema_close() afterwards, also on
  * failure. */
 bool feature_schema_parse(struct feature_schema *features, const char *text, struct error *error);
 

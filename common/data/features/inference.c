@@ -1,12 +1,12 @@
+/* The schema depends only on the options and the first INFERENCE_BYTES of the first file with a
+ * line in it, however a pipe delivers them. Nothing is consumed: a pipe's head is kept and read
+ * again by training. */
 #include "common/data/features/inference.h"
-
-#include <string.h>
 
 #include "common/data/features/data_checks.h"
 #include "common/data/features/roles.h"
 #include "common/data/formats/criteo.h"
 #include "common/data/formats/header.h"
-#include "common/data/formats/scanner.h"
 
 /* `hints` has no columns yet. */
 static const struct format *detect(const struct column_settings *settings, struct span head,
@@ -70,7 +70,6 @@ bool infer_default_schema(struct feature_schema *features, const struct column_s
     return infer_schema_from_text(features, &plain, span_of(""), true, error);
 }
 
-/* Only formats whose columns may come and go need a long look. */
 static bool note_decimal(void *features, struct span line, struct record record,
                          struct error *error)
 {
@@ -89,8 +88,8 @@ static bool infer_from_source(struct feature_schema *features,
 {
     bool fixed = choose_format(features, settings, head, error) &&
                  (features->format == &FORMAT_CRITEO || features->format == &FORMAT_CTR);
-    if (!fixed && !source_peek(source, INFERENCE_BYTES, true, &head, error)) {
-        return false;
+    if (!fixed) {
+        TRY(source_peek(source, INFERENCE_BYTES, true, &head, error));
     }
     if ((!fixed && !choose_format(features, settings, head, error)) ||
         !list_columns(features, settings, head, like.purpose != FOR_PREDICTION, error)) {
@@ -105,26 +104,23 @@ bool infer_schema(struct feature_schema *features, const struct column_settings 
                   const struct deadline *deadline, size_t *file, struct error *error)
 {
     struct scanner like = {files, features, deadline, .purpose = purpose};
-    bool has_fixed_columns =
-        settings->for_ctr_model ||
-        (settings->format && !settings->label && strcmp(settings->format, "criteo") == 0) ||
-        (settings->format && strcmp(settings->format, "ctr") == 0);
+    const struct format *named = settings->format ? format_find(settings->format) : NULL;
+    bool has_fixed_columns = settings->for_ctr_model || named == &FORMAT_CTR ||
+                             (named == &FORMAT_CRITEO && !settings->label);
     if (has_fixed_columns && files->pipe && files->pipe == files->paths.items[0]) {
         *file = 0; /* so the job can start before the pipe speaks */
         return infer_schema_from_text(features, settings, span_of(""), true, error);
     }
     for (*file = 0; *file < files->paths.count; ++*file) {
         struct source *source = files_open(files, *file, deadline, error);
+        TRY(source);
         struct span head = {0};
-        struct span first;
-        bool ok = source && scanner_peek(source, false, &head, error);
-        struct lines lines = lines_of_text(head, NO_CELLS);
-        bool has_lines = ok && lines_next_in_text(&lines, &first);
-        ok = ok && (!has_lines ||
-                    infer_from_source(features, settings, like, *file, source, head, error));
-        if (source) {
-            files_put_back(files, *file, source);
+        bool ok = scanner_peek(source, false, &head, error);
+        bool has_lines = ok && lines_any_in_text(head);
+        if (has_lines) {
+            ok = infer_from_source(features, settings, like, *file, source, head, error);
         }
+        files_put_back(files, *file, source);
         if (!ok || has_lines) {
             return ok;
         }

@@ -1,12 +1,12 @@
-/* Works out a layout from the job's options and the first lines of its data. Each function fills in
- * a zeroed layout, which needs feature_schema_close() afterwards, also on failure. */
+/* Infers a feature schema from the column options and the first lines of the data. Each function
+ * fills in a zeroed schema, which needs feature_schema_close() afterwards, also on failure. */
 #pragma once
 
 #include "common/data/formats/format.h"
 #include "common/data/io/files.h"
 
-/* Surveys the first file that is not empty, and sets *file to it. If there is none, that is past
- * the last, and the layout is the model's usual one. It warns of what looks wrong. For prediction
+/* Looks at the first file that is not empty, and sets *file to it. If there is none, that is past
+ * the last, and the schema is the model's usual one. It warns of what looks wrong. For prediction
  * there need be no label. */
 bool infer_schema(struct feature_schema *features, const struct column_settings *settings,
                   const struct data_files *files, enum purpose purpose,
@@ -16,7 +16,7 @@ bool infer_schema(struct feature_schema *features, const struct column_settings 
 bool infer_schema_from_text(struct feature_schema *features, const struct column_settings *settings,
                             struct span head, bool needs_label, struct error *error);
 
-/* The model's usual layout: Criteo's, or that of the ctr format. */
+/* The model's usual schema: Criteo's, or that of the ctr format. */
 bool infer_default_schema(struct feature_schema *features, const struct column_settings *settings,
                           struct error *error);
 

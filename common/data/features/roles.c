@@ -38,7 +38,7 @@ static struct column *find(const struct feature_schema *features, const char *op
     return column;
 }
 
-/* In some formats a column may first appear after the lines that were surveyed. */
+/* In some formats a column may first appear after the lines that inference saw. */
 static struct column *find_or_add(struct feature_schema *features, const char *option,
                                   struct span name, struct error *error)
 {
@@ -65,17 +65,17 @@ static struct span list_of(const char *option)
     return option ? span_of(option) : (struct span){0};
 }
 
+/* `column` is NULL after a failure to find it. */
 static bool give_role(struct column *column, enum role role, const char *option,
                       struct error *error)
 {
-    if (column && (column->role == ROLE_LABEL || column->role == ROLE_WEIGHT)) {
+    TRY(column);
+    if (column->role == ROLE_LABEL || column->role == ROLE_WEIGHT) {
         return FAIL(error, STATUS_INVALID, "%s names %s, which is the %s", option, column->name,
                     ROLE_NAMES[column->role]);
     }
-    if (column) {
-        column->role = role;
-    }
-    return column != NULL;
+    column->role = role;
+    return true;
 }
 
 static bool is_listed(const struct feature_schema *features, const char *option,
@@ -108,32 +108,31 @@ static bool choose_label(struct feature_schema *features, const struct column_se
         }
         chosen = column;
     }
-    return chosen ? give_role(chosen, ROLE_LABEL, "--label", error)
-                  : !needed || fail_listing_columns(features, "name its label with --label", error);
+    if (!chosen && needed) {
+        return fail_listing_columns(features, "name its label with --label", error);
+    }
+    return !chosen || give_role(chosen, ROLE_LABEL, "--label", error);
 }
 
 /* Takes any ":TRANSFORM" off the name. */
 static enum transform take_transform(struct span *name, enum transform otherwise)
 {
     const char *colon = memrchr(name->bytes, ':', name->length);
-    for (size_t i = 0; colon && TRANSFORM_NAMES[i]; i++) {
-        size_t length = (size_t)(colon - name->bytes);
-        if (span_is((struct span){colon + 1, name->length - length - 1}, TRANSFORM_NAMES[i])) {
-            name->length = length;
-            return (enum transform)i;
-        }
+    if (!colon) {
+        return otherwise;
     }
-    return otherwise;
+    size_t length = (size_t)(colon - name->bytes);
+    int found =
+        cell_find_word((struct span){colon + 1, name->length - length - 1}, TRANSFORM_NAMES);
+    name->length = found < 0 ? name->length : length;
+    return found < 0 ? otherwise : (enum transform)found;
 }
 
 static bool choose_numbers(struct feature_schema *features, const struct column_settings *settings,
                            struct error *error)
 {
-    enum transform usual = features->format->transform;
-    for (size_t i = 0; settings->dense_transform && TRANSFORM_NAMES[i]; i++) {
-        usual =
-            strcmp(TRANSFORM_NAMES[i], settings->dense_transform) == 0 ? (enum transform)i : usual;
-    }
+    int chosen = cell_find_word(list_of(settings->dense_transform), TRANSFORM_NAMES);
+    enum transform usual = chosen < 0 ? features->format->transform : (enum transform)chosen;
     for (size_t i = 0; i < features->columns.count; i++) {
         struct column *column = &features->columns.items[i];
         column->transform = usual;
@@ -162,9 +161,10 @@ static bool choose_multi(struct feature_schema *features, const struct column_se
                 settings->multi ? settings->multi_separator : "");
     for (struct span list = list_of(settings->multi), name; next_name(&list, &name);) {
         struct column *column = find(features, "--multi", name, error);
-        if (!column || column->role != ROLE_CATEGORY) {
-            return column && FAIL(error, STATUS_INVALID, "--multi names %s, which is the %s",
-                                  column->name, ROLE_NAMES[column->role]);
+        TRY(column);
+        if (column->role != ROLE_CATEGORY) {
+            return FAIL(error, STATUS_INVALID, "--multi needs a category, and %s is a %s column",
+                        column->name, ROLE_NAMES[column->role]);
         }
         column->multi = true;
     }
@@ -177,9 +177,7 @@ static bool leave_out(struct feature_schema *features, const struct column_setti
     bool listed[COLUMNS_MAX] = {false};
     for (struct span list = list_of(settings->features), name; next_name(&list, &name);) {
         const struct column *column = find_or_add(features, "--features", name, error);
-        if (!column) {
-            return false;
-        }
+        TRY(column);
         listed[column - features->columns.items] = true;
     }
     features->closed = settings->features != NULL;
@@ -189,12 +187,11 @@ static bool leave_out(struct feature_schema *features, const struct column_setti
             column->role = ROLE_IGNORED;
         }
     }
-    bool ok = true;
-    for (struct span list = list_of(settings->ignore), name; ok && next_name(&list, &name);) {
-        ok = give_role(find_or_add(features, "--ignore", name, error), ROLE_IGNORED, "--ignore",
-                       error);
+    for (struct span list = list_of(settings->ignore), name; next_name(&list, &name);) {
+        struct column *column = find_or_add(features, "--ignore", name, error);
+        TRY(give_role(column, ROLE_IGNORED, "--ignore", error));
     }
-    return ok;
+    return true;
 }
 
 /* Until the statistics are gathered, standardising changes nothing. */
@@ -220,10 +217,9 @@ bool roles_assign(struct feature_schema *features, const struct column_settings 
                   bool needs_label, struct error *error)
 {
     const struct format *format = features->format;
-    const char *idle = settings->label    ? "--label"
-                       : settings->weight ? "--weight"
-                       : settings->dense  ? "--dense"
-                                          : NULL;
+    const char *idle = settings->dense ? "--dense" : NULL;
+    idle = settings->weight ? "--weight" : idle;
+    idle = settings->label ? "--label" : idle;
     if (idle && !format->names_label) {
         return FAIL(error, STATUS_INVALID, "%s does not apply to the %s format", idle,
                     format->name);

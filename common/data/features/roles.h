@@ -1,8 +1,8 @@
-/* Gives the columns that a survey has found the roles that the job's options ask for. */
+/* Gives the columns that inference has found the roles that the job's options ask for. */
 #pragma once
 
 #include "common/data/features/feature_schema.h"
 
-/* Without `needs_label`, a layout may end up with none. */
+/* Without `needs_label`, a schema may end up with none. */
 bool roles_assign(struct feature_schema *features, const struct column_settings *settings,
                   bool needs_label, struct error *error);

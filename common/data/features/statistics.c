@@ -22,7 +22,6 @@ struct moments {
 };
 
 struct gathering {
-    const struct feature_schema *features;
     struct moments *moments; /* for each number of an example */
     struct example example;
 };
@@ -35,6 +34,9 @@ static bool needs_statistics(const struct column *column)
 
 static bool add_number(struct moments *moments, double number, bool samples, struct error *error)
 {
+    if (isnan(number)) {
+        return true;
+    }
     double gap = number - moments->mean;
     moments->mean += gap / (double)++moments->count;
     moments->squares += gap * (number - moments->mean);
@@ -53,21 +55,19 @@ static bool add_line(void *context, struct span line, struct record record, stru
 {
     const struct dialect *dialect = record.dialect;
     struct gathering *gathering = context;
-    const struct feature_schema *features = gathering->features;
+    const struct feature_schema *features = dialect->features;
     if (!format_read_example(line, dialect, &gathering->example, error)) {
         return true;
     }
-    bool ok = true;
     for (size_t i = 0; i < features->columns.count; i++) {
         const struct column *column = &features->columns.items[i];
-        for (size_t at = column->raw;
-             ok && needs_statistics(column) && at < column->raw + column->width; at++) {
-            double number = gathering->example.numbers.items[at];
-            ok = isnan(number) || add_number(&gathering->moments[at], number,
-                                             column->transform == TRANSFORM_BUCKET, error);
+        for (size_t j = 0; needs_statistics(column) && j < column->width; j++) {
+            TRY(add_number(&gathering->moments[column->raw + j],
+                           gathering->example.numbers.items[column->raw + j],
+                           column->transform == TRANSFORM_BUCKET, error));
         }
     }
-    return ok;
+    return true;
 }
 
 static bool read_file(struct scanner like, size_t file, uint64_t most, struct gathering *gathering,
@@ -81,9 +81,7 @@ static bool read_file(struct scanner like, size_t file, uint64_t most, struct ga
         return true;
     }
     struct source *source = files_open(files, file, like.deadline, error);
-    if (!source) {
-        return false;
-    }
+    TRY(source);
     struct span head;
     bool ok = source_peek(source, INFERENCE_BYTES, true, &head, error) &&
               scanner_visit_head(like, file, head, most, add_line, gathering, error);
@@ -107,8 +105,8 @@ static bool conclude(struct column *column, struct moments *moments, size_t buck
         while (at < sample->count && sample->items[at] == sample->items[at - 1]) {
             at++;
         }
-        if (at < sample->count && !ARRAY_PUSH(&column->statistics, sample->items[at], error)) {
-            return false;
+        if (at < sample->count) {
+            TRY(ARRAY_PUSH(&column->statistics, sample->items[at], error));
         }
     }
     return true;
@@ -125,10 +123,11 @@ bool statistics_gather(struct feature_schema *features, const struct data_files 
         return true;
     }
     struct gathering gathering = {
-        features, .moments = allocate(features->raw_numbers, sizeof(struct moments), error)};
+        .moments = allocate(features->raw_numbers, sizeof(struct moments), error)};
+    TRY(gathering.moments);
     struct scanner like = {files, features, deadline, FOR_TRAINING, .tolerant = true};
     size_t count = MIN(files->paths.count, FILES_MAX);
-    bool ok = gathering.moments != NULL;
+    bool ok = true;
     for (size_t i = 0; ok && i < count; i++) {
         ok = read_file(like, i * files->paths.count / count, EXAMPLES_MAX / count, &gathering,
                        error);
@@ -138,7 +137,7 @@ bool statistics_gather(struct feature_schema *features, const struct data_files 
         ok = !needs_statistics(column) ||
              conclude(column, gathering.moments + column->raw, buckets, error);
     }
-    for (size_t i = 0; gathering.moments && i < features->raw_numbers; i++) {
+    for (size_t i = 0; i < features->raw_numbers; i++) {
         free(gathering.moments[i].sample.items);
     }
     free(gathering.moments);

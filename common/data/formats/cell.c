@@ -1,11 +1,14 @@
+/* A value has one meaning and a category one spelling, whichever tool saved the file, so that its
+ * id is the same in training and in serving. docs/serving.md states these rules for users: they are
+ * part of the export format, and must not change. An ambiguous number is refused, never guessed. */
 #include "common/data/formats/cell.h"
-
-#include "common/base/unicode.h"
 
 #include <ctype.h>
 #include <float.h>
 #include <math.h>
 #include <string.h>
+
+#include "common/base/unicode.h"
 
 enum {
     NUMBER_BYTES = 128
@@ -106,16 +109,21 @@ bool cell_is_misquoted(struct cell cell, struct punctuation punctuation)
            (span_count(text, '"') % 2 || text.bytes[text.length - 1] == '"');
 }
 
-bool cell_is_missing(struct span cell)
+int cell_find_word(struct span cell, const char *const *words)
 {
-    static const char *const WORDS[] = {"NA", "N/A", "#N/A", "<NA>", "null", "None", "\\N"};
-    bool may_be = cell.length >= 2 && cell.length <= 4 && strchr("nN#<\\", cell.bytes[0]);
-    for (size_t i = 0; may_be && i < COUNT_OF(WORDS); i++) {
-        if (span_is(cell, WORDS[i])) {
-            return true;
+    for (int i = 0; words[i]; i++) {
+        if (span_is(cell, words[i])) {
+            return i;
         }
     }
-    return cell.length == 0;
+    return -1;
+}
+
+bool cell_is_missing(struct span cell)
+{
+    static const char *const WORDS[] = {"NA", "N/A", "#N/A", "<NA>", "null", "None", "\\N", NULL};
+    bool may_be = cell.length >= 2 && cell.length <= 4 && strchr("nN#<\\", cell.bytes[0]);
+    return cell.length == 0 || (may_be && cell_find_word(cell, WORDS) >= 0);
 }
 
 bool cell_to_label(struct span cell, const char *positive, float *label, struct error *error)
@@ -131,13 +139,12 @@ bool cell_to_label(struct span cell, const char *positive, float *label, struct 
         }
         return true;
     }
-    double number = NAN;
-    if (!span_to_double(cell_without_zero_fraction(cell, '.'), &number)) {
-        number = NAN;
-    }
-    bool yes = number == 1 || span_is(cell, "true") || span_is(cell, "t") || span_is(cell, "yes");
-    bool no = number == 0 || number == -1 || span_is(cell, "false") || span_is(cell, "f") ||
-              span_is(cell, "no");
+    static const char *const YES[] = {"true", "t", "yes", NULL};
+    static const char *const NO[] = {"false", "f", "no", NULL};
+    double number;
+    bool is_number = span_to_double(cell_without_zero_fraction(cell, '.'), &number);
+    bool yes = is_number ? number == 1 : cell_find_word(cell, YES) >= 0;
+    bool no = is_number ? number == 0 || number == -1 : cell_find_word(cell, NO) >= 0;
     *label = yes;
     if (!yes && !no) {
         return FAIL(error, STATUS_INVALID, "%s is not a label (0 or 1, or see --positive)",
@@ -154,11 +161,6 @@ static size_t skip_digits(struct span text, size_t at)
     return at;
 }
 
-static size_t skip_sign(struct span text)
-{
-    return text.length > 0 && (text.bytes[0] == '-' || text.bytes[0] == '+');
-}
-
 /* The other mark may group the digits before the decimal one in threes. */
 static bool read_number(struct span cell, char decimal, double *number)
 {
@@ -167,7 +169,7 @@ static bool read_number(struct span cell, char decimal, double *number)
     if (cell.length >= sizeof plain) {
         return false;
     }
-    size_t sign = skip_sign(cell);
+    size_t sign = cell.length > 0 && (cell.bytes[0] == '-' || cell.bytes[0] == '+');
     size_t at = skip_digits(cell, sign);
     size_t length = at;
     array_copy(plain, 0, cell.bytes, at, 1);
@@ -197,7 +199,8 @@ char cell_decimal_mark(struct span cell)
     double number;
     bool by_point = read_number(cell, '.', &number);
     bool by_comma = read_number(cell, ',', &number);
-    return (char)(by_point == by_comma ? '\0' : by_point ? '.' : ',');
+    char mark = by_point ? '.' : ',';
+    return (char)(by_point == by_comma ? '\0' : mark);
 }
 
 bool cell_to_number(struct span cell, char decimal, double *number, struct error *error)
@@ -270,9 +273,10 @@ static bool needs_respelling(struct span text)
 static bool is_dressed_up_integer(struct span text, char decimal, double *number)
 {
     bool grouped = decimal && memchr(text.bytes, decimal == ',' ? '.' : ',', text.length);
-    return (grouped || (text.length == 5 && text.bytes[1] == 'e' && text.bytes[2] == '+')) &&
-           read_number(text, (char)(decimal ? decimal : '.'), number) && fabs(*number) < 1e15 &&
-           *number == floor(*number);
+    bool scientific = text.length == 5 && text.bytes[1] == 'e' && text.bytes[2] == '+';
+    TRY(grouped || scientific);
+    TRY(read_number(text, (char)(decimal ? decimal : '.'), number));
+    return fabs(*number) < 1e15 && *number == floor(*number);
 }
 
 bool cell_to_category(struct cell cell, struct chars *scratch, struct span *category,
@@ -302,8 +306,8 @@ bool cell_to_category(struct cell cell, struct chars *scratch, struct span *cate
     size_t length = 0;
     for (size_t i = 0; i < text.length; i++) {
         i += text.bytes[i] == cell.escape && i + 1 < text.length;
-        char byte = text.bytes[i];
-        scratch->items[length++] = (char)(byte == '\r' ? '\n' : mark && i == mark ? '.' : byte);
+        char byte = (char)(mark && i == mark ? '.' : text.bytes[i]);
+        scratch->items[length++] = (char)(byte == '\r' ? '\n' : byte);
         i += byte == '\r' && i + 1 < text.length && text.bytes[i + 1] == '\n';
     }
     char *composed = scratch->items + length;

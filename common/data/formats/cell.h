@@ -30,6 +30,9 @@ bool cells_end_in_quotes(struct span line, struct punctuation punctuation, bool 
 /* Whether the cell opens a quote that is not closed at its end. */
 bool cell_is_misquoted(struct cell cell, struct punctuation punctuation);
 
+/* Where the cell is in a list that ends in NULL, without regard to ASCII case; or -1. */
+int cell_find_word(struct span cell, const char *const *words);
+
 /* Empty, or a word such as NA, null or \N. */
 bool cell_is_missing(struct span cell);
 

@@ -1,3 +1,5 @@
+/* Criteo's logs are a table, and table.c can read any of their lines. The fast path here takes only
+ * a line exactly as Criteo wrote it, and gives the same bits as table.c would. */
 #include "common/data/formats/criteo.h"
 
 #include <ctype.h>
@@ -16,26 +18,17 @@ enum {
     TABULATED_NUMBERS = 8192,
 };
 
-struct places {
-    float *label;
-    float *numbers;
-    uint64_t *keys;
-};
-
 static pthread_once_t tables_once = PTHREAD_ONCE_INIT;
 static char names[COLUMNS][8] = {"label"};
-static char *name_list[COLUMNS];
 static uint64_t seeds[CATEGORIES];
 static uint64_t empty_keys[CATEGORIES];
 static float scaled[TABULATED_NUMBERS];
 
 static void make_tables(void)
 {
-    name_list[0] = names[0];
     for (size_t i = 1; i < COLUMNS; i++) {
         text_format(names[i], sizeof names[i], "%c%zu", i <= NUMBERS ? 'I' : 'C',
                     i <= NUMBERS ? i : i - NUMBERS);
-        name_list[i] = names[i];
     }
     for (size_t c = 0; c < CATEGORIES; c++) {
         char name[8];
@@ -76,29 +69,28 @@ static const char *parse_plain_number(const char *at, const char *end, float *va
 }
 
 /* Flattened, the hash is specialised for 8 bytes. */
-__attribute__((flatten)) static bool parse_plain(struct span line, struct places out)
+__attribute__((flatten)) static bool parse_plain(struct span line, float *label, float *numbers,
+                                                 uint64_t *keys)
 {
     const char *at = line.bytes;
     const char *end = at + line.length;
     if (*at != '0' && *at != '1') {
         return false;
     }
-    *out.label = (float)(*at++ - '0');
+    *label = (float)(*at++ - '0');
     for (size_t n = 0; n < NUMBERS; n++) {
-        at = parse_plain_number(at, end, &out.numbers[n]);
-        if (!at) {
-            return false;
-        }
+        at = parse_plain_number(at, end, &numbers[n]);
+        TRY(at);
     }
     for (size_t c = 0; c < CATEGORIES; c++) {
         if (at == end || *at++ != '\t') {
             return false;
         }
         if (end - at >= CATEGORY_BYTES && is_plain_category(at)) {
-            out.keys[c] = category_key(seeds[c], (struct span){at, CATEGORY_BYTES});
+            keys[c] = category_key(seeds[c], (struct span){at, CATEGORY_BYTES});
             at += CATEGORY_BYTES;
         } else {
-            out.keys[c] = empty_keys[c];
+            keys[c] = empty_keys[c];
         }
     }
     return at == end;
@@ -109,14 +101,11 @@ bool criteo_read_plain(struct span line, struct batch *batch)
     struct keys *keys = &batch->groups[0].keys;
     size_t e = batch->examples;
     struct error unused;
-    if (!ARRAY_RESERVE(&batch->labels, e + 1, &unused) ||
-        !ARRAY_RESERVE(&batch->numbers, (e + 1) * NUMBERS, &unused) ||
-        !ARRAY_RESERVE(keys, (e + 1) * CATEGORIES, &unused) ||
-        !parse_plain(line,
-                     (struct places){batch->labels.items + e, batch->numbers.items + e * NUMBERS,
-                                     keys->items + e * CATEGORIES})) {
-        return false;
-    }
+    TRY(ARRAY_RESERVE(&batch->labels, e + 1, &unused));
+    TRY(ARRAY_RESERVE(&batch->numbers, (e + 1) * NUMBERS, &unused));
+    TRY(ARRAY_RESERVE(keys, (e + 1) * CATEGORIES, &unused));
+    TRY(parse_plain(line, batch->labels.items + e, batch->numbers.items + e * NUMBERS,
+                    keys->items + e * CATEGORIES));
     batch->examples = batch->labels.count = e + 1;
     batch->numbers.count = (e + 1) * NUMBERS;
     keys->count = (e + 1) * CATEGORIES;
@@ -128,9 +117,7 @@ static bool add_features(struct feature_schema *features, struct error *error)
     pthread_once(&tables_once, make_tables);
     for (size_t i = 1; i < COLUMNS; i++) {
         struct column *column = feature_schema_add(features, span_of(names[i]), error);
-        if (!column) {
-            return false;
-        }
+        TRY(column);
         column->role = i <= NUMBERS ? ROLE_NUMBER : ROLE_CATEGORY;
     }
     return true;
@@ -174,20 +161,20 @@ static bool discover(struct span head, const char *label, struct feature_schema 
                : feature_schema_add(features, span_of("label"), error) != NULL;
 }
 
+/* Whether the schema takes every column as the fast path reads it. */
 static bool is_plain(const struct dialect *dialect)
 {
     const struct feature_schema *features = dialect->features;
-    bool plain = dialect->punctuation.separator == '\t' && dialect->cells.count == COLUMNS &&
-                 !*features->positive && !features->ragged &&
-                 (!dialect->cells.items[0] || dialect->cells.items[0]->role == ROLE_LABEL) &&
-                 !features->weighted && !(features->group && dialect->purpose == FOR_TESTING);
-    for (size_t i = 1; plain && i < COLUMNS; i++) {
-        const struct column *column = dialect->cells.items[i];
-        plain = column && !column->added && span_is(span_of(column->folded), names[i]) &&
-                (i <= NUMBERS ? column->role == ROLE_NUMBER && column->transform == TRANSFORM_LOG
-                              : column->role == ROLE_CATEGORY);
+    const struct column *const *cells = dialect->cells.items;
+    TRY(dialect->punctuation.separator == '\t' && dialect->cells.count == COLUMNS);
+    TRY(!*features->positive && !features->ragged && !features->weighted);
+    TRY(!features->group || dialect->purpose != FOR_TESTING);
+    for (size_t i = 1; i < COLUMNS; i++) {
+        TRY(cells[i] && !cells[i]->added && span_is(span_of(cells[i]->folded), names[i]));
+        TRY(cells[i]->role == (i <= NUMBERS ? ROLE_NUMBER : ROLE_CATEGORY));
+        TRY(i > NUMBERS || cells[i]->transform == TRANSFORM_LOG);
     }
-    return plain;
+    return !cells[0] || cells[0]->role == ROLE_LABEL;
 }
 
 static bool begin(struct span head, struct dialect *dialect, struct error *error)
@@ -196,8 +183,9 @@ static bool begin(struct span head, struct dialect *dialect, struct error *error
     const struct feature_schema *features = dialect->features;
     const struct column *label = feature_schema_find_role(features, ROLE_LABEL);
     char *in_order[COLUMNS];
-    memcpy(in_order, name_list, sizeof in_order);
-    in_order[0] = label ? (char *)label->name : in_order[0];
+    for (size_t i = 0; i < COLUMNS; i++) {
+        in_order[i] = i == 0 && label ? (char *)label->name : names[i];
+    }
     TRY(table_begin(
         head, features->names.count ? &features->names : &(struct strings){in_order, COLUMNS, 0},
         dialect, error));

@@ -1,4 +1,5 @@
-/* Criteo's click logs: a table of a label, the numbers I1 to I13 and the categories C1 to C26. */
+/* Criteo's click logs: a table of a label, the numeric features I1 to I13 and the categories C1 to
+ * C26. */
 #pragma once
 
 #include "common/data/features/feature_schema.h"

@@ -6,7 +6,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/data/formats/cell.h"
 #include "common/data/formats/dialect.h"
 #include "common/data/io/files.h"
 #include "common/data/io/lines.h"
@@ -45,9 +44,7 @@ static bool add_item(struct span item, size_t column, const struct dialect *dial
     /* Other models keep both columns in one table, so their ids must differ. */
     struct destination to = example_destination(dialect->features, span_of(COLUMN_NAMES[column]));
     uint64_t key = key_of_id(dialect->features->groups_apart ? id : id ^ to.seed);
-    if (item.bytes) {
-        TRY(example_read_value(item, &value, error));
-    }
+    TRY(!item.bytes || example_read_value(item, &value, error));
     return !to.wanted || example_add_feature(example, (struct feature){key, to.slot, value}, error);
 }
 
@@ -58,11 +55,10 @@ static bool parse_cell(struct span cell, size_t column, const struct dialect *di
         return dialect->purpose == FOR_PREDICTION ||
                cell_to_label(cell, dialect->features->positive, &example->label, error);
     }
-    bool ok = true;
-    for (struct span item; ok && span_next_word(&cell, &item);) {
-        ok = add_item(item, column, dialect, example, error);
+    for (struct span item; span_next_word(&cell, &item);) {
+        TRY(add_item(item, column, dialect, example, error));
     }
-    return ok;
+    return true;
 }
 
 /* Returns how many cells there are, without any empty ones past the last column. */
@@ -126,9 +122,9 @@ static bool read_limit(struct span line, struct dialect *dialect, struct error *
     for (size_t column = DEEP; column <= WIDE; column++) {
         uint64_t *limit = &dialect->id_limits[column];
         if (span_is(clean(name), LIMIT_NAMES[column])) {
-            if (!value.bytes ||
-                !span_to_unsigned(cell_without_zero_fraction(clean(value), '.'), limit) ||
-                *limit <= 0) {
+            struct span count =
+                value.bytes ? cell_without_zero_fraction(clean(value), '.') : span_of("");
+            if (!span_to_unsigned(count, limit) || *limit == 0) {
                 return FAIL(error, STATUS_INVALID, "%s is not a count", span_quote(line).text);
             }
             return true;
@@ -139,6 +135,19 @@ static bool read_limit(struct span line, struct dialect *dialect, struct error *
                     span_quote(line).text, LIMIT_NAMES[DEEP], LIMIT_NAMES[WIDE]);
     }
     return true;
+}
+
+static bool read_limits(struct lines *lines, struct dialect *dialect, struct error *error)
+{
+    for (struct span line; lines_next(lines, &line, error);) {
+        if (!line.bytes) {
+            return true;
+        }
+        if (!read_limit(line, dialect, error)) {
+            return FAIL_WITHIN(error, "%s:%" PRIu64, lines->name, lines->number);
+        }
+    }
+    return false;
 }
 
 static bool begin(struct span head, struct dialect *dialect, struct error *error)
@@ -153,13 +162,9 @@ static bool begin(struct span head, struct dialect *dialect, struct error *error
         return true;
     }
     struct lines lines = {0};
-    struct span line;
     struct source *source = source_create(path, NULL, &DEADLINE, error);
-    bool ok = source && lines_open(&lines, source, error);
-    while (ok && (ok = lines_next(&lines, &line, error)) && line.bytes) {
-        ok = read_limit(line, dialect, error) ||
-             FAIL_WITHIN(error, "%s:%" PRIu64, path, lines.number);
-    }
+    TRY(source);
+    bool ok = lines_open(&lines, source, error) && read_limits(&lines, dialect, error);
     lines_close(&lines);
     return ok;
 }

@@ -22,9 +22,8 @@ struct dialect {
     size_t padded_cells;  /* a line may have this many, if those past the last column are empty */
     char decimal;         /* 0 if it is unknown */
     bool spans_lines;     /* a quoted cell may */
-    bool is_plain_criteo; /* and the layout takes all of it as it is */
-    bool unlabelled;
-    bool lacks_weights;                           /* as data to evaluate on may */
+    bool is_plain_criteo; /* and the schema takes all of it as it is */
+    bool lacks_weights;   /* as data to evaluate on may */
     struct ARRAY_OF(const struct column *) cells; /* by position; NULL for one that is not read */
     uint64_t id_limits[2]; /* of the ctr format's two columns; 0 if there is none */
 };
@@ -47,9 +46,9 @@ static inline bool dialect_reads(const struct dialect *dialect, const struct col
 struct format {
     const char *name;
     bool is_table;     /* a cell for each column, and the columns named once */
-    bool names_label;  /* the label and the numbers are among the named columns */
+    bool names_label;  /* the label and the numeric features are among the named columns */
     bool keeps_case;   /* in the names of columns */
-    bool takes_others; /* ids of columns that the survey did not see share one more slot */
+    bool takes_others; /* ids of columns that inference did not see share one more slot */
     bool has_weights;
     enum transform transform;
 

@@ -71,10 +71,7 @@ bool format_discover(struct span head, const char *label, struct feature_schema 
 bool format_learn_dialect(struct span head, struct dialect *dialect, struct error *error)
 {
     const struct format *format = dialect->features->format;
-    struct lines lines = lines_of_text(head, NO_CELLS);
-    struct span first;
-    return !format->begin || !lines_next_in_text(&lines, &first) ||
-           format->begin(head, dialect, error);
+    return !format->begin || !lines_any_in_text(head) || format->begin(head, dialect, error);
 }
 
 bool format_read_example(struct span line, const struct dialect *dialect, struct example *example,
@@ -87,11 +84,11 @@ bool format_read_example(struct span line, const struct dialect *dialect, struct
 bool format_read_line(struct span line, const struct dialect *dialect, struct example *scratch,
                       struct batch *batch, struct error *error)
 {
-    if (!dialect->is_plain_criteo || !criteo_read_plain(line, batch)) {
-        TRY(format_read_example(line, dialect, scratch, error));
-        TRY(example_store(scratch, dialect->features, batch, error));
+    if (dialect->is_plain_criteo && criteo_read_plain(line, batch)) {
+        return true;
     }
-    return true;
+    TRY(format_read_example(line, dialect, scratch, error));
+    return example_store(scratch, dialect->features, batch, error);
 }
 
 bool format_is_negative(struct span line, const struct dialect *dialect, struct example *scratch)

@@ -1,9 +1,10 @@
+/* Each of the first lines is tried as the header with each separator. The one with the most
+ * expected names wins, and among equals the first that is not a mere title. */
 #include "common/data/formats/header.h"
 
 #include <string.h>
 
 #include "common/base/unicode.h"
-#include "common/data/formats/cell.h"
 #include "common/data/io/lines.h"
 
 enum {
@@ -13,24 +14,16 @@ enum {
 bool header_is_usual_label(struct span name)
 {
     static const char *const NAMES[] = {"label",    "click",  "clicked", "clk",
-                                        "is_click", "target", "y"};
-    bool usual = false;
-    for (size_t i = 0; i < COUNT_OF(NAMES); i++) {
-        usual |= span_is(name, NAMES[i]);
-    }
-    return usual;
-}
-
-static bool is_hint(struct span line)
-{
-    size_t quotes = line.bytes[0] == '"';
-    return line.length >= 4 + quotes && line.length <= 5 + 2 * quotes &&
-           span_is((struct span){line.bytes + quotes, 4}, "sep=");
+                                        "is_click", "target", "y",       NULL};
+    return cell_find_word(name, NAMES) >= 0;
 }
 
 bool header_is_remark(struct span line)
 {
-    return line.bytes[0] == '#' || is_hint(line);
+    size_t quotes = line.bytes[0] == '"';
+    bool is_hint = line.length >= 4 + quotes && line.length <= 5 + 2 * quotes &&
+                   span_is((struct span){line.bytes + quotes, 4}, "sep=");
+    return line.bytes[0] == '#' || is_hint;
 }
 
 static bool is_expected(struct span name, const struct feature_schema *features, const char *label)
@@ -56,7 +49,7 @@ static struct header read_candidate(struct span line, struct punctuation punctua
     if (line.bytes[0] == '#' && line.length > 1 && line.bytes[1] != punctuation.separator) {
         line = (struct span){line.bytes + 1, line.length - 1};
     }
-    struct header header = {punctuation, line, 0, 0, 0};
+    struct header header = {.punctuation = punctuation, .line = line};
     bool has_number = false;
     *filled = 0;
     for (struct cell cell; header.cells <= COLUMNS_MAX && cells_next(&line, punctuation, &cell);
@@ -87,7 +80,9 @@ struct header header_find(struct span head, const struct feature_schema *feature
             struct header header = read_candidate(line, punctuation, features, label, &filled);
             header.number = lines.number;
             /* With no name to go by, the most cells tell the separator. */
-            filled = header.known ? filled : header_is_remark(line) ? 0 : header.cells;
+            if (header.known == 0) {
+                filled = header_is_remark(line) ? 0 : header.cells;
+            }
             /* A line that is much fuller shows that the one before was a title. */
             bool fuller = header.number == best.number || header.cells != best.cells
                               ? filled > best_filled

@@ -12,7 +12,7 @@ struct header {
     size_t known; /* how many of them are expected names; with none, it may well be an example */
 };
 
-/* The header is the first line with the most expected names: the layout's columns and names, and
+/* The header is the first line with the most expected names: the schema's columns and names, and
  * `label` or else the usual ones. So it may come after a title, or a spreadsheet's "sep=" hint. */
 struct header header_find(struct span head, const struct feature_schema *features,
                           const char *label);

@@ -16,9 +16,8 @@ struct item {
 static bool take_number(struct span *word, struct span *digits)
 {
     uint64_t number;
-    if (!span_split(word, ':', digits) || !word->bytes || !span_to_unsigned(*digits, &number)) {
-        return false;
-    }
+    TRY(span_split(word, ':', digits) && word->bytes);
+    TRY(span_to_unsigned(*digits, &number));
     while (digits->length > 1 && digits->bytes[0] == '0') {
         *digits = (struct span){digits->bytes + 1, digits->length - 1};
     }
@@ -29,9 +28,9 @@ static bool split_item(struct span word, bool has_field, struct item *item)
 {
     item->field = span_of(LIBSVM_COLUMN);
     item->value = word;
-    return (!has_field || take_number(&item->value, &item->field)) &&
-           take_number(&item->value, &item->index) &&
-           !memchr(item->value.bytes, ':', item->value.length);
+    TRY(!has_field || take_number(&item->value, &item->field));
+    TRY(take_number(&item->value, &item->index));
+    return !memchr(item->value.bytes, ':', item->value.length);
 }
 
 /* Passes over the query ids of ranking data. */
@@ -63,9 +62,7 @@ static bool resembles(struct span line, bool has_field)
     size_t items = 0;
     bool labelled = take_label(&line).bytes;
     for (struct span word; next_item_word(&line, &word); items++) {
-        if (!split_item(word, has_field, &item)) {
-            return false;
-        }
+        TRY(split_item(word, has_field, &item));
     }
     return items > 0 && (labelled || has_field);
 }
@@ -83,17 +80,14 @@ static bool parse(struct span line, const struct dialect *dialect, struct exampl
     size_t column = label.bytes ? 2 : 1;
     for (struct span word; next_item_word(&line, &word); column++) {
         struct item item;
-        float value;
         if (!split_item(word, has_field, &item)) {
             return FAIL(error, STATUS_INVALID, "column %zu: %s is not %sINDEX:VALUE", column,
                         span_quote(word).text, has_field ? "FIELD:" : "");
         }
         struct destination to = example_destination(dialect->features, item.field);
-        if (!example_read_value(item.value, &value, error) ||
-            (to.wanted &&
-             !example_add_feature(
-                 example, (struct feature){category_key(to.seed, item.index), to.slot, value},
-                 error))) {
+        struct feature feature = {category_key(to.seed, item.index), to.slot, 0};
+        if (!example_read_value(item.value, &feature.value, error) ||
+            (to.wanted && !example_add_feature(example, feature, error))) {
             return FAIL_WITHIN(error, "column %zu", column);
         }
     }

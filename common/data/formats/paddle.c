@@ -29,14 +29,10 @@ static bool resembles_slot(struct span line)
 static bool next_slot(struct span *line, struct span *values, uint64_t *count)
 {
     struct span word;
-    if (!span_next_word(line, &word) || !span_to_unsigned(word, count)) {
-        return false;
-    }
+    TRY(span_next_word(line, &word) && span_to_unsigned(word, count));
     *values = *line;
     for (uint64_t i = 0; i < *count; i++) {
-        if (!span_next_word(line, &word)) {
-            return false;
-        }
+        TRY(span_next_word(line, &word));
     }
     values->length -= line->length;
     return true;
@@ -82,9 +78,7 @@ static bool discover_in_slot_line(struct span line, struct feature_schema *featu
     for (struct span word, name, value;
          span_next_word(&line, &word) && split_word(word, &name, &value);) {
         struct column *column = feature_schema_add(features, name, error);
-        if (!column) {
-            return false;
-        }
+        TRY(column);
         while (known < features->columns.count) {
             counts[known++] = 0;
         }
@@ -154,26 +148,30 @@ static bool parse_slots(struct span line, const struct dialect *dialect, struct 
     const struct feature_schema *features = dialect->features;
     TRY(ARRAY_RESIZE(&example->counts, features->columns.count, error));
     uint32_t *counts = memset(example->counts.items, 0, features->columns.count * sizeof(uint32_t));
-    bool ok = true;
     bool any_known = false;
-    for (struct span word, name, value; ok && span_next_word(&line, &word);) {
+    for (struct span word, name, value; span_next_word(&line, &word);) {
         if (!split_word(word, &name, &value)) {
             return FAIL(error, STATUS_INVALID, "%s is not NAME:VALUE", span_quote(word).text);
         }
         const struct column *column = feature_schema_find(features, name);
-        any_known |= column != NULL;
-        ok = column ? add_value(example, dialect, column,
-                                counts[column - features->columns.items]++, value, error)
-                    : features->closed || dialect->purpose != FOR_TRAINING ||
-                          FAIL(error, STATUS_INVALID,
-                               "column %s: it is not in the first lines of the training data; "
-                               "list it in --features or --ignore",
-                               span_quote(name).text);
+        if (column) {
+            any_known = true;
+            size_t index = counts[column - features->columns.items]++;
+            TRY(add_value(example, dialect, column, index, value, error));
+        } else if (!features->closed && dialect->purpose == FOR_TRAINING) {
+            return FAIL(error, STATUS_INVALID,
+                        "column %s: it is not in the first lines of the training data; "
+                        "list it in --features or --ignore",
+                        span_quote(name).text);
+        }
     }
-    for (size_t i = 0; ok && i < features->columns.count; i++) {
-        ok = check_count(&features->columns.items[i], counts[i], dialect, error);
+    for (size_t i = 0; i < features->columns.count; i++) {
+        TRY(check_count(&features->columns.items[i], counts[i], dialect, error));
     }
-    return ok && (any_known || FAIL(error, STATUS_INVALID, "the model has none of its slots"));
+    if (!any_known) {
+        return FAIL(error, STATUS_INVALID, "the model has none of its slots");
+    }
+    return true;
 }
 
 static bool begin_multislots(struct span head, struct dialect *dialect, struct error *error)
@@ -181,9 +179,9 @@ static bool begin_multislots(struct span head, struct dialect *dialect, struct e
     const struct strings *names = &dialect->features->names;
     struct lines lines = lines_of_text(head, NO_CELLS);
     struct span line;
-    dialect->unlabelled = dialect->purpose == FOR_PREDICTION && lines_next_in_text(&lines, &line) &&
-                          count_slots(line) + 1 == names->count;
-    return table_map_names(names, dialect->unlabelled, dialect, error);
+    bool unlabelled = dialect->purpose == FOR_PREDICTION && lines_next_in_text(&lines, &line) &&
+                      count_slots(line) + 1 == names->count;
+    return table_map_names(names, unlabelled, dialect, error);
 }
 
 static bool parse_multislots(struct span line, const struct dialect *dialect,
@@ -198,13 +196,10 @@ static bool parse_multislots(struct span line, const struct dialect *dialect,
                         "column %zu of %zu: it lacks its count, or that many values", i + 1,
                         dialect->cells.count);
         }
-        bool ok = !column || check_count(column, count, dialect, error);
+        TRY(!column || check_count(column, count, dialect, error));
         struct span value;
-        for (size_t index = 0; ok && column && span_next_word(&values, &value); index++) {
-            ok = add_value(example, dialect, column, index, value, error);
-        }
-        if (!ok) {
-            return false;
+        for (size_t index = 0; column && span_next_word(&values, &value); index++) {
+            TRY(add_value(example, dialect, column, index, value, error));
         }
     }
     if (span_trim(line).length != 0) {

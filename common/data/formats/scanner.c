@@ -49,15 +49,17 @@ static bool open_next_file(struct scanner *scanner, struct error *error)
     size_t file = scanner->order.items[scanner->opened++];
     struct dialect *dialect = &scanner->dialects[file];
     struct source *source = files_open(scanner->files, file, scanner->deadline, error);
-    struct span head;
-    bool ok = source && lines_open(&scanner->lines, source, error) &&
-              (dialect->path ||
-               (scanner_peek(source, scanner->features->format == &FORMAT_CSV, &head, error) &&
-                learn_dialect(scanner, file, head, dialect, error)));
+    TRY(source);
+    TRY(lines_open(&scanner->lines, source, error));
+    if (!dialect->path) {
+        struct span head;
+        TRY(scanner_peek(source, scanner->features->format == &FORMAT_CSV, &head, error));
+        TRY(learn_dialect(scanner, file, head, dialect, error));
+    }
     scanner->lines.quoting = dialect_quoting(dialect);
     scanner->lines.keeps_empty_rows = dialect_keeps_empty_rows(dialect);
     scanner->in_examples = false;
-    return ok;
+    return true;
 }
 
 static enum table_line classify(struct span line, uint64_t number, const struct dialect *dialect)
@@ -126,19 +128,24 @@ double scanner_progress(const struct scanner *scanner)
                : (double)bytes / (double)scanner->total_bytes;
 }
 
+static bool visit_examples(struct scanner *scanner, uint64_t most, line_visitor *visit,
+                           void *context, struct error *error)
+{
+    for (const char *text = ""; text && scanner->position < most;) {
+        struct record record;
+        TRY(scanner_next(scanner, &record, &text, error));
+        TRY(!text || visit(context, (struct span){text, record.length}, record, error));
+    }
+    return true;
+}
+
 bool scanner_visit_file(struct scanner like, size_t file, uint64_t most, line_visitor *visit,
                         void *context, struct error *error)
 {
     like.dialects = allocate(like.files->paths.count, sizeof(struct dialect), error);
-    if (!like.dialects) {
-        return false;
-    }
-    bool ok = ARRAY_PUSH(&like.order, (uint32_t)file, error);
-    struct record record;
-    for (const char *text;
-         ok && like.position < most && (ok = scanner_next(&like, &record, &text, error)) && text;) {
-        ok = visit(context, (struct span){text, record.length}, record, error);
-    }
+    TRY(like.dialects);
+    bool ok = ARRAY_PUSH(&like.order, (uint32_t)file, error) &&
+              visit_examples(&like, most, visit, context, error);
     scanner_close(&like);
     dialect_close(&like.dialects[file]);
     free(like.dialects);
@@ -177,10 +184,10 @@ static bool warn_of_weights(void *context, struct span line, struct record recor
 
 bool scanner_try_files(struct scanner like, struct error *error)
 {
-    bool ok = true;
-    for (size_t file = 0; ok && file < like.files->paths.count; file++) {
-        ok = like.files->sizes.items[file] == 0 ||
-             scanner_visit_file(like, file, 1, warn_of_weights, NULL, error);
+    for (size_t file = 0; file < like.files->paths.count; file++) {
+        if (like.files->sizes.items[file] > 0) {
+            TRY(scanner_visit_file(like, file, 1, warn_of_weights, NULL, error));
+        }
     }
-    return ok;
+    return true;
 }

@@ -34,7 +34,7 @@ bool scanner_next(struct scanner *scanner, struct record *record, const char **t
 /* The share of the files' bytes that has been read; 0 if their size is unknown. */
 double scanner_progress(const struct scanner *scanner);
 
-/* The lines that a dialect is worked out from. */
+/* The lines that a dialect is worked out from. `fills` is as for source_peek(). */
 bool scanner_peek(struct source *source, bool fills, struct span *head, struct error *error);
 
 typedef bool line_visitor(void *context, struct span line, struct record record,

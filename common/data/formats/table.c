@@ -1,4 +1,7 @@
-/* CSV and TSV: a header or --columns names the cells, and a cell may be quoted as in RFC 4180. */
+/* CSV and TSV: a header or --columns names the cells, and a cell may be quoted as in RFC 4180.
+ *
+ * A file's separator, header, quoting and decimal mark are settled once, from its head. After that
+ * each line is parsed on its own, so any thread may parse any line, in any order. */
 #include "common/data/formats/table.h"
 
 #include <inttypes.h>
@@ -24,25 +27,23 @@ static bool split_names(struct header header, struct strings *names, struct erro
         return FAIL(error, STATUS_TOO_LARGE, "line %" PRIu64 ": the limit is %d columns",
                     header.number, COLUMNS_MAX);
     }
-    bool ok = true;
-    for (struct cell cell; ok && cells_next(&header.line, header.punctuation, &cell);) {
-        ok = strings_add(names, cell.text.bytes, cell.text.length, error);
+    for (struct cell cell; cells_next(&header.line, header.punctuation, &cell);) {
+        TRY(strings_add(names, cell.text.bytes, cell.text.length, error));
     }
     while (names->count > 0 && !*names->items[names->count - 1]) {
         free(names->items[--names->count]);
     }
-    return ok;
+    return true;
 }
 
 static bool add_columns(const struct strings *names, struct feature_schema *features,
                         struct error *error)
 {
-    bool ok = true;
-    for (size_t i = 0; ok && i < names->count; i++) {
-        ok = is_nameless(span_of(names->items[i])) ||
-             feature_schema_add(features, span_of(names->items[i]), error);
+    for (size_t i = 0; i < names->count; i++) {
+        struct span name = span_of(names->items[i]);
+        TRY(is_nameless(name) || feature_schema_add(features, name, error));
     }
-    return ok;
+    return true;
 }
 
 bool table_discover(struct span head, const char *label, struct feature_schema *features,
@@ -56,20 +57,6 @@ bool table_discover(struct span head, const char *label, struct feature_schema *
     bool ok = split_names(header, &names, error) && add_columns(&names, features, error);
     strings_close(&names);
     return ok;
-}
-
-static bool check_all_there(struct dialect *dialect, const bool *there, struct error *error)
-{
-    const struct feature_schema *features = dialect->features;
-    for (size_t i = 0; i < features->columns.count; i++) {
-        const struct column *column = &features->columns.items[i];
-        if (!there[i] && column->role == ROLE_WEIGHT && dialect->purpose == FOR_TESTING) {
-            dialect->lacks_weights = true;
-        } else if (!there[i] && dialect_reads(dialect, column)) {
-            return FAIL(error, STATUS_INVALID, "it has no column %s", column->name);
-        }
-    }
-    return true;
 }
 
 bool table_map_names(const struct strings *names, bool unlabelled, struct dialect *dialect,
@@ -90,7 +77,15 @@ bool table_map_names(const struct strings *names, bool unlabelled, struct dialec
         }
         TRY(ARRAY_PUSH(&dialect->cells, dialect_reads(dialect, column) ? column : NULL, error));
     }
-    return check_all_there(dialect, there, error);
+    for (size_t i = 0; i < features->columns.count; i++) {
+        const struct column *column = &features->columns.items[i];
+        if (!there[i] && column->role == ROLE_WEIGHT && dialect->purpose == FOR_TESTING) {
+            dialect->lacks_weights = true;
+        } else if (!there[i] && dialect_reads(dialect, column)) {
+            return FAIL(error, STATUS_INVALID, "it has no column %s", column->name);
+        }
+    }
+    return true;
 }
 
 static size_t count_cells(struct span line, struct punctuation punctuation, size_t *filled)
@@ -123,12 +118,12 @@ static bool check_above(struct span head, struct header header, struct error *er
 static bool begin_with_header(struct span head, struct header header, struct dialect *dialect,
                               struct error *error)
 {
+    TRY(check_above(head, header, error));
     dialect->header_line = header.number;
     dialect->has_header = true;
     dialect->padded_cells = header.cells;
     struct strings names = {0};
-    bool ok = check_above(head, header, error) && split_names(header, &names, error) &&
-              table_map_names(&names, false, dialect, error);
+    bool ok = split_names(header, &names, error) && table_map_names(&names, false, dialect, error);
     strings_close(&names);
     return ok;
 }
@@ -143,9 +138,9 @@ static bool begin_without_header(struct span head, const struct strings *names,
            count_cells(line, dialect->punctuation, &filled) + 1 < MAX(names->count, 3)) {
         dialect->header_line = lines.number;
     }
-    dialect->unlabelled = dialect->purpose == FOR_PREDICTION &&
-                          count_cells(line, dialect->punctuation, &filled) + 1 == names->count;
-    return table_map_names(names, dialect->unlabelled, dialect, error);
+    bool unlabelled = dialect->purpose == FOR_PREDICTION &&
+                      count_cells(line, dialect->punctuation, &filled) + 1 == names->count;
+    return table_map_names(names, unlabelled, dialect, error);
 }
 
 /* What the first examples say of a dialect. */
@@ -187,7 +182,8 @@ static struct evidence weigh(struct span head, const struct dialect *dialect,
 
 static char likelier_mark(size_t points, size_t commas, char otherwise)
 {
-    return (char)(commas > points ? ',' : points > 0 ? '.' : otherwise);
+    char mark = commas > points ? ',' : '.';
+    return (char)(points + commas > 0 ? mark : otherwise);
 }
 
 static void learn_from_examples(struct span head, struct dialect *dialect)
@@ -255,7 +251,8 @@ enum table_line table_classify(struct span line, const struct dialect *dialect)
     }
     bool is_header =
         named > others && 2 * named >= dialect->features->columns.count && (in_place || named > 1);
-    return !is_header ? TABLE_EXAMPLE : in_place ? TABLE_SAME_HEADER : TABLE_OTHER_HEADER;
+    enum table_line header = in_place ? TABLE_SAME_HEADER : TABLE_OTHER_HEADER;
+    return is_header ? header : TABLE_EXAMPLE;
 }
 
 static bool check_count(struct span line, const struct dialect *dialect, struct error *error)

@@ -11,9 +11,7 @@
 static bool next_namespace(struct span *rest, struct span *name, struct span *scale,
                            struct span *features)
 {
-    if (!span_split(rest, '|', features)) {
-        return false;
-    }
+    TRY(span_split(rest, '|', features));
     *scale = (struct span){0};
     *name = (struct span){0};
     if (features->length > 0 && features->bytes[0] != ' ' && features->bytes[0] != '\t' &&
@@ -76,20 +74,21 @@ static bool parse_features(struct span features, struct span scale_text, struct 
                            struct example *example, struct error *error)
 {
     float scale = 1;
-    bool ok = !scale_text.bytes || example_read_value(scale_text, &scale, error);
+    TRY(!scale_text.bytes || example_read_value(scale_text, &scale, error));
     for (struct span word, name;
-         ok && span_next_word(&features, &word) && span_split(&word, ':', &name);) {
+         span_next_word(&features, &word) && span_split(&word, ':', &name);) {
         float value = 1;
-        ok = (span_is_ascii(name) ||
-              cell_to_category((struct cell){.text = name}, &example->spelling, &name, error)) &&
-             (!word.bytes || example_read_value(word, &value, error)) &&
-             (isfinite(value * scale) ||
-              FAIL(error, STATUS_INVALID, "a scaled value is too large for a 32-bit float")) &&
-             example_add_feature(
-                 example, (struct feature){category_key(to.seed, name), to.slot, value * scale},
-                 error);
+        if (!span_is_ascii(name)) {
+            TRY(cell_to_category((struct cell){.text = name}, &example->spelling, &name, error));
+        }
+        TRY(!word.bytes || example_read_value(word, &value, error));
+        struct feature feature = {category_key(to.seed, name), to.slot, value * scale};
+        if (!isfinite(feature.value)) {
+            return FAIL(error, STATUS_INVALID, "a scaled value is too large for a 32-bit float");
+        }
+        TRY(example_add_feature(example, feature, error));
     }
-    return ok;
+    return true;
 }
 
 static bool parse(struct span line, const struct dialect *dialect, struct example *example,

@@ -39,7 +39,7 @@ static int spawn(pid_t *pid, const char *command, const char *name, int input, i
     return cause;
 }
 
-bool converter_start(struct converter *converter, const char *command, const char *name, int *fd,
+bool converter_start(pid_t *converter, const char *command, const char *name, int *fd,
                      struct error *error)
 {
     int ends[2];
@@ -47,29 +47,27 @@ bool converter_start(struct converter *converter, const char *command, const cha
         return FAIL(error, STATUS_FAILED, "cannot start --pipe-command: %s", strerror(errno));
     }
     fcntl(*fd, F_SETFL, fcntl(*fd, F_GETFL) & ~O_NONBLOCK);
-    pid_t pid = 0;
-    int cause = spawn(&pid, command, name, *fd, ends[1]);
-    converter->pid = cause ? 0 : pid;
+    int cause = spawn(converter, command, name, *fd, ends[1]);
     close(ends[1]);
     close(*fd);
     *fd = ends[0];
     if (cause) {
+        *converter = 0;
         return FAIL(error, STATUS_FAILED, "cannot start bash for --pipe-command: %s",
                     strerror(cause));
     }
     return true;
 }
 
-bool converter_finish(struct converter *converter, const struct deadline *deadline,
-                      struct error *error)
+bool converter_finish(pid_t *converter, const struct deadline *deadline, struct error *error)
 {
     int status = 0;
     struct wait wait = wait_begin(deadline);
-    while (converter->pid && waitpid(converter->pid, &status, WNOHANG) == 0) {
+    while (*converter && waitpid(*converter, &status, WNOHANG) == 0) {
         poll(NULL, 0, 1);
         TRY(wait_continue(&wait, "--pipe-command to exit", error));
     }
-    converter->pid = 0;
+    *converter = 0;
     if (WIFSIGNALED(status)) {
         return FAIL(error, STATUS_FAILED, "--pipe-command died of signal %d", WTERMSIG(status));
     }
@@ -80,10 +78,10 @@ bool converter_finish(struct converter *converter, const struct deadline *deadli
     return true;
 }
 
-void converter_close(struct converter *converter)
+void converter_close(pid_t converter)
 {
-    if (converter->pid) {
-        kill(-converter->pid, SIGKILL);
-        waitpid(converter->pid, NULL, 0);
+    if (converter) {
+        kill(-converter, SIGKILL);
+        waitpid(converter, NULL, 0);
     }
 }

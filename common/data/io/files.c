@@ -106,8 +106,10 @@ static bool add_path(struct data_files *files, const char *path, unsigned depth,
 static bool add_matches(struct data_files *files, const char *pattern, struct error *error)
 {
     glob_t matches;
-    bool ok = glob(pattern, GLOB_BRACE, NULL, &matches) == 0 ||
-              FAIL(error, STATUS_INVALID, "no file matches %s", pattern);
+    bool ok = glob(pattern, GLOB_BRACE, NULL, &matches) == 0;
+    if (!ok) {
+        error_set(error, STATUS_INVALID, "no file matches %s", pattern);
+    }
     for (size_t i = 0; ok && i < matches.gl_pathc; i++) {
         ok = add_path(files, matches.gl_pathv[i], 0, error);
     }
@@ -143,14 +145,13 @@ static bool add_list(struct data_files *files, const char *list, struct error *e
         return add_pattern(files, list, error);
     }
     struct span rest = span_of(list);
-    bool ok = true;
-    for (struct span item; ok && span_split(&rest, ',', &item);) {
+    for (struct span item; span_split(&rest, ',', &item);) {
         item = span_trim(item);
         char pattern[PATH_MAX + 1];
         text_format(pattern, sizeof pattern, "%.*s", (int)item.length, item.bytes);
-        ok = item.length == 0 || add_pattern(files, pattern, error);
+        TRY(item.length == 0 || add_pattern(files, pattern, error));
     }
-    return ok;
+    return true;
 }
 
 bool files_find(struct data_files *files, const struct strings *patterns, const char *command,

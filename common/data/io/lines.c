@@ -1,3 +1,5 @@
+/* The lines and their numbers do not depend on how the reads happen to cut the text. No line is
+ * longer than LINE_BYTES_MAX, so a quote that never closes is an error, not a growing buffer. */
 #include "common/data/io/lines.h"
 
 #include <inttypes.h>
@@ -71,8 +73,11 @@ static const char *find_quoted_end(const struct lines *lines, struct span text, 
     for (;;) {
         struct span part = span_trim((struct span){from, (size_t)((end ? end : limit) - from)});
         open = cells_end_in_quotes(part, lines->quoting, open);
-        if (!open || !end) {
-            return open ? NULL : end ? end : lines->at_end ? limit : NULL;
+        if (!open && end) {
+            return end;
+        }
+        if (!end) {
+            return !open && lines->at_end ? limit : NULL;
         }
         ++*breaks;
         from = end + 1;
@@ -152,4 +157,10 @@ bool lines_next_in_text(struct lines *lines, struct span *line)
 {
     struct error ignored;
     return lines_next(lines, line, &ignored) && line->bytes;
+}
+
+bool lines_any_in_text(struct span text)
+{
+    struct lines lines = lines_of_text(text, NO_CELLS);
+    return lines_next_in_text(&lines, &text);
 }

@@ -1,8 +1,6 @@
 /* A file's lines, whether they end in LF, CRLF or CR. Blank ones are skipped. */
 #pragma once
 
-#include "common/base/array.h"
-#include "common/base/text.h"
 #include "common/data/formats/cell.h"
 #include "common/data/io/source.h"
 
@@ -35,3 +33,4 @@ bool lines_next(struct lines *lines, struct span *line, struct error *error);
 #define NO_CELLS ((struct punctuation){0})
 struct lines lines_of_text(struct span text, struct punctuation quoting);
 bool lines_next_in_text(struct lines *lines, struct span *line);
+bool lines_any_in_text(struct span text);

@@ -1,7 +1,11 @@
-/* Three stages, each reading from the one before: the file, gzip or zstd, the text encoding. A
- * stage with nothing to do reads straight into its caller's buffer. */
+/* Three readers, each reading from the one before: the file, gzip or zstd, the text encoding. One
+ * with nothing to do reads straight into its caller's buffer.
+ *
+ * The end is reported only once every archive is complete and any converter has exited with
+ * success, so no examples are lost silently. Every wait for a pipe has the source's deadline. */
 #include "common/data/io/source.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -35,7 +39,7 @@ struct source {
     int fd;
     bool is_pipe; /* the file itself is */
     uint64_t offset;
-    struct converter converter;
+    pid_t converter;
     struct read_buffer raw;
     bool gzip;
     bool inside_member;
@@ -231,6 +235,7 @@ bool source_peek(struct source *source, size_t bytes, bool fills, struct span *h
                  struct error *error)
 {
     struct chars *peeked = &source->peeked;
+    assert(source->replayed == 0);
     while (!source->peeked_all && peeked->count < bytes && (fills || !has_fallen_silent(source))) {
         size_t added;
         if (!ARRAY_RESERVE(peeked, peeked->count + BUFFER_BYTES, error) ||
@@ -280,13 +285,11 @@ static bool open_file(struct source *source, const char *command, struct error *
         return FAIL(error, STATUS_INVALID, "cannot open it: %s", strerror(errno));
     }
     source->is_pipe = S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode);
-    if (command) {
-        if (source->is_pipe) {
-            TRY(await_input(source, error));
-        }
-        TRY(converter_start(&source->converter, command, source->path, &source->fd, error));
+    if (command && source->is_pipe) {
+        TRY(await_input(source, error));
     }
-    return true;
+    return !command ||
+           converter_start(&source->converter, command, source->path, &source->fd, error);
 }
 
 /* Parallel compressors start with a frame that is to be skipped. */
@@ -300,16 +303,12 @@ static bool is_zstd(struct span start)
 static bool detect_contents(struct source *source, struct error *error)
 {
     TRY(fill(source, &source->raw, read_file, ENCODING_PROBE_BYTES, error));
-    if (starts_with(source->raw.unread, "\x1f\x8b")) {
-        source->gzip = inflateInit2(&source->inflater, GZIP_WINDOW_BITS) == Z_OK;
-        if (!source->gzip) {
-            return FAIL(error, STATUS_FAILED, "out of memory");
-        }
-    } else if (is_zstd(source->raw.unread)) {
-        source->zstd = ZSTD_createDStream();
-        if (!source->zstd) {
-            return FAIL(error, STATUS_FAILED, "out of memory");
-        }
+    bool gzip = starts_with(source->raw.unread, "\x1f\x8b");
+    bool zstd = is_zstd(source->raw.unread);
+    source->gzip = gzip && inflateInit2(&source->inflater, GZIP_WINDOW_BITS) == Z_OK;
+    source->zstd = zstd ? ZSTD_createDStream() : NULL;
+    if ((gzip && !source->gzip) || (zstd && !source->zstd)) {
+        return FAIL(error, STATUS_FAILED, "out of memory");
     }
     TRY(fill(source, &source->plain, read_plain, ENCODING_PROBE_BYTES, error));
     TRY(refuse_other_containers(source->plain.unread, error));
@@ -346,7 +345,7 @@ void source_destroy(struct source *source)
     if (source->fd >= 0) {
         close(source->fd);
     }
-    converter_close(&source->converter);
+    converter_close(source->converter);
     ZSTD_freeDStream(source->zstd);
     free(source->peeked.items);
     encoding_close(&source->encoding);

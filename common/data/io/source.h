@@ -23,7 +23,7 @@ static inline const char *files_display_name(const char *path)
 
 struct source;
 
-/* `command` may be NULL. `patience` bounds each wait for a pipe. All three outlive the source.
+/* `command` may be NULL. `deadline` bounds each wait for a pipe. All three outlive the source.
  * Errors name the file. */
 struct source *source_create(const char *path, const char *command, const struct deadline *deadline,
                              struct error *error);
@@ -38,7 +38,7 @@ bool source_read(struct source *source, char *text, size_t capacity, size_t *len
 uint64_t source_offset(const struct source *source);
 
 /* Before the first read: gives the whole lines in the first `bytes`, which will be read again.
- * Unless it is `patient`, a pipe that falls silent gives those that it has. *head is valid until
+ * Unless it `fills` them, a pipe that falls silent gives those that it has. *head is valid until
  * the next call. */
 bool source_peek(struct source *source, size_t bytes, bool fills, struct span *head,
                  struct error *error);

@@ -19,15 +19,15 @@ static const char *kernels;
 static bool needs_lock;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-static void pin_kernels(void)
+/* OpenBLAS's name for the kernels that match the vector level in use. */
+static const char *matching_kernels(void)
 {
 #ifdef __x86_64__
     const char *vector_core = simd == &SIMD_AVX512 ? "SkylakeX" : "Haswell";
-    const char *core = simd == &SIMD_PORTABLE ? "Prescott" : vector_core;
+    return simd == &SIMD_PORTABLE ? "Prescott" : vector_core;
 #else
-    const char *core = "ARMV8";
+    return "ARMV8";
 #endif
-    setenv("OPENBLAS_CORETYPE", core, 0);
 }
 
 /* ISO C has no cast from dlsym's result to a function pointer. */
@@ -46,7 +46,7 @@ bool blas_load(bool pinned, struct error *error)
     setenv("OPENBLAS_NUM_THREADS", "1", 1);
     setenv("OMP_NUM_THREADS", "1", 1);
     if (pinned) {
-        pin_kernels();
+        setenv("OPENBLAS_CORETYPE", matching_kernels(), 0);
     }
     void *library = dlopen(LIBRARY, RTLD_NOW);
     if (!library) {
