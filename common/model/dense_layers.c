@@ -95,9 +95,8 @@ static struct normaliser normaliser_in(const float *block, const struct norm *no
 static struct matrix norm_forward(struct pass *pass, const struct norm *norm, struct matrix x)
 {
     struct matrix y = pass_values(pass, norm->output);
-    struct normaliser batch = pass->buffers.dense_gradient
-                                  ? normaliser_in(pass->buffers.dense_gradient, norm)
-                                  : (struct normaliser){0};
+    const float *gradient = pass->buffers.dense_gradient;
+    struct normaliser batch = gradient ? normaliser_in(gradient, norm) : (struct normaliser){0};
     COMPUTE(pass, norm_forward, y, x, normaliser_in(pass->buffers.weights, norm), batch,
             pass_values(pass, norm->inverses).values, (float)pass_gradient_factor(pass));
     return y;

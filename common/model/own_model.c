@@ -22,12 +22,12 @@ const char *own_model_format(const struct schema *schema, struct error *error)
     json_t *tables = json_array();
     json_t *tensors = json_array();
     int failed = 0;
-    for (const struct table_spec *t = schema->tables; t < schema->tables + schema->table_count;
-         t++) {
+    for (size_t i = 0; i < schema->table_count; i++) {
+        const struct table_spec *t = &schema->tables[i];
         failed |= json_array_append_new(tables, describe(t->name, 0, t->width, t->initializer));
     }
-    for (const struct tensor_spec *t = schema->tensors; t < schema->tensors + schema->tensor_count;
-         t++) {
+    for (size_t i = 0; i < schema->tensor_count; i++) {
+        const struct tensor_spec *t = &schema->tensors[i];
         failed |=
             json_array_append_new(tensors, describe(t->name, t->rows, t->columns, t->initializer));
     }

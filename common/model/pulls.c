@@ -43,8 +43,8 @@ bool pulls_settle_batch(const struct model *model, struct batch *batch, struct e
     for (size_t t = 0; t < model->schema.table_count; t++) {
         seeds[t] = table_seed(&model->schema, t);
     }
-    for (const struct column *column = features->columns.items;
-         column < features->columns.items + features->columns.count; column++) {
+    for (size_t c = 0; c < features->columns.count; c++) {
+        const struct column *column = &features->columns.items[c];
         for (size_t e = 0; column->added && column_has_slot(column) && e < batch->examples; e++) {
             size_t cell = e * ids->slots + column->slot;
             for (size_t i = id_group_cell(ids, cell); i < id_group_cell(ids, cell + 1); i++) {

@@ -68,9 +68,8 @@ bool evaluation_client_post(struct evaluation_client *evaluations, uint64_t topi
     request.trainer = (uint32_t)evaluations->cluster->trainer_id;
     request.post = &piece;
     for (; request.offset < content.length; request.offset += piece.content.len) {
-        piece.content =
-            (ProtobufCBinaryData){MIN(content.length - request.offset, MAILBOX_PIECE_BYTES),
-                                  (uint8_t *)content.bytes + request.offset};
+        piece.content.data = (uint8_t *)content.bytes + request.offset;
+        piece.content.len = MIN(content.length - request.offset, MAILBOX_PIECE_BYTES);
         TRY(run_request(evaluations, &request, &(const void *){NULL}, error));
     }
     return true;

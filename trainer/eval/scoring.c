@@ -30,7 +30,7 @@ static bool score_batch(struct scorer *scorer, struct batch *batch, struct error
     TRY(pulls_add_batch(&exchange->pulls, scoring->model, batch, error));
     TRY(client_exchange(scorer->client, exchange, error));
     TRY(pulls_settle_batch(scoring->model, batch, error));
-    if (batch->examples != 0) {
+    if (batch->examples > 0) {
         TRY(pass_predict(&scorer->pass, batch, scorer->weights, &logits, error));
     }
     return scoring->take(scoring->context, logits, batch, error);

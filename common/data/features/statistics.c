@@ -53,10 +53,9 @@ static bool add_number(struct moments *moments, double number, bool samples, str
 /* A bad line is for training to report. */
 static bool add_line(void *context, struct span line, struct record record, struct error *error)
 {
-    const struct dialect *dialect = record.dialect;
     struct gathering *gathering = context;
-    const struct feature_schema *features = dialect->features;
-    if (!format_read_example(line, dialect, &gathering->example, error)) {
+    const struct feature_schema *features = record.dialect->features;
+    if (!format_read_example(line, record.dialect, &gathering->example, error)) {
         return true;
     }
     for (size_t i = 0; i < features->columns.count; i++) {
