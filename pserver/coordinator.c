@@ -278,6 +278,19 @@ static bool take_trainer_news(struct coordinator *coordinator, struct member_rec
     return true;
 }
 
+static void take_io_news(struct coordinator *coordinator, struct member_record *member,
+                         const Sounder__Beat *heartbeat, uint64_t now_ms)
+{
+    if (heartbeat->io_progress != member->io_progress) {
+        member->io_progress = heartbeat->io_progress;
+        coordinator->job_io_progress++;
+        coordinator->server_io_progress += !is_trainer(coordinator, member);
+        coordinator->io_progress_ms = now_ms;
+    }
+    text_format(member->blocked_in, sizeof member->blocked_in, "%s", heartbeat->blocked_in);
+    text_make_printable(member->blocked_in);
+}
+
 static bool take_news(struct coordinator *coordinator, struct member_record *member,
                       const Sounder__Beat *heartbeat, uint64_t now_ms, struct error *error)
 {
@@ -289,6 +302,7 @@ static bool take_news(struct coordinator *coordinator, struct member_record *mem
     member->started = heartbeat->started;
     member->recoveries = heartbeat->recoveries;
     job_status_record(member, heartbeat);
+    take_io_news(coordinator, member, heartbeat, now_ms);
     take_ending(coordinator, member, heartbeat, now_ms);
     if (heartbeat->stop_status && !coordinator->stop_status) {
         coordinator->stop_status = heartbeat->stop_status;
@@ -366,6 +380,8 @@ const Sounder__View *coordinator_cluster_state(const struct coordinator *coordin
     state->started = coordinator->started;
     state->waiting_for = (char *)coordinator->waiting_for;
     state->warning = (char *)coordinator->warning;
+    state->job_io_progress = coordinator->job_io_progress;
+    state->server_io_progress = coordinator->server_io_progress;
     out->totals = totals_write(&coordinator->totals);
     state->totals = &out->totals;
     state->all_trained = coordinator->all_trained;

@@ -10,6 +10,7 @@ enum {
     CONTEST_MS = 600,     /* a holder heard this long after a rival came is alive */
     LEASE_MS_MAX = 10000, /* a holder this silent loses its id to a rival */
     LINGER_MS = 3000,     /* how long an ended job waits for its members to hear of it */
+    BLOCKED_IN_BYTES = 192,
 };
 
 /* One open stream to the coordinator. A zeroed one has not sent a heartbeat yet. */
@@ -34,6 +35,8 @@ struct member_record {
     char host[NAME_BYTES];
     char kernels[NAME_BYTES];
     double gauges[GAUGES];
+    uint64_t io_progress;
+    char blocked_in[BLOCKED_IN_BYTES];
 };
 
 /* What the current round lacks, if it has begun. */
@@ -57,6 +60,10 @@ struct coordinator {
     bool tracks_progress; /* as it does outside sync mode, from the start on */
     struct job_progress job_progress;
     struct totals retired; /* of the trainers that have been replaced */
+    /* How often any member, and a pserver, has reported progress on its files; and when last. */
+    uint64_t job_io_progress;
+    uint64_t server_io_progress;
+    uint64_t io_progress_ms;
 
     /* What members are told. `version` counts its changes. */
     uint64_t version;

@@ -18,6 +18,24 @@ static void add_straggler(struct stragglers *stragglers, struct member_name name
     stragglers->since_ms = MIN(stragglers->since_ms, since_ms);
 }
 
+/* Names the member that holds up the job, and then any that is blocked on a file, which is the
+ * likely cause. A blocked member keeps its own deadline. */
+static void add_with_causes(struct stragglers *stragglers, const struct coordinator *coordinator,
+                            const struct member_record *late, const char *state, uint64_t since_ms)
+{
+    if (!*late->blocked_in) {
+        add_straggler(stragglers, name_of(coordinator, late), state, since_ms);
+    }
+    for (size_t i = 0; i < member_count(coordinator); i++) {
+        const struct member_record *member = member_at(coordinator, i);
+        if (*member->blocked_in && (member->holder || member == late)) {
+            char blocked[BLOCKED_IN_BYTES + 16];
+            text_format(blocked, sizeof blocked, "blocked in %s", member->blocked_in);
+            add_straggler(stragglers, name_of(coordinator, member), blocked, since_ms);
+        }
+    }
+}
+
 struct stragglers stragglers_find(const struct coordinator *coordinator, struct stall stall,
                                   uint64_t now_ms)
 {
@@ -35,8 +53,8 @@ struct stragglers stragglers_find(const struct coordinator *coordinator, struct 
         } else if (member->loading && coordinator->all_joined &&
                    now_ms >= coordinator->last_arrival_ms + late_ms) {
             /* That takes as long as it takes; the loader's own waits have deadlines. */
-            add_straggler(&stragglers, name_of(coordinator, member),
-                          "reading its first data or weights", now_ms);
+            add_with_causes(&stragglers, coordinator, member, "reading its first data or weights",
+                            now_ms);
         }
     }
     if (stragglers.count > NAMED_MAX) {
@@ -50,8 +68,11 @@ struct stragglers stragglers_find(const struct coordinator *coordinator, struct 
         struct range owned =
             shard_range((struct shard){t, coordinator->trainer_count}, stall.slices);
         if (owned.begin <= stall.slice && stall.slice < owned.end) {
-            add_straggler(&stragglers, name_of(coordinator, &coordinator->trainers[t]),
-                          "its gradient has not come", stall.since_ms);
+            /* It may be waiting for another member's save, seek or evaluation. The round holds up
+             * every trainer, so nothing but such work goes on for long. */
+            add_with_causes(&stragglers, coordinator, &coordinator->trainers[t],
+                            "its gradient has not come",
+                            MAX(stall.since_ms, coordinator->io_progress_ms));
         }
     }
     return stragglers;

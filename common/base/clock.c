@@ -9,7 +9,9 @@
 enum {
     FIRST_NOTICE_MS = 1000,
     NOTICE_GAP_MAX_MS = 30000,
-    SUSPENDED_AFTER_MS = 5 * WAIT_CHECK_MS
+    SUSPENDED_AFTER_MS = 5 * WAIT_CHECK_MS,
+    /* A member whose progress has stopped can name the file, so it is left to give up first. */
+    PROGRESS_SLACK_MS = 1000
 };
 
 double clock_seconds(void)
@@ -36,7 +38,14 @@ uint64_t clock_ms(void)
 struct wait wait_begin(const struct deadline *deadline)
 {
     uint64_t now_ms = clock_ms();
-    return (struct wait){deadline, now_ms, now_ms + FIRST_NOTICE_MS};
+    return (struct wait){deadline, now_ms, now_ms + FIRST_NOTICE_MS, deadline->server_progress_ms};
+}
+
+struct wait wait_begin_for_trainers(const struct deadline *deadline)
+{
+    struct wait wait = wait_begin(deadline);
+    wait.progress_ms = deadline->job_progress_ms;
+    return wait;
 }
 
 bool wait_notice_due(struct wait *wait)
@@ -53,16 +62,30 @@ bool wait_notice_due(struct wait *wait)
 bool wait_continue(struct wait *wait, const char *whom, struct error *error)
 {
     TRY(deadline_check_abandoned(wait->deadline, error));
-    double timeout_s = (double)wait->deadline->timeout_ms / 1000;
-    double waited_s = (double)(clock_ms() - wait->start_ms) / 1000;
-    if (waited_s >= timeout_s) {
-        return FAIL(error, STATUS_FAILED, "gave up after %g s (--peer-timeout) waiting for %s",
-                    timeout_s, whom);
+    uint64_t timeout_ms = wait->deadline->timeout_ms;
+    uint64_t progress_ms = wait->progress_ms ? atomic_load(wait->progress_ms) : 0;
+    uint64_t since_ms =
+        progress_ms > wait->start_ms ? progress_ms + PROGRESS_SLACK_MS : wait->start_ms;
+    uint64_t now_ms = clock_ms();
+    if (now_ms >= since_ms && now_ms - since_ms >= timeout_ms) {
+        return wait_give_up(timeout_ms, whom, error);
     }
-    if (wait_notice_due(wait)) {
-        log_info("waiting for %s (%.0f of %g s)", whom, waited_s, timeout_s);
+    if (!wait_notice_due(wait)) {
+        return true;
+    }
+    if (now_ms < since_ms) {
+        log_info("waiting for %s (slow, but making progress)", whom);
+    } else {
+        log_info("waiting for %s (%.0f of %g s)", whom, (double)(now_ms - since_ms) / 1000,
+                 (double)timeout_ms / 1000);
     }
     return true;
+}
+
+bool wait_give_up(uint64_t timeout_ms, const char *whom, struct error *error)
+{
+    return FAIL(error, STATUS_FAILED, "gave up after %g s (--peer-timeout) waiting for %s",
+                (double)timeout_ms / 1000, whom);
 }
 
 bool deadline_check_abandoned(const struct deadline *deadline, struct error *error)

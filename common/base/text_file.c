@@ -6,6 +6,7 @@
 
 #include "common/base/array.h"
 #include "common/base/encoding.h"
+#include "common/base/watch.h"
 
 enum {
     READ_BYTES = 64 << 10
@@ -62,7 +63,11 @@ char *text_file_read(const char *path, size_t bytes_max, struct error *error)
 {
     struct chars raw = {0};
     char *text = NULL;
-    if (read_bytes(path, bytes_max, &raw, error)) {
+    struct watch watch;
+    watch_begin(&watch, WATCH_READ, path);
+    bool ok = read_bytes(path, bytes_max, &raw, error);
+    watch_end(&watch);
+    if (ok) {
         size_t capacity = 2 * raw.count + 1;
         text = allocate(capacity, 1, error);
         if (text && !decode((struct span){raw.items, raw.count}, text, capacity, error)) {

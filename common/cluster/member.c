@@ -4,7 +4,8 @@
  *
  * No wait here can hang. The coordinator ends a job that has waited --peer-timeout for any member,
  * and this thread gives up on a coordinator that has been silent as long. However the thread ends,
- * it sets `abandoned`, which fails every wait that is bounded by the member's deadline. */
+ * it sets `abandoned`, which fails every wait that is bounded by the member's deadline. It also
+ * ends the job if another thread of this process has been blocked on a file for that long. */
 #include "common/cluster/member.h"
 
 #include <assert.h>
@@ -24,6 +25,13 @@ enum {
     GOODBYE_MS = 300,   /* and how long one tries to say that it has heard of the end */
     STOP_ALONE_MS = 5000, /* how long one that was asked to stop waits for a silent coordinator */
     PROGRESS_MS = 20, /* batches are reported this often, unless others may be waiting for them */
+    MOVING_MS = 2000, /* pservers that have made progress within this time are not stuck */
+};
+
+/* A count in the cluster state, and when it last changed. */
+struct io_progress {
+    uint64_t count;
+    atomic_uint_fast64_t changed_ms;
 };
 
 struct member {
@@ -33,6 +41,8 @@ struct member {
     char host[HOST_BYTES];
     atomic_bool abandoned;
     atomic_bool held_up;
+    struct io_progress server_io;
+    struct io_progress job_io;
 
     /* The member's thread alone uses these. */
     struct deadline own_deadline;
@@ -69,6 +79,7 @@ static bool heartbeat_if_due(struct member *member, struct error *error)
     }
     member->has_news = false;
     member->last_heartbeat_ms = now_ms;
+    member->membership.io_progress = watch_progress();
     for (enum gauge gauge = 0; gauge < GAUGES; gauge++) {
         member->membership.gauges[gauge] = gauge_get(gauge);
     }
@@ -89,6 +100,14 @@ static void follow_holdup(struct member *member, const char *waiting_for)
     atomic_store(&member->held_up, *waiting_for != '\0');
     if (*waiting_for && wait_notice_due(&member->holdup)) {
         log_info("waiting for %s", waiting_for);
+    }
+}
+
+static void follow_io(struct io_progress *progress, uint64_t count)
+{
+    if (count != progress->count) {
+        progress->count = count;
+        atomic_store(&progress->changed_ms, clock_ms());
     }
 }
 
@@ -139,6 +158,8 @@ static bool take_cluster_state(struct member *member, const Sounder__View *state
     member->has_news |= answer;
     member->silence = wait_begin(&member->own_deadline);
     follow_holdup(member, state->waiting_for);
+    follow_io(&member->server_io, state->server_io_progress);
+    follow_io(&member->job_io, state->job_io_progress);
     member->last_heard_ms = clock_ms();
     gauge_set(GAUGE_RECOVERIES, (double)member->membership.totals.recoveries);
     if (*state->warning && !member->warned && member->config.signature) {
@@ -154,6 +175,17 @@ static bool take_cluster_state(struct member *member, const Sounder__View *state
     return true;
 }
 
+/* The caller is outside the monitor. */
+static void check_blocked_calls(struct member *member)
+{
+    struct error error;
+    member->membership.blocked = watch_longest();
+    if (!blocked_call_check(&member->membership.blocked, member->deadline.timeout_ms, &error) &&
+        member_end(member, error_exit_status(&error), error.message)) {
+        log_failure(&error);
+    }
+}
+
 /* One turn of the member's thread. It holds the monitor, except while it waits. */
 static bool exchange_heartbeat(struct member *member, struct error *error)
 {
@@ -163,6 +195,7 @@ static bool exchange_heartbeat(struct member *member, struct error *error)
     monitor_notify_and_leave(&member->monitor);
     const void *state;
     bool received = rpc_client_receive(member->rpc, 0, WAIT_CHECK_MS, &state, error);
+    check_blocked_calls(member);
     monitor_enter(&member->monitor);
     struct membership *membership = &member->membership;
     bool refused = !received && !membership->ended && error->status != STATUS_UNAVAILABLE;
@@ -235,7 +268,8 @@ struct member *member_create(const struct member_config *config, struct error *e
                                              .progress.max_staleness = cluster->max_staleness};
     member->own_deadline = (struct deadline){.timeout_ms = cluster_timeout_ms(cluster)};
     member->deadline =
-        (struct deadline){cluster_timeout_ms(cluster), &member->abandoned, &member->held_up};
+        (struct deadline){cluster_timeout_ms(cluster), &member->abandoned, &member->held_up,
+                          &member->server_io.changed_ms, &member->job_io.changed_ms};
     if (config->failure) {
         member_end(member, error_exit_status(config->failure), config->failure->message);
     }
@@ -337,7 +371,9 @@ bool member_stop(struct member *member, int signal_number)
     struct membership *membership = &member->membership;
     int exit_status = EXIT_SIGNAL_BASE + signal_number;
     monitor_enter(&member->monitor);
-    bool stuck = membership->cluster->mode == MODE_SYNC && atomic_load(&member->held_up);
+    uint64_t moved_ms = atomic_load(&member->server_io.changed_ms);
+    bool stuck = membership->cluster->mode == MODE_SYNC && atomic_load(&member->held_up) &&
+                 clock_ms() >= moved_ms + MOVING_MS;
     bool saves = member->config.saves && membership->started && !stuck;
     bool news = !membership->stop_status;
     membership->stop_status = news ? exit_status : membership->stop_status;

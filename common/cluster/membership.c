@@ -43,6 +43,8 @@ const Sounder__Beat *membership_write(const struct membership *membership,
     heartbeat->started = membership->started;
     heartbeat->leaving = membership->ended;
     heartbeat->loading = membership->loading;
+    heartbeat->io_progress = membership->io_progress;
+    heartbeat->blocked_in = (char *)membership->blocked.what;
     if (membership->host) {
         heartbeat->host = (char *)membership->host;
         heartbeat->kernels = (char *)membership->kernels;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/base/gauges.h"
+#include "common/base/watch.h"
 #include "common/checkpoint/manifest.h"
 #include "common/cluster/position_wire.h"
 #include "common/cluster/trainer_progress.h"
@@ -37,6 +38,8 @@ struct membership {
     bool trained;
     struct totals own_totals;
     double gauges[GAUGES];
+    uint64_t io_progress;
+    struct blocked_call blocked;
     bool ends_job;
     struct ending ending; /* its own, or else the job's once `ended` */
 

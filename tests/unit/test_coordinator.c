@@ -71,6 +71,23 @@ TEST(a_live_trainer_whose_gradient_is_late_has_a_deadline_too)
     assert_true(coordinator.ended);
 }
 
+TEST(a_round_waits_from_the_last_progress_and_names_the_blocked_call)
+{
+    struct stall stall = {true, 3, 4, 1000};
+    uint64_t now_ms = 0;
+    for (; server.heartbeat.io_progress < 5; server.heartbeat.io_progress++) {
+        now_ms += TIMEOUT_MS - 1;
+        assert_ok(heartbeat(&trainers[1], now_ms));
+        tick_with_two_alive(now_ms, stall);
+        assert_false(coordinator.ended);
+    }
+    server.heartbeat.io_progress--;
+    server.heartbeat.blocked_in = "a sync of shard-0";
+    assert_ok(heartbeat(&trainers[1], now_ms + TIMEOUT_MS));
+    tick_with_two_alive(now_ms + TIMEOUT_MS, stall);
+    assert_non_null(strstr(coordinator.ending.reason, "pserver 0 (blocked in a sync of shard-0)"));
+}
+
 TEST(a_double_is_refused_once_the_holder_speaks)
 {
     struct process twin = process_of(SOUNDER__ROLE__ROLE_TRAINER, 0);
@@ -137,6 +154,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(a_missing_member_is_named_and_then_given_up_on, gather),
         cmocka_unit_test_setup(a_live_trainer_whose_gradient_is_late_has_a_deadline_too, gather),
+        cmocka_unit_test_setup(a_round_waits_from_the_last_progress_and_names_the_blocked_call,
+                               gather),
         cmocka_unit_test_setup(a_double_is_refused_once_the_holder_speaks, gather),
         cmocka_unit_test_setup(a_restart_is_let_in_when_the_holder_disconnects_or_falls_silent,
                                gather),

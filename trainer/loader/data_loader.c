@@ -9,6 +9,7 @@
 #include <inttypes.h>
 
 #include "common/base/thread.h"
+#include "common/base/watch.h"
 #include "common/data/dedup.h"
 
 enum {
@@ -227,6 +228,7 @@ bool data_loader_take(struct data_loader *loader, enum loader_wait wait, struct 
 void data_loader_release(struct data_loader *loader, struct batch *batch)
 {
     set_state(loader, (struct slot *)batch, FREE);
+    watch_note_progress(); /* a slow model may take long over what has been read already */
 }
 
 /* The caller is in the monitor. */

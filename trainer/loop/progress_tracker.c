@@ -127,7 +127,7 @@ bool tracker_begin(struct progress_tracker *tracker, uint64_t batch,
     const struct deadline *deadline = job_control_deadline(tracker->control);
     struct trainer_progress *progress = tracker->progress;
     uint64_t number = tracker->first + batch;
-    struct wait wait = wait_begin(deadline);
+    struct wait wait = wait_begin_for_trainers(deadline);
     bool ok = true;
     monitor_enter(tracker->monitor);
     while (ok && is_held(tracker, number, in_flight)) {
@@ -135,7 +135,7 @@ bool tracker_begin(struct progress_tracker *tracker, uint64_t batch,
         monitor_wait_for(tracker->monitor, WAIT_CHECK_MS);
         if (tracker->lone || progress->pause || is_past_limit(tracker, number, in_flight) ||
             progress->slowest != slowest || atomic_load(deadline->held_up)) {
-            wait = wait_begin(deadline);
+            wait = wait_begin_for_trainers(deadline);
         }
         char whom[64];
         text_format(whom, sizeof whom, "trainer %u (too many batches behind)",

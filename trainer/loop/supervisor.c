@@ -106,7 +106,7 @@ static bool tend_pauses(struct supervisor *supervisor, struct error *error)
     if (supervisor->pause == PAUSE_NONE) {
         if (supervisor->all_trained || supervisor->update.at_limit || is_time_to_save(supervisor)) {
             supervisor->pause = supervisor->all_trained ? PAUSE_LAST_CALLED : PAUSE_CALLED;
-            supervisor->pause_wait = wait_begin(deadline);
+            supervisor->pause_wait = wait_begin_for_trainers(deadline);
             tracker_ask_pause(supervisor->async.tracker, true);
         }
         return true;
@@ -116,7 +116,7 @@ static bool tend_pauses(struct supervisor *supervisor, struct error *error)
     }
     /* The coordinator keeps the deadline of a trainer that it names. */
     if (deadline->held_up && atomic_load(deadline->held_up)) {
-        supervisor->pause_wait = wait_begin(deadline);
+        supervisor->pause_wait = wait_begin_for_trainers(deadline);
     }
     return wait_continue(&supervisor->pause_wait, "the batches in flight, to save or evaluate",
                          error);

@@ -9,9 +9,9 @@ enum {
 
 void job_control_init(struct job_control *control, const struct cluster_settings *cluster)
 {
-    *control = (struct job_control){
-        .lone_status = RUNNING,
-        .lone_deadline = {cluster_timeout_ms(cluster), &control->lone_abandoned, NULL}};
+    *control = (struct job_control){.lone_status = RUNNING,
+                                    .lone_deadline = {.timeout_ms = cluster_timeout_ms(cluster),
+                                                      .abandoned = &control->lone_abandoned}};
 }
 
 const struct deadline *job_control_deadline(const struct job_control *control)

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "common/base/text.h"
+#include "common/base/watch.h"
 
 /* With pipefail, a failure early in a pipeline is not taken for the end of the data. A group of its
  * own keeps Ctrl-C from the command while the job saves. */
@@ -47,7 +48,10 @@ bool converter_start(pid_t *converter, const char *command, const char *name, in
         return FAIL(error, STATUS_FAILED, "cannot start --pipe-command: %s", strerror(errno));
     }
     fcntl(*fd, F_SETFL, fcntl(*fd, F_GETFL) & ~O_NONBLOCK);
+    struct watch watch;
+    watch_begin(&watch, WATCH_ACCESS, "bash, for --pipe-command");
     int cause = spawn(converter, command, name, *fd, ends[1]);
+    watch_end(&watch);
     close(ends[1]);
     close(*fd);
     *fd = ends[0];
@@ -82,6 +86,9 @@ void converter_close(pid_t converter)
 {
     if (converter) {
         kill(-converter, SIGKILL);
+        struct watch watch;
+        watch_begin(&watch, WATCH_EXIT, "--pipe-command");
         waitpid(converter, NULL, 0);
+        watch_end(&watch);
     }
 }

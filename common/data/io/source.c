@@ -2,7 +2,8 @@
  * with nothing to do reads straight into its caller's buffer.
  *
  * The end is reported only once every archive is complete and any converter has exited with
- * success, so no examples are lost silently. Every wait for a pipe has the source's deadline. */
+ * success, so no examples are lost silently. Every wait for a pipe has the source's deadline.
+ * A file on a disk always seems ready, so the calls on it are watched instead. */
 #include "common/data/io/source.h"
 
 #include <assert.h>
@@ -20,6 +21,7 @@
 
 #include "common/base/array.h"
 #include "common/base/encoding.h"
+#include "common/base/watch.h"
 #include "common/data/io/converter.h"
 
 enum {
@@ -74,7 +76,10 @@ static bool read_file(struct source *source, char *bytes, size_t capacity, size_
     do {
         TRY(deadline_check_abandoned(source->deadline, error));
         TRY(await_input(source, error));
+        struct watch watch;
+        watch_begin(&watch, WATCH_READ, source_name(source));
         count = read(source->fd, bytes, capacity);
+        watch_end(&watch);
     } while (count < 0 && (errno == EINTR || errno == EAGAIN));
     if (count < 0) {
         return FAIL(error, STATUS_FAILED, "cannot read it: %s", strerror(errno));
@@ -278,10 +283,14 @@ static bool open_file(struct source *source, const char *command, struct error *
 {
     /* Without O_NONBLOCK, opening a named pipe would wait for its writer with no deadline. */
     const char *path = command && files_is_remote(source->path) ? "/dev/null" : source->path;
+    struct watch watch;
+    watch_begin(&watch, WATCH_ACCESS, source_name(source));
     source->fd = strcmp(path, STANDARD_INPUT) == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
                                                    : open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     struct stat status;
-    if (source->fd < 0 || fstat(source->fd, &status) != 0) {
+    bool opened = source->fd >= 0 && fstat(source->fd, &status) == 0;
+    watch_end(&watch);
+    if (!opened) {
         return FAIL(error, STATUS_INVALID, "cannot open it: %s", strerror(errno));
     }
     source->is_pipe = S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode);
