@@ -1,12 +1,15 @@
 /* Children are told to stop when one of them fails or the launcher is signalled. They are killed if
- * they outlast that, or the end of the job, by a grace period. If the launcher itself is killed,
- * --parent-pid ends them. */
+ * they outlast that, or the end of the job, by a grace period. A last save takes as long as it
+ * needs, since the children keep its deadline. If the launcher itself is killed, --parent-pid ends
+ * them. */
 #include "cli/launcher.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <spawn.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "cli/command_line.h"
@@ -14,6 +17,7 @@
 #include "common/base/clock.h"
 #include "common/base/event_loop.h"
 #include "common/base/log.h"
+#include "common/base/watchdog.h"
 #include "trainer/session/setup.h"
 
 enum {
@@ -22,18 +26,20 @@ enum {
 };
 
 struct child {
-    uv_process_t process;
+    pid_t pid;
     struct launcher *launcher;
     const char *program;
     size_t id;
     size_t place; /* among all the job's pservers and then its trainers */
     char name[32];
     bool running;
+    bool frozen; /* by SIGSTOP */
 };
 
 struct launcher {
     const struct launch *launch;
     struct event_loop loop;
+    uv_signal_t child_signal;
     int log_fd;
     int reserved_ports[SERVERS_MAX];
     size_t reserved_count;
@@ -46,7 +52,7 @@ struct launcher {
     bool killing;
     bool settled;        /* the exit status is */
     uint64_t kill_at_ms; /* or 0 */
-    uint64_t first_signal_ms;
+    bool saving;         /* the children have been told to stop, and may save first */
 };
 
 static void signal_children(struct launcher *launcher, int signal_number)
@@ -54,7 +60,7 @@ static void signal_children(struct launcher *launcher, int signal_number)
     launcher->killing |= signal_number == SIGKILL;
     for (size_t i = 0; i < launcher->child_count; i++) {
         if (launcher->children[i].running) {
-            uv_process_kill(&launcher->children[i].process, signal_number);
+            kill(launcher->children[i].pid, signal_number);
         }
     }
 }
@@ -65,10 +71,8 @@ static void stop_job(struct launcher *launcher, int exit_status, int signal_numb
     if (!launcher->settled) {
         launcher->settled = true;
         launcher->exit_status = exit_status;
-        bool may_save = launcher->launch->saves && exit_status > EXIT_SIGNAL_BASE;
-        launcher->kill_at_ms =
-            clock_ms() + STOP_GRACE_MS +
-            (may_save ? cluster_timeout_ms(&launcher->launch->options->job.cluster) : 0);
+        launcher->saving = launcher->launch->saves && exit_status > EXIT_SIGNAL_BASE;
+        launcher->kill_at_ms = clock_ms() + STOP_GRACE_MS;
         signal_children(launcher, signal_number);
     }
 }
@@ -80,14 +84,28 @@ static void on_signal(void *context, int signal_number)
         signal_children(launcher, signal_number);
     }
     stop_job(launcher, EXIT_SIGNAL_BASE + signal_number, signal_number);
-    if (signal_insists(&launcher->first_signal_ms)) {
+    if (watchdog_user_insists()) {
+        launcher->saving = false;
         launcher->kill_at_ms = MIN(launcher->kill_at_ms, clock_ms() + INSISTED_GRACE_MS);
     }
+}
+
+static bool any_child_is_awake(const struct launcher *launcher)
+{
+    for (size_t i = 0; i < launcher->child_count; i++) {
+        if (launcher->children[i].running && !launcher->children[i].frozen) {
+            return true;
+        }
+    }
+    return false;
 }
 
 static void on_tick(void *context)
 {
     struct launcher *launcher = context;
+    if (launcher->saving && launcher->kill_at_ms && any_child_is_awake(launcher)) {
+        launcher->kill_at_ms = clock_ms() + STOP_GRACE_MS;
+    }
     if (launcher->running == 0) {
         event_loop_stop(&launcher->loop);
     } else if (launcher->kill_at_ms && clock_ms() >= launcher->kill_at_ms) {
@@ -103,17 +121,6 @@ static void on_tick(void *context)
 
 static bool start_child(struct child *child, struct error *error);
 
-static void restart_child(uv_handle_t *closed)
-{
-    struct child *child = closed->data;
-    struct launcher *launcher = child->launcher;
-    struct error error;
-    launcher->running--;
-    if (!launcher->settled && !start_child(child, &error)) {
-        stop_job(launcher, log_failure(&error), SIGKILL);
-    }
-}
-
 static void take_crash(struct child *child, int signal_number)
 {
     struct launcher *launcher = child->launcher;
@@ -123,21 +130,22 @@ static void take_crash(struct child *child, int signal_number)
               restarts ? "starting it again" : "stopping the job");
     if (restarts) {
         launcher->restarts++;
-        launcher->running++;
-        uv_close((uv_handle_t *)&child->process, restart_child);
+        struct error error;
+        if (!start_child(child, &error)) {
+            stop_job(launcher, log_failure(&error), SIGKILL);
+        }
     } else if (launch->saves && !launcher->settled &&
                launch->options->job.cluster.mode != MODE_SYNC) {
         /* The others may still be able to save. */
         stop_job(launcher, EXIT_RETRY, SIGTERM);
-        launcher->kill_at_ms += cluster_timeout_ms(&launch->options->job.cluster);
+        launcher->saving = true;
     } else {
         stop_job(launcher, EXIT_RETRY, launch->saves ? SIGKILL : SIGTERM);
     }
 }
 
-static void on_child_exit(uv_process_t *process, int64_t exit_status, int signal_number)
+static void take_exit(struct child *child, int exit_status, int signal_number)
 {
-    struct child *child = process->data;
     struct launcher *launcher = child->launcher;
     child->running = false;
     launcher->running--;
@@ -148,9 +156,29 @@ static void on_child_exit(uv_process_t *process, int64_t exit_status, int signal
             take_crash(child, signal_number);
         }
     } else if (exit_status != EXIT_DONE) {
-        stop_job(launcher, (int)exit_status, SIGTERM);
+        stop_job(launcher, exit_status, SIGTERM);
     } else if (!launcher->launch->options->job.cluster.keep_serving) {
         stop_job(launcher, EXIT_DONE, 0);
+    }
+}
+
+static void on_child_signal(uv_signal_t *handle, int signal_number)
+{
+    (void)signal_number;
+    struct launcher *launcher = handle->data;
+    for (size_t i = 0; i < launcher->child_count; i++) {
+        struct child *child = &launcher->children[i];
+        int status;
+        if (!child->running ||
+            waitpid(child->pid, &status, WNOHANG | WUNTRACED | WCONTINUED) != child->pid) {
+            continue;
+        }
+        child->frozen = WIFSTOPPED(status);
+        if (WIFEXITED(status)) {
+            take_exit(child, WEXITSTATUS(status), 0);
+        } else if (WIFSIGNALED(status)) {
+            take_exit(child, EXIT_DONE, WTERMSIG(status));
+        }
     }
     on_tick(launcher);
 }
@@ -168,32 +196,26 @@ static bool reserve_ports(struct launcher *launcher, struct error *error)
     return true;
 }
 
+/* Not uv_spawn(), which would undo nohup: it gives every signal its default action again. */
 static bool spawn(struct launcher *launcher, struct child *child, struct command_line *line,
                   struct error *error)
 {
-    uv_stdio_container_t streams[3];
-    for (int fd = 0; fd < 3; fd++) {
-        streams[fd] = (uv_stdio_container_t){UV_INHERIT_FD, {.fd = fd}};
-    }
-    streams[STDERR_FILENO].data.fd = launcher->log_fd;
-    if (launcher->launch->quiet) {
-        streams[STDOUT_FILENO].flags = UV_IGNORE;
-    }
     TRY(strings_format(&line->words, error, "--parent-pid=%d", (int)getpid()));
     TRY(command_line_finish(line, error));
-    uv_process_options_t options = {.exit_cb = on_child_exit,
-                                    .file = line->words.items[0],
-                                    .args = line->words.items,
-                                    .env = line->variables.items,
-                                    .stdio_count = 3,
-                                    .stdio = streams};
-    child->process.data = child;
-    int failure = uv_spawn(&launcher->loop.uv, &child->process, &options);
-    if (failure) {
-        return FAIL(error, STATUS_INVALID, "cannot start %s: %s", options.file,
-                    uv_strerror(failure));
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, launcher->log_fd, STDERR_FILENO);
+    if (launcher->launch->quiet) {
+        posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+    }
+    char **words = line->words.items;
+    int cause = posix_spawnp(&child->pid, words[0], &actions, NULL, words, line->variables.items);
+    posix_spawn_file_actions_destroy(&actions);
+    if (cause) {
+        return FAIL(error, STATUS_INVALID, "cannot start %s: %s", words[0], strerror(cause));
     }
     child->running = true;
+    child->frozen = false;
     launcher->running++;
     return true;
 }
@@ -268,6 +290,9 @@ static bool start_children(struct launcher *launcher, struct error *error)
         return FAIL(error, STATUS_FAILED, "cannot write %s: %s", launch->log, strerror(errno));
     }
     TRY(reserve_ports(launcher, error));
+    uv_signal_init(&launcher->loop.uv, &launcher->child_signal);
+    launcher->child_signal.data = launcher;
+    uv_signal_start(&launcher->child_signal, on_child_signal, SIGCHLD);
     while (launcher->child_count < count) {
         struct child *child = &launcher->children[launcher->child_count];
         *child = nth_child(launcher, launcher->child_count++);
@@ -328,6 +353,7 @@ int launch_become_daemon(const struct launch *launch)
     struct command_line line;
     struct error error;
     if (compose(&child, &line, &error) && command_line_finish(&line, &error)) {
+        log_flush();
         execve(line.words.items[0], line.words.items, line.variables.items);
         error_set(&error, STATUS_INVALID, "cannot start %s: %s", line.words.items[0],
                   strerror(errno));

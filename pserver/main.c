@@ -3,6 +3,8 @@
 #include "common/base/log.h"
 #include "common/base/random.h"
 #include "common/base/thread.h"
+#include "common/base/watch.h"
+#include "common/base/watchdog.h"
 #include "common/cluster/member.h"
 #include "common/daemon/health.h"
 #include "common/daemon/program.h"
@@ -26,7 +28,6 @@ struct pserver {
     struct rpc_server *server;
     struct member *member;
     int stop_status; /* after a signal */
-    uint64_t first_signal_ms;
     bool serving_on; /* the job is done, and --keep-serving is set */
     int exit_status;
 };
@@ -35,7 +36,7 @@ static void on_signal(void *context, int signal_number)
 {
     struct pserver *pserver = context;
     pserver->stop_status = EXIT_SIGNAL_BASE + signal_number;
-    if (signal_insists(&pserver->first_signal_ms)) {
+    if (watchdog_user_insists()) {
         member_end(pserver->member, pserver->stop_status, stop_reason(pserver->stop_status).text);
     }
     if (member_stop(pserver->member, signal_number)) {
@@ -47,6 +48,7 @@ static void on_signal(void *context, int signal_number)
 static void on_tick(void *context)
 {
     struct pserver *pserver = context;
+    rpc_server_tick(pserver->server);
     parameter_service_measure(pserver->parameters);
     health_tick(&pserver->health, pserver->member);
     if (pserver->evaluations) {
@@ -132,6 +134,12 @@ static bool prepare(struct pserver *pserver, struct error *error)
                            error);
 }
 
+static int final_status(const struct pserver *pserver)
+{
+    bool stops_instead = pserver->exit_status >= EXIT_START_OVER && pserver->stop_status;
+    return stops_instead ? pserver->stop_status : pserver->exit_status;
+}
+
 static int run(const struct options *options)
 {
     const struct job *job = &options->job;
@@ -153,7 +161,10 @@ static int run(const struct options *options)
     } else {
         pserver.exit_status = log_failure(&error);
     }
+    watchdog_wind_up(final_status(&pserver));
+    watch_abandon(true); /* a save or a restore that is under way is of no more use */
     rpc_server_destroy(pserver.server);
+    watch_abandon(false);
     member_destroy(pserver.member);
     coordinator_service_destroy(pserver.coordinator);
     evaluation_service_destroy(pserver.evaluations);
@@ -161,8 +172,7 @@ static int run(const struct options *options)
     health_close(&pserver.health);
     rpc_close();
     event_loop_close(&pserver.loop);
-    bool stops_instead = pserver.exit_status >= EXIT_START_OVER && pserver.stop_status;
-    return stops_instead ? pserver.stop_status : pserver.exit_status;
+    return final_status(&pserver);
 }
 
 int main(int argc, char **argv)

@@ -1,9 +1,8 @@
 /* The trainer daemon. The main thread handles signals while another does the work. */
-#include <unistd.h>
-
 #include "common/base/event_loop.h"
 #include "common/base/log.h"
 #include "common/base/thread.h"
+#include "common/base/watchdog.h"
 #include "common/daemon/health.h"
 #include "common/daemon/program.h"
 #include "common/model/backend/backend.h"
@@ -13,11 +12,6 @@
 #include "trainer/loop/train.h"
 #include "trainer/session/option_checks.h"
 
-/* How long the working thread has to notice that the job is over. A write can block for good. */
-enum {
-    WIND_UP_MS = 10000
-};
-
 struct trainer {
     struct session session;
     struct event_loop loop;
@@ -26,8 +20,6 @@ struct trainer {
     bool ready;
     struct thread worker;
     atomic_bool working;
-    uint64_t first_signal_ms;
-    uint64_t over_since_ms;
     int exit_status;
 };
 
@@ -49,7 +41,7 @@ static void work(void *context)
 static void on_signal(void *context, int signal_number)
 {
     struct trainer *trainer = context;
-    if (signal_insists(&trainer->first_signal_ms)) {
+    if (watchdog_user_insists()) {
         job_control_stop_now(&trainer->session.control, EXIT_SIGNAL_BASE + signal_number);
     }
     if (job_control_stop(&trainer->session.control, signal_number)) {
@@ -70,12 +62,11 @@ static void on_tick(void *context)
         job_control_stop_now(&trainer->session.control, stop_status);
     }
     if (!job_control_is_over(&trainer->session.control, &trainer->exit_status)) {
-        trainer->over_since_ms = clock_ms();
-    } else if (!atomic_load(&trainer->working)) {
+        return;
+    }
+    watchdog_wind_up(trainer->exit_status);
+    if (!atomic_load(&trainer->working)) {
         event_loop_stop(&trainer->loop);
-    } else if (clock_ms() >= trainer->over_since_ms + WIND_UP_MS) {
-        log_warning("the working thread is stuck; leaving without it");
-        _exit(trainer->exit_status);
     }
 }
 
@@ -147,7 +138,7 @@ static bool open_process(struct trainer *trainer, const struct job *job, struct 
 static int run(const struct options *options)
 {
     const struct job *job = &options->job;
-    struct trainer trainer = {.over_since_ms = clock_ms()};
+    struct trainer trainer = {0};
     session_init(&trainer.session, options);
     struct error error;
     if (!open_process(&trainer, job, &error)) {

@@ -1,17 +1,40 @@
 #include "common/base/event_loop.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "common/base/array.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
+#include "common/base/watchdog.h"
 
-static void on_signal(uv_signal_t *handle, int signal_number)
+static const int STOP_SIGNALS[] = {SIGINT, SIGTERM, SIGHUP};
+
+/* It is never closed, since a handler may be running on any thread. */
+static int signal_pipe[2] = {-1, -1};
+
+/* Not libuv's handler, because the watchdog must hear even if the loop's thread is blocked. */
+static void catch_signal(int signal_number)
 {
+    int saved_errno = errno;
+    watchdog_note_signal(signal_number);
+    if (write(signal_pipe[1], &(char){(char)signal_number}, 1) < 0) {
+        errno = saved_errno; /* a full pipe has signals enough */
+    }
+}
+
+static void on_signals(uv_poll_t *handle, int status, int events)
+{
+    (void)status;
+    (void)events;
     const struct event_hooks *hooks = handle->loop->data;
-    hooks->on_signal(hooks->context, signal_number);
+    for (unsigned char signal_number; read(signal_pipe[0], &signal_number, 1) == 1;) {
+        hooks->on_signal(hooks->context, signal_number);
+    }
 }
 
 static void on_timer(uv_timer_t *handle)
@@ -34,24 +57,31 @@ static bool ignored_by_nohup(int signal_number)
            action.sa_handler == SIG_IGN;
 }
 
+static void handle_stop_signals(void (*handler)(int signal_number))
+{
+    struct sigaction action = {.sa_handler = handler, .sa_flags = SA_RESTART};
+    for (size_t i = 0; i < COUNT_OF(STOP_SIGNALS); i++) {
+        if (!ignored_by_nohup(STOP_SIGNALS[i])) {
+            sigaction(STOP_SIGNALS[i], &action, NULL);
+        }
+    }
+}
+
 bool event_loop_init(struct event_loop *loop, struct event_hooks hooks, struct error *error)
 {
-    static const int SIGNALS[STOP_SIGNALS] = {SIGINT, SIGTERM, SIGHUP};
     *loop = (struct event_loop){.hooks = hooks};
-    int failure = uv_loop_init(&loop->uv);
+    bool has_pipe = signal_pipe[0] >= 0 || pipe2(signal_pipe, O_CLOEXEC | O_NONBLOCK) == 0;
+    int failure = has_pipe ? uv_loop_init(&loop->uv) : uv_translate_sys_error(errno);
     if (failure) {
         return FAIL(error, STATUS_FAILED, "cannot start an event loop: %s", uv_strerror(failure));
     }
     loop->uv.data = &loop->hooks;
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    handle_stop_signals(catch_signal);
     /* On a loop that is up, none of these can fail. */
-    for (size_t i = 0; i < STOP_SIGNALS; i++) {
-        uv_signal_init(&loop->uv, &loop->signals[i]);
-        if (!ignored_by_nohup(SIGNALS[i])) {
-            uv_signal_start(&loop->signals[i], on_signal, SIGNALS[i]);
-        }
-    }
+    uv_poll_init(&loop->uv, &loop->signals, signal_pipe[0]);
+    uv_poll_start(&loop->signals, UV_READABLE, on_signals);
     uv_timer_init(&loop->uv, &loop->timer);
     uv_timer_start(&loop->timer, on_timer, TICK_MS, TICK_MS);
     uv_async_init(&loop->uv, &loop->poke, on_poke);
@@ -68,6 +98,7 @@ static void close_handle(uv_handle_t *handle, void *unused)
 
 void event_loop_close(struct event_loop *loop)
 {
+    handle_stop_signals(SIG_DFL);
     uv_walk(&loop->uv, close_handle, NULL);
     uv_run(&loop->uv, UV_RUN_DEFAULT);
     uv_loop_close(&loop->uv);
@@ -98,16 +129,6 @@ struct signal_name signal_name(int signal_number)
         text_format(name.text, sizeof name.text, "signal %d", signal_number);
     }
     return name;
-}
-
-bool signal_insists(uint64_t *first_ms)
-{
-    enum {
-        ECHO_MS = 500
-    };
-    uint64_t now_ms = clock_ms();
-    *first_ms = *first_ms ? *first_ms : now_ms;
-    return now_ms >= *first_ms + ECHO_MS;
 }
 
 struct stop_reason stop_reason(int exit_status)

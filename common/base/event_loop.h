@@ -6,8 +6,7 @@
 #include "common/base/error.h"
 
 enum {
-    TICK_MS = 100,
-    STOP_SIGNALS = 3
+    TICK_MS = 100
 };
 
 /* Both run on the thread that calls event_loop_run(). */
@@ -19,13 +18,14 @@ struct event_hooks {
 
 struct event_loop {
     uv_loop_t uv;
-    uv_signal_t signals[STOP_SIGNALS];
+    uv_poll_t signals;
     uv_timer_t timer;
     uv_async_t poke;
     struct event_hooks hooks;
 };
 
-/* Signals that arrive from here on are delivered by event_loop_run(). *loop must not move. */
+/* Signals that arrive from here on are delivered by event_loop_run(). A process has one loop at a
+ * time, and *loop must not move. */
 bool event_loop_init(struct event_loop *loop, struct event_hooks hooks, struct error *error);
 
 /* Closes every handle on the loop, the caller's too. No thread may poke it any more. */
@@ -43,10 +43,6 @@ struct signal_name {
     char text[24];
 };
 struct signal_name signal_name(int signal_number);
-
-/* Whether a stop signal comes so long after the first that the user means "now". Ctrl-C reaches a
- * child of sounder run twice at once. *first_ms starts at 0. */
-bool signal_insists(uint64_t *first_ms);
 
 /* "stopped by SIGTERM", for the exit status that stands for that. */
 struct stop_reason {

@@ -10,6 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/base/watch.h"
+
 static bool cannot_write(enum status status, const char *path, int cause, struct error *error)
 {
     return FAIL(error, status, "cannot write %s: %s", path, strerror(cause));
@@ -21,7 +23,7 @@ static bool is_written_in_place(const char *path)
     return lstat(path, &status) == 0 && !S_ISREG(status.st_mode);
 }
 
-bool output_check(const char *path, struct error *error)
+static bool check_writable(const char *path, struct error *error)
 {
     struct stat status;
     bool exists = stat(path, &status) == 0;
@@ -35,6 +37,15 @@ bool output_check(const char *path, struct error *error)
     text_format(copy, sizeof copy, "%s", path);
     return access(exists && is_written_in_place(path) ? path : dirname(copy), W_OK) == 0 ||
            cannot_write(STATUS_INVALID, path, errno, error);
+}
+
+bool output_check(const char *path, struct error *error)
+{
+    struct watch watch;
+    watch_begin(&watch, WATCH_ACCESS, path);
+    bool ok = check_writable(path, error);
+    watch_end(&watch);
+    return ok;
 }
 
 static bool same_inode(const char *path, const char *other, mode_t type)
@@ -58,12 +69,21 @@ bool output_is_same(const char *path, const char *other)
            same_inode(dirname(copies[2]), dirname(copies[3]), S_IFDIR);
 }
 
+static bool make_folder(const char *path)
+{
+    struct watch watch;
+    watch_begin(&watch, WATCH_ACCESS, path);
+    bool ok = mkdir(path, 0777) == 0 || errno == EEXIST;
+    watch_end(&watch);
+    return ok;
+}
+
 bool output_make_folder(const char *path, struct error *error)
 {
     for (size_t length = 1; length <= strlen(path); length++) {
         char parent[PATH_MAX];
         text_format(parent, sizeof parent, "%.*s", (int)length, path);
-        if ((path[length] == '/' || !path[length]) && mkdir(parent, 0777) != 0 && errno != EEXIST) {
+        if ((path[length] == '/' || !path[length]) && !make_folder(parent)) {
             return FAIL(error, STATUS_INVALID, "cannot make the folder %s: %s", parent,
                         strerror(errno));
         }
@@ -77,12 +97,21 @@ static bool is_pipe(const char *path)
     return stat(path, &status) == 0 && S_ISFIFO(status.st_mode);
 }
 
+static int open_empty(const char *path)
+{
+    struct watch watch;
+    watch_begin(&watch, WATCH_ACCESS, path);
+    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NONBLOCK, 0666);
+    watch_end(&watch);
+    return fd;
+}
+
 /* A named pipe with no reader cannot be waited on with a deadline, only tried again. */
 FILE *output_open(const char *path, const struct deadline *deadline, struct error *error)
 {
     struct wait wait = wait_begin(deadline);
     int fd;
-    while ((fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NONBLOCK, 0666)) < 0) {
+    while ((fd = open_empty(path)) < 0) {
         int cause = errno;
         char whom[PATH_MAX];
         text_format(whom, sizeof whom, "a reader of %s", path);
@@ -107,11 +136,15 @@ FILE *output_open(const char *path, const struct deadline *deadline, struct erro
 bool output_replace(const char *path, struct span content, const struct deadline *deadline,
                     struct error *error)
 {
+    struct watch watch;
+    watch_begin(&watch, WATCH_ACCESS, path);
     bool in_place = is_written_in_place(path);
+    watch_end(&watch);
     char temporary[PATH_MAX + 32];
     text_format(temporary, sizeof temporary, "%s.%d.tmp", path, (int)getpid());
     FILE *stream = output_open(in_place ? path : temporary, deadline, error);
     TRY(stream);
+    watch_begin(&watch, WATCH_WRITE, path);
     bool ok =
         fwrite(content.bytes, 1, content.length, stream) == content.length && fflush(stream) == 0;
     if (ok && !in_place) {
@@ -124,6 +157,7 @@ bool output_replace(const char *path, struct span content, const struct deadline
     if (!ok && !in_place) {
         unlink(temporary);
     }
+    watch_end(&watch);
     return ok;
 }
 

@@ -12,6 +12,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, watch) watches;
 static _Thread_local struct watch *innermost;
 static atomic_uint_fast64_t progress;
+static atomic_bool abandoned;
 
 /* Either may be NULL. */
 static void replace_innermost(struct watch *watch)
@@ -55,6 +56,20 @@ void watch_note_progress(void)
 uint64_t watch_progress(void)
 {
     return atomic_load_explicit(&progress, memory_order_relaxed);
+}
+
+void watch_abandon(bool abandons)
+{
+    atomic_store(&abandoned, abandons);
+}
+
+bool watch_continue(struct error *error)
+{
+    watch_note_progress();
+    if (atomic_load(&abandoned)) {
+        return FAIL(error, STATUS_UNAVAILABLE, "the process is stopping");
+    }
+    return true;
 }
 
 struct blocked_call watch_longest(void)

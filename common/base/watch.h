@@ -43,6 +43,12 @@ void watch_note_progress(void);
 /* Grows with every such step, and every watch that ends, but for WATCH_LOG. */
 uint64_t watch_progress(void);
 
+/* While this is set, long work on files fails at its next step, with STATUS_UNAVAILABLE. */
+void watch_abandon(bool abandons);
+
+/* watch_note_progress() for such work. */
+bool watch_continue(struct error *error);
+
 /* A call that has been blocked this long is worth naming. */
 enum {
     BLOCKED_NOTICE_MS = 1000

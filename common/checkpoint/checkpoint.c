@@ -9,6 +9,7 @@
 #include "common/base/log.h"
 #include "common/base/sort.h"
 #include "common/base/text_file.h"
+#include "common/base/watch.h"
 
 #define PREFIX "checkpoint-"
 
@@ -47,7 +48,7 @@ bool checkpoint_numbers(const char *folder, struct keys *numbers, struct error *
     return ok;
 }
 
-bool checkpoint_paths(const char *folder, struct strings *paths, struct error *error)
+static bool list_paths(const char *folder, struct strings *paths, struct error *error)
 {
     char path[PATH_MAX];
     text_format(path, sizeof path, "%s/" MANIFEST_FILE, folder);
@@ -61,6 +62,15 @@ bool checkpoint_paths(const char *folder, struct strings *paths, struct error *e
         ok = strings_format(paths, error, "%s", path);
     }
     free(numbers.items);
+    return ok;
+}
+
+bool checkpoint_paths(const char *folder, struct strings *paths, struct error *error)
+{
+    struct watch watch;
+    watch_begin(&watch, WATCH_ACCESS, folder);
+    bool ok = list_paths(folder, paths, error);
+    watch_end(&watch);
     return ok;
 }
 

@@ -12,7 +12,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/base/file_sync.h"
 #include "common/base/hash.h"
+#include "common/base/watch.h"
 #include "common/checkpoint/manifest.h"
 
 enum {
@@ -27,6 +29,7 @@ struct shard_file {
     uint64_t seed;
     uint64_t offset;
     struct chars payload;
+    struct watch watch; /* from open_file() to close_file() */
 };
 
 static bool file_error(const struct shard_file *file, struct error *error)
@@ -34,11 +37,13 @@ static bool file_error(const struct shard_file *file, struct error *error)
     return FAIL(error, STATUS_FAILED, "%s: %s", file->path, strerror(errno));
 }
 
+/* Call close_file() afterwards, also on failure. */
 static bool open_file(struct shard_file *file, struct shard_name name, const char *mode,
                       struct error *error)
 {
     *file = (struct shard_file){.seed = hash_mix(name.checkpoint_id + name.index)};
     text_format(file->path, sizeof file->path, "%s/shard-%u", name.folder, name.index);
+    watch_begin(&file->watch, mode[0] == 'w' ? WATCH_WRITE : WATCH_READ, file->path);
     if (name.unnamed) {
         rewind(name.unnamed);
     }
@@ -52,6 +57,7 @@ static bool close_file(struct shard_file *file, bool ok, struct error *error)
 {
     free(file->payload.items);
     bool closed = !file->stream || (file->borrowed ? fflush : fclose)(file->stream) == 0;
+    watch_end(&file->watch);
     return ok && !closed ? file_error(file, error) : ok;
 }
 
@@ -76,7 +82,7 @@ static bool write_block(struct shard_file *file, struct block_header header, str
         fwrite(&sum, sizeof sum, 1, file->stream) == 1;
     step_past_block(file, file->payload.count);
     file->payload.count = 0;
-    return ok || file_error(file, error);
+    return ok ? watch_continue(error) : file_error(file, error);
 }
 
 static bool add_weights(struct shard_file *file, const float *values, size_t weights, size_t bytes,
@@ -181,7 +187,8 @@ bool shard_file_write(struct shard_name name, struct store *store, uint64_t *byt
                       struct error *error)
 {
     struct shard_file file;
-    bool ok = open_file(&file, name, "wbe", error) && write_store(&file, store, error);
+    bool ok = open_file(&file, name, "wbe", error) && write_store(&file, store, error) &&
+              file_prepare_close(fileno(file.stream), file.path, error);
     *bytes = file.offset;
     return close_file(&file, ok, error);
 }
@@ -189,8 +196,8 @@ bool shard_file_write(struct shard_name name, struct store *store, uint64_t *byt
 bool shard_file_sync(struct shard_name name, struct error *error)
 {
     struct shard_file file;
-    TRY(open_file(&file, name, "r+be", error));
-    bool ok = fsync(fileno(file.stream)) == 0 || file_error(&file, error);
+    bool ok =
+        open_file(&file, name, "r+be", error) && file_sync(fileno(file.stream), file.path, error);
     return close_file(&file, ok, error);
 }
 
@@ -271,7 +278,7 @@ bool shard_file_read(struct shard_name name, const struct block_visitor *visitor
         error->status = STATUS_INVALID;
     }
     while (ok && header.kind != BLOCK_END) {
-        ok = read_block(&file, visitor, &header, error);
+        ok = read_block(&file, visitor, &header, error) && watch_continue(error);
     }
     if (ok && fgetc(file.stream) != EOF) {
         ok = damaged(&file, error);

@@ -12,6 +12,8 @@
 #include "common/base/event_loop.h"
 #include "common/base/log.h"
 #include "common/base/version.h"
+#include "common/base/watch.h"
+#include "common/base/watchdog.h"
 #include "common/checkpoint/checkpoint.h"
 #include "common/options/job_signature.h"
 #include "common/options/print.h"
@@ -29,12 +31,21 @@ static void fill_standard_streams(void)
     }
 }
 
+static bool exists(const char *path)
+{
+    struct watch watch;
+    watch_begin(&watch, WATCH_ACCESS, path);
+    bool found = access(path, F_OK) == 0;
+    watch_end(&watch);
+    return found;
+}
+
 /* Network file systems tell of no change, so it looks again and again. */
 static bool await_marker(const struct launch_settings *launch, struct error *error)
 {
     struct deadline deadline = {.timeout_ms = UINT64_MAX};
     struct wait wait = wait_begin(&deadline);
-    while (launch->wait_for && access(launch->wait_for, F_OK) != 0) {
+    while (launch->wait_for && !exists(launch->wait_for)) {
         if (errno != ENOENT) {
             return FAIL(error, STATUS_INVALID, "--wait-for %s: %s", launch->wait_for,
                         strerror(errno));
@@ -52,6 +63,21 @@ static bool await_marker(const struct launch_settings *launch, struct error *err
     return true;
 }
 
+static bool prepare(const struct program *program, const struct job *job,
+                    struct credentials *credentials, struct error *error)
+{
+    bool has_peers = program->networked && job->cluster.endpoints.count > 0;
+    /* Another tool's log may wait in a pager with its results, for as long as the user likes. */
+    if (program->starts_job) {
+        TRY(log_start_writer(error));
+    }
+    TRY(watchdog_start(cluster_timeout_ms(&job->cluster), has_peers, error));
+    if (program->starts_job) {
+        TRY(await_marker(&job->launch, error));
+    }
+    return !program->networked || credentials_read(credentials, &job->access, error);
+}
+
 static int run_program(const struct program *program, struct options *options)
 {
     struct job *job = &options->job;
@@ -59,12 +85,12 @@ static int run_program(const struct program *program, struct options *options)
     struct error error;
     int status = EXIT_START_OVER;
     job->cluster.credentials = &credentials;
-    if ((program->starts_job && !await_marker(&job->launch, &error)) ||
-        (program->networked && !credentials_read(&credentials, &job->access, &error))) {
+    if (!prepare(program, job, &credentials, &error)) {
         status = log_failure(&error);
     }
     while (status >= EXIT_START_OVER) {
         status = program->run(options);
+        watchdog_resume();
         if (status >= EXIT_START_OVER) {
             job->cluster.recoveries = (uint64_t)(status - EXIT_START_OVER) + 1;
         }
@@ -101,6 +127,8 @@ int program_main(const struct program *program, char *const *arguments)
         log_error("cannot write to standard output: %s", strerror(errno));
         status = EXIT_RETRY;
     }
+    watchdog_wind_up(status);
+    log_flush();
     return status;
 }
 

@@ -8,6 +8,7 @@
 
 #include "common/base/log.h"
 #include "common/base/text.h"
+#include "common/base/watch.h"
 
 enum {
     LOGGED_MAX = 10,
@@ -49,6 +50,8 @@ bool bad_limit_check(const struct bad_limit *limit, uint64_t bad_lines, uint64_t
 /* One write, so that the lines of trainers that share the file do not mix. */
 static bool save(const char *path, const struct chars *text, struct error *error)
 {
+    struct watch watch;
+    watch_begin(&watch, WATCH_WRITE, path);
     int fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
     bool ok = fd >= 0 && write(fd, text->items, text->count) == (ssize_t)text->count;
     if (!ok) {
@@ -57,6 +60,7 @@ static bool save(const char *path, const struct chars *text, struct error *error
     if (fd >= 0) {
         close(fd);
     }
+    watch_end(&watch);
     return ok;
 }
 

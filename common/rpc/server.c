@@ -25,7 +25,9 @@
 #endif
 
 enum {
-    STREAMS_PER_CONNECTION_MAX = 1024
+    STREAMS_PER_CONNECTION_MAX = 1024,
+    SPARE_THREADS_MAX = 1024,
+    JAMMED_MS = 200, /* with every thread in a hook, and none returning */
 };
 
 enum event {
@@ -76,6 +78,16 @@ struct rpc_server {
     struct monitor monitor;
     size_t outstanding; /* calls, accepted or awaited, and the shutdown */
     atomic_uint_fast64_t refusal_second;
+
+    atomic_size_t events_begun;
+    atomic_size_t events_ended;
+    atomic_size_t spares_running;
+    /* The thread that ticks alone uses the next four. */
+    size_t last_ended;
+    uint64_t moved_ms;
+    size_t spare_count; /* started and not yet joined */
+    struct thread spares[SPARE_THREADS_MAX];
+
     size_t thread_count;
     struct thread threads[];
 };
@@ -284,24 +296,81 @@ static void handle_event(struct rpc_call *call, enum event event, bool success,
     }
 }
 
+/* False once the queue is shut down. */
+static bool serve_next(struct rpc_server *server, gpr_timespec until, struct decoder *decoder)
+{
+    grpc_event event = grpc_completion_queue_next(server->queue, until, NULL);
+    if (event.type != GRPC_OP_COMPLETE) {
+        return event.type == GRPC_QUEUE_TIMEOUT;
+    }
+    const struct tag *tag = TAKE_FROM_GRPC(event.tag);
+    if (tag) {
+        server->events_begun++;
+        handle_event(tag->call, tag->event, event.success, decoder);
+        server->events_ended++;
+    } else {
+        count_outstanding(server, -1);
+    }
+    return true;
+}
+
 static void serve(void *context)
+{
+    struct decoder decoder = {0};
+    while (serve_next(context, gpr_inf_future(GPR_CLOCK_MONOTONIC), &decoder)) {
+    }
+    decoder_close(&decoder);
+}
+
+static size_t busy_threads(struct rpc_server *server)
+{
+    size_t ended = server->events_ended;
+    return server->events_begun - ended;
+}
+
+/* It leaves once one of the server's own threads is sure to be free. */
+static void serve_as_spare(void *context)
 {
     struct rpc_server *server = context;
     struct decoder decoder = {0};
-    for (;;) {
-        grpc_event event =
-            grpc_completion_queue_next(server->queue, gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
-        if (event.type != GRPC_OP_COMPLETE) {
-            break;
-        }
-        const struct tag *tag = TAKE_FROM_GRPC(event.tag);
-        if (tag) {
-            handle_event(tag->call, tag->event, event.success, &decoder);
-        } else {
-            count_outstanding(server, -1);
-        }
+    gpr_timespec pause = gpr_time_from_millis(WAIT_CHECK_MS, GPR_TIMESPAN);
+    while (busy_threads(server) >= server->thread_count && serve_next(server, pause, &decoder)) {
     }
     decoder_close(&decoder);
+    server->spares_running--;
+}
+
+static void join_spares(struct rpc_server *server)
+{
+    while (server->spare_count > 0) {
+        thread_join(&server->spares[--server->spare_count]);
+    }
+}
+
+/* The spares double, since every trainer may have a request that waits. */
+void rpc_server_tick(struct rpc_server *server)
+{
+    size_t spares = server->spares_running;
+    size_t ended = server->events_ended;
+    if (spares == 0) {
+        join_spares(server);
+    }
+    if (ended != server->last_ended || busy_threads(server) < server->thread_count + spares) {
+        server->last_ended = ended;
+        server->moved_ms = clock_ms();
+    }
+    if (clock_ms() < server->moved_ms + JAMMED_MS) {
+        return;
+    }
+    size_t wanted = MIN(server->spare_count + MAX(spares, 2), SPARE_THREADS_MAX);
+    for (struct error error; server->spare_count < wanted; server->spare_count++) {
+        server->spares_running++;
+        if (!thread_start(&server->spares[server->spare_count], "spare", serve_as_spare, server,
+                          &error)) {
+            server->spares_running--;
+            return;
+        }
+    }
 }
 
 static grpc_server_credentials *credentials_for_port(const struct credentials *own)
@@ -407,6 +476,7 @@ void rpc_server_destroy(struct rpc_server *server)
     for (size_t i = 0; i < server->thread_count; i++) {
         thread_join(&server->threads[i]);
     }
+    join_spares(server);
     grpc_server_destroy(server->server);
     grpc_completion_queue_destroy(server->queue);
     free(server);

@@ -37,6 +37,10 @@ struct rpc_server *rpc_server_create(const struct resolution *addresses,
 /* Cancels the open streams, and returns once their hooks have run. */
 void rpc_server_destroy(struct rpc_server *server);
 
+/* One thread calls this every so often. While hooks that wait, for a save say, hold every thread,
+ * it lends the server more, so that heartbeats are still answered. */
+void rpc_server_tick(struct rpc_server *server);
+
 /* Queues a copy of a protobuf-c message. Any thread may call it. */
 bool rpc_call_send(struct rpc_call *call, const void *message, struct error *error);
 

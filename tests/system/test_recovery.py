@@ -7,7 +7,8 @@ import subprocess
 
 import pytest
 
-from harness import BUILD, ENDLESS, SANITIZED, Cluster, is_alive, wait_until
+from disk import Disk
+from harness import ENDLESS, Cluster, is_alive, wait_until
 from saved import logged_steps
 
 MEMBERS = ["pserver 0", "pserver 1", "trainer 0", "trainer 1"]
@@ -187,21 +188,18 @@ def test_a_stop_does_not_wait_for_the_dead(shop, job, victim):
 
 
 def test_a_slow_save_leaves_the_coordinator_its_threads(shop, job):
-    if SANITIZED:
-        pytest.skip("a sanitizer must be the first library")
+    disk = Disk(shop, fault="hang mkdir *partial-*")
     cluster = Cluster(shop, *job, *LONG, *SAVING, "--server-threads", 2, "--hidden", 400,
                       "--save-steps", 5, pservers=1, trainers=3)
-    cluster.start("pserver 0", env={"LD_PRELOAD": str(BUILD / "tests/system/slow_disk.so")})
+    cluster.start("pserver 0", env=disk.env)
     cluster.start_rest().members["trainer 0"].await_log("waiting for trainer 0")
     cluster.members["trainer 2"].signal(signal.SIGKILL)
     cluster.members["trainer 1"].await_log(r"trainer 2 \(disconnected")
 
 
 def test_a_second_ctrl_c_does_not_wait_for_a_checkpoint(shop, job):
-    if SANITIZED:
-        pytest.skip("a sanitizer must be the first library")
-    run = shop.run(*job, *ENDLESS, *SAVING, "--pservers", 1,
-                   env={"LD_PRELOAD": str(BUILD / "tests/system/slow_disk.so")})
+    disk = Disk(shop, fault="hang mkdir *partial-*")
+    run = shop.run(*job, *ENDLESS, *SAVING, "--pservers", 1, env=disk.env)
     run.await_log("step 1,")
     run.signal(signal.SIGINT)
     run.await_log(r"(?s)stopped by SIGINT.*waiting for")

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "common/base/json.h"
+#include "common/base/watch.h"
 
 double summary_speed(const struct summary *summary)
 {
@@ -11,6 +12,8 @@ double summary_speed(const struct summary *summary)
 
 void summary_print(const struct summary *summary)
 {
+    struct watch watch;
+    watch_begin(&watch, WATCH_WRITE, "standard output");
     printf("train: examples=%" PRIu64 " steps=%" PRIu64 " rows=%" PRIu64 " model_hash=%s\n",
            summary->examples, summary->steps, summary->digest.rows,
            digest_hex(&summary->digest).text);
@@ -21,6 +24,7 @@ void summary_print(const struct summary *summary)
         printf("test: %s\n", quality_describe(&summary->test).text);
     }
     fflush(stdout);
+    watch_end(&watch);
 }
 
 static json_t *count(uint64_t value)

@@ -10,6 +10,7 @@
 #include "common/base/gauges.h"
 #include "common/base/log.h"
 #include "common/base/output_file.h"
+#include "common/base/watch.h"
 #include "trainer/report/events.h"
 
 enum {
@@ -42,6 +43,7 @@ static FILE *reopen_log(const char *path, uint64_t steps)
          step < steps && fgets(line, sizeof line, stream) && strchr(line, '\n');) {
         step = strtoull(line, NULL, 10);
         kept = step <= steps ? ftell(stream) : kept;
+        watch_note_progress();
     }
     if (fseek(stream, kept, SEEK_SET) != 0 || ftruncate(fileno(stream), kept) != 0) {
         fclose(stream);
@@ -83,15 +85,20 @@ bool training_log_init(struct training_log *log, struct training_log_config conf
     if (!config.is_chief) {
         return true;
     }
+    struct watch watch;
     if (config.reporting->tensorboard) {
+        watch_begin(&watch, WATCH_ACCESS, config.reporting->tensorboard);
         log->events = events_open(config.reporting->tensorboard, start->position.steps + 1, error);
+        watch_end(&watch);
         TRY(log->events);
     }
     if (!config.reporting->loss_log) {
         return true;
     }
     if (start->position.steps > 0) {
+        watch_begin(&watch, WATCH_READ, config.reporting->loss_log);
         log->loss_log = reopen_log(config.reporting->loss_log, start->position.steps);
+        watch_end(&watch);
     }
     if (!log->loss_log) {
         log->loss_log = output_open(config.reporting->loss_log, deadline, error);
@@ -99,32 +106,47 @@ bool training_log_init(struct training_log *log, struct training_log_config conf
     return log->loss_log != NULL;
 }
 
+/* Calls fflush() or fclose(). */
+static bool write_out(int (*call)(FILE *stream), FILE *stream, const char *path)
+{
+    struct watch watch;
+    watch_begin(&watch, WATCH_LOG, path);
+    bool ok = call(stream) == 0;
+    watch_end(&watch);
+    return ok;
+}
+
 bool training_log_flush(struct training_log *log, struct error *error)
 {
-    if (log->events && fflush(log->events) != 0) {
+    if (log->events && !write_out(fflush, log->events, log->config.reporting->tensorboard)) {
         return FAIL(error, STATUS_FAILED, "cannot write in %s: %s",
                     log->config.reporting->tensorboard, strerror(errno));
     }
-    return !log->loss_log || fflush(log->loss_log) == 0 || cannot_write(log, error);
+    return !log->loss_log || write_out(fflush, log->loss_log, log->config.reporting->loss_log) ||
+           cannot_write(log, error);
 }
 
 bool training_log_sync(struct training_log *log, struct error *error)
 {
     FILE *loss_log = log->loss_log;
     TRY(training_log_flush(log, error));
-    if (loss_log && fdatasync(fileno(loss_log)) != 0 && errno != EINVAL) {
-        return cannot_write(log, error);
+    if (!loss_log) {
+        return true;
     }
-    return true;
+    struct watch watch;
+    watch_begin(&watch, WATCH_SYNC, log->config.reporting->loss_log);
+    bool ok = fdatasync(fileno(loss_log)) == 0 || errno == EINVAL;
+    watch_end(&watch);
+    return ok || cannot_write(log, error);
 }
 
 void training_log_close(struct training_log *log)
 {
     if (log->loss_log) {
-        fclose(log->loss_log);
+        write_out(fclose, log->loss_log, log->config.reporting->loss_log);
     }
     if (log->events) {
-        fclose(log->events);
+        write_out(fclose, log->events, log->config.reporting->tensorboard);
     }
 }
 
@@ -169,9 +191,9 @@ static void report(struct training_log *log, double now_s, unsigned bar_columns)
     if (bar_columns) {
         draw_bar(figures, share, bar_columns);
     } else if (share > 0) {
-        log_info("%s, %.0f%% done", figures, 100 * share);
+        log_step("%s, %.0f%% done", figures, 100 * share);
     } else {
-        log_info("%s", figures);
+        log_step("%s", figures);
     }
     log->reported_s = now_s;
     log->recent_examples = 0;
@@ -195,23 +217,37 @@ static void report_if_due(struct training_log *log, double now_s)
     }
 }
 
-static bool log_loss(struct training_log *log, double loss, double now_s, struct error *error)
+static void add_event(struct training_log *log, const char *tag, uint64_t step, double value)
 {
     if (log->events) {
-        events_add(log->events, "train/loss", log->position.steps, loss);
+        struct watch watch;
+        watch_begin(&watch, WATCH_LOG, log->config.reporting->tensorboard);
+        events_add(log->events, tag, step, value);
+        watch_end(&watch);
     }
-    if (log->loss_log &&
-        fprintf(log->loss_log, "%" PRIu64 "\t%.17g\n", log->position.steps, loss) < 0) {
-        return cannot_write(log, error);
+}
+
+static bool add_loss_line(struct training_log *log, double loss, struct error *error)
+{
+    struct watch watch;
+    watch_begin(&watch, WATCH_LOG, log->config.reporting->loss_log);
+    bool ok = fprintf(log->loss_log, "%" PRIu64 "\t%.17g\n", log->position.steps, loss) >= 0;
+    watch_end(&watch);
+    return ok || cannot_write(log, error);
+}
+
+static bool log_loss(struct training_log *log, double loss, double now_s, struct error *error)
+{
+    add_event(log, "train/loss", log->position.steps, loss);
+    if (log->loss_log) {
+        TRY(add_loss_line(log, loss, error));
     }
     if (now_s - log->flushed_s < FLUSH_GAP_S) {
         return true;
     }
     log->flushed_s = now_s;
-    if (log->events) {
-        events_add(log->events, "train/examples_per_s", log->position.steps,
-                   (double)log->position.examples / log->position.seconds);
-    }
+    add_event(log, "train/examples_per_s", log->position.steps,
+              (double)log->position.examples / log->position.seconds);
     return training_log_flush(log, error);
 }
 
@@ -258,7 +294,7 @@ bool training_log_quality(struct training_log *log, const char *set, uint64_t st
     for (size_t i = 0; log->events && i < COUNT_OF(NAMES); i++) {
         char tag[NAME_BYTES];
         text_format(tag, sizeof tag, "%s/%s", set, NAMES[i]);
-        events_add(log->events, tag, step, figures[i]);
+        add_event(log, tag, step, figures[i]);
     }
     return training_log_flush(log, error);
 }

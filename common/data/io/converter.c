@@ -29,6 +29,7 @@ static int spawn(pid_t *pid, const char *command, const char *name, int input, i
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
     sigfillset(&signals);
+    sigdelset(&signals, SIGHUP); /* nohup's choice stands */
     posix_spawnattr_setsigdefault(&attributes, &signals);
     sigemptyset(&signals);
     posix_spawnattr_setsigmask(&attributes, &signals);

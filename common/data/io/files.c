@@ -11,6 +11,7 @@
 
 #include "common/base/hash.h"
 #include "common/base/output_file.h"
+#include "common/base/watch.h"
 
 enum {
     SAMPLE_BYTES = 4096,
@@ -92,6 +93,7 @@ static bool add_folder(struct data_files *files, const char *folder, unsigned de
 static bool add_path(struct data_files *files, const char *path, unsigned depth,
                      struct error *error)
 {
+    watch_note_progress();
     struct stat status;
     if (stat(path, &status) != 0) {
         return cannot_read(path, error);
@@ -159,7 +161,11 @@ bool files_find(struct data_files *files, const struct strings *patterns, const 
 {
     *files = (struct data_files){.command = command};
     for (size_t i = 0; i < patterns->count; i++) {
-        TRY(add_list(files, patterns->items[i], error));
+        struct watch watch;
+        watch_begin(&watch, WATCH_ACCESS, patterns->items[i]);
+        bool ok = add_list(files, patterns->items[i], error);
+        watch_end(&watch);
+        TRY(ok);
     }
     files->peeked = allocate(files->paths.count, sizeof(struct source *), error);
     return files->peeked != NULL;
