@@ -8,15 +8,14 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/base/log.h"
 #include "common/base/output_file.h"
+#include "common/base/watch.h"
 
 #define PARTIAL "partial-"
-#define LOCK_FILE "lock"
 
 struct path path_in(const char *folder, const char *name)
 {
@@ -40,6 +39,7 @@ static void for_each_entry(const char *folder, const char *prefix, int (*visit)(
     for (const struct dirent *entry; (entry = readdir(listing));) {
         if (strncmp(entry->d_name, prefix, strlen(prefix)) == 0) {
             visit(path_in(folder, entry->d_name).text);
+            watch_note_progress(); /* deleting a large shard takes a while */
         }
     }
     closedir(listing);
@@ -64,7 +64,10 @@ static int remove_partial(const char *path)
 static bool sync_folder(const char *path, struct error *error)
 {
     int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    struct watch watch;
+    watch_begin(&watch, WATCH_SYNC, path);
     bool ok = (fd >= 0 && fsync(fd) == 0) || system_error(STATUS_FAILED, path, error);
+    watch_end(&watch);
     if (fd >= 0) {
         close(fd);
     }
@@ -88,9 +91,7 @@ static bool write_manifest(const char *folder, const char *text, uint64_t number
 
 void folder_close(struct folder *folder)
 {
-    if (folder->lock >= 0) {
-        close(folder->lock);
-    }
+    folder_lock_release(&folder->lock);
 }
 
 struct path folder_partial(const struct folder *folder, uint64_t id)
@@ -102,27 +103,13 @@ struct path folder_partial(const struct folder *folder, uint64_t id)
 
 static bool lock_folder(struct folder *folder, uint64_t token, struct error *error)
 {
-    struct path path = path_in(folder->path, LOCK_FILE);
     TRY(output_make_folder(folder->path, error));
     if (access(path_in(folder->path, MANIFEST_FILE).text, F_OK) == 0) {
         return FAIL(error, STATUS_INVALID, "%s is a single checkpoint; give the folder above it",
                     folder->path);
     }
-    if (folder->lock < 0) {
-        folder->lock = open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-    }
-    if (folder->lock < 0) {
-        return system_error(STATUS_INVALID, path.text, error);
-    }
-    if (flock(folder->lock, LOCK_EX | LOCK_NB) != 0) {
-        return errno == EWOULDBLOCK
-                   ? FAIL(error, STATUS_REFUSED, "another job is using %s", folder->path)
-                   : system_error(STATUS_FAILED, path.text, error);
-    }
+    TRY(folder_lock_take(&folder->lock, folder->path, token, folder->lock_timeout_ms, error));
     for_each_entry(folder->path, PARTIAL, remove_partial);
-    if (pwrite(folder->lock, &token, sizeof token, 0) != sizeof token || fsync(folder->lock) != 0) {
-        return system_error(STATUS_FAILED, path.text, error);
-    }
     return true;
 }
 
@@ -148,13 +135,7 @@ bool folder_claim(struct folder *folder, uint64_t token, struct checkpoint *newe
 
 bool folder_probe(const struct folder *folder, uint64_t token, struct error *error)
 {
-    uint64_t seen = 0;
-    int fd = open(path_in(folder->path, LOCK_FILE).text, O_RDONLY | O_CLOEXEC);
-    bool same = fd >= 0 && read(fd, &seen, sizeof seen) == sizeof seen && seen == token;
-    if (fd >= 0) {
-        close(fd);
-    }
-    if (!same) {
+    if (!folder_lock_has_token(folder->path, token)) {
         return FAIL(error, STATUS_INVALID,
                     "its %s is not the folder that pserver 0 sees; --checkpoints must be one "
                     "shared folder",

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/checkpoint/checkpoint.h"
+#include "common/checkpoint/folder_lock.h"
 
 struct path {
     char text[PATH_MAX];
@@ -12,7 +13,8 @@ struct path path_in(const char *folder, const char *name);
 struct folder {
     const char *path;
     uint64_t keep; /* how many of the newest checkpoints */
-    int lock;      /* a descriptor, or -1 */
+    uint64_t lock_timeout_ms;
+    struct folder_lock lock;
     uint64_t newest_id;
     struct range damaged; /* the numbers of the checkpoints that the job passed over */
 };

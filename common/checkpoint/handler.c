@@ -10,16 +10,18 @@
 #include <unistd.h>
 
 #include "common/base/output_file.h"
+#include "common/base/watch.h"
 #include "common/checkpoint/restore.h"
 
 void checkpoint_handler_init(struct checkpoint_handler *handler,
                              const struct saving_settings *saving, struct shard shard)
 {
-    *handler = (struct checkpoint_handler){
-        .saving = saving,
-        .shard = shard,
-        .lock = PTHREAD_MUTEX_INITIALIZER,
-        .folder = {.path = saving->checkpoints, .keep = saving->keep_checkpoints, .lock = -1}};
+    *handler = (struct checkpoint_handler){.saving = saving,
+                                           .shard = shard,
+                                           .lock = PTHREAD_MUTEX_INITIALIZER,
+                                           .folder = {.path = saving->checkpoints,
+                                                      .keep = saving->keep_checkpoints,
+                                                      .lock_timeout_ms = saving->lock_timeout_ms}};
 }
 
 static void drop_copy(struct checkpoint_handler *handler)
@@ -216,6 +218,8 @@ static bool run_in_folder(struct checkpoint_handler *handler, const Sounder__Ord
         return restore(handler, request->manifest, store, error);
     default:
         if (!save(handler, request, store, reply, error)) {
+            TRY(error->status !=
+                STATUS_UNAVAILABLE); /* the pserver is stopping; the disk is fine */
             text_format(reply->failure, sizeof reply->failure, "%s", error->message);
             text_make_printable(reply->failure);
         }
@@ -251,12 +255,23 @@ static bool run(struct checkpoint_handler *handler, const Sounder__Order *reques
     }
 }
 
+static const char *folder_of(const struct checkpoint_handler *handler, Sounder__Action action)
+{
+    bool in_source =
+        action == SOUNDER__ACTION__ACTION_LOOK_BACK || action == SOUNDER__ACTION__ACTION_CONTINUE;
+    const char *folder = in_source ? handler->saving->continue_from : handler->folder.path;
+    return folder ? folder : output_temporary_folder();
+}
+
 bool checkpoint_handler_run(struct checkpoint_handler *handler, const Sounder__Order *request,
                             struct store *store, struct checkpoint_reply *reply,
                             struct error *error)
 {
     pthread_mutex_lock(&handler->lock);
+    struct watch watch;
+    watch_begin(&watch, WATCH_ACCESS, folder_of(handler, request->action));
     bool ok = run(handler, request, store, reply, error);
+    watch_end(&watch);
     pthread_mutex_unlock(&handler->lock);
     return ok;
 }

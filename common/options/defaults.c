@@ -99,6 +99,7 @@ void defaults_derive(struct options *options)
     job->optimizer.batches_per_step = job->cluster.mode == MODE_SYNC ? 1 : job->cluster.trainers;
     job->cluster.trainers_given = options_given(options, "trainers");
     default_count(&job->cluster.slices, job->cluster.trainers * job->cluster.threads);
+    job->saving.lock_timeout_ms = cluster_timeout_ms(&job->cluster);
     /* A save keeps one thread busy, and the coordinator must go on answering. */
     uint64_t fewest = job->cluster.pservers > 0 && !job->saving.checkpoints ? 1 : 2;
     uint64_t cores = usable_cores() / MAX(job->cluster.pservers, 1);

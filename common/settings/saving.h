@@ -11,4 +11,5 @@ struct saving_settings {
     uint64_t save_steps;
     double save_seconds;
     uint64_t keep_checkpoints;
+    uint64_t lock_timeout_ms; /* derived: how long to wait for a dead job's lock on the folder */
 };

@@ -30,7 +30,8 @@ def test_old_checkpoints_are_pruned_and_the_rest_listed(shop, job):
     shop.write("saved/partial-0123456789abcdef/shard-0", "left by a crash")
     shop.write("saved/partial-data/shard-0", "a user's own")
     shop.train(*job, *SAVING, "--save-steps", 7, "--keep-checkpoints", 2, "--pservers", 2)
-    assert names(shop) == ["checkpoint-000004", "checkpoint-000005", "lock", "partial-data"]
+    assert names(shop) == ["checkpoint-000004", "checkpoint-000005", "lock", "lock-owner",
+                           "partial-data"]
     listing = tool(shop, "checkpoint", "list", "saved").expect(0).output.splitlines()
     assert [line.split()[1:3] for line in listing] == [["step=28", "examples=2800"],
                                                        ["step=31", "examples=3000"]]
@@ -42,7 +43,7 @@ def test_pruning_a_linked_checkpoint_spares_the_original(shop, job):
     (shop.folder / "saved").mkdir()
     (shop.folder / "saved/checkpoint-000001").symlink_to("../best/checkpoint-000001")
     shop.train(*job, *SAVING, "--keep-checkpoints", 1)
-    assert names(shop) == ["checkpoint-000002", "lock"]
+    assert names(shop) == ["checkpoint-000002", "lock", "lock-owner"]
     tool(shop, "checkpoint", "verify", "best").expect(0)
 
 
@@ -129,7 +130,7 @@ def test_a_full_disk_fails_the_save_and_keeps_the_job_and_the_older_checkpoints(
                          preexec_fn=limit_files)
     trainer.expect(1, "saved step 2", "the checkpoint of step 28 failed", "trained on 3000",
                    "the last checkpoint could not be saved")
-    assert len(names(shop)) == 2
+    assert len(names(shop)) == 3  # with the lock and its owner
     assert shop.train(*job, *SAVING)["model_hash"] == shop.train(*job)["model_hash"]
 
 

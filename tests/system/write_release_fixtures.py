@@ -105,7 +105,7 @@ def keep(shop, folder, *names):
     for name in names:
         if (shop.folder / name).is_dir():
             shutil.copytree(shop.folder / name, folder / name,
-                            ignore=shutil.ignore_patterns("lock"))
+                            ignore=shutil.ignore_patterns("lock*"))
         else:
             shutil.copy(shop.folder / name, folder)
 
