@@ -34,7 +34,7 @@ bool checkpoint_check_block(const struct store *store, const struct block *block
         for (size_t i = 0; fits && i < header->count; i++) {
             fits = key_partition(block->keys[i]) == header->place;
         }
-    } else if (header->kind == BLOCK_SKETCH) {
+    } else if (header->kind == BLOCK_RETENTION) {
         fits = header->table < schema->table_count;
     }
     if (!fits) {
@@ -58,7 +58,7 @@ static bool reshapes(const struct restorer *restorer)
     return restorer->warm_start && restorer->warm_start->n_reshapes > 0;
 }
 
-/* A sketch of another size is of no use, and evictions are counted for each job. */
+/* Evictions are counted for each job. */
 static bool is_wanted(void *context, const struct block_header *header)
 {
     const struct restorer *restorer = context;
@@ -70,10 +70,8 @@ static bool is_wanted(void *context, const struct block_header *header)
     case BLOCK_DENSE:
         return is_own || reshapes(restorer);
     case BLOCK_ROWS:
+    case BLOCK_RETENTION:
         return is_own;
-    case BLOCK_SKETCH:
-        return is_own && header->count > 0 &&
-               header->count == retention_sketch_bytes(&store->schema.retention);
     case BLOCK_EVICTED:
         return !restorer->warm_start && (store->shard.index == 0 || !restorer->batches_per_step);
     default:
@@ -90,12 +88,20 @@ static bool restore_rows(struct sparse_table *table, const struct block *block, 
     return true;
 }
 
-static bool restore_sketch(struct sparse_table *table, const struct block *block,
-                           struct error *error)
+/* A sketch of another size is of no use. */
+static bool restore_retention(struct store *store, const struct block *block, struct error *error)
 {
-    struct sketch *sketch = sparse_table_sketch(table, block->header.place, true, error);
-    sketch->sightings = block->header.extra;
-    return sketch->counters && memcpy(sketch->counters, block->values, block->header.count);
+    const struct block_header *header = &block->header;
+    struct sparse_table *table = store->tables[header->table];
+    sparse_table_restore_room(table, header->place, header->values);
+    if (header->count == 0 || header->count != retention_sketch_bytes(&store->schema.retention)) {
+        return true;
+    }
+    struct sketch *sketch = sparse_table_sketch(table, header->place, true, error);
+    TRY(sketch->counters);
+    sketch->sightings = header->extra;
+    memcpy(sketch->counters, block->values, header->count);
+    return true;
 }
 
 /* With another number of trainers, the schedule and the stamps must still be at the same step. */
@@ -121,8 +127,8 @@ static bool restore_block(void *context, const struct block *block, struct error
     switch (header->kind) {
     case BLOCK_ROWS:
         return restore_rows(store->tables[header->table], block, error);
-    case BLOCK_SKETCH:
-        return restore_sketch(store->tables[header->table], block, error);
+    case BLOCK_RETENTION:
+        return restore_retention(store, block, error);
     case BLOCK_DENSE:
         memcpy(dense_table_block(store->dense, (size_t)header->place * DENSE_BLOCK_VALUES - first),
                block->values, (size_t)header->count * header->values * sizeof(float));

@@ -122,22 +122,23 @@ static bool write_rows(struct shard_file *file, struct store *store, uint32_t in
     return true;
 }
 
-static bool write_sketch(struct shard_file *file, struct store *store, uint32_t index,
-                         uint32_t partition, struct error *error)
+static bool write_retention(struct shard_file *file, struct store *store, uint32_t index,
+                            uint32_t partition, struct error *error)
 {
-    const struct sketch *sketch =
-        sparse_table_sketch(store->tables[index], partition, false, error);
-    uint32_t bytes = (uint32_t)retention_sketch_bytes(&store->schema.retention);
-    if (sketch->counters) {
-        TRY(ARRAY_APPEND(&file->payload, sketch->counters, bytes, error));
-        struct block_header header = {.kind = BLOCK_SKETCH,
-                                      .table = index,
-                                      .place = partition,
-                                      .count = bytes,
-                                      .extra = sketch->sightings};
-        TRY(write_block(file, header, error));
+    struct sparse_table *table = store->tables[index];
+    const struct sketch *sketch = sparse_table_sketch(table, partition, false, error);
+    size_t bytes = sketch->counters ? retention_sketch_bytes(&store->schema.retention) : 0;
+    struct block_header header = {.kind = BLOCK_RETENTION,
+                                  .table = index,
+                                  .place = partition,
+                                  .count = (uint32_t)bytes,
+                                  .values = sparse_table_room(table, partition),
+                                  .extra = sketch->sightings};
+    if (header.count == 0 && header.values == 0) {
+        return true;
     }
-    return true;
+    TRY(ARRAY_APPEND(&file->payload, sketch->counters, bytes, error));
+    return write_block(file, header, error);
 }
 
 static bool write_dense(struct shard_file *file, struct store *store, struct error *error)
@@ -177,7 +178,7 @@ static bool write_store(struct shard_file *file, struct store *store, struct err
     for (uint32_t t = 0; t < store->schema.table_count; t++) {
         for (size_t p = own.begin; p < own.end; p++) {
             TRY(write_rows(file, store, t, (uint32_t)p, error));
-            TRY(write_sketch(file, store, t, (uint32_t)p, error));
+            TRY(write_retention(file, store, t, (uint32_t)p, error));
         }
     }
     return write_block(file, (struct block_header){.kind = BLOCK_END}, error);
@@ -222,7 +223,7 @@ static uint64_t payload_bytes(const struct block_header *header)
         return header->values ? values : UINT64_MAX;
     case BLOCK_ROWS:
         return header->count * sizeof(uint64_t) + values;
-    case BLOCK_SKETCH:
+    case BLOCK_RETENTION:
         return header->count;
     case BLOCK_EVICTED:
         return sizeof(uint64_t);

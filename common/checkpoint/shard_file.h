@@ -11,7 +11,7 @@ enum block_kind {
     BLOCK_DENSE,
     BLOCK_ROWS,
     BLOCK_END,
-    BLOCK_SKETCH,
+    BLOCK_RETENTION, /* a partition's admission sketch, if it has one, and its room */
     BLOCK_EVICTED
 };
 
@@ -20,7 +20,7 @@ struct block_header {
     uint32_t table;
     uint32_t place;  /* the partition of rows, or the number of a dense block */
     uint32_t count;  /* rows, dense weights, or a sketch's bytes */
-    uint32_t values; /* for each of them, with the optimizer's state */
+    uint32_t values; /* for each of them, with the optimizer's state; or a partition's room */
     uint32_t extra;  /* 1 if the rows have stamps; a sketch's sightings */
 };
 

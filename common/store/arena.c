@@ -43,7 +43,17 @@ static void *reuse(struct arena *arena, size_t bytes)
     return NULL;
 }
 
-/* What is left of the old region was never touched, so it costs no memory. */
+/* What is left of the old region may share a huge page with a block, so it must not go to waste. */
+static void free_rest_of_region(struct arena *arena)
+{
+    while (arena->untouched_bytes > 0) {
+        size_t bytes = (size_t)1 << __builtin_ctzll(arena->untouched_bytes);
+        push_free(arena, arena->untouched, bytes);
+        arena->untouched += bytes;
+        arena->untouched_bytes -= bytes;
+    }
+}
+
 static bool add_region(struct arena *arena, size_t bytes, struct error *error)
 {
     TRY(ARRAY_RESERVE(&arena->regions, arena->regions.count + 1, error));
@@ -52,6 +62,7 @@ static bool add_region(struct arena *arena, size_t bytes, struct error *error)
         return FAIL(error, STATUS_FAILED, "cannot grow the tables: %s", strerror(errno));
     }
     madvise(start, bytes, MADV_HUGEPAGE);
+    free_rest_of_region(arena);
     arena->regions.items[arena->regions.count++] = (struct region){start, bytes};
     arena->untouched = start;
     arena->untouched_bytes = bytes;

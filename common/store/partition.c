@@ -162,19 +162,36 @@ uint64_t partition_bytes_for(const struct row_layout *layout, struct quota quota
                (layout->chunk_bytes + 2 * sizeof(float *));
 }
 
+size_t partition_sample(const struct partition *partition, const struct row_layout *layout,
+                        const float **rows, size_t most)
+{
+    size_t count = 0;
+    for (uint64_t home = 0; home <= partition->bucket_mask && count < most / 2; home++) {
+        /* A bucket's rows lie between its start and the next empty slot. */
+        for (size_t i = 0; count < most; i++) {
+            uint32_t slot = bucket_at(partition, home + i / BUCKET_SLOTS)[i % BUCKET_SLOTS];
+            if (!slot) {
+                break;
+            }
+            rows[count] = partition_row_of_slot(partition, layout, slot);
+            count += (row_key(rows[count]) & partition->bucket_mask) == home;
+        }
+    }
+    return count;
+}
+
 /* The last row takes a removed one's place, and the index is made anew: for an eighth of the rows
  * that is as quick as mending it, and it keeps look-ups free of tombstones. */
-uint32_t partition_remove_idle(struct partition *partition, const struct row_layout *layout,
-                               struct ageing ageing, uint32_t age, uint32_t most)
+uint32_t partition_remove_cold(struct partition *partition, const struct row_layout *layout,
+                               struct ageing ageing, uint64_t coldness)
 {
     assert(layout->chunk_rows > 0);
     size_t stride = KEY_VALUES + layout->values;
     uint32_t removed = 0;
-    for (uint32_t chunk = 0, n = 0; n < partition->rows && removed < most; chunk++) {
+    for (uint32_t chunk = 0, n = 0; n < partition->rows; chunk++) {
         float *row = partition->chunks.items[chunk] + KEY_VALUES;
-        for (uint32_t end = n + layout->chunk_rows;
-             n < MIN(end, partition->rows) && removed < most;) {
-            if (row_age(row, ageing) < age) {
+        for (uint32_t end = n + layout->chunk_rows; n < MIN(end, partition->rows);) {
+            if (row_coldness(row, ageing) < coldness) {
                 n++;
                 row += stride;
                 continue;

@@ -44,7 +44,7 @@ struct partition {
     uint32_t grow_at;      /* rows */
     uint32_t fill_percent; /* of the slots, when the index doubles */
     struct ARRAY_OF(float *) chunks;
-    uint32_t tidy_at; /* rows; for the table, as is the next */
+    int64_t room; /* how many more rows may start before the next retention_tidy() */
     struct sketch sketch;
 };
 
@@ -104,7 +104,17 @@ static inline uint32_t row_age(const float *row, struct ageing ageing)
     return ageing.now - stamp > INT32_MAX ? 0 : ageing.now - stamp;
 }
 
-/* Removes the rows of at least that age, up to `most`, and returns how many. It keeps the memory.
- */
-uint32_t partition_remove_idle(struct partition *partition, const struct row_layout *layout,
-                               struct ageing ageing, uint32_t age, uint32_t most);
+/* Orders rows by age, and those of one age by bits of the key that place no row in the index. */
+static inline uint64_t row_coldness(const float *row, struct ageing ageing)
+{
+    return (uint64_t)row_age(row, ageing) << 32 | (uint32_t)(row_key(row) >> 24);
+}
+
+/* Lists the rows that belong in the index's first buckets, until it has half of `most`, and returns
+ * how many. For one size of index, the keys alone decide which those are. */
+size_t partition_sample(const struct partition *partition, const struct row_layout *layout,
+                        const float **rows, size_t most);
+
+/* Removes the rows that are at least that cold, and returns how many. It keeps the memory. */
+uint32_t partition_remove_cold(struct partition *partition, const struct row_layout *layout,
+                               struct ageing ageing, uint64_t coldness);

@@ -7,7 +7,7 @@
 
 enum {
     EVICTED_PART = 8, /* one row in so many goes at a time */
-    SAMPLES = 128,
+    SAMPLES_MAX = 256,
     BUCKETS_MIN = 32,
 };
 
@@ -58,39 +58,56 @@ bool retention_find_quota(const struct schema *schema, struct shard shard, const
     return true;
 }
 
-/* The age that about `count` of the rows have reached, by a sample. Some row has reached it. */
-static uint32_t age_of_coldest(const struct partition *partition, const struct row_layout *layout,
-                               struct ageing ageing, uint32_t count)
+/* The coldness that about `count` of the rows have reached, by a sample. Some row has reached it.
+ * A partition this full has the index of its quota, whatever its history. */
+static uint64_t coldness_to_evict(const struct partition *partition,
+                                  const struct row_layout *layout, struct ageing ageing,
+                                  uint32_t count)
 {
-    assert(partition->rows > 0);
-    int64_t ages[SAMPLES];
-    for (uint32_t i = 0; i < SAMPLES; i++) {
-        uint32_t n = (uint32_t)((uint64_t)i * partition->rows / SAMPLES);
-        ages[i] = row_age(partition_row(partition, layout, n), ageing);
+    assert(partition->bucket_mask + 1 == layout->quota.buckets);
+    const float *rows[SAMPLES_MAX];
+    int64_t coldness[SAMPLES_MAX];
+    size_t samples = partition_sample(partition, layout, rows, SAMPLES_MAX);
+    assert(samples > 0);
+    for (size_t i = 0; i < samples; i++) {
+        coldness[i] = (int64_t)row_coldness(rows[i], ageing);
     }
-    sort_in_place(ages, SAMPLES);
-    uint64_t colder = MIN((uint64_t)count * SAMPLES / partition->rows, SAMPLES - 1);
-    return (uint32_t)ages[SAMPLES - 1 - colder];
+    sort_in_place(coldness, samples);
+    size_t colder = MIN((uint64_t)count * samples / partition->rows, samples - 1);
+    return (uint64_t)coldness[samples - 1 - colder];
+}
+
+static uint32_t rows_when_full(const struct row_layout *layout)
+{
+    return layout->quota.rows ? layout->quota.rows - ROOM_ROWS : UINT32_MAX;
 }
 
 struct removals retention_tidy(const struct retention *retention, struct partition *partition,
                                const struct row_layout *layout, struct ageing ageing)
 {
     struct removals removals = {0};
-    uint32_t full = layout->quota.rows ? layout->quota.rows - ROOM_ROWS : UINT32_MAX;
     if (retention->ttl_steps) {
-        removals.expired = partition_remove_idle(partition, layout, ageing,
-                                                 (uint32_t)retention->ttl_steps, UINT32_MAX);
+        removals.expired =
+            partition_remove_cold(partition, layout, ageing, retention->ttl_steps << 32);
     }
     /* Nearly full counts as full, or a trickle of expiries would bring it back here at once. */
+    uint32_t full = rows_when_full(layout);
     uint32_t count = full / EVICTED_PART;
-    bool evicts = partition->rows + removals.expired >= full;
-    while (evicts && partition->rows > full - count / 4) {
-        removals.evicted += partition_remove_idle(partition, layout, ageing,
-                                                  age_of_coldest(partition, layout, ageing, count),
-                                                  count + count / 2);
+    uint32_t nearly_full = full - count / 4;
+    while (partition->rows > nearly_full) {
+        removals.evicted += partition_remove_cold(
+            partition, layout, ageing, coldness_to_evict(partition, layout, ageing, count));
     }
-    partition->tidy_at =
-        retention->ttl_steps ? MIN(partition->rows + partition->rows / 4 + ROOM_ROWS, full) : full;
+    /* Expired rows are cleared out as the partition grows, but never so late that it would evict.
+     */
+    int64_t grown = (int64_t)partition->rows + partition->rows / 4 + ROOM_ROWS;
+    bool comes_early = retention->ttl_steps && grown + ROOM_ROWS <= nearly_full;
+    partition->room = (comes_early ? grown : full) - partition->rows;
     return removals;
+}
+
+void retention_restore_room(struct partition *partition, const struct row_layout *layout,
+                            uint32_t room)
+{
+    partition->room = MIN((int64_t)room, (int64_t)rows_when_full(layout) - partition->rows);
 }

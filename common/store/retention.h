@@ -1,7 +1,12 @@
 /* Keeps a partition within its quota, and clears out its expired rows.
  *
  * An expired row counts as absent from the step at which it expires, so when it is cleared out
- * changes no result. Eviction does: it depends on the quota, and so on the number of pservers. */
+ * changes no result. Eviction does: it depends on the quota, and so on the number of pservers.
+ *
+ * A checkpoint holds no expired row, so a restored partition has fewer rows than the one that was
+ * saved, in other places. Both must go on alike. So the time of an eviction follows from the
+ * partition's `room`, which is saved, and in which an expired row that starts again counts like a
+ * new one. Its victims follow from the keys and stamps of the live rows. */
 #pragma once
 
 #include "common/store/partition.h"
@@ -31,6 +36,10 @@ struct removals {
     uint32_t evicted;
 };
 
-/* Call it before adding rows, whenever they have reached partition->tidy_at. */
+/* Call it before adding rows, whenever the partition has no room left. */
 struct removals retention_tidy(const struct retention *retention, struct partition *partition,
                                const struct row_layout *layout, struct ageing ageing);
+
+/* Call it once the partition has its rows back. They may have been saved under a larger quota. */
+void retention_restore_room(struct partition *partition, const struct row_layout *layout,
+                            uint32_t room);

@@ -109,7 +109,7 @@ static bool has_expired(const struct sparse_table *table, const float *row, uint
 /* Rows may move, so it comes before any is found. */
 static void make_room(struct sparse_table *table, struct partition *partition, uint32_t now)
 {
-    if (table->stamps && partition->rows >= partition->tidy_at) {
+    if (table->stamps && partition->room <= 0) {
         struct removals removals = retention_tidy(&table->retention, partition, &table->layout,
                                                   (struct ageing){table->stamp_offset, now});
         table->rows -= removals.expired + removals.evicted;
@@ -127,16 +127,21 @@ struct run {
     size_t locked_count;
 };
 
-/* Takes as many of the keys as make a run, and prefetches their buckets. */
+/* Takes as many of the keys as make a run, and prefetches their buckets. A run that may evict cuts
+ * into no partition but its first, so that evictions do not depend on other partitions' keys. */
 static void lock_run(struct sparse_table *table, struct run *run, size_t most, struct probe *probes)
 {
     size_t count = 0;
     size_t locked = 0;
     struct partition *held = NULL;
+    const struct partition *cut = NULL;
+    if (run->tidies && table->layout.quota.rows && most > RUN_KEYS_MAX) {
+        cut = &table->partitions[key_partition(run->keys[RUN_KEYS_MAX])];
+    }
     for (; count < MIN(most, RUN_KEYS_MAX); count++) {
         struct partition *partition = &table->partitions[key_partition(run->keys[count])];
         if (partition != held) {
-            if (locked == RUN_PARTITIONS_MAX || (held && partition < held)) {
+            if (locked == RUN_PARTITIONS_MAX || (held && (partition < held || partition == cut))) {
                 break;
             }
             held = run->locked[locked++] = partition;
@@ -287,6 +292,7 @@ static bool create_missing_rows(struct sparse_table *table, struct run *run, boo
             return false;
         }
         fill_initial(table, key, run->rows[i]);
+        partition->room--;
         created += !row;
     }
     if (created) {
@@ -447,6 +453,7 @@ bool sparse_table_restore_row(struct sparse_table *table, uint64_t key, const fl
     struct partition *partition = &table->partitions[key_partition(key)];
     if (table->layout.quota.rows && partition->rows >= table->layout.quota.rows) {
         pthread_mutex_lock(&partition->lock);
+        partition->room = 0;
         make_room(table, partition, steps_done(table));
         pthread_mutex_unlock(&partition->lock);
     }
@@ -459,6 +466,16 @@ bool sparse_table_restore_row(struct sparse_table *table, uint64_t key, const fl
                stamped ? (const void *)(values + table->stamp_offset) : &now, sizeof now);
     }
     return true;
+}
+
+uint32_t sparse_table_room(const struct sparse_table *table, size_t partition)
+{
+    return table->layout.quota.rows ? (uint32_t)MAX(table->partitions[partition].room, 0) : 0;
+}
+
+void sparse_table_restore_room(struct sparse_table *table, size_t partition, uint32_t room)
+{
+    retention_restore_room(&table->partitions[partition], &table->layout, room);
 }
 
 size_t sparse_table_list(struct sparse_table *table, size_t partition, size_t *cursor, size_t most,

@@ -63,6 +63,11 @@ bool sparse_table_restore_row(struct sparse_table *table, uint64_t key, const fl
 struct sketch *sparse_table_sketch(struct sparse_table *table, size_t partition, bool creates,
                                    struct error *error);
 
+/* How many more rows may start in a partition before it next looks for some to evict; 0 without a
+ * memory limit. The table is at rest, and the room is restored after the partition's rows. */
+uint32_t sparse_table_room(const struct sparse_table *table, size_t partition);
+void sparse_table_restore_room(struct sparse_table *table, size_t partition, uint32_t room);
+
 /* Lists up to `most` more of a partition's stored rows, and returns how many. *cursor starts at 0.
  * The table must be at rest. */
 size_t sparse_table_list(struct sparse_table *table, size_t partition, size_t *cursor, size_t most,

@@ -75,6 +75,18 @@ def test_the_limit_evicts_cold_rows_and_keeps_the_hot(shop, mode):
     assert smaller["rows"] < limited["rows"]
 
 
+def test_expiry_under_a_limit_that_evicts_resumes_with_the_same_bits(shop):
+    shop.start("sounder", "synth", "--examples", 30000, "--output", "many").expect(0)
+    job = ["--train", "many", "--model", "lr", "--pservers", 1, "--batch-size", 200,
+           "--memory-limit", "6M", "--row-ttl-steps", 100]
+    whole = shop.train(*job)
+    assert whole["evicted_rows"] > 0
+    shop.train(*job, "--checkpoints", "saved", "--steps", 120)
+    resumed = shop.train(*job, "--checkpoints", "saved")
+    for key in "model_hash", "rows", "evicted_rows":
+        assert resumed[key] == whole[key]
+
+
 def test_a_limit_that_cannot_hold_the_model_is_refused(shop, clicks):
     shop.run("--train", clicks, "--pservers", 1, "--memory-limit", "1M"
              ).expect(2, "--memory-limit must be at least")
