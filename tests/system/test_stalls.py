@@ -145,6 +145,11 @@ def test_a_slow_seek_outlasts_the_timeout(shop, job, clicks, mode):
     assert "waiting for trainer 1" in cluster.members["trainer 0"].log
 
 
+def test_a_slow_loss_log_is_not_flushed_at_every_step(shop, job):
+    summary = shop.train(*job, "--batch-size", 30, env=Disk(shop, fault="300 write *loss.tsv").env)
+    assert summary["seconds"] < summary["steps"] * 0.3 / 2
+
+
 def test_a_lock_that_outlives_its_holder_is_waited_for(shop, job):
     shop.train(*job, *SAVING, "--steps", 2)
     with open(shop.folder / "saved/lock") as lock:

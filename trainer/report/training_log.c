@@ -245,10 +245,12 @@ static bool log_loss(struct training_log *log, double loss, double now_s, struct
     if (now_s - log->flushed_s < FLUSH_GAP_S) {
         return true;
     }
-    log->flushed_s = now_s;
     add_event(log, "train/examples_per_s", log->position.steps,
               (double)log->position.examples / log->position.seconds);
-    return training_log_flush(log, error);
+    bool ok = training_log_flush(log, error);
+    /* A slow disk waits longer, so that it takes at most a tenth of the time. */
+    log->flushed_s = now_s + 10 * (clock_seconds() - now_s);
+    return ok;
 }
 
 bool training_log_skip_lines(struct training_log *log, uint64_t count, struct error *error)
