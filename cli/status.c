@@ -74,6 +74,11 @@ static void print_job(const json_t *status)
                fmax(gauge_in(status, GAUGE_SPEED), 0), gauge_in(status, GAUGE_LOSS),
                gauge_in(status, GAUGE_ROWS));
     }
+    if (!isnan(gauge_in(status, GAUGE_GRADIENT_STALENESS_MAX))) {
+        printf("\ngradient staleness: median %.0f, at most %.0f updates",
+               gauge_in(status, GAUGE_GRADIENT_STALENESS_MEDIAN),
+               gauge_in(status, GAUGE_GRADIENT_STALENESS_MAX));
+    }
     if (gauge_in(status, GAUGE_RECOVERIES) > 0) {
         printf("\nrecoveries: %.0f", gauge_in(status, GAUGE_RECOVERIES));
     }

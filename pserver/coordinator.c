@@ -396,6 +396,9 @@ const Sounder__View *coordinator_cluster_state(const struct coordinator *coordin
         is_replaceable(coordinator, member) ? &coordinator->job_progress : NULL;
     state->trained = member->trained;
     state->replaces = member->replaced;
+    state->gradient_staleness_median =
+        coordinator->servers[0].gauges[GAUGE_GRADIENT_STALENESS_MEDIAN];
+    state->gradient_staleness_max = coordinator->servers[0].gauges[GAUGE_GRADIENT_STALENESS_MAX];
     if (!member->started) {
         state->start = progress ? job_progress_write_start(progress, &out->start)
                                 : position_write(&coordinator->start, &out->start);

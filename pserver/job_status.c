@@ -111,6 +111,10 @@ json_t *job_status_describe(const struct coordinator *coordinator, uint64_t now_
                                 figure_of(coordinator->trainers, gauge));
         }
     }
+    for (enum gauge gauge = GAUGE_GRADIENT_STALENESS_MEDIAN; gauge <= GAUGE_GRADIENT_STALENESS_MAX;
+         gauge++) {
+        json_object_set_new(status, GAUGE_NAMES[gauge].key, figure_of(coordinator->servers, gauge));
+    }
     json_t *members = json_array();
     double rows = 0;
     for (size_t i = 0; i < member_count(coordinator); i++) {

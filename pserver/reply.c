@@ -81,10 +81,12 @@ bool reply_send(struct rpc_call *call, const struct request *request, struct sto
                             .values = buffer->floats.items,
                             .capacity = capacity,
                             .halves = halves};
+    uint64_t version = store_version(store);
     if (request->pull_dense) {
         TRY(write_dense(&writer, store, error));
     }
     TRY(write_rows(&writer, request, store, error));
+    writer.piece.version = version;
     Sounder__RoundResult totals = SOUNDER__ROUND_RESULT__INIT;
     if (result) {
         totals.examples = result->examples;
@@ -101,6 +103,8 @@ bool reply_send(struct rpc_call *call, const struct request *request, struct sto
         fingerprint.rows = digest.rows;
         fingerprint.evicted_rows = digest.evicted_rows;
         fingerprint.non_finite = digest.non_finite;
+        fingerprint.gradient_staleness_median = digest.staleness.median;
+        fingerprint.gradient_staleness_max = digest.staleness.max;
         writer.piece.digest = &fingerprint;
     }
     return send_piece(&writer, false, error);

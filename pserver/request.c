@@ -125,6 +125,7 @@ static struct push *push_for(struct request *request, const Sounder__Push *part,
     push->bad_lines = part->bad_lines;
     push->gradient.examples = part->examples;
     push->gradient.loss = part->loss;
+    push->gradient.version = part->version;
     return read_scaling(part, &push->scaling, error) ? push : NULL;
 }
 

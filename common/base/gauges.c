@@ -32,6 +32,11 @@ const struct gauge_name GAUGE_NAMES[GAUGES] = {
                                true},
     [GAUGE_PROGRESSIVE_LOSS] = {"progressive_logloss", "sounder_progressive_logloss",
                                 "Their log loss.", true},
+    [GAUGE_GRADIENT_STALENESS_MEDIAN] =
+        {"gradient_staleness_median", "sounder_gradient_staleness_median",
+         "The median count of updates between a gradient's pull and its own update.", false},
+    [GAUGE_GRADIENT_STALENESS_MAX] = {"gradient_staleness_max", "sounder_gradient_staleness_max",
+                                      "The highest such count.", false},
 };
 
 static _Atomic double values[GAUGES];

@@ -162,6 +162,10 @@ static bool take_cluster_state(struct member *member, const Sounder__View *state
     follow_io(&member->job_io, state->job_io_progress);
     member->last_heard_ms = clock_ms();
     gauge_set(GAUGE_RECOVERIES, (double)member->membership.totals.recoveries);
+    if (state->standing) {
+        gauge_set(GAUGE_GRADIENT_STALENESS_MEDIAN, state->gradient_staleness_median);
+        gauge_set(GAUGE_GRADIENT_STALENESS_MAX, state->gradient_staleness_max);
+    }
     if (*state->warning && !member->warned && member->config.signature) {
         log_warning("%s", state->warning);
         member->warned = true;

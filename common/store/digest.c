@@ -22,6 +22,8 @@ void digest_merge(struct digest *digest, const struct digest *other)
     digest->rows += other->rows;
     digest->evicted_rows += other->evicted_rows;
     digest->non_finite |= other->non_finite;
+    digest->staleness.median += other->staleness.median;
+    digest->staleness.max += other->staleness.max;
 }
 
 struct digest_hex digest_hex(const struct digest *digest)

@@ -6,11 +6,14 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "common/store/staleness.h"
+
 struct digest {
     uint64_t hash[2];
     uint64_t rows;
     bool non_finite; /* some weight is infinite or NaN */
     uint64_t evicted_rows;
+    struct staleness staleness; /* only the first shard measures it */
 };
 
 /* `identity` tells these weights from all others: it hashes their table and key, or their place. */

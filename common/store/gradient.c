@@ -17,6 +17,7 @@ void gradient_clear(struct gradient *gradient)
 {
     gradient->examples = 0;
     gradient->loss = 0;
+    gradient->version = 0;
     gradient->dense.count = 0;
     gradient_clear_rows(gradient);
 }
@@ -128,6 +129,7 @@ bool gradient_add(struct gradient *sum, struct gradient *addend, struct gradient
     simd->add(sum->dense.items, addend->dense.items, sum->dense.count);
     sum->examples += addend->examples;
     sum->loss += addend->loss;
+    sum->version = MIN(sum->version, addend->version);
     return true;
 }
 

@@ -12,7 +12,8 @@ struct sparse_gradient {
 /* With no examples it holds no values at all. On a server it holds that shard's part only. */
 struct gradient {
     uint64_t examples;
-    double loss; /* summed, too */
+    double loss;      /* summed, too */
+    uint64_t version; /* store_version() of the oldest weights that it used, or 0 if unknown */
     struct floats dense;
     struct sparse_gradient tables[TABLES_MAX];
 };

@@ -121,6 +121,10 @@ bool store_apply(struct store *store, const struct gradient *gradient, struct sc
     double lr_factor =
         store->rate_scale * schedule_factor(&schema->schedule, batches / schema->batches_per_step);
     if (scaling.part != PART_ROWS) {
+        uint64_t version = store_version(store);
+        if (store->shard.index == 0 && gradient->version > 0 && gradient->version <= version) {
+            staleness_add(&store->staleness, version - gradient->version, scaling.batches);
+        }
         update_dense(store, gradient->dense.items, lr_factor, scaling);
     }
     if (scaling.part == PART_DENSE) {
@@ -139,7 +143,8 @@ bool store_apply(struct store *store, const struct gradient *gradient, struct sc
 
 struct digest store_digest(struct store *store)
 {
-    struct digest digest = {.evicted_rows = store->evicted_before};
+    struct digest digest = {.evicted_rows = store->evicted_before,
+                            .staleness = staleness_read(&store->staleness)};
     dense_table_digest(store->dense, &digest);
     for (size_t t = 0; t < store->schema.table_count; t++) {
         sparse_table_digest(store->tables[t], &digest);
@@ -163,6 +168,11 @@ void store_measure(struct store *store)
         rows += sparse_table_rows(store->tables[t]);
     }
     gauge_set(GAUGE_ROWS, (double)rows);
+    if (store->staleness.total > 0) {
+        struct staleness staleness = staleness_read(&store->staleness);
+        gauge_set(GAUGE_GRADIENT_STALENESS_MEDIAN, (double)staleness.median);
+        gauge_set(GAUGE_GRADIENT_STALENESS_MAX, (double)staleness.max);
+    }
     if (store->schema.retention.memory_limit == 0) {
         return;
     }

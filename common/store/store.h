@@ -22,6 +22,7 @@ struct store {
     atomic_uint_fast64_t sparse_updates;
     atomic_uint_fast64_t evicted_before; /* the checkpoint that it was restored from */
     atomic_uint_fast64_t evicted_reported;
+    struct staleness_histogram staleness; /* in the first shard; it is not saved */
     _Atomic double
         rate_scale; /* multiplies the learning rates, beside the schedule; it is not saved */
 };
@@ -35,6 +36,12 @@ void store_destroy(struct store *store);
 /* Makes one optimizer step, unless the gradient has no examples. */
 bool store_apply(struct store *store, const struct gradient *gradient, struct scaling scaling,
                  struct error *error);
+
+/* One more than the updates so far. Read it before the weights. */
+static inline uint64_t store_version(const struct store *store)
+{
+    return store->dense_updates + 1;
+}
 
 struct digest store_digest(struct store *store);
 

@@ -31,6 +31,7 @@ struct exchange {
     bool exact;            /* the pulls are not rounded, even with --precision bf16 */
 
     struct round_result result; /* set by a sync push */
+    uint64_t version;           /* set to the first shard's store_version() at the pulls */
 };
 
 struct client;

@@ -20,6 +20,7 @@ bool local_exchange(struct store *store, struct exchange *exchange, struct error
         TRY(store_apply(store, &push->gradient, scaling, error));
         exchange->result = push_result(push);
     }
+    exchange->version = store_version(store);
     for (size_t i = 0; i < exchange->pulls.count; i++) {
         const struct row_pull *pull = &exchange->pulls.items[i];
         sparse_table_read(store->tables[pull->table], pull->keys, pull->count, pull->rows);

@@ -56,6 +56,9 @@ static bool take_ending(struct reply_reader *reader, const Sounder__Reply *piece
     struct exchange *exchange = reader->exchange;
     const Sounder__RoundResult *result = piece->result;
     const Sounder__Digest *digest = piece->digest;
+    if (reader->server.index == 0) {
+        exchange->version = piece->version;
+    }
     if (result) {
         exchange->result =
             (struct round_result){result->examples, result->loss, result->dry, result->bad_lines};
@@ -64,7 +67,9 @@ static bool take_ending(struct reply_reader *reader, const Sounder__Reply *piece
         digest_merge(exchange->digest, &(struct digest){{digest->hash_high, digest->hash_low},
                                                         digest->rows,
                                                         digest->non_finite,
-                                                        digest->evicted_rows});
+                                                        digest->evicted_rows,
+                                                        {digest->gradient_staleness_median,
+                                                         digest->gradient_staleness_max}});
     }
     bool is_round = exchange->push_count > 0 && exchange->pushes[0]->slices > 0;
     TRY(reader->dense.begin == reader->dense.end && !wants_rows(reader));

@@ -121,6 +121,7 @@ static bool write_push(struct writer *writer, const struct push *push, struct er
     writer->push.bad_lines = push->bad_lines;
     writer->push.examples = push->gradient.examples;
     writer->push.loss = push->gradient.loss;
+    writer->push.version = push->gradient.version;
     if (push->slices == 0) {
         sounder__scaling__init(&writer->scaling);
         writer->scaling.factor = push->scaling.factor;

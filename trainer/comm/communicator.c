@@ -15,7 +15,6 @@
 #include <assert.h>
 
 #include "common/base/thread.h"
-#include "trainer/comm/hogwild.h"
 
 struct sender {
     struct communicator *communicator;
@@ -28,7 +27,7 @@ struct sender {
 struct communicator {
     struct communicator_config config;
     const struct schema *schema;
-    float *weights;
+    struct hogwild weights;
     size_t capacity;
     struct gradient *buffers;
     uint64_t *batches; /* that are in the buffers */
@@ -97,17 +96,31 @@ static size_t take_merge(struct sender *sender)
     return 0;
 }
 
+static bool exchange_with_weights(struct communicator *communicator, struct client *client,
+                                  struct exchange *exchange, struct error *error)
+{
+    exchange->dense = communicator->weights.values;
+    TRY(client_exchange(client, exchange, error));
+    communicator->weights.version = exchange->version;
+    return true;
+}
+
 /* The push only borrows the gradient's memory. */
 static bool push_gradient(struct sender *sender, const struct gradient *gradient,
-                          struct scaling scaling, float *weights, struct error *error)
+                          struct scaling scaling, struct error *error)
 {
+    struct communicator *communicator = sender->communicator;
     struct push push = {.gradient = *gradient, .scaling = scaling};
+    struct exchange exchange = {.pushes = &(struct push *){&push}, .push_count = 1};
+    if (communicator->config.fake) {
+        return true;
+    }
     if (scaling.part == PART_ROWS) {
         push.gradient.dense.count = 0;
+    } else if (communicator->config.pull_every == 0) {
+        return exchange_with_weights(communicator, sender->client, &exchange, error);
     }
-    struct exchange exchange = {
-        .pushes = &(struct push *){&push}, .push_count = 1, .dense = weights};
-    return sender->communicator->config.fake || client_exchange(sender->client, &exchange, error);
+    return client_exchange(sender->client, &exchange, error);
 }
 
 static bool merge_and_push(struct sender *sender, size_t count, struct error *error)
@@ -121,8 +134,7 @@ static bool merge_and_push(struct sender *sender, size_t count, struct error *er
     struct scaling scaling = {config->sums ? 1 : 1 / (double)count,
                               config->sums ? (double)count : 1, count,
                               config->merges_rows ? PART_ALL : PART_DENSE};
-    return push_gradient(sender, sender->taken[0], scaling,
-                         config->pull_every ? NULL : communicator->weights, error);
+    return push_gradient(sender, sender->taken[0], scaling, error);
 }
 
 static bool pull_is_due(const struct communicator *communicator)
@@ -162,12 +174,6 @@ static void keep_sending(void *context)
     monitor_leave(&communicator->monitor);
 }
 
-static bool pull_weights(struct communicator *communicator, struct client *client,
-                         struct error *error)
-{
-    return client_exchange(client, &(struct exchange){.dense = communicator->weights}, error);
-}
-
 static void keep_pulling(void *context)
 {
     struct sender *puller = context;
@@ -181,7 +187,8 @@ static void keep_pulling(void *context)
         uint64_t applied = communicator->applied;
         monitor_leave(&communicator->monitor);
         struct error error;
-        bool ok = pull_weights(communicator, puller->client, &error);
+        bool ok =
+            exchange_with_weights(communicator, puller->client, &(struct exchange){0}, &error);
         monitor_enter(&communicator->monitor);
         if (!ok) {
             stop(communicator, &error);
@@ -226,7 +233,6 @@ struct communicator *communicator_create(const struct communicator_config *confi
     *communicator =
         (struct communicator){.config = *config,
                               .schema = schema,
-                              .weights = hogwild_create(schema_dense_count(schema), error),
                               .buffers = allocate(capacity, sizeof(struct gradient), error),
                               .batches = allocate(capacity, sizeof(uint64_t), error),
                               .hook = hook,
@@ -237,13 +243,14 @@ struct communicator *communicator_create(const struct communicator_config *confi
                               .spare = allocate(capacity, sizeof(struct gradient *), error),
                               .queue = allocate(capacity, sizeof(struct gradient *), error),
                               .active = config->threads};
-    bool ok = communicator->weights && communicator->buffers && communicator->batches &&
-              communicator->spare && communicator->queue;
+    bool ok = hogwild_init(&communicator->weights, schema_dense_count(schema), error) &&
+              communicator->buffers && communicator->batches && communicator->spare &&
+              communicator->queue;
     communicator->capacity = ok ? capacity : 0;
     for (size_t i = 0; i < communicator->capacity; i++) {
         communicator->spare[communicator->spare_count++] = &communicator->buffers[i];
     }
-    if (!ok || !pull_weights(communicator, client, error) ||
+    if (!ok || !exchange_with_weights(communicator, client, &(struct exchange){0}, error) ||
         !start_senders(communicator, client, error)) {
         communicator_destroy(communicator);
         return NULL;
@@ -274,13 +281,13 @@ void communicator_destroy(struct communicator *communicator)
     free(communicator->spare);
     free(communicator->batches);
     free(communicator->buffers);
-    free(communicator->weights);
+    free(communicator->weights.values);
     free(communicator);
 }
 
-const float *communicator_weights(const struct communicator *communicator)
+struct hogwild *communicator_weights(struct communicator *communicator)
 {
-    return communicator->weights;
+    return &communicator->weights;
 }
 
 /* For a loop's condition, in the monitor: waits for a change, unless the communicator has stopped.
@@ -316,7 +323,7 @@ static bool push_own_rows(struct communicator *communicator, size_t thread,
                           struct gradient *gradient, struct error *error)
 {
     struct sender *own = &communicator->senders[communicator->config.senders + 1 + thread];
-    bool ok = push_gradient(own, gradient, (struct scaling){1, 1, 0, PART_ROWS}, NULL, error);
+    bool ok = push_gradient(own, gradient, (struct scaling){1, 1, 0, PART_ROWS}, error);
     gradient_clear_rows(gradient);
     return ok;
 }

@@ -5,6 +5,7 @@
 
 #include "trainer/client/client.h"
 #include "trainer/comm/config.h"
+#include "trainer/comm/hogwild.h"
 
 struct communicator;
 
@@ -16,8 +17,7 @@ struct communicator *communicator_create(const struct communicator_config *confi
 /* Drops whatever is still queued. */
 void communicator_destroy(struct communicator *communicator);
 
-/* See hogwild.h. */
-const float *communicator_weights(const struct communicator *communicator);
+struct hogwild *communicator_weights(struct communicator *communicator);
 
 /* Waits until the weights are fresh enough to begin a batch on. */
 bool communicator_await_fresh(struct communicator *communicator, struct error *error);

@@ -129,6 +129,7 @@ static bool begin_interval(struct geo *geo, size_t push_count, struct error *err
                                 .dense = geo->dense_base.items};
     TRY(client_exchange(geo->shared, &exchange, error));
     dense_table_write(geo->store->dense, 0, geo->dense_base.count, geo->dense_base.items);
+    geo->push.gradient.version = exchange.version;
     geo->interval++;
     geo->batches = 0;
     if (geo->cached_rows < geo->settings->geo_cache_rows) {

@@ -7,11 +7,12 @@ __attribute__((weak)) void AnnotateBenignRaceSized(const char *file, int line,
                                                    const volatile void *memory, size_t bytes,
                                                    const char *description);
 
-float *hogwild_create(size_t count, struct error *error)
+bool hogwild_init(struct hogwild *weights, size_t count, struct error *error)
 {
-    float *weights = allocate(count, sizeof(float), error);
-    if (weights && AnnotateBenignRaceSized) {
-        AnnotateBenignRaceSized(__FILE__, __LINE__, weights, count * sizeof(float), "hogwild");
+    *weights = (struct hogwild){.values = allocate(count, sizeof(float), error)};
+    if (weights->values && AnnotateBenignRaceSized) {
+        AnnotateBenignRaceSized(__FILE__, __LINE__, weights->values, count * sizeof(float),
+                                "hogwild");
     }
-    return weights;
+    return weights->values != NULL;
 }

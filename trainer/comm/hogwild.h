@@ -5,9 +5,15 @@
  * the servers held a moment ago, and SGD tolerates the mix. */
 #pragma once
 
+#include <stdatomic.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #include "common/base/error.h"
 
-/* For free(). */
-float *hogwild_create(size_t count, struct error *error);
+struct hogwild {
+    float *values;                /* for free() */
+    atomic_uint_fast64_t version; /* of the exchange that last wrote them */
+};
+
+bool hogwild_init(struct hogwild *weights, size_t count, struct error *error);

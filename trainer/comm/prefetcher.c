@@ -18,7 +18,7 @@ void prefetcher_hold(struct prefetcher *prefetcher, uint64_t batch, struct gradi
     prefetcher->held_batch = batch;
 }
 
-bool prefetcher_send(struct prefetcher *prefetcher, struct error *error)
+bool prefetcher_send(struct prefetcher *prefetcher, bool refreshes, struct error *error)
 {
     assert(!prefetcher->under_way);
     struct exchange *exchange = &prefetcher->exchange;
@@ -30,8 +30,8 @@ bool prefetcher_send(struct prefetcher *prefetcher, struct error *error)
     prefetcher->pushes[0] = &prefetcher->push;
     exchange->pushes = prefetcher->pushes;
     exchange->push_count = prefetcher->holds;
-    exchange->dense = prefetcher->holds ? prefetcher->weights : NULL;
-    prefetcher->under_way = prefetcher->holds || exchange->pulls.count > 0;
+    exchange->dense = prefetcher->holds || refreshes ? prefetcher->weights->values : NULL;
+    prefetcher->under_way = prefetcher->holds || refreshes || exchange->pulls.count > 0;
     prefetcher->holds = false;
     return !prefetcher->under_way || client_send(prefetcher->client, exchange, error);
 }
@@ -43,8 +43,14 @@ bool prefetcher_await(struct prefetcher *prefetcher, struct error *error)
     }
     prefetcher->under_way = false;
     TRY(client_receive(prefetcher->client, &prefetcher->exchange, error));
+    if (prefetcher->exchange.dense) {
+        prefetcher->weights->version = prefetcher->exchange.version;
+    }
     if (prefetcher->exchange.push_count > 0) {
         prefetcher->hook.run(prefetcher->hook.context, prefetcher->pushed_batch);
+    }
+    if (prefetcher->exchange.pulls.count > 0) {
+        prefetcher->embeddings_version = prefetcher->exchange.version;
     }
     prefetcher->exchange.pulls.count = 0;
     return true;

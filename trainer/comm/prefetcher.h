@@ -7,16 +7,18 @@
 
 #include "trainer/client/client.h"
 #include "trainer/comm/config.h"
+#include "trainer/comm/hogwild.h"
 
 /* Zeroed except for the first three. */
 struct prefetcher {
     struct client *client;
-    float *weights; /* NULL beside a communicator */
+    struct hogwild *weights;
     struct applied_hook hook;
 
     struct exchange exchange; /* the caller sets its pulls while none is under way */
     bool under_way;
-    struct gradient held; /* it goes with the next exchange, if `holds` */
+    uint64_t embeddings_version; /* of the latest that have arrived */
+    struct gradient held;        /* it goes with the next exchange, if `holds` */
     bool holds;
     uint64_t held_batch;
     struct push push;
@@ -29,7 +31,8 @@ void prefetcher_close(struct prefetcher *prefetcher);
 /* Takes the mean gradient of a batch for the next exchange. `gradient` gets spare memory. */
 void prefetcher_hold(struct prefetcher *prefetcher, uint64_t batch, struct gradient *gradient);
 
-/* Starts an exchange, unless there is neither a pull nor a gradient. */
-bool prefetcher_send(struct prefetcher *prefetcher, struct error *error);
+/* Starts an exchange, unless there is neither a pull nor a gradient. It brings the dense weights
+ * back if it carries a gradient, or if it `refreshes` them. */
+bool prefetcher_send(struct prefetcher *prefetcher, bool refreshes, struct error *error);
 /* Waits for the one that is under way, if any is. */
 bool prefetcher_await(struct prefetcher *prefetcher, struct error *error);

@@ -45,6 +45,7 @@ bool embeddings_pull(struct embeddings *embeddings, struct client *client,
     }
     struct exchange exchange = {.pulls = {pulls, schema->table_count, 0}, .dense = dense};
     TRY(client_exchange(client, &exchange, error));
+    embeddings->version = exchange.version;
     for (size_t t = 0; rows && t < schema->table_count; t++) {
         size_t width = schema->tables[t].width;
         struct lookup lookup = {embeddings->ids[t].index.items, 1, width};

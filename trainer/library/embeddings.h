@@ -10,6 +10,7 @@
 struct embeddings {
     const struct schema *schema;
     struct dedup dedup;
+    uint64_t version; /* of the weights that were last pulled */
     struct id_group ids[TABLES_MAX];
     struct floats pulled[TABLES_MAX];
 };

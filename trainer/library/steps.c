@@ -71,8 +71,10 @@ bool steps_pull(struct steps *steps, const struct sounder_rows *rows, float *den
     TRY(communicator_await_fresh(async->communicator, error));
     TRY(embeddings_pull(&steps->embeddings, async->front, rows, shares ? NULL : dense, error));
     if (shares) {
-        array_copy(dense, 0, communicator_weights(async->communicator),
-                   schema_dense_count(steps->embeddings.schema), sizeof(float));
+        steps->embeddings.version =
+            MIN(steps->embeddings.version, atomic_load(&async->weights->version));
+        array_copy(dense, 0, async->weights->values, schema_dense_count(steps->embeddings.schema),
+                   sizeof(float));
         steps->shares_weights = false;
     }
     return true;
@@ -138,6 +140,7 @@ static bool submit_batch(struct steps *steps, struct error *error)
         TRY(tracker_begin(async->tracker, number, in_flight, error));
     }
     TRY(tracker_finish(async->tracker, number, loss, error));
+    steps->gradient.version = steps->embeddings.version;
     return communicator_submit(async->communicator, 0, number, &steps->gradient, error);
 }
 

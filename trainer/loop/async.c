@@ -20,7 +20,7 @@ void async_close(struct async *async)
     communicator_destroy(async->communicator);
     client_destroy(async->front);
     tracker_destroy(async->tracker);
-    free(async->weights);
+    free(async->own_weights.values);
 }
 
 static bool has_geo_copy(const struct async *async)
@@ -68,14 +68,19 @@ bool async_connect(struct async *async, bool sends_directly, struct error *error
     TRY(async->front);
     async_follow_validator(async);
     if (sends_directly) {
-        async->weights = allocate(schema_dense_count(schema), sizeof(float), error);
-        TRY(async->weights);
-        return client_exchange(async->front, &(struct exchange){.dense = async->weights}, error);
+        async->weights = &async->own_weights;
+        TRY(hogwild_init(async->weights, schema_dense_count(schema), error));
+        struct exchange exchange = {.dense = async->weights->values};
+        TRY(client_exchange(async->front, &exchange, error));
+        async->weights->version = exchange.version;
+        return true;
     }
     struct communicator_config config = communicator_config_for(&job->cluster, &job->communicator);
     async->communicator =
         communicator_create(&config, schema, async->front, async_applied_hook(async), error);
-    return async->communicator != NULL;
+    TRY(async->communicator);
+    async->weights = communicator_weights(async->communicator);
+    return true;
 }
 
 static bool flush_geo_copy(struct async *async, struct error *error)

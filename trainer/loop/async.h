@@ -18,7 +18,8 @@ struct async {
     /* A trainer with nothing to train has none of these. */
     struct client *front; /* the pservers, or geo mode's copy of the model before them */
     struct communicator *communicator; /* NULL if the one worker sends directly */
-    float *weights;                    /* that worker's dense weights */
+    struct hogwild own_weights;        /* that worker's */
+    struct hogwild *weights;           /* those, or the communicator's */
     pthread_mutex_t settling;          /* no batch counts as applied while geo's copy is flushed */
 };
 

@@ -47,13 +47,13 @@ static bool prefetch(struct worker *worker, enum loader_wait wait, struct error 
     if (worker->next) {
         TRY(pulls_add_batch(&prefetcher->exchange.pulls, worker->pass.model, worker->next, error));
     }
-    return prefetcher_send(prefetcher, error);
+    return prefetcher_send(prefetcher, false, error);
 }
 
 static bool send_held_gradient(struct worker *worker, struct error *error)
 {
     TRY(prefetcher_await(&worker->prefetcher, error));
-    TRY(prefetcher_send(&worker->prefetcher, error));
+    TRY(prefetcher_send(&worker->prefetcher, false, error));
     return prefetcher_await(&worker->prefetcher, error);
 }
 
@@ -77,8 +77,10 @@ static bool begin_batch(struct worker *worker, const struct batch *batch, struct
     return !async->communicator || communicator_await_fresh(async->communicator, error);
 }
 
-/* Computes the batch's gradient, gives the batch back to the loader, and submits the gradient. */
-static bool train_batch(struct worker *worker, struct batch *batch, struct error *error)
+/* Computes the batch's gradient, gives the batch back to the loader, and submits the gradient.
+ * `version` is that of its embeddings. */
+static bool train_batch(struct worker *worker, struct batch *batch, uint64_t version,
+                        struct error *error)
 {
     struct worker_pool *pool = worker->pool;
     struct async *async = pool->async;
@@ -88,10 +90,10 @@ static bool train_batch(struct worker *worker, struct batch *batch, struct error
     pool->place = number >= pool->place.number ? batch->place : pool->place;
     pthread_mutex_unlock(&pool->lock);
 
-    const float *weights =
-        async->communicator ? communicator_weights(async->communicator) : async->weights;
+    version = MIN(version, atomic_load(&async->weights->version));
     TRY(pulls_settle_batch(worker->pass.model, batch, error));
-    TRY(pass_differentiate(&worker->pass, batch, weights, gradient, error));
+    TRY(pass_differentiate(&worker->pass, batch, async->weights->values, gradient, error));
+    gradient->version = version;
     progressive_window_add(pool->setup->window, &worker->pass, batch);
     struct loss loss = {
         .examples = gradient->examples, .sum = gradient->loss, .bad_lines = bad_lines_in(batch)};
@@ -124,10 +126,11 @@ static bool run_worker(struct worker *worker, struct error *error)
         worker->next = NULL;
         TRY(begin_batch(worker, batch, error));
         TRY(prefetcher_await(&worker->prefetcher, error));
+        uint64_t version = worker->prefetcher.embeddings_version;
         if (pulls_ahead) {
             TRY(prefetch(worker, LOADER_IF_READY, error));
         }
-        TRY(train_batch(worker, batch, error));
+        TRY(train_batch(worker, batch, version, error));
     }
 }
 

@@ -36,6 +36,8 @@ static const struct figure {
     {"steps", NULL, "steps", 0},
     {"rows", NULL, "rows", 0},
     {"examples/s", NULL, "examples_per_s", 0},
+    {"median staleness", NULL, "gradient_staleness_median", 0},
+    {"most staleness", NULL, "gradient_staleness_max", 0},
     {"dev AUC", "dev", "auc", 4},
     {"dev log loss", "dev", "logloss", 4},
     {"dev group AUC", "dev", "group_auc", 4},

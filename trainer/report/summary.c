@@ -46,6 +46,9 @@ json_t *summary_json(const struct summary *summary)
     json_object_set_new(object, "bytes_sent", count(summary->totals.bytes_sent));
     json_object_set_new(object, "bytes_received", count(summary->totals.bytes_received));
     json_object_set_new(object, "staleness_max", count(summary->totals.staleness_max));
+    json_object_set_new(object, "gradient_staleness_median",
+                        count(summary->digest.staleness.median));
+    json_object_set_new(object, "gradient_staleness_max", count(summary->digest.staleness.max));
     json_object_set_new(object, "recoveries", count(summary->totals.recoveries));
     json_object_set_new(object, "repeated_batches", count(summary->totals.repeated_batches));
     json_object_set_new(object, "bad_lines", count(summary->end->bad_lines));

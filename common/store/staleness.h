@@ -1,0 +1,25 @@
+/* How stale the gradients that a store has applied were. A gradient's staleness is the number of
+ * updates between the pull that it used and its own application. Any thread may call. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+enum {
+    STALENESS_COUNTS = 8192 /* the last also counts all that are staler, so a median stops there */
+};
+
+/* A zeroed one is empty. */
+struct staleness_histogram {
+    atomic_uint_fast64_t counts[STALENESS_COUNTS];
+    atomic_uint_fast64_t total;
+    atomic_uint_fast64_t max;
+};
+
+struct staleness {
+    uint64_t median;
+    uint64_t max;
+};
+
+void staleness_add(struct staleness_histogram *histogram, uint64_t updates, uint64_t batches);
+struct staleness staleness_read(const struct staleness_histogram *histogram);
