@@ -54,7 +54,7 @@ objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 
 # ---- Build ----
 
-.PHONY: all help deps lint-deps demo docs clean test test-unit test-system test-oracle test-cluster fuzz bench bench-scale \
+.PHONY: all help deps lint-deps demo docs clean test test-unit test-system test-oracle test-cluster soak fuzz bench bench-scale \
 	bench-endless bench-scoring bench-modes bench-peers format lint lint-structure
 .SECONDARY:
 .DELETE_ON_ERROR:
@@ -167,6 +167,9 @@ test-oracle: all ## check the models, optimizers and PyTorch example against PyT
 test-cluster: $(PROGRAMS) ## run systemd, Slurm, mpirun and the packages in namespaces (as root; it installs them)
 	@[ "$$(id -u)" != 0 ] || .ci/packages install cluster deb
 	BUILD_DIR=$(BUILD) $(PYTHON) -m pytest -q -rs -n 3 -p no:cacheprovider tests/cluster $(PYTEST_FLAGS)
+
+soak: $(PROGRAMS) $(BUILD)/tests/system/slow_disk.so $(BUILD)/has-test-packages ## run random jobs under random faults (SOAK_FLAGS='--seed N --seconds S')
+	BUILD_DIR=$(BUILD) $(PYTHON) tests/soak/soak.py $(SOAK_FLAGS)
 
 FUZZ_SECONDS ?= 60
 FUZZ_FORMATS := any criteo csv slot multislot ctr libsvm libffm vw
