@@ -15,11 +15,6 @@
 const struct grid_axis GRID_AXIS[GRID_AXES] = {
     {"grid-bsz", "batch-size", "bsz"}, {"grid-epoch", "epochs", "epoch"}, {"grid-lr", "lr", "lr"}};
 
-static struct path file_of(const struct grid_point *point, const char *name)
-{
-    return path_in(point->folder, name);
-}
-
 static bool load_options(struct grid_point *point, struct strings *flags,
                          const char *const values[GRID_AXES], struct error *error)
 {
@@ -90,8 +85,8 @@ static json_t *signature_of(const struct grid_point *point, struct error *error)
 
 bool grid_point_resume(struct grid_point *point, struct error *error)
 {
-    struct path path = file_of(point, "terms.json");
-    if (access(file_of(point, "curves.json").text, F_OK) != 0) {
+    struct path path = path_in(point->folder, "terms.json");
+    if (access(path_in(point->folder, "curves.json").text, F_OK) != 0) {
         return true;
     }
     json_t *earlier = json_read_file(path.text, error);
@@ -108,7 +103,8 @@ bool grid_point_resume(struct grid_point *point, struct error *error)
     }
     json_decref(earlier);
     json_decref(signature);
-    return ok && (point->figures = json_read_file(file_of(point, "curves.json").text, error));
+    return ok &&
+           (point->figures = json_read_file(path_in(point->folder, "curves.json").text, error));
 }
 
 static bool write_job_file(const struct grid_point *point, const struct deadline *deadline,
@@ -124,8 +120,8 @@ static bool write_job_file(const struct grid_point *point, const struct deadline
         }
     }
     bool ok = stream && fclose(stream) == 0
-                  ? output_replace(file_of(point, "job.env").text, (struct span){text, length},
-                                   deadline, error)
+                  ? output_replace(path_in(point->folder, "job.env").text,
+                                   (struct span){text, length}, deadline, error)
                   : FAIL(error, STATUS_FAILED, "out of memory");
     free(text);
     return ok;
@@ -138,7 +134,7 @@ static bool prepare(const struct grid_point *point, const char *tensorboard, str
     TRY(output_make_folder(point->folder, error));
     json_t *signature = signature_of(point, error);
     TRY(signature);
-    TRY(json_write_file(signature, file_of(point, "terms.json").text, &deadline, error));
+    TRY(json_write_file(signature, path_in(point->folder, "terms.json").text, &deadline, error));
     TRY(write_job_file(point, &deadline, error));
     TRY(strings_format(flags, error, "--checkpoints=%s/checkpoints", point->folder));
     TRY(strings_format(flags, error, "--summary=%s/summary.json", point->folder));
@@ -154,7 +150,7 @@ static bool prepare(const struct grid_point *point, const char *tensorboard, str
 int grid_point_run(struct grid_point *point, const char *tensorboard)
 {
     const struct job *job = &point->options.job;
-    struct path log = file_of(point, "log");
+    struct path log = path_in(point->folder, "log");
     struct launch launch = {.options = &point->options,
                             .placement =
                                 placement_local(job->cluster.pservers, job->cluster.trainers),
@@ -167,7 +163,7 @@ int grid_point_run(struct grid_point *point, const char *tensorboard)
     int status = ready ? launch_job(&launch) : log_failure(&error);
     strings_close(&launch.flags);
     if (status == EXIT_DONE &&
-        !(point->figures = json_read_file(file_of(point, "curves.json").text, &error))) {
+        !(point->figures = json_read_file(path_in(point->folder, "curves.json").text, &error))) {
         status = log_failure(&error);
     }
     return status;

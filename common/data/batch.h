@@ -4,6 +4,7 @@
 
 #include "common/base/array.h"
 #include "common/base/limits.h"
+#include "common/base/mix.h"
 
 enum {
     ID_GROUPS_MAX = 2,
@@ -57,13 +58,19 @@ void batch_close(struct batch *batch);
 
 /* The position of the first key in a cell, which is one slot of one example; the next one's is its
  * end. */
-static inline size_t id_group_cell(const struct id_group *group, size_t cell)
+static inline ANYWHERE size_t id_group_cell(const struct id_group *group, size_t cell)
 {
     return group->ends.count == 0 || cell == 0 ? cell : group->ends.items[cell - 1];
 }
 
 /* The same for example e. */
-static inline size_t id_group_start(const struct id_group *group, size_t e)
+static inline ANYWHERE size_t id_group_start(const struct id_group *group, size_t e)
 {
     return id_group_cell(group, e * group->slots);
+}
+
+/* What the i-th key's embedding is multiplied by. */
+static inline ANYWHERE float id_group_value(const struct id_group *group, size_t i)
+{
+    return group->values.count ? group->values.items[i] : 1;
 }

@@ -1,6 +1,8 @@
 /* Deep & Cross, version 2, with the two networks side by side:
- *   x[0] = [embeddings | numeric features]; every x[i] is [examples, slots * dim + numeric
- * features] x[i + 1] = x[0] * cross.i(x[i]) + x[i] logit = head(x[depth]) + mlp(x[0]) */
+ *   x[0]     = [embeddings | numeric features]
+ *   x[i + 1] = x[0] * cross.i(x[i]) + x[i]
+ *   logit    = head(x[depth]) + mlp(x[0])
+ * Every x[i] is [examples, slots * dim + numeric features]. */
 #include "common/model/row_layers.h"
 
 struct dcn {

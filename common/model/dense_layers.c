@@ -102,11 +102,6 @@ static struct matrix norm_forward(struct pass *pass, const struct norm *norm, st
     return y;
 }
 
-static bool is_normalised(const struct model *model, const struct stack *stack, size_t layer)
-{
-    return layer < stack->regularised && model->settings->batch_norm;
-}
-
 /* The mask follows from the seed and the batch's place, so any thread would make the same. */
 static void drop(struct pass *pass, const struct stack *stack, size_t layer, struct matrix x)
 {
@@ -117,9 +112,9 @@ static void drop(struct pass *pass, const struct stack *stack, size_t layer, str
     const struct batch_place *place = &pass->batch->place;
     uint64_t seed = random_at(random_at(hash_mix(settings->seed), place->epoch), place->round);
     COMPUTE(pass, dropout, x,
-            (struct dropout){random_at(random_at(seed, place->slice), layer),
-                             (uint32_t)lround(settings->dropout * 65536),
-                             (float)(1 / (1 - settings->dropout))});
+            (struct dropout_mask){random_at(random_at(seed, place->slice), layer),
+                                  (uint32_t)lround(settings->dropout * 65536),
+                                  (float)(1 / (1 - settings->dropout))});
 }
 
 void stack_declare(struct model *model, struct stack *stack, struct stack_spec spec)
@@ -127,9 +122,10 @@ void stack_declare(struct model *model, struct stack *stack, struct stack_spec s
     assert(spec.hidden->count <= HIDDEN_LAYERS_MAX);
     stack->depth = spec.hidden->count + 1;
     stack->regularised = spec.regularises ? spec.hidden->count : 0;
+    stack->normalised = model->settings->batch_norm ? stack->regularised : 0;
     for (size_t i = 0, inputs = spec.inputs; i < stack->depth; i++) {
         bool last = i == spec.hidden->count;
-        bool normalised = is_normalised(model, stack, i);
+        bool normalised = i < stack->normalised;
         struct linear_spec layer = {.inputs = inputs,
                                     .outputs = last ? spec.outputs : spec.hidden->items[i],
                                     .relu = last ? spec.relu : !normalised,
@@ -147,7 +143,7 @@ struct matrix stack_forward(struct pass *pass, const struct stack *stack, struct
 {
     for (size_t i = 0; i < stack->depth; i++) {
         x = linear_forward(pass, &stack->layers[i], x);
-        if (is_normalised(pass->model, stack, i)) {
+        if (i < stack->normalised) {
             x = norm_forward(pass, &stack->norms[i], x);
         }
         drop(pass, stack, i, x);
@@ -155,9 +151,9 @@ struct matrix stack_forward(struct pass *pass, const struct stack *stack, struct
     return x;
 }
 
-static struct activation output_of(const struct pass *pass, const struct stack *stack, size_t i)
+static struct activation output_of(const struct stack *stack, size_t i)
 {
-    return is_normalised(pass->model, stack, i) ? stack->norms[i].output : stack->layers[i].output;
+    return i < stack->normalised ? stack->norms[i].output : stack->layers[i].output;
 }
 
 void stack_backward(struct pass *pass, const struct stack *stack, struct matrix x, struct matrix dx,
@@ -169,9 +165,9 @@ void stack_backward(struct pass *pass, const struct stack *stack, struct matrix 
     }
     for (size_t i = stack->depth; i-- > 0;) {
         const struct linear *layer = &stack->layers[i];
-        bool normalised = is_normalised(pass->model, stack, i);
-        struct matrix below = i > 0 ? pass_values(pass, output_of(pass, stack, i - 1)) : x;
-        struct matrix deltas = i > 0 ? pass_deltas(pass, output_of(pass, stack, i - 1)) : dx;
+        bool normalised = i < stack->normalised;
+        struct matrix below = i > 0 ? pass_values(pass, output_of(stack, i - 1)) : x;
+        struct matrix deltas = i > 0 ? pass_deltas(pass, output_of(stack, i - 1)) : dx;
         drop(pass, stack, i, dy);
         if (normalised) {
             const struct norm *norm = &stack->norms[i];

@@ -44,11 +44,11 @@ struct norm {
     struct activation output;   /* [examples, width] */
 };
 
-/* Linear layers, each feeding the next. The first `regularised` are followed by the job's batch
- * normalisation and dropout. */
+/* Linear layers, each feeding the next. */
 struct stack {
     size_t depth;
-    size_t regularised;
+    size_t regularised; /* so many of the first layers are followed by the job's dropout */
+    size_t normalised;  /* likewise by batch normalisation */
     struct linear layers[HIDDEN_LAYERS_MAX + 1];
     struct norm norms[HIDDEN_LAYERS_MAX];
 };

@@ -16,8 +16,7 @@ enum {
 };
 
 struct parser {
-    const char *text; /* ends in a NUL, and its lines in '\n' */
-    const char *at;
+    const char *at; /* the text ends in a NUL, and its lines in '\n' */
     struct job_file *file;
     struct assignment next;
     struct chars value;
@@ -25,15 +24,6 @@ struct parser {
     unsigned nesting;
     struct error *error;
 };
-
-static unsigned line_at(const struct parser *parser, const char *at)
-{
-    unsigned line = 1;
-    for (const char *c = parser->text; c < at; c++) {
-        line += *c == '\n';
-    }
-    return line;
-}
 
 static size_t name_length(const char *at)
 {
@@ -268,12 +258,12 @@ static bool read_statement(struct parser *parser)
 
 static bool parse(struct job_file *file, const char *path, const char *text, struct error *error)
 {
-    struct parser parser = {.text = text, .at = text, .file = file, .error = error};
+    struct parser parser = {.at = text, .file = file, .error = error};
     unsigned line = 1;
     bool ok = true;
     while (ok && *(parser.at += strspn(parser.at, " \t\n;"))) {
-        line += line_at(&parser, parser.at) - 1;
-        parser.text = parser.at;
+        line += (unsigned)span_count((struct span){text, (size_t)(parser.at - text)}, '\n');
+        text = parser.at;
         parser.next = (struct assignment){.line = line};
         if (!read_statement(&parser)) {
             ok = FAIL_WITHIN(error, "%s:%u", path, line);

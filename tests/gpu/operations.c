@@ -46,7 +46,7 @@ static void element_wise(const struct scene *s)
     s->on->multiply_add(s->context, packed(s, 4, w), packed(s, 5, w), spaced(s, 6, w),
                         (struct matrix){0});
     s->on->relu_backward(s->context, packed(s, 5, w), packed(s, 6, w));
-    s->on->dropout(s->context, packed(s, 7, w), (struct dropout){7, 20000, 1.5F});
+    s->on->dropout(s->context, packed(s, 7, w), (struct dropout_mask){7, 20000, 1.5F});
 }
 
 static void linear(const struct scene *s)

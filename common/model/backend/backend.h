@@ -32,7 +32,7 @@ struct normaliser {
 
 /* Value i of a matrix is dropped if bits 16 (i % 4) and up of SplitMix64's number i / 4 of the
  * seed, as a 16-bit number, are below `threshold`. */
-struct dropout {
+struct dropout_mask {
     uint64_t seed;
     uint32_t threshold;
     float scale; /* of the others */
@@ -108,7 +108,7 @@ struct backend {
     void (*relu_backward)(struct backend_context *context, struct matrix dy, struct matrix y);
 
     /* Serves values and deltas alike. x has no gaps between its rows. */
-    void (*dropout)(struct backend_context *context, struct matrix x, struct dropout dropout);
+    void (*dropout)(struct backend_context *context, struct matrix x, struct dropout_mask mask);
 
     /* Normalises x in place, and sets y = ReLU(x * scale + shift). In training `batch` has vectors:
      * it gets the batch's statistics, times `factor`, and `inverses` those of the deviations. */
@@ -160,6 +160,18 @@ struct backend {
     void (*loss)(struct backend_context *context, double *losses, struct matrix deltas,
                  struct matrix logits, const float *labels, const float *weights, double factor);
 };
+
+/* The operations of struct backend, for a file that has defined each under its field's name. They
+ * are in the fields' order, which C++ needs. */
+#define BACKEND_OPERATIONS                                                                \
+    .clear = clear, .copy = copy, .add = add, .multiply_add = multiply_add,               \
+    .linear_forward = linear_forward, .linear_backward = linear_backward,                 \
+    .relu_backward = relu_backward, .dropout = dropout, .norm_forward = norm_forward,     \
+    .norm_backward = norm_backward, .embed_forward = embed_forward,                       \
+    .embed_backward = embed_backward, .pool_forward = pool_forward,                       \
+    .pool_backward = pool_backward, .fm_forward = fm_forward, .fm_backward = fm_backward, \
+    .id_fm_forward = id_fm_forward, .id_fm_backward = id_fm_backward,                     \
+    .dots_forward = dots_forward, .dots_backward = dots_backward, .loss = loss
 
 extern const struct backend BACKEND_CPU;
 

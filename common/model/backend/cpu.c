@@ -133,7 +133,7 @@ static void multiply_add(UNUSED_CONTEXT, struct matrix out, struct matrix a, str
     }
 }
 
-static void drop(UNUSED_CONTEXT, struct matrix x, struct dropout dropout)
+static void dropout(UNUSED_CONTEXT, struct matrix x, struct dropout_mask mask)
 {
     enum {
         RUN = 256
@@ -142,12 +142,12 @@ static void drop(UNUSED_CONTEXT, struct matrix x, struct dropout dropout)
     for (size_t done = 0; done < count; done += RUN) {
         uint16_t draws[RUN];
         for (size_t i = 0; i < RUN; i += 4) {
-            uint64_t bits = random_at(dropout.seed, (done + i) / 4);
+            uint64_t bits = random_at(mask.seed, (done + i) / 4);
             memcpy(draws + i, &bits, sizeof bits);
         }
         float *values = x.values + done;
         for (size_t i = 0; i < RUN && i < count - done; i++) {
-            values[i] *= (float)(draws[i] >= dropout.threshold) * dropout.scale;
+            values[i] *= (float)(draws[i] >= mask.threshold) * mask.scale;
         }
     }
 }
@@ -254,11 +254,6 @@ static void embed_backward(UNUSED_CONTEXT, float *row_gradients, struct matrix d
     }
 }
 
-static float value_of(const struct id_group *ids, size_t i)
-{
-    return ids->values.count ? ids->values.items[i] : 1;
-}
-
 static void pool_forward(struct backend_context *context, struct matrix y, const float *rows,
                          const struct id_group *ids)
 {
@@ -270,14 +265,14 @@ static void pool_forward(struct backend_context *context, struct matrix y, const
         if (y.columns == 1) {
             float sum = 0;
             for (size_t i = first; i < end; i++) {
-                sum += value_of(ids, i) * rows[index[i]];
+                sum += id_group_value(ids, i) * rows[index[i]];
             }
             *sums = sum;
             continue;
         }
         clear(context, sums, y.columns);
         for (size_t i = first; i < end; i++) {
-            add_scaled(sums, rows + index[i] * y.columns, y.columns, value_of(ids, i));
+            add_scaled(sums, rows + index[i] * y.columns, y.columns, id_group_value(ids, i));
         }
     }
 }
@@ -290,10 +285,10 @@ static void pool_backward(UNUSED_CONTEXT, float *row_gradients, struct matrix dy
         const float *deltas = row_of(dy, e);
         for (size_t i = id_group_start(ids, e), end = id_group_start(ids, e + 1); i < end; i++) {
             if (dy.columns == 1) {
-                row_gradients[index[i]] += value_of(ids, i) * *deltas;
+                row_gradients[index[i]] += id_group_value(ids, i) * *deltas;
             } else {
                 add_scaled(row_gradients + index[i] * dy.columns, deltas, dy.columns,
-                           value_of(ids, i));
+                           id_group_value(ids, i));
             }
         }
     }
@@ -501,27 +496,7 @@ const struct backend BACKEND_CPU = {
     .begin = begin,
     .finish = finish,
     .destroy = destroy,
-    .clear = clear,
-    .copy = copy,
-    .add = add,
-    .linear_forward = linear_forward,
-    .linear_backward = linear_backward,
-    .relu_backward = relu_backward,
-    .embed_forward = embed_forward,
-    .embed_backward = embed_backward,
-    .pool_forward = pool_forward,
-    .pool_backward = pool_backward,
-    .fm_forward = fm_forward,
-    .fm_backward = fm_backward,
-    .multiply_add = multiply_add,
-    .dropout = drop,
-    .norm_forward = norm_forward,
-    .norm_backward = norm_backward,
-    .id_fm_forward = id_fm_forward,
-    .id_fm_backward = id_fm_backward,
-    .dots_forward = dots_forward,
-    .dots_backward = dots_backward,
-    .loss = loss,
+    BACKEND_OPERATIONS,
 };
 
 bool backend_cpu_select(const char *level, struct error *error)

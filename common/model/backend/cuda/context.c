@@ -195,10 +195,12 @@ static void place_batch(struct backend_context *context)
     for (size_t g = 0; g < ID_GROUPS_MAX; g++) {
         const struct id_group *group = &batch->groups[g];
         struct id_group *on_gpu = &context->ids[g].group;
-        *on_gpu = (struct id_group){group->slots, .distinct.count = group->distinct.count};
+        *on_gpu = (struct id_group){group->slots, .ends.count = group->ends.count,
+                                    .values.count = group->values.count,
+                                    .distinct.count = group->distinct.count};
         on_gpu->index.items = PLACE_ARRAY(context, group->index);
-        on_gpu->ends.items = group->ends.count ? PLACE_ARRAY(context, group->ends) : NULL;
-        on_gpu->values.items = group->values.count ? PLACE_ARRAY(context, group->values) : NULL;
+        on_gpu->ends.items = PLACE_ARRAY(context, group->ends);
+        on_gpu->values.items = PLACE_ARRAY(context, group->values);
         buffers->ids[g] = on_gpu;
     }
     for (size_t t = 0; t < context->work.table_count; t++) {

@@ -33,11 +33,11 @@ static void relu_backward(backend_context *gpu, matrix dy, matrix y)
          [=] __device__(size_t r, size_t c) { at(dy, r, c) = at(y, r, c) > 0 ? at(dy, r, c) : 0; });
 }
 
-static void drop(backend_context *gpu, matrix x, struct dropout dropout)
+static void dropout(backend_context *gpu, matrix x, struct dropout_mask mask)
 {
     each(gpu, x.rows * x.columns, [=] __device__(size_t i) {
-        uint32_t draw = (uint16_t)(random_at(dropout.seed, i / 4) >> 16 * (i % 4));
-        x.values[i] *= draw >= dropout.threshold ? dropout.scale : 0;
+        uint32_t draw = (uint16_t)(random_at(mask.seed, i / 4) >> 16 * (i % 4));
+        x.values[i] *= draw >= mask.threshold ? mask.scale : 0;
     });
 }
 
@@ -184,17 +184,6 @@ static void norm_backward(backend_context *gpu, matrix deltas, matrix x, normali
 
 /* ---- Embeddings ---- */
 
-/* A cell is one slot of one example. */
-__device__ static size_t cell_start(const id_group &ids, size_t cell)
-{
-    return !ids.ends.items || cell == 0 ? cell : ids.ends.items[cell - 1];
-}
-
-__device__ static float value_of(const id_group &ids, size_t i)
-{
-    return ids.values.items ? ids.values.items[i] : 1;
-}
-
 /* Each `width` columns of y get the sum over the next `cells` cells. */
 static void sum_rows(backend_context *gpu, matrix y, const float *rows, id_group ids, size_t width,
                      size_t cells)
@@ -202,8 +191,9 @@ static void sum_rows(backend_context *gpu, matrix y, const float *rows, id_group
     each(gpu, y.rows, y.columns, [=] __device__(size_t e, size_t c) {
         size_t cell = e * ids.slots + c / width;
         float sum = 0;
-        for (size_t i = cell_start(ids, cell), end = cell_start(ids, cell + cells); i < end; i++) {
-            sum += value_of(ids, i) * rows[ids.index.items[i] * width + c % width];
+        for (size_t i = id_group_cell(&ids, cell), end = id_group_cell(&ids, cell + cells); i < end;
+             i++) {
+            sum += id_group_value(&ids, i) * rows[ids.index.items[i] * width + c % width];
         }
         at(y, e, c) = sum;
     });
@@ -217,7 +207,7 @@ static void sum_deltas(backend_context *gpu, float *row_gradients, matrix dy, de
         uint32_t slots = (uint32_t)ids.group.slots;
         float sum = row_gradients[key * width + c];
         for (size_t o = ids.starts[key], end = ids.starts[key + 1]; o < end; o++) {
-            sum += value_of(ids.group, ids.places[o]) *
+            sum += id_group_value(&ids.group, ids.places[o]) *
                    at(dy, ids.cells[o] / slots, ids.cells[o] % slots * step + c);
         }
         row_gradients[key * width + c] = sum;
@@ -283,10 +273,9 @@ static void id_fm_forward(backend_context *gpu, matrix y, matrix sums, const flo
     id_group ids = *group;
     each(gpu, y.rows, [=] __device__(size_t e) {
         float twice = 0;
-        for (size_t i = cell_start(ids, e * ids.slots), end = cell_start(ids, (e + 1) * ids.slots);
-             i < end; i++) {
+        for (size_t i = id_group_start(&ids, e), end = id_group_start(&ids, e + 1); i < end; i++) {
             for (size_t c = 0; c < sums.columns; c++) {
-                float own = value_of(ids, i) * rows[ids.index.items[i] * sums.columns + c];
+                float own = id_group_value(&ids, i) * rows[ids.index.items[i] * sums.columns + c];
                 twice += own * (at(sums, e, c) - own);
             }
         }
@@ -303,7 +292,7 @@ static void id_fm_backward(backend_context *gpu, float *row_gradients, matrix dy
         float sum = row_gradients[own];
         for (size_t o = ids.starts[key], end = ids.starts[key + 1]; o < end; o++) {
             size_t e = ids.cells[o] / ids.group.slots;
-            float value = value_of(ids.group, ids.places[o]);
+            float value = id_group_value(&ids.group, ids.places[o]);
             sum += dy.values[e] * value * (at(sums, e, c) - value * rows[own]);
         }
         row_gradients[own] = sum;
@@ -350,25 +339,5 @@ extern "C" const struct backend BACKEND_CUDA = {
     .destroy = context_destroy,
     .begin = context_begin,
     .finish = context_finish,
-    .clear = clear,
-    .copy = copy,
-    .add = add,
-    .multiply_add = multiply_add,
-    .linear_forward = linear_forward,
-    .linear_backward = linear_backward,
-    .relu_backward = relu_backward,
-    .dropout = drop,
-    .norm_forward = norm_forward,
-    .norm_backward = norm_backward,
-    .embed_forward = embed_forward,
-    .embed_backward = embed_backward,
-    .pool_forward = pool_forward,
-    .pool_backward = pool_backward,
-    .fm_forward = fm_forward,
-    .fm_backward = fm_backward,
-    .id_fm_forward = id_fm_forward,
-    .id_fm_backward = id_fm_backward,
-    .dots_forward = dots_forward,
-    .dots_backward = dots_backward,
-    .loss = loss,
+    BACKEND_OPERATIONS,
 };
