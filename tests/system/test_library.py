@@ -2,6 +2,8 @@
 import importlib
 import json
 import signal
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -194,6 +196,25 @@ def test_a_push_is_sgd_on_the_mean(sounder, mode, capfd):
         assert rows - after == pytest.approx(np.tile([[0.5], [0.25]], (2, 1, 3)), abs=1e-6)
         assert dense - dense_after == pytest.approx(np.arange(4) / 4, abs=1e-6)
     assert capfd.readouterr() == ("", "")
+
+
+SAVE_BETWEEN_PUSHES = """
+import sys, numpy as np, sounder
+with sounder.Client(sys.argv[1:]) as client:
+    client.declare([sounder.Table("t", 1)])
+    for _ in range(3):
+        client.push(1, 1, [np.arange(1)], [np.ones((1, 1))], np.ones(0))
+        client.save()
+"""
+
+
+@pytest.mark.parametrize("mode", ["async", "half-async", "geo"])
+def test_a_lone_trainer_can_push_straight_after_a_save(sounder, shop, mode):
+    """In a process of its own, since the fault would be a wait with no end."""
+    subprocess.run([sys.executable, "-Bc", SAVE_BETWEEN_PUSHES, f"--mode={mode}",
+                    f"--checkpoints={shop.folder / 'saved'}"],
+                   cwd=ROOT / "examples/pytorch", check=True, timeout=30)
+    assert saved_steps(shop, "saved") == [1, 2, 3]
 
 
 @pytest.mark.parametrize("flags, tables, tensors, message", [

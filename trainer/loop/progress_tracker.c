@@ -265,13 +265,17 @@ void tracker_set_limit(struct progress_tracker *tracker, struct progress_limit l
     monitor_leave(tracker->monitor);
 }
 
-void tracker_ask_pause(struct progress_tracker *tracker, bool pause)
+/* A lone trainer is answered at once. In libsounder the thread that ends a pause also begins the
+ * next batch, and would wait for itself. */
+bool tracker_ask_pause(struct progress_tracker *tracker, bool pause, struct error *error)
 {
     monitor_enter(tracker->monitor);
     tracker->progress->pause_wanted = pause ? random_identity() : 0;
     post(tracker, true);
+    bool ok = !tracker->lone || coordinate_locally(tracker->lone, error);
     wake_supervisor(tracker);
     monitor_leave(tracker->monitor);
+    return ok;
 }
 
 void tracker_read_cut(struct progress_tracker *tracker, struct position *cut)

@@ -64,5 +64,5 @@ struct progress_limit tracker_reached(struct progress_tracker *tracker);
 void tracker_set_limit(struct progress_tracker *tracker, struct progress_limit limit);
 
 /* Asks all trainers to come to rest, or lets them go on. */
-void tracker_ask_pause(struct progress_tracker *tracker, bool pause);
+bool tracker_ask_pause(struct progress_tracker *tracker, bool pause, struct error *error);
 void tracker_read_cut(struct progress_tracker *tracker, struct position *cut);

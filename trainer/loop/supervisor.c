@@ -93,7 +93,7 @@ static bool use_pause(struct supervisor *supervisor, struct error *error)
     }
     plan_pauses(supervisor, reached);
     follow_validator(supervisor);
-    tracker_ask_pause(tracker, false);
+    TRY(tracker_ask_pause(tracker, false, error));
     supervisor->save_wanted = false;
     supervisor->pause = is_last ? PAUSE_LAST_OVER : PAUSE_NONE;
     return true;
@@ -107,7 +107,7 @@ static bool tend_pauses(struct supervisor *supervisor, struct error *error)
         if (supervisor->all_trained || supervisor->update.at_limit || is_time_to_save(supervisor)) {
             supervisor->pause = supervisor->all_trained ? PAUSE_LAST_CALLED : PAUSE_CALLED;
             supervisor->pause_wait = wait_begin_for_trainers(deadline);
-            tracker_ask_pause(supervisor->async.tracker, true);
+            TRY(tracker_ask_pause(supervisor->async.tracker, true, error));
         }
         return true;
     }
