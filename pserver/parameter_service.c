@@ -34,8 +34,8 @@ struct caller {
 struct parameter_service {
     const struct cluster_settings *cluster;
     struct coordinator_service *coordinator;
-    /* Async pushes share this, and a save has it alone. Sounder's own trainers are at rest then,
-     * but libsounder's go on, so a save goes first. */
+    /* Async pushes share this, and a save has it alone. Trainers are at rest then, but one that
+     * was wrongly taken for dead goes on, so a save goes first. */
     pthread_rwlock_t updating;
 
     /* Replies share this, and going back to the best model has it alone. */

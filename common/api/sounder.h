@@ -32,16 +32,17 @@ struct sounder_error {
 
 /* ---- libsounder ----
  *
- * A client is one trainer of a job. One thread at a time may use it, and not across fork(). */
+ * A client is one trainer of a job. One thread at a time may use it, and not across fork(). With
+ * --checkpoints, trainer 0's pulls and pushes also make the saves that are due. */
 struct sounder;
 
 /* Takes the trainer's flags, such as "--endpoints=a:7164", "--lr=0.1" or "--config=job.env", ending
  * in NULL; and its variables. With no endpoints, the tables are in this process. */
 struct sounder *sounder_connect(const char *const *flags, struct sounder_error *error);
 
-/* A table has a row of `columns` values for any 64-bit id, and no `rows`. A tensor is dense: `rows`
- * x `columns` values or, with no columns, a vector that --weight-decay spares. The values start
- * uniform in center +- radius. */
+/* A table has an embedding ("row") of `columns` values for any 64-bit id, and no `rows`. A tensor
+ * is dense: `rows` x `columns` values or, with no columns, a vector that --weight-decay spares. The
+ * values start uniform in center +- radius. */
 struct sounder_spec {
     const char *name;
     size_t rows;
@@ -52,7 +53,7 @@ struct sounder_spec {
 
 /* This trainer's part in the job. */
 struct sounder_place {
-    uint64_t steps;       /* done already, if the job resumes from a checkpoint */
+    uint64_t steps;       /* done already, if the job resumes; --continue-from starts at 0 */
     uint32_t slices;      /* of the job */
     uint32_t first_slice; /* of those that this trainer computes */
     uint32_t own_slices;
@@ -60,7 +61,7 @@ struct sounder_place {
 };
 
 /* Every trainer declares the same 1 to 8 tables and up to 256 tensors. Waits for the job's other
- * members, and for any checkpoint or --init-params to be loaded. */
+ * members, and for any checkpoint, --continue-from or --init-params to be loaded. */
 bool sounder_declare(struct sounder *client, const struct sounder_spec *tables, size_t table_count,
                      const struct sounder_spec *tensors, size_t tensor_count,
                      struct sounder_place *place, struct sounder_error *error);
@@ -94,7 +95,9 @@ bool sounder_push(struct sounder *client, const struct sounder_gradient *gradien
 /* Waits until this trainer's queued pushes have been applied. */
 bool sounder_wait(struct sounder *client, struct sounder_error *error);
 
-/* Waits likewise. On trainer 0 it then saves a whole checkpoint in --checkpoints. */
+/* Needs --checkpoints, and waits likewise. On trainer 0 it then saves a whole checkpoint; in geo
+ * mode that may wait for the other trainers' next calls. If it cannot be written, the call
+ * fails and the job goes on. */
 bool sounder_save(struct sounder *client, struct sounder_error *error);
 
 /* Says that this trainer has no more to push, and waits until all have said so; their steps do not

@@ -92,7 +92,7 @@ def test_there_is_no_falling_back(shop, clicks):
 
 
 def test_the_failure_of_any_call_ends_the_job(shop, lines):
-    """Call n fails, for every n up to the lane's closing."""
+    """Call n fails, for every n up to the context's closing."""
     job = ["--train", shop.write("data", "".join(lines[:8])), "--model", "dnn", "--hidden", 4,
            "--precision", "bf16"]
     expected = train(shop, *job)["model_hash"]

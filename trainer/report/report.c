@@ -34,7 +34,7 @@ static const struct figure {
 } FIGURES[] = {
     {"examples", NULL, "examples", 0},
     {"steps", NULL, "steps", 0},
-    {"rows", NULL, "rows", 0},
+    {"embeddings", NULL, "rows", 0},
     {"examples/s", NULL, "examples_per_s", 0},
     {"median staleness", NULL, "gradient_staleness_median", 0},
     {"most staleness", NULL, "gradient_staleness_max", 0},
