@@ -12,7 +12,7 @@ static bool verify(const char *path, struct error *error)
 {
     struct checkpoint checkpoint;
     TRY(checkpoint_open(&checkpoint, path, error));
-    TRY(checkpoint_read(&checkpoint, &(struct block_visitor){0}, error));
+    TRY(checkpoint_verify(&checkpoint, error));
     printf("%s is whole\n", path);
     return true;
 }

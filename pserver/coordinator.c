@@ -82,11 +82,8 @@ static bool match_signature(const struct config_signature *signature,
         }
         if (strcmp(entry->value, heartbeat->terms[i]->value) != 0) {
             return FAIL(error, STATUS_REFUSED,
-                        "%s is \"%s\" for this trainer, but \"%s\" for the rest of the job%s",
-                        entry->name, heartbeat->terms[i]->value, entry->value,
-                        strcmp(entry->name, "--train") == 0
-                            ? "; it may differ only with --split none"
-                            : "");
+                        "%s is \"%s\" for this trainer, but \"%s\" for the rest of the job",
+                        entry->name, heartbeat->terms[i]->value, entry->value);
         }
     }
     return true;

@@ -269,12 +269,14 @@ static bool run_checkpoint_request(struct caller *caller, const Sounder__Order *
     synchronize_with_rounds(service);
     Sounder__Receipt message = SOUNDER__RECEIPT__INIT;
     message.manifest = result.manifest;
+    message.files = result.files;
     message.bytes = result.bytes;
     message.failure = result.failure;
     Sounder__Reply reply = SOUNDER__REPLY__INIT;
     reply.receipt = &message;
     ok = ok && rpc_call_send(caller->call, &reply, error);
     free(result.manifest);
+    free(result.files);
     return ok;
 }
 

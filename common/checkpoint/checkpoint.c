@@ -10,6 +10,7 @@
 #include "common/base/sort.h"
 #include "common/base/text_file.h"
 #include "common/base/watch.h"
+#include "common/checkpoint/file_lists.h"
 
 #define PREFIX "checkpoint-"
 
@@ -98,6 +99,14 @@ bool checkpoint_read(const struct checkpoint *checkpoint, const struct block_vis
     return true;
 }
 
+bool checkpoint_verify(const struct checkpoint *checkpoint, struct error *error)
+{
+    struct file_lists lists = FILE_LISTS_INIT;
+    bool ok = file_lists_load(&lists, checkpoint->path, error);
+    file_lists_close(&lists);
+    return ok && checkpoint_read(checkpoint, &(struct block_visitor){0}, error);
+}
+
 bool checkpoint_open_newest(struct checkpoint *checkpoint, const char *folder, bool *found,
                             struct error *error)
 {
@@ -106,7 +115,7 @@ bool checkpoint_open_newest(struct checkpoint *checkpoint, const char *folder, b
     *found = false;
     for (size_t i = paths.count; ok && !*found && i-- > 0;) {
         *found = checkpoint_open(checkpoint, paths.items[i], error) &&
-                 checkpoint_read(checkpoint, &(struct block_visitor){0}, error);
+                 checkpoint_verify(checkpoint, error);
         ok = *found || error->status == STATUS_INVALID;
         if (ok && !*found) {
             log_warning("passing over a damaged checkpoint: %s", error->message);

@@ -25,9 +25,12 @@ bool checkpoint_paths(const char *folder, struct strings *paths, struct error *e
 /* Reads the manifest. */
 bool checkpoint_open(struct checkpoint *checkpoint, const char *path, struct error *error);
 
-/* Visits the blocks of every shard. An empty visitor checks every byte. */
+/* Visits the blocks of every shard. */
 bool checkpoint_read(const struct checkpoint *checkpoint, const struct block_visitor *visitor,
                      struct error *error);
+
+/* Checks every byte. */
+bool checkpoint_verify(const struct checkpoint *checkpoint, struct error *error);
 
 /* Opens the newest checkpoint that is whole, and warns of each damaged one that it passes over.
  * Clears *found if there are no checkpoints at all, and fails if none of them is whole. */

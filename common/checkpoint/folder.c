@@ -14,6 +14,7 @@
 #include "common/base/log.h"
 #include "common/base/output_file.h"
 #include "common/base/watch.h"
+#include "common/checkpoint/file_lists.h"
 
 #define PARTIAL "partial-"
 
@@ -58,6 +59,7 @@ static int remove_partial(const char *path)
     }
     for_each_entry(path, "shard-", unlink);
     for_each_entry(path, MANIFEST_FILE, unlink);
+    for_each_entry(path, FILE_LISTS_FILE, unlink);
     return rmdir(path);
 }
 

@@ -19,6 +19,7 @@ void checkpoint_handler_init(struct checkpoint_handler *handler,
     *handler = (struct checkpoint_handler){.saving = saving,
                                            .shard = shard,
                                            .lock = PTHREAD_MUTEX_INITIALIZER,
+                                           .file_lists = FILE_LISTS_INIT,
                                            .folder = {.path = saving->checkpoints,
                                                       .keep = saving->keep_checkpoints,
                                                       .lock_timeout_ms = saving->lock_timeout_ms}};
@@ -35,6 +36,7 @@ static void drop_copy(struct checkpoint_handler *handler)
 void checkpoint_handler_close(struct checkpoint_handler *handler)
 {
     folder_close(&handler->folder);
+    file_lists_close(&handler->file_lists);
     drop_copy(handler);
 }
 
@@ -72,6 +74,7 @@ static bool claim(struct checkpoint_handler *handler, uint64_t token,
     bool found = false;
     TRY(check_apart(handler->saving, error));
     TRY(folder_claim(&handler->folder, token, &newest, &found, error));
+    TRY(!found || file_lists_load(&handler->file_lists, newest.path, error));
     return !found || describe(&newest, reply, error);
 }
 
@@ -194,6 +197,8 @@ static bool save(struct checkpoint_handler *handler, const Sounder__Order *reque
     case SOUNDER__ACTION__ACTION_SYNC:
         return shard_file_sync(name, error);
     case SOUNDER__ACTION__ACTION_COMMIT:
+        TRY(!leads || folder->newest_id == request->id ||
+            file_lists_save(&handler->file_lists, partial.text, error));
         return !leads || folder_commit(folder, request->id, request->manifest, error);
     case SOUNDER__ACTION__ACTION_AMEND:
         return !leads || folder_amend(folder, request->id, request->manifest, error);
@@ -267,6 +272,20 @@ bool checkpoint_handler_run(struct checkpoint_handler *handler, const Sounder__O
                             struct store *store, struct checkpoint_reply *reply,
                             struct error *error)
 {
+    struct file_lists *lists = &handler->file_lists;
+    /* Training waits for these, so they must not wait for a save. */
+    switch (request->action) {
+    case SOUNDER__ACTION__ACTION_PUT_FILES:
+        return file_lists_put(lists, request->list, request->first_file, span_of(request->files),
+                              error);
+    case SOUNDER__ACTION__ACTION_GET_FILES:
+        return file_lists_get(lists, request->list, request->first_file, &reply->files, error);
+    case SOUNDER__ACTION__ACTION_ADD_DIGESTS:
+        return file_lists_add_digests(lists, request->list, request->id, request->digests,
+                                      request->n_digests, error);
+    default:
+        break;
+    }
     pthread_mutex_lock(&handler->lock);
     struct watch watch;
     watch_begin(&watch, WATCH_ACCESS, folder_of(handler, request->action));

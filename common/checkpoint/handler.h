@@ -2,6 +2,7 @@
  * in a trainer that works alone. proto/sounder.proto describes them. Any thread may call. */
 #pragma once
 
+#include "common/checkpoint/file_lists.h"
 #include "common/checkpoint/folder.h"
 #include "common/settings/saving.h"
 #include "common/store/store.h"
@@ -12,12 +13,14 @@ struct checkpoint_handler {
     struct shard shard;
     pthread_mutex_t lock; /* a repeated request waits for the original */
     struct folder folder;
+    struct file_lists file_lists; /* with a lock of their own */
     uint64_t restored_batches;
     FILE *copy; /* of the best model, in a job with no folder */
 };
 
 struct checkpoint_reply {
     char *manifest; /* for free(); NULL if there is none */
+    char *files;    /* likewise */
     uint64_t bytes;
     char failure[ERROR_MESSAGE_BYTES]; /* why a save failed, which does not end the job; or "" */
 };

@@ -467,6 +467,20 @@ bool member_end(struct member *member, int exit_status, const char *reason)
     return first;
 }
 
+bool member_withdraw(struct member *member, int exit_status)
+{
+    monitor_enter(&member->monitor);
+    bool first = !member->over && !member->leave_by_ms;
+    if (first) {
+        member->over = true;
+        member->membership.ending.exit_status = exit_status;
+        atomic_store(&member->abandoned, true);
+        send_news(member);
+    }
+    monitor_notify_and_leave(&member->monitor);
+    return first;
+}
+
 bool member_is_over(struct member *member, int *exit_status)
 {
     monitor_enter(&member->monitor);

@@ -91,6 +91,9 @@ bool member_await_all_trained(struct member *member, bool or_stop, struct error 
 /* Ends the job for everyone, unless it has ended already. Returns whether this call ended it. */
 bool member_end(struct member *member, int exit_status, const char *reason);
 
+/* Leaves the job, which goes on as if this process had died. Returns false if it has ended. */
+bool member_withdraw(struct member *member, int exit_status);
+
 /* Whether the job is over for this process, which should then exit with *exit_status. That may be
  * EXIT_START_OVER. */
 bool member_is_over(struct member *member, int *exit_status);

@@ -45,6 +45,10 @@ static bool take_checkpoint_reply(struct checkpoint_reply *reply, const Sounder_
     if (*message->failure && !*reply->failure) {
         text_format(reply->failure, sizeof reply->failure, "%s", message->failure);
     }
+    if (*message->files && !reply->files) {
+        reply->files = strdup(message->files);
+        TRY(reply->files);
+    }
     if (*message->manifest && !reply->manifest) {
         reply->manifest = strdup(message->manifest);
     }

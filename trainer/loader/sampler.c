@@ -355,7 +355,7 @@ bool sampler_next(struct sampler *sampler, struct records *records, struct batch
                                   .progress = progress_of(sampler, stream)};
     sampler->batches += records->list.count > 0;
     move_on(sampler, place->end_of_epoch);
-    return true;
+    return read_log_publish(sampler->plan.files->log, !sampler->in_epoch, error);
 }
 
 bool sampler_count(struct data_plan plan, uint64_t most, const struct deadline *deadline,

@@ -11,23 +11,44 @@
 #include "common/options/job_signature.h"
 #include "trainer/session/column_change.h"
 
+static const struct data_files *first_data(const struct setup *setup)
+{
+    return setup->train.paths.count ? &setup->train
+           : setup->dev.paths.count ? &setup->dev
+                                    : &setup->test;
+}
+
+static bool infer(struct input_schema *input, struct setup *setup, size_t *file,
+                  const struct deadline *deadline, struct error *error)
+{
+    const struct job *job = setup->job;
+    const struct data_files *files = first_data(setup);
+    model_close(&setup->model);
+    feature_schema_close(&setup->features);
+    TRY(infer_schema(&setup->features, &job->columns, files, FOR_TRAINING, deadline, file, error));
+    input->has_data = *file < files->paths.count;
+    TRY(model_init(&setup->model, &job->model, &job->optimizer, &setup->features, error));
+    input->inferred = true;
+    input->inferred_from = files->fingerprint;
+    return true;
+}
+
 bool input_schema_infer(struct input_schema *input, struct setup *setup,
                         const struct deadline *deadline, struct error *error)
 {
     const struct job *job = setup->job;
-    const struct data_files *files = setup->train.paths.count ? &setup->train
-                                     : setup->dev.paths.count ? &setup->dev
-                                                              : &setup->test;
     size_t file = 0;
     if (job->saving.init_params) {
         TRY(init_params_open(&input->init_params, job->saving.init_params, error));
     }
-    if (setup->own_model) {
+    if (setup->own_model || infer(input, setup, &file, deadline, error)) {
         return true;
     }
-    TRY(infer_schema(&setup->features, &job->columns, files, FOR_TRAINING, deadline, &file, error));
-    input->has_data = file < files->paths.count;
-    return model_init(&setup->model, &job->model, &job->optimizer, &setup->features, error);
+    /* The file may be a new one, which a job that has started before will not read. */
+    const struct data_files *files = first_data(setup);
+    bool may_rejoin = job->cluster.endpoints.count > 0 && job->cluster.mode != MODE_SYNC;
+    return (job->saving.checkpoints || may_rejoin) && error->status != STATUS_FAILED &&
+           !files->pipe && files->paths.count > MAX(file, 1) && !files->stamps.items[file].named;
 }
 
 void input_schema_close(struct input_schema *input)
@@ -211,6 +232,9 @@ static bool choose_columns(struct input_schema *input, struct setup *setup, stru
                            const struct deadline *deadline, struct error *error)
 {
     const char **text = &start->position.features;
+    if (!input->inferred || input->inferred_from != first_data(setup)->fingerprint) {
+        TRY(infer(input, setup, &(size_t){0}, deadline, error));
+    }
     if (!*text) {
         *text = choose_features(input, setup, deadline, error);
         TRY(*text);

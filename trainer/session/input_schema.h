@@ -6,7 +6,9 @@
 #include "trainer/session/setup.h"
 
 struct input_schema {
-    bool has_data; /* without any, the features are only the model's usual ones */
+    bool inferred;
+    uint64_t inferred_from; /* the files' fingerprint, since the job's list may have others */
+    bool has_data;          /* without any, the features are only the model's usual ones */
     struct init_params init_params;
     const char *continued; /* the features of the checkpoint that the job continues, or NULL */
 };

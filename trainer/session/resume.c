@@ -41,7 +41,8 @@ static void share_out_steps(struct position *position, uint32_t trainers)
 }
 
 /* It also forgets what a permitted change has outdated. */
-static bool check_fit(const struct setup *setup, struct manifest *manifest, struct error *error)
+static bool check_options(const struct setup *setup, struct manifest *manifest, bool has_list,
+                          struct error *error)
 {
     struct config_signature signature;
     setup_saved_signature(setup, &signature);
@@ -51,7 +52,8 @@ static bool check_fit(const struct setup *setup, struct manifest *manifest, stru
         /* With --do-val false it is "0 files". */
         bool skips_dev = saved && strcmp(entry->name, "--dev") == 0 &&
                          (saved[0] == '0' || entry->value[0] == '0');
-        if (!saved || skips_dev || strcmp(saved, entry->value) == 0) {
+        bool is_matched = has_list && strcmp(entry->name, "--train") == 0;
+        if (!saved || skips_dev || is_matched || strcmp(saved, entry->value) == 0) {
             continue;
         }
         if (!may_change(setup, entry, saved)) {
@@ -72,8 +74,7 @@ static bool check_fit(const struct setup *setup, struct manifest *manifest, stru
     return true;
 }
 
-bool resume_find(const struct setup *setup, struct client *client, struct manifest *manifest,
-                 bool *found, struct error *error)
+bool resume_find(struct client *client, struct manifest *manifest, bool *found, struct error *error)
 {
     struct checkpoint_reply claimed = {0};
     uint64_t token = random_identity();
@@ -83,12 +84,47 @@ bool resume_find(const struct setup *setup, struct client *client, struct manife
     bool readable = !*found || manifest_parse(manifest, claimed.manifest, error);
     free(claimed.manifest);
     TRY(readable);
-    TRY(client_checkpoint_request(client, SOUNDER__ACTION__ACTION_PROBE, token, NULL,
-                                  &(struct checkpoint_reply){0}, error));
-    if (!*found) {
-        return true;
+    return client_checkpoint_request(client, SOUNDER__ACTION__ACTION_PROBE, token, NULL,
+                                     &(struct checkpoint_reply){0}, error);
+}
+
+/* Whether an earlier run has done all that this one would. A crash may also come between the final
+ * checkpoint and the test, whose figures go to the best checkpoint if there is one. */
+static bool is_finished(const struct setup *setup, const struct manifest *manifest)
+{
+    static const char *const NAMES[] = {"--epochs", "--steps", "--early-stop", NULL};
+    struct config_signature signature;
+    setup_saved_signature(setup, &signature);
+    bool tested = setup->job->data.test.count == 0 || manifest->test.examples > 0 ||
+                  manifest->validation.best_id;
+    return manifest->final && tested && setup->job->cluster.recoveries == 0 &&
+           signature_match(&manifest->signature, &signature, NAMES, &(struct error){0});
+}
+
+/* Status 0 would tell a scheduler that a finished job's new files have been trained on. */
+static bool check_data(const struct setup *setup, const struct manifest *manifest,
+                       const struct job_files *files, struct error *error)
+{
+    const struct new_files *left_out = &files->train.left_out;
+    if (left_out->count > 0 && is_finished(setup, manifest)) {
+        return FAIL(error, STATUS_REFUSED,
+                    "the job in %s has finished, and --train has %zu new file%s since, such as %s; "
+                    "give new data to a new job, with --continue-from",
+                    setup->job->saving.checkpoints, left_out->count, text_plural(left_out->count),
+                    left_out->first);
     }
-    TRY(check_fit(setup, manifest, error));
+    if (!files->train.was_listed && setup->train.command) {
+        log_warning("the checkpoint has no list of files, so nothing shows whether --pipe-command "
+                    "still writes the same text");
+    }
+    return true;
+}
+
+bool resume_check(const struct setup *setup, struct manifest *manifest,
+                  const struct job_files *files, struct error *error)
+{
+    TRY(check_data(setup, manifest, files, error));
+    TRY(check_options(setup, manifest, files->train.was_listed, error));
 
     /* A libsounder job's checkpoint may count only steps. */
     struct position *position = &manifest->position;

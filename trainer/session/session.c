@@ -76,7 +76,12 @@ static bool restore(struct session *session, struct input_schema *input, struct 
     struct manifest *start = &session->start;
     TRY(connect_client(session, NULL, error));
     if (saving->checkpoints) {
-        TRY(resume_find(setup, session->client, start, &session->resumes, error));
+        TRY(resume_find(session->client, start, &session->resumes, error));
+    }
+    TRY(job_files_lead(&session->files, setup, &session->control, session->client,
+                       session->resumes ? start : NULL, error));
+    if (session->resumes) {
+        TRY(resume_check(setup, start, &session->files, error));
     }
     if (saving->continue_from) {
         TRY(warm_start_find(setup, session->client, session->resumes, &start->position,
@@ -122,6 +127,7 @@ static bool lead_start(struct session *session, struct input_schema *input, stru
 static bool follow_start(struct session *session, struct error *error)
 {
     assert(session->control.member);
+    TRY(job_files_follow(&session->files, &session->setup, &session->control, error));
     TRY(setup_adopt_features(&session->setup, session->start.position.features, error));
     TRY(declare_tables(session, error));
     return validator_init(&session->validator, &session->setup, &session->control, session->client,
@@ -159,6 +165,7 @@ void session_stop(struct session *session)
     saver_close(&session->saver);
     validator_close(&session->validator);
     training_log_close(&session->log);
+    job_files_close(&session->files);
     client_destroy(session->client);
 }
 

@@ -12,6 +12,7 @@
 #pragma once
 
 #include "trainer/eval/validator.h"
+#include "trainer/session/job_files.h"
 #include "trainer/session/saver.h"
 
 /* It must not move. */
@@ -22,6 +23,7 @@ struct session {
     struct config_signature signature; /* what the job's trainers must agree on */
     struct schema schema;              /* as the pservers know it */
     struct client *client;
+    struct job_files files;
     struct manifest start; /* other trainers than the chief know only its position */
     bool resumes;          /* that is a checkpoint's */
     struct arrival arrival;

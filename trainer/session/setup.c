@@ -116,17 +116,13 @@ void setup_saved_signature(const struct setup *setup, struct config_signature *s
     add_files(signature, "--train", &setup->train);
 }
 
-/* Trainers that divide different files among them would each skip examples that no other reads. */
 void setup_signature(const struct setup *setup, struct config_signature *signature)
 {
-    setup_saved_signature(setup, signature);
+    signature_of_job(signature, setup->job);
     if (setup->own_model) {
         char hash[24];
         text_format(hash, sizeof hash, "hash %08x", (unsigned)hash_string(setup->own_model, 0));
-        signature_of_job(signature, setup->job);
         signature_add(signature, "the list of tables and tensors", hash);
-    } else if (setup->job->data.split == SPLIT_NONE) {
-        signature->count--; /* --train is last */
     }
 }
 

@@ -45,9 +45,9 @@ void setup_set_slices(struct setup *setup, uint64_t slices);
 /* Takes the features that the text describes, and builds the model for them. */
 bool setup_adopt_features(struct setup *setup, const char *text, struct error *error);
 
-/* What this trainer must have in common with the others. */
+/* What this trainer must have in common with the others, but for its files (job_files.h). */
 void setup_signature(const struct setup *setup, struct config_signature *signature);
-/* The same for a checkpoint, which records the chief's data even where others have their own. */
+/* The same for a checkpoint, with a summary of this trainer's files. */
 void setup_saved_signature(const struct setup *setup, struct config_signature *signature);
 
 /* How much of --steps this trainer has behind it. */

@@ -162,7 +162,7 @@ static bool begin(struct span head, struct dialect *dialect, struct error *error
         return true;
     }
     struct lines lines = {0};
-    struct source *source = source_create(path, NULL, &DEADLINE, error);
+    struct source *source = source_create(path, NULL, UNSIZED, &DEADLINE, error);
     TRY(source);
     bool ok = lines_open(&lines, source, error) && read_limits(&lines, dialect, error);
     lines_close(&lines);

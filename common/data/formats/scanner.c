@@ -51,6 +51,9 @@ static bool open_next_file(struct scanner *scanner, struct error *error)
     struct source *source = files_open(scanner->files, file, scanner->deadline, error);
     TRY(source);
     TRY(lines_open(&scanner->lines, source, error));
+    bool rereadable = scanner->files->stamps.items[file].kind != FILE_PIPE;
+    TRY(text_check_open(&scanner->lines.check, rereadable ? scanner->files->log : NULL,
+                        (uint32_t)file, error));
     if (!dialect->path) {
         struct span head;
         TRY(scanner_peek(source, scanner->features->format == &FORMAT_CSV, &head, error));
@@ -108,6 +111,7 @@ bool scanner_next(struct scanner *scanner, struct record *record, const char **t
                         lines->name, lines->number);
         }
         if (!line.bytes) {
+            TRY(files_check(scanner->files, file, AFTER_READING, error));
             scanner->finished_bytes += scanner->files->sizes.items[file];
         } else if (kind == TABLE_EXAMPLE) {
             *record = (struct record){0, (uint32_t)line.length, lines->number, dialect};

@@ -4,12 +4,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/base/hash.h"
+#include "common/base/log.h"
 #include "common/base/output_file.h"
 #include "common/base/watch.h"
 
@@ -25,36 +27,53 @@ static bool cannot_read(const char *path, struct error *error)
 }
 
 static bool add_entry(struct data_files *files, const char *path, uint64_t size,
-                      struct error *error)
+                      struct file_stamp stamp, struct error *error)
 {
     files->bytes += size;
     TRY(strings_add(&files->paths, path, strlen(path), error));
+    TRY(ARRAY_PUSH(&files->stamps, stamp, error));
     return ARRAY_PUSH(&files->sizes, size, error);
 }
 
 static bool add_pipe(struct data_files *files, const char *path, struct error *error)
 {
-    TRY(add_entry(files, path, 0, error));
+    TRY(add_entry(files, path, 0, (struct file_stamp){.kind = FILE_PIPE}, error));
     files->pipe = files->pipe ? files->pipe : files->paths.items[files->paths.count - 1];
     return true;
 }
 
-static bool add_file(struct data_files *files, const char *path, uint64_t size, struct error *error)
+/* Hashes samples of the file's first `size` bytes, on their own and onto *fingerprint. */
+static bool take_samples(const char *path, uint64_t size, uint64_t *samples, uint64_t *fingerprint,
+                         struct error *error)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0) {
         return cannot_read(path, error);
     }
-    bool ok = true;
-    for (uint64_t i = 0; ok && i < SAMPLES; i++) {
-        char sample[SAMPLE_BYTES];
-        uint64_t offset = (size - MIN(size, SAMPLE_BYTES)) * i / (SAMPLES - 1);
-        ssize_t length = pread(fd, sample, sizeof sample, (off_t)offset);
-        ok = length >= 0 || cannot_read(path, error);
-        files->fingerprint = hash_bytes(sample, ok ? (size_t)length : 0, files->fingerprint ^ size);
+    char sample[SAMPLE_BYTES];
+    size_t wanted = MIN(size, SAMPLE_BYTES);
+    ssize_t length = 0;
+    *samples = size;
+    for (uint64_t i = 0; length >= 0 && i < SAMPLES; i++) {
+        if (i == 0 || size > wanted) {
+            length = pread(fd, sample, wanted, (off_t)((size - wanted) * i / (SAMPLES - 1)));
+        }
+        *samples = hash_bytes(sample, (size_t)MAX(length, 0), *samples);
+        *fingerprint = hash_bytes(sample, (size_t)MAX(length, 0), *fingerprint ^ size);
     }
+    bool ok = length >= 0 || cannot_read(path, error);
     close(fd);
-    return ok && add_entry(files, path, size, error);
+    return ok;
+}
+
+static bool add_file(struct data_files *files, const char *path, const struct stat *status,
+                     struct error *error)
+{
+    struct file_stamp stamp = {
+        .kind = FILE_REGULAR, .inode = status->st_ino, .modified = status->st_mtim};
+    uint64_t size = (uint64_t)status->st_size;
+    TRY(take_samples(path, size, &stamp.samples, &files->fingerprint, error));
+    return add_entry(files, path, size, stamp, error);
 }
 
 static bool add_path(struct data_files *files, const char *path, unsigned depth,
@@ -64,6 +83,14 @@ static int is_data_name(const struct dirent *entry)
 {
     return entry->d_name[0] != '.' && entry->d_name[0] != '_' &&
            strcmp(entry->d_name, META_FILE) != 0;
+}
+
+/* A writer may rename its temporary file between our listing the folder and opening that. */
+static bool add_unless_gone(struct data_files *files, const char *path, unsigned depth,
+                            struct error *error)
+{
+    return add_path(files, path, depth, error) ||
+           (lstat(path, &(struct stat){0}) != 0 && errno == ENOENT);
 }
 
 static bool add_folder(struct data_files *files, const char *folder, unsigned depth,
@@ -83,7 +110,7 @@ static bool add_folder(struct data_files *files, const char *folder, unsigned de
         char path[PATH_MAX + NAME_MAX];
         const char *slash = folder[strlen(folder) - 1] == '/' ? "" : "/";
         text_format(path, sizeof path, "%s%s%s", folder, slash, entries[i]->d_name);
-        ok = ok && add_path(files, path, depth + 1, error);
+        ok = ok && add_unless_gone(files, path, depth + 1, error);
         free(entries[i]);
     }
     free(entries);
@@ -101,7 +128,7 @@ static bool add_path(struct data_files *files, const char *path, unsigned depth,
     if (S_ISDIR(status.st_mode)) {
         return add_folder(files, path, depth, error);
     }
-    return S_ISREG(status.st_mode) ? add_file(files, path, (uint64_t)status.st_size, error)
+    return S_ISREG(status.st_mode) ? add_file(files, path, &status, error)
                                    : add_pipe(files, path, error);
 }
 
@@ -113,31 +140,39 @@ static bool add_matches(struct data_files *files, const char *pattern, struct er
         error_set(error, STATUS_INVALID, "no file matches %s", pattern);
     }
     for (size_t i = 0; ok && i < matches.gl_pathc; i++) {
-        ok = add_path(files, matches.gl_pathv[i], 0, error);
+        ok = add_unless_gone(files, matches.gl_pathv[i], 0, error);
     }
     globfree(&matches);
     return ok;
 }
 
+static bool add_remote(struct data_files *files, const char *url, struct error *error)
+{
+    if (!files->command) {
+        return FAIL(error, STATUS_INVALID,
+                    "%s needs a --pipe-command to fetch it, such as 'aws s3 cp \"$1\" -'", url);
+    }
+    files->fingerprint = hash_string(url, files->fingerprint);
+    struct file_stamp stamp = {.kind = FILE_REMOTE, .samples = hash_string(url, 0)};
+    return add_entry(files, url, 0, stamp, error);
+}
+
 static bool add_pattern(struct data_files *files, const char *pattern, struct error *error)
 {
-    if (strcmp(pattern, STANDARD_INPUT) == 0) {
-        return add_pipe(files, pattern, error);
-    }
-    if (files_is_remote(pattern)) {
-        files->fingerprint = hash_string(pattern, files->fingerprint);
-        return files->command
-                   ? add_entry(files, pattern, 0, error)
-                   : FAIL(error, STATUS_INVALID,
-                          "%s needs a --pipe-command to fetch it, such as 'aws s3 cp \"$1\" -'",
-                          pattern);
-    }
     size_t before = files->paths.count;
-    bool literal = access(pattern, F_OK) == 0 || !strpbrk(pattern, "*?[{");
-    TRY(literal ? add_path(files, pattern, 0, error) : add_matches(files, pattern, error));
+    if (strcmp(pattern, STANDARD_INPUT) == 0) {
+        TRY(add_pipe(files, pattern, error));
+    } else if (files_is_remote(pattern)) {
+        TRY(add_remote(files, pattern, error));
+    } else if (access(pattern, F_OK) == 0 || !strpbrk(pattern, "*?[{")) {
+        TRY(add_path(files, pattern, 0, error));
+    } else {
+        TRY(add_matches(files, pattern, error));
+    }
     if (files->paths.count <= before) {
         return FAIL(error, STATUS_INVALID, "%s holds no data files", pattern);
     }
+    files->stamps.items[before].named = strcmp(files->paths.items[before], pattern) == 0;
     return true;
 }
 
@@ -179,27 +214,148 @@ void files_close(struct data_files *files)
     free(files->peeked);
     strings_close(&files->paths);
     free(files->sizes.items);
+    free(files->stamps.items);
+    read_log_destroy(files->log);
     *files = (struct data_files){0};
+}
+
+static bool copy_places(struct data_files *to, const struct data_files *from,
+                        const struct file_list *list, const uint32_t *places, struct error *error)
+{
+    for (size_t i = 0; i < list->files.count; i++) {
+        const struct listed_file *file = &list->files.items[i];
+        struct file_stamp stamp = from->stamps.items[places[i]];
+        stamp.samples = file->samples;
+        TRY(add_entry(to, from->paths.items[places[i]], file->size, stamp, error));
+    }
+    to->peeked = allocate(to->paths.count, sizeof(struct source *), error);
+    return to->peeked != NULL;
+}
+
+bool files_narrow(struct data_files *files, const struct file_list *list, const uint32_t *places,
+                  struct error *error)
+{
+    struct data_files kept = {.fingerprint = list->fingerprint, .command = files->command};
+    bool ok = copy_places(&kept, files, list, places, error);
+    for (size_t i = 0; ok && i < kept.paths.count; i++) {
+        /* A source points at its path. */
+        SWAP(char *, kept.paths.items[i], files->paths.items[places[i]]);
+        SWAP(struct source *, kept.peeked[i], files->peeked[places[i]]);
+        if (!kept.pipe && kept.stamps.items[i].kind == FILE_PIPE) {
+            kept.pipe = kept.paths.items[i];
+        }
+    }
+    if (ok) {
+        SWAP(struct data_files, kept, *files);
+    }
+    files_close(&kept);
+    return ok;
+}
+
+static bool check_start(const struct data_files *files, size_t file, uint64_t size,
+                        uint64_t samples, struct error *error)
+{
+    const char *path = files->paths.items[file];
+    struct stat status;
+    if (stat(path, &status) != 0) {
+        return FAIL(error, STATUS_INVALID, "cannot open it: %s", strerror(errno));
+    }
+    uint64_t now = (uint64_t)status.st_size;
+    if (now < size || (now > size && files->command)) {
+        return FAIL(error, STATUS_REFUSED,
+                    "it had %" PRIu64 " bytes when the job started, and has %" PRIu64 " now", size,
+                    now);
+    }
+    uint64_t found = ~samples;
+    TRY(!S_ISREG(status.st_mode) || take_samples(path, size, &found, &(uint64_t){0}, error));
+    if (found != samples) {
+        return FAIL(error, STATUS_REFUSED, "it has other contents than when the job started");
+    }
+    return true;
+}
+
+bool files_check_start(const struct data_files *files, size_t file, uint64_t size, uint64_t samples,
+                       struct error *error)
+{
+    struct watch watch;
+    watch_begin(&watch, WATCH_READ, files->paths.items[file]);
+    bool ok = check_start(files, file, size, samples, error);
+    watch_end(&watch);
+    return ok;
+}
+
+static bool is_untouched(const struct data_files *files, size_t file, const struct stat *status)
+{
+    const struct file_stamp *stamp = &files->stamps.items[file];
+    return (uint64_t)status->st_size == files->sizes.items[file] &&
+           status->st_ino == stamp->inode && status->st_mtim.tv_sec == stamp->modified.tv_sec &&
+           status->st_mtim.tv_nsec == stamp->modified.tv_nsec;
+}
+
+bool files_check(const struct data_files *files, size_t file, enum file_moment moment,
+                 struct error *error)
+{
+    const char *path = files->paths.items[file];
+    struct file_stamp *stamp = &files->stamps.items[file];
+    uint64_t size = files->sizes.items[file];
+    if (stamp->kind != FILE_REGULAR) {
+        return true;
+    }
+    struct stat status = {0};
+    struct watch watch;
+    watch_begin(&watch, WATCH_ACCESS, path);
+    bool exists = stat(path, &status) == 0;
+    watch_end(&watch);
+    /* A reader keeps a file that is removed or renamed over. */
+    bool is_detached = moment == AFTER_READING && (!exists || status.st_ino != stamp->inode);
+    if (is_detached || (exists && is_untouched(files, file, &status))) {
+        return true;
+    }
+    if (!files_check_start(files, file, size, stamp->samples, error)) {
+        return FAIL_WITHIN(error, "%s", path);
+    }
+    if (!stamp->warned && (uint64_t)status.st_size > size) {
+        log_warning("%s has grown; only the %" PRIu64 " bytes that the job started with are read",
+                    path, size);
+    } else if (!stamp->warned) {
+        log_warning("%s has been written since the job started; its size and samples are the same",
+                    path);
+    }
+    stamp->warned = true;
+    stamp->inode = status.st_ino;
+    stamp->modified = status.st_mtim;
+    return true;
 }
 
 struct source *files_open(const struct data_files *files, size_t file,
                           const struct deadline *deadline, struct error *error)
 {
     struct source *source = files->peeked[file];
-    if (!source) {
-        return source_create(files->paths.items[file], files->command, deadline, error);
+    if (source) {
+        files->peeked[file] = NULL;
+        source_set_deadline(source, deadline);
+        return source;
     }
-    files->peeked[file] = NULL;
-    source_set_deadline(source, deadline);
+    if (!files_check(files, file, BEFORE_READING, error)) {
+        return NULL;
+    }
+    /* Some file systems give no sizes, so an empty file is read on unless it is known to grow. */
+    const struct file_stamp *stamp = &files->stamps.items[file];
+    uint64_t size = files->sizes.items[file];
+    bool is_sized = stamp->kind == FILE_REGULAR && !files->command && (size > 0 || stamp->warned);
+    source = source_create(files->paths.items[file], files->command, is_sized ? size : UNSIZED,
+                           deadline, error);
+    /* It may have been replaced in between. */
+    if (source && !files_check(files, file, BEFORE_READING, error)) {
+        source_destroy(source);
+        return NULL;
+    }
     return source;
 }
 
 void files_put_back(const struct data_files *files, size_t file, struct source *source)
 {
-    const char *path = files->paths.items[file];
-    struct stat status;
-    if (strcmp(path, STANDARD_INPUT) == 0 ||
-        (stat(path, &status) == 0 && !S_ISREG(status.st_mode))) {
+    if (files->stamps.items[file].kind == FILE_PIPE) {
         files->peeked[file] = source;
     } else {
         source_destroy(source);

@@ -12,7 +12,8 @@ enum {
 bool lines_open(struct lines *lines, struct source *source, struct error *error)
 {
     source_destroy(lines->source);
-    *lines = (struct lines){source, source_name(source), .buffer = lines->buffer};
+    *lines =
+        (struct lines){source, source_name(source), .check = lines->check, .buffer = lines->buffer};
     lines->buffer.count = 0;
     return ARRAY_RESERVE(&lines->buffer, READ_BYTES, error);
 }
@@ -28,6 +29,7 @@ struct lines lines_of_text(struct span text, struct punctuation quoting)
 void lines_close(struct lines *lines)
 {
     source_destroy(lines->source);
+    text_check_close(&lines->check);
     free(lines->buffer.items);
     *lines = (struct lines){0};
 }
@@ -40,7 +42,9 @@ static bool read_more(struct lines *lines, struct error *error)
     lines->next = 0;
     size_t added;
     if (!ARRAY_RESERVE(buffer, buffer->count + READ_BYTES, error) ||
-        !source_read(lines->source, buffer->items + buffer->count, READ_BYTES, &added, error)) {
+        !source_read(lines->source, buffer->items + buffer->count, READ_BYTES, &added, error) ||
+        !text_check_add(&lines->check, (struct span){buffer->items + buffer->count, added},
+                        error)) {
         return FAIL_WITHIN(error, "%s", lines->name);
     }
     buffer->count += added;

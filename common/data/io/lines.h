@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/data/formats/cell.h"
+#include "common/data/io/read_log.h"
 #include "common/data/io/source.h"
 
 enum {
@@ -16,6 +17,7 @@ struct lines {
     uint64_t passed;            /* how many lines have been read */
     struct punctuation quoting; /* with a separator, a line goes on until its quotes close */
     bool keeps_empty_rows;      /* of bare separators */
+    struct text_check check;    /* open it after each file, or never */
     struct chars buffer;
     size_t next;
     char terminator; /* '\0' until the first line has shown it */

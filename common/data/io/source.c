@@ -41,6 +41,7 @@ struct source {
     int fd;
     bool is_pipe; /* the file itself is */
     uint64_t offset;
+    uint64_t size;
     pid_t converter;
     struct read_buffer raw;
     bool gzip;
@@ -78,11 +79,14 @@ static bool read_file(struct source *source, char *bytes, size_t capacity, size_
         TRY(await_input(source, error));
         struct watch watch;
         watch_begin(&watch, WATCH_READ, source_name(source));
-        count = read(source->fd, bytes, capacity);
+        count = read(source->fd, bytes, MIN(capacity, source->size - source->offset));
         watch_end(&watch);
     } while (count < 0 && (errno == EINTR || errno == EAGAIN));
     if (count < 0) {
         return FAIL(error, STATUS_FAILED, "cannot read it: %s", strerror(errno));
+    }
+    if (count == 0 && source->size != UNSIZED && source->offset < source->size) {
+        return FAIL(error, STATUS_REFUSED, "it has shrunk while it was being read");
     }
     *length = (size_t)count;
     source->offset += *length;
@@ -324,14 +328,15 @@ static bool detect_contents(struct source *source, struct error *error)
     return encoding_init(&source->encoding, &source->plain.unread, error);
 }
 
-struct source *source_create(const char *path, const char *command, const struct deadline *deadline,
-                             struct error *error)
+struct source *source_create(const char *path, const char *command, uint64_t size,
+                             const struct deadline *deadline, struct error *error)
 {
     struct source *source = allocate(1, sizeof *source, error);
     if (!source) {
         return NULL;
     }
     source->path = path;
+    source->size = size;
     source->deadline = deadline;
     source->raw.unread.bytes = source->raw.bytes;
     source->plain.unread.bytes = source->plain.bytes;

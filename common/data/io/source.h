@@ -8,6 +8,7 @@
 #include "common/base/text.h"
 
 #define STANDARD_INPUT "-"
+#define UNSIZED UINT64_MAX
 
 /* Whether it is a URL, such as s3://bucket/part-0. */
 static inline bool files_is_remote(const char *path)
@@ -24,9 +25,9 @@ static inline const char *files_display_name(const char *path)
 struct source;
 
 /* `command` may be NULL. `deadline` bounds each wait for a pipe. All three outlive the source.
- * Errors name the file. */
-struct source *source_create(const char *path, const char *command, const struct deadline *deadline,
-                             struct error *error);
+ * Unless `size` is UNSIZED, exactly that much of the file is read. Errors name the file. */
+struct source *source_create(const char *path, const char *command, uint64_t size,
+                             const struct deadline *deadline, struct error *error);
 void source_destroy(struct source *source);
 
 /* Reads up to `capacity` bytes, which is at least 4. *length is 0 only at the true end: a cut

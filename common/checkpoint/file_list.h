@@ -1,0 +1,51 @@
+/* The data files that a job started with, and what it has read of each. A place in the data means
+ * something only for this list, so every trainer reads by it and every checkpoint keeps it. */
+#pragma once
+
+#include "common/base/array.h"
+#include "common/base/text.h"
+
+/* The start of a file's text, as it is after any converter and decompression. */
+struct text_digest {
+    uint64_t bytes;
+    uint64_t hash;
+    bool whole; /* the text ends there */
+};
+
+/* Keeps the one that goes further in *known. False if they cannot be of one text. */
+bool text_digest_merge(struct text_digest *known, struct text_digest other);
+
+struct listed_file {
+    uint64_t size;
+    uint64_t samples; /* a hash of the size and of 16 samples of the file */
+    struct text_digest read;
+    char *path; /* as the first trainer saw it, made printable; others may have it elsewhere */
+};
+
+/* A zeroed one is absent, which is not the same as empty. */
+struct file_list {
+    bool begun;
+    uint64_t total; /* how many files it has once all its pieces have come */
+    uint64_t fingerprint;
+    struct ARRAY_OF(struct listed_file) files;
+};
+
+static inline bool file_list_is_whole(const struct file_list *list)
+{
+    return list->begun && list->files.count == list->total;
+}
+
+/* `file.path` is ignored. */
+bool file_list_add(struct file_list *list, struct listed_file file, struct span path,
+                   struct error *error);
+void file_list_cut(struct file_list *list, size_t count);
+void file_list_close(struct file_list *list);
+
+/* The text has a heading and then a line for each file, as docs/checkpoints.md describes. This
+ * appends the lines from file *next on, until the text has `bytes`, and moves *next past them. The
+ * heading comes with file 0. */
+bool file_list_format(const struct file_list *list, size_t *next, size_t bytes, struct chars *text,
+                      struct error *error);
+
+/* Takes lines off *text, until it is used up or the list is whole. */
+bool file_list_parse(struct file_list *list, struct span *text, struct error *error);

@@ -1,0 +1,133 @@
+#include "common/data/io/read_log.h"
+
+#include <pthread.h>
+
+#include "common/base/clock.h"
+#include "common/base/hash.h"
+
+struct read_log {
+    struct read_publisher publisher;
+    pthread_mutex_t lock;        /* guards the rest, and the publisher's calls */
+    struct text_digest *digests; /* by file */
+    bool *is_news;               /* likewise */
+    uint32_t *news;              /* those files */
+    size_t news_count;
+    uint64_t due_ms;
+};
+
+struct read_log *read_log_create(const struct file_list *list, struct read_publisher publisher,
+                                 struct error *error)
+{
+    struct read_log *log = allocate(1, sizeof *log, error);
+    if (!log) {
+        return NULL;
+    }
+    size_t count = list->files.count;
+    *log = (struct read_log){.publisher = publisher,
+                             .lock = PTHREAD_MUTEX_INITIALIZER,
+                             .digests = allocate(count, sizeof(struct text_digest), error),
+                             .is_news = allocate(count, sizeof(bool), error),
+                             .news = allocate(count, sizeof(uint32_t), error)};
+    if (!log->digests || !log->is_news || !log->news) {
+        read_log_destroy(log);
+        return NULL;
+    }
+    for (size_t file = 0; file < count; file++) {
+        log->digests[file] = list->files.items[file].read;
+    }
+    return log;
+}
+
+void read_log_destroy(struct read_log *log)
+{
+    if (log) {
+        free(log->digests);
+        free(log->is_news);
+        free(log->news);
+        free(log);
+    }
+}
+
+bool read_log_publish(struct read_log *log, bool urgent, struct error *error)
+{
+    if (!log) {
+        return true;
+    }
+    bool ok = true;
+    pthread_mutex_lock(&log->lock);
+    if (log->news_count > 0 && (urgent || clock_ms() >= log->due_ms)) {
+        ok = log->publisher.publish(log->publisher.context, log->news, log->digests,
+                                    log->news_count, error);
+        while (log->news_count > 0) {
+            log->is_news[log->news[--log->news_count]] = false;
+        }
+        log->due_ms = clock_ms() + log->publisher.interval_ms;
+    }
+    pthread_mutex_unlock(&log->lock);
+    return ok;
+}
+
+/* False if the digest contradicts the log. */
+static bool record(struct read_log *log, uint32_t file, struct text_digest digest)
+{
+    pthread_mutex_lock(&log->lock);
+    struct text_digest *known = &log->digests[file];
+    bool is_news = digest.bytes > known->bytes || (digest.whole && !known->whole);
+    bool agrees = text_digest_merge(known, digest);
+    if (agrees && is_news && !log->is_news[file]) {
+        log->is_news[file] = true;
+        log->news[log->news_count++] = file;
+    }
+    pthread_mutex_unlock(&log->lock);
+    return agrees;
+}
+
+bool text_check_open(struct text_check *check, struct read_log *log, uint32_t file,
+                     struct error *error)
+{
+    *check = (struct text_check){.file = file, .hasher = check->hasher};
+    if (!log) {
+        return true;
+    }
+    check->hasher = check->hasher ? check->hasher : XXH3_createState();
+    if (!check->hasher) {
+        return FAIL(error, STATUS_FAILED, "out of memory");
+    }
+    XXH3_64bits_reset(check->hasher);
+    check->log = log;
+    pthread_mutex_lock(&log->lock);
+    check->expected = log->digests[file];
+    pthread_mutex_unlock(&log->lock);
+    return true;
+}
+
+void text_check_close(struct text_check *check)
+{
+    XXH3_freeState(check->hasher);
+}
+
+static struct text_digest hash_more(struct text_check *check, const char *bytes, size_t length)
+{
+    XXH3_64bits_update(check->hasher, bytes, length);
+    check->bytes += length;
+    return (struct text_digest){.bytes = check->bytes, .hash = XXH3_64bits_digest(check->hasher)};
+}
+
+bool text_check_add(struct text_check *check, struct span text, struct error *error)
+{
+    if (!check->log) {
+        return true;
+    }
+    /* The earlier pass need not have stopped where one of this one's reads does. */
+    uint64_t to_go = check->expected.bytes - MIN(check->expected.bytes, check->bytes);
+    size_t before = to_go <= text.length ? to_go : 0;
+    bool agrees = before == 0 || hash_more(check, text.bytes, before).hash == check->expected.hash;
+    struct text_digest digest = hash_more(check, text.bytes + before, text.length - before);
+    digest.whole = text.length == 0;
+    if (!agrees || !record(check->log, check->file, digest)) {
+        return FAIL(error, STATUS_REFUSED,
+                    "its text is not what the job read there before; the file must stay as it "
+                    "was, and a --pipe-command must write the same text each time");
+    }
+    return true;
+}

@@ -1,0 +1,41 @@
+/* What a job has read of each of its files. Whoever reads a file again, in another epoch or after a
+ * restart, must find the same text: sizes and samples say nothing of what a converter writes, nor
+ * of a small edit. Any thread may call, with a text_check of its own. */
+#pragma once
+
+#include "common/checkpoint/file_list.h"
+
+struct read_log;
+
+/* Passes news on to the rest of the job: for each file, its place in the list and its digest. */
+struct read_publisher {
+    bool (*publish)(void *context, const uint32_t *files, const struct text_digest *digests,
+                    size_t count, struct error *error); /* `digests` is by place in the list */
+    void *context;
+    uint64_t interval_ms;
+};
+
+/* It starts with what the list says has been read. */
+struct read_log *read_log_create(const struct file_list *list, struct read_publisher publisher,
+                                 struct error *error);
+void read_log_destroy(struct read_log *log);
+
+/* Publishes any news, if it is `urgent` or the interval has passed. `log` may be NULL. */
+bool read_log_publish(struct read_log *log, bool urgent, struct error *error);
+
+/* One pass through a file. A zeroed one checks nothing, and can be opened again and again. */
+struct text_check {
+    struct read_log *log;
+    uint32_t file;
+    struct text_digest expected;
+    uint64_t bytes;
+    void *hasher;
+};
+
+/* `log` may be NULL. */
+bool text_check_open(struct text_check *check, struct read_log *log, uint32_t file,
+                     struct error *error);
+void text_check_close(struct text_check *check);
+
+/* Takes the next of the file's text, which is empty at its end. */
+bool text_check_add(struct text_check *check, struct span text, struct error *error);
