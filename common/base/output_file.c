@@ -166,3 +166,19 @@ const char *output_temporary_folder(void)
     const char *folder = getenv("TMPDIR");
     return folder && *folder ? folder : "/tmp";
 }
+
+int output_open_temporary(struct error *error)
+{
+    char path[PATH_MAX];
+    text_format(path, sizeof path, "%s/sounder-XXXXXX", output_temporary_folder());
+    struct watch watch;
+    watch_begin(&watch, WATCH_ACCESS, output_temporary_folder());
+    int fd = mkostemp(path, O_CLOEXEC);
+    if (fd < 0) {
+        error_set(error, STATUS_FAILED, "%s", strerror(errno));
+    } else {
+        unlink(path);
+    }
+    watch_end(&watch);
+    return fd;
+}

@@ -24,3 +24,7 @@ bool output_replace(const char *path, struct span content, const struct deadline
 
 /* $TMPDIR, or /tmp. */
 const char *output_temporary_folder(void);
+
+/* Opens an empty file there for reading and writing, or returns -1. It has no name, so it goes with
+ * the process however that ends. The error gives only the cause. */
+int output_open_temporary(struct error *error);

@@ -4,7 +4,6 @@
 #include "common/checkpoint/handler.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -144,22 +143,16 @@ static struct shard_name name_of_copy(const struct checkpoint_handler *handler, 
     return (struct shard_name){output_temporary_folder(), id, handler->shard.index, handler->copy};
 }
 
-/* The file has no name, so it goes with the process however that ends. */
 static bool keep_copy(struct checkpoint_handler *handler, uint64_t id, struct store *store,
                       struct error *error)
 {
-    char path[PATH_MAX];
-    text_format(path, sizeof path, "%s/sounder-best-XXXXXX", output_temporary_folder());
     drop_copy(handler);
-    int fd = mkostemp(path, O_CLOEXEC);
-    if (fd >= 0) {
-        unlink(path);
-        handler->copy = fdopen(fd, "w+b");
+    int fd = output_open_temporary(error);
+    handler->copy = fd < 0 ? NULL : fdopen(fd, "w+b");
+    if (!handler->copy) {
+        error_set(error, STATUS_FAILED, "%s: %s", output_temporary_folder(), strerror(errno));
     }
     uint64_t bytes;
-    if (!handler->copy) {
-        error_set(error, STATUS_FAILED, "%s: %s", path, strerror(errno));
-    }
     if (!handler->copy || !shard_file_write(name_of_copy(handler, id), store, &bytes, error)) {
         return FAIL_WITHIN(error, "cannot keep the best model (see --checkpoints, or set TMPDIR)");
     }

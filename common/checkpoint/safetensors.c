@@ -6,31 +6,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/base/file_io.h"
 #include "common/base/text.h"
 #include "common/base/watch.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "values are read as they lie");
-
-enum {
-    READ_BYTES_MAX = 4 << 20 /* so that a slow disk shows progress */
-};
-
-static bool read_at(const struct safetensors *file, uint64_t offset, void *bytes, size_t length,
-                    struct error *error)
-{
-    for (size_t done = 0; done < length;) {
-        struct watch watch;
-        watch_begin(&watch, WATCH_READ, file->path);
-        ssize_t count = pread(file->fd, (char *)bytes + done, MIN(length - done, READ_BYTES_MAX),
-                              (off_t)(offset + done));
-        watch_end(&watch);
-        if (count <= 0) {
-            return FAIL(error, STATUS_INVALID, "%s", count ? strerror(errno) : "it is cut short");
-        }
-        done += (size_t)count;
-    }
-    return true;
-}
 
 static bool read_count(const json_t *list, size_t i, uint64_t *count)
 {
@@ -75,7 +55,8 @@ static bool read_header(struct safetensors *file, size_t header_bytes, uint64_t 
                         struct error *error)
 {
     char *text = allocate(header_bytes, 1, error);
-    bool ok = text && read_at(file, sizeof(uint64_t), text, header_bytes, error);
+    bool ok =
+        text && file_read_at(file->fd, file->path, sizeof(uint64_t), text, header_bytes, error);
     json_t *header = ok ? json_loadb(text, header_bytes, JSON_REJECT_DUPLICATES, NULL) : NULL;
     free(text);
     if (ok && !json_is_object(header)) {
@@ -109,8 +90,10 @@ bool safetensors_open(struct safetensors *file, const char *path, struct error *
     uint64_t size = file->bytes = (uint64_t)status.st_size;
     uint64_t header_bytes = 0;
     char brace = 0;
-    if (!S_ISREG(status.st_mode) || !read_at(file, 0, &header_bytes, sizeof header_bytes, error) ||
-        !read_at(file, sizeof header_bytes, &brace, 1, error) || brace != '{') {
+    if (!S_ISREG(status.st_mode) ||
+        !file_read_at(file->fd, file->path, 0, &header_bytes, sizeof header_bytes, error) ||
+        !file_read_at(file->fd, file->path, sizeof header_bytes, &brace, 1, error) ||
+        brace != '{') {
         return FAIL(error, STATUS_INVALID, "it is not a safetensors file");
     }
     if (header_bytes > SAFETENSORS_HEADER_BYTES_MAX) {
@@ -144,6 +127,6 @@ const struct stored_tensor *safetensors_find(const struct safetensors *file, con
 bool safetensors_read(const struct safetensors *file, const struct stored_tensor *tensor,
                       uint64_t first, size_t count, void *values, struct error *error)
 {
-    return read_at(file, tensor->offset + first * tensor->item_bytes, values,
-                   count * tensor->item_bytes, error);
+    return file_read_at(file->fd, file->path, tensor->offset + first * tensor->item_bytes, values,
+                        count * tensor->item_bytes, error);
 }
