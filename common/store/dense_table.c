@@ -15,6 +15,7 @@ struct block {
     size_t first; /* in the whole model's dense weights */
     size_t count;
     float *row;
+    size_t first_stretch;
 };
 
 /* Values of one kind within one block. */
@@ -67,7 +68,8 @@ struct dense_table *dense_table_create(const struct schema *schema, struct shard
         *block = (struct block){.lock = PTHREAD_MUTEX_INITIALIZER,
                                 .first = range.begin + at,
                                 .count = MIN(count - at, DENSE_BLOCK_VALUES),
-                                .row = table->memory.items + at * copies};
+                                .row = table->memory.items + at * copies,
+                                .first_stretch = table->stretches.count};
         memset(block->row, 0, block->count * copies * sizeof(float));
         if (!fill_block(table, schema, block, error)) {
             dense_table_destroy(table);
@@ -116,10 +118,14 @@ void dense_table_write(struct dense_table *table, size_t first, size_t count, co
 }
 
 void dense_table_update(struct dense_table *table, const struct step steps[TENSOR_KINDS],
-                        const float *gradients)
+                        struct range part, const float *gradients)
 {
-    for (size_t i = 0; i < table->stretches.count; i++) {
-        const struct stretch *stretch = &table->stretches.items[i];
+    if (part.begin == part.end) {
+        return;
+    }
+    const struct stretch *stretch =
+        table->stretches.items + table->blocks.items[part.begin / DENSE_BLOCK_VALUES].first_stretch;
+    for (size_t at = part.begin; at < part.end; at += stretch->count, stretch++) {
         struct block *block = stretch->block;
         struct step step = steps[stretch->kind];
         step.update.stride = block->count;

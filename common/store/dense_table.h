@@ -18,9 +18,10 @@ void dense_table_read(struct dense_table *table, size_t first, size_t count, flo
 /* Replaces them, and keeps the optimizer's state. */
 void dense_table_write(struct dense_table *table, size_t first, size_t count, const float *weights);
 
-/* Takes a step for each kind of tensor, and a gradient for each of the shard's weights. */
+/* Takes a step for each kind of tensor, and a gradient for each weight of `part`, which is whole
+ * blocks of the shard. */
 void dense_table_update(struct dense_table *table, const struct step steps[TENSOR_KINDS],
-                        const float *gradients);
+                        struct range part, const float *gradients);
 
 void dense_table_digest(struct dense_table *table, struct digest *digest);
 

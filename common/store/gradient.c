@@ -60,6 +60,14 @@ bool gradient_check(const struct gradient *gradient, uint64_t step, struct error
     return true;
 }
 
+bool gradient_check_sum(const struct gradient *sum, struct error *error)
+{
+    if (!gradient_is_finite(sum)) {
+        return FAIL(error, STATUS_INVALID, "the sum of the gradients is not finite" DIVERGED);
+    }
+    return true;
+}
+
 /* Appends the rows of `from` after its first `skipped`. */
 static bool append_rest(struct sparse_gradient *out, const struct sparse_gradient *from,
                         size_t skipped, size_t width, struct error *error)

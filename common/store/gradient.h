@@ -48,6 +48,9 @@ bool gradient_is_finite(const struct gradient *gradient);
 /* Fails, naming the step, unless the gradient is finite. */
 bool gradient_check(const struct gradient *gradient, uint64_t step, struct error *error);
 
+/* Likewise for the sum of a round's pushes. */
+bool gradient_check_sum(const struct gradient *sum, struct error *error);
+
 /* Adds `addend` to `sum`, and leaves `addend` unspecified. The two and `scratch` trade memory. */
 bool gradient_add(struct gradient *sum, struct gradient *addend, struct gradient *scratch,
                   const struct schema *schema, struct error *error);

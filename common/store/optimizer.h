@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/simd/simd.h"
+#include "common/store/shard.h"
 
 struct optimizer {
     const char *name;
@@ -25,8 +26,8 @@ struct step {
     update_kernel *kernel;
     struct update update;
     double
-        log_decay;   /* every row, also one not in the batch or not yet stored, shrinks by e^this */
-    bool sweeps;     /* every stored row that is not in the batch is updated with a gradient of 0 */
-    uint32_t number; /* of steps before this one, modulo 2^32 */
-    bool loads;      /* it is no training, so every key is admitted */
+        log_decay; /* every row, also one not in the batch or not yet stored, shrinks by e^this */
+    struct range swept; /* these partitions' rows outside the batch get a gradient of 0 */
+    uint32_t number;    /* of steps before this one, modulo 2^32 */
+    bool loads;         /* it is no training, so every key is admitted */
 };

@@ -344,7 +344,7 @@ static void sweep_partition(const struct sparse_table *table, const struct parti
 static void sweep(struct sparse_table *table, const struct step *step, const uint64_t *keys,
                   size_t count)
 {
-    for (uint32_t p = 0; p < PARTITIONS; p++) {
+    for (uint32_t p = (uint32_t)step->swept.begin; p < step->swept.end; p++) {
         struct partition *partition = &table->partitions[p];
         struct range own = shard_keys((struct shard){p, PARTITIONS}, keys, count);
         pthread_mutex_lock(&partition->lock);
@@ -381,9 +381,7 @@ bool sparse_table_update(struct sparse_table *table, struct step step, const uin
     size_t width = table->spec.width;
     double log_decay = add_decay(table, step.log_decay);
     step.update.stride = width;
-    if (step.sweeps) {
-        sweep(table, &step, count ? keys : &(uint64_t){0}, count);
-    }
+    sweep(table, &step, count ? keys : &(uint64_t){0}, count);
     bool ok = true;
     struct run run;
     run.tidies = true;

@@ -85,17 +85,15 @@ static struct step prepare_step(const struct update_rule *rule, atomic_uint_fast
     } else {
         step.update.l2 = (float)(scaling.means * rule->l2);
         step.update.keep = (float)pow(1 - lr * rule->weight_decay, scaling.means);
-        step.sweeps = rule->all_rows;
     }
     step.kernel = optimizer_prepare(rule->optimizer, &step.update, lr,
                                     atomic_fetch_add(updates, 1) + 1, sparse && !rule->all_rows);
     return step;
 }
 
-static void update_dense(struct store *store, const float *gradients, double lr_factor,
-                         struct scaling scaling)
+static void prepare_dense_steps(struct store *store, double lr_factor, struct scaling scaling,
+                                struct step steps[TENSOR_KINDS])
 {
-    struct step steps[TENSOR_KINDS];
     steps[TENSOR_WEIGHT] =
         prepare_step(&store->schema.dense_rule, &store->dense_updates, lr_factor, scaling, false);
     steps[TENSOR_BIAS] = steps[TENSOR_WEIGHT];
@@ -107,16 +105,13 @@ static void update_dense(struct store *store, const float *gradients, double lr_
                       .update = {.gradient_scale = (float)(scaling.factor / MAX(scaling.means, 1)),
                                  .rate = (float)-rate,
                                  .keep = (float)(1 - rate)}};
-    dense_table_update(store->dense, steps, gradients);
 }
 
-bool store_apply(struct store *store, const struct gradient *gradient, struct scaling scaling,
-                 struct error *error)
+struct store_update store_begin_update(struct store *store, const struct gradient *gradient,
+                                       struct scaling scaling)
 {
-    if (gradient->examples == 0) {
-        return true;
-    }
     const struct schema *schema = &store->schema;
+    struct store_update update = {.part = scaling.part};
     uint64_t batches = atomic_fetch_add(&store->batches, scaling.batches);
     double lr_factor =
         store->rate_scale * schedule_factor(&schema->schedule, batches / schema->batches_per_step);
@@ -125,20 +120,48 @@ bool store_apply(struct store *store, const struct gradient *gradient, struct sc
         if (store->shard.index == 0 && gradient->version > 0 && gradient->version <= version) {
             staleness_add(&store->staleness, version - gradient->version, scaling.batches);
         }
-        update_dense(store, gradient->dense.items, lr_factor, scaling);
+        prepare_dense_steps(store, lr_factor, scaling, update.dense_steps);
     }
-    if (scaling.part == PART_DENSE) {
+    if (scaling.part != PART_DENSE) {
+        update.sparse_step =
+            prepare_step(&schema->sparse_rule, &store->sparse_updates, lr_factor, scaling, true);
+        update.sparse_step.number = (uint32_t)(batches / schema->batches_per_step);
+    }
+    return update;
+}
+
+bool store_update_part(struct store *store, struct store_update *update, struct store_part part,
+                       const struct gradient *gradient, struct error *error)
+{
+    const struct schema *schema = &store->schema;
+    if (update->part != PART_ROWS) {
+        dense_table_update(store->dense, update->dense_steps, part.dense, gradient->dense.items);
+    }
+    if (update->part == PART_DENSE) {
         return true;
     }
-    struct step step =
-        prepare_step(&schema->sparse_rule, &store->sparse_updates, lr_factor, scaling, true);
-    step.number = (uint32_t)(batches / schema->batches_per_step);
+    struct step *step = &update->sparse_step;
+    if (schema->sparse_rule.all_rows && !rule_decays_lazily(&schema->sparse_rule)) {
+        step->swept = part.partitions;
+    }
     for (size_t t = 0; t < schema->table_count; t++) {
         const struct sparse_gradient *rows = &gradient->tables[t];
-        TRY(sparse_table_update(store->tables[t], step, rows->keys.items, rows->keys.count,
+        TRY(sparse_table_update(store->tables[t], *step, rows->keys.items, rows->keys.count,
                                 rows->values.items, error));
     }
+    step->log_decay = 0; /* it is the whole table's, so the first part has brought it */
     return true;
+}
+
+bool store_apply(struct store *store, const struct gradient *gradient, struct scaling scaling,
+                 struct error *error)
+{
+    if (gradient->examples == 0) {
+        return true;
+    }
+    struct store_update update = store_begin_update(store, gradient, scaling);
+    struct store_part whole = {.dense = {0, store->dense_count}, .partitions = {0, PARTITIONS}};
+    return store_update_part(store, &update, whole, gradient, error);
 }
 
 struct digest store_digest(struct store *store)

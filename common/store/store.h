@@ -43,6 +43,25 @@ static inline uint64_t store_version(const struct store *store)
     return store->dense_updates + 1;
 }
 
+/* The same step in parts, for a gradient that is not in memory all at once. */
+struct store_update {
+    enum gradient_part part;
+    struct step dense_steps[TENSOR_KINDS];
+    struct step sparse_step;
+};
+
+struct store_part {
+    struct range dense; /* whole blocks, counted from the shard's first weight */
+    struct range partitions;
+};
+
+/* Counts the step, and reads no values. Then each weight must be in one call of
+ * store_update_part(), whose gradient holds that part alone. */
+struct store_update store_begin_update(struct store *store, const struct gradient *gradient,
+                                       struct scaling scaling);
+bool store_update_part(struct store *store, struct store_update *update, struct store_part part,
+                       const struct gradient *gradient, struct error *error);
+
 struct digest store_digest(struct store *store);
 
 /* Empties the tables. No other thread may be using the store. */
