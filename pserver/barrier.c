@@ -8,6 +8,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "pserver/spooled_push.h"
+
 bool barrier_init(struct barrier *barrier, uint32_t slices, struct error *error)
 {
     *barrier = (struct barrier){.slices = slices,
@@ -21,6 +23,7 @@ void barrier_close(struct barrier *barrier)
 {
     for (size_t i = 0; barrier->pushes && i < barrier->slices; i++) {
         gradient_close(&barrier->pushes[i].gradient);
+        spooled_gradient_destroy(barrier->pushes[i].spooled);
     }
     gradient_close(&barrier->scratch);
     free(barrier->pushes);
@@ -82,26 +85,35 @@ bool barrier_offer(struct barrier *barrier, uint64_t round, struct push *pushes,
     return true;
 }
 
-const struct gradient *barrier_sum(struct barrier *barrier, const struct schema *schema,
-                                   struct error *error)
+size_t barrier_list_pushes(struct barrier *barrier)
 {
     assert(barrier->arrived == barrier->slices);
     size_t count = 0;
     for (size_t slice = 0; slice < barrier->slices; slice += barrier->pushes[slice].slices) {
         barrier->order[count++] = &barrier->pushes[slice];
     }
-    const struct push *root = &barrier->pushes[0];
-    bool ok =
-        slice_tree_sum(barrier->order, &count, barrier->slices, &barrier->scratch, schema, error);
-    assert(!ok || count == 1);
-    if (ok && !gradient_is_finite(&root->gradient)) {
-        ok = FAIL(error, STATUS_INVALID, "the sum of the gradients is not finite" DIVERGED);
-    }
+    return count;
+}
+
+void barrier_start_over(struct barrier *barrier)
+{
     for (size_t slice = 0; slice < barrier->slices; slice++) {
         barrier->pushes[slice].slices = 0;
         barrier->covered[slice] = false;
     }
     barrier->arrived = 0;
+}
+
+const struct gradient *barrier_sum(struct barrier *barrier, const struct schema *schema,
+                                   struct error *error)
+{
+    size_t count = barrier_list_pushes(barrier);
+    const struct push *root = &barrier->pushes[0];
+    bool ok =
+        slice_tree_sum(barrier->order, &count, barrier->slices, &barrier->scratch, schema, error) &&
+        gradient_check_sum(&root->gradient, error);
+    assert(!ok || count == 1);
+    barrier_start_over(barrier);
     if (!ok) {
         return NULL;
     }

@@ -31,6 +31,12 @@ enum barrier_verdict {
 bool barrier_offer(struct barrier *barrier, uint64_t round, struct push *pushes, size_t count,
                    uint64_t now_ms, enum barrier_verdict *verdict, struct error *error);
 
+/* Lists a full round's pushes in `order`, ascending, and returns how many. */
+size_t barrier_list_pushes(struct barrier *barrier);
+
+/* Forgets the round's pushes. */
+void barrier_start_over(struct barrier *barrier);
+
 /* Adds up a full round and starts the next. The sum is valid until the next offer. If the sum is
  * not finite, the round starts over. */
 const struct gradient *barrier_sum(struct barrier *barrier, const struct schema *schema,

@@ -15,7 +15,7 @@
 struct mailbox {
     uint64_t topic;
     uint64_t size;
-    struct chars content;
+    struct spool content;
 };
 
 struct caller {
@@ -29,18 +29,24 @@ struct caller {
 
 struct evaluation_service {
     uint64_t generation;
+    size_t piece_bytes;
     pthread_mutex_t lock; /* guards the rest, and the callers that wait */
     struct mailbox mailboxes[TRAINERS_MAX];
     uint64_t bytes;
     LIST_HEAD(, caller) waiting;
 };
 
-struct evaluation_service *evaluation_service_create(uint64_t generation, struct error *error)
+struct evaluation_service *evaluation_service_create(uint64_t generation, struct spool_pool *pool,
+                                                     size_t piece_bytes, struct error *error)
 {
     struct evaluation_service *service = allocate(1, sizeof *service, error);
     if (service) {
         service->generation = generation;
+        service->piece_bytes = piece_bytes;
         pthread_mutex_init(&service->lock, NULL);
+        for (size_t i = 0; i < TRAINERS_MAX; i++) {
+            service->mailboxes[i].content = (struct spool){.pool = pool, .is_cold = true};
+        }
     }
     return service;
 }
@@ -48,7 +54,7 @@ struct evaluation_service *evaluation_service_create(uint64_t generation, struct
 void evaluation_service_destroy(struct evaluation_service *service)
 {
     for (size_t i = 0; service && i < TRAINERS_MAX; i++) {
-        free(service->mailboxes[i].content.items);
+        spool_close(&service->mailboxes[i].content);
     }
     free(service);
 }
@@ -57,7 +63,7 @@ void evaluation_service_destroy(struct evaluation_service *service)
 static const struct mailbox *wanted_mailbox(const struct caller *caller)
 {
     const struct mailbox *mailbox = &caller->service->mailboxes[caller->request.trainer];
-    bool whole = mailbox->topic && mailbox->content.count == mailbox->size;
+    bool whole = mailbox->topic && mailbox->content.bytes == mailbox->size;
     bool on_topic = mailbox->topic == caller->request.topic;
     return whole && on_topic == !caller->request.other ? mailbox : NULL;
 }
@@ -81,11 +87,13 @@ static void wake_readers(struct evaluation_service *service)
     }
 }
 
+/* It does not wait for the lock, whose holder may be waiting for a disk. */
 void evaluation_service_tick(struct evaluation_service *service)
 {
-    pthread_mutex_lock(&service->lock);
-    wake_readers(service);
-    pthread_mutex_unlock(&service->lock);
+    if (pthread_mutex_trylock(&service->lock) == 0) {
+        wake_readers(service);
+        pthread_mutex_unlock(&service->lock);
+    }
 }
 
 /* A piece that comes again replaces itself. */
@@ -100,15 +108,16 @@ static bool post(struct evaluation_service *service, const Sounder__Errand *requ
                         "the trainers' evaluation messages are past the limit of 2 GiB");
         }
         service->bytes += piece->size - mailbox->size;
-        free(mailbox->content.items);
-        *mailbox = (struct mailbox){piece->topic, piece->size, {0}};
+        mailbox->topic = piece->topic;
+        mailbox->size = piece->size;
+        spool_truncate(&mailbox->content, 0);
     }
-    if (piece->topic != mailbox->topic || request->offset > mailbox->content.count ||
+    if (piece->topic != mailbox->topic || request->offset > mailbox->content.bytes ||
         piece->content.len > mailbox->size - request->offset) {
         return FAIL(error, STATUS_INVALID, "the piece does not fit its message");
     }
-    mailbox->content.count = request->offset;
-    bool ok = ARRAY_APPEND(&mailbox->content, piece->content.data, piece->content.len, error);
+    spool_truncate(&mailbox->content, request->offset);
+    bool ok = spool_append(&mailbox->content, piece->content.data, piece->content.len, error);
     wake_readers(service);
     return ok;
 }
@@ -118,13 +127,18 @@ static bool send_piece(struct caller *caller, const struct mailbox *mailbox, str
 {
     Sounder__Note piece = SOUNDER__NOTE__INIT;
     uint64_t offset = caller->request.offset;
-    if (mailbox && offset < mailbox->size) {
-        piece.topic = mailbox->topic;
-        piece.size = mailbox->size;
-        piece.content = (ProtobufCBinaryData){MIN(mailbox->size - offset, MAILBOX_PIECE_BYTES),
-                                              (uint8_t *)mailbox->content.items + offset};
+    if (!mailbox || offset >= mailbox->size) {
+        return rpc_call_send(caller->call, &piece, error);
     }
-    return rpc_call_send(caller->call, &piece, error);
+    piece.topic = mailbox->topic;
+    piece.size = mailbox->size;
+    piece.content.len = MIN(mailbox->size - offset, caller->service->piece_bytes);
+    piece.content.data = allocate(piece.content.len, 1, error);
+    TRY(piece.content.data);
+    bool ok = spool_read(&mailbox->content, offset, piece.content.data, piece.content.len, error) &&
+              rpc_call_send(caller->call, &piece, error);
+    free(piece.content.data);
+    return ok;
 }
 
 static bool answer(void *state, struct error *error)

@@ -3,11 +3,13 @@
 #pragma once
 
 #include "common/rpc/server.h"
+#include "pserver/spool.h"
 
 struct evaluation_service;
 
 /* It serves the members of one generation. */
-struct evaluation_service *evaluation_service_create(uint64_t generation, struct error *error);
+struct evaluation_service *evaluation_service_create(uint64_t generation, struct spool_pool *pool,
+                                                     size_t piece_bytes, struct error *error);
 void evaluation_service_destroy(struct evaluation_service *service);
 struct rpc_service evaluation_service_hooks(struct evaluation_service *service);
 

@@ -6,6 +6,7 @@
 #include "common/base/watch.h"
 #include "common/base/watchdog.h"
 #include "common/cluster/member.h"
+#include "common/cluster/pieces.h"
 #include "common/daemon/health.h"
 #include "common/daemon/program.h"
 #include "common/simd/simd.h"
@@ -21,6 +22,7 @@ struct pserver {
     struct listening listening;
     struct health health;
     char kernels[NAME_BYTES];
+    struct spool_pool *spools;
     struct parameter_service *parameters;
     struct coordinator_service *coordinator; /* on pserver 0 only */
     struct evaluation_service *evaluations;  /* likewise */
@@ -84,25 +86,29 @@ static bool start_serving(struct pserver *pserver, struct error *error)
     const struct job *job = pserver->job;
     const struct cluster_settings *cluster = &job->cluster;
     size_t service_count = 0;
+    pserver->spools = spool_pool_create(error);
+    TRY(pserver->spools);
     if (cluster->server_id == 0) {
         uint64_t generation = random_identity();
         pserver->coordinator =
             coordinator_service_create(cluster, generation, &pserver->loop, error);
         TRY(pserver->coordinator);
-        pserver->evaluations = evaluation_service_create(generation, error);
+        pserver->evaluations =
+            evaluation_service_create(generation, pserver->spools, piece_bytes_for(cluster), error);
         TRY(pserver->evaluations);
         pserver->services[service_count++] = coordinator_service_hooks(pserver->coordinator);
         pserver->services[service_count++] = evaluation_service_hooks(pserver->evaluations);
         pserver->services[service_count++] = coordinator_service_status_hooks(pserver->coordinator);
     }
-    pserver->parameters =
-        parameter_service_create(cluster, &job->saving, pserver->coordinator, error);
+    pserver->parameters = parameter_service_create(cluster, &job->saving, pserver->coordinator,
+                                                   pserver->spools, error);
     TRY(pserver->parameters);
     pserver->services[service_count++] = parameter_service_hooks(pserver->parameters);
     pserver->services[service_count++] = health_service_hooks(cluster);
+    size_t window_bytes = cluster->memory_limit == UNSET ? 0 : RPC_SMALL_PIECE_BYTES;
     pserver->server =
         rpc_server_create(&pserver->listening.addresses, cluster->credentials, pserver->services,
-                          service_count, cluster->server_threads, error);
+                          service_count, cluster->server_threads, window_bytes, error);
     TRY(pserver->server);
     log_info("listening on %s with %u thread%s and %s kernels", pserver->listening.name.text,
              (unsigned)cluster->server_threads, text_plural(cluster->server_threads), simd->name);
@@ -151,7 +157,12 @@ static int run(const struct options *options)
     if (job_prefers_throughput(job)) {
         thread_prefer_throughput();
     }
-    rpc_init(job->cluster.trainers * job->cluster.threads);
+    size_t peers = job->cluster.trainers * job->cluster.threads;
+    if (job->cluster.memory_limit == UNSET) {
+        rpc_init(peers);
+    } else {
+        rpc_init_in_little_memory(peers);
+    }
     if (health_init(&pserver.health, &job->reporting, job->cluster.endpoints.count,
                     job->cluster.server_id, &error) &&
         start_serving(&pserver, &error)) {
@@ -169,6 +180,7 @@ static int run(const struct options *options)
     coordinator_service_destroy(pserver.coordinator);
     evaluation_service_destroy(pserver.evaluations);
     parameter_service_destroy(pserver.parameters);
+    spool_pool_destroy(pserver.spools);
     health_close(&pserver.health);
     rpc_close();
     event_loop_close(&pserver.loop);

@@ -10,11 +10,13 @@
 #include <sys/queue.h>
 
 #include "common/base/clock.h"
+#include "common/base/log.h"
 #include "common/checkpoint/handler.h"
 #include "common/cluster/declaration.h"
+#include "common/cluster/pieces.h"
 #include "pserver/barrier.h"
 #include "pserver/push_sequence.h"
-#include "pserver/reply.h"
+#include "pserver/workspace.h"
 
 struct caller {
     struct parameter_service *service;
@@ -22,7 +24,7 @@ struct caller {
     bool declared;
     struct push_sequence *sequence; /* outside sync mode */
     struct request request;
-    struct reply_buffer reply_buffer;
+    struct reply reply;
 
     /* Guarded by the service's lock while the caller waits. */
     bool waiting;
@@ -34,6 +36,8 @@ struct caller {
 struct parameter_service {
     const struct cluster_settings *cluster;
     struct coordinator_service *coordinator;
+    struct spool_pool *pool;
+    struct workspaces workspaces;
     /* Async pushes share this, and a save has it alone. Trainers are at rest then, but one that
      * was wrongly taken for dead goes on, so a save goes first. */
     pthread_rwlock_t updating;
@@ -44,6 +48,7 @@ struct parameter_service {
     pthread_mutex_t lock;
     struct store *_Atomic store; /* NULL until the first declaration */
     struct barrier barrier;      /* with no slices outside sync mode */
+    struct spooled_sum sum;
     struct push_sequences sequences;
     struct member *member;
     struct checkpoint_handler handler;
@@ -53,12 +58,14 @@ struct parameter_service {
 struct parameter_service *parameter_service_create(const struct cluster_settings *cluster,
                                                    const struct saving_settings *saving,
                                                    struct coordinator_service *coordinator,
-                                                   struct error *error)
+                                                   struct spool_pool *pool, struct error *error)
 {
     struct parameter_service *service = allocate(1, sizeof *service, error);
     if (service) {
         *service = (struct parameter_service){.cluster = cluster,
                                               .coordinator = coordinator,
+                                              .pool = pool,
+                                              .workspaces.lock = PTHREAD_MUTEX_INITIALIZER,
                                               .updating =
                                                   PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
                                               .reading = PTHREAD_RWLOCK_INITIALIZER,
@@ -74,6 +81,8 @@ void parameter_service_destroy(struct parameter_service *service)
 {
     if (service) {
         barrier_close(&service->barrier);
+        spooled_sum_close(&service->sum);
+        workspaces_close(&service->workspaces);
         checkpoint_handler_close(&service->handler);
         push_sequences_close(&service->sequences);
         store_destroy(service->store);
@@ -116,6 +125,20 @@ static bool check_addressee(const struct cluster_settings *cluster,
     return true;
 }
 
+/* Returns the limit that holds here, or 0. */
+static uint64_t adopt_memory_limit(struct parameter_service *service, uint64_t declared)
+{
+    uint64_t own = service->cluster->memory_limit;
+    if (own == UNSET && declared != 0) {
+        log_warning("only the trainers have --memory-limit; give it to the pservers too, or it "
+                    "does not bound their network buffers");
+    }
+    if (own != UNSET || declared != 0) {
+        spool_pool_limit(service->pool, SPOOL_MEMORY_BYTES);
+    }
+    return own != UNSET ? own : declared;
+}
+
 /* The caller holds the lock. */
 static bool create_or_match(struct parameter_service *service, const struct schema *schema,
                             uint32_t slices, struct error *error)
@@ -130,9 +153,7 @@ static bool create_or_match(struct parameter_service *service, const struct sche
     }
     if (barrier_init(&service->barrier, slices, error)) {
         struct schema own = *schema;
-        if (service->cluster->memory_limit != UNSET) {
-            own.retention.memory_limit = service->cluster->memory_limit;
-        }
+        own.retention.memory_limit = adopt_memory_limit(service, schema->retention.memory_limit);
         service->store = store_create(&own, service->handler.shard, NULL, error);
     }
     if (!service->store) {
@@ -177,26 +198,65 @@ static bool declare(struct caller *caller, const Sounder__Request *piece, struct
     return caller->declared && acknowledge(caller, error);
 }
 
+/* Under a memory limit each piece is made only once the one before has left. */
+static bool send_pieces(struct caller *caller, struct reply_buffer *buffer, struct error *error)
+{
+    struct parameter_service *service = caller->service;
+    do {
+        TRY(reply_send_piece(&caller->reply, caller->call, service->store, buffer, error));
+    } while (caller->reply.more && !spool_pool_is_limited(service->pool));
+    if (caller->reply.more) {
+        rpc_call_hold_until_sent(caller->call);
+    }
+    return true;
+}
+
+/* Starts the reply, or goes on with it. */
 static bool answer(void *state, struct error *error)
 {
     struct caller *caller = state;
+    struct parameter_service *service = caller->service;
     if (caller->failure.status != STATUS_OK) {
         *error = caller->failure;
         return false;
     }
-    bool ended_round = caller->request.push_count > 0 && !caller->sequence;
-    pthread_rwlock_rdlock(&caller->service->reading);
-    bool ok = reply_send(caller->call, &caller->request, caller->service->store,
-                         ended_round ? &caller->result : NULL, &caller->reply_buffer, error);
-    pthread_rwlock_unlock(&caller->service->reading);
+    if (!caller->reply.more) {
+        bool ended_round = caller->request.push_count > 0 && !caller->sequence;
+        caller->reply = (struct reply){.request = &caller->request,
+                                       .result = ended_round ? &caller->result : NULL,
+                                       .piece_bytes = piece_bytes_for(service->cluster),
+                                       .version = store_version(service->store)};
+    }
+    struct workspace *workspace = workspace_borrow(&service->workspaces, error);
+    TRY(workspace);
+    pthread_rwlock_rdlock(&service->reading);
+    bool ok = send_pieces(caller, &workspace->reply_buffer, error);
+    pthread_rwlock_unlock(&service->reading);
+    workspace_return(&service->workspaces, workspace);
+    return ok;
+}
+
+/* The caller holds the lock. */
+static bool apply_round(struct parameter_service *service, struct error *error)
+{
+    struct barrier *barrier = &service->barrier;
+    struct push *root = &barrier->pushes[0];
+    if (root->spooled && !spooled_pushes_add_up(barrier->order, barrier_list_pushes(barrier),
+                                                service->store, &service->sum, error)) {
+        barrier_start_over(barrier);
+        return false;
+    }
+    const struct gradient *sum = barrier_sum(barrier, &service->store->schema, error);
+    TRY(sum);
+    bool ok = push_apply(root, gradient_mean(sum), service->store, &service->sum.scratch, error);
+    spooled_gradient_clear(root->spooled);
     return ok;
 }
 
 /* The caller holds the lock. */
 static bool finish_round(struct parameter_service *service, struct error *error)
 {
-    const struct gradient *sum = barrier_sum(&service->barrier, &service->store->schema, error);
-    bool ok = sum && store_apply(service->store, sum, gradient_mean(sum), error);
+    bool ok = apply_round(service, error);
     while (!LIST_EMPTY(&service->waiting)) {
         struct caller *caller = LIST_FIRST(&service->waiting);
         LIST_REMOVE(caller, link);
@@ -227,6 +287,7 @@ static bool pass_barrier(struct caller *caller, struct error *error)
         rpc_call_hold(caller->call);
     }
     caller->result = service->barrier.last;
+    request_release_pushes(request);
     pthread_mutex_unlock(&service->lock);
     TRY(ok);
     return waits || answer(caller, error);
@@ -282,13 +343,18 @@ static bool run_checkpoint_request(struct caller *caller, const Sounder__Order *
 
 static bool apply_at_once(struct caller *caller, struct error *error)
 {
-    const struct request *request = &caller->request;
+    struct parameter_service *service = caller->service;
+    struct request *request = &caller->request;
     bool ok = true;
     if (request->push_count > 0) {
-        pthread_rwlock_rdlock(&caller->service->updating);
-        ok = push_sequence_apply(caller->sequence, request->round, request->pushes,
-                                 caller->service->store, error);
-        pthread_rwlock_unlock(&caller->service->updating);
+        struct workspace *workspace = workspace_borrow(&service->workspaces, error);
+        TRY(workspace);
+        pthread_rwlock_rdlock(&service->updating);
+        ok = push_sequence_apply(caller->sequence, request->round, request->pushes, service->store,
+                                 &workspace->window, error);
+        pthread_rwlock_unlock(&service->updating);
+        workspace_return(&service->workspaces, workspace);
+        request_release_pushes(request);
     }
     return ok && answer(caller, error);
 }
@@ -353,6 +419,7 @@ static void open_caller(void *state, void *context, struct rpc_call *call)
     struct caller *caller = state;
     caller->service = context;
     caller->call = call;
+    request_init(&caller->request, caller->service->pool);
 }
 
 static void close_caller(void *state)
@@ -364,8 +431,6 @@ static void close_caller(void *state)
     }
     pthread_mutex_unlock(&caller->service->lock);
     request_close(&caller->request);
-    free(caller->reply_buffer.floats.items);
-    free(caller->reply_buffer.halves.items);
 }
 
 struct rpc_service parameter_service_hooks(struct parameter_service *service)

@@ -6,14 +6,15 @@
 #include "common/settings/saving.h"
 #include "pserver/coordinator.h"
 #include "pserver/coordinator_service.h"
+#include "pserver/spool.h"
 
 struct parameter_service;
 
-/* `coordinator` is NULL except on pserver 0. */
+/* `coordinator` is NULL except on pserver 0. A declaration under a memory limit limits `pool`. */
 struct parameter_service *parameter_service_create(const struct cluster_settings *cluster,
                                                    const struct saving_settings *saving,
                                                    struct coordinator_service *coordinator,
-                                                   struct error *error);
+                                                   struct spool_pool *pool, struct error *error);
 void parameter_service_destroy(struct parameter_service *service);
 
 /* From then on, members of this one's generation are served. It outlives the service's streams. */

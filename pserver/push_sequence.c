@@ -38,7 +38,7 @@ void push_sequences_close(struct push_sequences *sequences)
 }
 
 bool push_sequence_apply(struct push_sequence *sequence, uint64_t number, const struct push *push,
-                         struct store *store, struct error *error)
+                         struct store *store, struct gradient *window, struct error *error)
 {
     pthread_mutex_lock(&sequence->lock);
     bool ok = true;
@@ -48,7 +48,7 @@ bool push_sequence_apply(struct push_sequence *sequence, uint64_t number, const 
                   sequence->applied);
     } else if (number == sequence->applied) {
         sequence->applied++;
-        ok = store_apply(store, &push->gradient, push->scaling, error);
+        ok = push_apply(push, push->scaling, store, window, error);
     }
     pthread_mutex_unlock(&sequence->lock);
     return ok;

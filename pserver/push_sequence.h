@@ -3,8 +3,7 @@
  * named by Declaration.sender, and outlives its connections. */
 #pragma once
 
-#include "common/store/slice_tree.h"
-#include "common/store/store.h"
+#include "pserver/spooled_push.h"
 
 enum {
     PUSH_SEQUENCES_MAX = 1 << 16
@@ -21,6 +20,6 @@ struct push_sequence *push_sequences_find(struct push_sequences *sequences, uint
 void push_sequences_close(struct push_sequences *sequences);
 
 /* Applies push number `number`, unless that has been done. Any thread may call it; different
- * sequences do not wait for each other. */
+ * sequences do not wait for each other. `window` is as for push_apply(). */
 bool push_sequence_apply(struct push_sequence *sequence, uint64_t number, const struct push *push,
-                         struct store *store, struct error *error);
+                         struct store *store, struct gradient *window, struct error *error);

@@ -34,8 +34,19 @@ static bool check_keys(uint64_t *total, const struct store *store, uint32_t tabl
     return count_bytes(total, sizeof(struct pulled_run) + count * row_bytes, error);
 }
 
-static bool append_values(struct floats *to, struct values values, const char *owner,
-                          struct error *error)
+static bool read_finite(float *to, struct values values, size_t first, size_t count,
+                        const char *owner, struct error *error)
+{
+    values_read(to, values, first, count);
+    if (!simd->all_finite(to, count)) {
+        return FAIL(error, STATUS_INVALID, "a value of %s is not finite", owner);
+    }
+    return true;
+}
+
+/* Appends them to the spool if there is one, and otherwise to the array. */
+static bool append_values(struct floats *array, struct spool *spool, struct values values,
+                          const char *owner, struct error *error)
 {
     if (values.malformed) {
         return FAIL(error, STATUS_INVALID,
@@ -44,17 +55,43 @@ static bool append_values(struct floats *to, struct values values, const char *o
     if (values.count == 0) {
         return true;
     }
-    TRY(ARRAY_RESERVE(to, to->count + values.count, error));
-    float *added = to->items + to->count;
-    values_read(added, values, 0, values.count);
-    to->count += values.count;
-    if (!simd->all_finite(added, values.count)) {
-        return FAIL(error, STATUS_INVALID, "a value of %s is not finite", owner);
+    if (!spool) {
+        size_t held = array->count;
+        TRY(ARRAY_RESIZE(array, held + values.count, error));
+        return read_finite(array->items + held, values, 0, values.count, owner, error);
+    }
+    float block[SPOOL_BLOCK_BYTES / sizeof(float)];
+    for (size_t done = 0, taken; done < values.count; done += taken) {
+        size_t room = COUNT_OF(block) - spool->bytes / sizeof(float) % COUNT_OF(block);
+        taken = MIN(values.count - done, room);
+        TRY(read_finite(block, values, done, taken, owner, error));
+        TRY(spool_append(spool, block, taken * sizeof(float), error));
     }
     return true;
 }
 
-static bool add_rows(uint64_t *total, struct gradient *gradient, const Sounder__Rows *rows,
+/* NULL if the push has no key of that table yet. */
+static const uint64_t *last_key(const struct push *push, size_t table)
+{
+    if (push->spooled) {
+        const struct spooled_rows *rows = &push->spooled->tables[table];
+        return rows->keys.bytes > 0 ? &rows->last_key : NULL;
+    }
+    const struct keys *keys = &push->gradient.tables[table].keys;
+    return keys->count > 0 ? &keys->items[keys->count - 1] : NULL;
+}
+
+static bool keys_ascend(const uint64_t *before, const uint64_t *keys, size_t count)
+{
+    for (size_t i = 1; i < count; i++) {
+        if (keys[i - 1] >= keys[i]) {
+            return false;
+        }
+    }
+    return !before || count == 0 || *before < keys[0];
+}
+
+static bool add_rows(uint64_t *total, struct push *push, const Sounder__Rows *rows,
                      const struct store *store, struct error *error)
 {
     TRY(check_keys(total, store, rows->table, rows->keys, rows->n_keys, error));
@@ -64,16 +101,17 @@ static bool add_rows(uint64_t *total, struct gradient *gradient, const Sounder__
         return FAIL(error, STATUS_INVALID, "%zu keys of %s come with %zu values, not %zu each",
                     rows->n_keys, spec->name, values.count, spec->width);
     }
-    struct sparse_gradient *table = &gradient->tables[rows->table];
-    size_t first = MAX(table->keys.count, 1);
-    TRY(ARRAY_APPEND(&table->keys, rows->keys, rows->n_keys, error));
-    for (size_t i = first; i < table->keys.count; i++) {
-        if (table->keys.items[i - 1] >= table->keys.items[i]) {
-            return FAIL(error, STATUS_INVALID, "the keys of %s are not strictly ascending",
-                        spec->name);
-        }
+    if (!keys_ascend(last_key(push, rows->table), rows->keys, rows->n_keys)) {
+        return FAIL(error, STATUS_INVALID, "the keys of %s are not strictly ascending", spec->name);
     }
-    return append_values(&table->values, values, spec->name, error);
+    if (push->spooled) {
+        struct spooled_rows *table = &push->spooled->tables[rows->table];
+        TRY(spooled_rows_add_keys(table, rows->keys, rows->n_keys, error));
+        return append_values(NULL, &table->values, values, spec->name, error);
+    }
+    struct sparse_gradient *table = &push->gradient.tables[rows->table];
+    TRY(ARRAY_APPEND(&table->keys, rows->keys, rows->n_keys, error));
+    return append_values(&table->values, NULL, values, spec->name, error);
 }
 
 static bool read_scaling(const Sounder__Push *part, struct scaling *scaling, struct error *error)
@@ -118,6 +156,13 @@ static struct push *push_for(struct request *request, const Sounder__Push *part,
         return NULL;
     }
     struct push *push = &request->pushes[request->push_count++];
+    if (!push->spooled && spool_pool_is_limited(request->pool)) {
+        push->spooled = spooled_gradient_create(request->pool, error);
+        if (!push->spooled) {
+            return NULL;
+        }
+    }
+    spooled_gradient_clear(push->spooled);
     gradient_clear(&push->gradient);
     push->first_slice = part->first_slice;
     push->slices = part->slices;
@@ -144,9 +189,10 @@ static bool add_push(struct request *request, const Sounder__Push *part, const s
         return FAIL(error, STATUS_INVALID, "a push holds values outside its part");
     }
     TRY(count_bytes(&request->bytes, dense.count * sizeof(float), error));
-    TRY(append_values(&gradient->dense, dense, "the dense weights", error));
+    struct spool *spool = push->spooled ? &push->spooled->dense : NULL;
+    TRY(append_values(&gradient->dense, spool, dense, "the dense weights", error));
     for (size_t i = 0; i < part->n_rows; i++) {
-        TRY(add_rows(&request->bytes, gradient, part->rows[i], store, error));
+        TRY(add_rows(&request->bytes, push, part->rows[i], store, error));
     }
     return true;
 }
@@ -157,24 +203,30 @@ static bool add_pull(struct request *request, const Sounder__Pull *pull, const s
     struct pulled_run run = {pull->table, pull->n_keys};
     TRY(check_keys(&request->bytes, store, pull->table, pull->keys, pull->n_keys, error));
     TRY(ARRAY_PUSH(&request->pulls, run, error));
-    return ARRAY_APPEND(&request->pulled_keys, pull->keys, pull->n_keys, error);
+    return spool_append(&request->pulled_keys, pull->keys, pull->n_keys * sizeof(uint64_t), error);
 }
 
 static bool check_dense_counts(const struct request *request, const struct store *store,
                                struct error *error)
 {
     for (size_t i = 0; i < request->push_count; i++) {
-        const struct gradient *gradient = &request->pushes[i].gradient;
-        bool short_of_values = !request->partial && gradient->examples > 0 &&
-                               request->pushes[i].scaling.part != PART_ROWS &&
-                               gradient->dense.count < store->dense_count;
-        if (short_of_values || gradient->dense.count > store->dense_count) {
+        const struct push *push = &request->pushes[i];
+        size_t count =
+            push->spooled ? push->spooled->dense.bytes / sizeof(float) : push->gradient.dense.count;
+        bool short_of_values = !request->partial && push->gradient.examples > 0 &&
+                               push->scaling.part != PART_ROWS && count < store->dense_count;
+        if (short_of_values || count > store->dense_count) {
             return FAIL(error, STATUS_INVALID,
-                        "a push has %zu dense values, and this pserver holds %zu",
-                        gradient->dense.count, store->dense_count);
+                        "a push has %zu dense values, and this pserver holds %zu", count,
+                        store->dense_count);
         }
     }
     return true;
+}
+
+void request_init(struct request *request, struct spool_pool *pool)
+{
+    *request = (struct request){.pool = pool, .pulled_keys.pool = pool};
 }
 
 bool request_add(struct request *request, const Sounder__Request *piece, const struct store *store,
@@ -184,7 +236,7 @@ bool request_add(struct request *request, const Sounder__Request *piece, const s
         request->bytes = store->dense_count * sizeof(float);
         request->push_count = 0;
         request->pulls.count = 0;
-        request->pulled_keys.count = 0;
+        spool_truncate(&request->pulled_keys, 0);
     }
     request->partial = piece->more;
     request->round = piece->round;
@@ -200,13 +252,21 @@ bool request_add(struct request *request, const Sounder__Request *piece, const s
     return check_dense_counts(request, store, error);
 }
 
+void request_release_pushes(struct request *request)
+{
+    for (size_t i = 0; i < request->push_count; i++) {
+        spooled_gradient_clear(request->pushes[i].spooled);
+    }
+}
+
 void request_close(struct request *request)
 {
     for (size_t i = 0; i < REQUEST_PUSHES_MAX; i++) {
         gradient_close(&request->pushes[i].gradient);
+        spooled_gradient_destroy(request->pushes[i].spooled);
     }
     free(request->pulls.items);
-    free(request->pulled_keys.items);
+    spool_close(&request->pulled_keys);
 }
 
 bool request_load(const Sounder__Load *load, struct store *store, struct error *error)
@@ -220,18 +280,18 @@ bool request_load(const Sounder__Load *load, struct store *store, struct error *
                     store->dense_count);
     }
     uint64_t bytes = 0;
-    struct gradient checked = {0};
+    struct push checked = {0};
     const Sounder__Rows *rows = load->rows;
     struct values dense = {.floats = load->dense, .count = load->n_dense};
-    bool ok = append_values(&checked.dense, dense, "the dense weights", error);
+    bool ok = append_values(&checked.gradient.dense, NULL, dense, "the dense weights", error);
     if (ok && rows) {
         ok = add_rows(&bytes, &checked, rows, store, error) &&
              sparse_table_write(store->tables[rows->table], rows->keys, rows->n_keys,
-                                checked.tables[rows->table].values.items, error);
+                                checked.gradient.tables[rows->table].values.items, error);
     }
     if (ok) {
         dense_table_write(store->dense, load->first_dense, load->n_dense, load->dense);
     }
-    gradient_close(&checked);
+    gradient_close(&checked.gradient);
     return ok;
 }

@@ -1,9 +1,8 @@
 /* Puts a request together from its pieces, and checks every value before any is used. */
 #pragma once
 
-#include "common/store/slice_tree.h"
-#include "common/store/store.h"
 #include "proto/sounder.pb-c.h"
+#include "pserver/spooled_push.h"
 
 enum {
     REQUEST_PUSHES_MAX = 32
@@ -15,23 +14,29 @@ struct pulled_run {
     size_t count;
 };
 
-/* A zeroed one is empty. It keeps its memory from one request to the next. */
+/* Without a memory limit, its pushes keep their memory from one request to the next. */
 struct request {
+    struct spool_pool *pool;
     bool partial; /* its last piece is still to come */
     uint64_t bytes;
     uint64_t round;
     struct push pushes[REQUEST_PUSHES_MAX];
     size_t push_count;
     struct ARRAY_OF(struct pulled_run) pulls;
-    struct keys pulled_keys; /* of all the runs, end to end */
+    struct spool pulled_keys; /* of all the runs, end to end */
     bool pull_dense;
     bool pull_bf16;
     bool digest;
 };
 
+void request_init(struct request *request, struct spool_pool *pool);
+
 /* Adds a piece to a partial request, or starts the next one with it. */
 bool request_add(struct request *request, const Sounder__Request *piece, const struct store *store,
                  struct error *error);
+
+/* Gives the pool back the pushes' blocks, once they have been used. */
+void request_release_pushes(struct request *request);
 void request_close(struct request *request);
 
 /* Checks a load whole, and then sets the weights. */

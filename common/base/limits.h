@@ -14,6 +14,5 @@ enum {
     HIDDEN_LAYERS_MAX = 16,
     LAYER_WIDTH_MAX = 1 << 16,
     NAME_BYTES = 64,
-    MAILBOX_PIECE_BYTES = 1 << 20,
     FEATURE_SCHEMA_BYTES_MAX = 1 << 20, /* the text that describes a model's input */
 };

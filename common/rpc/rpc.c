@@ -38,11 +38,8 @@ static void stop_lock_tracking(void)
     }
 }
 
-void rpc_init(size_t peers)
+static void start_grpc(size_t peers)
 {
-    /* gRPC allocates each message anew. Keeping that memory saves its page faults. */
-    mallopt(M_MMAP_THRESHOLD, 32 << 20);
-    mallopt(M_TRIM_THRESHOLD, 256 << 20);
     /* Failures reach users as our own messages; names resolve as they do for other programs. */
     setenv("GRPC_VERBOSITY", "NONE", 0);
     setenv("GRPC_DNS_RESOLVER", "native", 0);
@@ -53,6 +50,25 @@ void rpc_init(size_t peers)
     }
     stop_lock_tracking();
     grpc_init();
+}
+
+void rpc_init(size_t peers)
+{
+    /* gRPC allocates each message anew. Keeping that memory saves its page faults. */
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    mallopt(M_TRIM_THRESHOLD, 256 << 20);
+    start_grpc(peers);
+}
+
+void rpc_init_in_little_memory(size_t peers)
+{
+    /* With a heap for each thread, every heap would keep the most messages that it has ever held.
+     */
+    mallopt(M_ARENA_MAX, 1);
+    /* Large buffers stay out of the heap, where their unused ends would take up resident pages. */
+    mallopt(M_MMAP_THRESHOLD, 4 * RPC_SMALL_PIECE_BYTES);
+    mallopt(M_TRIM_THRESHOLD, 8 << 20);
+    start_grpc(peers);
 }
 
 void rpc_init_as_guest(void)
@@ -69,6 +85,8 @@ void rpc_init_as_guest(void)
 void rpc_close(void)
 {
     grpc_shutdown_blocking();
+    /* A process that starts over would otherwise keep the buffers of every earlier run. */
+    malloc_trim(0);
 }
 
 grpc_arg integer_argument(const char *key, int value)

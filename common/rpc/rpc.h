@@ -10,6 +10,7 @@
 enum {
     RPC_MESSAGE_BYTES_MAX = 4 << 20,
     RPC_PIECE_BYTES = 512 << 10, /* larger messages fall out of the cache, and cost more a byte */
+    RPC_SMALL_PIECE_BYTES = 64 << 10,
 };
 
 struct rpc_method {
@@ -28,6 +29,9 @@ extern const struct rpc_method RPC_HEALTH;
  * `peers` is about how many connections one thread will wait on. */
 void rpc_init(size_t peers);
 void rpc_close(void);
+
+/* In place of rpc_init(), for a process under a memory limit, whose pieces are small. */
+void rpc_init_in_little_memory(size_t peers);
 
 /* For a library, which leaves the process's environment and allocator alone. It is never undone. */
 void rpc_init_as_guest(void);

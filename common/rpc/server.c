@@ -64,6 +64,7 @@ struct rpc_call {
     struct outbox outbox;
     bool receiving;
     bool held;
+    bool wakes_when_sent;
     bool ending; /* `outcome` goes out after the queued messages */
     bool ended;  /* nothing more can be sent */
     struct error outcome;
@@ -154,7 +155,10 @@ static void advance(struct rpc_call *call)
     if (call->ended || !outbox_is_empty(&call->outbox)) {
         return;
     }
-    if (call->ending) {
+    if (call->wakes_when_sent) {
+        call->wakes_when_sent = false;
+        start(call, NULL, 0, WOKEN);
+    } else if (call->ending) {
         grpc_slice details = grpc_slice_from_copied_string(call->outcome.message);
         grpc_op op = {
             .op = GRPC_OP_SEND_STATUS_FROM_SERVER,
@@ -409,7 +413,7 @@ static bool listen_on(grpc_server *server, const struct resolution *addresses,
     return bound > 0;
 }
 
-static grpc_server *create_server(void)
+static grpc_server *create_server(size_t window_bytes)
 {
     grpc_arg arguments[] = {
         integer_argument(GRPC_ARG_ALLOW_REUSEPORT, 0),
@@ -422,21 +426,25 @@ static grpc_server *create_server(void)
         integer_argument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0),
         integer_argument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
                          KEEPALIVE_TIME_MS / 2),
+        /* The last two are for a fixed window only. */
+        integer_argument(GRPC_ARG_HTTP2_BDP_PROBE, 0),
+        integer_argument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, (int)window_bytes),
     };
-    return grpc_server_create(&(grpc_channel_args){COUNT_OF(arguments), arguments}, NULL);
+    size_t count = COUNT_OF(arguments) - (window_bytes ? 0 : 2);
+    return grpc_server_create(&(grpc_channel_args){count, arguments}, NULL);
 }
 
 struct rpc_server *rpc_server_create(const struct resolution *addresses,
                                      const struct credentials *credentials,
                                      const struct rpc_service *services, size_t service_count,
-                                     size_t threads, struct error *error)
+                                     size_t threads, size_t window_bytes, struct error *error)
 {
     struct rpc_server *server =
         allocate(1, sizeof *server + threads * sizeof(struct thread), error);
     if (!server) {
         return NULL;
     }
-    *server = (struct rpc_server){.server = create_server(),
+    *server = (struct rpc_server){.server = create_server(window_bytes),
                                   .credentials = credentials,
                                   .queue = grpc_completion_queue_create_for_next(NULL),
                                   .services = services,
@@ -496,6 +504,14 @@ void rpc_call_hold(struct rpc_call *call)
 {
     pthread_mutex_lock(&call->lock);
     call->held = true;
+    pthread_mutex_unlock(&call->lock);
+}
+
+void rpc_call_hold_until_sent(struct rpc_call *call)
+{
+    pthread_mutex_lock(&call->lock);
+    call->held = true;
+    call->wakes_when_sent = true;
     pthread_mutex_unlock(&call->lock);
 }
 

@@ -28,11 +28,12 @@ struct rpc_service {
 };
 
 /* Listens on every address, and serves. A call that the credentials do not admit reaches no hook.
- * They and `services` outlive the server. */
+ * They and `services` outlive the server. A client may send `window_bytes` ahead of what a stream
+ * has read; with 0, gRPC widens that to megabytes as the link allows. */
 struct rpc_server *rpc_server_create(const struct resolution *addresses,
                                      const struct credentials *credentials,
                                      const struct rpc_service *services, size_t service_count,
-                                     size_t threads, struct error *error);
+                                     size_t threads, size_t window_bytes, struct error *error);
 
 /* Cancels the open streams, and returns once their hooks have run. */
 void rpc_server_destroy(struct rpc_server *server);
@@ -46,6 +47,9 @@ bool rpc_call_send(struct rpc_call *call, const void *message, struct error *err
 
 /* Called in a hook: reads nothing more until the call has been woken and resumed. */
 void rpc_call_hold(struct rpc_call *call);
+
+/* Likewise, and the call wakes by itself once its queued messages have left. */
+void rpc_call_hold_until_sent(struct rpc_call *call);
 
 /* Has a server thread resume a held call. Any thread may call it. */
 void rpc_call_wake(struct rpc_call *call);

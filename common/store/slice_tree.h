@@ -14,7 +14,8 @@ struct push {
     bool end_of_epoch; /* these slices have no more examples in this epoch */
     struct gradient gradient;
     uint64_t bad_lines;
-    struct scaling scaling; /* for a push of no slices */
+    struct scaling scaling;           /* for a push of no slices */
+    struct spooled_gradient *spooled; /* holds the values, on a pserver with a memory limit */
 };
 
 /* What one round of the whole job came to. A round with no examples makes no step. */

@@ -19,10 +19,12 @@ static void apply(struct request *request, struct store *store)
     enum barrier_verdict verdict;
     struct error error;
     if (request->push_count > 0 && request->pushes[0].scaling.factor > 0) {
-        store_apply(store, &request->pushes[0].gradient, request->pushes[0].scaling, &error);
+        struct gradient window = {0};
+        push_apply(&request->pushes[0], request->pushes[0].scaling, store, &window, &error);
+        gradient_close(&window);
         return;
     }
-    if (barrier_init(&barrier, 2, &error) &&
+    if (barrier_init(&barrier, 2, &error) && !spool_pool_is_limited(request->pool) &&
         barrier_offer(&barrier, request->round, request->pushes, request->push_count, 0, &verdict,
                       &error) &&
         verdict == BARRIER_FULL) {
@@ -42,7 +44,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
     }
     struct error error;
     struct schema declared;
-    struct request request = {0};
+    struct spool_pool *pool = spool_pool_create(&error);
+    if (length % 2) {
+        spool_pool_limit(pool, SPOOL_MEMORY_BYTES);
+    }
+    struct request request;
+    request_init(&request, pool);
     struct store *store = store_create(tiny_schema(), (struct shard){0, 2}, NULL, &error);
     if (piece->declaration) {
         declaration_to_schema(piece->declaration, &declared, &error);
@@ -53,6 +60,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
         apply(&request, store);
     }
     request_close(&request);
+    spool_pool_destroy(pool);
     store_destroy(store);
     sounder__request__free_unpacked(piece, NULL);
     return 0;

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include "common/cluster/pieces.h"
 #include "common/rpc/client.h"
 
 struct evaluation_client {
@@ -69,7 +70,8 @@ bool evaluation_client_post(struct evaluation_client *evaluations, uint64_t topi
     request.post = &piece;
     for (; request.offset < content.length; request.offset += piece.content.len) {
         piece.content.data = (uint8_t *)content.bytes + request.offset;
-        piece.content.len = MIN(content.length - request.offset, MAILBOX_PIECE_BYTES);
+        piece.content.len =
+            MIN(content.length - request.offset, piece_bytes_for(evaluations->cluster));
         TRY(run_request(evaluations, &request, &(const void *){NULL}, error));
     }
     return true;

@@ -6,6 +6,7 @@
 #include "common/base/address.h"
 #include "common/base/random.h"
 #include "common/cluster/declaration.h"
+#include "common/cluster/pieces.h"
 #include "trainer/client/reply_reader.h"
 #include "trainer/client/request_writer.h"
 
@@ -63,7 +64,8 @@ static bool send_request(struct server_call *call, struct error *error)
         TRY(rpc_client_send(remote->rpc, server, &request, error));
     }
     bool bf16 = remote->precision == PRECISION_BF16;
-    struct request_head head = {remote->round, .pull_bf16 = bf16 && !call->exchange->exact};
+    struct request_head head = {remote->round, .piece_bytes = piece_bytes_for(remote->cluster),
+                                .pull_bf16 = bf16 && !call->exchange->exact};
     bool pushes_async = call->exchange->push_count > 0 && remote->cluster->mode != MODE_SYNC;
     if (pushes_async && bf16) {
         head.halves = &remote->halves;

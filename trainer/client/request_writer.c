@@ -12,6 +12,7 @@ struct writer {
     struct shard server;
     const struct schema *schema;
     struct halves *halves;
+    size_t piece_bytes;
     size_t bytes;
     Sounder__Request piece;
     Sounder__Push push;
@@ -41,12 +42,12 @@ static bool send_piece(struct writer *writer, struct error *error)
 static bool make_room(struct writer *writer, struct range left, size_t item_bytes, size_t *taken,
                       struct error *error)
 {
-    bool full =
-        writer->bytes + item_bytes > RPC_PIECE_BYTES || writer->piece.n_pulls == PIECE_PULLS_MAX;
+    bool full = writer->bytes + item_bytes > writer->piece_bytes ||
+                writer->piece.n_pulls == PIECE_PULLS_MAX;
     if (full) {
         TRY(send_piece(writer, error));
     }
-    *taken = MIN(left.end - left.begin, (RPC_PIECE_BYTES - writer->bytes) / item_bytes);
+    *taken = MIN(left.end - left.begin, (writer->piece_bytes - writer->bytes) / item_bytes);
     assert(*taken > 0);
     writer->bytes += *taken * item_bytes;
     return true;
@@ -179,7 +180,8 @@ static bool send_load(struct writer *writer, const struct load *load, struct err
 bool request_write(struct rpc_client *rpc, struct shard server, const struct schema *schema,
                    struct request_head head, const struct exchange *exchange, struct error *error)
 {
-    struct writer writer = {rpc, server, schema, head.halves, .piece = SOUNDER__REQUEST__INIT};
+    struct writer writer = {rpc,         server,           schema,
+                            head.halves, head.piece_bytes, .piece = SOUNDER__REQUEST__INIT};
     if (exchange->order) {
         writer.piece.order = (Sounder__Order *)exchange->order;
         return send_piece(&writer, error);

@@ -9,6 +9,7 @@
 struct request_head {
     uint64_t round;
     Sounder__Tally *progress; /* or NULL */
+    size_t piece_bytes;
     bool pull_bf16;
     struct halves *halves; /* NULL unless pushes go in bf16; it has room for a piece */
 };

@@ -1,0 +1,215 @@
+#include "pserver/spooled_push.h"
+
+#include <assert.h>
+#include <string.h>
+
+enum {
+    WINDOW_BYTES = 256 << 10 /* on average; a window holds whole partitions */
+};
+
+_Static_assert(SLICES_MAX <= 1 << (SUM_DEPTH_MAX - 2), "the stack of a sum is deep enough");
+
+struct spooled_gradient *spooled_gradient_create(struct spool_pool *pool, struct error *error)
+{
+    struct spooled_gradient *gradient = allocate(1, sizeof *gradient, error);
+    if (!gradient) {
+        return NULL;
+    }
+    gradient->dense.pool = pool;
+    for (size_t t = 0; t < TABLES_MAX; t++) {
+        gradient->tables[t].keys.pool = pool;
+        gradient->tables[t].values.pool = pool;
+    }
+    return gradient;
+}
+
+void spooled_gradient_clear(struct spooled_gradient *gradient)
+{
+    if (!gradient) {
+        return;
+    }
+    spool_truncate(&gradient->dense, 0);
+    for (size_t t = 0; t < TABLES_MAX; t++) {
+        struct spooled_rows *rows = &gradient->tables[t];
+        if (rows->keys.bytes > 0) {
+            memset(rows->counts, 0, sizeof rows->counts);
+        }
+        spool_truncate(&rows->keys, 0);
+        spool_truncate(&rows->values, 0);
+    }
+}
+
+void spooled_gradient_destroy(struct spooled_gradient *gradient)
+{
+    if (!gradient) {
+        return;
+    }
+    spool_close(&gradient->dense);
+    for (size_t t = 0; t < TABLES_MAX; t++) {
+        spool_close(&gradient->tables[t].keys);
+        spool_close(&gradient->tables[t].values);
+    }
+    free(gradient);
+}
+
+bool spooled_rows_add_keys(struct spooled_rows *rows, const uint64_t *keys, size_t count,
+                           struct error *error)
+{
+    TRY(spool_append(&rows->keys, keys, count * sizeof *keys, error));
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        size_t partition = key_partition(keys[first]);
+        while (end < count && key_partition(keys[end]) == partition) {
+            end++;
+        }
+        rows->counts[partition] += (uint32_t)(end - first);
+        rows->last_key = keys[end - 1];
+    }
+    return true;
+}
+
+static uint32_t count_windows(struct push *const *pushes, size_t count)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct spooled_gradient *gradient = pushes[i]->spooled;
+        bytes += gradient->dense.bytes;
+        for (size_t t = 0; t < TABLES_MAX; t++) {
+            bytes += gradient->tables[t].keys.bytes + gradient->tables[t].values.bytes;
+        }
+    }
+    return (uint32_t)(1 + bytes / WINDOW_BYTES);
+}
+
+/* The windows share out the store as pservers share out a model. */
+static struct store_part part_of_window(const struct store *store, struct shard window)
+{
+    struct range own = shard_range(store->shard, PARTITIONS);
+    struct range partitions = shard_range(window, own.end - own.begin);
+    return (struct store_part){
+        .dense = shard_dense(window, store->dense_count),
+        .partitions = {own.begin + partitions.begin, own.begin + partitions.end}};
+}
+
+static bool load_floats(struct floats *to, const struct spool *from, size_t first, size_t count,
+                        struct error *error)
+{
+    TRY(ARRAY_RESIZE(to, count, error));
+    return spool_read(from, first * sizeof(float), to->items, count * sizeof(float), error);
+}
+
+static bool load_rows(struct sparse_gradient *to, const struct spooled_rows *from, size_t width,
+                      struct range partitions, struct error *error)
+{
+    size_t first = 0;
+    size_t count = 0;
+    for (size_t p = 0; p < partitions.begin; p++) {
+        first += from->counts[p];
+    }
+    for (size_t p = partitions.begin; p < partitions.end; p++) {
+        count += from->counts[p];
+    }
+    TRY(ARRAY_RESIZE(&to->keys, count, error));
+    TRY(spool_read(&from->keys, first * sizeof(uint64_t), to->keys.items, count * sizeof(uint64_t),
+                   error));
+    return load_floats(&to->values, &from->values, first * width, count * width, error);
+}
+
+static bool load_window(struct gradient *window, const struct push *push,
+                        const struct schema *schema, struct store_part part, struct error *error)
+{
+    const struct spooled_gradient *from = push->spooled;
+    gradient_clear(window);
+    window->examples = push->gradient.examples;
+    if (from->dense.bytes > 0) {
+        TRY(load_floats(&window->dense, &from->dense, part.dense.begin,
+                        part.dense.end - part.dense.begin, error));
+    }
+    for (size_t t = 0; t < schema->table_count; t++) {
+        TRY(load_rows(&window->tables[t], &from->tables[t], schema->tables[t].width,
+                      part.partitions, error));
+    }
+    return true;
+}
+
+static bool append_window(struct spooled_gradient *to, const struct gradient *window,
+                          struct error *error)
+{
+    TRY(spool_append(&to->dense, window->dense.items, window->dense.count * sizeof(float), error));
+    for (size_t t = 0; t < TABLES_MAX; t++) {
+        const struct sparse_gradient *rows = &window->tables[t];
+        TRY(spooled_rows_add_keys(&to->tables[t], rows->keys.items, rows->keys.count, error));
+        TRY(spool_append(&to->tables[t].values, rows->values.items,
+                         rows->values.count * sizeof(float), error));
+    }
+    return true;
+}
+
+void spooled_sum_close(struct spooled_sum *sum)
+{
+    for (size_t i = 0; i < SUM_DEPTH_MAX; i++) {
+        gradient_close(&sum->windows[i].gradient);
+    }
+    gradient_close(&sum->scratch);
+    spooled_gradient_destroy(sum->total);
+}
+
+/* Siblings are added as soon as both are loaded, so few windows are in memory at once. The sum ends
+ * up in the first. */
+static bool add_up_window(struct push *const *pushes, size_t count, const struct schema *schema,
+                          struct store_part part, struct spooled_sum *sum, struct error *error)
+{
+    uint32_t slices = pushes[count - 1]->first_slice + pushes[count - 1]->slices;
+    struct push *stack[SUM_DEPTH_MAX];
+    size_t depth = 0;
+    for (size_t i = 0; i < count; i++) {
+        assert(depth < SUM_DEPTH_MAX);
+        struct push *window = &sum->windows[depth];
+        window->first_slice = pushes[i]->first_slice;
+        window->slices = pushes[i]->slices;
+        TRY(load_window(&window->gradient, pushes[i], schema, part, error));
+        stack[depth++] = window;
+        TRY(slice_tree_sum(stack, &depth, slices, &sum->scratch, schema, error));
+    }
+    assert(depth == 1);
+    return gradient_check_sum(&sum->windows[0].gradient, error);
+}
+
+bool spooled_pushes_add_up(struct push *const *pushes, size_t count, const struct store *store,
+                           struct spooled_sum *sum, struct error *error)
+{
+    if (count == 1) {
+        return true;
+    }
+    if (!sum->total) {
+        sum->total = spooled_gradient_create(pushes[0]->spooled->dense.pool, error);
+        TRY(sum->total);
+    }
+    spooled_gradient_clear(sum->total);
+    struct shard window = {0, count_windows(pushes, count)};
+    for (; window.index < window.count; window.index++) {
+        struct store_part part = part_of_window(store, window);
+        TRY(add_up_window(pushes, count, &store->schema, part, sum, error));
+        TRY(append_window(sum->total, &sum->windows[0].gradient, error));
+    }
+    for (size_t i = 0; i < count; i++) {
+        spooled_gradient_clear(pushes[i]->spooled);
+    }
+    SWAP(struct spooled_gradient *, pushes[0]->spooled, sum->total);
+    return true;
+}
+
+bool push_apply(const struct push *push, struct scaling scaling, struct store *store,
+                struct gradient *window, struct error *error)
+{
+    if (!push->spooled || push->gradient.examples == 0) {
+        return store_apply(store, &push->gradient, scaling, error);
+    }
+    struct store_update update = store_begin_update(store, &push->gradient, scaling);
+    struct shard place = {0, count_windows(&(struct push *){(struct push *)push}, 1)};
+    for (; place.index < place.count; place.index++) {
+        struct store_part part = part_of_window(store, place);
+        TRY(load_window(window, push, &store->schema, part, error));
+        TRY(store_update_part(store, &update, part, window, error));
+    }
+    return true;
+}

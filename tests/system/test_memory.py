@@ -1,0 +1,113 @@
+"""--memory-limit and its allowance bound the whole pserver."""
+import queue
+import random
+import re
+from pathlib import Path
+
+import pytest
+import sounder_pb2 as pb
+
+from harness import DEADLINE_S, ENDLESS, SANITIZED, Cluster, wait_until
+from wire import Stream, declaration
+
+ALLOWANCE_MIB = 64  # as docs/daily.md states
+SPOOLS = "keeping large requests in a file"
+# A trainer pushes and pulls some 15 MiB a step, and the embeddings fill 96M at once.
+WIDE = ["--model", "fm", "--dim", 128, "--sparse-optimizer", "sgd", "--threads", 1,
+        "--server-threads", 16]
+LIMIT_MIB = 96
+
+unsanitized = pytest.mark.skipif(SANITIZED, reason="a sanitizer has memory of its own")
+
+
+def peak_mib(process):
+    status = Path(f"/proc/{process.popen.pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 1024
+
+
+@pytest.fixture
+def new_ids(shop):
+    """Flags for 8,192 examples with 26 ids each, none of which comes again."""
+    path = shop.write("new_ids", "".join(
+        "\t".join([str(n % 2), *["1"] * 13, *[f"{n:08x}"] * 26]) + "\n" for n in range(8192)))
+    return ["--train", path, *WIDE]
+
+
+@unsanitized
+@pytest.mark.parametrize("flags", [["sync", "--batch-size", 4096], ["async", "--batch-size", 1024],
+                                   ["geo", "--batch-size", 512, "--geo-steps", 4]],
+                         ids=lambda flags: flags[0])
+def test_large_pushes_stay_within_the_allowance(shop, new_ids, flags):
+    cluster = Cluster(shop, *new_ids, "--memory-limit", f"{LIMIT_MIB}M", "--mode", *flags,
+                      pservers=1, trainers=4)
+    pserver = cluster.start("pserver 0", "--keep-serving")
+    cluster.start_rest().expect(0, but="pserver 0")
+    assert shop.summary()["evicted_rows"] > 0
+    assert peak_mib(pserver) < LIMIT_MIB + ALLOWANCE_MIB
+
+
+@unsanitized
+def test_recoveries_add_no_memory(shop, new_ids):
+    cluster = Cluster(shop, *new_ids, *ENDLESS, "--memory-limit", f"{LIMIT_MIB}M", "--log-steps", 1,
+                      "--batch-size", 2048, pservers=1).start_rest()
+    peaks = []
+    for recoveries in range(4):
+        cluster.members["trainer 0"].await_log(rf"(?s)(the beginning.*?){{{recoveries}}}step 4,")
+        peaks.append(peak_mib(cluster.members["pserver 0"]))
+        cluster.members["trainer 1"].kill()
+        cluster.start("trainer 1")
+    assert peaks[-1] < min(peaks[0] + 8, LIMIT_MIB + ALLOWANCE_MIB)
+
+
+def call(channel, path, reply_type):
+    """Opens a stream, and returns a function that sends a message and gives its reply."""
+    outbox = queue.Queue()
+    method = channel.stream_stream(path, response_deserializer=reply_type.FromString)
+    replies = method(iter(outbox.get, None), timeout=DEADLINE_S, wait_for_ready=True)
+
+    def ask(message):
+        outbox.put(message and message.SerializeToString())
+        return message and next(replies)
+    return ask
+
+
+@unsanitized
+def test_shares_of_an_evaluation_stay_within_the_allowance(shop):
+    cluster = Cluster(shop, "--memory-limit", "16M", pservers=1, trainers=1)
+    pserver = cluster.start("pserver 0")
+    pserver.await_log("listening")
+    piece_bytes = 1 << 20
+    share = random.Random(1).randbytes(24 * piece_bytes)
+    with Stream(cluster.endpoints[0]) as stream:
+        stream.ask(declaration())
+        attend = call(stream.channel, "/sounder.Coordinator/Attend", pb.View)
+        visit = call(stream.channel, "/sounder.Board/Visit", pb.Note)
+        beat = pb.Beat(protocol=pb.PROTOCOL_VERSION, job_name="sounder", role=pb.ROLE_TRAINER,
+                       incarnation=1, servers=1, trainers=1)
+        generation = wait_until(lambda: attend(beat).generation, lambda: "a generation")
+        for trainer in range(4):
+            for offset in range(0, len(share), piece_bytes):
+                note = pb.Note(topic=1, size=len(share), content=share[offset:offset + piece_bytes])
+                visit(pb.Errand(generation=generation, trainer=trainer, offset=offset, post=note))
+        read = bytearray()
+        while len(read) < len(share):
+            read += visit(pb.Errand(generation=generation, trainer=2, offset=len(read),
+                                    topic=1)).content
+        assert read == share
+        assert peak_mib(pserver) < 16 + ALLOWANCE_MIB
+        attend(None)
+        visit(None)
+
+
+@pytest.mark.threads
+def test_requests_that_wait_in_a_file_give_the_same_bits(shop, new_ids):
+    job = [*new_ids, "--batch-size", 2048, "--steps", 2, "--slices", 3]
+    expected = shop.train(*job)["model_hash"]
+    summary = shop.train(*job, "--pservers", 1, "--trainers", 3, "--memory-limit", "1G")
+    assert SPOOLS in shop.processes[-1].log
+    assert summary["model_hash"] == expected
+
+
+def test_a_missing_temporary_folder_is_named(shop, new_ids):
+    shop.run(*new_ids, "--batch-size", 4096, "--pservers", 1, "--memory-limit", "1G",
+             env={"TMPDIR": "absent"}).expect(1, "in absent (set TMPDIR): No such file")
