@@ -5,6 +5,7 @@ import json
 import math
 import random
 import re
+import resource
 import subprocess
 import unicodedata
 
@@ -270,3 +271,14 @@ def test_inspect(shop):
         'bad lines: 1; the first: line 7: column y: "7" is not a label (0 or 1, or see --positive)',
         "",
         "column role missing distinct", "n number (log) 25.0% 2", "x category 25.0% 2", "y label"]
+
+
+def test_a_cell_of_a_wide_table_costs_no_more(shop):
+    def cpu_seconds(columns):
+        text = "click" + "".join(f",c{i}" for i in range(columns)) + f"\n1{',a' * columns}" * 10
+        for i in range(80_000 // columns):
+            shop.write(f"{columns}/{i}.csv", text)
+        before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
+        shop.start("trainer", "--model", "lr", "--train", columns).expect(0)
+        return resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before
+    assert cpu_seconds(4000) < 4 * cpu_seconds(400)

@@ -26,24 +26,39 @@ bool header_is_remark(struct span line)
     return line.bytes[0] == '#' || is_hint;
 }
 
-static bool is_expected(struct span name, const struct feature_schema *features, const char *label)
+/* The names that a header may have. */
+struct expected_names {
+    const struct feature_schema *features;
+    char label[COLUMN_NAME_BYTES]; /* folded; "" if none is given */
+    bool takes_usual_label;
+};
+
+static struct expected_names expect_names(const struct feature_schema *features, const char *label)
 {
-    char folded[2][COLUMN_NAME_BYTES];
-    if (name.length == 0 || feature_schema_find(features, name)) {
+    struct expected_names expected = {
+        features, .takes_usual_label = !label && !feature_schema_find_role(features, ROLE_LABEL)};
+    if (label) {
+        text_normalize(span_of(label), true, expected.label, COLUMN_NAME_BYTES);
+    }
+    return expected;
+}
+
+static bool is_expected(struct span name, const struct expected_names *expected)
+{
+    char folded[COLUMN_NAME_BYTES];
+    if (name.length == 0 || feature_schema_find(expected->features, name)) {
         return name.length > 0;
     }
-    if (!label) {
-        return !feature_schema_find_role(features, ROLE_LABEL) && header_is_usual_label(name);
+    if (!*expected->label) {
+        return expected->takes_usual_label && header_is_usual_label(name);
     }
-    return text_normalize(name, true, folded[0], COLUMN_NAME_BYTES) &&
-           text_normalize(span_of(label), true, folded[1], COLUMN_NAME_BYTES) &&
-           strcmp(folded[0], folded[1]) == 0;
+    return text_normalize(name, true, folded, COLUMN_NAME_BYTES) &&
+           strcmp(folded, expected->label) == 0;
 }
 
 /* Sets *filled to how many of the cells are not empty. */
 static struct header read_candidate(struct span line, struct punctuation punctuation,
-                                    const struct feature_schema *features, const char *label,
-                                    size_t *filled)
+                                    const struct expected_names *expected, size_t *filled)
 {
     /* NumPy and others write the header as a comment. */
     if (line.bytes[0] == '#' && line.length > 1 && line.bytes[1] != punctuation.separator) {
@@ -55,12 +70,12 @@ static struct header read_candidate(struct span line, struct punctuation punctua
     for (struct cell cell; header.cells <= COLUMNS_MAX && cells_next(&line, punctuation, &cell);
          header.cells++) {
         double number;
-        header.known += is_expected(cell.text, features, label);
+        header.known += is_expected(cell.text, expected);
         has_number |= span_to_double(cell.text, &number);
         *filled += cell.text.length > 0;
     }
     /* A value may happen to be a label's name, even several times. */
-    header.known = features->columns.count ? header.known : MIN(header.known, 1);
+    header.known = expected->features->columns.count ? header.known : MIN(header.known, 1);
     header.known = header.known == 1 && has_number ? 0 : header.known;
     return header;
 }
@@ -70,6 +85,7 @@ struct header header_find(struct span head, const struct feature_schema *feature
 {
     struct header best = {{features->separator, features->quoting}, .cells = 0};
     size_t best_filled = 0;
+    struct expected_names expected = expect_names(features, label);
     const char only[] = {features->separator, '\0'};
     for (const char *separator = *only ? only : "\t,;|"; *separator; separator++) {
         struct punctuation punctuation = {*separator, features->quoting};
@@ -77,7 +93,7 @@ struct header header_find(struct span head, const struct feature_schema *feature
         struct span line;
         for (size_t n = 0; n < TOP_LINES && lines_next_in_text(&lines, &line); n++) {
             size_t filled;
-            struct header header = read_candidate(line, punctuation, features, label, &filled);
+            struct header header = read_candidate(line, punctuation, &expected, &filled);
             header.number = lines.number;
             /* With no name to go by, the most cells tell the separator. */
             if (header.known == 0) {

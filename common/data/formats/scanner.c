@@ -47,7 +47,7 @@ static bool learn_dialect(const struct scanner *scanner, size_t file, struct spa
 static bool open_next_file(struct scanner *scanner, struct error *error)
 {
     size_t file = scanner->order.items[scanner->opened++];
-    struct dialect *dialect = &scanner->dialects[file];
+    struct dialect *dialect = &scanner->dialects[file - scanner->first_file];
     struct source *source = files_open(scanner->files, file, scanner->deadline, error);
     TRY(source);
     TRY(lines_open(&scanner->lines, source, error));
@@ -101,7 +101,7 @@ bool scanner_next(struct scanner *scanner, struct record *record, const char **t
         }
         TRY(lines_next(lines, &line, error));
         uint32_t file = scanner->order.items[scanner->opened - 1];
-        const struct dialect *dialect = &scanner->dialects[file];
+        const struct dialect *dialect = &scanner->dialects[file - scanner->first_file];
         enum table_line kind =
             line.bytes ? classify(line, lines->number, dialect) : TABLE_SAME_HEADER;
         if (kind == TABLE_OTHER_HEADER) {
@@ -146,13 +146,13 @@ static bool visit_examples(struct scanner *scanner, uint64_t most, line_visitor 
 bool scanner_visit_file(struct scanner like, size_t file, uint64_t most, line_visitor *visit,
                         void *context, struct error *error)
 {
-    like.dialects = allocate(like.files->paths.count, sizeof(struct dialect), error);
-    TRY(like.dialects);
+    struct dialect dialect = {0};
+    like.dialects = &dialect;
+    like.first_file = file;
     bool ok = ARRAY_PUSH(&like.order, (uint32_t)file, error) &&
               visit_examples(&like, most, visit, context, error);
     scanner_close(&like);
-    dialect_close(&like.dialects[file]);
-    free(like.dialects);
+    dialect_close(&dialect);
     return ok;
 }
 

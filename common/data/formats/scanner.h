@@ -13,6 +13,7 @@ struct scanner {
     enum purpose purpose;
     bool tolerant;            /* of a bad first example */
     struct dialect *dialects; /* one for each file, zeroed at first; records point at them */
+    size_t first_file;        /* the one that `dialects` starts with */
     struct indexes order;     /* the files to read; set it before scanner_rewind() */
 
     uint64_t position; /* how many examples have been read */
