@@ -28,6 +28,12 @@ def each_cell(change):
                                 for line in text.splitlines())
 
 
+def with_zstd_window(data, bits):
+    """As `zstd --long=BITS` writes from a pipe, when it cannot tell that less would do."""
+    frame = zstandard.ZstdCompressor(write_content_size=False).compress(data)
+    return frame[:5] + bytes([bits - 10 << 3]) + frame[6:]
+
+
 SAVED_AS = {
     "crlf": lambda text: text.replace("\n", "\r\n"),
     "cr": lambda text: text.replace("\n", "\r"),
@@ -47,6 +53,7 @@ SAVED_AS = {
     "gzip": lambda text: gzip.compress(text.encode()),
     "gzip-joined": lambda text: b"".join(gzip.compress(part.encode())
                                          for part in (text[:1001], "", text[1001:])) + bytes(9),
+    "zstd-long": lambda text: with_zstd_window(text.encode(), 31),
     "zstd-joined": lambda text: b"".join(zstandard.compress(part.encode())
                                          for part in (text[:1001], text[1001:])),
     "gzip-utf-16": lambda text: gzip.compress(text.encode("utf-16")),
@@ -103,9 +110,10 @@ def test_a_bad_line_is_named(shop, clicks, lines, flag, column, text, reason):
     (lambda data: data.decode().encode("utf-16")[:-1], "middle of a character"),
     (lambda data: b"\x28\xb5\x2f\xfd" + data, "data: the zstd archive is damaged"),
     (lambda data: zstandard.compress(data)[:-3], "data: the zstd archive is cut short"),
+    (lambda data: with_zstd_window(data, 32), "data: the zstd archive's window is past the limit"),
     (lambda data: b"a,b\n1,2\n", "data: name its label with --label; its columns are a, b"),
     (lambda data: b"", "--train holds no examples"),
-], ids=range(9))
+], ids=range(10))
 def test_a_damaged_file_is_never_taken_for_a_whole_one(shop, clicks, damage, reason):
     run = shop.run("--train", shop.write("data", damage(clicks.read_bytes()))).expect(2)
     assert re.search(reason, run.log)

@@ -18,6 +18,7 @@
 #include <sys/stat.h>
 #include <zlib.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 #include "common/base/array.h"
 #include "common/base/encoding.h"
@@ -148,6 +149,24 @@ static bool read_gzip(struct source *source, char *bytes, size_t capacity, size_
     return true;
 }
 
+static bool explain_zstd(size_t result, struct error *error)
+{
+    switch (ZSTD_getErrorCode(result)) {
+    case ZSTD_error_frameParameter_windowTooLarge:
+        return FAIL(error, STATUS_TOO_LARGE,
+                    "the zstd archive's window is past the limit of 2 GiB");
+    case ZSTD_error_memory_allocation:
+        return FAIL(error, STATUS_FAILED, "out of memory for the zstd archive's window");
+    case ZSTD_error_dictionary_wrong:
+        return FAIL(error, STATUS_INVALID,
+                    "the zstd archive is damaged, or needs a dictionary, as in --pipe-command "
+                    "'zstd -dc -D DICTIONARY'");
+    default:
+        return FAIL(error, STATUS_INVALID, "the zstd archive is damaged (%s)",
+                    ZSTD_getErrorName(result));
+    }
+}
+
 static bool read_zstd(struct source *source, char *bytes, size_t capacity, size_t *length,
                       struct error *error)
 {
@@ -162,8 +181,7 @@ static bool read_zstd(struct source *source, char *bytes, size_t capacity, size_
         ZSTD_inBuffer in = {raw->unread.bytes, raw->unread.length, 0};
         size_t result = ZSTD_decompressStream(source->zstd, &out, &in);
         if (ZSTD_isError(result)) {
-            return FAIL(error, STATUS_INVALID, "the zstd archive is damaged (%s)",
-                        ZSTD_getErrorName(result));
+            return explain_zstd(result, error);
         }
         if (at_end && out.pos == 0 && result != 0) {
             return FAIL(error, STATUS_INVALID, "the zstd archive is cut short");
@@ -322,6 +340,11 @@ static bool detect_contents(struct source *source, struct error *error)
     source->zstd = zstd ? ZSTD_createDStream() : NULL;
     if ((gzip && !source->gzip) || (zstd && !source->zstd)) {
         return FAIL(error, STATUS_FAILED, "out of memory");
+    }
+    if (zstd) {
+        /* The library's own limit is 128 MiB, which `zstd --long=28` passes. */
+        ZSTD_DCtx_setParameter(source->zstd, ZSTD_d_windowLogMax,
+                               ZSTD_dParam_getBounds(ZSTD_d_windowLogMax).upperBound);
     }
     TRY(fill(source, &source->plain, read_plain, ENCODING_PROBE_BYTES, error));
     TRY(refuse_other_containers(source->plain.unread, error));
