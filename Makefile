@@ -65,7 +65,7 @@ help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' \
 		$(filter-out %.d,$(MAKEFILE_LIST))
 
-deps: ## install what the build and the tests need (Debian or Ubuntu, and PyPI)
+deps: ## install what the build and the tests need (from Debian and PyPI)
 	@.ci/packages install build test
 	@test -d build/python/tensorboard || \
 		$(PYTHON) -m pip install --quiet --no-deps --upgrade --target build/python \
@@ -145,7 +145,7 @@ SYSTEM_TEST_NEEDS := all $(EMULATED_PROGRAMS) $(BUILD)/emulated/agreement \
 	 $(BUILD)/generated/sounder_pb2.py $(BUILD)/has-test-packages \
 	$(BUILD)/tests/system/count_allocations.so $(BUILD)/tests/system/known_gradients \
 	$(BUILD)/tests/system/large_exchange $(BUILD)/tests/system/slow_disk.so $(EXAMPLES) \
-	$(BUILD)/tests/system/score_under_load
+	$(BUILD)/tests/system/score_under_load $(BUILD)/tests/system/late_name.so
 RUN_UNIT_TESTS = @set -e; for test in $(UNIT_TESTS); do $$test; done
 RUN_SYSTEM_TESTS = BUILD_DIR=$(BUILD) SANITIZE=$(SANITIZE) $(PYTHON) -m pytest -q -rs -n 4 \
 	-p no:cacheprovider tests/system $(PYTEST_FLAGS)

@@ -115,6 +115,17 @@ int address_probe(const struct resolved_address *address)
     return 0;
 }
 
+bool address_is_local(const struct resolved_address *address)
+{
+    struct resolved_address any_port = *address;
+    if (any_port.socket_address.ss_family == AF_INET6) {
+        ((struct sockaddr_in6 *)&any_port.socket_address)->sin6_port = 0;
+    } else {
+        ((struct sockaddr_in *)&any_port.socket_address)->sin_port = 0;
+    }
+    return address_probe(&any_port) == 0;
+}
+
 bool address_reserve_port(int *socket_fd, uint16_t *port, struct error *error)
 {
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
@@ -147,4 +158,9 @@ struct address_text address_shift_port(const char *text, uint64_t shift)
     const char *colon = strrchr(text, ':');
     return address_format((struct span){text, (size_t)(colon - text)},
                           strtoull(colon + 1, NULL, 10) + shift);
+}
+
+bool address_host_is_name(const char *host)
+{
+    return host[strspn(host, "0123456789.")] && !strchr(host, ':');
 }

@@ -18,6 +18,9 @@ struct address {
 
 bool address_parse(struct span text, struct address *address, struct error *error);
 
+/* As opposed to an IPv4 or IPv6 address. */
+bool address_host_is_name(const char *host);
+
 /* One of the numeric addresses that a host stands for. */
 struct resolved_address {
     struct sockaddr_storage socket_address;
@@ -36,6 +39,9 @@ bool address_resolve(const char *text, struct resolution *resolution, struct err
 
 /* Tries to bind the address, and lets it go again. Returns 0 or the errno. */
 int address_probe(const struct resolved_address *address);
+
+/* Whether one of this host's interfaces has it, whatever the port. */
+bool address_is_local(const struct resolved_address *address);
 
 /* Picks a free loopback port, which no other process is handed while *socket_fd stays open. A
  * server may still listen on it, since the socket is bound with SO_REUSEADDR and never listens. */

@@ -16,7 +16,8 @@
 
 enum {
     EAGER_MS = 1000,
-    EAGER_RETRY_MS = 5
+    EAGER_RETRY_MS = 5,
+    LOOK_UP_MS = 1000 /* how often the name of a server that cannot be reached is looked up */
 };
 
 enum event {
@@ -35,7 +36,12 @@ struct tag {
 };
 
 struct stream {
+    char address[ADDRESS_BYTES];
+    bool has_name; /* for a host */
     grpc_channel *channel;
+    uint64_t channel_created_ms;
+    bool needs_channel;     /* the next call does */
+    struct error old_fault; /* why the channel before could not connect, until this one has */
     struct tag tags[EVENTS];
     struct outbox outbox;
 
@@ -60,6 +66,7 @@ struct stream {
 struct rpc_client {
     const struct rpc_method *method;
     const struct credentials *credentials;
+    const char *certified_as;
     grpc_metadata authorization;
     grpc_completion_queue *queue;
     struct decoder decoder;
@@ -69,10 +76,10 @@ struct rpc_client {
     struct stream streams[];
 };
 
-static grpc_channel *create_channel(const struct rpc_peers *peers, const char *address)
+static void create_channel(const struct rpc_client *client, struct stream *stream)
 {
-    const struct credentials *own = peers->credentials;
-    const char *certified_as = *own->peer_name ? own->peer_name : peers->certified_as;
+    const struct credentials *own = client->credentials;
+    const char *certified_as = *own->peer_name ? own->peer_name : client->certified_as;
     grpc_arg arguments[] = {
         integer_argument(GRPC_ARG_ENABLE_HTTP_PROXY, 0),
         integer_argument(GRPC_ARG_ENABLE_RETRIES, 0),
@@ -81,7 +88,7 @@ static grpc_channel *create_channel(const struct rpc_peers *peers, const char *a
         integer_argument(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, RPC_MESSAGE_BYTES_MAX),
         integer_argument(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100),
         integer_argument(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 250),
-        integer_argument(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, 1000),
+        integer_argument(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, LOOK_UP_MS),
         integer_argument(GRPC_ARG_KEEPALIVE_TIME_MS, KEEPALIVE_TIME_MS),
         integer_argument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, KEEPALIVE_TIMEOUT_MS),
         integer_argument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0),
@@ -89,17 +96,17 @@ static grpc_channel *create_channel(const struct rpc_peers *peers, const char *a
     };
     /* With a scheme, a host called "unix" or "xds" stays a host. */
     char target[ADDRESS_BYTES + 8];
-    text_format(target, sizeof target, "dns:///%s", address);
+    text_format(target, sizeof target, "dns:///%s", stream->address);
 
     grpc_ssl_pem_key_cert_pair pair = {own->key, own->cert};
     grpc_channel_credentials *credentials =
         own->cert ? grpc_ssl_credentials_create(own->ca, &pair, NULL, NULL)
                   : grpc_insecure_credentials_create();
-    grpc_channel *channel = grpc_channel_create(
+    stream->channel = grpc_channel_create(
         target, credentials,
         &(grpc_channel_args){COUNT_OF(arguments) - !(own->cert && certified_as), arguments});
     grpc_channel_credentials_release(credentials);
-    return channel;
+    stream->channel_created_ms = clock_ms();
 }
 
 struct rpc_client *rpc_client_create(const struct rpc_method *method, struct rpc_peers peers,
@@ -112,6 +119,7 @@ struct rpc_client *rpc_client_create(const struct rpc_method *method, struct rpc
     }
     client->method = method;
     client->credentials = peers.credentials;
+    client->certified_as = peers.certified_as;
     if (peers.credentials->authorization) {
         client->authorization = (grpc_metadata){
             .key = grpc_slice_from_static_string(AUTHORIZATION),
@@ -122,7 +130,11 @@ struct rpc_client *rpc_client_create(const struct rpc_method *method, struct rpc
     client->count = count;
     for (size_t i = 0; i < count; i++) {
         struct stream *stream = &client->streams[i];
-        stream->channel = create_channel(&peers, peers.addresses[i]);
+        struct address address;
+        text_format(stream->address, sizeof stream->address, "%s", peers.addresses[i]);
+        stream->has_name = address_parse(span_of(stream->address), &address, &(struct error){0}) &&
+                           address_host_is_name(address.host);
+        create_channel(client, stream);
         pthread_mutex_init(&stream->lock, NULL);
         for (enum event event = 0; event < EVENTS; event++) {
             stream->tags[event] = (struct tag){stream, event};
@@ -160,6 +172,11 @@ static void start_sending(struct stream *stream)
 
 static void open_stream(struct rpc_client *client, struct stream *stream)
 {
+    if (stream->needs_channel) {
+        grpc_channel_destroy(stream->channel);
+        create_channel(client, stream);
+        stream->needs_channel = false;
+    }
     grpc_call *call =
         grpc_channel_create_call(stream->channel, NULL, GRPC_PROPAGATE_DEFAULTS, client->queue,
                                  grpc_slice_from_static_string(client->method->path), NULL,
@@ -207,7 +224,10 @@ static bool handle_event(struct rpc_client *client, gpr_timespec deadline)
         }
         start_sending(stream);
     }
-    stream->connected |= tag->event == OPENED && event.success;
+    if (tag->event == OPENED && event.success) {
+        stream->connected = true;
+        stream->old_fault.status = STATUS_OK;
+    }
     stream->receiving &= tag->event != RECEIVED;
     stream->ended |= tag->event == ENDED;
     stream->interrupted |= tag->event == INTERRUPTED;
@@ -329,27 +349,6 @@ static uint64_t shorten_first_waits(struct rpc_client *client, struct stream *st
     return MIN(timeout_ms, EAGER_RETRY_MS);
 }
 
-bool rpc_client_receive(struct rpc_client *client, size_t server, uint64_t timeout_ms,
-                        const void **message, struct error *error)
-{
-    struct stream *stream = &client->streams[server];
-    timeout_ms = shorten_first_waits(client, stream, timeout_ms);
-    gpr_timespec deadline = gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
-                                         gpr_time_from_millis((int64_t)timeout_ms, GPR_TIMESPAN));
-    assert(stream->call);
-    *message = NULL;
-    do {
-        if (!stream->receiving && stream->received) {
-            return take_message(client, stream, message, error);
-        }
-        if (!stream->receiving && stream->ended) {
-            return take_status(client, stream, error);
-        }
-    } while (!stream->interrupted && handle_event(client, deadline));
-    stream->interrupted = false;
-    return true;
-}
-
 /* gRPC gives the cause only in words, to a call that does not wait for the server. */
 static bool explain(const struct rpc_client *client, const char *details, struct error *error)
 {
@@ -382,14 +381,24 @@ static bool explain(const struct rpc_client *client, const char *details, struct
     return true;
 }
 
+static bool is_failing(const struct stream *stream)
+{
+    return grpc_channel_check_connectivity_state(stream->channel, 0) ==
+           GRPC_CHANNEL_TRANSIENT_FAILURE;
+}
+
 static bool diagnose(struct rpc_client *client, size_t server, struct error *error)
 {
     enum {
         DIAGNOSIS_MS = 500
     };
-    grpc_channel *channel = client->streams[server].channel;
-    if (grpc_channel_check_connectivity_state(channel, 0) != GRPC_CHANNEL_TRANSIENT_FAILURE) {
-        if (client->streams[server].denied) {
+    const struct stream *stream = &client->streams[server];
+    if (!is_failing(stream)) {
+        if (stream->old_fault.status != STATUS_OK) {
+            *error = stream->old_fault;
+            return false;
+        }
+        if (stream->denied) {
             return FAIL(error, STATUS_UNAVAILABLE, "it has another token now");
         }
         return true;
@@ -397,9 +406,9 @@ static bool diagnose(struct rpc_client *client, size_t server, struct error *err
     grpc_completion_queue *queue = grpc_completion_queue_create_for_pluck(NULL);
     gpr_timespec deadline = gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
                                          gpr_time_from_millis(DIAGNOSIS_MS, GPR_TIMESPAN));
-    grpc_call *call = grpc_channel_create_call(channel, NULL, GRPC_PROPAGATE_DEFAULTS, queue,
-                                               grpc_slice_from_static_string(RPC_HEALTH.path), NULL,
-                                               deadline, NULL);
+    grpc_call *call = grpc_channel_create_call(
+        stream->channel, NULL, GRPC_PROPAGATE_DEFAULTS, queue,
+        grpc_slice_from_static_string(RPC_HEALTH.path), NULL, deadline, NULL);
     grpc_metadata_array trailers;
     grpc_metadata_array_init(&trailers);
     grpc_status_code status = GRPC_STATUS_UNKNOWN;
@@ -423,6 +432,44 @@ static bool diagnose(struct rpc_client *client, size_t server, struct error *err
     grpc_call_unref(call);
     grpc_completion_queue_destroy(queue);
     return status != GRPC_STATUS_UNAVAILABLE || explain(client, text, error);
+}
+
+/* After a look-up has failed, gRPC waits ever longer for the next, up to 120 s. No setting changes
+ * that, nor does grpc_channel_reset_connect_backoff(). So the stream is given
+ * up as if it had broken, and the caller's next one gets a new channel, which looks at once. */
+static bool check_look_up(struct rpc_client *client, size_t server, struct error *error)
+{
+    struct stream *stream = &client->streams[server];
+    if (clock_ms() < stream->channel_created_ms + LOOK_UP_MS || !is_failing(stream)) {
+        return true;
+    }
+    struct error fault = {0};
+    diagnose(client, server, &fault);
+    close_stream(client, stream);
+    stream->old_fault = fault;
+    stream->needs_channel = true;
+    return FAIL(error, STATUS_UNAVAILABLE, "it cannot be reached");
+}
+
+bool rpc_client_receive(struct rpc_client *client, size_t server, uint64_t timeout_ms,
+                        const void **message, struct error *error)
+{
+    struct stream *stream = &client->streams[server];
+    timeout_ms = shorten_first_waits(client, stream, timeout_ms);
+    gpr_timespec deadline = gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
+                                         gpr_time_from_millis((int64_t)timeout_ms, GPR_TIMESPAN));
+    assert(stream->call);
+    *message = NULL;
+    do {
+        if (!stream->receiving && stream->received) {
+            return take_message(client, stream, message, error);
+        }
+        if (!stream->receiving && stream->ended) {
+            return take_status(client, stream, error);
+        }
+    } while (!stream->interrupted && handle_event(client, deadline));
+    stream->interrupted = false;
+    return !stream->has_name || check_look_up(client, server, error);
 }
 
 bool rpc_client_wait_on(struct rpc_client *client, size_t server, struct wait *wait,

@@ -10,11 +10,11 @@
 struct rpc_client;
 
 struct rpc_peers {
-    char *const *addresses; /* HOST:PORT; each is resolved anew at every connection */
+    char *const *addresses; /* HOST:PORT; a name is looked up each second until it is reached */
     size_t count;
-    const struct credentials *credentials; /* they outlive the client */
-    const char
-        *certified_as; /* the HOST:PORT that a certificate must name, if it is not the address */
+    /* These two outlive the client. */
+    const struct credentials *credentials;
+    const char *certified_as; /* the HOST:PORT that a certificate must name, if not the address */
 };
 
 /* Connects to nothing yet. */
