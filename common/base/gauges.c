@@ -7,7 +7,7 @@ const struct gauge_name GAUGE_NAMES[GAUGES] = {
     [GAUGE_STEP] = {"step", "sounder_step",
                     "Steps done; outside sync mode, a trainer's own batches.", true},
     [GAUGE_EXAMPLES] = {"examples", "sounder_examples_total",
-                        "Examples that the job has trained on.", true},
+                        "Examples that the job has trained on.", true, .is_counter = true},
     [GAUGE_SPEED] = {"examples_per_s", "sounder_examples_per_second", "The job's recent speed.",
                      true},
     [GAUGE_LOSS] = {"loss", "sounder_loss", "The loss of the latest step.", true},
@@ -22,11 +22,13 @@ const struct gauge_name GAUGE_NAMES[GAUGES] = {
     [GAUGE_CHECKPOINT_TIME] = {"checkpoint_time", "sounder_checkpoint_timestamp_seconds",
                                "When that was saved.", true},
     [GAUGE_RECOVERIES] = {"recoveries", "sounder_recoveries_total",
-                          "Restarts of a member that the job has come through.", false},
+                          "Restarts of a member that the job has come through.", false,
+                          .is_counter = true},
     [GAUGE_WAITING] = {"waiting", "sounder_waiting", "1 while the job is held up by a member.",
                        false},
     [GAUGE_EVICTED] = {"evicted_rows", "sounder_evicted_rows_total",
-                       "Embeddings that --memory-limit has evicted here.", false},
+                       "Embeddings that --memory-limit has evicted here.", false,
+                       .is_counter = true},
     [GAUGE_PROGRESSIVE_AUC] = {"progressive_auc", "sounder_progressive_auc",
                                "The AUC of the latest examples, before they were trained on.",
                                true},
@@ -40,6 +42,7 @@ const struct gauge_name GAUGE_NAMES[GAUGES] = {
 };
 
 static _Atomic double values[GAUGES];
+static _Atomic double peaks[GAUGES]; /* of the counters */
 
 void gauges_clear(void)
 {
@@ -51,9 +54,21 @@ void gauges_clear(void)
 void gauge_set(enum gauge gauge, double value)
 {
     atomic_store_explicit(&values[gauge], value, memory_order_relaxed);
+    if (GAUGE_NAMES[gauge].is_counter) {
+        double peak = atomic_load(&peaks[gauge]);
+        while (value > peak && !atomic_compare_exchange_weak(&peaks[gauge], &peak, value)) {
+        }
+    }
 }
 
 double gauge_get(enum gauge gauge)
 {
     return atomic_load_explicit(&values[gauge], memory_order_relaxed);
+}
+
+double gauge_metric(enum gauge gauge)
+{
+    double value = gauge_get(gauge);
+    double peak = atomic_load(&peaks[gauge]);
+    return peak > 0 ? peak : value;
 }

@@ -27,10 +27,11 @@ enum gauge {
 };
 
 extern const struct gauge_name {
-    const char *key;    /* in JSON */
-    const char *metric; /* it is a counter if it ends in _total */
+    const char *key; /* in JSON */
+    const char *metric;
     const char *help;
     bool of_the_job; /* trainer 0's stands for the job, and pserver 0 repeats it */
+    bool is_counter; /* to Prometheus */
 } GAUGE_NAMES[GAUGES];
 
 /* Each is NaN until it is set: it does not apply to this process, or not yet. */
@@ -38,3 +39,7 @@ void gauges_clear(void);
 
 void gauge_set(enum gauge gauge, double value);
 double gauge_get(enum gauge gauge);
+
+/* For Prometheus. A recovery takes counts back to the checkpoint's, but a counter must not fall, so
+ * it is the highest value that this process has had. gauges_clear() leaves that. */
+double gauge_metric(enum gauge gauge);

@@ -26,11 +26,11 @@ static void write_metrics(char *text, size_t capacity)
 {
     for (enum gauge gauge = 0; gauge < GAUGES; gauge++) {
         const struct gauge_name *name = &GAUGE_NAMES[gauge];
-        double value = gauge_get(gauge);
+        double value = gauge_metric(gauge);
         if (!isnan(value)) {
             text_append(text, capacity, "# HELP %s %s\n# TYPE %s %s\n%s %.15g\n", name->metric,
-                        name->help, name->metric,
-                        strstr(name->metric, "_total") ? "counter" : "gauge", name->metric, value);
+                        name->help, name->metric, name->is_counter ? "counter" : "gauge",
+                        name->metric, value);
         }
     }
 }
