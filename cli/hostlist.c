@@ -1,5 +1,6 @@
 #include "cli/hostlist.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "common/base/address.h"
@@ -11,8 +12,7 @@ enum {
 
 static bool unreadable(struct span text, struct error *error)
 {
-    return FAIL(error, STATUS_INVALID, "cannot read %s, or it names more than %d hosts",
-                span_quote(text).text, HOSTS_MAX);
+    return FAIL(error, STATUS_INVALID, "cannot read %s", span_quote(text).text);
 }
 
 /* `start` is the name so far, and `rest` may have more brackets. */
@@ -21,10 +21,16 @@ static bool expand(const char *start, struct span rest, struct strings *hosts, s
     struct span plain;
     struct span ranges;
     struct span whole = rest;
-    if (hosts->count == HOSTS_MAX || strlen(start) + rest.length >= HOST_BYTES) {
-        return unreadable(whole, error);
+    const char *bracket = memchr(rest.bytes, '[', rest.length);
+    size_t name_bytes = strlen(start) + (bracket ? (size_t)(bracket - rest.bytes) : rest.length);
+    if (hosts->count == HOSTS_MAX) {
+        return FAIL(error, STATUS_TOO_LARGE, "it names more than %d hosts", HOSTS_MAX);
     }
-    if (!memchr(rest.bytes, '[', rest.length)) {
+    if (name_bytes >= HOST_BYTES) {
+        return FAIL(error, STATUS_TOO_LARGE, "a host's name is longer than %d bytes",
+                    HOST_BYTES - 1);
+    }
+    if (!bracket) {
         return strings_format(hosts, error, "%s%.*s", start, (int)rest.length, rest.bytes);
     }
     if (!span_split(&rest, '[', &plain) || !span_split(&rest, ']', &ranges) || !rest.bytes) {
@@ -51,7 +57,7 @@ bool hostlist_expand(const char *list, struct strings *hosts, struct error *erro
 {
     bool bracketed = false;
     for (const char *item = list, *c = list;; c++) {
-        if (!*c || (*c == ',' && !bracketed)) {
+        if (!*c || ((*c == ',' || isspace((unsigned char)*c)) && !bracketed)) {
             if (c > item && !expand("", (struct span){item, (size_t)(c - item)}, hosts, error)) {
                 return false;
             }
@@ -74,8 +80,11 @@ bool hostlist_expand_counts(const char *list, struct indexes *counts, struct err
             readable &= item.length >= 3 &&
                         span_to_unsigned((struct span){item.bytes + 1, item.length - 2}, &times);
         }
-        if (!readable || count > HOSTS_MAX || times > HOSTS_MAX - counts->count) {
+        if (!readable) {
             return unreadable(span_of(list), error);
+        }
+        if (count > HOSTS_MAX || times > HOSTS_MAX - counts->count) {
+            return FAIL(error, STATUS_TOO_LARGE, "it counts more than %d tasks", HOSTS_MAX);
         }
         while (times-- > 0) {
             TRY(ARRAY_PUSH(counts, (uint32_t)count, error));

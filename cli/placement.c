@@ -1,9 +1,11 @@
 #include "cli/placement.h"
 
+#include <strings.h>
 #include <unistd.h>
 
 #include "cli/hostlist.h"
 #include "common/base/address.h"
+#include "common/base/log.h"
 
 /* What a launcher says of this process. */
 struct rank {
@@ -64,7 +66,12 @@ static bool read_slurm(struct rank *rank, struct error *error)
     }
     struct strings nodes = {0};
     struct indexes counts = {0};
-    bool ok = hostlist_expand(list, &nodes, error) && hostlist_expand_counts(tasks, &counts, error);
+    bool ok = hostlist_expand(list, &nodes, error);
+    if (!ok) {
+        error_prefix(error, "SLURM_STEP_NODELIST");
+    } else if (!hostlist_expand_counts(tasks, &counts, error)) {
+        ok = FAIL_WITHIN(error, "SLURM_STEP_TASKS_PER_NODE");
+    }
     for (size_t i = 0; ok && i < nodes.count && i < counts.count; i++) {
         ok = add_repeated(&rank->hosts, nodes.count == 1 ? "127.0.0.1" : nodes.items[i],
                           counts.items[i], error);
@@ -74,7 +81,46 @@ static bool read_slurm(struct rank *rank, struct error *error)
     return ok;
 }
 
-/* mpirun names no hosts. Those of --node-ips are taken to hold equal runs of ranks. */
+/* A name may lack its domain on either side. */
+static bool has_own_name(const char *host)
+{
+    char own[HOST_BYTES] = "";
+    gethostname(own, sizeof own - 1);
+    size_t length = MIN(strlen(own), strlen(host));
+    const char *longer = own[length] ? own : host;
+    return address_host_is_name(host) && strncasecmp(own, host, length) == 0 &&
+           (!longer[length] || longer[length] == '.');
+}
+
+static bool has_own_address(const char *host)
+{
+    struct resolution resolution;
+    bool own = false;
+    TRY(address_resolve(address_format(span_of(host), 1).text, &resolution, &(struct error){0}));
+    for (size_t i = 0; i < resolution.count; i++) {
+        own |= address_is_local(&resolution.items[i]);
+    }
+    return own;
+}
+
+/* This host's position in the list, or the list's length. Names come first, since they need no
+ * look-ups, and each search starts at `likeliest`. */
+static size_t find_own_host(const struct strings *hosts, size_t likeliest)
+{
+    static bool (*const TESTS[])(const char *host) = {has_own_name, has_own_address};
+    for (size_t test = 0; test < COUNT_OF(TESTS); test++) {
+        for (size_t i = 0; i < hosts->count; i++) {
+            size_t position = (likeliest + i) % hosts->count;
+            if (TESTS[test](hosts->items[position])) {
+                return position;
+            }
+        }
+    }
+    return hosts->count;
+}
+
+/* mpirun names no hosts, and Open MPI gives the first ranks to the host that it runs on, wherever
+ * that is in --host. So the ranks are numbered anew, in the order of --node-ips. */
 static bool read_mpi(struct rank *rank, const struct launch_settings *launch, struct error *error)
 {
     rank->index = count_in("OMPI_COMM_WORLD_RANK", "PMI_RANK");
@@ -88,8 +134,18 @@ static bool read_mpi(struct rank *rank, const struct launch_settings *launch, st
     }
     struct strings nodes = {0};
     bool ok = !launch->node_ips || strings_split(&nodes, launch->node_ips, error);
-    bool even = here * nodes.count == rank->count &&
-                rank->index % here == count_in("OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID");
+    bool even = ok && here * nodes.count == rank->count;
+    if (even) {
+        uint64_t local_rank = count_in("OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID");
+        size_t node = find_own_host(&nodes, rank->index / here);
+        if (node == nodes.count) {
+            log_warning("--node-ips has no name or address of this host, so the ranks are taken "
+                        "to follow its order");
+            even = rank->index % here == local_rank;
+        } else {
+            rank->index = node * here + local_rank;
+        }
+    }
     for (size_t i = 0; ok && even && i < nodes.count; i++) {
         ok = add_repeated(&rank->hosts, nodes.items[i], here, error);
     }
@@ -112,7 +168,7 @@ static bool read_kubernetes(struct rank *rank, const struct cluster_settings *cl
     if (!dash || !span_to_unsigned(span_of(dash + 1), &rank->index)) {
         return FAIL(error, STATUS_INVALID,
                     "--launcher kubernetes: the host's name, %s, is not that of a pod of an "
-                    "Indexed Job or a StatefulSet",
+                    "Indexed Job",
                     name);
     }
     *dash = '\0';
@@ -141,8 +197,7 @@ static bool add_endpoints(struct placement *placement, const struct cluster_sett
         }
         text_append(list, sizeof list, "%s%s", i ? "," : "",
                     address_format(span_of(host), port).text);
-        bool is_name = host[strspn(host, "0123456789.")] && !strchr(host, ':') &&
-                       strcmp(host, "localhost") != 0;
+        bool is_name = address_host_is_name(host) && strcmp(host, "localhost") != 0;
         if (i >= placement->pservers.begin && i < placement->pservers.end && is_name &&
             !cluster->listen) {
             TRY(strings_format(&placement->flags, error, "--listen=0.0.0.0:%ju", (uintmax_t)port));
@@ -180,7 +235,7 @@ static bool place_rank(struct placement *placement, const struct cluster_setting
     if (cluster->endpoints.count == 0 && rank->hosts.count < pservers) {
         return FAIL(error, STATUS_INVALID,
                     "the launcher does not say where ranks 0 to %zu are; give --endpoints or, for "
-                    "mpirun with equal runs of ranks on each host, --node-ips",
+                    "mpirun with as many ranks on each host, --node-ips",
                     pservers - 1);
     }
     TRY(strings_format(&placement->flags, error, "--trainers=%zu", trainers));

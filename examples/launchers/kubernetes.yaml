@@ -1,7 +1,7 @@
 # Two pservers and two trainers, as an Indexed Job. It needs an image with Sounder installed, a
 # ReadWriteMany claim called clicks, and a secret:
 #   kubectl create secret generic clicks --from-literal=token=$(openssl rand -hex 32)
-# A StatefulSet called clicks, with serviceName clicks and parallel pod management, takes the same pod.
+# A StatefulSet will not do: its pods must have restartPolicy Always, so the job would never end.
 apiVersion: v1
 kind: Service
 metadata:
@@ -30,6 +30,7 @@ spec:
     spec:
       subdomain: clicks
       restartPolicy: Never
+      enableServiceLinks: false  # a service called sounder would set SOUNDER_PORT
       terminationGracePeriodSeconds: 600  # for the checkpoint
       containers:
         - name: sounder

@@ -1,5 +1,6 @@
 """The examples on the real launchers, in network namespaces."""
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -28,16 +29,19 @@ def nodes(shop):
         shop.close()
 
 
-def test_mpirun_on_two_hosts(shop, nodes):
+@pytest.mark.parametrize("origin, hosts", [(0, "node0,node1"), (1, "node0,node1"),
+                                           (1, f"{address(0)},{address(1)}")])
+def test_mpirun_on_two_hosts(shop, nodes, origin, hosts):
+    """Open MPI gives the first ranks to its own host."""
     shop.write("remote-shell", f"""#!/bin/sh
-        host=$1; shift
+        host=$(getent hosts $1 | awk '{{print $2}}'); shift
         exec ip netns exec {nodes.spaces[0][:-1]}${{host#node}} \
             unshare --uts sh -c "hostname $host; $*"
         """).chmod(0o755)
-    nodes(0, EXAMPLES / "mpirun.sh", shop.folder / "job.env", "node0,node1", env={
+    nodes(origin, EXAMPLES / "mpirun.sh", shop.folder / "job.env", hosts, env={
         "OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
         "OMPI_MCA_plm_rsh_agent": str(shop.folder / "remote-shell")}
-    ).expect(0, "pserver 1: listening on 0.0.0.0:7165")
+    ).expect(0, f"pserver 1: listening on {'0.0.0.0' if 'node' in hosts else address(0)}:7165")
     assert shop.summary()["model_hash"] == shop.expected
 
 
@@ -72,6 +76,32 @@ def test_slurm_on_two_nodes(shop, nodes):
           env=env).expect(0)
     assert "pserver 1: listening on 0.0.0.0:7165" in (here / "log").read_text()
     assert shop.summary()["model_hash"] == shop.expected
+
+
+def test_kubernetes_api_server_accepts_the_example(shop, nodes):
+    if not all(map(shutil.which, ["kube-apiserver", "etcd", "kubectl"])):
+        pytest.skip("put kube-apiserver, etcd and kubectl on the PATH")
+    call("openssl", "genrsa", "-out", shop.folder / "accounts.key")
+    shop.write("users.csv", "secret,admin,1,system:masters\n")
+    nodes(0, "etcd", "--unsafe-no-fsync")
+    server = nodes(0, "kube-apiserver", "--etcd-servers=http://127.0.0.1:2379", "--cert-dir=certs",
+                   "--bind-address=127.0.0.1", f"--advertise-address={address(0)}",
+                   "--token-auth-file=users.csv", "--service-account-issuer=test",
+                   "--service-account-key-file=accounts.key",
+                   "--service-account-signing-key-file=accounts.key")
+
+    def kubectl(*words):
+        return nodes(0, "kubectl", "--kubeconfig=/dev/null", "--server=https://127.0.0.1:6443",
+                     "--certificate-authority=certs/apiserver.crt", "--token=secret",
+                     "--cache-dir=cache", "--warnings-as-errors", *words)
+
+    server.await_log("Serving securely")
+    wait_until(lambda: kubectl("get", "namespace", "default").popen.wait() == 0,
+               lambda: shop.processes[-1].log)
+    example = EXAMPLES / "kubernetes.yaml"
+    kubectl("create", "--validate=strict", "--dry-run=server", "-f", example).expect(0)
+    spoilt = shop.write("spoilt.yaml", example.read_text().replace("Never", "Always"))
+    kubectl("create", "--dry-run=server", "-f", spoilt).expect(1, "restartPolicy")
 
 
 def test_paddles_launcher(shop, nodes):

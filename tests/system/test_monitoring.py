@@ -6,6 +6,8 @@ import signal
 import socket
 import urllib.error
 import urllib.request
+from http.client import HTTPException
+from pathlib import Path
 
 import pytest
 
@@ -81,6 +83,41 @@ def test_metrics_and_junk_on_both_ports_leave_training_alone(shop, clicks):
     with pytest.raises(urllib.error.HTTPError, match="404"):
         fetch(port, "/../summary.json")
     shop.start("trainer", *job, "--metrics-listen", f"127.0.0.1:{port}").expect(1, "already in use")
+
+
+@pytest.mark.waits
+def test_no_counter_falls_in_a_recovery(shop):
+    """With no checkpoint, the job goes back to its beginning."""
+    shop.start("sounder", "synth", "--examples", 20000, "--output", "many").expect(0)
+    cluster = Cluster(shop, "--train", "many", *ENDLESS, "--model", "fm", "--memory-limit", "8M")
+    ports = [shop.free_port(), shop.free_port()]
+    for name, port in zip(["pserver 0", "trainer 0"], ports):
+        cluster.start(name, "--metrics-listen", f"127.0.0.1:{port}")
+    cluster.start_rest().await_training()
+    seen = [{}, {}]
+
+    def scrape(port, counters):
+        try:
+            now = metrics(port)
+        except (OSError, HTTPException):  # the port closes for a moment as the process starts over
+            return {}
+        for name, before in counters.items():
+            assert now.get(name, 0) >= before, name
+        counters.update((name, now[name]) for name in now if name.endswith("_total"))
+        return now
+
+    def await_both(condition):
+        wait_until(lambda: all([condition(scrape(*each)) for each in zip(ports, seen)]),
+                   lambda: seen)
+
+    await_both(lambda now: now.get("sounder_step", 0) > 50)
+    wait_until(lambda: scrape(ports[0], seen[0]).get("sounder_evicted_rows_total"), lambda: seen)
+    cluster.members["pserver 1"].kill()
+    await_both(lambda now: now.get("sounder_waiting"))
+    furthest = seen[1]["sounder_examples_total"]
+    cluster.start("pserver 1")
+    await_both(lambda now: now.get("sounder_recoveries_total") == 1
+               and now["sounder_examples_total"] > furthest)
 
 
 def test_a_job_files_metrics_port_is_the_first_of_a_run(shop):
@@ -160,12 +197,38 @@ def test_slurms_lists_give_the_addresses(shop, clicks):
                   f"127.0.0.10:{port + 1},127.0.1.9:{port}\n")
 
 
+ODD = range(1, 400, 2)
+
+
+@pytest.mark.parametrize("listed, hosts", [
+    (f"127.0.[{','.join(map(str, range(0, 200, 2)))}].[1,3]",
+     [f"127.0.{i}.{j}" for i in range(0, 200, 2) for j in (1, 3)]),
+    (f"127.0.0.1,node[{','.join(f'{i:05}' for i in ODD)}]",
+     ["127.0.0.1", *(f"node{i:05}" for i in ODD)]),
+    ("127.0.0.1,n[08-10,7,099-100,1,1-2],[1-2],n1-ib.example,r[1-2]-ib",
+     "127.0.0.1 n08 n09 n10 n7 n099 n100 n1 n1 n2 1 2 n1-ib.example r1-ib r2-ib".split()),
+    ("127.0.0.1\nb\nc\n", ["127.0.0.1", "b", "c"]),
+], ids=["products", "long", "mixed", "lines"])
+def test_every_form_of_slurms_host_list(shop, clicks, listed, hosts):
+    """The last task is the trainer, which looks only for pserver 0 until the job starts."""
+    run = shop.run("--train", clicks, "--pservers", len(hosts) - 1, "--port", shop.free_port(),
+                   env={
+                       "SLURM_STEP_NUM_TASKS": str(len(hosts)), "SLURM_PROCID": str(len(hosts) - 1),
+                       "SLURM_STEP_TASKS_PER_NODE": f"1(x{len(hosts)})",
+                       "SLURM_STEP_NODELIST": listed})
+    run.await_log("waiting for pserver 0")
+    words = Path(f"/proc/{run.popen.pid}/cmdline").read_text().split("\0")
+    endpoints, = (word.partition("=")[2] for word in words if word.startswith("--endpoints="))
+    assert [each.partition(":")[0] for each in endpoints.split(",")] == hosts[:-1]
+
+
 @pytest.mark.parametrize("flags, env, message", [
     ([], SLURM, "--pservers says how many"),
     (["--pservers", 2, "--trainers", 2], SLURM, "need 4 ranks, not 8"),
     (["--pservers", 2], {**SLURM, "SLURM_DISTRIBUTION": "cyclic"}, "give --endpoints"),
     (["--pservers", 2], {**SLURM, "SLURM_STEP_NODELIST": "n[1-99999999999]"}, "more than 1280"),
     (["--pservers", 2], {**SLURM, "SLURM_STEP_NODELIST": "n[1-"}, "cannot read"),
+    (["--pservers", 2], {**SLURM, "SLURM_STEP_NODELIST": "n" * 255 + "[1-2]"}, "longer than 255"),
     (["--node-ips", "127.0.0.1", "--trainers", 4], {}, "contradicts --node-ips"),
     (["--node-ips", "127.0.0.1", "--nproc-per-node", 2, "--split", "none", "--train", "-"], {},
      "can be read only once"),
