@@ -1,39 +1,73 @@
-/* The checkpoint is read three times: to count the rows, to lay their ids in the mapped output and
- * sort them there, and to put each row where its id has ended up. */
+/* The checkpoint is read three times: one partition of it for a sample of the ids, all of it to
+ * check and count the rows, and all of it again to write them. row_sorter.h has the rest. */
 #include "common/checkpoint/export.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
-#include "common/base/sort.h"
 #include "common/base/version.h"
 #include "common/checkpoint/restore.h"
+#include "common/checkpoint/row_sorter.h"
 
 struct exporter {
     struct store *store; /* empty; it knows the layout of a row */
-    uint64_t rows[TABLES_MAX];
-    uint64_t placed[TABLES_MAX];
-    size_t ids_at[TABLES_MAX]; /* these are offsets in `data` */
+    struct ids samples[TABLES_MAX];
+    struct row_sorter sorters[TABLES_MAX];
+    size_t ids_at[TABLES_MAX]; /* these are offsets in the data, which follows the header */
     size_t rows_at[TABLES_MAX];
     size_t dense_at;
     size_t data_bytes;
-    char *data;
+    uint64_t data_at;
+    struct draft_file file;
 };
 
-static int64_t *ids_of(const struct exporter *exporter, size_t table)
+static int64_t id_in_block(const struct block *block, size_t i)
 {
-    return (int64_t *)(void *)(exporter->data + exporter->ids_at[table]);
+    return (int64_t)id_of_key(block->keys[i]);
+}
+
+/* Keys are scrambled, so any one partition has a random sample of the ids. */
+static bool is_sampled(void *context, const struct block_header *header)
+{
+    (void)context;
+    return header->kind == BLOCK_ROWS && header->place == 0;
+}
+
+static bool sample_block(void *context, const struct block *block, struct error *error)
+{
+    struct exporter *exporter = context;
+    TRY(checkpoint_check_block(exporter->store, block, error));
+    for (size_t i = 0; i < block->header.count; i++) {
+        int64_t id = id_in_block(block, i);
+        TRY(ARRAY_PUSH(&exporter->samples[block->header.table], id, error));
+    }
+    return true;
+}
+
+static bool plan_sorting(struct exporter *exporter, const struct checkpoint *checkpoint,
+                         struct error *error)
+{
+    const struct schema *schema = &exporter->store->schema;
+    TRY(checkpoint_read(checkpoint, &(struct block_visitor){is_sampled, sample_block, exporter},
+                        error));
+    uint64_t bytes = 0;
+    for (size_t t = 0; t < schema->table_count; t++) {
+        bytes += PARTITIONS * exporter->samples[t].count *
+                 (sizeof(int64_t) + schema->tables[t].width * sizeof(float));
+    }
+    for (size_t t = 0; t < schema->table_count; t++) {
+        exporter->sorters[t].width = schema->tables[t].width;
+        TRY(row_sorter_plan(&exporter->sorters[t], &exporter->samples[t], PARTITIONS,
+                            row_sorter_bucket_bytes(bytes), error));
+    }
+    return true;
 }
 
 static bool count_block(void *context, const struct block *block, struct error *error)
 {
     struct exporter *exporter = context;
     TRY(checkpoint_check_block(exporter->store, block, error));
-    if (block->header.kind == BLOCK_ROWS) {
-        exporter->rows[block->header.table] += block->header.count;
+    for (size_t i = 0; block->header.kind == BLOCK_ROWS && i < block->header.count; i++) {
+        row_sorter_count(&exporter->sorters[block->header.table], id_in_block(block, i));
     }
     if (block->header.kind == BLOCK_COUNTERS) {
         checkpoint_take_counters(exporter->store, block->counters);
@@ -41,33 +75,21 @@ static bool count_block(void *context, const struct block *block, struct error *
     return true;
 }
 
-static bool place_ids(void *context, const struct block *block, struct error *error)
-{
-    struct exporter *exporter = context;
-    size_t table = block->header.table;
-    (void)error;
-    for (size_t i = 0; block->header.kind == BLOCK_ROWS && i < block->header.count; i++) {
-        ids_of(exporter, table)[exporter->placed[table]++] = (int64_t)id_of_key(block->keys[i]);
-    }
-    return true;
-}
-
-static bool place_weights(void *context, const struct block *block, struct error *error)
+static bool write_block(void *context, const struct block *block, struct error *error)
 {
     struct exporter *exporter = context;
     const struct block_header *header = &block->header;
-    (void)error;
     if (header->kind == BLOCK_DENSE) {
-        array_copy(exporter->data + exporter->dense_at, (size_t)header->place * DENSE_BLOCK_VALUES,
-                   block->values, header->count, sizeof(float));
+        uint64_t within = (uint64_t)header->place * DENSE_BLOCK_VALUES * sizeof(float);
+        return draft_write(&exporter->file, exporter->data_at + exporter->dense_at + within,
+                           block->values, header->count * sizeof(float), error);
     }
     for (size_t i = 0; header->kind == BLOCK_ROWS && i < header->count; i++) {
-        size_t width = exporter->store->schema.tables[header->table].width;
-        size_t rank = sorted_rank(ids_of(exporter, header->table), exporter->rows[header->table],
-                                  (int64_t)id_of_key(block->keys[i]));
-        float *rows = (float *)(void *)(exporter->data + exporter->rows_at[header->table]);
+        float weights[ROW_WIDTH_MAX];
         sparse_table_weights(exporter->store->tables[header->table],
-                             block->values + i * header->values, rows + rank * width);
+                             block->values + i * header->values, weights);
+        TRY(row_sorter_add(&exporter->sorters[header->table], id_in_block(block, i), weights,
+                           error));
     }
     return true;
 }
@@ -112,12 +134,12 @@ static char *lay_out(struct exporter *exporter, const struct manifest *manifest,
     const struct schema *schema = &exporter->store->schema;
     json_t *header = json_pack("{so}", "__metadata__", metadata_of(exporter, manifest, columns));
     for (size_t t = 0; t < schema->table_count; t++) {
-        exporter->ids_at[t] =
-            add_entry(exporter, header, schema->tables[t].name, ".ids", exporter->rows[t], 0);
+        exporter->ids_at[t] = add_entry(exporter, header, schema->tables[t].name, ".ids",
+                                        exporter->sorters[t].rows, 0);
     }
     for (size_t t = 0; t < schema->table_count; t++) {
         exporter->rows_at[t] = add_entry(exporter, header, schema->tables[t].name, ".rows",
-                                         exporter->rows[t], schema->tables[t].width);
+                                         exporter->sorters[t].rows, schema->tables[t].width);
     }
     exporter->dense_at = exporter->data_bytes;
     for (size_t i = 0; i < schema->tensor_count; i++) {
@@ -129,63 +151,47 @@ static char *lay_out(struct exporter *exporter, const struct manifest *manifest,
     return text;
 }
 
-static bool cannot_write(const char *path, int cause, struct error *error)
+/* Its length comes first, and spaces bring it to a whole number of words. */
+static bool write_header(const struct exporter *exporter, const char *header, struct error *error)
 {
-    return FAIL(error, STATUS_FAILED, "cannot write %s: %s", path, strerror(cause));
+    uint64_t padded = exporter->data_at - sizeof padded;
+    size_t length = strlen(header);
+    TRY(draft_write(&exporter->file, 0, &padded, sizeof padded, error));
+    TRY(draft_write(&exporter->file, sizeof padded, header, length, error));
+    return draft_write(&exporter->file, sizeof padded + length, "        ", padded - length, error);
 }
 
-static bool place_all(struct exporter *exporter, const struct checkpoint *checkpoint,
-                      struct error *error)
+static bool write_data(struct exporter *exporter, const struct checkpoint *checkpoint,
+                       struct error *error)
 {
-    struct block_visitor visitor = {.take = place_ids, .context = exporter};
-    TRY(checkpoint_read(checkpoint, &visitor, error));
-    for (size_t t = 0; t < exporter->store->schema.table_count; t++) {
-        sort_in_place(ids_of(exporter, t), exporter->rows[t]);
+    size_t tables = exporter->store->schema.table_count;
+    for (size_t t = 0; t < tables; t++) {
+        row_sorter_place(&exporter->sorters[t], &exporter->file,
+                         exporter->data_at + exporter->ids_at[t],
+                         exporter->data_at + exporter->rows_at[t]);
     }
-    visitor.take = place_weights;
-    return checkpoint_read(checkpoint, &visitor, error);
+    TRY(checkpoint_read(checkpoint, &(struct block_visitor){NULL, write_block, exporter}, error));
+    for (size_t t = 0; t < tables; t++) {
+        TRY(row_sorter_finish(&exporter->sorters[t], error));
+    }
+    return true;
 }
 
-static bool fill_file(struct exporter *exporter, const struct checkpoint *checkpoint,
-                      const char *header, int fd, const char *path, struct error *error)
+static bool run_export(struct exporter *exporter, const struct checkpoint *checkpoint,
+                       const char *columns, const char *path, struct error *error)
 {
-    uint64_t header_bytes = roundup(strlen(header), sizeof(uint64_t));
-    size_t bytes = sizeof header_bytes + header_bytes + exporter->data_bytes;
-    /* With the space set aside, a full disk is an error here rather than a signal later. */
-    int cause = posix_fallocate(fd, 0, (off_t)bytes);
-    char *file = cause ? MAP_FAILED : mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (file == MAP_FAILED) {
-        return cannot_write(path, cause ? cause : errno, error);
+    TRY(plan_sorting(exporter, checkpoint, error));
+    TRY(checkpoint_read(checkpoint, &(struct block_visitor){NULL, count_block, exporter}, error));
+    char *header = lay_out(exporter, &checkpoint->manifest, columns);
+    if (!header) {
+        return FAIL(error, STATUS_FAILED, "out of memory");
     }
-    memcpy(file, &header_bytes, sizeof header_bytes);
-    memset(file + sizeof header_bytes, ' ', header_bytes);
-    array_copy(file, sizeof header_bytes, header, strlen(header), 1);
-    exporter->data = file + sizeof header_bytes + header_bytes;
-    bool ok = place_all(exporter, checkpoint, error);
-    if (ok && msync(file, bytes, MS_SYNC) != 0) {
-        ok = cannot_write(path, errno, error);
-    }
-    munmap(file, bytes);
-    return ok;
-}
-
-static bool replace_file(struct exporter *exporter, const struct checkpoint *checkpoint,
-                         const char *header, const char *path, struct error *error)
-{
-    char temporary[PATH_MAX + 32];
-    text_format(temporary, sizeof temporary, "%s.%d.tmp", path, (int)getpid());
-    int fd = open(temporary, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-    if (fd < 0) {
-        return cannot_write(path, errno, error);
-    }
-    bool ok = fill_file(exporter, checkpoint, header, fd, path, error);
-    if (ok && rename(temporary, path) != 0) {
-        ok = cannot_write(path, errno, error);
-    }
-    close(fd);
-    if (!ok) {
-        unlink(temporary);
-    }
+    exporter->data_at = sizeof(uint64_t) + roundup(strlen(header), sizeof(uint64_t));
+    bool ok = draft_open(&exporter->file, path, exporter->data_at + exporter->data_bytes, error) &&
+              write_header(exporter, header, error) && write_data(exporter, checkpoint, error) &&
+              draft_commit(&exporter->file, error);
+    draft_close(&exporter->file);
+    free(header);
     return ok;
 }
 
@@ -194,14 +200,11 @@ bool export_write(const struct checkpoint *checkpoint, const struct schema *sche
 {
     struct exporter exporter = {.store = store_create(schema, (struct shard){0, 1}, NULL, error)};
     TRY(exporter.store);
-    struct block_visitor counter = {.take = count_block, .context = &exporter};
-    bool ok = checkpoint_read(checkpoint, &counter, error);
-    char *header = ok ? lay_out(&exporter, &checkpoint->manifest, columns) : NULL;
-    if (ok) {
-        ok = header ? replace_file(&exporter, checkpoint, header, path, error)
-                    : FAIL(error, STATUS_FAILED, "out of memory");
+    bool ok = run_export(&exporter, checkpoint, columns, path, error);
+    for (size_t t = 0; t < TABLES_MAX; t++) {
+        free(exporter.samples[t].items);
+        row_sorter_close(&exporter.sorters[t]);
     }
-    free(header);
     store_destroy(exporter.store);
     return ok;
 }

@@ -4,6 +4,6 @@
 #include "common/checkpoint/checkpoint.h"
 
 /* `schema` is the checkpoint's model's, and `columns` describes its input. The file is replaced
- * atomically, and is the only place where rows are held. */
+ * atomically, and a failure leaves nothing behind. */
 bool export_write(const struct checkpoint *checkpoint, const struct schema *schema,
                   const char *columns, const char *path, struct error *error);

@@ -3,13 +3,15 @@
  *     EFFECT CALLS PATTERN        for example: hang sync *shard-0
  *
  * EFFECT is `hang` (until the file goes), `full`, `deny`, or the milliseconds that a call takes.
- * CALLS is `read`, `write`, `sync`, `mkdir` or `any`. PATTERN matches the whole path. */
+ * CALLS is `read`, `write`, `sync`, `mkdir` or `any`. PATTERN matches the whole path.
+ * With $DISK_NAMES_ALL it also refuses unnamed files, as NFS does. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <limits.h>
 #include <poll.h>
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -92,6 +94,11 @@ ssize_t write(int fd, const void *bytes, size_t count)
     return passes("write", fd, NULL) ? syscall(SYS_write, fd, bytes, count) : -1;
 }
 
+ssize_t pwrite(int fd, const void *bytes, size_t count, off_t offset)
+{
+    return passes("write", fd, NULL) ? syscall(SYS_pwrite64, fd, bytes, count, offset) : -1;
+}
+
 size_t fwrite(const void *items, size_t size, size_t count, FILE *stream)
 {
     return passes("write", fileno(stream), NULL) ? NEXT(fwrite)(items, size, count, stream) : 0;
@@ -115,6 +122,20 @@ int fdatasync(int fd)
 int sync_file_range(int fd, off64_t offset, off64_t count, unsigned flags)
 {
     return passes("sync", fd, NULL) ? NEXT(sync_file_range)(fd, offset, count, flags) : -1;
+}
+
+int open(const char *path, int flags, ...)
+{
+    bool unnamed = (flags & O_TMPFILE) == O_TMPFILE;
+    if (unnamed && getenv("DISK_NAMES_ALL")) {
+        errno = EOPNOTSUPP;
+        return -1;
+    }
+    va_list rest;
+    va_start(rest, flags);
+    mode_t mode = unnamed || flags & O_CREAT ? va_arg(rest, mode_t) : 0;
+    va_end(rest);
+    return openat(AT_FDCWD, path, flags, mode);
 }
 
 int mkdir(const char *path, mode_t mode)

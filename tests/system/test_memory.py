@@ -1,13 +1,16 @@
-"""--memory-limit and its allowance bound the whole pserver."""
+"""What bounds the memory of a pserver and of an export, and what happens when a limit is hit."""
 import queue
 import random
 import re
+import signal
 from pathlib import Path
 
 import pytest
 import sounder_pb2 as pb
 
+from disk import Disk
 from harness import DEADLINE_S, ENDLESS, SANITIZED, Cluster, wait_until
+from saved import read_export
 from wire import Stream, declaration
 
 ALLOWANCE_MIB = 64  # as docs/daily.md states
@@ -111,3 +114,51 @@ def test_requests_that_wait_in_a_file_give_the_same_bits(shop, new_ids):
 def test_a_missing_temporary_folder_is_named(shop, new_ids):
     shop.run(*new_ids, "--batch-size", 4096, "--pservers", 1, "--memory-limit", "1G",
              env={"TMPDIR": "absent"}).expect(1, "in absent (set TMPDIR): No such file")
+
+
+def test_a_full_temporary_folder_is_named(shop, new_ids):
+    disk = Disk(shop, fault="full write */sounder-*deleted*")
+    shop.run(*new_ids, "--batch-size", 4096, "--pservers", 1, "--memory-limit", "1G",
+             env=disk.env).expect(1, "(set TMPDIR): No space left")
+
+
+def export(shop, **popen):
+    (shop.folder / "out").mkdir(exist_ok=True)
+    return shop.start("sounder", "export", "--from", "saved", "--output", "out/model", **popen)
+
+
+def test_a_large_export_takes_little_memory(shop, new_ids):
+    expected = shop.train(*new_ids, "--pservers", 2, "--checkpoints", "saved")["model_hash"]
+    disk = Disk(shop, fault="hang sync */out/*")
+    exporter = export(shop, env=disk.env)
+    exporter.await_log("waiting for a sync")
+    peak = peak_mib(exporter)
+    written = re.search(r"wchar: (\d+)", Path(f"/proc/{exporter.popen.pid}/io").read_text())[1]
+    disk.mend()
+    exporter.expect(0)
+    size = (shop.folder / "out/model").stat().st_size
+    assert peak * 2 ** 20 < size / 2 and int(written) <= 2 * size
+    ids = read_export(shop.folder / "out/model")["embedding.ids"]
+    assert len(ids) == 8192 * 26 and (ids[1:] > ids[:-1]).all()
+    started = shop.train(*new_ids, "--init-params", "out/model", "--steps", 0)
+    assert started["model_hash"] == expected
+
+
+@pytest.mark.parametrize("env, stop", [
+    ({}, signal.SIGKILL), ({"DISK_NAMES_ALL": "1"}, signal.SIGTERM)], ids=["unnamed", "named"])
+def test_an_export_that_is_cut_short_leaves_nothing(shop, clicks, env, stop):
+    shop.train("--train", clicks, "--model", "lr", "--steps", 1, "--checkpoints", "saved")
+    model = shop.write("out/model", "yesterday's")
+    disk = Disk(shop, fault="hang sync */out/*")
+    env = {**env, **disk.env}
+    exporter = export(shop, env=env)
+    exporter.await_log("waiting for a sync")
+    assert len(list(model.parent.iterdir())) == 1 + ("DISK_NAMES_ALL" in env)
+    exporter.signal(stop)
+    exporter.expect(-stop)
+    disk.spoil("full write */out/*")
+    export(shop, env=env).expect(1, "cannot write out/model: No space left")
+    assert list(model.parent.iterdir()) == [model] and model.read_text() == "yesterday's"
+    disk.mend()
+    export(shop, env=env).expect(0)
+    assert list(model.parent.iterdir()) == [model] and read_export(model)
