@@ -130,7 +130,7 @@ static bool open_process(struct trainer *trainer, const struct job *job, struct 
         TRY(log_keep(job->reporting.log_dir, job->cluster.job_name, error));
     }
     TRY(option_checks_place(&job->cluster, error));
-    TRY(backend_cpu_select(job->training.cpu_level, error));
+    TRY(backend_cpu_select(job->training.cpu_level, job->cluster.threads, error));
     return event_loop_init(&trainer->loop, (struct event_hooks){on_signal, on_tick, trainer},
                            error);
 }

@@ -107,7 +107,7 @@ int main(int argc, char **argv)
     matmul_kernel *own =
         strcmp(argv[1], "openblas") == 0 ? NULL : matmul_find(strcmp(argv[1], "bf16") == 0);
     workload.kernel = own ? own : multiply_with_openblas;
-    struct pool *pool = blas_load(false, &error) ? pool_create(threads, &error) : NULL;
+    struct pool *pool = blas_load(false, threads, &error) ? pool_create(threads, &error) : NULL;
     if (!pool || !pool_run(pool, time_products, &workload, threads, &error)) {
         return log_failure(&error);
     }

@@ -66,9 +66,9 @@ void expect_near(const char *what, const float *actual, const float *expected, s
 
 /* ---- In place of OpenBLAS ---- */
 
-bool blas_load(bool pinned, struct error *unused)
+bool blas_load(bool pinned, size_t threads, struct error *unused)
 {
-    return pinned || unused;
+    return pinned || threads || unused;
 }
 
 static double entry(struct matrix x, enum orientation orientation, size_t row, size_t column,

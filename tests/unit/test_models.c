@@ -246,7 +246,7 @@ int main(void)
     for (const char *const *level = (const char *const[]){"auto", "portable", NULL}; *level;
          level++) {
         failures +=
-            !backend_cpu_select(*level, &error) || cmocka_run_group_tests(tests, NULL, NULL);
+            !backend_cpu_select(*level, 1, &error) || cmocka_run_group_tests(tests, NULL, NULL);
     }
     return failures;
 }

@@ -176,4 +176,4 @@ struct backend {
 extern const struct backend BACKEND_CPU;
 
 /* Chooses the kernels for --cpu-level. Call it before starting threads. */
-bool backend_cpu_select(const char *level, struct error *error);
+bool backend_cpu_select(const char *level, size_t threads, struct error *error);

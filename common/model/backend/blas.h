@@ -4,8 +4,9 @@
 #include "common/simd/matmul.h"
 
 /* Loads OpenBLAS for one thread a call. With `pinned`, it uses the kernels that match the vector
- * level in use, unless OPENBLAS_CORETYPE names others. Call it before starting threads. */
-bool blas_load(bool pinned, struct error *error);
+ * level in use, unless OPENBLAS_CORETYPE names others. Call it before starting the `threads` that
+ * will multiply. Only the first call counts. */
+bool blas_load(bool pinned, size_t threads, struct error *error);
 
 /* OpenBLAS's name for the kernels that it chose. */
 const char *blas_kernels(void);

@@ -499,8 +499,8 @@ const struct backend BACKEND_CPU = {
     BACKEND_OPERATIONS,
 };
 
-bool backend_cpu_select(const char *level, struct error *error)
+bool backend_cpu_select(const char *level, size_t threads, struct error *error)
 {
     TRY(simd_select(level, error));
-    return matmul_find(false) || blas_load(strcmp(level, "auto") != 0, error);
+    return matmul_find(false) || blas_load(strcmp(level, "auto") != 0, threads, error);
 }
