@@ -39,12 +39,14 @@ X86_SOURCES := common/simd/avx2.c common/simd/avx512.c common/simd/matmul_avx512
 API := $(wildcard common/api/*.c)
 COMMON := $(filter-out $(API) $(if $(filter x86_64,$(shell uname -m)),,$(X86_SOURCES)), \
 	$(wildcard common/*/*.c common/*/*/*.c))
-PSERVER := $(filter-out %/main.c,$(wildcard pserver/*.c))
+# Only gRPC calls accept.c, so the linker would not take it from an archive.
+PSERVER_MAIN := pserver/main.c pserver/accept.c
+PSERVER := $(filter-out $(PSERVER_MAIN),$(wildcard pserver/*.c))
 CLI := $(wildcard cli/*.c)
 LIBRARY := $(wildcard trainer/library/*.c)
 TRAINER := $(filter-out $(LIBRARY),$(wildcard trainer/*/*.c))
 SERVING := $(wildcard serving/*.c)
-PRODUCT := $(COMMON) $(API) $(PSERVER) $(TRAINER) $(LIBRARY) $(SERVING) $(CLI) pserver/main.c trainer/main.c
+PRODUCT := $(COMMON) $(API) $(PSERVER) $(TRAINER) $(LIBRARY) $(SERVING) $(CLI) $(PSERVER_MAIN) trainer/main.c
 TEST_SOURCES := $(wildcard tests/*/*.c)
 PROTO := $(patsubst %.proto,$(BUILD)/generated/%.pb-c,$(wildcard proto/*.proto))
 PROGRAMS := $(BIN)/pserver $(BIN)/trainer $(BIN)/sounder
@@ -98,7 +100,7 @@ $(BUILD)/libserving.a: $(call objects,$(SERVING))
 $(BUILD)/%.a:
 	@rm -f $@ && $(AR) rcs $@ $^
 
-$(BIN)/pserver: $(call objects,pserver/main.c) $(BUILD)/libpserver.a $(BUILD)/libcommon.a
+$(BIN)/pserver: $(call objects,$(PSERVER_MAIN)) $(BUILD)/libpserver.a $(BUILD)/libcommon.a
 $(BIN)/trainer: $(call objects,trainer/main.c) $(BUILD)/libtrainer.a $(BUILD)/libcommon.a
 $(BIN)/sounder: $(call objects,$(CLI)) $(BUILD)/libserving.a $(BUILD)/libtrainer.a $(BUILD)/libcommon.a
 $(PROGRAMS):

@@ -11,6 +11,7 @@
 #include "common/base/array.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
+#include "common/base/shortage.h"
 #include "common/base/thread.h"
 #include "common/base/watch.h"
 
@@ -35,6 +36,10 @@ struct watchdog {
     uint64_t insisted_ms;
     uint64_t wind_up_ms; /* its start, or its last progress */
     uint64_t progress;
+    struct shortage_probe probe;
+    uint64_t shortage_ms; /* its start, or the last progress in spite of it */
+    uint64_t shortage_progress;
+    bool warned_of_shortage;
 };
 
 void watchdog_note_signal(int signal_number)
@@ -116,6 +121,28 @@ static void check_deadline(struct watchdog *watchdog, const struct blocked_call 
     }
 }
 
+static void check_shortage(struct watchdog *watchdog)
+{
+    struct error error;
+    if (shortage_check(watchdog->probe, &error)) {
+        watchdog->shortage_ms = 0;
+        return;
+    }
+    if (!watchdog->warned_of_shortage) {
+        log_warning("%s", error.message);
+        watchdog->warned_of_shortage = true;
+    }
+    uint64_t now_ms = clock_ms();
+    uint64_t progress = watch_progress();
+    if (!watchdog->shortage_ms || progress != watchdog->shortage_progress) {
+        watchdog->shortage_ms = now_ms;
+    }
+    watchdog->shortage_progress = progress;
+    if (now_ms - watchdog->shortage_ms >= watchdog->deadline.timeout_ms) {
+        _exit(log_failure(&error));
+    }
+}
+
 static void keep_watch(void *context)
 {
     struct watchdog *watchdog = context;
@@ -129,6 +156,7 @@ static void keep_watch(void *context)
             check_wind_up(watchdog, status, &call);
         }
         check_deadline(watchdog, &call);
+        check_shortage(watchdog);
         poll(NULL, 0, WAIT_CHECK_MS);
     }
 }
@@ -137,6 +165,7 @@ bool watchdog_start(uint64_t timeout_ms, bool has_peers, struct error *error)
 {
     static struct watchdog watchdog;
     watchdog.deadline.timeout_ms = timeout_ms;
+    watchdog.probe = shortage_probe_open();
     watchdog.grace_ms = has_peers ? TELLING_PEERS_MS : 0;
     return thread_start(&watchdog.thread, "watchdog", keep_watch, &watchdog, error);
 }

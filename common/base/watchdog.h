@@ -2,6 +2,8 @@
  *
  * It logs what the other threads are blocked in (watch.h), and exits when
  *   - one has been blocked for the whole timeout;
+ *   - the process has been out of descriptors or address space (shortage.h), with no progress,
+ *     for as long;
  *   - the job is over, and the process does not get to its end;
  *   - the user has insisted with a second stop signal, and that has not been obeyed at once. */
 #pragma once

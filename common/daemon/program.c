@@ -11,6 +11,7 @@
 #include "common/base/clock.h"
 #include "common/base/event_loop.h"
 #include "common/base/log.h"
+#include "common/base/shortage.h"
 #include "common/base/version.h"
 #include "common/base/watch.h"
 #include "common/base/watchdog.h"
@@ -67,6 +68,7 @@ static bool prepare(const struct program *program, const struct job *job,
                     struct credentials *credentials, struct error *error)
 {
     bool has_peers = program->networked && job->cluster.endpoints.count > 0;
+    shortage_make_room();
     /* Another tool's log may wait in a pager with its results, for as long as the user likes. */
     if (program->starts_job) {
         TRY(log_start_writer(error));

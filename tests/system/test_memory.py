@@ -1,8 +1,11 @@
 """What bounds the memory of a pserver and of an export, and what happens when a limit is hit."""
+import contextlib
 import queue
 import random
 import re
+import resource
 import signal
+import socket
 from pathlib import Path
 
 import pytest
@@ -162,3 +165,63 @@ def test_an_export_that_is_cut_short_leaves_nothing(shop, clicks, env, stop):
     disk.mend()
     export(shop, env=env).expect(0)
     assert list(model.parent.iterdir()) == [model] and read_export(model)
+
+
+def limit(kind, soft, hard):
+    return {"preexec_fn": lambda: resource.setrlimit(kind, (soft, hard))}
+
+
+def test_a_pserver_outlives_a_shortage_of_descriptors(shop, clicks):
+    cluster = Cluster(shop, "--train", clicks, "--model", "lr", *ENDLESS, "--checkpoints", "saved",
+                      "--save-steps", 50, pservers=1, trainers=1)
+    pserver = cluster.start("pserver 0", **limit(resource.RLIMIT_NOFILE, 64, 200))
+    trainer = cluster.start_rest().await_training().members["trainer 0"]
+    host, port = cluster.endpoints[0].split(":")
+    with contextlib.ExitStack() as held:
+        for _ in range(250):
+            held.enter_context(socket.create_connection((host, port), DEADLINE_S))
+        pserver.await_log(r"refusing connections.* 200 file descriptors")
+        saves = trainer.log.count("saved step")
+        wait_until(lambda: trainer.log.count("saved step") > saves + 1, lambda: trainer.log)
+    shop.start("sounder", "status", "--endpoints", cluster.endpoints[0]).expect(0)
+
+
+def leave_no_descriptor(process):
+    """Returns the limits as they were."""
+    pid = process.popen.pid
+    used = {int(path.name) for path in Path(f"/proc/{pid}/fd").iterdir()}
+    lowest_free = min(set(range(len(used) + 1)) - used)
+    _, hard = resource.prlimit(pid, resource.RLIMIT_NOFILE)
+    return resource.prlimit(pid, resource.RLIMIT_NOFILE, (lowest_free, hard))
+
+
+def test_a_pserver_accepts_again_after_a_failure(shop):
+    cluster = Cluster(shop, pservers=1)
+    pserver = cluster.start("pserver 0")
+    pserver.await_log("listening")
+    with Stream(cluster.endpoints[0]) as stream:
+        stream.ask(declaration())
+        usual = leave_no_descriptor(pserver)
+        with socket.create_connection(cluster.endpoints[0].split(":"), DEADLINE_S):
+            pserver.await_log("Too many open files|refusing connections")
+    resource.prlimit(pserver.popen.pid, resource.RLIMIT_NOFILE, usual)
+    shop.start("sounder", "status", "--endpoints", cluster.endpoints[0]).expect(0)
+
+
+@pytest.mark.waits
+def test_a_lasting_shortage_ends_a_pserver_by_name(shop, clicks):
+    cluster = Cluster(shop, "--train", clicks, "--model", "lr", *ENDLESS, "--peer-timeout", 3,
+                      pservers=1, trainers=1)
+    pserver = cluster.start_rest().await_training().members["pserver 0"]
+    leave_no_descriptor(pserver)
+    pserver.expect(1, "error: out of file descriptors")
+
+
+@unsanitized
+@pytest.mark.parametrize("mib", [200, 300, 450])
+def test_a_trainer_that_is_short_of_address_space_ends(shop, clicks, mib):
+    trainer = shop.start("trainer", "--train", clicks, "--threads", 2, "--cpu-level", "portable",
+                         "--steps", 2, **limit(resource.RLIMIT_AS, mib << 20, mib << 20))
+    if trainer.popen.wait(DEADLINE_S) != 0 or mib == 200:
+        trainer.expect(1)
+        assert re.search("out of memory|Cannot allocate memory|cannot start a", trainer.log)

@@ -1,0 +1,75 @@
+/* gRPC stops listening for good, and silently, once accept4() has failed for want of a descriptor
+ * or of memory. It takes no TLS connection that we have accepted ourselves. So the pserver has an
+ * accept4() of its own, which the dynamic linker gives to gRPC in place of the C library's.
+ *
+ * It also keeps the last descriptors from connections, so that the job can go on saving. */
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "common/base/clock.h"
+#include "common/base/log.h"
+
+enum {
+    KEPT_DESCRIPTORS = 32,
+    RETRY_MS = 20, /* the caller polls again at once */
+    WARNING_MS = 10000
+};
+
+static bool warning_is_due(void)
+{
+    static atomic_uint_fast64_t next_ms;
+    uint_fast64_t due_ms = next_ms;
+    uint64_t now_ms = clock_ms();
+    return now_ms >= due_ms &&
+           atomic_compare_exchange_strong(&next_ms, &due_ms, now_ms + WARNING_MS);
+}
+
+/* A new descriptor is the lowest that is free, so a high one means that few are left. */
+static bool is_affordable(int fd)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || (rlim_t)fd + KEPT_DESCRIPTORS < limit.rlim_cur) {
+        return true;
+    }
+    if (warning_is_due()) {
+        log_warning("refusing connections, since nearly all %ju file descriptors are in use; "
+                    "raise ulimit -n",
+                    (uintmax_t)limit.rlim_cur);
+    }
+    return false;
+}
+
+/* These say that nobody is waiting, or that the listener has been shut down. */
+static bool is_usual(int cause)
+{
+    return cause == EAGAIN || cause == EINTR || cause == EINVAL || cause == EBADF;
+}
+
+__attribute__((visibility("default"))) int accept4(int fd, __SOCKADDR_ARG addr, socklen_t *addr_len,
+                                                   int flags)
+{
+    int connection = accept(fd, addr, addr_len);
+    if (connection >= 0 && is_affordable(connection)) {
+        fcntl(connection, F_SETFD, flags & SOCK_CLOEXEC ? FD_CLOEXEC : 0);
+        fcntl(connection, F_SETFL, flags & SOCK_NONBLOCK ? O_NONBLOCK : 0);
+        return connection;
+    }
+    if (connection >= 0) {
+        close(connection);
+        errno = EINTR; /* so that the caller goes on to the next */
+    } else if (!is_usual(errno)) {
+        int cause = errno;
+        if (warning_is_due()) {
+            log_warning("cannot accept a connection: %s", strerror(cause));
+        }
+        poll(NULL, 0, RETRY_MS);
+        errno = EAGAIN;
+    }
+    return -1;
+}
