@@ -57,7 +57,7 @@ objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 # ---- Build ----
 
 .PHONY: all help deps lint-deps demo docs clean test test-unit test-system test-oracle test-cluster soak fuzz bench bench-scale \
-	bench-endless bench-scoring bench-modes bench-peers format lint lint-structure
+	bench-endless bench-scoring bench-modes bench-trainers bench-latency bench-peers format lint lint-structure
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -209,6 +209,12 @@ bench-scoring: all $(BUILD)/tests/bench/scoring ## measure libsounder-score's la
 
 bench-modes: all ## measure each mode's AUC, speed and traffic (TRAIN=... TEST=...)
 	$(PYTHON) tests/bench/modes.py $(BUILD) --train '$(TRAIN)' --test '$(TEST)' $(BENCH_FLAGS)
+
+bench-trainers: all ## measure each mode's AUC on 2 to 32 trainers (TRAIN=... TEST=...)
+	$(PYTHON) tests/bench/trainers.py $(BUILD) --train '$(TRAIN)' --test '$(TEST)' $(BENCH_FLAGS)
+
+bench-latency: all ## measure 16 async trainers' AUC and speed behind a slow link
+	$(PYTHON) tests/bench/latency.py $(BUILD) $(BENCH_FLAGS)
 
 bench-peers: all ## time Sounder beside TensorFlow, PyTorch, Vowpal Wabbit and Paddle (PEERS_DIR=...)
 	$(PYTHON) tests/bench/bench_peers.py $(BUILD) $(BENCH_FLAGS)

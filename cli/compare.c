@@ -1,8 +1,9 @@
-/* sounder compare: one job, run in one process and on a cluster, with the same examples in each
- * step. */
+/* sounder compare: one job, run in one process and on a cluster. Either each step has the same
+ * examples in both, or only the two models' test AUCs are compared. */
 #include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <math.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -21,7 +22,9 @@ enum {
 
 struct comparison {
     const struct options *options;
-    struct job plan;       /* of the run on the cluster */
+    struct job plan; /* of the run on the cluster */
+    bool by_auc;
+    bool by_step;
     size_t lines_per_step; /* of the cluster's loss log */
     char folder[PATH_MAX];
     char loss_log[PATH_MAX];
@@ -30,8 +33,37 @@ struct comparison {
     struct trial baseline[TRIALS];
 };
 
-/* Outside sync mode the batch is divided among the threads. A line of the loss log then covers one
- * thread of each trainer, so it takes as many lines as threads to cover a local step's examples. */
+/* The batch is divided among the threads. A line of the loss log then covers one thread of each
+ * trainer, so it takes as many lines as threads to cover a local step's examples. */
+static void match_async_steps(struct comparison *comparison)
+{
+    struct job *job = &comparison->plan;
+    uint64_t threads = job->cluster.trainers * job->cluster.threads;
+    if (job->training.batch_size % threads != 0) {
+        log_warning("--batch-size does not divide among %" PRIu64 " threads, so the cluster's "
+                    "steps see more examples than the local ones",
+                    threads);
+    }
+    comparison->lines_per_step = job->cluster.threads;
+    job->training.batch_size = howmany(job->training.batch_size, threads);
+    job->optimizer.lr_decay_steps =
+        MIN(job->optimizer.lr_decay_steps, (uint64_t)1e12) * job->cluster.threads;
+    if (job->training.steps != UNSET) {
+        job->training.steps = MIN(job->training.steps, (uint64_t)1e15) * job->cluster.threads;
+    }
+}
+
+/* Each thread keeps the whole batch, as in sounder run. A step of the cluster is then one batch of
+ * every trainer, so it takes fewer steps to see as many examples. */
+static void match_async_examples(struct job *job)
+{
+    uint64_t trainers = job->cluster.trainers;
+    job->optimizer.lr_decay_steps = howmany(job->optimizer.lr_decay_steps, trainers);
+    if (job->training.steps != UNSET) {
+        job->training.steps = howmany(job->training.steps, trainers);
+    }
+}
+
 static bool plan_cluster(struct comparison *comparison, struct error *error)
 {
     const struct options *options = comparison->options;
@@ -51,21 +83,20 @@ static bool plan_cluster(struct comparison *comparison, struct error *error)
     job->reporting.summary = NULL;
     job->reporting.loss_log = NULL;
     job->reporting.curves = NULL;
-    comparison->lines_per_step = job->cluster.mode == MODE_SYNC ? 1 : job->cluster.threads;
-    if (job->cluster.mode != MODE_SYNC) {
-        if (job->training.batch_size % threads != 0) {
-            log_warning("--batch-size does not divide among %" PRIu64 " threads, so the cluster's "
-                        "steps see more examples than the local ones",
-                        threads);
-        }
-        job->training.batch_size = howmany(job->training.batch_size, threads);
-        job->optimizer.lr_decay_steps =
-            MIN(job->optimizer.lr_decay_steps, (uint64_t)1e12) * job->cluster.threads;
-        if (job->training.steps != UNSET) {
-            job->training.steps = MIN(job->training.steps, (uint64_t)1e15) * job->cluster.threads;
-        }
+    comparison->lines_per_step = 1;
+    comparison->by_auc = options_given(options, "cluster-auc-delta");
+    comparison->by_step =
+        job->cluster.mode == MODE_SYNC || !comparison->by_auc || options_given(options, "delta");
+    if (comparison->by_auc && job->data.test.count == 0) {
+        return FAIL(error, STATUS_INVALID, "--cluster-auc-delta needs --test");
     }
-    if (job->model.dropout > 0 || job->model.batch_norm || job->optimizer.clip_norm > 0) {
+    if (!comparison->by_step) {
+        match_async_examples(job);
+    } else if (job->cluster.mode != MODE_SYNC) {
+        match_async_steps(comparison);
+    }
+    if (comparison->by_step &&
+        (job->model.dropout > 0 || job->model.batch_norm || job->optimizer.clip_norm > 0)) {
         log_warning("--dropout, --batch-norm and --clip-norm work on each slice, so a run with one "
                     "slice will differ");
     }
@@ -167,8 +198,15 @@ static bool write_report(const struct comparison *comparison, bool passed, struc
         runs[trial] = (struct report_run){TRIAL_NAMES[trial], comparison->trials[trial].figures};
     }
     char verdict[128];
-    text_format(verdict, sizeof verdict, "%s, with --delta %g.", passed ? "PASS" : "FAIL",
-                job->tool.delta);
+    text_format(verdict, sizeof verdict, "%s", passed ? "PASS" : "FAIL");
+    if (comparison->by_step) {
+        text_append(verdict, sizeof verdict, ", with --delta %g", job->tool.delta);
+    }
+    if (comparison->by_auc) {
+        text_append(verdict, sizeof verdict, ", with --cluster-auc-delta %g",
+                    job->tool.cluster_auc_delta);
+    }
+    text_append(verdict, sizeof verdict, ".");
     struct report report = {"sounder compare", comparison->options, runs, TRIALS, verdict};
     return report_write(&report,
                         &(struct deadline){.timeout_ms = cluster_timeout_ms(&job->cluster)}, error);
@@ -200,11 +238,13 @@ static int compare(struct comparison *comparison)
     if (status != EXIT_DONE) {
         return status;
     }
-    struct criteria criteria = {.delta = job->tool.delta,
-                                .auc_delta = job->tool.auc_delta,
-                                .matching_steps =
-                                    matching_steps(job, &comparison->trials[TRIAL_LOCAL]),
-                                .whole_epochs = job->training.steps == UNSET};
+    struct criteria criteria = {
+        .delta = job->tool.delta,
+        .by_step = comparison->by_step,
+        .cluster_auc_delta = comparison->by_auc ? job->tool.cluster_auc_delta : NAN,
+        .auc_delta = job->tool.auc_delta,
+        .matching_steps = matching_steps(job, &comparison->trials[TRIAL_LOCAL]),
+        .whole_epochs = job->training.steps == UNSET};
     bool passed = verdict_print(criteria, comparison->trials,
                                 job->tool.baseline ? comparison->baseline : NULL);
     if (job->reporting.report && !write_report(comparison, passed, &error)) {
@@ -236,6 +276,7 @@ const struct program COMMAND_COMPARE = {
         "Usage: sounder compare --train PATH --delta D [--pservers 2 --trainers 2] [OPTION]...\n"
         "Runs a job in one process and on a cluster, prints both losses at each step, and exits 1 "
         "if\n"
-        "any pair is more than D apart. It implies --split example --shuffle false.\n",
+        "any pair is more than D apart. It implies --split example --shuffle false.\n"
+        "Outside sync mode, give --test PATH --cluster-auc-delta X in place of --delta.\n",
     .run = run,
     .starts_job = true};

@@ -68,7 +68,7 @@ static bool judge_auc(const char *subject, double now, double before, double del
     return near;
 }
 
-static bool judge_cluster(struct criteria criteria, const struct trial trials[TRIALS])
+static bool judge_steps(struct criteria criteria, const struct trial trials[TRIALS])
 {
     struct trial matching[TRIALS] = {trials[TRIAL_LOCAL], trials[TRIAL_CLUSTER]};
     size_t steps = criteria.matching_steps;
@@ -80,8 +80,26 @@ static bool judge_cluster(struct criteria criteria, const struct trial trials[TR
         printf("later steps are left out: an epoch ends with a short batch, so their examples "
                "differ\n");
     }
-    bool passed = judge_losses("local against cluster", &matching[TRIAL_LOCAL],
-                               &matching[TRIAL_CLUSTER], criteria.delta);
+    return judge_losses("local against cluster", &matching[TRIAL_LOCAL], &matching[TRIAL_CLUSTER],
+                        criteria.delta);
+}
+
+static bool judge_cluster_auc(const struct trial trials[TRIALS], double delta)
+{
+    if (isnan(trials[TRIAL_LOCAL].auc) || isnan(trials[TRIAL_CLUSTER].auc)) {
+        puts("cluster against local: --test has only one label, so there is no AUC to compare");
+        return false;
+    }
+    return judge_auc("cluster against local", trials[TRIAL_CLUSTER].auc, trials[TRIAL_LOCAL].auc,
+                     delta);
+}
+
+static bool judge_cluster(struct criteria criteria, const struct trial trials[TRIALS])
+{
+    bool passed = !criteria.by_step || judge_steps(criteria, trials);
+    if (!isnan(criteria.cluster_auc_delta)) {
+        passed &= judge_cluster_auc(trials, criteria.cluster_auc_delta);
+    }
     uint64_t local = json_count_at(trials[TRIAL_LOCAL].figures, "examples");
     uint64_t cluster = json_count_at(trials[TRIAL_CLUSTER].figures, "examples");
     if (criteria.whole_epochs && local != cluster) {
@@ -99,7 +117,9 @@ bool verdict_print(struct criteria criteria, const struct trial trials[TRIALS],
     for (size_t t = 0; baseline && t < TRIALS; t++) {
         const char *subject =
             t == TRIAL_LOCAL ? "local against baseline" : "cluster against baseline";
-        passed &= judge_losses(subject, &trials[t], &baseline[t], criteria.delta);
+        if (t == TRIAL_LOCAL || criteria.by_step) {
+            passed &= judge_losses(subject, &trials[t], &baseline[t], criteria.delta);
+        }
         passed &= judge_auc(subject, trials[t].auc, baseline[t].auc, criteria.auc_delta);
     }
     puts(passed ? "PASS" : "FAIL");

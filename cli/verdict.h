@@ -4,10 +4,12 @@
 #include "cli/trial.h"
 
 struct criteria {
-    double delta; /* the most that two losses of one step may differ by */
-    double auc_delta;
-    size_t matching_steps; /* those in which both runs see the same examples */
-    bool whole_epochs;     /* so both must train on as many examples */
+    double delta;             /* the most that two losses of one step may differ by */
+    bool by_step;             /* the cluster's losses are held to that */
+    double cluster_auc_delta; /* NaN if the two runs' AUCs are not compared */
+    double auc_delta;         /* against the baseline */
+    size_t matching_steps;    /* those in which both runs see the same examples */
+    bool whole_epochs;        /* so both must train on as many examples */
 };
 
 /* `baseline` may be NULL. Returns whether the comparison passed. */

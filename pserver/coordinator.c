@@ -217,7 +217,7 @@ static void check_start(struct coordinator *coordinator, uint64_t now_ms)
     }
 }
 
-static void check_progress(struct coordinator *coordinator)
+static void check_progress(struct coordinator *coordinator, uint64_t now_ms)
 {
     struct job_progress *progress = &coordinator->job_progress;
     bool trained = coordinator->started;
@@ -227,7 +227,7 @@ static void check_progress(struct coordinator *coordinator)
         progress->records[t].away = !member->holder || member->silent;
         trained &= member->trained;
     }
-    coordinator->version += job_progress_refresh(progress);
+    coordinator->version += job_progress_refresh(progress, now_ms);
     add_up_totals(coordinator);
     if (trained && job_progress_is_delivered(progress) && !coordinator->all_trained) {
         coordinator->all_trained = true;
@@ -311,7 +311,7 @@ static bool take_news(struct coordinator *coordinator, struct member_record *mem
     if (!coordinator->started) {
         check_start(coordinator, now_ms);
     }
-    check_progress(coordinator);
+    check_progress(coordinator, now_ms);
     return true;
 }
 
@@ -348,17 +348,29 @@ bool coordinator_take_report(struct coordinator *coordinator, const Sounder__Tal
            job_progress_add_report(&coordinator->job_progress, report->trainer, report, error);
 }
 
-void coordinator_leave(struct coordinator *coordinator, struct connection *connection)
+void coordinator_leave(struct coordinator *coordinator, struct connection *connection,
+                       uint64_t now_ms)
 {
     if (coordinator_admits(connection)) {
         connection->member->holder = NULL;
-        check_progress(coordinator);
+        check_progress(coordinator, now_ms);
     }
 }
 
 bool coordinator_admits(const struct connection *connection)
 {
     return connection->member && connection->member->holder == connection;
+}
+
+struct state_version coordinator_state_version(const struct coordinator *coordinator,
+                                               const struct connection *connection)
+{
+    struct state_version version = {coordinator->version, 0};
+    if (coordinator_admits(connection) && is_replaceable(coordinator, connection->member)) {
+        version.granted = job_progress_granted(
+            &coordinator->job_progress, (uint32_t)(connection->member - coordinator->trainers));
+    }
+    return version;
 }
 
 const Sounder__View *coordinator_cluster_state(const struct coordinator *coordinator,
@@ -418,7 +430,7 @@ void coordinator_tick(struct coordinator *coordinator, struct stall stall, uint6
         member->silent = now_ms >= member->heard_ms + lease_ms(coordinator);
         member->gauges[GAUGE_SPEED] *= now_ms < member->heard_ms + LATE_MS;
     }
-    check_progress(coordinator);
+    check_progress(coordinator, now_ms);
     struct stragglers stragglers = stragglers_find(coordinator, stall, now_ms);
     if (now_ms >= stragglers.since_ms + coordinator->timeout_ms) {
         struct ending ending = {EXIT_RETRY, ""};

@@ -101,9 +101,19 @@ bool coordinator_take_report(struct coordinator *coordinator, const Sounder__Tal
                              struct error *error);
 
 /* The connection has closed. */
-void coordinator_leave(struct coordinator *coordinator, struct connection *connection);
+void coordinator_leave(struct coordinator *coordinator, struct connection *connection,
+                       uint64_t now_ms);
 
 bool coordinator_admits(const struct connection *connection);
+
+/* When either changes, the member should be sent the cluster state at once. */
+struct state_version {
+    uint64_t shared;
+    uint64_t granted; /* a trainer's permits, which are news to it alone */
+};
+
+struct state_version coordinator_state_version(const struct coordinator *coordinator,
+                                               const struct connection *connection);
 
 /* A message with room for its parts. It points into itself and at the coordinator. */
 struct cluster_state_message {

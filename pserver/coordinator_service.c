@@ -11,6 +11,7 @@ struct heartbeat_stream {
     struct coordinator_service *service;
     struct rpc_call *call;
     struct connection connection;
+    struct state_version sent;
     LIST_ENTRY(heartbeat_stream) link;
 };
 
@@ -18,7 +19,6 @@ struct coordinator_service {
     struct event_loop *loop;
     pthread_mutex_t lock;
     struct coordinator coordinator;
-    uint64_t announced_version;
     atomic_size_t watchers; /* open streams of sounder status */
     struct cluster_state_message cluster_state;
     LIST_HEAD(, heartbeat_stream) streams;
@@ -53,20 +53,21 @@ static bool send_cluster_state(struct heartbeat_stream *stream, struct error *er
     struct coordinator_service *service = stream->service;
     const Sounder__View *state = coordinator_cluster_state(
         &service->coordinator, &stream->connection, &service->cluster_state);
+    stream->sent = coordinator_state_version(&service->coordinator, &stream->connection);
     return rpc_call_send(stream->call, state, error);
 }
 
 /* A state that cannot be queued is made up for by the answer to the member's next heartbeat. */
 static void announce_changes(struct coordinator_service *service)
 {
-    if (service->announced_version == service->coordinator.version) {
-        return;
-    }
-    service->announced_version = service->coordinator.version;
     struct heartbeat_stream *stream;
     LIST_FOREACH (stream, &service->streams, link) {
         struct error ignored;
-        if (coordinator_admits(&stream->connection)) {
+        struct state_version version =
+            coordinator_state_version(&service->coordinator, &stream->connection);
+        bool changed =
+            version.shared != stream->sent.shared || version.granted != stream->sent.granted;
+        if (changed && coordinator_admits(&stream->connection)) {
             send_cluster_state(stream, &ignored);
         }
     }
@@ -106,7 +107,7 @@ static void close_stream(void *state)
     struct heartbeat_stream *stream = state;
     struct coordinator_service *service = stream->service;
     pthread_mutex_lock(&service->lock);
-    coordinator_leave(&service->coordinator, &stream->connection);
+    coordinator_leave(&service->coordinator, &stream->connection, clock_ms());
     LIST_REMOVE(stream, link);
     announce_changes(service);
     pthread_mutex_unlock(&service->lock);

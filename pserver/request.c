@@ -124,7 +124,8 @@ static bool read_scaling(const Sounder__Push *part, struct scaling *scaling, str
     *scaling = (struct scaling){.factor = message->factor,
                                 .means = message->means,
                                 .batches = message->batches,
-                                .part = (enum gradient_part)message->part};
+                                .part = (enum gradient_part)message->part,
+                                .damped = message->damped};
     bool factor_fits = scaling->factor > 0 && scaling->factor <= 1;
     bool counts_fit =
         scaling->means >= 0 && scaling->means <= UINT32_MAX && scaling->batches <= UINT32_MAX;

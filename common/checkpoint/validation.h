@@ -15,6 +15,7 @@ struct quality {
     double accuracy;
     double calibration;
     double group_auc;
+    double base_rate; /* the positives' share. It is not saved, so it is 0 in one that was read. */
 };
 
 json_t *quality_to_json(const struct quality *quality);

@@ -14,6 +14,7 @@ void job_progress_open(struct job_progress *progress, uint32_t trainers,
     assert(trainers <= TRAINERS_MAX && start->slices <= SLICES_MAX);
     uint64_t steps = start->steps;
     progress->trainers = trainers;
+    progress->staleness_control.trainers = trainers;
     progress->steps.first = steps;
     progress->logged_examples = start->examples;
     progress->logged_bad_lines = start->bad_lines;
@@ -25,8 +26,9 @@ void job_progress_open(struct job_progress *progress, uint32_t trainers,
     for (uint32_t t = 0; t < trainers; t++) {
         progress->records[t] = (struct trainer_record){
             .begun = steps, .finished = steps, .received = steps, .settled = steps};
+        staleness_control_reset(&progress->staleness_control, t, steps);
     }
-    job_progress_refresh(progress);
+    job_progress_refresh(progress, 0);
 }
 
 void job_progress_close(struct job_progress *progress)
@@ -64,6 +66,16 @@ static void drop_logged_steps(struct job_progress *progress, uint64_t logged)
     }
 }
 
+/* One batch is pushed as soon as it is computed, and is applied by the time that another trainer
+ * has heard and pulled. Several go out later, and for them a round trip more is cheap. */
+static void take_permit_request(struct permits *permits, const Sounder__Tally *report)
+{
+    uint64_t returned = report->permit_batches > 1 ? report->settled : report->finished;
+    permits->wanted = MAX(permits->wanted, report->wanted);
+    permits->returned = MAX(permits->returned, returned);
+    permits->batches = MIN(MAX(report->permit_batches, 1), UINT32_MAX);
+}
+
 bool job_progress_add_report(struct job_progress *progress, uint32_t trainer,
                              const Sounder__Tally *report, struct error *error)
 {
@@ -76,6 +88,7 @@ bool job_progress_add_report(struct job_progress *progress, uint32_t trainer,
     if (record->closed) {
         return true;
     }
+    take_permit_request(&progress->staleness_control.permits[trainer], report);
     record->begun = MAX(record->begun, report->begun);
     record->finished = MAX(record->finished, report->finished);
     TRY(loss_queue_read(&progress->steps, report->batches, &record->received, error));
@@ -100,6 +113,7 @@ void job_progress_replace(struct job_progress *progress, uint32_t trainer)
     progress->repeated_batches += in_flight_count(record);
     record->begun = record->settled;
     record->paused = 0;
+    staleness_control_reset(&progress->staleness_control, trainer, record->settled);
     progress->pause_wanted = trainer == 0 ? 0 : progress->pause_wanted;
 }
 
@@ -127,7 +141,20 @@ static bool rank_trainers(struct job_progress *progress)
     return moved;
 }
 
-bool job_progress_refresh(struct job_progress *progress)
+static void grant_permits(struct job_progress *progress, uint64_t now_ms)
+{
+    struct staleness_control *control = &progress->staleness_control;
+    uint64_t batches = progress->cut.earlier_steps;
+    for (uint32_t t = 0; t < progress->trainers; t++) {
+        const struct trainer_record *record = &progress->records[t];
+        control->permits[t].absent = record->closed || record->away;
+        batches += control->permits[t].returned;
+    }
+    control->window = MAX(control->window, staleness_window(batches));
+    staleness_control_grant(control, progress->pause != 0, now_ms);
+}
+
+bool job_progress_refresh(struct job_progress *progress, uint64_t now_ms)
 {
     uint64_t pause = progress->records[0].away ? 0 : progress->pause_wanted;
     bool at_rest = pause != 0;
@@ -147,6 +174,7 @@ bool job_progress_refresh(struct job_progress *progress)
     bool news = pause != progress->pause || at_rest != progress->at_rest;
     progress->pause = pause;
     progress->at_rest = at_rest;
+    grant_permits(progress, now_ms);
     return (rank_trainers(progress) && progress->bounded) || news;
 }
 
@@ -166,6 +194,8 @@ Sounder__Standing *job_progress_write(const struct job_progress *progress, uint3
     out->message.slowest_trainer = other.trainer;
     out->message.logged = progress->steps.first;
     out->message.pause = progress->pause;
+    out->message.granted = job_progress_granted(progress, trainer);
+    out->message.window = progress->staleness_control.window;
     if (trainer == 0) {
         out->message.steps = loss_queue_write(&progress->steps, progress->complete, &out->steps);
         out->message.cut = progress->at_rest ? position_write(&progress->cut, &out->cut) : NULL;

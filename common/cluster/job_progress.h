@@ -10,6 +10,7 @@
 #include "common/base/limits.h"
 #include "common/cluster/loss_queue.h"
 #include "common/cluster/position_wire.h"
+#include "common/cluster/staleness_control.h"
 
 /* The first four count batches, as a trainer's report (Tally) does. */
 struct trainer_record {
@@ -37,6 +38,7 @@ struct job_progress {
     } slowest[2];
     uint64_t staleness_max;
     uint64_t repeated_batches;
+    struct staleness_control staleness_control;
 
     struct position cut; /* what has been settled; its totals are what resuming there would add */
     uint64_t pause_wanted;
@@ -56,8 +58,14 @@ bool job_progress_add_report(struct job_progress *progress, uint32_t trainer,
 /* A new process takes the trainer's place. */
 void job_progress_replace(struct job_progress *progress, uint32_t trainer);
 
-/* Call it after any change. Returns whether some trainer should hear of it at once. */
-bool job_progress_refresh(struct job_progress *progress);
+/* Call it after any change, and as time passes. Returns whether all trainers should hear of it at
+ * once. So should any one whose job_progress_granted() has changed. */
+bool job_progress_refresh(struct job_progress *progress, uint64_t now_ms);
+
+static inline uint64_t job_progress_granted(const struct job_progress *progress, uint32_t trainer)
+{
+    return progress->staleness_control.permits[trainer].granted;
+}
 
 /* Whether trainer 0 has logged every step so far. */
 bool job_progress_is_delivered(const struct job_progress *progress);

@@ -32,16 +32,37 @@ bool trainer_progress_add_batch(struct trainer_progress *progress, uint64_t numb
     return true;
 }
 
+static bool exceeds_max_staleness(const struct trainer_progress *progress, uint64_t number)
+{
+    return number >= progress->slowest && number - progress->slowest >= progress->max_staleness;
+}
+
 /* A batch that a later one has overtaken is never held, or the trainer could not come to rest. */
-bool trainer_progress_permits(const struct trainer_progress *progress, uint64_t number)
+bool trainer_progress_may_begin(const struct trainer_progress *progress, uint64_t number)
 {
     if (number < progress->offsets.begun) {
         return true;
     }
     bool pausing = progress->pause || progress->pause_wanted;
-    bool too_stale =
-        number >= progress->slowest && number - progress->slowest >= progress->max_staleness;
-    return !pausing && !too_stale && number < progress->logged + LOSS_QUEUE_MAX;
+    return !pausing && !exceeds_max_staleness(progress, number) &&
+           number < progress->logged + LOSS_QUEUE_MAX;
+}
+
+bool trainer_progress_is_too_far_ahead(const struct trainer_progress *progress, uint64_t number)
+{
+    assert(progress->permit_terms.batches <= progress->max_staleness);
+    return exceeds_max_staleness(progress, number + progress->permit_terms.batches - 1);
+}
+
+bool trainer_progress_ask_permit(struct trainer_progress *progress, uint64_t number)
+{
+    if (!trainer_progress_needs_permits(progress) || number < progress->granted) {
+        return true;
+    }
+    if (!trainer_progress_is_too_far_ahead(progress, number)) {
+        progress->wanted = MAX(progress->wanted, number + 1);
+    }
+    return false;
 }
 
 bool trainer_progress_is_delivered(const struct trainer_progress *progress)
@@ -68,6 +89,8 @@ Sounder__Tally *trainer_progress_write(const struct trainer_progress *progress,
     message->marks = (uint64_t *)out->offsets;
     message->n_marks = slices * OFFSET_NUMBERS;
     message->steps_logged = progress->steps_logged;
+    message->wanted = progress->wanted;
+    message->permit_batches = progress->permit_terms.batches;
     message->pause_wanted = progress->pause_wanted;
     message->paused = offsets->settled == offsets->begun ? progress->pause : 0;
     return message;
@@ -83,6 +106,8 @@ bool trainer_progress_read(struct trainer_progress *progress, const Sounder__Sta
     progress->slowest_trainer = job->slowest_trainer;
     progress->pause = job->pause;
     progress->logged = job->logged;
+    progress->granted = job->granted;
+    progress->window = job->window;
     if (job->cut) {
         progress->cut_pause = job->pause;
         position_read(&progress->cut, job->cut);

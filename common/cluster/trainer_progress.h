@@ -5,6 +5,13 @@
 #include "common/cluster/loss_queue.h"
 #include "common/cluster/offset_tracker.h"
 
+/* How a trainer takes part in staleness control. A zeroed one does not. */
+struct permit_terms {
+    uint64_t batches; /* that one permit covers */
+    uint64_t
+        full_window; /* from this window on, the trainers could not fill it, and need no permit */
+};
+
 struct trainer_progress {
     uint32_t trainer;
     uint64_t incarnation;
@@ -16,6 +23,11 @@ struct trainer_progress {
     uint32_t slowest_trainer;
     uint64_t logged; /* the steps that the coordinator no longer holds */
     uint64_t pause;  /* the one that the coordinator has called, or 0 */
+
+    struct permit_terms permit_terms;
+    uint64_t wanted; /* these three as in staleness_control.h */
+    uint64_t granted;
+    uint64_t window;
 
     /* Of trainer 0 only. */
     struct loss_queue steps;
@@ -35,7 +47,20 @@ bool trainer_progress_add_batch(struct trainer_progress *progress, uint64_t numb
                                 struct loss loss, struct error *error);
 
 /* Whether this trainer may begin the batch with that number. */
-bool trainer_progress_permits(const struct trainer_progress *progress, uint64_t number);
+bool trainer_progress_may_begin(const struct trainer_progress *progress, uint64_t number);
+
+/* Whether it must have a permit before it pulls. */
+static inline bool trainer_progress_needs_permits(const struct trainer_progress *progress)
+{
+    return progress->window > 0 && progress->window < progress->permit_terms.full_window;
+}
+
+/* Whether --max-staleness would keep it from using a whole permit from that batch on. It then asks
+ * for none, since the trainer that it waits for may need it. */
+bool trainer_progress_is_too_far_ahead(const struct trainer_progress *progress, uint64_t number);
+
+/* Whether it may pull for that batch. If not, its next report asks for a permit. */
+bool trainer_progress_ask_permit(struct trainer_progress *progress, uint64_t number);
 
 /* Whether the coordinator has every finished batch. */
 bool trainer_progress_is_delivered(const struct trainer_progress *progress);

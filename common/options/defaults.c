@@ -107,6 +107,8 @@ void defaults_derive(struct options *options)
     default_count(&job->communicator.send_queue_size, 2 * job->cluster.threads);
     default_count(&job->communicator.max_merge_var_num, job->cluster.threads);
     default_count(&job->communicator.min_send_grad_num_before_recv, job->cluster.threads);
+    job->communicator.merge_given = options_given(options, "max-merge-var-num");
+    job->communicator.pull_interval_given = options_given(options, "min-send-grad-num-before-recv");
     job->communicator.sends_directly = sends_directly(options);
     if (!options_given(options, "is-sgd-optimizer")) {
         job->communicator.is_sgd_optimizer = strcmp(job->optimizer.dense_optimizer, "sgd") == 0 &&

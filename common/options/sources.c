@@ -129,14 +129,19 @@ bool source_environment(struct options *options, struct error *error)
 }
 
 /* Another tool's key is passed over, unless it looks like an option that lost its prefix. */
-static bool check_foreign_key(const struct assignment *assignment, struct error *error)
+static bool check_foreign_key(const struct assignment *assignment, const char *where,
+                              struct error *error)
 {
     const struct option *meant =
         find_variable(span_of(assignment->key + strspn(assignment->key, "-")));
-    if (meant && !assignment->referenced) {
+    if (!meant || assignment->referenced) {
+        return true;
+    }
+    if (!meant->warns_bare) {
         return FAIL(error, STATUS_INVALID, "it would have no effect; the option's key is %s",
                     option_variable(meant).text);
     }
+    log_warning("%s: it has no effect; the option's key is %s", where, option_variable(meant).text);
     return true;
 }
 
@@ -151,7 +156,7 @@ static bool apply_assignment(struct options *options, const struct assignment *a
                           where, error);
     }
     if (strncasecmp(assignment->key, VARIABLE_PREFIX, PREFIX_LENGTH) != 0) {
-        return check_foreign_key(assignment, error);
+        return check_foreign_key(assignment, where, error);
     }
     struct span name = span_of(assignment->key + PREFIX_LENGTH);
     const struct option *option = find_variable(name);

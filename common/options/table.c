@@ -199,6 +199,12 @@ const struct option OPTIONS[] = {
      .max = SLICES_MAX, .agreed = true,
      .help = "The parts that a step's batch is cut into. With the same count, every cluster and "
              "a single process give the same model, bit for bit."},
+    {OPTION("staleness-control", ENUM, cluster.staleness_control), CHOICES("auto", "none"),
+     .fallback = "auto", .modes = ~(1U << MODE_SYNC), .warns_bare = true,
+     .help =
+         "Outside sync mode, auto lets few batches be in flight while the model is new, and more "
+         "as it settles, and shortens the steps of stale gradients. Without it, many trainers can "
+         "ruin a model."},
     {OPTION("max-staleness", INTEGER, cluster.max_staleness), .derived = "no limit", .min = 1,
      .max = 1e15, .agreed = true, .modes = ~(1U << MODE_SYNC),
      .help = "Outside sync mode, the most batches that a trainer may be ahead of the slowest one "
@@ -404,6 +410,10 @@ const struct option OPTIONS[] = {
 
     {OPTION("delta", NUMBER, tool.delta), .group = "sounder compare", .fallback = "1e-5",
      .max = 1e300, .help = "The most that two losses of one step may differ by."},
+    {OPTION("cluster-auc-delta", NUMBER, tool.cluster_auc_delta), .derived = "off", .max = 1,
+     .warns_bare = true,
+     .help = "The most that the cluster's test AUC may differ from the local run's. Outside sync "
+             "mode, the losses are then compared only if --delta is given."},
     {OPTION("save-baseline", TEXT, tool.save_baseline), .placeholder = "FILE",
      .help = "If the comparison passes, write its losses and AUC here."},
     {OPTION("baseline", TEXT, tool.baseline), .placeholder = "FILE",

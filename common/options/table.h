@@ -36,6 +36,7 @@ struct option {
     bool communicator; /* a knob of async mode, also read as FLAGS_communicator_NAME */
     unsigned modes;    /* if not 0, it has an effect only in these: a bit for each enum mode */
     bool flag_only;    /* it has no variable */
+    bool warns_bare;   /* older job files may use its name without SOUNDER_ for their own ends */
     const char *help;
 };
 

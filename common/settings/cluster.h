@@ -19,6 +19,11 @@ enum mode {
     MODE_GEO,
 };
 
+enum staleness_control_choice {
+    STALENESS_CONTROL_AUTO,
+    STALENESS_CONTROL_NONE,
+};
+
 /* The job's processes, this one's place among them, and how they keep in step. */
 struct cluster_settings {
     const char *job_name;
@@ -36,6 +41,7 @@ struct cluster_settings {
     uint64_t threads;
     int mode;
     uint64_t slices;
+    int staleness_control;
     uint64_t max_staleness;
     double peer_timeout_s;
     const struct credentials *credentials; /* no option: what the access settings name */
@@ -53,6 +59,8 @@ struct communicator_settings {
     bool merge_sparse_grad;
     uint64_t thread_pool_size;
     bool fake_rpc;
+    bool merge_given;         /* no option: the user gave --max-merge-var-num */
+    bool pull_interval_given; /* likewise --min-send-grad-num-before-recv */
     bool sends_directly; /* no option: one thread has nothing to merge, and no other knob is set */
     uint64_t geo_steps;
     uint64_t geo_cache_rows;

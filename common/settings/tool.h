@@ -5,6 +5,7 @@
 /* The options of the sounder commands other than run. */
 struct tool_settings {
     double delta;
+    double cluster_auc_delta;
     const char *baseline;
     const char *save_baseline;
     double auc_delta;

@@ -30,6 +30,7 @@ struct scaling {
     double means;     /* how many batches' mean gradients that adds up to; L2 counts as often */
     uint64_t batches; /* how far it moves the schedule */
     enum gradient_part part;
+    bool damped; /* the dense step shrinks with the gradient's staleness */
 };
 
 /* The update of one sync step: the mean over its examples. */

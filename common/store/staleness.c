@@ -21,3 +21,8 @@ struct staleness staleness_read(const struct staleness_histogram *histogram)
     }
     return staleness;
 }
+
+double staleness_damping(uint64_t updates)
+{
+    return updates <= STALENESS_UNDAMPED ? 1 : STALENESS_UNDAMPED / (double)updates;
+}

@@ -107,6 +107,23 @@ static void prepare_dense_steps(struct store *store, double lr_factor, struct sc
                                  .keep = (float)(1 - rate)}};
 }
 
+/* Records the gradient's staleness, and returns the factor for the dense learning rate. Every shard
+ * gets every push, so its count of updates is about the first shard's. */
+static double weigh_staleness(struct store *store, const struct gradient *gradient,
+                              struct scaling scaling)
+{
+    uint64_t version = store_version(store);
+    if (gradient->version == 0 || gradient->version > version) {
+        return 1;
+    }
+    uint64_t staleness = version - gradient->version;
+    if (store->shard.index == 0) {
+        staleness_add(&store->staleness, staleness, scaling.batches);
+    }
+    bool is_plain_sgd = store->schema.dense_rule.optimizer->state_values == 0;
+    return scaling.damped && !is_plain_sgd ? staleness_damping(staleness) : 1;
+}
+
 struct store_update store_begin_update(struct store *store, const struct gradient *gradient,
                                        struct scaling scaling)
 {
@@ -116,11 +133,8 @@ struct store_update store_begin_update(struct store *store, const struct gradien
     double lr_factor =
         store->rate_scale * schedule_factor(&schema->schedule, batches / schema->batches_per_step);
     if (scaling.part != PART_ROWS) {
-        uint64_t version = store_version(store);
-        if (store->shard.index == 0 && gradient->version > 0 && gradient->version <= version) {
-            staleness_add(&store->staleness, version - gradient->version, scaling.batches);
-        }
-        prepare_dense_steps(store, lr_factor, scaling, update.dense_steps);
+        double damping = weigh_staleness(store, gradient, scaling);
+        prepare_dense_steps(store, lr_factor * damping, scaling, update.dense_steps);
     }
     if (scaling.part != PART_DENSE) {
         update.sparse_step =

@@ -80,6 +80,8 @@ def add_counting_model(job, shop, draw):
         "wide_embedding.ids": np.arange(job.examples),
         "wide_embedding.rows": np.zeros((job.examples, 1), np.float32),
         "head.weight": np.array([[0, 0], [0, 1]], np.float32)}))
+    if job.mode == "geo":  # or its first pushes would weigh more than the rest
+        job.flags += ["--staleness-control", "none"]
     job.flags += ["--model", "ctr", "--train", "data", "--init-params", "start", "--lr", 0,
                   "--sparse-lr", SPARSE_RATE, "--split", "example",
                   "--save-steps", draw.choice([30, 200])]

@@ -169,6 +169,14 @@ class Cluster:
         self.members["trainer 0"].await_log("step 1,")
         return self
 
+    def await_status(self, condition):
+        def look():
+            asked = self.shop.start("sounder", "status", "--endpoints", ",".join(self.endpoints),
+                                    "--json")
+            seen = json.loads(asked.expect(0).output)
+            return condition(seen) and seen
+        return wait_until(look, lambda: self.shop.processes[-1].output)
+
     def expect(self, status, *phrases, but=None):
         for name, member in self.members.items():
             if name != but:

@@ -18,7 +18,9 @@ from saved import logged_steps, read_export, safetensors
 
 pytestmark = [pytest.mark.threads, pytest.mark.waits]
 
-MODES = [["--mode", "async"], ["--mode", "half-async"], ["--mode", "geo", "--geo-steps", 5]]
+# Under staleness control geo's first pushes weigh more than the rest, so they cannot be counted.
+MODES = [["--mode", "async"], ["--mode", "half-async"],
+         ["--mode", "geo", "--geo-steps", 5, "--staleness-control", "none"]]
 each_mode = pytest.mark.parametrize("mode", MODES, ids=lambda mode: mode[1])
 MEMBERS = ["pserver 0", "pserver 1", "trainer 0", "trainer 1"]
 EXAMPLES, BATCH, RATE = 2048, 8, 1e-6

@@ -160,11 +160,16 @@ def test_half_async_threads_meet_after_each_batch(shop, watched):
     assert dense_pulls(recorder, with_push=True) == 10
 
 
-def test_geo_pushes_its_share_of_the_changes_every_few_batches(shop, watched):
-    cluster, recorder = watched("--mode", "geo", "--geo-steps", 4, "--split", "example", trainers=2)
+@pytest.mark.parametrize("control, first_factor", [("none", 0.5), ("auto", 1)])
+def test_geo_pushes_its_share_of_the_changes_every_few_batches(shop, watched, control,
+                                                               first_factor):
+    """Under staleness control the trainers start one at a time, and so share with nobody."""
+    cluster, recorder = watched("--mode", "geo", "--geo-steps", 4, "--split", "example",
+                                "--staleness-control", control, trainers=2)
     finish(shop, cluster.start_rest())
     assert sorted(recorder.batches) == [3, 3] + [4] * 6
-    assert {push.scaling.factor for push in recorder.pushes} == {0.5}
+    assert recorder.pushes[0].scaling.factor == first_factor
+    assert {push.scaling.factor for push in recorder.pushes} <= {first_factor, 0.5}
     assert dense_pulls(recorder, with_push=True) == 8
 
 

@@ -1,5 +1,4 @@
 """sounder status, /metrics, systemd's notifications, and the placing of daemons by variables."""
-import json
 import os
 import random
 import signal
@@ -32,31 +31,25 @@ def status(cluster, *flags):
                               *flags)
 
 
-def await_status(cluster, condition):
-    def look():
-        seen = json.loads(status(cluster, "--json").expect(0).output)
-        return condition(seen) and seen
-    return wait_until(look, lambda: cluster.shop.processes[-1].output)
-
-
 def test_status_follows_a_job_from_its_start_to_its_end(shop, clicks):
     cluster = Cluster(shop, "--train", clicks, *ENDLESS, "--mode", "async", "--job-name", "a\x1bb",
                       "--checkpoints", "saved", "--save-seconds", 0.5)
     cluster.start_rest(but="trainer 1").members["pserver 0"].await_log("listening")
-    assert await_status(cluster, lambda s: s["waiting_for"] == "trainer 1 (not started)"
-                        )["state"] == "starting"
+    assert cluster.await_status(lambda s: s["waiting_for"] == "trainer 1 (not started)"
+                                )["state"] == "starting"
     watch = status(cluster, "--watch")
     cluster.start_rest()
-    seen = await_status(cluster, lambda s: s["checkpoint_step"] and s["examples_per_s"]
-                        and all(m.get("rows") for m in s["members"][:2]))
+    seen = cluster.await_status(lambda s: s["checkpoint_step"] and s["examples_per_s"]
+                                and all(m.get("rows") for m in s["members"][:2]))
     assert [(m["name"], m["state"]) for m in seen["members"]] == [
         (name, "running") for name in cluster.names]
     assert seen["rows"] == sum(m["rows"] for m in seen["members"][:2])
     assert all(m["memory_bytes"] > 1e6 for m in seen["members"])
 
     cluster.members["trainer 0"].signal(signal.SIGSTOP)
-    await_status(cluster, lambda s: s["members"][2]["state"] == "not answering"
-                 and s["waiting_for"] == "trainer 0 (not answering)" and s["examples_per_s"] == 0)
+    cluster.await_status(lambda s: s["members"][2]["state"] == "not answering"
+                         and s["waiting_for"] == "trainer 0 (not answering)"
+                         and s["examples_per_s"] == 0)
     cluster.members["trainer 0"].signal(signal.SIGCONT)
     cluster.members["pserver 1"].signal(signal.SIGTERM)
     cluster.expect(143)

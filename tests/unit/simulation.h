@@ -75,7 +75,7 @@ static bool chance(uint32_t one_in)
 static void close_connection(struct connection **connection)
 {
     if (*connection) {
-        coordinator_leave(&world.coordinator, *connection);
+        coordinator_leave(&world.coordinator, *connection, world.now_ms);
         free(*connection);
         *connection = NULL;
     }

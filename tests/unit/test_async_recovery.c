@@ -17,6 +17,7 @@ static struct checkpoint_state {
     struct position position;
 } partial, saved;
 static uint64_t takeovers;
+static uint64_t permit_waits;
 
 static struct trainer {
     uint64_t dealt;
@@ -24,6 +25,7 @@ static struct trainer {
         enum {
             IDLE,
             TAKEN,
+            PERMITTED,
             BEGUN,
             FINISHED,
             HALF_APPLIED,
@@ -60,13 +62,26 @@ static void take_batch(size_t m, struct worker *worker)
     membership->trained = offsets->offsets[0].round == BATCHES;
 }
 
+/* Half of the seeds have staleness control. */
+static void ask_permit(struct trainer_progress *progress, struct worker *worker)
+{
+    if (world.seed % 2) {
+        progress->permit_terms = (struct permit_terms){1, TRAINERS * THREADS};
+    }
+    bool permitted = trainer_progress_ask_permit(progress, worker->number);
+    permit_waits += !permitted;
+    worker->stage += permitted;
+}
+
 static void train(size_t m, struct worker *worker)
 {
     static struct trainer_progress_message message;
     struct trainer_progress *progress = &world.processes[m].membership.progress;
     if (worker->stage == IDLE) {
         take_batch(m, worker);
-    } else if (worker->stage == TAKEN && trainer_progress_permits(progress, worker->number)) {
+    } else if (worker->stage == TAKEN) {
+        ask_permit(progress, worker);
+    } else if (worker->stage == PERMITTED && trainer_progress_may_begin(progress, worker->number)) {
         struct in_flight_batch in_flight = {progress->trainer, .round = worker->round,
                                             .examples = 1};
         require(offset_tracker_begin(&progress->offsets, worker->number, in_flight, &error));
@@ -153,7 +168,7 @@ TEST(no_batch_is_lost_and_the_job_always_gets_to_its_end)
         saved = (struct checkpoint_state){.position.slices = TRAINERS};
         crashes += simulate(&GAME, seed);
     }
-    assert_true(crashes > 3000 && takeovers > 100);
+    assert_true(crashes > 3000 && takeovers > 100 && permit_waits > 1000);
 }
 
 int main(void)

@@ -105,7 +105,7 @@ TEST(a_restart_is_let_in_when_the_holder_disconnects_or_falls_silent)
 {
     struct process second = process_of(SOUNDER__ROLE__ROLE_TRAINER, 0);
     assert_ok(heartbeat(&second, 100));
-    coordinator_leave(&coordinator, &trainers[0].connection);
+    coordinator_leave(&coordinator, &trainers[0].connection, 0);
     assert_ok(heartbeat(&second, 200));
     assert_true(coordinator_admits(&second.connection));
 
@@ -131,7 +131,7 @@ static void leave(struct process *process)
 {
     process->heartbeat.leaving = true;
     assert_ok(heartbeat(process, 15));
-    coordinator_leave(&coordinator, &process->connection);
+    coordinator_leave(&coordinator, &process->connection, 0);
 }
 
 TEST(the_coordinator_leaves_last_but_not_much_later)
@@ -142,7 +142,7 @@ TEST(the_coordinator_leaves_last_but_not_much_later)
     leave(&trainers[0]);
     leave(&server);
     /* A broken connection is no sign that trainer 1 has heard. */
-    coordinator_leave(&coordinator, &trainers[1].connection);
+    coordinator_leave(&coordinator, &trainers[1].connection, 0);
     assert_false(coordinator_may_exit(&coordinator, 20));
     assert_true(coordinator_may_exit(&coordinator, 10 + LINGER_MS));
     leave(&trainers[1]);

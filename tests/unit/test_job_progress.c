@@ -26,7 +26,7 @@ static struct trainer trainers[TRAINERS];
 static void begin_batch(struct trainer *trainer)
 {
     if (trainer->started == trainer->batches ||
-        !trainer_progress_permits(&trainer->progress, trainer->started)) {
+        !trainer_progress_may_begin(&trainer->progress, trainer->started)) {
         return;
     }
     assert_ok(offset_tracker_begin(&trainer->progress.offsets, trainer->started,
@@ -62,7 +62,7 @@ static void take_turn(struct random *random)
     case 3:
         assert_ok(job_progress_add_report(&job_progress, t, &trainer->heartbeat.message, &error));
         job_progress.records[t].closed = trainer->progress.batches.first == trainer->batches;
-        job_progress_refresh(&job_progress);
+        job_progress_refresh(&job_progress, 0);
         break;
     case 4:
         job_progress_write(&job_progress, t, &trainer->cluster_state);
@@ -120,11 +120,11 @@ TEST(a_trainer_that_is_away_holds_nobody_back)
     job_progress = (struct job_progress){
         TRAINERS, .bounded = true, .records = {{.finished = 9}, {.finished = 2}, {.finished = 7}}};
     struct job_progress_message cluster_state;
-    assert_true(job_progress_refresh(&job_progress));
+    assert_true(job_progress_refresh(&job_progress, 0));
     assert_int_equal(job_progress_write(&job_progress, 0, &cluster_state)->slowest, 2);
     assert_int_equal(job_progress_write(&job_progress, 1, &cluster_state)->slowest, 7);
     job_progress.records[1].away = true;
-    assert_true(job_progress_refresh(&job_progress));
+    assert_true(job_progress_refresh(&job_progress, 0));
     assert_int_equal(job_progress_write(&job_progress, 0, &cluster_state)->slowest_trainer, 2);
 }
 

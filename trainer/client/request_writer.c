@@ -129,6 +129,7 @@ static bool write_push(struct writer *writer, const struct push *push, struct er
         writer->scaling.means = push->scaling.means;
         writer->scaling.batches = push->scaling.batches;
         writer->scaling.part = (Sounder__Part)push->scaling.part;
+        writer->scaling.damped = push->scaling.damped;
         writer->push.scaling = &writer->scaling;
     }
     writer->push.rows = writer->row_list;

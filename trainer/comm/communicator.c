@@ -131,9 +131,11 @@ static bool merge_and_push(struct sender *sender, size_t count, struct error *er
         TRY(gradient_add(sender->taken[0], sender->taken[i], &sender->scratch, communicator->schema,
                          error));
     }
-    struct scaling scaling = {config->sums ? 1 : 1 / (double)count,
-                              config->sums ? (double)count : 1, count,
-                              config->merges_rows ? PART_ALL : PART_DENSE};
+    struct scaling scaling = {.factor = config->sums ? 1 : 1 / (double)count,
+                              .means = config->sums ? (double)count : 1,
+                              .batches = count,
+                              .part = config->merges_rows ? PART_ALL : PART_DENSE,
+                              .damped = config->damps};
     return push_gradient(sender, sender->taken[0], scaling, error);
 }
 
@@ -323,7 +325,8 @@ static bool push_own_rows(struct communicator *communicator, size_t thread,
                           struct gradient *gradient, struct error *error)
 {
     struct sender *own = &communicator->senders[communicator->config.senders + 1 + thread];
-    bool ok = push_gradient(own, gradient, (struct scaling){1, 1, 0, PART_ROWS}, error);
+    struct scaling scaling = {.factor = 1, .means = 1, .part = PART_ROWS};
+    bool ok = push_gradient(own, gradient, scaling, error);
     gradient_clear_rows(gradient);
     return ok;
 }

@@ -22,7 +22,6 @@ struct touched {
 
 struct geo {
     struct client client;
-    const struct cluster_settings *cluster;
     const struct communicator_settings *settings;
     struct client *shared;
     pthread_mutex_t lock; /* guards the rest, and `shared` */
@@ -32,6 +31,8 @@ struct geo {
     uint32_t interval; /* from 1; a new row's note says 0 */
     uint64_t batches;  /* in this interval */
     uint64_t cached_rows;
+    atomic_uint_fast64_t concurrent; /* trainers whose intervals overlap */
+    atomic_bool takes_turns;
     struct row_pointers found;
     struct dedup dedup;
     struct push push;
@@ -122,7 +123,7 @@ static bool collect_changes(struct geo *geo, size_t table, struct error *error)
 }
 
 /* With no changes to push, it only takes in the dense weights. */
-static bool begin_interval(struct geo *geo, size_t push_count, struct error *error)
+static bool exchange_dense(struct geo *geo, size_t push_count, struct error *error)
 {
     struct exchange exchange = {.pushes = &(struct push *){&geo->push},
                                 .push_count = push_count,
@@ -130,6 +131,12 @@ static bool begin_interval(struct geo *geo, size_t push_count, struct error *err
     TRY(client_exchange(geo->shared, &exchange, error));
     dense_table_write(geo->store->dense, 0, geo->dense_base.count, geo->dense_base.items);
     geo->push.gradient.version = exchange.version;
+    return true;
+}
+
+static bool begin_interval(struct geo *geo, size_t push_count, struct error *error)
+{
+    TRY(exchange_dense(geo, push_count, error));
     geo->interval++;
     geo->batches = 0;
     if (geo->cached_rows < geo->settings->geo_cache_rows) {
@@ -141,15 +148,15 @@ static bool begin_interval(struct geo *geo, size_t push_count, struct error *err
 
 /* A sum of changes could take a variance below 0, so a statistic goes out whole, and the latest one
  * counts. */
-static void collect_dense_changes(const struct geo *geo, float *changes)
+static void collect_dense_changes(const struct geo *geo, uint64_t concurrent, float *changes)
 {
     const struct schema *schema = &geo->store->schema;
     dense_table_read(geo->store->dense, 0, geo->dense_base.count, changes);
     for (size_t t = 0, i = 0; t < schema->tensor_count; t++) {
         bool whole = schema->tensors[t].kind == TENSOR_STATISTIC;
         for (size_t end = i + tensor_size(&schema->tensors[t]); i < end; i++) {
-            changes[i] = whole ? changes[i] * (float)geo->cluster->trainers
-                               : geo->dense_base.items[i] - changes[i];
+            changes[i] =
+                whole ? changes[i] * (float)concurrent : geo->dense_base.items[i] - changes[i];
         }
     }
 }
@@ -158,12 +165,13 @@ static bool end_interval(struct geo *geo, struct error *error)
 {
     struct gradient *changes = &geo->push.gradient;
     TRY(ARRAY_RESIZE(&changes->dense, geo->dense_base.count, error));
-    collect_dense_changes(geo, changes->dense.items);
+    uint64_t concurrent = geo->concurrent;
+    collect_dense_changes(geo, concurrent, changes->dense.items);
     for (size_t t = 0; t < geo->store->schema.table_count; t++) {
         TRY(collect_changes(geo, t, error));
     }
     geo->push.scaling =
-        (struct scaling){1 / (double)geo->cluster->trainers, 1, geo->batches, PART_ALL};
+        (struct scaling){.factor = 1 / (double)concurrent, .means = 1, .batches = geo->batches};
     bool ok = (gradient_is_finite(changes) ||
                FAIL(error, STATUS_INVALID, "step %" PRIu64 ": a weight is not finite" DIVERGED,
                     (uint64_t)geo->store->batches)) &&
@@ -198,6 +206,8 @@ static bool exchange_with_copy(struct geo *geo, const struct exchange *exchange,
     }
     if (exchange->push_count > 0) {
         TRY(apply(geo, exchange->pushes[0], error));
+    } else if (exchange->dense && geo->batches == 0 && geo->takes_turns) {
+        TRY(exchange_dense(geo, 0, error));
     }
     struct exchange reads = {.pulls = exchange->pulls, .dense = exchange->dense};
     for (size_t i = 0; i < reads.pulls.count; i++) {
@@ -235,6 +245,13 @@ void geo_scale_rates(struct client *client, double scale)
     ((struct geo *)client)->store->rate_scale = scale;
 }
 
+void geo_follow_window(struct client *client, uint64_t concurrent, bool takes_turns)
+{
+    struct geo *geo = (struct geo *)client;
+    geo->concurrent = concurrent;
+    geo->takes_turns = takes_turns;
+}
+
 bool geo_is_flushed(struct client *client)
 {
     struct geo *geo = (struct geo *)client;
@@ -261,8 +278,7 @@ static void destroy(struct client *client)
     free(geo);
 }
 
-struct client *geo_create(const struct cluster_settings *cluster,
-                          const struct communicator_settings *settings, const struct schema *schema,
+struct client *geo_create(const struct communicator_settings *settings, const struct schema *schema,
                           struct client *shared, uint64_t batches, struct error *error)
 {
     static const struct client_ops OPS = {.receive = receive, .destroy = destroy};
@@ -278,7 +294,6 @@ struct client *geo_create(const struct cluster_settings *cluster,
         extra_values[t] = schema->tables[t].width + 1;
     }
     *geo = (struct geo){{&OPS, shared->meter, 0},
-                        cluster,
                         settings,
                         shared,
                         PTHREAD_MUTEX_INITIALIZER,

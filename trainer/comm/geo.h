@@ -1,14 +1,14 @@
 /* Geo mode, as a client that stands in front of another. Gradients are applied to a local copy of
- * the model. Every --geo-steps batches, what that has changed is pushed, divided by the trainers,
- * and the copy takes in what the others have changed. Any thread may use it. */
+ * the model. Every --geo-steps batches, what that has changed is pushed, divided by the trainers
+ * that train at the same time, and the copy takes in what the others have changed. Any thread may
+ * use it. */
 #pragma once
 
 #include "trainer/client/client.h"
 
 /* `shared` was declared with geo_shared_schema(). It and the settings outlive the client. The
- * schedule goes on from `batches`. */
-struct client *geo_create(const struct cluster_settings *cluster,
-                          const struct communicator_settings *settings, const struct schema *schema,
+ * schedule goes on from `batches`. Call geo_follow_window() next. */
+struct client *geo_create(const struct communicator_settings *settings, const struct schema *schema,
                           struct client *shared, uint64_t batches, struct error *error);
 
 /* Pushes what has changed since the last push. */
@@ -18,3 +18,7 @@ bool geo_is_flushed(struct client *client);
 
 /* Sets the local copy's store->rate_scale. */
 void geo_scale_rates(struct client *client, double scale);
+
+/* Says how many trainers train at the same time. While they take turns, a pull of the dense weights
+ * at the start of an interval goes to the pservers. */
+void geo_follow_window(struct client *client, uint64_t concurrent, bool takes_turns);

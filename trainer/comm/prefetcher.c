@@ -24,7 +24,8 @@ bool prefetcher_send(struct prefetcher *prefetcher, bool refreshes, struct error
     struct exchange *exchange = &prefetcher->exchange;
     if (prefetcher->holds) {
         SWAP(struct gradient, prefetcher->push.gradient, prefetcher->held);
-        prefetcher->push.scaling = (struct scaling){.factor = 1, .means = 1, .batches = 1};
+        prefetcher->push.scaling =
+            (struct scaling){.factor = 1, .means = 1, .batches = 1, .damped = prefetcher->damps};
         prefetcher->pushed_batch = prefetcher->held_batch;
     }
     prefetcher->pushes[0] = &prefetcher->push;

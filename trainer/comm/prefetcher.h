@@ -9,11 +9,12 @@
 #include "trainer/comm/config.h"
 #include "trainer/comm/hogwild.h"
 
-/* Zeroed except for the first three. */
+/* Zeroed except for the first four. */
 struct prefetcher {
     struct client *client;
     struct hogwild *weights;
     struct applied_hook hook;
+    bool damps; /* as in struct scaling */
 
     struct exchange exchange; /* the caller sets its pulls while none is under way */
     bool under_way;

@@ -229,7 +229,8 @@ bool metrics_quality(struct metrics *metrics, struct quality *quality, struct er
                                 .logloss = value_of(sums[SUM_LOSS]) / weight,
                                 .accuracy = value_of(sums[SUM_CORRECT]) / weight,
                                 .calibration = value_of(sums[SUM_PREDICTED]) / positive,
-                                .group_auc = mean_auc(&metrics->grouped)};
+                                .group_auc = mean_auc(&metrics->grouped),
+                                .base_rate = positive / weight};
     return true;
 }
 

@@ -59,6 +59,19 @@ static bool poll_session(struct steps *steps, struct error *error)
     return true;
 }
 
+static bool await_permit(struct steps *steps, enum permit *permit, struct error *error)
+{
+    struct async *async = &steps->supervisor.async;
+    TRY(tracker_ask_permit(async->tracker, steps->batches, permit, error));
+    if (*permit != PERMIT_PENDING) {
+        return true;
+    }
+    *permit = PERMIT_GRANTED;
+    TRY(async_drain(async, error));
+    TRY(tracker_await_permit(async->tracker, steps->batches, error));
+    return poll_session(steps, error);
+}
+
 bool steps_pull(struct steps *steps, const struct sounder_rows *rows, float *dense,
                 struct error *error)
 {
@@ -67,7 +80,9 @@ bool steps_pull(struct steps *steps, const struct sounder_rows *rows, float *den
     if (is_sync(steps) || steps->finished) {
         return embeddings_pull(&steps->embeddings, steps->session.client, rows, dense, error);
     }
-    bool shares = dense && steps->shares_weights;
+    enum permit permit;
+    TRY(await_permit(steps, &permit, error));
+    bool shares = dense && steps->shares_weights && !async_refreshes_weights(async, permit);
     TRY(communicator_await_fresh(async->communicator, error));
     TRY(embeddings_pull(&steps->embeddings, async->front, rows, shares ? NULL : dense, error));
     if (shares) {

@@ -7,9 +7,11 @@
 bool async_init(struct async *async, struct session *session, struct error *error)
 {
     const struct position *start = &session->start.position;
+    const struct job *job = session->setup.job;
     *async = (struct async){
         .session = session,
-        .tracker = tracker_create(&session->control, session->setup.slices, start, error),
+        .tracker = tracker_create(&session->control, session->setup.slices, start,
+                                  permit_terms_for(&job->cluster, &job->communicator), error),
         .batches_done = setup_batches_done(&session->setup, start),
         .settling = PTHREAD_MUTEX_INITIALIZER};
     return async->tracker != NULL;
@@ -50,8 +52,7 @@ static struct client *create_front(const struct async *async, struct error *erro
     const struct schema *schema = &async->session->setup.model.schema;
     struct client *client = async->session->client;
     if (job->cluster.mode == MODE_GEO) {
-        return geo_create(&job->cluster, &job->communicator, schema, client, async->batches_done,
-                          error);
+        return geo_create(&job->communicator, schema, client, async->batches_done, error);
     }
     if (job->cluster.mode == MODE_ASYNC && job->communicator.fake_rpc) {
         return client_create_local(&job->saving, (enum precision)job->model.precision, schema,
@@ -60,12 +61,22 @@ static struct client *create_front(const struct async *async, struct error *erro
     return client_fork(client, error);
 }
 
+static void follow_window(struct async *async)
+{
+    if (has_geo_copy(async)) {
+        uint64_t window = tracker_window(async->tracker);
+        geo_follow_window(async->front, MIN(window, async->session->setup.rank.count),
+                          window != UINT64_MAX);
+    }
+}
+
 bool async_connect(struct async *async, bool sends_directly, struct error *error)
 {
     const struct job *job = async->session->setup.job;
     const struct schema *schema = &async->session->setup.model.schema;
     async->front = create_front(async, error);
     TRY(async->front);
+    follow_window(async);
     async_follow_validator(async);
     if (sends_directly) {
         async->weights = &async->own_weights;
@@ -102,13 +113,22 @@ bool async_drain(struct async *async, struct error *error)
     return flush_geo_copy(async, error);
 }
 
-bool async_follow_pause(struct async *async, const struct progress_update *update,
-                        struct error *error)
+bool async_follow_progress(struct async *async, const struct progress_update *update,
+                           struct error *error)
 {
     if (async->communicator) {
-        communicator_hurry(async->communicator, update->pausing);
+        communicator_hurry(async->communicator, update->hurries);
     }
-    return !update->pausing || !update->drained || flush_geo_copy(async, error);
+    follow_window(async);
+    return !update->hurries || !update->drained || flush_geo_copy(async, error);
+}
+
+bool async_refreshes_weights(const struct async *async, enum permit permit)
+{
+    const struct job *job = async->session->setup.job;
+    bool has_own_interval =
+        job->cluster.mode == MODE_ASYNC && job->communicator.pull_interval_given;
+    return permit == PERMIT_GRANTED && !has_own_interval;
 }
 
 void async_follow_validator(struct async *async)

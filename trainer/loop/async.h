@@ -36,9 +36,14 @@ struct applied_hook async_applied_hook(struct async *async);
 /* Waits until the pservers have every batch that has been submitted. */
 bool async_drain(struct async *async, struct error *error);
 
-/* In a pause, sees every batch that has been begun to the pservers, without waiting for a merge. */
-bool async_follow_pause(struct async *async, const struct progress_update *update,
-                        struct error *error);
+/* In a pause, or with no permit left, sees every batch that has been begun to the pservers without
+ * waiting for a merge. */
+bool async_follow_progress(struct async *async, const struct progress_update *update,
+                           struct error *error);
+
+/* Whether the pull for a batch also takes in the dense weights, which other trainers have changed
+ * while this one waited for its permit. */
+bool async_refreshes_weights(const struct async *async, enum permit permit);
 
 /* Gives geo's copy the learning rates that evaluations have led to. */
 void async_follow_validator(struct async *async);

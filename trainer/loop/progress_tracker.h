@@ -10,10 +10,26 @@ struct progress_tracker;
 
 /* `start` and `slices` matter only to a trainer that works alone. */
 struct progress_tracker *tracker_create(struct job_control *control, struct range slices,
-                                        const struct position *start, struct error *error);
+                                        const struct position *start,
+                                        struct permit_terms permit_terms, struct error *error);
 void tracker_destroy(struct progress_tracker *tracker);
 
 /* ---- For the threads that train and send. They number the batches from 0. ---- */
+
+enum permit {
+    PERMIT_PENDING,
+    PERMIT_GRANTED,
+    PERMIT_NOT_NEEDED,
+};
+
+/* Asks for staleness control's permit to pull for the batch. */
+bool tracker_ask_permit(struct progress_tracker *tracker, uint64_t batch, enum permit *permit,
+                        struct error *error);
+/* Waits until that is no longer pending. */
+bool tracker_await_permit(struct progress_tracker *tracker, uint64_t batch, struct error *error);
+
+/* Staleness control's window, or UINT64_MAX if no permits are needed. */
+uint64_t tracker_window(struct progress_tracker *tracker);
 
 /* Waits until no pause and no --max-staleness holds the batch back. */
 bool tracker_begin(struct progress_tracker *tracker, uint64_t batch,
@@ -37,7 +53,7 @@ enum {
 
 struct progress_update {
     bool retired;
-    bool pausing;
+    bool hurries;  /* the job waits for this trainer's batches, so none should wait for a merge */
     bool drained;  /* every batch that was begun has been applied */
     bool at_limit; /* this trainer's batches or the job's steps have reached tracker_set_limit() */
     bool has_cut;  /* the trainers are at rest, and the steps up to the cut have been taken */

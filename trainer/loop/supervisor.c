@@ -126,7 +126,7 @@ static bool take_turn(struct supervisor *supervisor, bool waits, struct error *e
 {
     TRY(tracker_update(supervisor->async.tracker, waits, &supervisor->update, error));
     TRY(log_steps(supervisor, error));
-    TRY(async_follow_pause(&supervisor->async, &supervisor->update, error));
+    TRY(async_follow_progress(&supervisor->async, &supervisor->update, error));
     follow_validator(supervisor);
     follow_the_end(supervisor);
     return !calls_pauses(supervisor->session) || tend_pauses(supervisor, error);

@@ -2,10 +2,11 @@
  * shared dense weights, and submit its gradient. That goes to the communicator's queue or, where
  * one worker sends directly, out with its next pull.
  *
- * A worker never waits for data or for a pause with a gradient in hand, since a pause lasts until
- * every batch that was begun has been applied. */
+ * A worker never waits for data, a permit or a pause with a gradient in hand, since a pause lasts
+ * until every batch that was begun has been applied. */
 #include "trainer/loop/worker.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "common/base/pool.h"
@@ -21,7 +22,8 @@ struct worker {
     struct pass pass;
     struct gradient gradient;
     struct prefetcher prefetcher;
-    struct batch *next; /* its embeddings have been asked for */
+    struct batch *next;
+    bool has_pulled; /* the next batch's embeddings have been asked for */
 };
 
 struct worker_pool {
@@ -38,16 +40,44 @@ struct worker_pool {
     struct batch_place place; /* of the latest batch */
 };
 
-/* Takes the next batch, if there is one, and starts the exchange that pulls its embeddings. */
+/* Takes the next batch, if there is one. If staleness control permits, starts the exchange that
+ * pulls its embeddings. A gradient that is held goes out either way. */
 static bool prefetch(struct worker *worker, enum loader_wait wait, struct error *error)
 {
+    struct async *async = worker->pool->async;
     struct prefetcher *prefetcher = &worker->prefetcher;
+    enum permit permit = PERMIT_PENDING;
     TRY(prefetcher_await(prefetcher, error));
-    TRY(data_loader_take(worker->pool->loader, wait, &worker->next, error));
+    if (!worker->next) {
+        TRY(data_loader_take(worker->pool->loader, wait, &worker->next, error));
+    }
     if (worker->next) {
+        TRY(tracker_ask_permit(async->tracker, worker->next->place.number, &permit, error));
+    }
+    worker->has_pulled = permit != PERMIT_PENDING;
+    if (worker->has_pulled) {
         TRY(pulls_add_batch(&prefetcher->exchange.pulls, worker->pass.model, worker->next, error));
     }
-    return prefetcher_send(prefetcher, false, error);
+    return prefetcher_send(prefetcher, async_refreshes_weights(async, permit), error);
+}
+
+/* Waits for a batch and for its permit, and asks for its embeddings. Leaves worker->next NULL at
+ * the end of the data. */
+static bool await_next_batch(struct worker *worker, struct error *error)
+{
+    if (!worker->has_pulled) {
+        TRY(prefetch(worker, LOADER_IF_READY, error));
+    }
+    if (!worker->next) {
+        TRY(prefetch(worker, LOADER_WAIT, error));
+    }
+    if (worker->next && !worker->has_pulled) {
+        TRY(prefetcher_await(&worker->prefetcher, error));
+        TRY(tracker_await_permit(worker->pool->async->tracker, worker->next->place.number, error));
+        TRY(prefetch(worker, LOADER_IF_READY, error));
+    }
+    assert(worker->has_pulled || !worker->next);
+    return true;
 }
 
 static bool send_held_gradient(struct worker *worker, struct error *error)
@@ -113,17 +143,13 @@ static bool run_worker(struct worker *worker, struct error *error)
     /* In lockstep, embeddings that were pulled ahead would miss this batch's update. */
     bool pulls_ahead = worker->pool->setup->job->cluster.mode == MODE_ASYNC;
     for (;;) {
-        if (!worker->next) {
-            TRY(prefetch(worker, LOADER_IF_READY, error));
-        }
-        if (!worker->next) {
-            TRY(prefetch(worker, LOADER_WAIT, error));
-        }
+        TRY(await_next_batch(worker, error));
         struct batch *batch = worker->next;
         if (!batch) {
             return true;
         }
         worker->next = NULL;
+        worker->has_pulled = false;
         TRY(begin_batch(worker, batch, error));
         TRY(prefetcher_await(&worker->prefetcher, error));
         uint64_t version = worker->prefetcher.embeddings_version;
@@ -183,7 +209,8 @@ static bool open_pool(struct worker_pool *pool, struct error *error)
                                   .index = pool->worker_count++,
                                   .prefetcher = {.client = client_fork(async->front, error),
                                                  .weights = async->weights,
-                                                 .hook = async_applied_hook(async)}};
+                                                 .hook = async_applied_hook(async),
+                                                 .damps = damps_stale_steps(&job->cluster)}};
         pass_init(&worker->pass, &pool->setup->model, device_backend());
         worker->pass.averages = true;
         TRY(worker->prefetcher.client);

@@ -5,6 +5,7 @@
 #include "common/base/json.h"
 #include "common/base/log.h"
 #include "trainer/eval/evaluate.h"
+#include "trainer/report/diagnosis.h"
 #include "trainer/report/report.h"
 #include "trainer/report/summary.h"
 
@@ -123,6 +124,7 @@ static bool test_and_report(struct session *session, struct metrics *metrics,
     TRY(turn_to_best(session, summary, error));
     TRY(test(session, metrics, summary, error));
     summary_print(summary);
+    diagnosis_warn(summary, &session->log.curve, job);
     if (job->reporting.summary) {
         TRY(json_write_file(summary_json(summary), job->reporting.summary,
                             job_control_deadline(&session->control), error));
