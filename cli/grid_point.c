@@ -65,7 +65,7 @@ static json_t *signature_of(const struct grid_point *point, struct error *error)
     job.cluster.trainer_id = 0;
     struct setup setup;
     json_t *object = NULL;
-    if (setup_init(&setup, &job, error)) {
+    if (setup_init(&setup, &job, assignment_first(&job.cluster), error)) {
         struct config_signature signature;
         setup_saved_signature(&setup, &signature);
         object = signature_to_json(&signature);

@@ -48,6 +48,7 @@ struct launcher {
     size_t child_count;
     size_t running;
     uint64_t restarts;
+    uint64_t lost_trainers;
     int exit_status;
     bool killing;
     bool settled;        /* the exit status is */
@@ -121,21 +122,36 @@ static void on_tick(void *context)
 
 static bool start_child(struct child *child, struct error *error);
 
+/* If the job has other hosts too, only its coordinator can count the trainers that are left. */
+static bool can_spare_trainer(const struct launcher *launcher)
+{
+    const struct placement *placement = &launcher->launch->placement;
+    uint64_t fewest = launcher->launch->options->job.cluster.min_trainers;
+    return fewest != UNSET &&
+           (placement->placed || fewest + launcher->lost_trainers < placement->trainers.end);
+}
+
 static void take_crash(struct child *child, int signal_number)
 {
     struct launcher *launcher = child->launcher;
     const struct launch *launch = launcher->launch;
+    const struct cluster_settings *cluster = &launch->options->job.cluster;
+    bool trains = strcmp(child->program, "trainer") == 0;
     bool restarts = !launcher->settled && launcher->restarts < launch->restarts;
+    bool is_spare = trains && !launcher->settled && can_spare_trainer(launcher);
     log_error("%s died of %s; %s", child->name, signal_name(signal_number).text,
-              restarts ? "starting it again" : "stopping the job");
+              restarts   ? "starting it again"
+              : is_spare ? "going on without it"
+                         : "stopping the job");
     if (restarts) {
         launcher->restarts++;
         struct error error;
         if (!start_child(child, &error)) {
             stop_job(launcher, log_failure(&error), SIGKILL);
         }
-    } else if (launch->saves && !launcher->settled &&
-               launch->options->job.cluster.mode != MODE_SYNC) {
+    } else if (is_spare) {
+        launcher->lost_trainers++;
+    } else if (launch->saves && !launcher->settled && (trains || cluster->mode != MODE_SYNC)) {
         /* The others may still be able to save. */
         stop_job(launcher, EXIT_RETRY, SIGTERM);
         launcher->saving = true;
@@ -312,7 +328,7 @@ bool launch_check(const struct job *job, size_t first_trainer, size_t runs, bool
     struct job first = *job;
     first.cluster.trainer_id = first_trainer;
     struct setup setup;
-    bool ok = setup_init(&setup, &first, error);
+    bool ok = setup_init(&setup, &first, assignment_first(&first.cluster), error);
     *piped = setup_pipe(&setup) != NULL;
     const char *pipe = runs > 1 && setup.test.pipe ? setup.test.pipe : setup.train.pipe;
     if (ok && pipe && job->cluster.trainers * runs > 1) {

@@ -13,6 +13,9 @@ static int run_here(struct launch *launch)
     }
     job.cluster.pservers = placement->all_pservers;
     job.cluster.trainers = placement->trainers.end - placement->trainers.begin;
+    if (placement->placed) {
+        job.cluster.min_trainers = UNSET; /* it counts the other hosts' trainers too */
+    }
     struct error error;
     bool piped = false;
     if (!launch_check(&job, placement->trainers.begin, 1, &piped, &error)) {

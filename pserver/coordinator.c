@@ -4,7 +4,7 @@
  * The processes that have all joined make one generation. When one is replaced, either the job's
  * progress has all that the successor needs (a trainer outside sync mode) and the job goes on, or
  * the generation ends and every member starts over from the last checkpoint. So no process trains
- * against a pserver that has lost its state.
+ * against a pserver that has lost its state. handover.c deals with a trainer that does not return.
  *
  * Heartbeats and cluster states hold whole states, so losing or repeating one does no harm. The
  * first ending stands, and coordinator_tick() makes one once a wait has lasted --peer-timeout.
@@ -16,6 +16,7 @@
 
 #include "common/base/text.h"
 #include "common/cluster/declaration.h"
+#include "pserver/handover.h"
 #include "pserver/job_status.h"
 #include "pserver/members.h"
 #include "pserver/stragglers.h"
@@ -31,6 +32,7 @@ void coordinator_init(struct coordinator *coordinator, const char *job_name, uin
                                         .trainer_count = trainers,
                                         .trainer_count_fixed = trainers > 0,
                                         .last_arrival_ms = now_ms};
+    handover_init(coordinator);
 }
 
 void coordinator_close(struct coordinator *coordinator)
@@ -98,7 +100,8 @@ static bool check_trainer(struct coordinator *coordinator, const Sounder__Beat *
         heartbeat->n_terms > SIGNATURE_ENTRIES_MAX) {
         return FAIL(error, STATUS_INVALID, "the trainer's id, count or options are out of range");
     }
-    bool first = !coordinator->all_joined && !has_trainer(coordinator);
+    bool first =
+        !coordinator->all_joined && !coordinator->ranking.number && !has_trainer(coordinator);
     if (heartbeat->trainers != coordinator->trainer_count &&
         (!first || coordinator->trainer_count_fixed)) {
         return FAIL(error, STATUS_REFUSED, "--trainers is %u for this trainer, but %u for the job",
@@ -107,6 +110,7 @@ static bool check_trainer(struct coordinator *coordinator, const Sounder__Beat *
     if (first) {
         adopt_signature(coordinator, heartbeat);
     }
+    TRY(handover_take_terms(coordinator, heartbeat, first, error));
     /* One that failed while starting up may have no signature, and has come only to say why. */
     return heartbeat->ending || match_signature(&coordinator->signature, heartbeat, error);
 }
@@ -135,20 +139,21 @@ static void take_restart(struct coordinator *coordinator, struct member_record *
     assert(coordinator->all_joined);
     totals_add_traffic(&coordinator->retired, &member->totals);
     member->totals = (struct totals){0};
+    if (!has_part(member)) {
+        return;
+    }
     if (is_replaceable(coordinator, member)) {
-        job_progress_replace(&coordinator->job_progress,
-                             (uint32_t)(member - coordinator->trainers));
+        job_progress_replace(&coordinator->job_progress, member->rank);
         member->replaced = true;
+        coordinator->retired.recoveries++;
+    } else if (is_trainer(coordinator, member) && handover_is_elastic(coordinator) &&
+               coordinator->started) {
+        member->lost = true; /* so the others keep the job's place, and no step is lost */
         coordinator->retired.recoveries++;
     } else if (is_needed(coordinator, member)) {
         coordinator->outdated = !coordinator->ended;
         coordinator->version++;
     }
-}
-
-static uint64_t lease_ms(const struct coordinator *coordinator)
-{
-    return MIN(coordinator->timeout_ms / 2, LEASE_MS_MAX);
 }
 
 /* A rival for a taken id waits until the holder either speaks, which makes the rival a double, or
@@ -199,8 +204,9 @@ static void check_start(struct coordinator *coordinator, uint64_t now_ms)
     bool present = true;
     bool loading = false;
     for (size_t i = 0; i < member_count(coordinator); i++) {
-        present &= member_at(coordinator, i)->holder != NULL;
-        loading |= member_at(coordinator, i)->loading;
+        const struct member_record *member = member_at(coordinator, i);
+        present &= member->rank == NO_RANK || (member->holder && is_at_work(coordinator, member));
+        loading |= member->loading;
     }
     if (!present || (coordinator->all_joined && loading)) {
         return;
@@ -212,8 +218,7 @@ static void check_start(struct coordinator *coordinator, uint64_t now_ms)
     coordinator->waiting_for[0] = '\0';
     coordinator->version++;
     if (coordinator->started && coordinator->tracks_progress) {
-        job_progress_open(&coordinator->job_progress, coordinator->trainer_count,
-                          &coordinator->start);
+        job_progress_open(&coordinator->job_progress, rank_count(coordinator), &coordinator->start);
     }
 }
 
@@ -221,10 +226,11 @@ static void check_progress(struct coordinator *coordinator, uint64_t now_ms)
 {
     struct job_progress *progress = &coordinator->job_progress;
     bool trained = coordinator->started;
-    for (uint32_t t = 0; t < coordinator->trainer_count; t++) {
-        const struct member_record *member = &coordinator->trainers[t];
-        progress->records[t].closed = member->trained;
-        progress->records[t].away = !member->holder || member->silent;
+    for (uint32_t rank = 0; rank < rank_count(coordinator); rank++) {
+        const struct member_record *member = trainer_of_rank(coordinator, rank);
+        progress->records[rank].closed = member->trained;
+        progress->records[rank].away =
+            !member->holder || member->silent || !is_at_work(coordinator, member);
         trained &= member->trained;
     }
     coordinator->version += job_progress_refresh(progress, now_ms);
@@ -249,13 +255,18 @@ static void take_ending(struct coordinator *coordinator, const struct member_rec
 static bool take_trainer_news(struct coordinator *coordinator, struct member_record *member,
                               const Sounder__Beat *heartbeat, uint64_t now_ms, struct error *error)
 {
-    uint32_t trainer = (uint32_t)(member - coordinator->trainers);
+    bool is_chief = member == chief_of(coordinator);
+    member->rests_for = heartbeat->rests_for;
+    if (heartbeat->lacks_position) {
+        coordinator->outdated = !coordinator->ended;
+        coordinator->version++;
+    }
     if (heartbeat->started && !member->trained) {
         coordinator->training_ms = now_ms - coordinator->started_ms;
     }
     if (!coordinator->started) {
         coordinator->tracks_progress = heartbeat->tally != NULL;
-        if (heartbeat->start && trainer == 0) {
+        if (heartbeat->start && is_chief) {
             position_read(&coordinator->start, heartbeat->start);
         }
         return true;
@@ -263,14 +274,15 @@ static bool take_trainer_news(struct coordinator *coordinator, struct member_rec
     member->totals = totals_read(heartbeat->totals);
     if (heartbeat->tally && heartbeat->started && coordinator->tracks_progress &&
         !coordinator->ended) {
-        TRY(job_progress_add_report(&coordinator->job_progress, trainer, heartbeat->tally, error));
-        if (trainer == 0) {
+        TRY(job_progress_add_report(&coordinator->job_progress, member->rank, heartbeat->tally,
+                                    error));
+        if (is_chief) {
             coordinator->job_progress.pause_wanted = heartbeat->tally->pause_wanted;
         }
     }
     if (heartbeat->trained && !member->trained) {
         member->trained = true;
-        coordinator->version++; /* trainer 0 may have more steps to log */
+        coordinator->version++; /* the chief may have more steps to log */
     }
     return true;
 }
@@ -294,17 +306,22 @@ static bool take_news(struct coordinator *coordinator, struct member_record *mem
     assert(member->holder && !coordinator->outdated);
     member->heard_ms = now_ms;
     member->silent = false;
-    member->left = heartbeat->leaving;
-    member->loading = heartbeat->loading && !coordinator->started;
-    member->started = heartbeat->started;
+    member->assignment = heartbeat->assignment;
     member->recoveries = heartbeat->recoveries;
     job_status_record(member, heartbeat);
     take_io_news(coordinator, member, heartbeat, now_ms);
-    take_ending(coordinator, member, heartbeat, now_ms);
-    if (heartbeat->stop_status && !coordinator->stop_status) {
+    if (heartbeat->stop_status && !coordinator->stop_status && has_part(member)) {
         coordinator->stop_status = heartbeat->stop_status;
         coordinator->version++;
     }
+    if (!is_at_work(coordinator, member)) {
+        member->left = heartbeat->leaving || heartbeat->ending;
+        return true;
+    }
+    member->left = heartbeat->leaving;
+    member->loading = heartbeat->loading && !coordinator->started;
+    member->started = heartbeat->started;
+    take_ending(coordinator, member, heartbeat, now_ms);
     if (is_trainer(coordinator, member)) {
         TRY(take_trainer_news(coordinator, member, heartbeat, now_ms, error));
     }
@@ -341,11 +358,15 @@ bool coordinator_heartbeat(struct coordinator *coordinator, struct connection *c
 bool coordinator_take_report(struct coordinator *coordinator, const Sounder__Tally *report,
                              struct error *error)
 {
-    bool current = coordinator->tracks_progress && coordinator->started &&
-                   report->trainer < coordinator->trainer_count &&
-                   coordinator->trainers[report->trainer].incarnation == report->incarnation;
+    if (report->trainer >= coordinator->trainer_count) {
+        return true;
+    }
+    const struct member_record *member = &coordinator->trainers[report->trainer];
+    bool current = is_replaceable(coordinator, member) &&
+                   member->incarnation == report->incarnation &&
+                   report->assignment == coordinator->ranking.number;
     return !current ||
-           job_progress_add_report(&coordinator->job_progress, report->trainer, report, error);
+           job_progress_add_report(&coordinator->job_progress, member->rank, report, error);
 }
 
 void coordinator_leave(struct coordinator *coordinator, struct connection *connection,
@@ -367,8 +388,8 @@ struct state_version coordinator_state_version(const struct coordinator *coordin
 {
     struct state_version version = {coordinator->version, 0};
     if (coordinator_admits(connection) && is_replaceable(coordinator, connection->member)) {
-        version.granted = job_progress_granted(
-            &coordinator->job_progress, (uint32_t)(connection->member - coordinator->trainers));
+        version.granted =
+            job_progress_granted(&coordinator->job_progress, connection->member->rank);
     }
     return version;
 }
@@ -386,6 +407,8 @@ const Sounder__View *coordinator_cluster_state(const struct coordinator *coordin
     state->admitted = coordinator_admits(connection);
     state->generation = coordinator->all_joined ? coordinator->generation : 0;
     state->stop_status = coordinator->stop_status;
+    state->stop_reason = (char *)coordinator->stop_reason;
+    state->can_save = coordinator->can_save;
     state->started = coordinator->started;
     state->waiting_for = (char *)coordinator->waiting_for;
     state->warning = (char *)coordinator->warning;
@@ -396,11 +419,16 @@ const Sounder__View *coordinator_cluster_state(const struct coordinator *coordin
     state->all_trained = coordinator->all_trained;
     out->ending = ending_write(&coordinator->ending);
     state->ending = coordinator->ended ? &out->ending : NULL;
-    if (!state->admitted || !state->started) {
+    if (!state->admitted) {
+        return state;
+    }
+    const struct member_record *member = connection->member;
+    state->assignment = handover_write_assignment(coordinator, member, &out->assignment);
+    if (!state->started || !is_at_work(coordinator, member)) {
         return state;
     }
 
-    const struct member_record *member = connection->member;
+    state->handover = coordinator->ranking.handover;
     const struct job_progress *progress =
         is_replaceable(coordinator, member) ? &coordinator->job_progress : NULL;
     state->trained = member->trained;
@@ -414,10 +442,75 @@ const Sounder__View *coordinator_cluster_state(const struct coordinator *coordin
         state->start->seconds += (double)coordinator->training_ms / 1000;
     }
     if (progress) {
-        state->standing = job_progress_write(progress, (uint32_t)(member - coordinator->trainers),
-                                             &out->progress);
+        state->standing = job_progress_write(progress, member->rank, &out->progress);
+        state->standing->slowest_trainer =
+            coordinator->ranking.trainer_of[state->standing->slowest_trainer];
     }
     return state;
+}
+
+/* The job ends with this reason, at once or after the trainers that are left have saved it. */
+static void give_up(struct coordinator *coordinator, const struct stragglers *stragglers,
+                    uint64_t now_ms)
+{
+    struct ending ending = {EXIT_RETRY, ""};
+    text_format(ending.reason, sizeof ending.reason,
+                "gave up after %g s (--peer-timeout) waiting for %s",
+                (double)coordinator->timeout_ms / 1000, stragglers->text);
+    if (!coordinator->can_save || coordinator->stop_status) {
+        end_job(coordinator, &ending, now_ms);
+        return;
+    }
+    memcpy(coordinator->stop_reason, ending.reason, sizeof ending.reason);
+    coordinator->stop_status = EXIT_RETRY;
+    coordinator->gave_up_ms = now_ms;
+    coordinator->waiting_for[0] = '\0';
+    coordinator->version++;
+    handover_to_save(coordinator, now_ms);
+}
+
+/* That save has a deadline too. */
+static void await_last_save(struct coordinator *coordinator, uint64_t now_ms)
+{
+    if (now_ms >= MAX(coordinator->gave_up_ms, coordinator->io_progress_ms) +
+                      coordinator->timeout_ms + lease_ms(coordinator)) {
+        struct ending ending = {EXIT_RETRY, ""};
+        text_format(ending.reason, sizeof ending.reason, "%s, and could not save",
+                    coordinator->stop_reason);
+        end_job(coordinator, &ending, now_ms);
+    }
+}
+
+/* The job has been asked to stop, and its chief cannot save without the stragglers. */
+static void stop_without(struct coordinator *coordinator, const struct stragglers *stragglers,
+                         uint64_t now_ms)
+{
+    if (coordinator->can_save) {
+        handover_to_save(coordinator, now_ms);
+        return;
+    }
+    struct ending ending = {(int)MIN(coordinator->stop_status, UINT8_MAX), ""};
+    text_format(ending.reason, sizeof ending.reason, "stopped without a checkpoint, for want of %s",
+                stragglers->text);
+    end_job(coordinator, &ending, now_ms);
+}
+
+static void follow_stragglers(struct coordinator *coordinator, struct stall stall, uint64_t now_ms)
+{
+    struct stragglers stragglers = stragglers_find(coordinator, stall, now_ms);
+    coordinator->can_save = stragglers.are_trainers && handover_can_save(coordinator, now_ms);
+    bool blocks_save = stragglers.dead || (coordinator->can_save && !coordinator->tracks_progress);
+    /* A handover that has been called needs only a pause, whose deadline is a little later. */
+    uint64_t timeout_ms =
+        coordinator->timeout_ms + (coordinator->ranking.handover ? lease_ms(coordinator) : 0);
+    if (now_ms >= stragglers.since_ms + timeout_ms) {
+        give_up(coordinator, &stragglers, now_ms);
+    } else if (coordinator->stop_status && has_weights(coordinator) && blocks_save) {
+        stop_without(coordinator, &stragglers, now_ms);
+    } else if (strcmp(stragglers.text, coordinator->waiting_for) != 0) {
+        memcpy(coordinator->waiting_for, stragglers.text, sizeof stragglers.text);
+        coordinator->version++;
+    }
 }
 
 void coordinator_tick(struct coordinator *coordinator, struct stall stall, uint64_t now_ms)
@@ -430,23 +523,15 @@ void coordinator_tick(struct coordinator *coordinator, struct stall stall, uint6
         member->silent = now_ms >= member->heard_ms + lease_ms(coordinator);
         member->gauges[GAUGE_SPEED] *= now_ms < member->heard_ms + LATE_MS;
     }
-    check_progress(coordinator, now_ms);
-    struct stragglers stragglers = stragglers_find(coordinator, stall, now_ms);
-    if (now_ms >= stragglers.since_ms + coordinator->timeout_ms) {
-        struct ending ending = {EXIT_RETRY, ""};
-        text_format(ending.reason, sizeof ending.reason,
-                    "gave up after %g s (--peer-timeout) waiting for %s",
-                    (double)coordinator->timeout_ms / 1000, stragglers.text);
-        end_job(coordinator, &ending, now_ms);
-    } else if (coordinator->stop_status && coordinator->started && stragglers.dead) {
-        struct ending ending = {(int)MIN(coordinator->stop_status, UINT8_MAX), ""};
-        text_format(ending.reason, sizeof ending.reason,
-                    "stopped without a checkpoint, for want of %s", stragglers.text);
-        end_job(coordinator, &ending, now_ms);
-    } else if (strcmp(stragglers.text, coordinator->waiting_for) != 0) {
-        memcpy(coordinator->waiting_for, stragglers.text, sizeof stragglers.text);
-        coordinator->version++;
+    handover_tick(coordinator, now_ms);
+    if (*coordinator->stop_reason) {
+        await_last_save(coordinator, now_ms);
+    } else if (!coordinator->outdated) {
+        /* A round of an older assignment may still be at the barrier. */
+        stall.stalled &= coordinator->started;
+        follow_stragglers(coordinator, stall, now_ms);
     }
+    check_progress(coordinator, now_ms);
 }
 
 bool coordinator_may_exit(const struct coordinator *coordinator, uint64_t now_ms)
@@ -460,7 +545,8 @@ bool coordinator_may_exit(const struct coordinator *coordinator, uint64_t now_ms
     bool all_told = true;
     for (size_t i = 0; i < member_count(coordinator); i++) {
         const struct member_record *member = member_at(coordinator, i);
-        all_told &= member->incarnation ? member->left && !member->holder : !awaits_latecomers;
+        bool told = member->incarnation ? member->left && !member->holder : !awaits_latecomers;
+        all_told &= told || (member->rank == NO_RANK && !member->holder);
     }
     return all_told || now_ms >= coordinator->ended_ms + LINGER_MS;
 }

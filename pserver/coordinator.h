@@ -11,6 +11,7 @@ enum {
     LEASE_MS_MAX = 10000, /* a holder this silent loses its id to a rival */
     LINGER_MS = 3000,     /* how long an ended job waits for its members to hear of it */
     BLOCKED_IN_BYTES = 192,
+    NO_RANK = TRAINERS_MAX,
 };
 
 /* One open stream to the coordinator. A zeroed one has not sent a heartbeat yet. */
@@ -24,14 +25,18 @@ struct member_record {
     uint64_t incarnation; /* 0 until it is first taken */
     const struct connection *holder;
     uint64_t heard_ms;
-    bool silent; /* for a whole lease */
+    bool silent;         /* for a whole lease */
+    uint32_t rank;       /* a trainer's, in the present assignment */
+    bool lost;           /* it has forfeited that, and stands by if it comes back */
+    uint64_t assignment; /* the number of the one that it works under */
+    uint64_t rests_for;
     bool loading;
     bool started;
     bool replaced; /* since the start, with no new generation */
     uint64_t recoveries;
     bool trained;
     struct totals totals; /* of its present process */
-    bool left;            /* it has heard how the job ended */
+    bool left; /* it has heard how the job ended, or has failed with no part in the job */
     char host[NAME_BYTES];
     char kernels[NAME_BYTES];
     double gauges[GAUGES];
@@ -47,6 +52,26 @@ struct stall {
     uint64_t since_ms;
 };
 
+/* Which trainers share the slices. handover.c changes it. */
+struct ranking {
+    struct handover_terms {
+        uint32_t min_trainers; /* 0 for all */
+        uint64_t rejoin_ms;
+        bool saves;
+        bool takes_ranks;
+    } terms;
+
+    uint64_t number; /* these three as in assignment.h */
+    bool hands_over;
+    bool only_saves;
+    uint32_t ranks; /* unless the number is 0 */
+    uint32_t trainer_of[TRAINERS_MAX];
+    char reason[ERROR_MESSAGE_BYTES / 4];
+
+    uint64_t handover; /* for which the trainers are coming to rest, or 0 */
+    uint64_t handovers_called;
+};
+
 struct coordinator {
     const char *job_name;
     uint64_t timeout_ms;
@@ -56,6 +81,7 @@ struct coordinator {
     struct config_signature signature;
     struct member_record servers[SERVERS_MAX];
     struct member_record trainers[TRAINERS_MAX];
+    struct ranking ranking;
     uint64_t last_arrival_ms;
     bool tracks_progress; /* as it does outside sync mode, from the start on */
     struct job_progress job_progress;
@@ -72,6 +98,9 @@ struct coordinator {
     bool outdated; /* a member has been replaced; a new coordinator takes over from this one */
     struct position start;
     uint32_t stop_status;
+    char stop_reason[ERROR_MESSAGE_BYTES]; /* if it has given up, and waits only for a save */
+    uint64_t gave_up_ms;
+    bool can_save; /* without those that the job waits for */
     bool started;
     uint64_t started_ms;
     uint64_t training_ms; /* from then to the last batch that was reported */
@@ -120,6 +149,7 @@ struct cluster_state_message {
     Sounder__View message;
     Sounder__Totals totals;
     Sounder__Ending ending;
+    Sounder__Assignment assignment;
     struct position_message start;
     struct job_progress_message progress;
 };
@@ -128,7 +158,8 @@ const Sounder__View *coordinator_cluster_state(const struct coordinator *coordin
                                                const struct connection *connection,
                                                struct cluster_state_message *out);
 
-/* Works out whom the job waits for, and ends it once that has taken too long. */
+/* Works out whom the job waits for. Passes a lost trainer's slices on, or ends the job once a wait
+ * has taken too long. */
 void coordinator_tick(struct coordinator *coordinator, struct stall stall, uint64_t now_ms);
 
 /* Whether this generation is over, or the job has ended and every member that can hear has heard.

@@ -33,6 +33,7 @@ struct evaluation_service {
     pthread_mutex_t lock; /* guards the rest, and the callers that wait */
     struct mailbox mailboxes[TRAINERS_MAX];
     uint64_t bytes;
+    uint64_t assignment; /* the latest that a request has named */
     LIST_HEAD(, caller) waiting;
 };
 
@@ -164,7 +165,10 @@ static bool receive_request(void *state, const void *message, struct error *erro
     bool ok = true;
     pthread_mutex_lock(&service->lock);
     caller->request = *request;
-    if (request->post) {
+    service->assignment = MAX(service->assignment, request->assignment);
+    if (request->assignment < service->assignment) {
+        ok = FAIL(error, STATUS_UNAVAILABLE, "the trainers have a new assignment");
+    } else if (request->post) {
         ok = post(service, request, error) && send_piece(caller, NULL, error);
     } else if (wanted_mailbox(caller) || request->wait_ms == 0) {
         ok = send_piece(caller, wanted_mailbox(caller), error);

@@ -22,7 +22,7 @@ void job_status_record(struct member_record *member, const Sounder__Beat *heartb
 void job_status_compare_kernels(const struct coordinator *coordinator, char *warning,
                                 size_t capacity)
 {
-    const struct member_record *first = coordinator->trainers;
+    const struct member_record *first = chief_of(coordinator);
     *warning = '\0';
     for (size_t i = member_count(coordinator);
          !coordinator->tracks_progress && !*warning && i-- > 0;) {
@@ -35,8 +35,9 @@ void job_status_compare_kernels(const struct coordinator *coordinator, char *war
                                        "so give all one --cpu-level and one kind of --device"
                                      : "a pserver's do not change the model, but a trainer on that "
                                        "host would: see --cpu-level";
-            text_format(warning, capacity, "%s uses %s, and trainer 0 %s; %s",
-                        name_of(coordinator, member).text, member->kernels, first->kernels, advice);
+            text_format(warning, capacity, "%s uses %s, and %s %s; %s",
+                        name_of(coordinator, member).text, member->kernels,
+                        name_of(coordinator, first).text, first->kernels, advice);
         }
     }
 }
@@ -46,6 +47,9 @@ static const char *state_of(const struct coordinator *coordinator,
 {
     if (!member->incarnation) {
         return "not started";
+    }
+    if (!has_part(member)) {
+        return member->holder && now_ms < member->heard_ms + LATE_MS ? "standing by" : "lost";
     }
     if (member->trained) {
         return "finished";
@@ -108,13 +112,15 @@ json_t *job_status_describe(const struct coordinator *coordinator, uint64_t now_
     for (enum gauge gauge = 0; gauge < GAUGES; gauge++) {
         if (GAUGE_NAMES[gauge].of_the_job) {
             json_object_set_new(status, GAUGE_NAMES[gauge].key,
-                                figure_of(coordinator->trainers, gauge));
+                                figure_of(chief_of(coordinator), gauge));
         }
     }
     for (enum gauge gauge = GAUGE_GRADIENT_STALENESS_MEDIAN; gauge <= GAUGE_GRADIENT_STALENESS_MAX;
          gauge++) {
         json_object_set_new(status, GAUGE_NAMES[gauge].key, figure_of(coordinator->servers, gauge));
     }
+    json_object_set_new(status, "chief",
+                        json_string(name_of(coordinator, chief_of(coordinator)).text));
     json_t *members = json_array();
     double rows = 0;
     for (size_t i = 0; i < member_count(coordinator); i++) {

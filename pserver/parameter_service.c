@@ -22,6 +22,8 @@ struct caller {
     struct parameter_service *service;
     struct rpc_call *call;
     bool declared;
+    bool is_member;                 /* it has named a generation */
+    uint64_t assignment;            /* that it works under, if so */
     struct push_sequence *sequence; /* outside sync mode */
     struct request request;
     struct reply reply;
@@ -51,6 +53,7 @@ struct parameter_service {
     struct spooled_sum sum;
     struct push_sequences sequences;
     struct member *member;
+    atomic_uint_fast64_t assignment; /* the latest that a member has declared */
     struct checkpoint_handler handler;
     LIST_HEAD(, caller) waiting;
 };
@@ -105,6 +108,47 @@ static bool check_generation(struct parameter_service *service, uint64_t generat
         return FAIL(error, STATUS_UNAVAILABLE, "this pserver is of another generation");
     }
     return true;
+}
+
+/* Fences off a trainer that the job has gone on without. */
+static bool check_assignment(const struct caller *caller, struct error *error)
+{
+    if (caller->is_member && caller->assignment != caller->service->assignment) {
+        return FAIL(error, STATUS_UNAVAILABLE, "the trainers have a new assignment");
+    }
+    return true;
+}
+
+/* The caller holds the lock. With a `failure`, that is what the callers at the barrier get. */
+static void wake_waiting(struct parameter_service *service, const struct error *failure)
+{
+    while (!LIST_EMPTY(&service->waiting)) {
+        struct caller *caller = LIST_FIRST(&service->waiting);
+        LIST_REMOVE(caller, link);
+        caller->waiting = false;
+        caller->result = service->barrier.last;
+        if (failure) {
+            caller->failure = *failure;
+        }
+        rpc_call_wake(caller->call);
+    }
+}
+
+/* Likewise. The round that a lost trainer left unfinished is made again, from its first push. */
+static bool follow_assignment(struct caller *caller, const Sounder__Declaration *declaration,
+                              struct error *error)
+{
+    struct parameter_service *service = caller->service;
+    caller->is_member = declaration->generation != 0;
+    caller->assignment = declaration->assignment;
+    if (caller->is_member && caller->assignment > service->assignment) {
+        service->assignment = caller->assignment;
+        barrier_start_over(&service->barrier);
+        service->barrier.round = 0;
+        wake_waiting(service,
+                     &(struct error){STATUS_UNAVAILABLE, "the trainers have a new assignment"});
+    }
+    return check_assignment(caller, error);
 }
 
 static bool check_addressee(const struct cluster_settings *cluster,
@@ -188,6 +232,7 @@ static bool declare(struct caller *caller, const Sounder__Request *piece, struct
     TRY(declaration_to_schema(piece->declaration, &schema, error));
     pthread_mutex_lock(&service->lock);
     caller->declared = check_generation(service, piece->declaration->generation, error) &&
+                       follow_assignment(caller, piece->declaration, error) &&
                        create_or_match(service, &schema, piece->declaration->slices, error);
     if (caller->declared && piece->declaration->sender) {
         caller->sequence =
@@ -257,16 +302,7 @@ static bool apply_round(struct parameter_service *service, struct error *error)
 static bool finish_round(struct parameter_service *service, struct error *error)
 {
     bool ok = apply_round(service, error);
-    while (!LIST_EMPTY(&service->waiting)) {
-        struct caller *caller = LIST_FIRST(&service->waiting);
-        LIST_REMOVE(caller, link);
-        caller->waiting = false;
-        caller->result = service->barrier.last;
-        if (!ok) {
-            caller->failure = *error;
-        }
-        rpc_call_wake(caller->call);
-    }
+    wake_waiting(service, ok ? NULL : error);
     return ok;
 }
 
@@ -276,7 +312,8 @@ static bool pass_barrier(struct caller *caller, struct error *error)
     struct request *request = &caller->request;
     enum barrier_verdict verdict;
     pthread_mutex_lock(&service->lock);
-    bool ok = barrier_offer(&service->barrier, request->round, request->pushes, request->push_count,
+    bool ok = check_assignment(caller, error) &&
+              barrier_offer(&service->barrier, request->round, request->pushes, request->push_count,
                             clock_ms(), &verdict, error) &&
               (verdict != BARRIER_FULL || finish_round(service, error));
     bool waits = ok && verdict == BARRIER_WAIT;
@@ -379,6 +416,7 @@ static bool receive_piece(void *state, const void *message, struct error *error)
         TRY(check_alone(caller, piece, error));
         return declare(caller, piece, error);
     }
+    TRY(check_assignment(caller, error));
     if ((piece->push || piece->load) && !caller->declared) {
         return FAIL(error, STATUS_REFUSED,
                     "a stream must start with a declaration to push or load");

@@ -41,12 +41,16 @@ struct stragglers stragglers_find(const struct coordinator *coordinator, struct 
 {
     uint64_t late_ms = MIN(LATE_MS, coordinator->timeout_ms);
     struct stragglers stragglers = {.since_ms = now_ms};
+    size_t silent_trainers = 0;
     for (size_t i = 0; i < member_count(coordinator); i++) {
         const struct member_record *member = member_at(coordinator, i);
-        uint64_t since_ms = member->incarnation ? member->heard_ms : coordinator->last_arrival_ms;
+        uint64_t since_ms = silent_since_ms(coordinator, member);
         if (now_ms >= since_ms + late_ms && is_needed(coordinator, member)) {
-            stragglers.dead |= !member->holder && (!is_replaceable(coordinator, member) ||
-                                                   member == coordinator->trainers);
+            bool trains = is_trainer(coordinator, member);
+            bool saves_without =
+                trains && coordinator->tracks_progress && member != chief_of(coordinator);
+            stragglers.dead |= !member->holder && !saves_without;
+            silent_trainers += trains;
             const char *lost = member->holder ? "not answering" : "disconnected";
             add_straggler(&stragglers, name_of(coordinator, member),
                           member->incarnation ? lost : "not started", since_ms);
@@ -57,6 +61,7 @@ struct stragglers stragglers_find(const struct coordinator *coordinator, struct 
                             now_ms);
         }
     }
+    stragglers.are_trainers = silent_trainers > 0 && silent_trainers == stragglers.count;
     if (stragglers.count > NAMED_MAX) {
         text_append(stragglers.text, sizeof stragglers.text, " and %zu more",
                     stragglers.count - NAMED_MAX);
@@ -64,13 +69,13 @@ struct stragglers stragglers_find(const struct coordinator *coordinator, struct 
     if (stragglers.count > 0 || !stall.stalled || now_ms < stall.since_ms + late_ms) {
         return stragglers;
     }
-    for (uint32_t t = 0; t < coordinator->trainer_count; t++) {
+    for (uint32_t rank = 0; rank < rank_count(coordinator); rank++) {
         struct range owned =
-            shard_range((struct shard){t, coordinator->trainer_count}, stall.slices);
+            shard_range((struct shard){rank, rank_count(coordinator)}, stall.slices);
         if (owned.begin <= stall.slice && stall.slice < owned.end) {
             /* It may be waiting for another member's save, seek or evaluation. The round holds up
              * every trainer, so nothing but such work goes on for long. */
-            add_with_causes(&stragglers, coordinator, &coordinator->trainers[t],
+            add_with_causes(&stragglers, coordinator, trainer_of_rank(coordinator, rank),
                             "its gradient has not come",
                             MAX(stall.since_ms, coordinator->io_progress_ms));
         }

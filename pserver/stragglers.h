@@ -8,7 +8,8 @@ struct stragglers {
     char text[sizeof((struct coordinator *)0)->waiting_for];
     size_t count;
     uint64_t since_ms;
-    bool dead; /* one of them is, and no checkpoint can be made without it */
+    bool dead;         /* one of them is, and the job's chief cannot save without it */
+    bool are_trainers; /* all are trainers that have fallen silent */
 };
 
 struct stragglers stragglers_find(const struct coordinator *coordinator, struct stall stall,

@@ -14,6 +14,7 @@
 
 struct trainer {
     struct session session;
+    struct handover handover;
     struct event_loop loop;
     struct health health;
     struct kernel_names kernels;
@@ -80,14 +81,18 @@ static bool prepare(struct session *session, struct error *error)
 {
     const struct job *job = &session->options->job;
     struct setup *setup = &session->setup;
-    TRY(setup_init(setup, job, error));
+    struct assignment assignment = session->handover->identity.assignment;
+    TRY(setup_init(setup, job, assignment, error));
+    setup->slices_given = options_given(session->options, "slices");
+    if (session->handover->identity.incarnation) {
+        return true; /* the rest has been done for an earlier assignment */
+    }
     if (job->cluster.recoveries > 0 && setup_pipe(setup)) {
         return FAIL(error, STATUS_FAILED,
                     "the job cannot start over, since %s cannot be read again",
                     files_display_name(setup_pipe(setup)));
     }
     TRY(device_select((enum device)job->training.device, job->cluster.trainer_id, error));
-    setup->slices_given = options_given(session->options, "slices");
     option_checks_describe(setup, session->options);
     paddle_warn_of_batch_size(session->options);
     return true;
@@ -123,6 +128,23 @@ static int run_session(struct trainer *trainer)
                   : trainer->exit_status;
 }
 
+/* One session for each assignment. */
+static int run_sessions(struct trainer *trainer, const struct options *options)
+{
+    trainer->handover.identity.assignment = assignment_first(&options->job.cluster);
+    for (;;) {
+        session_init(&trainer->session, options);
+        trainer->session.handover = &trainer->handover;
+        int status = run_session(trainer);
+        bool goes_on = session_hand_over(&trainer->session, &trainer->handover);
+        session_close(&trainer->session);
+        if (!goes_on) {
+            return status;
+        }
+        watchdog_resume();
+    }
+}
+
 static bool open_process(struct trainer *trainer, const struct job *job, struct error *error)
 {
     log_set_name("trainer %u", (unsigned)job->cluster.trainer_id);
@@ -139,7 +161,6 @@ static int run(const struct options *options)
 {
     const struct job *job = &options->job;
     struct trainer trainer = {0};
-    session_init(&trainer.session, options);
     struct error error;
     if (!open_process(&trainer, job, &error)) {
         return log_failure(&error);
@@ -153,9 +174,8 @@ static int run(const struct options *options)
     }
     int status = health_init(&trainer.health, &job->reporting, pservers,
                              pservers + job->cluster.trainer_id, &error)
-                     ? run_session(&trainer)
+                     ? run_sessions(&trainer, options)
                      : log_failure(&error);
-    session_close(&trainer.session);
     health_close(&trainer.health);
     if (pservers > 0) {
         rpc_close();

@@ -230,7 +230,7 @@ static bool run(struct checkpoint_handler *handler, const Sounder__Order *reques
 {
     Sounder__Action action = request->action;
     bool known =
-        action >= SOUNDER__ACTION__ACTION_CLAIM && action <= SOUNDER__ACTION__ACTION_CONTINUE;
+        action >= SOUNDER__ACTION__ACTION_CLAIM && action <= SOUNDER__ACTION__ACTION_CHECK_VERSION;
     bool needs_store =
         action > SOUNDER__ACTION__ACTION_PROBE && action != SOUNDER__ACTION__ACTION_LOOK_BACK;
     if (!known || (needs_store && !store) || !(request->scale >= 0 && request->scale <= 1)) {
@@ -247,6 +247,12 @@ static bool run(struct checkpoint_handler *handler, const Sounder__Order *reques
         return run_in_source(handler, request, store, reply, error);
     case SOUNDER__ACTION__ACTION_SCALE_RATES:
         store->rate_scale = request->scale;
+        return true;
+    case SOUNDER__ACTION__ACTION_CHECK_VERSION:
+        if (store_version(store) != request->id) {
+            text_format(reply->failure, sizeof reply->failure, "pserver %u is at another step",
+                        handler->shard.index);
+        }
         return true;
     default:
         return run_in_folder(handler, request, store, reply, error);

@@ -8,14 +8,23 @@
 #include <assert.h>
 #include <string.h>
 
+static void start_records(struct job_progress *progress, uint32_t trainers, uint64_t first)
+{
+    assert(trainers <= TRAINERS_MAX);
+    progress->trainers = trainers;
+    progress->staleness_control.trainers = trainers;
+    for (uint32_t t = 0; t < trainers; t++) {
+        progress->records[t] = (struct trainer_record){
+            .begun = first, .finished = first, .received = first, .settled = first};
+        staleness_control_reset(&progress->staleness_control, t, first);
+    }
+}
+
 void job_progress_open(struct job_progress *progress, uint32_t trainers,
                        const struct position *start)
 {
-    assert(trainers <= TRAINERS_MAX && start->slices <= SLICES_MAX);
-    uint64_t steps = start->steps;
-    progress->trainers = trainers;
-    progress->staleness_control.trainers = trainers;
-    progress->steps.first = steps;
+    assert(start->slices <= SLICES_MAX);
+    progress->steps.first = start->steps;
     progress->logged_examples = start->examples;
     progress->logged_bad_lines = start->bad_lines;
     progress->cut = *start;
@@ -23,11 +32,7 @@ void job_progress_open(struct job_progress *progress, uint32_t trainers,
     for (size_t slice = 0; slice < start->slices; slice++) {
         progress->cut.offsets[slice] = position_offset(start, slice);
     }
-    for (uint32_t t = 0; t < trainers; t++) {
-        progress->records[t] = (struct trainer_record){
-            .begun = steps, .finished = steps, .received = steps, .settled = steps};
-        staleness_control_reset(&progress->staleness_control, t, steps);
-    }
+    start_records(progress, trainers, start->steps);
     job_progress_refresh(progress, 0);
 }
 
@@ -54,7 +59,7 @@ static bool take_offsets(struct position *cut, const Sounder__Tally *report, str
     return true;
 }
 
-/* Drops the steps that trainer 0 has logged. */
+/* Drops the steps that the chief has logged. */
 static void drop_logged_steps(struct job_progress *progress, uint64_t logged)
 {
     uint64_t until = MIN(logged, progress->complete);
@@ -117,8 +122,57 @@ void job_progress_replace(struct job_progress *progress, uint32_t trainer)
     progress->pause_wanted = trainer == 0 ? 0 : progress->pause_wanted;
 }
 
+/* Takes as much of *excess as it can off *count. */
+static void take_back(uint64_t *count, uint64_t *excess)
+{
+    uint64_t taken = MIN(*count, *excess);
+    *count -= taken;
+    *excess -= taken;
+}
+
+/* Batches that were reported and never settled will be reported again, under other numbers. */
+static void uncount_unsettled(struct job_progress *progress)
+{
+    struct loss_queue *steps = &progress->steps;
+    uint64_t examples = progress->logged_examples;
+    uint64_t bad_lines = progress->logged_bad_lines;
+    for (uint64_t step = steps->first; step < loss_queue_end(steps); step++) {
+        examples += loss_queue_at(steps, step)->examples;
+        bad_lines += loss_queue_at(steps, step)->bad_lines;
+    }
+    examples -= MIN(examples, progress->cut.examples);
+    bad_lines -= MIN(bad_lines, progress->cut.bad_lines);
+
+    take_back(&progress->logged_examples, &examples);
+    take_back(&progress->logged_bad_lines, &bad_lines);
+    for (uint64_t step = steps->first; step < loss_queue_end(steps); step++) {
+        struct loss *loss = loss_queue_at(steps, step);
+        double mean = loss->examples ? loss->sum / (double)loss->examples : 0;
+        take_back(&loss->examples, &examples);
+        take_back(&loss->bad_lines, &bad_lines);
+        loss->sum = mean * (double)loss->examples;
+    }
+}
+
+void job_progress_reassign(struct job_progress *progress, uint32_t trainers)
+{
+    for (uint32_t t = 0; t < progress->trainers; t++) {
+        progress->repeated_batches += in_flight_count(&progress->records[t]);
+    }
+    uncount_unsettled(progress);
+    start_records(progress, trainers, loss_queue_end(&progress->steps));
+    progress->pause_wanted = 0;
+}
+
+static uint64_t choose_pause(const struct job_progress *progress)
+{
+    uint64_t chiefs = progress->records[0].away ? 0 : progress->pause_wanted;
+    bool chiefs_is_on = chiefs && chiefs == progress->pause;
+    return progress->handover && !chiefs_is_on ? progress->handover : chiefs;
+}
+
 /* Returns whether the slowest trainers have moved. */
-static bool rank_trainers(struct job_progress *progress)
+static bool find_slowest(struct job_progress *progress)
 {
     struct slow_trainer slowest[2] = {{UINT64_MAX, 0}, {UINT64_MAX, 0}};
     uint64_t fastest = 0;
@@ -156,7 +210,7 @@ static void grant_permits(struct job_progress *progress, uint64_t now_ms)
 
 bool job_progress_refresh(struct job_progress *progress, uint64_t now_ms)
 {
-    uint64_t pause = progress->records[0].away ? 0 : progress->pause_wanted;
+    uint64_t pause = choose_pause(progress);
     bool at_rest = pause != 0;
     progress->complete = loss_queue_end(&progress->steps);
     progress->cut.steps = progress->complete;
@@ -175,7 +229,7 @@ bool job_progress_refresh(struct job_progress *progress, uint64_t now_ms)
     progress->pause = pause;
     progress->at_rest = at_rest;
     grant_permits(progress, now_ms);
-    return (rank_trainers(progress) && progress->bounded) || news;
+    return (find_slowest(progress) && progress->bounded) || news;
 }
 
 bool job_progress_is_delivered(const struct job_progress *progress)

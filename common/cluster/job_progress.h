@@ -1,9 +1,9 @@
 /* The job's progress outside sync mode: how far each trainer has come, and the losses of its
  * batches. Step n is the sum of the trainers' n-th batches. Pserver 0 keeps it, or a trainer that
- * works alone. No I/O and no locks.
+ * works alone. It knows trainers by rank. No I/O and no locks.
  *
  * It outlives any trainer, so a replacement goes on from the last batch that was settled, which
- * means applied by every pserver. For a checkpoint, trainer 0 asks for a pause. Once the trainers
+ * means applied by every pserver. For a checkpoint, the chief asks for a pause. Once the trainers
  * are at rest, their data offsets are the cut: the position that the checkpoint records. */
 #pragma once
 
@@ -28,7 +28,7 @@ struct job_progress {
     uint32_t trainers;
     bool bounded; /* trainers wait for the slowest, so they want to know as soon as it moves */
     struct trainer_record records[TRAINERS_MAX];
-    struct loss_queue steps; /* until trainer 0 has logged them */
+    struct loss_queue steps; /* until the chief has logged them */
     uint64_t logged_examples;
     uint64_t logged_bad_lines;
     uint64_t complete; /* every step before this one has all its losses */
@@ -42,6 +42,7 @@ struct job_progress {
 
     struct position cut; /* what has been settled; its totals are what resuming there would add */
     uint64_t pause_wanted;
+    uint64_t handover; /* the coordinator's own pause, which follows any of the chief's; or 0 */
     uint64_t pause;
     bool at_rest;
 };
@@ -58,6 +59,9 @@ bool job_progress_add_report(struct job_progress *progress, uint32_t trainer,
 /* A new process takes the trainer's place. */
 void job_progress_replace(struct job_progress *progress, uint32_t trainer);
 
+/* The slices pass to so many trainers. Each starts at the cut, with the job's next step. */
+void job_progress_reassign(struct job_progress *progress, uint32_t trainers);
+
 /* Call it after any change, and as time passes. Returns whether all trainers should hear of it at
  * once. So should any one whose job_progress_granted() has changed. */
 bool job_progress_refresh(struct job_progress *progress, uint64_t now_ms);
@@ -67,7 +71,7 @@ static inline uint64_t job_progress_granted(const struct job_progress *progress,
     return progress->staleness_control.permits[trainer].granted;
 }
 
-/* Whether trainer 0 has logged every step so far. */
+/* Whether the chief has logged every step so far. */
 bool job_progress_is_delivered(const struct job_progress *progress);
 
 /* A message with room for its parts. It points into itself and at the progress. */

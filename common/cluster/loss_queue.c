@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-static struct loss *loss_at(const struct loss_queue *queue, uint64_t number)
+struct loss *loss_queue_at(const struct loss_queue *queue, uint64_t number)
 {
     return &queue->losses.items[queue->head + (number - queue->first)];
 }
@@ -14,7 +14,7 @@ uint64_t loss_queue_end(const struct loss_queue *queue)
 
 uint64_t loss_queue_first_gap(const struct loss_queue *queue, uint64_t from)
 {
-    while (from < loss_queue_end(queue) && loss_at(queue, from)->added) {
+    while (from < loss_queue_end(queue) && loss_queue_at(queue, from)->added) {
         from++;
     }
     return from;
@@ -26,7 +26,7 @@ bool loss_queue_add(struct loss_queue *queue, uint64_t number, struct loss loss,
     while (loss_queue_end(queue) <= number) {
         TRY(ARRAY_PUSH(&queue->losses, (struct loss){0}, error));
     }
-    struct loss *total = loss_at(queue, number);
+    struct loss *total = loss_queue_at(queue, number);
     total->examples += loss.examples;
     total->sum += loss.sum;
     total->bad_lines += loss.bad_lines;
@@ -36,10 +36,10 @@ bool loss_queue_add(struct loss_queue *queue, uint64_t number, struct loss loss,
 
 bool loss_queue_pop(struct loss_queue *queue, struct loss *loss)
 {
-    if (queue->first == loss_queue_end(queue) || !loss_at(queue, queue->first)->added) {
+    if (queue->first == loss_queue_end(queue) || !loss_queue_at(queue, queue->first)->added) {
         return false;
     }
-    *loss = *loss_at(queue, queue->first);
+    *loss = *loss_queue_at(queue, queue->first);
     loss_queue_drop(queue, queue->first + 1);
     return true;
 }
@@ -54,7 +54,7 @@ void loss_queue_drop(struct loss_queue *queue, uint64_t until)
     queue->first = until;
     size_t left = queue->losses.count - queue->head;
     if (queue->head >= left) {
-        memmove(queue->losses.items, loss_at(queue, until), left * sizeof(struct loss));
+        memmove(queue->losses.items, loss_queue_at(queue, until), left * sizeof(struct loss));
         queue->losses.count = left;
         queue->head = 0;
     }
@@ -71,9 +71,9 @@ Sounder__Losses *loss_queue_write(const struct loss_queue *queue, uint64_t until
 {
     size_t count = MIN(MAX(until, queue->first) - queue->first, LOSSES_PER_MESSAGE);
     for (size_t i = 0; i < count; i++) {
-        out->examples[i] = loss_at(queue, queue->first + i)->examples;
-        out->sums[i] = loss_at(queue, queue->first + i)->sum;
-        out->bad_lines[i] = loss_at(queue, queue->first + i)->bad_lines;
+        out->examples[i] = loss_queue_at(queue, queue->first + i)->examples;
+        out->sums[i] = loss_queue_at(queue, queue->first + i)->sum;
+        out->bad_lines[i] = loss_queue_at(queue, queue->first + i)->bad_lines;
     }
     sounder__losses__init(&out->message);
     out->message.first = queue->first;

@@ -26,6 +26,9 @@ struct loss_queue {
 /* One past the highest number that it has. */
 uint64_t loss_queue_end(const struct loss_queue *queue);
 
+/* The number is from `first` on, and before the end. */
+struct loss *loss_queue_at(const struct loss_queue *queue, uint64_t number);
+
 /* The first number, from `from` on, that has no loss yet. */
 uint64_t loss_queue_first_gap(const struct loss_queue *queue, uint64_t from);
 

@@ -144,6 +144,18 @@ static void start_over(struct member *member)
     }
 }
 
+/* A member that was about to end the job exits instead. */
+static void make_way(struct member *member, const char *reason)
+{
+    struct membership *membership = &member->membership;
+    member->over = true;
+    membership->reassigned = !membership->ends_job;
+    if (membership->reassigned) {
+        membership->ending.exit_status = EXIT_START_OVER;
+        log_warning("%s", reason);
+    }
+}
+
 static bool take_cluster_state(struct member *member, const Sounder__View *state,
                                struct error *error)
 {
@@ -153,6 +165,10 @@ static bool take_cluster_state(struct member *member, const Sounder__View *state
     TRY(membership_read(&member->membership, state, &answer, error));
     if (member->membership.outdated) {
         start_over(member);
+        return true;
+    }
+    if (member->membership.reassigned) {
+        make_way(member, state->assignment->reason);
         return true;
     }
     member->has_news |= answer;
@@ -256,20 +272,27 @@ struct member *member_create(const struct member_config *config, struct error *e
         return NULL;
     }
     const struct cluster_settings *cluster = config->cluster;
+    const struct member_identity *identity = &config->identity;
     assert(cluster->endpoints.count > 0);
     member->config = *config;
     member->monitor = MONITOR_INIT;
     gethostname(member->host, sizeof member->host - 1);
     text_make_printable(member->host);
-    member->membership = (struct membership){.cluster = cluster,
-                                             .role = config->role,
-                                             .id = config->id,
-                                             .incarnation = random_identity(),
-                                             .signature = config->signature,
-                                             .host = member->host,
-                                             .kernels = config->kernels,
-                                             .loading = config->loads,
-                                             .progress.max_staleness = cluster->max_staleness};
+    member->membership = (struct membership){
+        .cluster = cluster,
+        .role = config->role,
+        .id = config->id,
+        .incarnation = identity->incarnation ? identity->incarnation : random_identity(),
+        .signature = config->signature,
+        .host = member->host,
+        .kernels = config->kernels,
+        .saves = config->saves,
+        .takes_ranks = config->takes_ranks,
+        .assignment = identity->assignment,
+        .generation = identity->generation,
+        .stop_status = identity->stop_status,
+        .loading = config->loads,
+        .progress.max_staleness = cluster->max_staleness};
     member->own_deadline = (struct deadline){.timeout_ms = cluster_timeout_ms(cluster)};
     member->deadline =
         (struct deadline){cluster_timeout_ms(cluster), &member->abandoned, &member->held_up,
@@ -339,10 +362,16 @@ uint64_t member_generation(struct member *member)
     return generation;
 }
 
+struct assignment member_assignment(const struct member *member)
+{
+    return member->config.identity.assignment;
+}
+
 bool member_await_all_joined(struct member *member, bool *under_way, struct error *error)
 {
     monitor_enter(&member->monitor);
-    while (!member->membership.generation && await_change(member, error)) {
+    while (!(member->last_heard_ms && member->membership.generation) &&
+           await_change(member, error)) {
     }
     *under_way = member->membership.started;
     monitor_leave(&member->monitor);
@@ -358,6 +387,33 @@ void member_report_loaded(struct member *member, const struct position *start)
     monitor_leave(&member->monitor);
 }
 
+bool member_report_no_position(struct member *member, struct error *error)
+{
+    monitor_enter(&member->monitor);
+    member->membership.lacks_position = true;
+    send_news(member);
+    while (await_change(member, error)) {
+    }
+    monitor_leave(&member->monitor);
+    return false;
+}
+
+bool member_allow_handover(struct member *member, struct error *error)
+{
+    struct membership *membership = &member->membership;
+    bool ok = true;
+    monitor_enter(&member->monitor);
+    while (ok && membership->handover) {
+        if (membership->rests_for != membership->handover) {
+            membership->rests_for = membership->handover;
+            send_news(member);
+        }
+        ok = await_change(member, error);
+    }
+    monitor_leave(&member->monitor);
+    return ok;
+}
+
 bool member_await_start(struct member *member, struct position *start, struct arrival *arrival,
                         struct error *error)
 {
@@ -370,6 +426,13 @@ bool member_await_start(struct member *member, struct position *start, struct ar
     return deadline_check_abandoned(&member->deadline, error);
 }
 
+/* Whether the pservers hold weights that this member has a part in. */
+static bool has_weights(const struct membership *membership)
+{
+    const struct assignment *assignment = &membership->assignment;
+    return membership->started || (assignment->hands_over && assignment->rank.count > 0);
+}
+
 bool member_stop(struct member *member, int signal_number)
 {
     struct membership *membership = &member->membership;
@@ -377,8 +440,8 @@ bool member_stop(struct member *member, int signal_number)
     monitor_enter(&member->monitor);
     uint64_t moved_ms = atomic_load(&member->server_io.changed_ms);
     bool stuck = membership->cluster->mode == MODE_SYNC && atomic_load(&member->held_up) &&
-                 clock_ms() >= moved_ms + MOVING_MS;
-    bool saves = member->config.saves && membership->started && !stuck;
+                 !membership->can_save && clock_ms() >= moved_ms + MOVING_MS;
+    bool saves = member->config.saves && has_weights(membership) && !stuck;
     bool news = !membership->stop_status;
     membership->stop_status = news ? exit_status : membership->stop_status;
     send_news(member);
@@ -392,6 +455,13 @@ int member_stop_status(struct member *member)
     int stop_status = member->membership.stop_status;
     monitor_leave(&member->monitor);
     return stop_status;
+}
+
+void member_stop_reason(struct member *member, char *text, size_t capacity)
+{
+    monitor_enter(&member->monitor);
+    text_format(text, capacity, "%s", member->membership.stop_reason);
+    monitor_leave(&member->monitor);
 }
 
 struct trainer_progress *member_trainer_progress(struct member *member, struct monitor **monitor)
@@ -434,11 +504,10 @@ bool member_totals(struct member *member, struct totals *totals)
     return final;
 }
 
-bool member_await_all_trained(struct member *member, bool or_stop, struct error *error)
+bool member_await_all_trained(struct member *member, struct error *error)
 {
     monitor_enter(&member->monitor);
-    while (!member->membership.all_trained && !(or_stop && member->membership.stop_status) &&
-           await_change(member, error)) {
+    while (!member->membership.all_trained && await_change(member, error)) {
     }
     monitor_leave(&member->monitor);
     return deadline_check_abandoned(&member->deadline, error);
@@ -452,7 +521,7 @@ bool member_end(struct member *member, int exit_status, const char *reason)
     if (first) {
         /* Before the start, a stopped process only gives up its place, and may be started again.
          * The coordinator's own process cannot. */
-        member->over = exit_status > EXIT_SIGNAL_BASE && !membership->started &&
+        member->over = exit_status > EXIT_SIGNAL_BASE && !has_weights(membership) &&
                        !membership_coordinates(membership);
         membership->ends_job = true;
         membership->ending.exit_status = exit_status;
@@ -499,6 +568,19 @@ struct ending member_await_end(struct member *member)
     struct ending ending = member->membership.ending;
     monitor_leave(&member->monitor);
     return ending;
+}
+
+bool member_is_reassigned(struct member *member, struct member_identity *next)
+{
+    const struct membership *membership = &member->membership;
+    monitor_enter(&member->monitor);
+    bool reassigned = membership->reassigned;
+    *next = (struct member_identity){.incarnation = membership->incarnation,
+                                     .generation = membership->generation,
+                                     .stop_status = membership->stop_status,
+                                     .assignment = membership->next_assignment};
+    monitor_leave(&member->monitor);
+    return reassigned;
 }
 
 bool member_waited_in_vain(struct member *member)

@@ -18,10 +18,20 @@ struct meter {
 
 struct totals meter_read(const struct meter *meter);
 
+/* What a trainer's process keeps from one assignment to the next. */
+struct member_identity {
+    uint64_t incarnation; /* 0 for a new process */
+    uint64_t generation;
+    int stop_status;
+    struct assignment assignment;
+};
+
 struct member_config {
     const struct cluster_settings *cluster;
     Sounder__Role role;
     uint32_t id;
+    struct member_identity identity;
+    bool takes_ranks;        /* the process asks member_is_reassigned() once the member is over */
     const char *coordinator; /* its address */
     const struct config_signature *signature;
     const char *kernels;
@@ -50,10 +60,20 @@ void member_awaited(struct member *member, char *text, size_t capacity);
 /* The job's generation, or 0 until every member has joined. */
 uint64_t member_generation(struct member *member);
 
+struct assignment member_assignment(const struct member *member);
+
 /* For the member that loads: waits until every member has joined, and lets the job start. Sets
  * *under_way if it has started already, so that there is nothing to load. */
 bool member_await_all_joined(struct member *member, bool *under_way, struct error *error);
 void member_report_loaded(struct member *member, const struct position *start);
+
+/* In place of that, after a handover: it cannot tell where the pservers stand, so the job must
+ * start over from its checkpoint. Waits for that, and fails. */
+bool member_report_no_position(struct member *member, struct error *error);
+
+/* For sync mode's chief, between two rounds: if the slices are to pass on, waits for that and
+ * fails. */
+bool member_allow_handover(struct member *member, struct error *error);
 
 struct arrival {
     bool replaces; /* a trainer that died, in a job that went on */
@@ -70,6 +90,8 @@ bool member_stop(struct member *member, int signal_number);
 
 /* The exit status that some member has asked the job to stop with, or 0. */
 int member_stop_status(struct member *member);
+/* Why the coordinator has asked for that, or "" if it has not. */
+void member_stop_reason(struct member *member, char *text, size_t capacity);
 
 /* Outside sync mode, a trainer's progress and the monitor that guards it. Its waiters wake whenever
  * the cluster state arrives. */
@@ -85,8 +107,7 @@ void member_report_trained(struct member *member);
 /* The job's totals, as last heard. Returns whether every trainer has trained, which makes them
  * final. */
 bool member_totals(struct member *member, struct totals *totals);
-/* With `or_stop`, a request to stop also ends the wait. */
-bool member_await_all_trained(struct member *member, bool or_stop, struct error *error);
+bool member_await_all_trained(struct member *member, struct error *error);
 
 /* Ends the job for everyone, unless it has ended already. Returns whether this call ended it. */
 bool member_end(struct member *member, int exit_status, const char *reason);
@@ -99,6 +120,9 @@ bool member_withdraw(struct member *member, int exit_status);
 bool member_is_over(struct member *member, int *exit_status);
 /* Waits until it is. */
 struct ending member_await_end(struct member *member);
+
+/* Whether a member that is over has a new assignment. If so, sets *next for its successor. */
+bool member_is_reassigned(struct member *member, struct member_identity *next);
 
 /* Whether a member that is over never saw the job assemble, and did not end it itself. */
 bool member_waited_in_vain(struct member *member);

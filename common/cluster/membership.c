@@ -22,6 +22,21 @@ static void write_signature(const struct config_signature *signature, struct hea
     }
 }
 
+static void write_handover_news(const struct membership *membership, struct heartbeat_message *out)
+{
+    Sounder__HandoverTerms *terms = &out->handover_terms;
+    sounder__handover_terms__init(terms);
+    terms->min_trainers =
+        (uint32_t)MIN(membership->cluster->min_trainers, membership->cluster->trainers);
+    terms->rejoin_ms = (uint64_t)(membership->cluster->rejoin_s * 1000);
+    terms->saves = membership->saves;
+    terms->takes_ranks = membership->takes_ranks;
+    out->message.handover_terms = terms;
+    out->message.assignment = membership->assignment.number;
+    out->message.rests_for = membership->rests_for;
+    out->message.lacks_position = membership->lacks_position;
+}
+
 const Sounder__Beat *membership_write(const struct membership *membership,
                                       struct heartbeat_message *out)
 {
@@ -54,6 +69,7 @@ const Sounder__Beat *membership_write(const struct membership *membership,
     if (membership->signature) {
         heartbeat->trainers = (uint32_t)cluster->trainers;
         write_signature(membership->signature, out);
+        write_handover_news(membership, out);
         heartbeat->tally = cluster->mode == MODE_SYNC
                                ? NULL
                                : trainer_progress_write(&membership->progress, &out->progress);
@@ -76,13 +92,26 @@ static void take_start(struct membership *membership, const Sounder__View *state
     membership->replaces = state->replaces;
     membership->loading = false;
     if (state->standing) {
-        struct shard trainer = {membership->id, (uint32_t)cluster->trainers};
+        uint64_t slices = start->slices ? start->slices : cluster->slices;
         membership->progress.trainer = membership->id;
         membership->progress.incarnation = membership->incarnation;
+        membership->progress.assignment = membership->assignment.number;
         trainer_progress_open(&membership->progress,
-                              shard_range(trainer, start->slices ? start->slices : cluster->slices),
-                              start, state->standing->settled);
+                              assignment_slices(&membership->assignment, slices), start,
+                              state->standing->settled);
     }
+}
+
+/* Returns whether it is a new one. */
+static bool take_assignment(struct membership *membership, const Sounder__Assignment *message)
+{
+    const struct assignment *own = &membership->assignment;
+    membership->next_assignment = (struct assignment){.number = message->number,
+                                                      .rank = {message->rank, message->ranks},
+                                                      .hands_over = message->hands_over,
+                                                      .only_saves = message->only_saves};
+    membership->reassigned = message->number != own->number || message->ranks != own->rank.count;
+    return membership->reassigned;
 }
 
 bool membership_read(struct membership *membership, const Sounder__View *state, bool *answer,
@@ -93,6 +122,9 @@ bool membership_read(struct membership *membership, const Sounder__View *state, 
     bool superseded = membership->generation && state->generation != membership->generation;
     if ((superseded && !state->ending) || (membership_coordinates(membership) && state->outdated)) {
         membership->outdated = true;
+        return true;
+    }
+    if (state->assignment && !state->ending && take_assignment(membership, state->assignment)) {
         return true;
     }
     if (state->start && !membership->started) {
@@ -111,7 +143,11 @@ bool membership_read(struct membership *membership, const Sounder__View *state, 
 
     if (state->stop_status) {
         membership->stop_status = (int)MIN(state->stop_status, UINT8_MAX);
+        text_format(membership->stop_reason, sizeof membership->stop_reason, "%s",
+                    state->stop_reason);
     }
+    membership->handover = state->handover;
+    membership->can_save = state->can_save;
 
     membership->share_trained |= state->trained;
     membership->all_trained |= state->all_trained;

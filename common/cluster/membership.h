@@ -5,6 +5,7 @@
 #include "common/base/gauges.h"
 #include "common/base/watch.h"
 #include "common/checkpoint/manifest.h"
+#include "common/cluster/assignment.h"
 #include "common/cluster/position_wire.h"
 #include "common/cluster/trainer_progress.h"
 #include "common/settings/cluster.h"
@@ -29,12 +30,17 @@ struct membership {
     const struct config_signature *signature; /* NULL for a pserver */
     const char *host;
     const char *kernels;
+    bool saves;       /* the job has --checkpoints */
+    bool takes_ranks; /* it can follow a new assignment */
+    struct assignment assignment;
 
     /* What it has to say. */
     bool loading;
     struct position start; /* its own once it has loaded, and then the job's; no slices if none */
     int stop_status;       /* likewise; 0 if nobody has asked to stop */
     struct trainer_progress progress;
+    uint64_t rests_for; /* this handover, as sync mode's chief */
+    bool lacks_position;
     bool trained;
     struct totals own_totals;
     double gauges[GAUGES];
@@ -45,7 +51,12 @@ struct membership {
 
     /* What it has heard. */
     uint64_t generation;
-    bool outdated; /* that generation has ended */
+    bool outdated;   /* that generation has ended */
+    bool reassigned; /* `next_assignment` has replaced its own */
+    struct assignment next_assignment;
+    uint64_t handover;                     /* that the coordinator waits to make, or 0 */
+    bool can_save;                         /* without those that the job waits for */
+    char stop_reason[ERROR_MESSAGE_BYTES]; /* if the coordinator has asked to stop */
     bool started;
     bool replaces;      /* a trainer that died, in a job that went on */
     bool share_trained; /* by this process, or by an earlier one with its id */
@@ -66,6 +77,7 @@ struct heartbeat_message {
     Sounder__Term signature[SIGNATURE_ENTRIES_MAX];
     Sounder__Term *entry_list[SIGNATURE_ENTRIES_MAX];
     struct trainer_progress_message progress;
+    Sounder__HandoverTerms handover_terms;
     Sounder__Totals totals;
     struct position_message start;
     Sounder__Ending ending;

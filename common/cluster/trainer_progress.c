@@ -79,6 +79,7 @@ Sounder__Tally *trainer_progress_write(const struct trainer_progress *progress,
     sounder__tally__init(message);
     message->trainer = progress->trainer;
     message->incarnation = progress->incarnation;
+    message->assignment = progress->assignment;
     message->bounded = progress->max_staleness != UINT64_MAX;
     message->begun = offsets->begun;
     message->finished = progress->finished;

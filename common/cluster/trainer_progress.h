@@ -15,6 +15,7 @@ struct permit_terms {
 struct trainer_progress {
     uint32_t trainer;
     uint64_t incarnation;
+    uint64_t assignment;    /* its number */
     uint64_t max_staleness; /* UINT64_MAX for none */
     struct offset_tracker offsets;
     struct loss_queue batches; /* until the coordinator has them */
@@ -29,7 +30,7 @@ struct trainer_progress {
     uint64_t granted;
     uint64_t window;
 
-    /* Of trainer 0 only. */
+    /* Of the chief only. */
     struct loss_queue steps;
     uint64_t steps_received;
     uint64_t steps_logged;

@@ -44,6 +44,8 @@ struct cluster_settings {
     int staleness_control;
     uint64_t max_staleness;
     double peer_timeout_s;
+    uint64_t min_trainers;
+    double rejoin_s;
     const struct credentials *credentials; /* no option: what the access settings name */
     uint64_t recoveries; /* no option: 0 until this process starts over, and then the job's count */
 };
@@ -69,4 +71,10 @@ struct communicator_settings {
 static inline uint64_t cluster_timeout_ms(const struct cluster_settings *cluster)
 {
     return (uint64_t)(cluster->peer_timeout_s * 1000);
+}
+
+/* Whether the job goes on without a trainer that is lost. */
+static inline bool cluster_is_elastic(const struct cluster_settings *cluster)
+{
+    return cluster->min_trainers < cluster->trainers;
 }

@@ -63,6 +63,15 @@ def kill(trial, draw):
     trial.start(name)
 
 
+@fault("a trainer is lost for good", weight=3, applies=lambda job: job.trainers > 1)
+def lose_trainer(trial, draw):
+    name = pick_member(trial, draw, "trainer")
+    trial.lose(name)
+    if not (trial.job.elastic and trial.trainers()):
+        trial.excuse(1, f"gave up .*{name}")
+        trial.await_ending()
+
+
 @fault("a member freezes briefly", weight=3)
 def freeze(trial, draw):
     member = trial.members[pick_member(trial, draw)]

@@ -20,6 +20,7 @@ class Job:
     epochs: int = 0
     batch_size: int = 0
     memory_limit_mib: int = 0
+    elastic: bool = False  # it goes on without a trainer
     counts_examples: bool = False  # its model tells how often each example was applied
 
 
@@ -51,6 +52,7 @@ def add_small_model(job, shop, draw):
     add_clicks(job, shop, draw)
     job.flags += ["--model", draw.choice(["lr", "fm", "deepfm", "dcn"]), "--dim", 4, "--hidden", 16,
                   "--optimizer", draw.choice(["sgd", "adagrad", "adam"]),
+                  "--lr", 0.001,  # at SGD's default, DCN may diverge on batches as small as these
                   "--sparse-optimizer", draw.choice(["sgd", "adagrad", "adam"]),
                   "--save-steps", draw.choice([30, 100, 400])]
     if draw.random() < 0.25:
@@ -111,5 +113,6 @@ def draw_job(shop, draw):
         elif draw.random() < 0.3:
             job.flags += ["--max-staleness", draw.choice([2, 20])]
     draw.choice(models)(job, shop, draw)
+    job.elastic = job.trainers > 1 and draw.random() < 0.5
     job.flags += ["--mode", job.mode, "--batch-size", job.batch_size, "--epochs", job.epochs]
     return job

@@ -12,14 +12,14 @@ ALLOWANCE_MIB = 64  # beyond --memory-limit, as docs/daily.md states
 JOB_DEADLINE_S = 300
 # From one member's exit to the last. One that has only just started waits its own timeout.
 ENDING_S = 2 * PEER_TIMEOUT_S + 10
-CHIEF = "trainer 0"
+ELASTIC = ["--min-trainers", 1, "--rejoin-seconds", 1]
 
 
 class Trial:
     def __init__(self, job, shop, counts):
         self.job, self.shop, self.counts = job, shop, counts
         self.cluster = Cluster(shop, *job.flags, "--checkpoints", "saved", "--log-steps", 50,
-                               "--peer-timeout", PEER_TIMEOUT_S,
+                               "--peer-timeout", PEER_TIMEOUT_S, *(ELASTIC if job.elastic else []),
                                pservers=job.pservers, trainers=job.trainers)
         self.members = self.cluster.members
         self.disks = {name: Disk(shop, name.replace(" ", "-")) for name in self.cluster.names}
@@ -53,6 +53,9 @@ class Trial:
 
     def statuses(self):
         return {name: member.popen.poll() for name, member in self.members.items()}
+
+    def trainers(self):
+        return [name for name in self.members if name.startswith("trainer")]
 
     def is_ending(self):
         return any(status is not None for status in self.statuses().values())
@@ -90,7 +93,8 @@ class Trial:
         statuses = self.statuses()
         self.note(f"the job ended with {statuses}")
         logs = "".join(member.log for member in self.members.values())
-        self.done = statuses.get(CHIEF) == 0
+        self.done = any(statuses[name] == 0 for name in self.trainers())
+        self.may_repeat |= "lost: trainer" in logs
         for name, status in statuses.items():
             excused = any(re.search(pattern, logs) for pattern in self.excuses.get(status, []))
             # A member that a fault kept from hearing of the end waits for the others in vain.

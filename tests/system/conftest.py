@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "counting")
 
 from harness import BUILD, ROOT, Workshop  # noqa: E402
 

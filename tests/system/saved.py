@@ -35,3 +35,16 @@ def read_export(path):
 def logged_steps(shop):
     path = shop.folder / "loss.tsv"
     return path.read_bytes().count(b"\n") if path.exists() else 0
+
+
+def outcome(shop):
+    summary = shop.summary()
+    return [summary[key] for key in ("model_hash", "examples", "steps", "rows")], shop.losses()
+
+
+def undisturbed(shop, *flags):
+    shop.train(*flags)
+    expected = outcome(shop)
+    for name in "summary.json", "loss.tsv":
+        (shop.folder / name).unlink()
+    return expected

@@ -9,7 +9,7 @@ import pytest
 
 from disk import Disk
 from harness import ENDLESS, Cluster, is_alive, wait_until
-from saved import logged_steps
+from saved import logged_steps, outcome, undisturbed
 
 MEMBERS = ["pserver 0", "pserver 1", "trainer 0", "trainer 1"]
 SAVING = ["--checkpoints", "saved"]
@@ -21,19 +21,6 @@ def job(clicks):
     """Four epochs of 48 steps (47 with --split example)."""
     return ["--train", clicks, "--slices", 4, "--batch-size", 64, "--epochs", 4, "--dim", 2,
             "--hidden", 40, "--shuffle-window", 1024]
-
-
-def outcome(shop):
-    summary = shop.summary()
-    return [summary[key] for key in ("model_hash", "examples", "steps", "rows")], shop.losses()
-
-
-def undisturbed(shop, *flags):
-    shop.train(*flags)
-    expected = outcome(shop)
-    for name in "summary.json", "loss.tsv":
-        (shop.folder / name).unlink()
-    return expected
 
 
 @pytest.mark.parametrize("rules", [

@@ -87,10 +87,11 @@ def test_a_good_model_draws_no_warning(shop, data):
 
 @pytest.mark.accuracy
 @pytest.mark.parametrize("flags, symptom, cause", [
-    (["--lr", 1e-9], "times as many positives", "too little training"),
+    (["--model", "lr", "--lr", 1e-9, "--sparse-lr", 1e-9],
+     "times as many positives", "too little training"),
     (["--model", "lr", "--lr", 10], "no better than the base rate's", "too high a learning rate"),
     (["--model", "lr", "--lr", 10, "--test="], "training loss ends at", "too high a learning rate"),
-    (["--epochs", 6, "--steps", 700, "--hidden", 32, "--sparse-lr", 0.3],
+    (["--epochs", 4, "--hidden", 32],
      "no better than the base rate's", "overfitting"),
     (["--mode", "async", "--trainers", 32, "--pservers", 1, "--staleness-control", "none"],
      "on --test", "--staleness-control auto"),

@@ -1,6 +1,7 @@
 /* A seeded simulation of a cluster. The real coordinator and the members' real state meet crashes,
  * broken connections, and late and repeated messages. Then the faults stop, and the job must get to
- * its end. A game supplies the training and the saves. A failure prints its seed. */
+ * its end. A game supplies the training and the saves. In an elastic game a trainer may also be
+ * gone for long, and the last one to go stays away. A failure prints its seed. */
 #pragma once
 
 #include "pserver/coordinator.h"
@@ -9,8 +10,7 @@
 enum {
     SERVERS = 2,
     TRAINERS = 2,
-    MEMBERS = SERVERS + TRAINERS,
-    LEADER = SERVERS
+    MEMBERS = SERVERS + TRAINERS
 };
 enum {
     SEEDS = 200,
@@ -33,12 +33,15 @@ struct process {
     struct connection *connection; /* NULL while it is not connected */
     struct pipe heartbeats;
     struct pipe cluster_states;
+    bool gone;                  /* dead or frozen */
+    uint64_t newest_assignment; /* that a pserver has seen */
 };
 
 struct game {
     enum mode mode;
+    bool elastic;
     void (*be_born)(size_t m);
-    void (*load)(struct position *start); /* trainer 0, with every pserver of its generation */
+    void (*load)(struct position *start); /* the chief, with every pserver of its generation */
     void (*play)(size_t m);               /* a trainer that has started */
     bool (*is_over)(void);
 };
@@ -54,6 +57,7 @@ static struct world {
     struct process processes[MEMBERS];
     struct connection *abandoned[MEMBERS]; /* a dead process's stream, which still looks open */
     uint64_t crashes;
+    uint64_t handovers;
     /* Who has trained in each generation, by identity. */
     uint64_t trained[FAULTY_TURNS][MEMBERS];
 } world;
@@ -88,6 +92,30 @@ static void disconnect(struct process *process)
     process->cluster_states.count = 0;
 }
 
+static bool is_chief(size_t m)
+{
+    return m >= SERVERS && assignment_is_chief(&world.processes[m].membership.assignment);
+}
+
+static void begin_session(size_t m, uint64_t incarnation, uint64_t generation,
+                          struct assignment assignment)
+{
+    bool is_server = m < SERVERS;
+    trainer_progress_close(&world.processes[m].membership.progress);
+    world.processes[m].membership = (struct membership){
+        .cluster = &world.cluster,
+        .role = is_server ? SOUNDER__ROLE__ROLE_SERVER : SOUNDER__ROLE__ROLE_TRAINER,
+        .id = (uint32_t)(is_server ? m : m - SERVERS),
+        .incarnation = incarnation,
+        .generation = generation,
+        .signature = is_server ? NULL : &SIGNATURE,
+        .takes_ranks = !is_server,
+        .assignment = assignment,
+        .loading = assignment_is_chief(&assignment) && !assignment.hands_over,
+        .progress.max_staleness = 1 + world.seed % 9};
+    world.game->be_born(m);
+}
+
 /* Pserver 0 takes the coordinator, and so every connection, with it. */
 static void be_born(size_t m)
 {
@@ -104,17 +132,9 @@ static void be_born(size_t m)
         coordinator_init(&world.coordinator, "job", SERVERS, 0, 1000000, ++world.identities,
                          world.now_ms);
     }
-    bool is_server = m < SERVERS;
-    trainer_progress_close(&world.processes[m].membership.progress);
-    world.processes[m].membership = (struct membership){
-        .cluster = &world.cluster,
-        .role = is_server ? SOUNDER__ROLE__ROLE_SERVER : SOUNDER__ROLE__ROLE_TRAINER,
-        .id = (uint32_t)(is_server ? m : m - SERVERS),
-        .incarnation = ++world.identities,
-        .signature = is_server ? NULL : &SIGNATURE,
-        .loading = m == LEADER,
-        .progress.max_staleness = 1 + world.seed % 9};
-    world.game->be_born(m);
+    struct assignment first = {.rank = {(uint32_t)(m - SERVERS), TRAINERS}};
+    world.processes[m].newest_assignment = 0;
+    begin_session(m, ++world.identities, 0, m < SERVERS ? (struct assignment){0} : first);
 }
 
 static void crash(size_t m)
@@ -163,8 +183,13 @@ static void deliver_heartbeat(struct process *process)
 /* Whether a pserver takes this trainer's requests. */
 static bool serves(size_t server, size_t m)
 {
-    return world.processes[server].membership.generation ==
-           world.processes[m].membership.generation;
+    struct process *process = &world.processes[server];
+    const struct membership *trainer = &world.processes[m].membership;
+    if (process->membership.generation != trainer->generation) {
+        return false;
+    }
+    process->newest_assignment = MAX(process->newest_assignment, trainer->assignment.number);
+    return trainer->assignment.number == process->newest_assignment;
 }
 
 static void deliver_cluster_state(size_t m)
@@ -178,15 +203,27 @@ static void deliver_cluster_state(size_t m)
     require(!membership->ended);
     if (membership->outdated) {
         be_born(m);
+    } else if (membership->reassigned) {
+        world.handovers += membership->next_assignment.hands_over;
+        disconnect(&world.processes[m]);
+        begin_session(m, membership->incarnation, membership->generation,
+                      membership->next_assignment);
     } else if (membership->started) {
         require(membership->generation < COUNT_OF(world.trained));
         uint64_t *first = &world.trained[membership->generation][m];
         *first = *first ? *first : membership->incarnation;
-        require(*first == membership->incarnation || membership->replaces);
+        require(*first == membership->incarnation || membership->replaces ||
+                membership->assignment.hands_over);
     } else if (membership->loading && membership->generation && serves(0, m) && serves(1, m)) {
         membership->loading = false;
         world.game->load(&membership->start);
     }
+}
+
+static bool may_go(size_t m)
+{
+    return world.game->elastic && m >= SERVERS && !world.processes[SERVERS].gone &&
+           !world.processes[SERVERS + 1].gone;
 }
 
 static void take_turn(bool faulty)
@@ -195,7 +232,17 @@ static void take_turn(bool faulty)
     size_t m = random_below(&world.random, MEMBERS);
     struct process *process = &world.processes[m];
     world.now_ms += TURN_MS;
-    if (faulty && chance(300)) {
+    if (world.game->elastic) {
+        coordinator_tick(&world.coordinator, (struct stall){0}, world.now_ms);
+    }
+    if (process->gone) {
+        process->gone = !faulty || !chance(150);
+    } else if (faulty && may_go(m) && chance(200)) {
+        process->gone = true;
+        if (chance(2)) {
+            crash(m);
+        }
+    } else if (faulty && chance(world.game->elastic ? 1000 : 300)) {
         crash(m);
     } else if (faulty && chance(100)) {
         disconnect(process);
@@ -220,6 +267,9 @@ static uint64_t simulate(const struct game *game, uint64_t seed)
     world.cluster = (struct cluster_settings){.job_name = "job",
                                               .endpoints.count = SERVERS,
                                               .trainers = TRAINERS,
+                                              .slices = TRAINERS,
+                                              .min_trainers = game->elastic ? 1 : TRAINERS,
+                                              .rejoin_s = 1,
                                               .mode = (int)game->mode};
     world.seed = world.random.seed = seed;
     for (size_t m = 0; m < MEMBERS; m++) {

@@ -3,7 +3,7 @@
 #include "tests/unit/simulation.h"
 
 enum {
-    BATCHES = 100, /* of each trainer, which has one slice */
+    BATCHES = 100, /* of each slice; there are as many slices as trainers */
     THREADS = 3
 };
 
@@ -21,6 +21,8 @@ static uint64_t permit_waits;
 
 static struct trainer {
     uint64_t dealt;
+    uint64_t next_number;
+    uint64_t next_rounds[TRAINERS];
     struct worker {
         enum {
             IDLE,
@@ -32,6 +34,7 @@ static struct trainer {
             APPLIED
         } stage;
         uint64_t number;
+        uint32_t slice;
         uint64_t round;
     } workers[THREADS];
     size_t shards_written;
@@ -48,18 +51,32 @@ static void load(struct position *start)
     *start = saved.position;
 }
 
+/* From the slice that is furthest behind. */
 static void take_batch(size_t m, struct worker *worker)
 {
     struct membership *membership = &world.processes[m].membership;
     const struct offset_tracker *offsets = &membership->progress.offsets;
-    uint64_t first_round = position_offset(&membership->start, membership->id).round;
-    uint64_t round = first_round + trainers[m].dealt;
-    if (round < BATCHES) {
-        takeovers += membership->replaces && trainers[m].dealt == 0;
-        uint64_t first = offsets->settled - (offsets->offsets[0].round - first_round);
-        *worker = (struct worker){TAKEN, first + trainers[m].dealt++, round};
+    struct trainer *trainer = &trainers[m];
+    bool is_first = trainer->dealt == 0;
+    struct worker next = {TAKEN, is_first ? offsets->settled : trainer->next_number,
+                          .round = BATCHES};
+    membership->trained = true;
+    for (size_t slice = offsets->slices.begin; slice < offsets->slices.end; slice++) {
+        uint64_t settled = offsets->offsets[slice - offsets->slices.begin].round;
+        trainer->next_rounds[slice] = is_first ? settled : trainer->next_rounds[slice];
+        if (trainer->next_rounds[slice] < next.round) {
+            next.slice = (uint32_t)slice;
+            next.round = trainer->next_rounds[slice];
+        }
+        membership->trained &= settled == BATCHES;
     }
-    membership->trained = offsets->offsets[0].round == BATCHES;
+    if (next.round < BATCHES) {
+        takeovers += membership->replaces && is_first;
+        trainer->dealt++;
+        trainer->next_number = next.number + 1;
+        trainer->next_rounds[next.slice]++;
+        *worker = next;
+    }
 }
 
 /* Half of the seeds have staleness control. */
@@ -82,8 +99,7 @@ static void train(size_t m, struct worker *worker)
     } else if (worker->stage == TAKEN) {
         ask_permit(progress, worker);
     } else if (worker->stage == PERMITTED && trainer_progress_may_begin(progress, worker->number)) {
-        struct in_flight_batch in_flight = {progress->trainer, .round = worker->round,
-                                            .examples = 1};
+        struct in_flight_batch in_flight = {worker->slice, .round = worker->round, .examples = 1};
         require(offset_tracker_begin(&progress->offsets, worker->number, in_flight, &error));
         worker->stage++;
     } else if (worker->stage == BEGUN) {
@@ -93,10 +109,10 @@ static void train(size_t m, struct worker *worker)
     } else if (worker->stage == FINISHED && serves(0, m)) {
         require(coordinator_take_report(&world.coordinator,
                                         trainer_progress_write(progress, &message), &error));
-        shards[0].times[progress->trainer][worker->round]++;
+        shards[0].times[worker->slice][worker->round]++;
         worker->stage++;
     } else if (worker->stage == HALF_APPLIED && serves(1, m)) {
-        shards[1].times[progress->trainer][worker->round]++;
+        shards[1].times[worker->slice][worker->round]++;
         worker->stage++;
     } else if (worker->stage == APPLIED) {
         offset_tracker_apply(&progress->offsets, worker->number);
@@ -119,23 +135,23 @@ static void commit(void)
     }
 }
 
-static void supervise(void)
+static void supervise(size_t m)
 {
-    struct membership *membership = &world.processes[LEADER].membership;
+    struct membership *membership = &world.processes[m].membership;
     struct trainer_progress *progress = &membership->progress;
-    size_t server = trainers[LEADER].shards_written;
+    size_t server = trainers[m].shards_written;
     progress->steps_logged = progress->steps.first;
     for (struct loss step; loss_queue_pop(&progress->steps, &step);) {
         require(step.examples <= TRAINERS);
     }
     if (!progress->pause_wanted) {
         progress->pause_wanted = chance(10) ? ++world.identities : 0;
-    } else if (progress->cut_pause == progress->pause_wanted && serves(server, LEADER)) {
+    } else if (progress->cut_pause == progress->pause_wanted && serves(server, m)) {
         if (server == 0) {
             partial.position = progress->cut;
         }
         partial.shards[server] = shards[server];
-        trainers[LEADER].shards_written = (server + 1) % SERVERS;
+        trainers[m].shards_written = (server + 1) % SERVERS;
         if (server + 1 == SERVERS) {
             commit();
             progress->pause_wanted = 0;
@@ -145,8 +161,8 @@ static void supervise(void)
 
 static void play(size_t m)
 {
-    if (m == LEADER && chance(4)) {
-        supervise();
+    if (is_chief(m) && chance(4)) {
+        supervise(m);
     } else {
         train(m, &trainers[m].workers[random_below(&world.random, THREADS)]);
     }
@@ -162,7 +178,7 @@ static bool is_over(void)
 
 TEST(no_batch_is_lost_and_the_job_always_gets_to_its_end)
 {
-    static const struct game GAME = {MODE_ASYNC, start_afresh, load, play, is_over};
+    static const struct game GAME = {MODE_ASYNC, false, start_afresh, load, play, is_over};
     uint64_t crashes = 0;
     for (uint64_t seed = 0; seed < SEEDS; seed++) {
         saved = (struct checkpoint_state){.position.slices = TRAINERS};
@@ -171,10 +187,25 @@ TEST(no_batch_is_lost_and_the_job_always_gets_to_its_end)
     assert_true(crashes > 3000 && takeovers > 100 && permit_waits > 1000);
 }
 
+TEST(no_batch_is_lost_when_the_slices_pass_on)
+{
+    static const struct game GAME = {MODE_ASYNC, true, start_afresh, load, play, is_over};
+    uint64_t handovers = 0;
+    uint64_t ended_short = 0;
+    for (uint64_t seed = 0; seed < SEEDS; seed++) {
+        saved = (struct checkpoint_state){.position.slices = TRAINERS};
+        simulate(&GAME, seed);
+        handovers += world.handovers;
+        ended_short += world.processes[SERVERS].gone;
+    }
+    assert_true(handovers > 500 && ended_short > 20);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(no_batch_is_lost_and_the_job_always_gets_to_its_end),
+        cmocka_unit_test(no_batch_is_lost_when_the_slices_pass_on),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -82,7 +82,7 @@ static void play(size_t m)
             memcpy(saved, partial, sizeof saved);
         }
     } else if (trainer->answered[0] && trainer->answered[1]) {
-        bool saves = m == LEADER && (step + 1) % SAVE_STEPS == 0;
+        bool saves = is_chief(m) && (step + 1) % SAVE_STEPS == 0;
         *trainer = (struct trainer){trainer->round + 1, .shards_to_write = saves ? SERVERS : 0};
     } else if (!trainer->answered[server] && step < STEPS) {
         push_to(server, m, step);
@@ -96,7 +96,7 @@ static bool is_over(void)
 
 TEST(every_round_is_applied_once_and_the_job_always_gets_to_its_end)
 {
-    static const struct game GAME = {MODE_SYNC, start_afresh, load, play, is_over};
+    static const struct game GAME = {MODE_SYNC, false, start_afresh, load, play, is_over};
     uint64_t crashes = 0;
     for (uint64_t seed = 0; seed < SEEDS; seed++) {
         memset(saved, 0, sizeof saved);

@@ -45,6 +45,7 @@ static bool run_request(struct evaluation_client *evaluations, Sounder__Errand *
     struct wait wait = wait_begin(deadline);
     uint64_t due_ms = wait.start_ms + request->wait_ms + WAIT_CHECK_MS;
     request->generation = evaluations->generation;
+    request->assignment = member_assignment(evaluations->member).number;
     TRY(rpc_client_send(evaluations->rpc, 0, request, error));
     for (;;) {
         if (!rpc_client_receive(evaluations->rpc, 0, WAIT_CHECK_MS, reply, error)) {
@@ -66,7 +67,7 @@ bool evaluation_client_post(struct evaluation_client *evaluations, uint64_t topi
     Sounder__Errand request = SOUNDER__ERRAND__INIT;
     piece.topic = topic;
     piece.size = content.length;
-    request.trainer = (uint32_t)evaluations->cluster->trainer_id;
+    request.trainer = member_assignment(evaluations->member).rank.index;
     request.post = &piece;
     for (; request.offset < content.length; request.offset += piece.content.len) {
         piece.content.data = (uint8_t *)content.bytes + request.offset;

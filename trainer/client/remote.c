@@ -211,6 +211,7 @@ struct client *client_create_remote(const struct cluster_settings *cluster,
     declaration->job_name = (char *)cluster->job_name;
     declaration->servers = (uint32_t)cluster->endpoints.count;
     declaration->generation = member ? member_generation(member) : 0;
+    declaration->assignment = member ? member_assignment(member).number : 0;
     if (member && !declaration->generation) {
         destroy(&remote->client);
         error_set(error, STATUS_FAILED, "the job has ended");

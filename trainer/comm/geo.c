@@ -25,6 +25,7 @@ struct geo {
     const struct communicator_settings *settings;
     struct client *shared;
     pthread_mutex_t lock; /* guards the rest, and `shared` */
+    struct geo_pace pace;
     struct store *store;
     struct floats dense_base;
     struct touched touched[TABLES_MAX];
@@ -174,7 +175,7 @@ static bool end_interval(struct geo *geo, struct error *error)
         (struct scaling){.factor = 1 / (double)concurrent, .means = 1, .batches = geo->batches};
     bool ok = (gradient_is_finite(changes) ||
                FAIL(error, STATUS_INVALID, "step %" PRIu64 ": a weight is not finite" DIVERGED,
-                    (uint64_t)geo->store->batches)) &&
+                    geo->store->batches / geo->pace.batches)) &&
               begin_interval(geo, 1, error);
     changes->examples = 0;
     return ok;
@@ -192,7 +193,9 @@ static bool apply(struct geo *geo, struct push *push, struct error *error)
     bool due = geo->batches >= geo->settings->geo_steps ||
                geo->cached_rows >= geo->settings->geo_cache_rows;
     TRY(fetch_touched(geo, error));
-    TRY(store_apply(geo->store, &push->gradient, push->scaling, error));
+    struct scaling scaling = push->scaling;
+    scaling.batches *= geo->pace.steps;
+    TRY(store_apply(geo->store, &push->gradient, scaling, error));
     return !due || end_interval(geo, error);
 }
 
@@ -279,7 +282,7 @@ static void destroy(struct client *client)
 }
 
 struct client *geo_create(const struct communicator_settings *settings, const struct schema *schema,
-                          struct client *shared, uint64_t batches, struct error *error)
+                          struct client *shared, struct geo_pace pace, struct error *error)
 {
     static const struct client_ops OPS = {.receive = receive, .destroy = destroy};
     struct geo *geo = allocate(1, sizeof *geo, error);
@@ -287,7 +290,7 @@ struct client *geo_create(const struct communicator_settings *settings, const st
         return NULL;
     }
     struct schema own = *schema;
-    own.batches_per_step = 1;
+    own.batches_per_step = pace.batches;
     own.retention = (struct retention){0};
     size_t extra_values[TABLES_MAX];
     for (size_t t = 0; t < schema->table_count; t++) {
@@ -297,12 +300,14 @@ struct client *geo_create(const struct communicator_settings *settings, const st
                         settings,
                         shared,
                         PTHREAD_MUTEX_INITIALIZER,
+                        .pace = pace,
                         .store = store_create(&own, (struct shard){0, 1}, extra_values, error)};
     if (!geo->store || !ARRAY_RESIZE(&geo->dense_base, geo->store->dense_count, error) ||
         !begin_interval(geo, 0, error)) {
         destroy(&geo->client);
         return NULL;
     }
-    geo->store->batches = schema->schedule.first_step + batches;
+    geo->store->batches =
+        schema->schedule.first_step * pace.batches + pace.batches_done * pace.steps;
     return &geo->client;
 }

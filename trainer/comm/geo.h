@@ -6,10 +6,17 @@
 
 #include "trainer/client/client.h"
 
-/* `shared` was declared with geo_shared_schema(). It and the settings outlive the client. The
- * schedule goes on from `batches`. Call geo_follow_window() next. */
+/* How a trainer's own batches move the learning rates' schedule. */
+struct geo_pace {
+    uint64_t batches_done;
+    uint64_t batches; /* so many make */
+    uint64_t steps;   /* so many steps */
+};
+
+/* `shared` was declared with geo_shared_schema(). It and the settings outlive the client. Call
+ * geo_follow_window() next. */
 struct client *geo_create(const struct communicator_settings *settings, const struct schema *schema,
-                          struct client *shared, uint64_t batches, struct error *error);
+                          struct client *shared, struct geo_pace pace, struct error *error);
 
 /* Pushes what has changed since the last push. */
 bool geo_flush(struct client *client, struct error *error);

@@ -60,7 +60,7 @@ static bool evaluate_for(struct validator *validator, uint64_t trainer, struct m
                          struct error *error)
 {
     const struct setup *setup = validator->setup;
-    struct shard share = {(uint32_t)trainer, setup->rank.count};
+    struct shard share = {(uint32_t)trainer, setup->assignment.rank.count};
     return evaluate_share(setup, &setup->dev, share, validator->client,
                           job_control_deadline(validator->control), metrics, error);
 }
@@ -88,7 +88,7 @@ static bool read_message(struct validator *validator, bool *calls, struct error 
 static bool post_share(struct validator *validator, struct metrics *metrics, struct error *error)
 {
     struct chars *message = &validator->message;
-    TRY(evaluate_for(validator, validator->setup->rank.index, metrics, error));
+    TRY(evaluate_for(validator, validator->setup->assignment.rank.index, metrics, error));
     TRY(metrics_pack(metrics, message, error));
     return evaluation_client_post(validator->evaluations, validator->topic,
                                   (struct span){message->items, message->count}, error);
@@ -119,7 +119,8 @@ static bool follow_to_outcome(struct validator *validator, struct error *error)
     struct wait wait = wait_begin(job_control_deadline(validator->control));
     for (uint64_t before = validator->state.evaluations; validator->state.evaluations == before;) {
         if (wait_notice_due(&wait)) {
-            log_info("waiting for trainer 0 (evaluating)");
+            log_info("waiting for %s (evaluating)",
+                     validator->setup->assignment.number ? "the chief" : "trainer 0");
         }
         TRY(follow_once(validator, error));
     }
@@ -174,7 +175,7 @@ static bool gather(struct validator *validator, struct metrics *metrics, struct 
     TRY(announce(validator, true, error));
     TRY(evaluate_for(validator, 0, metrics, error));
     uint64_t until_ms = 2 * clock_ms() - start_ms + GRACE_MS;
-    for (uint32_t t = 1; t < validator->setup->rank.count; t++) {
+    for (uint32_t t = 1; t < validator->setup->assignment.rank.count; t++) {
         struct chars *message = &validator->message;
         uint64_t topic = 0;
         uint64_t now_ms = clock_ms();
@@ -185,7 +186,8 @@ static bool gather(struct validator *validator, struct metrics *metrics, struct 
         if (topic) {
             TRY(metrics_merge(metrics, (struct span){message->items, message->count}, error));
         } else {
-            log_warning("trainer %u is late with its share of --dev, which is evaluated here", t);
+            log_warning("%s %u is late with its share of --dev, which is evaluated here",
+                        validator->setup->assignment.number ? "the trainer of rank" : "trainer", t);
             TRY(evaluate_for(validator, t, metrics, error));
         }
     }

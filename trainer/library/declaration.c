@@ -7,8 +7,8 @@
 
 bool declaration_check_options(const struct options *options, struct error *error)
 {
-    static const char *const LACKING[] = {"early-stop", "wait-for", "min-auc", "min-calibration",
-                                          "max-calibration"};
+    static const char *const LACKING[] = {"early-stop",      "wait-for",        "min-auc",
+                                          "min-calibration", "max-calibration", "min-trainers"};
     const struct job *job = &options->job;
     const struct cluster_settings *cluster = &job->cluster;
     if (job->help || job->version) {

@@ -46,13 +46,25 @@ struct applied_hook async_applied_hook(struct async *async)
     return (struct applied_hook){on_applied, async};
 }
 
+/* A step is one batch of a trainer with the usual share of the slices. */
+static struct geo_pace pace_of(const struct async *async)
+{
+    const struct setup *setup = &async->session->setup;
+    const struct cluster_settings *cluster = &setup->job->cluster;
+    if (setup->assignment.number == 0) {
+        return (struct geo_pace){async->batches_done, 1, 1};
+    }
+    uint64_t own_slices = setup->slices.end - setup->slices.begin;
+    return (struct geo_pace){async->batches_done, own_slices * cluster->trainers, cluster->slices};
+}
+
 static struct client *create_front(const struct async *async, struct error *error)
 {
     const struct job *job = async->session->setup.job;
     const struct schema *schema = &async->session->setup.model.schema;
     struct client *client = async->session->client;
     if (job->cluster.mode == MODE_GEO) {
-        return geo_create(&job->communicator, schema, client, async->batches_done, error);
+        return geo_create(&job->communicator, schema, client, pace_of(async), error);
     }
     if (job->cluster.mode == MODE_ASYNC && job->communicator.fake_rpc) {
         return client_create_local(&job->saving, (enum precision)job->model.precision, schema,
@@ -64,9 +76,12 @@ static struct client *create_front(const struct async *async, struct error *erro
 static void follow_window(struct async *async)
 {
     if (has_geo_copy(async)) {
+        const struct setup *setup = &async->session->setup;
         uint64_t window = tracker_window(async->tracker);
-        geo_follow_window(async->front, MIN(window, async->session->setup.rank.count),
-                          window != UINT64_MAX);
+        uint64_t concurrent = setup->job->cluster.staleness_control == STALENESS_CONTROL_NONE
+                                  ? setup->job->cluster.trainers
+                                  : MIN(window, setup->assignment.rank.count);
+        geo_follow_window(async->front, concurrent, window != UINT64_MAX);
     }
 }
 

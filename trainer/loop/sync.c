@@ -79,7 +79,9 @@ static bool pull_batches(struct sync *sync, struct error *error)
     exchange->push_count = 0;
     exchange->pulls.count = 0;
     TRY(take_batches(sync, error));
-    return client_exchange(session->client, exchange, error);
+    TRY(client_exchange(session->client, exchange, error));
+    session->version = exchange->version;
+    return true;
 }
 
 static bool run_round(struct sync *sync, struct error *error)
@@ -100,6 +102,15 @@ static bool run_round(struct sync *sync, struct error *error)
     return sync_step_exchange(&sync->step, error);
 }
 
+bool sync_evaluate_if_due(struct session *session, struct error *error)
+{
+    const struct position *position = &session->log.position;
+    bool due = position->round == 0 ||
+               position->steps % session->setup.job->evaluation.validation_steps == 0;
+    return !due || position->examples == 0 ||
+           validator_run(&session->validator, &session->saver, &session->log, position, error);
+}
+
 static bool run_epochs(struct sync *sync, struct error *error)
 {
     struct session *session = sync->session;
@@ -109,6 +120,9 @@ static bool run_epochs(struct sync *sync, struct error *error)
     while (position->epoch < training->epochs && position->steps < training->steps &&
            !session->validator.stops) {
         TRY(saver_poll(&session->saver, error));
+        if (session->control.member && setup_is_chief(&session->setup)) {
+            TRY(member_allow_handover(session->control.member, error));
+        }
         TRY(run_round(sync, error));
         position->round++;
         if (sync->step.exchange.result.end_of_epoch) {
@@ -117,11 +131,8 @@ static bool run_epochs(struct sync *sync, struct error *error)
             position->round = 0;
             sync->end_of_epoch = false;
         }
-        bool due = position->round == 0 ||
-                   position->steps % session->setup.job->evaluation.validation_steps == 0;
-        if (due && position->examples > 0) {
-            TRY(validator_run(&session->validator, &session->saver, log, position, error));
-        }
+        session->version = sync->step.exchange.version;
+        TRY(sync_evaluate_if_due(session, error));
     }
     return true;
 }

@@ -60,7 +60,7 @@ bool sync_finish(struct session *session, struct error *error)
     TRY(validator_run(&session->validator, &session->saver, &session->log, &session->end, error));
     if (member) {
         member_report_trained(member);
-        TRY(member_await_all_trained(member, false, error));
+        TRY(member_await_all_trained(member, error));
     }
     return true;
 }

@@ -74,10 +74,32 @@ static bool train_sync(struct session *session, bool trains, struct error *error
     return sync_finish(session, error);
 }
 
+/* The job is to stop, so the save ends it, and this fails. */
+static bool save_and_stop(struct session *session, struct error *error)
+{
+    if (session->validator.recalls) {
+        job_control_stop_now(&session->control, job_control_stop_status(&session->control));
+        return FAIL(error, STATUS_FAILED, "the job has ended");
+    }
+    if (session->setup.job->cluster.mode == MODE_SYNC) {
+        return saver_save(&session->saver, &session->log.position, error);
+    }
+    struct supervisor supervisor;
+    bool ok = supervisor_init(&supervisor, session, error) && supervisor_poll(&supervisor, error);
+    supervisor_close(&supervisor);
+    return ok;
+}
+
 bool train_job(struct session *session, struct error *error)
 {
     const struct setup *setup = &session->setup;
     TRY(session_start(session, error));
+    if (setup->assignment.hands_over && setup->job->cluster.mode == MODE_SYNC) {
+        TRY(sync_evaluate_if_due(session, error)); /* the handover may have cut one short */
+    }
+    if (setup->assignment.only_saves) {
+        return !setup_is_chief(setup) || save_and_stop(session, error);
+    }
     if (session->arrival.late && !setup_is_chief(setup)) {
         log_info("an earlier process finished this share, so this one has nothing left to do");
         return true;

@@ -185,8 +185,8 @@ static void run_pool(void *context)
         job_control_fail(&async->session->control, &error);
         return;
     }
-    bool reached_steps =
-        async->batches_done + worker_pool_place(pool).number + 1 >= training->steps;
+    bool reached_steps = async->batches_done + worker_pool_place(pool).number + 1 >=
+                         setup_batches_allowed(pool->setup);
     tracker_retire(async->tracker, reached_steps || pool->halted ? 0 : training->epochs);
 }
 

@@ -29,8 +29,9 @@ static bool cannot_write(const struct training_log *log, struct error *error)
                 strerror(errno));
 }
 
-/* Opens an ordinary file to write after its first `steps` lines. NULL if there is no such file. */
-static FILE *reopen_log(const char *path, uint64_t steps)
+/* Opens an ordinary file to write after its first `steps` lines, and sets *last to the step of the
+ * last one kept. NULL if there is no such file. */
+static FILE *reopen_log(const char *path, uint64_t steps, uint64_t *last)
 {
     struct stat status;
     FILE *stream = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "r+e") : NULL;
@@ -42,7 +43,10 @@ static FILE *reopen_log(const char *path, uint64_t steps)
     for (uint64_t step = 0;
          step < steps && fgets(line, sizeof line, stream) && strchr(line, '\n');) {
         step = strtoull(line, NULL, 10);
-        kept = step <= steps ? ftell(stream) : kept;
+        if (step <= steps) {
+            kept = ftell(stream);
+            *last = step;
+        }
         watch_note_progress();
     }
     if (fseek(stream, kept, SEEK_SET) != 0 || ftruncate(fileno(stream), kept) != 0) {
@@ -50,6 +54,25 @@ static FILE *reopen_log(const char *path, uint64_t steps)
         return NULL;
     }
     return stream;
+}
+
+static bool add_loss_line(struct training_log *log, uint64_t step, double loss, struct error *error)
+{
+    struct watch watch;
+    watch_begin(&watch, WATCH_LOG, log->config.reporting->loss_log);
+    bool ok = fprintf(log->loss_log, "%" PRIu64 "\t%.17g\n", step, loss) >= 0;
+    watch_end(&watch);
+    return ok || cannot_write(log, error);
+}
+
+/* Writes the lines after step `last` that the chief before this one did not. */
+static bool fill_loss_log(struct training_log *log, uint64_t last, struct error *error)
+{
+    uint64_t steps = log->position.steps;
+    for (uint64_t step = MAX(last, steps - log->known_losses) + 1; step <= steps; step++) {
+        TRY(add_loss_line(log, step, log->last_losses[step % LAST_LOSSES], error));
+    }
+    return training_log_flush(log, error);
 }
 
 /* Outside sync mode only the chief hears of the job's steps; the progress tracker counts batches.
@@ -81,6 +104,12 @@ bool training_log_init(struct training_log *log, struct training_log_config conf
                                  .curve = start->curve,
 
                                  .reported_s = now_s};
+    if (config.previous && config.previous->position.steps == start->position.steps) {
+        log->curve = config.previous->curve;
+        log->epoch_examples = config.previous->epoch_examples;
+        log->known_losses = config.previous->known_losses;
+        memcpy(log->last_losses, config.previous->last_losses, sizeof log->last_losses);
+    }
     measure(log);
     if (!config.is_chief) {
         return true;
@@ -95,15 +124,17 @@ bool training_log_init(struct training_log *log, struct training_log_config conf
     if (!config.reporting->loss_log) {
         return true;
     }
+    uint64_t last = 0;
     if (start->position.steps > 0) {
         watch_begin(&watch, WATCH_READ, config.reporting->loss_log);
-        log->loss_log = reopen_log(config.reporting->loss_log, start->position.steps);
+        log->loss_log = reopen_log(config.reporting->loss_log, start->position.steps, &last);
         watch_end(&watch);
     }
     if (!log->loss_log) {
         log->loss_log = output_open(config.reporting->loss_log, deadline, error);
     }
-    return log->loss_log != NULL;
+    TRY(log->loss_log);
+    return fill_loss_log(log, last, error);
 }
 
 /* Calls fflush() or fclose(). */
@@ -227,20 +258,11 @@ static void add_event(struct training_log *log, const char *tag, uint64_t step, 
     }
 }
 
-static bool add_loss_line(struct training_log *log, double loss, struct error *error)
-{
-    struct watch watch;
-    watch_begin(&watch, WATCH_LOG, log->config.reporting->loss_log);
-    bool ok = fprintf(log->loss_log, "%" PRIu64 "\t%.17g\n", log->position.steps, loss) >= 0;
-    watch_end(&watch);
-    return ok || cannot_write(log, error);
-}
-
 static bool log_loss(struct training_log *log, double loss, double now_s, struct error *error)
 {
     add_event(log, "train/loss", log->position.steps, loss);
     if (log->loss_log) {
-        TRY(add_loss_line(log, loss, error));
+        TRY(add_loss_line(log, log->position.steps, loss, error));
     }
     if (now_s - log->flushed_s < FLUSH_GAP_S) {
         return true;
@@ -272,6 +294,8 @@ bool training_log_step(struct training_log *log, struct loss step, struct error 
                                                 (double)step.examples, step.sum, seconds});
     double loss = step.examples ? step.sum / (double)step.examples : NAN;
     log->position.loss = step.examples ? loss : log->position.loss;
+    log->last_losses[log->position.steps % LAST_LOSSES] = loss;
+    log->known_losses = MIN(log->known_losses + 1, LAST_LOSSES);
     log->recent_examples += step.examples;
     log->recent_loss += step.sum;
     measure(log);

@@ -13,6 +13,10 @@
 #include "common/settings/training.h"
 #include "trainer/eval/progressive_window.h"
 
+enum {
+    LAST_LOSSES = 1024 /* more lines than the loss log's buffer holds */
+};
+
 /* What it points at outlives the log. */
 struct training_log_config {
     const struct reporting_settings *reporting;
@@ -21,6 +25,8 @@ struct training_log_config {
     struct progressive_window *window; /* or NULL */
     bool is_chief;                     /* the other trainers only count */
     bool is_sync;
+    /* After a handover, this trainer's log of the steps up to the start; or NULL. */
+    const struct training_log *previous;
 };
 
 struct training_log {
@@ -32,6 +38,10 @@ struct training_log {
     struct curve curve;
     struct quality progressive; /* of the window, as last worked out */
     double progressive_s;       /* and when */
+
+    /* Step n's is at n modulo the count. A chief that dies leaves its last lines unwritten. */
+    double last_losses[LAST_LOSSES];
+    uint64_t known_losses;
 
     FILE *loss_log;
     FILE *events; /* for TensorBoard */
@@ -45,7 +55,7 @@ struct training_log {
     double recent_loss;
 };
 
-/* Goes on from `start`, and cuts the loss log back to it. */
+/* Goes on from `start`, and cuts the loss log back to it or fills it up. */
 bool training_log_init(struct training_log *log, struct training_log_config config,
                        const struct manifest *start, const struct deadline *deadline,
                        struct error *error);

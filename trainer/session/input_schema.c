@@ -220,7 +220,7 @@ static bool choose_own_model(const struct input_schema *input, struct setup *set
     if (input->continued && !check_own_model(setup, input->continued, error)) {
         return FAIL_WITHIN(error, "cannot continue %s", saving->continue_from);
     }
-    if (start->slices && start->slices < setup->rank.count) {
+    if (start->slices && start->slices < setup->assignment.rank.count) {
         return FAIL(error, STATUS_REFUSED,
                     "the checkpoint has fewer slices than there are trainers");
     }

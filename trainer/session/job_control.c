@@ -65,8 +65,14 @@ int job_control_stop_status(struct job_control *control)
 
 void job_control_stop_now(struct job_control *control, int stop_status)
 {
-    if (job_control_end(control, stop_status, stop_reason(stop_status).text) && control->member) {
-        log_info("the job has ended: %s", stop_reason(stop_status).text);
+    char reason[ERROR_MESSAGE_BYTES] = "";
+    if (stop_status == EXIT_RETRY) {
+        member_stop_reason(control->member, reason, sizeof reason);
+    } else {
+        text_format(reason, sizeof reason, "%s", stop_reason(stop_status).text);
+    }
+    if (job_control_end(control, stop_status, reason) && control->member) {
+        log_info("the job has ended: %s", reason);
     }
 }
 

@@ -144,7 +144,7 @@ static bool open_lists(struct job_files *files, struct setup *setup, struct job_
                        struct client *lone_client, struct error *error)
 {
     const struct job *job = setup->job;
-    uint32_t owner = job->data.split == SPLIT_NONE ? setup->rank.index : 0;
+    uint32_t owner = job->data.split == SPLIT_NONE ? (uint32_t)job->cluster.trainer_id : 0;
     *files = (struct job_files){
         .coordinator = job->cluster,
         .train = {"--train", &job->data.train, &setup->train, .number = LIST_OF_TRAIN + owner},

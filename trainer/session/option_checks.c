@@ -21,6 +21,20 @@ bool option_checks_place(const struct cluster_settings *cluster, struct error *e
     return true;
 }
 
+static bool check_min_trainers(const struct job *job, struct error *error)
+{
+    if (job->cluster.min_trainers != UNSET && job->cluster.min_trainers > job->cluster.trainers) {
+        return FAIL(error, STATUS_INVALID, "--min-trainers is above --trainers, which is %u",
+                    (unsigned)job->cluster.trainers);
+    }
+    if (cluster_is_elastic(&job->cluster) && job->data.split == SPLIT_NONE) {
+        return FAIL(error, STATUS_INVALID,
+                    "with --split none each trainer has data of its own, which cannot pass to "
+                    "another; leave out --min-trainers, or give all trainers the same --train");
+    }
+    return true;
+}
+
 static bool check_pipes(const struct setup *setup, struct error *error)
 {
     const struct job *job = setup->job;
@@ -66,7 +80,7 @@ static bool check_outputs(const struct setup *setup, struct error *error)
                               {"--curves", job->reporting.curves},
                               {"--bad-lines-file", job->data.bad_lines_file},
                               {"--save-baseline", job->tool.save_baseline}};
-    for (size_t i = INPUTS; setup_is_chief(setup) && i < COUNT_OF(files); i++) {
+    for (size_t i = INPUTS; setup_may_lead(setup) && i < COUNT_OF(files); i++) {
         const char *flag = files[i][0];
         const char *path = files[i][1];
         if (!path) {
@@ -108,6 +122,7 @@ bool option_checks_run(const struct setup *setup, struct error *error)
     if (job->data.dev.count == 0 && job->launch.do_val && job_is_steered(job)) {
         return FAIL(error, STATUS_INVALID, "--early-stop and --lr-schedule plateau need --dev");
     }
+    TRY(check_min_trainers(job, error));
     TRY(check_pipes(setup, error));
     return check_outputs(setup, error);
 }
@@ -132,6 +147,9 @@ static void warn_of_idle_options(const struct options *options)
     }
     if (job->cluster.mode == MODE_ASYNC && job->communicator.fake_rpc) {
         log_warning("--fake-rpc: no gradient is sent, so nothing is learnt");
+    }
+    if (options_given(options, "rejoin-seconds") && !options_given(options, "min-trainers")) {
+        log_warning("--rejoin-seconds has no effect without --min-trainers");
     }
     if (job->evaluation.validation_steps != UNSET && job->data.dev.count == 0 &&
         job->launch.do_val) {

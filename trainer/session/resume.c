@@ -30,13 +30,11 @@ static bool may_change(const struct setup *setup, const struct signature_entry *
 
 /* A trainer's slices together tell how much of --steps it has done. Once they pass to other
  * trainers, each of those counts as having reached the job's step. */
-static void share_out_steps(struct position *position, uint32_t trainers)
+static void share_out_steps(const struct setup *setup, struct position *position)
 {
-    for (uint32_t t = 0; t < trainers; t++) {
-        struct range own = shard_range((struct shard){t, trainers}, position->offset_count);
-        for (size_t slice = own.begin; slice < own.end; slice++) {
-            position->offsets[slice].batches = slice == own.begin ? position->steps : 0;
-        }
+    for (size_t slice = 0; slice < position->offset_count; slice++) {
+        position->offsets[slice].batches =
+            setup_steps_of_slice(setup, position->steps, position->offset_count, slice);
     }
 }
 
@@ -133,7 +131,7 @@ bool resume_check(const struct setup *setup, struct manifest *manifest,
         position->offset_count = position->slices;
     }
     if (lacks_offsets || manifest->batches_per_step != setup->model.schema.batches_per_step) {
-        share_out_steps(position, setup->rank.count);
+        share_out_steps(setup, position);
     }
     return true;
 }

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "common/base/log.h"
 #include "trainer/client/local.h"
 #include "trainer/session/init_loader.h"
 #include "trainer/session/input_schema.h"
@@ -24,11 +25,18 @@ bool session_join(struct session *session, struct member_config config, struct e
     config.cluster = &job->cluster;
     config.role = SOUNDER__ROLE__ROLE_TRAINER;
     config.id = (uint32_t)job->cluster.trainer_id;
+    config.identity = session->handover
+                          ? session->handover->identity
+                          : (struct member_identity){.assignment = session->setup.assignment};
+    config.takes_ranks = session->handover != NULL;
     config.coordinator = job->cluster.endpoints.items[0];
     config.signature = &session->signature;
     config.meter = &session->control.meter;
     config.saves = job->saving.checkpoints != NULL;
     config.loads = setup_is_chief(&session->setup);
+    /* A request to stop may be there from the first moment, with weights to save. */
+    session->control.saves_on_stop =
+        config.saves && config.loads && session->setup.assignment.hands_over;
     session->control.member = member_create(&config, error);
     return session->control.member != NULL;
 }
@@ -134,11 +142,48 @@ static bool follow_start(struct session *session, struct error *error)
                           &session->schema, NULL, error);
 }
 
+static bool report_no_position(struct session *session, const char *cause, struct error *error)
+{
+    int stop_status = job_control_stop_status(&session->control);
+    if (stop_status) {
+        log_warning("the job cannot be saved, since %s", cause);
+        job_control_stop_now(&session->control, stop_status);
+        return FAIL(error, STATUS_FAILED, "the job has ended");
+    }
+    log_warning("the job cannot go on from where it was, since %s", cause);
+    return member_report_no_position(session->control.member, error);
+}
+
+/* The chief's part before the start, after a handover in sync mode. A trainer that died while it
+ * pushed may have left the pservers at different steps, and a step cannot be undone. */
+static bool lead_handover(struct session *session, struct error *error)
+{
+    const struct handover *handover = session->handover;
+    struct member *member = session->control.member;
+    TRY(member_await_all_joined(member, &(bool){0}, error));
+    if (!handover->version) {
+        return report_no_position(session, "no trainer that is left knows its step", error);
+    }
+    session->start.position = handover->log.position;
+    TRY(follow_start(session, error));
+    struct checkpoint_reply reply = {0};
+    TRY(client_checkpoint_request(session->client, SOUNDER__ACTION__ACTION_CHECK_VERSION,
+                                  handover->version, NULL, &reply, error));
+    if (*reply.failure && !session->validator.recalls) {
+        return report_no_position(session, "the last step reached only some pservers", error);
+    }
+    session->version = handover->version;
+    member_report_loaded(member, &session->start.position);
+    return true;
+}
+
 bool session_start(struct session *session, struct error *error)
 {
     const struct setup *setup = &session->setup;
     struct job_control *control = &session->control;
-    if (setup_is_chief(setup)) {
+    if (setup_is_chief(setup) && setup->assignment.hands_over) {
+        TRY(setup->job->cluster.mode != MODE_SYNC || lead_handover(session, error));
+    } else if (setup_is_chief(setup)) {
         struct input_schema input = {0};
         bool ok = lead_start(session, &input, error);
         input_schema_close(&input);
@@ -156,8 +201,14 @@ bool session_start(struct session *session, struct error *error)
                        &session->validator.state, session->resumes ? &session->start : NULL,
                        error));
     }
-    return training_log_init(&session->log, setup_log_config(setup), &session->start,
-                             job_control_deadline(control), error);
+    struct training_log_config config = setup_log_config(setup);
+    if (setup->assignment.hands_over) {
+        config.previous = &session->handover->log;
+        session->saver.last_s =
+            session->handover->saved_s > 0 ? session->handover->saved_s : session->saver.last_s;
+    }
+    return training_log_init(&session->log, config, &session->start, job_control_deadline(control),
+                             error);
 }
 
 void session_stop(struct session *session)
@@ -167,6 +218,19 @@ void session_stop(struct session *session)
     training_log_close(&session->log);
     job_files_close(&session->files);
     client_destroy(session->client);
+}
+
+bool session_hand_over(struct session *session, struct handover *handover)
+{
+    struct member *member = session->control.member;
+    TRY(member && member_is_reassigned(member, &handover->identity));
+    bool has_log = session->log.config.reporting != NULL;
+    if (has_log && (session->version || session->setup.job->cluster.mode != MODE_SYNC)) {
+        handover->log = session->log;
+        handover->version = session->version;
+        handover->saved_s = session->saver.last_s;
+    }
+    return true;
 }
 
 void session_close(struct session *session)

@@ -8,16 +8,27 @@
  *
  * One trainer is the chief, as in TensorFlow: it restores, saves, leads evaluations and writes the
  * job's outputs. When a pserver is lost, the generation ends. Every wait of the session then fails,
- * and the caller closes it and starts a new one, which resumes from the last checkpoint. */
+ * and the caller closes it and starts a new one, which resumes from the last checkpoint.
+ * When the slices pass to other trainers, the session ends likewise, and the next one goes on from
+ * the weights that the pservers hold. */
 #pragma once
 
 #include "trainer/eval/validator.h"
 #include "trainer/session/job_files.h"
 #include "trainer/session/saver.h"
 
+/* What a process carries from one session to the next, when it gets a new assignment. */
+struct handover {
+    struct member_identity identity;
+    struct training_log log; /* closed */
+    uint64_t version;        /* as in the session, and of that log; 0 if there is none */
+    double saved_s;          /* when it last saved, if it was the chief; else 0 */
+};
+
 /* It must not move. */
 struct session {
     const struct options *options;
+    const struct handover *handover; /* NULL if this process takes no other assignment */
     struct setup setup;
     struct job_control control;
     struct config_signature signature; /* what the job's trainers must agree on */
@@ -29,6 +40,7 @@ struct session {
     struct arrival arrival;
     struct position end; /* where the job stands once all have trained, if it saves or evaluates */
     struct training_log log;
+    uint64_t version; /* in sync mode, of the weights at the log's position; 0 if unknown */
     struct saver saver;
     struct validator validator;
 };
@@ -45,5 +57,8 @@ bool session_start(struct session *session, struct error *error);
 
 /* Waits for the session's threads, so the job must have ended for this trainer. */
 void session_stop(struct session *session);
+/* Once it has stopped and its member is over: whether the trainer has a new assignment. If so,
+ * brings *handover up to date for the next session. */
+bool session_hand_over(struct session *session, struct handover *handover);
 /* Also waits until the member is over. */
 void session_close(struct session *session);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "common/base/hash.h"
 #include "common/data/features/feature_schema_json.h"
@@ -20,7 +21,7 @@ static bool find_data(struct setup *setup, struct error *error)
     if (!files_find(&setup->dev, &job->data.dev, job->data.pipe_command, error)) {
         return FAIL_WITHIN(error, "--dev");
     }
-    if (setup_is_chief(setup) &&
+    if (setup_may_lead(setup) &&
         !files_find(&setup->test, &job->data.test, job->data.pipe_command, error)) {
         return FAIL_WITHIN(error, "--test");
     }
@@ -44,16 +45,32 @@ static bool open_window(struct setup *setup, struct error *error)
 void setup_init_own(struct setup *setup, const struct job *job)
 {
     *setup = (struct setup){
-        .job = &setup->own_job,
-        .own_job = *job,
-        .rank = {(uint32_t)job->cluster.trainer_id, (uint32_t)job->cluster.trainers}};
+        .job = &setup->own_job, .own_job = *job, .assignment = assignment_first(&job->cluster)};
     setup_set_slices(setup, job->cluster.slices);
     model_init_empty(&setup->model, &job->model, &job->optimizer);
 }
 
-bool setup_init(struct setup *setup, const struct job *job, struct error *error)
+/* A trainer that is only to save must not fail for want of the first chief's files. */
+static void drop_outputs(struct job *job)
+{
+    struct reporting_settings *reporting = &job->reporting;
+    job->data.test = (struct strings){0};
+    job->evaluation.min_auc = job->evaluation.min_calibration = job->evaluation.max_calibration = 0;
+    reporting->summary = reporting->report = reporting->curves = reporting->tensorboard = NULL;
+    if (reporting->loss_log && access(reporting->loss_log, W_OK) != 0) {
+        reporting->loss_log = NULL;
+    }
+}
+
+bool setup_init(struct setup *setup, const struct job *job, struct assignment assignment,
+                struct error *error)
 {
     setup_init_own(setup, job);
+    setup->assignment = assignment;
+    setup_set_slices(setup, job->cluster.slices);
+    if (assignment.only_saves) {
+        drop_outputs(&setup->own_job);
+    }
 
     setup->bad_lines = allocate(1, sizeof *setup->bad_lines, error);
     if (!setup->bad_lines) {
@@ -74,7 +91,7 @@ bool setup_adopt_features(struct setup *setup, const char *text, struct error *e
     model_close(&setup->model);
     feature_schema_close(&setup->features);
     if (!text) {
-        return FAIL(error, STATUS_FAILED, "trainer 0 has not described the columns");
+        return FAIL(error, STATUS_FAILED, "the chief has not described the columns");
     }
     TRY(feature_schema_parse(&setup->features, text, error));
     TRY(feature_schema_take_hints(&setup->features, &setup->job->columns, error));
@@ -86,7 +103,7 @@ bool setup_adopt_features(struct setup *setup, const char *text, struct error *e
 void setup_set_slices(struct setup *setup, uint64_t slices)
 {
     setup->own_job.cluster.slices = slices;
-    setup->slices = shard_range(setup->rank, slices);
+    setup->slices = assignment_slices(&setup->assignment, slices);
 }
 
 void setup_close(struct setup *setup)
@@ -126,6 +143,32 @@ void setup_signature(const struct setup *setup, struct config_signature *signatu
     }
 }
 
+uint64_t setup_steps_of_slice(const struct setup *setup, uint64_t steps, uint64_t slices,
+                              size_t slice)
+{
+    uint32_t trainers = (uint32_t)setup->job->cluster.trainers;
+    struct range own = {0};
+    for (uint32_t t = 0; slice >= own.end; t++) {
+        own = shard_range((struct shard){t, trainers}, slices);
+    }
+    uint64_t count = own.end - own.begin;
+    return steps / count + (slice - own.begin < steps % count);
+}
+
+uint64_t setup_batches_allowed(const struct setup *setup)
+{
+    const struct job *job = setup->job;
+    uint64_t steps = job->training.steps;
+    if (job->cluster.mode == MODE_SYNC || steps > UNSET / SLICES_MAX) {
+        return steps;
+    }
+    uint64_t allowed = 0;
+    for (size_t slice = setup->slices.begin; slice < setup->slices.end; slice++) {
+        allowed += setup_steps_of_slice(setup, steps, job->cluster.slices, slice);
+    }
+    return allowed;
+}
+
 uint64_t setup_batches_done(const struct setup *setup, const struct position *position)
 {
     uint64_t batches = 0;
@@ -141,7 +184,7 @@ bool setup_has_work(const struct setup *setup, const struct position *start)
     for (size_t slice = setup->slices.begin; slice < setup->slices.end; slice++) {
         has_data |= position_offset(start, slice).epoch < setup->job->training.epochs;
     }
-    return has_data && setup_batches_done(setup, start) < setup->job->training.steps;
+    return has_data && setup_batches_done(setup, start) < setup_batches_allowed(setup);
 }
 
 struct data_plan setup_training_plan(const struct setup *setup, const struct position *start)
@@ -161,7 +204,7 @@ struct data_plan setup_training_plan(const struct setup *setup, const struct pos
         .shuffle_window = job->data.shuffle ? job->data.shuffle_window : 0,
         .seed = job->model.seed,
         .dropped_share = 1 - job->data.negative_sample_rate,
-        .own_batches = sync ? 0 : job->training.steps - setup_batches_done(setup, start)};
+        .own_batches = sync ? 0 : setup_batches_allowed(setup) - setup_batches_done(setup, start)};
 }
 
 struct training_log_config setup_log_config(const struct setup *setup)

@@ -1,6 +1,7 @@
 /* What a trainer makes of its options before it joins a job: its data, its model and its share. */
 #pragma once
 
+#include "common/cluster/assignment.h"
 #include "common/model/model.h"
 #include "common/options/options.h"
 #include "common/settings/signature.h"
@@ -12,12 +13,12 @@ struct setup {
     const struct job *job; /* points at the next */
     struct job own_job;    /* a shallow copy, in which a checkpoint may change the slice count */
     bool slices_given;
-    struct shard rank;   /* this trainer among those that share the slices */
+    struct assignment assignment;
     struct range slices; /* its own */
 
     struct data_files train;
     struct data_files dev;
-    struct data_files test; /* of the chief only */
+    struct data_files test; /* only of a trainer that may lead */
     struct bad_lines *bad_lines;
     struct progressive_window *window; /* or NULL */
 
@@ -30,14 +31,22 @@ struct setup {
 
 /* Finds the data and checks the options against it, but opens no output and reads no example. Call
  * setup_close() afterwards, also on failure. */
-bool setup_init(struct setup *setup, const struct job *job, struct error *error);
+bool setup_init(struct setup *setup, const struct job *job, struct assignment assignment,
+                struct error *error);
 /* For libsounder, which then adds to model.schema and sets own_model. */
 void setup_init_own(struct setup *setup, const struct job *job);
 void setup_close(struct setup *setup);
 
 static inline bool setup_is_chief(const struct setup *setup)
 {
-    return setup->rank.index == 0;
+    return assignment_is_chief(&setup->assignment);
+}
+
+/* Whether it is the chief or could become that, and so must be able to test and write the outputs.
+ */
+static inline bool setup_may_lead(const struct setup *setup)
+{
+    return setup_is_chief(setup) || cluster_is_elastic(&setup->job->cluster);
 }
 
 void setup_set_slices(struct setup *setup, uint64_t slices);
@@ -50,7 +59,12 @@ void setup_signature(const struct setup *setup, struct config_signature *signatu
 /* The same for a checkpoint, with a summary of this trainer's files. */
 void setup_saved_signature(const struct setup *setup, struct config_signature *signature);
 
-/* How much of --steps this trainer has behind it. */
+/* Outside sync mode: how many of so many steps fall to a slice, if no trainer is lost. */
+uint64_t setup_steps_of_slice(const struct setup *setup, uint64_t steps, uint64_t slices,
+                              size_t slice);
+/* What --steps allows this trainer's slices in all. */
+uint64_t setup_batches_allowed(const struct setup *setup);
+/* How much of that it has behind it. */
 uint64_t setup_batches_done(const struct setup *setup, const struct position *position);
 /* Whether --epochs and --steps leave it anything to train on. */
 bool setup_has_work(const struct setup *setup, const struct position *start);
