@@ -14,9 +14,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define ZLIB_CONST
 #include <sys/stat.h>
-#include <zlib.h>
 #include <zstd.h>
 #include <zstd_errors.h>
 
@@ -24,10 +22,10 @@
 #include "common/base/encoding.h"
 #include "common/base/watch.h"
 #include "common/data/io/converter.h"
+#include "common/data/io/gzip.h"
 
 enum {
     BUFFER_BYTES = 64 << 10,
-    GZIP_WINDOW_BITS = 16 + MAX_WBITS,
     PEEK_TIMEOUT_MS = 200,
 };
 
@@ -45,10 +43,9 @@ struct source {
     uint64_t size;
     pid_t converter;
     struct read_buffer raw;
-    bool gzip;
-    bool inside_member;
-    z_stream inflater;
+    struct gzip *gzip;
     ZSTD_DStream *zstd;
+    bool inside_frame; /* of zstd */
     struct read_buffer plain;
     struct encoding encoding;
 
@@ -115,38 +112,17 @@ static void consume(struct read_buffer *buffer, size_t count)
 static bool read_gzip(struct source *source, char *bytes, size_t capacity, size_t *length,
                       struct error *error)
 {
-    z_stream *inflater = &source->inflater;
     struct read_buffer *raw = &source->raw;
-    for (*length = 0; *length == 0;) {
-        TRY(fill(source, raw, read_file, 1, error));
-        if (!source->inside_member && raw->unread.length == 0) {
+    for (;;) {
+        TRY(gzip_read(source->gzip, &raw->unread, bytes, capacity, length, error));
+        if (*length > 0) {
             return true;
         }
-        /* Archives may be joined end to end, and padded with zeros. */
-        if (!source->inside_member && raw->unread.bytes[0] == '\0') {
-            consume(raw, 1);
-            continue;
-        }
-        inflater->next_in = (const Bytef *)raw->unread.bytes;
-        inflater->avail_in = (uInt)raw->unread.length;
-        inflater->next_out = (Bytef *)bytes;
-        inflater->avail_out = (uInt)capacity;
-        int result = inflate(inflater, Z_NO_FLUSH);
-        if (result == Z_BUF_ERROR) {
-            return FAIL(error, STATUS_INVALID, "the gzip archive is cut short");
-        }
-        if (result != Z_OK && result != Z_STREAM_END) {
-            return FAIL(error, STATUS_INVALID, "the gzip archive is damaged (%s)",
-                        inflater->msg ? inflater->msg : zError(result));
-        }
-        consume(raw, raw->unread.length - inflater->avail_in);
-        *length = capacity - inflater->avail_out;
-        source->inside_member = result == Z_OK;
-        if (!source->inside_member) {
-            inflateReset(inflater);
+        TRY(fill(source, raw, read_file, 1, error));
+        if (raw->unread.length == 0) {
+            return gzip_check_end(source->gzip, error);
         }
     }
-    return true;
 }
 
 static bool explain_zstd(size_t result, struct error *error)
@@ -175,7 +151,7 @@ static bool read_zstd(struct source *source, char *bytes, size_t capacity, size_
     while (out.pos == 0) {
         TRY(fill(source, raw, read_file, 1, error));
         bool at_end = raw->unread.length == 0;
-        if (at_end && !source->inside_member) {
+        if (at_end && !source->inside_frame) {
             break;
         }
         ZSTD_inBuffer in = {raw->unread.bytes, raw->unread.length, 0};
@@ -187,7 +163,7 @@ static bool read_zstd(struct source *source, char *bytes, size_t capacity, size_
             return FAIL(error, STATUS_INVALID, "the zstd archive is cut short");
         }
         consume(raw, in.pos);
-        source->inside_member = result != 0;
+        source->inside_frame = result != 0;
     }
     *length = out.pos;
     return true;
@@ -336,7 +312,7 @@ static bool detect_contents(struct source *source, struct error *error)
     TRY(fill(source, &source->raw, read_file, ENCODING_PROBE_BYTES, error));
     bool gzip = starts_with(source->raw.unread, "\x1f\x8b");
     bool zstd = is_zstd(source->raw.unread);
-    source->gzip = gzip && inflateInit2(&source->inflater, GZIP_WINDOW_BITS) == Z_OK;
+    source->gzip = gzip ? gzip_create(error) : NULL;
     source->zstd = zstd ? ZSTD_createDStream() : NULL;
     if ((gzip && !source->gzip) || (zstd && !source->zstd)) {
         return FAIL(error, STATUS_FAILED, "out of memory");
@@ -376,9 +352,7 @@ void source_destroy(struct source *source)
     if (!source) {
         return;
     }
-    if (source->gzip) {
-        inflateEnd(&source->inflater);
-    }
+    gzip_destroy(source->gzip);
     if (source->fd >= 0) {
         close(source->fd);
     }
