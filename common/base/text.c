@@ -90,8 +90,35 @@ bool span_to_unsigned(struct span text, uint64_t *value)
     return text.length > 0;
 }
 
+/* Up to 15 digits and a power of ten are exact as doubles, so one division rounds as strtod() does.
+ */
+static bool read_short_decimal(struct span text, double *value)
+{
+    static const double POWERS[] = {1e0, 1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                    1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
+    bool negative = text.length > 0 && text.bytes[0] == '-';
+    TRY(text.length > negative && text.length - negative < COUNT_OF(POWERS));
+    int64_t digits = 0;
+    size_t decimals = 0;
+    for (size_t at = negative; at < text.length; at++) {
+        int digit = text.bytes[at] - '0';
+        if (digit >= 0 && digit <= 9) {
+            digits = digits * 10 + digit;
+        } else {
+            TRY(text.bytes[at] == '.' && decimals == 0 && at + 1 < text.length);
+            decimals = text.length - at - 1;
+        }
+    }
+    double magnitude = decimals ? (double)digits / POWERS[decimals] : (double)digits;
+    *value = negative ? -magnitude : magnitude;
+    return true;
+}
+
 bool span_to_double(struct span text, double *value)
 {
+    if (read_short_decimal(text, value)) {
+        return true;
+    }
     char copy[128];
     if (text.length == 0 || text.length >= sizeof copy) {
         return false;

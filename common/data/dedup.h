@@ -3,11 +3,21 @@
 
 #include "common/data/batch.h"
 
+struct displaced_key {
+    uint64_t key;
+    uint32_t at; /* in the group's keys */
+    uint32_t rank;
+};
+
+struct displaced_keys ARRAY_OF(struct displaced_key);
+
 /* Scratch memory for one thread. A zeroed one is ready. */
 struct dedup {
-    struct indexes table;
-    struct keys seen;
-    struct indexes origin;
+    struct keys buckets;
+    struct keys holders;
+    struct indexes places;
+    struct displaced_keys displaced;
+    struct displaced_keys spare;
 };
 
 /* Fills in `distinct` and `index` from `keys`. */

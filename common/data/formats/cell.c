@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "common/base/unicode.h"
+#include "common/data/formats/plain_cell.h"
 
 enum {
     NUMBER_BYTES = 128
@@ -90,13 +91,17 @@ bool cells_end_in_quotes(struct span line, struct punctuation punctuation, bool 
         take_until(&line, close);
         span_split(&line, punctuation.separator, &cell.text);
     }
-    for (; line.bytes && punctuation.quoting != QUOTING_NONE;
-         cells_next(&line, punctuation, &cell)) {
-        size_t open = skip_spaces(line, 0);
-        if (open < line.length && line.bytes[open] == '"' &&
-            closing_quote(line, open + 1, escape) == line.length) {
+    for (struct span rest = line; rest.bytes && punctuation.quoting != QUOTING_NONE;) {
+        struct plain_text plain;
+        if (has_plain_cells(punctuation) && plain_cell_next(line, &rest, punctuation, &plain)) {
+            continue;
+        }
+        size_t open = skip_spaces(rest, 0);
+        if (open < rest.length && rest.bytes[open] == '"' &&
+            closing_quote(rest, open + 1, escape) == rest.length) {
             return true;
         }
+        cells_next(&rest, punctuation, &cell);
     }
     return false;
 }
@@ -122,8 +127,7 @@ int cell_find_word(struct span cell, const char *const *words)
 bool cell_is_missing(struct span cell)
 {
     static const char *const WORDS[] = {"NA", "N/A", "#N/A", "<NA>", "null", "None", "\\N", NULL};
-    bool may_be = cell.length >= 2 && cell.length <= 4 && strchr("nN#<\\", cell.bytes[0]);
-    return cell.length == 0 || (may_be && cell_find_word(cell, WORDS) >= 0);
+    return cell.length == 0 || (cell_may_be_missing_word(cell) && cell_find_word(cell, WORDS) >= 0);
 }
 
 bool cell_to_label(struct span cell, const char *positive, float *label, struct error *error)
@@ -229,9 +233,29 @@ bool cell_to_number(struct span cell, char decimal, double *number, struct error
     return true;
 }
 
+/* From 1 up, log(1 + x) is within a few last bits of log1p(x), and several times faster. The two
+ * round to one float unless they are next to the midpoint of two. */
+static float log1p_as_float(double x)
+{
+    enum {
+        DROPPED_BITS = DBL_MANT_DIG - FLT_MANT_DIG,
+        MARGIN = 64
+    };
+    if (x >= 1) {
+        double near = log(1 + x);
+        uint64_t bits;
+        memcpy(&bits, &near, sizeof bits);
+        if ((bits + MARGIN - (1U << (DROPPED_BITS - 1))) % (1U << DROPPED_BITS) > 2ULL * MARGIN) {
+            return (float)near;
+        }
+    }
+    return (float)log1p(x);
+}
+
 float log_scale(double number)
 {
-    return (float)(number < 0 ? -log1p(-number) : log1p(fabs(number)));
+    float magnitude = log1p_as_float(fabs(number));
+    return number < 0 ? -magnitude : magnitude;
 }
 
 /* Where the mark is in a cell of digits, a point or a comma, and more digits; or else 0. */

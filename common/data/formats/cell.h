@@ -36,6 +36,13 @@ int cell_find_word(struct span cell, const char *const *words);
 /* Empty, or a word such as NA, null or \N. */
 bool cell_is_missing(struct span cell);
 
+static inline bool cell_may_be_missing_word(struct span cell)
+{
+    const char *first = cell.bytes;
+    return cell.length >= 2 && cell.length <= 4 &&
+           (*first == 'n' || *first == 'N' || *first == '#' || *first == '<' || *first == '\\');
+}
+
 /* With no `positive`: 1, true or yes; 0, -1, false or no. */
 bool cell_to_label(struct span cell, const char *positive, float *label, struct error *error);
 

@@ -8,20 +8,21 @@
 
 #include "common/data/formats/header.h"
 #include "common/data/formats/table.h"
+#include "common/simd/criteo_avx2.h"
+#include "common/simd/simd.h"
 
 enum {
-    NUMBERS = 13,
-    CATEGORIES = 26,
+    NUMBERS = CRITEO_NUMBERS,
+    CATEGORIES = CRITEO_CATEGORIES,
     COLUMNS = 1 + NUMBERS + CATEGORIES,
-    CATEGORY_BYTES = 8,
+    CATEGORY_BYTES = CRITEO_CATEGORY_BYTES,
     DIGITS_MAX = 15,
     TABULATED_NUMBERS = 8192,
 };
 
 static pthread_once_t tables_once = PTHREAD_ONCE_INIT;
 static char names[COLUMNS][8] = {"label"};
-static uint64_t seeds[CATEGORIES];
-static uint64_t empty_keys[CATEGORIES];
+static struct criteo_tables tables;
 static float scaled[TABULATED_NUMBERS];
 
 static void make_tables(void)
@@ -33,12 +34,18 @@ static void make_tables(void)
     for (size_t c = 0; c < CATEGORIES; c++) {
         char name[8];
         text_format(name, sizeof name, "c%zu", c + 1);
-        seeds[c] = column_seed(name);
-        empty_keys[c] = category_key(seeds[c], span_of(""));
+        tables.seeds[c] = column_seed(name);
+        tables.flips[c] = criteo_flip(tables.seeds[c]);
+        tables.empty_keys[c] = category_key(tables.seeds[c], span_of(""));
     }
     for (size_t n = 0; n < TABULATED_NUMBERS; n++) {
         scaled[n] = log_scale((double)n);
     }
+}
+
+static float scale(uint64_t number)
+{
+    return number < TABULATED_NUMBERS ? scaled[number] : log_scale((double)number);
 }
 
 /* Whether all 8 bytes are ASCII from '0' up: no tab, space, quote or point. */
@@ -61,7 +68,7 @@ static const char *parse_plain_number(const char *at, const char *end, float *va
     for (at = digits; (unsigned)(*at - '0') <= 9 && at < digits + DIGITS_MAX - 1; at++) {
         number = number * 10 + (unsigned)(*at - '0');
     }
-    *value = number < TABULATED_NUMBERS ? scaled[number] : log_scale((double)number);
+    *value = scale(number);
     if (negative) {
         *value = -*value;
     }
@@ -74,10 +81,24 @@ __attribute__((flatten)) static bool parse_plain(struct span line, float *label,
 {
     const char *at = line.bytes;
     const char *end = at + line.length;
-    if (*at != '0' && *at != '1') {
-        return false;
-    }
+    TRY(line.length >= COLUMNS && (*at == '0' || *at == '1') && at[1] == '\t');
     *label = (float)(*at++ - '0');
+#ifdef __x86_64__
+    uint64_t found[NUMBERS];
+    if (simd != &SIMD_PORTABLE && criteo_parse_avx2(&tables, line, found, keys)) {
+#pragma GCC unroll 13
+        for (size_t n = 0; n < NUMBERS; n++) {
+            /* A branch on the sign would often be guessed wrong. */
+            union {
+                float value;
+                uint32_t bits;
+            } number = {scale((uint32_t)found[n])};
+            number.bits |= (uint32_t)(found[n] >> 32);
+            numbers[n] = number.value;
+        }
+        return true;
+    }
+#endif
     for (size_t n = 0; n < NUMBERS; n++) {
         at = parse_plain_number(at, end, &numbers[n]);
         TRY(at);
@@ -87,10 +108,10 @@ __attribute__((flatten)) static bool parse_plain(struct span line, float *label,
             return false;
         }
         if (end - at >= CATEGORY_BYTES && is_plain_category(at)) {
-            keys[c] = category_key(seeds[c], (struct span){at, CATEGORY_BYTES});
+            keys[c] = category_key(tables.seeds[c], (struct span){at, CATEGORY_BYTES});
             at += CATEGORY_BYTES;
         } else {
-            keys[c] = empty_keys[c];
+            keys[c] = tables.empty_keys[c];
         }
     }
     return at == end;

@@ -19,11 +19,12 @@ struct dialect {
     uint64_t header_line; /* examples come after it; 0 if there is none */
     bool has_header;
     struct punctuation punctuation;
-    size_t padded_cells;  /* a line may have this many, if those past the last column are empty */
-    char decimal;         /* 0 if it is unknown */
-    bool spans_lines;     /* a quoted cell may */
-    bool is_plain_criteo; /* and the schema takes all of it as it is */
-    bool lacks_weights;   /* as data to evaluate on may */
+    size_t padded_cells;    /* a line may have this many, if those past the last column are empty */
+    char decimal;           /* 0 if it is unknown */
+    bool spans_lines;       /* a quoted cell may */
+    bool is_plain_criteo;   /* and the schema takes all of it as it is */
+    bool takes_plain_cells; /* by the fast path of plain_cell.h */
+    bool lacks_weights;     /* as data to evaluate on may */
     struct ARRAY_OF(const struct column *) cells; /* by position; NULL for one that is not read */
     uint64_t id_limits[2]; /* of the ctr format's two columns; 0 if there is none */
 };

@@ -4,10 +4,13 @@
  * each line is parsed on its own, so any thread may parse any line, in any order. */
 #include "common/data/formats/table.h"
 
+#include <float.h>
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "common/data/formats/header.h"
+#include "common/data/formats/plain_cell.h"
 #include "common/data/io/lines.h"
 
 enum {
@@ -229,6 +232,7 @@ bool table_begin(struct span head, const struct strings *names, struct dialect *
                                 : FAIL_WITHIN(error, "it seems to have no header (see --columns)");
     }
     learn_from_examples(head, dialect);
+    dialect->takes_plain_cells = has_plain_cells(dialect->punctuation);
     return true;
 }
 
@@ -291,30 +295,73 @@ static bool check_joins(struct span line, const struct dialect *dialect, struct 
     return true;
 }
 
-/* A wrong count of cells explains any other fault, so it is the one to report. */
-bool table_parse(struct span line, const struct dialect *dialect, struct example *example,
-                 struct error *error)
+/* Does what example_add_cell() would, where that is simple; otherwise it fails and does nothing. */
+static inline bool add_plain_cell(struct example *example, const struct dialect *dialect,
+                                  const struct column *column, struct plain_text cell)
+{
+    if (column->role == ROLE_CATEGORY) {
+        TRY(!column->multi && !(cell_may_be_missing_word(cell.text) && cell_is_missing(cell.text)));
+        /* "260.0" is 260, and so may "1.260" be 1260. */
+        TRY(!cell.has_point ||
+            (cell.text.bytes[cell.text.length - 1] != '0' && dialect->decimal != ','));
+        TRY(example->features.count < MIN(example->features.capacity, EXAMPLE_IDS_MAX));
+        example->features.items[example->features.count++] =
+            (struct feature){category_key(column->seed, cell.text), column->slot, 1};
+        return true;
+    }
+    TRY(column->role == ROLE_NUMBER && column->width > 0);
+    TRY(!cell.has_point || dialect->decimal == '.' ||
+        (!dialect->decimal && dialect->punctuation.separator == ','));
+    double number = NAN;
+    TRY(cell.text.length == 0 || (span_to_double(cell.text, &number) && fabs(number) <= FLT_MAX));
+    example->numbers.items[column->raw] = number;
+    return true;
+}
+
+/* Takes cell i off *rest. A wrong count of cells explains any other fault, so it is the one to
+ * report. */
+static __attribute__((noinline)) bool parse_cell(struct span line, struct span *rest, size_t i,
+                                                 const struct dialect *dialect,
+                                                 struct example *example, struct error *error)
+{
+    const struct column *column = dialect->cells.items[i];
+    struct cell cell;
+    if (!cells_next(rest, dialect->punctuation, &cell)) {
+        return check_count(line, dialect, error);
+    }
+    if (cell_is_misquoted(cell, dialect->punctuation)) {
+        return FAIL(error, STATUS_INVALID,
+                    "column %zu: its quote does not close at the end of a cell (see --quoting)",
+                    i + 1);
+    }
+    /* Between commas, a bare point can only be a decimal one. */
+    bool is_point = !dialect->decimal && dialect->punctuation.separator == ',' &&
+                    !memchr(cell.text.bytes, ',', cell.text.length);
+    cell.decimal = (char)(is_point ? '.' : dialect->decimal);
+    if (column && !example_add_cell(example, dialect->features, column, 0, cell, error)) {
+        TRY(check_count(line, dialect, error));
+        return FAIL_WITHIN(error, "column %s", column->name);
+    }
+    return true;
+}
+
+__attribute__((flatten)) bool table_parse(struct span line, const struct dialect *dialect,
+                                          struct example *example, struct error *error)
 {
     TRY(check_joins(line, dialect, error));
     struct span rest = line;
     for (size_t i = 0; i < dialect->cells.count; i++) {
         const struct column *column = dialect->cells.items[i];
-        struct cell cell;
-        if (!cells_next(&rest, dialect->punctuation, &cell)) {
-            return check_count(line, dialect, error);
-        }
-        if (cell_is_misquoted(cell, dialect->punctuation)) {
-            return FAIL(error, STATUS_INVALID,
-                        "column %zu: its quote does not close at the end of a cell (see --quoting)",
-                        i + 1);
-        }
-        /* Between commas, a bare point can only be a decimal one. */
-        bool is_point = !dialect->decimal && dialect->punctuation.separator == ',' &&
-                        !memchr(cell.text.bytes, ',', cell.text.length);
-        cell.decimal = (char)(is_point ? '.' : dialect->decimal);
-        if (column && !example_add_cell(example, dialect->features, column, 0, cell, error)) {
-            TRY(check_count(line, dialect, error));
-            return FAIL_WITHIN(error, "column %s", column->name);
+        struct span after = rest;
+        struct plain_text cell;
+        if (dialect->takes_plain_cells &&
+            plain_cell_next(line, &after, dialect->punctuation, &cell) &&
+            (!column || add_plain_cell(example, dialect, column, cell))) {
+            rest = after;
+        } else {
+            struct span unread = rest; /* so that `rest` can stay in registers */
+            TRY(parse_cell(line, &unread, i, dialect, example, error));
+            rest = unread;
         }
     }
     return !rest.bytes || check_count(line, dialect, error);
