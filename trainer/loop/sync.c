@@ -6,6 +6,7 @@
  * the epoch pushes empty gradients until the others' have too. */
 #include "trainer/loop/sync.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "common/base/pool.h"
@@ -30,6 +31,7 @@ struct sync {
 /* Takes the next round's batches, and asks for their embeddings. */
 static bool take_batches(struct sync *sync, struct error *error)
 {
+    assert(sync->step.slice_count > 0);
     sync->end_of_epoch = true;
     for (size_t i = 0; i < sync->step.slice_count; i++) {
         TRY(data_loader_take(sync->loader, LOADER_WAIT, &sync->batches[i], error));
