@@ -95,7 +95,12 @@ def test_a_good_model_draws_no_warning(shop, data):
      "no better than the base rate's", "overfitting"),
     (["--mode", "async", "--trainers", 32, "--pservers", 1, "--staleness-control", "none"],
      "on --test", "--staleness-control auto"),
-], ids=["low-rate", "high-rate", "no-test", "overfitting", "stale"])
+    (["--model", "lr", "--lr", 10, "--mode", "async", *MANY, "--batch-size", 64],
+     "no better than the base rate's", "Likely cause: too high a learning rate"),
+    (["--model", "lr", "--lr", 10, "--mode", "geo", "--pservers", 1, "--trainers", 2],
+     "no better than the base rate's", "Likely cause: too high a learning rate"),
+], ids=["low-rate", "high-rate", "no-test", "overfitting", "stale", "high-rate-async",
+        "high-rate-geo"])
 def test_a_useless_model_is_named_with_its_cause(shop, data, flags, symptom, cause):
     shop.run(*data, *flags).expect(0, USELESS, symptom, cause)
 

@@ -16,6 +16,14 @@ enum {
 static const double CHANCE_AUC_MAX = 0.55;
 static const double CALIBRATION_MAX = 1.5; /* and its inverse is the least */
 
+enum cause {
+    CAUSE_HIGH_RATE,
+    CAUSE_OVERFITTING,
+    CAUSE_LITTLE_TRAINING,
+    CAUSE_LABELS,
+    CAUSE_FEATURES,
+};
+
 struct evidence {
     double first_loss; /* of training, over its first and last tenth */
     double last_loss;
@@ -100,45 +108,86 @@ static void describe_symptoms(const struct evidence *evidence, char *text, size_
     }
 }
 
-static const char *staleness_advice(const struct cluster_settings *cluster)
+/* The cause that the losses point to, in any mode. */
+static enum cause find_cause(const struct evidence *evidence, const struct job *job)
 {
-    return cluster->staleness_control == STALENESS_CONTROL_NONE
-               ? "use --staleness-control auto, or fewer trainers"
-               : "try fewer trainers or threads, or --mode sync";
+    bool fits_training_data = evidence->last_loss < 0.75 * evidence->quality.logloss;
+    if (evidence->last_loss > MAX(evidence->first_loss, entropy(0.5)) ||
+        evidence->first_loss > 2 * entropy(0.5)) {
+        return CAUSE_HIGH_RATE;
+    }
+    if (fits_training_data && job->training.epochs > 1) {
+        return CAUSE_OVERFITTING;
+    }
+    if (evidence->last_loss > 0.95 * entropy(0.5) && evidence->is_miscalibrated) {
+        return CAUSE_LITTLE_TRAINING;
+    }
+    if (evidence->is_miscalibrated || fits_training_data ||
+        evidence->quality.auc < 1 - CHANCE_AUC_MAX) {
+        return CAUSE_LABELS;
+    }
+    return CAUSE_FEATURES;
 }
 
-static void describe_cause(const struct evidence *evidence, const struct summary *summary,
-                           const struct job *job, char *text, size_t capacity)
+static void name_cause(enum cause cause, const struct evidence *evidence, char *text,
+                       size_t capacity)
 {
-    uint64_t staleness = summary->digest.staleness.median;
-    bool fits_training_data = evidence->last_loss < 0.75 * evidence->quality.logloss;
-    if (job->cluster.mode == MODE_ASYNC && job->communicator.fake_rpc) {
-        text_format(text, capacity, "--fake-rpc, which sends no gradient");
-    } else if (staleness >= STALE_UPDATES) {
-        text_format(text, capacity, "stale gradients (by %" PRIu64 " updates at the median); %s",
-                    staleness, staleness_advice(&job->cluster));
-    } else if (job->cluster.mode == MODE_GEO && job->cluster.trainers > 1) {
-        text_format(text, capacity, "too few pushes; try a lower --geo-steps, or fewer trainers");
-    } else if (evidence->last_loss > MAX(evidence->first_loss, entropy(0.5)) ||
-               evidence->first_loss > 2 * entropy(0.5)) {
+    switch (cause) {
+    case CAUSE_HIGH_RATE:
         text_format(text, capacity, "too high a learning rate; try a lower --lr or --sparse-lr");
-    } else if (fits_training_data && job->training.epochs > 1) {
+        break;
+    case CAUSE_OVERFITTING:
         text_format(
             text, capacity,
             "overfitting, as the training loss is %.4f; try fewer --epochs, or --early-stop",
             evidence->last_loss);
-    } else if (evidence->last_loss > 0.95 * entropy(0.5) && evidence->is_miscalibrated) {
+        break;
+    case CAUSE_LITTLE_TRAINING:
         text_format(text, capacity, "too little training; try a higher --lr, or more --epochs");
-    } else if (evidence->is_miscalibrated || fits_training_data ||
-               evidence->quality.auc < 1 - CHANCE_AUC_MAX) {
+        break;
+    case CAUSE_LABELS:
         text_format(text, capacity,
                     "labels that differ between the training data and %s, or training data that is "
                     "sorted by label",
                     evidence->data);
-    } else {
+        break;
+    case CAUSE_FEATURES:
         text_format(text, capacity,
                     "features that say little about the label, or too little training; sounder "
                     "inspect shows how the columns are read");
+        break;
+    }
+}
+
+/* Staleness can look like any cause but overfitting. Under staleness control, though, healthy jobs
+ * have as much of it, so there it comes second. */
+static void describe_cause(const struct evidence *evidence, const struct summary *summary,
+                           const struct job *job, char *text, size_t capacity)
+{
+    const struct cluster_settings *cluster = &job->cluster;
+    if (cluster->mode == MODE_ASYNC && job->communicator.fake_rpc) {
+        text_format(text, capacity, "--fake-rpc, which sends no gradient");
+        return;
+    }
+    enum cause cause = find_cause(evidence, job);
+    name_cause(cause, evidence, text, capacity);
+    if (cause == CAUSE_OVERFITTING) {
+        return;
+    }
+    uint64_t staleness = summary->digest.staleness.median;
+    if (staleness >= STALE_UPDATES && cluster->staleness_control == STALENESS_CONTROL_NONE) {
+        text_format(text, capacity,
+                    "stale gradients (by %" PRIu64
+                    " updates at the median); use --staleness-control auto, or fewer trainers",
+                    staleness);
+    } else if (staleness >= STALE_UPDATES) {
+        text_append(text, capacity,
+                    ". Or stale gradients (by %" PRIu64
+                    " updates at the median); try fewer trainers or threads, or --mode sync",
+                    staleness);
+    } else if (cluster->mode == MODE_GEO && cluster->trainers > 1) {
+        text_append(text, capacity,
+                    ". Or too few pushes; try a lower --geo-steps, or fewer trainers");
     }
 }
 
