@@ -79,6 +79,10 @@ static void print_job(const json_t *status)
                gauge_in(status, GAUGE_GRADIENT_STALENESS_MEDIAN),
                gauge_in(status, GAUGE_GRADIENT_STALENESS_MAX));
     }
+    struct words chief = words_at(status, "chief");
+    if (*chief.text && strcmp(chief.text, "trainer 0") != 0) {
+        printf("\nchief: %s", chief.text);
+    }
     if (gauge_in(status, GAUGE_RECOVERIES) > 0) {
         printf("\nrecoveries: %.0f", gauge_in(status, GAUGE_RECOVERIES));
     }

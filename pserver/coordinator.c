@@ -12,6 +12,7 @@
 #include "pserver/coordinator.h"
 
 #include <assert.h>
+#include <math.h>
 #include <string.h>
 
 #include "common/base/text.h"
@@ -31,7 +32,9 @@ void coordinator_init(struct coordinator *coordinator, const char *job_name, uin
                                         .server_count = servers,
                                         .trainer_count = trainers,
                                         .trainer_count_fixed = trainers > 0,
-                                        .last_arrival_ms = now_ms};
+                                        .last_arrival_ms = now_ms,
+                                        .checkpoint_step = NAN,
+                                        .checkpoint_time = NAN};
     handover_init(coordinator);
 }
 
@@ -308,7 +311,7 @@ static bool take_news(struct coordinator *coordinator, struct member_record *mem
     member->silent = false;
     member->assignment = heartbeat->assignment;
     member->recoveries = heartbeat->recoveries;
-    job_status_record(member, heartbeat);
+    job_status_record(coordinator, member, heartbeat);
     take_io_news(coordinator, member, heartbeat, now_ms);
     if (heartbeat->stop_status && !coordinator->stop_status && has_part(member)) {
         coordinator->stop_status = heartbeat->stop_status;

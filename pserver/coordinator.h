@@ -86,6 +86,9 @@ struct coordinator {
     bool tracks_progress; /* as it does outside sync mode, from the start on */
     struct job_progress job_progress;
     struct totals retired; /* of the trainers that have been replaced */
+    /* The last that a chief has reported, or NaN. Its successor knows of none until it saves. */
+    double checkpoint_step;
+    double checkpoint_time;
     /* How often any member, and a pserver, has reported progress on its files; and when last. */
     uint64_t job_io_progress;
     uint64_t server_io_progress;

@@ -166,15 +166,18 @@ bool coordinator_service_tick(struct coordinator_service *service, struct stall 
 {
     pthread_mutex_lock(&service->lock);
     uint64_t now_ms = clock_ms();
-    coordinator_tick(&service->coordinator, stall, now_ms);
+    struct coordinator *coordinator = &service->coordinator;
+    uint64_t assignment = coordinator->ranking.number;
+    coordinator_tick(coordinator, stall, now_ms);
     announce_changes(service);
-    const struct member_record *first = service->coordinator.trainers;
-    for (enum gauge gauge = 0; first->incarnation && gauge < GAUGES; gauge++) {
+    if (coordinator->ranking.number != assignment) {
+        log_warning("%s", coordinator->ranking.reason);
+    }
+    for (enum gauge gauge = 0; gauge < GAUGES; gauge++) {
         if (GAUGE_NAMES[gauge].of_the_job) {
-            gauge_set(gauge, first->gauges[gauge]);
+            gauge_set(gauge, job_status_gauge(coordinator, gauge));
         }
     }
-    const struct coordinator *coordinator = &service->coordinator;
     bool awaits_watcher =
         service->watchers > 0 && coordinator->ended && now_ms < coordinator->ended_ms + LINGER_MS;
     bool may_exit = coordinator_may_exit(coordinator, now_ms) && !awaits_watcher;

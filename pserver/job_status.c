@@ -6,7 +6,8 @@
 #include "common/base/json.h"
 #include "pserver/members.h"
 
-void job_status_record(struct member_record *member, const Sounder__Beat *heartbeat)
+void job_status_record(struct coordinator *coordinator, struct member_record *member,
+                       const Sounder__Beat *heartbeat)
 {
     text_format(member->host, sizeof member->host, "%s", heartbeat->host);
     text_format(member->kernels, sizeof member->kernels, "%s", heartbeat->kernels);
@@ -14,6 +15,27 @@ void job_status_record(struct member_record *member, const Sounder__Beat *heartb
     text_make_printable(member->kernels);
     for (size_t i = 0; i < GAUGES; i++) {
         member->gauges[i] = i < heartbeat->n_gauges ? heartbeat->gauges[i] : NAN;
+    }
+    if (member == chief_of(coordinator) && !isnan(member->gauges[GAUGE_CHECKPOINT_TIME])) {
+        coordinator->checkpoint_step = member->gauges[GAUGE_CHECKPOINT_STEP];
+        coordinator->checkpoint_time = member->gauges[GAUGE_CHECKPOINT_TIME];
+    }
+}
+
+static double gauge_of(const struct member_record *member, enum gauge gauge)
+{
+    return member->incarnation ? member->gauges[gauge] : NAN;
+}
+
+double job_status_gauge(const struct coordinator *coordinator, enum gauge gauge)
+{
+    switch (gauge) {
+    case GAUGE_CHECKPOINT_STEP:
+        return coordinator->checkpoint_step;
+    case GAUGE_CHECKPOINT_TIME:
+        return coordinator->checkpoint_time;
+    default:
+        return gauge_of(chief_of(coordinator), gauge);
     }
 }
 
@@ -80,9 +102,8 @@ static const char *state_of_job(const struct coordinator *coordinator)
     return coordinator->started ? "training" : "starting";
 }
 
-static json_t *figure_of(const struct member_record *member, enum gauge gauge)
+static json_t *figure(double value)
 {
-    double value = member->incarnation ? member->gauges[gauge] : NAN;
     return value == floor(value) && fabs(value) < 0x1p53 ? json_integer((json_int_t)value)
                                                          : json_figure(value);
 }
@@ -94,8 +115,8 @@ static json_t *describe_member(const struct coordinator *coordinator,
                                state_of(coordinator, member, now_ms), "host", member->host,
                                "kernels", member->kernels);
     for (enum gauge gauge = 0; gauge < GAUGES; gauge++) {
-        if (member->incarnation && !isnan(member->gauges[gauge])) {
-            json_object_set_new(object, GAUGE_NAMES[gauge].key, figure_of(member, gauge));
+        if (!isnan(gauge_of(member, gauge))) {
+            json_object_set_new(object, GAUGE_NAMES[gauge].key, figure(member->gauges[gauge]));
         }
     }
     return object;
@@ -112,12 +133,13 @@ json_t *job_status_describe(const struct coordinator *coordinator, uint64_t now_
     for (enum gauge gauge = 0; gauge < GAUGES; gauge++) {
         if (GAUGE_NAMES[gauge].of_the_job) {
             json_object_set_new(status, GAUGE_NAMES[gauge].key,
-                                figure_of(chief_of(coordinator), gauge));
+                                figure(job_status_gauge(coordinator, gauge)));
         }
     }
     for (enum gauge gauge = GAUGE_GRADIENT_STALENESS_MEDIAN; gauge <= GAUGE_GRADIENT_STALENESS_MAX;
          gauge++) {
-        json_object_set_new(status, GAUGE_NAMES[gauge].key, figure_of(coordinator->servers, gauge));
+        json_object_set_new(status, GAUGE_NAMES[gauge].key,
+                            figure(gauge_of(coordinator->servers, gauge)));
     }
     json_object_set_new(status, "chief",
                         json_string(name_of(coordinator, chief_of(coordinator)).text));

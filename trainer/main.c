@@ -1,5 +1,8 @@
 /* The trainer daemon. The main thread handles signals while another does the work. */
+#include <math.h>
+
 #include "common/base/event_loop.h"
+#include "common/base/gauges.h"
 #include "common/base/log.h"
 #include "common/base/thread.h"
 #include "common/base/watchdog.h"
@@ -77,6 +80,16 @@ static void on_over(void *context)
     event_loop_poke(&trainer->loop);
 }
 
+/* A former chief's figures would go stale, and stand for the job's if it led again. */
+static void forget_job_gauges(void)
+{
+    for (enum gauge gauge = 0; gauge < GAUGES; gauge++) {
+        if (GAUGE_NAMES[gauge].of_the_job) {
+            gauge_set(gauge, NAN);
+        }
+    }
+}
+
 static bool prepare(struct session *session, struct error *error)
 {
     const struct job *job = &session->options->job;
@@ -140,6 +153,9 @@ static int run_sessions(struct trainer *trainer, const struct options *options)
         session_close(&trainer->session);
         if (!goes_on) {
             return status;
+        }
+        if (!assignment_is_chief(&trainer->handover.identity.assignment)) {
+            forget_job_gauges();
         }
         watchdog_resume();
     }

@@ -30,7 +30,7 @@ extern const struct gauge_name {
     const char *key; /* in JSON */
     const char *metric;
     const char *help;
-    bool of_the_job; /* trainer 0's stands for the job, and pserver 0 repeats it */
+    bool of_the_job; /* the chief's stands for the job, and pserver 0 repeats it */
     bool is_counter; /* to Prometheus */
 } GAUGE_NAMES[GAUGES];
 

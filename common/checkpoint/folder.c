@@ -155,7 +155,7 @@ static void remove_checkpoint(const struct folder *folder, const char *path, uin
 }
 
 /* A damaged checkpoint does not count towards those that are kept. A final one stays. The best
- * model of one that is kept stays too, as does that of the one before the newest: a trainer 0 that
+ * model of one that is kept stays too, as does that of the one before the newest: a chief that
  * dies now has not told its successor of the change. */
 static void prune(const struct folder *folder, const struct keys *numbers)
 {
@@ -186,7 +186,7 @@ static void prune(const struct folder *folder, const struct keys *numbers)
     free(bests.items);
 }
 
-/* There is one save at a time, so any other partial one was left by a trainer 0 that died. */
+/* There is one save at a time, so any other partial one was left by a chief that died. */
 static bool commit(struct folder *folder, uint64_t id, const char *manifest, struct keys *numbers,
                    struct error *error)
 {

@@ -1,4 +1,4 @@
-/* Carries out trainer 0's checkpoint requests (Order on the wire) for one shard: in a pserver, or
+/* Carries out the chief's checkpoint requests (Order on the wire) for one shard: in a pserver, or
  * in a trainer that works alone. proto/sounder.proto describes them. Any thread may call. */
 #pragma once
 

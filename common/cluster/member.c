@@ -139,7 +139,8 @@ static void start_over(struct member *member)
                                          ? membership->stop_status
                                          : EXIT_START_OVER + (int)MIN(recoveries, INT_MAX / 2);
     if (!membership->stop_status) {
-        log_warning("a member was restarted, so the job starts over from %s",
+        log_warning("a member was restarted%s, so the job starts over from %s",
+                    cluster_is_elastic(membership->cluster) ? " or lost" : "",
                     member->config.saves ? "its last checkpoint" : "the beginning");
     }
 }

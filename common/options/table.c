@@ -159,7 +159,7 @@ const struct option OPTIONS[] = {
     {OPTION("init-params", TEXT, saving.init_params), .alias = "init-pretraining-params",
      .placeholder = "PATH",
      .help =
-         "Starting weights: a safetensors file or a checkpoint. Trainer 0 reads them, and sends "
+         "Starting weights: a safetensors file or a checkpoint. The chief reads them, and sends "
          "each pserver its share."},
 
     {OPTION("lr-schedule", ENUM, optimizer.lr_schedule), .group = "Schedule",

@@ -55,7 +55,7 @@ const struct option *option_named(const char *name);
 
 bool option_has_alias(const struct option *option, struct span name);
 
-/* Whether it changes a job's result although trainer 0 alone acts on it. */
+/* Whether it changes a job's result although the chief alone acts on it. */
 bool option_shapes_input(const struct option *option);
 
 /* The option with the most similar name. */

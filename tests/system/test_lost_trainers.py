@@ -10,6 +10,7 @@ from counting import (BATCH, EXAMPLES, counting_job, each_mode, finish, share_of
                       uncounted)
 from harness import ENDLESS, Cluster, wait_until
 from saved import logged_steps, outcome, undisturbed
+from scrape import metrics
 
 pytestmark = [pytest.mark.threads, pytest.mark.waits]
 
@@ -95,6 +96,29 @@ def test_a_frozen_trainer_is_fenced_off_and_takes_a_share_again(shop, job, froze
     cluster.members[frozen].await_log("pass to 2 of 2")
     await_steps(shop, cluster, 20)
     stop_and_compare(shop, cluster, job)
+
+
+@pytest.mark.parametrize("mode", ["sync", "async"])
+def test_status_and_metrics_follow_the_new_chief(shop, job, mode):
+    port = shop.free_port()
+    cluster = Cluster(shop, *job, *ELASTIC, *SAVING, "--mode", mode, pservers=1)
+    cluster.start("pserver 0", "--metrics-listen", f"127.0.0.1:{port}")
+    cluster.start("trainer 0", "--save-steps", 50)
+    cluster.start_rest().await_status(lambda status: status["checkpoint_step"])
+    cluster.members.pop("trainer 0").kill()
+    cluster.members["pserver 0"].await_log("pass to 1 of 2 trainers, led by trainer 1")
+    status = cluster.await_status(lambda status: status["state"] == "training" and status["step"])
+    wait_until(lambda: metrics(port).get("sounder_step", 0) > status["step"] + 100,
+               lambda: metrics(port))
+    assert "sounder_checkpoint_step" in metrics(port)
+    text = shop.start("sounder", "status", "--endpoints", cluster.endpoints[0]).expect(0).output
+    assert "chief: trainer 1" in text and "last checkpoint: step" in text
+
+
+def test_compare_takes_the_options_of_an_elastic_job(shop, job):
+    run = shop.start("sounder", "compare", *job, "--steps", 3, "--trainers", 3, "--min-trainers", 2,
+                     "--rejoin-seconds", 60).expect(0)
+    assert "no effect" not in run.log
 
 
 def test_a_job_starts_and_recovers_without_a_trainer(shop, job):

@@ -4,26 +4,15 @@ import random
 import signal
 import socket
 import urllib.error
-import urllib.request
 from http.client import HTTPException
 from pathlib import Path
 
 import pytest
 
 from harness import DEADLINE_S, ENDLESS, Cluster, wait_until
+from scrape import fetch, metrics
 
 pytestmark = pytest.mark.threads
-
-OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-
-def fetch(port, path):
-    return OPENER.open(f"http://127.0.0.1:{port}{path}", timeout=DEADLINE_S).read().decode()
-
-
-def metrics(port):
-    return {line.split()[0]: float(line.split()[1])
-            for line in fetch(port, "/metrics").splitlines() if line[0] != "#"}
 
 
 def status(cluster, *flags):
