@@ -23,16 +23,29 @@ static bool has_zeros_at(struct span text, size_t parity)
            bytes[1 - parity] && bytes[3 - parity];
 }
 
+/* Takes any byte-order mark off *start. NULL for UTF-8. */
+static const char *detect(struct span *start)
+{
+    if (take_mark(start, "\xff\xfe") || has_zeros_at(*start, 1)) {
+        return "UTF-16LE";
+    }
+    if (take_mark(start, "\xfe\xff") || has_zeros_at(*start, 0)) {
+        return "UTF-16BE";
+    }
+    take_mark(start, "\xef\xbb\xbf");
+    return NULL;
+}
+
+bool encoding_is_utf16(struct span start)
+{
+    return detect(&start) != NULL;
+}
+
 bool encoding_init(struct encoding *encoding, struct span *start, struct error *error)
 {
     *encoding = (struct encoding){0};
-    const char *name;
-    if (take_mark(start, "\xff\xfe") || has_zeros_at(*start, 1)) {
-        name = "UTF-16LE";
-    } else if (take_mark(start, "\xfe\xff") || has_zeros_at(*start, 0)) {
-        name = "UTF-16BE";
-    } else {
-        take_mark(start, "\xef\xbb\xbf");
+    const char *name = detect(start);
+    if (!name) {
         return true;
     }
     encoding->converter = iconv_open("UTF-8", name);

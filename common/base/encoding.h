@@ -18,6 +18,8 @@ struct encoding {
 bool encoding_init(struct encoding *encoding, struct span *start, struct error *error);
 void encoding_close(struct encoding *encoding);
 
+bool encoding_is_utf16(struct span start);
+
 /* Moves whole characters from *input to `output` until either runs out. */
 bool encoding_convert(struct encoding *encoding, struct span *input, char *output, size_t capacity,
                       size_t *written, struct error *error);

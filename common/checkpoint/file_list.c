@@ -6,6 +6,7 @@
 
 enum {
     HEADING_NUMBERS = 2,
+    RANGE_NUMBERS = 3,
     FILE_NUMBERS = 5,
     DIGITS_MAX = 20
 };
@@ -36,6 +37,20 @@ bool file_list_add(struct file_list *list, struct listed_file file, struct span 
     return true;
 }
 
+struct text_digest *file_list_range(struct file_list *list, uint64_t number, struct error *error)
+{
+    if (number == 0 || number > TEXT_RANGES_MAX) {
+        error_set(error, STATUS_INVALID, "a list of files has no range %" PRIu64, number);
+        return NULL;
+    }
+    while (list->ranges.count < number) {
+        if (!ARRAY_PUSH(&list->ranges, (struct text_digest){0}, error)) {
+            return NULL;
+        }
+    }
+    return &list->ranges.items[number - 1];
+}
+
 void file_list_cut(struct file_list *list, size_t count)
 {
     while (list->files.count > count) {
@@ -47,18 +62,30 @@ void file_list_close(struct file_list *list)
 {
     file_list_cut(list, 0);
     free(list->files.items);
+    free(list->ranges.items);
     *list = (struct file_list){0};
+}
+
+static bool format_heading(const struct file_list *list, struct chars *text, struct error *error)
+{
+    char part[RANGE_NUMBERS * (DIGITS_MAX + 1) + 1];
+    text_format(part, sizeof part, "%" PRIu64 "\t%" PRIu64 "\t%d", list->total, list->fingerprint,
+                list->shared_by_bytes);
+    TRY(ARRAY_APPEND(text, part, strlen(part), error));
+    for (size_t i = 0; i < list->ranges.count; i++) {
+        const struct text_digest *read = &list->ranges.items[i];
+        text_format(part, sizeof part, "\t%" PRIu64 "\t%" PRIu64 "\t%d", read->bytes, read->hash,
+                    read->whole);
+        TRY(ARRAY_APPEND(text, part, strlen(part), error));
+    }
+    return ARRAY_PUSH(text, '\n', error);
 }
 
 bool file_list_format(const struct file_list *list, size_t *next, size_t bytes, struct chars *text,
                       struct error *error)
 {
     char line[FILE_NUMBERS * (DIGITS_MAX + 1) + PATH_MAX + 2];
-    if (*next == 0) {
-        text_format(line, sizeof line, "%" PRIu64 "\t%" PRIu64 "\n", list->total,
-                    list->fingerprint);
-        TRY(ARRAY_APPEND(text, line, strlen(line), error));
-    }
+    TRY(*next > 0 || format_heading(list, text, error));
     for (; *next < list->files.count && text->count < bytes; ++*next) {
         const struct listed_file *file = &list->files.items[*next];
         text_format(line, sizeof line,
@@ -79,21 +106,47 @@ static bool take_numbers(struct span *line, uint64_t *numbers, size_t count)
     return true;
 }
 
+static bool damaged(struct error *error)
+{
+    return FAIL(error, STATUS_INVALID, "the list of files is damaged");
+}
+
+static bool parse_heading(struct file_list *list, struct span line, struct error *error)
+{
+    uint64_t n[RANGE_NUMBERS];
+    uint64_t by_bytes = 0;
+    if (!take_numbers(&line, n, HEADING_NUMBERS) ||
+        (line.bytes && !take_numbers(&line, &by_bytes, 1)) || by_bytes > 1) {
+        return damaged(error);
+    }
+    *list = (struct file_list){
+        .begun = true, .total = n[0], .fingerprint = n[1], .shared_by_bytes = by_bytes};
+    while (line.bytes) {
+        if (!take_numbers(&line, n, RANGE_NUMBERS)) {
+            return damaged(error);
+        }
+        struct text_digest *read = file_list_range(list, list->ranges.count + 1, error);
+        TRY(read);
+        *read = (struct text_digest){n[0], n[1], n[2]};
+    }
+    return true;
+}
+
+static bool parse_file(struct file_list *list, struct span line, struct error *error)
+{
+    uint64_t n[FILE_NUMBERS];
+    if (!take_numbers(&line, n, FILE_NUMBERS) || line.length == 0) {
+        return damaged(error);
+    }
+    struct listed_file file = {.size = n[0], .samples = n[1], .read = {n[2], n[3], n[4]}};
+    return file_list_add(list, file, line, error);
+}
+
 bool file_list_parse(struct file_list *list, struct span *text, struct error *error)
 {
     struct span line;
     while (!file_list_is_whole(list) && text->length > 0 && span_split(text, '\n', &line)) {
-        uint64_t n[FILE_NUMBERS];
-        if (!take_numbers(&line, n, list->begun ? FILE_NUMBERS : HEADING_NUMBERS) ||
-            (list->begun && line.length == 0)) {
-            return FAIL(error, STATUS_INVALID, "the list of files is damaged");
-        }
-        if (list->begun) {
-            struct listed_file file = {.size = n[0], .samples = n[1], .read = {n[2], n[3], n[4]}};
-            TRY(file_list_add(list, file, line, error));
-        } else {
-            *list = (struct file_list){.begun = true, .total = n[0], .fingerprint = n[1]};
-        }
+        TRY(list->begun ? parse_file(list, line, error) : parse_heading(list, line, error));
     }
     return true;
 }

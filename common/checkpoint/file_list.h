@@ -3,7 +3,13 @@
 #pragma once
 
 #include "common/base/array.h"
+#include "common/base/limits.h"
 #include "common/base/text.h"
+
+/* A slice may read a range of a file instead of all of it. A job numbers its ranges from 1. */
+enum {
+    TEXT_RANGES_MAX = 2 * SLICES_MAX
+};
 
 /* The start of a file's text, as it is after any converter and decompression. */
 struct text_digest {
@@ -27,7 +33,11 @@ struct file_list {
     bool begun;
     uint64_t total; /* how many files it has once all its pieces have come */
     uint64_t fingerprint;
+    /* Slices may have equal shares of the bytes. False for a job that an older build began, which
+     * goes on in its own order of examples. */
+    bool shared_by_bytes;
     struct ARRAY_OF(struct listed_file) files;
+    struct ARRAY_OF(struct text_digest) ranges; /* what has been read of each, from range 1 on */
 };
 
 static inline bool file_list_is_whole(const struct file_list *list)
@@ -38,6 +48,8 @@ static inline bool file_list_is_whole(const struct file_list *list)
 /* `file.path` is ignored. */
 bool file_list_add(struct file_list *list, struct listed_file file, struct span path,
                    struct error *error);
+/* Lengthens `ranges` as far as is needed. */
+struct text_digest *file_list_range(struct file_list *list, uint64_t number, struct error *error);
 void file_list_cut(struct file_list *list, size_t count);
 void file_list_close(struct file_list *list);
 

@@ -102,11 +102,15 @@ static bool add_digests(struct file_list *list, const uint64_t *digests, size_t 
 {
     for (size_t i = 0; i + DIGEST_NUMBERS <= count; i += DIGEST_NUMBERS) {
         const uint64_t *n = digests + i;
-        if (n[0] >= list->files.count) {
-            return FAIL(error, STATUS_INVALID, "the list has no file %" PRIu64, n[0]);
+        uint32_t place = (uint32_t)n[0];
+        uint64_t range = n[0] >> DIGEST_RANGE_SHIFT;
+        if (place >= list->files.count) {
+            return FAIL(error, STATUS_INVALID, "the list has no file %" PRIu32, place);
         }
-        struct listed_file *file = &list->files.items[n[0]];
-        if (!text_digest_merge(&file->read, (struct text_digest){n[1], n[2], n[3]})) {
+        struct listed_file *file = &list->files.items[place];
+        struct text_digest *known = range ? file_list_range(list, range, error) : &file->read;
+        TRY(known);
+        if (!text_digest_merge(known, (struct text_digest){n[1], n[2], n[3]})) {
             return FAIL(error, STATUS_REFUSED,
                         "%s: trainers have read different text in it; each must have the same "
                         "file, and a --pipe-command must write the same text each time",

@@ -15,7 +15,8 @@ enum {
 
 enum {
     FILE_LIST_PIECE_BYTES = 512 << 10,
-    DIGEST_NUMBERS = 4 /* on the wire: the file's place in its list, bytes, hash, whole */
+    DIGEST_NUMBERS = 4,     /* on the wire: the file's place in its list, bytes, hash, whole */
+    DIGEST_RANGE_SHIFT = 32 /* the number of any range is this far up in the first */
 };
 
 struct file_lists {

@@ -47,10 +47,10 @@ static bool drain(struct data_loader *loader, struct error *error)
     return true;
 }
 
-static bool publish_nothing(void *context, const uint32_t *files, const struct text_digest *digests,
+static bool publish_nothing(void *context, const struct read_entry *entries, const uint32_t *places,
                             size_t count, struct error *error)
 {
-    (void)context, (void)files, (void)digests, (void)count, (void)error;
+    (void)context, (void)entries, (void)places, (void)count, (void)error;
     return true;
 }
 
@@ -67,6 +67,7 @@ static bool run(const struct job *job, struct error *error)
     files.log = read_log_create(&list, (struct read_publisher){.publish = publish_nothing}, error);
     file_list_close(&list);
     TRY(files.log);
+    files.shared_by_bytes = true;
     uint32_t slices = (uint32_t)job->cluster.slices;
     struct data_plan plan = {.files = &files,
                              .features = &features,

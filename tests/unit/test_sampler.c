@@ -1,6 +1,7 @@
 /* Seeded property tests of how data is sampled. Each example is its own number, on a line. */
 #include <stdio.h>
 #include <unistd.h>
+#include <zlib.h>
 
 #include "common/data/features/inference.h"
 #include "common/options/options.h"
@@ -11,7 +12,10 @@ enum {
     TRIALS = 150,
     EXAMPLES_MAX = 6000,
     EPOCHS = 2,
-    SLICES_TRIED = 6
+    SLICES_TRIED = 6,
+    LARGE_TRIALS = 12,
+    LARGE_BYTES = 17 << 20, /* enough to be shared out by bytes */
+    LARGE_SLICES_TRIED = 14
 };
 
 /* A second cell is quoted, and may hold line breaks, quotes and what looks like an example. */
@@ -26,6 +30,7 @@ struct placement {
     uint32_t slice;
     uint32_t round;
     uint32_t position;
+    uint32_t line;
 };
 
 struct placements {
@@ -64,21 +69,27 @@ static void remove_files(struct data_files *files)
 static void sample_as_trainer(const struct data_plan *plan, struct placements *placements)
 {
     struct sampler *sampler = sampler_create(plan, &DEADLINE, &error);
-    struct records records = {0};
-    uint32_t rounds[EPOCHS][SLICES_TRIED] = {0};
+    struct record_batch batch = {0};
+    uint32_t rounds[EPOCHS][LARGE_SLICES_TRIED] = {0};
+    /* Threads read ahead for some trainers, and not for others. */
+    assert_ok(sampler_read_ahead(sampler, plan->own.end % 3, &error));
     while (!sampler_is_done(sampler)) {
         struct batch_place place;
-        assert_ok(sampler_next(sampler, &records, &place, &error));
+        assert_ok(sampler_next(sampler, &batch, &place, &error));
         uint32_t round = rounds[place.epoch][place.slice]++;
-        for (uint32_t i = 0; i < records.list.count; i++) {
+        for (uint32_t i = 0; i < batch.count; i++) {
             uint64_t example;
-            struct span line = records_text(&records, &records.list.items[i]), number;
+            struct span line = record_batch_text(&batch, i), number;
             assert_true(span_split(&line, ',', &number) && span_to_unsigned(number, &example));
             struct placement *placement = &placements->of[place.epoch][example];
-            *placement = (struct placement){placement->times + 1, place.slice, round, i};
+            *placement = (struct placement){placement->times + 1, place.slice, round, i, 0};
+            const struct record *record = record_batch_at(&batch, i);
+            struct line_name name = dialect_line_name(record->dialect, record->line);
+            placement->line = (uint32_t)atoi(strchr(name.text, ':') + 1);
         }
+        sampler_give_back(sampler, &batch);
     }
-    records_close(&records);
+    records_close(&batch.copies);
     sampler_destroy(sampler);
 }
 
@@ -129,6 +140,117 @@ TEST(every_example_is_dealt_once_and_alike_by_any_trainers)
     }
 }
 
+static uint32_t line_of[EXAMPLES_MAX];
+
+/* Some may be empty. A `compressed` one is only stored in its archive, which is quicker. */
+static size_t write_large_files(struct random *random, size_t count, bool compressed,
+                                struct data_files *files)
+{
+    static char padding[8000];
+    memset(padding, 'x', sizeof padding);
+    struct strings paths = {0};
+    size_t examples = 0;
+    for (size_t f = 0, left = LARGE_BYTES; f < count; f++) {
+        char path[] = "/tmp/sounder-sampler-XXXXXX";
+        gzFile stream = gzdopen(mkstemp(path), compressed ? "wb0" : "wT");
+        const char *end = (const char *[]){"\n", "\r\n", "\r"}[random_below(random, 3)];
+        size_t kept = f + 1 == count ? 0 : left - left / (count - f) * random_below(random, 5) / 2;
+        for (uint32_t line = 1; left > kept; line++) {
+            size_t length = random_below(random, sizeof padding);
+            if (line > 1 && random_below(random, 10) == 0) {
+                gzprintf(stream, "%s%s", random_below(random, 2) ? "# remark" : "", end);
+                continue;
+            }
+            line_of[examples] = line;
+            gzprintf(stream, "%zu,%.*s%s", examples++, (int)length, padding, end);
+            left -= MIN(left, length);
+        }
+        gzclose(stream);
+        assert_ok(strings_add(&paths, path, strlen(path), &error));
+    }
+    assert_ok(files_find(files, &paths, NULL, &error));
+    files->shared_by_bytes = true;
+    strings_close(&paths);
+    return examples;
+}
+
+static uint64_t bytes_read_so_far(void)
+{
+    unsigned long bytes;
+    FILE *counts = fopen("/proc/self/io", "r");
+    if (!counts) {
+        skip();
+    }
+    assert_int_equal(fscanf(counts, "rchar: %lu", &bytes), 1);
+    fclose(counts);
+    return bytes;
+}
+
+static struct data_plan large_plan(const struct data_files *files, uint32_t slices)
+{
+    static struct feature_schema lines = {.format = &FORMAT_LIBSVM};
+    static struct bad_lines tolerant = {.limit.count = 1};
+    return (struct data_plan){files,
+                              &lines,
+                              .bad_lines = &tolerant,
+                              .slices = slices,
+                              .batch_size = 100,
+                              .epochs = EPOCHS,
+                              .shuffle_window = 1000};
+}
+
+TEST(shares_of_bytes_hold_every_example_once_and_alike_for_any_trainers)
+{
+    for (uint64_t seed = 0; seed < LARGE_TRIALS; seed++) {
+        struct random random = {seed, 0};
+        struct data_files files;
+        bool compressed = seed % 2;
+        size_t count = 1 + compressed + random_below(&random, 5);
+        size_t examples = write_large_files(&random, count, compressed, &files);
+        uint32_t slices = (uint32_t)count + 1 + random_below(&random, LARGE_SLICES_TRIED - 6);
+        struct data_plan plan = large_plan(&files, slices);
+        plan.seed = seed;
+        assign(plan, 1, &alone);
+        assign(plan, 2 + random_below(&random, slices - 1), &shared);
+        assert_memory_equal(&alone, &shared, sizeof alone);
+        size_t shares[LARGE_SLICES_TRIED] = {0};
+        for (size_t i = 0; i < EPOCHS * examples; i++) {
+            assert_int_equal(alone.of[i % EPOCHS][i / EPOCHS].times, 1);
+            assert_int_equal(alone.of[i % EPOCHS][i / EPOCHS].line, line_of[i / EPOCHS]);
+            shares[alone.of[i % EPOCHS][i / EPOCHS].slice] += i % EPOCHS == 0;
+        }
+        for (size_t s = 0; s < slices; s++) {
+            double even = (double)examples / slices;
+            assert_near(shares[s], even, even / 8 + (compressed ? 2 * CHUNK_RECORDS : 0));
+        }
+        remove_files(&files);
+    }
+}
+
+TEST(a_dozen_trainers_read_little_twice)
+{
+    /* Each trainer also reads the head of a file that it has a range of. */
+    static const struct {
+        size_t files;
+        bool compressed;
+        double most_readings;
+    } CASES[] = {{1, false, 1.3}, {5, false, 1.4}, {5, true, 5}};
+    for (size_t i = 0; i < COUNT_OF(CASES); i++) {
+        struct data_files files;
+        write_large_files(&(struct random){i, 0}, CASES[i].files, CASES[i].compressed, &files);
+        struct data_plan plan = large_plan(&files, 12);
+        uint64_t before = bytes_read_so_far();
+        for (plan.own = (struct range){0, 1}; plan.own.begin < 12;
+             plan.own.begin = plan.own.end++) {
+            assert_ok(
+                sampler_count(plan, UINT64_MAX, &DEADLINE, &(struct batch_counts){0}, &error));
+        }
+        assert_in_range(bytes_read_so_far() - before, files.bytes,
+                        (uint64_t)(CASES[i].most_readings * (double)files.bytes));
+        remove_files(&files);
+    }
+}
+
 TEST(split_by_example_gives_each_step_the_next_run)
 {
     for (uint64_t seed = 0; seed < TRIALS; seed++) {
@@ -151,6 +273,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_example_is_dealt_once_and_alike_by_any_trainers),
+        cmocka_unit_test(shares_of_bytes_hold_every_example_once_and_alike_for_any_trainers),
+        cmocka_unit_test(a_dozen_trainers_read_little_twice),
         cmocka_unit_test(split_by_example_gives_each_step_the_next_run),
     };
     static struct options options;

@@ -2,11 +2,11 @@
  * taken in turn. So batches and errors come out in the sampler's order, whichever thread finishes
  * first, and the ring bounds the memory: a parser waits for its slot to be released.
  *
- * Sampling is serial; parsing and de-duplication, which cost more, run on every thread at once. */
+ * Only the dealing of batches is serial. Parsing and de-duplication run on every thread at once,
+ * and where there are several, as many more read and decompress ahead. */
 #include "trainer/loader/data_loader.h"
 
 #include <assert.h>
-#include <inttypes.h>
 
 #include "common/base/thread.h"
 #include "common/base/watch.h"
@@ -34,7 +34,7 @@ struct slot {
 struct parser {
     struct data_loader *loader;
     struct thread thread;
-    struct records records;
+    struct record_batch records;
     struct example example;
     struct dedup dedup;
 };
@@ -73,13 +73,13 @@ static bool parse_records(struct parser *parser, struct batch *batch, struct err
 {
     const struct data_plan *plan = &parser->loader->plan;
     batch_clear(batch);
-    for (size_t i = 0; i < parser->records.list.count; i++) {
-        const struct record *record = &parser->records.list.items[i];
-        struct span line = records_text(&parser->records, record);
+    for (size_t i = 0; i < parser->records.count; i++) {
+        const struct record *record = record_batch_at(&parser->records, i);
+        struct span line = record_batch_text(&parser->records, i);
         if (format_read_line(line, record->dialect, &parser->example, batch, error)) {
             continue;
         }
-        error_prefix(error, "%s:%" PRIu64, files_display_name(record->dialect->path), record->line);
+        error_prefix(error, "%s", dialect_line_name(record->dialect, record->line).text);
         if (error->status != STATUS_INVALID || !bad_lines_are_allowed(plan->bad_lines)) {
             return false;
         }
@@ -122,7 +122,7 @@ static bool fill_slot(struct parser *parser)
     while (slot && state == END && !sampler_is_done(loader->sampler)) {
         if (!sampler_next(loader->sampler, &parser->records, &slot->batch.place, &slot->error)) {
             state = FAILED;
-        } else if (parser->records.list.count > 0 || !loader->plan.own_batches) {
+        } else if (parser->records.count > 0 || !loader->plan.own_batches) {
             state = READY;
         }
     }
@@ -131,6 +131,7 @@ static bool fill_slot(struct parser *parser)
     if (state == READY && !parse_records(parser, &slot->batch, &slot->error)) {
         state = FAILED;
     }
+    sampler_give_back(loader->sampler, &parser->records);
     if (slot) {
         set_state(loader, slot, state);
     }
@@ -162,6 +163,7 @@ struct data_loader *data_loader_create(const struct data_plan *plan, size_t thre
         .slots = allocate(slot_count, sizeof(struct slot), error)};
     bool ok = loader->parsers && loader->sampler && loader->slots;
     loader->slot_count = ok ? slot_count : 0;
+    ok = ok && (threads == 1 || sampler_read_ahead(loader->sampler, threads, error));
     while (ok && loader->parser_count < threads) {
         struct parser *parser = &loader->parsers[loader->parser_count++];
         parser->loader = loader;
@@ -184,7 +186,7 @@ void data_loader_destroy(struct data_loader *loader)
     monitor_notify_and_leave(&loader->monitor);
     for (size_t i = 0; i < loader->parser_count; i++) {
         thread_join(&loader->parsers[i].thread);
-        records_close(&loader->parsers[i].records);
+        records_close(&loader->parsers[i].records.copies);
         example_close(&loader->parsers[i].example);
         dedup_close(&loader->parsers[i].dedup);
     }

@@ -1,38 +1,27 @@
-/* Shards and shuffles the examples: which slice gets which, in what order, and how many a
- * round. The result depends on the plan alone, not on which slices this trainer has. One thread at
- * a time may call. */
+/* Deals each slice's shuffled examples into batches. The result depends on the plan alone, not on
+ * which slices this trainer has. One thread at a time may call, except where it says otherwise. */
 #pragma once
 
-#include "common/checkpoint/position.h"
-#include "common/data/bad_lines.h"
-#include "common/data/formats/scanner.h"
-#include "common/settings/data.h"
-#include "common/store/shard.h"
+#include "trainer/loader/data_plan.h"
 
-enum {
-    CHUNK_RECORDS = 128
+/* A batch of unparsed examples. It usually borrows them from a shuffle window. A zeroed one is
+ * empty; its owner closes `copies`. */
+struct record_batch {
+    size_t count;
+    const struct records *from;
+    const uint32_t *order; /* their places in `from`, or NULL for its first */
+    struct records copies;
+    struct slice_stream *lender;
 };
 
-struct data_plan {
-    const struct data_files *files;
-    const struct feature_schema *features;
-    enum purpose purpose;
-    struct bad_lines *bad_lines; /* NULL allows none */
-    enum split split;
-    uint32_t slices;
-    struct range own;    /* the slices of this trainer; not empty */
-    uint64_t batch_size; /* of a round, over all slices */
-    uint64_t epochs;
-    const struct position *start; /* NULL for the beginning; read only by sampler_create() */
-    uint64_t shuffle_window;      /* over all slices; 0 keeps the order */
-    uint64_t seed;
-    double dropped_share; /* of the negatives */
-    /* Every `count`-th round is this reader's, and the others' are empty. Zeroed for all. */
-    struct shard share;
-    /* For a reader that keeps no step with others, the most batches with examples to make; it has
-     * no use for empty ones. */
-    uint64_t own_batches; /* 0 in sync mode */
-};
+static inline const struct record *record_batch_at(const struct record_batch *batch, size_t i)
+{
+    return &batch->from->list.items[batch->order ? batch->order[i] : i];
+}
+
+/* The i-th example's text. For a caller that goes through them in order, it fetches later ones into
+ * the cache. */
+struct span record_batch_text(const struct record_batch *batch, size_t i);
 
 struct sampler;
 
@@ -41,13 +30,19 @@ struct sampler *sampler_create(const struct data_plan *plan, const struct deadli
                                struct error *error);
 void sampler_destroy(struct sampler *sampler);
 
+/* Before the first batch: starts up to so many threads, which read and decompress ahead. */
+bool sampler_read_ahead(struct sampler *sampler, size_t threads, struct error *error);
+
 /* Whether there is no next batch. */
 bool sampler_is_done(const struct sampler *sampler);
 
 /* Gives the next batch of unparsed records, which may be empty. A round is one batch for each own
  * slice, in order; an epoch ends with the first round in which none of them has more examples. */
-bool sampler_next(struct sampler *sampler, struct records *records, struct batch_place *place,
+bool sampler_next(struct sampler *sampler, struct record_batch *batch, struct batch_place *place,
                   struct error *error);
+/* Any thread may call this, and must once it is done with a batch: sampler_next() may wait for it.
+ */
+void sampler_give_back(struct sampler *sampler, struct record_batch *batch);
 
 /* Reads the plan's first epoch without parsing it, up to `most` rounds. Counts the rounds and the
  * batches that have examples. */

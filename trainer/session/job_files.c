@@ -43,13 +43,16 @@ static bool fetch(struct shared_list *shared, struct file_list *list, struct err
     return ok;
 }
 
-/* Makes this trainer's files the job's. */
-static bool post(struct shared_list *shared, struct file_list *list, struct error *error)
+/* Makes this trainer's files the job's. A job that is not new had no list, so it began in an older
+ * build. */
+static bool post(struct shared_list *shared, bool is_new, struct file_list *list,
+                 struct error *error)
 {
     struct chars piece = {0};
     size_t next = 0;
     file_list_close(list);
     bool ok = files_to_list(shared->files, list, error);
+    list->shared_by_bytes = is_new;
     for (bool more = true; ok && more; more = next < list->total) {
         Sounder__Order order = SOUNDER__ORDER__INIT;
         order.first_file = next;
@@ -63,15 +66,17 @@ static bool post(struct shared_list *shared, struct file_list *list, struct erro
     return ok;
 }
 
-static bool report_digests(void *context, const uint32_t *files, const struct text_digest *digests,
+static bool report_digests(void *context, const struct read_entry *entries, const uint32_t *places,
                            size_t count, struct error *error)
 {
     struct shared_list *shared = context;
     for (size_t i = 0; i < count;) {
         shared->digests.count = 0;
         for (size_t end = MIN(count, i + REPORTED_FILES_MAX); i < end; i++) {
-            struct text_digest digest = digests[files[i]];
-            uint64_t numbers[DIGEST_NUMBERS] = {files[i], digest.bytes, digest.hash, digest.whole};
+            struct read_entry entry = entries[places[i]];
+            uint64_t numbers[DIGEST_NUMBERS] = {
+                (uint64_t)entry.range << DIGEST_RANGE_SHIFT | entry.file, entry.digest.bytes,
+                entry.digest.hash, entry.digest.whole};
             TRY(ARRAY_APPEND(&shared->digests, numbers, DIGEST_NUMBERS, error));
         }
         Sounder__Order order = SOUNDER__ORDER__INIT;
@@ -118,7 +123,7 @@ static bool choose_list(struct shared_list *shared, enum policy policy, struct f
     *differs = list->begun && !shared->was_listed && error->status == STATUS_REFUSED;
     if (!list->begun || (*differs && policy == PREFER)) {
         *differs = false;
-        return post(shared, list, error);
+        return post(shared, policy == REPLACE, list, error);
     }
     return shared->was_listed;
 }
@@ -130,6 +135,7 @@ static bool settle(struct shared_list *shared, enum policy policy, bool *differs
     struct read_publisher publisher = {report_digests, shared, shared->report_ms};
     bool ok = choose_list(shared, policy, &list, differs, error);
     if (ok) {
+        shared->files->shared_by_bytes = list.shared_by_bytes;
         shared->files->log = read_log_create(&list, publisher, error);
         ok = shared->files->log != NULL;
     }

@@ -4,6 +4,8 @@
 #pragma once
 
 #include "common/data/features/example.h"
+#include "common/data/io/source.h"
+#include "common/data/io/text_range.h"
 
 enum purpose {
     FOR_TRAINING,
@@ -16,7 +18,8 @@ struct dialect {
     const char *path;
     const struct feature_schema *features;
     enum purpose purpose;
-    uint64_t header_line; /* examples come after it; 0 if there is none */
+    struct text_range *range; /* that its lines are numbered from; NULL for the whole file */
+    uint64_t header_line;     /* examples come after it; 0 if there is none */
     bool has_header;
     struct punctuation punctuation;
     size_t padded_cells;    /* a line may have this many, if those past the last column are empty */
@@ -32,6 +35,11 @@ struct dialect {
 static inline void dialect_close(struct dialect *dialect)
 {
     free(dialect->cells.items);
+}
+
+static inline struct line_name dialect_line_name(const struct dialect *dialect, uint64_t line)
+{
+    return line_name(files_display_name(dialect->path), dialect->range, line);
 }
 
 /* Prediction needs no label and no weight, so those may be absent or blank. */

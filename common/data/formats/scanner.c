@@ -1,13 +1,19 @@
 #include "common/data/formats/scanner.h"
 
-#include <inttypes.h>
-
 #include "common/base/log.h"
 #include "common/data/formats/table.h"
 
 enum {
-    HEAD_BYTES = 256 << 10
+    HEAD_BYTES = 256 << 10,
+    LONG_HEAD_BYTES = LINE_BYTES_MAX + 2, /* for a long first line */
+    MARK_BYTES = 3                        /* of a byte-order mark, which is not part of a head */
 };
+
+static uint64_t bytes_of(const struct scanner *scanner, const struct file_part *part)
+{
+    return part->range ? part->range->end - part->range->begin
+                       : scanner->files->sizes.items[part->file];
+}
 
 void scanner_rewind(struct scanner *scanner)
 {
@@ -15,21 +21,21 @@ void scanner_rewind(struct scanner *scanner)
     scanner->opened = 0;
     scanner->finished_bytes = 0;
     scanner->total_bytes = 0;
-    for (size_t i = 0; i < scanner->order.count; i++) {
-        scanner->total_bytes += scanner->files->sizes.items[scanner->order.items[i]];
+    for (size_t i = 0; i < scanner->parts.count; i++) {
+        scanner->total_bytes += bytes_of(scanner, &scanner->parts.items[i]);
     }
 }
 
 void scanner_close(struct scanner *scanner)
 {
     lines_close(&scanner->lines);
-    free(scanner->order.items);
+    free(scanner->parts.items);
 }
 
 bool scanner_peek(struct source *source, bool fills, struct span *head, struct error *error)
 {
     TRY(source_peek(source, HEAD_BYTES, fills, head, error));
-    return head->length > 0 || source_peek(source, LINE_BYTES_MAX + 2, fills, head, error);
+    return head->length > 0 || source_peek(source, LONG_HEAD_BYTES, fills, head, error);
 }
 
 static bool learn_dialect(const struct scanner *scanner, size_t file, struct span head,
@@ -43,25 +49,47 @@ static bool learn_dialect(const struct scanner *scanner, size_t file, struct spa
     return true;
 }
 
-/* A dialect is learnt once: in a later epoch, other threads may still be parsing by it. */
-static bool open_next_file(struct scanner *scanner, struct error *error)
+/* Finds where the range's lines are, and how much of the header lies within it. */
+static bool learn_range(struct scanner *scanner, const struct file_part *part, struct error *error)
 {
-    size_t file = scanner->order.items[scanner->opened++];
-    struct dialect *dialect = &scanner->dialects[file - scanner->first_file];
-    struct source *source = files_open(scanner->files, file, scanner->deadline, error);
+    struct dialect *dialect = part->dialect;
+    char terminator;
+    uint64_t before = 0;
+    TRY(lines_find_terminator(&scanner->lines, &terminator, error));
+    if (!text_range_align(part->range, dialect->path, scanner->files->sizes.items[part->file],
+                          terminator, error) ||
+        (dialect->header_line > 0 &&
+         !text_range_count_before(part->range, dialect->path, MARK_BYTES + LONG_HEAD_BYTES, &before,
+                                  error))) {
+        return FAIL_WITHIN(error, "%s", dialect->path);
+    }
+    dialect->range = part->range;
+    dialect->header_line -= MIN(dialect->header_line, before);
+    return true;
+}
+
+/* A dialect is learnt once: in a later epoch, other threads may still be parsing by it. */
+static bool open_next_part(struct scanner *scanner, struct error *error)
+{
+    const struct file_part *part = &scanner->parts.items[scanner->opened++];
+    struct dialect *dialect = part->dialect;
+    struct lines *lines = &scanner->lines;
+    struct source *source = files_open(scanner->files, part->file, scanner->deadline, error);
     TRY(source);
-    TRY(lines_open(&scanner->lines, source, error));
-    bool rereadable = scanner->files->stamps.items[file].kind != FILE_PIPE;
-    TRY(text_check_open(&scanner->lines.check, rereadable ? scanner->files->log : NULL,
-                        (uint32_t)file, error));
+    TRY(lines_open(lines, source, error));
     if (!dialect->path) {
         struct span head;
         TRY(scanner_peek(source, scanner->features->format == &FORMAT_CSV, &head, error));
-        TRY(learn_dialect(scanner, file, head, dialect, error));
+        TRY(learn_dialect(scanner, part->file, head, dialect, error));
+        TRY(!part->range || learn_range(scanner, part, error));
     }
-    scanner->lines.quoting = dialect_quoting(dialect);
-    scanner->lines.keeps_empty_rows = dialect_keeps_empty_rows(dialect);
-    scanner->in_examples = false;
+    TRY(!part->range || lines_narrow(lines, part->range, error));
+    bool rereadable = scanner->files->stamps.items[part->file].kind != FILE_PIPE;
+    TRY(text_check_open(&lines->check, rereadable ? scanner->files->log : NULL, part->file,
+                        part->range ? part->range->number : 0, error));
+    lines->quoting = dialect_quoting(dialect);
+    lines->keeps_empty_rows = dialect_keeps_empty_rows(dialect);
+    scanner->part_position = 0;
     return true;
 }
 
@@ -82,9 +110,8 @@ static bool try_first_example(struct scanner *scanner, struct span line,
     struct example trial = {0};
     bool ok = scanner->tolerant || format_read_example(line, dialect, &trial, error);
     example_close(&trial);
-    scanner->in_examples = true;
     if (!ok) {
-        return FAIL_WITHIN(error, "%s:%" PRIu64, scanner->lines.name, scanner->lines.number);
+        return FAIL_WITHIN(error, "%s", dialect_line_name(dialect, scanner->lines.number).text);
     }
     return true;
 }
@@ -94,30 +121,29 @@ bool scanner_next(struct scanner *scanner, struct record *record, const char **t
 {
     struct lines *lines = &scanner->lines;
     *text = NULL;
-    while (lines->source || scanner->opened < scanner->order.count) {
+    while (lines->source || scanner->opened < scanner->parts.count) {
         struct span line;
         if (!lines->source) {
-            TRY(open_next_file(scanner, error));
+            TRY(open_next_part(scanner, error));
         }
         TRY(lines_next(lines, &line, error));
-        uint32_t file = scanner->order.items[scanner->opened - 1];
-        const struct dialect *dialect = &scanner->dialects[file - scanner->first_file];
+        const struct file_part *part = scanner_part(scanner);
+        const struct dialect *dialect = part->dialect;
         enum table_line kind =
             line.bytes ? classify(line, lines->number, dialect) : TABLE_SAME_HEADER;
         if (kind == TABLE_OTHER_HEADER) {
             return FAIL(error, STATUS_INVALID,
-                        "%s:%" PRIu64
-                        ": this header differs from the first; give the files apart, not joined",
-                        lines->name, lines->number);
+                        "%s: this header differs from the first; give the files apart, not joined",
+                        dialect_line_name(dialect, lines->number).text);
         }
         if (!line.bytes) {
-            TRY(files_check(scanner->files, file, AFTER_READING, error));
-            scanner->finished_bytes += scanner->files->sizes.items[file];
+            TRY(files_check(scanner->files, part->file, AFTER_READING, error));
+            scanner->finished_bytes += bytes_of(scanner, part);
         } else if (kind == TABLE_EXAMPLE) {
             *record = (struct record){0, (uint32_t)line.length, lines->number, dialect};
             *text = line.bytes;
             scanner->position++;
-            return scanner->in_examples || try_first_example(scanner, line, dialect, error);
+            return scanner->part_position++ > 0 || try_first_example(scanner, line, dialect, error);
         }
     }
     return true;
@@ -147,10 +173,9 @@ bool scanner_visit_file(struct scanner like, size_t file, uint64_t most, line_vi
                         void *context, struct error *error)
 {
     struct dialect dialect = {0};
-    like.dialects = &dialect;
-    like.first_file = file;
-    bool ok = ARRAY_PUSH(&like.order, (uint32_t)file, error) &&
-              visit_examples(&like, most, visit, context, error);
+    struct file_part part = {(uint32_t)file, &dialect, NULL};
+    bool ok =
+        ARRAY_PUSH(&like.parts, part, error) && visit_examples(&like, most, visit, context, error);
     scanner_close(&like);
     dialect_close(&dialect);
     return ok;

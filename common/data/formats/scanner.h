@@ -6,24 +6,35 @@
 #include "common/data/io/lines.h"
 #include "common/data/io/records.h"
 
+/* A file, or a range of it. Both pointers outlive the records. */
+struct file_part {
+    uint32_t file;
+    struct dialect *dialect;  /* zeroed at first; records point at it */
+    struct text_range *range; /* NULL for all of the file */
+};
+
 struct scanner {
     const struct data_files *files;
     const struct feature_schema *features;
     const struct deadline *deadline;
     enum purpose purpose;
-    bool tolerant;            /* of a bad first example */
-    struct dialect *dialects; /* one for each file, zeroed at first; records point at them */
-    size_t first_file;        /* the one that `dialects` starts with */
-    struct indexes order;     /* the files to read; set it before scanner_rewind() */
+    bool tolerant;                           /* of a bad first example */
+    struct ARRAY_OF(struct file_part) parts; /* what to read; set it before scanner_rewind() */
 
-    uint64_t position; /* how many examples have been read */
-    size_t opened;     /* how many of `order` */
+    uint64_t position;      /* how many examples have been read */
+    uint64_t part_position; /* and of the latest part */
+    size_t opened;          /* how many of `parts` */
     uint64_t finished_bytes;
     uint64_t total_bytes;
 
-    bool in_examples; /* past the file's header */
     struct lines lines;
 };
+
+/* That of the latest example. */
+static inline const struct file_part *scanner_part(const struct scanner *scanner)
+{
+    return &scanner->parts.items[scanner->opened - 1];
+}
 
 void scanner_rewind(struct scanner *scanner);
 void scanner_close(struct scanner *scanner);

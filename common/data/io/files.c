@@ -6,6 +6,7 @@
 #include <glob.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <pthread.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -42,9 +43,9 @@ static bool add_pipe(struct data_files *files, const char *path, struct error *e
     return true;
 }
 
-/* Hashes samples of the file's first `size` bytes, on their own and onto *fingerprint. */
-static bool take_samples(const char *path, uint64_t size, uint64_t *samples, uint64_t *fingerprint,
-                         struct error *error)
+/* Hashes samples of the file's first `size` bytes, for the stamp and onto *fingerprint. */
+static bool take_samples(const char *path, uint64_t size, struct file_stamp *stamp,
+                         uint64_t *fingerprint, struct error *error)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0) {
@@ -53,12 +54,15 @@ static bool take_samples(const char *path, uint64_t size, uint64_t *samples, uin
     char sample[SAMPLE_BYTES];
     size_t wanted = MIN(size, SAMPLE_BYTES);
     ssize_t length = 0;
-    *samples = size;
+    stamp->samples = size;
     for (uint64_t i = 0; length >= 0 && i < SAMPLES; i++) {
         if (i == 0 || size > wanted) {
             length = pread(fd, sample, wanted, (off_t)((size - wanted) * i / (SAMPLES - 1)));
         }
-        *samples = hash_bytes(sample, (size_t)MAX(length, 0), *samples);
+        if (i == 0) {
+            stamp->is_plain = source_is_plain((struct span){sample, (size_t)MAX(length, 0)});
+        }
+        stamp->samples = hash_bytes(sample, (size_t)MAX(length, 0), stamp->samples);
         *fingerprint = hash_bytes(sample, (size_t)MAX(length, 0), *fingerprint ^ size);
     }
     bool ok = length >= 0 || cannot_read(path, error);
@@ -72,7 +76,7 @@ static bool add_file(struct data_files *files, const char *path, const struct st
     struct file_stamp stamp = {
         .kind = FILE_REGULAR, .inode = status->st_ino, .modified = status->st_mtim};
     uint64_t size = (uint64_t)status->st_size;
-    TRY(take_samples(path, size, &stamp.samples, &files->fingerprint, error));
+    TRY(take_samples(path, size, &stamp, &files->fingerprint, error));
     return add_entry(files, path, size, stamp, error);
 }
 
@@ -266,9 +270,9 @@ static bool check_start(const struct data_files *files, size_t file, uint64_t si
                     "it had %" PRIu64 " bytes when the job started, and has %" PRIu64 " now", size,
                     now);
     }
-    uint64_t found = ~samples;
+    struct file_stamp found = {.samples = ~samples};
     TRY(!S_ISREG(status.st_mode) || take_samples(path, size, &found, &(uint64_t){0}, error));
-    if (found != samples) {
+    if (found.samples != samples) {
         return FAIL(error, STATUS_REFUSED, "it has other contents than when the job started");
     }
     return true;
@@ -284,21 +288,43 @@ bool files_check_start(const struct data_files *files, size_t file, uint64_t siz
     return ok;
 }
 
-static bool is_untouched(const struct data_files *files, size_t file, const struct stat *status)
+static bool is_untouched(const struct file_stamp *stamp, uint64_t size, const struct stat *status)
 {
-    const struct file_stamp *stamp = &files->stamps.items[file];
-    return (uint64_t)status->st_size == files->sizes.items[file] &&
-           status->st_ino == stamp->inode && status->st_mtim.tv_sec == stamp->modified.tv_sec &&
+    return (uint64_t)status->st_size == size && status->st_ino == stamp->inode &&
+           status->st_mtim.tv_sec == stamp->modified.tv_sec &&
            status->st_mtim.tv_nsec == stamp->modified.tv_nsec;
+}
+
+/* Guards what files_check() changes in any stamp. It is never held across a call on a file. */
+static pthread_mutex_t stamps_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static struct file_stamp stamp_of(const struct data_files *files, size_t file)
+{
+    pthread_mutex_lock(&stamps_lock);
+    struct file_stamp stamp = files->stamps.items[file];
+    pthread_mutex_unlock(&stamps_lock);
+    return stamp;
+}
+
+/* Returns whether this is the file's first change. */
+static bool note_change(struct file_stamp *stamp, const struct stat *status)
+{
+    pthread_mutex_lock(&stamps_lock);
+    bool is_first = !stamp->warned;
+    stamp->warned = true;
+    stamp->inode = status->st_ino;
+    stamp->modified = status->st_mtim;
+    pthread_mutex_unlock(&stamps_lock);
+    return is_first;
 }
 
 bool files_check(const struct data_files *files, size_t file, enum file_moment moment,
                  struct error *error)
 {
     const char *path = files->paths.items[file];
-    struct file_stamp *stamp = &files->stamps.items[file];
+    struct file_stamp stamp = stamp_of(files, file);
     uint64_t size = files->sizes.items[file];
-    if (stamp->kind != FILE_REGULAR) {
+    if (stamp.kind != FILE_REGULAR) {
         return true;
     }
     struct stat status = {0};
@@ -307,23 +333,21 @@ bool files_check(const struct data_files *files, size_t file, enum file_moment m
     bool exists = stat(path, &status) == 0;
     watch_end(&watch);
     /* A reader keeps a file that is removed or renamed over. */
-    bool is_detached = moment == AFTER_READING && (!exists || status.st_ino != stamp->inode);
-    if (is_detached || (exists && is_untouched(files, file, &status))) {
+    bool is_detached = moment == AFTER_READING && (!exists || status.st_ino != stamp.inode);
+    if (is_detached || (exists && is_untouched(&stamp, size, &status))) {
         return true;
     }
-    if (!files_check_start(files, file, size, stamp->samples, error)) {
+    if (!files_check_start(files, file, size, stamp.samples, error)) {
         return FAIL_WITHIN(error, "%s", path);
     }
-    if (!stamp->warned && (uint64_t)status.st_size > size) {
+    bool warns = note_change(&files->stamps.items[file], &status);
+    if (warns && (uint64_t)status.st_size > size) {
         log_warning("%s has grown; only the %" PRIu64 " bytes that the job started with are read",
                     path, size);
-    } else if (!stamp->warned) {
+    } else if (warns) {
         log_warning("%s has been written since the job started; its size and samples are the same",
                     path);
     }
-    stamp->warned = true;
-    stamp->inode = status.st_ino;
-    stamp->modified = status.st_mtim;
     return true;
 }
 
@@ -340,9 +364,9 @@ struct source *files_open(const struct data_files *files, size_t file,
         return NULL;
     }
     /* Some file systems give no sizes, so an empty file is read on unless it is known to grow. */
-    const struct file_stamp *stamp = &files->stamps.items[file];
+    struct file_stamp stamp = stamp_of(files, file);
     uint64_t size = files->sizes.items[file];
-    bool is_sized = stamp->kind == FILE_REGULAR && !files->command && (size > 0 || stamp->warned);
+    bool is_sized = stamp.kind == FILE_REGULAR && !files->command && (size > 0 || stamp.warned);
     source = source_create(files->paths.items[file], files->command, is_sized ? size : UNSIZED,
                            deadline, error);
     /* It may have been replaced in between. */

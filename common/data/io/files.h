@@ -18,6 +18,7 @@ enum file_kind {
 struct file_stamp {
     enum file_kind kind;
     bool named;       /* by the user, and not found in a folder or by a glob */
+    bool is_plain;    /* as source_is_plain() has it */
     bool warned;      /* that it has grown or been written */
     uint64_t samples; /* as in struct listed_file */
     uint64_t inode;   /* while these two stay, the samples are not taken again */
@@ -32,6 +33,7 @@ struct data_files {
     uint64_t fingerprint;   /* of each file's size and 16 samples of it, but not its name */
     const char *pipe;       /* the first path that can be read only once, or NULL */
     const char *command;    /* --pipe-command, or NULL */
+    bool shared_by_bytes;   /* as in struct file_list */
     struct source **peeked; /* by file: a pipe whose head has been read */
     struct read_log *log;   /* or NULL; files_close() destroys it */
 };
@@ -57,11 +59,13 @@ enum file_moment {
     AFTER_READING,
 };
 
-/* The same for the file as it was listed, if it has been touched since. files_open() calls this. */
+/* The same for the file as it was listed, if it has been touched since. files_open() calls this.
+ * Any thread may call. */
 bool files_check(const struct data_files *files, size_t file, enum file_moment moment,
                  struct error *error);
 
-/* Opens a file, or goes on with a pipe that files_put_back() kept. One thread at a time may call.
+/* Opens a file, or goes on with a pipe that files_put_back() kept. Several threads may open files
+ * at once, but not pipes.
  */
 struct source *files_open(const struct data_files *files, size_t file,
                           const struct deadline *deadline, struct error *error);

@@ -2,7 +2,6 @@
  * longer than LINE_BYTES_MAX, so a quote that never closes is an error, not a growing buffer. */
 #include "common/data/io/lines.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 enum {
@@ -12,8 +11,8 @@ enum {
 bool lines_open(struct lines *lines, struct source *source, struct error *error)
 {
     source_destroy(lines->source);
-    *lines =
-        (struct lines){source, source_name(source), .check = lines->check, .buffer = lines->buffer};
+    *lines = (struct lines){source, source_name(source), .check.hasher = lines->check.hasher,
+                            .buffer = lines->buffer};
     lines->buffer.count = 0;
     return ARRAY_RESERVE(&lines->buffer, READ_BYTES, error);
 }
@@ -66,6 +65,26 @@ static char find_terminator(const char *text, size_t length)
     return '\0';
 }
 
+bool lines_find_terminator(struct lines *lines, char *terminator, struct error *error)
+{
+    const struct chars *buffer = &lines->buffer;
+    while (!lines->terminator && !lines->at_end && buffer->count <= LINE_BYTES_MAX) {
+        TRY(read_more(lines, error));
+        lines->terminator = find_terminator(buffer->items, buffer->count);
+    }
+    *terminator = (char)(lines->terminator ? lines->terminator : '\n');
+    return true;
+}
+
+bool lines_narrow(struct lines *lines, struct text_range *range, struct error *error)
+{
+    lines->range = range;
+    lines->terminator = range->terminator;
+    lines->buffer.count = 0;
+    lines->at_end = false;
+    return source_narrow(lines->source, range->begin, range->end, error);
+}
+
 /* Takes a line that ends at `end` on to where its quotes close; NULL if that is not in the text.
  * Adds the line breaks on the way to *breaks. */
 static const char *find_quoted_end(const struct lines *lines, struct span text, const char *end,
@@ -107,13 +126,14 @@ static bool next_raw_line(struct lines *lines, struct span *line, struct error *
         lines->number = lines->passed + 1;
         if (quoted && (length > LINE_BYTES_MAX || (!end && lines->at_end)) && breaks > 0) {
             return FAIL(error, STATUS_INVALID,
-                        "%s:%" PRIu64
-                        ": a quote is not closed within %d MiB or the file (see --quoting)",
-                        lines->name, lines->number, LINE_BYTES_MAX >> 20);
+                        "%s: a quote is not closed within %d MiB or the file (see --quoting)",
+                        line_name(lines->name, lines->range, lines->number).text,
+                        LINE_BYTES_MAX >> 20);
         }
         if (length > LINE_BYTES_MAX) {
-            return FAIL(error, STATUS_TOO_LARGE, "%s:%" PRIu64 ": the line is longer than %d MiB",
-                        lines->name, lines->number, LINE_BYTES_MAX >> 20);
+            return FAIL(error, STATUS_TOO_LARGE, "%s: the line is longer than %d MiB",
+                        line_name(lines->name, lines->range, lines->number).text,
+                        LINE_BYTES_MAX >> 20);
         }
         if (end || lines->at_end) {
             *line = (struct span){end || length ? start : NULL, length};

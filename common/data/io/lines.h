@@ -4,6 +4,7 @@
 #include "common/data/formats/cell.h"
 #include "common/data/io/read_log.h"
 #include "common/data/io/source.h"
+#include "common/data/io/text_range.h"
 
 enum {
     LINE_BYTES_MAX = 1 << 20
@@ -13,6 +14,7 @@ enum {
 struct lines {
     struct source *source;
     const char *name;
+    struct text_range *range;   /* or NULL for the whole file */
     uint64_t number;            /* of the line where the last one began, from 1 */
     uint64_t passed;            /* how many lines have been read */
     struct punctuation quoting; /* with a separator, a line goes on until its quotes close */
@@ -27,6 +29,10 @@ struct lines {
 /* Takes over the source, and closes the one that was open, if any. */
 bool lines_open(struct lines *lines, struct source *source, struct error *error);
 void lines_close(struct lines *lines);
+
+/* These two come before the first line. The second leaves only an aligned range to be read. */
+bool lines_find_terminator(struct lines *lines, char *terminator, struct error *error);
+bool lines_narrow(struct lines *lines, struct text_range *range, struct error *error);
 
 /* *line is valid until the next call. At the end its `bytes` is NULL, and the file is closed. */
 bool lines_next(struct lines *lines, struct span *line, struct error *error);

@@ -7,10 +7,10 @@
 
 struct read_log {
     struct read_publisher publisher;
-    pthread_mutex_t lock;        /* guards the rest, and the publisher's calls */
-    struct text_digest *digests; /* by file */
-    bool *is_news;               /* likewise */
-    uint32_t *news;              /* those files */
+    pthread_mutex_t lock; /* guards the rest, and the publisher's calls */
+    size_t file_count;
+    struct read_entry *entries; /* for each file, and then for each range */
+    uint32_t *news;             /* places among those */
     size_t news_count;
     uint64_t due_ms;
 };
@@ -22,18 +22,22 @@ struct read_log *read_log_create(const struct file_list *list, struct read_publi
     if (!log) {
         return NULL;
     }
-    size_t count = list->files.count;
+    size_t files = list->files.count;
+    size_t count = files + TEXT_RANGES_MAX;
     *log = (struct read_log){.publisher = publisher,
                              .lock = PTHREAD_MUTEX_INITIALIZER,
-                             .digests = allocate(count, sizeof(struct text_digest), error),
-                             .is_news = allocate(count, sizeof(bool), error),
+                             .file_count = files,
+                             .entries = allocate(count, sizeof(struct read_entry), error),
                              .news = allocate(count, sizeof(uint32_t), error)};
-    if (!log->digests || !log->is_news || !log->news) {
+    if (!log->entries || !log->news) {
         read_log_destroy(log);
         return NULL;
     }
-    for (size_t file = 0; file < count; file++) {
-        log->digests[file] = list->files.items[file].read;
+    for (size_t file = 0; file < files; file++) {
+        log->entries[file].digest = list->files.items[file].read;
+    }
+    for (size_t i = 0; i < list->ranges.count; i++) {
+        log->entries[files + i].digest = list->ranges.items[i];
     }
     return log;
 }
@@ -41,8 +45,7 @@ struct read_log *read_log_create(const struct file_list *list, struct read_publi
 void read_log_destroy(struct read_log *log)
 {
     if (log) {
-        free(log->digests);
-        free(log->is_news);
+        free(log->entries);
         free(log->news);
         free(log);
     }
@@ -56,10 +59,10 @@ bool read_log_publish(struct read_log *log, bool urgent, struct error *error)
     bool ok = true;
     pthread_mutex_lock(&log->lock);
     if (log->news_count > 0 && (urgent || clock_ms() >= log->due_ms)) {
-        ok = log->publisher.publish(log->publisher.context, log->news, log->digests,
+        ok = log->publisher.publish(log->publisher.context, log->entries, log->news,
                                     log->news_count, error);
         while (log->news_count > 0) {
-            log->is_news[log->news[--log->news_count]] = false;
+            log->entries[log->news[--log->news_count]].is_news = false;
         }
         log->due_ms = clock_ms() + log->publisher.interval_ms;
     }
@@ -68,24 +71,24 @@ bool read_log_publish(struct read_log *log, bool urgent, struct error *error)
 }
 
 /* False if the digest contradicts the log. */
-static bool record(struct read_log *log, uint32_t file, struct text_digest digest)
+static bool record(struct read_log *log, uint32_t entry, struct text_digest digest)
 {
     pthread_mutex_lock(&log->lock);
-    struct text_digest *known = &log->digests[file];
+    struct text_digest *known = &log->entries[entry].digest;
     bool is_news = digest.bytes > known->bytes || (digest.whole && !known->whole);
     bool agrees = text_digest_merge(known, digest);
-    if (agrees && is_news && !log->is_news[file]) {
-        log->is_news[file] = true;
-        log->news[log->news_count++] = file;
+    if (agrees && is_news && !log->entries[entry].is_news) {
+        log->entries[entry].is_news = true;
+        log->news[log->news_count++] = entry;
     }
     pthread_mutex_unlock(&log->lock);
     return agrees;
 }
 
-bool text_check_open(struct text_check *check, struct read_log *log, uint32_t file,
+bool text_check_open(struct text_check *check, struct read_log *log, uint32_t file, uint32_t range,
                      struct error *error)
 {
-    *check = (struct text_check){.file = file, .hasher = check->hasher};
+    *check = (struct text_check){.hasher = check->hasher};
     if (!log) {
         return true;
     }
@@ -95,8 +98,12 @@ bool text_check_open(struct text_check *check, struct read_log *log, uint32_t fi
     }
     XXH3_64bits_reset(check->hasher);
     check->log = log;
+    check->entry = range ? (uint32_t)log->file_count + range - 1 : file;
     pthread_mutex_lock(&log->lock);
-    check->expected = log->digests[file];
+    struct read_entry *entry = &log->entries[check->entry];
+    entry->file = file;
+    entry->range = range;
+    check->expected = entry->digest;
     pthread_mutex_unlock(&log->lock);
     return true;
 }
@@ -124,7 +131,7 @@ bool text_check_add(struct text_check *check, struct span text, struct error *er
     bool agrees = before == 0 || hash_more(check, text.bytes, before).hash == check->expected.hash;
     struct text_digest digest = hash_more(check, text.bytes + before, text.length - before);
     digest.whole = text.length == 0;
-    if (!agrees || !record(check->log, check->file, digest)) {
+    if (!agrees || !record(check->log, check->entry, digest)) {
         return FAIL(error, STATUS_REFUSED,
                     "its text is not what the job read there before; the file must stay as it "
                     "was, and a --pipe-command must write the same text each time");

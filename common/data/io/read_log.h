@@ -7,10 +7,17 @@
 
 struct read_log;
 
-/* Passes news on to the rest of the job: for each file, its place in the list and its digest. */
+struct read_entry {
+    uint32_t file;  /* its place in the list */
+    uint32_t range; /* the range's number, or 0 if the text is the whole file's */
+    struct text_digest digest;
+    bool is_news;
+};
+
+/* Passes news on to the rest of the job: the entries at `count` places. */
 struct read_publisher {
-    bool (*publish)(void *context, const uint32_t *files, const struct text_digest *digests,
-                    size_t count, struct error *error); /* `digests` is by place in the list */
+    bool (*publish)(void *context, const struct read_entry *entries, const uint32_t *places,
+                    size_t count, struct error *error);
     void *context;
     uint64_t interval_ms;
 };
@@ -26,14 +33,14 @@ bool read_log_publish(struct read_log *log, bool urgent, struct error *error);
 /* One pass through a file. A zeroed one checks nothing, and can be opened again and again. */
 struct text_check {
     struct read_log *log;
-    uint32_t file;
+    uint32_t entry;
     struct text_digest expected;
     uint64_t bytes;
     void *hasher;
 };
 
-/* `log` may be NULL. */
-bool text_check_open(struct text_check *check, struct read_log *log, uint32_t file,
+/* `log` may be NULL. `range` is as in struct read_entry. */
+bool text_check_open(struct text_check *check, struct read_log *log, uint32_t file, uint32_t range,
                      struct error *error);
 void text_check_close(struct text_check *check);
 

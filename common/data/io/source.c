@@ -38,8 +38,8 @@ struct source {
     const char *path;
     const struct deadline *deadline;
     int fd;
-    bool is_pipe; /* the file itself is */
-    uint64_t offset;
+    bool is_pipe;    /* the file itself is */
+    uint64_t offset; /* from where it was narrowed, as is `size` */
     uint64_t size;
     pid_t converter;
     struct read_buffer raw;
@@ -307,10 +307,20 @@ static bool is_zstd(struct span start)
             memcmp(start.bytes + 1, "\x2a\x4d\x18", 3) == 0);
 }
 
+static bool is_gzip(struct span start)
+{
+    return starts_with(start, "\x1f\x8b");
+}
+
+bool source_is_plain(struct span start)
+{
+    return !is_gzip(start) && !is_zstd(start) && !encoding_is_utf16(start);
+}
+
 static bool detect_contents(struct source *source, struct error *error)
 {
     TRY(fill(source, &source->raw, read_file, ENCODING_PROBE_BYTES, error));
-    bool gzip = starts_with(source->raw.unread, "\x1f\x8b");
+    bool gzip = is_gzip(source->raw.unread);
     bool zstd = is_zstd(source->raw.unread);
     source->gzip = gzip ? gzip_create(error) : NULL;
     source->zstd = zstd ? ZSTD_createDStream() : NULL;
@@ -361,6 +371,24 @@ void source_destroy(struct source *source)
     free(source->peeked.items);
     encoding_close(&source->encoding);
     free(source);
+}
+
+bool source_narrow(struct source *source, uint64_t begin, uint64_t end, struct error *error)
+{
+    if (source->gzip || source->zstd || source->encoding.converts) {
+        return FAIL(error, STATUS_REFUSED, "%s: it has other contents than when the job started",
+                    source_name(source));
+    }
+    if (lseek(source->fd, (off_t)begin, SEEK_SET) < 0) {
+        return FAIL(error, STATUS_FAILED, "%s: cannot seek in it: %s", source_name(source),
+                    strerror(errno));
+    }
+    source->offset = 0;
+    source->size = end - begin;
+    source->raw.unread.length = source->plain.unread.length = 0;
+    source->replayed = source->peeked.count;
+    source->peeked_all = false;
+    return true;
 }
 
 uint64_t source_offset(const struct source *source)

@@ -35,6 +35,12 @@ void source_destroy(struct source *source);
 bool source_read(struct source *source, char *text, size_t capacity, size_t *length,
                  struct error *error);
 
+/* Whether a file that starts so is its own text: neither compressed nor UTF-16. */
+bool source_is_plain(struct span start);
+
+/* For such a file: from now on its text is only its bytes from `begin` to `end`. */
+bool source_narrow(struct source *source, uint64_t begin, uint64_t end, struct error *error);
+
 /* How many of the file's own bytes have been used. */
 uint64_t source_offset(const struct source *source);
 
