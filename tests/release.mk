@@ -3,7 +3,7 @@
 RELEASE_COMMIT := 2a95806
 RELEASE_TREE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sounder/release-$(RELEASE_COMMIT)
 
-.PHONY: release-build compare-release release-fixtures
+.PHONY: release-build compare-release bench-readers release-fixtures
 
 # The tree gets its name only when it is whole.
 $(RELEASE_TREE)/Makefile:
@@ -18,6 +18,9 @@ release-build: $(RELEASE_TREE)/Makefile
 
 compare-release: all release-build ## compare speed and model hashes with the last release's
 	$(PYTHON) tests/bench/compare_release.py $(BUILD) $(RELEASE_TREE)/build $(BENCH_FLAGS)
+
+bench-readers: all release-build ## measure many trainers' CPU time on few files, today and in that release
+	$(PYTHON) tests/bench/readers.py $(BUILD) $(RELEASE_TREE)/build $(BENCH_FLAGS)
 
 release-fixtures: release-build ## have the last release write its files in tests/fixtures anew
 	BUILD_DIR=$(RELEASE_TREE)/build $(PYTHON) tests/system/write_release_fixtures.py
