@@ -131,7 +131,7 @@ include packaging/install.mk
 $(call objects,$(TEST_SOURCES)): | $(BUILD)/has-test-packages
 
 $(BUILD)/tests/%: $(BUILD)/objects/tests/%.o $(BUILD)/libpserver.a $(BUILD)/libtrainer.a \
-		$(BUILD)/libcommon.a
+		$(BUILD)/libserving.a $(BUILD)/libcommon.a
 	@mkdir -p $(@D)
 	@$(LINK) -lcmocka
 

@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "common/base/log.h"
 #include "common/base/output_file.h"
+#include "common/base/thread.h"
 #include "common/checkpoint/restore.h"
 #include "common/model/backend/device.h"
 #include "common/model/backend/logistic.h"
@@ -13,24 +14,41 @@
 #include "trainer/client/local.h"
 #include "trainer/eval/scoring.h"
 
-/* A line that was skipped keeps its place, as "nan". */
+/* A line that was skipped keeps its place, as "nan". `context` is a buffer for the batch's text. */
 static bool print_scores(void *context, const float *logits, const struct batch *batch,
                          struct error *error)
 {
-    (void)context;
+    struct chars *text = context;
     const struct indexes *bad = &batch->bad_places;
-    for (size_t line = 0, skipped = 0; line < batch->examples + bad->count; line++) {
+    size_t lines = batch->examples + bad->count;
+    TRY(ARRAY_RESERVE(text, (lines + 1) * NINE_DIGITS_BYTES, error));
+    char *end = text->items;
+    size_t line = 0;
+    for (size_t skipped = 0; line < lines; line++) {
         bool is_bad = skipped < bad->count && bad->items[skipped] == line;
         skipped += is_bad;
         if (!is_bad && !isfinite(logits[line - skipped])) {
-            return FAIL(error, STATUS_INVALID, "a prediction is not finite");
+            break;
         }
-        if ((is_bad ? puts("nan")
-                    : printf("%.9g\n", logistic(logits[line - skipped], 0).probability)) < 0) {
-            return FAIL(error, STATUS_FAILED, "cannot write to standard output");
-        }
+        end = is_bad ? stpcpy(end, "nan")
+                     : text_put_nine_digits(end, logistic(logits[line - skipped], 0).probability);
+        *end++ = '\n';
     }
-    return true;
+    size_t length = (size_t)(end - text->items);
+    if (fwrite(text->items, 1, length, stdout) < length || fflush(stdout) != 0) {
+        return FAIL(error, STATUS_FAILED, "cannot write to standard output");
+    }
+    return line == lines || FAIL(error, STATUS_INVALID, "a prediction is not finite");
+}
+
+/* A GPU is fed by one thread. */
+static size_t scoring_threads(const struct options *options)
+{
+    if (options->job.training.device != DEVICE_CPU) {
+        return 0;
+    }
+    return options_given(options, "threads") ? options->job.cluster.threads
+                                             : MIN(thread_usable_cores(), THREADS_MAX);
 }
 
 /* The input may be in a sister format, which names the same columns. */
@@ -102,9 +120,10 @@ static bool score_export(const struct saved_model *saved, const struct scoring *
     return ok;
 }
 
-static bool predict(const struct job *job, struct saved_model *saved, struct data_files *input,
-                    struct error *error)
+static bool predict(const struct options *options, struct saved_model *saved,
+                    struct data_files *input, struct error *error)
 {
+    const struct job *job = &options->job;
     TRY(saved_model_open(saved, job->tool.from, error));
     TRY(saved_model_check_runnable(saved, error));
     if (job->tool.output) {
@@ -124,10 +143,18 @@ static bool predict(const struct job *job, struct saved_model *saved, struct dat
     TRY(simd_select(job->training.cpu_level, error));
     TRY(device_select((enum device)job->training.device, job->cluster.trainer_id, error));
 
-    struct scoring scoring = {&saved->model, input, FOR_PREDICTION, &bad_lines,
-                              .take = print_scores};
-    TRY((saved->is_checkpoint ? score_checkpoint : score_export)(saved, &scoring, &deadline,
-                                                                 error));
+    struct chars text = {0};
+    struct scoring scoring = {&saved->model,
+                              input,
+                              FOR_PREDICTION,
+                              &bad_lines,
+                              .take = print_scores,
+                              .context = &text,
+                              .threads = scoring_threads(options)};
+    bool ok =
+        (saved->is_checkpoint ? score_checkpoint : score_export)(saved, &scoring, &deadline, error);
+    free(text.items);
+    TRY(ok);
     return bad_limit_check(&bad_lines.limit, bad_lines.count, bad_lines.examples, true, error);
 }
 
@@ -136,7 +163,7 @@ static int run(const struct options *options)
     struct saved_model saved;
     struct error error;
     struct data_files input = {0};
-    bool ok = predict(&options->job, &saved, &input, &error);
+    bool ok = predict(options, &saved, &input, &error);
     files_close(&input);
     saved_model_close(&saved);
     return ok ? EXIT_DONE : log_failure(&error);

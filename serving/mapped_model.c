@@ -11,56 +11,66 @@
 #include "common/store/initial_rows.h"
 #include "common/store/shard.h"
 
-enum {
-    RUN_KEYS = 32
-};
-
-/* Finds the last id that is not above each wanted one. The searches keep in step, so that their
- * cache misses overlap. */
-static void search(const struct mapped_table *table, const int64_t *wanted, size_t count,
-                   size_t *places)
+/* Fills a run of the pull's rows, from the places that their ids have in the table. */
+static void copy_run(const struct mapped_model *mapped, const struct row_pull *pull, size_t first,
+                     size_t count, const size_t *places)
 {
-    memset(places, 0, count * sizeof *places);
-    for (size_t left = table->count; left > 1; left -= left / 2) {
-        for (size_t i = 0; i < count; i++) {
-            places[i] += left / 2 * (table->ids[places[i] + left / 2] <= wanted[i]);
+    static const float ABSENT_ROW[ROW_WIDTH_MAX];
+    const struct mapped_table *table = &mapped->tables[pull->table];
+    const struct table_spec *spec = &mapped->saved->schema.tables[pull->table];
+    const float *rows[ID_SEARCHES_MAX];
+    size_t absent[ID_SEARCHES_MAX];
+    size_t absent_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        bool is_absent = places[i] == ID_ABSENT;
+        rows[i] = is_absent ? ABSENT_ROW : table->rows + places[i] * spec->width;
+        __builtin_prefetch(rows[i]);
+        absent[absent_count] = first + i;
+        absent_count += is_absent;
+    }
+    simd->copy_rows(pull->rows + first * spec->width, rows, count, spec->width);
+    for (size_t i = 0; i < absent_count; i++) {
+        float *row = pull->rows + absent[i] * spec->width;
+        table_fill_initial(spec, table->seed, pull->keys[absent[i]], row);
+        for (size_t j = 0; mapped->decay != 1 && j < spec->width; j++) {
+            row[j] = (float)(row[j] * mapped->decay);
         }
     }
 }
 
-static void pull_run(const struct mapped_model *mapped, struct row_pull pull)
+/* The pulls have the same keys, and their tables the same ids, so one search serves them all. */
+static void pull_together(const struct mapped_model *mapped, const struct row_pull *pulls,
+                          size_t pull_count)
 {
-    const struct mapped_table *table = &mapped->tables[pull.table];
-    const struct table_spec *spec = &mapped->saved->schema.tables[pull.table];
-    double factor = exp(MIN(mapped->saved->facts.log_decay, 0));
-    int64_t wanted[RUN_KEYS];
-    size_t places[RUN_KEYS];
-    for (size_t i = 0; i < pull.count; i++) {
-        wanted[i] = (int64_t)id_of_key(pull.keys[i]);
-    }
-    search(table, wanted, pull.count, places);
-    for (size_t i = 0; i < pull.count; i++, pull.rows += spec->width) {
-        if (table->count > 0 && table->ids[places[i]] == wanted[i]) {
-            memcpy(pull.rows, table->rows + places[i] * spec->width, spec->width * sizeof(float));
-            continue;
+    for (size_t first = 0; first < pulls->count; first += ID_SEARCHES_MAX) {
+        size_t count = MIN(pulls->count - first, ID_SEARCHES_MAX);
+        int64_t wanted[ID_SEARCHES_MAX];
+        size_t places[ID_SEARCHES_MAX];
+        for (size_t i = 0; i < count; i++) {
+            wanted[i] = (int64_t)id_of_key(pulls->keys[first + i]);
         }
-        table_fill_initial(spec, table->seed, pull.keys[i], pull.rows);
-        for (size_t j = 0; j < spec->width; j++) {
-            pull.rows[j] = (float)(pull.rows[j] * factor);
+        id_index_find(mapped->tables[pulls->table].index, wanted, count, places);
+        for (size_t p = 0; p < pull_count; p++) {
+            copy_run(mapped, &pulls[p], first, count, places);
         }
     }
+}
+
+static bool search_alike(const struct mapped_model *mapped, const struct row_pull *a,
+                         const struct row_pull *b)
+{
+    return a->keys == b->keys && a->count == b->count &&
+           mapped->tables[a->table].index == mapped->tables[b->table].index;
 }
 
 void mapped_model_pull(const struct mapped_model *mapped, const struct row_pulls *pulls)
 {
-    const struct schema *schema = &mapped->saved->schema;
-    for (size_t i = 0; i < pulls->count; i++) {
-        struct row_pull all = pulls->items[i];
-        for (size_t done = 0; done < all.count; done += RUN_KEYS) {
-            pull_run(mapped,
-                     (struct row_pull){all.table, all.keys + done, MIN(all.count - done, RUN_KEYS),
-                                       all.rows + done * schema->tables[all.table].width});
+    for (size_t first = 0, end = 0; first < pulls->count; first = end) {
+        while (end < pulls->count &&
+               search_alike(mapped, &pulls->items[first], &pulls->items[end])) {
+            end++;
         }
+        pull_together(mapped, &pulls->items[first], end - first);
     }
 }
 
@@ -71,16 +81,24 @@ static bool place_table(struct mapped_model *mapped, const struct init_params *p
     if (ids->offset % sizeof(int64_t) || parts->rows[t]->offset % sizeof(float)) {
         return FAIL(error, STATUS_INVALID, "%s, or their embeddings, are not aligned", ids->name);
     }
-    const struct mapped_table table = {(const void *)(mapped->bytes + ids->offset),
-                                       (const void *)(mapped->bytes + parts->rows[t]->offset),
-                                       ids->shape[0], table_seed(&mapped->saved->schema, t)};
-    for (size_t i = 1; i < table.count; i++) {
-        if (table.ids[i - 1] >= table.ids[i]) {
+    const int64_t *sorted = (const void *)(mapped->bytes + ids->offset);
+    size_t count = ids->shape[0];
+    const struct id_index *previous = t > 0 ? mapped->tables[t - 1].index : NULL;
+    bool shares = previous && previous->count == count &&
+                  memcmp(previous->ids, sorted, count * sizeof *sorted) == 0;
+    mapped->tables[t] =
+        (struct mapped_table){shares ? previous : &mapped->indexes[t],
+                              (const void *)(mapped->bytes + parts->rows[t]->offset),
+                              table_seed(&mapped->saved->schema, t)};
+    if (shares) {
+        return true;
+    }
+    for (size_t i = 1; i < count; i++) {
+        if (sorted[i - 1] >= sorted[i]) {
             return FAIL(error, STATUS_INVALID, "%s is not in ascending order", ids->name);
         }
     }
-    mapped->tables[t] = table;
-    return true;
+    return id_index_init(&mapped->indexes[t], sorted, count, error);
 }
 
 static bool place_tensors(struct mapped_model *mapped, const struct init_params *parts,
@@ -114,7 +132,7 @@ static bool place_tensors(struct mapped_model *mapped, const struct init_params 
 bool mapped_model_open(struct mapped_model *mapped, const struct saved_model *saved,
                        struct error *error)
 {
-    *mapped = (struct mapped_model){.saved = saved};
+    *mapped = (struct mapped_model){.saved = saved, .decay = exp(MIN(saved->facts.log_decay, 0))};
     struct init_params parts = {.file = saved->file}; /* borrowed */
     TRY(init_params_match(&parts, &saved->schema, error));
     char missing[ERROR_MESSAGE_BYTES];
@@ -132,6 +150,9 @@ void mapped_model_close(struct mapped_model *mapped)
 {
     if (mapped->bytes) {
         munmap(mapped->bytes, mapped->length);
+    }
+    for (size_t t = 0; t < TABLES_MAX; t++) {
+        id_index_close(&mapped->indexes[t]);
     }
     free(mapped->dense);
 }

@@ -3,11 +3,11 @@
 
 #include "common/saved/saved_model.h"
 #include "common/store/row_pull.h"
+#include "serving/id_index.h"
 
 struct mapped_table {
-    const int64_t *ids; /* ascending */
+    const struct id_index *index; /* tables with the same ids share one */
     const float *rows;
-    size_t count;
     uint64_t seed;
 };
 
@@ -17,6 +17,8 @@ struct mapped_model {
     char *bytes;
     size_t length;
     struct mapped_table tables[TABLES_MAX];
+    struct id_index indexes[TABLES_MAX];
+    double decay; /* multiplies an unknown id's initial row */
     float *dense; /* a copy of the dense weights, end to end */
 };
 

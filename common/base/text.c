@@ -1,6 +1,7 @@
 #include "common/base/text.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -179,6 +180,33 @@ static size_t printable_length(const unsigned char *at)
     }
     bool surrogate = code >= 0xd800 && code < 0xe000;
     return code >= SMALLEST[length] && code <= 0x10ffff && !surrogate ? length : 0;
+}
+
+/* The value is a 53-bit integer over a power of two, so 128 bits hold its product with a power of
+ * ten exactly. Outside the bounds, printf gives an exponent or may round up to 1. */
+char *text_put_nine_digits(char *to, double value)
+{
+    __extension__ typedef unsigned __int128 wide;
+    if (!(value >= 1e-4 && value < 0.999999999)) {
+        return to + snprintf(to, NINE_DIGITS_BYTES, "%.9g", value);
+    }
+    int exponent;
+    wide scaled = (wide)(uint64_t)(frexp(value, &exponent) * 0x1p53) * 1000000000;
+    int shift = 53 - exponent;
+    size_t places = 9;
+    for (; scaled >> shift < 100000000; places++) {
+        scaled *= 10;
+    }
+    wide odd = scaled >> shift & 1; /* a tie goes to the even neighbour */
+    uint32_t digits = (uint32_t)((scaled + ((wide)1 << (shift - 1)) - 1 + odd) >> shift);
+    for (; digits % 10 == 0; digits /= 10) {
+        places--;
+    }
+    char *fraction = stpcpy(to, "0.");
+    for (size_t i = places; i > 0; i--, digits /= 10) {
+        fraction[i - 1] = (char)('0' + digits % 10);
+    }
+    return fraction + places;
 }
 
 void text_make_printable(char *string)

@@ -46,6 +46,13 @@ void text_append(char *string, size_t capacity, const char *format, ...) PRINTF_
 /* Formats into a buffer, and cuts what does not fit. */
 void text_format(char *string, size_t capacity, const char *format, ...) PRINTF_LIKE(3, 4);
 
+/* Writes what printf's "%.9g" would, and is much faster for a usual probability. `to` has room for
+ * NINE_DIGITS_BYTES. Returns the text's end, where there may be no terminator. */
+enum {
+    NINE_DIGITS_BYTES = sizeof "-1.23456789e-308"
+};
+char *text_put_nine_digits(char *to, double value);
+
 /* Replaces control characters and broken UTF-8 with '?', so that text cannot drive a terminal,
  * forge a log line or spoil a protobuf string. */
 void text_make_printable(char *string);

@@ -32,6 +32,12 @@ void thread_join(struct thread *thread)
     }
 }
 
+size_t thread_usable_cores(void)
+{
+    cpu_set_t cores;
+    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? (size_t)CPU_COUNT(&cores) : 1;
+}
+
 void monitor_enter(struct monitor *monitor)
 {
     pthread_mutex_lock(&monitor->mutex);

@@ -19,6 +19,9 @@ bool thread_start(struct thread *thread, const char *name, void (*run)(void *con
                   void *context, struct error *error);
 void thread_join(struct thread *thread);
 
+/* How many cores this thread may run on. */
+size_t thread_usable_cores(void);
+
 struct monitor {
     pthread_mutex_t mutex;
     pthread_cond_t changed;

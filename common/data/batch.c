@@ -31,6 +31,7 @@ void batch_close(struct batch *batch)
     free(batch->weights.items);
     free(batch->group_keys.items);
     free(batch->marks.items);
+    free(batch->logits.items);
     free(batch->bad_places.items);
     free(batch->bad_text.items);
     free(batch->numbers.items);

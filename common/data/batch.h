@@ -49,6 +49,7 @@ struct batch {
 
     struct floats rows[TABLES_MAX]; /* for the consumer: each table's [distinct keys, width] */
     struct chars marks;             /* likewise, scratch */
+    struct floats logits;           /* likewise, of a batch that has been scored */
 };
 
 void id_group_close(struct id_group *group);

@@ -1,16 +1,9 @@
 #include "common/options/defaults.h"
 
-#include <sched.h>
-
+#include "common/base/thread.h"
 #include "common/store/optimizer.h"
 
 static const double CTR_LR = 1e-4;
-
-static uint64_t usable_cores(void)
-{
-    cpu_set_t cores;
-    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? (uint64_t)CPU_COUNT(&cores) : 1;
-}
 
 static void default_count(uint64_t *count, uint64_t value)
 {
@@ -102,7 +95,7 @@ void defaults_derive(struct options *options)
     job->saving.lock_timeout_ms = cluster_timeout_ms(&job->cluster);
     /* A save keeps one thread busy, and the coordinator must go on answering. */
     uint64_t fewest = job->cluster.pservers > 0 && !job->saving.checkpoints ? 1 : 2;
-    uint64_t cores = usable_cores() / MAX(job->cluster.pservers, 1);
+    uint64_t cores = thread_usable_cores() / MAX(job->cluster.pservers, 1);
     default_count(&job->cluster.server_threads, MIN(MAX(cores, fewest), 16));
     default_count(&job->communicator.send_queue_size, 2 * job->cluster.threads);
     default_count(&job->communicator.max_merge_var_num, job->cluster.threads);

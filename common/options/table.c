@@ -38,7 +38,8 @@ const struct option OPTIONS[] = {
      .help = "How many examples are held in memory to be shuffled, over all slices."},
     {OPTION("split", ENUM, data.split), CHOICES("chunk", "example", "none"), .fallback = "chunk",
      .agreed = true,
-     .help = "How the slices share the data. chunk: whole files or runs of 128 examples. "
+     .help = "How the slices share the data. chunk: whole files, equal shares of the bytes, "
+             "or runs of 128 examples. "
              "example: one by one, so that with --shuffle false a step sees the same examples at "
              "any slice count. none: each trainer reads all that it was given."},
     {OPTION("negative-sample-rate", NUMBER, data.negative_sample_rate), .fallback = "1",
@@ -255,7 +256,7 @@ const struct option OPTIONS[] = {
     {OPTION("trainer-id", INTEGER, cluster.trainer_id), .fallback = "0", .max = TRAINERS_MAX - 1,
      .help = "This trainer's number, from 0."},
     {OPTION("threads", INTEGER, cluster.threads), .fallback = "1", .min = 1, .max = THREADS_MAX,
-     .help = "Compute threads in each trainer."},
+     .help = "Compute threads in each trainer. predict uses every core unless this is given."},
     {OPTION("server-threads", INTEGER, cluster.server_threads),
      .derived = "the cores, from 2 to 16; sounder run shares them among its pservers", .min = 1,
      .max = THREADS_MAX, .help = "Threads that serve requests in each pserver."},

@@ -153,7 +153,7 @@ __attribute__((always_inline)) static inline void dot_tile(struct matrix y, stru
     }
 }
 
-static void dot_rows(struct matrix y, struct matrix x, struct matrix weights)
+static void plain_dot_rows(struct matrix y, struct matrix x, struct matrix weights)
 {
     for (size_t band = 0; band < y.rows; band += DOT_BAND_ROWS) {
         size_t end = MIN(band + DOT_BAND_ROWS, y.rows);

@@ -184,4 +184,9 @@ static void match_tags(uint32_t *slots, const struct probe *probes, size_t count
 
 #include "common/simd/plain_kernels.inc"
 
+static void dot_rows(struct matrix y, struct matrix x, struct matrix weights)
+{
+    plain_dot_rows(y, x, weights);
+}
+
 const struct simd SIMD_PORTABLE = {.name = "portable", KERNEL_LIST};

@@ -11,6 +11,8 @@
 
 #include "common/simd/plain_kernels.inc"
 
+#include "common/simd/dot_rows.inc"
+
 #include <math.h>
 #include <string.h>
 

@@ -189,6 +189,33 @@ TEST(short_decimals_are_read_as_strtod_reads_them)
     }
 }
 
+static void assert_written_as_by_printf(double value)
+{
+    char text[NINE_DIGITS_BYTES], expected[64];
+    *text_put_nine_digits(text, value) = '\0';
+    text_format(expected, sizeof expected, "%.9g", value);
+    assert_string_equal(text, expected);
+}
+
+TEST(nine_digits_are_written_as_printf_writes_them)
+{
+    const double edges[] = {
+        0, 1e-4, 1e-3, 0.01, 0.1, 0.09999999995, 0.999999999, 0.9999999995, 1, -1.23456789e-300};
+    for (size_t i = 0; i < COUNT_OF(edges); i++) {
+        assert_written_as_by_printf(nextafter(edges[i], -1));
+        assert_written_as_by_printf(edges[i]);
+        assert_written_as_by_printf(nextafter(edges[i], 2));
+    }
+    /* Some of these lie exactly between two numbers of nine digits. */
+    for (int multiple = 1; multiple < 1 << 14; multiple++) {
+        assert_written_as_by_printf(ldexp(multiple, -14));
+    }
+    struct random random = {6, 0};
+    for (int trial = 0; trial < 100000; trial++) {
+        assert_written_as_by_printf(exp(-12 * random_unit(&random)));
+    }
+}
+
 TEST(log_scale_rounds_as_log1p_does)
 {
     struct random random = {5, 0};
@@ -273,6 +300,7 @@ int main(void)
         cmocka_unit_test(the_fast_and_the_general_parser_agree_even_on_damaged_lines),
         cmocka_unit_test(plain_cells_are_read_as_any_others_are),
         cmocka_unit_test(short_decimals_are_read_as_strtod_reads_them),
+        cmocka_unit_test(nine_digits_are_written_as_printf_writes_them),
         cmocka_unit_test(log_scale_rounds_as_log1p_does),
         cmocka_unit_test(a_criteo_line_means_what_it_says),
         cmocka_unit_test(numbers_are_read_by_the_files_decimal_mark),

@@ -46,6 +46,9 @@ static void run_products(struct scene *s)
 {
     struct matrix weights = {s->b, s->width % 11 + 1, s->width, s->width};
     s->kernels->dot_rows(matrix_of(s->c, weights.rows), matrix_of(s->a, s->width), weights);
+    /* With more outputs, the vector kernels transpose the weights. */
+    weights.rows = s->width * 13 % 73 + 1;
+    s->kernels->dot_rows(matrix_of(s->d, weights.rows), matrix_of(s->a, s->width), weights);
 }
 
 static void run_optimizers(struct scene *s)

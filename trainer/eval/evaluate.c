@@ -18,8 +18,8 @@ bool evaluate_share(const struct setup *setup, const struct data_files *files, s
     /* --dev is read again and again, so its bad lines are not saved. */
     struct bad_lines bad_lines = {setup->bad_lines->limit,
                                   .path = files == &setup->dev ? NULL : setup->bad_lines->path};
-    struct scoring scoring = {&setup->model,  files,   FOR_TESTING, &bad_lines,
-                              add_to_metrics, metrics, share};
+    struct scoring scoring = {&setup->model,  files,   FOR_TESTING,   &bad_lines,
+                              add_to_metrics, metrics, .share = share};
     bool ok = score_files(&scoring, client, deadline, error);
     metrics->bad_lines += bad_lines.count;
     return ok;

@@ -16,6 +16,9 @@ struct scoring {
                  struct error *error);
     void *context;
     struct shard share; /* of the batches; zeroed for all */
+    /* With none, the caller pulls and computes while a thread parses. Otherwise each of so many
+     * threads does all three, for a batch at a time, and they share the client. */
+    size_t threads;
 };
 
 bool score_files(const struct scoring *scoring, struct client *client,

@@ -41,6 +41,7 @@ struct parser {
 
 struct data_loader {
     struct data_plan plan;
+    struct loader_task task;
     const struct deadline *deadline;
     atomic_bool closing;
     struct deadline reading; /* gives up on a silent pipe once the loader is closing */
@@ -88,6 +89,13 @@ static bool parse_records(struct parser *parser, struct batch *batch, struct err
     return dedup_batch(&parser->dedup, batch, plan->features->slots, error);
 }
 
+static bool run_task(struct parser *parser, struct batch *batch, struct error *error)
+{
+    const struct data_loader *loader = parser->loader;
+    size_t thread = (size_t)(parser - loader->parsers);
+    return !loader->task.run || loader->task.run(loader->task.context, thread, batch, error);
+}
+
 /* The caller holds `sampler_lock`. NULL if the loader is closing. */
 static struct slot *claim_slot(struct data_loader *loader)
 {
@@ -132,6 +140,9 @@ static bool fill_slot(struct parser *parser)
         state = FAILED;
     }
     sampler_give_back(loader->sampler, &parser->records);
+    if (state == READY && !run_task(parser, &slot->batch, &slot->error)) {
+        state = FAILED;
+    }
     if (slot) {
         set_state(loader, slot, state);
     }
@@ -147,6 +158,15 @@ static void parse_ahead(void *context)
 struct data_loader *data_loader_create(const struct data_plan *plan, size_t threads, size_t held,
                                        const struct deadline *deadline, struct error *error)
 {
+    return data_loader_create_with_task(plan, threads, held, (struct loader_task){0}, deadline,
+                                        error);
+}
+
+struct data_loader *data_loader_create_with_task(const struct data_plan *plan, size_t threads,
+                                                 size_t held, struct loader_task task,
+                                                 const struct deadline *deadline,
+                                                 struct error *error)
+{
     struct data_loader *loader = allocate(1, sizeof *loader, error);
     if (!loader) {
         return NULL;
@@ -154,6 +174,7 @@ struct data_loader *data_loader_create(const struct data_plan *plan, size_t thre
     size_t slot_count = held + MAX(held, BATCHES_AHEAD_MIN);
     *loader = (struct data_loader){
         .plan = *plan,
+        .task = task,
         .deadline = deadline,
         .reading = {.timeout_ms = deadline->timeout_ms, .abandoned = &loader->closing},
         .parsers = allocate(threads, sizeof(struct parser), error),

@@ -9,6 +9,17 @@ struct data_loader;
 /* `held` is the most batches that the consumers hold at once. `deadline` outlives the loader. */
 struct data_loader *data_loader_create(const struct data_plan *plan, size_t threads, size_t held,
                                        const struct deadline *deadline, struct error *error);
+
+/* More work on each batch, for the thread that parsed it. `thread` is that one's number. */
+struct loader_task {
+    bool (*run)(void *context, size_t thread, struct batch *batch, struct error *error);
+    void *context;
+};
+struct data_loader *data_loader_create_with_task(const struct data_plan *plan, size_t threads,
+                                                 size_t held, struct loader_task task,
+                                                 const struct deadline *deadline,
+                                                 struct error *error);
+
 void data_loader_destroy(struct data_loader *loader);
 
 enum loader_wait {

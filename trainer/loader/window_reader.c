@@ -328,10 +328,13 @@ static void make_due(struct window_reader *reader, struct group *group)
     monitor_notify_and_leave(&reader->monitor);
 }
 
-/* What is read of a pipe cannot be put back, and it may be rightly silent. */
+/* What is read of a pipe cannot be put back, and it may be rightly silent. A lone group's
+ * unshuffled windows are too small to be worth a change of threads. */
 bool window_reader_start_threads(struct window_reader *reader, size_t threads, struct error *error)
 {
-    size_t count = reader->plan->files->pipe ? 0 : MIN(threads, reader->group_count);
+    const struct data_plan *plan = reader->plan;
+    bool reads_ahead = !plan->files->pipe && (plan->shuffle_window > 0 || reader->group_count > 1);
+    size_t count = reads_ahead ? MIN(threads, reader->group_count) : 0;
     reader->threads = allocate(count, sizeof(struct thread), error);
     TRY(reader->threads);
     while (reader->thread_count < count) {
