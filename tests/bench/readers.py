@@ -1,7 +1,7 @@
 """Measures how a job's CPU time grows with its trainers, for data in several forms.
 
-Each job is one async epoch of criteo-lr, which computes least, on 2 pservers. The time is that of
-all its processes, start-up included. Prints a Markdown table of the medians.
+Each job is one async epoch on 2 pservers, by default of criteo-lr, which computes least. The time
+is that of all its processes, start-up included. Prints a Markdown table of the medians.
 """
 import argparse
 import resource
@@ -9,7 +9,7 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from bench import WORKLOADS, output_of, pin_cores, summary_of
+from bench import WORKLOADS, Workload, output_of, pin_cores, summary_of
 
 FEWEST_TRAINERS = 2
 # The files of each form, and how many trainers to compare with the fewest.
@@ -25,8 +25,7 @@ def children_cpu_s() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def cpu_us_an_example(build: Path, folder: str, trainers: int) -> float:
-    workload = next(workload for workload in WORKLOADS if workload.name == "criteo-lr")
+def cpu_us_an_example(build: Path, workload: Workload, folder: str, trainers: int) -> float:
     before_s = children_cpu_s()
     summary = summary_of(build, *workload.flags(), f"--batch-size={workload.slice_size}",
                          "--mode=async", "--pservers=2", f"--trainers={trainers}",
@@ -34,9 +33,9 @@ def cpu_us_an_example(build: Path, folder: str, trainers: int) -> float:
     return 1e6 * (children_cpu_s() - before_s) / int(summary["examples"])
 
 
-def cell(build: Path, folder: str, trainers: int, runs: int) -> str:
-    pairs = [(cpu_us_an_example(build, folder, FEWEST_TRAINERS),
-              cpu_us_an_example(build, folder, trainers)) for _ in range(runs)]
+def cell(build: Path, workload: Workload, folder: str, trainers: int, runs: int) -> str:
+    pairs = [(cpu_us_an_example(build, workload, folder, FEWEST_TRAINERS),
+              cpu_us_an_example(build, workload, folder, trainers)) for _ in range(runs)]
     few, many = map(statistics.median, zip(*pairs))
     return f"{few:.1f} → {many:.1f} ({statistics.median(b / a for a, b in pairs):.2f}×)"
 
@@ -47,6 +46,8 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--examples", type=int, default=1_200_000)
     parser.add_argument("--only", choices=FORMS)
+    workloads = {workload.name: workload for workload in WORKLOADS}
+    parser.add_argument("--workload", choices=workloads, default="criteo-lr")
     arguments = parser.parse_args()
     pin_cores()
     print(f"| CPU µs an example | trainers | {' | '.join(map(str, arguments.builds))} |")
@@ -59,7 +60,8 @@ def main() -> None:
                 output_of(arguments.builds[0] / "bin/sounder", "synth", f"--seed={seed}",
                           f"--examples={arguments.examples // len(names)}",
                           f"--output={folder}/{name}")
-            cells = [cell(build, folder, trainers, arguments.runs) for build in arguments.builds]
+            cells = [cell(build, workloads[arguments.workload], folder, trainers, arguments.runs)
+                     for build in arguments.builds]
         print(f"| {form} | {FEWEST_TRAINERS} → {trainers} | {' | '.join(cells)} |", flush=True)
 
 
