@@ -28,16 +28,17 @@ PLACEMENT := -fPIC -fno-semantic-interposition -fvisibility=hidden -ffunction-se
 COMPILE = $(CC) $(LANGUAGE) $(PLACEMENT) $(library_cflags) $(CPPFLAGS) $(CFLAGS) $(SANITIZER) $(FILE_FLAGS) -pthread
 LINK = $(CC) $(CFLAGS) $(SANITIZER) $(LDFLAGS) -pthread -Wl,--as-needed -o $@ $^ $(library_libs) -ldl -lm
 
+AVX512 := -mavx512f -mavx512vl -mavx512dq -mavx512bw
 %/simd/portable.o %/backend/cpu.o %/data/dedup.o: FILE_FLAGS := -O3
-%/simd/avx2.o %/simd/avx2.tidy: FILE_FLAGS := -O3 -mavx2
-%/criteo_avx2.o %/criteo_avx2.tidy: FILE_FLAGS := -O3 -mavx2
-%/simd/avx512.o %/simd/avx512.tidy: FILE_FLAGS := -O3 -mavx512f -mavx512vl -mavx512dq -mavx512bw
-%/simd/matmul_avx512.o %/simd/matmul_avx512.tidy: FILE_FLAGS := -mavx512f -mavx512vl -mavx512bf16
+%/simd/avx2.o %/simd/avx2.tidy %/criteo_avx2.o %/criteo_avx2.tidy: FILE_FLAGS := -O3 -mavx2
+%/simd/avx512.o %/simd/avx512.tidy: FILE_FLAGS := -O3 $(AVX512)
+%/simd/matmul_avx2.o %/simd/matmul_avx2.tidy: FILE_FLAGS := -mavx2 -mfma
+%/simd/matmul_avx512.o %/simd/matmul_avx512.tidy: FILE_FLAGS := $(AVX512)
+%/simd/matmul_avx512_bf16.o %/simd/matmul_avx512_bf16.tidy: FILE_FLAGS := $(AVX512) -mavx512bf16
 
 # ---- Sources ----
 
-X86_SOURCES := common/simd/avx2.c common/simd/avx512.c common/simd/matmul_avx512.c
-X86_SOURCES += common/simd/criteo_avx2.c
+X86_SOURCES := $(wildcard common/simd/*avx*.c)
 API := $(wildcard common/api/*.c)
 COMMON := $(filter-out $(API) $(if $(filter x86_64,$(shell uname -m)),,$(X86_SOURCES)), \
 	$(wildcard common/*/*.c common/*/*/*.c))

@@ -1,5 +1,5 @@
-/* Matrix products for AVX-512, with a layer's element-wise work fused in. Unlike simd.h's kernels
- * they use fused multiply-adds, so their bits are this level's own. Any thread may call. */
+/* Matrix products for AVX2 and AVX-512, with a layer's element-wise work fused in. Unlike simd.h's
+ * kernels they use fused multiply-adds, so their bits are each level's own. Any thread may call. */
 #pragma once
 
 #include "common/simd/simd.h"
@@ -33,6 +33,7 @@ typedef void matmul_kernel(const struct product *product, float *scratch);
 matmul_kernel *matmul_find(bool bf16);
 
 #ifdef __x86_64__
+matmul_kernel matmul_avx2;
 matmul_kernel matmul_avx512_fp32;
 matmul_kernel matmul_avx512_bf16;
 #endif

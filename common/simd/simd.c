@@ -28,7 +28,8 @@ bool simd_select(const char *level, struct error *error)
 #ifdef __x86_64__
         {"avx512-bf16", &SIMD_AVX512, true, has_avx512() && __builtin_cpu_supports("avx512bf16")},
         {"avx512", &SIMD_AVX512, false, has_avx512()},
-        {"avx2", &SIMD_AVX2, false, __builtin_cpu_supports("avx2")},
+        {"avx2", &SIMD_AVX2, false,
+         __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")},
 #endif
         {"portable", &SIMD_PORTABLE, false, true},
     };
@@ -48,6 +49,9 @@ matmul_kernel *matmul_find(bool bf16)
 #ifdef __x86_64__
     if (simd == &SIMD_AVX512 && (!bf16 || multiplies_bf16)) {
         return bf16 ? matmul_avx512_bf16 : matmul_avx512_fp32;
+    }
+    if (simd == &SIMD_AVX2 && !bf16) {
+        return matmul_avx2;
     }
 #endif
     (void)bf16;

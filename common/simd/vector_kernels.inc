@@ -1,6 +1,6 @@
 /* The kernels of portable.c over vectors, written once for every instruction set.
  *
- * The including file defines the type `vector` (with the compiler's + - * /), LANES, and:
+ * The including file has the type `vector` (with the compiler's + - * /), LANES, and:
  *   load(from, left), store(to, left, v)   touch only the first min(left, LANES) values
  *   splat(x), root(v), magnitude(v)
  *   larger(a, b)                           a > b ? a : b

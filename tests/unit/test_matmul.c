@@ -53,12 +53,11 @@ static void check_product(const struct product *p, size_t depth, bool bf16)
 
 static void products_are_right(void **state)
 {
-    bool bf16 = strcmp(*state, "bf16") == 0;
-    assert_ok(simd_select("auto", &error));
-    matmul_kernel *kernel = matmul_find(bf16);
-    if (!kernel) {
+    bool bf16 = strcmp(*state, "avx512-bf16") == 0;
+    if (!simd_select(*state, &error)) {
         skip();
     }
+    matmul_kernel *kernel = matmul_find(bf16);
     float *scratch = aligned_alloc(64, MATMUL_SCRATCH_VALUES * sizeof(float));
     struct random random = {1, 0};
     for (size_t trial = 0; trial < TRIALS; trial++) {
@@ -98,8 +97,9 @@ TEST(bfloat16_rounds_to_even_and_keeps_a_nan)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        {"products_are_right fp32", products_are_right, NULL, NULL, "fp32"},
-        {"products_are_right bf16", products_are_right, NULL, NULL, "bf16"},
+        {"products_are_right avx2", products_are_right, NULL, NULL, "avx2"},
+        {"products_are_right avx512", products_are_right, NULL, NULL, "avx512"},
+        {"products_are_right avx512-bf16", products_are_right, NULL, NULL, "avx512-bf16"},
         cmocka_unit_test(bfloat16_rounds_to_even_and_keeps_a_nan),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
