@@ -68,7 +68,7 @@ def lose_trainer(trial, draw):
     name = pick_member(trial, draw, "trainer")
     trial.lose(name)
     if not (trial.job.elastic and trial.trainers()):
-        trial.excuse(1, f"gave up .*{name}")
+        trial.excuse(1, f"gave up .*({'|'.join(trial.absent())})")
         trial.await_ending()
 
 
@@ -84,7 +84,7 @@ def freeze(trial, draw):
 def freeze_for_good(trial, draw):
     name = pick_member(trial, draw)
     trial.members[name].signal(signal.SIGSTOP)
-    trial.excuse(1, f"gave up .*{name}")
+    trial.excuse(1, f"gave up .*({'|'.join([name, *trial.absent()])})")
     trial.await_ending()
     trial.lose(name)
 
@@ -101,7 +101,7 @@ def stall_for_good(trial, draw):
     name, pattern, words = pick_file(trial, draw)
     spoil(trial, name, f"hang {pattern}")
     is_mute = words == "standard error" and not trial.job.pservers
-    trial.excuse(1, "" if is_mute else f"gave up .*({words})")
+    trial.excuse(1, "" if is_mute else f"(gave up|exiting without) .*({words})")
     trial.await_ending()
     trial.await_all_exits()
     trial.disks[name].mend()

@@ -57,6 +57,9 @@ class Trial:
     def trainers(self):
         return [name for name in self.members if name.startswith("trainer")]
 
+    def absent(self):
+        return [name for name in self.cluster.names if name not in self.members]
+
     def is_ending(self):
         return any(status is not None for status in self.statuses().values())
 
