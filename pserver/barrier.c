@@ -25,7 +25,7 @@ void barrier_close(struct barrier *barrier)
         gradient_close(&barrier->pushes[i].gradient);
         spooled_gradient_destroy(barrier->pushes[i].spooled);
     }
-    gradient_close(&barrier->scratch);
+    tree_adder_close(&barrier->adder);
     free(barrier->pushes);
     free(barrier->covered);
     free(barrier->order);
@@ -110,7 +110,7 @@ const struct gradient *barrier_sum(struct barrier *barrier, const struct schema 
     size_t count = barrier_list_pushes(barrier);
     const struct push *root = &barrier->pushes[0];
     bool ok =
-        slice_tree_sum(barrier->order, &count, barrier->slices, &barrier->scratch, schema, error) &&
+        slice_tree_sum(barrier->order, &count, barrier->slices, &barrier->adder, schema, error) &&
         gradient_check_sum(&root->gradient, error);
     assert(!ok || count == 1);
     barrier_start_over(barrier);

@@ -14,7 +14,7 @@ struct barrier {
     struct push *pushes; /* by first slice; `slices` is 0 where none starts */
     bool *covered;       /* by slice */
     struct push **order;
-    struct gradient scratch;
+    struct tree_adder adder;
 };
 
 /* Call barrier_close() afterwards, also on failure. */

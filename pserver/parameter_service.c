@@ -1,9 +1,9 @@
 /* A caller is one Exchange stream. Its requests are unpacked, checked and answered on whichever
  * server thread is free, outside the service's lock. So is an async push applied.
  *
- * Sync pushes go to the barrier under the lock, and the caller that fills it makes the update and
- * wakes those that wait. A reply then reads the weights of one round without the lock, because the
- * next round cannot end before that reply's trainer has pushed again. */
+ * Sync pushes go to the barrier under the lock, and the caller that fills it makes the update, with
+ * a pool of threads, and wakes those that wait. A reply then reads the weights of one round without
+ * the lock, because the next round cannot end before that reply's trainer has pushed again. */
 #include "pserver/parameter_service.h"
 
 #include <assert.h>
@@ -16,6 +16,7 @@
 #include "common/cluster/pieces.h"
 #include "pserver/barrier.h"
 #include "pserver/push_sequence.h"
+#include "pserver/reply.h"
 #include "pserver/workspace.h"
 
 struct caller {
@@ -83,6 +84,7 @@ struct parameter_service *parameter_service_create(const struct cluster_settings
 void parameter_service_destroy(struct parameter_service *service)
 {
     if (service) {
+        pool_destroy(service->barrier.adder.pool);
         barrier_close(&service->barrier);
         spooled_sum_close(&service->sum);
         workspaces_close(&service->workspaces);
@@ -202,8 +204,15 @@ static bool create_or_match(struct parameter_service *service, const struct sche
     }
     if (!service->store) {
         barrier_close(&service->barrier);
+        return false;
     }
-    return service->store != NULL;
+    /* Under a memory limit a round goes through one window at a time. */
+    if (slices > 0 && !spool_pool_is_limited(service->pool)) {
+        service->barrier.adder.shard = service->handler.shard;
+        service->barrier.adder.pool = pool_create(service->cluster->server_threads, error);
+        return service->barrier.adder.pool != NULL;
+    }
+    return true;
 }
 
 static bool check_alone(const struct caller *caller, const Sounder__Request *piece,
@@ -244,11 +253,11 @@ static bool declare(struct caller *caller, const Sounder__Request *piece, struct
 }
 
 /* Under a memory limit each piece is made only once the one before has left. */
-static bool send_pieces(struct caller *caller, struct reply_buffer *buffer, struct error *error)
+static bool send_pieces(struct caller *caller, struct error *error)
 {
     struct parameter_service *service = caller->service;
     do {
-        TRY(reply_send_piece(&caller->reply, caller->call, service->store, buffer, error));
+        TRY(reply_send_piece(&caller->reply, caller->call, service->store, error));
     } while (caller->reply.more && !spool_pool_is_limited(service->pool));
     if (caller->reply.more) {
         rpc_call_hold_until_sent(caller->call);
@@ -272,12 +281,9 @@ static bool answer(void *state, struct error *error)
                                        .piece_bytes = piece_bytes_for(service->cluster),
                                        .version = store_version(service->store)};
     }
-    struct workspace *workspace = workspace_borrow(&service->workspaces, error);
-    TRY(workspace);
     pthread_rwlock_rdlock(&service->reading);
-    bool ok = send_pieces(caller, &workspace->reply_buffer, error);
+    bool ok = send_pieces(caller, error);
     pthread_rwlock_unlock(&service->reading);
-    workspace_return(&service->workspaces, workspace);
     return ok;
 }
 
@@ -293,7 +299,8 @@ static bool apply_round(struct parameter_service *service, struct error *error)
     }
     const struct gradient *sum = barrier_sum(barrier, &service->store->schema, error);
     TRY(sum);
-    bool ok = push_apply(root, gradient_mean(sum), service->store, &service->sum.scratch, error);
+    bool ok = push_apply(root, gradient_mean(sum), service->store, &service->sum.scratch,
+                         barrier->adder.pool, error);
     spooled_gradient_clear(root->spooled);
     return ok;
 }
@@ -440,7 +447,8 @@ static bool receive_piece(void *state, const void *message, struct error *error)
     if (piece->tally && service->coordinator) {
         TRY(coordinator_service_take_report(service->coordinator, piece->tally, error));
     }
-    TRY(request_add(&caller->request, piece, service->store, error));
+    TRY(request_add(&caller->request, piece, rpc_call_bulk(caller->call, REQUEST_VALUES),
+                    service->store, error));
     return caller->request.partial || serve(caller, error);
 }
 

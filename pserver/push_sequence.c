@@ -48,7 +48,7 @@ bool push_sequence_apply(struct push_sequence *sequence, uint64_t number, const 
                   sequence->applied);
     } else if (number == sequence->applied) {
         sequence->applied++;
-        ok = push_apply(push, push->scaling, store, window, error);
+        ok = push_apply(push, push->scaling, store, window, NULL, error);
     }
     pthread_mutex_unlock(&sequence->lock);
     return ok;

@@ -16,13 +16,17 @@ static bool count_bytes(uint64_t *total, uint64_t bytes, struct error *error)
     return true;
 }
 
-/* Checks the table and that the keys are this server's, and counts them with their rows. */
-static bool check_keys(uint64_t *total, const struct store *store, uint32_t table,
-                       const uint64_t *keys, size_t count, struct error *error)
+static bool check_table(const struct store *store, uint32_t table, struct error *error)
 {
     if (table >= store->schema.table_count) {
         return FAIL(error, STATUS_INVALID, "there is no table %u", table);
     }
+    return true;
+}
+
+static bool check_keys(const struct store *store, const uint64_t *keys, size_t count,
+                       struct error *error)
+{
     struct range ours = shard_range(store->shard, PARTITIONS);
     for (size_t i = 0; i < count; i++) {
         if (key_partition(keys[i]) - ours.begin >= ours.end - ours.begin) {
@@ -30,14 +34,51 @@ static bool check_keys(uint64_t *total, const struct store *store, uint32_t tabl
                         keys[i]);
         }
     }
-    size_t row_bytes = sizeof *keys + store->schema.tables[table].width * sizeof(float);
+    return true;
+}
+
+static bool count_rows(uint64_t *total, size_t count, size_t width, struct error *error)
+{
+    size_t row_bytes = sizeof(uint64_t) + width * sizeof(float);
     return count_bytes(total, sizeof(struct pulled_run) + count * row_bytes, error);
 }
 
-static bool read_finite(float *to, struct values values, size_t first, size_t count,
-                        const char *owner, struct error *error)
+/* The three forms in which a message can give a run of values. */
+struct value_fields {
+    const float *floats;
+    size_t float_count;
+    ProtobufCBinaryData halves;
+    size_t bulk_count; /* the next so many of Request.values */
+};
+
+static bool find_values(struct value_fields fields, struct values *bulk, const char *owner,
+                        struct values *values, struct error *error)
 {
-    values_read(to, values, first, count);
+    int forms = (fields.float_count > 0) + (fields.halves.len > 0) + (fields.bulk_count > 0);
+    if (forms > 1 || fields.halves.len % 2) {
+        return FAIL(error, STATUS_INVALID,
+                    "the values of %s are in both forms, or in half a bfloat16", owner);
+    }
+    if (fields.bulk_count > values_left(bulk)) {
+        return FAIL(error, STATUS_INVALID, "Request.values lacks values of %s", owner);
+    }
+    if (fields.bulk_count > 0) {
+        *values = *bulk;
+        values->bytes.left = fields.bulk_count * value_bytes(bulk->bf16);
+        rpc_read(&bulk->bytes, NULL, values->bytes.left);
+    } else if (fields.halves.len > 0) {
+        *values = (struct values){rpc_reader_of(fields.halves.data, fields.halves.len), true};
+    } else {
+        *values = (struct values){rpc_reader_of(fields.floats, fields.float_count * sizeof(float)),
+                                  false};
+    }
+    return true;
+}
+
+static bool read_finite(float *to, struct values *values, size_t count, const char *owner,
+                        struct error *error)
+{
+    values_read(values, to, count);
     if (!simd->all_finite(to, count)) {
         return FAIL(error, STATUS_INVALID, "a value of %s is not finite", owner);
     }
@@ -48,23 +89,20 @@ static bool read_finite(float *to, struct values values, size_t first, size_t co
 static bool append_values(struct floats *array, struct spool *spool, struct values values,
                           const char *owner, struct error *error)
 {
-    if (values.malformed) {
-        return FAIL(error, STATUS_INVALID,
-                    "the values of %s are in both forms, or in half a bfloat16", owner);
-    }
-    if (values.count == 0) {
+    size_t count = values_left(&values);
+    if (count == 0) {
         return true;
     }
     if (!spool) {
         size_t held = array->count;
-        TRY(ARRAY_RESIZE(array, held + values.count, error));
-        return read_finite(array->items + held, values, 0, values.count, owner, error);
+        TRY(ARRAY_RESIZE(array, held + count, error));
+        return read_finite(array->items + held, &values, count, owner, error);
     }
     float block[SPOOL_BLOCK_BYTES / sizeof(float)];
-    for (size_t done = 0, taken; done < values.count; done += taken) {
+    for (size_t done = 0, taken; done < count; done += taken) {
         size_t room = COUNT_OF(block) - spool->bytes / sizeof(float) % COUNT_OF(block);
-        taken = MIN(values.count - done, room);
-        TRY(read_finite(block, values, done, taken, owner, error));
+        taken = MIN(count - done, room);
+        TRY(read_finite(block, &values, taken, owner, error));
         TRY(spool_append(spool, block, taken * sizeof(float), error));
     }
     return true;
@@ -91,26 +129,54 @@ static bool keys_ascend(const uint64_t *before, const uint64_t *keys, size_t cou
     return !before || count == 0 || *before < keys[0];
 }
 
-static bool add_rows(uint64_t *total, struct push *push, const Sounder__Rows *rows,
-                     const struct store *store, struct error *error)
+/* Points `keys` at the kept ones that `rows` stands for, and adds their handles to the push. */
+static bool take_kept_keys(const struct request *request, const Sounder__Rows *rows,
+                           struct sparse_gradient *table, struct keys *keys, struct error *error)
 {
-    TRY(check_keys(total, store, rows->table, rows->keys, rows->n_keys, error));
-    const struct table_spec *spec = &store->schema.tables[rows->table];
-    struct values values = VALUES_OF(rows, values);
-    if (values.count != rows->n_keys * spec->width) {
-        return FAIL(error, STATUS_INVALID, "%zu keys of %s come with %zu values, not %zu each",
-                    rows->n_keys, spec->name, values.count, spec->width);
+    size_t first = table->keys.count;
+    const struct kept_pull *kept = rows->kept_pull <= REQUEST_KEPT_PULLS
+                                       ? &request->kept[rows->kept_pull - 1][rows->table]
+                                       : NULL;
+    if (!kept || rows->n_keys > 0 || rows->count == 0 || first + rows->count > kept->keys.count) {
+        return FAIL(error, STATUS_INVALID,
+                    "kept_pull %u comes with keys, or this stream has no such keys of table %u",
+                    rows->kept_pull, rows->table);
     }
-    if (!keys_ascend(last_key(push, rows->table), rows->keys, rows->n_keys)) {
+    *keys = (struct keys){.items = kept->keys.items + first, .count = rows->count};
+    bool same_origin = first == 0 || table->handles.origin == kept->handles.origin;
+    table->handles.origin = same_origin ? kept->handles.origin : 0;
+    return ARRAY_APPEND(&table->handles, kept->handles.items + first, rows->count, error);
+}
+
+static bool add_rows(struct request *request, struct push *push, const Sounder__Rows *rows,
+                     struct values *bulk, const struct store *store, struct error *error)
+{
+    TRY(check_table(store, rows->table, error));
+    TRY(check_keys(store, rows->keys, rows->n_keys, error));
+    const struct table_spec *spec = &store->schema.tables[rows->table];
+    struct sparse_gradient *table = &push->gradient.tables[rows->table];
+    struct keys keys = {.items = rows->keys, .count = rows->n_keys};
+    if (rows->kept_pull) {
+        TRY(take_kept_keys(request, rows, table, &keys, error));
+    }
+    TRY(count_rows(&request->bytes, keys.count, spec->width, error));
+    struct value_fields fields = {rows->values, rows->n_values, rows->values_bf16,
+                                  rows->count * spec->width};
+    struct values values;
+    TRY(find_values(fields, bulk, spec->name, &values, error));
+    if (values_left(&values) != keys.count * spec->width) {
+        return FAIL(error, STATUS_INVALID, "%zu keys of %s come with %zu values, not %zu each",
+                    keys.count, spec->name, values_left(&values), spec->width);
+    }
+    if (!keys_ascend(last_key(push, rows->table), keys.items, keys.count)) {
         return FAIL(error, STATUS_INVALID, "the keys of %s are not strictly ascending", spec->name);
     }
     if (push->spooled) {
-        struct spooled_rows *table = &push->spooled->tables[rows->table];
-        TRY(spooled_rows_add_keys(table, rows->keys, rows->n_keys, error));
-        return append_values(NULL, &table->values, values, spec->name, error);
+        struct spooled_rows *spooled = &push->spooled->tables[rows->table];
+        TRY(spooled_rows_add_keys(spooled, keys.items, keys.count, error));
+        return append_values(NULL, &spooled->values, values, spec->name, error);
     }
-    struct sparse_gradient *table = &push->gradient.tables[rows->table];
-    TRY(ARRAY_APPEND(&table->keys, rows->keys, rows->n_keys, error));
+    TRY(ARRAY_APPEND(&table->keys, keys.items, keys.count, error));
     return append_values(&table->values, NULL, values, spec->name, error);
 }
 
@@ -175,25 +241,28 @@ static struct push *push_for(struct request *request, const Sounder__Push *part,
     return read_scaling(part, &push->scaling, error) ? push : NULL;
 }
 
-static bool add_push(struct request *request, const Sounder__Push *part, const struct store *store,
-                     struct error *error)
+static bool add_push(struct request *request, const Sounder__Push *part, struct values *bulk,
+                     const struct store *store, struct error *error)
 {
     struct push *push = push_for(request, part, error);
     TRY(push);
     struct gradient *gradient = &push->gradient;
-    struct values dense = VALUES_OF(part, dense);
-    if (gradient->examples == 0 && (dense.count || part->n_rows || part->loss != 0)) {
+    struct value_fields fields = {part->dense, part->n_dense, part->dense_bf16, part->dense_count};
+    struct values dense;
+    TRY(find_values(fields, bulk, "the dense weights", &dense, error));
+    size_t dense_count = values_left(&dense);
+    if (gradient->examples == 0 && (dense_count || part->n_rows || part->loss != 0)) {
         return FAIL(error, STATUS_INVALID, "a push of no examples holds values");
     }
-    if ((push->scaling.part == PART_ROWS && dense.count) ||
+    if ((push->scaling.part == PART_ROWS && dense_count) ||
         (push->scaling.part == PART_DENSE && part->n_rows)) {
         return FAIL(error, STATUS_INVALID, "a push holds values outside its part");
     }
-    TRY(count_bytes(&request->bytes, dense.count * sizeof(float), error));
+    TRY(count_bytes(&request->bytes, dense_count * sizeof(float), error));
     struct spool *spool = push->spooled ? &push->spooled->dense : NULL;
     TRY(append_values(&gradient->dense, spool, dense, "the dense weights", error));
     for (size_t i = 0; i < part->n_rows; i++) {
-        TRY(add_rows(&request->bytes, push, part->rows[i], store, error));
+        TRY(add_rows(request, push, part->rows[i], bulk, store, error));
     }
     return true;
 }
@@ -202,7 +271,9 @@ static bool add_pull(struct request *request, const Sounder__Pull *pull, const s
                      struct error *error)
 {
     struct pulled_run run = {pull->table, pull->n_keys};
-    TRY(check_keys(&request->bytes, store, pull->table, pull->keys, pull->n_keys, error));
+    TRY(check_table(store, pull->table, error));
+    TRY(check_keys(store, pull->keys, pull->n_keys, error));
+    TRY(count_rows(&request->bytes, pull->n_keys, store->schema.tables[pull->table].width, error));
     TRY(ARRAY_PUSH(&request->pulls, run, error));
     return spool_append(&request->pulled_keys, pull->keys, pull->n_keys * sizeof(uint64_t), error);
 }
@@ -230,8 +301,22 @@ void request_init(struct request *request, struct spool_pool *pool)
     *request = (struct request){.pool = pool, .pulled_keys.pool = pool};
 }
 
-bool request_add(struct request *request, const Sounder__Request *piece, const struct store *store,
-                 struct error *error)
+static bool choose_kept_pull(struct request *request, uint32_t number, struct error *error)
+{
+    if (number > REQUEST_KEPT_PULLS) {
+        return FAIL(error, STATUS_INVALID, "keep_pull is above %d", REQUEST_KEPT_PULLS);
+    }
+    bool keeps = number && !request->partial && !spool_pool_is_limited(request->pool);
+    request->keeps = keeps ? request->kept[number - 1] : NULL;
+    for (size_t t = 0; keeps && t < TABLES_MAX; t++) {
+        request->keeps[t].keys.count = 0;
+        request->keeps[t].handles.count = 0;
+    }
+    return true;
+}
+
+bool request_add(struct request *request, const Sounder__Request *piece, struct rpc_reader values,
+                 const struct store *store, struct error *error)
 {
     if (!request->partial) {
         request->bytes = store->dense_count * sizeof(float);
@@ -244,9 +329,14 @@ bool request_add(struct request *request, const Sounder__Request *piece, const s
     request->pull_dense = piece->pull_dense;
     request->pull_bf16 = piece->pull_bf16;
     request->digest = piece->digest;
+    struct values bulk = {values, piece->values_are_bf16};
     if (piece->push) {
-        TRY(add_push(request, piece->push, store, error));
+        TRY(add_push(request, piece->push, &bulk, store, error));
     }
+    if (bulk.bytes.left > 0) {
+        return FAIL(error, STATUS_INVALID, "Request.values holds more than the push counts");
+    }
+    TRY(choose_kept_pull(request, piece->keep_pull, error));
     for (size_t i = 0; i < piece->n_pulls; i++) {
         TRY(add_pull(request, piece->pulls[i], store, error));
     }
@@ -266,6 +356,12 @@ void request_close(struct request *request)
         gradient_close(&request->pushes[i].gradient);
         spooled_gradient_destroy(request->pushes[i].spooled);
     }
+    for (size_t i = 0; i < REQUEST_KEPT_PULLS; i++) {
+        for (size_t t = 0; t < TABLES_MAX; t++) {
+            free(request->kept[i][t].keys.items);
+            free(request->kept[i][t].handles.items);
+        }
+    }
     free(request->pulls.items);
     spool_close(&request->pulled_keys);
 }
@@ -280,13 +376,13 @@ bool request_load(const Sounder__Load *load, struct store *store, struct error *
         return FAIL(error, STATUS_INVALID, "the load goes past this pserver's %zu dense weights",
                     store->dense_count);
     }
-    uint64_t bytes = 0;
+    struct request alone = {0};
     struct push checked = {0};
     const Sounder__Rows *rows = load->rows;
-    struct values dense = {.floats = load->dense, .count = load->n_dense};
+    struct values dense = {rpc_reader_of(load->dense, load->n_dense * sizeof(float)), false};
     bool ok = append_values(&checked.gradient.dense, NULL, dense, "the dense weights", error);
     if (ok && rows) {
-        ok = add_rows(&bytes, &checked, rows, store, error) &&
+        ok = add_rows(&alone, &checked, rows, &(struct values){0}, store, error) &&
              sparse_table_write(store->tables[rows->table], rows->keys, rows->n_keys,
                                 checked.gradient.tables[rows->table].values.items, error);
     }

@@ -80,16 +80,6 @@ static uint32_t count_windows(struct push *const *pushes, size_t count)
     return (uint32_t)(1 + bytes / WINDOW_BYTES);
 }
 
-/* The windows share out the store as pservers share out a model. */
-static struct store_part part_of_window(const struct store *store, struct shard window)
-{
-    struct range own = shard_range(store->shard, PARTITIONS);
-    struct range partitions = shard_range(window, own.end - own.begin);
-    return (struct store_part){
-        .dense = shard_dense(window, store->dense_count),
-        .partitions = {own.begin + partitions.begin, own.begin + partitions.end}};
-}
-
 static bool load_floats(struct floats *to, const struct spool *from, size_t first, size_t count,
                         struct error *error)
 {
@@ -115,7 +105,7 @@ static bool load_rows(struct sparse_gradient *to, const struct spooled_rows *fro
 }
 
 static bool load_window(struct gradient *window, const struct push *push,
-                        const struct schema *schema, struct store_part part, struct error *error)
+                        const struct schema *schema, struct shard_part part, struct error *error)
 {
     const struct spooled_gradient *from = push->spooled;
     gradient_clear(window);
@@ -150,13 +140,14 @@ void spooled_sum_close(struct spooled_sum *sum)
         gradient_close(&sum->windows[i].gradient);
     }
     gradient_close(&sum->scratch);
+    tree_adder_close(&sum->adder);
     spooled_gradient_destroy(sum->total);
 }
 
 /* Siblings are added as soon as both are loaded, so few windows are in memory at once. The sum ends
  * up in the first. */
 static bool add_up_window(struct push *const *pushes, size_t count, const struct schema *schema,
-                          struct store_part part, struct spooled_sum *sum, struct error *error)
+                          struct shard_part part, struct spooled_sum *sum, struct error *error)
 {
     uint32_t slices = pushes[count - 1]->first_slice + pushes[count - 1]->slices;
     struct push *stack[SUM_DEPTH_MAX];
@@ -168,7 +159,7 @@ static bool add_up_window(struct push *const *pushes, size_t count, const struct
         window->slices = pushes[i]->slices;
         TRY(load_window(&window->gradient, pushes[i], schema, part, error));
         stack[depth++] = window;
-        TRY(slice_tree_sum(stack, &depth, slices, &sum->scratch, schema, error));
+        TRY(slice_tree_sum(stack, &depth, slices, &sum->adder, schema, error));
     }
     assert(depth == 1);
     return gradient_check_sum(&sum->windows[0].gradient, error);
@@ -187,7 +178,7 @@ bool spooled_pushes_add_up(struct push *const *pushes, size_t count, const struc
     spooled_gradient_clear(sum->total);
     struct shard window = {0, count_windows(pushes, count)};
     for (; window.index < window.count; window.index++) {
-        struct store_part part = part_of_window(store, window);
+        struct shard_part part = shard_divide(store->shard, store->dense_count, window);
         TRY(add_up_window(pushes, count, &store->schema, part, sum, error));
         TRY(append_window(sum->total, &sum->windows[0].gradient, error));
     }
@@ -199,17 +190,17 @@ bool spooled_pushes_add_up(struct push *const *pushes, size_t count, const struc
 }
 
 bool push_apply(const struct push *push, struct scaling scaling, struct store *store,
-                struct gradient *window, struct error *error)
+                struct gradient *window, struct pool *pool, struct error *error)
 {
     if (!push->spooled || push->gradient.examples == 0) {
-        return store_apply(store, &push->gradient, scaling, error);
+        return store_apply(store, &push->gradient, scaling, pool, error);
     }
     struct store_update update = store_begin_update(store, &push->gradient, scaling);
     struct shard place = {0, count_windows(&(struct push *){(struct push *)push}, 1)};
     for (; place.index < place.count; place.index++) {
-        struct store_part part = part_of_window(store, place);
+        struct shard_part part = shard_divide(store->shard, store->dense_count, place);
         TRY(load_window(window, push, &store->schema, part, error));
-        TRY(store_update_part(store, &update, part, window, error));
+        TRY(store_update_part(store, &update, part, window->dense.items, window->tables, error));
     }
     return true;
 }

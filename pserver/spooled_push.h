@@ -35,6 +35,7 @@ enum {
 /* Scratch memory for adding up. A zeroed one is ready. */
 struct spooled_sum {
     struct push windows[SUM_DEPTH_MAX];
+    struct tree_adder adder;
     struct gradient scratch;
     struct spooled_gradient *total;
 };
@@ -48,4 +49,4 @@ bool spooled_pushes_add_up(struct push *const *pushes, size_t count, const struc
 
 /* store_apply() for a push of either kind. `window` is scratch memory. */
 bool push_apply(const struct push *push, struct scaling scaling, struct store *store,
-                struct gradient *window, struct error *error);
+                struct gradient *window, struct pool *pool, struct error *error);

@@ -23,8 +23,6 @@ void workspaces_close(struct workspaces *workspaces)
     while (!SLIST_EMPTY(&workspaces->spare)) {
         struct workspace *workspace = SLIST_FIRST(&workspaces->spare);
         SLIST_REMOVE_HEAD(&workspaces->spare, link);
-        free(workspace->reply_buffer.floats.items);
-        free(workspace->reply_buffer.halves.items);
         gradient_close(&workspace->window);
         free(workspace);
     }

@@ -1,14 +1,13 @@
-/* The scratch memory that serving a request needs. A thread borrows a workspace for one hook, so
- * there are no more of them than server threads, however many trainers call. */
+/* The scratch memory that applying a spooled push needs. A thread borrows a workspace for one hook,
+ * so there are no more of them than server threads, however many trainers call. */
 #pragma once
 
 #include <pthread.h>
 #include <sys/queue.h>
 
-#include "pserver/reply.h"
+#include "common/store/gradient.h"
 
 struct workspace {
-    struct reply_buffer reply_buffer;
     struct gradient window;
     SLIST_ENTRY(workspace) link;
 };

@@ -85,8 +85,19 @@ void pool_destroy(struct pool *pool)
     free(pool);
 }
 
+size_t pool_size(const struct pool *pool)
+{
+    return pool ? pool->worker_count : 1;
+}
+
 bool pool_run(struct pool *pool, pool_task *task, void *context, size_t count, struct error *error)
 {
+    if (!pool || count == 1) {
+        for (size_t i = 0; i < count; i++) {
+            TRY(task(context, 0, i, error));
+        }
+        return true;
+    }
     monitor_enter(&pool->monitor);
     pool->task = task;
     pool->context = context;

@@ -13,5 +13,8 @@ struct pool;
 struct pool *pool_create(size_t workers, struct error *error);
 void pool_destroy(struct pool *pool);
 
-/* Returns once tasks 0 .. count - 1 have all run. If some fail, it gives the first one's error. */
+/* How many threads it has. NULL stands for the caller alone, here and below. */
+size_t pool_size(const struct pool *pool);
+
+/* Returns once tasks 0 .. count - 1 have ended. If some fail, it gives the first one's error. */
 bool pool_run(struct pool *pool, pool_task *task, void *context, size_t count, struct error *error);

@@ -1,47 +1,47 @@
-/* A run of values in a message, which holds them in one of two fields: as floats or as bfloat16. */
+/* A run of values in a message, as floats or as bfloat16. */
 #pragma once
 
 #include "common/base/array.h"
+#include "common/rpc/rpc.h"
 #include "common/simd/simd.h"
-#include "proto/sounder.pb-c.h"
-
-struct halves ARRAY_OF(uint16_t);
 
 struct values {
-    const float *floats; /* NULL if they are `halves` */
-    const uint16_t *halves;
-    size_t count;
-    bool malformed; /* both fields are set, or the bytes are odd */
+    struct rpc_reader bytes;
+    bool bf16;
 };
 
-#define VALUES_OF(message, field) \
-    values_of((message)->field, (message)->n_##field, (message)->field##_bf16)
-
-static inline struct values values_of(const float *floats, size_t count, ProtobufCBinaryData bytes)
+static inline size_t value_bytes(bool bf16)
 {
-    if (bytes.len == 0) {
-        return (struct values){.floats = floats, .count = count};
-    }
-    return (struct values){.halves = (const void *)bytes.data,
-                           .count = bytes.len / sizeof(uint16_t),
-                           .malformed = count > 0 || bytes.len % 2};
+    return bf16 ? sizeof(uint16_t) : sizeof(float);
 }
 
-static inline void values_read(float *to, struct values from, size_t first, size_t count)
+static inline size_t values_left(const struct values *values)
 {
-    if (from.halves) {
-        simd->widen(to, from.halves + first, count);
-    } else if (count > 0) {
-        array_copy(to, 0, from.floats + first, count, sizeof(float));
+    return values->bytes.left / value_bytes(values->bf16);
+}
+
+/* Takes the next ones. */
+static inline void values_read(struct values *from, float *to, size_t count)
+{
+    uint16_t halves[2048];
+    if (!from->bf16) {
+        rpc_read(&from->bytes, to, count * sizeof *to);
+        return;
+    }
+    for (size_t done = 0, taken; done < count; done += taken) {
+        taken = MIN(count - done, COUNT_OF(halves));
+        rpc_read(&from->bytes, halves, taken * sizeof *halves);
+        simd->widen(to + done, halves, taken);
     }
 }
 
-/* Adds the floats to `halves`, which has room for them, and returns them as a field. */
-static inline ProtobufCBinaryData values_narrow(struct halves *halves, const float *floats,
-                                                size_t count)
+/* Returns the end of what it has written. */
+static inline void *values_write(void *to, bool bf16, const float *from, size_t count)
 {
-    uint16_t *to = halves->items + halves->count;
-    simd->narrow(to, floats, count);
-    halves->count += count;
-    return (ProtobufCBinaryData){count * sizeof *to, (uint8_t *)to};
+    if (bf16) {
+        simd->narrow(to, from, count);
+    } else {
+        array_copy(to, 0, from, count, sizeof *from);
+    }
+    return (char *)to + count * value_bytes(bf16);
 }

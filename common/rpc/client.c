@@ -70,6 +70,7 @@ struct rpc_client {
     grpc_metadata authorization;
     grpc_completion_queue *queue;
     struct decoder decoder;
+    grpc_byte_buffer *decoded; /* the latest message, whose bulk fields may be read */
     struct rpc_traffic traffic;
     uint64_t created_ms;
     size_t count;
@@ -270,6 +271,7 @@ void rpc_client_destroy(struct rpc_client *client)
     handle_event(client, gpr_inf_future(GPR_CLOCK_MONOTONIC));
     grpc_completion_queue_destroy(client->queue);
     decoder_close(&client->decoder);
+    grpc_byte_buffer_destroy(client->decoded);
     free(client);
 }
 
@@ -281,11 +283,18 @@ bool rpc_client_is_open(const struct rpc_client *client, size_t server)
 bool rpc_client_send(struct rpc_client *client, size_t server, const void *message,
                      struct error *error)
 {
+    return rpc_client_send_bulk(client, server, message, NULL, error);
+}
+
+bool rpc_client_send_bulk(struct rpc_client *client, size_t server, const void *message,
+                          const struct rpc_bulk *bulk, struct error *error)
+{
     struct stream *stream = &client->streams[server];
     if (!stream->call) {
         open_stream(client, stream);
     }
-    grpc_slice packed = message_pack(message);
+    grpc_slice packed;
+    TRY(message_pack(&packed, message, bulk, error));
     client->traffic.bytes_sent += GRPC_SLICE_LENGTH(packed);
     TRY(outbox_add(&stream->outbox, packed, error));
     start_sending(stream);
@@ -312,15 +321,22 @@ static bool take_message(struct rpc_client *client, struct stream *stream, const
     stream->answered = true;
     stream->denied = false;
     client->traffic.bytes_received += grpc_byte_buffer_length(stream->received);
-    *message = decoder_unpack(&client->decoder, client->method->reply, stream->received, error);
-    grpc_byte_buffer_destroy(stream->received);
+    grpc_byte_buffer_destroy(client->decoded);
+    client->decoded = stream->received;
     stream->received = NULL;
+    *message = decoder_unpack(&client->decoder, client->method->reply, client->method->reply_bulk,
+                              client->decoded, error);
     if (!*message) {
         close_stream(client, stream);
         return false;
     }
     start_receiving(stream);
     return true;
+}
+
+struct rpc_reader rpc_client_bulk(const struct rpc_client *client, uint32_t number)
+{
+    return client->decoder.bulk[number];
 }
 
 static bool take_status(struct rpc_client *client, struct stream *stream, struct error *error)

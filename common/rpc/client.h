@@ -29,6 +29,10 @@ bool rpc_client_is_open(const struct rpc_client *client, size_t server);
 bool rpc_client_send(struct rpc_client *client, size_t server, const void *message,
                      struct error *error);
 
+/* The same with bulk fields, which it has filled in by the time that it returns. */
+bool rpc_client_send_bulk(struct rpc_client *client, size_t server, const void *message,
+                          const struct rpc_bulk *bulk, struct error *error);
+
 /* Sends as many of the queued messages as can go without waiting. */
 void rpc_client_flush(struct rpc_client *client);
 
@@ -39,6 +43,9 @@ bool rpc_client_is_sending(const struct rpc_client *client, size_t server);
  * or after an interruption. Fails, with the server's status and words, if the stream has ended. */
 bool rpc_client_receive(struct rpc_client *client, size_t server, uint64_t timeout_ms,
                         const void **message, struct error *error);
+
+/* A bulk field of that message, which is empty if it is absent. */
+struct rpc_reader rpc_client_bulk(const struct rpc_client *client, uint32_t number);
 
 /* wait_continue() for a server. A notice also says why there is no connection, and the wait fails
  * if that is a matter of certificates. It may take half a second. */

@@ -1,7 +1,6 @@
 /* What the client and the server share. Only common/rpc includes this, and so gRPC's headers. */
 #pragma once
 
-#include <grpc/byte_buffer_reader.h>
 #include <grpc/grpc.h>
 #include <grpc/grpc_security.h>
 #if __has_include(<grpc/credentials.h>)
@@ -28,11 +27,13 @@ struct decoder {
     struct chars bytes;
     struct chars pool;
     bool exhausted;
+    struct rpc_reader bulk[RPC_FIELD_NUMBERS]; /* by number; they point into the buffer */
 };
 
 /* The message is valid until the next call. */
 const void *decoder_unpack(struct decoder *decoder, const ProtobufCMessageDescriptor *type,
-                           grpc_byte_buffer *buffer, struct error *error);
+                           uint16_t bulk_fields, const grpc_byte_buffer *buffer,
+                           struct error *error);
 void decoder_close(struct decoder *decoder);
 
 /* Packed messages on their way out; gRPC takes one at a time. A zeroed one is empty. */
@@ -42,7 +43,9 @@ struct outbox {
     grpc_byte_buffer *in_flight;
 };
 
-grpc_slice message_pack(const void *message);
+/* `bulk` may be NULL. */
+bool message_pack(grpc_slice *packed, const void *message, const struct rpc_bulk *bulk,
+                  struct error *error);
 
 /* Takes over `packed`, also on failure. */
 bool outbox_add(struct outbox *outbox, grpc_slice packed, struct error *error);

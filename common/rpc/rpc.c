@@ -10,16 +10,20 @@
 #include "proto/sounder.pb-c.h"
 
 const struct rpc_method RPC_EXCHANGE = {"/sounder.Parameters/Exchange",
-                                        &sounder__request__descriptor, &sounder__reply__descriptor};
+                                        &sounder__request__descriptor, &sounder__reply__descriptor,
+                                        .request_bulk = 1 << REQUEST_VALUES,
+                                        .reply_bulk = 1 << REPLY_DENSE | 1 << REPLY_ROWS |
+                                                      1 << REPLY_DENSE_BF16 | 1 << REPLY_ROWS_BF16};
 const struct rpc_method RPC_HEARTBEAT = {"/sounder.Coordinator/Attend", &sounder__beat__descriptor,
-                                         &sounder__view__descriptor};
+                                         .reply = &sounder__view__descriptor};
 const struct rpc_method RPC_EVALUATION = {"/sounder.Board/Visit", &sounder__errand__descriptor,
-                                          &sounder__note__descriptor};
+                                          .reply = &sounder__note__descriptor};
 const struct rpc_method RPC_STATUS = {"/sounder.Coordinator/Describe",
-                                      &sounder__inquiry__descriptor, &sounder__status__descriptor};
-const struct rpc_method RPC_HEALTH = {"/grpc.health.v1.Health/Check",
-                                      &grpc__health__v1__health_check_request__descriptor,
-                                      &grpc__health__v1__health_check_response__descriptor};
+                                      &sounder__inquiry__descriptor,
+                                      .reply = &sounder__status__descriptor};
+const struct rpc_method RPC_HEALTH = {
+    "/grpc.health.v1.Health/Check", &grpc__health__v1__health_check_request__descriptor,
+    .reply = &grpc__health__v1__health_check_response__descriptor};
 
 enum {
     POLLED_PEERS_MAX = 64

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <protobuf-c/protobuf-c.h>
+#include <stdint.h>
 
 #include "common/base/error.h"
 #include "common/rpc/credentials.h"
@@ -13,10 +14,56 @@ enum {
     RPC_SMALL_PIECE_BYTES = 64 << 10,
 };
 
+/* Bulk fields hold the values that make up most of the traffic. They bypass protobuf-c, which would
+ * copy them: a sender writes them straight into the outgoing message, and a receiver reads them
+ * from gRPC's buffers. On the wire they are ordinary top-level fields, numbered below 16. */
+enum {
+    RPC_FIELD_NUMBERS = 16,
+    RPC_BULK_FIELDS_MAX = 2 /* in one message */
+};
+
+struct rpc_bulk {
+    struct rpc_bulk_field {
+        uint32_t number;
+        size_t length; /* in bytes, at most a piece; with 0 it is left out */
+        void *bytes;   /* is set for `fill`; it is aligned if the lengths are */
+    } fields[RPC_BULK_FIELDS_MAX];
+    bool (*fill)(void *context, const struct rpc_bulk_field *fields, struct error *error);
+    void *context;
+};
+
+/* Reads a run of bytes that may lie in several buffers. */
+struct rpc_reader {
+    size_t left;
+    const uint8_t *at;
+    size_t left_in_buffer;
+    const void *next_buffer;
+};
+
+static inline struct rpc_reader rpc_reader_of(const void *bytes, size_t length)
+{
+    return (struct rpc_reader){length, bytes, length, NULL};
+}
+
+/* Takes at most `left` bytes. With `to` NULL it skips them. */
+void rpc_read(struct rpc_reader *reader, void *to, size_t length);
+
 struct rpc_method {
     const char *path;
     const ProtobufCMessageDescriptor *request;
     const ProtobufCMessageDescriptor *reply;
+    /* A bit for each bulk field's number. The structs that are received lack them. */
+    uint16_t request_bulk;
+    uint16_t reply_bulk;
+};
+
+/* Those of RPC_EXCHANGE. */
+enum {
+    REQUEST_VALUES = 12,
+    REPLY_DENSE = 2,
+    REPLY_ROWS = 3,
+    REPLY_DENSE_BF16 = 7,
+    REPLY_ROWS_BF16 = 8
 };
 
 extern const struct rpc_method RPC_EXCHANGE;

@@ -54,10 +54,11 @@ struct rpc_call {
     grpc_metadata_array metadata;
     int cancelled;
 
-    pthread_mutex_t turn; /* held while a hook runs; guards the next three */
+    pthread_mutex_t turn; /* held while a hook runs; guards the next four */
     const struct rpc_service *service;
     void *state; /* NULL before `open` and after `close` */
     grpc_byte_buffer *received;
+    const struct decoder *decoder; /* that has unpacked it */
 
     pthread_mutex_t lock; /* guards the rest */
     unsigned pending;     /* batches whose event is yet to be handled */
@@ -238,9 +239,13 @@ static bool deliver(struct rpc_call *call, struct decoder *decoder, struct error
         }
         return false;
     }
-    const void *message = decoder_unpack(decoder, call->service->method->request, buffer, error);
+    const struct rpc_method *method = call->service->method;
+    const void *message =
+        decoder_unpack(decoder, method->request, method->request_bulk, buffer, error);
+    call->decoder = decoder;
+    bool ok = message && (!call->state || call->service->receive(call->state, message, error));
     grpc_byte_buffer_destroy(buffer);
-    return message && (!call->state || call->service->receive(call->state, message, error));
+    return ok;
 }
 
 /* The caller holds `turn`. */
@@ -490,9 +495,21 @@ void rpc_server_destroy(struct rpc_server *server)
     free(server);
 }
 
+struct rpc_reader rpc_call_bulk(const struct rpc_call *call, uint32_t number)
+{
+    return call->decoder->bulk[number];
+}
+
 bool rpc_call_send(struct rpc_call *call, const void *message, struct error *error)
 {
-    grpc_slice packed = message_pack(message);
+    return rpc_call_send_bulk(call, message, NULL, error);
+}
+
+bool rpc_call_send_bulk(struct rpc_call *call, const void *message, const struct rpc_bulk *bulk,
+                        struct error *error)
+{
+    grpc_slice packed;
+    TRY(message_pack(&packed, message, bulk, error));
     pthread_mutex_lock(&call->lock);
     bool ok = outbox_add(&call->outbox, packed, error);
     send_next(call);

@@ -45,6 +45,13 @@ void rpc_server_tick(struct rpc_server *server);
 /* Queues a copy of a protobuf-c message. Any thread may call it. */
 bool rpc_call_send(struct rpc_call *call, const void *message, struct error *error);
 
+/* The same with bulk fields, which it has filled in by the time that it returns. */
+bool rpc_call_send_bulk(struct rpc_call *call, const void *message, const struct rpc_bulk *bulk,
+                        struct error *error);
+
+/* Called in `receive`: a bulk field of its message, which is empty if it is absent. */
+struct rpc_reader rpc_call_bulk(const struct rpc_call *call, uint32_t number);
+
 /* Called in a hook: reads nothing more until the call has been woken and resumed. */
 void rpc_call_hold(struct rpc_call *call);
 

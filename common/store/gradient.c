@@ -4,7 +4,9 @@
 #include <math.h>
 
 enum {
-    MERGE_ROWS = 256
+    MERGE_ROWS = 256,
+    KEY_COST = 16,           /* in values */
+    THREAD_COST = 192 * 1024 /* about 0.2 ms of work, or ten times what waking a thread costs */
 };
 
 struct scaling gradient_mean(const struct gradient *gradient)
@@ -27,17 +29,33 @@ void gradient_clear_rows(struct gradient *gradient)
     for (size_t t = 0; t < TABLES_MAX; t++) {
         gradient->tables[t].keys.count = 0;
         gradient->tables[t].values.count = 0;
+        gradient->tables[t].handles.count = 0;
     }
+}
+
+void sparse_gradient_close(struct sparse_gradient *rows)
+{
+    free(rows->keys.items);
+    free(rows->values.items);
+    free(rows->handles.items);
 }
 
 void gradient_close(struct gradient *gradient)
 {
     free(gradient->dense.items);
     for (size_t t = 0; t < TABLES_MAX; t++) {
-        free(gradient->tables[t].keys.items);
-        free(gradient->tables[t].values.items);
+        sparse_gradient_close(&gradient->tables[t]);
     }
     *gradient = (struct gradient){0};
+}
+
+double gradient_threads_worth(const struct gradient *gradient)
+{
+    size_t cost = gradient->dense.count;
+    for (size_t t = 0; t < TABLES_MAX; t++) {
+        cost += gradient->tables[t].keys.count * KEY_COST + gradient->tables[t].values.count;
+    }
+    return (double)cost / THREAD_COST;
 }
 
 bool gradient_is_finite(const struct gradient *gradient)
@@ -73,6 +91,9 @@ static bool append_rest(struct sparse_gradient *out, const struct sparse_gradien
                         size_t skipped, size_t width, struct error *error)
 {
     size_t count = from->keys.count - skipped;
+    if (count != 0 && out->handles.origin) {
+        TRY(ARRAY_APPEND(&out->handles, from->handles.items + skipped, count, error));
+    }
     if (count != 0) {
         TRY(ARRAY_APPEND(&out->keys, from->keys.items + skipped, count, error));
         TRY(ARRAY_APPEND(&out->values, from->values.items + skipped * width, count * width, error));
@@ -80,10 +101,33 @@ static bool append_rest(struct sparse_gradient *out, const struct sparse_gradien
     return true;
 }
 
+static uint64_t origin_of_handles(const struct sparse_gradient *rows)
+{
+    return rows->handles.count == rows->keys.count ? rows->handles.origin : 0;
+}
+
+struct sparse_gradient sparse_gradient_within(const struct sparse_gradient *rows, size_t width,
+                                              struct range partitions)
+{
+    struct range own = keys_in_partitions(partitions, rows->keys.items, rows->keys.count);
+    size_t count = own.end - own.begin;
+    struct sparse_gradient part = {.handles.origin = origin_of_handles(rows)};
+    if (count > 0) {
+        part.keys = (struct keys){.items = rows->keys.items + own.begin, .count = count};
+        part.values = (struct floats){.items = rows->values.items + own.begin * width,
+                                      .count = count * width};
+    }
+    if (count > 0 && part.handles.origin) {
+        part.handles.items = rows->handles.items + own.begin;
+        part.handles.count = count;
+    }
+    return part;
+}
+
 /* A key that one side lacks is added to a row of zeros, so that the loop has no branch for the
  * processor to guess. */
-static bool merge(struct sparse_gradient *out, const struct sparse_gradient *a,
-                  const struct sparse_gradient *b, size_t width, struct error *error)
+bool sparse_gradient_merge(struct sparse_gradient *out, const struct sparse_gradient *a,
+                           const struct sparse_gradient *b, size_t width, struct error *error)
 {
     static const float ZEROS[ROW_WIDTH_MAX];
     size_t most = a->keys.count + b->keys.count;
@@ -91,6 +135,10 @@ static bool merge(struct sparse_gradient *out, const struct sparse_gradient *a,
     out->values.count = 0;
     TRY(ARRAY_RESERVE(&out->keys, most, error));
     TRY(ARRAY_RESERVE(&out->values, most * width, error));
+    uint64_t origin = origin_of_handles(a) == origin_of_handles(b) ? origin_of_handles(a) : 0;
+    out->handles.origin = origin;
+    out->handles.count = 0;
+    TRY(ARRAY_RESERVE(&out->handles, origin ? most : 0, error));
     const struct keys a_keys = a->keys;
     const struct keys b_keys = b->keys;
     size_t i = 0;
@@ -108,11 +156,16 @@ static bool merge(struct sparse_gradient *out, const struct sparse_gradient *a,
             keys[n] = MIN(a_key, b_key);
             left[n] = a_choices[a_key <= b_key];
             right[n] = b_choices[b_key <= a_key];
+            if (origin) {
+                float *choices[] = {b->handles.items[j], a->handles.items[i]};
+                out->handles.items[out->handles.count + n] = choices[a_key <= b_key];
+            }
             i += a_key <= b_key;
             j += b_key <= a_key;
         }
         simd->add_rows(out->values.items + out->values.count, left, right, n, width);
         out->keys.count += n;
+        out->handles.count += origin ? n : 0;
         out->values.count += n * width;
     }
     TRY(append_rest(out, a, i, width, error));
@@ -130,8 +183,8 @@ bool gradient_add(struct gradient *sum, struct gradient *addend, struct gradient
         return true;
     }
     for (size_t t = 0; t < schema->table_count; t++) {
-        TRY(merge(&scratch->tables[t], &sum->tables[t], &addend->tables[t], schema->tables[t].width,
-                  error));
+        TRY(sparse_gradient_merge(&scratch->tables[t], &sum->tables[t], &addend->tables[t],
+                                  schema->tables[t].width, error));
         SWAP(struct sparse_gradient, sum->tables[t], scratch->tables[t]);
     }
     simd->add(sum->dense.items, addend->dense.items, sum->dense.count);

@@ -2,12 +2,25 @@
 #pragma once
 
 #include "common/base/array.h"
+#include "common/store/row_handles.h"
 #include "common/store/schema.h"
+#include "common/store/shard.h"
 
 struct sparse_gradient {
     struct keys keys; /* distinct and ascending */
     struct floats values;
+    struct row_handles handles; /* of all the keys, or else empty */
 };
+
+void sparse_gradient_close(struct sparse_gradient *rows);
+
+/* Those of the rows that lie in the partitions. The result borrows their memory. */
+struct sparse_gradient sparse_gradient_within(const struct sparse_gradient *rows, size_t width,
+                                              struct range partitions);
+
+/* Sets `out` to a + b. */
+bool sparse_gradient_merge(struct sparse_gradient *out, const struct sparse_gradient *a,
+                           const struct sparse_gradient *b, size_t width, struct error *error);
 
 /* With no examples it holds no values at all. On a server it holds that shard's part only. */
 struct gradient {
@@ -40,6 +53,9 @@ struct scaling gradient_mean(const struct gradient *gradient);
 void gradient_clear(struct gradient *gradient);
 void gradient_clear_rows(struct gradient *gradient);
 void gradient_close(struct gradient *gradient);
+
+/* How many threads are worth waking to add or apply it. Those of several gradients add up. */
+double gradient_threads_worth(const struct gradient *gradient);
 
 bool gradient_is_finite(const struct gradient *gradient);
 

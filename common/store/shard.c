@@ -22,11 +22,15 @@ static size_t keys_before(size_t partition, const uint64_t *keys, size_t count)
     return open.begin;
 }
 
-struct range shard_keys(struct shard shard, const uint64_t *keys, size_t count)
+struct range keys_in_partitions(struct range partitions, const uint64_t *keys, size_t count)
 {
-    struct range partitions = shard_range(shard, PARTITIONS);
     return (struct range){keys_before(partitions.begin, keys, count),
                           keys_before(partitions.end, keys, count)};
+}
+
+struct range shard_keys(struct shard shard, const uint64_t *keys, size_t count)
+{
+    return keys_in_partitions(shard_range(shard, PARTITIONS), keys, count);
 }
 
 struct range shard_dense(struct shard shard, size_t dense_count)
@@ -34,4 +38,13 @@ struct range shard_dense(struct shard shard, size_t dense_count)
     struct range blocks = shard_range(shard, howmany(dense_count, DENSE_BLOCK_VALUES));
     return (struct range){MIN(blocks.begin * DENSE_BLOCK_VALUES, dense_count),
                           MIN(blocks.end * DENSE_BLOCK_VALUES, dense_count)};
+}
+
+struct shard_part shard_divide(struct shard shard, size_t dense_count, struct shard part)
+{
+    struct range own = shard_range(shard, PARTITIONS);
+    struct range partitions = shard_range(part, own.end - own.begin);
+    return (struct shard_part){
+        .dense = shard_dense(part, dense_count),
+        .partitions = {own.begin + partitions.begin, own.begin + partitions.end}};
 }

@@ -43,8 +43,18 @@ static inline size_t key_partition(uint64_t key)
 /* The shard's part of `total` things, dealt in runs; earlier shards get the spare ones. */
 struct range shard_range(struct shard shard, size_t total);
 
-/* The shard's part of an ascending list of keys. */
+/* Those of an ascending list of keys that lie in the partitions; and those that the shard has. */
+struct range keys_in_partitions(struct range partitions, const uint64_t *keys, size_t count);
 struct range shard_keys(struct shard shard, const uint64_t *keys, size_t count);
 
 /* The shard's part of the dense values, in whole blocks. */
 struct range shard_dense(struct shard shard, size_t dense_count);
+
+/* A piece of a shard that can be worked on by itself. */
+struct shard_part {
+    struct range dense; /* whole blocks, counted from the shard's first weight */
+    struct range partitions;
+};
+
+/* Shares out a shard, which has so many dense values, as the servers share out a model. */
+struct shard_part shard_divide(struct shard shard, size_t dense_count, struct shard part);

@@ -4,6 +4,7 @@
  * subtrees that it holds, and the servers the rest, and the sum has the same bits. */
 #pragma once
 
+#include "common/base/pool.h"
 #include "common/store/gradient.h"
 
 /* The gradient of slices first_slice .. first_slice + slices - 1 for one round. Outside sync mode
@@ -29,9 +30,18 @@ struct round_result {
 /* Whether a push's slices are all the leaves below one node. */
 bool slice_tree_has_node(const struct push *push, uint32_t slice_count);
 
+/* What adding needs. A zeroed one works on the caller's thread. */
+struct tree_adder {
+    struct pool *pool;  /* borrowed; large sums are spread over it by key */
+    struct shard shard; /* that the keys lie in, if there is a pool */
+    struct ARRAY_OF(struct sparse_gradient) sums;
+};
+
+void tree_adder_close(struct tree_adder *adder);
+
 /* Adds up siblings until none are left. pushes[0 .. *count) are nodes in ascending order; the sums
  * end up first in the list, and *count becomes their number. */
 bool slice_tree_sum(struct push **pushes, size_t *count, uint32_t slice_count,
-                    struct gradient *scratch, const struct schema *schema, struct error *error);
+                    struct tree_adder *adder, const struct schema *schema, struct error *error);
 
 struct round_result push_result(const struct push *push);

@@ -2,8 +2,11 @@
  * in 256, briefly.
  *
  * A large table misses the cache twice for each key, in the index and at the row. So keys are
- * handled in runs, a pass at a time: prefetch the buckets, find and prefetch the rows, then do the
- * arithmetic. A run holds the locks of the partitions that it spans, taken in ascending order.
+ * handled in runs, and each miss is prefetched while the keys before it are worked on. A run holds
+ * the locks of the partitions that it spans, taken in ascending order.
+ *
+ * Rows move only if they can expire or be evicted. In any other table a row's address serves as its
+ * handle for as long as the table lives.
  *
  * When SGD decays every row, the table keeps the logarithm of all decay so far, and each row
  * what that was at its last update. A row catches up by e^(the difference): a read computes that,
@@ -21,12 +24,16 @@
 #include "common/store/shard.h"
 
 enum {
-    RUN_KEYS_MAX = ROOM_ROWS,
-    RUN_PARTITIONS_MAX = 16
+    RUN_KEYS_MAX = 512,
+    RUN_PARTITIONS_MAX = 16,
+    GROUP_KEYS = 8, /* that a search works on at once */
+    SEARCH_AHEAD = 3 * GROUP_KEYS,
+    UPDATE_AHEAD = 16
 };
 
 struct sparse_table {
     struct table_spec spec;
+    uint64_t mark; /* that no other table has had; 0 if rows may move */
     uint64_t name_hash;
     uint64_t seed;
     struct row_layout layout;
@@ -63,6 +70,7 @@ size_t sparse_table_size_rows(const struct schema *schema, size_t index)
 struct sparse_table *sparse_table_create(const struct schema *schema, size_t index,
                                          struct table_setting setting, struct error *error)
 {
+    static atomic_uint_fast64_t tables_created;
     struct sparse_table *table = allocate(1, sizeof *table, error);
     if (!table) {
         return NULL;
@@ -78,6 +86,7 @@ struct sparse_table *sparse_table_create(const struct schema *schema, size_t ind
     table->retention = schema->retention;
     table->sketch_bytes = retention_sketch_bytes(&schema->retention);
     table->stamps = retention_stamps_rows(&schema->retention);
+    table->mark = table->stamps ? 0 : ++tables_created;
     table->stamp_offset = table->extra_offset - 1;
     table->batches = setting.batches;
     table->batches_per_step = schema->batches_per_step;
@@ -127,64 +136,106 @@ struct run {
     size_t locked_count;
 };
 
-/* Takes as many of the keys as make a run, and prefetches their buckets. A run that may evict cuts
- * into no partition but its first, so that evictions do not depend on other partitions' keys. */
-static void lock_run(struct sparse_table *table, struct run *run, size_t most, struct probe *probes)
+/* Takes as many of the keys as make a run. A run that may evict cuts into no partition but its
+ * first, so that evictions do not depend on other partitions' keys. */
+static void lock_run(struct sparse_table *table, struct run *run, const uint64_t *keys, size_t left)
 {
+    size_t most = MIN(left, run->tidies && table->stamps ? ROOM_ROWS : RUN_KEYS_MAX);
+    const struct partition *cut = NULL;
+    if (run->tidies && table->layout.quota.rows && most < left) {
+        cut = &table->partitions[key_partition(keys[most])];
+    }
     size_t count = 0;
     size_t locked = 0;
-    struct partition *held = NULL;
-    const struct partition *cut = NULL;
-    if (run->tidies && table->layout.quota.rows && most > RUN_KEYS_MAX) {
-        cut = &table->partitions[key_partition(run->keys[RUN_KEYS_MAX])];
-    }
-    for (; count < MIN(most, RUN_KEYS_MAX); count++) {
-        struct partition *partition = &table->partitions[key_partition(run->keys[count])];
-        if (partition != held) {
-            if (locked == RUN_PARTITIONS_MAX || (held && (partition < held || partition == cut))) {
-                break;
-            }
-            held = run->locked[locked++] = partition;
-            pthread_mutex_lock(&held->lock);
-            if (run->tidies) {
-                make_room(table, held, run->now);
-            }
+    for (struct partition *held = NULL; count < most && locked < RUN_PARTITIONS_MAX;) {
+        size_t number = key_partition(keys[count]);
+        struct partition *partition = &table->partitions[number];
+        if (held && (partition < held || partition == cut)) {
+            break;
         }
-        probes[count] = partition_probe(partition, run->keys[count]);
-        __builtin_prefetch(probes[count].bucket);
+        held = run->locked[locked++] = partition;
+        pthread_mutex_lock(&held->lock);
+        if (run->tidies) {
+            make_room(table, held, run->now);
+        }
+        while (count < most && key_partition(keys[count]) == number) {
+            count++;
+        }
     }
+    run->keys = keys;
     run->count = count;
     run->locked_count = locked;
 }
 
-/* Finds the rows of the first few keys, and prefetches each one's first `values` values. */
-static void begin_run(struct sparse_table *table, struct run *run, const uint64_t *keys,
-                      size_t most, size_t values)
+/* Sets rows[i], or makes it NULL, and prefetches each row's first `values` values. The keys'
+ * partitions are locked. Three stages follow each other down the list. */
+static void find_rows(const struct sparse_table *table, const uint64_t *keys, size_t count,
+                      size_t values, float **rows)
 {
     struct probe probes[RUN_KEYS_MAX];
-    uint32_t slots[RUN_KEYS_MAX];
     const struct row_layout layout = table->layout;
-    run->keys = keys;
-    lock_run(table, run, most, probes);
-    size_t count = run->count;
-    simd->match_tags(slots, probes, count);
-    for (size_t i = 0; i < count; i++) {
-        float *row = NULL;
-        if (slots[i]) {
-            row = partition_row_of_slot(&table->partitions[key_partition(keys[i])], &layout,
-                                        slots[i]);
-            __builtin_prefetch(row - KEY_VALUES);
-            __builtin_prefetch(row + values - 1);
+    size_t probed = 0;
+    size_t matched = 0;
+    size_t checked = 0;
+    for (size_t lead = SEARCH_AHEAD; checked < count; lead += GROUP_KEYS) {
+        for (; probed < MIN(lead + GROUP_KEYS, count); probed++) {
+            probes[probed] =
+                partition_probe(&table->partitions[key_partition(keys[probed])], keys[probed]);
+            __builtin_prefetch(probes[probed].bucket);
         }
-        run->rows[i] = row;
+        uint32_t slots[GROUP_KEYS];
+        size_t group = MIN(count - matched, GROUP_KEYS);
+        simd->match_tags(slots, probes + matched, group);
+        for (size_t i = 0; i < group; i++, matched++) {
+            float *row = NULL;
+            if (slots[i]) {
+                row = partition_row_of_slot(&table->partitions[key_partition(keys[matched])],
+                                            &layout, slots[i]);
+                __builtin_prefetch(row - KEY_VALUES);
+                __builtin_prefetch(row + values - 1);
+            }
+            rows[matched] = row;
+        }
+        /* Rarely, the tag was another key's, or the bucket has spilled. */
+        for (; checked + (matched < count ? SEARCH_AHEAD : 0) < matched; checked++) {
+            uint64_t key = keys[checked];
+            if (rows[checked] ? row_key(rows[checked]) != key
+                              : probes[checked].bucket[BUCKET_SLOTS - 1] != 0) {
+                rows[checked] =
+                    partition_find(&table->partitions[key_partition(key)], &layout, key);
+            }
+        }
     }
-    /* Rarely, the tag was another key's, or the bucket has spilled. */
+}
+
+/* Lists the places of the rows that are NULL, with no branch for the processor to guess. */
+static size_t list_missing(float *const *rows, size_t count, uint16_t *places)
+{
+    size_t missing = 0;
     for (size_t i = 0; i < count; i++) {
-        if (run->rows[i] ? row_key(run->rows[i]) != keys[i]
-                         : probes[i].bucket[BUCKET_SLOTS - 1] != 0) {
-            run->rows[i] =
-                partition_find(&table->partitions[key_partition(keys[i])], &layout, keys[i]);
-        }
+        places[missing] = (uint16_t)i;
+        missing += !rows[i];
+    }
+    return missing;
+}
+
+/* A key that had no row at its read may have got one since. */
+static void follow_handles(const struct sparse_table *table, struct run *run, float *const *handles)
+{
+    uint16_t places[RUN_KEYS_MAX];
+    uint64_t keys[RUN_KEYS_MAX];
+    float *rows[RUN_KEYS_MAX];
+    memcpy(run->rows, handles, run->count * sizeof *handles);
+    size_t missing = list_missing(run->rows, run->count, places);
+    if (missing == 0) {
+        return;
+    }
+    for (size_t i = 0; i < missing; i++) {
+        keys[i] = run->keys[places[i]];
+    }
+    find_rows(table, keys, missing, table->layout.values, rows);
+    for (size_t i = 0; i < missing; i++) {
+        run->rows[places[i]] = rows[i];
     }
 }
 
@@ -221,11 +272,10 @@ static void copy_out(const struct sparse_table *table, const uint64_t *keys, siz
                      float **rows, float *out)
 {
     size_t width = table->spec.width;
-    for (size_t i = 0; i < count; i++) {
-        if (!rows[i]) {
-            rows[i] = out + i * width;
-            fill_initial(table, keys[i], rows[i]);
-        }
+    uint16_t places[RUN_KEYS_MAX];
+    for (size_t i = 0, missing = list_missing(rows, count, places); i < missing; i++) {
+        rows[places[i]] = out + places[i] * width;
+        fill_initial(table, keys[places[i]], rows[places[i]]);
     }
     simd->copy_rows(out, (const float *const *)rows, count, width);
     for (size_t i = 0; table->decays && i < count; i++, out += width) {
@@ -233,7 +283,8 @@ static void copy_out(const struct sparse_table *table, const uint64_t *keys, siz
     }
 }
 
-void sparse_table_read(struct sparse_table *table, const uint64_t *keys, size_t count, float *rows)
+void sparse_table_read_handles(struct sparse_table *table, const uint64_t *keys, size_t count,
+                               float *rows, struct row_handles *handles)
 {
     size_t width = table->spec.width;
     bool expires = table->retention.ttl_steps > 0;
@@ -241,7 +292,14 @@ void sparse_table_read(struct sparse_table *table, const uint64_t *keys, size_t 
     run.tidies = false;
     run.now = steps_done(table);
     for (size_t done = 0; done < count; done += run.count) {
-        begin_run(table, &run, keys + done, count - done, expires ? table->extra_offset : width);
+        lock_run(table, &run, keys + done, count - done);
+        find_rows(table, run.keys, run.count, expires ? table->extra_offset : width, run.rows);
+        if (handles) {
+            handles->origin =
+                handles->count == 0 || handles->origin == table->mark ? table->mark : 0;
+            memcpy(handles->items + handles->count, run.rows, run.count * sizeof *run.rows);
+            handles->count += run.count;
+        }
         for (size_t i = 0; expires && i < run.count; i++) {
             run.rows[i] =
                 run.rows[i] && has_expired(table, run.rows[i], run.now) ? NULL : run.rows[i];
@@ -249,6 +307,11 @@ void sparse_table_read(struct sparse_table *table, const uint64_t *keys, size_t 
         copy_out(table, run.keys, run.count, run.rows, rows + done * width);
         end_run(&run);
     }
+}
+
+void sparse_table_read(struct sparse_table *table, const uint64_t *keys, size_t count, float *rows)
+{
+    sparse_table_read_handles(table, keys, count, rows, NULL);
 }
 
 struct sketch *sparse_table_sketch(struct sparse_table *table, size_t partition, bool creates,
@@ -273,12 +336,18 @@ static bool create_missing_rows(struct sparse_table *table, struct run *run, boo
         __builtin_prefetch(run->rows[i] ? NULL
                                         : sketch_line(sketch, table->sketch_bytes, run->keys[i]));
     }
-    uint64_t created = 0;
+    uint16_t places[RUN_KEYS_MAX];
+    size_t missing = 0;
     for (size_t i = 0; i < run->count; i++) {
+        places[missing] = (uint16_t)i;
+        missing += table->retention.ttl_steps
+                       ? !run->rows[i] || has_expired(table, run->rows[i], run->now)
+                       : !run->rows[i];
+    }
+    uint64_t created = 0;
+    for (size_t n = 0; n < missing; n++) {
+        size_t i = places[n];
         float *row = run->rows[i];
-        if (row && !has_expired(table, row, run->now)) {
-            continue;
-        }
         uint64_t key = run->keys[i];
         struct partition *partition = &table->partitions[key_partition(key)];
         if (counts && sketch_count(&partition->sketch, table->sketch_bytes, key) <
@@ -301,12 +370,12 @@ static bool create_missing_rows(struct sparse_table *table, struct run *run, boo
     return true;
 }
 
-static double add_decay(struct sparse_table *table, double log_decay)
+void sparse_table_decay(struct sparse_table *table, double log_decay)
 {
     double before = table->log_decay;
-    while (!atomic_compare_exchange_weak(&table->log_decay, &before, before + log_decay)) {
+    while (table->decays &&
+           !atomic_compare_exchange_weak(&table->log_decay, &before, before + log_decay)) {
     }
-    return before + log_decay;
 }
 
 static void catch_up(const struct sparse_table *table, float *row, double until)
@@ -353,33 +422,49 @@ static void sweep(struct sparse_table *table, const struct step *step, const uin
     }
 }
 
+static void update_rows(const struct sparse_table *table, const struct step *step,
+                        float *const *rows, size_t count, const float *gradients, double log_decay)
+{
+    size_t width = table->spec.width;
+    uint32_t stamp = step->number + !step->loads;
+    for (size_t i = 0; (table->decays || table->stamps) && i < count; i++) {
+        if (rows[i] && table->decays) {
+            catch_up(table, rows[i], log_decay);
+        }
+        if (rows[i] && table->stamps) {
+            memcpy(rows[i] + table->stamp_offset, &stamp, sizeof stamp);
+        }
+    }
+    for (size_t first = 0, end = 0; first < count; first = end + 1) {
+        for (end = table->sketch_bytes ? first : count; end < count && rows[end]; end++) {
+        }
+        step->kernel(&step->update, rows + first, gradients + first * width, end - first, width);
+    }
+}
+
 static void update_run(const struct sparse_table *table, const struct step *step,
                        const struct run *run, const float *gradients, double log_decay)
 {
-    size_t width = table->spec.width;
-    uint32_t stamp = run->now + !step->loads;
-    for (size_t i = 0; (table->decays || table->stamps) && i < run->count; i++) {
-        if (run->rows[i] && table->decays) {
-            catch_up(table, run->rows[i], log_decay);
+    size_t last_byte = table->layout.values * sizeof(float) - 1;
+    for (size_t done = 0, fetched = 0; done < run->count; done += UPDATE_AHEAD) {
+        for (; fetched < MIN(done + 2 * UPDATE_AHEAD, run->count); fetched++) {
+            uintptr_t row = (uintptr_t)run->rows[fetched]; /* it may be NULL */
+            __builtin_prefetch((const void *)row, 1);
+            __builtin_prefetch((const void *)(row + last_byte), 1);
         }
-        if (run->rows[i] && table->stamps) {
-            memcpy(run->rows[i] + table->stamp_offset, &stamp, sizeof stamp);
-        }
-    }
-    for (size_t first = 0, end = 0; first < run->count; first = end + 1) {
-        for (end = table->sketch_bytes ? first : run->count; end < run->count && run->rows[end];
-             end++) {
-        }
-        step->kernel(&step->update, run->rows + first, gradients + first * width, end - first,
-                     width);
+        update_rows(table, step, run->rows + done, MIN(run->count - done, UPDATE_AHEAD),
+                    gradients + done * table->spec.width, log_decay);
     }
 }
 
 bool sparse_table_update(struct sparse_table *table, struct step step, const uint64_t *keys,
-                         size_t count, const float *gradients, struct error *error)
+                         size_t count, const float *gradients, const struct row_handles *handles,
+                         struct error *error)
 {
     size_t width = table->spec.width;
-    double log_decay = add_decay(table, step.log_decay);
+    bool has_handles =
+        handles && handles->count == count && table->mark && handles->origin == table->mark;
+    double log_decay = table->log_decay;
     step.update.stride = width;
     sweep(table, &step, count ? keys : &(uint64_t){0}, count);
     bool ok = true;
@@ -387,7 +472,12 @@ bool sparse_table_update(struct sparse_table *table, struct step step, const uin
     run.tidies = true;
     run.now = step.number;
     for (size_t done = 0; ok && done < count; done += run.count) {
-        begin_run(table, &run, keys + done, count - done, table->layout.values);
+        lock_run(table, &run, keys + done, count - done);
+        if (has_handles) {
+            follow_handles(table, &run, handles->items + done);
+        } else {
+            find_rows(table, run.keys, run.count, table->layout.values, run.rows);
+        }
         ok = create_missing_rows(table, &run, step.loads, error);
         if (ok) {
             update_run(table, &step, &run, gradients + done * width, log_decay);
@@ -410,7 +500,7 @@ bool sparse_table_write(struct sparse_table *table, const uint64_t *keys, size_t
                         const float *rows, struct error *error)
 {
     struct step step = {.kernel = overwrite, .number = steps_done(table), .loads = true};
-    return sparse_table_update(table, step, keys, count, rows, error);
+    return sparse_table_update(table, step, keys, count, rows, NULL, error);
 }
 
 bool sparse_table_open_rows(struct sparse_table *table, const uint64_t *keys, size_t count,
@@ -421,7 +511,8 @@ bool sparse_table_open_rows(struct sparse_table *table, const uint64_t *keys, si
     run.tidies = false;
     run.now = steps_done(table);
     for (size_t done = 0; ok && done < count; done += run.count) {
-        begin_run(table, &run, keys + done, count - done, table->layout.values);
+        lock_run(table, &run, keys + done, count - done);
+        find_rows(table, run.keys, run.count, table->layout.values, run.rows);
         ok = create_missing_rows(table, &run, true, error);
         memcpy(rows + done, run.rows, run.count * sizeof *rows);
         end_run(&run);

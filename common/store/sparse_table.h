@@ -5,6 +5,7 @@
 #include "common/store/arena.h"
 #include "common/store/digest.h"
 #include "common/store/retention.h"
+#include "common/store/row_handles.h"
 #include "common/store/schema.h"
 
 #include <stdatomic.h>
@@ -29,9 +30,19 @@ void sparse_table_destroy(struct sparse_table *table);
 /* An unknown key gives its initial values, and is not stored. */
 void sparse_table_read(struct sparse_table *table, const uint64_t *keys, size_t count, float *rows);
 
-/* Stores the rows that are new, if they are admitted. Fails only when memory runs out. */
+/* The same, and appends the keys' handles, for which `handles` has room. */
+void sparse_table_read_handles(struct sparse_table *table, const uint64_t *keys, size_t count,
+                               float *rows, struct row_handles *handles);
+
+/* Shrinks every row by e^log_decay, if the table decays lazily. It comes before its step's update.
+ */
+void sparse_table_decay(struct sparse_table *table, double log_decay);
+
+/* Stores the rows that are new, if they are admitted. `handles` is NULL, or the keys'. Fails only
+ * when memory runs out. */
 bool sparse_table_update(struct sparse_table *table, struct step step, const uint64_t *keys,
-                         size_t count, const float *gradients, struct error *error);
+                         size_t count, const float *gradients, const struct row_handles *handles,
+                         struct error *error);
 
 /* Sets the weights of rows in a table that has had no update, and stores those that are new. */
 bool sparse_table_write(struct sparse_table *table, const uint64_t *keys, size_t count,

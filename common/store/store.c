@@ -140,42 +140,69 @@ struct store_update store_begin_update(struct store *store, const struct gradien
         update.sparse_step =
             prepare_step(&schema->sparse_rule, &store->sparse_updates, lr_factor, scaling, true);
         update.sparse_step.number = (uint32_t)(batches / schema->batches_per_step);
+        for (size_t t = 0; t < schema->table_count; t++) {
+            sparse_table_decay(store->tables[t], update.sparse_step.log_decay);
+        }
     }
     return update;
 }
 
-bool store_update_part(struct store *store, struct store_update *update, struct store_part part,
-                       const struct gradient *gradient, struct error *error)
+bool store_update_part(struct store *store, const struct store_update *update,
+                       struct shard_part part, const float *dense,
+                       const struct sparse_gradient *tables, struct error *error)
 {
     const struct schema *schema = &store->schema;
     if (update->part != PART_ROWS) {
-        dense_table_update(store->dense, update->dense_steps, part.dense, gradient->dense.items);
+        dense_table_update(store->dense, update->dense_steps, part.dense, dense);
     }
     if (update->part == PART_DENSE) {
         return true;
     }
-    struct step *step = &update->sparse_step;
+    struct step step = update->sparse_step;
     if (schema->sparse_rule.all_rows && !rule_decays_lazily(&schema->sparse_rule)) {
-        step->swept = part.partitions;
+        step.swept = part.partitions;
     }
     for (size_t t = 0; t < schema->table_count; t++) {
-        const struct sparse_gradient *rows = &gradient->tables[t];
-        TRY(sparse_table_update(store->tables[t], *step, rows->keys.items, rows->keys.count,
-                                rows->values.items, error));
+        struct sparse_gradient rows =
+            sparse_gradient_within(&tables[t], schema->tables[t].width, part.partitions);
+        TRY(sparse_table_update(store->tables[t], step, rows.keys.items, rows.keys.count,
+                                rows.values.items, &rows.handles, error));
     }
-    step->log_decay = 0; /* it is the whole table's, so the first part has brought it */
     return true;
 }
 
+struct application {
+    struct store *store;
+    const struct gradient *gradient;
+    struct store_update update;
+    uint32_t parts;
+};
+
+static bool apply_part(void *context, size_t thread, size_t index, struct error *error)
+{
+    (void)thread;
+    const struct application *application = context;
+    struct store *store = application->store;
+    const struct floats *dense = &application->gradient->dense;
+    struct shard_part part = shard_divide(store->shard, store->dense_count,
+                                          (struct shard){(uint32_t)index, application->parts});
+    return store_update_part(store, &application->update, part,
+                             dense->count ? dense->items + part.dense.begin : NULL,
+                             application->gradient->tables, error);
+}
+
 bool store_apply(struct store *store, const struct gradient *gradient, struct scaling scaling,
-                 struct error *error)
+                 struct pool *pool, struct error *error)
 {
     if (gradient->examples == 0) {
         return true;
     }
-    struct store_update update = store_begin_update(store, gradient, scaling);
-    struct store_part whole = {.dense = {0, store->dense_count}, .partitions = {0, PARTITIONS}};
-    return store_update_part(store, &update, whole, gradient, error);
+    struct application application = {
+        .store = store,
+        .gradient = gradient,
+        .update = store_begin_update(store, gradient, scaling),
+        .parts = (uint32_t)MAX(MIN(gradient_threads_worth(gradient), (double)pool_size(pool)), 1)};
+    return pool_run(pool, apply_part, &application, application.parts, error);
 }
 
 struct digest store_digest(struct store *store)

@@ -4,6 +4,7 @@
 
 #include <stdatomic.h>
 
+#include "common/base/pool.h"
 #include "common/store/dense_table.h"
 #include "common/store/gradient.h"
 #include "common/store/sparse_table.h"
@@ -33,9 +34,10 @@ struct store *store_create(const struct schema *schema, struct shard shard,
                            const size_t *extra_values, struct error *error);
 void store_destroy(struct store *store);
 
-/* Makes one optimizer step, unless the gradient has no examples. */
+/* Makes one optimizer step, unless the gradient has no examples. A large one is spread over the
+ * pool's threads, if there is a pool; the bits are the same. */
 bool store_apply(struct store *store, const struct gradient *gradient, struct scaling scaling,
-                 struct error *error);
+                 struct pool *pool, struct error *error);
 
 /* One more than the updates so far. Read it before the weights. */
 static inline uint64_t store_version(const struct store *store)
@@ -50,17 +52,14 @@ struct store_update {
     struct step sparse_step;
 };
 
-struct store_part {
-    struct range dense; /* whole blocks, counted from the shard's first weight */
-    struct range partitions;
-};
-
 /* Counts the step, and reads no values. Then each weight must be in one call of
- * store_update_part(), whose gradient holds that part alone. */
+ * store_update_part(). Its `dense` starts at the part's first weight, and its `tables` hold at
+ * least the part's rows. */
 struct store_update store_begin_update(struct store *store, const struct gradient *gradient,
                                        struct scaling scaling);
-bool store_update_part(struct store *store, struct store_update *update, struct store_part part,
-                       const struct gradient *gradient, struct error *error);
+bool store_update_part(struct store *store, const struct store_update *update,
+                       struct shard_part part, const float *dense,
+                       const struct sparse_gradient *tables, struct error *error);
 
 struct digest store_digest(struct store *store);
 

@@ -64,7 +64,7 @@ def output_of(*command: object) -> str:
 
 
 def time_products(build: Path, workload: Workload, kernel: str) -> float:
-    """Without AVX-512 every kernel is OpenBLAS's."""
+    """Without AVX2 every kernel is OpenBLAS's."""
     program = build / "tests/bench/matmul"
     output = output_of(program, kernel, CORES, 1, workload.slice_size, *workload.widths())
     return float(output.split()[0])

@@ -49,7 +49,7 @@ static bool grow(struct bench *bench, uint64_t rows, double *slowest_s, struct e
         ok = dedup_group(&bench->dedup, &bench->ids, error);
         double start_s = clock_seconds();
         ok = ok && sparse_table_update(bench->store->tables[0], step, bench->ids.distinct.items,
-                                       BATCH_KEYS, bench->values.items, error);
+                                       BATCH_KEYS, bench->values.items, NULL, error);
         double took_s = clock_seconds() - start_s;
         *slowest_s = MAX(*slowest_s, took_s);
     }

@@ -20,7 +20,7 @@ static void apply(struct request *request, struct store *store)
     struct error error;
     if (request->push_count > 0 && request->pushes[0].scaling.factor > 0) {
         struct gradient window = {0};
-        push_apply(&request->pushes[0], request->pushes[0].scaling, store, &window, &error);
+        push_apply(&request->pushes[0], request->pushes[0].scaling, store, &window, NULL, &error);
         gradient_close(&window);
         return;
     }
@@ -30,10 +30,21 @@ static void apply(struct request *request, struct store *store)
         verdict == BARRIER_FULL) {
         const struct gradient *sum = barrier_sum(&barrier, &store->schema, &error);
         if (sum) {
-            store_apply(store, sum, gradient_mean(sum), &error);
+            store_apply(store, sum, gradient_mean(sum), NULL, &error);
         }
     }
     barrier_close(&barrier);
+}
+
+/* As an earlier request of the stream would have left them. */
+static bool keep_some_keys(struct request *request, struct error *error)
+{
+    struct kept_pull *kept = &request->kept[0][0];
+    for (uint64_t key = 1; key <= 3; key++) {
+        TRY(ARRAY_PUSH(&kept->keys, key, error));
+        TRY(ARRAY_PUSH(&kept->handles, NULL, error));
+    }
+    return true;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
@@ -48,6 +59,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
     if (length % 2) {
         spool_pool_limit(pool, SPOOL_MEMORY_BYTES);
     }
+    struct rpc_reader values = rpc_reader_of(piece->values.data, piece->values.len);
     struct request request;
     request_init(&request, pool);
     struct store *store = store_create(tiny_schema(), (struct shard){0, 2}, NULL, &error);
@@ -55,8 +67,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
         declaration_to_schema(piece->declaration, &declared, &error);
     } else if (piece->load) {
         request_load(piece->load, store, &error);
-    } else if (request_add(&request, piece, store, &error) &&
-               (!request.partial || request_add(&request, piece, store, &error))) {
+    } else if (keep_some_keys(&request, &error) &&
+               request_add(&request, piece, values, store, &error) &&
+               (!request.partial || request_add(&request, piece, values, store, &error))) {
         apply(&request, store);
     }
     request_close(&request);

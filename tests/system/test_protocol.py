@@ -1,6 +1,7 @@
 """A pserver, as a client in another language meets it."""
 import math
 import signal
+import struct
 
 import grpc
 import pytest
@@ -55,6 +56,29 @@ def pushing(*arguments, **changes):
     return pb.Request(push=push(*arguments, **changes))
 
 
+def lean_push(values=(4, 8, 12, 2, 4), **rows):
+    """The default push, with its values in the request."""
+    rows = pb.Rows(**{"count": 1, **rows})
+    return pb.Request(push=pb.Push(slices=1, examples=2, loss=1, dense_count=3, rows=[rows]),
+                      values=struct.pack(f"<{len(values)}f", *values))
+
+
+def test_a_push_may_name_a_kept_pull_in_place_of_its_keys(shop):
+    _, address = serve(shop)
+    with Stream(address) as stream, Stream(address) as other:
+        stream.ask(declaration())
+        assert stream.ask(pb.Request(pulls=[pb.Pull(keys=[5])], keep_pull=1)).kept
+        assert stream.ask(pb.Request(pulls=[pb.Pull(keys=[9])], keep_pull=2)).kept
+        for number, (kept, rows) in enumerate([(1, [0.5, 0, 1, 1]), (2, [0.5, 0, 0.5, 0]),
+                                               (1, [0, -1, 0.5, 0])]):
+            request = lean_push(kept_pull=kept)
+            request.MergeFrom(pb.Request(round=number, pulls=[pb.Pull(keys=[5, 9])]))
+            assert stream.ask(request).rows == rows
+        other.ask(declaration())
+        with pytest.raises(grpc.RpcError, match="this stream has no such keys"):
+            other.ask(lean_push(kept_pull=1))
+
+
 WIDE = pb.Table(name="wide", width=4096)
 GOOD_START = pb.Request(more=True, push=push())
 BAD_REQUESTS = [
@@ -70,6 +94,14 @@ BAD_REQUESTS = [
     ([pushing(dense=[1, 2, 3, 4])], INVALID, "4 dense values"),
     ([pushing([6, 5], [1] * 4)], INVALID, "not strictly ascending"),
     ([pushing([2**63])], INVALID, "belongs to another pserver"),
+    ([lean_push([1, 2, 3, 4], keys=[5])], INVALID, "lacks values of rows"),
+    ([lean_push([1] * 6, keys=[5])], INVALID, "more than the push counts"),
+    ([lean_push([1, 2, 3, 4, math.nan], keys=[5])], INVALID, "rows is not finite"),
+    ([lean_push(keys=[5, 6])], INVALID, "not 2 each"),
+    ([lean_push(kept_pull=1)], INVALID, "no such keys"),
+    ([lean_push(kept_pull=3)], INVALID, "no such keys"),
+    ([pb.Request(keep_pull=3)], INVALID, "keep_pull is above 2"),
+    ([pushing(dense_count=3)], INVALID, "both forms"),
     ([pushing(table=2)], INVALID, "no table 2"),
     ([pushing(examples=0)], INVALID, "no examples"),
     ([pushing(first_slice=2)], INVALID, "not a node"),

@@ -1,4 +1,4 @@
-#include "common/store/shard.h"
+#include "common/store/store.h"
 #include "pserver/barrier.h"
 #include "tests/unit/gradients.h"
 
@@ -27,8 +27,8 @@ static enum barrier_verdict offer_as_trainer(struct barrier *barrier, struct sha
         sums[i] = &pushes[i];
         make_slice(sums[i], (uint32_t)(own.begin + i));
     }
-    struct gradient scratch = {0};
-    assert_ok(slice_tree_sum(sums, &count, barrier->slices, &scratch, &schema, &error));
+    struct tree_adder adder = {0};
+    assert_ok(slice_tree_sum(sums, &count, barrier->slices, &adder, &schema, &error));
     enum barrier_verdict verdict = BARRIER_WAIT;
     for (size_t i = 0; i < count; i++) {
         assert_ok(barrier_offer(barrier, 0, sums[i], 1, 0, &verdict, &error));
@@ -36,7 +36,7 @@ static enum barrier_verdict offer_as_trainer(struct barrier *barrier, struct sha
     for (size_t i = 0; i < SLICES_TRIED; i++) {
         gradient_close(&pushes[i].gradient);
     }
-    gradient_close(&scratch);
+    tree_adder_close(&adder);
     return verdict;
 }
 
@@ -83,6 +83,81 @@ TEST(the_sum_has_the_same_bits_for_any_trainers_order_and_repeats)
             barrier_close(&shared);
         }
         barrier_close(&alone);
+    }
+}
+
+/* Enough keys of the second of two shards to be worth several threads. Some come with handles. */
+static void make_large_slice(struct push *push, uint32_t slice, uint32_t round, struct store *store)
+{
+    enum {
+        KEYS = 40000
+    };
+    struct random random = {slice * 100 + round, 0};
+    struct sparse_gradient *rows = &push->gradient.tables[0];
+    make_slice(push, slice);
+    gradient_clear_rows(&push->gradient);
+    if (push->gradient.examples == 0) {
+        return;
+    }
+    push->gradient.dense.count = store->dense_count;
+    for (uint64_t n = KEYS; n < 2 * KEYS; n++) {
+        assert_ok(random_below(&random, 2) ||
+                  ARRAY_PUSH(&rows->keys, n * (UINT64_MAX / 2 / KEYS + 1), &error));
+    }
+    assert_ok(ARRAY_RESIZE(&rows->values, rows->keys.count * WIDTH, &error));
+    if (round % 2) {
+        assert_ok(ARRAY_RESERVE(&rows->handles, rows->keys.count, &error));
+        sparse_table_read_handles(store->tables[0], rows->keys.items, rows->keys.count,
+                                  rows->values.items, &rows->handles);
+    }
+    fill_random(&random, rows->values.items, rows->values.count, 1);
+}
+
+static struct digest train_on_threads(const struct schema *schema, size_t threads)
+{
+    enum {
+        SLICES = 7
+    };
+    struct store *store = store_create(schema, (struct shard){1, 2}, NULL, &error);
+    struct pool *pool = pool_create(threads, &error);
+    assert_ok(store && pool);
+    struct tree_adder adder = {.pool = pool, .shard = store->shard};
+    struct push pushes[SLICES] = {0};
+    for (uint32_t round = 0; round < 4; round++) {
+        struct push *sums[SLICES];
+        for (uint32_t i = 0; i < SLICES; i++) {
+            make_large_slice(sums[i] = &pushes[i], i, round, store);
+        }
+        size_t roots = SLICES - 1; /* as a trainer would, with a run that is several subtrees */
+        assert_ok(slice_tree_sum(sums + 1, &roots, SLICES, &adder, schema, &error));
+        assert_int_equal(roots++, 3);
+        assert_ok(slice_tree_sum(sums, &roots, SLICES, &adder, schema, &error));
+        const struct gradient *sum = &sums[0]->gradient;
+        assert_true(roots == 1 && gradient_threads_worth(sum) > 3);
+        assert_ok(store_apply(store, sum, gradient_mean(sum), pool, &error));
+    }
+    struct digest digest = store_digest(store);
+    for (size_t i = 0; i < SLICES; i++) {
+        gradient_close(&pushes[i].gradient);
+    }
+    tree_adder_close(&adder);
+    pool_destroy(pool);
+    store_destroy(store);
+    return digest;
+}
+
+TEST(an_update_has_the_same_bits_on_any_number_of_threads)
+{
+    struct schema schemas[] = {small_schema("adagrad"), small_schema("sgd"), small_schema("adam")};
+    for (size_t i = 0; i < COUNT_OF(schemas); i++) {
+        schemas[i].sparse_rule.l2 = 0.1;
+        schemas[i].sparse_rule.all_rows = i > 0; /* decays lazily with SGD, and sweeps with Adam */
+        struct digest alone = train_on_threads(&schemas[i], 1);
+        for (size_t threads = 2; threads <= 5; threads += 3) {
+            struct digest shared = train_on_threads(&schemas[i], threads);
+            assert_int_equal(shared.rows, alone.rows);
+            assert_memory_equal(shared.hash, alone.hash, sizeof alone.hash);
+        }
     }
 }
 
@@ -160,6 +235,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_sum_has_the_same_bits_for_any_trainers_order_and_repeats),
+        cmocka_unit_test(an_update_has_the_same_bits_on_any_number_of_threads),
         cmocka_unit_test(the_sum_is_the_sum),
         cmocka_unit_test(rounds_and_nodes_are_checked),
         cmocka_unit_test(a_restarted_trainers_push_replaces_its_predecessors),

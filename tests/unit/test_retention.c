@@ -73,8 +73,8 @@ static bool run_twins(uint64_t seed)
     bool expired = false;
     for (int step = 1; step <= STEPS; step++) {
         random_step(&random, &gradient);
-        assert_ok(store_apply(steady, &gradient, gradient_mean(&gradient), &error));
-        assert_ok(store_apply(restored, &gradient, gradient_mean(&gradient), &error));
+        assert_ok(store_apply(steady, &gradient, gradient_mean(&gradient), NULL, &error));
+        assert_ok(store_apply(restored, &gradient, gradient_mean(&gradient), NULL, &error));
         if (random_below(&random, 8) == 0) {
             restored = save_and_restore(restored);
         }

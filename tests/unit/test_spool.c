@@ -85,8 +85,8 @@ static void end_round(struct barrier *barrier, struct store *store, struct spool
     }
     const struct gradient *sum = barrier_sum(barrier, &store->schema, &error);
     assert_ok(sum);
-    assert_ok(
-        push_apply(&barrier->pushes[0], gradient_mean(sum), store, &scratch->scratch, &error));
+    assert_ok(push_apply(&barrier->pushes[0], gradient_mean(sum), store, &scratch->scratch, NULL,
+                         &error));
 }
 
 static void run_twins(uint64_t seed, struct spool_pool *pool)

@@ -56,7 +56,7 @@ static void optimizers_follow_their_formulas(void **state)
     struct gradient g = {0};
     for (int step = 1; step <= 10; step++) {
         random_gradient(&random, &g);
-        assert_ok(store_apply(store, &g, gradient_mean(&g), &error));
+        assert_ok(store_apply(store, &g, gradient_mean(&g), NULL, &error));
         for (size_t i = 0; i < DENSE; i++) {
             reference_step(&expected_dense[i], *state, g.dense.items[i] / (double)g.examples, step,
                            false);
@@ -98,9 +98,9 @@ static void l2_and_the_schedule_follow_their_formulas(void **state)
         size_t touched = batch % 9 == 4 ? 2 : 1;
         fill_random(&random, gradients, 2 * WIDTH, 1);
         struct gradient g = {.examples = 4, .dense = {dense, DENSE, 0}};
-        g.tables[0] = (struct sparse_gradient){{(uint64_t *)keys, touched, 0},
-                                               {gradients, touched * WIDTH, 0}};
-        assert_ok(store_apply(store, &g, gradient_mean(&g), &error));
+        g.tables[0] = (struct sparse_gradient){
+            {(uint64_t *)keys, touched, 0}, {gradients, touched * WIDTH, 0}, {0}};
+        assert_ok(store_apply(store, &g, gradient_mean(&g), NULL, &error));
         double lr = 0.1 * pow(0.5, floor((double)batch / 2 / 7));
         for (size_t i = 0; i < 4; i++) {
             bool decays = everywhere || i < touched || i == 3;
@@ -129,7 +129,7 @@ TEST(rowwise_adagrad_keeps_one_mean_square_for_a_row)
     uint64_t key = 9;
     struct gradient g = {.examples = 2, .tables = {{{&key, 1, 0}, {(float[]){2, -14}, 2, 0}}}};
     for (int step = 0; step < 2; step++) {
-        assert_ok(store_apply(store, &g, gradient_mean(&g), &error));
+        assert_ok(store_apply(store, &g, gradient_mean(&g), NULL, &error));
     }
     float row[2];
     sparse_table_read(store->tables[0], &key, 1, row);
@@ -186,7 +186,7 @@ TEST(rows_survive_growth)
     struct step step = {simd->sgd, .update = {.gradient_scale = 1, .rate = -1, .keep = 1}};
     for (uint64_t id = 0; id < 2 * COUNT; id++) {
         assert_ok(sparse_table_update(store->tables[0], step, &(uint64_t){key_of_id(id % COUNT)}, 1,
-                                      &(float){(float)id}, &error));
+                                      &(float){(float)id}, NULL, &error));
     }
     for (uint64_t id = 0; id < COUNT; id++) {
         float value;
@@ -209,7 +209,7 @@ static struct digest digest_after_one_step(uint32_t servers, const struct gradie
         rows->values.items += keys.begin * WIDTH;
         part.dense.items += shard_dense(shard, DENSE).begin;
         struct store *store = store_create(&schema, shard, NULL, &error);
-        assert_ok(store && store_apply(store, &part, gradient_mean(&part), &error));
+        assert_ok(store && store_apply(store, &part, gradient_mean(&part), NULL, &error));
         struct digest digest = store_digest(store);
         digest_merge(&total, &digest);
         store_destroy(store);
@@ -263,6 +263,50 @@ TEST(a_different_declaration_is_refused_by_field)
     assert_fails_with(schema_match(&declared, &offered, &error), "optimizer");
 }
 
+static void assert_same_digest(struct store *a, struct store *b)
+{
+    struct digest digests[] = {store_digest(a), store_digest(b)};
+    assert_int_equal(digests[0].rows, digests[1].rows);
+    assert_memory_equal(digests[0].hash, digests[1].hash, sizeof digests[0].hash);
+}
+
+static void take_handles(struct store *store, struct sparse_gradient *rows)
+{
+    static float weights[KEY_SPACE * WIDTH];
+    assert_ok(ARRAY_RESERVE(&rows->handles, rows->keys.count, &error));
+    sparse_table_read_handles(store->tables[0], rows->keys.items, rows->keys.count, weights,
+                              &rows->handles);
+}
+
+/* Between a read and its update, other updates add rows and expire them, or the table is dropped.
+ */
+static void handles_change_no_result(void **state)
+{
+    struct schema schema = small_schema("adagrad");
+    schema.retention.ttl_steps = strcmp(*state, "expiry") == 0 ? 2 : 0;
+    struct store *stores[] = {whole_store(&schema), whole_store(&schema)};
+    struct random random = {5, 0};
+    struct gradient early = {0};
+    struct gradient late = {0};
+    for (int step = 0; step < 20; step++) {
+        random_gradient(&random, &late);
+        take_handles(stores[0], &late.tables[0]);
+        assert_int_equal(late.tables[0].handles.origin != 0, schema.retention.ttl_steps == 0);
+        random_gradient(&random, &early);
+        for (size_t i = 0; i < COUNT_OF(stores); i++) {
+            assert_ok(strcmp(*state, "recovery") != 0 || step % 3 ||
+                      store_drop_rows(stores[i], &error));
+            assert_ok(store_apply(stores[i], &early, gradient_mean(&early), NULL, &error));
+            assert_ok(store_apply(stores[i], &late, gradient_mean(&late), NULL, &error));
+        }
+        assert_same_digest(stores[0], stores[1]);
+    }
+    gradient_close(&early);
+    gradient_close(&late);
+    store_destroy(stores[0]);
+    store_destroy(stores[1]);
+}
+
 #define WITH(test, word)                       \
     {                                          \
 #test " " word, test, NULL, NULL, word \
@@ -278,6 +322,9 @@ int main(void)
         WITH(l2_and_the_schedule_follow_their_formulas, "touched"),
         cmocka_unit_test(rowwise_adagrad_keeps_one_mean_square_for_a_row),
         cmocka_unit_test(keys_that_collide_keep_their_own_rows),
+        WITH(handles_change_no_result, "growth"),
+        WITH(handles_change_no_result, "expiry"),
+        WITH(handles_change_no_result, "recovery"),
         cmocka_unit_test(reading_stores_nothing),
         cmocka_unit_test(rows_survive_growth),
         cmocka_unit_test(the_digest_ignores_sharding_and_sees_every_weight),

@@ -29,6 +29,7 @@ struct exchange {
     float *dense;          /* receives the dense weights, unless NULL */
     struct digest *digest; /* likewise */
     bool exact;            /* the pulls are not rounded, even with --precision bf16 */
+    struct pool *pool;     /* idle threads that a local client may use, or NULL */
 
     struct round_result result; /* set by a sync push */
     uint64_t version;           /* set to the first shard's store_version() at the pulls */

@@ -4,6 +4,21 @@
 
 #include <assert.h>
 
+struct reads {
+    struct store *store;
+    const struct row_pull *pulls;
+};
+
+static bool read_pull(void *context, size_t thread, size_t index, struct error *error)
+{
+    (void)thread;
+    (void)error;
+    const struct reads *reads = context;
+    const struct row_pull *pull = &reads->pulls[index];
+    sparse_table_read(reads->store->tables[pull->table], pull->keys, pull->count, pull->rows);
+    return true;
+}
+
 bool local_exchange(struct store *store, struct exchange *exchange, struct error *error)
 {
     const struct load *load = exchange->load;
@@ -17,14 +32,12 @@ bool local_exchange(struct store *store, struct exchange *exchange, struct error
     if (exchange->push_count > 0) {
         const struct push *push = exchange->pushes[0];
         struct scaling scaling = push->slices ? gradient_mean(&push->gradient) : push->scaling;
-        TRY(store_apply(store, &push->gradient, scaling, error));
+        TRY(store_apply(store, &push->gradient, scaling, exchange->pool, error));
         exchange->result = push_result(push);
     }
     exchange->version = store_version(store);
-    for (size_t i = 0; i < exchange->pulls.count; i++) {
-        const struct row_pull *pull = &exchange->pulls.items[i];
-        sparse_table_read(store->tables[pull->table], pull->keys, pull->count, pull->rows);
-    }
+    struct reads reads = {store, exchange->pulls.items};
+    TRY(pool_run(exchange->pool, read_pull, &reads, exchange->pulls.count, error));
     if (exchange->dense) {
         dense_table_read(store->dense, 0, store->dense_count, exchange->dense);
     }

@@ -2,11 +2,13 @@
  * If a stream breaks, that server's request is sent again on a new one; the server applies a push
  * once however often it arrives. */
 #include <poll.h>
+#include <string.h>
 
 #include "common/base/address.h"
 #include "common/base/random.h"
 #include "common/cluster/declaration.h"
 #include "common/cluster/pieces.h"
+#include "trainer/client/kept_keys.h"
 #include "trainer/client/reply_reader.h"
 #include "trainer/client/request_writer.h"
 
@@ -27,7 +29,8 @@ struct remote {
     uint64_t round;
     struct rpc_traffic metered;
     struct trainer_progress_message progress;
-    struct halves halves;
+    struct kept_keys kept;
+    struct kept_numbers numbers; /* of the exchange that is under way */
     bool declaring[SERVERS_MAX]; /* the next reply answers a declaration */
 };
 
@@ -61,15 +64,17 @@ static bool send_request(struct server_call *call, struct error *error)
         request.declaration = &remote->declaration.message;
         request.declaration->server_id = call->server.index;
         remote->declaring[server] = true;
+        memset(remote->kept.held[server], false, sizeof remote->kept.held[server]);
         TRY(rpc_client_send(remote->rpc, server, &request, error));
     }
     bool bf16 = remote->precision == PRECISION_BF16;
     struct request_head head = {remote->round, .piece_bytes = piece_bytes_for(remote->cluster),
                                 .pull_bf16 = bf16 && !call->exchange->exact};
     bool pushes_async = call->exchange->push_count > 0 && remote->cluster->mode != MODE_SYNC;
-    if (pushes_async && bf16) {
-        head.halves = &remote->halves;
-        TRY(ARRAY_RESERVE(head.halves, RPC_PIECE_BYTES / sizeof(uint16_t), error));
+    head.push_bf16 = pushes_async && bf16;
+    head.keep_pull = remote->numbers.pull;
+    if (remote->numbers.push && remote->kept.held[server][remote->numbers.push - 1]) {
+        head.kept_pull = remote->numbers.push;
     }
     if (pushes_async && server == 0 && remote->member) {
         head.progress = member_write_trainer_progress(remote->member, &remote->progress);
@@ -107,9 +112,12 @@ static bool read_reply(struct server_call *call, struct error *error)
             TRY(keep_waiting(call, error));
         } else if (remote->declaring[server]) {
             remote->declaring[server] = false;
-        } else if (!reply_reader_add(&reader, piece, error)) {
+        } else if (!reply_reader_add(&reader, piece, remote->rpc, error)) {
             return FAIL_WITHIN(error, "%s", name_of(call).text);
         } else if (!piece->more) {
+            if (remote->numbers.pull) {
+                remote->kept.held[server][remote->numbers.pull - 1] = piece->kept;
+            }
             return true;
         }
     }
@@ -145,8 +153,10 @@ static bool for_each_server(struct client *client, struct exchange *exchange,
 
 static bool send_requests(struct client *client, struct exchange *exchange, struct error *error)
 {
+    struct remote *remote = (struct remote *)client;
+    remote->numbers = kept_keys_choose(&remote->kept, remote->schema, exchange);
     bool ok = for_each_server(client, exchange, send_request, error);
-    rpc_client_flush(((struct remote *)client)->rpc);
+    rpc_client_flush(remote->rpc);
     return ok;
 }
 
@@ -163,6 +173,12 @@ static bool receive_replies(struct client *client, struct exchange *exchange, st
     client->meter->bytes_sent += traffic.bytes_sent - remote->metered.bytes_sent;
     client->meter->bytes_received += traffic.bytes_received - remote->metered.bytes_received;
     remote->metered = traffic;
+    if (ok && remote->numbers.pull) {
+        ok = kept_keys_store(&remote->kept, remote->numbers.pull, &exchange->pulls, error);
+    }
+    if (!ok) {
+        memset(remote->kept.held, false, sizeof remote->kept.held);
+    }
     return ok;
 }
 
@@ -176,7 +192,7 @@ static struct client *fork_remote(struct client *client, struct error *error)
 static void destroy(struct client *client)
 {
     rpc_client_destroy(((struct remote *)client)->rpc);
-    free(((struct remote *)client)->halves.items);
+    kept_keys_close(&((struct remote *)client)->kept);
     free(client);
 }
 

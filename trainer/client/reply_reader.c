@@ -18,20 +18,27 @@ static bool wants_rows(struct reply_reader *reader)
     return reader->rows_left > 0;
 }
 
-/* This and the next two fail if the reply does not match the request. */
-static bool take_values(struct reply_reader *reader, const Sounder__Reply *piece)
+static struct values values_in(const struct rpc_client *rpc, uint32_t floats, uint32_t halves)
 {
-    struct values dense = VALUES_OF(piece, dense);
-    struct values rows = VALUES_OF(piece, rows);
-    TRY(dense.count <= reader->dense.end - reader->dense.begin);
-    if (dense.count > 0) {
-        values_read(reader->exchange->dense + reader->dense.begin, dense, 0, dense.count);
+    bool bf16 = rpc_client_bulk(rpc, halves).left > 0;
+    return (struct values){rpc_client_bulk(rpc, bf16 ? halves : floats), bf16};
+}
+
+/* This and the next two fail if the reply does not match the request. */
+static bool take_values(struct reply_reader *reader, const struct rpc_client *rpc)
+{
+    struct values dense = values_in(rpc, REPLY_DENSE, REPLY_DENSE_BF16);
+    struct values rows = values_in(rpc, REPLY_ROWS, REPLY_ROWS_BF16);
+    size_t dense_count = values_left(&dense);
+    TRY(dense_count <= reader->dense.end - reader->dense.begin);
+    if (dense_count > 0) {
+        values_read(&dense, reader->exchange->dense + reader->dense.begin, dense_count);
     }
-    reader->dense.begin += dense.count;
-    for (size_t done = 0, taken; done < rows.count; done += taken) {
+    reader->dense.begin += dense_count;
+    while (values_left(&rows) > 0) {
         TRY(wants_rows(reader));
-        taken = MIN(rows.count - done, reader->rows_left);
-        values_read(reader->rows, rows, done, taken);
+        size_t taken = MIN(values_left(&rows), reader->rows_left);
+        values_read(&rows, reader->rows, taken);
         reader->rows += taken;
         reader->rows_left -= taken;
     }
@@ -82,9 +89,10 @@ static bool take_ending(struct reply_reader *reader, const Sounder__Reply *piece
     return !exchange->order || take_checkpoint_reply(exchange->checkpoint_reply, piece->receipt);
 }
 
-bool reply_reader_add(struct reply_reader *reader, const Sounder__Reply *piece, struct error *error)
+bool reply_reader_add(struct reply_reader *reader, const Sounder__Reply *piece,
+                      const struct rpc_client *rpc, struct error *error)
 {
-    if (!take_values(reader, piece) || (!piece->more && !take_ending(reader, piece))) {
+    if (!take_values(reader, rpc) || (!piece->more && !take_ending(reader, piece))) {
         return FAIL(error, STATUS_FAILED, "its reply does not match the request");
     }
     return true;

@@ -1,6 +1,7 @@
 /* Puts the pieces of one server's reply where the exchange wants them. */
 #pragma once
 
+#include "common/rpc/client.h"
 #include "common/store/shard.h"
 #include "trainer/client/client.h"
 
@@ -15,6 +16,7 @@ struct reply_reader {
     size_t rows_left;
 };
 
-/* Fails if the piece holds more, or the reply less, than was asked for. */
+/* `rpc` has just received the piece. Fails if the piece holds more, or the reply less, than was
+ * asked for. */
 bool reply_reader_add(struct reply_reader *reader, const Sounder__Reply *piece,
-                      struct error *error);
+                      const struct rpc_client *rpc, struct error *error);

@@ -3,6 +3,8 @@
 
 #include <assert.h>
 
+#include "common/cluster/values.h"
+
 enum {
     PIECE_PULLS_MAX = 64
 };
@@ -11,9 +13,10 @@ struct writer {
     struct rpc_client *rpc;
     struct shard server;
     const struct schema *schema;
-    struct halves *halves;
-    size_t piece_bytes;
+    struct request_head head;
     size_t bytes;
+    struct floats values[1 + TABLES_MAX]; /* borrowed runs, for Request.values */
+    size_t value_runs;
     Sounder__Request piece;
     Sounder__Push push;
     Sounder__Scaling scaling;
@@ -23,17 +26,31 @@ struct writer {
     Sounder__Pull *pull_list[PIECE_PULLS_MAX];
 };
 
+static bool fill_values(void *context, const struct rpc_bulk_field *fields, struct error *error)
+{
+    (void)error;
+    const struct writer *writer = context;
+    void *at = fields[0].bytes;
+    for (size_t i = 0; i < writer->value_runs; i++) {
+        at = values_write(at, writer->head.push_bf16, writer->values[i].items,
+                          writer->values[i].count);
+    }
+    return true;
+}
+
 static bool send_piece(struct writer *writer, struct error *error)
 {
-    bool ok = rpc_client_send(writer->rpc, writer->server.index, &writer->piece, error);
+    struct rpc_bulk bulk = {{{.number = REQUEST_VALUES}}, fill_values, writer};
+    for (size_t i = 0; i < writer->value_runs; i++) {
+        bulk.fields[0].length += writer->values[i].count * value_bytes(writer->head.push_bf16);
+    }
+    writer->piece.values_are_bf16 = writer->head.push_bf16;
+    bool ok = rpc_client_send_bulk(writer->rpc, writer->server.index, &writer->piece, &bulk, error);
     writer->bytes = 0;
+    writer->value_runs = 0;
     writer->piece.push = NULL;
     writer->piece.n_pulls = 0;
-    writer->push.n_dense = 0;
-    writer->push.dense_bf16.len = 0;
-    if (writer->halves) {
-        writer->halves->count = 0;
-    }
+    writer->push.dense_count = 0;
     writer->push.n_rows = 0;
     return ok;
 }
@@ -42,70 +59,53 @@ static bool send_piece(struct writer *writer, struct error *error)
 static bool make_room(struct writer *writer, struct range left, size_t item_bytes, size_t *taken,
                       struct error *error)
 {
-    bool full = writer->bytes + item_bytes > writer->piece_bytes ||
+    bool full = writer->bytes + item_bytes > writer->head.piece_bytes ||
                 writer->piece.n_pulls == PIECE_PULLS_MAX;
     if (full) {
         TRY(send_piece(writer, error));
     }
-    *taken = MIN(left.end - left.begin, (writer->piece_bytes - writer->bytes) / item_bytes);
+    *taken = MIN(left.end - left.begin, (writer->head.piece_bytes - writer->bytes) / item_bytes);
     assert(*taken > 0);
     writer->bytes += *taken * item_bytes;
     return true;
 }
 
-static size_t value_bytes(const struct writer *writer)
+static void add_values(struct writer *writer, float *values, size_t count)
 {
-    return writer->halves ? sizeof(uint16_t) : sizeof(float);
+    assert(writer->value_runs < COUNT_OF(writer->values));
+    writer->values[writer->value_runs++] = (struct floats){.items = values, .count = count};
+    writer->piece.push = &writer->push;
 }
 
 static bool write_dense(struct writer *writer, const struct floats *dense, struct error *error)
 {
     struct range left = shard_dense(writer->server, dense->count);
     for (size_t taken; left.begin < left.end; left.begin += taken) {
-        TRY(make_room(writer, left, value_bytes(writer), &taken, error));
-        writer->piece.push = &writer->push;
-        if (writer->halves) {
-            writer->push.dense_bf16 =
-                values_narrow(writer->halves, dense->items + left.begin, taken);
-        } else {
-            writer->push.dense = dense->items + left.begin;
-            writer->push.n_dense = taken;
-        }
+        TRY(make_room(writer, left, value_bytes(writer->head.push_bf16), &taken, error));
+        writer->push.dense_count = (uint32_t)taken;
+        add_values(writer, dense->items + left.begin, taken);
     }
     return true;
-}
-
-/* Fills in the piece's next Rows with a run of keys and their values. */
-static Sounder__Rows *describe_rows(struct writer *writer, size_t table, const uint64_t *keys,
-                                    const float *values, struct range run)
-{
-    size_t width = writer->schema->tables[table].width;
-    Sounder__Rows *rows = &writer->rows[writer->push.n_rows];
-    writer->row_list[writer->push.n_rows++] = rows;
-    sounder__rows__init(rows);
-    rows->table = (uint32_t)table;
-    rows->keys = (uint64_t *)keys + run.begin;
-    rows->n_keys = run.end - run.begin;
-    rows->values = (float *)values + run.begin * width;
-    rows->n_values = rows->n_keys * width;
-    return rows;
 }
 
 static bool write_rows(struct writer *writer, size_t table, const struct sparse_gradient *gradient,
                        struct error *error)
 {
     size_t width = writer->schema->tables[table].width;
+    size_t key_bytes = writer->head.kept_pull ? 0 : sizeof(uint64_t);
+    size_t row_bytes = key_bytes + width * value_bytes(writer->head.push_bf16);
     struct range left = shard_keys(writer->server, gradient->keys.items, gradient->keys.count);
     for (size_t taken; left.begin < left.end; left.begin += taken) {
-        TRY(make_room(writer, left, sizeof(uint64_t) + width * value_bytes(writer), &taken, error));
-        writer->piece.push = &writer->push;
-        Sounder__Rows *rows =
-            describe_rows(writer, table, gradient->keys.items, gradient->values.items,
-                          (struct range){left.begin, left.begin + taken});
-        if (writer->halves) {
-            rows->values_bf16 = values_narrow(writer->halves, rows->values, rows->n_values);
-            rows->n_values = 0;
-        }
+        TRY(make_room(writer, left, row_bytes, &taken, error));
+        Sounder__Rows *rows = &writer->rows[writer->push.n_rows];
+        writer->row_list[writer->push.n_rows++] = rows;
+        sounder__rows__init(rows);
+        rows->table = (uint32_t)table;
+        rows->count = (uint32_t)taken;
+        rows->kept_pull = writer->head.kept_pull;
+        rows->keys = gradient->keys.items + left.begin;
+        rows->n_keys = key_bytes ? taken : 0;
+        add_values(writer, gradient->values.items + left.begin * width, taken * width);
     }
     return true;
 }
@@ -168,9 +168,15 @@ static bool send_load(struct writer *writer, const struct load *load, struct err
         message.n_dense = end - begin;
     }
     struct range keys = shard_keys(writer->server, load->rows.keys, load->rows.count);
+    Sounder__Rows rows = SOUNDER__ROWS__INIT;
     if (keys.begin < keys.end) {
-        message.rows =
-            describe_rows(writer, load->rows.table, load->rows.keys, load->rows.rows, keys);
+        size_t width = writer->schema->tables[load->rows.table].width;
+        rows.table = (uint32_t)load->rows.table;
+        rows.keys = (uint64_t *)load->rows.keys + keys.begin;
+        rows.n_keys = keys.end - keys.begin;
+        rows.values = load->rows.rows + keys.begin * width;
+        rows.n_values = rows.n_keys * width;
+        message.rows = &rows;
     }
     writer->piece.load = &message;
     bool ok = send_piece(writer, error);
@@ -181,8 +187,7 @@ static bool send_load(struct writer *writer, const struct load *load, struct err
 bool request_write(struct rpc_client *rpc, struct shard server, const struct schema *schema,
                    struct request_head head, const struct exchange *exchange, struct error *error)
 {
-    struct writer writer = {rpc,         server,           schema,
-                            head.halves, head.piece_bytes, .piece = SOUNDER__REQUEST__INIT};
+    struct writer writer = {rpc, server, schema, head, .piece = SOUNDER__REQUEST__INIT};
     if (exchange->order) {
         writer.piece.order = (Sounder__Order *)exchange->order;
         return send_piece(&writer, error);
@@ -202,6 +207,7 @@ bool request_write(struct rpc_client *rpc, struct shard server, const struct sch
     writer.piece.round = head.round;
     writer.piece.tally = head.progress;
     writer.piece.pull_bf16 = head.pull_bf16;
+    writer.piece.keep_pull = head.keep_pull;
     writer.piece.pull_dense = exchange->dense != NULL;
     writer.piece.digest = exchange->digest != NULL;
     return send_piece(&writer, error);

@@ -1,7 +1,6 @@
 /* Sends one server its part of an exchange, in pieces. */
 #pragma once
 
-#include "common/cluster/values.h"
 #include "common/rpc/client.h"
 #include "common/store/shard.h"
 #include "trainer/client/client.h"
@@ -11,7 +10,9 @@ struct request_head {
     Sounder__Tally *progress; /* or NULL */
     size_t piece_bytes;
     bool pull_bf16;
-    struct halves *halves; /* NULL unless pushes go in bf16; it has room for a piece */
+    bool push_bf16;
+    uint32_t keep_pull; /* as in the protocol, or 0 */
+    uint32_t kept_pull; /* likewise, for every table of the one push */
 };
 
 bool request_write(struct rpc_client *rpc, struct shard server, const struct schema *schema,

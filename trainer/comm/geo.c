@@ -195,7 +195,7 @@ static bool apply(struct geo *geo, struct push *push, struct error *error)
     TRY(fetch_touched(geo, error));
     struct scaling scaling = push->scaling;
     scaling.batches *= geo->pace.steps;
-    TRY(store_apply(geo->store, &push->gradient, scaling, error));
+    TRY(store_apply(geo->store, &push->gradient, scaling, NULL, error));
     return !due || end_interval(geo, error);
 }
 

@@ -151,6 +151,8 @@ static bool open_sync(struct sync *sync, struct error *error)
     sync->loader =
         data_loader_create(&plan, threads, slices, job_control_deadline(&session->control), error);
     sync->pool = pool_create(threads, error);
+    sync->step.adder.pool = sync->pool;
+    sync->step.exchange.pool = sync->pool;
     sync->passes = allocate(threads, sizeof(struct pass), error);
     sync->batches = allocate(slices, sizeof(struct batch *), error);
     sync->step.exchange.dense =

@@ -7,7 +7,8 @@ bool sync_step_init(struct sync_step *step, struct session *session, struct erro
     size_t count = session->setup.slices.end - session->setup.slices.begin;
     *step = (struct sync_step){.session = session,
                                .pushes = allocate(count, sizeof(struct push), error),
-                               .sums = allocate(count, sizeof(struct push *), error)};
+                               .sums = allocate(count, sizeof(struct push *), error),
+                               .adder.shard = {0, 1}};
     step->slice_count = step->pushes ? count : 0;
     step->exchange.pushes = step->sums;
     return step->pushes && step->sums;
@@ -18,7 +19,7 @@ void sync_step_close(struct sync_step *step)
     for (size_t i = 0; i < step->slice_count; i++) {
         gradient_close(&step->pushes[i].gradient);
     }
-    gradient_close(&step->scratch);
+    tree_adder_close(&step->adder);
     free(step->pushes);
     free(step->sums);
     free(step->exchange.pulls.items);
@@ -35,7 +36,7 @@ bool sync_step_sum(struct sync_step *step, bool end_of_epoch, struct error *erro
     }
     step->exchange.push_count = step->slice_count;
     TRY(slice_tree_sum(step->sums, &step->exchange.push_count, (uint32_t)setup->job->cluster.slices,
-                       &step->scratch, &setup->model.schema, error));
+                       &step->adder, &setup->model.schema, error));
     for (size_t i = 0; i < step->exchange.push_count; i++) {
         TRY(gradient_check(&step->sums[i]->gradient, step->session->log.position.steps + 1, error));
     }

@@ -9,7 +9,7 @@ struct sync_step {
     size_t slice_count;
     struct push *pushes; /* the caller sets each one's gradient and bad lines */
     struct push **sums;
-    struct gradient scratch;
+    struct tree_adder adder;  /* the caller may lend it a pool */
     struct exchange exchange; /* and its pulls */
 };
 

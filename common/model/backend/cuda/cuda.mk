@@ -14,7 +14,7 @@ PLUGIN_SOURCES := $(CUDA_SOURCES) $(addprefix common/base/,array.c error.c text.
 AGREEMENT_SOURCES := $(wildcard tests/gpu/*.c) \
 	$(filter-out $(addprefix %/,own_model.c pulls.c),$(wildcard common/model/*.c)) \
 	$(addprefix common/,model/backend/cpu.c data/batch.c data/dedup.c) \
-	$(addprefix common/store/,gradient.c optimizer.c schema.c) $(filter common/simd/%,$(COMMON))
+	$(addprefix common/store/,gradient.c optimizer.c schema.c shard.c) $(filter common/simd/%,$(COMMON))
 
 BARE_C = $(CC) $(LANGUAGE) $(CFLAGS) $(SANITIZER) $(FILE_FLAGS) $(WARNINGS) -fPIC -fvisibility=hidden -MMD -MP
 bare = $(patsubst %,$(BUILD)/$(1)/%.o,$(basename $(2)))
