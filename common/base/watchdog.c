@@ -24,6 +24,7 @@ enum {
 };
 
 static atomic_uint_fast64_t first_signal_ms;
+static atomic_int stop_status;
 static atomic_int insisted_status;
 static atomic_int final_status = RUNNING;
 
@@ -46,10 +47,16 @@ void watchdog_note_signal(int signal_number)
 {
     uint64_t now_ms = (uint64_t)(clock_seconds() * 1000); /* clock_ms() takes a lock */
     uint_fast64_t first_ms = 0;
+    atomic_store(&stop_status, EXIT_SIGNAL_BASE + signal_number);
     if (!atomic_compare_exchange_strong(&first_signal_ms, &first_ms, now_ms) &&
         now_ms >= first_ms + ECHO_MS) {
         atomic_store(&insisted_status, EXIT_SIGNAL_BASE + signal_number);
     }
+}
+
+int watchdog_stop_status(void)
+{
+    return atomic_load(&stop_status);
 }
 
 bool watchdog_user_insists(void)

@@ -18,6 +18,9 @@ bool watchdog_start(uint64_t timeout_ms, bool has_peers, struct error *error);
 /* For the handler of a stop signal. */
 void watchdog_note_signal(int signal_number);
 
+/* The exit status for the latest stop signal, or 0 if none has come. */
+int watchdog_stop_status(void);
+
 /* Whether a stop signal has come so long after the first that the user means "now". Ctrl-C reaches
  * a child of sounder run twice at once. */
 bool watchdog_user_insists(void);

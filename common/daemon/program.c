@@ -93,7 +93,9 @@ static int run_program(const struct program *program, struct options *options)
     while (status >= EXIT_START_OVER) {
         status = program->run(options);
         watchdog_resume();
-        if (status >= EXIT_START_OVER) {
+        if (status >= EXIT_START_OVER && watchdog_stop_status()) {
+            status = watchdog_stop_status();
+        } else if (status >= EXIT_START_OVER) {
             job->cluster.recoveries = (uint64_t)(status - EXIT_START_OVER) + 1;
         }
     }

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from disk import Disk
-from harness import ENDLESS, Cluster, is_alive, wait_until
+from harness import DEADLINE_S, ENDLESS, Cluster, is_alive, wait_until
 from saved import logged_steps, outcome, undisturbed
 
 MEMBERS = ["pserver 0", "pserver 1", "trainer 0", "trainer 1"]
@@ -172,6 +172,18 @@ def test_a_stop_does_not_wait_for_the_dead(shop, job, victim):
     for name in set(MEMBERS) - {victim}:
         cluster.members[name].signal(signal.SIGTERM)
     cluster.expect(128 + signal.SIGTERM, but=victim)
+
+
+@pytest.mark.parametrize("name", ["trainer 0", "pserver 1"])
+def test_a_stop_holds_when_it_comes_as_the_job_starts_over(shop, job, name):
+    cluster = Cluster(shop, *job, *LONG, *SAVING, trainers=1).start_rest().await_training()
+    cluster.members["pserver 0"].kill()
+    cluster.start("pserver 0")
+    member = cluster.members[name]
+    member.await_log("starts over")
+    cluster.members["pserver 0"].signal(signal.SIGTERM)
+    member.signal(signal.SIGTERM)
+    assert member.popen.wait(DEADLINE_S) in (128 + signal.SIGTERM, -signal.SIGTERM)
 
 
 def test_a_slow_save_leaves_the_coordinator_its_threads(shop, job):
