@@ -12,7 +12,7 @@ export PYTHON
 # ---- Flags ----
 
 # pkg-config is asked on first use, so that `make deps demo` sees what `deps` has just installed.
-LIBRARIES := grpc libprotobuf-c libuv zlib libisal libzstd jansson libutf8proc libcrypto libsystemd libmicrohttpd
+LIBRARIES := grpc libprotobuf-c libuv zlib libisal libzstd jansson yaml-0.1 libutf8proc libcrypto libsystemd libmicrohttpd
 library_cflags = $(eval library_cflags := $$(patsubst -I%,-isystem %,$$(shell \
 	pkg-config --cflags-only-I $(LIBRARIES) openblas)))$(library_cflags)
 library_libs = $(eval library_libs := $$(shell pkg-config --libs $(LIBRARIES)))$(library_libs)

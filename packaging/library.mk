@@ -5,7 +5,7 @@ SONAME_VERSION := 1
 LIBRARY_FILES := $(foreach name,$(LIBRARY_NAMES),$(addprefix lib/lib$(name),.a .so .so.$(SONAME_VERSION)))
 
 # What each needs, by pkg-config's names.
-sounder-score_NEEDS := jansson libutf8proc libisal libzstd
+sounder-score_NEEDS := jansson yaml-0.1 libutf8proc libisal libzstd
 sounder_NEEDS := $(sounder-score_NEEDS) grpc gpr libprotobuf-c libcrypto
 
 all: $(LIBRARY_FILES:%=$(BUILD)/%)

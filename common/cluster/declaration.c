@@ -116,7 +116,8 @@ bool declaration_to_schema(const Sounder__Declaration *message, struct schema *s
     TRY(read_rule(message->sparse_rule, &schema->sparse_rule, error));
     for (size_t i = 0; i < message->n_tables; i++) {
         const Sounder__Table *table = message->tables[i];
-        schema->tables[i] = (struct table_spec){"", table->width, {table->center, table->radius}};
+        schema->tables[i] = (struct table_spec){.width = table->width,
+                                                .initializer = {table->center, table->radius}};
         TRY(read_name(table->name, schema->tables[i].name, error));
     }
     for (size_t i = 0; i < message->n_tensors; i++) {

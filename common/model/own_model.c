@@ -68,7 +68,7 @@ bool own_model_parse(struct schema *schema, const char *text, struct error *erro
     for (size_t t = 0; fits && t < json_array_size(tables); t++) {
         struct tensor_spec spec = read_spec(json_array_get(tables, t));
         schema->tables[schema->table_count++] =
-            (struct table_spec){"", spec.columns, spec.initializer};
+            (struct table_spec){.width = spec.columns, .initializer = spec.initializer};
         memcpy(schema->tables[t].name, spec.name, sizeof spec.name);
     }
     for (size_t i = 0; fits && i < json_array_size(tensors); i++) {

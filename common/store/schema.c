@@ -6,6 +6,24 @@
 
 #include "common/base/array.h"
 
+bool schema_add_table(struct schema *schema, struct table_spec table, struct error *error)
+{
+    if (schema->table_count == TABLES_MAX) {
+        return FAIL(error, STATUS_TOO_LARGE, "the limit is %d tables", TABLES_MAX);
+    }
+    schema->tables[schema->table_count++] = table;
+    return true;
+}
+
+bool schema_add_tensor(struct schema *schema, struct tensor_spec tensor, struct error *error)
+{
+    if (schema->tensor_count == TENSORS_MAX) {
+        return FAIL(error, STATUS_TOO_LARGE, "the limit is %d tensors", TENSORS_MAX);
+    }
+    schema->tensors[schema->tensor_count++] = tensor;
+    return true;
+}
+
 size_t tensor_size(const struct tensor_spec *tensor)
 {
     return tensor->rows * MAX(tensor->columns, 1);

@@ -33,6 +33,8 @@ struct table_spec {
     char name[NAME_BYTES];
     size_t width;
     struct initializer initializer;
+    struct update_rule rule; /* with no optimizer, the schema's `sparse_rule` holds */
+    bool frozen;             /* it gets no gradients, and keeps no optimizer's state */
 };
 
 /* A matrix of rows x columns; with no columns, a vector of `rows` values. */
@@ -65,6 +67,10 @@ struct schema {
     struct tensor_spec tensors[TENSORS_MAX]; /* end to end, they make the dense block */
     size_t tensor_count;
 };
+
+/* These fail past the limits. */
+bool schema_add_table(struct schema *schema, struct table_spec table, struct error *error);
+bool schema_add_tensor(struct schema *schema, struct tensor_spec tensor, struct error *error);
 
 size_t tensor_size(const struct tensor_spec *tensor);
 size_t schema_dense_count(const struct schema *schema);

@@ -16,7 +16,7 @@ static inline struct schema small_schema(const char *optimizer)
                            .dense_rule = {optimizer_find(optimizer), .lr = 0.1},
                            .sparse_rule = {optimizer_find(optimizer), .lr = 0.1},
                            .batches_per_step = 1,
-                           .tables = {{"rows", WIDTH, {0, 0.5F}}},
+                           .tables = {{"rows", WIDTH, .initializer = {0, 0.5F}}},
                            .table_count = 1,
                            .tensors = {{"a", 100, 150, {0, 1}, TENSOR_WEIGHT},
                                        {"b", DENSE - 15000, 0, {2, 0}, TENSOR_BIAS}},

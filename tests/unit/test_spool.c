@@ -17,7 +17,7 @@ static struct schema schema_for(uint64_t seed)
 {
     struct schema schema = small_schema(seed % 2 ? "adam" : "sgd");
     schema.tensors[0].columns = 6000;
-    schema.tables[1] = (struct table_spec){"wide", 16, {0, 1}};
+    schema.tables[1] = (struct table_spec){"wide", 16, .initializer = {0, 1}};
     schema.table_count = 2;
     schema.sparse_rule.all_rows = seed % 3 == 0;
     schema.sparse_rule.l2 = 0.01;

@@ -122,7 +122,7 @@ TEST(rowwise_adagrad_keeps_one_mean_square_for_a_row)
 {
     struct schema schema = small_schema("sgd");
     schema.sparse_rule = (struct update_rule){optimizer_find("rowwise-adagrad"), .lr = 0.5};
-    schema.tables[0] = (struct table_spec){"rows", 2, {1, 0}};
+    schema.tables[0] = (struct table_spec){"rows", 2, .initializer = {1, 0}};
     schema.tensor_count = 0;
     struct store *store = whole_store(&schema);
     assert_int_equal(sparse_table_row_values(store->tables[0]), 3);
@@ -146,7 +146,7 @@ TEST(keys_that_collide_keep_their_own_rows)
         COUNT = 300
     };
     struct schema schema = small_schema("sgd");
-    schema.tables[0] = (struct table_spec){"rows", 1, {-1, 0}};
+    schema.tables[0] = (struct table_spec){"rows", 1, .initializer = {-1, 0}};
     struct store *store = whole_store(&schema);
     uint64_t keys[COUNT + 1];
     float values[COUNT + 1];
@@ -181,7 +181,7 @@ TEST(rows_survive_growth)
         COUNT = 200000
     };
     struct schema schema = small_schema("sgd");
-    schema.tables[0] = (struct table_spec){"rows", 1, {0, 0}};
+    schema.tables[0] = (struct table_spec){"rows", 1, .initializer = {0, 0}};
     struct store *store = whole_store(&schema);
     struct step step = {simd->sgd, .update = {.gradient_scale = 1, .rate = -1, .keep = 1}};
     for (uint64_t id = 0; id < 2 * COUNT; id++) {

@@ -23,6 +23,7 @@ void feature_schema_close(struct feature_schema *features)
     free(features->columns.items);
     free(features->lookup);
     strings_close(&features->names);
+    inputs_close(&features->inputs);
     *features = (struct feature_schema){0};
 }
 

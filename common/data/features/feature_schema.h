@@ -5,7 +5,7 @@
 
 #include "common/base/text.h"
 #include "common/data/batch.h"
-#include "common/settings/data.h"
+#include "common/data/features/input.h"
 
 enum {
     COLUMNS_MAX = 4096,
@@ -61,6 +61,7 @@ struct feature_schema {
     struct strings names;  /* of the columns of a file that has no header */
     double negative_share; /* of all negatives, in what the model was trained on */
     uint64_t changes;      /* how often columns have been added or dropped */
+    struct inputs inputs;  /* a model file's; otherwise empty, and the columns' roles decide */
 
     /* How to read a file, where that cannot be told from it. They are not saved. */
     char separator;
