@@ -39,13 +39,14 @@ $(BUILD)/lib/lib%.so.$(SONAME_VERSION): $(BUILD)/objects/lib%.o
 $(BUILD)/lib/lib%.so: $(BUILD)/lib/lib%.so.$(SONAME_VERSION)
 	@ln -sf $(<F) $@
 
-# The examples, and the test and the benchmark of the scorer, see only sounder.h and a static library.
+# The examples, and the libraries' own test and benchmarks, see only sounder.h and a static library.
 EXAMPLES := $(BUILD)/examples/factorisation/factorise $(BUILD)/examples/serving/score
 SCORING_PROGRAMS := $(BUILD)/tests/system/score_under_load $(BUILD)/tests/bench/scoring
-$(filter %/factorise,$(EXAMPLES)): $(BUILD)/lib/libsounder.a
+TRAINING_PROGRAMS := $(BUILD)/tests/bench/many_tables
+$(filter %/factorise,$(EXAMPLES)) $(TRAINING_PROGRAMS): $(BUILD)/lib/libsounder.a
 $(filter %/score,$(EXAMPLES)) $(SCORING_PROGRAMS): $(BUILD)/lib/libsounder-score.a
 $(BUILD)/lint/examples/%.tidy: FILE_FLAGS := -Icommon/api
 
-$(EXAMPLES) $(SCORING_PROGRAMS): $(BUILD)/%: %.c
+$(EXAMPLES) $(SCORING_PROGRAMS) $(TRAINING_PROGRAMS): $(BUILD)/%: %.c
 	@mkdir -p $(@D)
 	@$(LINK) $(LANGUAGE) -Icommon/api $(WARNINGS)

@@ -238,7 +238,10 @@ static bool declare(struct caller *caller, const Sounder__Request *piece, struct
     struct parameter_service *service = caller->service;
     struct schema schema;
     TRY(check_addressee(service->cluster, piece->declaration, error));
-    TRY(declaration_to_schema(piece->declaration, &schema, error));
+    if (!declaration_to_schema(piece->declaration, &schema, error)) {
+        schema_close(&schema);
+        return false;
+    }
     pthread_mutex_lock(&service->lock);
     caller->declared = check_generation(service, piece->declaration->generation, error) &&
                        follow_assignment(caller, piece->declaration, error) &&
@@ -249,6 +252,7 @@ static bool declare(struct caller *caller, const Sounder__Request *piece, struct
         caller->declared = caller->sequence != NULL;
     }
     pthread_mutex_unlock(&service->lock);
+    schema_close(&schema);
     return caller->declared && acknowledge(caller, error);
 }
 

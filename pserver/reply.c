@@ -59,7 +59,8 @@ static bool read_rows(const struct piece *piece, size_t table, size_t count, flo
                       struct error *error)
 {
     struct reply *reply = piece->reply;
-    struct kept_pull *kept = reply->request->keeps ? &reply->request->keeps[table] : NULL;
+    bool keeps = reply->request->keeps && !piece->store->schema.tables[table].frozen;
+    struct kept_pull *kept = keeps ? &reply->request->keeps[table] : NULL;
     uint64_t own_keys[KEYS_AT_ONCE];
     uint64_t *keys = own_keys;
     if (kept) {

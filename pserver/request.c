@@ -108,17 +108,6 @@ static bool append_values(struct floats *array, struct spool *spool, struct valu
     return true;
 }
 
-/* NULL if the push has no key of that table yet. */
-static const uint64_t *last_key(const struct push *push, size_t table)
-{
-    if (push->spooled) {
-        const struct spooled_rows *rows = &push->spooled->tables[table];
-        return rows->keys.bytes > 0 ? &rows->last_key : NULL;
-    }
-    const struct keys *keys = &push->gradient.tables[table].keys;
-    return keys->count > 0 ? &keys->items[keys->count - 1] : NULL;
-}
-
 static bool keys_ascend(const uint64_t *before, const uint64_t *keys, size_t count)
 {
     for (size_t i = 1; i < count; i++) {
@@ -131,12 +120,14 @@ static bool keys_ascend(const uint64_t *before, const uint64_t *keys, size_t cou
 
 /* Points `keys` at the kept ones that `rows` stands for, and adds their handles to the push. */
 static bool take_kept_keys(const struct request *request, const Sounder__Rows *rows,
-                           struct sparse_gradient *table, struct keys *keys, struct error *error)
+                           struct push *push, struct keys *keys, struct error *error)
 {
-    size_t first = table->keys.count;
-    const struct kept_pull *kept = rows->kept_pull <= REQUEST_KEPT_PULLS
-                                       ? &request->kept[rows->kept_pull - 1][rows->table]
-                                       : NULL;
+    struct sparse_gradient *table = push->spooled ? NULL : &push->gradient.tables[rows->table];
+    size_t first = table ? table->keys.count : 0;
+    const struct kept_pulls *pulls =
+        rows->kept_pull <= REQUEST_KEPT_PULLS ? &request->kept[rows->kept_pull - 1] : NULL;
+    const struct kept_pull *kept =
+        table && pulls && rows->table < pulls->count ? &pulls->items[rows->table] : NULL;
     if (!kept || rows->n_keys > 0 || rows->count == 0 || first + rows->count > kept->keys.count) {
         return FAIL(error, STATUS_INVALID,
                     "kept_pull %u comes with keys, or this stream has no such keys of table %u",
@@ -148,34 +139,55 @@ static bool take_kept_keys(const struct request *request, const Sounder__Rows *r
     return ARRAY_APPEND(&table->handles, kept->handles.items + first, rows->count, error);
 }
 
+/* Finds the values of `keys`, and checks that those ascend from `before`, unless that is NULL. */
+static bool find_rows(const Sounder__Rows *rows, struct keys keys, const uint64_t *before,
+                      const struct store *store, struct values *bulk, struct values *values,
+                      struct error *error)
+{
+    const struct table_spec *spec = &store->schema.tables[rows->table];
+    struct value_fields fields = {rows->values, rows->n_values, rows->values_bf16,
+                                  rows->count * spec->width};
+    TRY(check_keys(store, rows->keys, rows->n_keys, error));
+    TRY(find_values(fields, bulk, spec->name, values, error));
+    if (values_left(values) != keys.count * spec->width) {
+        return FAIL(error, STATUS_INVALID, "%zu keys of %s come with %zu values, not %zu each",
+                    keys.count, spec->name, values_left(values), spec->width);
+    }
+    if (!keys_ascend(before, keys.items, keys.count)) {
+        return FAIL(error, STATUS_INVALID, "the keys of %s are not strictly ascending", spec->name);
+    }
+    return true;
+}
+
+/* NULL if the push has no key of that table yet. */
+static const uint64_t *last_key(const struct push *push, size_t table)
+{
+    if (push->spooled) {
+        const struct spooled_rows *rows = &push->spooled->tables[table];
+        return rows->runs.count > 0 ? &rows->last_key : NULL;
+    }
+    const struct keys *keys = &push->gradient.tables[table].keys;
+    return keys->count > 0 ? &keys->items[keys->count - 1] : NULL;
+}
+
 static bool add_rows(struct request *request, struct push *push, const Sounder__Rows *rows,
                      struct values *bulk, const struct store *store, struct error *error)
 {
     TRY(check_table(store, rows->table, error));
-    TRY(check_keys(store, rows->keys, rows->n_keys, error));
+    TRY(store_check_trainable(store, rows->table, MAX(rows->n_keys, rows->count), error));
     const struct table_spec *spec = &store->schema.tables[rows->table];
-    struct sparse_gradient *table = &push->gradient.tables[rows->table];
     struct keys keys = {.items = rows->keys, .count = rows->n_keys};
     if (rows->kept_pull) {
-        TRY(take_kept_keys(request, rows, table, &keys, error));
+        TRY(take_kept_keys(request, rows, push, &keys, error));
     }
     TRY(count_rows(&request->bytes, keys.count, spec->width, error));
-    struct value_fields fields = {rows->values, rows->n_values, rows->values_bf16,
-                                  rows->count * spec->width};
     struct values values;
-    TRY(find_values(fields, bulk, spec->name, &values, error));
-    if (values_left(&values) != keys.count * spec->width) {
-        return FAIL(error, STATUS_INVALID, "%zu keys of %s come with %zu values, not %zu each",
-                    keys.count, spec->name, values_left(&values), spec->width);
-    }
-    if (!keys_ascend(last_key(push, rows->table), keys.items, keys.count)) {
-        return FAIL(error, STATUS_INVALID, "the keys of %s are not strictly ascending", spec->name);
-    }
+    TRY(find_rows(rows, keys, last_key(push, rows->table), store, bulk, &values, error));
     if (push->spooled) {
-        struct spooled_rows *spooled = &push->spooled->tables[rows->table];
-        TRY(spooled_rows_add_keys(spooled, keys.items, keys.count, error));
-        return append_values(NULL, &spooled->values, values, spec->name, error);
+        TRY(spooled_gradient_add_keys(push->spooled, rows->table, keys.items, keys.count, error));
+        return append_values(NULL, &push->spooled->rows, values, spec->name, error);
     }
+    struct sparse_gradient *table = &push->gradient.tables[rows->table];
     TRY(ARRAY_APPEND(&table->keys, keys.items, keys.count, error));
     return append_values(&table->values, NULL, values, spec->name, error);
 }
@@ -203,7 +215,7 @@ static bool read_scaling(const Sounder__Push *part, struct scaling *scaling, str
 }
 
 /* The push that `part` goes on with, or a new one. */
-static struct push *push_for(struct request *request, const Sounder__Push *part,
+static struct push *push_for(struct request *request, const Sounder__Push *part, size_t table_count,
                              struct error *error)
 {
     struct push *last = request->push_count ? &request->pushes[request->push_count - 1] : NULL;
@@ -224,10 +236,13 @@ static struct push *push_for(struct request *request, const Sounder__Push *part,
     }
     struct push *push = &request->pushes[request->push_count++];
     if (!push->spooled && spool_pool_is_limited(request->pool)) {
-        push->spooled = spooled_gradient_create(request->pool, error);
+        push->spooled = spooled_gradient_create(request->pool, table_count, error);
         if (!push->spooled) {
             return NULL;
         }
+    }
+    if (!push->spooled && !gradient_size_tables(&push->gradient, table_count, error)) {
+        return NULL;
     }
     spooled_gradient_clear(push->spooled);
     gradient_clear(&push->gradient);
@@ -244,7 +259,7 @@ static struct push *push_for(struct request *request, const Sounder__Push *part,
 static bool add_push(struct request *request, const Sounder__Push *part, struct values *bulk,
                      const struct store *store, struct error *error)
 {
-    struct push *push = push_for(request, part, error);
+    struct push *push = push_for(request, part, store->schema.table_count, error);
     TRY(push);
     struct gradient *gradient = &push->gradient;
     struct value_fields fields = {part->dense, part->n_dense, part->dense_bf16, part->dense_count};
@@ -301,17 +316,25 @@ void request_init(struct request *request, struct spool_pool *pool)
     *request = (struct request){.pool = pool, .pulled_keys.pool = pool};
 }
 
-static bool choose_kept_pull(struct request *request, uint32_t number, struct error *error)
+static bool choose_kept_pull(struct request *request, uint32_t number, size_t table_count,
+                             struct error *error)
 {
     if (number > REQUEST_KEPT_PULLS) {
         return FAIL(error, STATUS_INVALID, "keep_pull is above %d", REQUEST_KEPT_PULLS);
     }
-    bool keeps = number && !request->partial && !spool_pool_is_limited(request->pool);
-    request->keeps = keeps ? request->kept[number - 1] : NULL;
-    for (size_t t = 0; keeps && t < TABLES_MAX; t++) {
-        request->keeps[t].keys.count = 0;
-        request->keeps[t].handles.count = 0;
+    request->keeps = NULL;
+    if (number == 0 || request->partial || spool_pool_is_limited(request->pool)) {
+        return true;
     }
+    struct kept_pulls *kept = &request->kept[number - 1];
+    while (kept->count < table_count) {
+        TRY(ARRAY_PUSH(kept, (struct kept_pull){0}, error));
+    }
+    for (size_t t = 0; t < table_count; t++) {
+        kept->items[t].keys.count = 0;
+        kept->items[t].handles.count = 0;
+    }
+    request->keeps = kept->items;
     return true;
 }
 
@@ -336,7 +359,7 @@ bool request_add(struct request *request, const Sounder__Request *piece, struct 
     if (bulk.bytes.left > 0) {
         return FAIL(error, STATUS_INVALID, "Request.values holds more than the push counts");
     }
-    TRY(choose_kept_pull(request, piece->keep_pull, error));
+    TRY(choose_kept_pull(request, piece->keep_pull, store->schema.table_count, error));
     for (size_t i = 0; i < piece->n_pulls; i++) {
         TRY(add_pull(request, piece->pulls[i], store, error));
     }
@@ -357,13 +380,32 @@ void request_close(struct request *request)
         spooled_gradient_destroy(request->pushes[i].spooled);
     }
     for (size_t i = 0; i < REQUEST_KEPT_PULLS; i++) {
-        for (size_t t = 0; t < TABLES_MAX; t++) {
-            free(request->kept[i][t].keys.items);
-            free(request->kept[i][t].handles.items);
+        struct kept_pulls *kept = &request->kept[i];
+        for (size_t t = 0; t < kept->count; t++) {
+            free(kept->items[t].keys.items);
+            free(kept->items[t].handles.items);
         }
+        free(kept->items);
     }
     free(request->pulls.items);
     spool_close(&request->pulled_keys);
+}
+
+/* `checked` is scratch memory. */
+static bool load_rows(const Sounder__Rows *rows, struct store *store, struct floats *checked,
+                      struct error *error)
+{
+    TRY(check_table(store, rows->table, error));
+    if (rows->kept_pull) {
+        return FAIL(error, STATUS_INVALID, "a load has no kept_pull");
+    }
+    struct keys keys = {.items = rows->keys, .count = rows->n_keys};
+    struct values values;
+    TRY(find_rows(rows, keys, NULL, store, &(struct values){0}, &values, error));
+    checked->count = 0;
+    TRY(append_values(checked, NULL, values, store->schema.tables[rows->table].name, error));
+    return sparse_table_write(store->tables[rows->table], keys.items, keys.count, checked->items,
+                              error);
 }
 
 bool request_load(const Sounder__Load *load, struct store *store, struct error *error)
@@ -376,19 +418,15 @@ bool request_load(const Sounder__Load *load, struct store *store, struct error *
         return FAIL(error, STATUS_INVALID, "the load goes past this pserver's %zu dense weights",
                     store->dense_count);
     }
-    struct request alone = {0};
-    struct push checked = {0};
-    const Sounder__Rows *rows = load->rows;
+    struct floats checked = {0};
     struct values dense = {rpc_reader_of(load->dense, load->n_dense * sizeof(float)), false};
-    bool ok = append_values(&checked.gradient.dense, NULL, dense, "the dense weights", error);
-    if (ok && rows) {
-        ok = add_rows(&alone, &checked, rows, &(struct values){0}, store, error) &&
-             sparse_table_write(store->tables[rows->table], rows->keys, rows->n_keys,
-                                checked.gradient.tables[rows->table].values.items, error);
+    bool ok = append_values(&checked, NULL, dense, "the dense weights", error);
+    if (ok && load->rows) {
+        ok = load_rows(load->rows, store, &checked, error);
     }
     if (ok) {
         dense_table_write(store->dense, load->first_dense, load->n_dense, load->dense);
     }
-    gradient_close(&checked.gradient);
+    free(checked.items);
     return ok;
 }

@@ -22,6 +22,9 @@ struct kept_pull {
     struct row_handles handles;
 };
 
+/* By table. It is empty until the stream first keeps a pull under its number. */
+struct kept_pulls ARRAY_OF(struct kept_pull);
+
 /* Without a memory limit, its pushes keep their memory from one request to the next. */
 struct request {
     struct spool_pool *pool;
@@ -35,7 +38,7 @@ struct request {
     bool pull_dense;
     bool pull_bf16;
     bool digest;
-    struct kept_pull kept[REQUEST_KEPT_PULLS][TABLES_MAX];
+    struct kept_pulls kept[REQUEST_KEPT_PULLS];
     struct kept_pull *keeps; /* the tables that the reply is to fill in, or NULL */
 };
 

@@ -9,16 +9,15 @@ enum {
 
 _Static_assert(SLICES_MAX <= 1 << (SUM_DEPTH_MAX - 2), "the stack of a sum is deep enough");
 
-struct spooled_gradient *spooled_gradient_create(struct spool_pool *pool, struct error *error)
+struct spooled_gradient *spooled_gradient_create(struct spool_pool *pool, size_t table_count,
+                                                 struct error *error)
 {
-    struct spooled_gradient *gradient = allocate(1, sizeof *gradient, error);
-    if (!gradient) {
-        return NULL;
-    }
-    gradient->dense.pool = pool;
-    for (size_t t = 0; t < TABLES_MAX; t++) {
-        gradient->tables[t].keys.pool = pool;
-        gradient->tables[t].values.pool = pool;
+    struct spooled_gradient *gradient =
+        allocate(1, sizeof *gradient + table_count * sizeof(struct spooled_rows), error);
+    if (gradient) {
+        gradient->dense.pool = pool;
+        gradient->rows.pool = pool;
+        gradient->table_count = table_count;
     }
     return gradient;
 }
@@ -29,13 +28,13 @@ void spooled_gradient_clear(struct spooled_gradient *gradient)
         return;
     }
     spool_truncate(&gradient->dense, 0);
-    for (size_t t = 0; t < TABLES_MAX; t++) {
+    spool_truncate(&gradient->rows, 0);
+    for (size_t t = 0; t < gradient->table_count; t++) {
         struct spooled_rows *rows = &gradient->tables[t];
-        if (rows->keys.bytes > 0) {
+        if (rows->runs.count > 0) {
             memset(rows->counts, 0, sizeof rows->counts);
+            rows->runs.count = 0;
         }
-        spool_truncate(&rows->keys, 0);
-        spool_truncate(&rows->values, 0);
     }
 }
 
@@ -45,17 +44,23 @@ void spooled_gradient_destroy(struct spooled_gradient *gradient)
         return;
     }
     spool_close(&gradient->dense);
-    for (size_t t = 0; t < TABLES_MAX; t++) {
-        spool_close(&gradient->tables[t].keys);
-        spool_close(&gradient->tables[t].values);
+    spool_close(&gradient->rows);
+    for (size_t t = 0; t < gradient->table_count; t++) {
+        free(gradient->tables[t].runs.items);
     }
     free(gradient);
 }
 
-bool spooled_rows_add_keys(struct spooled_rows *rows, const uint64_t *keys, size_t count,
-                           struct error *error)
+bool spooled_gradient_add_keys(struct spooled_gradient *gradient, size_t table,
+                               const uint64_t *keys, size_t count, struct error *error)
 {
-    TRY(spool_append(&rows->keys, keys, count * sizeof *keys, error));
+    if (count == 0) {
+        return true;
+    }
+    struct spooled_rows *rows = &gradient->tables[table];
+    struct spooled_run run = {gradient->rows.bytes, count};
+    TRY(ARRAY_PUSH(&rows->runs, run, error));
+    TRY(spool_append(&gradient->rows, keys, count * sizeof *keys, error));
     for (size_t first = 0, end = 0; first < count; first = end) {
         size_t partition = key_partition(keys[first]);
         while (end < count && key_partition(keys[end]) == partition) {
@@ -71,52 +76,63 @@ static uint32_t count_windows(struct push *const *pushes, size_t count)
 {
     uint64_t bytes = 0;
     for (size_t i = 0; i < count; i++) {
-        const struct spooled_gradient *gradient = pushes[i]->spooled;
-        bytes += gradient->dense.bytes;
-        for (size_t t = 0; t < TABLES_MAX; t++) {
-            bytes += gradient->tables[t].keys.bytes + gradient->tables[t].values.bytes;
-        }
+        bytes += pushes[i]->spooled->dense.bytes + pushes[i]->spooled->rows.bytes;
     }
     return (uint32_t)(1 + bytes / WINDOW_BYTES);
 }
 
-static bool load_floats(struct floats *to, const struct spool *from, size_t first, size_t count,
-                        struct error *error)
+/* Counts a table's keys in a range of partitions. */
+static size_t count_keys(const struct spooled_rows *rows, size_t begin, size_t end)
 {
-    TRY(ARRAY_RESIZE(to, count, error));
-    return spool_read(from, first * sizeof(float), to->items, count * sizeof(float), error);
+    size_t count = 0;
+    for (size_t p = begin; p < end; p++) {
+        count += rows->counts[p];
+    }
+    return count;
 }
 
-static bool load_rows(struct sparse_gradient *to, const struct spooled_rows *from, size_t width,
-                      struct range partitions, struct error *error)
+static bool load_rows(struct sparse_gradient *to, const struct spooled_gradient *from, size_t table,
+                      size_t width, struct range partitions, struct error *error)
 {
-    size_t first = 0;
-    size_t count = 0;
-    for (size_t p = 0; p < partitions.begin; p++) {
-        first += from->counts[p];
-    }
-    for (size_t p = partitions.begin; p < partitions.end; p++) {
-        count += from->counts[p];
-    }
+    const struct spooled_rows *rows = &from->tables[table];
+    size_t count = count_keys(rows, partitions.begin, partitions.end);
+    size_t skipped = count > 0 ? count_keys(rows, 0, partitions.begin) : 0;
+    size_t row_bytes = width * sizeof(float);
     TRY(ARRAY_RESIZE(&to->keys, count, error));
-    TRY(spool_read(&from->keys, first * sizeof(uint64_t), to->keys.items, count * sizeof(uint64_t),
-                   error));
-    return load_floats(&to->values, &from->values, first * width, count * width, error);
+    TRY(ARRAY_RESIZE(&to->values, count * width, error));
+    for (size_t r = 0, done = 0; done < count; r++) {
+        struct spooled_run run = rows->runs.items[r];
+        if (skipped >= run.count) {
+            skipped -= run.count;
+            continue;
+        }
+        size_t taken = MIN(run.count - skipped, count - done);
+        uint64_t values_at = run.offset + run.count * sizeof(uint64_t);
+        TRY(spool_read(&from->rows, run.offset + skipped * sizeof(uint64_t), to->keys.items + done,
+                       taken * sizeof(uint64_t), error));
+        TRY(spool_read(&from->rows, values_at + skipped * row_bytes,
+                       to->values.items + done * width, taken * row_bytes, error));
+        done += taken;
+        skipped = 0;
+    }
+    return true;
 }
 
 static bool load_window(struct gradient *window, const struct push *push,
                         const struct schema *schema, struct shard_part part, struct error *error)
 {
     const struct spooled_gradient *from = push->spooled;
+    TRY(gradient_size_tables(window, schema->table_count, error));
     gradient_clear(window);
     window->examples = push->gradient.examples;
     if (from->dense.bytes > 0) {
-        TRY(load_floats(&window->dense, &from->dense, part.dense.begin,
-                        part.dense.end - part.dense.begin, error));
+        TRY(ARRAY_RESIZE(&window->dense, part.dense.end - part.dense.begin, error));
+        TRY(spool_read(&from->dense, part.dense.begin * sizeof(float), window->dense.items,
+                       window->dense.count * sizeof(float), error));
     }
     for (size_t t = 0; t < schema->table_count; t++) {
-        TRY(load_rows(&window->tables[t], &from->tables[t], schema->tables[t].width,
-                      part.partitions, error));
+        TRY(load_rows(&window->tables[t], from, t, schema->tables[t].width, part.partitions,
+                      error));
     }
     return true;
 }
@@ -125,11 +141,10 @@ static bool append_window(struct spooled_gradient *to, const struct gradient *wi
                           struct error *error)
 {
     TRY(spool_append(&to->dense, window->dense.items, window->dense.count * sizeof(float), error));
-    for (size_t t = 0; t < TABLES_MAX; t++) {
+    for (size_t t = 0; t < to->table_count; t++) {
         const struct sparse_gradient *rows = &window->tables[t];
-        TRY(spooled_rows_add_keys(&to->tables[t], rows->keys.items, rows->keys.count, error));
-        TRY(spool_append(&to->tables[t].values, rows->values.items,
-                         rows->values.count * sizeof(float), error));
+        TRY(spooled_gradient_add_keys(to, t, rows->keys.items, rows->keys.count, error));
+        TRY(spool_append(&to->rows, rows->values.items, rows->values.count * sizeof(float), error));
     }
     return true;
 }
@@ -172,7 +187,8 @@ bool spooled_pushes_add_up(struct push *const *pushes, size_t count, const struc
         return true;
     }
     if (!sum->total) {
-        sum->total = spooled_gradient_create(pushes[0]->spooled->dense.pool, error);
+        sum->total = spooled_gradient_create(pushes[0]->spooled->dense.pool,
+                                             store->schema.table_count, error);
         TRY(sum->total);
     }
     spooled_gradient_clear(sum->total);

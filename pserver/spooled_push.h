@@ -7,26 +7,36 @@
 #include "common/store/store.h"
 #include "pserver/spool.h"
 
+/* Some of a table's keys, which lie in a spool with their values after them. */
+struct spooled_run {
+    uint64_t offset;
+    size_t count;
+};
+
 struct spooled_rows {
-    struct spool keys; /* distinct and ascending */
-    struct spool values;
+    struct ARRAY_OF(struct spooled_run) runs; /* their keys are distinct and ascending */
     uint64_t last_key;
     uint32_t counts[PARTITIONS]; /* of keys */
 };
 
+/* The tables share one spool, since a spool takes whole blocks and most tables need far less. */
 struct spooled_gradient {
     struct spool dense;
-    struct spooled_rows tables[TABLES_MAX];
+    struct spool rows;
+    size_t table_count;
+    struct spooled_rows tables[];
 };
 
-struct spooled_gradient *spooled_gradient_create(struct spool_pool *pool, struct error *error);
+struct spooled_gradient *spooled_gradient_create(struct spool_pool *pool, size_t table_count,
+                                                 struct error *error);
 
 /* These two accept NULL. */
 void spooled_gradient_clear(struct spooled_gradient *gradient);
 void spooled_gradient_destroy(struct spooled_gradient *gradient);
 
-bool spooled_rows_add_keys(struct spooled_rows *rows, const uint64_t *keys, size_t count,
-                           struct error *error);
+/* Starts a run. The caller appends the keys' values to gradient->rows next. */
+bool spooled_gradient_add_keys(struct spooled_gradient *gradient, size_t table,
+                               const uint64_t *keys, size_t count, struct error *error);
 
 enum {
     SUM_DEPTH_MAX = 12 /* unfinished subtrees over SLICES_MAX slices, and one more push */

@@ -32,8 +32,8 @@ static void copy_run(const struct mapped_model *mapped, const struct row_pull *p
     for (size_t i = 0; i < absent_count; i++) {
         float *row = pull->rows + absent[i] * spec->width;
         table_fill_initial(spec, table->seed, pull->keys[absent[i]], row);
-        for (size_t j = 0; mapped->decay != 1 && j < spec->width; j++) {
-            row[j] = (float)(row[j] * mapped->decay);
+        for (size_t j = 0; table->decay != 1 && j < spec->width; j++) {
+            row[j] = (float)(row[j] * table->decay);
         }
     }
 }
@@ -86,10 +86,14 @@ static bool place_table(struct mapped_model *mapped, const struct init_params *p
     const struct id_index *previous = t > 0 ? mapped->tables[t - 1].index : NULL;
     bool shares = previous && previous->count == count &&
                   memcmp(previous->ids, sorted, count * sizeof *sorted) == 0;
-    mapped->tables[t] =
-        (struct mapped_table){shares ? previous : &mapped->indexes[t],
-                              (const void *)(mapped->bytes + parts->rows[t]->offset),
-                              table_seed(&mapped->saved->schema, t)};
+    struct mapped_table *table = &mapped->tables[t];
+    const struct schema *schema = &mapped->saved->schema;
+    double log_decay;
+    TRY(export_find_log_decay(parts->file.metadata, schema->tables[t].name, &log_decay, error));
+    *table = (struct mapped_table){.index = shares ? previous : &table->own_index,
+                                   .rows = (const void *)(mapped->bytes + parts->rows[t]->offset),
+                                   .seed = table_seed(schema, t),
+                                   .decay = exp(MIN(log_decay, 0))};
     if (shares) {
         return true;
     }
@@ -98,7 +102,7 @@ static bool place_table(struct mapped_model *mapped, const struct init_params *p
             return FAIL(error, STATUS_INVALID, "%s is not in ascending order", ids->name);
         }
     }
-    return id_index_init(&mapped->indexes[t], sorted, count, error);
+    return id_index_init(&table->own_index, sorted, count, error);
 }
 
 static bool place_tensors(struct mapped_model *mapped, const struct init_params *parts,
@@ -113,7 +117,8 @@ static bool place_tensors(struct mapped_model *mapped, const struct init_params 
     mapped->bytes = bytes;
     mapped->length = file->bytes;
     mapped->dense = allocate(schema_dense_count(schema), sizeof(float), error);
-    TRY(mapped->dense);
+    mapped->tables = allocate(schema->table_count, sizeof *mapped->tables, error);
+    TRY(mapped->dense && mapped->tables);
     for (size_t i = 0, offset = 0; i < schema->tensor_count; i++) {
         const struct stored_tensor *tensor = parts->tensors[i];
         size_t count = tensor_size(&schema->tensors[i]);
@@ -129,21 +134,30 @@ static bool place_tensors(struct mapped_model *mapped, const struct init_params 
     return true;
 }
 
-bool mapped_model_open(struct mapped_model *mapped, const struct saved_model *saved,
-                       struct error *error)
+static bool place_parts(struct mapped_model *mapped, struct init_params *parts, struct error *error)
 {
-    *mapped = (struct mapped_model){.saved = saved, .decay = exp(MIN(saved->facts.log_decay, 0))};
-    struct init_params parts = {.file = saved->file}; /* borrowed */
-    TRY(init_params_match(&parts, &saved->schema, error));
+    const struct saved_model *saved = mapped->saved;
+    TRY(init_params_match(parts, &saved->schema, error));
     char missing[ERROR_MESSAGE_BYTES];
-    init_params_list_missing(&parts, &saved->schema, missing, sizeof missing);
+    init_params_list_missing(parts, &saved->schema, missing, sizeof missing);
     if (*missing) {
         return FAIL(error, STATUS_INVALID, "%s lacks %s", saved->path, missing);
     }
-    if (!place_tensors(mapped, &parts, error)) {
+    if (!place_tensors(mapped, parts, error)) {
         return FAIL_WITHIN(error, "%s", saved->path);
     }
     return true;
+}
+
+bool mapped_model_open(struct mapped_model *mapped, const struct saved_model *saved,
+                       struct error *error)
+{
+    *mapped = (struct mapped_model){.saved = saved};
+    struct init_params parts = {.file = saved->file};
+    bool ok = place_parts(mapped, &parts, error);
+    parts.file = (struct safetensors){0}; /* it was only borrowed */
+    init_params_close(&parts);
+    return ok;
 }
 
 void mapped_model_close(struct mapped_model *mapped)
@@ -151,8 +165,9 @@ void mapped_model_close(struct mapped_model *mapped)
     if (mapped->bytes) {
         munmap(mapped->bytes, mapped->length);
     }
-    for (size_t t = 0; t < TABLES_MAX; t++) {
-        id_index_close(&mapped->indexes[t]);
+    for (size_t t = 0; mapped->tables && t < mapped->saved->schema.table_count; t++) {
+        id_index_close(&mapped->tables[t].own_index);
     }
+    free(mapped->tables);
     free(mapped->dense);
 }

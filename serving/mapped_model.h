@@ -9,6 +9,8 @@ struct mapped_table {
     const struct id_index *index; /* tables with the same ids share one */
     const float *rows;
     uint64_t seed;
+    double decay;              /* multiplies an unknown id's initial row */
+    struct id_index own_index; /* closed, if it shares another's */
 };
 
 /* A zeroed one is closed. */
@@ -16,9 +18,7 @@ struct mapped_model {
     const struct saved_model *saved;
     char *bytes;
     size_t length;
-    struct mapped_table tables[TABLES_MAX];
-    struct id_index indexes[TABLES_MAX];
-    double decay; /* multiplies an unknown id's initial row */
+    struct mapped_table *tables;
     float *dense; /* a copy of the dense weights, end to end */
 };
 

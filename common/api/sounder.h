@@ -60,8 +60,8 @@ struct sounder_place {
     bool finished; /* an earlier process has called sounder_finish() in its place */
 };
 
-/* Every trainer declares the same 1 to 8 tables and up to 256 tensors. Waits for the job's other
- * members, and for any checkpoint, --continue-from or --init-params to be loaded. */
+/* Every trainer declares the same 1 to 1,024 tables and up to 4,096 tensors. Waits for the job's
+ * other members, and for any checkpoint, --continue-from or --init-params to be loaded. */
 bool sounder_declare(struct sounder *client, const struct sounder_spec *tables, size_t table_count,
                      const struct sounder_spec *tensors, size_t tensor_count,
                      struct sounder_place *place, struct sounder_error *error);

@@ -3,7 +3,8 @@
 
 #define SOUNDER_VERSION "0.1.0"
 
+/* The newest. A model that the first format can hold is still written in that. */
 enum {
-    CHECKPOINT_FORMAT = 1,
-    EXPORT_FORMAT = 1,
+    CHECKPOINT_FORMAT = 2,
+    EXPORT_FORMAT = 2,
 };

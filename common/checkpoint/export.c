@@ -4,16 +4,20 @@
 
 #include <string.h>
 
-#include "common/base/version.h"
 #include "common/checkpoint/restore.h"
 #include "common/checkpoint/row_sorter.h"
+#include "common/checkpoint/safetensors.h"
+
+struct exported_table {
+    struct ids sample;
+    struct row_sorter sorter;
+    size_t ids_at; /* these are offsets in the data, which follows the header */
+    size_t rows_at;
+};
 
 struct exporter {
     struct store *store; /* empty; it knows the layout of a row */
-    struct ids samples[TABLES_MAX];
-    struct row_sorter sorters[TABLES_MAX];
-    size_t ids_at[TABLES_MAX]; /* these are offsets in the data, which follows the header */
-    size_t rows_at[TABLES_MAX];
+    struct exported_table *tables;
     size_t dense_at;
     size_t data_bytes;
     uint64_t data_at;
@@ -38,7 +42,7 @@ static bool sample_block(void *context, const struct block *block, struct error 
     TRY(checkpoint_check_block(exporter->store, block, error));
     for (size_t i = 0; i < block->header.count; i++) {
         int64_t id = id_in_block(block, i);
-        TRY(ARRAY_PUSH(&exporter->samples[block->header.table], id, error));
+        TRY(ARRAY_PUSH(&exporter->tables[block->header.table].sample, id, error));
     }
     return true;
 }
@@ -51,12 +55,12 @@ static bool plan_sorting(struct exporter *exporter, const struct checkpoint *che
                         error));
     uint64_t bytes = 0;
     for (size_t t = 0; t < schema->table_count; t++) {
-        bytes += PARTITIONS * exporter->samples[t].count *
+        bytes += PARTITIONS * exporter->tables[t].sample.count *
                  (sizeof(int64_t) + schema->tables[t].width * sizeof(float));
     }
     for (size_t t = 0; t < schema->table_count; t++) {
-        exporter->sorters[t].width = schema->tables[t].width;
-        TRY(row_sorter_plan(&exporter->sorters[t], &exporter->samples[t], PARTITIONS,
+        exporter->tables[t].sorter.width = schema->tables[t].width;
+        TRY(row_sorter_plan(&exporter->tables[t].sorter, &exporter->tables[t].sample, PARTITIONS,
                             row_sorter_bucket_bytes(bytes), error));
     }
     return true;
@@ -67,7 +71,7 @@ static bool count_block(void *context, const struct block *block, struct error *
     struct exporter *exporter = context;
     TRY(checkpoint_check_block(exporter->store, block, error));
     for (size_t i = 0; block->header.kind == BLOCK_ROWS && i < block->header.count; i++) {
-        row_sorter_count(&exporter->sorters[block->header.table], id_in_block(block, i));
+        row_sorter_count(&exporter->tables[block->header.table].sorter, id_in_block(block, i));
     }
     if (block->header.kind == BLOCK_COUNTERS) {
         checkpoint_take_counters(exporter->store, block->counters);
@@ -88,7 +92,7 @@ static bool write_block(void *context, const struct block *block, struct error *
         float weights[ROW_WIDTH_MAX];
         sparse_table_weights(exporter->store->tables[header->table],
                              block->values + i * header->values, weights);
-        TRY(row_sorter_add(&exporter->sorters[header->table], id_in_block(block, i), weights,
+        TRY(row_sorter_add(&exporter->tables[header->table].sorter, id_in_block(block, i), weights,
                            error));
     }
     return true;
@@ -111,6 +115,22 @@ static size_t add_entry(struct exporter *exporter, json_t *header, const char *n
     return begin;
 }
 
+/* The first table's stands for each that has no entry of its own. */
+static int add_log_decays(json_t *metadata, const struct store *store)
+{
+    double first = sparse_table_log_decay(store->tables[0]);
+    int failed = json_object_set_new(metadata, "log_decay", json_sprintf("%.17g", first));
+    for (size_t t = 1; t < store->schema.table_count; t++) {
+        double own = sparse_table_log_decay(store->tables[t]);
+        if (own != first) {
+            char key[2 * NAME_BYTES];
+            text_format(key, sizeof key, "log_decay.%s", store->schema.tables[t].name);
+            failed |= json_object_set_new(metadata, key, json_sprintf("%.17g", own));
+        }
+    }
+    return failed;
+}
+
 /* Safetensors allows only strings as metadata. */
 static json_t *metadata_of(const struct exporter *exporter, const struct manifest *manifest,
                            const char *columns)
@@ -118,12 +138,15 @@ static json_t *metadata_of(const struct exporter *exporter, const struct manifes
     json_t *signature = signature_to_json(&manifest->signature);
     char *options = json_dumps(signature, JSON_COMPACT);
     json_t *metadata =
-        json_pack("{sosssssoso}", "sounder_export", json_sprintf("%d", EXPORT_FORMAT), "options",
-                  options, "columns", columns, "steps",
-                  json_sprintf("%llu", (unsigned long long)manifest->position.steps), "log_decay",
-                  json_sprintf("%.17g", sparse_table_log_decay(exporter->store->tables[0])));
+        json_pack("{sossssso}", "sounder_export", json_sprintf("%d", (int)manifest->format),
+                  "options", options, "columns", columns, "steps",
+                  json_sprintf("%llu", (unsigned long long)manifest->position.steps));
     free(options);
     json_decref(signature);
+    if (add_log_decays(metadata, exporter->store) != 0) {
+        json_decref(metadata);
+        return NULL;
+    }
     return metadata;
 }
 
@@ -134,12 +157,13 @@ static char *lay_out(struct exporter *exporter, const struct manifest *manifest,
     const struct schema *schema = &exporter->store->schema;
     json_t *header = json_pack("{so}", "__metadata__", metadata_of(exporter, manifest, columns));
     for (size_t t = 0; t < schema->table_count; t++) {
-        exporter->ids_at[t] = add_entry(exporter, header, schema->tables[t].name, ".ids",
-                                        exporter->sorters[t].rows, 0);
+        exporter->tables[t].ids_at = add_entry(exporter, header, schema->tables[t].name, ".ids",
+                                               exporter->tables[t].sorter.rows, 0);
     }
     for (size_t t = 0; t < schema->table_count; t++) {
-        exporter->rows_at[t] = add_entry(exporter, header, schema->tables[t].name, ".rows",
-                                         exporter->sorters[t].rows, schema->tables[t].width);
+        exporter->tables[t].rows_at =
+            add_entry(exporter, header, schema->tables[t].name, ".rows",
+                      exporter->tables[t].sorter.rows, schema->tables[t].width);
     }
     exporter->dense_at = exporter->data_bytes;
     for (size_t i = 0; i < schema->tensor_count; i++) {
@@ -166,13 +190,13 @@ static bool write_data(struct exporter *exporter, const struct checkpoint *check
 {
     size_t tables = exporter->store->schema.table_count;
     for (size_t t = 0; t < tables; t++) {
-        row_sorter_place(&exporter->sorters[t], &exporter->file,
-                         exporter->data_at + exporter->ids_at[t],
-                         exporter->data_at + exporter->rows_at[t]);
+        row_sorter_place(&exporter->tables[t].sorter, &exporter->file,
+                         exporter->data_at + exporter->tables[t].ids_at,
+                         exporter->data_at + exporter->tables[t].rows_at);
     }
     TRY(checkpoint_read(checkpoint, &(struct block_visitor){NULL, write_block, exporter}, error));
     for (size_t t = 0; t < tables; t++) {
-        TRY(row_sorter_finish(&exporter->sorters[t], error));
+        TRY(row_sorter_finish(&exporter->tables[t].sorter, error));
     }
     return true;
 }
@@ -186,7 +210,14 @@ static bool run_export(struct exporter *exporter, const struct checkpoint *check
     if (!header) {
         return FAIL(error, STATUS_FAILED, "out of memory");
     }
-    exporter->data_at = sizeof(uint64_t) + roundup(strlen(header), sizeof(uint64_t));
+    size_t header_bytes = roundup(strlen(header), sizeof(uint64_t));
+    if (header_bytes > SAFETENSORS_HEADER_BYTES_MAX) {
+        free(header);
+        return FAIL(error, STATUS_TOO_LARGE,
+                    "the export's header would be past the limit of %d MiB",
+                    SAFETENSORS_HEADER_BYTES_MAX >> 20);
+    }
+    exporter->data_at = sizeof(uint64_t) + header_bytes;
     bool ok = draft_open(&exporter->file, path, exporter->data_at + exporter->data_bytes, error) &&
               write_header(exporter, header, error) && write_data(exporter, checkpoint, error) &&
               draft_commit(&exporter->file, error);
@@ -200,11 +231,13 @@ bool export_write(const struct checkpoint *checkpoint, const struct schema *sche
 {
     struct exporter exporter = {.store = store_create(schema, (struct shard){0, 1}, NULL, error)};
     TRY(exporter.store);
-    bool ok = run_export(&exporter, checkpoint, columns, path, error);
-    for (size_t t = 0; t < TABLES_MAX; t++) {
-        free(exporter.samples[t].items);
-        row_sorter_close(&exporter.sorters[t]);
+    exporter.tables = allocate(schema->table_count, sizeof *exporter.tables, error);
+    bool ok = exporter.tables && run_export(&exporter, checkpoint, columns, path, error);
+    for (size_t t = 0; exporter.tables && t < schema->table_count; t++) {
+        free(exporter.tables[t].sample.items);
+        row_sorter_close(&exporter.tables[t].sorter);
     }
+    free(exporter.tables);
     store_destroy(exporter.store);
     return ok;
 }

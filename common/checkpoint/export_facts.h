@@ -6,7 +6,10 @@
 struct export_facts {
     struct config_signature signature;
     const char *features; /* as in a position */
-    double log_decay;     /* an unknown id's initial row is multiplied by e^this */
 };
 
 bool export_describe(const json_t *metadata, struct export_facts *facts, struct error *error);
+
+/* In that table, an unknown id's initial row is multiplied by e^*log_decay. */
+bool export_find_log_decay(const json_t *metadata, const char *table, double *log_decay,
+                           struct error *error);

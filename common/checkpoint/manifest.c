@@ -108,7 +108,7 @@ static bool offsets_from_json(struct position *position, const json_t *list)
 char *manifest_format(const struct manifest *manifest, struct error *error)
 {
     json_t *object =
-        json_pack("{sssi}", "checksum", "0000000000000000", "format", CHECKPOINT_FORMAT);
+        json_pack("{sssI}", "checksum", "0000000000000000", "format", (json_int_t)manifest->format);
     for (size_t i = 0; i < COUNT_OF(COUNTS); i++) {
         const uint64_t *count = (const void *)((const char *)manifest + COUNTS[i].offset);
         json_object_set_new(object, COUNTS[i].key, json_integer((json_int_t)*count));
@@ -177,11 +177,12 @@ bool manifest_parse(struct manifest *manifest, const char *text, struct error *e
     bool whole = *opening && CHECKSUM_HOLDS(strncmp(text, opening, CHECKED_FROM) == 0);
     json_t *object = whole ? json_loads(text, 0, NULL) : NULL;
     json_int_t format = json_integer_value(json_object_get(object, "format"));
-    bool ok = format == CHECKPOINT_FORMAT && read_fields(manifest, object);
+    manifest->format = (uint64_t)format;
+    bool ok = format >= 1 && format <= CHECKPOINT_FORMAT && read_fields(manifest, object);
     json_decref(object);
     if (format > CHECKPOINT_FORMAT) {
         return FAIL(error, STATUS_REFUSED,
-                    "it is of format %lld, from a newer Sounder; this one reads format %d",
+                    "it is of format %lld, from a newer Sounder; this one reads up to format %d",
                     (long long)format, CHECKPOINT_FORMAT);
     }
     if (!ok) {

@@ -16,6 +16,7 @@
 #endif
 
 struct manifest {
+    uint64_t format; /* from 1 */
     uint64_t number; /* in its folder's name; a later checkpoint has a higher one */
     uint64_t id;     /* random, below 2^63 */
     uint64_t time;   /* seconds since 1970 */

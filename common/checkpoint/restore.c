@@ -15,6 +15,21 @@ struct restorer {
     const Sounder__Order *warm_start; /* or NULL */
 };
 
+static bool check_row_size(const struct store *store, const struct block_header *header,
+                           struct error *error)
+{
+    const struct sparse_table *table = store->tables[header->table];
+    size_t values = sparse_table_row_values(table) - sparse_table_has_stamps(table);
+    if (header->values - header->extra != values) {
+        return FAIL(error, STATUS_INVALID,
+                    "a block does not fit the model: %s was saved with %u values of weights and "
+                    "optimizer state for an embedding, and now has %zu",
+                    store->schema.tables[header->table].name, header->values - header->extra,
+                    values);
+    }
+    return true;
+}
+
 bool checkpoint_check_block(const struct store *store, const struct block *block,
                             struct error *error)
 {
@@ -27,15 +42,17 @@ bool checkpoint_check_block(const struct store *store, const struct block *block
         fits = first < total && header->count == MIN(total - first, DENSE_BLOCK_VALUES) &&
                header->values == 1 + schema->dense_rule.optimizer->state_values;
     } else if (header->kind == BLOCK_ROWS) {
-        fits = header->table < schema->table_count && header->extra <= 1 &&
-               header->values - header->extra ==
-                   sparse_table_row_values(store->tables[header->table]) -
-                       sparse_table_has_stamps(store->tables[header->table]);
+        fits = header->table < schema->table_count && header->extra <= 1;
+        if (fits) {
+            TRY(check_row_size(store, header, error));
+        }
         for (size_t i = 0; fits && i < header->count; i++) {
             fits = key_partition(block->keys[i]) == header->place;
         }
     } else if (header->kind == BLOCK_RETENTION) {
         fits = header->table < schema->table_count;
+    } else if (header->kind == BLOCK_COUNTERS) {
+        fits = schema->table_count <= (size_t)FORMAT_1_TABLES + header->count;
     }
     if (!fits) {
         return FAIL(error, STATUS_INVALID, "a block does not fit the model");
@@ -93,6 +110,9 @@ static bool restore_retention(struct store *store, const struct block *block, st
 {
     const struct block_header *header = &block->header;
     struct sparse_table *table = store->tables[header->table];
+    if (store->schema.tables[header->table].frozen) {
+        return true;
+    }
     sparse_table_restore_room(table, header->place, header->values);
     if (header->count == 0 || header->count != retention_sketch_bytes(&store->schema.retention)) {
         return true;
@@ -105,13 +125,14 @@ static bool restore_retention(struct store *store, const struct block *block, st
 }
 
 /* With another number of trainers, the schedule and the stamps must still be at the same step. */
-static void restore_counters(const struct restorer *restorer, struct block_counters counters)
+static void restore_counters(const struct restorer *restorer, const struct block_counters *counters)
 {
-    uint64_t own = restorer->store->schema.batches_per_step;
+    struct store *store = restorer->store;
+    uint64_t own = store->schema.batches_per_step;
+    checkpoint_take_counters(store, counters);
     if (restorer->batches_per_step && restorer->batches_per_step != own) {
-        counters.batches = counters.batches / restorer->batches_per_step * own;
+        store->batches = counters->batches / restorer->batches_per_step * own;
     }
-    checkpoint_take_counters(restorer->store, &counters);
 }
 
 static bool restore_block(void *context, const struct block *block, struct error *error)
@@ -137,7 +158,7 @@ static bool restore_block(void *context, const struct block *block, struct error
         store->evicted_before += *block->keys;
         return true;
     default:
-        restore_counters(restorer, *block->counters);
+        restore_counters(restorer, block->counters);
         return true;
     }
 }

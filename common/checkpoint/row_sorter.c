@@ -81,7 +81,7 @@ static bool flush(const struct row_sorter *sorter, struct row_bucket *bucket, st
 bool row_sorter_add(struct row_sorter *sorter, int64_t id, const float *row, struct error *error)
 {
     struct row_bucket *bucket = bucket_of(sorter, id);
-    size_t most = howmany(BUFFER_BYTES, sizeof id + row_bytes(sorter));
+    size_t most = MIN(howmany(BUFFER_BYTES, sizeof id + row_bytes(sorter)), bucket->rows);
     TRY(ARRAY_RESERVE(&bucket->ids, most, error));
     TRY(ARRAY_RESERVE(&bucket->values, most * sorter->width, error));
     TRY(ARRAY_PUSH(&bucket->ids, id, error));

@@ -158,16 +158,26 @@ static bool write_dense(struct shard_file *file, struct store *store, struct err
     return true;
 }
 
-static bool write_store(struct shard_file *file, struct store *store, struct error *error)
+static bool write_counters(struct shard_file *file, const struct store *store, struct error *error)
 {
     struct block_counters counters = {.batches = store->batches,
                                       .dense_updates = store->dense_updates,
                                       .sparse_updates = store->sparse_updates};
-    for (size_t t = 0; t < store->schema.table_count; t++) {
-        counters.log_decays[t] = sparse_table_log_decay(store->tables[t]);
-    }
     TRY(ARRAY_APPEND(&file->payload, &counters, sizeof counters, error));
-    TRY(write_block(file, (struct block_header){.kind = BLOCK_COUNTERS}, error));
+    size_t tables = store->schema.table_count;
+    size_t decays = MAX(tables, FORMAT_1_TABLES);
+    for (size_t t = 0; t < decays; t++) {
+        double log_decay = t < tables ? sparse_table_log_decay(store->tables[t]) : 0;
+        TRY(ARRAY_APPEND(&file->payload, &log_decay, sizeof log_decay, error));
+    }
+    struct block_header header = {.kind = BLOCK_COUNTERS,
+                                  .count = (uint32_t)(decays - FORMAT_1_TABLES)};
+    return write_block(file, header, error);
+}
+
+static bool write_store(struct shard_file *file, struct store *store, struct error *error)
+{
+    TRY(write_counters(file, store, error));
     uint64_t evicted = store_evicted(store);
     if (evicted != 0) {
         TRY(ARRAY_APPEND(&file->payload, &evicted, sizeof evicted, error));
@@ -218,7 +228,8 @@ static uint64_t payload_bytes(const struct block_header *header)
         (uint64_t)MIN(header->count, PAYLOAD_BYTES_MAX) * header->values * sizeof(float);
     switch (header->kind) {
     case BLOCK_COUNTERS:
-        return sizeof(struct block_counters);
+        return sizeof(struct block_counters) +
+               ((uint64_t)FORMAT_1_TABLES + header->count) * sizeof(double);
     case BLOCK_DENSE:
         return header->values ? values : UINT64_MAX;
     case BLOCK_ROWS:

@@ -2,6 +2,7 @@
  * format. */
 #pragma once
 
+#include "common/checkpoint/file_format.h"
 #include "common/store/store.h"
 
 #include <stdio.h>
@@ -19,7 +20,7 @@ struct block_header {
     uint32_t kind;
     uint32_t table;
     uint32_t place;  /* the partition of rows, or the number of a dense block */
-    uint32_t count;  /* rows, dense weights, or a sketch's bytes */
+    uint32_t count;  /* rows, dense weights, a sketch's bytes, or the tables beyond eight */
     uint32_t values; /* for each of them, with the optimizer's state; or a partition's room */
     uint32_t extra;  /* 1 if the rows have stamps; a sketch's sightings */
 };
@@ -28,7 +29,7 @@ struct block_counters {
     uint64_t batches;
     uint64_t dense_updates;
     uint64_t sparse_updates;
-    double log_decays[TABLES_MAX];
+    double log_decays[]; /* by table; FORMAT_1_TABLES and the header's count more */
 };
 
 struct block {

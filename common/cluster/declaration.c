@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "common/base/array.h"
 #include "common/base/text.h"
 
 /* The fields that have one name in the schema and in its message. One list serves both directions.
@@ -27,13 +28,19 @@ static void write_rule(Sounder__UpdateRule *message, const struct update_rule *r
     RULE_FIELDS(WRITE, rule);
 }
 
-static void write_table(Sounder__Table *message, const struct table_spec *table)
+static void write_table(struct table_message *room, const struct table_spec *table)
 {
+    Sounder__Table *message = &room->table;
     sounder__table__init(message);
     message->name = (char *)table->name;
     message->width = (uint32_t)table->width;
     message->center = table->initializer.center;
     message->radius = table->initializer.radius;
+    message->frozen = table->frozen;
+    if (table->rule.optimizer) {
+        message->rule = &room->rule;
+        write_rule(message->rule, &table->rule);
+    }
 }
 
 static void write_tensor(Sounder__Tensor *message, const struct tensor_spec *tensor)
@@ -47,7 +54,8 @@ static void write_tensor(Sounder__Tensor *message, const struct tensor_spec *ten
     message->kind = (Sounder__Kind)tensor->kind;
 }
 
-void declaration_init(struct declaration *declaration, const struct schema *schema)
+bool declaration_init(struct declaration *declaration, const struct schema *schema,
+                      struct error *error)
 {
     Sounder__Declaration *message = &declaration->message;
     sounder__declaration__init(message);
@@ -61,18 +69,30 @@ void declaration_init(struct declaration *declaration, const struct schema *sche
     write_rule(message->dense_rule, &schema->dense_rule);
     write_rule(message->sparse_rule, &schema->sparse_rule);
 
+    declaration->tables = allocate(schema->table_count, sizeof *declaration->tables, error);
+    declaration->tensors = allocate(schema->tensor_count, sizeof *declaration->tensors, error);
+    message->tables = allocate(schema->table_count, sizeof(Sounder__Table *), error);
+    message->tensors = allocate(schema->tensor_count, sizeof(Sounder__Tensor *), error);
+    TRY(declaration->tables && declaration->tensors && message->tables && message->tensors);
     message->n_tables = schema->table_count;
-    message->tables = declaration->table_list;
     for (size_t i = 0; i < schema->table_count; i++) {
-        message->tables[i] = &declaration->tables[i];
-        write_table(message->tables[i], &schema->tables[i]);
+        message->tables[i] = &declaration->tables[i].table;
+        write_table(&declaration->tables[i], &schema->tables[i]);
     }
     message->n_tensors = schema->tensor_count;
-    message->tensors = declaration->tensor_list;
     for (size_t i = 0; i < schema->tensor_count; i++) {
         message->tensors[i] = &declaration->tensors[i];
         write_tensor(message->tensors[i], &schema->tensors[i]);
     }
+    return true;
+}
+
+void declaration_close(struct declaration *declaration)
+{
+    free(declaration->message.tables);
+    free(declaration->message.tensors);
+    free(declaration->tables);
+    free(declaration->tensors);
 }
 
 static bool read_rule(const Sounder__UpdateRule *message, struct update_rule *rule,
@@ -100,14 +120,32 @@ static bool read_name(const char *text, char name[NAME_BYTES], struct error *err
     return true;
 }
 
+static bool read_table(const Sounder__Table *message, struct schema *schema, struct error *error)
+{
+    struct table_spec table = {.width = message->width,
+                               .initializer = {message->center, message->radius},
+                               .frozen = message->frozen};
+    TRY(read_name(message->name, table.name, error));
+    if (message->rule && !read_rule(message->rule, &table.rule, error)) {
+        return FAIL_WITHIN(error, "the table %s", span_quote(span_of(table.name)).text);
+    }
+    return schema_add_table(schema, table, error);
+}
+
+static bool read_tensor(const Sounder__Tensor *message, struct schema *schema, struct error *error)
+{
+    struct tensor_spec tensor = {.rows = message->rows,
+                                 .columns = message->columns,
+                                 .initializer = {message->center, message->radius},
+                                 .kind = (enum tensor_kind)message->kind};
+    TRY(read_name(message->name, tensor.name, error));
+    return schema_add_tensor(schema, tensor, error);
+}
+
 bool declaration_to_schema(const Sounder__Declaration *message, struct schema *schema,
                            struct error *error)
 {
-    if (message->n_tables > TABLES_MAX || message->n_tensors > TENSORS_MAX) {
-        return FAIL(error, STATUS_TOO_LARGE, "the limits are %d tables and %d tensors", TABLES_MAX,
-                    TENSORS_MAX);
-    }
-    *schema = (struct schema){.table_count = message->n_tables, .tensor_count = message->n_tensors};
+    *schema = (struct schema){0};
     SCHEMA_FIELDS(READ, schema);
     SCHEDULE_FIELDS(READ, &schema->schedule);
     RETENTION_FIELDS(READ, &schema->retention);
@@ -115,18 +153,10 @@ bool declaration_to_schema(const Sounder__Declaration *message, struct schema *s
     TRY(read_rule(message->dense_rule, &schema->dense_rule, error));
     TRY(read_rule(message->sparse_rule, &schema->sparse_rule, error));
     for (size_t i = 0; i < message->n_tables; i++) {
-        const Sounder__Table *table = message->tables[i];
-        schema->tables[i] = (struct table_spec){.width = table->width,
-                                                .initializer = {table->center, table->radius}};
-        TRY(read_name(table->name, schema->tables[i].name, error));
+        TRY(read_table(message->tables[i], schema, error));
     }
     for (size_t i = 0; i < message->n_tensors; i++) {
-        const Sounder__Tensor *tensor = message->tensors[i];
-        schema->tensors[i] = (struct tensor_spec){.rows = tensor->rows,
-                                                  .columns = tensor->columns,
-                                                  .initializer = {tensor->center, tensor->radius},
-                                                  .kind = (enum tensor_kind)tensor->kind};
-        TRY(read_name(tensor->name, schema->tensors[i].name, error));
+        TRY(read_tensor(message->tensors[i], schema, error));
     }
     return schema_check(schema, error);
 }

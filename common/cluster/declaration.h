@@ -9,16 +9,21 @@ struct declaration {
     Sounder__Declaration message;
     Sounder__UpdateRule dense_rule;
     Sounder__UpdateRule sparse_rule;
-    Sounder__Table tables[TABLES_MAX];
-    Sounder__Table *table_list[TABLES_MAX];
-    Sounder__Tensor tensors[TENSORS_MAX];
-    Sounder__Tensor *tensor_list[TENSORS_MAX];
+    struct table_message {
+        Sounder__Table table;
+        Sounder__UpdateRule rule;
+    } * tables;
+    Sounder__Tensor *tensors;
 };
 
-/* Fills in the schema's fields. The caller adds those that describe the cluster. */
-void declaration_init(struct declaration *declaration, const struct schema *schema);
+/* Fills in the schema's fields. The caller adds those that describe the cluster. Call
+ * declaration_close() afterwards, also on failure. A zeroed one is closed. */
+bool declaration_init(struct declaration *declaration, const struct schema *schema,
+                      struct error *error);
+void declaration_close(struct declaration *declaration);
 
-/* The schema has passed schema_check() if this succeeds. */
+/* The schema has passed schema_check() if this succeeds. Call schema_close() afterwards, also on
+ * failure. */
 bool declaration_to_schema(const Sounder__Declaration *message, struct schema *schema,
                            struct error *error);
 

@@ -13,9 +13,8 @@ static size_t add_tensor(struct model *model, const char *layer, const char *par
                          struct tensor_spec spec)
 {
     size_t offset = schema_dense_count(&model->schema);
-    assert(model->schema.tensor_count < TENSORS_MAX);
     text_format(spec.name, sizeof spec.name, "%s.%s", layer, part);
-    model->schema.tensors[model->schema.tensor_count++] = spec;
+    schema_add_tensor(&model->schema, spec, &model->failure);
     return offset;
 }
 

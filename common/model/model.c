@@ -74,6 +74,10 @@ bool model_init(struct model *model, const struct model_settings *settings,
     TRY(model->layers);
     model->logits = model_add_activation(model, 1);
     model->kind->declare(model, model->layers);
+    if (model->failure.status != STATUS_OK) {
+        *error = model->failure;
+        return false;
+    }
     return schema_check(&model->schema, error);
 }
 
@@ -81,6 +85,7 @@ void model_close(struct model *model)
 {
     free(model->layers);
     model->layers = NULL;
+    schema_close(&model->schema);
 }
 
 void model_place_schedule(struct model *model, uint64_t first_step, uint64_t steps)

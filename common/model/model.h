@@ -35,7 +35,8 @@ struct model {
     enum axis tensor_axes[TENSORS_MAX][2]; /* of each one's rows and columns */
     size_t activation_width;               /* of all of them together */
     struct activation logits;
-    void *layers; /* the kind's own struct */
+    void *layers;         /* the kind's own struct */
+    struct error failure; /* of a layer's declaration */
 };
 
 struct pass;

@@ -64,17 +64,19 @@ bool own_model_parse(struct schema *schema, const char *text, struct error *erro
     json_t *object = json_loads(text, 0, NULL);
     const json_t *tables = json_object_get(object, "tables");
     const json_t *tensors = json_object_get(object, "tensors");
-    bool fits = json_array_size(tables) - 1 < TABLES_MAX && json_array_size(tensors) <= TENSORS_MAX;
-    for (size_t t = 0; fits && t < json_array_size(tables); t++) {
-        struct tensor_spec spec = read_spec(json_array_get(tables, t));
-        schema->tables[schema->table_count++] =
-            (struct table_spec){.width = spec.columns, .initializer = spec.initializer};
-        memcpy(schema->tables[t].name, spec.name, sizeof spec.name);
+    bool ok = json_array_size(tables) > 0;
+    if (!ok) {
+        error_set(error, STATUS_INVALID, "its list of tables is damaged");
     }
-    for (size_t i = 0; fits && i < json_array_size(tensors); i++) {
-        schema->tensors[schema->tensor_count++] = read_spec(json_array_get(tensors, i));
+    for (size_t t = 0; ok && t < json_array_size(tables); t++) {
+        struct tensor_spec spec = read_spec(json_array_get(tables, t));
+        struct table_spec table = {.width = spec.columns, .initializer = spec.initializer};
+        memcpy(table.name, spec.name, sizeof spec.name);
+        ok = schema_add_table(schema, table, error);
+    }
+    for (size_t i = 0; ok && i < json_array_size(tensors); i++) {
+        ok = schema_add_tensor(schema, read_spec(json_array_get(tensors, i)), error);
     }
     json_decref(object);
-    return fits ? schema_check(schema, error)
-                : FAIL(error, STATUS_INVALID, "its list of tables is damaged");
+    return ok && schema_check(schema, error);
 }

@@ -117,6 +117,7 @@ static bool shape_gradient(struct pass *pass, const struct batch *batch, struct 
                            struct error *error)
 {
     const struct schema *schema = &pass->model->schema;
+    TRY(gradient_size_tables(gradient, schema->table_count, error));
     for (size_t t = 0; t < schema->table_count; t++) {
         const struct keys *keys = &batch->groups[pass->model->table_groups[t]].distinct;
         struct sparse_gradient *table = &gradient->tables[t];

@@ -1,18 +1,15 @@
 #include "common/model/row_layers.h"
 
-#include <assert.h>
-
 #include "common/base/text.h"
 
 /* Returns the table's position. */
 static size_t add_table(struct model *model, const char *name, size_t group, size_t width,
                         struct initializer initializer)
 {
-    size_t index = model->schema.table_count++;
-    assert(index < TABLES_MAX);
-    struct table_spec *table = &model->schema.tables[index];
-    *table = (struct table_spec){.width = width, .initializer = initializer};
-    text_format(table->name, sizeof table->name, "%s", name);
+    size_t index = model->schema.table_count;
+    struct table_spec table = {.width = width, .initializer = initializer};
+    text_format(table.name, sizeof table.name, "%s", name);
+    schema_add_table(&model->schema, table, &model->failure);
     model->table_groups[index] = group;
     return index;
 }

@@ -59,13 +59,14 @@ static bool match_table(struct init_params *params, size_t t, const struct table
     return check_tensor(rows, sizeof(float), shape, 2, error);
 }
 
-static bool is_matched(const struct init_params *params, const struct stored_tensor *tensor)
+static bool is_matched(const struct init_params *params, const struct schema *schema,
+                       const struct stored_tensor *tensor)
 {
     bool matched = false;
-    for (size_t i = 0; i < TENSORS_MAX; i++) {
+    for (size_t i = 0; i < schema->tensor_count; i++) {
         matched |= params->tensors[i] == tensor;
     }
-    for (size_t t = 0; t < TABLES_MAX; t++) {
+    for (size_t t = 0; t < schema->table_count; t++) {
         matched |= params->ids[t] == tensor || params->rows[t] == tensor;
     }
     return matched;
@@ -106,7 +107,7 @@ static bool match_model(struct init_params *params, const struct schema *schema,
     }
     for (size_t i = 0; i < params->file.tensors.count; i++) {
         const struct stored_tensor *tensor = &params->file.tensors.items[i];
-        if (!is_matched(params, tensor)) {
+        if (!is_matched(params, schema, tensor)) {
             char missing[ERROR_MESSAGE_BYTES];
             init_params_list_missing(params, schema, missing, sizeof missing);
             return FAIL(error, STATUS_INVALID, "the model has no %s%s%s", tensor->name,
@@ -174,6 +175,11 @@ bool init_params_open(struct init_params *params, const char *path, struct error
 
 bool init_params_match(struct init_params *params, const struct schema *schema, struct error *error)
 {
+    size_t entry_bytes = sizeof(const struct stored_tensor *);
+    params->tensors = allocate(schema->tensor_count, entry_bytes, error);
+    params->ids = allocate(schema->table_count, entry_bytes, error);
+    params->rows = allocate(schema->table_count, entry_bytes, error);
+    TRY(params->tensors && params->ids && params->rows);
     if (!match_model(params, schema, error)) {
         return FAIL_WITHIN(error, "%s", params->file.path);
     }
@@ -186,5 +192,8 @@ void init_params_close(struct init_params *params)
         saved_model_close(params->saved);
     }
     free(params->saved);
+    free(params->tensors);
+    free(params->ids);
+    free(params->rows);
     safetensors_close(&params->file);
 }

@@ -5,20 +5,23 @@
 #include "common/checkpoint/safetensors.h"
 #include "common/saved/saved_model.h"
 
-/* A zeroed one holds nothing. Each pointer is NULL if the file lacks that part of the model. */
+/* A zeroed one holds nothing. */
 struct init_params {
     const char *features;              /* of the model that it is from, if it says */
     struct config_signature signature; /* likewise */
     struct saved_model *saved;         /* NULL unless it is a checkpoint */
     struct safetensors file; /* of a checkpoint, only a list of what its export would hold */
-    const struct stored_tensor *tensors[TENSORS_MAX];
-    const struct stored_tensor *ids[TABLES_MAX];
-    const struct stored_tensor *rows[TABLES_MAX];
+
+    /* By the model's tensors and tables, once it is matched. An entry is NULL if the file lacks
+     * that part. */
+    const struct stored_tensor **tensors;
+    const struct stored_tensor **ids;
+    const struct stored_tensor **rows;
 };
 
 /* Call init_params_close() afterwards, also on failure. */
 bool init_params_open(struct init_params *params, const char *path, struct error *error);
-/* Matches its names, types and shapes with the model's. */
+/* Matches its names, types and shapes with the model's, once. */
 bool init_params_match(struct init_params *params, const struct schema *schema,
                        struct error *error);
 void init_params_close(struct init_params *params);

@@ -47,10 +47,9 @@ bool saved_model_open(struct saved_model *saved, const char *path, struct error 
         !build_model(saved, saved->facts.features, error)) {
         return FAIL_WITHIN(error, "the options in %s", path);
     }
-    const struct schema *schema = &saved->model.schema;
-    saved->schema =
-        saved->options.job.cluster.mode == MODE_GEO ? geo_shared_schema(schema) : *schema;
-    return true;
+    TRY(schema_copy(&saved->schema, &saved->model.schema, error));
+    return saved->options.job.cluster.mode != MODE_GEO ||
+           schema_share_for_geo(&saved->schema, error);
 }
 
 bool saved_model_check_runnable(const struct saved_model *saved, struct error *error)
@@ -65,6 +64,7 @@ bool saved_model_check_runnable(const struct saved_model *saved, struct error *e
 void saved_model_close(struct saved_model *saved)
 {
     safetensors_close(&saved->file);
+    schema_close(&saved->schema);
     model_close(&saved->model);
     feature_schema_close(&saved->features);
     options_close(&saved->options);

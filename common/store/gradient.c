@@ -9,6 +9,20 @@ enum {
     THREAD_COST = 192 * 1024 /* about 0.2 ms of work, or ten times what waking a thread costs */
 };
 
+bool gradient_size_tables(struct gradient *gradient, size_t count, struct error *error)
+{
+    if (count <= gradient->table_count) {
+        return true;
+    }
+    struct sparse_gradient *tables = allocate(count, sizeof *tables, error);
+    TRY(tables);
+    array_copy(tables, 0, gradient->tables, gradient->table_count, sizeof *tables);
+    free(gradient->tables);
+    gradient->tables = tables;
+    gradient->table_count = count;
+    return true;
+}
+
 struct scaling gradient_mean(const struct gradient *gradient)
 {
     return (struct scaling){
@@ -26,7 +40,7 @@ void gradient_clear(struct gradient *gradient)
 
 void gradient_clear_rows(struct gradient *gradient)
 {
-    for (size_t t = 0; t < TABLES_MAX; t++) {
+    for (size_t t = 0; t < gradient->table_count; t++) {
         gradient->tables[t].keys.count = 0;
         gradient->tables[t].values.count = 0;
         gradient->tables[t].handles.count = 0;
@@ -43,16 +57,17 @@ void sparse_gradient_close(struct sparse_gradient *rows)
 void gradient_close(struct gradient *gradient)
 {
     free(gradient->dense.items);
-    for (size_t t = 0; t < TABLES_MAX; t++) {
+    for (size_t t = 0; t < gradient->table_count; t++) {
         sparse_gradient_close(&gradient->tables[t]);
     }
+    free(gradient->tables);
     *gradient = (struct gradient){0};
 }
 
 double gradient_threads_worth(const struct gradient *gradient)
 {
     size_t cost = gradient->dense.count;
-    for (size_t t = 0; t < TABLES_MAX; t++) {
+    for (size_t t = 0; t < gradient->table_count; t++) {
         cost += gradient->tables[t].keys.count * KEY_COST + gradient->tables[t].values.count;
     }
     return (double)cost / THREAD_COST;
@@ -62,7 +77,7 @@ bool gradient_is_finite(const struct gradient *gradient)
 {
     bool finite =
         isfinite(gradient->loss) && simd->all_finite(gradient->dense.items, gradient->dense.count);
-    for (size_t t = 0; finite && t < TABLES_MAX; t++) {
+    for (size_t t = 0; finite && t < gradient->table_count; t++) {
         const struct floats *values = &gradient->tables[t].values;
         finite = simd->all_finite(values->items, values->count);
     }
@@ -182,6 +197,7 @@ bool gradient_add(struct gradient *sum, struct gradient *addend, struct gradient
         SWAP(struct gradient, *sum, *addend);
         return true;
     }
+    TRY(gradient_size_tables(scratch, schema->table_count, error));
     for (size_t t = 0; t < schema->table_count; t++) {
         TRY(sparse_gradient_merge(&scratch->tables[t], &sum->tables[t], &addend->tables[t],
                                   schema->tables[t].width, error));
@@ -210,27 +226,39 @@ static double sum_of_squares(const float *values, size_t count)
     return sums[0] + sums[1] + sums[2] + sums[3] + sums[4] + sums[5] + sums[6] + sums[7];
 }
 
+static void scale(float *values, size_t count, float factor)
+{
+    for (size_t i = 0; i < count; i++) {
+        values[i] *= factor;
+    }
+}
+
 void gradient_clip(struct gradient *gradient, const struct schema *schema, double most)
 {
-    struct floats parts[TABLES_MAX + TENSORS_MAX];
-    size_t count = 0;
-    for (; count < schema->table_count; count++) {
-        parts[count] = gradient->tables[count].values;
+    double squares = 0;
+    for (size_t t = 0; t < gradient->table_count; t++) {
+        const struct floats *values = &gradient->tables[t].values;
+        squares += sum_of_squares(values->items, values->count);
     }
     for (size_t i = 0, offset = 0; i < schema->tensor_count; i++) {
-        parts[count] =
-            (struct floats){gradient->dense.items + offset, tensor_size(&schema->tensors[i]), 0};
-        offset += parts[count].count;
-        count += schema->tensors[i].kind != TENSOR_STATISTIC;
-    }
-    double squares = 0;
-    for (size_t i = 0; i < count; i++) {
-        squares += sum_of_squares(parts[i].items, parts[i].count);
-    }
-    for (size_t i = 0; squares > most * most && i < count; i++) {
-        float factor = (float)(most / sqrt(squares));
-        for (size_t j = 0; j < parts[i].count; j++) {
-            parts[i].items[j] *= factor;
+        size_t count = tensor_size(&schema->tensors[i]);
+        if (schema->tensors[i].kind != TENSOR_STATISTIC) {
+            squares += sum_of_squares(gradient->dense.items + offset, count);
         }
+        offset += count;
+    }
+    if (!(squares > most * most)) {
+        return;
+    }
+    float factor = (float)(most / sqrt(squares));
+    for (size_t t = 0; t < gradient->table_count; t++) {
+        scale(gradient->tables[t].values.items, gradient->tables[t].values.count, factor);
+    }
+    for (size_t i = 0, offset = 0; i < schema->tensor_count; i++) {
+        size_t count = tensor_size(&schema->tensors[i]);
+        if (schema->tensors[i].kind != TENSOR_STATISTIC) {
+            scale(gradient->dense.items + offset, count, factor);
+        }
+        offset += count;
     }
 }

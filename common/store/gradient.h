@@ -28,8 +28,12 @@ struct gradient {
     double loss;      /* summed, too */
     uint64_t version; /* store_version() of the oldest weights that it used, or 0 if unknown */
     struct floats dense;
-    struct sparse_gradient tables[TABLES_MAX];
+    struct sparse_gradient *tables; /* with examples, one for each of the schema's */
+    size_t table_count;
 };
+
+/* Gives it at least so many tables, and keeps what it holds. New ones are empty. */
+bool gradient_size_tables(struct gradient *gradient, size_t count, struct error *error);
 
 enum gradient_part {
     PART_ALL,

@@ -6,7 +6,7 @@
 enum {
     CHUNK_BYTES_MIN = 16 << 10,
     CHUNK_ROWS_MIN = 32,
-    FIRST_BUCKETS = 4,
+    SMALL_CHUNK_BYTES_MIN = 64,
     LAST_GROWTH = 8, /* an index within this factor of its quota goes straight to that */
     FILL_PERCENT_MAX = 80,
     BUCKETS_MAX = 1 << 26,
@@ -16,10 +16,22 @@ enum {
 /* The index of every empty partition. */
 static const uint32_t NO_SLOTS[BUCKET_SLOTS];
 
-struct row_layout row_layout_for(size_t values, struct arena *arena)
+/* A chunk is smaller than the full size by 2 to this power. */
+static uint32_t halvings_of(const struct row_layout *layout, uint32_t chunk)
+{
+    return chunk < layout->small_chunks ? layout->small_chunks - chunk : 0;
+}
+
+static uint32_t rows_in_chunk(const struct row_layout *layout, uint32_t chunk)
+{
+    return layout->chunk_rows >> halvings_of(layout, chunk);
+}
+
+/* A quota has paid for full chunks, and they waste the least of it. */
+struct row_layout row_layout_for(size_t values, struct arena *arena, struct quota quota)
 {
     size_t row_bytes = (KEY_VALUES + values) * sizeof(float);
-    struct row_layout layout = {values, CHUNK_BYTES_MIN, .arena = arena};
+    struct row_layout layout = {values, CHUNK_BYTES_MIN, .arena = arena, .quota = quota};
     while (layout.chunk_bytes < CHUNK_ROWS_MIN * row_bytes) {
         layout.chunk_bytes *= 2;
     }
@@ -27,7 +39,45 @@ struct row_layout row_layout_for(size_t values, struct arena *arena)
     while (1U << layout.chunk_shift < layout.chunk_rows) {
         layout.chunk_shift++;
     }
+    for (uint32_t rows = layout.chunk_rows / 2; !quota.rows && rows > 0; rows /= 2) {
+        if (layout.chunk_bytes >> (layout.small_chunks + 1) >= SMALL_CHUNK_BYTES_MIN) {
+            layout.small_chunks++;
+            layout.small_rows += rows;
+        }
+    }
     return layout;
+}
+
+struct row_place {
+    uint32_t chunk;
+    uint32_t row; /* within it */
+};
+
+/* Of the n-th row to be created. */
+static struct row_place place_of(const struct row_layout *layout, uint32_t n)
+{
+    if (n >= layout->small_rows) {
+        n -= layout->small_rows;
+        return (struct row_place){layout->small_chunks + n / layout->chunk_rows,
+                                  n % layout->chunk_rows};
+    }
+    struct row_place place = {0, n};
+    while (place.row >= rows_in_chunk(layout, place.chunk)) {
+        place.row -= rows_in_chunk(layout, place.chunk++);
+    }
+    return place;
+}
+
+static uint32_t number_of(const struct row_layout *layout, struct row_place place)
+{
+    return 1 + (place.chunk << layout->chunk_shift) + place.row;
+}
+
+static float *row_at(const struct partition *partition, const struct row_layout *layout,
+                     struct row_place place)
+{
+    return partition->chunks.items[place.chunk] + place.row * (KEY_VALUES + layout->values) +
+           KEY_VALUES;
 }
 
 /* Partitions fill at one pace, so each has a limit of its own, or all would grow in the same step.
@@ -45,8 +95,7 @@ void partition_close(struct partition *partition)
 
 float *partition_row(const struct partition *partition, const struct row_layout *layout, uint32_t n)
 {
-    return partition->chunks.items[n / layout->chunk_rows] +
-           n % layout->chunk_rows * (KEY_VALUES + layout->values) + KEY_VALUES;
+    return row_at(partition, layout, place_of(layout, n));
 }
 
 static uint32_t *bucket_at(const struct partition *partition, uint64_t number)
@@ -91,9 +140,9 @@ static void enter_all(struct partition *partition, const struct row_layout *layo
 {
     for (uint32_t chunk = 0, left = partition->rows; left > 0; chunk++) {
         const float *row = partition->chunks.items[chunk] + KEY_VALUES;
-        uint32_t count = MIN(left, layout->chunk_rows);
+        uint32_t count = MIN(left, rows_in_chunk(layout, chunk));
         for (uint32_t place = 0; place < count; place++, row += KEY_VALUES + layout->values) {
-            enter(partition, row_key(row), 1 + (chunk << layout->chunk_shift) + place);
+            enter(partition, row_key(row), number_of(layout, (struct row_place){chunk, place}));
         }
         left -= count;
     }
@@ -103,7 +152,7 @@ static bool grow_index(struct partition *partition, const struct row_layout *lay
                        struct error *error)
 {
     size_t old_buckets = partition->grow_at ? (size_t)partition->bucket_mask + 1 : 0;
-    size_t buckets = MAX(2 * old_buckets, FIRST_BUCKETS);
+    size_t buckets = MAX(2 * old_buckets, 1);
     bool is_last = layout->quota.buckets && old_buckets * LAST_GROWTH >= layout->quota.buckets;
     buckets = is_last ? layout->quota.buckets : buckets;
     if (buckets > BUCKETS_MAX) {
@@ -116,8 +165,9 @@ static bool grow_index(struct partition *partition, const struct row_layout *lay
     }
     partition->slots = slots;
     partition->bucket_mask = (uint32_t)buckets - 1;
-    /* Over half of a chunk's numbers are used, so twice the slots is room for them all. */
-    partition->tag_mask = ~(uint32_t)(2 * buckets * BUCKET_SLOTS - 1);
+    /* The tag has the bits that no row's number can need. */
+    uint32_t highest = number_of(layout, place_of(layout, (uint32_t)(buckets * BUCKET_SLOTS - 1)));
+    partition->tag_mask = (uint32_t)(UINT64_MAX << (32 - __builtin_clz(highest)));
     partition->grow_at =
         is_last ? UINT32_MAX : (uint32_t)(buckets * BUCKET_SLOTS * partition->fill_percent / 100);
     enter_all(partition, layout);
@@ -130,19 +180,18 @@ float *partition_add(struct partition *partition, const struct row_layout *layou
     if (partition->rows == partition->grow_at && !grow_index(partition, layout, error)) {
         return NULL;
     }
-    uint32_t chunk = partition->rows / layout->chunk_rows;
-    uint32_t place = partition->rows % layout->chunk_rows;
-    if (chunk == partition->chunks.count) {
-        float *rows = arena_take(layout->arena, layout->chunk_bytes, error);
+    struct row_place place = place_of(layout, partition->rows);
+    if (place.chunk == partition->chunks.count) {
+        size_t bytes = layout->chunk_bytes >> halvings_of(layout, place.chunk);
+        float *rows = arena_take(layout->arena, bytes, error);
         if (!rows || !ARRAY_PUSH(&partition->chunks, rows, error)) {
             return NULL;
         }
     }
-    float *row =
-        partition->chunks.items[chunk] + place * (KEY_VALUES + layout->values) + KEY_VALUES;
+    float *row = row_at(partition, layout, place);
     partition->rows++;
     memcpy(row - KEY_VALUES, &key, sizeof key);
-    enter(partition, key, 1 + (chunk << layout->chunk_shift) + place);
+    enter(partition, key, number_of(layout, place));
     return row;
 }
 
@@ -190,7 +239,7 @@ uint32_t partition_remove_cold(struct partition *partition, const struct row_lay
     uint32_t removed = 0;
     for (uint32_t chunk = 0, n = 0; n < partition->rows; chunk++) {
         float *row = partition->chunks.items[chunk] + KEY_VALUES;
-        for (uint32_t end = n + layout->chunk_rows; n < MIN(end, partition->rows);) {
+        for (uint32_t end = n + rows_in_chunk(layout, chunk); n < MIN(end, partition->rows);) {
             if (row_coldness(row, ageing) < coldness) {
                 n++;
                 row += stride;

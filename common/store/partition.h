@@ -4,7 +4,10 @@
  * gaps that a removal leaves. The index is made of buckets, each a cache line of 32-bit slots. A
  * slot's low bits number a row, and the rest are a tag: more bits of the key. So a look-up reads
  * one line of the index and then the row, and a row costs its key and 5 to 13 bytes of index. A
- * full bucket spills into the next. */
+ * full bucket spills into the next.
+ *
+ * A model may have a thousand tables of a few rows each. So a partition's first chunks are small:
+ * they start at about one row, and double up to the full size. */
 #pragma once
 
 #include <string.h>
@@ -28,12 +31,14 @@ struct row_layout {
     size_t values; /* of a row, without its key */
     size_t chunk_bytes;
     uint32_t chunk_rows;
-    unsigned chunk_shift; /* a row's number is 1 + (its chunk << this) + its place there */
+    unsigned chunk_shift;  /* a row's number is 1 + (its chunk << this) + its place there */
+    uint32_t small_chunks; /* that come before the first of the full size */
+    uint32_t small_rows;   /* in all of those */
     struct arena *arena;
     struct quota quota;
 };
 
-struct row_layout row_layout_for(size_t values, struct arena *arena);
+struct row_layout row_layout_for(size_t values, struct arena *arena, struct quota quota);
 
 struct partition {
     pthread_mutex_t lock;

@@ -26,9 +26,10 @@ static uint64_t shard_bytes(const struct schema *schema, struct shard shard,
     uint64_t bytes = (dense.end - dense.begin) * (1 + schema->dense_rule.optimizer->state_values) *
                      sizeof(float);
     for (size_t t = 0; t < schema->table_count; t++) {
-        struct row_layout layout = row_layout_for(row_values[t], NULL);
-        bytes += (partitions.end - partitions.begin) *
-                 (partition_bytes_for(&layout, quota) + retention_sketch_bytes(&schema->retention));
+        struct row_layout layout = row_layout_for(row_values[t], NULL, quota);
+        size_t sketch = schema->tables[t].frozen ? 0 : retention_sketch_bytes(&schema->retention);
+        bytes +=
+            (partitions.end - partitions.begin) * (partition_bytes_for(&layout, quota) + sketch);
     }
     return bytes;
 }

@@ -27,7 +27,7 @@ static inline bool retention_stamps_rows(const struct retention *retention)
 size_t retention_sketch_bytes(const struct retention *retention);
 
 /* The largest quota with which the shard stays within the memory limit. Every table gets the same,
- * since most models have the same keys in all. row_values[t] is the size of a row of table t. */
+ * and a frozen one cannot be loaded past it. row_values[t] is the size of a row of table t. */
 bool retention_find_quota(const struct schema *schema, struct shard shard, const size_t *row_values,
                           struct quota *quota, struct error *error);
 

@@ -11,6 +11,10 @@ bool schema_add_table(struct schema *schema, struct table_spec table, struct err
     if (schema->table_count == TABLES_MAX) {
         return FAIL(error, STATUS_TOO_LARGE, "the limit is %d tables", TABLES_MAX);
     }
+    if (schema->table_count == schema->table_capacity) {
+        TRY(array_grow(&schema->tables, &schema->table_capacity, schema->table_count, sizeof table,
+                       schema->table_count + 1, error));
+    }
     schema->tables[schema->table_count++] = table;
     return true;
 }
@@ -20,8 +24,44 @@ bool schema_add_tensor(struct schema *schema, struct tensor_spec tensor, struct 
     if (schema->tensor_count == TENSORS_MAX) {
         return FAIL(error, STATUS_TOO_LARGE, "the limit is %d tensors", TENSORS_MAX);
     }
+    if (schema->tensor_count == schema->tensor_capacity) {
+        TRY(array_grow(&schema->tensors, &schema->tensor_capacity, schema->tensor_count,
+                       sizeof tensor, schema->tensor_count + 1, error));
+    }
     schema->tensors[schema->tensor_count++] = tensor;
     return true;
+}
+
+bool schema_copy(struct schema *copy, const struct schema *schema, struct error *error)
+{
+    *copy = *schema;
+    copy->tables = allocate(schema->table_count, sizeof *copy->tables, error);
+    copy->tensors = allocate(schema->tensor_count, sizeof *copy->tensors, error);
+    copy->table_capacity = schema->table_count;
+    copy->tensor_capacity = schema->tensor_count;
+    TRY(copy->tables && copy->tensors);
+    array_copy(copy->tables, 0, schema->tables, schema->table_count, sizeof *copy->tables);
+    array_copy(copy->tensors, 0, schema->tensors, schema->tensor_count, sizeof *copy->tensors);
+    return true;
+}
+
+void schema_close(struct schema *schema)
+{
+    free(schema->tables);
+    free(schema->tensors);
+    schema->tables = NULL;
+    schema->tensors = NULL;
+    schema->table_count = schema->table_capacity = 0;
+    schema->tensor_count = schema->tensor_capacity = 0;
+}
+
+const struct update_rule *schema_table_rule(const struct schema *schema, size_t index)
+{
+    const struct table_spec *table = &schema->tables[index];
+    if (table->frozen) {
+        return NULL;
+    }
+    return table->rule.optimizer ? &table->rule : &schema->sparse_rule;
 }
 
 size_t tensor_size(const struct tensor_spec *tensor)
@@ -86,19 +126,35 @@ static bool check_training(const struct schema *schema, struct error *error)
     return check_rule(&schema->sparse_rule, error);
 }
 
-static bool check_entry(const struct schema *schema, const char *name,
-                        struct initializer initializer, struct error *error)
+static int compare_names(const void *a, const void *b)
 {
-    size_t uses = 0;
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static bool check_names(const struct schema *schema, struct error *error)
+{
+    size_t count = schema->table_count + schema->tensor_count;
+    const char **names = allocate(count, sizeof *names, error);
+    TRY(names);
     for (size_t i = 0; i < schema->table_count; i++) {
-        uses += strcmp(schema->tables[i].name, name) == 0;
+        names[i] = schema->tables[i].name;
     }
     for (size_t i = 0; i < schema->tensor_count; i++) {
-        uses += strcmp(schema->tensors[i].name, name) == 0;
+        names[schema->table_count + i] = schema->tensors[i].name;
     }
-    if (!*name || uses > 1) {
-        return FAIL(error, STATUS_INVALID, "the name \"%s\" is empty or used twice", name);
+    qsort(names, count, sizeof *names, compare_names);
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++) {
+        if (strcmp(names[i], i > 0 ? names[i - 1] : "") == 0) {
+            ok = FAIL(error, STATUS_INVALID, "the name \"%s\" is empty or used twice", names[i]);
+        }
     }
+    free(names);
+    return ok;
+}
+
+static bool check_initializer(const char *name, struct initializer initializer, struct error *error)
+{
     if (!isfinite(fabsf(initializer.center) + fabsf(initializer.radius))) {
         return FAIL(error, STATUS_INVALID, "the initial values of %s are not finite", name);
     }
@@ -107,9 +163,13 @@ static bool check_entry(const struct schema *schema, const char *name,
 
 bool schema_check(const struct schema *schema, struct error *error)
 {
+    TRY(check_names(schema, error));
     for (size_t i = 0; i < schema->table_count; i++) {
         const struct table_spec *table = &schema->tables[i];
-        TRY(check_entry(schema, table->name, table->initializer, error));
+        TRY(check_initializer(table->name, table->initializer, error));
+        if (table->rule.optimizer && !check_rule(&table->rule, error)) {
+            return FAIL_WITHIN(error, "the table %s", table->name);
+        }
         if (table->width < 1 || table->width > ROW_WIDTH_MAX) {
             return FAIL(error, STATUS_INVALID, "the width of %s is %zu, and must be from 1 to %d",
                         table->name, table->width, ROW_WIDTH_MAX);
@@ -118,7 +178,7 @@ bool schema_check(const struct schema *schema, struct error *error)
     size_t room = DENSE_VALUES_MAX;
     for (size_t i = 0; i < schema->tensor_count; i++) {
         const struct tensor_spec *tensor = &schema->tensors[i];
-        TRY(check_entry(schema, tensor->name, tensor->initializer, error));
+        TRY(check_initializer(tensor->name, tensor->initializer, error));
         if ((unsigned)tensor->kind >= TENSOR_KINDS) {
             return FAIL(error, STATUS_INVALID, "%s is of an unknown kind", tensor->name);
         }
@@ -178,6 +238,8 @@ static bool same_table(const struct table_spec *declared, const struct table_spe
 {
     MATCH_WORD("a table", name);
     MATCH_NUMBER(declared->name, width);
+    TRY(same_word(declared->name, "state", declared->frozen ? "frozen" : "trained",
+                  offered->frozen ? "frozen" : "trained", error));
     MATCH_NUMBER(declared->name, initializer.center);
     MATCH_NUMBER(declared->name, initializer.radius);
     return true;
@@ -218,6 +280,11 @@ bool schema_match(const struct schema *declared, const struct schema *offered, s
     TRY(same_rule("the embeddings", &declared->sparse_rule, &offered->sparse_rule, error));
     for (size_t i = 0; i < declared->table_count; i++) {
         TRY(same_table(&declared->tables[i], &offered->tables[i], error));
+        const struct update_rule *rules[] = {schema_table_rule(declared, i),
+                                             schema_table_rule(offered, i)};
+        if (rules[0] && rules[1]) {
+            TRY(same_rule(declared->tables[i].name, rules[0], rules[1], error));
+        }
     }
     for (size_t i = 0; i < declared->tensor_count; i++) {
         TRY(same_tensor(&declared->tensors[i], &offered->tensors[i], error));
@@ -225,12 +292,22 @@ bool schema_match(const struct schema *declared, const struct schema *offered, s
     return true;
 }
 
-struct schema geo_shared_schema(const struct schema *schema)
+bool schema_share_for_geo(struct schema *schema, struct error *error)
 {
-    struct schema shared = *schema;
-    shared.dense_rule = (struct update_rule){.optimizer = optimizer_find("sgd"), .lr = 1};
-    shared.sparse_rule = shared.dense_rule;
-    shared.schedule = (struct schedule){0};
-    shared.statistics_rate = 1;
-    return shared;
+    for (size_t i = 0; i < schema->table_count; i++) {
+        struct table_spec *table = &schema->tables[i];
+        const struct update_rule *rule = schema_table_rule(schema, i);
+        if (rule == &table->rule &&
+            (rule->all_rows || strcmp(rule->optimizer->name, "ftrl") == 0)) {
+            return FAIL(error, STATUS_INVALID,
+                        "--mode geo cannot honour %s, which the table %s has",
+                        rule->all_rows ? "--l2-rows all" : "ftrl", table->name);
+        }
+        table->rule = (struct update_rule){0};
+    }
+    schema->dense_rule = (struct update_rule){.optimizer = optimizer_find("sgd"), .lr = 1};
+    schema->sparse_rule = schema->dense_rule;
+    schema->schedule = (struct schedule){0};
+    schema->statistics_rate = 1;
+    return true;
 }

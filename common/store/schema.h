@@ -1,5 +1,5 @@
 /* What trainers declare to a store: its tables, its dense tensors and how they are updated.
- * It is plain data, and says nothing of the model that uses them. */
+ * It says nothing of the model that uses them. */
 #pragma once
 
 #include "common/base/limits.h"
@@ -34,7 +34,7 @@ struct table_spec {
     size_t width;
     struct initializer initializer;
     struct update_rule rule; /* with no optimizer, the schema's `sparse_rule` holds */
-    bool frozen;             /* it gets no gradients, and keeps no optimizer's state */
+    bool frozen;             /* only a load changes it, and it keeps no optimizer's state */
 };
 
 /* A matrix of rows x columns; with no columns, a vector of `rows` values. */
@@ -54,6 +54,7 @@ struct retention {
     uint64_t memory_limit; /* of one shard; declarations need not agree on it */
 };
 
+/* A zeroed one is empty. A copy by assignment borrows the two lists. */
 struct schema {
     uint64_t seed;
     struct update_rule dense_rule;
@@ -62,15 +63,26 @@ struct schema {
     struct retention retention;
     double statistics_rate;    /* how far a statistic moves in one update */
     uint64_t batches_per_step; /* the schedule's step is the batches applied, over this */
-    struct table_spec tables[TABLES_MAX];
+    struct table_spec *tables;
     size_t table_count;
-    struct tensor_spec tensors[TENSORS_MAX]; /* end to end, they make the dense block */
+    struct tensor_spec *tensors; /* end to end, they make the dense block */
     size_t tensor_count;
+    size_t table_capacity;
+    size_t tensor_capacity;
 };
 
-/* These fail past the limits. */
+/* These fail past the limits. They may move the list that they add to. */
 bool schema_add_table(struct schema *schema, struct table_spec table, struct error *error);
 bool schema_add_tensor(struct schema *schema, struct tensor_spec tensor, struct error *error);
+
+/* Gives `copy` lists of its own. Call schema_close() afterwards, also on failure. */
+bool schema_copy(struct schema *copy, const struct schema *schema, struct error *error);
+
+/* Frees and empties the lists. */
+void schema_close(struct schema *schema);
+
+/* The rule that a table is updated by; NULL if it is frozen. */
+const struct update_rule *schema_table_rule(const struct schema *schema, size_t index);
 
 size_t tensor_size(const struct tensor_spec *tensor);
 size_t schema_dense_count(const struct schema *schema);
@@ -81,5 +93,6 @@ bool schema_check(const struct schema *schema, struct error *error);
 /* Fails, naming the first field in which `offered` differs from `declared`. */
 bool schema_match(const struct schema *declared, const struct schema *offered, struct error *error);
 
-/* What the pservers are told in geo mode: the model's tables, with a rule that only adds. */
-struct schema geo_shared_schema(const struct schema *schema);
+/* Turns a model's schema into what the pservers are told in geo mode: the same tables, with a rule
+ * that only adds. Fails if geo mode cannot honour a table's own rule. */
+bool schema_share_for_geo(struct schema *schema, struct error *error);

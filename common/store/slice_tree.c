@@ -207,6 +207,9 @@ static void add_totals(struct push *left, struct push *right)
 static bool add_values(struct summation *sum, struct error *error)
 {
     struct tree_adder *adder = sum->adder;
+    for (size_t i = 0; i < sum->count; i++) {
+        TRY(gradient_size_tables(&sum->pushes[i]->gradient, sum->schema->table_count, error));
+    }
     size_t needed = sum->parts * sum->schema->table_count * (DEPTH_MAX + 1);
     while (adder->sums.count < needed) {
         TRY(ARRAY_PUSH(&adder->sums, (struct sparse_gradient){0}, error));

@@ -10,7 +10,9 @@
  *
  * When SGD decays every row, the table keeps the logarithm of all decay so far, and each row
  * what that was at its last update. A row catches up by e^(the difference): a read computes that,
- * and only an update stores it. */
+ * and only an update stores it.
+ *
+ * A frozen table has no rule and no retention, so its rows are their weights alone. */
 #include "common/store/sparse_table.h"
 
 #include <math.h>
@@ -55,16 +57,29 @@ struct sparse_table {
 
 static size_t trained_values(const struct schema *schema, size_t index)
 {
-    const struct optimizer *optimizer = schema->sparse_rule.optimizer;
-    return schema->tables[index].width * (1 + optimizer->state_values) +
-           optimizer->row_state_values;
+    const struct update_rule *rule = schema_table_rule(schema, index);
+    size_t width = schema->tables[index].width;
+    return rule ? width * (1 + rule->optimizer->state_values) + rule->optimizer->row_state_values
+                : width;
+}
+
+static bool decays_lazily(const struct schema *schema, size_t index)
+{
+    const struct update_rule *rule = schema_table_rule(schema, index);
+    return rule && rule_decays_lazily(rule);
+}
+
+static const struct retention *retention_of(const struct schema *schema, size_t index)
+{
+    static const struct retention KEEPS_ALL;
+    return schema->tables[index].frozen ? &KEEPS_ALL : &schema->retention;
 }
 
 size_t sparse_table_size_rows(const struct schema *schema, size_t index)
 {
     return trained_values(schema, index) +
-           (rule_decays_lazily(&schema->sparse_rule) ? sizeof(double) / sizeof(float) : 0) +
-           retention_stamps_rows(&schema->retention);
+           (decays_lazily(schema, index) ? sizeof(double) / sizeof(float) : 0) +
+           retention_stamps_rows(retention_of(schema, index));
 }
 
 struct sparse_table *sparse_table_create(const struct schema *schema, size_t index,
@@ -78,14 +93,14 @@ struct sparse_table *sparse_table_create(const struct schema *schema, size_t ind
     table->spec = schema->tables[index];
     table->name_hash = hash_string(table->spec.name, 0);
     table->seed = table_seed(schema, index);
-    table->decays = rule_decays_lazily(&schema->sparse_rule);
+    table->decays = decays_lazily(schema, index);
     table->decay_offset = trained_values(schema, index);
     table->extra_offset = sparse_table_size_rows(schema, index);
-    table->layout = row_layout_for(table->extra_offset + setting.extra_values, setting.arena);
-    table->layout.quota = setting.quota;
-    table->retention = schema->retention;
-    table->sketch_bytes = retention_sketch_bytes(&schema->retention);
-    table->stamps = retention_stamps_rows(&schema->retention);
+    table->layout =
+        row_layout_for(table->extra_offset + setting.extra_values, setting.arena, setting.quota);
+    table->retention = *retention_of(schema, index);
+    table->sketch_bytes = retention_sketch_bytes(&table->retention);
+    table->stamps = retention_stamps_rows(&table->retention);
     table->mark = table->stamps ? 0 : ++tables_created;
     table->stamp_offset = table->extra_offset - 1;
     table->batches = setting.batches;
@@ -324,6 +339,20 @@ struct sketch *sparse_table_sketch(struct sparse_table *table, size_t partition,
     return sketch;
 }
 
+/* Any other table has made room by now. */
+static bool check_frozen_room(const struct sparse_table *table, const struct partition *partition,
+                              struct error *error)
+{
+    uint32_t most = table->layout.quota.rows;
+    if (table->spec.frozen && most != 0 && partition->rows >= most) {
+        return FAIL(error, STATUS_REFUSED,
+                    "the frozen table %s does not fit in --memory-limit, which has room for about "
+                    "%ju embeddings in each table",
+                    table->spec.name, (uintmax_t)most * PARTITIONS);
+    }
+    return true;
+}
+
 /* Leaves NULL the row of a key that is not admitted. An expired row starts again where it lies. */
 static bool create_missing_rows(struct sparse_table *table, struct run *run, bool admits_all,
                                 struct error *error)
@@ -355,6 +384,7 @@ static bool create_missing_rows(struct sparse_table *table, struct run *run, boo
             run->rows[i] = NULL;
             continue;
         }
+        TRY(check_frozen_room(table, partition, error));
         run->rows[i] = row ? memset(row, 0, table->layout.values * sizeof(float))
                            : partition_add(partition, &table->layout, key, error);
         if (!run->rows[i]) {

@@ -44,7 +44,8 @@ bool sparse_table_update(struct sparse_table *table, struct step step, const uin
                          size_t count, const float *gradients, const struct row_handles *handles,
                          struct error *error);
 
-/* Sets the weights of rows in a table that has had no update, and stores those that are new. */
+/* Sets the weights of rows in a table that has had no update, and stores those that are new. A
+ * frozen table evicts none, so it fails at its quota. */
 bool sparse_table_write(struct sparse_table *table, const uint64_t *keys, size_t count,
                         const float *rows, struct error *error);
 

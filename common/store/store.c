@@ -3,19 +3,29 @@
 #include "common/base/gauges.h"
 #include "common/base/log.h"
 
+#include <assert.h>
 #include <math.h>
+
+static bool find_quota(const struct store *store, struct quota *quota, struct error *error)
+{
+    const struct schema *schema = &store->schema;
+    size_t *row_values = allocate(schema->table_count, sizeof *row_values, error);
+    TRY(row_values);
+    for (size_t t = 0; t < schema->table_count; t++) {
+        row_values[t] = sparse_table_size_rows(schema, t);
+    }
+    bool ok = retention_find_quota(schema, store->shard, row_values, quota, error);
+    free(row_values);
+    return ok;
+}
 
 static bool open_tables(struct store *store, struct error *error)
 {
     const struct schema *schema = &store->schema;
     struct table_setting setting = {.arena = &store->arena, .batches = &store->batches};
-    size_t row_values[TABLES_MAX];
-    for (size_t t = 0; t < schema->table_count; t++) {
-        row_values[t] = sparse_table_size_rows(schema, t);
-    }
     arena_init(&store->arena);
     store->evicted_before = 0;
-    TRY(retention_find_quota(schema, store->shard, row_values, &setting.quota, error));
+    TRY(find_quota(store, &setting.quota, error));
     for (size_t t = 0; t < schema->table_count; t++) {
         setting.extra_values = store->extra_values[t];
         store->tables[t] = sparse_table_create(schema, t, setting, error);
@@ -26,11 +36,24 @@ static bool open_tables(struct store *store, struct error *error)
 
 static void close_tables(struct store *store)
 {
-    for (size_t t = 0; t < TABLES_MAX; t++) {
+    for (size_t t = 0; store->tables && t < store->schema.table_count; t++) {
         sparse_table_destroy(store->tables[t]);
         store->tables[t] = NULL;
     }
     arena_close(&store->arena);
+}
+
+static bool open_store(struct store *store, const struct schema *schema, const size_t *extra_values,
+                       struct error *error)
+{
+    TRY(schema_copy(&store->schema, schema, error));
+    store->tables = allocate(schema->table_count, sizeof(struct sparse_table *), error);
+    store->extra_values = allocate(schema->table_count, sizeof *extra_values, error);
+    store->dense = dense_table_create(schema, store->shard, error);
+    TRY(store->tables && store->extra_values && store->dense);
+    array_copy(store->extra_values, 0, extra_values, extra_values ? schema->table_count : 0,
+               sizeof *extra_values);
+    return open_tables(store, error);
 }
 
 struct store *store_create(const struct schema *schema, struct shard shard,
@@ -41,14 +64,10 @@ struct store *store_create(const struct schema *schema, struct shard shard,
         return NULL;
     }
     struct range dense = shard_dense(shard, schema_dense_count(schema));
-    store->schema = *schema;
     store->shard = shard;
     store->rate_scale = 1;
     store->dense_count = dense.end - dense.begin;
-    array_copy(store->extra_values, 0, extra_values, extra_values ? schema->table_count : 0,
-               sizeof *extra_values);
-    store->dense = dense_table_create(schema, shard, error);
-    if (!store->dense || !open_tables(store, error)) {
+    if (!open_store(store, schema, extra_values, error)) {
         store_destroy(store);
         return NULL;
     }
@@ -60,6 +79,9 @@ void store_destroy(struct store *store)
     if (store) {
         close_tables(store);
         dense_table_destroy(store->dense);
+        schema_close(&store->schema);
+        free(store->tables);
+        free(store->extra_values);
         free(store);
     }
 }
@@ -70,10 +92,11 @@ bool store_drop_rows(struct store *store, struct error *error)
     return open_tables(store, error);
 }
 
-static struct step prepare_step(const struct update_rule *rule, atomic_uint_fast64_t *updates,
-                                double lr_factor, struct scaling scaling, bool sparse)
+static struct step prepare_step(const struct update_rule *rule, struct step_setting setting,
+                                bool sparse)
 {
-    double lr = rule->lr * lr_factor;
+    struct scaling scaling = setting.scaling;
+    double lr = rule->lr * setting.lr_factor;
     struct step step = {.update = {.gradient_scale = (float)scaling.factor,
                                    .epsilon = (float)rule->ftrl_beta,
                                    .keep = 1,
@@ -86,16 +109,17 @@ static struct step prepare_step(const struct update_rule *rule, atomic_uint_fast
         step.update.l2 = (float)(scaling.means * rule->l2);
         step.update.keep = (float)pow(1 - lr * rule->weight_decay, scaling.means);
     }
-    step.kernel = optimizer_prepare(rule->optimizer, &step.update, lr,
-                                    atomic_fetch_add(updates, 1) + 1, sparse && !rule->all_rows);
+    step.kernel = optimizer_prepare(rule->optimizer, &step.update, lr, setting.count,
+                                    sparse && !rule->all_rows);
     return step;
 }
 
 static void prepare_dense_steps(struct store *store, double lr_factor, struct scaling scaling,
                                 struct step steps[TENSOR_KINDS])
 {
-    steps[TENSOR_WEIGHT] =
-        prepare_step(&store->schema.dense_rule, &store->dense_updates, lr_factor, scaling, false);
+    struct step_setting setting = {lr_factor, scaling,
+                                   atomic_fetch_add(&store->dense_updates, 1) + 1};
+    steps[TENSOR_WEIGHT] = prepare_step(&store->schema.dense_rule, setting, false);
     steps[TENSOR_BIAS] = steps[TENSOR_WEIGHT];
     steps[TENSOR_BIAS].update.keep = 1;
     /* A moving average is SGD with decay and a negative rate. */
@@ -124,6 +148,18 @@ static double weigh_staleness(struct store *store, const struct gradient *gradie
     return scaling.damped && !is_plain_sgd ? staleness_damping(staleness) : 1;
 }
 
+/* A table's own step is made when it is needed, so an update has one size for any model. */
+static struct step step_for(const struct store *store, const struct store_update *update,
+                            const struct update_rule *rule)
+{
+    if (rule == &store->schema.sparse_rule) {
+        return update->sparse_step;
+    }
+    struct step step = prepare_step(rule, update->sparse, true);
+    step.number = update->sparse_step.number;
+    return step;
+}
+
 struct store_update store_begin_update(struct store *store, const struct gradient *gradient,
                                        struct scaling scaling)
 {
@@ -137,11 +173,15 @@ struct store_update store_begin_update(struct store *store, const struct gradien
         prepare_dense_steps(store, lr_factor * damping, scaling, update.dense_steps);
     }
     if (scaling.part != PART_DENSE) {
-        update.sparse_step =
-            prepare_step(&schema->sparse_rule, &store->sparse_updates, lr_factor, scaling, true);
+        update.sparse = (struct step_setting){lr_factor, scaling,
+                                              atomic_fetch_add(&store->sparse_updates, 1) + 1};
+        update.sparse_step = prepare_step(&schema->sparse_rule, update.sparse, true);
         update.sparse_step.number = (uint32_t)(batches / schema->batches_per_step);
         for (size_t t = 0; t < schema->table_count; t++) {
-            sparse_table_decay(store->tables[t], update.sparse_step.log_decay);
+            const struct update_rule *rule = schema_table_rule(schema, t);
+            if (rule && rule_decays_lazily(rule)) {
+                sparse_table_decay(store->tables[t], step_for(store, &update, rule).log_decay);
+            }
         }
     }
     return update;
@@ -158,15 +198,30 @@ bool store_update_part(struct store *store, const struct store_update *update,
     if (update->part == PART_DENSE) {
         return true;
     }
-    struct step step = update->sparse_step;
-    if (schema->sparse_rule.all_rows && !rule_decays_lazily(&schema->sparse_rule)) {
-        step.swept = part.partitions;
-    }
     for (size_t t = 0; t < schema->table_count; t++) {
+        const struct update_rule *rule = schema_table_rule(schema, t);
         struct sparse_gradient rows =
             sparse_gradient_within(&tables[t], schema->tables[t].width, part.partitions);
+        if (!rule || (rows.keys.count == 0 && !rule->all_rows)) {
+            continue;
+        }
+        struct step step = step_for(store, update, rule);
+        if (rule->all_rows && !rule_decays_lazily(rule)) {
+            step.swept = part.partitions;
+        }
         TRY(sparse_table_update(store->tables[t], step, rows.keys.items, rows.keys.count,
                                 rows.values.items, &rows.handles, error));
+    }
+    return true;
+}
+
+bool store_check_trainable(const struct store *store, size_t table, size_t rows,
+                           struct error *error)
+{
+    const struct table_spec *spec = &store->schema.tables[table];
+    if (spec->frozen && rows > 0) {
+        return FAIL(error, STATUS_REFUSED, "the table %s is frozen, and a push has rows for it",
+                    spec->name);
     }
     return true;
 }
@@ -196,6 +251,10 @@ bool store_apply(struct store *store, const struct gradient *gradient, struct sc
 {
     if (gradient->examples == 0) {
         return true;
+    }
+    assert(gradient->table_count >= store->schema.table_count);
+    for (size_t t = 0; t < store->schema.table_count; t++) {
+        TRY(store_check_trainable(store, t, gradient->tables[t].keys.count, error));
     }
     struct application application = {
         .store = store,

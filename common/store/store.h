@@ -14,9 +14,9 @@ struct store {
     struct shard shard;
     size_t dense_count; /* in this shard */
     struct dense_table *dense;
-    struct sparse_table *tables[TABLES_MAX];
+    struct sparse_table **tables;
     struct arena arena;
-    size_t extra_values[TABLES_MAX];
+    size_t *extra_values; /* of each table */
 
     atomic_uint_fast64_t batches;
     atomic_uint_fast64_t dense_updates;
@@ -28,14 +28,15 @@ struct store {
         rate_scale; /* multiplies the learning rates, beside the schedule; it is not saved */
 };
 
-/* `schema` has passed schema_check(). `extra_values`, unless NULL, gives each table's rows that
- * much room for sparse_table_open_rows(). */
+/* `schema` has passed schema_check(), and is copied. `extra_values`, unless NULL, gives each
+ * table's rows that much room for sparse_table_open_rows(). */
 struct store *store_create(const struct schema *schema, struct shard shard,
                            const size_t *extra_values, struct error *error);
 void store_destroy(struct store *store);
 
 /* Makes one optimizer step, unless the gradient has no examples. A large one is spread over the
- * pool's threads, if there is a pool; the bits are the same. */
+ * pool's threads, if there is a pool; the bits are the same. One with rows of a frozen table is
+ * refused, and changes nothing. */
 bool store_apply(struct store *store, const struct gradient *gradient, struct scaling scaling,
                  struct pool *pool, struct error *error);
 
@@ -49,7 +50,12 @@ static inline uint64_t store_version(const struct store *store)
 struct store_update {
     enum gradient_part part;
     struct step dense_steps[TENSOR_KINDS];
-    struct step sparse_step;
+    struct step_setting {
+        double lr_factor;
+        struct scaling scaling;
+        uint64_t count; /* of updates, with this one */
+    } sparse;
+    struct step sparse_step; /* for the tables that have no rule of their own */
 };
 
 /* Counts the step, and reads no values. Then each weight must be in one call of
@@ -60,6 +66,10 @@ struct store_update store_begin_update(struct store *store, const struct gradien
 bool store_update_part(struct store *store, const struct store_update *update,
                        struct shard_part part, const float *dense,
                        const struct sparse_gradient *tables, struct error *error);
+
+/* Fails if so many rows are pushed for a frozen table. */
+bool store_check_trainable(const struct store *store, size_t table, size_t rows,
+                           struct error *error);
 
 struct digest store_digest(struct store *store);
 

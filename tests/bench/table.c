@@ -86,7 +86,8 @@ int main(int argc, char **argv)
     struct schema schema = {.dense_rule = rule,
                             .sparse_rule = rule,
                             .batches_per_step = 1,
-                            .tables = {{"rows", bench.width, .initializer = {0, 1}}},
+                            .tables =
+                                &(struct table_spec){"rows", bench.width, .initializer = {0, 1}},
                             .table_count = 1};
     struct error error;
     bool ok = schema_check(&schema, &error) && simd_select("auto", &error) &&

@@ -69,6 +69,6 @@ def test_both_installations_run_the_main_job_outside_the_checkout(shop):
     for words, offered in [("--batch-s run", "--batch-size"), ("ge --mode", "geo")]:
         assert call("bash", "-c", f'. "$0"; _sounder sounder {words}; echo "${{COMPREPLY[@]}}"',
                     completion).split() == [offered]
-    assert "wire protocol 1\ncheckpoint format 1" in call(prefix / "bin/pserver", "--version")
+    assert "wire protocol 1\ncheckpoint format 2" in call(prefix / "bin/pserver", "--version")
     call("make", "-C", shop.folder / "moved", "uninstall", f"PREFIX={prefix}")
     assert [path for path in prefix.rglob("*") if not path.is_dir()] == []

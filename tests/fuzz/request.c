@@ -39,7 +39,8 @@ static void apply(struct request *request, struct store *store)
 /* As an earlier request of the stream would have left them. */
 static bool keep_some_keys(struct request *request, struct error *error)
 {
-    struct kept_pull *kept = &request->kept[0][0];
+    TRY(ARRAY_PUSH(&request->kept[0], (struct kept_pull){0}, error));
+    struct kept_pull *kept = request->kept[0].items;
     for (uint64_t key = 1; key <= 3; key++) {
         TRY(ARRAY_PUSH(&kept->keys, key, error));
         TRY(ARRAY_PUSH(&kept->handles, NULL, error));
@@ -65,6 +66,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
     struct store *store = store_create(tiny_schema(), (struct shard){0, 2}, NULL, &error);
     if (piece->declaration) {
         declaration_to_schema(piece->declaration, &declared, &error);
+        schema_close(&declared);
     } else if (piece->load) {
         request_load(piece->load, store, &error);
     } else if (keep_some_keys(&request, &error) &&

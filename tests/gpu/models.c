@@ -86,7 +86,7 @@ static void compare_gradients(const char *what, const struct gradient *actual,
 {
     expect_near(what, &(float){(float)actual->loss}, &(float){(float)expected->loss}, 1, tolerance);
     expect_near(what, actual->dense.items, expected->dense.items, expected->dense.count, tolerance);
-    for (size_t t = 0; expected->tables[t].values.count > 0; t++) {
+    for (size_t t = 0; t < expected->table_count; t++) {
         expect_near(what, actual->tables[t].values.items, expected->tables[t].values.items,
                     expected->tables[t].values.count, tolerance);
     }

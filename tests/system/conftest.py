@@ -1,10 +1,11 @@
+import importlib
 import sys
 
 import pytest
 
 pytest.register_assert_rewrite("harness", "counting")
 
-from harness import BUILD, ROOT, Workshop  # noqa: E402
+from harness import BUILD, ROOT, SANITIZED, Workshop  # noqa: E402
 
 sys.path.insert(0, str(BUILD / "generated"))
 sys.path.append(str(ROOT / "build/python"))
@@ -15,6 +16,16 @@ def shop(tmp_path):
     workshop = Workshop(tmp_path)
     yield workshop
     workshop.close()
+
+
+@pytest.fixture
+def sounder(monkeypatch):
+    """libsounder's ctypes wrapper."""
+    if SANITIZED:
+        pytest.skip("a sanitizer must be the first library")
+    monkeypatch.setenv("LIBSOUNDER", str(BUILD / "lib/libsounder.so"))
+    monkeypatch.syspath_prepend(ROOT / "examples/pytorch")
+    return importlib.import_module("sounder")
 
 
 @pytest.fixture(scope="session")

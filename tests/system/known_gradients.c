@@ -29,7 +29,7 @@ static bool make_gradient(struct gradient *gradient, uint64_t n, struct error *e
     float value = -(float)(n % 5 + 1);
     gradient_clear(gradient);
     gradient->examples = 1;
-    bool ok = true;
+    bool ok = gradient_size_tables(gradient, 1, error);
     for (size_t i = 0; ok && i < DENSE; i++) {
         ok = ARRAY_PUSH(&gradient->dense, value, error);
     }
@@ -79,9 +79,9 @@ static int run(const struct options *options)
     struct schema schema = {.dense_rule = adds,
                             .sparse_rule = adds,
                             .batches_per_step = 1,
-                            .tables = {{"rows", .width = 1}},
+                            .tables = &(struct table_spec){"rows", .width = 1},
                             .table_count = 1,
-                            .tensors = {{"dense", .rows = DENSE}},
+                            .tensors = &(struct tensor_spec){"dense", .rows = DENSE},
                             .tensor_count = 1};
     struct communicator_config config = communicator_config_for(&job->cluster, &job->communicator);
     struct meter meter = {0};

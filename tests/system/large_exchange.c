@@ -17,6 +17,7 @@ static float value_at(size_t i)
 
 static bool push_rows(struct client *client, struct push *push, struct error *error)
 {
+    TRY(gradient_size_tables(&push->gradient, 1, error));
     struct sparse_gradient *rows = &push->gradient.tables[0];
     if (!ARRAY_RESIZE(&rows->keys, ROWS, error) ||
         !ARRAY_RESIZE(&rows->values, (size_t)ROWS * WIDTH, error)) {
@@ -33,7 +34,7 @@ static bool push_rows(struct client *client, struct push *push, struct error *er
 
 static bool save(struct client *client, struct error *error)
 {
-    static struct manifest manifest = {.id = 1, .shards = 1, .position.slices = 1};
+    static struct manifest manifest = {.format = 1, .id = 1, .shards = 1, .position.slices = 1};
     signature_add(&manifest.signature, "--seed", "1");
     struct checkpoint_reply checkpoint_reply = {0};
     return client_checkpoint_request(client, SOUNDER__ACTION__ACTION_WRITE, 1, NULL,
@@ -61,7 +62,7 @@ static int run(const struct options *options)
     struct schema schema = {.dense_rule = adds,
                             .sparse_rule = adds,
                             .batches_per_step = 1,
-                            .tables = {{"rows", .width = WIDTH}},
+                            .tables = &(struct table_spec){"rows", .width = WIDTH},
                             .table_count = 1};
     struct push push = {.slices = 1, .gradient.examples = 1};
     struct meter meter = {0};

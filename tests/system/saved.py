@@ -27,7 +27,8 @@ def read_export(path):
     header = json.loads(data[8:8 + size])
     del header["__metadata__"]
     types = {"F32": "<f4", "I64": "<i8"}
-    return {name: np.frombuffer(data[8 + size:][slice(*entry["data_offsets"])],
+    values = data[8 + size:]
+    return {name: np.frombuffer(values[slice(*entry["data_offsets"])],
                                 types[entry["dtype"]]).reshape(entry["shape"])
             for name, entry in header.items()}
 

@@ -1,5 +1,4 @@
 """libsounder, through the factorisation example and the ctypes wrapper."""
-import importlib
 import json
 import signal
 import subprocess
@@ -9,7 +8,7 @@ import numpy as np
 import pytest
 
 from access import token
-from harness import BUILD, ROOT, SANITIZED, Cluster, wait_until
+from harness import BUILD, ROOT, Cluster, wait_until
 from saved import logged_steps, read_export
 
 pytestmark = pytest.mark.threads
@@ -169,15 +168,6 @@ def test_missing_pservers_are_named(shop, ratings):
     cluster.start("trainer 1").expect(1, cluster.endpoints[0])
 
 
-@pytest.fixture
-def sounder(monkeypatch):
-    if SANITIZED:
-        pytest.skip("a sanitizer must be the first library")
-    monkeypatch.setenv("LIBSOUNDER", str(BUILD / "lib/libsounder.so"))
-    monkeypatch.syspath_prepend(ROOT / "examples/pytorch")
-    return importlib.import_module("sounder")
-
-
 @pytest.mark.parametrize("mode", ["sync", "async"])
 def test_a_push_is_sgd_on_the_mean(sounder, mode, capfd):
     ids = np.array([[7, -1], [7, 9]])
@@ -222,7 +212,7 @@ def test_a_lone_trainer_can_push_straight_after_a_save(sounder, shop, mode):
     (["--lr-schedule=plateau"], ["t"], [], "no plateau schedule"),
     (["--no-such-flag"], ["t"], [], "--no-such-flag"),
     (["--help"], ["t"], [], "prints nothing"),
-    ([], [], [], "1 to 8 tables"),
+    ([], [], [], "1 to 1024 tables"),
     ([], ["t", "t"], [], "t"),
     ([], ["t"], ["t.rows"], "exports need"),
 ])

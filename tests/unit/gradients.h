@@ -10,18 +10,18 @@ enum {
     KEY_SPACE = 500
 };
 
-static inline struct schema small_schema(const char *optimizer)
-{
-    return (struct schema){.seed = 7,
-                           .dense_rule = {optimizer_find(optimizer), .lr = 0.1},
-                           .sparse_rule = {optimizer_find(optimizer), .lr = 0.1},
-                           .batches_per_step = 1,
-                           .tables = {{"rows", WIDTH, .initializer = {0, 0.5F}}},
-                           .table_count = 1,
-                           .tensors = {{"a", 100, 150, {0, 1}, TENSOR_WEIGHT},
-                                       {"b", DENSE - 15000, 0, {2, 0}, TENSOR_BIAS}},
-                           .tensor_count = 2};
-}
+/* Its lists last as long as the caller's block. */
+#define small_schema(name)                                                                       \
+    ((struct schema){.seed = 7,                                                                  \
+                     .dense_rule = {optimizer_find(name), .lr = 0.1},                            \
+                     .sparse_rule = {optimizer_find(name), .lr = 0.1},                           \
+                     .batches_per_step = 1,                                                      \
+                     .tables = (struct table_spec[]){{"rows", WIDTH, .initializer = {0, 0.5F}}}, \
+                     .table_count = 1,                                                           \
+                     .tensors =                                                                  \
+                         (struct tensor_spec[]){{"a", 100, 150, {0, 1}, TENSOR_WEIGHT},          \
+                                                {"b", DENSE - 15000, 0, {2, 0}, TENSOR_BIAS}},   \
+                     .tensor_count = 2})
 
 /* Ascending in n, from 0 to the largest key there is. */
 static inline uint64_t nth_key(size_t n)
@@ -31,6 +31,7 @@ static inline uint64_t nth_key(size_t n)
 
 static inline void random_gradient(struct random *random, struct gradient *gradient)
 {
+    assert_ok(gradient_size_tables(gradient, 1, &error));
     gradient_clear(gradient);
     gradient->examples = 1 + random_below(random, 9);
     gradient->loss = random_unit(random);

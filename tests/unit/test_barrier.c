@@ -93,8 +93,8 @@ static void make_large_slice(struct push *push, uint32_t slice, uint32_t round, 
         KEYS = 40000
     };
     struct random random = {slice * 100 + round, 0};
-    struct sparse_gradient *rows = &push->gradient.tables[0];
     make_slice(push, slice);
+    struct sparse_gradient *rows = &push->gradient.tables[0];
     gradient_clear_rows(&push->gradient);
     if (push->gradient.examples == 0) {
         return;

@@ -15,7 +15,9 @@ static const struct shard SHARD = {0, PARTITIONS / 2};
 static struct schema random_schema(struct random *random)
 {
     static const char *const OPTIMIZERS[] = {"sgd", "adagrad", "adam"};
-    struct schema schema = small_schema(OPTIMIZERS[random_below(random, COUNT_OF(OPTIMIZERS))]);
+    const char *optimizer = OPTIMIZERS[random_below(random, COUNT_OF(OPTIMIZERS))];
+    struct schema schema;
+    assert_ok(schema_copy(&schema, &small_schema(optimizer), &error));
     schema.tensor_count = 0;
     schema.sparse_rule.all_rows = random_below(random, 4) == 0;
     schema.sparse_rule.l2 = 0.01;
@@ -30,6 +32,7 @@ static struct schema random_schema(struct random *random)
 /* Some ids come often, some come back after they have expired, and most never do. */
 static void random_step(struct random *random, struct gradient *gradient)
 {
+    assert_ok(gradient_size_tables(gradient, 1, &error));
     struct keys *keys = &gradient->tables[0].keys;
     size_t drawn = 1 + random_below(random, KEYS_MAX);
     assert_ok(ARRAY_RESIZE(keys, drawn, &error));
@@ -88,6 +91,7 @@ static bool run_twins(uint64_t seed)
     }
     bool evicted = store_evicted(steady) > 0;
     gradient_close(&gradient);
+    schema_close(&schema);
     store_destroy(steady);
     store_destroy(restored);
     return expired && evicted;

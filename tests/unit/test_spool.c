@@ -15,10 +15,11 @@ static const struct shard SHARD = {0, PARTITIONS / 8};
 
 static struct schema schema_for(uint64_t seed)
 {
-    struct schema schema = small_schema(seed % 2 ? "adam" : "sgd");
+    struct schema schema;
+    assert_ok(schema_copy(&schema, &small_schema(seed % 2 ? "adam" : "sgd"), &error));
     schema.tensors[0].columns = 6000;
-    schema.tables[1] = (struct table_spec){"wide", 16, .initializer = {0, 1}};
-    schema.table_count = 2;
+    struct table_spec wide = {"wide", 16, .initializer = {0, 1}};
+    assert_ok(schema_add_table(&schema, wide, &error));
     schema.sparse_rule.all_rows = seed % 3 == 0;
     schema.sparse_rule.l2 = 0.01;
     schema.retention.memory_limit = seed % 2 ? 2 << 20 : 1 << 20;
@@ -28,6 +29,7 @@ static struct schema schema_for(uint64_t seed)
 static void fill_push(struct random *random, struct push *push, const struct store *store)
 {
     struct gradient *gradient = &push->gradient;
+    assert_ok(gradient_size_tables(gradient, store->schema.table_count, &error));
     gradient_clear(gradient);
     gradient->examples = random_below(random, 5);
     if (gradient->examples == 0) {
@@ -53,18 +55,23 @@ static void append_floats(struct spool *spool, const struct floats *values)
     assert_ok(spool_append(spool, values->items, values->count * sizeof(float), &error));
 }
 
-static struct push spooled_copy(const struct push *push, struct spool_pool *pool)
+static struct push spooled_copy(const struct push *push, const struct schema *schema,
+                                struct spool_pool *pool)
 {
-    struct push copy = {push->first_slice, push->slices,
-                        .gradient.examples = push->gradient.examples,
-                        .spooled = spooled_gradient_create(pool, &error)};
+    struct push copy = {
+        push->first_slice, push->slices, .gradient.examples = push->gradient.examples,
+        .spooled = spooled_gradient_create(pool, push->gradient.table_count, &error)};
     assert_ok(copy.spooled);
     append_floats(&copy.spooled->dense, &push->gradient.dense);
-    for (size_t t = 0; t < TABLES_MAX; t++) {
-        const struct sparse_gradient *rows = &push->gradient.tables[t];
-        assert_ok(spooled_rows_add_keys(&copy.spooled->tables[t], rows->keys.items,
-                                        rows->keys.count, &error));
-        append_floats(&copy.spooled->tables[t].values, &rows->values);
+    /* The tables take turns, each with a few partitions at a time. */
+    for (size_t p = 0; p < PARTITIONS; p += 3) {
+        for (size_t t = 0; t < schema->table_count; t++) {
+            struct sparse_gradient rows = sparse_gradient_within(
+                &push->gradient.tables[t], schema->tables[t].width, (struct range){p, p + 3});
+            assert_ok(spooled_gradient_add_keys(copy.spooled, t, rows.keys.items, rows.keys.count,
+                                                &error));
+            append_floats(&copy.spooled->rows, &rows.values);
+        }
     }
     return copy;
 }
@@ -105,7 +112,7 @@ static void run_twins(uint64_t seed, struct spool_pool *pool)
         for (uint32_t slice = 0; slice < slices; slice++) {
             struct push plain = {.first_slice = slice, .slices = 1};
             fill_push(&random, &plain, stores[0]);
-            struct push spooled = spooled_copy(&plain, pool);
+            struct push spooled = spooled_copy(&plain, &schema, pool);
             offer(&barriers[0], &plain);
             offer(&barriers[1], &spooled);
         }
@@ -122,6 +129,7 @@ static void run_twins(uint64_t seed, struct spool_pool *pool)
         store_destroy(stores[i]);
     }
     spooled_sum_close(&scratch);
+    schema_close(&schema);
 }
 
 TEST(spooled_rounds_give_the_same_bits_and_evict_the_same_rows)

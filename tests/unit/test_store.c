@@ -97,9 +97,9 @@ static void l2_and_the_schedule_follow_their_formulas(void **state)
     for (size_t batch = 0; batch < 60; batch++) {
         size_t touched = batch % 9 == 4 ? 2 : 1;
         fill_random(&random, gradients, 2 * WIDTH, 1);
-        struct gradient g = {.examples = 4, .dense = {dense, DENSE, 0}};
-        g.tables[0] = (struct sparse_gradient){
+        struct sparse_gradient table = {
             {(uint64_t *)keys, touched, 0}, {gradients, touched * WIDTH, 0}, {0}};
+        struct gradient g = {4, .dense = {dense, DENSE, 0}, .tables = &table, .table_count = 1};
         assert_ok(store_apply(store, &g, gradient_mean(&g), NULL, &error));
         double lr = 0.1 * pow(0.5, floor((double)batch / 2 / 7));
         for (size_t i = 0; i < 4; i++) {
@@ -127,7 +127,8 @@ TEST(rowwise_adagrad_keeps_one_mean_square_for_a_row)
     struct store *store = whole_store(&schema);
     assert_int_equal(sparse_table_row_values(store->tables[0]), 3);
     uint64_t key = 9;
-    struct gradient g = {.examples = 2, .tables = {{{&key, 1, 0}, {(float[]){2, -14}, 2, 0}}}};
+    struct sparse_gradient table = {{&key, 1, 0}, {(float[]){2, -14}, 2, 0}, {0}};
+    struct gradient g = {.examples = 2, .tables = &table, .table_count = 1};
     for (int step = 0; step < 2; step++) {
         assert_ok(store_apply(store, &g, gradient_mean(&g), NULL, &error));
     }
@@ -203,7 +204,8 @@ static struct digest digest_after_one_step(uint32_t servers, const struct gradie
     struct digest total = {0};
     for (struct shard shard = {0, servers}; shard.index < servers; shard.index++) {
         struct gradient part = *whole;
-        struct sparse_gradient *rows = &part.tables[0];
+        struct sparse_gradient table = whole->tables[0];
+        struct sparse_gradient *rows = part.tables = &table;
         struct range keys = shard_keys(shard, rows->keys.items, rows->keys.count);
         rows->keys = (struct keys){rows->keys.items + keys.begin, keys.end - keys.begin, 0};
         rows->values.items += keys.begin * WIDTH;
@@ -255,10 +257,17 @@ TEST(keys_and_initial_values_never_change)
 TEST(a_different_declaration_is_refused_by_field)
 {
     struct schema declared = small_schema("sgd");
-    struct schema offered = declared;
+    struct schema offered = small_schema("sgd");
     assert_ok(schema_match(&declared, &offered, &error));
     offered.tables[0].width = 4;
     assert_fails_with(schema_match(&declared, &offered, &error), "the width of rows is 4");
+    offered.tables[0] = declared.tables[0];
+    offered.tables[0].rule = declared.sparse_rule;
+    assert_ok(schema_match(&declared, &offered, &error));
+    offered.tables[0].rule.lr = 2;
+    assert_fails_with(schema_match(&declared, &offered, &error), "the lr of rows is 2");
+    offered.tables[0].frozen = true;
+    assert_fails_with(schema_match(&declared, &offered, &error), "rows is frozen");
     offered = small_schema("adam");
     assert_fails_with(schema_match(&declared, &offered, &error), "optimizer");
 }

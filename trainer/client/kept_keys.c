@@ -2,13 +2,17 @@
 
 #include <string.h>
 
-static bool has_keys_of(const struct keys *tables, const struct gradient *gradient)
+/* A table with no rows in the push, such as a frozen one, names no kept keys. */
+static bool has_keys_of(const struct key_lists *tables, const struct gradient *gradient)
 {
-    for (size_t t = 0; t < TABLES_MAX; t++) {
+    TRY(gradient->table_count <= tables->count);
+    for (size_t t = 0; t < gradient->table_count; t++) {
         const struct keys *keys = &gradient->tables[t].keys;
-        TRY(keys->count == tables[t].count);
-        TRY(keys->count == 0 ||
-            memcmp(keys->items, tables[t].items, keys->count * sizeof *keys->items) == 0);
+        const struct keys *kept = &tables->items[t];
+        if (keys->count > 0) {
+            TRY(keys->count == kept->count);
+            TRY(memcmp(keys->items, kept->items, keys->count * sizeof *keys->items) == 0);
+        }
     }
     return true;
 }
@@ -18,7 +22,7 @@ struct kept_numbers kept_keys_choose(const struct kept_keys *kept, const struct 
 {
     struct kept_numbers numbers = {0};
     for (uint32_t i = 0; exchange->push_count == 1 && i < KEPT_PULLS; i++) {
-        if (has_keys_of(kept->keys[i], &exchange->pushes[0]->gradient)) {
+        if (has_keys_of(&kept->pulls[i], &exchange->pushes[0]->gradient)) {
             numbers.push = i + 1;
         }
     }
@@ -31,17 +35,22 @@ struct kept_numbers kept_keys_choose(const struct kept_keys *kept, const struct 
     return numbers;
 }
 
-bool kept_keys_store(struct kept_keys *kept, uint32_t number, const struct row_pulls *pulls,
-                     struct error *error)
+bool kept_keys_store(struct kept_keys *kept, uint32_t number, const struct schema *schema,
+                     const struct row_pulls *pulls, struct error *error)
 {
-    struct keys *tables = kept->keys[number - 1];
+    struct key_lists *tables = &kept->pulls[number - 1];
     kept->latest = number;
-    for (size_t t = 0; t < TABLES_MAX; t++) {
-        tables[t].count = 0;
+    while (tables->count < schema->table_count) {
+        TRY(ARRAY_PUSH(tables, (struct keys){0}, error));
+    }
+    for (size_t t = 0; t < tables->count; t++) {
+        tables->items[t].count = 0;
     }
     for (size_t i = 0; i < pulls->count; i++) {
         const struct row_pull *pull = &pulls->items[i];
-        TRY(ARRAY_APPEND(&tables[pull->table], pull->keys, pull->count, error));
+        if (!schema->tables[pull->table].frozen) {
+            TRY(ARRAY_APPEND(&tables->items[pull->table], pull->keys, pull->count, error));
+        }
     }
     return true;
 }
@@ -49,8 +58,9 @@ bool kept_keys_store(struct kept_keys *kept, uint32_t number, const struct row_p
 void kept_keys_close(struct kept_keys *kept)
 {
     for (size_t i = 0; i < KEPT_PULLS; i++) {
-        for (size_t t = 0; t < TABLES_MAX; t++) {
-            free(kept->keys[i][t].items);
+        for (size_t t = 0; t < kept->pulls[i].count; t++) {
+            free(kept->pulls[i].items[t].items);
         }
+        free(kept->pulls[i].items);
     }
 }

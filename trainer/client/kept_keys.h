@@ -10,7 +10,7 @@ enum {
 };
 
 struct kept_keys {
-    struct keys keys[KEPT_PULLS][TABLES_MAX];
+    struct key_lists ARRAY_OF(struct keys) pulls[KEPT_PULLS]; /* by table */
     bool held[SERVERS_MAX][KEPT_PULLS];
     uint32_t latest;
 };
@@ -25,6 +25,6 @@ struct kept_numbers kept_keys_choose(const struct kept_keys *kept, const struct 
                                      const struct exchange *exchange);
 
 /* Call it once every server has answered an exchange with a number for its pull. */
-bool kept_keys_store(struct kept_keys *kept, uint32_t number, const struct row_pulls *pulls,
-                     struct error *error);
+bool kept_keys_store(struct kept_keys *kept, uint32_t number, const struct schema *schema,
+                     const struct row_pulls *pulls, struct error *error);
 void kept_keys_close(struct kept_keys *kept);

@@ -22,6 +22,7 @@ struct remote {
     const struct cluster_settings *cluster;
     enum precision precision;
     const struct schema *schema;
+    size_t dense_count;
     struct member *member;
     struct deadline deadline;
     struct rpc_client *rpc;
@@ -99,7 +100,7 @@ static bool read_reply(struct server_call *call, struct error *error)
 {
     struct remote *remote = call->remote;
     size_t server = call->server.index;
-    size_t dense_count = call->exchange->dense ? schema_dense_count(remote->schema) : 0;
+    size_t dense_count = call->exchange->dense ? remote->dense_count : 0;
     struct reply_reader reader = {call->exchange, remote->schema, call->server,
                                   .dense = shard_dense(call->server, dense_count)};
     for (;;) {
@@ -174,7 +175,8 @@ static bool receive_replies(struct client *client, struct exchange *exchange, st
     client->meter->bytes_received += traffic.bytes_received - remote->metered.bytes_received;
     remote->metered = traffic;
     if (ok && remote->numbers.pull) {
-        ok = kept_keys_store(&remote->kept, remote->numbers.pull, &exchange->pulls, error);
+        ok = kept_keys_store(&remote->kept, remote->numbers.pull, remote->schema, &exchange->pulls,
+                             error);
     }
     if (!ok) {
         memset(remote->kept.held, false, sizeof remote->kept.held);
@@ -193,6 +195,7 @@ static void destroy(struct client *client)
 {
     rpc_client_destroy(((struct remote *)client)->rpc);
     kept_keys_close(&((struct remote *)client)->kept);
+    declaration_close(&((struct remote *)client)->declaration);
     free(client);
 }
 
@@ -223,7 +226,11 @@ struct client *client_create_remote(const struct cluster_settings *cluster,
         return &remote->client;
     }
     Sounder__Declaration *declaration = &remote->declaration.message;
-    declaration_init(&remote->declaration, schema);
+    if (!declaration_init(&remote->declaration, schema, error)) {
+        destroy(&remote->client);
+        return NULL;
+    }
+    remote->dense_count = schema_dense_count(schema);
     declaration->job_name = (char *)cluster->job_name;
     declaration->servers = (uint32_t)cluster->endpoints.count;
     declaration->generation = member ? member_generation(member) : 0;

@@ -6,7 +6,16 @@
 #include "common/cluster/values.h"
 
 enum {
-    PIECE_PULLS_MAX = 64
+    PIECE_RUNS_MAX = 256 /* of pushed rows, and likewise of pulled ones */
+};
+
+/* What a piece points to. Each entry is set when it is used, so none of it needs zeroing. */
+struct piece_parts {
+    struct floats values[1 + PIECE_RUNS_MAX]; /* borrowed runs, for Request.values */
+    Sounder__Rows rows[PIECE_RUNS_MAX];
+    Sounder__Rows *row_list[PIECE_RUNS_MAX];
+    Sounder__Pull pulls[PIECE_RUNS_MAX];
+    Sounder__Pull *pull_list[PIECE_RUNS_MAX];
 };
 
 struct writer {
@@ -14,16 +23,12 @@ struct writer {
     struct shard server;
     const struct schema *schema;
     struct request_head head;
+    struct piece_parts *parts;
     size_t bytes;
-    struct floats values[1 + TABLES_MAX]; /* borrowed runs, for Request.values */
     size_t value_runs;
     Sounder__Request piece;
     Sounder__Push push;
     Sounder__Scaling scaling;
-    Sounder__Rows rows[TABLES_MAX];
-    Sounder__Rows *row_list[TABLES_MAX];
-    Sounder__Pull pulls[PIECE_PULLS_MAX];
-    Sounder__Pull *pull_list[PIECE_PULLS_MAX];
 };
 
 static bool fill_values(void *context, const struct rpc_bulk_field *fields, struct error *error)
@@ -32,8 +37,8 @@ static bool fill_values(void *context, const struct rpc_bulk_field *fields, stru
     const struct writer *writer = context;
     void *at = fields[0].bytes;
     for (size_t i = 0; i < writer->value_runs; i++) {
-        at = values_write(at, writer->head.push_bf16, writer->values[i].items,
-                          writer->values[i].count);
+        at = values_write(at, writer->head.push_bf16, writer->parts->values[i].items,
+                          writer->parts->values[i].count);
     }
     return true;
 }
@@ -42,7 +47,8 @@ static bool send_piece(struct writer *writer, struct error *error)
 {
     struct rpc_bulk bulk = {{{.number = REQUEST_VALUES}}, fill_values, writer};
     for (size_t i = 0; i < writer->value_runs; i++) {
-        bulk.fields[0].length += writer->values[i].count * value_bytes(writer->head.push_bf16);
+        bulk.fields[0].length +=
+            writer->parts->values[i].count * value_bytes(writer->head.push_bf16);
     }
     writer->piece.values_are_bf16 = writer->head.push_bf16;
     bool ok = rpc_client_send_bulk(writer->rpc, writer->server.index, &writer->piece, &bulk, error);
@@ -60,7 +66,7 @@ static bool make_room(struct writer *writer, struct range left, size_t item_byte
                       struct error *error)
 {
     bool full = writer->bytes + item_bytes > writer->head.piece_bytes ||
-                writer->piece.n_pulls == PIECE_PULLS_MAX;
+                writer->push.n_rows == PIECE_RUNS_MAX || writer->piece.n_pulls == PIECE_RUNS_MAX;
     if (full) {
         TRY(send_piece(writer, error));
     }
@@ -72,8 +78,8 @@ static bool make_room(struct writer *writer, struct range left, size_t item_byte
 
 static void add_values(struct writer *writer, float *values, size_t count)
 {
-    assert(writer->value_runs < COUNT_OF(writer->values));
-    writer->values[writer->value_runs++] = (struct floats){.items = values, .count = count};
+    assert(writer->value_runs < COUNT_OF(writer->parts->values));
+    writer->parts->values[writer->value_runs++] = (struct floats){.items = values, .count = count};
     writer->piece.push = &writer->push;
 }
 
@@ -97,8 +103,8 @@ static bool write_rows(struct writer *writer, size_t table, const struct sparse_
     struct range left = shard_keys(writer->server, gradient->keys.items, gradient->keys.count);
     for (size_t taken; left.begin < left.end; left.begin += taken) {
         TRY(make_room(writer, left, row_bytes, &taken, error));
-        Sounder__Rows *rows = &writer->rows[writer->push.n_rows];
-        writer->row_list[writer->push.n_rows++] = rows;
+        Sounder__Rows *rows = &writer->parts->rows[writer->push.n_rows];
+        writer->parts->row_list[writer->push.n_rows++] = rows;
         sounder__rows__init(rows);
         rows->table = (uint32_t)table;
         rows->count = (uint32_t)taken;
@@ -132,10 +138,10 @@ static bool write_push(struct writer *writer, const struct push *push, struct er
         writer->scaling.damped = push->scaling.damped;
         writer->push.scaling = &writer->scaling;
     }
-    writer->push.rows = writer->row_list;
+    writer->push.rows = writer->parts->row_list;
     writer->piece.push = &writer->push;
     TRY(write_dense(writer, &push->gradient.dense, error));
-    for (size_t t = 0; t < writer->schema->table_count; t++) {
+    for (size_t t = 0; t < push->gradient.table_count; t++) {
         TRY(write_rows(writer, t, &push->gradient.tables[t], error));
     }
     return true;
@@ -146,8 +152,8 @@ static bool write_pull(struct writer *writer, const struct row_pull *wanted, str
     struct range left = shard_keys(writer->server, wanted->keys, wanted->count);
     for (size_t taken; left.begin < left.end; left.begin += taken) {
         TRY(make_room(writer, left, sizeof(uint64_t), &taken, error));
-        Sounder__Pull *pull = &writer->pulls[writer->piece.n_pulls];
-        writer->pull_list[writer->piece.n_pulls++] = pull;
+        Sounder__Pull *pull = &writer->parts->pulls[writer->piece.n_pulls];
+        writer->parts->pull_list[writer->piece.n_pulls++] = pull;
         sounder__pull__init(pull);
         pull->table = (uint32_t)wanted->table;
         pull->keys = (uint64_t *)wanted->keys + left.begin;
@@ -187,7 +193,8 @@ static bool send_load(struct writer *writer, const struct load *load, struct err
 bool request_write(struct rpc_client *rpc, struct shard server, const struct schema *schema,
                    struct request_head head, const struct exchange *exchange, struct error *error)
 {
-    struct writer writer = {rpc, server, schema, head, .piece = SOUNDER__REQUEST__INIT};
+    struct piece_parts parts;
+    struct writer writer = {rpc, server, schema, head, &parts, .piece = SOUNDER__REQUEST__INIT};
     if (exchange->order) {
         writer.piece.order = (Sounder__Order *)exchange->order;
         return send_piece(&writer, error);
@@ -196,7 +203,7 @@ bool request_write(struct rpc_client *rpc, struct shard server, const struct sch
         return send_load(&writer, exchange->load, error);
     }
     writer.piece.more = true;
-    writer.piece.pulls = writer.pull_list;
+    writer.piece.pulls = parts.pull_list;
     for (size_t i = 0; i < exchange->push_count; i++) {
         TRY(write_push(&writer, exchange->pushes[i], error));
     }

@@ -1,7 +1,8 @@
 /* An interval is the time between two pushes. A row is pulled when it is first used in an interval,
  * and its note keeps that value (its base) and the interval's number. So only the rows of the
  * current interval can differ from their base, and an older row is never read stale. What the cache
- * keeps across intervals is the optimizer's state. */
+ * keeps across intervals is the optimizer's state, and the rows of frozen tables, which are pulled
+ * once and never pushed. */
 #include "trainer/comm/geo.h"
 
 #include <inttypes.h>
@@ -28,9 +29,9 @@ struct geo {
     struct geo_pace pace;
     struct store *store;
     struct floats dense_base;
-    struct touched touched[TABLES_MAX];
-    uint32_t interval; /* from 1; a new row's note says 0 */
-    uint64_t batches;  /* in this interval */
+    struct touched *touched; /* by table */
+    uint32_t interval;       /* from 1; a new row's note says 0 */
+    uint64_t batches;        /* in this interval */
     uint64_t cached_rows;
     atomic_uint_fast64_t concurrent; /* trainers whose intervals overlap */
     atomic_bool takes_turns;
@@ -58,6 +59,7 @@ static bool touch(struct geo *geo, size_t table, const uint64_t *keys, size_t co
 {
     struct touched *touched = &geo->touched[table];
     size_t width = width_of(geo, table);
+    bool frozen = geo->store->schema.tables[table].frozen;
     TRY(ARRAY_RESERVE(&geo->found, count, error));
     TRY(sparse_table_open_rows(geo->store->tables[table], keys, count, geo->found.items, error));
     for (size_t i = 0; i < count; i++) {
@@ -66,7 +68,7 @@ static bool touch(struct geo *geo, size_t table, const uint64_t *keys, size_t co
         memcpy(&interval, stamp, sizeof interval);
         memcpy(stamp, &geo->interval, sizeof interval);
         geo->cached_rows += interval == 0;
-        if (interval != geo->interval) {
+        if (frozen ? interval == 0 : interval != geo->interval) {
             TRY(ARRAY_PUSH(&touched->ids.keys, keys[i], error));
             TRY(ARRAY_PUSH(&touched->rows, geo->found.items[i], error));
         }
@@ -117,9 +119,6 @@ static bool collect_changes(struct geo *geo, size_t table, struct error *error)
             out->values.items[touched->ids.index.items[i] * width + j] = base[j] - row[j];
         }
     }
-    touched->ids.keys.count = 0;
-    touched->rows.count = 0;
-    touched->pulled = 0;
     return true;
 }
 
@@ -168,8 +167,15 @@ static bool end_interval(struct geo *geo, struct error *error)
     TRY(ARRAY_RESIZE(&changes->dense, geo->dense_base.count, error));
     uint64_t concurrent = geo->concurrent;
     collect_dense_changes(geo, concurrent, changes->dense.items);
+    TRY(gradient_size_tables(changes, geo->store->schema.table_count, error));
     for (size_t t = 0; t < geo->store->schema.table_count; t++) {
-        TRY(collect_changes(geo, t, error));
+        if (!geo->store->schema.tables[t].frozen) {
+            TRY(collect_changes(geo, t, error));
+        }
+        struct touched *touched = &geo->touched[t];
+        touched->ids.keys.count = 0;
+        touched->rows.count = 0;
+        touched->pulled = 0;
     }
     geo->push.scaling =
         (struct scaling){.factor = 1 / (double)concurrent, .means = 1, .batches = geo->batches};
@@ -184,7 +190,7 @@ static bool end_interval(struct geo *geo, struct error *error)
 /* A batch's rows may have been read in the interval before the one that its gradient arrives in. */
 static bool apply(struct geo *geo, struct push *push, struct error *error)
 {
-    for (size_t t = 0; t < geo->store->schema.table_count; t++) {
+    for (size_t t = 0; t < push->gradient.table_count; t++) {
         const struct keys *keys = &push->gradient.tables[t].keys;
         TRY(touch(geo, t, keys->items, keys->count, error));
     }
@@ -267,11 +273,12 @@ bool geo_is_flushed(struct client *client)
 static void destroy(struct client *client)
 {
     struct geo *geo = (struct geo *)client;
-    for (size_t t = 0; t < TABLES_MAX; t++) {
+    for (size_t t = 0; geo->store && t < geo->store->schema.table_count; t++) {
         id_group_close(&geo->touched[t].ids);
         free(geo->touched[t].rows.items);
         free(geo->touched[t].incoming.items);
     }
+    free(geo->touched);
     store_destroy(geo->store);
     gradient_close(&geo->push.gradient);
     dedup_close(&geo->dedup);
@@ -279,6 +286,25 @@ static void destroy(struct client *client)
     free(geo->found.items);
     free(geo->fetch.pulls.items);
     free(geo);
+}
+
+/* A row's note is its base and the number of its interval. */
+static struct store *create_copy(const struct schema *schema, struct geo_pace pace,
+                                 struct error *error)
+{
+    size_t *extra_values = allocate(schema->table_count, sizeof *extra_values, error);
+    if (!extra_values) {
+        return NULL;
+    }
+    for (size_t t = 0; t < schema->table_count; t++) {
+        extra_values[t] = schema->tables[t].width + 1;
+    }
+    struct schema own = *schema;
+    own.batches_per_step = pace.batches;
+    own.retention = (struct retention){0};
+    struct store *store = store_create(&own, (struct shard){0, 1}, extra_values, error);
+    free(extra_values);
+    return store;
 }
 
 struct client *geo_create(const struct communicator_settings *settings, const struct schema *schema,
@@ -289,19 +315,13 @@ struct client *geo_create(const struct communicator_settings *settings, const st
     if (!geo) {
         return NULL;
     }
-    struct schema own = *schema;
-    own.batches_per_step = pace.batches;
-    own.retention = (struct retention){0};
-    size_t extra_values[TABLES_MAX];
-    for (size_t t = 0; t < schema->table_count; t++) {
-        extra_values[t] = schema->tables[t].width + 1;
-    }
     *geo = (struct geo){{&OPS, shared->meter, 0},
                         settings,
                         shared,
                         PTHREAD_MUTEX_INITIALIZER,
                         .pace = pace,
-                        .store = store_create(&own, (struct shard){0, 1}, extra_values, error)};
+                        .touched = allocate(schema->table_count, sizeof(struct touched), error)};
+    geo->store = geo->touched ? create_copy(schema, pace, error) : NULL;
     if (!geo->store || !ARRAY_RESIZE(&geo->dense_base, geo->store->dense_count, error) ||
         !begin_interval(geo, 0, error)) {
         destroy(&geo->client);

@@ -13,7 +13,7 @@ struct geo_pace {
     uint64_t steps;   /* so many steps */
 };
 
-/* `shared` was declared with geo_shared_schema(). It and the settings outlive the client. Call
+/* `shared` was declared with schema_share_for_geo(). It and the settings outlive the client. Call
  * geo_follow_window() next. */
 struct client *geo_create(const struct communicator_settings *settings, const struct schema *schema,
                           struct client *shared, struct geo_pace pace, struct error *error);

@@ -60,21 +60,21 @@ static bool add_parameters(struct schema *schema, struct specs tables, struct sp
         return FAIL(error, STATUS_INVALID, "a model has 1 to %d tables, and up to %d tensors",
                     TABLES_MAX, TENSORS_MAX);
     }
-    for (const struct sounder_spec *spec = tables.items; schema->table_count < tables.count;
-         spec++) {
-        struct table_spec *table = &schema->tables[schema->table_count++];
-        *table = (struct table_spec){.width = spec->columns,
-                                     .initializer = {spec->center, spec->radius}};
-        TRY(copy_name(table->name, spec, error));
+    for (size_t i = 0; i < tables.count; i++) {
+        const struct sounder_spec *spec = &tables.items[i];
+        struct table_spec table = {.width = spec->columns,
+                                   .initializer = {spec->center, spec->radius}};
+        TRY(copy_name(table.name, spec, error));
+        TRY(schema_add_table(schema, table, error));
     }
-    for (const struct sounder_spec *spec = tensors.items; schema->tensor_count < tensors.count;
-         spec++) {
-        struct tensor_spec *tensor = &schema->tensors[schema->tensor_count++];
-        *tensor = (struct tensor_spec){.rows = spec->rows,
-                                       .columns = spec->columns,
-                                       .initializer = {spec->center, spec->radius},
-                                       .kind = spec->columns ? TENSOR_WEIGHT : TENSOR_BIAS};
-        TRY(copy_name(tensor->name, spec, error));
+    for (size_t i = 0; i < tensors.count; i++) {
+        const struct sounder_spec *spec = &tensors.items[i];
+        struct tensor_spec tensor = {.rows = spec->rows,
+                                     .columns = spec->columns,
+                                     .initializer = {spec->center, spec->radius},
+                                     .kind = spec->columns ? TENSOR_WEIGHT : TENSOR_BIAS};
+        TRY(copy_name(tensor.name, spec, error));
+        TRY(schema_add_tensor(schema, tensor, error));
         if (spec->rows == 0 || is_reserved(spec->name)) {
             return FAIL(error, STATUS_INVALID,
                         "the tensor %s has no rows, or a name that exports need", spec->name);

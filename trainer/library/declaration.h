@@ -12,6 +12,6 @@ struct specs {
 /* Fails for options that need Sounder's own data or evaluations. */
 bool declaration_check_options(const struct options *options, struct error *error);
 
-/* Checks the parameters, and makes them the setup's model. */
+/* Checks the parameters, and makes them the setup's model. Close the setup, also on failure. */
 bool declaration_set_up(struct setup *setup, const struct options *options, struct specs tables,
                         struct specs tensors, struct error *error);

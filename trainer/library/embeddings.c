@@ -3,12 +3,27 @@
 #include <stdlib.h>
 #include <string.h>
 
+bool embeddings_init(struct embeddings *embeddings, const struct schema *schema,
+                     struct error *error)
+{
+    size_t count = schema->table_count;
+    *embeddings = (struct embeddings){.ids = allocate(count, sizeof(struct id_group), error),
+                                      .pulled = allocate(count, sizeof(struct floats), error),
+                                      .pulls = allocate(count, sizeof(struct row_pull), error)};
+    TRY(embeddings->ids && embeddings->pulled && embeddings->pulls);
+    embeddings->schema = schema;
+    return true;
+}
+
 void embeddings_close(struct embeddings *embeddings)
 {
-    for (size_t t = 0; t < TABLES_MAX; t++) {
+    for (size_t t = 0; embeddings->schema && t < embeddings->schema->table_count; t++) {
         id_group_close(&embeddings->ids[t]);
         free(embeddings->pulled[t].items);
     }
+    free(embeddings->ids);
+    free(embeddings->pulled);
+    free(embeddings->pulls);
     dedup_close(&embeddings->dedup);
 }
 
@@ -37,7 +52,7 @@ bool embeddings_pull(struct embeddings *embeddings, struct client *client,
                      const struct sounder_rows *rows, float *dense, struct error *error)
 {
     const struct schema *schema = embeddings->schema;
-    struct row_pull pulls[TABLES_MAX];
+    struct row_pull *pulls = embeddings->pulls;
     for (size_t t = 0; t < schema->table_count; t++) {
         const struct keys *keys = &embeddings->ids[t].distinct;
         TRY(ARRAY_RESERVE(&embeddings->pulled[t], keys->count * schema->tables[t].width, error));
@@ -79,6 +94,7 @@ bool embeddings_take_gradient(struct embeddings *embeddings,
         return FAIL(error, STATUS_INVALID,
                     "the gradient lacks its dense part, or has 2^32 examples or more");
     }
+    TRY(gradient_size_tables(own, schema->table_count, error));
     own->examples = gradient->examples;
     own->loss = gradient->loss;
     TRY(embeddings_take_ids(embeddings, gradient->rows, error));

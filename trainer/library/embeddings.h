@@ -6,15 +6,19 @@
 #include "common/data/dedup.h"
 #include "trainer/client/client.h"
 
-/* Zeroed except for the schema. */
+/* A zeroed one is closed. */
 struct embeddings {
     const struct schema *schema;
     struct dedup dedup;
-    uint64_t version; /* of the weights that were last pulled */
-    struct id_group ids[TABLES_MAX];
-    struct floats pulled[TABLES_MAX];
+    uint64_t version;     /* of the weights that were last pulled */
+    struct id_group *ids; /* this and the next two have an entry for each table */
+    struct floats *pulled;
+    struct row_pull *pulls;
 };
 
+/* The schema outlives it. Call embeddings_close() afterwards, also on failure. */
+bool embeddings_init(struct embeddings *embeddings, const struct schema *schema,
+                     struct error *error);
 void embeddings_close(struct embeddings *embeddings);
 
 /* Checks the caller's ids, and takes them in. `rows` may be NULL. */

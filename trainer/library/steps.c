@@ -11,7 +11,7 @@ bool steps_start(struct steps *steps, struct sounder_place *place, struct error 
     const struct setup *setup = &session->setup;
     TRY(session_join(session, (struct member_config){.kernels = ""}, error));
     TRY(session_start(session, error));
-    steps->embeddings.schema = &setup->model.schema;
+    TRY(embeddings_init(&steps->embeddings, &setup->model.schema, error));
     steps->finished = session->arrival.late;
     session->end = session->start.position;
     *place =

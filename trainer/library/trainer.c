@@ -117,6 +117,7 @@ static bool create_steps(struct sounder *client, struct call *call, struct specs
     session_init(&steps->session, &client->options);
     if (!declaration_set_up(&steps->session.setup, &client->options, tables, tensors,
                             &call->error)) {
+        setup_close(&steps->session.setup);
         free(steps);
         return false;
     }

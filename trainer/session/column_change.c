@@ -160,13 +160,17 @@ static bool map_embedded(struct reshapes *reshapes, const struct places *slots,
 bool reshapes_init(struct reshapes *reshapes, const struct model *model,
                    const struct feature_schema *saved, struct error *error)
 {
+    size_t tensor_count = model->schema.tensor_count;
+    reshapes->messages = allocate(tensor_count, sizeof(Sounder__Reshape), error);
+    reshapes->list = allocate(tensor_count, sizeof(Sounder__Reshape *), error);
+    TRY(reshapes->messages && reshapes->list);
     struct places slots = {0};
     bool ok = map_columns(&slots, &reshapes->places[AXIS_NUMBERS], model->features, saved, error) &&
               map_embedded(reshapes, &slots, model, error) &&
               (model->kind != &MODEL_DLRM || map_pairs(&reshapes->places[AXIS_PAIRS], &slots,
                                                        (int64_t)model->settings->dim, error));
     free(slots.items);
-    for (size_t t = 0; t < model->schema.tensor_count; t++) {
+    for (size_t t = 0; t < tensor_count; t++) {
         Sounder__Reshape *message = reshapes->list[t] = &reshapes->messages[t];
         const enum axis *axes = model->tensor_axes[t];
         sounder__reshape__init(message);
@@ -186,4 +190,6 @@ void reshapes_close(struct reshapes *reshapes)
         free(reshapes->places[axis].items);
         free(reshapes->zeros[axis].items);
     }
+    free(reshapes->messages);
+    free(reshapes->list);
 }

@@ -15,8 +15,8 @@ struct places ARRAY_OF(int32_t);
 struct reshapes {
     struct places places[AXIS_PAIRS + 1];
     struct indexes zeros[AXIS_PAIRS + 1];
-    Sounder__Reshape messages[TENSORS_MAX];
-    Sounder__Reshape *list[TENSORS_MAX];
+    Sounder__Reshape *messages; /* one for each tensor */
+    Sounder__Reshape **list;
 };
 
 /* `model` has the merged features, and *reshapes starts zeroed. New embeddings start at zero, and

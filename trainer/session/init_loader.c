@@ -17,6 +17,7 @@ struct loader {
     struct client *client;
     struct store *row_format; /* it tells how a checkpoint's rows are laid out, and stays empty */
     uint64_t rows;
+    size_t saved_table; /* of a checkpoint's rows that have been gathered, and are yet to be sent */
     struct floats values;
     struct floats sorted;
     struct id_group ids;
@@ -123,22 +124,40 @@ static bool load_dense_block(struct loader *loader, const struct block *block, s
     return true;
 }
 
+static bool send_gathered_rows(struct loader *loader, struct error *error)
+{
+    if (loader->ids.keys.count == 0) {
+        return true;
+    }
+    const struct stored_tensor *const *saved = loader->params->rows;
+    size_t table = 0;
+    while (!saved[table] || saved[table]->offset != loader->saved_table) {
+        table++;
+    }
+    TRY(send_rows(loader, table, error));
+    loader->ids.keys.count = 0;
+    loader->values.count = 0;
+    return true;
+}
+
+/* A small table has 256 blocks of a few rows each, so they are gathered into one load. */
 static bool load_rows_block(struct loader *loader, const struct block *block, struct error *error)
 {
     const struct block_header *header = &block->header;
-    size_t table = 0;
-    while (!loader->params->rows[table] || loader->params->rows[table]->offset != header->table) {
-        table++;
+    if (header->table != loader->saved_table || loader->values.count >= LOAD_VALUES) {
+        TRY(send_gathered_rows(loader, error));
     }
-    size_t width = loader->schema->tables[table].width;
-    loader->ids.keys.count = 0;
+    loader->saved_table = header->table;
+    size_t width = loader->row_format->schema.tables[header->table].width;
+    size_t held = loader->values.count;
     TRY(ARRAY_APPEND(&loader->ids.keys, block->keys, header->count, error));
-    TRY(ARRAY_RESERVE(&loader->values, header->count * width, error));
+    TRY(ARRAY_RESIZE(&loader->values, held + header->count * width, error));
     for (size_t i = 0; i < header->count; i++) {
         sparse_table_weights(loader->row_format->tables[header->table],
-                             block->values + i * header->values, loader->values.items + i * width);
+                             block->values + i * header->values,
+                             loader->values.items + held + i * width);
     }
-    return send_rows(loader, table, error);
+    return true;
 }
 
 static bool load_block(void *context, const struct block *block, struct error *error)
@@ -160,8 +179,9 @@ static bool load_checkpoint(struct loader *loader, const struct saved_model *sav
 {
     loader->row_format = store_create(&saved->schema, (struct shard){0, 1}, NULL, error);
     TRY(loader->row_format);
-    return checkpoint_read(&saved->checkpoint, &(struct block_visitor){NULL, load_block, loader},
-                           error);
+    TRY(checkpoint_read(&saved->checkpoint, &(struct block_visitor){NULL, load_block, loader},
+                        error));
+    return send_gathered_rows(loader, error);
 }
 
 /* Repeated ids may lie far apart, so only the number of stored rows can show them. */

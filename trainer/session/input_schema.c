@@ -205,8 +205,10 @@ static bool check_own_model(const struct setup *setup, const char *saved, struct
     }
     struct model model;
     model_init_empty(&model, &setup->job->model, &setup->job->optimizer);
-    TRY(own_model_parse(&model.schema, saved, error));
-    return schema_match(&model.schema, &setup->model.schema, error);
+    bool ok = own_model_parse(&model.schema, saved, error) &&
+              schema_match(&model.schema, &setup->model.schema, error);
+    model_close(&model);
+    return ok;
 }
 
 /* A program's own model has no columns; its tables and tensors must be the saved ones. */

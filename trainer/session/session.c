@@ -67,8 +67,11 @@ static bool declare_tables(struct session *session, struct error *error)
     setup_set_slices(setup, start->slices);
     model_place_schedule(&setup->model, start->earlier_steps, start->total_steps);
 
-    const struct schema *schema = &setup->model.schema;
-    session->schema = cluster->mode == MODE_GEO ? geo_shared_schema(schema) : *schema;
+    assert(!session->schema.tables);
+    TRY(schema_copy(&session->schema, &setup->model.schema, error));
+    if (cluster->mode == MODE_GEO) {
+        TRY(schema_share_for_geo(&session->schema, error));
+    }
     session->schema.retention.memory_limit =
         cluster->memory_limit == UNSET ? 0 : cluster->memory_limit;
     /* A lone trainer's client holds the lock on the checkpoint folder, so it stays. */
@@ -236,5 +239,6 @@ bool session_hand_over(struct session *session, struct handover *handover)
 void session_close(struct session *session)
 {
     member_destroy(session->control.member);
+    schema_close(&session->schema);
     setup_close(&session->setup);
 }
