@@ -1,5 +1,6 @@
-"""Compares today's build with a release's: the model hashes, and the speed on 2 pservers x 2
-trainers. It exits 1 if a hash differs at the portable CPU level, whose arithmetic stays as released.
+"""Compares today's build with a release's: the model hashes, the speed on 2 pservers x 2 trainers,
+and that of predict. It exits 1 if a prediction differs, or a hash at the portable CPU level, whose
+arithmetic stays as released.
 
 The runs of the two builds are interleaved, and each goes first in turn. A ratio is today's speed
 over the release's in neighbouring runs, because a shared machine's speed drifts.
@@ -14,6 +15,7 @@ from pathlib import Path
 
 from bench import (EXAMPLES, WORKLOADS, Workload, output_of, pin_cores, run_workload, summary_of,
                    synthetic_data)
+from compare_predict import compare_predict
 
 SYNC, ASYNC = "2x2 sync", "2x2 async"
 SMALL_JOB_EXAMPLES = 5000
@@ -92,7 +94,7 @@ def main() -> None:
     parser.add_argument("release", type=Path, help="the release's build folder")
     parser.add_argument("--runs", type=int, default=5,
                         help="of each build on each workload; 0 compares only the small jobs")
-    parser.add_argument("--only", choices=[workload.name for workload in COMPARED])
+    parser.add_argument("--only", choices=[*(workload.name for workload in COMPARED), "predict"])
     parser.add_argument("--steps", type=int, help="in place of each workload's own")
     parser.add_argument("--train", type=Path, help="Criteo rows, in place of synthetic ones")
     parser.add_argument("--odd", action="store_true", help="use odd widths and batch sizes")
@@ -108,6 +110,11 @@ def main() -> None:
             for setup in SYNC, ASYNC:
                 all_same &= compare_workload(arguments.build, arguments.release, workload, setup,
                                              data, arguments.runs)
+    if arguments.runs > 0 and arguments.only in (None, "predict"):
+        print("predict")
+        data = arguments.train or synthetic_data(arguments.release, EXAMPLES)
+        if not compare_predict(arguments.build, arguments.release, data, arguments.runs):
+            raise SystemExit("Today's build does not give the release's predictions.")
     if not all_same:
         raise SystemExit("Today's build does not train the release's models.")
 
