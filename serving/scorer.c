@@ -154,7 +154,7 @@ static bool score_batch(struct model_version *version, struct workspace *workspa
     struct batch *batch = &workspace->batch;
     const float *logits;
     workspace->pulls.count = 0;
-    TRY(dedup_batch(&workspace->dedup, batch, model->features->slots, error));
+    TRY(dedup_batch(&workspace->dedup, batch, error));
     TRY(pulls_add_batch(&workspace->pulls, model, batch, error));
     mapped_model_pull(&version->mapped, &workspace->pulls);
     TRY(pulls_settle_batch(model, batch, error));
@@ -176,7 +176,7 @@ static bool score_lines(struct model_version *version, struct workspace *workspa
         TRY(learn_dialect(workspace, &version->saved.features, header, lines[0], error));
     }
     for (size_t done = 0; done < count; done += BATCH_LINES) {
-        batch_clear(&workspace->batch);
+        TRY(feature_schema_begin_batch(&version->saved.features, &workspace->batch, error));
         for (size_t i = done; i < MIN(done + BATCH_LINES, count); i++) {
             struct span line;
             if (!read_line(lines[i], &workspace->dialect, &line, error) ||

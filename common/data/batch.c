@@ -9,6 +9,44 @@ void id_group_close(struct id_group *group)
     free(group->index.items);
 }
 
+static void close_groups(struct batch *batch)
+{
+    for (size_t g = 0; g < batch->group_count; g++) {
+        id_group_close(&batch->groups[g]);
+    }
+    free(batch->groups);
+}
+
+static void close_rows(struct batch *batch)
+{
+    for (size_t t = 0; t < batch->table_count; t++) {
+        free(batch->rows[t].items);
+    }
+    free(batch->rows);
+}
+
+bool batch_size_groups(struct batch *batch, size_t count, struct error *error)
+{
+    if (count == batch->group_count) {
+        return true;
+    }
+    close_groups(batch);
+    batch->groups = allocate(count, sizeof *batch->groups, error);
+    batch->group_count = batch->groups ? count : 0;
+    return batch->groups != NULL;
+}
+
+bool batch_size_tables(struct batch *batch, size_t count, struct error *error)
+{
+    if (count == batch->table_count) {
+        return true;
+    }
+    close_rows(batch);
+    batch->rows = allocate(count, sizeof *batch->rows, error);
+    batch->table_count = batch->rows ? count : 0;
+    return batch->rows != NULL;
+}
+
 void batch_clear(struct batch *batch)
 {
     batch->examples = 0;
@@ -18,7 +56,7 @@ void batch_clear(struct batch *batch)
     batch->bad_places.count = 0;
     batch->bad_text.count = 0;
     batch->numbers.count = 0;
-    for (size_t g = 0; g < ID_GROUPS_MAX; g++) {
+    for (size_t g = 0; g < batch->group_count; g++) {
         batch->groups[g].keys.count = 0;
         batch->groups[g].ends.count = 0;
         batch->groups[g].values.count = 0;
@@ -35,11 +73,7 @@ void batch_close(struct batch *batch)
     free(batch->bad_places.items);
     free(batch->bad_text.items);
     free(batch->numbers.items);
-    for (size_t g = 0; g < ID_GROUPS_MAX; g++) {
-        id_group_close(&batch->groups[g]);
-    }
-    for (size_t t = 0; t < TABLES_MAX; t++) {
-        free(batch->rows[t].items);
-    }
+    close_groups(batch);
+    close_rows(batch);
     *batch = (struct batch){0};
 }

@@ -7,7 +7,7 @@
 #include "common/base/mix.h"
 
 enum {
-    ID_GROUPS_MAX = 2,
+    ID_GROUPS_MAX = 2, /* of a built-in model */
     BATCH_IDS_MAX = 1 << 28
 };
 
@@ -15,10 +15,9 @@ enum {
 struct id_group {
     size_t slots;
     struct keys keys; /* example by example */
-    /* Where the keys of each slot of each example end, and each key's value. Both are empty in the
-     * common case: one key for each slot, with the value 1. */
+    /* Where the keys of each slot of each example end; empty if a slot always has one key. */
     struct indexes ends;
-    struct floats values;
+    struct floats values; /* of each key; it may be empty if they are all 1 */
     struct keys distinct; /* ascending */
     struct indexes index; /* where each of `keys` is in `distinct` */
 };
@@ -40,19 +39,25 @@ struct batch {
     struct floats weights;  /* empty if they are all 1 */
     struct keys group_keys; /* with --group-by, of a batch to evaluate on */
     struct floats numbers;  /* [examples, numeric features] */
-    struct id_group groups[ID_GROUPS_MAX];
+    size_t group_count;
+    struct id_group *groups;
     /* The lines that could not be read: their places among all the lines, their text, and the first
      * one's fault. */
     struct indexes bad_places;
     struct chars bad_text;
     struct error first_fault;
 
-    struct floats rows[TABLES_MAX]; /* for the consumer: each table's [distinct keys, width] */
-    struct chars marks;             /* likewise, scratch */
-    struct floats logits;           /* likewise, of a batch that has been scored */
+    size_t table_count;
+    struct floats *rows;  /* for the consumer: each table's [distinct keys, width] */
+    struct chars marks;   /* likewise, scratch */
+    struct floats logits; /* likewise, of a batch that has been scored */
 };
 
 void id_group_close(struct id_group *group);
+
+/* These size `groups` and `rows`. If the count changes, all of them become empty. */
+bool batch_size_groups(struct batch *batch, size_t count, struct error *error);
+bool batch_size_tables(struct batch *batch, size_t count, struct error *error);
 
 void batch_clear(struct batch *batch);
 void batch_close(struct batch *batch);

@@ -176,10 +176,9 @@ bool dedup_group(struct dedup *dedup, struct id_group *group, struct error *erro
     return true;
 }
 
-bool dedup_batch(struct dedup *dedup, struct batch *batch, const size_t *slots, struct error *error)
+bool dedup_batch(struct dedup *dedup, struct batch *batch, struct error *error)
 {
-    for (size_t g = 0; g < ID_GROUPS_MAX && slots[g]; g++) {
-        batch->groups[g].slots = slots[g];
+    for (size_t g = 0; g < batch->group_count; g++) {
         TRY(dedup_group(dedup, &batch->groups[g], error));
     }
     return true;

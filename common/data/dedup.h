@@ -22,7 +22,6 @@ struct dedup {
 
 /* Fills in `distinct` and `index` from `keys`. */
 bool dedup_group(struct dedup *dedup, struct id_group *group, struct error *error);
-/* The same for each of the batch's groups, which have so many slots. */
-bool dedup_batch(struct dedup *dedup, struct batch *batch, const size_t *slots,
-                 struct error *error);
+/* The same for each of the batch's groups. */
+bool dedup_batch(struct dedup *dedup, struct batch *batch, struct error *error);
 void dedup_close(struct dedup *dedup);

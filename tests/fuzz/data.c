@@ -56,7 +56,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
     write_input("data", bytes, length);
     enum purpose purpose = length % 3 ? FOR_TRAINING : FOR_PREDICTION;
     if (files_find(&files, &(struct strings){(char *[]){"data"}, 1, 1}, NULL, &error) &&
-        infer_schema(&features, &columns, &files, purpose, &deadline, &file, &error)) {
+        infer_schema(&features, &columns, &files, purpose, &deadline, &file, &error) &&
+        feature_schema_begin_batch(&features, &reading.batch, &error)) {
         struct scanner like = {&files, &features, &deadline, purpose, .tolerant = true};
         scanner_visit_file(like, 0, 200, read_line, &reading, &error);
     }

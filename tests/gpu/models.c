@@ -52,12 +52,14 @@ static void open_scene(struct scene *s, const char *model, struct variant varian
     require(model_init(&s->model, &s->settings, &s->optimizer, &s->features, &error));
     const struct schema *schema = &s->model.schema;
     struct batch *batch = &s->batch;
+    require(batch_size_groups(batch, s->features.slots[1] ? 2 : 1, &error) &&
+            batch_size_tables(batch, schema->table_count, &error));
     for (size_t e = 0; e < batch->examples; e++) {
         require(ARRAY_PUSH(&batch->labels, (float)(e % 3 == 0), &error) &&
                 (!variant.ragged || ARRAY_PUSH(&batch->weights, (float)(e % 4 + 1), &error)));
     }
     fill_random(&random, &batch->numbers, batch->examples * s->features.numbers, 1);
-    for (size_t g = 0; g < ID_GROUPS_MAX && s->features.slots[g]; g++) {
+    for (size_t g = 0; g < batch->group_count; g++) {
         make_ids(&random, &batch->groups[g], batch->examples, s->features.slots[g], 100000,
                  s->features.ragged);
     }

@@ -156,6 +156,7 @@ void check_operations(void)
     struct floats results[2] = {{0}};
     for (size_t n = 0; n < 2 * COUNT_OF(SHAPES); n++) {
         struct batch batch = {.examples = SHAPES[n / 2][0]};
+        require(batch_size_groups(&batch, 2, &error));
         make_ids(&random, &batch.groups[0], batch.examples, SLOTS, 50, n % 2);
         make_ids(&random, &batch.groups[1], batch.examples, 1, 50, true);
         fill_random(&random, &batch.labels, batch.examples, 1);

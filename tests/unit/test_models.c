@@ -58,6 +58,8 @@ static void open_scene(struct scene *s, char *model)
     struct random random = {1, 0};
     struct batch *batch = &s->batch;
     const struct schema *schema = &s->model.schema;
+    assert_ok(feature_schema_begin_batch(&s->features, batch, &error));
+    assert_ok(batch_size_tables(batch, schema->table_count, &error));
     batch->examples = EXAMPLES;
     for (size_t e = 0; e < EXAMPLES; e++) {
         assert_ok(ARRAY_PUSH(&batch->labels, (float)(e % 2), &error));
@@ -65,7 +67,7 @@ static void open_scene(struct scene *s, char *model)
     }
     assert_ok(ARRAY_RESIZE(&batch->numbers, EXAMPLES * s->model.features->numbers, &error));
     fill_random(&random, batch->numbers.items, batch->numbers.count, 1);
-    for (size_t g = 0; g < ID_GROUPS_MAX && s->model.features->slots[g]; g++) {
+    for (size_t g = 0; g < batch->group_count; g++) {
         make_ids(&random, &batch->groups[g], s->model.features->slots[g],
                  ragged || s->features.ragged);
     }

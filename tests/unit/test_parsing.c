@@ -48,7 +48,7 @@ static bool parse_exactly(const char *line, size_t length, char separator, struc
         assert_int_equal(dialect->is_plain_criteo, separator == '\t');
         dialect->takes_plain_cells = false;
     }
-    batch_clear(batch);
+    assert_ok(feature_schema_begin_batch(&features, batch, &error));
     bool ok = format_read_line((struct span){copy, length}, dialect, &scratch, batch, &error);
     free(copy);
     return ok;
@@ -269,8 +269,7 @@ TEST(dedup_sorts_the_keys_and_points_back_at_them)
 {
     struct random random = {2, 0};
     struct dedup dedup = {0};
-    struct batch batch = {0};
-    struct id_group *group = &batch.groups[0];
+    struct id_group *group = &(struct id_group){0};
     for (uint32_t trial = 0; trial < 300; trial++) {
         assert_ok(simd_select(trial % 3 ? "auto" : "portable", &error));
         group->keys.count = 0;
@@ -291,7 +290,7 @@ TEST(dedup_sorts_the_keys_and_points_back_at_them)
         }
     }
     dedup_close(&dedup);
-    batch_close(&batch);
+    id_group_close(group);
 }
 
 int main(void)

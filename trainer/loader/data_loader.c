@@ -73,7 +73,7 @@ static bool set_aside(struct batch *batch, size_t place, struct span line, struc
 static bool parse_records(struct parser *parser, struct batch *batch, struct error *error)
 {
     const struct data_plan *plan = &parser->loader->plan;
-    batch_clear(batch);
+    TRY(feature_schema_begin_batch(plan->features, batch, error));
     for (size_t i = 0; i < parser->records.count; i++) {
         const struct record *record = record_batch_at(&parser->records, i);
         struct span line = record_batch_text(&parser->records, i);
@@ -86,7 +86,7 @@ static bool parse_records(struct parser *parser, struct batch *batch, struct err
         }
         TRY(set_aside(batch, i, line, error));
     }
-    return dedup_batch(&parser->dedup, batch, plan->features->slots, error);
+    return dedup_batch(&parser->dedup, batch, error);
 }
 
 static bool run_task(struct parser *parser, struct batch *batch, struct error *error)

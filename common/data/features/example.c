@@ -209,8 +209,6 @@ static bool store_ids(struct example *example, const struct feature_schema *feat
                       struct batch *batch, struct error *error)
 {
     struct id_group *groups = batch->groups;
-    groups[0].slots = features->slots[0];
-    groups[1].slots = features->slots[1];
     if (features->ragged) {
         TRY(store_ragged(example, features->means, 0, &groups[0], error));
         return !features->groups_apart ||

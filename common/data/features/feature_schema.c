@@ -197,3 +197,14 @@ bool feature_schema_group_by(struct feature_schema *features, const char *name, 
     }
     return true;
 }
+
+bool feature_schema_begin_batch(const struct feature_schema *features, struct batch *batch,
+                                struct error *error)
+{
+    TRY(batch_size_groups(batch, features->slots[1] ? 2 : 1, error));
+    for (size_t g = 0; g < batch->group_count; g++) {
+        batch->groups[g].slots = features->slots[g];
+    }
+    batch_clear(batch);
+    return true;
+}

@@ -104,6 +104,10 @@ bool feature_schema_take_hints(struct feature_schema *features,
 bool feature_schema_group_by(struct feature_schema *features, const char *name,
                              struct error *error);
 
+/* Empties a batch, and gives it this schema's groups of ids. Examples can then be added. */
+bool feature_schema_begin_batch(const struct feature_schema *features, struct batch *batch,
+                                struct error *error);
+
 static inline bool column_has_slot(const struct column *column)
 {
     return column->role == ROLE_CATEGORY ||

@@ -19,7 +19,8 @@ bool format_learn_dialect(struct span head, struct dialect *dialect, struct erro
 bool format_read_example(struct span line, const struct dialect *dialect, struct example *example,
                          struct error *error);
 
-/* Adds a line's example to the batch, or leaves that as it was. `scratch` is the caller's. */
+/* Adds a line's example to a batch that feature_schema_begin_batch() has prepared, or leaves that
+ * as it was. `scratch` is the caller's. */
 bool format_read_line(struct span line, const struct dialect *dialect, struct example *scratch,
                       struct batch *batch, struct error *error);
 

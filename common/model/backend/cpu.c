@@ -42,9 +42,11 @@ static bool begin(struct backend_context *context, const struct workload *work,
                                        .labels = batch->labels.items,
                                        .example_weights =
                                            batch->weights.count ? batch->weights.items : NULL,
-                                       .ids = {&batch->groups[0], &batch->groups[1]},
                                        .dense_gradient = work->dense_gradient,
                                        .losses = context->losses.items};
+    for (size_t g = 0; g < batch->group_count; g++) {
+        buffers->ids[g] = &batch->groups[g];
+    }
     for (size_t t = 0; t < work->table_count; t++) {
         buffers->rows[t] = batch->rows[t].items;
         buffers->row_gradients[t] = work->row_gradients[t];

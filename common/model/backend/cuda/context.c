@@ -192,7 +192,7 @@ static void place_batch(struct backend_context *context)
     buffers->numbers = PLACE_ARRAY(context, batch->numbers);
     buffers->labels = PLACE_ARRAY(context, batch->labels);
     buffers->example_weights = batch->weights.count ? PLACE_ARRAY(context, batch->weights) : NULL;
-    for (size_t g = 0; g < ID_GROUPS_MAX; g++) {
+    for (size_t g = 0; g < batch->group_count; g++) {
         const struct id_group *group = &batch->groups[g];
         struct id_group *on_gpu = &context->ids[g].group;
         *on_gpu = (struct id_group){group->slots, .ends.count = group->ends.count,
@@ -213,7 +213,7 @@ static void place_training(struct backend_context *context)
 {
     const struct workload *work = &context->work;
     struct device_buffers *buffers = &context->buffers;
-    for (size_t g = 0; g < ID_GROUPS_MAX; g++) {
+    for (size_t g = 0; g < work->batch->group_count; g++) {
         const struct id_group *group = &work->batch->groups[g];
         context->ids[g].starts = place(context, NULL, group->distinct.count + 2, sizeof(uint32_t));
         context->ids[g].places = place(context, NULL, group->index.count, sizeof(uint32_t));
@@ -292,7 +292,7 @@ const struct device_ids *context_occurrences(struct backend_context *context,
                                              const struct id_group *ids)
 {
     if (context->sent < context->occurrences_end) {
-        for (size_t g = 0; g < ID_GROUPS_MAX; g++) {
+        for (size_t g = 0; g < context->work.batch->group_count; g++) {
             const struct device_ids *on_gpu = &context->ids[g];
             sort_occurrences(&context->work.batch->groups[g], pinned_twin(context, on_gpu->starts),
                              pinned_twin(context, on_gpu->places),
