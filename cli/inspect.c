@@ -15,14 +15,17 @@ enum {
     VALUES_MAX = 1 << 25 /* that are kept, to count the distinct ones */
 };
 
+/* Of a column, or of a model file's input. */
 struct column_counts {
     uint64_t present; /* examples */
+    double sum;       /* of an input's labels, or of the lengths of its lists */
     uint64_t last_example;
     struct keys values;
 };
 
 struct inspection {
     struct feature_schema features;
+    size_t column_count;
     struct column_counts *columns;
     uint32_t *column_of_slot;
     struct example example;
@@ -43,6 +46,59 @@ static bool count_value(struct inspection *inspection, size_t column, uint64_t v
     return ++inspection->values > VALUES_MAX || ARRAY_PUSH(&counts->values, value, error);
 }
 
+static bool count_number(struct inspection *inspection, size_t column, double number,
+                         struct error *error)
+{
+    uint64_t bits;
+    memcpy(&bits, &number, sizeof bits);
+    return isnan(number) || count_value(inspection, column, bits, error);
+}
+
+static bool count_input(struct inspection *inspection, size_t i, struct error *error)
+{
+    const struct example *example = &inspection->example;
+    const struct input *input = &inspection->features.inputs.list.items[i];
+    const struct input_binding *binding = &inspection->features.layout.bindings[i];
+    if (input_is_label(input)) {
+        double label = example->labels.items[input->place];
+        inspection->columns[i].sum += isnan(label) ? 0 : label;
+        return count_number(inspection, i, label, error);
+    }
+    for (size_t j = 0; j < input_raw_numbers(input) && input->type != INPUT_TIME; j++) {
+        TRY(count_number(inspection, i, example->numbers.items[binding->raw + j], error));
+    }
+    const struct input_ids *ids = &example->input_ids.items[i];
+    uint64_t missing_key = category_key(binding->seed, span_of(""));
+    inspection->columns[i].sum += ids->written;
+    for (size_t k = 0; k < ids->count && input->type != INPUT_BUCKET; k++) {
+        uint64_t key = example->features.items[ids->first + k].key;
+        TRY(key == missing_key || count_value(inspection, i, key, error));
+    }
+    return true;
+}
+
+static bool count_columns(struct inspection *inspection, struct error *error)
+{
+    const struct feature_schema *features = &inspection->features;
+    const struct example *example = &inspection->example;
+    inspection->clicks += example->label > 0;
+    for (size_t i = 0; i < example->features.count; i++) {
+        struct feature id = example->features.items[i];
+        size_t column = inspection->column_of_slot[id.slot];
+        if (id.slot != features->other_slot &&
+            id.key != features->columns.items[column].missing_key) {
+            TRY(count_value(inspection, column, id.key, error));
+        }
+    }
+    for (size_t i = 0; i < features->columns.count; i++) {
+        const struct column *column = &features->columns.items[i];
+        for (size_t j = 0; column->role == ROLE_NUMBER && j < column->width; j++) {
+            TRY(count_number(inspection, i, example->numbers.items[column->raw + j], error));
+        }
+    }
+    return true;
+}
+
 static bool count_line(void *context, struct span line, struct record record, struct error *error)
 {
     const struct dialect *dialect = record.dialect;
@@ -58,25 +114,10 @@ static bool count_line(void *context, struct span line, struct record record, st
         return error->status == STATUS_INVALID;
     }
     inspection->examples++;
-    inspection->clicks += example->label > 0;
-    for (size_t i = 0; i < example->features.count; i++) {
-        struct feature id = example->features.items[i];
-        size_t column = inspection->column_of_slot[id.slot];
-        if (id.slot != features->other_slot &&
-            id.key != features->columns.items[column].missing_key) {
-            TRY(count_value(inspection, column, id.key, error));
-        }
+    for (size_t i = 0; i < features->inputs.list.count; i++) {
+        TRY(count_input(inspection, i, error));
     }
-    for (size_t i = 0; i < features->columns.count; i++) {
-        const struct column *column = &features->columns.items[i];
-        for (size_t j = 0; column->role == ROLE_NUMBER && j < column->width; j++) {
-            double number = example->numbers.items[column->raw + j];
-            uint64_t bits;
-            memcpy(&bits, &number, sizeof bits);
-            TRY(isnan(number) || count_value(inspection, i, bits, error));
-        }
-    }
-    return true;
+    return feature_schema_has_inputs(features) || count_columns(inspection, error);
 }
 
 static size_t count_distinct(struct keys *values)
@@ -89,21 +130,80 @@ static size_t count_distinct(struct keys *values)
     return distinct;
 }
 
+static void print_counts(const struct inspection *inspection, struct column_counts *counts)
+{
+    printf(" %7.1f%% %9zu%s",
+           100 * (1 - (double)counts->present / (double)MAX(inspection->examples, 1)),
+           count_distinct(&counts->values), inspection->values > VALUES_MAX ? "+" : "");
+}
+
+static void print_input(const struct inspection *inspection, size_t i)
+{
+    const struct input *input = &inspection->features.inputs.list.items[i];
+    struct column_counts *counts = &inspection->columns[i];
+    char columns[CROSSED_COLUMNS_MAX * COLUMN_NAME_BYTES] = "";
+    for (size_t c = 0; c < input->columns.count; c++) {
+        text_append(columns, sizeof columns, "%s%s", c ? "," : "", input->columns.items[c]);
+    }
+    char line[2 * sizeof columns];
+    text_format(line, sizeof line, "%-20s %-9s %-20s %-20s", input->name,
+                INPUT_TYPE_NAMES[input->type], columns, input->table);
+    text_make_printable(line);
+    fputs(line, stdout);
+    if (input->unused) {
+        puts("   absent");
+        return;
+    }
+    print_counts(inspection, counts);
+    double mean = counts->sum / (double)MAX(counts->present, 1);
+    if (counts->present > 0 && input_lists_ids(input)) {
+        printf("  mean length %.1f", mean);
+    } else if (counts->present > 0 && input->type == INPUT_LABEL) {
+        printf("  %.2f%% positive", 100 * mean);
+    } else if (counts->present > 0 && input->type == INPUT_TARGET) {
+        printf("  mean %.4g", mean);
+    }
+    putchar('\n');
+}
+
+static void print_inputs(const struct inspection *inspection)
+{
+    const struct feature_schema *features = &inspection->features;
+    printf("\n%-20s %-9s %-20s %-20s %8s %9s\n", "feature or head", "type", "column", "table",
+           "missing", "distinct");
+    for (size_t i = 0; i < features->inputs.list.count; i++) {
+        print_input(inspection, i);
+    }
+    static const enum role LISTED[] = {ROLE_WEIGHT, ROLE_IGNORED};
+    for (size_t r = 0; r < COUNT_OF(LISTED); r++) {
+        size_t left = feature_schema_count_role(features, LISTED[r]);
+        if (left > 0) {
+            printf("\n%s: ", ROLE_NAMES[LISTED[r]]);
+        }
+        for (size_t i = 0; i < features->columns.count; i++) {
+            struct column column = features->columns.items[i];
+            if (column.role == LISTED[r]) {
+                text_make_printable(column.name);
+                printf("%s%s", column.name, --left > 0 ? ", " : "\n");
+            }
+        }
+    }
+}
+
 static void print_columns(struct inspection *inspection)
 {
     const struct feature_schema *features = &inspection->features;
     printf("\n%-24s %-24s %8s %9s\n", "column", "role", "missing", "distinct");
     for (size_t i = 0; i < features->columns.count; i++) {
         struct column column = features->columns.items[i];
-        struct column_counts *counts = &inspection->columns[i];
         text_make_printable(column.name);
         if (column.role != ROLE_CATEGORY && column.role != ROLE_NUMBER) {
             printf("%-24s %s\n", column.name, column_describe(&column).text);
             continue;
         }
-        printf("%-24s %-24s %7.1f%% %9zu%s\n", column.name, column_describe(&column).text,
-               100 * (1 - (double)counts->present / (double)MAX(inspection->examples, 1)),
-               count_distinct(&counts->values), inspection->values > VALUES_MAX ? "+" : "");
+        printf("%-24s %-24s", column.name, column_describe(&column).text);
+        print_counts(inspection, &inspection->columns[i]);
+        putchar('\n');
     }
 }
 
@@ -128,10 +228,11 @@ static void print_report(struct inspection *inspection, bool labelled, uint64_t 
            inspection->examples + inspection->bad_lines == most
                ? " (the first lines only; see --examples)"
                : "");
-    if (labelled && inspection->examples > 0) {
+    bool has_inputs = feature_schema_has_inputs(&inspection->features);
+    if (!has_inputs && labelled && inspection->examples > 0) {
         printf("click rate: %.2f%%\n",
                100 * (double)inspection->clicks / (double)inspection->examples);
-    } else {
+    } else if (!has_inputs) {
         puts("click rate: unknown, with no label (see --label)");
     }
     if (inspection->bad_lines > 0) {
@@ -139,14 +240,19 @@ static void print_report(struct inspection *inspection, bool labelled, uint64_t 
         printf("bad lines: %" PRIu64 "; the first: %s\n", inspection->bad_lines,
                inspection->first_fault.message);
     }
-    print_columns(inspection);
+    if (has_inputs) {
+        print_inputs(inspection);
+    } else {
+        print_columns(inspection);
+    }
 }
 
 static bool count_files(struct inspection *inspection, struct scanner like, size_t first,
                         uint64_t most, struct error *error)
 {
     const struct feature_schema *features = &inspection->features;
-    inspection->columns = allocate(features->columns.count, sizeof *inspection->columns, error);
+    inspection->column_count = MAX(features->columns.count, features->inputs.list.count);
+    inspection->columns = allocate(inspection->column_count, sizeof *inspection->columns, error);
     inspection->column_of_slot = allocate(features->other_slot + 1, sizeof(uint32_t), error);
     TRY(inspection->columns && inspection->column_of_slot);
     for (uint32_t i = 0; i < features->columns.count; i++) {
@@ -184,8 +290,8 @@ static bool inspect(struct inspection *inspection, const struct job *job,
     }
     /* A file has no labels if its lines can be read only without them. */
     struct scanner like = {files, features, &deadline, FOR_TRAINING, .tolerant = true};
-    bool labelled =
-        !features->format->names_label || feature_schema_find_role(features, ROLE_LABEL);
+    bool labelled = !features->format->names_label || feature_schema_has_inputs(features) ||
+                    feature_schema_find_role(features, ROLE_LABEL);
     if (labelled && features->format == &FORMAT_CRITEO && files->sizes.items[file] > 0) {
         labelled = false;
         scanner_visit_file(like, file, 100, note_reading, &labelled, error);
@@ -205,7 +311,7 @@ static int run(const struct options *options)
     const struct strings *patterns = job->tool.input.count ? &job->tool.input : &job->data.train;
     bool ok = files_find(&files, patterns, job->data.pipe_command, &error) &&
               inspect(&inspection, job, &files, &error);
-    for (size_t i = 0; inspection.columns && i < inspection.features.columns.count; i++) {
+    for (size_t i = 0; inspection.columns && i < inspection.column_count; i++) {
         free(inspection.columns[i].values.items);
     }
     free(inspection.columns);

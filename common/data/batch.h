@@ -35,7 +35,7 @@ struct batch_place {
 struct batch {
     struct batch_place place;
     size_t examples;
-    struct floats labels;
+    struct floats labels;   /* [examples, labels]; a model file's are NaN where missing */
     struct floats weights;  /* empty if they are all 1 */
     struct keys group_keys; /* with --group-by, of a batch to evaluate on */
     struct floats numbers;  /* [examples, numeric features] */

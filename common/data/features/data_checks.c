@@ -4,6 +4,7 @@
 
 #include "common/base/log.h"
 #include "common/base/sort.h"
+#include "common/data/features/input_checks.h"
 
 enum {
     CHECKED_CELLS = 100000,
@@ -77,6 +78,9 @@ static bool looks_continuous(struct sample *sample)
 bool data_checks_warn(struct scanner like, size_t file, struct span head, struct error *error)
 {
     const struct feature_schema *features = like.features;
+    if (feature_schema_has_inputs(features)) {
+        return input_checks_warn(like, file, head, error);
+    }
     if (!features->format->is_table && !*features->positive) {
         return true;
     }

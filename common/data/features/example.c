@@ -6,6 +6,18 @@
 #include <math.h>
 #include <string.h>
 
+#include "common/data/features/input_store.h"
+#include "common/data/features/values.h"
+
+static bool forget_cells(struct example *example, size_t columns, struct error *error)
+{
+    TRY(ARRAY_RESIZE(&example->latest_cells, columns, error));
+    memset(example->latest_cells.items, 0, columns * sizeof(uint32_t));
+    TRY(ARRAY_RESIZE(&example->cells, 1, error));
+    example->cells.items[0] = (struct noted_cell){.cell = {{"", 0}, .is_spelt = true}};
+    return true;
+}
+
 bool example_clear(struct example *example, const struct feature_schema *features,
                    struct error *error)
 {
@@ -17,7 +29,8 @@ bool example_clear(struct example *example, const struct feature_schema *feature
     for (size_t i = 0; i < features->raw_numbers; i++) {
         example->numbers.items[i] = NAN;
     }
-    return true;
+    return !feature_schema_has_inputs(features) ||
+           forget_cells(example, features->columns.count, error);
 }
 
 void example_close(struct example *example)
@@ -26,6 +39,11 @@ void example_close(struct example *example)
     free(example->features.items);
     free(example->spelling.items);
     free(example->counts.items);
+    free(example->cells.items);
+    free(example->latest_cells.items);
+    free(example->input_ids.items);
+    free(example->labels.items);
+    free(example->items.items);
 }
 
 bool example_add_feature(struct example *example, struct feature feature, struct error *error)
@@ -92,6 +110,11 @@ bool example_add_cell(struct example *example, const struct feature_schema *feat
                       const struct column *column, size_t index, struct cell cell,
                       struct error *error)
 {
+    if (feature_schema_has_inputs(features)) {
+        TRY(ARRAY_RESERVE(&example->cells, example->cells.count + 1, error));
+        *example_next_cell(example, (size_t)(column - features->columns.items)) = cell;
+        return true;
+    }
     if (column->role == ROLE_IGNORED) {
         if (column == features->group) {
             struct span category;
@@ -118,32 +141,6 @@ bool example_add_cell(struct example *example, const struct feature_schema *feat
                : example_read_weight(example, cell.text, cell.decimal, error);
 }
 
-/* A bucket's category is its number, counted from 0 and written in decimal. */
-static struct feature bucket_of(const struct column *column, double number)
-{
-    size_t bucket = 0;
-    while (bucket < column->statistics.count && column->statistics.items[bucket] <= number) {
-        bucket++;
-    }
-    char digits[24];
-    text_format(digits, sizeof digits, "%zu", bucket);
-    uint64_t key =
-        isnan(number) ? column->missing_key : category_key(column->seed, span_of(digits));
-    return (struct feature){key, column->slot, 1};
-}
-
-static float transform(const struct column *column, size_t index, double number)
-{
-    if (isnan(number)) {
-        return 0;
-    }
-    if (column->transform == TRANSFORM_STANDARDIZE) {
-        const double *statistics = column->statistics.items + 2 * index;
-        return (float)fmax(fmin((number - statistics[0]) / statistics[1], FLT_MAX), -FLT_MAX);
-    }
-    return column->transform == TRANSFORM_LOG ? log_scale(number) : (float)number;
-}
-
 static bool store_numbers(struct example *example, const struct feature_schema *features,
                           struct batch *batch, struct error *error)
 {
@@ -157,11 +154,14 @@ static bool store_numbers(struct example *example, const struct feature_schema *
             continue;
         }
         if (column_has_slot(column)) {
-            TRY(ARRAY_PUSH(&example->features, bucket_of(column, *raw), error));
+            struct feature bucket = {bucket_key(column->seed, &column->statistics, *raw),
+                                     column->slot, 1};
+            TRY(ARRAY_PUSH(&example->features, bucket, error));
             continue;
         }
         for (size_t j = 0; j < column->width; j++) {
-            numbers[column->number + j] = transform(column, j, raw[j]);
+            numbers[column->number + j] =
+                transform_number(raw[j], column->transform, column->statistics.items, j);
         }
     }
     return true;
@@ -240,9 +240,13 @@ static uint64_t group_of(const struct example *example, const struct column *col
 bool example_store(struct example *example, const struct feature_schema *features,
                    struct batch *batch, struct error *error)
 {
-    TRY(store_numbers(example, features, batch, error));
-    TRY(store_ids(example, features, batch, error));
-    TRY(ARRAY_PUSH(&batch->labels, example->label, error));
+    if (feature_schema_has_inputs(features)) {
+        TRY(input_store(example, features, batch, error));
+    } else {
+        TRY(store_numbers(example, features, batch, error));
+        TRY(store_ids(example, features, batch, error));
+        TRY(ARRAY_PUSH(&batch->labels, example->label, error));
+    }
     if (features->weighted) {
         TRY(ARRAY_PUSH(&batch->weights, example->weight, error));
     }

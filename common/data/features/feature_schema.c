@@ -12,7 +12,8 @@ enum {
     LOOKUP_ENTRIES = 2 * COLUMNS_MAX
 };
 
-const char *const ROLE_NAMES[] = {"category", "number", "label", "weight", "ignored", NULL};
+const char *const ROLE_NAMES[] = {"category", "number", "label", "weight",
+                                  "ignored",  "input",  NULL};
 const char *const TRANSFORM_NAMES[] = {"log", "standardize", "bucket", "none", NULL};
 
 void feature_schema_close(struct feature_schema *features)
@@ -24,6 +25,7 @@ void feature_schema_close(struct feature_schema *features)
     free(features->lookup);
     strings_close(&features->names);
     inputs_close(&features->inputs);
+    input_layout_close(&features->layout);
     *features = (struct feature_schema){0};
 }
 
@@ -72,6 +74,15 @@ struct column *feature_schema_find_role(const struct feature_schema *features, e
     return NULL;
 }
 
+size_t feature_schema_count_role(const struct feature_schema *features, enum role role)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < features->columns.count; i++) {
+        count += features->columns.items[i].role == role;
+    }
+    return count;
+}
+
 void column_set_added(struct column *column, uint64_t change)
 {
     column->added = change;
@@ -115,13 +126,47 @@ static int compare_columns(const void *a, const void *b)
     return strverscmp(((const struct column *)a)->folded, ((const struct column *)b)->folded);
 }
 
-bool feature_schema_finish(struct feature_schema *features, struct error *error)
+static void serve_input(struct column *column, const struct input *input)
 {
-    if (features->columns.count > 0) {
-        qsort(features->columns.items, features->columns.count, sizeof(struct column),
-              compare_columns);
-        memset(features->lookup, 0, LOOKUP_ENTRIES * sizeof(uint32_t));
+    column->serves_feature |= !input_is_label(input);
+    column->holds_numbers |= input_raw_numbers(input) > 0 || input->type == INPUT_TARGET;
+    column->multi |= input_lists_ids(input) || input->type == INPUT_VECTOR;
+    if (column->role != ROLE_WEIGHT) {
+        column->role = column->serves_feature ? ROLE_INPUT : ROLE_LABEL;
     }
+}
+
+static bool place_inputs(struct feature_schema *features, struct error *error)
+{
+    TRY(input_layout_init(&features->layout, &features->inputs, error));
+    for (size_t i = 0; i < features->columns.count; i++) {
+        struct column *column = &features->columns.items[i];
+        column->role = column->role == ROLE_WEIGHT ? ROLE_WEIGHT : ROLE_IGNORED;
+        column->multi = false;
+        column->width = 1;
+    }
+    for (size_t i = 0; i < features->inputs.list.count; i++) {
+        const struct input *input = &features->inputs.list.items[i];
+        for (size_t c = 0; c < input->columns.count; c++) {
+            struct column *column = feature_schema_find(features, span_of(input->columns.items[c]));
+            if (!column) {
+                input_report_absent(input, input->columns.items[c], &(struct strings){0}, error);
+                return false;
+            }
+            features->layout.bindings[i].columns[c] = (uint32_t)(column - features->columns.items);
+            serve_input(column, input);
+        }
+    }
+    features->weight = feature_schema_find_role(features, ROLE_WEIGHT);
+    features->weighted = features->weight != NULL;
+    features->closed = true;
+    features->numbers = MAX(features->inputs.numbers, 1);
+    features->raw_numbers = features->layout.raw_numbers;
+    return true;
+}
+
+static bool place_columns(struct feature_schema *features, struct error *error)
+{
     uint32_t slots = 0;
     uint32_t numbers = 0;
     uint32_t raw = 0;
@@ -129,7 +174,6 @@ bool feature_schema_finish(struct feature_schema *features, struct error *error)
     features->weighted = features->format->has_weights;
     for (uint32_t i = 0; i < features->columns.count && raw <= NUMBERS_MAX; i++) {
         struct column *column = &features->columns.items[i];
-        *look_up(features, column->identity) = i + 1;
         bool is_number = column->role == ROLE_NUMBER;
         column->slot = slots;
         column->raw = raw;
@@ -161,6 +205,20 @@ bool feature_schema_finish(struct feature_schema *features, struct error *error)
     return true;
 }
 
+bool feature_schema_finish(struct feature_schema *features, struct error *error)
+{
+    if (features->columns.count > 0) {
+        qsort(features->columns.items, features->columns.count, sizeof(struct column),
+              compare_columns);
+        memset(features->lookup, 0, LOOKUP_ENTRIES * sizeof(uint32_t));
+    }
+    for (uint32_t i = 0; i < features->columns.count; i++) {
+        *look_up(features, features->columns.items[i].identity) = i + 1;
+    }
+    return feature_schema_has_inputs(features) ? place_inputs(features, error)
+                                               : place_columns(features, error);
+}
+
 bool feature_schema_take_hints(struct feature_schema *features,
                                const struct column_settings *settings, struct error *error)
 {
@@ -190,7 +248,11 @@ bool feature_schema_group_by(struct feature_schema *features, const char *name, 
         return FAIL(error, STATUS_INVALID, "--group-by: --train has no column %s",
                     span_quote(span_of(name)).text);
     }
-    if (column && column->role != ROLE_CATEGORY &&
+    if (column && column->role == ROLE_INPUT && column->multi) {
+        return FAIL(error, STATUS_INVALID,
+                    "--group-by needs a category, and %s holds several values", column->name);
+    }
+    if (column && column->role != ROLE_CATEGORY && column->role != ROLE_INPUT &&
         (column->role != ROLE_IGNORED || !features->format->names_label)) {
         return FAIL(error, STATUS_INVALID, "--group-by needs a category, and %s is the %s",
                     column->name, ROLE_NAMES[column->role]);
@@ -201,9 +263,12 @@ bool feature_schema_group_by(struct feature_schema *features, const char *name, 
 bool feature_schema_begin_batch(const struct feature_schema *features, struct batch *batch,
                                 struct error *error)
 {
-    TRY(batch_size_groups(batch, features->slots[1] ? 2 : 1, error));
+    const struct indexes *slots = &features->inputs.slots;
+    bool has_inputs = feature_schema_has_inputs(features);
+    size_t built_in = features->slots[1] ? 2 : 1;
+    TRY(batch_size_groups(batch, has_inputs ? slots->count : built_in, error));
     for (size_t g = 0; g < batch->group_count; g++) {
-        batch->groups[g].slots = features->slots[g];
+        batch->groups[g].slots = has_inputs ? slots->items[g] : features->slots[g];
     }
     batch_clear(batch);
     return true;

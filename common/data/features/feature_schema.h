@@ -5,12 +5,11 @@
 
 #include "common/base/text.h"
 #include "common/data/batch.h"
-#include "common/data/features/input.h"
+#include "common/data/features/input_layout.h"
 
 enum {
     COLUMNS_MAX = 4096,
     COLUMN_NAME_BYTES = 128,
-    NUMBERS_MAX = 16384, /* in an example */
     EXAMPLE_IDS_MAX = 65536,
 };
 
@@ -20,6 +19,7 @@ enum role {
     ROLE_LABEL,
     ROLE_WEIGHT,
     ROLE_IGNORED,
+    ROLE_INPUT, /* of a model file's features */
 };
 
 extern const char *const ROLE_NAMES[];
@@ -46,6 +46,10 @@ struct column {
     uint32_t slot;   /* of a category or a bucket */
     uint32_t raw;    /* where its numbers are in a struct example */
     uint32_t number; /* and in a batch */
+
+    /* With a model file. Its label may also be a feature, and its weight may be either. */
+    bool serves_feature;
+    bool holds_numbers;
 };
 
 /* A zeroed one has no columns. */
@@ -71,8 +75,10 @@ struct feature_schema {
     const struct column *group; /* of --group-by, or NULL; it is not saved either */
 
     /* Set by feature_schema_finish(). */
-    size_t slots[ID_GROUPS_MAX];
-    size_t numbers; /* at least 1 */
+    size_t slots[ID_GROUPS_MAX]; /* zeros with a model file, whose `inputs` have them */
+    struct input_layout layout;
+    const struct column *weight; /* with a model file; or NULL */
+    size_t numbers;              /* at least 1 */
     size_t raw_numbers;
     uint32_t other_slot; /* for ids outside the columns, in a format that has such */
     bool ragged;         /* a slot may hold any number of ids, with values */
@@ -93,7 +99,10 @@ void column_set_added(struct column *column, uint64_t change);
 struct column *feature_schema_find(const struct feature_schema *features, struct span name);
 struct column *feature_schema_find_role(const struct feature_schema *features, enum role role);
 
-/* Sorts the columns, so that their order in a file does not matter, and gives each its place. */
+size_t feature_schema_count_role(const struct feature_schema *features, enum role role);
+
+/* Sorts the columns, so that their order in a file does not matter, and gives each its place. With
+ * a model file, its inputs decide every role but the weight's. */
 bool feature_schema_finish(struct feature_schema *features, struct error *error);
 
 /* Takes the job's options on how to read a file. */
@@ -107,6 +116,18 @@ bool feature_schema_group_by(struct feature_schema *features, const char *name,
 /* Empties a batch, and gives it this schema's groups of ids. Examples can then be added. */
 bool feature_schema_begin_batch(const struct feature_schema *features, struct batch *batch,
                                 struct error *error);
+
+static inline bool feature_schema_has_inputs(const struct feature_schema *features)
+{
+    return features->inputs.list.count > 0;
+}
+
+/* Of a list or a sequence; "" if none was given. */
+static inline const char *feature_schema_separator(const struct feature_schema *features,
+                                                   const struct input *input)
+{
+    return *input->separator ? input->separator : features->multi_separator;
+}
 
 static inline bool column_has_slot(const struct column *column)
 {

@@ -4,6 +4,7 @@
 
 #include "common/base/intern.h"
 #include "common/base/json.h"
+#include "common/data/features/input_json.h"
 #include "common/data/formats/format.h"
 
 static json_t *column_to_json(const struct column *column)
@@ -44,7 +45,9 @@ const char *feature_schema_format(const struct feature_schema *features, struct 
         "groups_apart", features->groups_apart, "names", names, "columns", columns);
     json_object_set_new(object, "negative_share", json_real(features->negative_share));
     json_object_set_new(object, "changes", json_integer((json_int_t)features->changes));
-    char *text = json_dumps(object, JSON_COMPACT);
+    bool whole = !feature_schema_has_inputs(features) ||
+                 json_object_set_new(object, "inputs", inputs_to_json(&features->inputs)) == 0;
+    char *text = whole ? json_dumps(object, JSON_COMPACT) : NULL;
     json_decref(object);
     const char *kept = text && strlen(text) <= FEATURE_SCHEMA_BYTES_MAX ? intern(text) : NULL;
     free(text);
@@ -119,7 +122,12 @@ static bool read_object(struct feature_schema *features, json_t *object, struct 
     for (size_t i = 0; i < json_array_size(columns); i++) {
         TRY(add_column(features, json_array_get(columns, i), error));
     }
-    return true;
+    json_t *inputs = json_object_get(object, "inputs");
+    if (!inputs) {
+        return !feature_schema_find_role(features, ROLE_INPUT);
+    }
+    TRY(features->format->names_label && features->changes == 0);
+    return inputs_from_json(&features->inputs, inputs, error);
 }
 
 bool feature_schema_parse(struct feature_schema *features, const char *text, struct error *error)
@@ -175,6 +183,12 @@ static bool match_option(bool same, const char *option, struct error *error)
 bool feature_schema_match(const struct feature_schema *saved, const struct feature_schema *fresh,
                           struct error *error)
 {
+    if (feature_schema_has_inputs(saved) != feature_schema_has_inputs(fresh)) {
+        return FAIL(error, STATUS_REFUSED, "the model is from a file %s, and built in %s",
+                    feature_schema_has_inputs(saved) ? "there" : "here",
+                    feature_schema_has_inputs(saved) ? "here" : "there");
+    }
+    TRY(inputs_match(&saved->inputs, &fresh->inputs, error));
     for (size_t i = 0; i < saved->columns.count; i++) {
         TRY(match_column(saved, fresh, saved->columns.items[i].name, error));
     }

@@ -8,6 +8,19 @@
 #include "common/data/formats/criteo.h"
 #include "common/data/formats/header.h"
 
+/* A name that the header should have, or NULL. */
+static const char *expected_name(const struct feature_schema *features,
+                                 const struct column_settings *settings)
+{
+    for (size_t i = 0; i < features->inputs.list.count; i++) {
+        const struct input *input = &features->inputs.list.items[i];
+        if (!input->unused && input->columns.count > 0) {
+            return input->columns.items[0];
+        }
+    }
+    return settings->label;
+}
+
 /* `hints` has no columns yet. */
 static const struct format *detect(const struct column_settings *settings, struct span head,
                                    const struct feature_schema *hints)
@@ -18,7 +31,7 @@ static const struct format *detect(const struct column_settings *settings, struc
     if (!settings->names && criteo_resembles(head, hints)) {
         return &FORMAT_CRITEO;
     }
-    struct header header = header_find(head, hints, settings->label);
+    struct header header = header_find(head, hints, expected_name(hints, settings));
     const struct format *resembled = format_resembled(head);
     if (resembled && (header.known == 0 || header.cells < 2 || resembled->resembles(header.line))) {
         return resembled;
@@ -43,13 +56,19 @@ static bool choose_format(struct feature_schema *features, const struct column_s
         return FAIL(error, STATUS_INVALID, "--model ctr reads --format ctr, not %s",
                     features->format->name);
     }
+    if (feature_schema_has_inputs(features) && !features->format->names_label) {
+        return FAIL(error, STATUS_INVALID,
+                    "a model file reads named columns, of a table or of Paddle's slots, and the %s "
+                    "format has none",
+                    features->format->name);
+    }
     return true;
 }
 
 static bool list_columns(struct feature_schema *features, const struct column_settings *settings,
                          struct span head, bool needs_label, struct error *error)
 {
-    TRY(format_discover(head, settings->label, features, error));
+    TRY(format_discover(head, expected_name(features, settings), features, error));
     TRY(roles_assign(features, settings, needs_label, error));
     return feature_schema_finish(features, error);
 }
@@ -61,9 +80,29 @@ bool infer_schema_from_text(struct feature_schema *features, const struct column
     return list_columns(features, settings, head, needs_label, error);
 }
 
+static bool add_named_columns(struct feature_schema *features,
+                              const struct column_settings *settings, struct error *error)
+{
+    for (size_t i = 0; i < features->inputs.list.count; i++) {
+        const struct strings *names = &features->inputs.list.items[i].columns;
+        for (size_t c = 0; c < names->count; c++) {
+            TRY(feature_schema_add(features, span_of(names->items[c]), error));
+        }
+    }
+    return !settings->weight ||
+           feature_schema_add(features, span_trim(span_of(settings->weight)), error);
+}
+
 bool infer_default_schema(struct feature_schema *features, const struct column_settings *settings,
                           struct error *error)
 {
+    if (feature_schema_has_inputs(features)) {
+        struct column_settings table = *settings;
+        table.format = settings->format ? settings->format : "csv";
+        TRY(choose_format(features, &table, span_of(""), error));
+        TRY(add_named_columns(features, settings, error));
+        return list_columns(features, &table, span_of(""), true, error);
+    }
     struct column_settings plain = {.for_ctr_model = settings->for_ctr_model,
                                     .format = settings->for_ctr_model ? "ctr" : "criteo",
                                     .pooling = "sum"};
@@ -106,7 +145,7 @@ bool infer_schema(struct feature_schema *features, const struct column_settings 
     struct scanner like = {files, features, deadline, .purpose = purpose};
     const struct format *named = settings->format ? format_find(settings->format) : NULL;
     bool has_fixed_columns = settings->for_ctr_model || named == &FORMAT_CTR ||
-                             (named == &FORMAT_CRITEO && !settings->label);
+                             (named == &FORMAT_CRITEO && !expected_name(features, settings));
     if (has_fixed_columns && files->pipe && files->pipe == files->paths.items[0]) {
         *file = 0; /* so the job can start before the pipe speaks */
         return infer_schema_from_text(features, settings, span_of(""), true, error);

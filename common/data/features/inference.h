@@ -1,5 +1,6 @@
 /* Infers a feature schema from the column options and the first lines of the data. Each function
- * fills in a zeroed schema, which needs feature_schema_close() afterwards, also on failure. */
+ * fills in a schema that is zeroed but for any `inputs`, and that needs feature_schema_close()
+ * afterwards, also on failure. */
 #pragma once
 
 #include "common/data/formats/format.h"
@@ -16,7 +17,7 @@ bool infer_schema(struct feature_schema *features, const struct column_settings 
 bool infer_schema_from_text(struct feature_schema *features, const struct column_settings *settings,
                             struct span head, bool needs_label, struct error *error);
 
-/* The model's usual schema: Criteo's, or that of the ctr format. */
+/* The model's usual schema: Criteo's, that of the ctr format, or a table of the inputs' columns. */
 bool infer_default_schema(struct feature_schema *features, const struct column_settings *settings,
                           struct error *error);
 

@@ -2,6 +2,51 @@
 
 #include <string.h>
 
+#include "common/base/unicode.h"
+
+const char *const INPUT_TYPE_NAMES[] = {"category", "list",   "sequence", "cross",
+                                        "number",   "bucket", "vector",   "time",
+                                        "label",    "target", NULL};
+const char *const TIME_PART_NAMES[] = {"hour", "weekday", "hour_of_week", NULL};
+
+static size_t folded_distance(const char *a, const char *b)
+{
+    char folded[2][4 * NAME_BYTES];
+    bool fits = text_normalize(span_of(a), true, folded[0], sizeof folded[0]) &&
+                text_normalize(span_of(b), true, folded[1], sizeof folded[1]);
+    return fits ? text_distance(folded[0], folded[1]) : text_distance(a, b);
+}
+
+void input_report_absent(const struct input *input, const char *column, const struct strings *names,
+                         struct error *error)
+{
+    const char *nearest = NULL;
+    size_t least = SIZE_MAX;
+    for (size_t i = 0; i < names->count; i++) {
+        size_t distance = folded_distance(column, names->items[i]);
+        if (distance < least && *names->items[i]) {
+            nearest = names->items[i];
+            least = distance;
+        }
+    }
+    error_set(error, STATUS_INVALID, "it has no column %s for the %s %s",
+              span_quote(span_of(column)).text, input_is_label(input) ? "head" : "feature",
+              input->name);
+    if (nearest) {
+        text_append(error->message, sizeof error->message, "; the nearest is %s",
+                    span_quote(span_of(nearest)).text);
+    }
+}
+
+bool inputs_have_one_click(const struct inputs *inputs)
+{
+    bool has_click = false;
+    for (size_t i = 0; i < inputs->list.count; i++) {
+        has_click |= inputs->list.items[i].type == INPUT_LABEL;
+    }
+    return has_click && inputs->labels == 1;
+}
+
 void inputs_close(struct inputs *inputs)
 {
     for (size_t i = 0; i < inputs->list.count; i++) {

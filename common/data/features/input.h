@@ -12,6 +12,8 @@ enum {
     SEQUENCE_LENGTH_MAX = 4096,
     BUCKETS_MAX = 4096,
     SEPARATOR_BYTES = 8,
+    NUMBERS_MAX = 16384, /* in an example */
+    MODEL_TEXT_BYTES_MAX = 256 << 10,
 };
 
 enum input_type {
@@ -33,13 +35,16 @@ enum time_part {
     TIME_HOUR_OF_WEEK,
 };
 
+extern const char *const INPUT_TYPE_NAMES[];
+extern const char *const TIME_PART_NAMES[];
+
 struct input {
     char name[NAME_BYTES]; /* of the feature, or of a label's head */
     enum input_type type;
     struct strings columns; /* one, but for a cross */
 
     char table[NAME_BYTES];          /* which seeds the keys of its ids; "" if it has none */
-    char separator[SEPARATOR_BYTES]; /* of a list, sequence or vector; "" for --multi-separator */
+    char separator[SEPARATOR_BYTES]; /* of a list, sequence or vector; "" for the usual one */
     bool means;                      /* a list's values are divided by their count */
     bool weighted;                   /* a list's items are id:weight */
     uint32_t length;                 /* that a sequence keeps; a vector's size; otherwise 1 */
@@ -68,6 +73,40 @@ static inline bool input_has_ids(const struct input *input)
 {
     return input->table[0] != '\0';
 }
+
+static inline bool input_lists_ids(const struct input *input)
+{
+    return input->type == INPUT_LIST || input->type == INPUT_SEQUENCE;
+}
+
+static inline bool input_gives_numbers(const struct input *input)
+{
+    return input->type == INPUT_NUMBER || input->type == INPUT_VECTOR;
+}
+
+static inline bool input_is_label(const struct input *input)
+{
+    return input->type == INPUT_LABEL || input->type == INPUT_TARGET;
+}
+
+static inline bool input_standardizes(const struct input *input)
+{
+    return input_gives_numbers(input) && input->transform == TRANSFORM_STANDARDIZE;
+}
+
+/* How many numbers a feature reads, whether they stay numbers or become an id. */
+static inline size_t input_raw_numbers(const struct input *input)
+{
+    return input_gives_numbers(input) ? input->length
+                                      : input->type == INPUT_BUCKET || input->type == INPUT_TIME;
+}
+
+/* Says that the data, whose columns have these names, lacks one that the input reads. */
+void input_report_absent(const struct input *input, const char *column, const struct strings *names,
+                         struct error *error);
+
+/* Whether negatives can be told from positives: there is exactly one label, and it is binary. */
+bool inputs_have_one_click(const struct inputs *inputs);
 
 void inputs_close(struct inputs *inputs);
 

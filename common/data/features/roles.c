@@ -149,16 +149,21 @@ static bool choose_numbers(struct feature_schema *features, const struct column_
     return true;
 }
 
+static bool take_separator(struct feature_schema *features, const char *separator, const char *user,
+                           struct error *error)
+{
+    if (!separator || strlen(separator) >= sizeof features->multi_separator) {
+        return FAIL(error, STATUS_INVALID, "%s needs a --multi-separator of up to %zu bytes", user,
+                    sizeof features->multi_separator - 1);
+    }
+    text_format(features->multi_separator, sizeof features->multi_separator, "%s", separator);
+    return true;
+}
+
 static bool choose_multi(struct feature_schema *features, const struct column_settings *settings,
                          struct error *error)
 {
-    if (settings->multi && (!settings->multi_separator || strlen(settings->multi_separator) >=
-                                                              sizeof features->multi_separator)) {
-        return FAIL(error, STATUS_INVALID, "--multi needs a --multi-separator of up to %zu bytes",
-                    sizeof features->multi_separator - 1);
-    }
-    text_format(features->multi_separator, sizeof features->multi_separator, "%s",
-                settings->multi ? settings->multi_separator : "");
+    TRY(!settings->multi || take_separator(features, settings->multi_separator, "--multi", error));
     for (struct span list = list_of(settings->multi), name; next_name(&list, &name);) {
         struct column *column = find(features, "--multi", name, error);
         TRY(column);
@@ -213,9 +218,90 @@ static bool settle_widths(struct feature_schema *features, struct error *error)
     return true;
 }
 
+static bool take_positive(struct feature_schema *features, const struct column_settings *settings,
+                          struct error *error)
+{
+    struct span positive = cell_without_zero_fraction(
+        span_trim(span_of(settings->positive ? settings->positive : "")), '.');
+    if (!text_normalize(positive, true, features->positive, sizeof features->positive)) {
+        return FAIL(error, STATUS_INVALID, "--positive is too long, or not UTF-8");
+    }
+    return true;
+}
+
+static bool choose_weight(struct feature_schema *features, const struct column_settings *settings,
+                          struct error *error)
+{
+    return !settings->weight ||
+           give_role(find(features, "--weight", span_trim(span_of(settings->weight)), error),
+                     ROLE_WEIGHT, "--weight", error);
+}
+
+static void report_absent(const struct feature_schema *features, const struct input *input,
+                          const char *column, struct error *error)
+{
+    char *names[COLUMNS_MAX];
+    for (size_t i = 0; i < features->columns.count; i++) {
+        names[i] = features->columns.items[i].name;
+    }
+    input_report_absent(input, column, &(struct strings){names, features->columns.count, 0}, error);
+    if (features->format == &FORMAT_CSV && features->names.count == 0) {
+        text_append(error->message, sizeof error->message,
+                    " (if it has no header, give --columns)");
+    }
+}
+
+/* The columns that may be absent are added, so that every input has its own. */
+static bool find_columns(struct feature_schema *features, struct input *input, bool needs_label,
+                         struct error *error)
+{
+    for (size_t c = 0; c < input->columns.count; c++) {
+        struct span name = span_of(input->columns.items[c]);
+        if (feature_schema_find(features, name)) {
+            continue;
+        }
+        input->unused |= input_is_label(input) && !needs_label;
+        if (!input->unused) {
+            report_absent(features, input, name.bytes, error);
+            return false;
+        }
+        TRY(feature_schema_add(features, name, error));
+    }
+    return true;
+}
+
+static bool assign_inputs(struct feature_schema *features, const struct column_settings *settings,
+                          bool needs_label, struct error *error)
+{
+    const char *const OPTIONS[][2] = {{"--label", settings->label},
+                                      {"--dense", settings->dense},
+                                      {"--multi", settings->multi},
+                                      {"--features", settings->features},
+                                      {"--ignore", settings->ignore}};
+    for (size_t i = 0; i < COUNT_OF(OPTIONS); i++) {
+        if (OPTIONS[i][1]) {
+            return FAIL(error, STATUS_INVALID,
+                        "%s does not apply to a model file, which names its own columns",
+                        OPTIONS[i][0]);
+        }
+    }
+    for (size_t i = 0; i < features->inputs.list.count; i++) {
+        struct input *input = &features->inputs.list.items[i];
+        TRY(find_columns(features, input, needs_label, error));
+        if (input_lists_ids(input) && !*input->separator && settings->multi_separator) {
+            TRY(take_separator(features, settings->multi_separator, input->name, error));
+        }
+    }
+    return choose_weight(features, settings, error);
+}
+
 bool roles_assign(struct feature_schema *features, const struct column_settings *settings,
                   bool needs_label, struct error *error)
 {
+    TRY(take_positive(features, settings, error));
+    if (feature_schema_has_inputs(features)) {
+        return assign_inputs(features, settings, needs_label, error);
+    }
     const struct format *format = features->format;
     const char *idle = settings->dense ? "--dense" : NULL;
     idle = settings->weight ? "--weight" : idle;
@@ -224,19 +310,11 @@ bool roles_assign(struct feature_schema *features, const struct column_settings 
         return FAIL(error, STATUS_INVALID, "%s does not apply to the %s format", idle,
                     format->name);
     }
-    struct span positive = cell_without_zero_fraction(
-        span_trim(span_of(settings->positive ? settings->positive : "")), '.');
-    if (!text_normalize(positive, true, features->positive, sizeof features->positive)) {
-        return FAIL(error, STATUS_INVALID, "--positive is too long, or not UTF-8");
-    }
     features->means = strcmp(settings->pooling, "mean") == 0;
     if (format->names_label) {
         TRY(choose_label(features, settings, needs_label, error));
     }
-    if (settings->weight) {
-        TRY(give_role(find(features, "--weight", span_trim(span_of(settings->weight)), error),
-                      ROLE_WEIGHT, "--weight", error));
-    }
+    TRY(choose_weight(features, settings, error));
     TRY(choose_numbers(features, settings, error));
     TRY(choose_multi(features, settings, error));
     TRY(leave_out(features, settings, error));

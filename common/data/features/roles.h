@@ -3,6 +3,7 @@
 
 #include "common/data/features/feature_schema.h"
 
-/* Without `needs_label`, a schema may end up with none. */
+/* Without `needs_label`, a schema may end up with none, and a model file's label that has no
+ * column is marked as unused. */
 bool roles_assign(struct feature_schema *features, const struct column_settings *settings,
                   bool needs_label, struct error *error);

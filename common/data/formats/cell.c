@@ -65,7 +65,7 @@ bool cells_next(struct span *rest, struct punctuation punctuation, struct cell *
             (end < rest->length && rest->bytes[end] == punctuation.separator)) {
             *cell =
                 (struct cell){span_trim((struct span){rest->bytes + open + 1, close - open - 1}),
-                              true, escape, '\0'};
+                              .quoted = true, .escape = escape};
             take_until(rest, end);
             return true;
         }

@@ -17,9 +17,12 @@ struct punctuation {
 struct cell {
     struct span text;
     bool quoted;
-    char escape;  /* it makes the next byte ordinary text; or 0 */
-    char decimal; /* the file's mark; 0 if it is unknown */
+    char escape;   /* it makes the next byte ordinary text; or 0 */
+    char decimal;  /* the file's mark; 0 if it is unknown */
+    bool is_spelt; /* it is known to be its category's one spelling already */
 };
+
+struct cells ARRAY_OF(struct cell);
 
 /* Takes the next cell off *rest. False once nothing is left. */
 bool cells_next(struct span *rest, struct punctuation punctuation, struct cell *cell);

@@ -202,7 +202,10 @@ static bool begin(struct span head, struct dialect *dialect, struct error *error
 {
     pthread_once(&tables_once, make_tables);
     const struct feature_schema *features = dialect->features;
-    const struct column *label = feature_schema_find_role(features, ROLE_LABEL);
+    /* A model file may take its labels from any of the columns. */
+    bool keeps_name =
+        feature_schema_has_inputs(features) && feature_schema_find(features, span_of(names[0]));
+    const struct column *label = keeps_name ? NULL : feature_schema_find_role(features, ROLE_LABEL);
     char *in_order[COLUMNS];
     for (size_t i = 0; i < COLUMNS; i++) {
         in_order[i] = i == 0 && label ? (char *)label->name : names[i];

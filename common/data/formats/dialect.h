@@ -43,13 +43,24 @@ static inline struct line_name dialect_line_name(const struct dialect *dialect, 
 }
 
 /* Prediction needs no label and no weight, so those may be absent or blank. */
-static inline bool dialect_reads(const struct dialect *dialect, const struct column *column)
+static inline bool dialect_reads_role(const struct dialect *dialect, const struct column *column)
 {
-    if (!column || column->role == ROLE_IGNORED) {
+    if (!column || column->role == ROLE_IGNORED || column->role == ROLE_INPUT) {
         return column && column == dialect->features->group && dialect->purpose == FOR_TESTING;
     }
     return dialect->purpose != FOR_PREDICTION ||
            (column->role != ROLE_LABEL && column->role != ROLE_WEIGHT);
+}
+
+static inline bool dialect_reads(const struct dialect *dialect, const struct column *column)
+{
+    return (column && column->serves_feature) || dialect_reads_role(dialect, column);
+}
+
+/* One that is not read is missing in every example, and its columns may be absent. */
+static inline bool dialect_reads_input(const struct dialect *dialect, const struct input *input)
+{
+    return !input->unused && (dialect->purpose != FOR_PREDICTION || !input_is_label(input));
 }
 
 struct format {

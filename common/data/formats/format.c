@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/data/formats/criteo.h"
+#include "common/data/formats/input_cells.h"
 #include "common/data/io/lines.h"
 
 enum {
@@ -78,7 +79,9 @@ bool format_read_example(struct span line, const struct dialect *dialect, struct
                          struct error *error)
 {
     TRY(example_clear(example, dialect->features, error));
-    return dialect->features->format->parse(line, dialect, example, error);
+    TRY(dialect->features->format->parse(line, dialect, example, error));
+    return !feature_schema_has_inputs(dialect->features) ||
+           input_cells_read(dialect, example, error);
 }
 
 bool format_read_line(struct span line, const struct dialect *dialect, struct example *scratch,

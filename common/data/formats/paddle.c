@@ -115,11 +115,14 @@ static bool discover_multislots(struct span head, const char *label,
     return table_discover(head, label, features, error);
 }
 
-/* A slot of numbers may be absent, but not short. */
+/* A slot of numbers may be absent, but not short. A model file's inputs count for themselves. */
 static bool check_count(const struct column *column, size_t count, const struct dialect *dialect,
                         struct error *error)
 {
-    bool is_list = column->role == ROLE_CATEGORY || !dialect_reads(dialect, column);
+    bool is_for_inputs =
+        feature_schema_has_inputs(dialect->features) && column->role != ROLE_WEIGHT;
+    bool is_list =
+        column->role == ROLE_CATEGORY || is_for_inputs || !dialect_reads_role(dialect, column);
     bool fits = is_list || count == column->width ||
                 (count == 0 && (column->role == ROLE_NUMBER ||
                                 (column->role == ROLE_WEIGHT && dialect->purpose == FOR_TESTING)));
@@ -179,8 +182,8 @@ static bool begin_multislots(struct span head, struct dialect *dialect, struct e
     const struct strings *names = &dialect->features->names;
     struct lines lines = lines_of_text(head, NO_CELLS);
     struct span line;
-    bool unlabelled = dialect->purpose == FOR_PREDICTION && lines_next_in_text(&lines, &line) &&
-                      count_slots(line) + 1 == names->count;
+    bool unlabelled =
+        lines_next_in_text(&lines, &line) && table_lacks_labels(count_slots(line), names, dialect);
     return table_map_names(names, unlabelled, dialect, error);
 }
 

@@ -12,6 +12,14 @@ static inline bool has_plain_cells(struct punctuation punctuation)
     return separator == ',' || separator == '\t' || separator == ';' || separator == '|';
 }
 
+/* Whether cell_to_category() is sure to give the text as it is. */
+static inline bool plain_is_spelt(struct plain_text cell, char decimal)
+{
+    TRY(!(cell_may_be_missing_word(cell.text) && cell_is_missing(cell.text)));
+    /* "260.0" is 260, and so may "1.260" be 1260. */
+    return !cell.has_point || (cell.text.bytes[cell.text.length - 1] != '0' && decimal != ',');
+}
+
 /* As cells_next(), if the next cell is plain; otherwise it fails, and leaves *rest, which is the
  * end of `line`. */
 static inline bool plain_cell_next(struct span line, struct span *rest,

@@ -62,6 +62,53 @@ bool table_discover(struct span head, const char *label, struct feature_schema *
     return ok;
 }
 
+/* `there` says which of the schema's columns the file has. */
+static bool check_inputs(const struct dialect *dialect, const bool *there,
+                         const struct strings *names, struct error *error)
+{
+    const struct feature_schema *features = dialect->features;
+    for (size_t i = 0; i < features->inputs.list.count; i++) {
+        const struct input *input = &features->inputs.list.items[i];
+        for (size_t c = 0; dialect_reads_input(dialect, input) && c < input->columns.count; c++) {
+            if (!there[features->layout.bindings[i].columns[c]]) {
+                input_report_absent(input, input->columns.items[c], names, error);
+                return false;
+            }
+        }
+        if (features->format->is_table && input_lists_ids(input) &&
+            !*feature_schema_separator(features, input)) {
+            return FAIL(error, STATUS_INVALID,
+                        "the feature %s needs a separator, in the model file or by "
+                        "--multi-separator",
+                        input->name);
+        }
+    }
+    return true;
+}
+
+static bool check_roles(struct dialect *dialect, const bool *there, struct error *error)
+{
+    const struct feature_schema *features = dialect->features;
+    for (size_t i = 0; i < features->columns.count; i++) {
+        const struct column *column = &features->columns.items[i];
+        if (there[i] || (column->role == ROLE_LABEL && feature_schema_has_inputs(features))) {
+            continue;
+        }
+        if (column->role == ROLE_WEIGHT && dialect->purpose == FOR_TESTING) {
+            dialect->lacks_weights = true;
+        } else if (dialect_reads_role(dialect, column)) {
+            return FAIL(error, STATUS_INVALID, "it has no column %s", column->name);
+        }
+    }
+    return true;
+}
+
+bool table_lacks_labels(size_t cells, const struct strings *names, const struct dialect *dialect)
+{
+    return dialect->purpose == FOR_PREDICTION &&
+           cells + feature_schema_count_role(dialect->features, ROLE_LABEL) == names->count;
+}
+
 bool table_map_names(const struct strings *names, bool unlabelled, struct dialect *dialect,
                      struct error *error)
 {
@@ -80,15 +127,8 @@ bool table_map_names(const struct strings *names, bool unlabelled, struct dialec
         }
         TRY(ARRAY_PUSH(&dialect->cells, dialect_reads(dialect, column) ? column : NULL, error));
     }
-    for (size_t i = 0; i < features->columns.count; i++) {
-        const struct column *column = &features->columns.items[i];
-        if (!there[i] && column->role == ROLE_WEIGHT && dialect->purpose == FOR_TESTING) {
-            dialect->lacks_weights = true;
-        } else if (!there[i] && dialect_reads(dialect, column)) {
-            return FAIL(error, STATUS_INVALID, "it has no column %s", column->name);
-        }
-    }
-    return true;
+    TRY(check_inputs(dialect, there, names, error));
+    return check_roles(dialect, there, error);
 }
 
 static size_t count_cells(struct span line, struct punctuation punctuation, size_t *filled)
@@ -141,9 +181,8 @@ static bool begin_without_header(struct span head, const struct strings *names,
            count_cells(line, dialect->punctuation, &filled) + 1 < MAX(names->count, 3)) {
         dialect->header_line = lines.number;
     }
-    bool unlabelled = dialect->purpose == FOR_PREDICTION &&
-                      count_cells(line, dialect->punctuation, &filled) + 1 == names->count;
-    return table_map_names(names, unlabelled, dialect, error);
+    size_t cells = count_cells(line, dialect->punctuation, &filled);
+    return table_map_names(names, table_lacks_labels(cells, names, dialect), dialect, error);
 }
 
 /* What the first examples say of a dialect. */
@@ -168,8 +207,8 @@ static struct evidence weigh(struct span head, const struct dialect *dialect,
             const struct column *column = i < dialect->cells.count ? dialect->cells.items[i] : NULL;
             misquoted |= cell_is_misquoted(cell, punctuation);
             if (cell_has_mark(cell.text) && !(column && column->multi)) {
-                bool other =
-                    !column || (column->role != ROLE_NUMBER && column->role != ROLE_WEIGHT);
+                bool other = !column || (column->role != ROLE_NUMBER &&
+                                         column->role != ROLE_WEIGHT && !column->holds_numbers);
                 char mark = cell_decimal_mark(cell.text);
                 evidence.points[other] += mark == '.';
                 evidence.commas[other] += mark == ',';
@@ -295,15 +334,24 @@ static bool check_joins(struct span line, const struct dialect *dialect, struct 
     return true;
 }
 
-/* Does what example_add_cell() would, where that is simple; otherwise it fails and does nothing. */
+/* These two do what example_add_cell() would, with a model file and without, where that is simple;
+ * otherwise they fail and do nothing. */
+static inline bool note_plain_cell(struct example *example, const struct dialect *dialect,
+                                   const struct column *column, struct plain_text plain)
+{
+    bool is_point = !dialect->decimal && dialect->punctuation.separator == ',';
+    TRY(example->cells.count < example->cells.capacity);
+    *example_next_cell(example, (size_t)(column - dialect->features->columns.items)) =
+        (struct cell){plain.text, .decimal = (char)(is_point ? '.' : dialect->decimal),
+                      .is_spelt = plain_is_spelt(plain, dialect->decimal)};
+    return true;
+}
+
 static inline bool add_plain_cell(struct example *example, const struct dialect *dialect,
                                   const struct column *column, struct plain_text cell)
 {
     if (column->role == ROLE_CATEGORY) {
-        TRY(!column->multi && !(cell_may_be_missing_word(cell.text) && cell_is_missing(cell.text)));
-        /* "260.0" is 260, and so may "1.260" be 1260. */
-        TRY(!cell.has_point ||
-            (cell.text.bytes[cell.text.length - 1] != '0' && dialect->decimal != ','));
+        TRY(!column->multi && plain_is_spelt(cell, dialect->decimal));
         TRY(example->features.count < MIN(example->features.capacity, EXAMPLE_IDS_MAX));
         example->features.items[example->features.count++] =
             (struct feature){category_key(column->seed, cell.text), column->slot, 1};
@@ -345,10 +393,9 @@ static __attribute__((noinline)) bool parse_cell(struct span line, struct span *
     return true;
 }
 
-__attribute__((flatten)) bool table_parse(struct span line, const struct dialect *dialect,
-                                          struct example *example, struct error *error)
+static inline bool parse_cells(struct span line, const struct dialect *dialect, bool has_inputs,
+                               struct example *example, struct error *error)
 {
-    TRY(check_joins(line, dialect, error));
     struct span rest = line;
     for (size_t i = 0; i < dialect->cells.count; i++) {
         const struct column *column = dialect->cells.items[i];
@@ -356,7 +403,8 @@ __attribute__((flatten)) bool table_parse(struct span line, const struct dialect
         struct plain_text cell;
         if (dialect->takes_plain_cells &&
             plain_cell_next(line, &after, dialect->punctuation, &cell) &&
-            (!column || add_plain_cell(example, dialect, column, cell))) {
+            (!column || (has_inputs ? note_plain_cell(example, dialect, column, cell)
+                                    : add_plain_cell(example, dialect, column, cell)))) {
             rest = after;
         } else {
             struct span unread = rest; /* so that `rest` can stay in registers */
@@ -365,6 +413,16 @@ __attribute__((flatten)) bool table_parse(struct span line, const struct dialect
         }
     }
     return !rest.bytes || check_count(line, dialect, error);
+}
+
+/* Flattened, each kind of schema has a loop of its own. */
+__attribute__((flatten)) bool table_parse(struct span line, const struct dialect *dialect,
+                                          struct example *example, struct error *error)
+{
+    TRY(check_joins(line, dialect, error));
+    return feature_schema_has_inputs(dialect->features)
+               ? parse_cells(line, dialect, true, example, error)
+               : parse_cells(line, dialect, false, example, error);
 }
 
 static bool begin(struct span head, struct dialect *dialect, struct error *error)

@@ -13,8 +13,11 @@ bool table_begin(struct span head, const struct strings *names, struct dialect *
 bool table_parse(struct span line, const struct dialect *dialect, struct example *example,
                  struct error *error);
 
+/* Whether a line of so many cells, under these names, is one to predict on that has no labels. */
+bool table_lacks_labels(size_t cells, const struct strings *names, const struct dialect *dialect);
+
 /* Fills in dialect->cells from names in their order, and checks that no column is lacking. With
- * `unlabelled`, the label's name is passed over. */
+ * `unlabelled`, the labels' names are passed over. */
 bool table_map_names(const struct strings *names, bool unlabelled, struct dialect *dialect,
                      struct error *error);
 

@@ -1,0 +1,16 @@
+/* Splits a cell of a table that holds several values. Items are trimmed, and empty ones are left
+ * out. A missing cell has none. */
+#pragma once
+
+#include "common/data/formats/cell.h"
+
+/* With an empty separator, the cell is one item. */
+bool cell_split(struct cell cell, const char *separator, struct cells *items, struct error *error);
+
+/* The same for numbers, which may be in brackets. With an empty separator, commas and white space
+ * stand between them. */
+bool cell_split_numbers(struct cell cell, const char *separator, struct cells *items,
+                        struct error *error);
+
+/* Takes the weight off "id:weight". It is 1 if there is no colon. */
+bool cell_take_weight(struct cell *item, float *weight, struct error *error);
