@@ -91,7 +91,9 @@ bool cells_end_in_quotes(struct span line, struct punctuation punctuation, bool 
         take_until(&line, close);
         span_split(&line, punctuation.separator, &cell.text);
     }
-    for (struct span rest = line; rest.bytes && punctuation.quoting != QUOTING_NONE;) {
+    bool may_quote = line.length > 0 && punctuation.quoting != QUOTING_NONE;
+    const char *last_quote = may_quote ? memrchr(line.bytes, '"', line.length) : NULL;
+    for (struct span rest = line; last_quote && rest.bytes && rest.bytes <= last_quote;) {
         struct plain_text plain;
         if (has_plain_cells(punctuation) && plain_cell_next(line, &rest, punctuation, &plain)) {
             continue;
