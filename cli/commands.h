@@ -11,6 +11,7 @@ extern const struct program COMMAND_SYNTH;
 extern const struct program COMMAND_EXPORT;
 extern const struct program COMMAND_PREDICT;
 extern const struct program COMMAND_INSPECT;
+extern const struct program COMMAND_MODEL;
 
 /* It takes words, not options. Returns the exit status. */
 int command_checkpoint(char *const *arguments);

@@ -19,6 +19,7 @@ static const struct {
     {"export", &COMMAND_EXPORT, "write a checkpoint's weights as a safetensors file"},
     {"predict", &COMMAND_PREDICT, "score examples with a saved model"},
     {"inspect", &COMMAND_INSPECT, "show how a data file will be read"},
+    {"model", &COMMAND_MODEL, "check a model, and show its tables, layers and shapes"},
     {"synth", &COMMAND_SYNTH, "write synthetic Criteo-format data"},
 };
 
@@ -60,11 +61,15 @@ int main(int argc, char **argv)
 {
     log_set_name("sounder");
     const char *word = argc > 1 ? argv[1] : "";
-    /* The files that follow the word are the value of a flag. */
-    if (strcmp(word, "inspect") == 0 && argc > 2 && strncmp(argv[2], "--", 2) != 0 &&
-        strcmp(argv[2], "-h") != 0) {
+    /* What follows these words is the value of a flag. */
+    bool has_operand = argc > 2 && strncmp(argv[2], "--", 2) != 0 && strcmp(argv[2], "-h") != 0;
+    if (has_operand && strcmp(word, "inspect") == 0) {
         argv[1] = "--input";
         return program_main(&COMMAND_INSPECT, argv + 1);
+    }
+    if (has_operand && strcmp(word, "model") == 0) {
+        argv[1] = "--model";
+        return program_main(&COMMAND_MODEL, argv + 1);
     }
     for (size_t i = 0; i < COUNT_OF(COMMANDS); i++) {
         if (strcmp(word, COMMANDS[i].word) == 0) {

@@ -1,50 +1,11 @@
 #include "common/model/model.h"
 
-#include <assert.h>
 #include <string.h>
 
-static const struct model_kind *const KINDS[] = {&MODEL_LR,        &MODEL_FM,     &MODEL_DNN,
-                                                 &MODEL_WIDE_DEEP, &MODEL_DEEPFM, &MODEL_DCN,
-                                                 &MODEL_DLRM,      &MODEL_CTR};
-
-/* As in PyTorch. */
-static const double STATISTICS_RATE = 0.1;
-
-/* The schema, before any layer has added to it. */
-static struct schema training_rules(const struct model_settings *settings,
-                                    const struct optimizer_settings *optimizer)
-{
-    struct update_rule dense = {.optimizer = optimizer_find(optimizer->dense_optimizer),
-                                .lr = optimizer->lr,
-                                .l2 = optimizer->l2,
-                                .weight_decay = optimizer->weight_decay,
-                                .momentum = optimizer->momentum,
-                                .ftrl_l1 = optimizer->ftrl_l1,
-                                .ftrl_l2 = optimizer->ftrl_l2,
-                                .ftrl_beta = optimizer->ftrl_beta};
-    struct update_rule sparse = dense;
-    sparse.optimizer = optimizer_find(optimizer->sparse_optimizer);
-    sparse.lr = optimizer->sparse_lr;
-    sparse.l2 = optimizer->sparse_l2;
-    sparse.all_rows =
-        optimizer_decays_rows_lazily(optimizer) ||
-        (optimizer->l2_rows == L2_ROWS_ALL && strcmp(optimizer->sparse_optimizer, "sgd") != 0);
-    struct schema schema = {.seed = settings->seed,
-                            .dense_rule = dense,
-                            .sparse_rule = sparse,
-                            .retention = {.admit_count = optimizer->admit_count,
-                                          .sketch_bytes = optimizer->admit_sketch,
-                                          .ttl_steps = optimizer->row_ttl_steps == UNSET
-                                                           ? 0
-                                                           : optimizer->row_ttl_steps},
-                            .statistics_rate = STATISTICS_RATE,
-                            .batches_per_step = optimizer->batches_per_step};
-    if (optimizer->lr_schedule == SCHEDULE_EXPONENTIAL) {
-        schema.schedule = (struct schedule){.decay_steps = optimizer->lr_decay_steps,
-                                            .decay_rate = optimizer->lr_decay_rate};
-    }
-    return schema;
-}
+#include "common/model/built_in.h"
+#include "common/model/graph/operations.h"
+#include "common/model/graph/plan.h"
+#include "common/model/update_rules.h"
 
 void model_init_empty(struct model *model, const struct model_settings *settings,
                       const struct optimizer_settings *optimizer)
@@ -54,38 +15,45 @@ void model_init_empty(struct model *model, const struct model_settings *settings
                             .schema = training_rules(settings, optimizer)};
 }
 
-bool model_init(struct model *model, const struct model_settings *settings,
-                const struct optimizer_settings *optimizer, const struct feature_schema *features,
-                struct error *error)
+bool model_init_built_in(struct model *model, const struct model_settings *settings,
+                         const struct optimizer_settings *optimizer,
+                         const struct feature_schema *features, struct error *error)
 {
     model_init_empty(model, settings, optimizer);
     model->features = features;
-    for (size_t i = 0; i < COUNT_OF(KINDS); i++) {
-        if (strcmp(KINDS[i]->name, settings->name) == 0) {
-            model->kind = KINDS[i];
-        }
-    }
-    assert(model->kind);
-    if (features->groups_apart != (model->kind == &MODEL_CTR)) {
+    if (features->inputs.model || features->groups_apart != (strcmp(settings->name, "ctr") == 0)) {
         return FAIL(error, STATUS_INVALID, "its columns were laid out for another model than %s",
                     settings->name);
     }
-    model->layers = allocate(1, model->kind->layers_bytes, error);
-    TRY(model->layers);
-    model->logits = model_add_activation(model, 1);
-    model->kind->declare(model, model->layers);
-    if (model->failure.status != STATUS_OK) {
-        *error = model->failure;
-        return false;
-    }
+    TRY(graph_init(&model->graph, &model->schema, error));
+    struct value logits = built_in_describe(&model->graph, settings, features);
+    struct head head = {
+        .name = "probability", .type = HEAD_BINARY, .result = op_result(&model->graph, logits)};
+    op_binary_loss(&model->graph, logits, 0, 1);
+    TRY(ARRAY_PUSH(&model->heads, head, error));
+    TRY(graph_plan(&model->graph, error));
     return schema_check(&model->schema, error);
 }
 
 void model_close(struct model *model)
 {
-    free(model->layers);
-    model->layers = NULL;
+    graph_close(&model->graph);
     schema_close(&model->schema);
+    free(model->heads.items);
+    free(model->layers.items);
+    strings_close(&model->table_sources);
+    model->heads = (struct heads){0};
+    model->layers = (struct named_values){0};
+}
+
+const struct head *model_first_binary_head(const struct model *model)
+{
+    for (size_t h = 0; h < model->heads.count; h++) {
+        if (model->heads.items[h].type == HEAD_BINARY) {
+            return &model->heads.items[h];
+        }
+    }
+    return NULL;
 }
 
 void model_place_schedule(struct model *model, uint64_t first_step, uint64_t steps)

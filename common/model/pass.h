@@ -1,7 +1,20 @@
-/* One thread's run of a model over a batch. It keeps its memory from one batch to the next. */
+/* One thread's run of a model's graph over a batch. It keeps its memory from one batch to the next.
+ */
 #pragma once
 
 #include "common/model/model.h"
+
+enum {
+    RETRIEVAL_EXAMPLES_MAX = 8192 /* in a slice, which is scored against itself */
+};
+
+/* A row set, in the current batch. */
+struct extent {
+    size_t rows;
+    size_t padded_rows;
+    size_t first_value;
+    size_t first_start; /* of its sequence's segments, among the pass's */
+};
 
 struct pass {
     const struct model *model;
@@ -11,15 +24,19 @@ struct pass {
 
     /* Of the current batch. */
     const struct batch *batch;
+    struct ARRAY_OF(struct extent) extents;
+    struct ARRAY_OF(struct table_work) tables;
+    struct indexes starts;
     struct device_buffers buffers;
-    const float *logits; /* on the host, after pass_differentiate() of a batch with examples */
+    struct outcome outcome;
+    const float *logits; /* of the first binary head, or NULL; after a batch with examples */
 };
 
 void pass_init(struct pass *pass, const struct model *model, const struct backend *backend);
 void pass_close(struct pass *pass);
 
-/* The batch has examples, and holds its embeddings; `weights` are the dense ones. *logits is valid
- * until the next call. */
+/* The batch has examples, and holds its embeddings; `weights` are the dense ones. It computes only
+ * what the results need. *logits are the pass's, with model_logit_offset() added. */
 bool pass_predict(struct pass *pass, const struct batch *batch, const float *weights,
                   const float **logits, struct error *error);
 
@@ -27,16 +44,5 @@ bool pass_predict(struct pass *pass, const struct batch *batch, const float *wei
 bool pass_differentiate(struct pass *pass, const struct batch *batch, const float *weights,
                         struct gradient *gradient, struct error *error);
 
-/* For layers: runs one of the operations in struct backend. */
-#define COMPUTE(pass, operation, ...) (pass)->backend->operation((pass)->context, __VA_ARGS__)
-
-/* Each is [examples, the activation's width]; the logits' width is 1. */
-struct matrix pass_values(const struct pass *pass, struct activation activation);
-struct matrix pass_deltas(const struct pass *pass, struct activation activation);
-struct matrix pass_logits(const struct pass *pass);
-struct matrix pass_logit_deltas(const struct pass *pass);
-struct matrix pass_numbers(const struct pass *pass);
-struct matrix matrix_columns(struct matrix matrix, size_t first, size_t count);
-
-/* What the values of a gradient are a multiple of the batch's mean by. */
-double pass_gradient_factor(const struct pass *pass);
+/* A value from op_result(), on the host, until the next batch. Its rows have no gaps. */
+struct matrix pass_result(const struct pass *pass, struct value result);

@@ -9,7 +9,7 @@ bool pulls_add_batch(struct row_pulls *pulls, const struct model *model, struct 
 {
     TRY(batch_size_tables(batch, model->schema.table_count, error));
     for (size_t t = 0; t < model->schema.table_count; t++) {
-        const struct keys *keys = &batch->groups[model->table_groups[t]].distinct;
+        const struct keys *keys = &batch->groups[model->graph.table_groups.items[t]].distinct;
         TRY(ARRAY_RESERVE(&batch->rows[t], keys->count * model->schema.tables[t].width, error));
         struct row_pull pull = {t, keys->items, keys->count, batch->rows[t].items};
         TRY(ARRAY_PUSH(pulls, pull, error));

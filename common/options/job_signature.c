@@ -9,7 +9,9 @@ void signature_of_job(struct config_signature *signature, const struct job *job)
         if (option->agreed) {
             char flag[NAME_BYTES];
             text_format(flag, sizeof flag, "--%s", option->name);
-            signature_add(signature, flag, value_format(option, job).text);
+            struct value_text value = value_format(option, job);
+            bool is_path = option->takes_path && model_is_file(&job->model);
+            signature_add(signature, flag, is_path ? ANY_MODEL_FILE : value.text);
         }
     }
 }

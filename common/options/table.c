@@ -89,9 +89,10 @@ const struct option OPTIONS[] = {
      .fallback = "auto", .help = "The decimal mark in a table's numbers."},
 
     {OPTION("model", NAME, model.name), .group = "Model",
-     CHOICES("lr", "fm", "dnn", "wide-deep", "deepfm", "dcn", "dlrm", "ctr"), .fallback = "deepfm",
-     .agreed = true,
-     .help = "The model to train. ctr is PaddlePaddle's test model, for regression cases and not "
+     CHOICES("lr", "fm", "dnn", "wide-deep", "deepfm", "dcn", "dlrm", "ctr", ANY_MODEL_FILE),
+     .fallback = "deepfm", .agreed = true, .takes_path = true,
+     .help = "The model to train: a built-in one, or a file that describes your own. ctr is "
+             "PaddlePaddle's test model, for regression cases and not "
              "to deploy."},
     {OPTION("dim", INTEGER, model.dim), .fallback = "8", .min = 1, .max = ROW_WIDTH_MAX,
      .agreed = true, .help = "The width of an embedding."},

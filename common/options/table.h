@@ -37,6 +37,7 @@ struct option {
     unsigned modes;    /* if not 0, it has an effect only in these: a bit for each enum mode */
     bool flag_only;    /* it has no variable */
     bool warns_bare;   /* older job files may use its name without SOUNDER_ for their own ends */
+    bool takes_path;   /* in place of one of its choices */
     const char *help;
 };
 

@@ -173,6 +173,10 @@ bool value_parse(const struct option *option, const char *text, struct job *job,
         return parse_number(option, trimmed, field, error);
     case OPTION_NAME:
     case OPTION_ENUM:
+        if (option->takes_path && model_name_is_path(text)) {
+            *(const char **)field = text;
+            return true;
+        }
         return parse_choice(option, trimmed, field, error);
     case OPTION_TEXT:
     case OPTION_ADDRESS:

@@ -20,3 +20,17 @@ struct model_settings {
     uint64_t seed;
     int precision;
 };
+
+/* Stands for the path in what a job saves or compares. The description goes with the columns. */
+#define ANY_MODEL_FILE "FILE.yaml"
+
+/* No built-in model's name looks like a path. */
+static inline bool model_name_is_path(const char *name)
+{
+    return strpbrk(name, "./") != NULL;
+}
+
+static inline bool model_is_file(const struct model_settings *settings)
+{
+    return model_name_is_path(settings->name);
+}

@@ -188,19 +188,19 @@ INLINE void store_tile(const struct sweep *sweep, struct tile *tile, size_t row,
     size_t corner = row * stride + column;
     float *c = product->c.values + corner;
     if (sweep->continues) {
-        EACH_SUM(tile, stride, *sum += load(c + at, left))
+        EACH_SUM (tile, stride, *sum += load(c + at, left))
     }
     if (sweep->finishes && product->bias) {
-        EACH_SUM(tile, 0, *sum += load(product->bias + column + at, left))
+        EACH_SUM (tile, 0, *sum += load(product->bias + column + at, left))
     }
     if (sweep->finishes && product->relu) {
-        EACH_SUM(tile, 0, ((void)at, (void)left, *sum = larger(splat(0), *sum)))
+        EACH_SUM (tile, 0, ((void)at, (void)left, *sum = larger(splat(0), *sum)))
     }
     if (sweep->finishes && product->gate) {
         const float *gate = product->gate + corner;
-        EACH_SUM(tile, stride, *sum = keep_if_less(*sum, splat(0), load(gate + at, left)))
+        EACH_SUM (tile, stride, *sum = keep_if_less(*sum, splat(0), load(gate + at, left)))
     }
-    EACH_SUM(tile, stride, store(c + at, left, *sum))
+    EACH_SUM (tile, stride, store(c + at, left, *sum))
 }
 
 INLINE void prefetch_tile(const struct sweep *sweep, const struct tile *tile, size_t row)

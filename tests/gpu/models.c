@@ -49,7 +49,7 @@ static void open_scene(struct scene *s, const char *model, struct variant varian
                         .groups_apart = ctr,
                         .negative_share = 0.5},
                        .batch = {.examples = variant.examples}};
-    require(model_init(&s->model, &s->settings, &s->optimizer, &s->features, &error));
+    require(model_init_built_in(&s->model, &s->settings, &s->optimizer, &s->features, &error));
     const struct schema *schema = &s->model.schema;
     struct batch *batch = &s->batch;
     require(batch_size_groups(batch, s->features.slots[1] ? 2 : 1, &error) &&
@@ -64,9 +64,10 @@ static void open_scene(struct scene *s, const char *model, struct variant varian
                  s->features.ragged);
     }
     for (size_t t = 0; t < schema->table_count; t++) {
-        fill_random(
-            &random, &batch->rows[t],
-            batch->groups[s->model.table_groups[t]].distinct.count * schema->tables[t].width, 0.2F);
+        fill_random(&random, &batch->rows[t],
+                    batch->groups[s->model.graph.table_groups.items[t]].distinct.count *
+                        schema->tables[t].width,
+                    0.2F);
     }
     fill_random(&random, &s->weights, schema_dense_count(schema), 0.2F);
     for (size_t t = 0, i = 0; t < schema->tensor_count; t++) {

@@ -16,6 +16,7 @@ struct scene {
     const struct backend *on;
     struct backend_context *context;
     const struct device_buffers *buffers;
+    const struct table_work *tables;
     size_t rows;
     size_t width;
 };
@@ -40,7 +41,7 @@ static void element_wise(const struct scene *s)
     size_t w = s->width;
     s->on->clear(s->context, part(s, 0) + 1, w);
     s->on->copy(s->context, spaced(s, 1, w), packed(s, 2, w));
-    s->on->add(s->context, spaced(s, 2, w), packed(s, 3, w), -0.5F);
+    s->on->add(s->context, spaced(s, 2, w), packed(s, 3, w));
     s->on->multiply_add(s->context, spaced(s, 3, w), packed(s, 4, w), spaced(s, 5, w),
                         spaced(s, 3, w));
     s->on->multiply_add(s->context, packed(s, 4, w), packed(s, 5, w), spaced(s, 6, w),
@@ -75,19 +76,20 @@ static void normalisation(const struct scene *s)
     struct matrix variance = {layer.variance, 1, w, w};
     s->on->multiply_add(s->context, variance, variance, variance, (struct matrix){0});
     s->on->norm_forward(s->context, packed(s, 2, w), packed(s, 3, w), layer, vectors(s, 1),
-                        part(s, 4), 3);
-    s->on->norm_backward(s->context, packed(s, 5, w), packed(s, 3, w), layer, vectors(s, 1),
-                         part(s, 4));
+                        part(s, 4), 3, true);
+    s->on->norm_backward(s->context, packed(s, 5, w), packed(s, 2, w), packed(s, 3, w), layer,
+                         vectors(s, 1), part(s, 4));
     s->on->norm_forward(s->context, packed(s, 6, w), packed(s, 7, w), layer, (struct normaliser){0},
-                        part(s, 4), 1);
+                        part(s, 4), 1, false);
 }
 
 static void rows(const struct scene *s)
 {
     size_t w = s->width;
-    const struct id_group *ids = s->buffers->ids[0];
-    s->on->embed_forward(s->context, spaced(s, 1, SLOTS * w), part(s, 0), ids);
-    s->on->embed_backward(s->context, part(s, 2), spaced(s, 3, SLOTS * w), ids);
+    const struct id_group *ids = s->tables[0].device_ids;
+    struct slots slots = {ids, 0, SLOTS};
+    s->on->embed_forward(s->context, spaced(s, 1, SLOTS * w), part(s, 0), slots);
+    s->on->embed_backward(s->context, part(s, 2), spaced(s, 3, SLOTS * w), slots);
     s->on->pool_forward(s->context, spaced(s, 4, w), part(s, 0), ids);
     s->on->pool_backward(s->context, part(s, 5), spaced(s, 6, w), ids);
 }
@@ -100,9 +102,9 @@ static void factorisation(const struct scene *s)
     s->on->fm_backward(s->context, spaced(s, 4, SLOTS * w), packed(s, 5, 1), packed(s, 1, w),
                        spaced(s, 3, SLOTS * w));
     s->on->id_fm_forward(s->context, packed(s, 6, 1), spaced(s, 1, w), part(s, 3),
-                         s->buffers->ids[1]);
+                         s->tables[1].device_ids);
     s->on->id_fm_backward(s->context, part(s, 7), packed(s, 5, 1), spaced(s, 1, w), part(s, 3),
-                          s->buffers->ids[1]);
+                          s->tables[1].device_ids);
 }
 
 static void dots(const struct scene *s)
@@ -115,9 +117,10 @@ static void dots(const struct scene *s)
 /* The models' check has the losses themselves. */
 static void loss(const struct scene *s)
 {
-    s->on->add(s->context, packed(s, 1, 1), packed(s, 2, 1), 200);
-    s->on->loss(s->context, s->buffers->losses, packed(s, 0, 1), packed(s, 1, 1),
-                s->buffers->labels, s->width % 2 ? part(s, 3) : NULL, 0.25);
+    s->on->scale(s->context, packed(s, 1, 1), packed(s, 2, 1), 200);
+    s->on->binary_loss(
+        s->context, packed(s, 0, 1), packed(s, 1, 1), s->buffers->labels,
+        (struct loss_terms){s->buffers->losses, s->width % 2 ? part(s, 3) : NULL, 1, 0.25});
 }
 
 static void run_case(void (*run)(const struct scene *), struct scene scene, struct workload work,
@@ -128,6 +131,7 @@ static void run_case(void (*run)(const struct scene *), struct scene scene, stru
     require(ARRAY_RESIZE(result, work.weight_count, &error));
     work.dense_gradient = result->items;
     scene.buffers = &buffers;
+    scene.tables = work.tables;
     require(scene.on->begin(scene.context, &work, &buffers, &error));
     scene.on->copy(scene.context, (struct matrix){buffers.dense_gradient, PARTS, PART, PART},
                    (struct matrix){(float *)buffers.weights, PARTS, PART, PART});
@@ -161,8 +165,11 @@ void check_operations(void)
         make_ids(&random, &batch.groups[1], batch.examples, 1, 50, true);
         fill_random(&random, &batch.labels, batch.examples, 1);
         fill_random(&random, &block, (size_t)PARTS * PART, 1);
-        struct workload work = {&batch, block.items, block.count,
-                                .activation_values = batch.examples, .bf16 = n % 2};
+        require(batch_size_tables(&batch, 2, &error));
+        struct table_work tables[] = {{.group = 0}, {.group = 1}};
+        struct workload work = {&batch,       block.items,      block.count,
+                                tables,       COUNT_OF(tables), .value_count = batch.examples,
+                                .bf16 = n % 2};
         products_round = work.bf16;
         for (size_t c = 0; c < COUNT_OF(CASES); c++) {
             for (size_t side = 0; side < 2; side++) {

@@ -72,7 +72,7 @@ static void open_scene(struct scene *s, char *model)
                  ragged || s->features.ragged);
     }
     for (size_t t = 0; t < schema->table_count; t++) {
-        size_t keys = batch->groups[s->model.table_groups[t]].distinct.count;
+        size_t keys = batch->groups[s->model.graph.table_groups.items[t]].distinct.count;
         assert_ok(ARRAY_RESIZE(&batch->rows[t], keys * schema->tables[t].width, &error));
         fill_random(&random, batch->rows[t].items, batch->rows[t].count, 0.2);
     }

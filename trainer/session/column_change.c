@@ -24,9 +24,9 @@ static bool check_change(const struct feature_schema *features, const struct fea
 {
     bool pairs_ids =
         (saved->slots[0] == 1 && saved->ragged) != (features->slots[0] == 1 && features->ragged);
-    if (features->groups_apart || (pairs_ids && strstr(model->kind->name, "fm"))) {
+    if (features->groups_apart || (pairs_ids && strstr(model->settings->name, "fm"))) {
         return FAIL(error, STATUS_REFUSED, "the %s model cannot change these columns",
-                    model->kind->name);
+                    model->settings->name);
     }
     if (rule_decays_lazily(&model->schema.sparse_rule)) {
         return FAIL(error, STATUS_REFUSED, "--change-columns cannot go with --l2-rows all and sgd");
@@ -165,21 +165,22 @@ bool reshapes_init(struct reshapes *reshapes, const struct model *model,
     reshapes->list = allocate(tensor_count, sizeof(Sounder__Reshape *), error);
     TRY(reshapes->messages && reshapes->list);
     struct places slots = {0};
-    bool ok = map_columns(&slots, &reshapes->places[AXIS_NUMBERS], model->features, saved, error) &&
-              map_embedded(reshapes, &slots, model, error) &&
-              (model->kind != &MODEL_DLRM || map_pairs(&reshapes->places[AXIS_PAIRS], &slots,
-                                                       (int64_t)model->settings->dim, error));
+    bool ok =
+        map_columns(&slots, &reshapes->places[AXIS_NUMBERS], model->features, saved, error) &&
+        map_embedded(reshapes, &slots, model, error) &&
+        (strcmp(model->settings->name, "dlrm") != 0 ||
+         map_pairs(&reshapes->places[AXIS_PAIRS], &slots, (int64_t)model->settings->dim, error));
     free(slots.items);
     for (size_t t = 0; t < tensor_count; t++) {
         Sounder__Reshape *message = reshapes->list[t] = &reshapes->messages[t];
-        const enum axis *axes = model->tensor_axes[t];
+        struct tensor_axes axes = model->graph.tensor_axes.items[t];
         sounder__reshape__init(message);
-        message->rows = reshapes->places[axes[0]].items;
-        message->n_rows = reshapes->places[axes[0]].count;
-        message->columns = reshapes->places[axes[1]].items;
-        message->n_columns = reshapes->places[axes[1]].count;
-        message->zero_columns = reshapes->zeros[axes[1]].items;
-        message->n_zero_columns = reshapes->zeros[axes[1]].count;
+        message->rows = reshapes->places[axes.rows].items;
+        message->n_rows = reshapes->places[axes.rows].count;
+        message->columns = reshapes->places[axes.columns].items;
+        message->n_columns = reshapes->places[axes.columns].count;
+        message->zero_columns = reshapes->zeros[axes.columns].items;
+        message->n_zero_columns = reshapes->zeros[axes.columns].count;
     }
     return ok;
 }

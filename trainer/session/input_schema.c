@@ -25,6 +25,11 @@ static bool infer(struct input_schema *input, struct setup *setup, size_t *file,
     const struct data_files *files = first_data(setup);
     model_close(&setup->model);
     feature_schema_close(&setup->features);
+    if (model_is_file(&job->model)) {
+        TRY(model_init_from_file(&setup->model, &job->model, &job->optimizer,
+                                 &setup->features.inputs, error));
+        model_close(&setup->model);
+    }
     TRY(infer_schema(&setup->features, &job->columns, files, FOR_TRAINING, deadline, file, error));
     input->has_data = *file < files->paths.count;
     TRY(model_init(&setup->model, &job->model, &job->optimizer, &setup->features, error));

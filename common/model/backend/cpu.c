@@ -1,9 +1,9 @@
 /* The CPU back end: common/simd, and OpenBLAS for matrix products where that has none.
  *
  * It computes in place on the caller's batch, weights and gradients; a context holds only the
- * activations. Each sum is taken in a fixed order, so a pass gives the same bits on any thread.
- * Prediction avoids the matrix products, whose last bits depend on the kernels and the batch's
- * shape, so that an example scores the same in any batch and on any CPU. */
+ * values and their deltas. Each sum is taken in a fixed order, so a pass gives the same bits on any
+ * thread. Prediction avoids the matrix products, whose last bits depend on the kernels and the
+ * batch's shape, so that an example scores the same in any batch and on any CPU. */
 #include <string.h>
 
 #include "common/base/random.h"
@@ -30,28 +30,29 @@ static bool begin(struct backend_context *context, const struct workload *work,
                   struct device_buffers *buffers, struct error *error)
 {
     const struct batch *batch = work->batch;
-    TRY(ARRAY_RESERVE(&context->values, work->activation_values, error));
-    TRY(ARRAY_RESERVE(&context->deltas, work->dense_gradient ? work->activation_values : 0, error));
+    TRY(ARRAY_RESERVE(&context->values, work->value_count, error));
+    TRY(ARRAY_RESERVE(&context->deltas, work->dense_gradient ? work->value_count : 0, error));
     TRY(ARRAY_RESERVE(&context->losses, batch->examples, error));
+    memset(context->losses.items, 0, batch->examples * sizeof(double));
     context->bf16 = work->bf16;
     context->predicts = !work->dense_gradient;
-    *buffers = (struct device_buffers){.values = context->values.items,
-                                       .deltas = context->deltas.items,
-                                       .weights = work->weights,
-                                       .numbers = batch->numbers.items,
-                                       .labels = batch->labels.items,
-                                       .example_weights =
-                                           batch->weights.count ? batch->weights.items : NULL,
-                                       .dense_gradient = work->dense_gradient,
-                                       .losses = context->losses.items};
-    for (size_t g = 0; g < batch->group_count; g++) {
-        buffers->ids[g] = &batch->groups[g];
-    }
+    *buffers = (struct device_buffers){
+        .values = context->values.items,
+        .deltas = context->deltas.items,
+        .weights = work->weights,
+        .numbers = example_matrix(batch, batch->numbers.items, batch->numbers.count),
+        .labels = example_matrix(batch, batch->labels.items, batch->labels.count),
+        .example_weights = batch->weights.count ? batch->weights.items : NULL,
+        .starts = work->starts.items,
+        .dense_gradient = work->dense_gradient,
+        .losses = context->losses.items};
     for (size_t t = 0; t < work->table_count; t++) {
-        buffers->rows[t] = batch->rows[t].items;
-        buffers->row_gradients[t] = work->row_gradients[t];
-        if (work->row_gradients[t]) {
-            memset(work->row_gradients[t], 0, work->row_values[t] * sizeof(float));
+        struct table_work *table = &work->tables[t];
+        table->device_ids = &batch->groups[table->group];
+        table->device_rows = batch->rows[t].items;
+        table->device_gradients = table->gradients;
+        if (table->gradients) {
+            memset(table->gradients, 0, table->values * sizeof(float));
         }
     }
     return true;
@@ -73,35 +74,58 @@ static void destroy(struct backend_context *context)
     free(context);
 }
 
+/* The first parameter of a kernel that keeps nothing in its context. */
+#define KERNEL_CONTEXT struct backend_context *context __attribute__((unused))
+#define IN_KERNEL
+
+#ifdef __clang__
+#define INDEPENDENT
+#else
+#define INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
+#define EACH_ROW(rows, r, ...)                                   \
+    for (size_t r = 0, row_count = (rows); r < row_count; r++) { \
+        __VA_ARGS__;                                             \
+    }
+#define EACH(rows, columns, r, c, ...) \
+    EACH_ROW(                          \
+        rows, r, INDEPENDENT for (size_t c = 0; c < (columns); c++) { __VA_ARGS__; })
+#define EACH_ITEM(segments, columns, e, i, c, ...)                                               \
+    EACH_ROW((segments).count, e,                                                                \
+             for (size_t i = segment_start(segments, e), end = segment_start(segments, (e) + 1); \
+                  i < end; i++) {                                                                \
+                 INDEPENDENT for (size_t c = 0; c < (columns); c++)                              \
+                 {                                                                               \
+                     __VA_ARGS__;                                                                \
+                 }                                                                               \
+             })
+
+#include "common/model/backend/kernels.inc"
+
 /* ---- Value by value ---- */
 
-/* The first parameter of an operation that keeps nothing in its context. */
-#define UNUSED_CONTEXT struct backend_context *context __attribute__((unused))
-
-static float *row_of(struct matrix matrix, size_t r)
-{
-    return matrix.values + r * matrix.stride;
-}
-
-static void clear(UNUSED_CONTEXT, float *values, size_t count)
+static void clear(KERNEL_CONTEXT, float *values, size_t count)
 {
     if (count > 0) {
         memset(values, 0, count * sizeof(float));
     }
 }
 
-static void copy(UNUSED_CONTEXT, struct matrix to, struct matrix from)
+/* Two matrices with no gaps between their rows are each one long row. */
+static void join_rows(struct matrix *a, struct matrix *b)
 {
-    for (size_t r = 0; r < to.rows; r++) {
-        memcpy(row_of(to, r), row_of(from, r), to.columns * sizeof(float));
+    if (a->stride == a->columns && b->stride == a->columns) {
+        a->columns *= a->rows;
+        a->rows = MIN(a->rows, 1);
     }
 }
 
-static inline void add_times(float *restrict sum, const float *restrict addend, size_t count,
-                             float factor)
+static void copy(KERNEL_CONTEXT, struct matrix to, struct matrix from)
 {
-    for (size_t i = 0; i < count; i++) {
-        sum[i] += factor * addend[i];
+    join_rows(&to, &from);
+    for (size_t r = 0; r < to.rows; r++) {
+        memcpy(row_of(to, r), row_of(from, r), to.columns * sizeof(float));
     }
 }
 
@@ -114,28 +138,20 @@ static void add_scaled(float *sum, const float *addend, size_t count, float fact
     }
 }
 
-static void add(UNUSED_CONTEXT, struct matrix sum, struct matrix addend, float factor)
+static void add(KERNEL_CONTEXT, struct matrix sum, struct matrix addend)
 {
+    join_rows(&sum, &addend);
     for (size_t r = 0; r < sum.rows; r++) {
-        add_scaled(row_of(sum, r), row_of(addend, r), sum.columns, factor);
+        add_scaled(row_of(sum, r), row_of(addend, r), sum.columns, 1);
     }
 }
 
-static void multiply_add(UNUSED_CONTEXT, struct matrix out, struct matrix a, struct matrix b,
-                         struct matrix c)
+static void sum_columns(KERNEL_CONTEXT, float *sums, struct matrix x)
 {
-    for (size_t r = 0; r < out.rows; r++) {
-        float *to = row_of(out, r);
-        const float *left = row_of(a, r);
-        const float *right = row_of(b, r);
-        const float *addend = c.values ? row_of(c, r) : NULL;
-        for (size_t j = 0; j < out.columns; j++) {
-            to[j] = addend ? left[j] * right[j] + addend[j] : left[j] * right[j];
-        }
-    }
+    simd->sum_columns(sums, x);
 }
 
-static void dropout(UNUSED_CONTEXT, struct matrix x, struct dropout_mask mask)
+static void dropout(KERNEL_CONTEXT, struct matrix x, struct dropout_mask mask)
 {
     enum {
         RUN = 256
@@ -179,7 +195,9 @@ static void linear_forward(struct backend_context *context, struct matrix y, str
 {
     if (context->predicts) {
         simd->dot_rows(y, x, layer.weight);
-        simd->add_bias(y, layer.bias, relu);
+        if (layer.bias) {
+            simd->add_bias(y, layer.bias, relu);
+        }
     } else {
         multiply(context, layer,
                  (struct product){.c = y,
@@ -195,7 +213,9 @@ static void linear_backward(struct backend_context *context, struct matrix dx,
                             struct affine gradients, struct matrix dy, struct matrix x,
                             struct affine layer, bool x_is_relu)
 {
-    simd->sum_columns(gradients.bias, dy);
+    if (gradients.bias) {
+        simd->sum_columns(gradients.bias, dy);
+    }
     multiply(context, layer,
              (struct product){.c = gradients.weight, .a = dy, .a_orientation = TRANSPOSED, .b = x});
     if (dx.values) {
@@ -205,53 +225,76 @@ static void linear_backward(struct backend_context *context, struct matrix dx,
     }
 }
 
-static void relu_backward(UNUSED_CONTEXT, struct matrix dy, struct matrix y)
+static void relu_backward(KERNEL_CONTEXT, struct matrix dy, struct matrix y)
 {
     simd->relu_backward(dy.values, y.values, y.rows * y.stride);
 }
 
 /* ---- Embeddings ---- */
 
-static struct lookup lookup_for(struct matrix y, const struct id_group *ids)
+static struct lookup lookup_for(struct matrix y, struct slots slots)
 {
-    return (struct lookup){ids->index.items, ids->slots, y.columns / ids->slots};
+    return (struct lookup){slots.ids->index.items, slots.count, y.columns / slots.count};
+}
+
+static bool is_plain_lookup(struct slots slots)
+{
+    return slots.ids->ends.count == 0 && slots.count == slots.ids->slots;
 }
 
 static void embed_forward(struct backend_context *context, struct matrix y, const float *rows,
-                          const struct id_group *ids)
+                          struct slots slots)
 {
-    struct lookup lookup = lookup_for(y, ids);
-    if (ids->ends.count == 0) {
+    const struct id_group *ids = slots.ids;
+    struct lookup lookup = lookup_for(y, slots);
+    if (is_plain_lookup(slots)) {
         simd->gather(y, rows, lookup);
         return;
     }
-    for (size_t e = 0, i = 0; e < y.rows; e++) {
+    for (size_t e = 0; e < y.rows; e++) {
         float *sums = row_of(y, e);
+        size_t cell = e * ids->slots + slots.first;
         clear(context, sums, y.columns);
-        for (size_t s = 0; s < ids->slots; s++, sums += lookup.width) {
-            for (; i < ids->ends.items[e * ids->slots + s]; i++) {
+        for (size_t s = 0, i = id_group_cell(ids, cell); s < slots.count;
+             s++, sums += lookup.width) {
+            for (size_t end = id_group_cell(ids, cell + s + 1); i < end; i++) {
                 add_scaled(sums, rows + lookup.index[i] * lookup.width, lookup.width,
-                           ids->values.items[i]);
+                           id_group_value(ids, i));
             }
         }
     }
 }
 
-static void embed_backward(UNUSED_CONTEXT, float *row_gradients, struct matrix dy,
-                           const struct id_group *ids)
+static void embed_backward(KERNEL_CONTEXT, float *row_gradients, struct matrix dy,
+                           struct slots slots)
 {
-    struct lookup lookup = lookup_for(dy, ids);
-    if (ids->ends.count == 0) {
+    const struct id_group *ids = slots.ids;
+    struct lookup lookup = lookup_for(dy, slots);
+    if (is_plain_lookup(slots)) {
         simd->scatter_add(row_gradients, dy, lookup);
         return;
     }
-    for (size_t e = 0, i = 0; e < dy.rows; e++) {
+    for (size_t e = 0; e < dy.rows; e++) {
         const float *deltas = row_of(dy, e);
-        for (size_t s = 0; s < ids->slots; s++, deltas += lookup.width) {
-            for (; i < ids->ends.items[e * ids->slots + s]; i++) {
+        size_t cell = e * ids->slots + slots.first;
+        for (size_t s = 0, i = id_group_cell(ids, cell); s < slots.count;
+             s++, deltas += lookup.width) {
+            for (size_t end = id_group_cell(ids, cell + s + 1); i < end; i++) {
                 add_scaled(row_gradients + lookup.index[i] * lookup.width, deltas, lookup.width,
-                           ids->values.items[i]);
+                           id_group_value(ids, i));
             }
+        }
+    }
+}
+
+static void items_backward(KERNEL_CONTEXT, float *row_gradients, struct matrix dy,
+                           struct slots slot, struct segments segments)
+{
+    const struct id_group *ids = slot.ids;
+    for (size_t e = 0, i = 0; e < segments.count; e++) {
+        const uint32_t *index = ids->index.items + id_group_cell(ids, e * ids->slots + slot.first);
+        for (size_t end = segment_start(segments, e + 1); i < end; i++) {
+            add_times(row_gradients + *index++ * dy.columns, row_of(dy, i), dy.columns, 1);
         }
     }
 }
@@ -279,7 +322,7 @@ static void pool_forward(struct backend_context *context, struct matrix y, const
     }
 }
 
-static void pool_backward(UNUSED_CONTEXT, float *row_gradients, struct matrix dy,
+static void pool_backward(KERNEL_CONTEXT, float *row_gradients, struct matrix dy,
                           const struct id_group *ids)
 {
     const uint32_t *index = ids->index.items;
@@ -331,8 +374,8 @@ static void center_on_batch(struct matrix x, struct normaliser layer, struct nor
     }
 }
 
-static void norm_forward(UNUSED_CONTEXT, struct matrix y, struct matrix x, struct normaliser layer,
-                         struct normaliser batch, float *inverses, float factor)
+static void norm_forward(KERNEL_CONTEXT, struct matrix y, struct matrix x, struct normaliser layer,
+                         struct normaliser batch, float *inverses, float factor, bool relu)
 {
     if (batch.mean) {
         center_on_batch(x, layer, batch, inverses, factor);
@@ -348,12 +391,12 @@ static void norm_forward(UNUSED_CONTEXT, struct matrix y, struct matrix x, struc
         for (size_t c = 0; c < x.columns; c++) {
             row[c] *= inverses[c];
             float value = row[c] * layer.scale[c] + layer.shift[c];
-            out[c] = value < 0 ? 0 : value;
+            out[c] = relu && value < 0 ? 0 : value;
         }
     }
 }
 
-static void norm_backward(UNUSED_CONTEXT, struct matrix deltas, struct matrix x,
+static void norm_backward(KERNEL_CONTEXT, struct matrix dx, struct matrix deltas, struct matrix x,
                           struct normaliser layer, struct normaliser gradients,
                           const float *inverses)
 {
@@ -366,17 +409,17 @@ static void norm_backward(UNUSED_CONTEXT, struct matrix deltas, struct matrix x,
     }
     float share = 1 / (float)x.rows;
     for (size_t r = 0; r < x.rows; r++) {
-        float *restrict row = row_of(deltas, r);
+        float *restrict row = row_of(dx, r);
         for (size_t c = 0; c < x.columns; c++) {
             float common = (gradients.shift[c] + row_of(x, r)[c] * gradients.scale[c]) * share;
-            row[c] = (row[c] - common) * layer.scale[c] * inverses[c];
+            row[c] = (row_of(deltas, r)[c] - common) * layer.scale[c] * inverses[c];
         }
     }
 }
 
 /* ---- Interactions ---- */
 
-static void fm_forward(UNUSED_CONTEXT, struct matrix y, struct matrix sums, struct matrix scratch,
+static void fm_forward(KERNEL_CONTEXT, struct matrix y, struct matrix sums, struct matrix scratch,
                        struct matrix x)
 {
     simd->fm_forward(sums.values, scratch.values, x, sums.columns);
@@ -385,17 +428,17 @@ static void fm_forward(UNUSED_CONTEXT, struct matrix y, struct matrix sums, stru
         for (size_t c = 0; c < sums.columns; c++) {
             twice += scratch.values[e * sums.columns + c];
         }
-        y.values[e] += 0.5F * twice;
+        y.values[e] = 0.5F * twice;
     }
 }
 
-static void fm_backward(UNUSED_CONTEXT, struct matrix dx, struct matrix dy, struct matrix sums,
+static void fm_backward(KERNEL_CONTEXT, struct matrix dx, struct matrix dy, struct matrix sums,
                         struct matrix x)
 {
     simd->fm_backward(dx.values, x, sums.values, dy.values, sums.columns);
 }
 
-static void id_fm_forward(UNUSED_CONTEXT, struct matrix y, struct matrix sums, const float *rows,
+static void id_fm_forward(KERNEL_CONTEXT, struct matrix y, struct matrix sums, const float *rows,
                           const struct id_group *ids)
 {
     for (size_t e = 0; e < y.rows; e++) {
@@ -403,21 +446,21 @@ static void id_fm_forward(UNUSED_CONTEXT, struct matrix y, struct matrix sums, c
         for (size_t i = id_group_start(ids, e); i < id_group_start(ids, e + 1); i++) {
             const float *row = rows + ids->index.items[i] * sums.columns;
             for (size_t c = 0; c < sums.columns; c++) {
-                float own = ids->values.items[i] * row[c];
+                float own = id_group_value(ids, i) * row[c];
                 twice += own * (row_of(sums, e)[c] - own);
             }
         }
-        y.values[e] += 0.5F * twice;
+        y.values[e] = 0.5F * twice;
     }
 }
 
-static void id_fm_backward(UNUSED_CONTEXT, float *row_gradients, struct matrix dy,
+static void id_fm_backward(KERNEL_CONTEXT, float *row_gradients, struct matrix dy,
                            struct matrix sums, const float *rows, const struct id_group *ids)
 {
     for (size_t e = 0; e < dy.rows; e++) {
         for (size_t i = id_group_start(ids, e); i < id_group_start(ids, e + 1); i++) {
             size_t at = ids->index.items[i] * sums.columns;
-            float value = ids->values.items[i];
+            float value = id_group_value(ids, i);
             for (size_t c = 0; c < sums.columns; c++) {
                 row_gradients[at + c] +=
                     dy.values[e] * value * (row_of(sums, e)[c] - value * rows[at + c]);
@@ -426,23 +469,7 @@ static void id_fm_backward(UNUSED_CONTEXT, float *row_gradients, struct matrix d
     }
 }
 
-/* Four sums at a time, which the compiler keeps in one vector. */
-static inline float dot(const float *a, const float *b, size_t width)
-{
-    float sums[4] = {0};
-    size_t done = 0;
-    for (; done + 4 <= width; done += 4) {
-        for (size_t i = 0; i < 4; i++) {
-            sums[i] += a[done + i] * b[done + i];
-        }
-    }
-    for (size_t i = 0; i < width % 4; i++) {
-        sums[0] += a[done + i] * b[done + i];
-    }
-    return (sums[0] + sums[2]) + (sums[1] + sums[3]);
-}
-
-static void dots_forward(UNUSED_CONTEXT, struct matrix y, struct matrix x, size_t width)
+static void dots_forward(KERNEL_CONTEXT, struct matrix y, struct matrix x, size_t width)
 {
     for (size_t r = 0; r < x.rows; r++) {
         const float *vectors = row_of(x, r);
@@ -468,7 +495,7 @@ static inline void spread_dots(float *sums, const float *deltas, const float *ve
     }
 }
 
-static void dots_backward(UNUSED_CONTEXT, struct matrix dx, struct matrix dy, struct matrix x,
+static void dots_backward(KERNEL_CONTEXT, struct matrix dx, struct matrix dy, struct matrix x,
                           size_t width)
 {
     for (size_t r = 0; r < x.rows; r++) {
@@ -480,25 +507,12 @@ static void dots_backward(UNUSED_CONTEXT, struct matrix dx, struct matrix dy, st
     }
 }
 
-/* ---- The loss ---- */
-
-static void loss(UNUSED_CONTEXT, double *losses, struct matrix deltas, struct matrix logits,
-                 const float *labels, const float *weights, double factor)
-{
-    for (size_t e = 0; e < logits.rows; e++) {
-        struct logistic outcome = logistic(logits.values[e], labels[e]);
-        double weight = weights ? weights[e] : 1;
-        deltas.values[e] = (float)(factor * weight * (outcome.probability - labels[e]));
-        losses[e] = weight * outcome.loss;
-    }
-}
-
 const struct backend BACKEND_CPU = {
     .create = create,
     .begin = begin,
     .finish = finish,
     .destroy = destroy,
-    BACKEND_OPERATIONS,
+    BACKEND_KERNELS,
 };
 
 bool backend_cpu_select(const char *level, size_t threads, struct error *error)

@@ -118,6 +118,7 @@ void context_destroy(struct backend_context *context)
                   "closing");
     context_check(context, context->compute ? cudaStreamDestroy(context->compute) : cudaSuccess,
                   "closing");
+    free(context->ids.items);
     free(context);
 }
 
@@ -189,23 +190,26 @@ static void place_batch(struct backend_context *context)
 {
     const struct batch *batch = context->work.batch;
     struct device_buffers *buffers = &context->buffers;
-    buffers->numbers = PLACE_ARRAY(context, batch->numbers);
-    buffers->labels = PLACE_ARRAY(context, batch->labels);
+    buffers->numbers =
+        example_matrix(batch, PLACE_ARRAY(context, batch->numbers), batch->numbers.count);
+    buffers->labels =
+        example_matrix(batch, PLACE_ARRAY(context, batch->labels), batch->labels.count);
+    buffers->starts = PLACE_ARRAY(context, context->work.starts);
     buffers->example_weights = batch->weights.count ? PLACE_ARRAY(context, batch->weights) : NULL;
-    for (size_t g = 0; g < batch->group_count; g++) {
+    for (size_t g = 0; g < context->ids.count; g++) {
         const struct id_group *group = &batch->groups[g];
-        struct id_group *on_gpu = &context->ids[g].group;
+        struct id_group *on_gpu = &context->ids.items[g].group;
         *on_gpu = (struct id_group){group->slots, .ends.count = group->ends.count,
                                     .values.count = group->values.count,
                                     .distinct.count = group->distinct.count};
         on_gpu->index.items = PLACE_ARRAY(context, group->index);
         on_gpu->ends.items = PLACE_ARRAY(context, group->ends);
         on_gpu->values.items = PLACE_ARRAY(context, group->values);
-        buffers->ids[g] = on_gpu;
     }
     for (size_t t = 0; t < context->work.table_count; t++) {
-        buffers->rows[t] =
-            place(context, batch->rows[t].items, context->work.row_values[t], sizeof(float));
+        struct table_work *table = &context->work.tables[t];
+        table->device_ids = &context->ids.items[table->group].group;
+        table->device_rows = place(context, batch->rows[t].items, table->values, sizeof(float));
     }
 }
 
@@ -213,17 +217,20 @@ static void place_training(struct backend_context *context)
 {
     const struct workload *work = &context->work;
     struct device_buffers *buffers = &context->buffers;
-    for (size_t g = 0; g < work->batch->group_count; g++) {
+    for (size_t g = 0; g < context->ids.count; g++) {
         const struct id_group *group = &work->batch->groups[g];
-        context->ids[g].starts = place(context, NULL, group->distinct.count + 2, sizeof(uint32_t));
-        context->ids[g].places = place(context, NULL, group->index.count, sizeof(uint32_t));
-        context->ids[g].cells = place(context, NULL, group->index.count, sizeof(uint32_t));
+        context->ids.items[g].starts =
+            place(context, NULL, group->distinct.count + 2, sizeof(uint32_t));
+        context->ids.items[g].places = place(context, NULL, group->index.count, sizeof(uint32_t));
+        context->ids.items[g].cells = place(context, NULL, group->index.count, sizeof(uint32_t));
     }
     context->occurrences_end = context->used;
     buffers->losses = place(context, NULL, work->batch->examples, sizeof(double));
     buffers->dense_gradient = place(context, NULL, work->weight_count, sizeof(float));
     for (size_t t = 0; t < work->table_count; t++) {
-        buffers->row_gradients[t] = place(context, NULL, work->row_values[t], sizeof(float));
+        struct table_work *table = &work->tables[t];
+        table->device_gradients =
+            place(context, NULL, table->gradients ? table->values : 0, sizeof(float));
     }
 }
 
@@ -241,17 +248,18 @@ static void lay_out(struct backend_context *context, bool packs)
     if (work->dense_gradient) {
         place_training(context);
     }
-    /* The logits come down too, and the values start with them. */
-    context->results_end = context->used + work->batch->examples * sizeof(float);
-    buffers->values = place(context, NULL, work->activation_values, sizeof(float));
+    /* The results come down too, and the values start with them. */
+    context->results_end = context->used + work->result_count * sizeof(float);
+    buffers->values = place(context, NULL, work->value_count, sizeof(float));
     buffers->deltas =
-        place(context, NULL, work->dense_gradient ? work->activation_values : 0, sizeof(float));
+        place(context, NULL, work->dense_gradient ? work->value_count : 0, sizeof(float));
 }
 
 bool context_begin(struct backend_context *context, const struct workload *workload,
                    struct device_buffers *buffers, struct error *error)
 {
     context->work = *workload;
+    TRY(ARRAY_RESIZE(&context->ids, workload->batch->group_count, error));
     CUDA(cudaSetDevice(gpu_ordinal));
     lay_out(context, false);
     grow(context, &context->device, context->used);
@@ -292,8 +300,8 @@ const struct device_ids *context_occurrences(struct backend_context *context,
                                              const struct id_group *ids)
 {
     if (context->sent < context->occurrences_end) {
-        for (size_t g = 0; g < context->work.batch->group_count; g++) {
-            const struct device_ids *on_gpu = &context->ids[g];
+        for (size_t g = 0; g < context->ids.count; g++) {
+            const struct device_ids *on_gpu = &context->ids.items[g];
             sort_occurrences(&context->work.batch->groups[g], pinned_twin(context, on_gpu->starts),
                              pinned_twin(context, on_gpu->places),
                              pinned_twin(context, on_gpu->cells));
@@ -321,8 +329,9 @@ bool context_finish(struct backend_context *context, struct outcome *outcome, st
     memcpy(work->dense_gradient, pinned_twin(context, buffers->dense_gradient),
            work->weight_count * sizeof(float));
     for (size_t t = 0; t < work->table_count; t++) {
-        array_copy(work->row_gradients[t], 0, pinned_twin(context, buffers->row_gradients[t]),
-                   work->row_values[t], sizeof(float));
+        const struct table_work *table = &work->tables[t];
+        array_copy(table->gradients, 0, pinned_twin(context, table->device_gradients),
+                   table->gradients ? table->values : 0, sizeof(float));
     }
     return true;
 }

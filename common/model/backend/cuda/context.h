@@ -36,8 +36,8 @@ struct backend_context {
     /* Of the current pass. The offsets are in both blocks. */
     struct workload work;
     struct device_buffers buffers;
-    struct device_ids ids[ID_GROUPS_MAX];
-    bool packs; /* otherwise laying out only measures */
+    struct ARRAY_OF(struct device_ids) ids; /* by group */
+    bool packs;                             /* otherwise laying out only measures */
     size_t used;
     size_t sent;
     size_t occurrences_end;

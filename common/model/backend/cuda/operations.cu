@@ -1,5 +1,18 @@
-/* The operations of backend.h, on the GPU. */
+/* The kernels of backend.h, on the GPU. */
 #include "common/model/backend/cuda/launch.cuh"
+
+#define KERNEL_CONTEXT backend_context *gpu
+#define IN_KERNEL __device__
+
+#define EACH_ROW(rows, r, ...) each(gpu, rows, [=] __device__(size_t r) { __VA_ARGS__; })
+#define EACH(rows, columns, r, c, ...) \
+    each(gpu, rows, columns, [=] __device__(size_t r, size_t c) { __VA_ARGS__; })
+#define EACH_ITEM(segments, columns, e, i, c, ...)                                         \
+    EACH((segments).count, columns, e, c,                                                  \
+         for (size_t i = segment_start(segments, e), end = segment_start(segments, e + 1); \
+              i < end; i++) { __VA_ARGS__; })
+
+#include "common/model/backend/kernels.inc"
 
 /* ---- Value by value ---- */
 
@@ -14,17 +27,10 @@ static void copy(backend_context *gpu, matrix to, matrix from)
          [=] __device__(size_t r, size_t c) { at(to, r, c) = at(from, r, c); });
 }
 
-static void add(backend_context *gpu, matrix sum, matrix addend, float factor)
+static void add(backend_context *gpu, matrix sum, matrix addend)
 {
     each(gpu, sum.rows, sum.columns,
-         [=] __device__(size_t r, size_t c) { at(sum, r, c) += factor * at(addend, r, c); });
-}
-
-static void multiply_add(backend_context *gpu, matrix out, matrix a, matrix b, matrix addend)
-{
-    each(gpu, out.rows, out.columns, [=] __device__(size_t r, size_t c) {
-        at(out, r, c) = at(a, r, c) * at(b, r, c) + (addend.values ? at(addend, r, c) : 0);
-    });
+         [=] __device__(size_t r, size_t c) { at(sum, r, c) += at(addend, r, c); });
 }
 
 static void relu_backward(backend_context *gpu, matrix dy, matrix y)
@@ -38,17 +44,6 @@ static void dropout(backend_context *gpu, matrix x, struct dropout_mask mask)
     each(gpu, x.rows * x.columns, [=] __device__(size_t i) {
         uint32_t draw = (uint16_t)(random_at(mask.seed, i / 4) >> 16 * (i % 4));
         x.values[i] *= draw >= mask.threshold ? mask.scale : 0;
-    });
-}
-
-static void loss(backend_context *gpu, double *losses, matrix deltas, matrix logits,
-                 const float *labels, const float *weights, double factor)
-{
-    each(gpu, logits.rows, [=] __device__(size_t e) {
-        struct logistic outcome = logistic(logits.values[e], labels[e]);
-        double weight = weights ? weights[e] : 1;
-        deltas.values[e] = (float)(factor * weight * (outcome.probability - labels[e]));
-        losses[e] = weight * outcome.loss;
     });
 }
 
@@ -108,7 +103,7 @@ static void multiply(backend_context *gpu, affine layer, matrix c, matrix a,
 static void linear_forward(backend_context *gpu, matrix y, matrix x, affine layer, bool relu)
 {
     multiply(gpu, layer, y, x, CUBLAS_OP_N, layer.weight, CUBLAS_OP_T);
-    each(gpu, y.rows, y.columns, [=] __device__(size_t r, size_t c) {
+    each(gpu, layer.bias ? y.rows : 0, y.columns, [=] __device__(size_t r, size_t c) {
         float value = at(y, r, c) + layer.bias[c];
         at(y, r, c) = relu && value < 0 ? 0 : value;
     });
@@ -123,10 +118,17 @@ __device__ static float column_sum(matrix x, size_t c)
     return sum;
 }
 
+static void sum_columns(backend_context *gpu, float *sums, matrix x)
+{
+    each(gpu, x.columns, [=] __device__(size_t c) { sums[c] = column_sum(x, c); });
+}
+
 static void linear_backward(backend_context *gpu, matrix dx, affine gradients, matrix dy, matrix x,
                             affine layer, bool x_is_relu)
 {
-    each(gpu, dy.columns, [=] __device__(size_t c) { gradients.bias[c] = column_sum(dy, c); });
+    if (gradients.bias) {
+        sum_columns(gpu, gradients.bias, dy);
+    }
     multiply(gpu, layer, gradients.weight, dy, CUBLAS_OP_T, x, CUBLAS_OP_N);
     if (dx.values) {
         multiply(gpu, layer, dx, dy, CUBLAS_OP_N, layer.weight, CUBLAS_OP_N);
@@ -139,7 +141,7 @@ static void linear_backward(backend_context *gpu, matrix dx, affine gradients, m
 /* ---- Batch normalisation ---- */
 
 static void norm_forward(backend_context *gpu, matrix y, matrix x, normaliser layer,
-                         normaliser batch, float *inverses, float factor)
+                         normaliser batch, float *inverses, float factor, bool relu)
 {
     each(gpu, x.columns, [=] __device__(size_t c) {
         if (!batch.mean) {
@@ -160,13 +162,13 @@ static void norm_forward(backend_context *gpu, matrix y, matrix x, normaliser la
     each(gpu, x.rows, x.columns, [=] __device__(size_t r, size_t c) {
         at(x, r, c) = (at(x, r, c) - mean[c]) * inverses[c];
         float value = at(x, r, c) * layer.scale[c] + layer.shift[c];
-        at(y, r, c) = value < 0 ? 0 : value;
+        at(y, r, c) = relu && value < 0 ? 0 : value;
     });
     each(gpu, batch.mean ? x.columns : 0, [=] __device__(size_t c) { batch.mean[c] *= factor; });
 }
 
-static void norm_backward(backend_context *gpu, matrix deltas, matrix x, normaliser layer,
-                          normaliser gradients, const float *inverses)
+static void norm_backward(backend_context *gpu, matrix dx, matrix deltas, matrix x,
+                          normaliser layer, normaliser gradients, const float *inverses)
 {
     each(gpu, x.columns, [=] __device__(size_t c) {
         float sum = 0;
@@ -178,18 +180,18 @@ static void norm_backward(backend_context *gpu, matrix deltas, matrix x, normali
     });
     each(gpu, x.rows, x.columns, [=] __device__(size_t r, size_t c) {
         float common = (gradients.shift[c] + at(x, r, c) * gradients.scale[c]) / (float)x.rows;
-        at(deltas, r, c) = (at(deltas, r, c) - common) * layer.scale[c] * inverses[c];
+        at(dx, r, c) = (at(deltas, r, c) - common) * layer.scale[c] * inverses[c];
     });
 }
 
 /* ---- Embeddings ---- */
 
-/* Each `width` columns of y get the sum over the next `cells` cells. */
-static void sum_rows(backend_context *gpu, matrix y, const float *rows, id_group ids, size_t width,
-                     size_t cells)
+/* Each `width` columns of y get the sum over the next `cells` cells, from slot `first`. */
+static void sum_rows(backend_context *gpu, matrix y, const float *rows, id_group ids, size_t first,
+                     size_t width, size_t cells)
 {
     each(gpu, y.rows, y.columns, [=] __device__(size_t e, size_t c) {
-        size_t cell = e * ids.slots + c / width;
+        size_t cell = e * ids.slots + first + c / width;
         float sum = 0;
         for (size_t i = id_group_cell(&ids, cell), end = id_group_cell(&ids, cell + cells); i < end;
              i++) {
@@ -199,42 +201,81 @@ static void sum_rows(backend_context *gpu, matrix y, const float *rows, id_group
     });
 }
 
-/* The reverse. One thread has all the occurrences of a key. Slots are `step` columns apart. */
-static void sum_deltas(backend_context *gpu, float *row_gradients, matrix dy, device_ids ids,
-                       size_t width, size_t step)
+/* The reverse. One thread has all the occurrences of a key. delta(e, slot, place, c) gives that of
+ * each one in the slots, where `place` is its position among the keys. */
+template <class Delta>
+void sum_deltas(backend_context *gpu, float *row_gradients, struct slots slots, size_t width,
+                Delta delta)
 {
+    device_ids ids = *context_occurrences(gpu, slots.ids);
+    size_t first = slots.first;
+    size_t count = slots.count;
     each(gpu, ids.group.distinct.count, width, [=] __device__(size_t key, size_t c) {
-        uint32_t slots = (uint32_t)ids.group.slots;
+        uint32_t all = (uint32_t)ids.group.slots;
         float sum = row_gradients[key * width + c];
         for (size_t o = ids.starts[key], end = ids.starts[key + 1]; o < end; o++) {
-            sum += id_group_value(&ids.group, ids.places[o]) *
-                   at(dy, ids.cells[o] / slots, ids.cells[o] % slots * step + c);
+            size_t slot = ids.cells[o] % all - first;
+            if (slot < count) {
+                sum += id_group_value(&ids.group, ids.places[o]) *
+                       delta(ids.cells[o] / all, slot, ids.places[o], c);
+            }
         }
         row_gradients[key * width + c] = sum;
     });
 }
 
-static void embed_forward(backend_context *gpu, matrix y, const float *rows, const id_group *ids)
+static void embed_forward(backend_context *gpu, matrix y, const float *rows, struct slots slots)
 {
-    sum_rows(gpu, y, rows, *ids, y.columns / ids->slots, 1);
+    sum_rows(gpu, y, rows, *slots.ids, slots.first, y.columns / slots.count, 1);
 }
 
+/* A slot's deltas are `step` columns after the one before's. */
+struct slot_delta {
+    matrix dy;
+    size_t step;
+
+    __device__ float operator()(size_t e, size_t slot, size_t, size_t c) const
+    {
+        return at(dy, e, slot * step + c);
+    }
+};
+
 static void embed_backward(backend_context *gpu, float *row_gradients, matrix dy,
-                           const id_group *ids)
+                           struct slots slots)
 {
-    size_t width = dy.columns / ids->slots;
-    sum_deltas(gpu, row_gradients, dy, *context_occurrences(gpu, ids), width, width);
+    size_t width = dy.columns / slots.count;
+    sum_deltas(gpu, row_gradients, slots, width, slot_delta{dy, width});
+}
+
+struct item_delta {
+    matrix dy;
+    id_group ids;
+    size_t slot;
+    struct segments segments;
+
+    __device__ float operator()(size_t e, size_t, size_t place, size_t c) const
+    {
+        return at(
+            dy, segment_start(segments, e) + place - id_group_cell(&ids, e * ids.slots + slot), c);
+    }
+};
+
+static void items_backward(backend_context *gpu, float *row_gradients, matrix dy, struct slots slot,
+                           struct segments segments)
+{
+    sum_deltas(gpu, row_gradients, slot, dy.columns,
+               item_delta{dy, *slot.ids, slot.first, segments});
 }
 
 static void pool_forward(backend_context *gpu, matrix y, const float *rows, const id_group *ids)
 {
-    sum_rows(gpu, y, rows, *ids, y.columns, ids->slots);
+    sum_rows(gpu, y, rows, *ids, 0, y.columns, ids->slots);
 }
 
 static void pool_backward(backend_context *gpu, float *row_gradients, matrix dy,
                           const id_group *ids)
 {
-    sum_deltas(gpu, row_gradients, dy, *context_occurrences(gpu, ids), dy.columns, 0);
+    sum_deltas(gpu, row_gradients, {ids, 0, ids->slots}, dy.columns, slot_delta{dy, 0});
 }
 
 /* ---- Interactions ---- */
@@ -256,7 +297,7 @@ static void fm_forward(backend_context *gpu, matrix y, matrix sums, matrix scrat
         for (size_t j = 0; j < sums.columns; j++) {
             twice += at(scratch, e, j);
         }
-        y.values[e] += 0.5F * twice;
+        y.values[e] = 0.5F * twice;
     });
 }
 
@@ -279,7 +320,7 @@ static void id_fm_forward(backend_context *gpu, matrix y, matrix sums, const flo
                 twice += own * (at(sums, e, c) - own);
             }
         }
-        y.values[e] += 0.5F * twice;
+        y.values[e] = 0.5F * twice;
     });
 }
 
@@ -339,5 +380,5 @@ extern "C" const struct backend BACKEND_CUDA = {
     .destroy = context_destroy,
     .begin = context_begin,
     .finish = context_finish,
-    BACKEND_OPERATIONS,
+    BACKEND_KERNELS,
 };

@@ -1,0 +1,108 @@
+/* sounder model */
+#include <stdio.h>
+
+#include "cli/commands.h"
+#include "common/base/log.h"
+#include "common/data/features/inference.h"
+#include "common/model/model.h"
+
+static void print_tables(const struct model *model)
+{
+    const struct schema *schema = &model->schema;
+    printf("%-24s %6s  %s\n", "table", "width", "training");
+    for (size_t t = 0; t < schema->table_count; t++) {
+        const struct update_rule *rule = schema_table_rule(schema, t);
+        const char *source = t < model->table_sources.count ? model->table_sources.items[t] : "";
+        printf("%-24s %6zu  ", schema->tables[t].name, schema->tables[t].width);
+        if (rule) {
+            printf("%s at %g", rule->optimizer->name, rule->lr);
+        } else {
+            fputs("frozen", stdout);
+        }
+        printf("%s%s\n", *source ? ", from " : "", *source ? span_quote(span_of(source)).text : "");
+    }
+}
+
+static void print_layers(const struct model *model, const struct inputs *inputs)
+{
+    size_t features = inputs->list.count - inputs->labels;
+    for (size_t i = 0; i < model->layers.count; i++) {
+        const struct named_value *layer = &model->layers.items[i];
+        if (i == 0 || i == features) {
+            printf("\n%-24s %-12s %-28s %s\n", i ? "layer" : "feature", "type", "shape",
+                   i ? "weights" : "table");
+        }
+        printf("%-24s %-12s %-28s ", layer->name, layer->type,
+               graph_shape(&model->graph, layer->value).text);
+        if (i < features) {
+            fputs(input_has_ids(&inputs->list.items[i]) ? inputs->list.items[i].table : "-",
+                  stdout);
+        } else {
+            printf("%zu", layer->dense_count);
+        }
+        puts(model->graph.buffers.items[layer->value.buffer].needed ? "" : "  (no head reads it)");
+    }
+}
+
+static void print_heads(const struct model *model, const struct inputs *inputs)
+{
+    static const char *const TYPES[] = {"binary", "regression", "retrieval"};
+    const struct input *labels = inputs->list.items + inputs->list.count - inputs->labels;
+    printf("\n%-24s %-12s %s\n", "head", "type", "label or id");
+    for (size_t h = 0; h < model->heads.count; h++) {
+        const struct head *head = &model->heads.items[h];
+        const char *column = head->type == HEAD_RETRIEVAL ? inputs->list.items[head->id_input].name
+                                                          : labels[head->label].columns.items[0];
+        printf("%-24s %-12s %s\n", head->name, TYPES[head->type], span_quote(span_of(column)).text);
+    }
+}
+
+static void print_tensors(const struct schema *schema)
+{
+    printf("\n%-37s %s\n", "tensor", "shape");
+    for (size_t t = 0; t < schema->tensor_count; t++) {
+        const struct tensor_spec *tensor = &schema->tensors[t];
+        printf("%-37s [%zu", tensor->name, tensor->rows);
+        if (tensor->columns > 0) {
+            printf(", %zu", tensor->columns);
+        }
+        puts("]");
+    }
+    printf("\n%zu dense weights\n", schema_dense_count(schema));
+}
+
+static bool build(struct model *model, struct feature_schema *features, const struct job *job,
+                  struct error *error)
+{
+    if (!model_is_file(&job->model)) {
+        TRY(infer_default_schema(features, &job->columns, error));
+        printf("%s, for the columns of the %s format\n\n", job->model.name, features->format->name);
+        return model_init(model, &job->model, &job->optimizer, features, error);
+    }
+    return model_init_from_file(model, &job->model, &job->optimizer, &features->inputs, error);
+}
+
+static int run(const struct options *options)
+{
+    struct model model = {0};
+    struct feature_schema features = {0};
+    struct error error;
+    bool ok = build(&model, &features, &options->job, &error);
+    if (ok) {
+        print_tables(&model);
+        if (features.inputs.model) {
+            print_layers(&model, &features.inputs);
+            print_heads(&model, &features.inputs);
+        }
+        print_tensors(&model.schema);
+    }
+    model_close(&model);
+    feature_schema_close(&features);
+    return ok ? EXIT_DONE : log_failure(&error);
+}
+
+const struct program COMMAND_MODEL = {
+    "sounder",
+    "Usage: sounder model NAME|FILE.yaml [OPTION]...\n"
+    "Checks a model, and shows its tables, layers, shapes and sizes.\n",
+    .run = run};
