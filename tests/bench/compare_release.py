@@ -95,6 +95,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=5,
                         help="of each build on each workload; 0 compares only the small jobs")
     parser.add_argument("--only", choices=[*(workload.name for workload in COMPARED), "predict"])
+    parser.add_argument("--mode", choices=["sync", "async"], help="only this one")
     parser.add_argument("--steps", type=int, help="in place of each workload's own")
     parser.add_argument("--train", type=Path, help="Criteo rows, in place of synthetic ones")
     parser.add_argument("--odd", action="store_true", help="use odd widths and batch sizes")
@@ -107,7 +108,7 @@ def main() -> None:
             workload = dataclasses.replace(workload, steps=arguments.steps or workload.steps)
             workload = with_odd_sizes(workload) if arguments.odd else workload
             data = arguments.train or synthetic_data(arguments.release, EXAMPLES)
-            for setup in SYNC, ASYNC:
+            for setup in [f"2x2 {arguments.mode}"] if arguments.mode else [SYNC, ASYNC]:
                 all_same &= compare_workload(arguments.build, arguments.release, workload, setup,
                                              data, arguments.runs)
     if arguments.runs > 0 and arguments.only in (None, "predict"):
