@@ -15,6 +15,7 @@
  * A frozen table has no rule and no retention, so its rows are their weights alone. */
 #include "common/store/sparse_table.h"
 
+#include <assert.h>
 #include <math.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -475,12 +476,14 @@ static void update_rows(const struct sparse_table *table, const struct step *ste
 static void update_run(const struct sparse_table *table, const struct step *step,
                        const struct run *run, const float *gradients, double log_decay)
 {
-    size_t last_byte = table->layout.values * sizeof(float) - 1;
+    size_t last_value = table->layout.values - 1;
     for (size_t done = 0, fetched = 0; done < run->count; done += UPDATE_AHEAD) {
-        for (; fetched < MIN(done + 2 * UPDATE_AHEAD, run->count); fetched++) {
-            uintptr_t row = (uintptr_t)run->rows[fetched]; /* it may be NULL */
-            __builtin_prefetch((const void *)row, 1);
-            __builtin_prefetch((const void *)(row + last_byte), 1);
+        for (; fetched < MIN(done + (size_t)2 * UPDATE_AHEAD, run->count); fetched++) {
+            const float *row = run->rows[fetched];
+            if (row) {
+                __builtin_prefetch(row, 1);
+                __builtin_prefetch(row + last_value, 1);
+            }
         }
         update_rows(table, step, run->rows + done, MIN(run->count - done, UPDATE_AHEAD),
                     gradients + done * table->spec.width, log_decay);
@@ -522,6 +525,7 @@ static void overwrite(const struct update *unused, float *const *rows, const flo
 {
     (void)unused;
     for (size_t i = 0; i < count; i++) {
+        assert(rows[i]); /* a load admits every key */
         memcpy(rows[i], values + i * width, width * sizeof(float));
     }
 }

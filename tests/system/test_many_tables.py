@@ -41,6 +41,12 @@ def train(sounder, shop, steps, *flags, pservers=0, ids=IDS):
     return np.concatenate([each.ravel() for each in rows]), peak
 
 
+def export_and_tell_formats(shop):
+    shop.start("sounder", "export", "--from", "saved", "--output", "model").expect(0)
+    manifest = json.loads(next(shop.folder.glob("saved/*/manifest.json")).read_text())
+    return manifest["format"], export_metadata(shop.folder / "model")["sounder_export"]
+
+
 def test_a_thousand_tables_are_trained_saved_resumed_and_exported(sounder, shop):
     saved = ["--checkpoints", shop.folder / "saved"]
     expected, _ = train(sounder, shop, 4)
@@ -48,9 +54,7 @@ def test_a_thousand_tables_are_trained_saved_resumed_and_exported(sounder, shop)
     resumed, _ = train(sounder, shop, 4, *saved, "--memory-limit", "4G", pservers=3)
     assert (resumed == expected).all()
 
-    shop.start("sounder", "export", "--from", "saved", "--output", "model").expect(0)
-    manifest = json.loads(next(shop.folder.glob("saved/*/manifest.json")).read_text())
-    assert (manifest["format"], export_metadata(shop.folder / "model")["sounder_export"]) == (2, "2")
+    assert export_and_tell_formats(shop) == (2, "2")
     tensors = read_export(shop.folder / "model")
     assert tensors["table999.ids"].tolist() == IDS[999].tolist()
     assert (np.concatenate([tensors[f"table{t}.rows"].ravel() for t in range(TABLES)])
@@ -74,9 +78,7 @@ def test_small_tables_take_little_memory(sounder, shop):
 
 def test_a_small_model_is_saved_in_the_first_format(shop, clicks):
     shop.train("--train", clicks, "--steps", 1, "--checkpoints", "saved")
-    shop.start("sounder", "export", "--from", "saved", "--output", "model").expect(0)
-    manifest = json.loads(next(shop.folder.glob("saved/*/manifest.json")).read_text())
-    assert (manifest["format"], export_metadata(shop.folder / "model")["sounder_export"]) == (1, "1")
+    assert export_and_tell_formats(shop) == (1, "1")
 
 
 def serve(shop, *flags):
