@@ -257,8 +257,9 @@ static void run_node_backward(const struct pass *pass, const struct node *node)
     }
 }
 
-/* A node with no rows is passed over, so what it would have set must start at zero. */
-static void run_backward(const struct pass *pass, const struct workload *work)
+/* A node with no rows is passed over, so what it would have set must start at zero. This comes
+ * before the forward pass, which puts batch normalisation's statistics among the gradients. */
+static void clear_unset_gradients(const struct pass *pass, const struct workload *work)
 {
     const struct graph *graph = &pass->model->graph;
     bool skips = false;
@@ -271,6 +272,11 @@ static void run_backward(const struct pass *pass, const struct workload *work)
     if (skips || graph->has_idle_weights) {
         COMPUTE(pass, clear, pass->buffers.dense_gradient, work->weight_count);
     }
+}
+
+static void run_backward(const struct pass *pass)
+{
+    const struct graph *graph = &pass->model->graph;
     for (size_t n = graph->nodes.count; n-- > 0;) {
         if (graph->nodes.items[n].runs_backward) {
             run_node_backward(pass, &graph->nodes.items[n]);
@@ -312,8 +318,9 @@ bool pass_differentiate(struct pass *pass, const struct batch *batch, const floa
     TRY(ARRAY_RESERVE(&gradient->dense, MAX(model->graph.dense_count, 1), error));
     gradient->dense.count = model->graph.dense_count;
     TRY(begin(pass, batch, weights, gradient, &work, error));
+    clear_unset_gradients(pass, &work);
     run_forward(pass, true);
-    run_backward(pass, &work);
+    run_backward(pass);
     TRY(finish(pass, error));
     gradient->examples = batch->examples;
     for (size_t e = 0; e < batch->examples; e++) {
