@@ -1,0 +1,44 @@
+"""The files in examples/models, and the commands of docs/model-files.md."""
+import os
+import re
+import sys
+
+import pytest
+
+from harness import BUILD, ROOT, Workshop
+
+MODELS = ROOT / "examples/models"
+PAGE = (ROOT / "docs/model-files.md").read_text()
+
+
+@pytest.fixture(scope="module")
+def visits(tmp_path_factory):
+    shop = Workshop(tmp_path_factory.mktemp("visits"))
+    return shop.start(sys.executable, MODELS / "make_visits.py", 256, 1).expect(0).out
+
+
+@pytest.mark.parametrize("path", sorted(MODELS.glob("*.yaml")), ids=lambda path: path.stem)
+def test_an_example_learns(shop, visits, path):
+    """Each step sees the same examples."""
+    assert f"examples/models/{path.name}" in PAGE
+    trainer = shop.start("trainer", "--model", path, "--train", visits, "--batch-size", 256,
+                         "--epochs", 12, "--lr", 0.01, "--loss-log", "loss.tsv").expect(0)
+    losses = shop.losses()
+    assert len(losses) == 12 and losses[-1] < 0.8 * losses[0]
+    assert "warning" not in trainer.log
+
+
+@pytest.mark.accuracy
+def test_the_pages_commands_run(shop):
+    guide = PAGE.split("\n## ")[1]
+    shop.write("shop.yaml", re.search(r"```yaml\n(.*?)```", guide, re.S)[1])
+    (shop.folder / "examples").symlink_to(ROOT / "examples")
+    commands = "".join(re.findall(r"```sh\n(.*?)```", guide, re.S))
+    path = f"{BUILD / 'bin'}:{os.path.dirname(sys.executable)}:{os.environ['PATH']}"
+    shell = shop.start("/bin/sh", "-ec", commands, env={"PATH": path}).expect(0)
+
+    for line in re.search(r"```text\n(.*?)```", guide, re.S)[1].splitlines():
+        assert line in shell.output
+    assert shop.summary()["test"]["auc"] > 0.7
+    scores = [float(line) for line in (shop.folder / "scores.txt").read_text().splitlines()]
+    assert len(scores) == 5000 and 0 < min(scores) < max(scores) < 1
