@@ -165,7 +165,7 @@ test-unit: $(UNIT_TESTS) ## run the unit tests (cmocka)
 test-system: $(SYSTEM_TEST_NEEDS) ## run the system tests (pytest; PYTEST_FLAGS='-k NAME' picks some)
 	$(RUN_SYSTEM_TESTS)
 
-test-oracle: all ## check the models, optimizers and PyTorch example against PyTorch, which it installs
+test-oracle: all $(BUILD)/tests/oracle/run_graph ## check the models, optimizers and PyTorch example against PyTorch, which it installs
 	@.ci/packages install oracle
 	BUILD_DIR=$(BUILD) $(PYTHON) -m pytest -q -n 2 -p no:cacheprovider tests/oracle $(PYTEST_FLAGS)
 
@@ -178,15 +178,15 @@ soak: $(PROGRAMS) $(BUILD)/tests/system/slow_disk.so $(BUILD)/has-test-packages 
 
 FUZZ_SECONDS ?= 60
 FUZZ_FORMATS := any criteo csv slot multislot ctr libsvm libffm vw
-FUZZ_TARGETS ?= fuzz-checkpoint fuzz-safetensors fuzz-request $(FUZZ_FORMATS:%=fuzz-data-%)
+FUZZ_TARGETS ?= fuzz-checkpoint fuzz-safetensors fuzz-request fuzz-model $(FUZZ_FORMATS:%=fuzz-data-%)
 
-fuzz: ## fuzz the readers of data, checkpoints, safetensors and requests (FUZZ_SECONDS each; FUZZ_FLAGS go to libFuzzer)
+fuzz: ## fuzz the readers of data, model files, checkpoints, safetensors and requests (FUZZ_SECONDS each; FUZZ_FLAGS go to libFuzzer)
 	@.ci/packages install fuzz
 	@$(MAKE) CC=clang SANITIZE=address,undefined,fuzzer-no-link \
 		CPPFLAGS=-DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION $(FUZZ_TARGETS)
 
 $(BUILD)/tests/fuzz/%: LDFLAGS += -fsanitize=fuzzer
-# No target multiplies matrices, and clang takes minutes to instrument these unrolled kernels.
+# No target uses these unrolled kernels, and clang takes minutes to instrument them.
 $(if $(findstring fuzzer,$(SANITIZE)),%/matmul_avx512.o): SANITIZER :=
 
 RUN_FUZZER = mkdir -p $(BUILD)/$@/corpus && cd $(BUILD)/$@ && FUZZ_FORMAT=$* $(CURDIR)/$< \
@@ -194,6 +194,9 @@ RUN_FUZZER = mkdir -p $(BUILD)/$@/corpus && cd $(BUILD)/$@ && FUZZ_FORMAT=$* $(C
 
 fuzz-data-%: $(BUILD)/tests/fuzz/data
 	$(RUN_FUZZER) $(CURDIR)/tests/fixtures/formats $(CURDIR)/tests/fixtures/format-1 -max_len=2048
+
+fuzz-model: $(BUILD)/tests/fuzz/model
+	$(RUN_FUZZER) $(CURDIR)/examples/models $(CURDIR)/tests/fixtures/model-files -max_len=4096
 
 fuzz-%: $(BUILD)/tests/fuzz/%
 	$(RUN_FUZZER) $(CURDIR)/tests/fixtures/format-1

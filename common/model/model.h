@@ -76,6 +76,11 @@ bool model_init_from_file(struct model *model, const struct model_settings *sett
                           const struct optimizer_settings *optimizer, struct inputs *inputs,
                           struct error *error);
 
+/* The same for a file's text, which outlives the inputs. */
+bool model_init_from_text(struct model *model, const struct model_settings *settings,
+                          const struct optimizer_settings *optimizer, const char *text,
+                          struct inputs *inputs, struct error *error);
+
 /* The job's rules of training, with no layers, for a program that declares its own parameters. */
 void model_init_empty(struct model *model, const struct model_settings *settings,
                       const struct optimizer_settings *optimizer);

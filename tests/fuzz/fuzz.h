@@ -18,7 +18,7 @@ static inline const struct schema *fixture_schema(void)
     static struct feature_schema features;
     static struct model model;
     struct error error;
-    if (!model.layers &&
+    if (!model.settings &&
         (!options_load(&options, (char *[]){"--dim=2", "--hidden=3", NULL}, &error) ||
          !infer_default_schema(&features, &options.job.columns, &error) ||
          !model_init(&model, &options.job.model, &options.job.optimizer, &features, &error))) {

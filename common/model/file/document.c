@@ -3,13 +3,38 @@
  * anchors, so a first pass over its events holds those to their limits. */
 #include "common/model/file/document.h"
 
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "common/base/hash.h"
 
-static bool report_syntax(const yaml_parser_t *parser, struct error *error)
+/* A mark counts characters, not bytes. */
+static char character_at(const char *text, yaml_mark_t mark)
+{
+    for (size_t line = 0; *text && line < mark.line; text++) {
+        line += *text == '\n';
+    }
+    for (size_t column = 0; *text && column < mark.column;) {
+        column += (*++text & 0xc0) != 0x80;
+    }
+    return *text;
+}
+
+/* libyaml's words do not help with the two commonest mistakes. */
+static const char *syntax_advice(const yaml_parser_t *parser, const char *text)
+{
+    char found = character_at(text, parser->problem_mark);
+    if (found == '\t') {
+        return "; indent with spaces, not tabs";
+    }
+    return found && strchr("|>@`%,-:", found)
+               ? "; if that character is a value, such as a separator, it needs quotes"
+               : "";
+}
+
+static bool report_syntax(const yaml_parser_t *parser, const char *text, struct error *error)
 {
     if (parser->error == YAML_MEMORY_ERROR) {
         return FAIL(error, STATUS_FAILED, "out of memory");
@@ -24,6 +49,7 @@ static bool report_syntax(const yaml_parser_t *parser, struct error *error)
         text_append(error->message, sizeof error->message, " (%s, from line %zu)", parser->context,
                     parser->context_mark.line + 1);
     }
+    text_append(error->message, sizeof error->message, "%s", syntax_advice(parser, text));
     return false;
 }
 
@@ -74,18 +100,37 @@ static void count_event(struct event_counts *counts, const yaml_event_t *event)
     }
 }
 
-static bool check_events(yaml_parser_t *parser, uint64_t *fingerprint, struct error *error)
+/* One such as !include or !env, which asks for something that would not happen. */
+static bool has_own_tag(const yaml_event_t *event)
+{
+    const yaml_char_t *tag =
+        event->type == YAML_SCALAR_EVENT           ? event->data.scalar.tag
+        : event->type == YAML_SEQUENCE_START_EVENT ? event->data.sequence_start.tag
+        : event->type == YAML_MAPPING_START_EVENT  ? event->data.mapping_start.tag
+                                                   : NULL;
+    return tag && *tag == '!';
+}
+
+static bool check_events(yaml_parser_t *parser, const char *text, uint64_t *fingerprint,
+                         struct error *error)
 {
     struct event_counts counts = {0};
     for (bool ended = false; !ended;) {
         yaml_event_t event;
         if (!yaml_parser_parse(parser, &event)) {
-            return report_syntax(parser, error);
+            return report_syntax(parser, text, error);
         }
         size_t line = event.start_mark.line + 1;
         ended = event.type == YAML_STREAM_END_EVENT;
         count_event(&counts, &event);
+        bool is_tagged = has_own_tag(&event);
         yaml_event_delete(&event);
+        if (is_tagged) {
+            return FAIL(
+                error, STATUS_INVALID,
+                "line %zu: a model file takes no tags, so a value that starts with ! needs quotes",
+                line);
+        }
         if (counts.documents > 1) {
             return FAIL(error, STATUS_INVALID,
                         "line %zu: a second document starts here, and a file holds one model",
@@ -112,9 +157,9 @@ static bool parse(struct document *document, const char *text, bool loads, struc
     bool ok;
     if (loads) {
         document->loaded = yaml_parser_load(&parser, &document->yaml);
-        ok = document->loaded || report_syntax(&parser, error);
+        ok = document->loaded || report_syntax(&parser, text, error);
     } else {
-        ok = check_events(&parser, &document->fingerprint, error);
+        ok = check_events(&parser, text, &document->fingerprint, error);
     }
     yaml_parser_delete(&parser);
     return ok;
@@ -171,10 +216,15 @@ static bool node_is(const yaml_node_t *node, const char *word)
     return span_in(node).length == strlen(word) && strcmp(span_in(node).bytes, word) == 0;
 }
 
+static bool is_unquoted(const yaml_node_t *node)
+{
+    return node->type == YAML_SCALAR_NODE && node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
+}
+
 bool node_is_empty(const yaml_node_t *node)
 {
-    return node->type == YAML_SCALAR_NODE && node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
-           (node_is(node, "") || node_is(node, "~") || node_is(node, "null"));
+    return is_unquoted(node) &&
+           (node_is(node, "") || node_is(node, "~") || span_is(span_in(node), "null"));
 }
 
 size_t list_length(const yaml_node_t *list)
@@ -291,6 +341,22 @@ bool mapping_open(struct mapping *mapping, struct document *document, const yaml
     return list_merged(*mapping, &merged);
 }
 
+/* For a key that is none of the words. In braces, {input: a, b} makes b a key with no value. */
+static struct hint hint_for_key(const yaml_node_t *key, const yaml_node_t *value,
+                                const char *const *keys, const char *const *more_keys)
+{
+    if (strstr(span_in(key).bytes, "\xc2\xa0")) {
+        return (struct hint){"; it holds a no-break space"};
+    }
+    if (strchr(span_in(key).bytes, ':')) {
+        return (struct hint){"; YAML needs a space after the colon"};
+    }
+    if (node_is_empty(value) && value->start_mark.index == key->end_mark.index) {
+        return (struct hint){"; a list needs brackets, as in [a, b], and a key needs a colon"};
+    }
+    return hint_among(key, keys, more_keys);
+}
+
 static bool check_key(struct document *document, const yaml_node_t *mapping,
                       const yaml_node_pair_t *pair, const char *const *keys,
                       const char *const *more_keys)
@@ -298,10 +364,9 @@ static bool check_key(struct document *document, const yaml_node_t *mapping,
     const yaml_node_t *key = document_node(document, pair->key);
     if (!node_is(key, "<<") && position_among(key, keys) < 0 &&
         position_among(key, more_keys) < 0) {
-        bool lacks_space = memchr(span_in(key).bytes, ':', span_in(key).length);
+        const yaml_node_t *value = document_node(document, pair->value);
         return FAIL_AT(document, key, "%s is not a key here%s", span_quote(span_in(key)).text,
-                       lacks_space ? "; YAML needs a space after the colon"
-                                   : hint_among(key, keys, more_keys).text);
+                       hint_for_key(key, value, keys, more_keys).text);
     }
     for (const yaml_node_pair_t *earlier = mapping->data.mapping.pairs.start; earlier < pair;
          earlier++) {
@@ -326,7 +391,7 @@ bool mapping_check_keys(struct mapping mapping, const char *const *keys,
     return true;
 }
 
-const yaml_node_t *mapping_find(struct mapping mapping, const char *key)
+const yaml_node_t *mapping_find_written(struct mapping mapping, const char *key)
 {
     struct merged merged;
     list_merged(mapping, &merged); /* mapping_open() has seen it succeed */
@@ -339,6 +404,12 @@ const yaml_node_t *mapping_find(struct mapping mapping, const char *key)
         }
     }
     return NULL;
+}
+
+const yaml_node_t *mapping_find(struct mapping mapping, const char *key)
+{
+    const yaml_node_t *node = mapping_find_written(mapping, key);
+    return node && node_is_empty(node) && span_in(node).length > 0 ? NULL : node;
 }
 
 const yaml_node_t *mapping_need(struct mapping mapping, const char *key)
@@ -374,20 +445,34 @@ bool node_to_text(struct document *document, const yaml_node_t *node, const char
         return FAIL_AT(document, node, "%s %s is over %zu bytes long, or holds a NUL", key,
                        span_quote(span).text, capacity - 1);
     }
+    if (is_unquoted(node) &&
+        (strncmp(span.bytes, "\u201c", 3) == 0 || strncmp(span.bytes, "\u2018", 3) == 0)) {
+        return FAIL_AT(document, node, "%s %s is in curly quotes; use straight ones", key,
+                       span.bytes);
+    }
     *text = span.bytes;
     return true;
 }
 
+/* A leading zero is octal in some YAML, and is what [1,024] leaves of its second item. */
 bool node_to_count(struct document *document, const yaml_node_t *node, const char *key, size_t most,
                    size_t *count)
 {
-    uint64_t value;
+    double value;
     TRY(need_scalar(document, node, key));
-    if (!span_to_unsigned(span_in(node), &value) || value < 1 || value > most) {
-        return FAIL_AT(document, node, "%s is %s, not a whole number from 1 to %zu", key,
-                       span_quote(span_in(node)).text, most);
+    struct span text = span_in(node);
+    if (!span_to_double(text, &value) || value < 1 || value > (double)most ||
+        value != floor(value)) {
+        return FAIL_AT(document, node, "%s is %s, not a whole number from 1 to %zu%s", key,
+                       span_quote(text).text, most,
+                       strchr(text.bytes, ',') ? "; a list needs brackets, as in [64, 32]" : "");
     }
-    *count = value;
+    if (text.bytes[0] == '0') {
+        return FAIL_AT(document, node,
+                       "%s is %s; write it with no leading zero, and no comma within a number", key,
+                       span_quote(text).text);
+    }
+    *count = (size_t)value;
     return true;
 }
 

@@ -65,7 +65,10 @@ bool mapping_open(struct mapping *mapping, struct document *document, const yaml
 bool mapping_check_keys(struct mapping mapping, const char *const *keys,
                         const char *const *more_keys);
 
-/* NULL if it is absent. The second then fails. */
+/* NULL if it is absent. */
+const yaml_node_t *mapping_find_written(struct mapping mapping, const char *key);
+
+/* NULL also if it is null or ~. The second then fails. */
 const yaml_node_t *mapping_find(struct mapping mapping, const char *key);
 const yaml_node_t *mapping_need(struct mapping mapping, const char *key);
 

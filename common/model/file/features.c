@@ -63,9 +63,18 @@ static bool join_table(struct reader *reader, struct entry entry, struct tables 
     struct inputs *inputs = reader->inputs;
     const char *name = entry.name;
     TRY(mapping_text(entry.settings, "table", NAME_BYTES, &name));
-    for (size_t i = 0; !find_table(tables, name) && i + 1 < inputs->list.count; i++) {
+    for (size_t i = 0; i + 1 < inputs->list.count; i++) {
         const struct input *earlier = &inputs->list.items[i];
-        name = strcmp(earlier->name, name) == 0 && input_has_ids(earlier) ? earlier->table : name;
+        if (strcmp(earlier->name, name) == 0 && input_has_ids(earlier)) {
+            name = earlier->table;
+            break;
+        }
+    }
+    if (strcmp(name, entry.name) != 0 && find_table(tables, entry.name)) {
+        return FAIL_AT(
+            &reader->document, entry.key,
+            "a feature above has table: %s, but this one's table is %s; name that in both",
+            entry.name, name);
     }
     text_format(input->table, sizeof input->table, "%s", name);
     struct table *table = find_table(tables, name);
@@ -109,14 +118,17 @@ static bool read_columns(struct reader *reader, struct entry entry, struct input
     return true;
 }
 
-/* Outside double quotes YAML leaves an escape as it is, and nobody means those four characters. */
+/* Outside double quotes YAML leaves an escape as it is, and nobody means those four characters. Nor
+ * does anybody mean null by a ~ here. */
 static bool read_separator(struct mapping settings, struct input *input)
 {
-    const char *separator = "";
+    const yaml_node_t *node = mapping_find_written(settings, "separator");
+    bool is_tilde = node && node_is_empty(node) && *node->data.scalar.value == '~';
+    const char *separator = is_tilde ? "~" : "";
     TRY(mapping_text(settings, "separator", SEPARATOR_BYTES, &separator));
     if (separator[0] == '\\' && separator[1]) {
-        return FAIL_AT(settings.document, mapping_find(settings, "separator"),
-                       "an escape needs double quotes: write \"%s\"", separator);
+        return FAIL_AT(settings.document, node, "an escape needs double quotes: write \"%s\"",
+                       separator);
     }
     separator = strcmp(separator, "space") == 0 ? " "
                 : strcmp(separator, "tab") == 0 ? "\t"
@@ -147,6 +159,11 @@ static bool read_buckets(struct reader *reader, struct mapping settings, struct 
     }
     if (list && (list_length(list) < 1 || list_length(list) >= BUCKETS_MAX)) {
         return FAIL_AT(document, list, "boundaries takes 1 to %d numbers", BUCKETS_MAX - 1);
+    }
+    reader->boundaries += list ? list_length(list) : 0;
+    if (reader->boundaries > BOUNDARIES_MAX) {
+        return FAIL_AT(document, settings.node, "the limit is %d boundaries over all features",
+                       BOUNDARIES_MAX);
     }
     for (size_t i = 0; list && i < list_length(list); i++) {
         double edge;

@@ -307,6 +307,12 @@ static bool transformer_features(struct layer *layer, struct operand *items)
         return FAIL_AT(layer->settings.document, layer->inputs.node,
                        "target and positions go only with sequences as the input");
     }
+    if (layer->inputs.values.count == 1) {
+        return FAIL_AT(layer->settings.document, layer->inputs.node,
+                       "%s is %s, one item with nothing to attend to; list several features, or "
+                       "give a sequence",
+                       items->name, graph_shape(layer->graph, items->value).text);
+    }
     TRY(need_one_width(layer));
     size_t rows =
         graph_add_row_set(layer->graph, (struct row_set){.extra = layer->inputs.values.count});

@@ -55,10 +55,20 @@ static bool describe(struct model *model, const char *text, struct inputs *input
         .model = model, .graph = &model->graph, .inputs = inputs, .error = error};
     inputs->model = text;
     TRY(graph_init(&model->graph, &model->schema, error));
+    reader.places = json_object();
     bool ok = document_open(&reader.document, text, error) && read_sections(&reader);
     model->fingerprint = reader.document.fingerprint;
     document_close(&reader.document);
+    json_decref(reader.places);
     return ok && graph_plan(&model->graph, error) && schema_check(&model->schema, error);
+}
+
+bool model_init_from_text(struct model *model, const struct model_settings *settings,
+                          const struct optimizer_settings *optimizer, const char *text,
+                          struct inputs *inputs, struct error *error)
+{
+    model_init_empty(model, settings, optimizer);
+    return describe(model, text, inputs, error);
 }
 
 bool model_init_from_file(struct model *model, const struct model_settings *settings,

@@ -72,13 +72,8 @@ bool reader_check_graph(struct reader *reader, const yaml_node_t *node)
 
 const struct named_value *reader_find(const struct reader *reader, const char *name)
 {
-    const struct named_values *layers = &reader->model->layers;
-    for (size_t i = 0; i < layers->count; i++) {
-        if (strcmp(layers->items[i].name, name) == 0) {
-            return &layers->items[i];
-        }
-    }
-    return NULL;
+    const json_t *place = json_object_get(reader->places, name);
+    return place ? &reader->model->layers.items[json_integer_value(place)] : NULL;
 }
 
 bool reader_add_name(struct reader *reader, struct entry entry, const char *type,
@@ -89,6 +84,10 @@ bool reader_add_name(struct reader *reader, struct entry entry, const char *type
         return FAIL_AT(&reader->document, entry.key, "a feature has that name already");
     }
     text_format(named.name, sizeof named.name, "%s", entry.name);
+    json_t *place = json_integer((json_int_t)reader->model->layers.count);
+    if (json_object_set_new_nocheck(reader->places, entry.name, place) != 0) {
+        return FAIL(reader->error, STATUS_FAILED, "out of memory");
+    }
     return ARRAY_PUSH(&reader->model->layers, named, reader->error);
 }
 

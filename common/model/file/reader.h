@@ -1,14 +1,17 @@
 /* What the readers of a model file's sections share. Errors go to the document's. */
 #pragma once
 
+#include <jansson.h>
+
 #include "common/model/file/document.h"
 #include "common/model/model.h"
 
 enum {
     LAYERS_MAX = 1024,
     HEADS_MAX = 32,
-    LAYER_NAME_BYTES = 41, /* so that its tensors' names fit */
-    LISTED_MAX = 4096      /* names in one list */
+    BOUNDARIES_MAX = 32768, /* they are saved with the columns, and aliases could multiply them */
+    LAYER_NAME_BYTES = 41,  /* so that its tensors' names fit */
+    LISTED_MAX = 4096       /* names in one list */
 };
 
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
@@ -20,6 +23,8 @@ struct reader {
     struct inputs *inputs;
     struct error *error;
     const yaml_node_t *layers; /* the section, or NULL */
+    json_t *places;            /* by name, where each feature and layer is in the model's list */
+    size_t boundaries;         /* so far */
     size_t masks;              /* of dropout, so far */
 };
 
