@@ -15,8 +15,6 @@ layers:
   conversion_tower: {type: mlp, input: x, hidden: [64, 32]}
   click_logit: {type: linear, input: click_tower, units: 1}
   conversion_logit: {type: linear, input: conversion_tower, units: 1}
-  # P(buy | click). No head reads it: it is there to be predicted.
-  conversion_rate: {type: sigmoid, input: conversion_logit}
 heads:
   click: {type: binary, input: click_logit, label: click}
   buy: {type: binary, input: conversion_logit, label: buy, given: click}
