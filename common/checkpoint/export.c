@@ -118,7 +118,7 @@ static size_t add_entry(struct exporter *exporter, json_t *header, const char *n
 /* The first table's stands for each that has no entry of its own. */
 static int add_log_decays(json_t *metadata, const struct store *store)
 {
-    double first = sparse_table_log_decay(store->tables[0]);
+    double first = store->schema.table_count > 0 ? sparse_table_log_decay(store->tables[0]) : 0;
     int failed = json_object_set_new(metadata, "log_decay", json_sprintf("%.17g", first));
     for (size_t t = 1; t < store->schema.table_count; t++) {
         double own = sparse_table_log_decay(store->tables[t]);

@@ -28,6 +28,18 @@ def test_an_example_learns(shop, visits, path):
     assert "warning" not in trainer.log
 
 
+@pytest.mark.parametrize("model", [
+    "features: {price: {type: number}}\nlayers: {x: {type: linear, input: price, units: 1}}",
+    "features: {x: {column: item, dim: 1}}"], ids=["no table", "no dense weights"])
+def test_the_smallest_models_are_exported(shop, visits, model):
+    path = shop.write("model.yaml", model + "\nheads: {click: {input: x, label: click}}")
+    shop.start("trainer", "--model", path, "--train", visits, "--checkpoints", "saved").expect(0)
+    shop.start("sounder", "export", "--from", "saved", "--output", "export").expect(0)
+    saved, exported = (shop.start("sounder", "predict", "--from", name, "--input", visits)
+                       .expect(0).output.split() for name in ("saved", "export"))
+    assert saved == exported and len(set(saved)) > 100
+
+
 @pytest.mark.accuracy
 def test_the_pages_commands_run(shop):
     guide = PAGE.split("\n## ")[1]

@@ -53,6 +53,10 @@ static const struct {
     {"features:\n- user\n" CLICK, "line 2: each feature is a line such as NAME: {key: value}"},
     {"features:\n\tuser: {}\n" CLICK, "indent with spaces, not tabs"},
     {"features:\n\xc2\xa0\xc2\xa0user: {}\n" CLICK, "it holds a no-break space"},
+    {"features:\n  a:\n    dim:\xc2\xa0"
+     "4\n    table: b\n",
+     "a no-break space where YAML needs a plain one"},
+    {"```yaml\n" FEATURES CLICK "```\n", "leave out Markdown's backticks"},
     {"features: \xff", "byte 11: invalid leading UTF-8 octet"},
 
     {FEATURE("a: {dim: 4"), "line 8, column 6: this is not YAML"},
@@ -96,7 +100,7 @@ static const struct {
     {TABLE("item: {frozen: true, lr: 1}"), "a frozen table takes no optimizer or lr"},
 
     {LAYER("x: {input: user}"), "line 7: layer x: the key type is missing"},
-    {LAYER("x: {type: MLP}"), "did you mean mlp?"},
+    {LAYER("x: {type: mlps}"), "did you mean mlp?"},
     {LAYER("x.y: {type: relu, input: user}"), "cannot hold a dot or a comma"},
     {LAYER("user: {type: relu, input: item}"), "a feature has that name already"},
     {LAYER("x: {type: relu, input: itme}"), "no feature or layer \"itme\"; did you mean item?"},
@@ -155,7 +159,7 @@ TEST(other_spellings_mean_the_same)
 {
     static const char *const SPELLINGS[] = {
         FEATURE("a: {type: list, separator: '~', dim: 16, weighted: true}"),
-        FEATURE("a: {type: list, separator: ~, dim: 16.0, weighted: Yes, table: ~, column: null}"),
+        FEATURE("a: {type: List, separator: ~, dim: 16.0, weighted: Yes, table: ~, column: null}"),
         FEATURE("a: {<<: [{dim: 16}, {dim: 2, type: list}], separator: !!str '~', weighted: on,}"),
         FEATURE(
             "\"a\": {\"type\":\"list\",\t\"separator\":\"\\u007e\",\"dim\":16,\"weighted\":true}"),

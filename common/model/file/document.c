@@ -10,6 +10,8 @@
 
 #include "common/base/hash.h"
 
+#define NO_BREAK_SPACE "\xc2\xa0"
+
 /* A mark counts characters, not bytes. */
 static char character_at(const char *text, yaml_mark_t mark)
 {
@@ -22,14 +24,20 @@ static char character_at(const char *text, yaml_mark_t mark)
     return *text;
 }
 
-/* libyaml's words do not help with the two commonest mistakes. */
+/* libyaml's words do not help with the commonest mistakes. */
 static const char *syntax_advice(const yaml_parser_t *parser, const char *text)
 {
     char found = character_at(text, parser->problem_mark);
     if (found == '\t') {
         return "; indent with spaces, not tabs";
     }
-    return found && strchr("|>@`%,-:", found)
+    if (found == '`') {
+        return "; leave out Markdown's backticks";
+    }
+    if (strstr(text, ":" NO_BREAK_SPACE) || strstr(text, "\n" NO_BREAK_SPACE)) {
+        return "; the file has a no-break space where YAML needs a plain one";
+    }
+    return found && strchr("|>@%,-:", found)
                ? "; if that character is a value, such as a separator, it needs quotes"
                : "";
 }
@@ -281,14 +289,14 @@ static struct hint hint_among(const yaml_node_t *mistake, const char *const *wor
     return suggestion.word ? suggestion_hint(&suggestion) : all;
 }
 
-static int position_among(const yaml_node_t *node, const char *const *words)
+static bool is_among(const yaml_node_t *node, const char *const *words)
 {
-    for (int i = 0; words && words[i]; i++) {
-        if (node_is(node, words[i])) {
-            return i;
+    for (; words && *words; words++) {
+        if (node_is(node, *words)) {
+            return true;
         }
     }
-    return -1;
+    return false;
 }
 
 /* ---- Mappings ---- */
@@ -345,7 +353,7 @@ bool mapping_open(struct mapping *mapping, struct document *document, const yaml
 static struct hint hint_for_key(const yaml_node_t *key, const yaml_node_t *value,
                                 const char *const *keys, const char *const *more_keys)
 {
-    if (strstr(span_in(key).bytes, "\xc2\xa0")) {
+    if (strstr(span_in(key).bytes, NO_BREAK_SPACE)) {
         return (struct hint){"; it holds a no-break space"};
     }
     if (strchr(span_in(key).bytes, ':')) {
@@ -362,8 +370,7 @@ static bool check_key(struct document *document, const yaml_node_t *mapping,
                       const char *const *more_keys)
 {
     const yaml_node_t *key = document_node(document, pair->key);
-    if (!node_is(key, "<<") && position_among(key, keys) < 0 &&
-        position_among(key, more_keys) < 0) {
+    if (!node_is(key, "<<") && !is_among(key, keys) && !is_among(key, more_keys)) {
         const yaml_node_t *value = document_node(document, pair->value);
         return FAIL_AT(document, key, "%s is not a key here%s", span_quote(span_in(key)).text,
                        hint_for_key(key, value, keys, more_keys).text);
@@ -527,8 +534,11 @@ bool mapping_choice(struct mapping mapping, const char *key, const char *const *
         return true;
     }
     TRY(need_scalar(mapping.document, node, key));
-    *choice = position_among(node, words);
-    return *choice >= 0 ||
-           FAIL_AT(mapping.document, node, "there is no %s %s%s", key,
+    for (*choice = 0; words[*choice]; ++*choice) {
+        if (span_is(span_in(node), words[*choice])) {
+            return true;
+        }
+    }
+    return FAIL_AT(mapping.document, node, "there is no %s %s%s", key,
                    span_quote(span_in(node)).text, hint_among(node, words, NULL).text);
 }

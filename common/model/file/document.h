@@ -81,7 +81,7 @@ bool node_to_number(struct document *document, const yaml_node_t *node, const ch
                     double least, double most, double *number);
 
 /* Each leaves the value as it is if the key is absent. A count is at least 1, and a choice is a
- * position among the words. */
+ * position among the words, in any letter case. */
 bool mapping_text(struct mapping mapping, const char *key, size_t capacity, const char **text);
 bool mapping_count(struct mapping mapping, const char *key, size_t most, size_t *count);
 bool mapping_number(struct mapping mapping, const char *key, double least, double most,
