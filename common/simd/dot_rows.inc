@@ -4,10 +4,12 @@
  * a fixed tree, and then the products that are left over. There a vector holds one output's partial
  * sums. Here it holds one partial sum of several outputs, so it can be of any width and no lanes
  * are added together. That needs the weights transposed, a panel of outputs at a time. */
+#include <stdlib.h>
+
 enum {
     PANEL_VECTORS = 2,
     PANEL_OUTPUTS = PANEL_VECTORS * LANES,
-    PANEL_INPUTS_MAX = 1024, /* the panel is on the stack */
+    PANEL_INPUTS_MAX = 1024, /* the panel is to stay in the cache */
     PANEL_ROWS_MIN = 16,     /* fewer do not repay the transposition */
     TILE_ROWS = 4
 };
@@ -69,32 +71,35 @@ static void multiply_tile(struct matrix y, struct matrix x, const vector *panel,
 }
 
 /* Past the last output a panel repeats that one. */
-__attribute__((noinline)) static void dot_rows_by_panels(struct matrix y, struct matrix x,
-                                                         struct matrix weights)
+static void dot_rows_by_panels(struct matrix y, struct matrix x, struct matrix weights,
+                               vector *panel)
 {
-    union {
-        float values[PANEL_INPUTS_MAX][PANEL_OUTPUTS];
-        vector vectors[PANEL_INPUTS_MAX * PANEL_VECTORS];
-    } panel;
+    float *values = (float *)panel;
     for (size_t column = 0; column < y.columns; column += PANEL_OUTPUTS) {
         for (size_t c = 0; c < PANEL_OUTPUTS; c++) {
             const float *own = weights.values + MIN(column + c, y.columns - 1) * weights.stride;
             for (size_t i = 0; i < x.columns; i++) {
-                panel.values[i][c] = own[i];
+                values[i * PANEL_OUTPUTS + c] = own[i];
             }
         }
         for (size_t row = 0; row < y.rows; row += TILE_ROWS) {
-            multiply_tile(y, x, panel.vectors, row, column);
+            multiply_tile(y, x, panel, row, column);
         }
     }
 }
 
+/* A panel is too large for the stack of a thread that calls libsounder-score. If there is no memory
+ * for one, the plain way gives the same bits. */
 static void dot_rows(struct matrix y, struct matrix x, struct matrix weights)
 {
-    if (y.rows >= PANEL_ROWS_MIN && y.columns > PANEL_OUTPUTS / 2 &&
-        x.columns <= PANEL_INPUTS_MAX) {
-        dot_rows_by_panels(y, x, weights);
+    bool repays =
+        y.rows >= PANEL_ROWS_MIN && y.columns > PANEL_OUTPUTS / 2 && x.columns <= PANEL_INPUTS_MAX;
+    vector *panel =
+        repays ? aligned_alloc(sizeof(vector), x.columns * PANEL_VECTORS * sizeof(vector)) : NULL;
+    if (panel) {
+        dot_rows_by_panels(y, x, weights, panel);
     } else {
         plain_dot_rows(y, x, weights);
     }
+    free(panel);
 }

@@ -11,7 +11,8 @@
 enum {
     LINES = 300,
     THREADS = 4,
-    SWAPS = 20
+    SWAPS = 20,
+    STACK_BYTES = 128 << 10 /* of each thread, which docs/serving.md says is enough */
 };
 
 static char *lines[LINES];
@@ -82,10 +83,14 @@ int main(int argc, char **argv)
 
     pthread_t threads[THREADS];
     unsigned seeds[THREADS];
+    pthread_attr_t small;
+    pthread_attr_init(&small);
+    require(pthread_attr_setstacksize(&small, STACK_BYTES) == 0, "the stack cannot be so small");
     for (unsigned t = 0; t < THREADS; t++) {
         seeds[t] = t;
-        pthread_create(&threads[t], NULL, keep_scoring, &seeds[t]);
+        require(pthread_create(&threads[t], &small, keep_scoring, &seeds[t]) == 0, "no thread");
     }
+    pthread_attr_destroy(&small);
     for (size_t turn = 1; turn <= SWAPS; turn++) {
         swap(argv[2 + turn % 2]);
         require(!sounder_scorer_swap(scorer, argv[1], NULL), "a text file opened as a model");
