@@ -31,6 +31,11 @@ def wait_until(condition, what):
     return result
 
 
+def peak_mib(process):
+    status = Path(f"/proc/{process.popen.pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 1024
+
+
 def is_alive(pid):
     try:
         return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"

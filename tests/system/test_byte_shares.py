@@ -4,6 +4,8 @@ import shutil
 
 import pytest
 
+from harness import ENDLESS, SANITIZED, peak_mib
+
 COPIES = 22  # of the 3,000 examples, which makes 17 MiB
 JOB = ["--train", "in", "--model", "lr", "--slices", 5, "--batch-size", 2000]
 SAVING = ["--checkpoints", "saved"]
@@ -55,3 +57,15 @@ def test_an_edit_within_a_range_is_found_by_whoever_reads_it_next(shop, large):
     for again in SAVING, ["--checkpoints", "copy", *CLUSTER]:
         shop.run(*JOB, *again, "--epochs", 2).expect(
             2, "in/clicks.tsv: its text is not what the job read there before")
+
+
+@pytest.mark.skipif(SANITIZED, reason="a sanitizer has memory of its own")
+def test_an_open_range_takes_little_memory(shop, large):
+    def peak(slices):
+        trainer = shop.start("trainer", "--train", large, "--model", "lr", "--slices", slices,
+                             "--shuffle-window", 1, "--log-steps", 1, *ENDLESS)
+        trainer.await_log("step 1,")
+        mib = peak_mib(trainer)
+        trainer.kill()
+        return mib
+    assert (peak(68) - peak(4)) / 64 < 0.5  # as docs/data.md states

@@ -1,25 +1,18 @@
 """A thousand tables, through libsounder; and tables with rules of their own, on the wire."""
 import json
-import re
-from pathlib import Path
 
 import grpc
 import numpy as np
 import pytest
 import sounder_pb2 as pb
 
-from harness import Cluster
+from harness import Cluster, peak_mib
 from saved import export_metadata, read_export
 from wire import Stream, declaration, push
 
 TABLES = 1000
 WIDTHS = [1 + t % 7 for t in range(TABLES)]
 IDS = [np.arange(t, t + 12) for t in range(TABLES)]
-
-
-def peak_mib(process):
-    status = Path(f"/proc/{process.popen.pid}/status").read_text()
-    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
 
 
 def train(sounder, shop, steps, *flags, pservers=0, ids=IDS):

@@ -12,7 +12,7 @@ import pytest
 import sounder_pb2 as pb
 
 from disk import Disk
-from harness import DEADLINE_S, ENDLESS, SANITIZED, Cluster, wait_until
+from harness import DEADLINE_S, ENDLESS, SANITIZED, Cluster, peak_mib, wait_until
 from saved import read_export
 from wire import Stream, declaration
 
@@ -24,11 +24,6 @@ WIDE = ["--model", "fm", "--dim", 128, "--sparse-optimizer", "sgd", "--threads",
 LIMIT_MIB = 96
 
 unsanitized = pytest.mark.skipif(SANITIZED, reason="a sanitizer has memory of its own")
-
-
-def peak_mib(process):
-    status = Path(f"/proc/{process.popen.pid}/status").read_text()
-    return int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 1024
 
 
 @pytest.fixture

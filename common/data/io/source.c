@@ -386,7 +386,10 @@ bool source_narrow(struct source *source, uint64_t begin, uint64_t end, struct e
     source->offset = 0;
     source->size = end - begin;
     source->raw.unread.length = source->plain.unread.length = 0;
-    source->replayed = source->peeked.count;
+    /* A trainer may have a range open for each of hundreds of slices. */
+    free(source->peeked.items);
+    source->peeked = (struct chars){0};
+    source->replayed = 0;
     source->peeked_all = false;
     return true;
 }
