@@ -96,7 +96,7 @@ static struct segments segments_of(const struct pass *pass, size_t rows)
     const struct row_set *set = &pass->model->graph.row_sets.items[rows];
     size_t first = pass->extents.items[rows].first_start;
     return (struct segments){set->length > 0 ? pass->buffers.starts + first : NULL, set->extra,
-                             pass->batch->examples};
+                             pass->batch->examples, pass->extents.items[rows].rows};
 }
 
 static struct op_call call_of(const struct pass *pass, const struct node *node)

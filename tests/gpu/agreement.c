@@ -108,6 +108,7 @@ int main(int argc, char **argv)
             SOUNDER_CUDA_PLUGIN.describe(0, &gpu, &error) && SOUNDER_CUDA_PLUGIN.use(0, &error));
     printf("on %s\n", gpu.name);
     check_operations();
+    check_graphs();
     check_models();
     printf("%u passed, %u failed\n", checks - failures, failures);
     if (argc > 1 && strcmp(argv[1], "--time") == 0) {

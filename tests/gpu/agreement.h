@@ -4,6 +4,7 @@
 
 #include "common/base/random.h"
 #include "common/model/backend/cuda/plugin.h"
+#include "common/model/pass.h"
 
 #define CUDA (SOUNDER_CUDA_PLUGIN.backend)
 
@@ -25,6 +26,15 @@ void expect_near(const char *what, const float *actual, const float *expected, s
 /* The CPU's matrix products round their factors to bfloat16 while this is set, as the GPU's do. */
 extern bool products_round;
 
+/* Random embeddings for the batch's ids, and random dense weights. */
+void fill_parameters(struct random *random, const struct model *model, struct batch *batch,
+                     struct floats *weights, float radius);
+
+/* Compares a training step and a prediction with the CPU's, and repeats them for the same bits. */
+void check_passes(const char *what, const struct model *model, const struct batch *batch,
+                  const float *weights);
+
 void check_operations(void);
+void check_graphs(void);
 void check_models(void);
 void time_criteo_dnn(void);

@@ -5,7 +5,6 @@
 #include <time.h>
 
 #include "common/base/text.h"
-#include "common/model/pass.h"
 #include "tests/gpu/agreement.h"
 
 struct scene {
@@ -50,10 +49,8 @@ static void open_scene(struct scene *s, const char *model, struct variant varian
                         .negative_share = 0.5},
                        .batch = {.examples = variant.examples}};
     require(model_init_built_in(&s->model, &s->settings, &s->optimizer, &s->features, &error));
-    const struct schema *schema = &s->model.schema;
     struct batch *batch = &s->batch;
-    require(batch_size_groups(batch, s->features.slots[1] ? 2 : 1, &error) &&
-            batch_size_tables(batch, schema->table_count, &error));
+    require(batch_size_groups(batch, s->features.slots[1] ? 2 : 1, &error));
     for (size_t e = 0; e < batch->examples; e++) {
         require(ARRAY_PUSH(&batch->labels, (float)(e % 3 == 0), &error) &&
                 (!variant.ragged || ARRAY_PUSH(&batch->weights, (float)(e % 4 + 1), &error)));
@@ -63,18 +60,7 @@ static void open_scene(struct scene *s, const char *model, struct variant varian
         make_ids(&random, &batch->groups[g], batch->examples, s->features.slots[g], 100000,
                  s->features.ragged);
     }
-    for (size_t t = 0; t < schema->table_count; t++) {
-        fill_random(&random, &batch->rows[t],
-                    batch->groups[s->model.graph.table_groups.items[t]].distinct.count *
-                        schema->tables[t].width,
-                    0.2F);
-    }
-    fill_random(&random, &s->weights, schema_dense_count(schema), 0.2F);
-    for (size_t t = 0, i = 0; t < schema->tensor_count; t++) {
-        for (size_t end = i + tensor_size(&schema->tensors[t]); i < end; i++) {
-            s->weights.items[i] += schema->tensors[t].initializer.center;
-        }
-    }
+    fill_parameters(&random, &s->model, batch, &s->weights, 0.2F);
 }
 
 static void close_scene(struct scene *s)
@@ -84,45 +70,12 @@ static void close_scene(struct scene *s)
     free(s->weights.items);
 }
 
-static void compare_gradients(const char *what, const struct gradient *actual,
-                              const struct gradient *expected, double tolerance)
-{
-    expect_near(what, &(float){(float)actual->loss}, &(float){(float)expected->loss}, 1, tolerance);
-    expect_near(what, actual->dense.items, expected->dense.items, expected->dense.count, tolerance);
-    for (size_t t = 0; t < expected->table_count; t++) {
-        expect_near(what, actual->tables[t].values.items, expected->tables[t].values.items,
-                    expected->tables[t].values.count, tolerance);
-    }
-}
-
-/* In bf16 a last bit of one layer can change how the next one's input is rounded. */
 static void check_model(const char *model, struct variant variant, struct indexes hidden,
                         const char *what)
 {
     struct scene s;
     open_scene(&s, model, variant, 6, hidden);
-    struct pass cpu;
-    struct pass cuda;
-    pass_init(&cpu, &s.model, &BACKEND_CPU);
-    pass_init(&cuda, &s.model, CUDA);
-    struct gradient gradients[3] = {{0}};
-    products_round = variant.bf16;
-    for (size_t i = 0; i < 3; i++) {
-        require(
-            pass_differentiate(i ? &cuda : &cpu, &s.batch, s.weights.items, &gradients[i], &error));
-    }
-    compare_gradients(what, &gradients[1], &gradients[0], variant.bf16 ? 5e-3 : 2e-5);
-    compare_gradients(what, &gradients[2], &gradients[1], 0);
-    const float *logits[2];
-    products_round = false;
-    require(pass_predict(&cpu, &s.batch, s.weights.items, &logits[0], &error) &&
-            pass_predict(&cuda, &s.batch, s.weights.items, &logits[1], &error));
-    expect_near(what, logits[1], logits[0], variant.examples, 2e-5);
-    for (size_t i = 0; i < 3; i++) {
-        gradient_close(&gradients[i]);
-    }
-    pass_close(&cpu);
-    pass_close(&cuda);
+    check_passes(what, &s.model, &s.batch, s.weights.items);
     close_scene(&s);
 }
 

@@ -90,6 +90,9 @@ static void rows(const struct scene *s)
     struct slots slots = {ids, 0, SLOTS};
     s->on->embed_forward(s->context, spaced(s, 1, SLOTS * w), part(s, 0), slots);
     s->on->embed_backward(s->context, part(s, 2), spaced(s, 3, SLOTS * w), slots);
+    struct slots some = {ids, 1, SLOTS - 1};
+    s->on->embed_forward(s->context, spaced(s, 7, some.count * w), part(s, 0), some);
+    s->on->embed_backward(s->context, part(s, 2), spaced(s, 3, some.count * w), some);
     s->on->pool_forward(s->context, spaced(s, 4, w), part(s, 0), ids);
     s->on->pool_backward(s->context, part(s, 5), spaced(s, 6, w), ids);
 }
@@ -151,7 +154,9 @@ void check_operations(void)
                  {"factorisation", factorisation},
                  {"dots", dots},
                  {"loss", loss}};
-    static const size_t SHAPES[][2] = {{1, 1}, {1, 8}, {19, 5}, {33, 1}, {64, 8}, {130, 41}};
+    /* Rows and width. A reduction takes another launch past 32 rows, and past 1,024. */
+    static const size_t SHAPES[][2] = {{1, 1},  {1, 8},    {19, 5},   {32, 3},  {33, 1},
+                                       {64, 8}, {130, 41}, {1024, 1}, {1025, 2}};
     struct random random = {1, 0};
     struct backend_context *contexts[2] = {NULL};
     require(BACKEND_CPU.create(&contexts[0], &error));

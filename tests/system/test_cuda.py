@@ -1,11 +1,12 @@
 """--device cuda, on the emulation in tests/gpu."""
 import os
+import random
 import re
 import shutil
 
 import pytest
 
-from harness import BUILD, SANITIZED, real_data
+from harness import BUILD, ROOT, SANITIZED, real_data
 
 EMULATED = BUILD / "emulated"
 CLUSTER = ["--pservers", 2, "--trainers", 2]
@@ -57,6 +58,40 @@ def test_a_cluster_has_the_same_bits_and_the_cpus_losses(shop, clicks):
     assert on_gpu == pytest.approx(on_cpu, abs=1e-5)
 
 
+MODEL_FILE = """
+features:
+  user: {dim: 8}
+  item: {dim: 8}
+  history: {type: sequence, separator: ^, length: 6, table: item}
+layers:
+  encoded: {type: transformer, input: history, heads: 2, dropout: 0.1}
+  interest: {type: attention, query: item, keys: encoded, hidden: [8], softmax: true}
+  top: {type: mlp, input: [user, item, interest], hidden: [16], batch_norm: true}
+  logit: {type: linear, input: top, units: 1}
+heads:
+  click: {type: binary, input: logit, label: click}
+  next: {type: retrieval, query: interest, item: item, id: item}
+"""
+
+
+def test_a_model_file_has_the_same_bits_and_the_cpus_losses(shop):
+    draw = random.Random(1).randrange
+    rows = ["click,user,item,history"]
+    for _ in range(1000):
+        item = draw(30)
+        history = "^".join(str((item + draw(4)) % 30) for _ in range(draw(9)))
+        rows.append(f"{int(draw(30) < item)},{draw(50)},{item},{history}")
+    job = ["--train", shop.write("data.csv", "\n".join(rows) + "\n"), "--batch-size", 100,
+           "--model", shop.write("model.yaml", MODEL_FILE), "--slices", 2, "--epochs", 2,
+           "--optimizer", "sgd", "--lr", 0.05, "--sparse-optimizer", "sgd", "--sparse-lr", 0.5]
+    shop.train(*job)
+    expected = shop.losses()
+    assert len(expected) >= 20 and expected[-1] < expected[0] - 0.1
+    alone = train(shop, *job)
+    assert shop.losses() == pytest.approx(expected, abs=1e-4)
+    assert train(shop, *job, *CLUSTER, EMULATED_GPUS=2)["model_hash"] == alone["model_hash"]
+
+
 @pytest.mark.parametrize("mode", ["async", "half-async", "geo"])
 def test_it_learns_in_every_mode(shop, clicks, mode):
     assert train(shop, "--train", clicks, "--test", clicks, "--mode", mode, "--threads", 2,
@@ -89,6 +124,19 @@ def test_there_is_no_falling_back(shop, clicks):
     if (BUILD / "lib/sounder/libsounder-cuda.so").exists():
         real = shop.run("--train", clicks, "--device", "cuda", env={"CUDA_VISIBLE_DEVICES": ""})
         assert re.search("no NVIDIA driver|no CUDA device", real.expect(2).log)
+
+
+def test_a_plug_in_with_other_structs_is_refused(shop, clicks):
+    header = "common/model/backend/backend.h"
+    shop.write(header, (ROOT / header).read_text().replace("struct workload {",
+                                                           "struct workload { size_t added;"))
+    shop.write("lib/sounder/plugin.c", """#include "common/model/backend/cuda/plugin.h"
+        const struct cuda_plugin SOUNDER_CUDA_PLUGIN = {SOUNDER_VERSION, CUDA_PLUGIN_LAYOUT};""")
+    shop.start(shutil.which("cc"), "-shared", "-fPIC", "-I.", f"-I{ROOT}", "lib/sounder/plugin.c",
+               "-o", "lib/sounder/libsounder-cuda.so").expect(0)
+    (shop.folder / "bin").mkdir()
+    trainer = shutil.copy(BUILD / "bin/trainer", shop.folder / "bin")
+    shop.start(trainer, "--train", clicks, "--device", "cuda").expect(2, "from another build")
 
 
 def test_the_failure_of_any_call_ends_the_job(shop, lines):

@@ -60,11 +60,12 @@ struct segments {
     const uint32_t *starts; /* [count + 1], or NULL for zeros */
     size_t extra;           /* each example has so many more */
     size_t count;
+    size_t items; /* of all the examples */
 };
 
 static inline ANYWHERE struct segments no_segments(void)
 {
-    struct segments none = {NULL, 0, 0};
+    struct segments none = {NULL, 0, 0, 0};
     return none;
 }
 #define NO_SEGMENTS no_segments()
@@ -161,6 +162,7 @@ struct backend {
     /* y = a * b + c, value by value. c may have no values. */
     void (*multiply_add)(struct backend_context *context, struct matrix y, struct matrix a,
                          struct matrix b, struct matrix c);
+    /* x has at least one row. */
     void (*sum_columns)(struct backend_context *context, float *sums, struct matrix x);
 
     /* y [examples, outputs] = x [examples, inputs] * weight' + bias, then ReLU if asked */

@@ -77,6 +77,7 @@ static void destroy(struct backend_context *context)
 /* The first parameter of a kernel that keeps nothing in its context. */
 #define KERNEL_CONTEXT struct backend_context *context __attribute__((unused))
 #define IN_KERNEL
+#define IN_PARALLEL false
 
 #ifdef __clang__
 #define INDEPENDENT
@@ -100,6 +101,7 @@ static void destroy(struct backend_context *context)
                      __VA_ARGS__;                                                                \
                  }                                                                               \
              })
+#define EACH_ITEM_IN_ORDER EACH_ITEM
 
 #include "common/model/backend/kernels.inc"
 
@@ -503,6 +505,40 @@ static void dots_backward(KERNEL_CONTEXT, struct matrix dx, struct matrix dy, st
             spread_dots(row_of(dx, r), row_of(dy, r), row_of(x, r), x.columns, 8);
         } else {
             spread_dots(row_of(dx, r), row_of(dy, r), row_of(x, r), x.columns, width);
+        }
+    }
+}
+
+/* ---- Losses ---- */
+
+static void retrieval_loss(KERNEL_CONTEXT, struct matrix scores, struct matrix dfrequencies,
+                           float *scratch, struct matrix frequencies, struct slots slots,
+                           struct loss_terms terms)
+{
+    struct id_group ids = *slots.ids;
+    size_t slot = slots.first;
+    size_t count = scores.rows;
+    for (size_t e = 0; e < count; e++) {
+        size_t repeats = 0;
+        for (size_t other = 0; other < count; other++) {
+            repeats += id_in(&ids, other, slot) == id_in(&ids, e, slot);
+        }
+        scratch[e] = log_frequency(*row_of(frequencies, e), (float)repeats, count);
+        *row_of(dfrequencies, e) = (float)-terms.example_share;
+    }
+    for (size_t e = 0; e < count; e++) {
+        float *row = row_of(scores, e);
+        for (size_t other = 0; other < count; other++) {
+            bool repeats = other != e && id_in(&ids, other, slot) == id_in(&ids, e, slot);
+            row[other] = repeats ? -INFINITY : row[other] - scratch[other];
+        }
+        double own = row[e];
+        struct run run = run_of(scores, NO_SEGMENTS, e);
+        terms.losses[e] += weight_of(terms, e) * (softmax_of(run, run) - own);
+        row[e] -= 1;
+        float factor = (float)(terms.example_share * weight_of(terms, e));
+        for (size_t other = 0; other < count; other++) {
+            row[other] *= factor;
         }
     }
 }

@@ -34,7 +34,7 @@ static const struct cuda_plugin *load_plugin(struct error *error)
     if (!found) {
         error_set(error, STATUS_INVALID, "the plug-in cannot be loaded: %s", dlerror());
     } else if (strcmp(found->version, SOUNDER_VERSION) != 0 ||
-               found->backend_bytes != sizeof(struct backend)) {
+               found->layout != CUDA_PLUGIN_LAYOUT) {
         error_set(error, STATUS_INVALID, "the plug-in %s is from another build", path);
         return NULL;
     }

@@ -1,11 +1,15 @@
 /* The kernels that the CPU and the GPU have from one source. The including file defines:
  *
- *   EACH(rows, columns, r, c, statements)          for every value; none may depend on another
- *   EACH_ROW(rows, r, statements)                  for every row
- *   EACH_ITEM(segments, columns, e, i, c, ...)     for every example, item and column. One thread
- *                                                  has all the items of an example's column, in
- * order KERNEL_CONTEXT                                 the first parameter IN_KERNEL for a function
- * that only those statements call */
+ *   KERNEL_CONTEXT                              a kernel's first parameter
+ *   EACH(rows, columns, r, c, statements)       for every value
+ *   EACH_ROW(rows, r, statements)               for every row
+ *   EACH_ITEM(segments, columns, e, i, c, ...)  for every example, item and column
+ *   EACH_ITEM_IN_ORDER(...)                     the same, but an example's items take turns
+ *   IN_PARALLEL                                 whether those run their statements all at once
+ *   IN_KERNEL                                   marks a function that only those statements call
+ *
+ * So no run of the statements may touch what another one writes, except in turn. They get copies of
+ * the kernel's variables, and cannot follow a pointer to the host's memory, such as `slots.ids`. */
 
 static inline IN_KERNEL float *row_of(struct matrix matrix, size_t r)
 {
@@ -280,8 +284,8 @@ static void sum_items(KERNEL_CONTEXT, struct matrix y, struct matrix items,
                       struct segments segments, bool means)
 {
     EACH(y.rows, y.columns, e, c, row_of(y, e)[c] = 0);
-    EACH_ITEM(segments, y.columns, e, i, c,
-              row_of(y, e)[c] += row_of(items, i)[c] * item_share(segments, e, means));
+    EACH_ITEM_IN_ORDER(segments, y.columns, e, i, c,
+                       row_of(y, e)[c] += row_of(items, i)[c] * item_share(segments, e, means));
 }
 
 static void repeat(KERNEL_CONTEXT, struct matrix items, struct matrix x, struct segments segments,
@@ -329,7 +333,7 @@ static void compare_backward(KERNEL_CONTEXT, struct matrix dquery, struct matrix
 {
     size_t width = keys.columns;
     EACH(query.rows, width, e, c, row_of(dquery, e)[c] = 0);
-    EACH_ITEM(segments, width, e, i, c, {
+    EACH_ITEM_IN_ORDER(segments, width, e, i, c, {
         const float *d = row_of(dy, i) + c;
         row_of(dquery, e)[c] += d[0] + d[2 * width] + d[3 * width] * row_of(keys, i)[c];
         row_of(dkeys, i)[c] = d[width] - d[2 * width] + d[3 * width] * row_of(query, e)[c];
@@ -371,23 +375,53 @@ static void attention_forward(KERNEL_CONTEXT, struct matrix y, struct matrix log
     });
 }
 
+/* The share of one item's value in another's output, and the delta of the product of their key and
+ * query. */
+struct link {
+    float share;
+    float dscore;
+};
+
+/* `mean` is the dot product of the query's item's output and its `deltas`. The value lies `step`
+ * after the key. */
+static inline IN_KERNEL struct link link_of(const float *query, const float *deltas, float mean,
+                                            float log_total, const float *key, size_t step,
+                                            size_t width, float factor)
+{
+    struct link link;
+    link.share = expf(factor * dot(query, key, width) - log_total);
+    link.dscore = factor * link.share * (dot(deltas, key + step, width) - mean);
+    return link;
+}
+
+/* Item i's query meets item j's key, and both get deltas. In parallel, i may write only its own, so
+ * it works out the link from j's query to its key as well. */
 static void attention_backward(KERNEL_CONTEXT, struct matrix dx, struct matrix dy, struct matrix y,
                                struct matrix log_totals, struct matrix x, struct segments segments)
 {
-    size_t width = y.columns / log_totals.columns;
+    size_t step = y.columns;
+    size_t width = step / log_totals.columns;
     float factor = 1 / sqrtf((float)width);
     EACH_ITEM(segments, log_totals.columns, e, i, head, {
-        const float *query = row_of(x, i) + head * width;
-        const float *deltas = row_of(dy, i) + head * width;
-        float mean = dot(deltas, row_of(y, i) + head * width, width);
+        size_t first = head * width;
+        float mean = dot(row_of(dy, i) + first, row_of(y, i) + first, width);
         for (size_t j = segment_start(segments, e); j < segment_start(segments, e + 1); j++) {
-            const float *key = row_of(x, j) + y.columns + head * width;
-            float *dkey = row_of(dx, j) + y.columns + head * width;
-            float share = expf(factor * dot(query, key, width) - row_of(log_totals, i)[head]);
-            float dscore = factor * share * (dot(deltas, key + y.columns, width) - mean);
-            add_times(row_of(dx, i) + head * width, key, width, dscore);
-            add_times(dkey, query, width, dscore);
-            add_times(dkey + y.columns, deltas, width, share);
+            const float *query = row_of(x, i) + first;
+            const float *deltas = row_of(dy, i) + first;
+            const float *key = row_of(x, j) + step + first;
+            struct link link =
+                link_of(query, deltas, mean, row_of(log_totals, i)[head], key, step, width, factor);
+            add_times(row_of(dx, i) + first, key, width, link.dscore);
+            if (IN_PARALLEL) {
+                query = row_of(x, j) + first;
+                deltas = row_of(dy, j) + first;
+                link = link_of(query, deltas, dot(deltas, row_of(y, j) + first, width),
+                               row_of(log_totals, j)[head], row_of(x, i) + step + first, step,
+                               width, factor);
+            }
+            float *dkey = row_of(dx, IN_PARALLEL ? i : j) + step + first;
+            add_times(dkey, query, width, link.dscore);
+            add_times(dkey + step, deltas, width, link.share);
         }
     });
 }
@@ -432,34 +466,7 @@ static inline IN_KERNEL uint32_t id_in(const struct id_group *ids, size_t e, siz
 }
 
 /* An item's frequency counts this batch too, so that it is never 0. */
-static void retrieval_loss(KERNEL_CONTEXT, struct matrix scores, struct matrix dfrequencies,
-                           float *scratch, struct matrix frequencies, struct slots slots,
-                           struct loss_terms terms)
+static inline IN_KERNEL float log_frequency(float before, float repeats, size_t examples)
 {
-    struct id_group ids = *slots.ids;
-    size_t slot = slots.first;
-    size_t count = scores.rows;
-    EACH_ROW(count, e, {
-        size_t repeats = 0;
-        for (size_t other = 0; other < count; other++) {
-            repeats += id_in(&ids, other, slot) == id_in(&ids, e, slot);
-        }
-        scratch[e] = logf(fabsf(*row_of(frequencies, e)) + (float)repeats / (float)count);
-        *row_of(dfrequencies, e) = (float)-terms.example_share;
-    });
-    EACH_ROW(count, e, {
-        float *row = row_of(scores, e);
-        for (size_t other = 0; other < count; other++) {
-            bool repeats = other != e && id_in(&ids, other, slot) == id_in(&ids, e, slot);
-            row[other] = repeats ? -INFINITY : row[other] - scratch[other];
-        }
-        double own = row[e];
-        struct run run = run_of(scores, NO_SEGMENTS, e);
-        terms.losses[e] += weight_of(terms, e) * (softmax_of(run, run) - own);
-        row[e] -= 1;
-        float factor = (float)(terms.example_share * weight_of(terms, e));
-        for (size_t other = 0; other < count; other++) {
-            row[other] *= factor;
-        }
-    });
+    return logf(fabsf(before) + repeats / (float)examples);
 }

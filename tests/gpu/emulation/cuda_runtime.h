@@ -23,15 +23,18 @@ struct cudaLaunchConfig_t {
     cudaStream_t stream;
 };
 
+/* The i-th of `count` blocks or threads to run. */
+unsigned emulation_turn(unsigned i, unsigned count);
+
 cudaError_t emulation_launch(const cudaLaunchConfig_t &config, std::function<void()> run_block);
 
-/* Threads run last first, so that a kernel cannot lean on the order of a plain loop. */
 template <class... Parameters, class... Arguments>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t *config, void (*kernel)(Parameters...),
                                Arguments... arguments)
 {
     return emulation_launch(*config, [=] {
-        for (threadIdx.x = blockDim.x; threadIdx.x-- > 0;) {
+        for (unsigned i = 0; i < blockDim.x; i++) {
+            threadIdx.x = emulation_turn(i, blockDim.x);
             kernel(arguments...);
         }
     });

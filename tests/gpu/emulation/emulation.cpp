@@ -2,6 +2,8 @@
  *
  * - Device memory is inaccessible except while a stream runs, and starts as NaNs.
  * - A stream runs only when something waits for it, so a missing wait gives a wrong result.
+ * - A kernel's threads run last first in one pass and in order in the next, so two that add to one
+ *   value give other bits when a pass is repeated.
  * - A copy must be between pinned memory and the device, and a product's matrices on the device.
  * - Each thread starts on device 0, and a process may use only the device that it set up.
  *
@@ -49,6 +51,7 @@ struct machine {
     std::set<stream *> streams;
     long calls = 0;
     int prepared = 0;
+    bool backwards = false;
 } &gpu = *new machine;
 
 thread_local int current_device;
@@ -242,7 +245,10 @@ cudaError_t cudaStreamDestroy(cudaStream_t doomed)
 
 cudaError_t cudaStreamSynchronize(cudaStream_t awaited)
 {
-    return call([&] { return gpu.streams.count(awaited) && synchronize(awaited); });
+    return call([&] {
+        gpu.backwards = !gpu.backwards;
+        return gpu.streams.count(awaited) && synchronize(awaited);
+    });
 }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t waiting, cudaEvent_t awaited, unsigned)
@@ -267,6 +273,11 @@ cudaError_t cudaEventRecord(cudaEvent_t mark, cudaStream_t on)
     return call([&] { return *mark = {on, on->done + on->queue.size()}, true; });
 }
 
+unsigned emulation_turn(unsigned i, unsigned count)
+{
+    return gpu.backwards ? count - 1 - i : i;
+}
+
 cudaError_t emulation_launch(const cudaLaunchConfig_t &config, std::function<void()> run_block)
 {
     if (config.gridDim.x == 0 || config.gridDim.x > INT32_MAX || config.blockDim.x == 0 ||
@@ -276,7 +287,8 @@ cudaError_t emulation_launch(const cudaLaunchConfig_t &config, std::function<voi
     return call([&] {
         return enqueue(config.stream, [=] {
             blockDim = config.blockDim;
-            for (blockIdx.x = config.gridDim.x; blockIdx.x-- > 0;) {
+            for (unsigned i = 0; i < config.gridDim.x; i++) {
+                blockIdx.x = emulation_turn(i, config.gridDim.x);
                 run_block();
             }
         });

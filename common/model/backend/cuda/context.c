@@ -9,6 +9,7 @@
  * overlaps with all of it. */
 #include "common/model/backend/cuda/context.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -168,19 +169,22 @@ static void *place(struct backend_context *context, const void *source, size_t c
 #define PLACE_ARRAY(context, array) \
     place(context, (array).items, (array).count, sizeof *(array).items)
 
+static size_t offset_of(const struct backend_context *context, const void *on_device)
+{
+    return (size_t)((const char *)on_device - context->device.start);
+}
+
 static void *pinned_twin(const struct backend_context *context, const void *on_device)
 {
-    return context->pinned.start + ((const char *)on_device - context->device.start);
+    return context->pinned.start + offset_of(context, on_device);
 }
 
 /* The work that is queued from now on waits for it. */
-static void send_until(struct backend_context *context, size_t end)
+static void upload(struct backend_context *context, size_t offset, size_t bytes)
 {
     if (context->packs) {
-        size_t begin = context->sent;
-        context->sent = end;
-        CUDA(cudaMemcpyAsync(context->device.start + begin, context->pinned.start + begin,
-                             end - begin, cudaMemcpyHostToDevice, context->upload));
+        CUDA(cudaMemcpyAsync(context->device.start + offset, context->pinned.start + offset, bytes,
+                             cudaMemcpyHostToDevice, context->upload));
         CUDA(cudaEventRecord(context->uploaded, context->upload));
         CUDA(cudaStreamWaitEvent(context->compute, context->uploaded, 0));
     }
@@ -219,12 +223,14 @@ static void place_training(struct backend_context *context)
     struct device_buffers *buffers = &context->buffers;
     for (size_t g = 0; g < context->ids.count; g++) {
         const struct id_group *group = &work->batch->groups[g];
-        context->ids.items[g].starts =
-            place(context, NULL, group->distinct.count + 2, sizeof(uint32_t));
-        context->ids.items[g].places = place(context, NULL, group->index.count, sizeof(uint32_t));
-        context->ids.items[g].cells = place(context, NULL, group->index.count, sizeof(uint32_t));
+        struct device_ids *ids = &context->ids.items[g];
+        size_t count = group->index.count;
+        ids->by_key = place(context, NULL, count, sizeof *ids->by_key);
+        ids->by_slot = place(context, NULL, group->slots > 1 ? count : 0, sizeof *ids->by_slot);
+        ids->sent_by_key = ids->sent_by_slot = false;
+        ids->starts =
+            place(context, NULL, MAX(group->distinct.count, group->slots) + 2, sizeof(uint32_t));
     }
-    context->occurrences_end = context->used;
     buffers->losses = place(context, NULL, work->batch->examples, sizeof(double));
     buffers->dense_gradient = place(context, NULL, work->weight_count, sizeof(float));
     for (size_t t = 0; t < work->table_count; t++) {
@@ -240,11 +246,12 @@ static void lay_out(struct backend_context *context, bool packs)
     struct device_buffers *buffers = &context->buffers;
     *buffers = (struct device_buffers){0};
     context->packs = packs;
-    context->used = context->sent = 0;
+    context->used = 0;
     place_batch(context);
-    send_until(context, context->used);
+    size_t batch_end = context->used;
+    upload(context, 0, batch_end);
     buffers->weights = place(context, work->weights, work->weight_count, sizeof(float));
-    send_until(context, context->used);
+    upload(context, batch_end, context->used - batch_end);
     if (work->dense_gradient) {
         place_training(context);
     }
@@ -267,48 +274,77 @@ bool context_begin(struct backend_context *context, const struct workload *workl
     TRY(report(context, error));
     lay_out(context, true);
     if (workload->dense_gradient) {
-        CUDA(cudaMemsetAsync(context->buffers.losses, 0,
-                             context->results_end - context->occurrences_end, context->compute));
+        size_t bytes = context->results_end - offset_of(context, context->buffers.losses);
+        CUDA(cudaMemsetAsync(context->buffers.losses, 0, bytes, context->compute));
     }
     *buffers = context->buffers;
     return report(context, error);
 }
 
-/* A counting sort by distinct key, which keeps each key's occurrences in order. */
-static void sort_occurrences(const struct id_group *group, uint32_t *starts, uint32_t *places,
-                             uint32_t *cells)
+/* In these counting sorts, starts[b + 2] first counts bucket b. Summed up, starts[b + 1] is where
+ * its next occurrence goes. That leaves starts[b] at its start. */
+static void sum_counts(uint32_t *starts, size_t buckets)
+{
+    for (size_t b = 2; b < buckets + 2; b++) {
+        starts[b] += starts[b - 1];
+    }
+}
+
+static void sort_by_key(const struct id_group *group, uint32_t *starts, struct occurrence *sorted)
 {
     const uint32_t *index = group->index.items;
     memset(starts, 0, (group->distinct.count + 2) * sizeof *starts);
     for (size_t i = 0; i < group->index.count; i++) {
         starts[index[i] + 2]++;
     }
-    for (size_t k = 2; k < group->distinct.count + 2; k++) {
-        starts[k] += starts[k - 1];
-    }
+    sum_counts(starts, group->distinct.count);
     for (uint32_t i = 0, cell = 0; i < group->index.count; i++) {
-        while (group->ends.count > 0 && group->ends.items[cell] <= i) {
+        while (id_group_cell(group, cell + 1) <= i) {
             cell++;
         }
-        uint32_t at = starts[index[i] + 1]++;
-        places[at] = i;
-        cells[at] = group->ends.count > 0 ? cell : i;
+        sorted[starts[index[i] + 1]++] = (struct occurrence){i, cell};
     }
 }
 
-const struct device_ids *context_occurrences(struct backend_context *context,
-                                             const struct id_group *ids)
+static void sort_by_slot(const struct id_group *group, uint32_t *starts, struct occurrence *sorted,
+                         const struct occurrence *by_key)
 {
-    if (context->sent < context->occurrences_end) {
-        for (size_t g = 0; g < context->ids.count; g++) {
-            const struct device_ids *on_gpu = &context->ids.items[g];
-            sort_occurrences(&context->work.batch->groups[g], pinned_twin(context, on_gpu->starts),
-                             pinned_twin(context, on_gpu->places),
-                             pinned_twin(context, on_gpu->cells));
-        }
-        send_until(context, context->occurrences_end);
+    uint32_t slots = (uint32_t)group->slots;
+    memset(starts, 0, (group->slots + 2) * sizeof *starts);
+    for (size_t i = 0; i < group->index.count; i++) {
+        starts[by_key[i].cell % slots + 2]++;
     }
-    return (const struct device_ids *)ids;
+    sum_counts(starts, slots);
+    for (size_t i = 0; i < group->index.count; i++) {
+        sorted[starts[by_key[i].cell % slots + 1]++] = by_key[i];
+    }
+}
+
+struct occurrences context_occurrences(struct backend_context *context, struct slots slots)
+{
+    struct device_ids *ids = (struct device_ids *)slots.ids;
+    const struct id_group *group = &context->work.batch->groups[ids - context->ids.items];
+    uint32_t *starts = pinned_twin(context, ids->starts);
+    size_t bytes = group->index.count * sizeof(struct occurrence);
+    if (!ids->sent_by_key && !ids->sent_by_slot) {
+        sort_by_key(group, starts, pinned_twin(context, ids->by_key));
+    }
+    if (slots.count == group->slots) {
+        if (!ids->sent_by_key) {
+            upload(context, offset_of(context, ids->by_key), bytes);
+            ids->sent_by_key = true;
+        }
+        return (struct occurrences){ids->by_key, group->index.count};
+    }
+    assert(slots.count == 1);
+    if (!ids->sent_by_slot) {
+        sort_by_slot(group, starts, pinned_twin(context, ids->by_slot),
+                     pinned_twin(context, ids->by_key));
+        upload(context, offset_of(context, ids->by_slot), bytes);
+        ids->sent_by_slot = true;
+    }
+    return (struct occurrences){ids->by_slot + starts[slots.first],
+                                starts[slots.first + 1] - starts[slots.first]};
 }
 
 bool context_finish(struct backend_context *context, struct outcome *outcome, struct error *error)
@@ -317,7 +353,7 @@ bool context_finish(struct backend_context *context, struct outcome *outcome, st
     const struct device_buffers *buffers = &context->buffers;
     const char *first =
         work->dense_gradient ? (const char *)buffers->losses : (const char *)buffers->values;
-    size_t bytes = context->results_end - (size_t)(first - context->device.start);
+    size_t bytes = context->results_end - offset_of(context, first);
     CUDA(cudaMemcpyAsync(pinned_twin(context, first), first, bytes, cudaMemcpyDeviceToHost,
                          context->compute));
     CUDA(cudaStreamSynchronize(context->compute));

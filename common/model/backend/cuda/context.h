@@ -6,15 +6,28 @@
 
 #include "common/model/backend/backend.h"
 
-/* An id_group whose arrays are on the GPU. It comes first, so the operations can find the rest. */
+/* One id of a batch. */
+struct occurrence {
+    uint32_t place; /* among its group's keys */
+    uint32_t cell;  /* its example's number times the slots, plus its slot */
+};
+
+/* On the GPU. They are sorted by key, and a key's are in the batch's order. */
+struct occurrences {
+    const struct occurrence *items;
+    size_t count;
+};
+
+/* An id_group whose arrays are on the GPU. It comes first, so the context can find the rest. */
 struct device_ids {
     struct id_group group;
 
-    /* The occurrences of distinct key k are starts[k] up to starts[k + 1], in the batch's order.
-     * Each has its place among the keys, and its example's number times the slots plus its slot. */
-    const uint32_t *starts;
-    const uint32_t *places;
-    const uint32_t *cells;
+    /* All of its occurrences, in two orders. Each is sorted and sent when it is first needed. */
+    struct occurrence *by_key;
+    struct occurrence *by_slot; /* and within a slot, by key */
+    bool sent_by_key;
+    bool sent_by_slot;
+    uint32_t *starts; /* of the last sort's keys or slots; only the pinned block has them */
 };
 
 struct block {
@@ -39,8 +52,6 @@ struct backend_context {
     struct ARRAY_OF(struct device_ids) ids; /* by group */
     bool packs;                             /* otherwise laying out only measures */
     size_t used;
-    size_t sent;
-    size_t occurrences_end;
     size_t results_end;
 };
 
@@ -60,9 +71,8 @@ bool context_check_blas(struct backend_context *context, cublasStatus_t status, 
 /* Memory that is good until the next call, or NULL after a failure. */
 void *context_scratch(struct backend_context *context, size_t bytes);
 
-/* Has the occurrences ready for the work that is queued next. */
-const struct device_ids *context_occurrences(struct backend_context *context,
-                                             const struct id_group *ids);
+/* Those in one slot or in all of a group's, ready for the work that is queued next. */
+struct occurrences context_occurrences(struct backend_context *context, struct slots slots);
 
 /* Sets the error, unless the status is a success. */
 bool cuda_check(cudaError_t status, const char *what, struct error *error);

@@ -1,13 +1,30 @@
 /* The kernels of backend.h, on the GPU. */
-#include "common/model/backend/cuda/launch.cuh"
+#include "common/model/backend/cuda/reduce.cuh"
+
+__device__ static size_t example_of_item(struct segments segments, size_t item)
+{
+    size_t e = 0;
+    for (size_t end = segments.count; end - e > 1;) {
+        size_t middle = (e + end) / 2;
+        if (segment_start(segments, middle) <= item) {
+            e = middle;
+        } else {
+            end = middle;
+        }
+    }
+    return e;
+}
 
 #define KERNEL_CONTEXT backend_context *gpu
 #define IN_KERNEL __device__
+#define IN_PARALLEL true
 
 #define EACH_ROW(rows, r, ...) each(gpu, rows, [=] __device__(size_t r) { __VA_ARGS__; })
 #define EACH(rows, columns, r, c, ...) \
     each(gpu, rows, columns, [=] __device__(size_t r, size_t c) { __VA_ARGS__; })
-#define EACH_ITEM(segments, columns, e, i, c, ...)                                         \
+#define EACH_ITEM(segments, columns, e, i, c, ...) \
+    EACH((segments).items, columns, i, c, size_t e = example_of_item(segments, i); __VA_ARGS__)
+#define EACH_ITEM_IN_ORDER(segments, columns, e, i, c, ...)                                \
     EACH((segments).count, columns, e, c,                                                  \
          for (size_t i = segment_start(segments, e), end = segment_start(segments, e + 1); \
               i < end; i++) { __VA_ARGS__; })
@@ -109,18 +126,10 @@ static void linear_forward(backend_context *gpu, matrix y, matrix x, affine laye
     });
 }
 
-__device__ static float column_sum(matrix x, size_t c)
-{
-    float sum = 0;
-    for (size_t r = 0; r < x.rows; r++) {
-        sum += at(x, r, c);
-    }
-    return sum;
-}
-
 static void sum_columns(backend_context *gpu, float *sums, matrix x)
 {
-    each(gpu, x.columns, [=] __device__(size_t c) { sums[c] = column_sum(x, c); });
+    reduce_columns<sum_of>(gpu, x.rows, x.columns, value_in{x},
+                           [=] __device__(size_t c, float sum) { sums[c] = sum; });
 }
 
 static void linear_backward(backend_context *gpu, matrix dx, affine gradients, matrix dy, matrix x,
@@ -140,24 +149,33 @@ static void linear_backward(backend_context *gpu, matrix dx, affine gradients, m
 
 /* ---- Batch normalisation ---- */
 
+/* One example has no variance, so it leaves the running one as it is. */
+static void measure_batch(backend_context *gpu, matrix x, normaliser layer, normaliser batch,
+                          float *inverses, float factor)
+{
+    float count = (float)x.rows;
+    reduce_columns<sum_of>(gpu, x.rows, x.columns, value_in{x},
+                           [=] __device__(size_t c, float sum) { batch.mean[c] = sum / count; });
+    auto square = [=] __device__(size_t r, size_t c) {
+        float deviation = at(x, r, c) - batch.mean[c];
+        return deviation * deviation;
+    };
+    reduce_columns<sum_of>(gpu, x.rows, x.columns, square, [=] __device__(size_t c, float squares) {
+        inverses[c] = 1 / sqrtf(squares / count + NORM_EPSILON);
+        batch.variance[c] = factor * (count > 1 ? squares / (count - 1) : layer.variance[c]);
+    });
+}
+
 static void norm_forward(backend_context *gpu, matrix y, matrix x, normaliser layer,
                          normaliser batch, float *inverses, float factor, bool relu)
 {
-    each(gpu, x.columns, [=] __device__(size_t c) {
-        if (!batch.mean) {
+    if (batch.mean) {
+        measure_batch(gpu, x, layer, batch, inverses, factor);
+    } else {
+        each(gpu, x.columns, [=] __device__(size_t c) {
             inverses[c] = 1 / sqrtf(layer.variance[c] + NORM_EPSILON);
-            return;
-        }
-        float count = (float)x.rows;
-        float mean = column_sum(x, c) / count;
-        float squares = 0;
-        for (size_t r = 0; r < x.rows; r++) {
-            squares += (at(x, r, c) - mean) * (at(x, r, c) - mean);
-        }
-        inverses[c] = 1 / sqrtf(squares / count + NORM_EPSILON);
-        batch.mean[c] = mean;
-        batch.variance[c] = factor * (x.rows > 1 ? squares / (count - 1) : layer.variance[c]);
-    });
+        });
+    }
     const float *mean = batch.mean ? batch.mean : layer.mean;
     each(gpu, x.rows, x.columns, [=] __device__(size_t r, size_t c) {
         at(x, r, c) = (at(x, r, c) - mean[c]) * inverses[c];
@@ -170,14 +188,11 @@ static void norm_forward(backend_context *gpu, matrix y, matrix x, normaliser la
 static void norm_backward(backend_context *gpu, matrix dx, matrix deltas, matrix x,
                           normaliser layer, normaliser gradients, const float *inverses)
 {
-    each(gpu, x.columns, [=] __device__(size_t c) {
-        float sum = 0;
-        for (size_t r = 0; r < x.rows; r++) {
-            sum += at(deltas, r, c) * at(x, r, c);
-        }
-        gradients.scale[c] = sum;
-        gradients.shift[c] = column_sum(deltas, c);
-    });
+    sum_columns(gpu, gradients.shift, deltas);
+    reduce_columns<sum_of>(
+        gpu, x.rows, x.columns,
+        [=] __device__(size_t r, size_t c) { return at(deltas, r, c) * at(x, r, c); },
+        [=] __device__(size_t c, float sum) { gradients.scale[c] = sum; });
     each(gpu, x.rows, x.columns, [=] __device__(size_t r, size_t c) {
         float common = (gradients.shift[c] + at(x, r, c) * gradients.scale[c]) / (float)x.rows;
         at(dx, r, c) = (at(deltas, r, c) - common) * layer.scale[c] * inverses[c];
@@ -201,27 +216,29 @@ static void sum_rows(backend_context *gpu, matrix y, const float *rows, id_group
     });
 }
 
-/* The reverse. One thread has all the occurrences of a key. delta(e, slot, place, c) gives that of
- * each one in the slots, where `place` is its position among the keys. */
+/* The reverse: adds delta(e, slot, place, c) of each id in the slots to its key's gradient. `slot`
+ * counts from their first, and `place` is the id's position among the keys. */
 template <class Delta>
 void sum_deltas(backend_context *gpu, float *row_gradients, struct slots slots, size_t width,
                 Delta delta)
 {
-    device_ids ids = *context_occurrences(gpu, slots.ids);
+    const uint32_t *index = slots.ids->index.items;
+    uint32_t all = (uint32_t)slots.ids->slots;
     size_t first = slots.first;
-    size_t count = slots.count;
-    each(gpu, ids.group.distinct.count, width, [=] __device__(size_t key, size_t c) {
-        uint32_t all = (uint32_t)ids.group.slots;
-        float sum = row_gradients[key * width + c];
-        for (size_t o = ids.starts[key], end = ids.starts[key + 1]; o < end; o++) {
-            size_t slot = ids.cells[o] % all - first;
-            if (slot < count) {
-                sum += id_group_value(&ids.group, ids.places[o]) *
-                       delta(ids.cells[o] / all, slot, ids.places[o], c);
-            }
-        }
-        row_gradients[key * width + c] = sum;
-    });
+    size_t together = slots.count == all ? all : 1;
+    for (size_t slot = first; slot < first + slots.count; slot += together) {
+        occurrences sorted = context_occurrences(gpu, {slots.ids, slot, together});
+        reduce_runs<sum_of>(
+            gpu, sorted.count, width,
+            [=] __device__(size_t i) { return index[sorted.items[i].place]; },
+            [=] __device__(size_t i, size_t c) {
+                occurrence id = sorted.items[i];
+                return delta(id.cell / all, id.cell % all - first, id.place, c);
+            },
+            [=] __device__(size_t key, size_t c, float sum) {
+                row_gradients[key * width + c] += sum;
+            });
+    }
 }
 
 static void embed_forward(backend_context *gpu, matrix y, const float *rows, struct slots slots)
@@ -229,42 +246,27 @@ static void embed_forward(backend_context *gpu, matrix y, const float *rows, str
     sum_rows(gpu, y, rows, *slots.ids, slots.first, y.columns / slots.count, 1);
 }
 
-/* A slot's deltas are `step` columns after the one before's. */
-struct slot_delta {
-    matrix dy;
-    size_t step;
-
-    __device__ float operator()(size_t e, size_t slot, size_t, size_t c) const
-    {
-        return at(dy, e, slot * step + c);
-    }
-};
-
 static void embed_backward(backend_context *gpu, float *row_gradients, matrix dy,
                            struct slots slots)
 {
+    id_group ids = *slots.ids;
     size_t width = dy.columns / slots.count;
-    sum_deltas(gpu, row_gradients, slots, width, slot_delta{dy, width});
+    sum_deltas(gpu, row_gradients, slots, width,
+               [=] __device__(size_t e, size_t slot, size_t place, size_t c) {
+                   return id_group_value(&ids, place) * at(dy, e, slot * width + c);
+               });
 }
 
-struct item_delta {
-    matrix dy;
-    id_group ids;
-    size_t slot;
-    struct segments segments;
-
-    __device__ float operator()(size_t e, size_t, size_t place, size_t c) const
-    {
-        return at(
-            dy, segment_start(segments, e) + place - id_group_cell(&ids, e * ids.slots + slot), c);
-    }
-};
-
-static void items_backward(backend_context *gpu, float *row_gradients, matrix dy, struct slots slot,
-                           struct segments segments)
+static void items_backward(backend_context *gpu, float *row_gradients, matrix dy,
+                           struct slots slots, struct segments segments)
 {
-    sum_deltas(gpu, row_gradients, slot, dy.columns,
-               item_delta{dy, *slot.ids, slot.first, segments});
+    id_group ids = *slots.ids;
+    size_t slot = slots.first;
+    sum_deltas(gpu, row_gradients, slots, dy.columns,
+               [=] __device__(size_t e, size_t, size_t place, size_t c) {
+                   size_t position = place - id_group_cell(&ids, e * ids.slots + slot);
+                   return at(dy, segment_start(segments, e) + position, c);
+               });
 }
 
 static void pool_forward(backend_context *gpu, matrix y, const float *rows, const id_group *ids)
@@ -273,9 +275,13 @@ static void pool_forward(backend_context *gpu, matrix y, const float *rows, cons
 }
 
 static void pool_backward(backend_context *gpu, float *row_gradients, matrix dy,
-                          const id_group *ids)
+                          const id_group *group)
 {
-    sum_deltas(gpu, row_gradients, {ids, 0, ids->slots}, dy.columns, slot_delta{dy, 0});
+    id_group ids = *group;
+    sum_deltas(gpu, row_gradients, {group, 0, ids.slots}, dy.columns,
+               [=] __device__(size_t e, size_t, size_t place, size_t c) {
+                   return id_group_value(&ids, place) * at(dy, e, c);
+               });
 }
 
 /* ---- Interactions ---- */
@@ -327,17 +333,13 @@ static void id_fm_forward(backend_context *gpu, matrix y, matrix sums, const flo
 static void id_fm_backward(backend_context *gpu, float *row_gradients, matrix dy, matrix sums,
                            const float *rows, const id_group *group)
 {
-    device_ids ids = *context_occurrences(gpu, group);
-    each(gpu, group->distinct.count, sums.columns, [=] __device__(size_t key, size_t c) {
-        size_t own = key * sums.columns + c;
-        float sum = row_gradients[own];
-        for (size_t o = ids.starts[key], end = ids.starts[key + 1]; o < end; o++) {
-            size_t e = ids.cells[o] / ids.group.slots;
-            float value = id_group_value(&ids.group, ids.places[o]);
-            sum += dy.values[e] * value * (at(sums, e, c) - value * rows[own]);
-        }
-        row_gradients[own] = sum;
-    });
+    id_group ids = *group;
+    sum_deltas(gpu, row_gradients, {group, 0, ids.slots}, sums.columns,
+               [=] __device__(size_t e, size_t, size_t place, size_t c) {
+                   float value = id_group_value(&ids, place);
+                   float own = value * rows[ids.index.items[place] * sums.columns + c];
+                   return dy.values[e] * value * (at(sums, e, c) - own);
+               });
 }
 
 /* Where the product of two different vectors is. */
@@ -372,6 +374,49 @@ static void dots_backward(backend_context *gpu, matrix dx, matrix dy, matrix x, 
                        : at(dy, e, pair_of(c / width, b)) * at(x, e, b * width + c % width);
         }
         at(dx, e, c) = sum;
+    });
+}
+
+/* ---- Losses ---- */
+
+/* Corrects each score for its item's frequency, and masks the repeats of the right item. */
+static void correct_scores(backend_context *gpu, matrix scores, float *log_frequencies,
+                           matrix frequencies, id_group ids, size_t slot)
+{
+    size_t count = scores.rows;
+    auto same_id = [=] __device__(size_t other, size_t e) {
+        return id_in(&ids, other, slot) == id_in(&ids, e, slot) ? 1.0F : 0.0F;
+    };
+    reduce_columns<sum_of>(gpu, count, count, same_id, [=] __device__(size_t e, float repeats) {
+        log_frequencies[e] = log_frequency(at(frequencies, e, 0), repeats, count);
+    });
+    each(gpu, count, count, [=] __device__(size_t e, size_t other) {
+        bool repeats = other != e && same_id(other, e) > 0;
+        at(scores, e, other) = repeats ? -INFINITY : at(scores, e, other) - log_frequencies[other];
+    });
+}
+
+/* `shifts` holds each row's largest score, and then the logarithm of its exponentials' sum. */
+static void retrieval_loss(backend_context *gpu, matrix scores, matrix dfrequencies, float *shifts,
+                           matrix frequencies, struct slots slot, loss_terms terms)
+{
+    size_t count = scores.rows;
+    correct_scores(gpu, scores, shifts, frequencies, *slot.ids, slot.first);
+    reduce_columns<larger_of>(
+        gpu, count, count, [=] __device__(size_t other, size_t e) { return at(scores, e, other); },
+        [=] __device__(size_t e, float largest) { shifts[e] = largest; });
+    auto share = [=] __device__(size_t other, size_t e) {
+        return expf(at(scores, e, other) - shifts[e]);
+    };
+    reduce_columns<sum_of>(gpu, count, count, share, [=] __device__(size_t e, float total) {
+        double log_total = shifts[e] + log((double)total);
+        terms.losses[e] += weight_of(terms, e) * (log_total - at(scores, e, e));
+        shifts[e] = (float)log_total;
+        at(dfrequencies, e, 0) = (float)-terms.example_share;
+    });
+    each(gpu, count, count, [=] __device__(size_t e, size_t other) {
+        float factor = (float)(terms.example_share * weight_of(terms, e));
+        at(scores, e, other) = factor * (share(other, e) - (other == e ? 1.0F : 0.0F));
     });
 }
 

@@ -26,7 +26,7 @@ static bool describe(int ordinal, struct gpu *gpu, struct error *error)
 
 __attribute__((visibility("default")))
 const struct cuda_plugin SOUNDER_CUDA_PLUGIN = {.version = SOUNDER_VERSION,
-                                                .backend_bytes = sizeof(struct backend),
+                                                .layout = CUDA_PLUGIN_LAYOUT,
                                                 .count = count_gpus,
                                                 .describe = describe,
                                                 .use = context_use_gpu,
