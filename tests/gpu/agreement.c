@@ -71,15 +71,20 @@ bool blas_load(bool pinned, size_t threads, struct error *unused)
     return pinned || threads || unused;
 }
 
-static double entry(struct matrix x, enum orientation orientation, size_t row, size_t column,
-                    bool rounds)
+/* A copy of x or of its transpose, with no gaps between its rows. The caller frees it. */
+static float *pack(struct matrix x, bool transposes, bool rounds)
 {
-    float value =
-        x.values[orientation == PLAIN ? row * x.stride + column : column * x.stride + row];
-    if (rounds) {
-        SIMD_PORTABLE.round_to_bf16(&value, 1);
+    float *packed = allocate(x.rows * x.columns + 1, sizeof *packed, &error);
+    require(packed);
+    for (size_t r = 0; r < x.rows; r++) {
+        for (size_t c = 0; c < x.columns; c++) {
+            packed[transposes ? c * x.rows + r : r * x.columns + c] = x.values[r * x.stride + c];
+        }
     }
-    return value;
+    if (rounds) {
+        SIMD_PORTABLE.round_to_bf16(packed, x.rows * x.columns);
+    }
+    return packed;
 }
 
 void blas_multiply(struct matrix product, struct matrix a, enum orientation a_orientation,
@@ -88,16 +93,19 @@ void blas_multiply(struct matrix product, struct matrix a, enum orientation a_or
     size_t depth = a_orientation == PLAIN ? a.columns : a.rows;
     size_t outputs = b_orientation == TRANSPOSED ? product.columns : a.columns;
     bool rounds = products_round && outputs > 1;
+    float *rows = pack(a, a_orientation == TRANSPOSED, rounds);
+    float *columns = pack(b, b_orientation == PLAIN, rounds);
     for (size_t r = 0; r < product.rows; r++) {
         for (size_t c = 0; c < product.columns; c++) {
             double sum = 0;
             for (size_t i = 0; i < depth; i++) {
-                sum +=
-                    entry(a, a_orientation, r, i, rounds) * entry(b, b_orientation, i, c, rounds);
+                sum += (double)rows[r * depth + i] * columns[c * depth + i];
             }
             product.values[r * product.stride + c] = (float)sum;
         }
     }
+    free(rows);
+    free(columns);
 }
 
 int main(int argc, char **argv)
