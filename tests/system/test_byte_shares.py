@@ -41,6 +41,24 @@ def test_a_checkpoint_with_no_list_of_files_keeps_its_order_of_examples(shop, la
     assert shop.train(*JOB, *SAVING)["model_hash"] == expected
 
 
+def test_a_job_that_loses_its_converter_keeps_its_order_of_examples(shop, large):
+    expected = shop.train(*JOB, "--pipe-command", "cat", "--steps", 6)["model_hash"]
+    shop.train(*JOB, *SAVING, "--pipe-command", "cat", "--steps", 3)
+    assert shop.train(*JOB, *SAVING, "--steps", 6)["model_hash"] == expected
+
+
+def test_a_job_may_gain_a_converter_for_archives_but_not_for_ranges(shop, clicks, large):
+    shop.train(*JOB, *SAVING, "--steps", 3)
+    shop.run(*JOB, *SAVING, "--pipe-command", "cat").expect(2, "began without --pipe-command")
+    large.unlink()
+    for name, copies in ("a", 4), ("b", 5):
+        shop.write(f"in/{name}.gz", gzip.compress(clicks.read_bytes(), 0) * copies)
+    job = [*JOB, "--checkpoints", "other"]
+    expected = shop.train(*JOB, "--steps", 6)["model_hash"]
+    shop.train(*job, "--steps", 3)
+    assert shop.train(*job, "--steps", 6, "--pipe-command", "zcat")["model_hash"] == expected
+
+
 def test_a_bad_line_has_its_number_in_the_file(shop, large):
     lines = large.read_text().splitlines(keepends=True)
     lines[50000] = "x" + lines[50000]

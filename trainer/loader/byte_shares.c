@@ -30,7 +30,7 @@ static bool has_ranges(const struct data_plan *plan, size_t file)
 bool byte_shares_suit(const struct data_plan *plan)
 {
     const struct data_files *files = plan->files;
-    TRY(files->shared_by_bytes && !files->pipe && !files->command);
+    TRY(files->shared_by_bytes && !files->pipe);
     TRY(plan->split == SPLIT_CHUNK && plan->shuffle_window > 0);
     uint64_t length = 0;
     for (size_t file = 0; file < files->paths.count; file++) {
@@ -82,6 +82,12 @@ bool byte_shares_init(struct byte_shares *shares, const struct data_plan *plan, 
     uint64_t *cuts = shares->cuts.items;
     starts[0] = cuts[0] = 0;
     for (size_t file = 0; file < files; file++) {
+        if (plan->files->command && has_ranges(plan, file)) {
+            return FAIL(error, STATUS_REFUSED,
+                        "%s: the job began without --pipe-command and seeks in this file, so it "
+                        "must go on without one",
+                        plan->files->paths.items[file]);
+        }
         starts[file + 1] = starts[file] + length_of(plan->files, file);
     }
     cuts[plan->slices] = starts[files];

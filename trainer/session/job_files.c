@@ -44,7 +44,7 @@ static bool fetch(struct shared_list *shared, struct file_list *list, struct err
 }
 
 /* Makes this trainer's files the job's. A job that is not new had no list, so it began in an older
- * build. */
+ * build. One that begins under a converter keeps its order of examples if it is resumed without. */
 static bool post(struct shared_list *shared, bool is_new, struct file_list *list,
                  struct error *error)
 {
@@ -52,7 +52,7 @@ static bool post(struct shared_list *shared, bool is_new, struct file_list *list
     size_t next = 0;
     file_list_close(list);
     bool ok = files_to_list(shared->files, list, error);
-    list->shared_by_bytes = is_new;
+    list->shared_by_bytes = is_new && !shared->files->command;
     for (bool more = true; ok && more; more = next < list->total) {
         Sounder__Order order = SOUNDER__ORDER__INIT;
         order.first_file = next;
