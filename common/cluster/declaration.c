@@ -37,6 +37,7 @@ static void write_table(struct table_message *room, const struct table_spec *tab
     message->center = table->initializer.center;
     message->radius = table->initializer.radius;
     message->frozen = table->frozen;
+    message->memory_share = table->memory_share;
     if (table->rule.optimizer) {
         message->rule = &room->rule;
         write_rule(message->rule, &table->rule);
@@ -124,7 +125,8 @@ static bool read_table(const Sounder__Table *message, struct schema *schema, str
 {
     struct table_spec table = {.width = message->width,
                                .initializer = {message->center, message->radius},
-                               .frozen = message->frozen};
+                               .frozen = message->frozen,
+                               .memory_share = message->memory_share};
     TRY(read_name(message->name, table.name, error));
     if (message->rule && !read_rule(message->rule, &table.rule, error)) {
         return FAIL_WITHIN(error, "the table %s", span_quote(span_of(table.name)).text);

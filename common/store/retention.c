@@ -9,6 +9,7 @@ enum {
     EVICTED_PART = 8, /* one row in so many goes at a time */
     SAMPLES_MAX = 256,
     BUCKETS_MIN = 32,
+    ROWS_MIN = 3 * ROOM_ROWS,
 };
 
 size_t retention_sketch_bytes(const struct retention *retention)
@@ -18,44 +19,58 @@ size_t retention_sketch_bytes(const struct retention *retention)
                : 0;
 }
 
-static uint64_t shard_bytes(const struct schema *schema, struct shard shard,
-                            const size_t *row_values, struct quota quota)
+static uint64_t share_of(const struct table_spec *table)
+{
+    return MAX(table->memory_share, 1);
+}
+
+/* Gives the tables of the largest share so many rows, and returns what the shard would then take.
+ */
+static uint64_t share_out(const struct schema *schema, struct shard shard, const size_t *row_values,
+                          uint32_t rows, struct quota *quotas)
 {
     struct range dense = shard_dense(shard, schema_dense_count(schema));
     struct range partitions = shard_range(shard, PARTITIONS);
     uint64_t bytes = (dense.end - dense.begin) * (1 + schema->dense_rule.optimizer->state_values) *
                      sizeof(float);
+    uint64_t largest = 1;
     for (size_t t = 0; t < schema->table_count; t++) {
+        largest = MAX(largest, share_of(&schema->tables[t]));
+    }
+    for (size_t t = 0; t < schema->table_count; t++) {
+        struct quota quota = {
+            (uint32_t)MAX(rows * share_of(&schema->tables[t]) / largest, ROWS_MIN), BUCKETS_MIN};
+        for (; partition_rows_for(quota.buckets) < quota.rows; quota.buckets *= 2) {
+            if (partition_rows_for(quota.buckets) == 0) {
+                return UINT64_MAX; /* no index is that large */
+            }
+        }
         struct row_layout layout = row_layout_for(row_values[t], NULL, quota);
         size_t sketch = schema->tables[t].frozen ? 0 : retention_sketch_bytes(&schema->retention);
         bytes +=
             (partitions.end - partitions.begin) * (partition_bytes_for(&layout, quota) + sketch);
+        quotas[t] = quota;
     }
     return bytes;
 }
 
-bool retention_find_quota(const struct schema *schema, struct shard shard, const size_t *row_values,
-                          struct quota *quota, struct error *error)
+bool retention_find_quotas(const struct schema *schema, struct shard shard,
+                           const size_t *row_values, struct quota *quotas, struct error *error)
 {
     uint64_t limit = schema->retention.memory_limit;
-    *quota = (struct quota){0};
-    for (uint32_t buckets = BUCKETS_MIN; limit && partition_rows_for(buckets); buckets *= 2) {
-        uint32_t fits = 0;
-        for (uint32_t more = 1U << 30; more > 0; more /= 2) {
-            struct quota larger = {fits + more, buckets};
-            bool indexed = larger.rows <= partition_rows_for(buckets);
-            if (indexed && shard_bytes(schema, shard, row_values, larger) <= limit) {
-                fits = larger.rows;
-            }
-        }
-        *quota = fits > quota->rows ? (struct quota){fits, buckets} : *quota;
+    if (limit == 0) {
+        return true;
     }
-    uint64_t least =
-        shard_bytes(schema, shard, row_values, (struct quota){3 * ROOM_ROWS, BUCKETS_MIN});
-    if (limit != 0 && limit < least) {
+    uint64_t least = share_out(schema, shard, row_values, ROWS_MIN, quotas);
+    if (limit < least) {
         return FAIL(error, STATUS_INVALID, "--memory-limit must be at least %juM for this model",
                     (uintmax_t)howmany(least, 1 << 20));
     }
+    uint32_t fits = 0;
+    for (uint32_t more = 1U << 30; more > 0; more /= 2) {
+        fits += share_out(schema, shard, row_values, fits + more, quotas) <= limit ? more : 0;
+    }
+    share_out(schema, shard, row_values, fits, quotas);
     return true;
 }
 

@@ -26,10 +26,11 @@ static inline bool retention_stamps_rows(const struct retention *retention)
 /* Of one partition; 0 if every key is admitted. */
 size_t retention_sketch_bytes(const struct retention *retention);
 
-/* The largest quota with which the shard stays within the memory limit. Every table gets the same,
- * and a frozen one cannot be loaded past it. row_values[t] is the size of a row of table t. */
-bool retention_find_quota(const struct schema *schema, struct shard shard, const size_t *row_values,
-                          struct quota *quota, struct error *error);
+/* The largest quotas, in proportion to the tables' shares, with which the shard stays within the
+ * memory limit. They start zeroed, and stay so with no limit. A frozen table cannot be loaded past
+ * its own. row_values[t] is the size of a row of table t. */
+bool retention_find_quotas(const struct schema *schema, struct shard shard,
+                           const size_t *row_values, struct quota *quotas, struct error *error);
 
 struct removals {
     uint32_t expired;

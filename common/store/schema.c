@@ -238,6 +238,7 @@ static bool same_table(const struct table_spec *declared, const struct table_spe
 {
     MATCH_WORD("a table", name);
     MATCH_NUMBER(declared->name, width);
+    MATCH_NUMBER(declared->name, memory_share);
     TRY(same_word(declared->name, "state", declared->frozen ? "frozen" : "trained",
                   offered->frozen ? "frozen" : "trained", error));
     MATCH_NUMBER(declared->name, initializer.center);

@@ -35,6 +35,7 @@ struct table_spec {
     struct initializer initializer;
     struct update_rule rule; /* with no optimizer, the schema's `sparse_rule` holds */
     bool frozen;             /* only a load changes it, and it keeps no optimizer's state */
+    uint32_t memory_share;   /* of the rows that a memory limit allows; 0 counts as 1 */
 };
 
 /* A matrix of rows x columns; with no columns, a vector of `rows` values. */

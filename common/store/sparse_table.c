@@ -348,7 +348,7 @@ static bool check_frozen_room(const struct sparse_table *table, const struct par
     if (table->spec.frozen && most != 0 && partition->rows >= most) {
         return FAIL(error, STATUS_REFUSED,
                     "the frozen table %s does not fit in --memory-limit, which has room for about "
-                    "%ju embeddings in each table",
+                    "%ju embeddings in it; raise the limit, or its memory_share",
                     table->spec.name, (uintmax_t)most * PARTITIONS);
     }
     return true;

@@ -6,7 +6,7 @@
 #include <assert.h>
 #include <math.h>
 
-static bool find_quota(const struct store *store, struct quota *quota, struct error *error)
+static bool find_quotas(const struct store *store, struct quota *quotas, struct error *error)
 {
     const struct schema *schema = &store->schema;
     size_t *row_values = allocate(schema->table_count, sizeof *row_values, error);
@@ -14,7 +14,7 @@ static bool find_quota(const struct store *store, struct quota *quota, struct er
     for (size_t t = 0; t < schema->table_count; t++) {
         row_values[t] = sparse_table_size_rows(schema, t);
     }
-    bool ok = retention_find_quota(schema, store->shard, row_values, quota, error);
+    bool ok = retention_find_quotas(schema, store->shard, row_values, quotas, error);
     free(row_values);
     return ok;
 }
@@ -25,13 +25,16 @@ static bool open_tables(struct store *store, struct error *error)
     struct table_setting setting = {.arena = &store->arena, .batches = &store->batches};
     arena_init(&store->arena);
     store->evicted_before = 0;
-    TRY(find_quota(store, &setting.quota, error));
-    for (size_t t = 0; t < schema->table_count; t++) {
+    struct quota *quotas = allocate(schema->table_count, sizeof *quotas, error);
+    bool ok = quotas && find_quotas(store, quotas, error);
+    for (size_t t = 0; ok && t < schema->table_count; t++) {
         setting.extra_values = store->extra_values[t];
+        setting.quota = quotas[t];
         store->tables[t] = sparse_table_create(schema, t, setting, error);
-        TRY(store->tables[t]);
+        ok = store->tables[t] != NULL;
     }
-    return true;
+    free(quotas);
+    return ok;
 }
 
 static void close_tables(struct store *store)

@@ -38,7 +38,7 @@ static struct schema mixed_schema(bool for_geo)
                             .schedule = {.decay_steps = 5, .decay_rate = 0.5},
                             .batches_per_step = 1};
     for (size_t t = 0; t < TABLES; t++) {
-        struct table_spec table = {"", t + 1, {0, 1}, rules[t], t == FROZEN};
+        struct table_spec table = {"", t + 1, {0, 1}, rules[t], .frozen = t == FROZEN};
         text_format(table.name, sizeof table.name, "t%zu", t);
         assert_ok(schema_add_table(&schema, table, &error));
     }
@@ -178,6 +178,27 @@ TEST(a_frozen_table_that_does_not_fit_is_refused_and_loses_nothing)
     assert_in_range(key, 1000, schema.retention.memory_limit / (8 + WIDTH * sizeof(float)));
     assert_int_equal(store_digest(store).rows, key);
     store_destroy(store);
+}
+
+TEST(a_memory_limit_is_shared_out_in_proportion)
+{
+    struct table_spec tables[] = {
+        {.name = "small"}, {"half", .memory_share = 500000}, {"large", .memory_share = 1000000}};
+    struct schema schema = {.dense_rule.optimizer = optimizer_find("sgd"),
+                            .retention.memory_limit = 1 << 30,
+                            .tables = tables,
+                            .table_count = COUNT_OF(tables)};
+    const size_t row_values[] = {17, 17, 17};
+    struct quota shared[COUNT_OF(tables)];
+    struct quota equal[COUNT_OF(tables)];
+    assert_ok(retention_find_quotas(&schema, (struct shard){0, 1}, row_values, shared, &error));
+    tables[1].memory_share = tables[2].memory_share = 0;
+    assert_ok(retention_find_quotas(&schema, (struct shard){0, 1}, row_values, equal, &error));
+    assert_int_equal(shared[0].rows * PARTITIONS, 98304);
+    assert_int_equal(shared[1].rows, shared[2].rows / 2);
+    assert_int_equal(equal[0].rows, equal[2].rows);
+    assert_near(shared[0].rows + shared[1].rows + shared[2].rows, 3.0 * equal[0].rows,
+                0.3 * equal[0].rows);
 }
 
 TEST(rules_survive_the_wire_and_a_bad_one_is_named)
@@ -321,6 +342,7 @@ int main(void)
         cmocka_unit_test(a_table_with_its_own_rule_has_the_bits_of_a_model_of_it_alone),
         cmocka_unit_test(a_frozen_table_keeps_what_was_loaded_and_refuses_a_push),
         cmocka_unit_test(a_frozen_table_that_does_not_fit_is_refused_and_loses_nothing),
+        cmocka_unit_test(a_memory_limit_is_shared_out_in_proportion),
         cmocka_unit_test(rules_survive_the_wire_and_a_bad_one_is_named),
         cmocka_unit_test(geo_follows_each_rule_and_pushes_nothing_for_a_frozen_table),
         cmocka_unit_test(every_rule_is_exported_and_goes_on_from_a_checkpoint_on_other_shards),

@@ -280,11 +280,15 @@ static bool read_table(struct reader *reader, struct entry entry, void *tables)
                        suggestion_hint(&suggestion).text);
     }
     double scale = table->spec.initializer.radius;
-    TRY(mapping_check_keys(entry.settings,
-                           WORDS("dim", "optimizer", "lr", "scale", "frozen", "from"), NULL));
+    TRY(mapping_check_keys(
+        entry.settings, WORDS("dim", "optimizer", "lr", "scale", "frozen", "from", "memory_share"),
+        NULL));
     TRY(mapping_number(entry.settings, "scale", 0, 1e6, &scale));
     TRY(mapping_switch(entry.settings, "frozen", &table->spec.frozen));
     TRY(mapping_text(entry.settings, "from", PATH_MAX, &table->source));
+    size_t share = 0;
+    TRY(mapping_count(entry.settings, "memory_share", 1000000000, &share));
+    table->spec.memory_share = (uint32_t)share;
     table->spec.initializer.radius = (float)scale;
     table->named_at = NULL;
     return read_dim(entry.settings, table) && read_rule(reader, entry.settings, &table->spec);

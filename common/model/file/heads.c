@@ -130,6 +130,7 @@ static bool read_retrieval(struct reader *reader, struct entry entry, double wei
     struct table_spec frequencies = {.width = 1,
                                      .rule = {.optimizer = optimizer_find("sgd"), .lr = 1}};
     text_format(frequencies.name, sizeof frequencies.name, "%s.frequency", entry.name);
+    frequencies.memory_share = graph->schema->tables[id->group].memory_share;
     head->frequencies = graph_add_table(graph, frequencies, id->group);
     struct value queries = op_scale(graph, query.value, 1 / temperature);
     head->result = op_result(graph, op_dot(graph, queries, item.value));
