@@ -60,7 +60,7 @@ objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 # ---- Build ----
 
 .PHONY: all help deps lint-deps demo docs clean test test-unit test-system test-oracle test-cluster soak fuzz bench bench-scale \
-	bench-endless bench-scoring bench-modes bench-trainers bench-latency bench-peers format lint lint-structure
+	bench-endless bench-scoring bench-modes bench-models bench-trainers bench-latency bench-peers format lint lint-structure
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -215,6 +215,9 @@ bench-scoring: all $(BUILD)/tests/bench/scoring ## measure libsounder-score's la
 
 bench-modes: all ## measure each mode's AUC, speed and traffic (TRAIN=... TEST=...)
 	$(PYTHON) tests/bench/modes.py $(BUILD) --train '$(TRAIN)' --test '$(TEST)' $(BENCH_FLAGS)
+
+bench-models: all ## measure each head of some model files (TRAIN=... TEST=... BENCH_FLAGS='A.yaml B.yaml')
+	$(PYTHON) tests/bench/model_files.py $(BUILD) --train '$(TRAIN)' --test '$(TEST)' $(BENCH_FLAGS)
 
 bench-trainers: all ## measure each mode's AUC on 2 to 32 trainers (TRAIN=... TEST=...)
 	$(PYTHON) tests/bench/trainers.py $(BUILD) --train '$(TRAIN)' --test '$(TEST)' $(BENCH_FLAGS)

@@ -35,11 +35,11 @@ static bool list(const char *path, struct error *error)
                manifest->position.earlier_steps + manifest->position.steps);
     }
     if (manifest->test.examples > 0) {
-        printf(" auc=%.4f logloss=%.4f", manifest->test.auc, manifest->test.logloss);
+        fputs(quality_describe_briefly(&manifest->test, "").text, stdout);
     }
-    struct evaluation latest = validation_latest(&manifest->validation);
-    if (latest.quality.examples > 0 && latest.trained_examples == manifest->position.examples) {
-        printf(" dev_auc=%.4f dev_logloss=%.4f%s", latest.quality.auc, latest.quality.logloss,
+    const struct evaluation *latest = &manifest->validation.latest;
+    if (latest->quality.examples > 0 && latest->trained_examples == manifest->position.examples) {
+        printf("%s%s", quality_describe_briefly(&latest->quality, "dev_").text,
                manifest->validation.best_id == manifest->id ? " best" : "");
     }
     fputs(manifest->final ? " final" : "", stdout);

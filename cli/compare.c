@@ -83,6 +83,7 @@ static bool plan_cluster(struct comparison *comparison, struct error *error)
     job->reporting.summary = NULL;
     job->reporting.loss_log = NULL;
     job->reporting.curves = NULL;
+    job->saving.export = NULL;
     comparison->lines_per_step = 1;
     comparison->by_auc = options_given(options, "cluster-auc-delta");
     comparison->by_step =
@@ -95,7 +96,7 @@ static bool plan_cluster(struct comparison *comparison, struct error *error)
     } else if (job->cluster.mode != MODE_SYNC) {
         match_async_steps(comparison);
     }
-    if (comparison->by_step &&
+    if (comparison->by_step && !model_is_file(&job->model) &&
         (job->model.dropout > 0 || job->model.batch_norm || job->optimizer.clip_norm > 0)) {
         log_warning("--dropout, --batch-norm and --clip-norm work on each slice, so a run with one "
                     "slice will differ");
@@ -132,7 +133,8 @@ static bool set_flags(const struct comparison *comparison, size_t trial, struct 
 {
     const struct job *job = &comparison->plan;
     static char *const FIXED[] = {"--split=example", "--shuffle=false", "--keep-serving=false",
-                                  "--checkpoints=",  "--summary=",      "--report="};
+                                  "--checkpoints=",  "--summary=",      "--report=",
+                                  "--export="};
     TRY(strings_extend(flags, FIXED, COUNT_OF(FIXED), error));
     TRY(strings_format(flags, error, "--loss-log=%s", comparison->loss_log));
     TRY(strings_format(flags, error, "--curves=%s", comparison->summary));
@@ -248,6 +250,10 @@ static int compare(struct comparison *comparison)
         .whole_epochs = job->training.steps == UNSET};
     bool passed = verdict_print(criteria, comparison->trials,
                                 job->tool.baseline ? comparison->baseline : NULL);
+    if (!passed && comparison->by_step && model_is_file(&job->model)) {
+        log_warning("dropout, batch_norm, a retrieval head and --clip-norm work on each slice, so "
+                    "with any of them a run with one slice differs");
+    }
     if (job->reporting.report && !write_report(comparison, passed, &error)) {
         return log_failure(&error);
     }

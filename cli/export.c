@@ -2,37 +2,16 @@
 #include "common/checkpoint/export.h"
 
 #include <inttypes.h>
-#include <libgen.h>
-#include <string.h>
-#include <sys/stat.h>
 
 #include "cli/commands.h"
 #include "common/base/log.h"
-#include "common/base/output_file.h"
 #include "common/data/features/feature_schema_json.h"
 #include "common/saved/saved_model.h"
-
-static bool check_output(const char *path, struct error *error)
-{
-    struct stat status;
-    if (!path || strcmp(path, "-") == 0 || (stat(path, &status) == 0 && !S_ISREG(status.st_mode))) {
-        return FAIL(error, STATUS_INVALID, "--output must name an ordinary file to write");
-    }
-    char folder[PATH_MAX];
-    char manifest[PATH_MAX];
-    text_format(folder, sizeof folder, "%s", path);
-    text_format(manifest, sizeof manifest, "%s/" MANIFEST_FILE, dirname(folder));
-    struct checkpoint checkpoint;
-    if (stat(manifest, &status) == 0 && checkpoint_open(&checkpoint, dirname(manifest), error)) {
-        return FAIL(error, STATUS_INVALID, "--output %s is inside a checkpoint", path);
-    }
-    return output_check(path, error);
-}
 
 static bool export(const struct tool_settings *tool, struct saved_model *saved, struct error *error)
 {
     TRY(saved_model_open(saved, tool->from, error));
-    TRY(check_output(tool->output, error));
+    TRY(export_check_path("--output", tool->output, error));
     if (!saved->is_checkpoint) {
         return FAIL(error, STATUS_INVALID, "%s is an export already", tool->from);
     }

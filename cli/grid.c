@@ -86,7 +86,7 @@ static bool open_grid(struct grid *grid, struct error *error)
 {
     struct job job = grid->options->job;
     job.reporting.summary = job.reporting.loss_log = job.reporting.curves =
-        job.data.bad_lines_file = NULL;
+        job.data.bad_lines_file = job.saving.export = NULL;
     if (job.data.dev.count == 0 && job.data.test.count == 0) {
         return FAIL(error, STATUS_INVALID, "--dev is needed, to rank the points on");
     }
@@ -118,11 +118,11 @@ static struct quality quality_on(const struct grid_point *point, const char *set
 static bool is_better(const struct grid *grid, const struct grid_point *a,
                       const struct grid_point *b)
 {
-    enum metric metric = (enum metric)grid->options->job.evaluation.metric;
+    const struct evaluation_settings *settings = &grid->options->job.evaluation;
     struct quality left = quality_on(a, grid->set);
     struct quality right = quality_on(b, grid->set);
     return a->figures &&
-           (!b->figures || quality_score(&left, metric) > quality_score(&right, metric));
+           (!b->figures || quality_score(&left, settings) > quality_score(&right, settings));
 }
 
 /* Ties keep their order. */
@@ -135,20 +135,38 @@ static void rank(struct grid *grid)
     }
 }
 
+/* What the points are ranked by, such as "auc" or "time.rmse". The best has come first. */
+static struct value_text name_criterion(const struct grid *grid)
+{
+    const struct job *job = &grid->options->job;
+    struct quality quality = quality_on(grid->points[0], grid->set);
+    struct criterion criterion = quality_criterion(&quality, &job->evaluation);
+    struct value_text name = {""};
+    if (criterion.head && quality.head_count > 1) {
+        text_format(name.text, sizeof name.text, "%s.", criterion.head->name);
+    }
+    text_append(name.text, sizeof name.text, "%s",
+                option_named("metric")->choices[criterion.metric]);
+    return name;
+}
+
 static void print_table(const struct grid *grid)
 {
     const struct job *job = &grid->options->job;
-    char heading[NAME_BYTES];
-    text_format(heading, sizeof heading, "%s %s", grid->set,
-                value_format(option_named("metric"), job).text);
+    char heading[2 * NAME_BYTES];
+    char test_heading[NAME_BYTES];
+    text_format(heading, sizeof heading, "%s %s", grid->set, name_criterion(grid).text);
+    enum metric lead = quality_on(grid->points[0], "test").main.lead;
+    text_format(test_heading, sizeof test_heading, "   test %s", metric_key(lead));
     bool with_test = job->data.dev.count > 0 && job->data.test.count > 0;
     printf("%4s %10s %7s %10s %20s%s\n", "rank", "batch size", "epochs", "lr", heading,
-           with_test ? "   test auc" : "");
+           with_test ? test_heading : "");
     for (size_t i = 0; i < grid->count; i++) {
         const struct grid_point *point = grid->points[i];
         const struct job *own = &point->options.job;
         struct quality quality = quality_on(point, grid->set);
-        double score = quality_score(&quality, (enum metric)job->evaluation.metric);
+        double score = quality_score(&quality, &job->evaluation);
+        struct quality test = quality_on(point, "test");
         printf("%4zu %10zu %7zu %10g ", i + 1, (size_t)own->training.batch_size,
                (size_t)own->training.epochs, own->optimizer.lr);
         if (!point->figures) {
@@ -156,7 +174,7 @@ static void print_table(const struct grid *grid)
             continue;
         }
         printf(with_test ? "%20.6f %10.6f\n" : "%20.6f\n", isinf(score) ? NAN : fabs(score),
-               quality_on(point, "test").auc);
+               figures_at(&test.main.figures, lead));
     }
     if (grid->points[0]->figures) {
         printf("job file: %s/job.env\nmodel: %s/checkpoints\n", grid->points[0]->folder,
@@ -171,9 +189,9 @@ static bool write_report(const struct grid *grid, struct error *error)
         runs[i] = (struct report_run){grid->points[i]->name, grid->points[i]->figures};
     }
     const struct job *job = &grid->options->job;
-    char verdict[128];
+    char verdict[256];
     text_format(verdict, sizeof verdict, "Best first, by %s on the %s set.",
-                value_format(option_named("metric"), job).text, grid->set);
+                name_criterion(grid).text, grid->set);
     struct report report = {"sounder grid", grid->options, runs, grid->count, verdict};
     return report_write(&report,
                         &(struct deadline){.timeout_ms = cluster_timeout_ms(&job->cluster)}, error);

@@ -1,5 +1,6 @@
 #include "cli/grid_point.h"
 
+#include <inttypes.h>
 #include <unistd.h>
 
 #include "cli/launcher.h"
@@ -20,9 +21,9 @@ static bool load_options(struct grid_point *point, struct strings *flags,
 {
     /* These are the grid's, or the outputs of the job that it is made from. */
     static char *const UNSET_FLAGS[] = {
-        "--grid-bsz=",    "--grid-epoch=",  "--grid-lr=",        "--grid-dir=",    "--config=",
-        "--checkpoints=", "--summary=",     "--loss-log=",       "--log-dir=",     "--report=",
-        "--curves=",      "--tensorboard=", "--bad-lines-file=", "--keep-serving="};
+        "--grid-bsz=",    "--grid-epoch=",  "--grid-lr=",        "--grid-dir=",     "--config=",
+        "--checkpoints=", "--summary=",     "--loss-log=",       "--log-dir=",      "--report=",
+        "--curves=",      "--tensorboard=", "--bad-lines-file=", "--keep-serving=", "--export="};
     TRY(strings_extend(flags, UNSET_FLAGS, COUNT_OF(UNSET_FLAGS), error));
     for (size_t a = 0; a < GRID_AXES; a++) {
         if (values[a]) {
@@ -71,6 +72,10 @@ static json_t *signature_of(const struct grid_point *point, struct error *error)
         object = signature_to_json(&signature);
         json_object_set_new(object, "--test",
                             json_sprintf("hash %08x", (unsigned)setup.test.fingerprint));
+        if (model_is_file(&job.model)) {
+            json_object_set_new(object, "model file",
+                                json_sprintf("hash %016" PRIx64, setup.model.fingerprint));
+        }
         for (const struct option *option = OPTIONS; option < OPTIONS + OPTION_COUNT; option++) {
             char flag[NAME_BYTES];
             text_format(flag, sizeof flag, "--%s", option->name);

@@ -10,6 +10,7 @@
 #include "common/data/features/feature_schema_json.h"
 #include "common/data/features/inference.h"
 #include "common/data/formats/scanner.h"
+#include "common/model/model.h"
 
 enum {
     VALUES_MAX = 1 << 25 /* that are kept, to count the distinct ones */
@@ -275,6 +276,14 @@ static bool note_reading(void *context, struct span line, struct record record, 
     return true;
 }
 
+static bool read_inputs(struct inputs *inputs, const struct job *job, struct error *error)
+{
+    struct model model;
+    bool ok = model_init_from_file(&model, &job->model, &job->optimizer, inputs, error);
+    model_close(&model);
+    return ok;
+}
+
 static bool inspect(struct inspection *inspection, const struct job *job,
                     const struct data_files *files, struct error *error)
 {
@@ -284,6 +293,7 @@ static bool inspect(struct inspection *inspection, const struct job *job,
     struct deadline deadline = {.timeout_ms = cluster_timeout_ms(&job->cluster)};
     struct feature_schema *features = &inspection->features;
     size_t file = 0;
+    TRY(!model_is_file(&job->model) || read_inputs(&features->inputs, job, error));
     TRY(infer_schema(features, &job->columns, files, FOR_PREDICTION, &deadline, &file, error));
     if (file == files->paths.count) {
         return FAIL(error, STATUS_INVALID, "there are no examples to inspect");
@@ -322,8 +332,9 @@ static int run(const struct options *options)
     return ok ? EXIT_DONE : log_failure(&error);
 }
 
-const struct program COMMAND_INSPECT = {"sounder",
-                                        "Usage: sounder inspect FILE... [OPTION]...\n"
-                                        "Shows how the data will be read: its format, its columns "
-                                        "and their roles, and its click rate.\n",
-                                        .run = run};
+const struct program COMMAND_INSPECT = {
+    "sounder",
+    "Usage: sounder inspect FILE... [OPTION]...\n"
+    "Shows how the data will be read: its format, its columns "
+    "and their roles, and its click rate.\nWith --model FILE.yaml it shows what that reads.\n",
+    .run = run};

@@ -18,6 +18,7 @@ static const struct {
     {"status", &COMMAND_STATUS, "show a running cluster"},
     {"export", &COMMAND_EXPORT, "write a checkpoint's weights as a safetensors file"},
     {"predict", &COMMAND_PREDICT, "score examples with a saved model"},
+    {"lookup", &COMMAND_LOOKUP, "print the embeddings of some values of a column"},
     {"inspect", &COMMAND_INSPECT, "show how a data file will be read"},
     {"model", &COMMAND_MODEL, "check a model, and show its tables, layers and shapes"},
     {"synth", &COMMAND_SYNTH, "write synthetic Criteo-format data"},
@@ -70,6 +71,9 @@ int main(int argc, char **argv)
     if (has_operand && strcmp(word, "model") == 0) {
         argv[1] = "--model";
         return program_main(&COMMAND_MODEL, argv + 1);
+    }
+    if (strcmp(word, "lookup") == 0) {
+        return command_lookup(argv + 2);
     }
     for (size_t i = 0; i < COUNT_OF(COMMANDS); i++) {
         if (strcmp(word, COMMANDS[i].word) == 0) {

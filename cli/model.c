@@ -40,7 +40,7 @@ static void print_layers(const struct model *model, const struct inputs *inputs)
         } else {
             printf("%zu", layer->dense_count);
         }
-        puts(model->graph.buffers.items[layer->value.buffer].needed ? "" : "  (no head reads it)");
+        puts(model_needs(model, layer->value) ? "" : "  (no head reads it)");
     }
 }
 

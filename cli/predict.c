@@ -3,42 +3,88 @@
 #include <string.h>
 
 #include "cli/commands.h"
+#include "cli/saved_client.h"
 #include "common/base/log.h"
 #include "common/base/output_file.h"
 #include "common/base/thread.h"
-#include "common/checkpoint/restore.h"
 #include "common/model/backend/device.h"
-#include "common/model/backend/logistic.h"
-#include "common/saved/saved_model.h"
-#include "serving/mapped_model.h"
-#include "trainer/client/local.h"
 #include "trainer/eval/scoring.h"
 
-/* A line that was skipped keeps its place, as "nan". `context` is a buffer for the batch's text. */
-static bool print_scores(void *context, const float *logits, const struct batch *batch,
-                         struct error *error)
+struct printer {
+    struct outputs outputs;
+    size_t cells;      /* in a line */
+    struct chars text; /* of a batch */
+};
+
+/* Returns the line's end, or NULL if a value is not finite. */
+static char *put_example(char *end, const struct outputs *outputs, const float *values,
+                         size_t examples, size_t example)
 {
-    struct chars *text = context;
+    for (size_t i = 0; i < outputs->count; i++) {
+        const struct output *output = &outputs->items[i];
+        size_t width = output->value.width;
+        for (size_t j = example * width; j < (example + 1) * width; j++) {
+            if (!isfinite(values[j])) {
+                return NULL;
+            }
+            end = text_put_nine_digits(end, output_present(output, values[j]));
+            *end++ = '\t';
+        }
+        values += examples * width;
+    }
+    return end;
+}
+
+static char *put_nans(char *end, size_t cells)
+{
+    for (size_t i = 0; i < cells; i++) {
+        end = stpcpy(end, "nan\t");
+    }
+    return end;
+}
+
+/* A line that was skipped keeps its place, with "nan" in each cell. */
+static bool print_outputs(void *context, const float *values, const struct batch *batch,
+                          struct error *error)
+{
+    struct printer *printer = context;
+    struct chars *text = &printer->text;
     const struct indexes *bad = &batch->bad_places;
     size_t lines = batch->examples + bad->count;
-    TRY(ARRAY_RESERVE(text, (lines + 1) * NINE_DIGITS_BYTES, error));
+    TRY(ARRAY_RESERVE(text, (lines * printer->cells + 1) * NINE_DIGITS_BYTES, error));
     char *end = text->items;
     size_t line = 0;
     for (size_t skipped = 0; line < lines; line++) {
         bool is_bad = skipped < bad->count && bad->items[skipped] == line;
         skipped += is_bad;
-        if (!is_bad && !isfinite(logits[line - skipped])) {
+        char *next =
+            is_bad ? put_nans(end, printer->cells)
+                   : put_example(end, &printer->outputs, values, batch->examples, line - skipped);
+        if (!next) {
             break;
         }
-        end = is_bad ? stpcpy(end, "nan")
-                     : text_put_nine_digits(end, logistic(logits[line - skipped], 0).probability);
-        *end++ = '\n';
+        end = next;
+        end[-1] = '\n';
     }
     size_t length = (size_t)(end - text->items);
     if (fwrite(text->items, 1, length, stdout) < length || fflush(stdout) != 0) {
         return FAIL(error, STATUS_FAILED, "cannot write to standard output");
     }
     return line == lines || FAIL(error, STATUS_INVALID, "a prediction is not finite");
+}
+
+static bool choose_outputs(struct printer *printer, struct saved_model *saved, const char *list,
+                           struct error *error)
+{
+    struct strings names = {0};
+    bool ok =
+        strings_split(&names, list ? list : "", error) &&
+        outputs_choose(&printer->outputs, &saved->model, &saved->features.inputs, &names, error);
+    strings_close(&names);
+    for (size_t i = 0; i < printer->outputs.count; i++) {
+        printer->cells += printer->outputs.items[i].value.width;
+    }
+    return ok || FAIL_WITHIN(error, "--outputs");
 }
 
 /* A GPU is fed by one thread. */
@@ -79,49 +125,8 @@ static bool open_bad_lines(struct bad_lines *bad_lines, const struct job *job,
     return !path || output_replace(path, span_of(""), deadline, error);
 }
 
-static bool score_checkpoint(const struct saved_model *saved, const struct scoring *scoring,
-                             const struct deadline *deadline, struct error *error)
-{
-    struct store *store = store_create(&saved->schema, (struct shard){0, 1}, NULL, error);
-    TRY(store);
-    struct local local = local_borrow(store);
-    bool ok = checkpoint_restore(&saved->checkpoint, store, error) &&
-              score_files(scoring, &local.client, deadline, error);
-    store_destroy(store);
-    return ok;
-}
-
-/* Lets score_files() pull from an export. */
-struct export_client {
-    struct client client;
-    struct mapped_model mapped;
-};
-
-static bool pull_from_export(struct client *client, struct exchange *exchange, struct error *error)
-{
-    (void)error;
-    const struct mapped_model *mapped = &((struct export_client *)client)->mapped;
-    mapped_model_pull(mapped, &exchange->pulls);
-    if (exchange->dense) {
-        memcpy(exchange->dense, mapped->dense,
-               schema_dense_count(&mapped->saved->schema) * sizeof(float));
-    }
-    return true;
-}
-
-static bool score_export(const struct saved_model *saved, const struct scoring *scoring,
-                         const struct deadline *deadline, struct error *error)
-{
-    static const struct client_ops OPS = {.receive = pull_from_export};
-    struct export_client export = {.client.ops = &OPS};
-    bool ok = mapped_model_open(&export.mapped, saved, error) &&
-              score_files(scoring, &export.client, deadline, error);
-    mapped_model_close(&export.mapped);
-    return ok;
-}
-
 static bool predict(const struct options *options, struct saved_model *saved,
-                    struct data_files *input, struct error *error)
+                    struct data_files *input, struct printer *printer, struct error *error)
 {
     const struct job *job = &options->job;
     TRY(saved_model_open(saved, job->tool.from, error));
@@ -130,6 +135,7 @@ static bool predict(const struct options *options, struct saved_model *saved,
         return FAIL(error, STATUS_INVALID,
                     "predict takes no --output: it prints to standard output");
     }
+    TRY(choose_outputs(printer, saved, job->tool.outputs, error));
     if (!files_find(input, &job->tool.input, job->data.pipe_command, error)) {
         return FAIL_WITHIN(error, "--input");
     }
@@ -143,17 +149,18 @@ static bool predict(const struct options *options, struct saved_model *saved,
     TRY(simd_select(job->training.cpu_level, error));
     TRY(device_select((enum device)job->training.device, job->cluster.trainer_id, error));
 
-    struct chars text = {0};
     struct scoring scoring = {&saved->model,
+                              &printer->outputs,
                               input,
                               FOR_PREDICTION,
                               &bad_lines,
-                              .take = print_scores,
-                              .context = &text,
+                              .take = print_outputs,
+                              .context = printer,
                               .threads = scoring_threads(options)};
-    bool ok =
-        (saved->is_checkpoint ? score_checkpoint : score_export)(saved, &scoring, &deadline, error);
-    free(text.items);
+    struct saved_client client;
+    bool ok = saved_client_open(&client, saved, error) &&
+              score_files(&scoring, &client.client, &deadline, error);
+    saved_client_close(&client);
     TRY(ok);
     return bad_limit_check(&bad_lines.limit, bad_lines.count, bad_lines.examples, true, error);
 }
@@ -163,15 +170,18 @@ static int run(const struct options *options)
     struct saved_model saved;
     struct error error;
     struct data_files input = {0};
-    bool ok = predict(options, &saved, &input, &error);
+    struct printer printer = {0};
+    bool ok = predict(options, &saved, &input, &printer, &error);
+    free(printer.outputs.items);
+    free(printer.text.items);
     files_close(&input);
     saved_model_close(&saved);
     return ok ? EXIT_DONE : log_failure(&error);
 }
 
-const struct program COMMAND_PREDICT = {"sounder",
-                                        "Usage: sounder predict --from PATH --input FILE\n"
-                                        "Prints one probability for each example, in order. PATH "
-                                        "is a checkpoint folder or an exported\n"
-                                        "file. The examples need no label.\n",
-                                        .run = run};
+const struct program COMMAND_PREDICT = {
+    "sounder",
+    "Usage: sounder predict --from PATH --input FILE [--outputs NAME,...]\n"
+    "Prints a line for each example, in order: its probability or, with a model file, each head\n"
+    "between tabs. PATH is a checkpoint folder or an exported file. The examples need no label.\n",
+    .run = run};

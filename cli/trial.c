@@ -36,7 +36,7 @@ bool trial_read(struct trial *trial, const char *loss_log, const char *summary, 
                 struct error *error)
 {
     json_t *results = json_read_file(summary, error);
-    trial->auc = json_figure_at(json_object_get(results, "test"), "auc");
+    trial->test = quality_from_json(json_object_get(results, "test"));
     trial->figures = results;
     return results && read_losses(&trial->losses, loss_log, group, error);
 }
@@ -62,7 +62,7 @@ static bool read_trials(struct trial trials[TRIALS], const json_t *baseline, con
     for (size_t t = 0; t < TRIALS; t++) {
         const json_t *trial = json_object_get(baseline, TRIAL_NAMES[t]);
         const json_t *losses = json_object_get(trial, "losses");
-        trials[t].auc = json_figure_at(trial, "auc");
+        trials[t].test = quality_from_json(trial);
         /* There must be at least one. */
         for (size_t i = 0; i < MAX(json_array_size(losses), 1); i++) {
             const json_t *loss = json_array_get(losses, i);
@@ -92,9 +92,12 @@ bool baseline_write(const struct trial trials[TRIALS], const char *path, struct 
         for (size_t i = 0; i < trials[t].losses.count; i++) {
             json_array_append_new(losses, json_real(trials[t].losses.items[i]));
         }
-        json_object_set_new(
-            baseline, TRIAL_NAMES[t],
-            json_pack("{soso}", "auc", json_figure(trials[t].auc), "losses", losses));
+        const struct quality *test = &trials[t].test;
+        json_t *trial = test->head_count > 0
+                            ? quality_to_json(test)
+                            : json_pack("{so}", "auc", json_figure(test->main.figures.auc));
+        json_object_set_new(trial, "losses", losses);
+        json_object_set_new(baseline, TRIAL_NAMES[t], trial);
     }
     return json_write_file(baseline, path, &DEADLINE, error);
 }

@@ -1,9 +1,8 @@
-/* What one run of a job came to, for sounder compare: its losses and its test AUC. */
+/* What one run of a job came to, for sounder compare: its losses and its test figures. */
 #pragma once
 
 #include "common/base/array.h"
-
-#include <jansson.h>
+#include "common/checkpoint/quality.h"
 
 enum {
     TRIAL_LOCAL,
@@ -16,8 +15,8 @@ extern const char *const TRIAL_NAMES[TRIALS];
 /* A zeroed one is empty. */
 struct trial {
     struct doubles losses;
-    double auc;      /* NaN if there is none */
-    json_t *figures; /* those of --curves, which a baseline does not keep */
+    struct quality test; /* its figures are NaN if there is none */
+    json_t *figures;     /* those of --curves, which a baseline does not keep */
 };
 
 /* Reads a run's outputs. Each loss is the mean of `group` lines of the loss log. */

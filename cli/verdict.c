@@ -1,6 +1,7 @@
 #include "cli/verdict.h"
 
 #include "common/base/json.h"
+#include "common/base/text.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -16,6 +17,35 @@ static double gap_at(const struct trial *a, const struct trial *b, size_t step)
     return fabs(a->losses.items[step] - b->losses.items[step]);
 }
 
+/* A head's lead figure on --test in two runs. */
+struct pair {
+    char name[2 * NAME_BYTES]; /* "AUC", or with several heads "RMSE of time" */
+    bool is_relative;          /* it has the label's unit, so its limits are shares of it */
+    double before;
+    double now; /* NaN also if that run lacks the head */
+};
+
+static size_t count_pairs(const struct trial *before)
+{
+    return MAX(before->test.head_count, 1);
+}
+
+static struct pair pair_of(const struct trial *before, const struct trial *now, size_t h)
+{
+    static const char *const NAMES[] = {
+        [METRIC_AUC] = "AUC", [METRIC_RMSE] = "RMSE", [METRIC_RECALL] = "recall"};
+    const struct head_quality *head = quality_head(&before->test, h);
+    bool has_several = before->test.head_count > 1;
+    const struct head_quality *twin =
+        has_several ? quality_find_head(&now->test, head->name) : &now->test.main;
+    struct pair pair = {.is_relative = head->lead == METRIC_RMSE,
+                        .before = figures_at(&head->figures, head->lead),
+                        .now = twin ? figures_at(&twin->figures, head->lead) : NAN};
+    text_format(pair.name, sizeof pair.name, "%s%s%s", NAMES[head->lead], has_several ? " of " : "",
+                has_several ? head->name : "");
+    return pair;
+}
+
 static void print_table(const struct trial trials[TRIALS], double delta)
 {
     const struct trial *local = &trials[TRIAL_LOCAL];
@@ -26,9 +56,12 @@ static void print_table(const struct trial trials[TRIALS], double delta)
         printf("%8zu %16.10f %16.10f %12.2e%s\n", i + 1, local->losses.items[i],
                cluster->losses.items[i], gap, gap <= delta ? "" : " *");
     }
-    if (!isnan(local->auc) && !isnan(cluster->auc)) {
-        printf("%8s %16.10f %16.10f %12.2e\n", "test AUC", local->auc, cluster->auc,
-               fabs(local->auc - cluster->auc));
+    for (size_t h = 0; h < count_pairs(local); h++) {
+        struct pair pair = pair_of(local, cluster, h);
+        if (!isnan(pair.before) && !isnan(pair.now)) {
+            printf("test %s %16.10f %16.10f %12.2e\n", pair.name, pair.before, pair.now,
+                   fabs(pair.before - pair.now));
+        }
     }
 }
 
@@ -53,19 +86,31 @@ static bool judge_losses(const char *subject, const struct trial *a, const struc
     return steps > 0 && beyond == 0 && a->losses.count == b->losses.count;
 }
 
-static bool judge_auc(const char *subject, double now, double before, double delta)
+static bool judge_pair(const char *subject, struct pair pair, double delta)
 {
-    if (isnan(before)) {
+    if (isnan(pair.before)) {
         return true;
     }
-    if (isnan(now)) {
-        printf("%s: there is no test AUC to compare with %.6f; give --test\n", subject, before);
+    if (isnan(pair.now)) {
+        printf("%s: there is no test %s to compare with %.6f; give --test\n", subject, pair.name,
+               pair.before);
         return false;
     }
-    bool near = fabs(now - before) <= delta;
-    printf("%s: the test AUC %.6f is %s %g of %.6f\n", subject, now, near ? "within" : "not within",
-           delta, before);
+    double most = pair.is_relative ? delta * pair.before : delta;
+    bool near = fabs(pair.now - pair.before) <= most;
+    printf("%s: the test %s %.6f is %s %g of %.6f\n", subject, pair.name, pair.now,
+           near ? "within" : "not within", most, pair.before);
     return near;
+}
+
+static bool judge_heads(const char *subject, const struct trial *before, const struct trial *now,
+                        double delta)
+{
+    bool passed = true;
+    for (size_t h = 0; h < count_pairs(before); h++) {
+        passed &= judge_pair(subject, pair_of(before, now, h), delta);
+    }
+    return passed;
 }
 
 static bool judge_steps(struct criteria criteria, const struct trial trials[TRIALS])
@@ -86,12 +131,17 @@ static bool judge_steps(struct criteria criteria, const struct trial trials[TRIA
 
 static bool judge_cluster_auc(const struct trial trials[TRIALS], double delta)
 {
-    if (isnan(trials[TRIAL_LOCAL].auc) || isnan(trials[TRIAL_CLUSTER].auc)) {
-        puts("cluster against local: --test has only one label, so there is no AUC to compare");
-        return false;
+    const struct trial *local = &trials[TRIAL_LOCAL];
+    const struct trial *cluster = &trials[TRIAL_CLUSTER];
+    for (size_t h = 0; h < count_pairs(local); h++) {
+        struct pair pair = pair_of(local, cluster, h);
+        if (isnan(pair.before) || isnan(pair.now)) {
+            printf("cluster against local: --test has %s label, so there is no %s to compare\n",
+                   quality_head(&local->test, h)->figures.examples ? "only one" : "no", pair.name);
+            return false;
+        }
     }
-    return judge_auc("cluster against local", trials[TRIAL_CLUSTER].auc, trials[TRIAL_LOCAL].auc,
-                     delta);
+    return judge_heads("cluster against local", local, cluster, delta);
 }
 
 static bool judge_cluster(struct criteria criteria, const struct trial trials[TRIALS])
@@ -120,7 +170,7 @@ bool verdict_print(struct criteria criteria, const struct trial trials[TRIALS],
         if (t == TRIAL_LOCAL || criteria.by_step) {
             passed &= judge_losses(subject, &trials[t], &baseline[t], criteria.delta);
         }
-        passed &= judge_auc(subject, trials[t].auc, baseline[t].auc, criteria.auc_delta);
+        passed &= judge_heads(subject, &baseline[t], &trials[t], criteria.auc_delta);
     }
     puts(passed ? "PASS" : "FAIL");
     return passed;

@@ -356,10 +356,10 @@ static bool run_checkpoint_request(struct caller *caller, const Sounder__Order *
     struct parameter_service *service = caller->service;
     Sounder__Action action = request->action;
     bool recalls = action == SOUNDER__ACTION__ACTION_RECALL;
-    bool exclusive = recalls || action == SOUNDER__ACTION__ACTION_CONTINUE ||
-                     action == SOUNDER__ACTION__ACTION_KEEP ||
-                     action == SOUNDER__ACTION__ACTION_WRITE ||
-                     action == SOUNDER__ACTION__ACTION_RESTORE;
+    bool exclusive =
+        recalls || action == SOUNDER__ACTION__ACTION_CONTINUE ||
+        action == SOUNDER__ACTION__ACTION_KEEP || action == SOUNDER__ACTION__ACTION_SNAPSHOT ||
+        action == SOUNDER__ACTION__ACTION_WRITE || action == SOUNDER__ACTION__ACTION_RESTORE;
     synchronize_with_rounds(service);
     if (exclusive) {
         pthread_rwlock_wrlock(&service->updating);
@@ -379,6 +379,7 @@ static bool run_checkpoint_request(struct caller *caller, const Sounder__Order *
     Sounder__Receipt message = SOUNDER__RECEIPT__INIT;
     message.manifest = result.manifest;
     message.files = result.files;
+    message.piece = (ProtobufCBinaryData){result.piece.count, (uint8_t *)result.piece.items};
     message.bytes = result.bytes;
     message.failure = result.failure;
     Sounder__Reply reply = SOUNDER__REPLY__INIT;
@@ -386,6 +387,7 @@ static bool run_checkpoint_request(struct caller *caller, const Sounder__Order *
     ok = ok && rpc_call_send(caller->call, &reply, error);
     free(result.manifest);
     free(result.files);
+    free(result.piece.items);
     return ok;
 }
 

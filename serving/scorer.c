@@ -9,13 +9,21 @@
 #include "common/data/dedup.h"
 #include "common/data/formats/format.h"
 #include "common/data/io/lines.h"
-#include "common/model/backend/logistic.h"
-#include "common/model/pass.h"
+#include "common/model/outputs.h"
 #include "common/model/pulls.h"
 #include "serving/mapped_model.h"
 
 enum {
     BATCH_LINES = 256
+};
+
+/* What a call asks for. */
+struct request {
+    const char *header;
+    const char *const *lines;
+    size_t count;
+    const char *const *heads; /* NULL for the first */
+    size_t head_count;
 };
 
 /* One call's memory, kept for the next. */
@@ -28,11 +36,13 @@ struct workspace {
     struct batch batch;
     struct row_pulls pulls;
     struct pass pass;
+    struct outputs outputs; /* of the heads that it asks for */
 };
 
 struct model_version {
     struct saved_model saved;
     struct mapped_model mapped;
+    struct outputs outputs; /* of each head */
     size_t calls;
     struct workspace *idle;
     char path[];
@@ -55,7 +65,9 @@ static void model_version_destroy(struct model_version *version)
         batch_close(&workspace->batch);
         free(workspace->pulls.items);
         pass_close(&workspace->pass);
+        free(workspace->outputs.items);
     }
+    free(version->outputs.items);
     mapped_model_close(&version->mapped);
     saved_model_close(&version->saved);
     free(version);
@@ -72,6 +84,8 @@ static bool model_version_open(struct model_version *version, struct error *erro
     }
     /* No line may change how another is read, so nothing is guessed from them. */
     saved->features.quoting = QUOTING_STANDARD;
+    TRY(outputs_choose(&version->outputs, &saved->model, &saved->features.inputs,
+                       &(struct strings){0}, error));
     return mapped_model_open(&version->mapped, saved, error);
 }
 
@@ -147,8 +161,28 @@ static bool learn_dialect(struct workspace *workspace, const struct feature_sche
     return true;
 }
 
-static bool score_batch(struct model_version *version, struct workspace *workspace,
-                        double *probabilities, struct error *error)
+static bool find_outputs(const struct model_version *version, const struct request *request,
+                         struct outputs *outputs, struct error *error)
+{
+    const struct heads *heads = &version->saved.model.heads;
+    TRY(ARRAY_RESIZE(outputs, request->head_count, error));
+    for (size_t i = 0; i < request->head_count; i++) {
+        const char *name = request->heads ? request->heads[i] : heads->items[0].name;
+        size_t h = 0;
+        while (h < heads->count && !(name && strcmp(heads->items[h].name, name) == 0)) {
+            h++;
+        }
+        if (h == heads->count) {
+            return FAIL(error, STATUS_INVALID, "the model has no head %s",
+                        span_quote(span_of(name ? name : "")).text);
+        }
+        outputs->items[i] = version->outputs.items[h];
+    }
+    return true;
+}
+
+static bool score_batch(struct model_version *version, struct workspace *workspace, double *values,
+                        struct error *error)
 {
     const struct model *model = &version->saved.model;
     struct batch *batch = &workspace->batch;
@@ -159,21 +193,27 @@ static bool score_batch(struct model_version *version, struct workspace *workspa
     mapped_model_pull(&version->mapped, &workspace->pulls);
     TRY(pulls_settle_batch(model, batch, error));
     TRY(pass_predict(&workspace->pass, batch, version->mapped.dense, &logits, error));
-    for (size_t e = 0; e < batch->examples; e++) {
-        if (!isfinite(logits[e])) {
-            return FAIL(error, STATUS_INVALID, "a prediction is not finite");
+    const struct outputs *outputs = &workspace->outputs;
+    for (size_t i = 0; i < outputs->count; i++) {
+        const float *results = pass_result(&workspace->pass, outputs->items[i].value).values;
+        for (size_t e = 0; e < batch->examples; e++) {
+            if (!isfinite(results[e])) {
+                return FAIL(error, STATUS_INVALID, "a prediction is not finite");
+            }
+            values[e * outputs->count + i] = output_present(&outputs->items[i], results[e]);
         }
-        probabilities[e] = logistic(logits[e], 0).probability;
     }
     return true;
 }
 
 static bool score_lines(struct model_version *version, struct workspace *workspace,
-                        const char *header, const char *const *lines, size_t count,
-                        double *probabilities, struct error *error)
+                        const struct request *request, double *values, struct error *error)
 {
+    const char *const *lines = request->lines;
+    size_t count = request->count;
+    TRY(find_outputs(version, request, &workspace->outputs, error));
     if (count > 0) {
-        TRY(learn_dialect(workspace, &version->saved.features, header, lines[0], error));
+        TRY(learn_dialect(workspace, &version->saved.features, request->header, lines[0], error));
     }
     for (size_t done = 0; done < count; done += BATCH_LINES) {
         TRY(feature_schema_begin_batch(&version->saved.features, &workspace->batch, error));
@@ -185,18 +225,19 @@ static bool score_lines(struct model_version *version, struct workspace *workspa
                 return FAIL_WITHIN(error, "line %zu", i + 1);
             }
         }
-        TRY(score_batch(version, workspace, probabilities + done, error));
+        TRY(score_batch(version, workspace, values + done * request->head_count, error));
     }
     return true;
 }
 
-bool sounder_score(struct sounder_scorer *scorer, const char *header, const char *const *lines,
-                   size_t count, double *probabilities, struct sounder_error *error)
+static bool score(struct sounder_scorer *scorer, struct request request, bool has_arrays,
+                  double *values, struct sounder_error *error)
 {
     struct call call;
     call_begin(&call);
     if (!call_has(&call, scorer, "the scorer") ||
-        (count > 0 && !call_has(&call, lines && probabilities, "an array"))) {
+        !call_has(&call, has_arrays && (request.count == 0 || (request.lines && values)),
+                  "an array")) {
         return call_end(&call, false, error);
     }
     monitor_enter(&scorer->monitor);
@@ -209,8 +250,7 @@ bool sounder_score(struct sounder_scorer *scorer, const char *header, const char
     if (!workspace && (workspace = allocate(1, sizeof *workspace, &call.error))) {
         pass_init(&workspace->pass, &version->saved.model, &BACKEND_CPU);
     }
-    bool ok = workspace &&
-              score_lines(version, workspace, header, lines, count, probabilities, &call.error);
+    bool ok = workspace && score_lines(version, workspace, &request, values, &call.error);
 
     monitor_enter(&scorer->monitor);
     if (workspace) {
@@ -220,6 +260,40 @@ bool sounder_score(struct sounder_scorer *scorer, const char *header, const char
     version->calls--;
     monitor_notify_and_leave(&scorer->monitor);
     return call_end(&call, ok, error);
+}
+
+bool sounder_score(struct sounder_scorer *scorer, const char *header, const char *const *lines,
+                   size_t count, double *probabilities, struct sounder_error *error)
+{
+    return score(scorer, (struct request){header, lines, count, NULL, 1}, true, probabilities,
+                 error);
+}
+
+bool sounder_score_heads(struct sounder_scorer *scorer, const char *header,
+                         const char *const *lines, size_t count, const char *const *heads,
+                         size_t head_count, double *values, struct sounder_error *error)
+{
+    return score(scorer, (struct request){header, lines, count, heads, head_count}, heads != NULL,
+                 values, error);
+}
+
+size_t sounder_scorer_heads(struct sounder_scorer *scorer, struct sounder_head *heads,
+                            size_t capacity)
+{
+    static const enum sounder_head_type TYPES[] = {[HEAD_BINARY] = SOUNDER_HEAD_BINARY,
+                                                   [HEAD_REGRESSION] = SOUNDER_HEAD_REGRESSION,
+                                                   [HEAD_RETRIEVAL] = SOUNDER_HEAD_RETRIEVAL};
+    if (!scorer) {
+        return 0;
+    }
+    monitor_enter(&scorer->monitor);
+    struct heads own = scorer->current->saved.model.heads;
+    for (size_t h = 0; heads && h < MIN(own.count, capacity); h++) {
+        text_format(heads[h].name, sizeof heads[h].name, "%s", own.items[h].name);
+        heads[h].type = TYPES[own.items[h].type];
+    }
+    monitor_leave(&scorer->monitor);
+    return own.count;
 }
 
 struct sounder_scorer *sounder_scorer_open(const char *path, struct sounder_error *error)

@@ -120,11 +120,35 @@ struct sounder_scorer;
 /* Maps a file from `sounder export`. While it is open, replace it only by renaming. */
 struct sounder_scorer *sounder_scorer_open(const char *path, struct sounder_error *error);
 
-/* Gives each line the probability that `sounder predict` does. A line is an example as in the
- * model's data files. For a CSV or TSV model, `header` is the line that names the cells; otherwise
- * it may be NULL. One bad line fails the call. */
+/* Gives each line the probability that `sounder predict` does or, for a model file, the value of
+ * its first head. A line is an example as in the model's data files. For a CSV or TSV model,
+ * `header` is the line that names the cells; otherwise it may be NULL. One bad line fails the call.
+ */
 bool sounder_score(struct sounder_scorer *scorer, const char *header, const char *const *lines,
                    size_t count, double *probabilities, struct sounder_error *error);
+
+enum sounder_head_type {
+    SOUNDER_HEAD_BINARY = 0,     /* gives a probability */
+    SOUNDER_HEAD_REGRESSION = 1, /* gives a prediction of the label, after its transform */
+    SOUNDER_HEAD_RETRIEVAL = 2   /* gives the query's score for the line's own item */
+};
+
+struct sounder_head {
+    char name[64];
+    enum sounder_head_type type;
+};
+
+/* Returns how many heads the model has, which is at most 32, and describes the first `capacity` of
+ * them, in the model file's order. A built-in model has one, called "probability". A NULL scorer
+ * has none. */
+size_t sounder_scorer_heads(struct sounder_scorer *scorer, struct sounder_head *heads,
+                            size_t capacity);
+
+/* Like sounder_score(), for the heads of those names: line i gets values[i * head_count + h] from
+ * heads[h]. It fails if the model lacks one of them, as it may after a swap. */
+bool sounder_score_heads(struct sounder_scorer *scorer, const char *header,
+                         const char *const *lines, size_t count, const char *const *heads,
+                         size_t head_count, double *values, struct sounder_error *error);
 
 /* Opens another file, turns new calls to it, and returns once the old model's calls have ended. If
  * it fails, the old model stays. */

@@ -1,5 +1,5 @@
 /* A large output that takes its path's place only when it is whole, and otherwise leaves nothing.
- * It is for a tool that dies of stop signals, and has one draft at a time. */
+ * A process has one draft at a time. If it handles stop signals, it must get to draft_close(). */
 #pragma once
 
 #include <stddef.h>

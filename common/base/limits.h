@@ -13,6 +13,7 @@ enum {
     DENSE_VALUES_MAX = 1 << 28,
     HIDDEN_LAYERS_MAX = 16,
     LAYER_WIDTH_MAX = 1 << 16,
+    HEADS_MAX = 32,
     NAME_BYTES = 64,
     FEATURE_SCHEMA_BYTES_MAX = 1 << 20, /* the text that describes a model's input */
 };

@@ -2,8 +2,11 @@
  * check and count the rows, and all of it again to write them. row_sorter.h has the rest. */
 #include "common/checkpoint/export.h"
 
+#include <libgen.h>
 #include <string.h>
+#include <sys/stat.h>
 
+#include "common/base/output_file.h"
 #include "common/checkpoint/restore.h"
 #include "common/checkpoint/row_sorter.h"
 #include "common/checkpoint/safetensors.h"
@@ -16,6 +19,7 @@ struct exported_table {
 };
 
 struct exporter {
+    struct export_source source;
     struct store *store; /* empty; it knows the layout of a row */
     struct exported_table *tables;
     size_t dense_at;
@@ -23,6 +27,12 @@ struct exporter {
     uint64_t data_at;
     struct draft_file file;
 };
+
+static bool read_blocks(const struct exporter *exporter, struct block_visitor visitor,
+                        struct error *error)
+{
+    return exporter->source.read(exporter->source.context, &visitor, error);
+}
 
 static int64_t id_in_block(const struct block *block, size_t i)
 {
@@ -47,12 +57,10 @@ static bool sample_block(void *context, const struct block *block, struct error 
     return true;
 }
 
-static bool plan_sorting(struct exporter *exporter, const struct checkpoint *checkpoint,
-                         struct error *error)
+static bool plan_sorting(struct exporter *exporter, struct error *error)
 {
     const struct schema *schema = &exporter->store->schema;
-    TRY(checkpoint_read(checkpoint, &(struct block_visitor){is_sampled, sample_block, exporter},
-                        error));
+    TRY(read_blocks(exporter, (struct block_visitor){is_sampled, sample_block, exporter}, error));
     uint64_t bytes = 0;
     for (size_t t = 0; t < schema->table_count; t++) {
         bytes += PARTITIONS * exporter->tables[t].sample.count *
@@ -185,8 +193,7 @@ static bool write_header(const struct exporter *exporter, const char *header, st
     return draft_write(&exporter->file, sizeof padded + length, "        ", padded - length, error);
 }
 
-static bool write_data(struct exporter *exporter, const struct checkpoint *checkpoint,
-                       struct error *error)
+static bool write_data(struct exporter *exporter, struct error *error)
 {
     size_t tables = exporter->store->schema.table_count;
     for (size_t t = 0; t < tables; t++) {
@@ -194,19 +201,19 @@ static bool write_data(struct exporter *exporter, const struct checkpoint *check
                          exporter->data_at + exporter->tables[t].ids_at,
                          exporter->data_at + exporter->tables[t].rows_at);
     }
-    TRY(checkpoint_read(checkpoint, &(struct block_visitor){NULL, write_block, exporter}, error));
+    TRY(read_blocks(exporter, (struct block_visitor){NULL, write_block, exporter}, error));
     for (size_t t = 0; t < tables; t++) {
         TRY(row_sorter_finish(&exporter->tables[t].sorter, error));
     }
     return true;
 }
 
-static bool run_export(struct exporter *exporter, const struct checkpoint *checkpoint,
-                       const char *columns, const char *path, struct error *error)
+static bool run_export(struct exporter *exporter, const char *columns, const char *path,
+                       struct error *error)
 {
-    TRY(plan_sorting(exporter, checkpoint, error));
-    TRY(checkpoint_read(checkpoint, &(struct block_visitor){NULL, count_block, exporter}, error));
-    char *header = lay_out(exporter, &checkpoint->manifest, columns);
+    TRY(plan_sorting(exporter, error));
+    TRY(read_blocks(exporter, (struct block_visitor){NULL, count_block, exporter}, error));
+    char *header = lay_out(exporter, exporter->source.manifest, columns);
     if (!header) {
         return FAIL(error, STATUS_FAILED, "out of memory");
     }
@@ -219,20 +226,21 @@ static bool run_export(struct exporter *exporter, const struct checkpoint *check
     }
     exporter->data_at = sizeof(uint64_t) + header_bytes;
     bool ok = draft_open(&exporter->file, path, exporter->data_at + exporter->data_bytes, error) &&
-              write_header(exporter, header, error) && write_data(exporter, checkpoint, error) &&
+              write_header(exporter, header, error) && write_data(exporter, error) &&
               draft_commit(&exporter->file, error);
     draft_close(&exporter->file);
     free(header);
     return ok;
 }
 
-bool export_write(const struct checkpoint *checkpoint, const struct schema *schema,
-                  const char *columns, const char *path, struct error *error)
+bool export_write_from(struct export_source source, const struct schema *schema,
+                       const char *columns, const char *path, struct error *error)
 {
-    struct exporter exporter = {.store = store_create(schema, (struct shard){0, 1}, NULL, error)};
+    struct exporter exporter = {source,
+                                .store = store_create(schema, (struct shard){0, 1}, NULL, error)};
     TRY(exporter.store);
     exporter.tables = allocate(schema->table_count, sizeof *exporter.tables, error);
-    bool ok = exporter.tables && run_export(&exporter, checkpoint, columns, path, error);
+    bool ok = exporter.tables && run_export(&exporter, columns, path, error);
     for (size_t t = 0; exporter.tables && t < schema->table_count; t++) {
         free(exporter.tables[t].sample.items);
         row_sorter_close(&exporter.tables[t].sorter);
@@ -240,4 +248,34 @@ bool export_write(const struct checkpoint *checkpoint, const struct schema *sche
     free(exporter.tables);
     store_destroy(exporter.store);
     return ok;
+}
+
+static bool read_checkpoint(const void *checkpoint, const struct block_visitor *visitor,
+                            struct error *error)
+{
+    return checkpoint_read(checkpoint, visitor, error);
+}
+
+bool export_write(const struct checkpoint *checkpoint, const struct schema *schema,
+                  const char *columns, const char *path, struct error *error)
+{
+    struct export_source source = {&checkpoint->manifest, read_checkpoint, checkpoint};
+    return export_write_from(source, schema, columns, path, error);
+}
+
+bool export_check_path(const char *option, const char *path, struct error *error)
+{
+    struct stat status;
+    if (!path || strcmp(path, "-") == 0 || (stat(path, &status) == 0 && !S_ISREG(status.st_mode))) {
+        return FAIL(error, STATUS_INVALID, "%s must name an ordinary file to write", option);
+    }
+    char folder[PATH_MAX];
+    char manifest[PATH_MAX];
+    text_format(folder, sizeof folder, "%s", path);
+    text_format(manifest, sizeof manifest, "%s/" MANIFEST_FILE, dirname(folder));
+    struct checkpoint checkpoint;
+    if (stat(manifest, &status) == 0 && checkpoint_open(&checkpoint, dirname(manifest), error)) {
+        return FAIL(error, STATUS_INVALID, "%s %s is inside a checkpoint", option, path);
+    }
+    return output_check(path, error);
 }

@@ -12,6 +12,10 @@
 #include "common/base/watch.h"
 #include "common/checkpoint/restore.h"
 
+enum {
+    SNAPSHOT_PIECE_BYTES = 1 << 20
+};
+
 void checkpoint_handler_init(struct checkpoint_handler *handler,
                              const struct saving_settings *saving, struct shard shard)
 {
@@ -24,19 +28,20 @@ void checkpoint_handler_init(struct checkpoint_handler *handler,
                                                       .lock_timeout_ms = saving->lock_timeout_ms}};
 }
 
-static void drop_copy(struct checkpoint_handler *handler)
+static void drop_copy(FILE **copy)
 {
-    if (handler->copy) {
-        fclose(handler->copy);
+    if (*copy) {
+        fclose(*copy);
     }
-    handler->copy = NULL;
+    *copy = NULL;
 }
 
 void checkpoint_handler_close(struct checkpoint_handler *handler)
 {
     folder_close(&handler->folder);
     file_lists_close(&handler->file_lists);
-    drop_copy(handler);
+    drop_copy(&handler->copy);
+    drop_copy(&handler->snapshot);
 }
 
 static bool is_within(const char *path, const char *folder)
@@ -138,24 +143,58 @@ static bool run_in_source(struct checkpoint_handler *handler, const Sounder__Ord
     return ok;
 }
 
-static struct shard_name name_of_copy(const struct checkpoint_handler *handler, uint64_t id)
+static struct shard_name name_of_copy(const struct checkpoint_handler *handler, FILE *copy,
+                                      uint64_t id)
 {
-    return (struct shard_name){output_temporary_folder(), id, handler->shard.index, handler->copy};
+    return (struct shard_name){output_temporary_folder(), id, handler->shard.index, copy};
+}
+
+/* Writes the shard to a temporary file, in place of the one before. */
+static bool write_copy(const struct checkpoint_handler *handler, FILE **copy, uint64_t id,
+                       struct store *store, struct error *error)
+{
+    drop_copy(copy);
+    int fd = output_open_temporary(error);
+    *copy = fd < 0 ? NULL : fdopen(fd, "w+b");
+    if (!*copy) {
+        return FAIL(error, STATUS_FAILED, "%s: %s", output_temporary_folder(), strerror(errno));
+    }
+    return shard_file_write(name_of_copy(handler, *copy, id), store, &(uint64_t){0}, error);
 }
 
 static bool keep_copy(struct checkpoint_handler *handler, uint64_t id, struct store *store,
                       struct error *error)
 {
-    drop_copy(handler);
-    int fd = output_open_temporary(error);
-    handler->copy = fd < 0 ? NULL : fdopen(fd, "w+b");
-    if (!handler->copy) {
-        error_set(error, STATUS_FAILED, "%s: %s", output_temporary_folder(), strerror(errno));
-    }
-    uint64_t bytes;
-    if (!handler->copy || !shard_file_write(name_of_copy(handler, id), store, &bytes, error)) {
+    if (!write_copy(handler, &handler->copy, id, store, error)) {
         return FAIL_WITHIN(error, "cannot keep the best model (see --checkpoints, or set TMPDIR)");
     }
+    return true;
+}
+
+static bool take_snapshot(struct checkpoint_handler *handler, uint64_t id, struct store *store,
+                          struct error *error)
+{
+    drop_copy(&handler->snapshot);
+    if (id != 0 && !write_copy(handler, &handler->snapshot, id, store, error)) {
+        return FAIL_WITHIN(error, "cannot take a snapshot (set TMPDIR, or use sounder export)");
+    }
+    return true;
+}
+
+static bool read_snapshot(const struct checkpoint_handler *handler, uint64_t offset,
+                          struct chars *piece, struct error *error)
+{
+    if (!handler->snapshot || offset > INT64_MAX - SNAPSHOT_PIECE_BYTES) {
+        return FAIL(error, STATUS_REFUSED, "there is no snapshot, or no such offset in it");
+    }
+    TRY(ARRAY_RESERVE(piece, SNAPSHOT_PIECE_BYTES, error));
+    ssize_t length =
+        pread(fileno(handler->snapshot), piece->items, SNAPSHOT_PIECE_BYTES, (off_t)offset);
+    if (length < 0) {
+        return FAIL(error, STATUS_FAILED, "cannot read the snapshot in %s: %s",
+                    output_temporary_folder(), strerror(errno));
+    }
+    piece->count = (size_t)length;
     return true;
 }
 
@@ -164,7 +203,7 @@ static bool recall(struct checkpoint_handler *handler, uint64_t id, struct store
 {
     if (handler->copy) {
         TRY(store_drop_rows(store, error));
-        return checkpoint_restore_shard(name_of_copy(handler, id), store, error);
+        return checkpoint_restore_shard(name_of_copy(handler, handler->copy, id), store, error);
     }
     if (!handler->folder.path) {
         return FAIL(error, STATUS_REFUSED, "no model has been kept");
@@ -230,7 +269,7 @@ static bool run(struct checkpoint_handler *handler, const Sounder__Order *reques
 {
     Sounder__Action action = request->action;
     bool known =
-        action >= SOUNDER__ACTION__ACTION_CLAIM && action <= SOUNDER__ACTION__ACTION_CHECK_VERSION;
+        action >= SOUNDER__ACTION__ACTION_CLAIM && action <= SOUNDER__ACTION__ACTION_READ_SNAPSHOT;
     bool needs_store =
         action > SOUNDER__ACTION__ACTION_PROBE && action != SOUNDER__ACTION__ACTION_LOOK_BACK;
     if (!known || (needs_store && !store) || !(request->scale >= 0 && request->scale <= 1)) {
@@ -240,6 +279,11 @@ static bool run(struct checkpoint_handler *handler, const Sounder__Order *reques
     switch (action) {
     case SOUNDER__ACTION__ACTION_KEEP:
         return keep_copy(handler, request->id, store, error);
+    case SOUNDER__ACTION__ACTION_SNAPSHOT:
+        return take_snapshot(handler, request->id, store, error);
+    case SOUNDER__ACTION__ACTION_READ_SNAPSHOT:
+        return request->shard != handler->shard.index ||
+               read_snapshot(handler, request->offset, &reply->piece, error);
     case SOUNDER__ACTION__ACTION_RECALL:
         return recall(handler, request->id, store, reply, error);
     case SOUNDER__ACTION__ACTION_LOOK_BACK:

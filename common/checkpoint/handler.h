@@ -15,12 +15,14 @@ struct checkpoint_handler {
     struct folder folder;
     struct file_lists file_lists; /* with a lock of their own */
     uint64_t restored_batches;
-    FILE *copy; /* of the best model, in a job with no folder */
+    FILE *copy;     /* of the best model, in a job with no folder */
+    FILE *snapshot; /* for the chief to export */
 };
 
 struct checkpoint_reply {
-    char *manifest; /* for free(); NULL if there is none */
-    char *files;    /* likewise */
+    char *manifest;     /* for free(); NULL if there is none */
+    char *files;        /* likewise */
+    struct chars piece; /* of a snapshot; likewise */
     uint64_t bytes;
     char failure[ERROR_MESSAGE_BYTES]; /* why a save failed, which does not end the job; or "" */
 };

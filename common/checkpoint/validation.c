@@ -1,59 +1,23 @@
 #include "common/checkpoint/validation.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <sys/param.h>
 
 #include "common/base/json.h"
-#include "common/base/text.h"
 
-json_t *quality_to_json(const struct quality *quality)
+static struct history_point point_of(const struct evaluation *evaluation)
 {
-    json_t *object =
-        json_pack("{sIsosososo}", "examples", (json_int_t)quality->examples, "auc",
-                  json_figure(quality->auc), "logloss", json_figure(quality->logloss), "accuracy",
-                  json_figure(quality->accuracy), "calibration", json_figure(quality->calibration));
-    if (!isnan(quality->group_auc)) {
-        json_object_set_new(object, "group_auc", json_figure(quality->group_auc));
+    const struct quality *quality = &evaluation->quality;
+    struct history_point point = {evaluation->step, evaluation->trained_examples, quality->examples,
+                                  quality->bad_lines, .main = quality->main.figures};
+    for (size_t h = 0; h < quality->head_count; h++) {
+        point.leads[h] = figures_at(&quality->heads[h].figures, quality->heads[h].lead);
     }
-    json_object_set_new(object, "bad_lines", json_integer((json_int_t)quality->bad_lines));
-    return object;
+    return point;
 }
 
-struct quality quality_from_json(const json_t *object)
-{
-    return (struct quality){.examples = json_count_at(object, "examples"),
-                            .bad_lines = json_count_at(object, "bad_lines"),
-                            .auc = json_figure_at(object, "auc"),
-                            .logloss = json_figure_at(object, "logloss"),
-                            .accuracy = json_figure_at(object, "accuracy"),
-                            .calibration = json_figure_at(object, "calibration"),
-                            .group_auc = json_figure_at(object, "group_auc")};
-}
-
-struct quality_text quality_describe(const struct quality *quality)
-{
-    struct quality_text out;
-    text_format(out.text, sizeof out.text,
-                "examples=%" PRIu64 " auc=%.4f logloss=%.4f accuracy=%.4f calibration=%.3f",
-                quality->examples, quality->auc, quality->logloss, quality->accuracy,
-                quality->calibration);
-    if (!isnan(quality->group_auc)) {
-        text_append(out.text, sizeof out.text, " group_auc=%.4f", quality->group_auc);
-    }
-    return out;
-}
-
-double quality_score(const struct quality *quality, enum metric metric)
-{
-    const double scores[] = {[METRIC_AUC] = quality->auc,
-                             [METRIC_LOGLOSS] = -quality->logloss,
-                             [METRIC_ACCURACY] = quality->accuracy,
-                             [METRIC_GROUP_AUC] = quality->group_auc};
-    return quality->examples == 0 || isnan(scores[metric]) ? -INFINITY : scores[metric];
-}
-
-bool validation_add(struct validation *validation, struct evaluation evaluation, enum metric metric)
+bool validation_add(struct validation *validation, const struct evaluation *evaluation,
+                    const struct evaluation_settings *settings)
 {
     if (validation->history_count == HISTORY_MAX) {
         validation->history_count /= 2;
@@ -61,20 +25,15 @@ bool validation_add(struct validation *validation, struct evaluation evaluation,
             validation->history[i] = validation->history[2 * i + 1];
         }
     }
-    validation->history[validation->history_count++] = evaluation;
+    validation->history[validation->history_count++] = point_of(evaluation);
+    validation->latest = *evaluation;
     bool improves =
-        validation->evaluations++ == 0 || quality_score(&evaluation.quality, metric) >
-                                              quality_score(&validation->best.quality, metric);
-    validation->best = improves ? evaluation : validation->best;
+        validation->evaluations++ == 0 || quality_score(&evaluation->quality, settings) >
+                                              quality_score(&validation->best.quality, settings);
+    validation->best = improves ? *evaluation : validation->best;
     validation->misses = improves ? 0 : validation->misses + 1;
     validation->decays += !improves;
     return improves;
-}
-
-struct evaluation validation_latest(const struct validation *validation)
-{
-    return validation->history_count ? validation->history[validation->history_count - 1]
-                                     : (struct evaluation){0};
 }
 
 bool validation_stops(const struct validation *validation,
@@ -106,11 +65,36 @@ static struct evaluation evaluation_from_json(const json_t *object)
                                quality_from_json(object)};
 }
 
+/* The latest evaluation tells the heads' names and types. */
+static json_t *point_to_json(const struct history_point *point, const struct quality *latest)
+{
+    struct evaluation evaluation = {
+        point->step, point->trained_examples,
+        .quality = {point->examples, point->bad_lines,
+                    .main = {.lead = latest->main.lead, .figures = point->main}}};
+    json_t *object = evaluation_to_json(&evaluation);
+    if (latest->head_count > 0) {
+        json_t *heads = json_object();
+        for (size_t h = 0; h < latest->head_count; h++) {
+            const struct head_quality *head = &latest->heads[h];
+            json_object_set_new(
+                heads, head->name,
+                json_pack("{so}", metric_key(head->lead), json_figure(point->leads[h])));
+        }
+        json_object_set_new(object, "heads", heads);
+    }
+    return object;
+}
+
+/* The history's last entry is the latest evaluation in full. */
 json_t *validation_to_json(const struct validation *validation)
 {
     json_t *history = json_array();
     for (size_t i = 0; i < validation->history_count; i++) {
-        json_array_append_new(history, evaluation_to_json(&validation->history[i]));
+        json_array_append_new(
+            history, i + 1 == validation->history_count
+                         ? evaluation_to_json(&validation->latest)
+                         : point_to_json(&validation->history[i], &validation->latest.quality));
     }
     return json_pack("{sIsIsIsIsoso}", "evaluations", (json_int_t)validation->evaluations, "misses",
                      (json_int_t)validation->misses, "decays", (json_int_t)validation->decays,
@@ -127,7 +111,9 @@ void validation_from_json(struct validation *validation, const json_t *object)
     validation->best_id = json_count_at(object, "best_id");
     validation->best = evaluation_from_json(json_object_get(object, "best"));
     validation->history_count = MIN(json_array_size(history), HISTORY_MAX);
+    validation->latest = (struct evaluation){0};
     for (size_t i = 0; i < validation->history_count; i++) {
-        validation->history[i] = evaluation_from_json(json_array_get(history, i));
+        validation->latest = evaluation_from_json(json_array_get(history, i));
+        validation->history[i] = point_of(&validation->latest);
     }
 }

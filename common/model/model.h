@@ -89,6 +89,19 @@ void model_close(struct model *model);
 /* The head that the job's AUC is of, or NULL. */
 const struct head *model_first_binary_head(const struct model *model);
 
+/* The head that a job's figures are of, unless they name another. */
+static inline const struct head *model_main_head(const struct model *model)
+{
+    const struct head *binary = model_first_binary_head(model);
+    return binary ? binary : &model->heads.items[0];
+}
+
+/* Whether some result depends on the value. */
+static inline bool model_needs(const struct model *model, struct value value)
+{
+    return model->graph.buffers.items[value.buffer].needed;
+}
+
 /* Tells the schedule of the steps before this job, and of those in it if it needs to know. */
 void model_place_schedule(struct model *model, uint64_t first_step, uint64_t steps);
 

@@ -57,6 +57,12 @@ static void follow_launch_script(struct job *job)
     }
 }
 
+/* A model file names its own columns. The chief warns of these options. */
+static void drop_column_roles(struct column_settings *columns)
+{
+    columns->label = columns->dense = columns->multi = columns->features = columns->ignore = NULL;
+}
+
 static bool sends_directly(const struct options *options)
 {
     const struct job *job = &options->job;
@@ -88,8 +94,12 @@ void defaults_derive(struct options *options)
     job->reporting.metrics_port_shared =
         options->settings[option_named("metrics-listen") - OPTIONS].origin == ORIGIN_FILE;
     job->columns.for_ctr_model = strcmp(job->model.name, "ctr") == 0;
+    if (model_is_file(&job->model)) {
+        drop_column_roles(&job->columns);
+    }
     derive_optimizer(options, &job->optimizer, job->columns.for_ctr_model);
     job->optimizer.batches_per_step = job->cluster.mode == MODE_SYNC ? 1 : job->cluster.trainers;
+    job->evaluation.metric_given = options_given(options, "metric");
     job->cluster.trainers_given = options_given(options, "trainers");
     default_count(&job->cluster.slices, job->cluster.trainers * job->cluster.threads);
     job->saving.lock_timeout_ms = cluster_timeout_ms(&job->cluster);

@@ -51,30 +51,32 @@ const struct option OPTIONS[] = {
              "predict correct for it."},
 
     {OPTION("label", TEXT, columns.label), .group = "Columns", .placeholder = "NAME",
-     .derived = "label, click, clicked, clk, is_click, target or y",
+     .derived = "label, click, clicked, clk, is_click, target or y", .built_in_only = true,
      .help = "The column to predict."},
     {OPTION("positive", TEXT, columns.positive), .placeholder = "VALUE",
      .derived = "1, true or yes",
      .help = "The label that counts as a click. Any other then counts as none."},
     {OPTION("weight", TEXT, columns.weight), .placeholder = "NAME",
      .help = "A column that weights each example, in the loss and in the metrics."},
-    {OPTION("dense", TEXT, columns.dense), .placeholder = "NAME,...",
+    {OPTION("dense", TEXT, columns.dense), .placeholder = "NAME,...", .built_in_only = true,
      .help = "The columns that are numeric features; the rest are categories. NAME:TRANSFORM gives "
              "one a transform of its own."},
     {OPTION("dense-transform", NAME, columns.dense_transform),
      CHOICES("log", "standardize", "bucket", "none"), .derived = "log; for Paddle's formats none",
-     .help = "What is made of a numeric feature."},
+     .built_in_only = true, .help = "What is made of a numeric feature."},
     {OPTION("buckets", INTEGER, columns.buckets), .fallback = "32", .min = 2, .max = 1024,
+     .built_in_only = true,
      .help = "How many ranges, of about equal shares of the examples, the bucket transform makes."},
-    {OPTION("multi", TEXT, columns.multi), .placeholder = "NAME,...",
+    {OPTION("multi", TEXT, columns.multi), .placeholder = "NAME,...", .built_in_only = true,
      .help = "The columns of a table whose cells hold several categories."},
     {OPTION("multi-separator", TEXT, columns.multi_separator), .placeholder = "TEXT",
      .help = "What stands between those."},
     {OPTION("pooling", NAME, columns.pooling), CHOICES("sum", "mean"), .fallback = "sum",
+     .built_in_only = true,
      .help = "How the embeddings of several ids in one column are combined."},
     {OPTION("features", TEXT, columns.features), .placeholder = "NAME,...", .derived = "all",
-     .help = "Learn from these columns only."},
-    {OPTION("ignore", TEXT, columns.ignore), .placeholder = "NAME,...",
+     .built_in_only = true, .help = "Learn from these columns only."},
+    {OPTION("ignore", TEXT, columns.ignore), .placeholder = "NAME,...", .built_in_only = true,
      .help = "Leave these columns out."},
     {OPTION("columns", TEXT, columns.names), .placeholder = "NAME,...",
      .help = "The names of the columns, in order, for MultiSlot or a table with no header."},
@@ -97,17 +99,21 @@ const struct option OPTIONS[] = {
     {OPTION("dim", INTEGER, model.dim), .fallback = "8", .min = 1, .max = ROW_WIDTH_MAX,
      .agreed = true, .help = "The width of an embedding."},
     {OPTION("hidden", WIDTHS, model.hidden), .placeholder = "N,...", .fallback = "64,32", .min = 1,
-     .max = LAYER_WIDTH_MAX, .agreed = true, .help = "The widths of the hidden layers."},
+     .max = LAYER_WIDTH_MAX, .agreed = true, .built_in_only = true,
+     .help = "The widths of the hidden layers."},
     {OPTION("bottom-hidden", WIDTHS, model.bottom_hidden), .placeholder = "N,...", .fallback = "64",
-     .min = 1, .max = LAYER_WIDTH_MAX, .agreed = true,
+     .min = 1, .max = LAYER_WIDTH_MAX, .agreed = true, .built_in_only = true,
      .help = "The same for dlrm's network over the numeric features, before its layer of --dim."},
     {OPTION("cross-layers", INTEGER, model.cross_layers), .fallback = "2", .min = 1,
-     .max = HIDDEN_LAYERS_MAX, .agreed = true, .help = "The depth of dcn's cross network."},
+     .max = HIDDEN_LAYERS_MAX, .agreed = true, .built_in_only = true,
+     .help = "The depth of dcn's cross network."},
     {OPTION("embedding-scale", NUMBER, model.embedding_scale), .fallback = "0.01", .max = 1e6,
      .agreed = true, .help = "An embedding starts uniform between minus and plus this."},
     {OPTION("dropout", NUMBER, model.dropout), .fallback = "0", .max = 0.99, .agreed = true,
+     .built_in_only = true,
      .help = "The share of each hidden layer's outputs that training zeroes."},
     {OPTION("batch-norm", SWITCH, model.batch_norm), .fallback = "false", .agreed = true,
+     .built_in_only = true,
      .help = "Normalise each hidden layer over a slice's examples, before its ReLU."},
 
     {OPTION("batch-size", INTEGER, training.batch_size), .group = "Training", .fallback = "512",
@@ -181,8 +187,13 @@ const struct option OPTIONS[] = {
      .derived = "none", .min = 1, .max = COUNT_MAX, .agreed = true,
      .help = "Evaluate on --dev after every so many steps, as well as after each epoch."},
     {OPTION("metric", ENUM, evaluation.metric),
-     CHOICES("auc", "logloss", "simple_accuracy", "group_auc"), .fallback = "auc", .agreed = true,
-     .help = "What makes an evaluation, or a point of a grid, the best."},
+     CHOICES("auc", "logloss", "simple_accuracy", "group_auc", "rmse", "mae", "recall"),
+     .fallback = "auc", .agreed = true,
+     .help = "What makes an evaluation, or a point of a grid, the best. Unless it is given, a "
+             "regression head goes by rmse, and a retrieval head by recall."},
+    {OPTION("metric-head", TEXT, evaluation.metric_head), .placeholder = "NAME",
+     .derived = "the first that has the metric", .warns_bare = true,
+     .help = "The head of a model file that --metric is of."},
     {OPTION("group-by", TEXT, evaluation.group_by), .placeholder = "NAME", .agreed = true,
      .help = "Also report the mean AUC within the values of this column, such as a user id."},
     {OPTION("early-stop", INTEGER, evaluation.early_stop), .derived = "never", .min = 1, .max = 1e9,
@@ -328,6 +339,9 @@ const struct option OPTIONS[] = {
     {OPTION("change-columns", SWITCH, saving.change_columns), .fallback = "false",
      .help = "Let the continued job add columns, which change no prediction until they are "
              "trained, and drop others."},
+    {OPTION("export", TEXT, saving.export), .placeholder = "FILE", .warns_bare = true,
+     .help = "Write the final model here as sounder export would, if it passes the gates. It needs "
+             "no --checkpoints."},
     {OPTION("save-steps", INTEGER, saving.save_steps), .derived = "none", .min = 1,
      .max = COUNT_MAX,
      .help = "Save after every so many steps; outside sync mode, batches of the chief."},
@@ -421,7 +435,8 @@ const struct option OPTIONS[] = {
      .max = 1e300, .help = "The most that two losses of one step may differ by."},
     {OPTION("cluster-auc-delta", NUMBER, tool.cluster_auc_delta), .derived = "off", .max = 1,
      .warns_bare = true,
-     .help = "The most that the cluster's test AUC may differ from the local run's. Outside sync "
+     .help = "The most that the cluster's test AUC may differ from the local run's; likewise each "
+             "head's AUC or recall and, as a share, its RMSE. Outside sync "
              "mode, the losses are then compared only if --delta is given."},
     {OPTION("save-baseline", TEXT, tool.save_baseline), .placeholder = "FILE",
      .help = "If the comparison passes, write its losses and AUC here."},
@@ -430,12 +445,17 @@ const struct option OPTIONS[] = {
     {OPTION("auc-delta", NUMBER, tool.auc_delta), .fallback = "0.005", .max = 1,
      .help = "The most that a test AUC may differ from the baseline's."},
 
-    {OPTION("from", TEXT, tool.from), .group = "sounder export, predict, inspect and synth",
+    {OPTION("from", TEXT, tool.from), .group = "sounder export, predict, lookup, inspect and synth",
      .placeholder = "PATH",
-     .help =
-         "The model: a folder of checkpoints, one checkpoint or, for predict, an exported file."},
+     .help = "The model: a folder of checkpoints, one checkpoint or, for predict and lookup, an "
+             "exported file."},
     {OPTION("input", PATHS, tool.input), .placeholder = "PATH,...",
      .help = "The examples for predict to score, or inspect to describe."},
+    {OPTION("outputs", TEXT, tool.outputs), .placeholder = "NAME,...", .derived = "every head",
+     .warns_bare = true,
+     .help = "The heads, layers or features of a model file that predict prints."},
+    {OPTION("column", TEXT, tool.column), .placeholder = "NAME", .warns_bare = true,
+     .help = "The column, feature or table whose embeddings lookup prints. The values follow it."},
     {OPTION("examples", INTEGER, tool.examples), .fallback = "100000", .max = COUNT_MAX,
      .help = "How many examples synth writes, or inspect reads."},
     {OPTION("output", TEXT, tool.output), .placeholder = "FILE",
@@ -503,6 +523,7 @@ bool option_shapes_input(const struct option *option)
     return strcmp(first->group, "Columns") == 0 ||
            option->offset == offsetof(struct job, saving.init_params) ||
            option->offset == offsetof(struct job, saving.continue_from) ||
+           option->offset == offsetof(struct job, evaluation.metric_head) ||
            option->offset == offsetof(struct job, data.pipe_command);
 }
 

@@ -54,6 +54,10 @@ static bool match_table(struct init_params *params, size_t t, const struct table
     if (!ids || !rows) {
         return FAIL(error, STATUS_INVALID, "%s needs both .ids and .rows", table->name);
     }
+    if (params->takes_what_fits && rows->rank == 2 && rows->shape[1] != table->width) {
+        params->ids[t] = params->rows[t] = NULL;
+        return true;
+    }
     uint64_t shape[] = {ids->shape[0], table->width};
     TRY(check_tensor(ids, sizeof(uint64_t), shape, 1, error));
     return check_tensor(rows, sizeof(float), shape, 2, error);
@@ -88,6 +92,45 @@ void init_params_list_missing(const struct init_params *params, const struct sch
     }
 }
 
+void init_params_list_left_out(const struct init_params *params, const struct schema *schema,
+                               char *list, size_t capacity)
+{
+    *list = '\0';
+    for (size_t i = 0; i < params->file.tensors.count; i++) {
+        const struct stored_tensor *tensor = &params->file.tensors.items[i];
+        if (tensor->item_bytes == sizeof(float) && !is_matched(params, schema, tensor)) {
+            text_append(list, capacity, "%s%s", *list ? ", " : "", tensor->name);
+        }
+    }
+}
+
+static bool check_any_matched(const struct init_params *params, const struct schema *schema,
+                              struct error *error)
+{
+    for (size_t i = 0; i < params->file.tensors.count; i++) {
+        if (is_matched(params, schema, &params->file.tensors.items[i])) {
+            return true;
+        }
+    }
+    return FAIL(error, STATUS_INVALID,
+                "none of its tables and tensors has the name and the shape of one of the model's");
+}
+
+static bool check_all_matched(const struct init_params *params, const struct schema *schema,
+                              struct error *error)
+{
+    for (size_t i = 0; i < params->file.tensors.count; i++) {
+        const struct stored_tensor *tensor = &params->file.tensors.items[i];
+        if (!is_matched(params, schema, tensor)) {
+            char missing[ERROR_MESSAGE_BYTES];
+            init_params_list_missing(params, schema, missing, sizeof missing);
+            return FAIL(error, STATUS_INVALID, "the model has no %s%s%s", tensor->name,
+                        *missing ? "; it could take " : "", missing);
+        }
+    }
+    return true;
+}
+
 static bool match_model(struct init_params *params, const struct schema *schema,
                         struct error *error)
 {
@@ -101,20 +144,14 @@ static bool match_model(struct init_params *params, const struct schema *schema,
         const struct tensor_spec *spec = &schema->tensors[i];
         const uint64_t shape[] = {spec->rows, spec->columns};
         params->tensors[i] = safetensors_find(&params->file, spec->name);
-        if (params->tensors[i]) {
-            TRY(check_tensor(params->tensors[i], sizeof(float), shape, shape[1] ? 2 : 1, error));
+        if (params->tensors[i] &&
+            !check_tensor(params->tensors[i], sizeof(float), shape, shape[1] ? 2 : 1, error)) {
+            TRY(params->takes_what_fits);
+            params->tensors[i] = NULL;
         }
     }
-    for (size_t i = 0; i < params->file.tensors.count; i++) {
-        const struct stored_tensor *tensor = &params->file.tensors.items[i];
-        if (!is_matched(params, schema, tensor)) {
-            char missing[ERROR_MESSAGE_BYTES];
-            init_params_list_missing(params, schema, missing, sizeof missing);
-            return FAIL(error, STATUS_INVALID, "the model has no %s%s%s", tensor->name,
-                        *missing ? "; it could take " : "", missing);
-        }
-    }
-    return true;
+    return params->takes_what_fits ? check_any_matched(params, schema, error)
+                                   : check_all_matched(params, schema, error);
 }
 
 /* A tensor's `offset` is its place among the dense weights, or its table's number. */

@@ -11,6 +11,9 @@ struct init_params {
     struct config_signature signature; /* likewise */
     struct saved_model *saved;         /* NULL unless it is a checkpoint */
     struct safetensors file; /* of a checkpoint, only a list of what its export would hold */
+    /* Set it before matching. What the model lacks, or has in another shape, is then passed over.
+     */
+    bool takes_what_fits;
 
     /* By the model's tensors and tables, once it is matched. An entry is NULL if the file lacks
      * that part. */
@@ -25,6 +28,10 @@ bool init_params_open(struct init_params *params, const char *path, struct error
 bool init_params_match(struct init_params *params, const struct schema *schema,
                        struct error *error);
 void init_params_close(struct init_params *params);
+
+/* The names of its tensors and tables that the model does not take. */
+void init_params_list_left_out(const struct init_params *params, const struct schema *schema,
+                               char *list, size_t capacity);
 
 /* The names of the model's tables and tensors that it lacks. */
 void init_params_list_missing(const struct init_params *params, const struct schema *schema,

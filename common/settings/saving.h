@@ -8,6 +8,7 @@ struct saving_settings {
     const char *continue_from;
     bool change_columns;
     const char *init_params;
+    const char *export;
     uint64_t save_steps;
     double save_seconds;
     uint64_t keep_checkpoints;

@@ -15,6 +15,8 @@ struct tool_settings {
     const char *grid_dir;
     const char *from;
     struct strings input;
+    const char *outputs;
+    const char *column;
     uint64_t examples;
     const char *output;
     bool json;

@@ -21,12 +21,17 @@ enum metric {
     METRIC_LOGLOSS,
     METRIC_ACCURACY,
     METRIC_GROUP_AUC,
+    METRIC_RMSE,
+    METRIC_MAE,
+    METRIC_RECALL,
 };
 
 /* When the model is evaluated, and the gates that it must pass. */
 struct evaluation_settings {
     uint64_t validation_steps;
     int metric;
+    bool metric_given; /* derived; if not, the head's type chooses it */
+    const char *metric_head;
     const char *group_by;
     uint64_t early_stop;
     uint64_t progressive_window;

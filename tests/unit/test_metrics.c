@@ -4,13 +4,13 @@
 static bool add(struct metrics *metrics, const float *logits, const float *labels, size_t count)
 {
     struct batch batch = {.examples = count, .labels = {(float *)labels, count, 0}};
-    return metrics_add(metrics, logits, &batch, &error);
+    return metrics_add_binary(metrics, logits, 0, &batch, &error);
 }
 
-static struct quality quality_of(struct metrics *metrics)
+static struct figures quality_of(struct metrics *metrics)
 {
-    struct quality quality;
-    assert_ok(metrics_quality(metrics, &quality, &error));
+    struct figures quality;
+    assert_ok(metrics_figures(metrics, METRIC_AUC, &quality, &error));
     return quality;
 }
 
@@ -20,13 +20,31 @@ TEST(a_small_case_by_hand)
     const float labels[] = {0, 1, 0, 1};
     struct metrics metrics = {0};
     assert_ok(add(&metrics, logits, labels, 4));
-    struct quality quality = quality_of(&metrics);
+    struct figures quality = quality_of(&metrics);
     assert_near(quality.auc, 3.5 / 4, 0);
     assert_near(quality.accuracy, 0.75, 0);
     assert_near(quality.logloss, (log1p(exp(-1)) + 2 * log(2) + log1p(exp(-2))) / 4, 1e-15);
     assert_near(quality.calibration, (1 / (1 + exp(1)) + 1 + 1 / (1 + exp(-2))) / 2, 1e-15);
     assert_fails_with(add(&metrics, &(float){NAN}, labels, 1), "not finite");
     metrics_close(&metrics);
+}
+
+/* The squares of these errors are 48 orders of magnitude apart. */
+TEST(a_regression_passes_over_missing_labels_and_takes_any_scale)
+{
+    for (float unit = 0x1p-40F; unit <= 0x1p40F; unit *= 0x1p40F) {
+        const float predictions[] = {unit, 5 * unit, -2 * unit};
+        float labels[] = {0, 4 * unit, 1, NAN, 0, -6 * unit};
+        struct batch batch = {.examples = 3, .labels = {labels, 6, 0}};
+        struct metrics metrics = {0};
+        struct figures figures;
+        assert_ok(metrics_add_regression(&metrics, predictions, 1, &batch, &error));
+        assert_ok(metrics_figures(&metrics, METRIC_RMSE, &figures, &error));
+        assert_int_equal(figures.examples, 2);
+        assert_near(figures.rmse / unit, sqrt(12.5), 0);
+        assert_near(figures.mae / unit, 3.5, 0);
+        assert_near(figures.label_deviation / unit, 5, 0);
+    }
 }
 
 /* There are enough examples for scores to be merged, in the whole but not in every share. */
@@ -43,19 +61,21 @@ TEST(shares_add_up_to_the_very_figures_of_the_whole)
                               .labels = {&label, 1, 0},
                               .weights = {&weight, 1, 0},
                               .group_keys = {&group, e % 10 == 0, 0}};
-        assert_ok(metrics_add(&whole, &logit, &batch, &error));
-        assert_ok(metrics_add(&shares[e % 50 < 2 ? 2 * (e % 2) : 1], &logit, &batch, &error));
+        assert_ok(metrics_add_binary(&whole, &logit, 0, &batch, &error));
+        assert_ok(
+            metrics_add_binary(&shares[e % 50 < 2 ? 2 * (e % 2) : 1], &logit, 0, &batch, &error));
     }
     struct chars packed = {0};
     for (size_t i = 1; i < 3; i++) {
+        packed.count = 0;
         assert_ok(metrics_pack(&shares[i], &packed, &error));
-        assert_ok(metrics_merge(&shares[0], (struct span){packed.items, packed.count}, &error));
+        assert_ok(metrics_merge(&shares[0], &(struct span){packed.items, packed.count}, &error));
         metrics_close(&shares[i]);
     }
-    struct quality expected = quality_of(&whole), merged = quality_of(&shares[0]);
+    struct figures expected = quality_of(&whole), merged = quality_of(&shares[0]);
     assert_true(whole.all.dropped_bits > 0 && expected.group_auc > 0.6);
     assert_memory_equal(&expected, &merged, sizeof expected);
-    assert_fails_with(metrics_merge(&whole, (struct span){packed.items, 40}, &error), "malformed");
+    assert_fails_with(metrics_merge(&whole, &(struct span){packed.items, 40}, &error), "malformed");
     free(packed.items);
     metrics_close(&whole);
     metrics_close(&shares[0]);
@@ -97,6 +117,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_small_case_by_hand),
+        cmocka_unit_test(a_regression_passes_over_missing_labels_and_takes_any_scale),
         cmocka_unit_test(shares_add_up_to_the_very_figures_of_the_whole),
         cmocka_unit_test(auc_stays_accurate_in_bounded_memory),
     };

@@ -52,6 +52,8 @@ static bool take_checkpoint_reply(struct checkpoint_reply *reply, const Sounder_
     if (*message->failure && !*reply->failure) {
         text_format(reply->failure, sizeof reply->failure, "%s", message->failure);
     }
+    TRY(message->piece.len == 0 ||
+        ARRAY_APPEND(&reply->piece, message->piece.data, message->piece.len, &(struct error){0}));
     if (*message->files && !reply->files) {
         reply->files = strdup(message->files);
         TRY(reply->files);

@@ -5,42 +5,61 @@
 #include "common/base/log.h"
 #include "trainer/eval/scoring.h"
 
-static bool add_to_metrics(void *context, const float *logits, const struct batch *batch,
+static bool add_to_metrics(void *context, const float *values, const struct batch *batch,
                            struct error *error)
 {
-    return metrics_add(context, logits, batch, error);
+    return model_metrics_add(context, values, batch, error);
 }
 
 bool evaluate_share(const struct setup *setup, const struct data_files *files, struct shard share,
-                    struct client *client, const struct deadline *deadline, struct metrics *metrics,
-                    struct error *error)
+                    struct client *client, const struct deadline *deadline,
+                    struct model_metrics *metrics, struct error *error)
 {
     /* --dev is read again and again, so its bad lines are not saved. */
     struct bad_lines bad_lines = {setup->bad_lines->limit,
                                   .path = files == &setup->dev ? NULL : setup->bad_lines->path};
-    struct scoring scoring = {&setup->model,  files,   FOR_TESTING,   &bad_lines,
-                              add_to_metrics, metrics, .share = share};
-    bool ok = score_files(&scoring, client, deadline, error);
+    struct outputs outputs = {0};
+    struct scoring scoring = {&setup->model, &outputs,       files,   FOR_TESTING,
+                              &bad_lines,    add_to_metrics, metrics, .share = share};
+    bool ok = model_metrics_list_outputs(&setup->model, &outputs, error) &&
+              score_files(&scoring, client, deadline, error);
+    free(outputs.items);
     metrics->bad_lines += bad_lines.count;
     return ok;
 }
 
+static void warn_of_undefined(const struct head_quality *head, bool names_head, bool has_groups,
+                              const char *option)
+{
+    char subject[2 * NAME_BYTES] = "";
+    if (names_head) {
+        text_format(subject, sizeof subject, "head %s: ", head->name);
+    }
+    if (head->figures.examples == 0) {
+        log_warning("%sno example of %s has a label, so there are no figures", subject, option);
+    } else if (head->lead == METRIC_AUC && isnan(head->figures.auc)) {
+        log_warning("%severy example of %s has the same label, so there is no AUC", subject,
+                    option);
+    } else if (head->lead == METRIC_AUC && has_groups && isnan(head->figures.group_auc)) {
+        log_warning("%sno group of %s has both labels, so there is no group AUC", subject, option);
+    }
+}
+
 bool evaluate_conclude(const struct setup *setup, const struct data_files *files,
-                       struct metrics *metrics, struct quality *quality, struct error *error)
+                       struct model_metrics *metrics, struct quality *quality, struct error *error)
 {
     const char *option = files == &setup->dev ? "--dev" : "--test";
     if (!bad_limit_check(&setup->bad_lines->limit, metrics->bad_lines, metrics->examples, true,
                          error) ||
-        !metrics_quality(metrics, quality, error)) {
+        !model_metrics_quality(metrics, quality, error)) {
         return FAIL_WITHIN(error, "%s", option);
     }
     if (metrics->examples == 0) {
         return FAIL(error, STATUS_INVALID, "%s holds no examples", option);
     }
-    if (isnan(quality->auc)) {
-        log_warning("every example of %s has the same label, so there is no AUC", option);
-    } else if (setup->features.group && isnan(quality->group_auc)) {
-        log_warning("no group of %s has both labels, so there is no group AUC", option);
+    for (size_t h = 0; h < MAX(quality->head_count, 1); h++) {
+        warn_of_undefined(quality_head(quality, h), quality->head_count > 0,
+                          setup->features.group != NULL, option);
     }
     return true;
 }

@@ -4,6 +4,7 @@
 #include "trainer/eval/metrics.h"
 
 #include <assert.h>
+#include <float.h>
 #include <string.h>
 
 #include "common/model/backend/logistic.h"
@@ -103,25 +104,47 @@ static bool add_bin(struct metrics *metrics, struct histogram *histogram, struct
     return ARRAY_PUSH(&histogram->bins, bin, error);
 }
 
-bool metrics_add(struct metrics *metrics, const float *logits, const struct batch *batch,
-                 struct error *error)
+bool metrics_fail_not_finite(struct error *error)
+{
+    return FAIL(error, STATUS_INVALID, "a prediction is not finite" DIVERGED);
+}
+
+static bool add_example(struct metrics *metrics, double weight, const double terms[SUMS],
+                        struct error *error)
+{
+    for (size_t i = 0; i < SUMS; i++) {
+        double entry = weight * terms[i] * 0x1p64;
+        if (entry >= 0x1p127 ||
+            __builtin_add_overflow(metrics->sums[i], (exact_sum)entry, &metrics->sums[i])) {
+            return too_heavy(error);
+        }
+    }
+    metrics->examples++;
+    return true;
+}
+
+static float label_at(const struct batch *batch, size_t example, size_t label)
+{
+    return batch->labels.items[example * (batch->labels.count / batch->examples) + label];
+}
+
+bool metrics_add_binary(struct metrics *metrics, const float *logits, size_t label,
+                        const struct batch *batch, struct error *error)
 {
     for (size_t e = 0; e < batch->examples; e++) {
+        float wanted = label_at(batch, e, label);
         if (!isfinite(logits[e])) {
-            return FAIL(error, STATUS_INVALID, "a prediction is not finite" DIVERGED);
+            return metrics_fail_not_finite(error);
         }
-        bool positive = batch->labels.items[e] > 0;
-        double weight = batch->weights.count ? batch->weights.items[e] : 1;
+        if (isnan(wanted)) {
+            continue;
+        }
+        bool positive = wanted > 0;
+        double weight = batch_weight(batch, e);
         struct logistic outcome = logistic(logits[e], positive);
         const double terms[SUMS] = {1, positive, (logits[e] > 0) == positive, outcome.loss,
                                     outcome.probability};
-        for (size_t i = 0; i < SUMS; i++) {
-            double entry = weight * terms[i] * 0x1p64;
-            if (entry >= 0x1p127 ||
-                __builtin_add_overflow(metrics->sums[i], (exact_sum)entry, &metrics->sums[i])) {
-                return too_heavy(error);
-            }
-        }
+        TRY(add_example(metrics, weight, terms, error));
         struct score_bin bin = {0, rank_of(logits[e]), positive, (exact_sum)(weight * 0x1p64)};
         TRY(add_bin(metrics, &metrics->all, bin, 0, error));
         if (batch->group_keys.count) {
@@ -129,17 +152,73 @@ bool metrics_add(struct metrics *metrics, const float *logits, const struct batc
             TRY(add_bin(metrics, &metrics->grouped, bin, 0, error));
         }
     }
-    metrics->examples += batch->examples;
     return true;
+}
+
+/* A tier counts in units of 2 to this power. A term goes to the highest in which it is whole, where
+ * it is below 2^85, so 2^43 terms fit. The last takes a float's square times any weight. */
+static int tier_exponent(size_t tier)
+{
+    return 32 * (int)tier - 256;
+}
+
+static void wide_sum_add(struct wide_sum *sum, double term)
+{
+    if (term > 0) {
+        size_t tier = (size_t)MAX(ilogb(term) - (DBL_MANT_DIG - 1) - tier_exponent(0), 0) / 32;
+        assert(tier < WIDE_SUM_TIERS);
+        sum->tiers[tier] += (exact_sum)ldexp(term, -tier_exponent(tier));
+    }
+}
+
+static double wide_sum_value(const struct wide_sum *sum)
+{
+    double value = 0;
+    for (size_t tier = 0; tier < WIDE_SUM_TIERS; tier++) {
+        value += ldexp((double)sum->tiers[tier], tier_exponent(tier));
+    }
+    return value;
+}
+
+bool metrics_add_regression(struct metrics *metrics, const float *predictions, size_t label,
+                            const struct batch *batch, struct error *error)
+{
+    for (size_t e = 0; e < batch->examples; e++) {
+        double wanted = label_at(batch, e, label);
+        if (!isfinite(predictions[e])) {
+            return metrics_fail_not_finite(error);
+        }
+        if (isnan(wanted)) {
+            continue;
+        }
+        double weight = batch_weight(batch, e);
+        double miss = predictions[e] - wanted;
+        const double terms[REGRESSION_SUMS] = {miss * miss, fabs(miss), wanted, -wanted,
+                                               wanted * wanted};
+        TRY(add_example(metrics, weight, (double[SUMS]){[SUM_WEIGHT] = 1}, error));
+        for (size_t i = 0; i < REGRESSION_SUMS; i++) {
+            wide_sum_add(&metrics->regression[i], weight * terms[i]);
+        }
+    }
+    return true;
+}
+
+bool metrics_add_recall(struct metrics *metrics, bool is_recalled, double chance, double weight,
+                        struct error *error)
+{
+    const double terms[SUMS] = {
+        [SUM_WEIGHT] = 1, [SUM_CORRECT] = is_recalled, [SUM_PREDICTED] = chance};
+    return add_example(metrics, weight, terms, error);
 }
 
 /* The bins of both histograms follow it. */
 struct packed_head {
     uint64_t examples;
-    uint64_t bad_lines;
-    exact_sum sums[SUMS];
     uint64_t bins[2];
     uint64_t dropped_bits[2];
+    uint64_t padding;
+    exact_sum sums[SUMS];
+    struct wide_sum regression[REGRESSION_SUMS];
 };
 
 bool metrics_pack(struct metrics *metrics, struct chars *packed, struct error *error)
@@ -149,34 +228,42 @@ bool metrics_pack(struct metrics *metrics, struct chars *packed, struct error *e
     TRY(compact(metrics, &metrics->all, error));
     TRY(compact(metrics, &metrics->grouped, error));
     struct packed_head head = {metrics->examples,
-                               metrics->bad_lines,
                                .bins = {all->bins.count, grouped->bins.count},
                                {all->dropped_bits, grouped->dropped_bits}};
     memcpy(head.sums, metrics->sums, sizeof head.sums);
-    packed->count = 0;
+    memcpy(head.regression, metrics->regression, sizeof head.regression);
     TRY(ARRAY_APPEND(packed, &head, sizeof head, error));
     TRY(ARRAY_APPEND(packed, all->bins.items, all->bins.count * sizeof(struct score_bin), error));
     return ARRAY_APPEND(packed, grouped->bins.items, grouped->bins.count * sizeof(struct score_bin),
                         error);
 }
 
-bool metrics_merge(struct metrics *metrics, struct span packed, struct error *error)
+bool metrics_fail_malformed(struct error *error)
+{
+    return FAIL(error, STATUS_INVALID, "a trainer's share of the evaluation is malformed");
+}
+
+bool metrics_merge(struct metrics *metrics, struct span *rest, struct error *error)
 {
     struct packed_head head = {0};
-    memcpy(&head, packed.bytes, MIN(sizeof head, packed.length));
+    memcpy(&head, rest->bytes, MIN(sizeof head, rest->length));
     if (head.bins[0] > METRICS_BINS_MAX || head.bins[1] > METRICS_GROUP_BINS_MAX ||
         head.dropped_bits[0] > 31 || head.dropped_bits[1] > GROUP_DROPPED_BITS_MAX ||
-        packed.length != sizeof head + (head.bins[0] + head.bins[1]) * sizeof(struct score_bin)) {
-        return FAIL(error, STATUS_INVALID, "a trainer's share of the evaluation is malformed");
+        rest->length < sizeof head + (head.bins[0] + head.bins[1]) * sizeof(struct score_bin)) {
+        return metrics_fail_malformed(error);
     }
     metrics->examples += head.examples;
-    metrics->bad_lines += head.bad_lines;
     for (size_t i = 0; i < SUMS; i++) {
         if (__builtin_add_overflow(metrics->sums[i], head.sums[i], &metrics->sums[i])) {
             return too_heavy(error);
         }
     }
-    const char *next = packed.bytes + sizeof head;
+    for (size_t i = 0; i < REGRESSION_SUMS; i++) {
+        for (size_t tier = 0; tier < WIDE_SUM_TIERS; tier++) {
+            metrics->regression[i].tiers[tier] += head.regression[i].tiers[tier];
+        }
+    }
+    const char *next = rest->bytes + sizeof head;
     for (size_t h = 0; h < 2; h++) {
         struct histogram *histogram = h ? &metrics->grouped : &metrics->all;
         if (histogram->dropped_bits < head.dropped_bits[h]) {
@@ -187,6 +274,7 @@ bool metrics_merge(struct metrics *metrics, struct span packed, struct error *er
             TRY(add_bin(metrics, histogram, bin, head.dropped_bits[h], error));
         }
     }
+    *rest = (struct span){next, rest->length - (size_t)(next - rest->bytes)};
     return true;
 }
 
@@ -216,21 +304,57 @@ static double mean_auc(const struct histogram *histogram)
     return counted > 0 ? sum : NAN;
 }
 
-bool metrics_quality(struct metrics *metrics, struct quality *quality, struct error *error)
+static void set_binary_figures(struct figures *figures, const struct metrics *metrics,
+                               double weight)
+{
+    const exact_sum *sums = metrics->sums;
+    double positive = sums[SUM_POSITIVE] ? value_of(sums[SUM_POSITIVE]) : NAN;
+    figures->auc = mean_auc(&metrics->all);
+    figures->logloss = value_of(sums[SUM_LOSS]) / weight;
+    figures->accuracy = value_of(sums[SUM_CORRECT]) / weight;
+    figures->calibration = value_of(sums[SUM_PREDICTED]) / positive;
+    figures->group_auc = mean_auc(&metrics->grouped);
+    figures->base_rate = positive / weight;
+}
+
+static void set_regression_figures(struct figures *figures, const struct metrics *metrics,
+                                   double weight)
+{
+    double means[REGRESSION_SUMS];
+    for (size_t i = 0; i < REGRESSION_SUMS; i++) {
+        means[i] = wide_sum_value(&metrics->regression[i]) / weight;
+    }
+    double mean_label = means[SUM_LABEL_ABOVE_ZERO] - means[SUM_LABEL_BELOW_ZERO];
+    figures->rmse = sqrt(means[SUM_SQUARED_ERROR]);
+    figures->mae = means[SUM_ABSOLUTE_ERROR];
+    figures->label_deviation = sqrt(fmax(means[SUM_SQUARED_LABEL] - mean_label * mean_label, 0));
+}
+
+bool metrics_figures(struct metrics *metrics, enum metric lead, struct figures *figures,
+                     struct error *error)
 {
     TRY(compact(metrics, &metrics->all, error));
     TRY(compact(metrics, &metrics->grouped, error));
     const exact_sum *sums = metrics->sums;
     double weight = sums[SUM_WEIGHT] ? value_of(sums[SUM_WEIGHT]) : NAN;
-    double positive = sums[SUM_POSITIVE] ? value_of(sums[SUM_POSITIVE]) : NAN;
-    *quality = (struct quality){.examples = metrics->examples,
-                                .bad_lines = metrics->bad_lines,
-                                .auc = mean_auc(&metrics->all),
-                                .logloss = value_of(sums[SUM_LOSS]) / weight,
-                                .accuracy = value_of(sums[SUM_CORRECT]) / weight,
-                                .calibration = value_of(sums[SUM_PREDICTED]) / positive,
-                                .group_auc = mean_auc(&metrics->grouped),
-                                .base_rate = positive / weight};
+    *figures = (struct figures){.examples = metrics->examples,
+                                .auc = NAN,
+                                .logloss = NAN,
+                                .accuracy = NAN,
+                                .calibration = NAN,
+                                .group_auc = NAN,
+                                .rmse = NAN,
+                                .mae = NAN,
+                                .recall = NAN,
+                                .chance_recall = NAN};
+    if (lead == METRIC_AUC) {
+        set_binary_figures(figures, metrics, weight);
+    } else if (lead == METRIC_RMSE) {
+        set_regression_figures(figures, metrics, weight);
+    } else {
+        figures->recall = value_of(sums[SUM_CORRECT]) / weight;
+        figures->chance_recall = value_of(sums[SUM_PREDICTED]) / weight;
+    }
     return true;
 }
 

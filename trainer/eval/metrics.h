@@ -1,11 +1,11 @@
-/* AUC, log loss, accuracy and calibration over any number of examples, in bounded memory.
+/* One head's figures over any number of examples, in bounded memory.
  *
  * Every sum is a whole number, so the figures do not depend on the examples' order or on how they
  * were shared among trainers. */
 #pragma once
 
 #include "common/base/text.h"
-#include "common/checkpoint/validation.h"
+#include "common/checkpoint/quality.h"
 #include "common/data/batch.h"
 
 /* AUC is exact up to so many bins. Past that, the closest scores are merged: each merge drops one
@@ -31,6 +31,7 @@ struct histogram {
     uint64_t dropped_bits;
 };
 
+/* For a retrieval head, an item that is recalled is correct, and chance is what is predicted. */
 enum metric_sum {
     SUM_WEIGHT,
     SUM_POSITIVE,
@@ -40,24 +41,60 @@ enum metric_sum {
     SUMS,
 };
 
+/* For terms of any size. Each tier takes those of one range of exponents, in a unit of its own. */
+enum {
+    WIDE_SUM_TIERS = 20
+};
+struct wide_sum {
+    exact_sum tiers[WIDE_SUM_TIERS];
+};
+
+enum regression_sum {
+    SUM_SQUARED_ERROR,
+    SUM_ABSOLUTE_ERROR,
+    SUM_LABEL_ABOVE_ZERO,
+    SUM_LABEL_BELOW_ZERO,
+    SUM_SQUARED_LABEL,
+    REGRESSION_SUMS,
+};
+
 /* A zeroed one has seen nothing. */
 struct metrics {
     uint64_t examples;
-    uint64_t bad_lines;
     exact_sum sums[SUMS];
+    struct wide_sum regression[REGRESSION_SUMS];
     struct histogram all;
     struct histogram grouped;
 };
 
-/* Takes the batch's labels, weights and groups. Fails if a logit is not finite. */
-bool metrics_add(struct metrics *metrics, const float *logits, const struct batch *batch,
-                 struct error *error);
+static inline double batch_weight(const struct batch *batch, size_t example)
+{
+    return batch->weights.count ? batch->weights.items[example] : 1;
+}
 
-/* For another trainer of the same build, which adds them to its own. */
+/* These take that column of the batch's labels, and its weights and groups. They pass over an
+ * example whose label is missing, and fail if a prediction is not finite. */
+bool metrics_add_binary(struct metrics *metrics, const float *logits, size_t label,
+                        const struct batch *batch, struct error *error);
+bool metrics_add_regression(struct metrics *metrics, const float *predictions, size_t label,
+                            const struct batch *batch, struct error *error);
+
+/* One example, which a ranking at random would recall with that `chance`. */
+bool metrics_add_recall(struct metrics *metrics, bool is_recalled, double chance, double weight,
+                        struct error *error);
+
+/* For another trainer of the same build. The first appends to *packed, and the second takes as much
+ * off *rest and adds it to its own. */
 bool metrics_pack(struct metrics *metrics, struct chars *packed, struct error *error);
-bool metrics_merge(struct metrics *metrics, struct span packed, struct error *error);
+bool metrics_merge(struct metrics *metrics, struct span *rest, struct error *error);
 
-bool metrics_quality(struct metrics *metrics, struct quality *quality, struct error *error);
+/* These set the error, and return false. */
+bool metrics_fail_malformed(struct error *error);
+bool metrics_fail_not_finite(struct error *error);
+
+/* `lead` tells the head's type. */
+bool metrics_figures(struct metrics *metrics, enum metric lead, struct figures *figures,
+                     struct error *error);
 
 /* After that, lists of [x, y]: the ROC curve, and the observed against the predicted click rate in
  * twentieths of the examples. */

@@ -1,4 +1,5 @@
-/* The latest training examples' scores, from before they were trained on. Any thread may call. */
+/* The main head's scores of the latest training examples, from before they were trained on. A
+ * retrieval head has none. Any thread may call. */
 #pragma once
 
 #include "common/model/pass.h"

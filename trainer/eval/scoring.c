@@ -1,14 +1,9 @@
 #include "trainer/eval/scoring.h"
 
+#include "common/checkpoint/quality.h"
 #include "common/model/backend/device.h"
-#include "common/model/pass.h"
 #include "common/model/pulls.h"
 #include "trainer/loader/data_loader.h"
-
-/* The same for every job, since on a GPU a matrix product's last bits depend on its shape. */
-enum {
-    SCORING_BATCH = 1024
-};
 
 /* One thread's memory. */
 struct workspace {
@@ -40,7 +35,7 @@ static bool score_batch(void *context, size_t thread, struct batch *batch, struc
     TRY(client_exchange(scorer->client, exchange, error));
     TRY(pulls_settle_batch(model, batch, error));
     TRY(pass_predict(&workspace->pass, batch, scorer->weights, &logits, error));
-    return ARRAY_APPEND(&batch->logits, logits, batch->examples, error);
+    return outputs_collect(scorer->scoring->outputs, &workspace->pass, &batch->logits, error);
 }
 
 static bool take_batches(struct scorer *scorer, struct data_loader *loader, struct error *error)
@@ -67,7 +62,7 @@ static bool score_batches(struct scorer *scorer, size_t threads, const struct de
                              .bad_lines = scoring->bad_lines,
                              .slices = 1,
                              .own = {0, 1},
-                             .batch_size = SCORING_BATCH,
+                             .batch_size = EVALUATION_BATCH,
                              .epochs = 1,
                              .share = scoring->share,
                              .own_batches = UINT64_MAX};

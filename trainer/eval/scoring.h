@@ -3,16 +3,18 @@
 
 #include "common/data/bad_lines.h"
 #include "common/data/formats/scanner.h"
-#include "common/model/model.h"
+#include "common/model/outputs.h"
 #include "trainer/client/client.h"
 
 struct scoring {
     const struct model *model;
+    const struct outputs *outputs;
     const struct data_files *files;
     enum purpose purpose;
     struct bad_lines *bad_lines;
-    /* Is given every batch, in order. If all its lines were bad, there are no logits. */
-    bool (*take)(void *context, const float *logits, const struct batch *batch,
+    /* Is given every batch, in order, and its outputs as outputs_collect() lays them out. If all
+     * its lines were bad, there are none. */
+    bool (*take)(void *context, const float *values, const struct batch *batch,
                  struct error *error);
     void *context;
     struct shard share; /* of the batches; zeroed for all */

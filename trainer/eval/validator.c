@@ -56,8 +56,8 @@ static bool apply_outcome(struct validator *validator, struct error *error)
     return true;
 }
 
-static bool evaluate_for(struct validator *validator, uint64_t trainer, struct metrics *metrics,
-                         struct error *error)
+static bool evaluate_for(struct validator *validator, uint64_t trainer,
+                         struct model_metrics *metrics, struct error *error)
 {
     const struct setup *setup = validator->setup;
     struct shard share = {(uint32_t)trainer, setup->assignment.rank.count};
@@ -85,11 +85,12 @@ static bool read_message(struct validator *validator, bool *calls, struct error 
     return deadline_check_abandoned(job_control_deadline(validator->control), error);
 }
 
-static bool post_share(struct validator *validator, struct metrics *metrics, struct error *error)
+static bool post_share(struct validator *validator, struct model_metrics *metrics,
+                       struct error *error)
 {
     struct chars *message = &validator->message;
     TRY(evaluate_for(validator, validator->setup->assignment.rank.index, metrics, error));
-    TRY(metrics_pack(metrics, message, error));
+    TRY(model_metrics_pack(metrics, message, error));
     return evaluation_client_post(validator->evaluations, validator->topic,
                                   (struct span){message->items, message->count}, error);
 }
@@ -98,9 +99,9 @@ static bool follow_once(struct validator *validator, struct error *error)
 {
     bool calls;
     TRY(read_message(validator, &calls, error));
-    struct metrics metrics = {0};
+    struct model_metrics metrics = {.model = &validator->setup->model};
     bool ok = !calls || post_share(validator, &metrics, error);
-    metrics_close(&metrics);
+    model_metrics_close(&metrics);
     return ok;
 }
 
@@ -169,7 +170,7 @@ void validator_close(struct validator *validator)
     free(validator->message.items);
 }
 
-static bool gather(struct validator *validator, struct metrics *metrics, struct error *error)
+static bool gather(struct validator *validator, struct model_metrics *metrics, struct error *error)
 {
     uint64_t start_ms = clock_ms();
     TRY(announce(validator, true, error));
@@ -184,7 +185,7 @@ static bool gather(struct validator *validator, struct metrics *metrics, struct 
                                          .wait_ms = (uint32_t)(MAX(until_ms, now_ms) - now_ms)};
         TRY(evaluation_client_read(validator->evaluations, query, &topic, message, error));
         if (topic) {
-            TRY(metrics_merge(metrics, (struct span){message->items, message->count}, error));
+            TRY(model_metrics_merge(metrics, (struct span){message->items, message->count}, error));
         } else {
             log_warning("%s %u is late with its share of --dev, which is evaluated here",
                         validator->setup->assignment.number ? "the trainer of rank" : "trainer", t);
@@ -201,15 +202,17 @@ static bool record_evaluation(struct validator *validator, struct saver *saver,
 {
     const struct job *job = validator->setup->job;
     struct validation *state = &validator->state;
-    if (job_is_steered(job) &&
-        isinf(quality_score(&quality, (enum metric)job->evaluation.metric))) {
+    if (job_is_steered(job) && isinf(quality_score(&quality, &job->evaluation))) {
+        struct criterion criterion = quality_criterion(&quality, &job->evaluation);
+        bool has_labels = criterion.head && criterion.head->figures.examples > 0;
         return FAIL(error, STATUS_INVALID,
-                    "--metric is undefined on --dev, so it cannot steer the job; try logloss");
+                    "--metric is undefined on --dev, so it cannot steer the job; %s",
+                    has_labels ? "try logloss" : "its labels are missing there");
     }
     struct evaluation former = state->best;
     uint64_t former_id = state->best_id;
-    bool improves = validation_add(state, (struct evaluation){cut->steps, cut->examples, quality},
-                                   (enum metric)job->evaluation.metric);
+    bool improves = validation_add(state, &(struct evaluation){cut->steps, cut->examples, quality},
+                                   &job->evaluation);
     log_info("dev at step %" PRIu64 ": %s%s", cut->steps, quality_describe(&quality).text,
              improves ? ", the best so far" : "");
     if (!improves && job->optimizer.lr_schedule == SCHEDULE_PLATEAU) {
@@ -243,19 +246,19 @@ bool validator_run(struct validator *validator, struct saver *saver, struct trai
     const struct validation *state = &validator->state;
     if (!validator->client || validator->setup->dev.paths.count == 0 ||
         validator->follower.started || validator->stops ||
-        (state->evaluations > 0 && validation_latest(state).trained_examples == cut->examples)) {
+        (state->evaluations > 0 && state->latest.trained_examples == cut->examples)) {
         return true;
     }
     if (!validator_leads(validator)) {
         return follow_to_outcome(validator, error);
     }
     double start_s = clock_seconds();
-    struct metrics metrics = {0};
+    struct model_metrics metrics = {.model = &validator->setup->model};
     struct quality quality;
     bool ok =
         gather(validator, &metrics, error) &&
         evaluate_conclude(validator->setup, &validator->setup->dev, &metrics, &quality, error);
-    metrics_close(&metrics);
+    model_metrics_close(&metrics);
     TRY(ok);
     TRY(record_evaluation(validator, saver, cut, quality, error));
     TRY(apply_outcome(validator, error));

@@ -15,6 +15,8 @@ enum {
 
 static const double CHANCE_AUC_MAX = 0.55;
 static const double CALIBRATION_MAX = 1.5; /* and its inverse is the least */
+static const double CHANCE_RECALL_FACTOR = 1.2;
+static const double RISEN_LOSS_FACTOR = 1.5;
 
 enum cause {
     CAUSE_HIGH_RATE,
@@ -27,11 +29,14 @@ enum cause {
 struct evidence {
     double first_loss; /* of training, over its first and last tenth */
     double last_loss;
-    const char *data; /* that `quality` is of */
-    struct quality quality;
+    bool is_log_loss; /* of one head, and so on a known scale */
+    const char *data; /* that `figures` are of */
+    struct figures figures;
     bool is_worse_than_base_rate;
     bool is_chance;
     bool is_miscalibrated;
+    bool is_worse_than_mean;
+    bool recalls_by_chance;
 };
 
 static double mean_loss(const struct curve_point *points, size_t count)
@@ -51,29 +56,45 @@ static double entropy(double rate)
     return -rate * log(rate) - (1 - rate) * log1p(-rate);
 }
 
-static struct evidence gather(const struct summary *summary, const struct curve *curve)
+static bool trains_on_log_loss(const struct model *model)
 {
-    size_t tenth = howmany(curve->count, 10);
-    struct evidence evidence = {.first_loss = mean_loss(curve->points, tenth),
-                                .last_loss = mean_loss(curve->points + curve->count - tenth, tenth),
-                                .data = "the latest examples",
-                                .quality = summary->progressive};
+    bool is_plain = model->heads.count == 1 && model_first_binary_head(model);
+    for (size_t n = 0; n < model->graph.nodes.count; n++) {
+        const struct node *node = &model->graph.nodes.items[n];
+        is_plain &= !node->operation->is_loss || node->factor == 1;
+    }
+    return is_plain;
+}
+
+static const struct quality *choose_quality(const struct summary *summary, const char **data)
+{
     if (summary->test.examples > 0) {
-        evidence.data = "--test";
-        evidence.quality = summary->test;
-    } else if (summary->dev.examples > 0) {
-        evidence.data = "--dev";
-        evidence.quality = summary->dev;
+        *data = "--test";
+        return &summary->test;
     }
-    const struct quality *quality = &evidence.quality;
-    double rate = quality->base_rate;
-    if (fmin(rate, 1 - rate) * (double)quality->examples >= EXAMPLES_OF_EACH_LABEL_MIN) {
-        evidence.is_worse_than_base_rate = quality->logloss >= entropy(rate);
-        evidence.is_chance = quality->auc < CHANCE_AUC_MAX;
-        evidence.is_miscalibrated =
-            quality->calibration > CALIBRATION_MAX || quality->calibration < 1 / CALIBRATION_MAX;
+    *data = summary->dev.examples > 0 ? "--dev" : "the latest examples";
+    return summary->dev.examples > 0 ? &summary->dev : &summary->progressive;
+}
+
+/* A figure of another type of head is 0 or NaN, and passes none of the first tests. */
+static void weigh_head(struct evidence *evidence)
+{
+    const struct figures *figures = &evidence->figures;
+    double examples = (double)figures->examples;
+    double rate = figures->base_rate;
+    if (fmin(rate, 1 - rate) * examples >= EXAMPLES_OF_EACH_LABEL_MIN) {
+        evidence->is_worse_than_base_rate = figures->logloss >= entropy(rate);
+        evidence->is_chance = figures->auc < CHANCE_AUC_MAX;
+        evidence->is_miscalibrated =
+            figures->calibration > CALIBRATION_MAX || figures->calibration < 1 / CALIBRATION_MAX;
     }
-    return evidence;
+    if (figures->label_deviation > 0 && examples >= 2 * EXAMPLES_OF_EACH_LABEL_MIN) {
+        evidence->is_worse_than_mean = figures->rmse >= figures->label_deviation;
+    }
+    double chance = figures->chance_recall;
+    if (chance <= 0.5 && chance * examples >= EXAMPLES_OF_EACH_LABEL_MIN) {
+        evidence->recalls_by_chance = figures->recall < CHANCE_RECALL_FACTOR * chance;
+    }
 }
 
 static void add_symptom(char *text, size_t capacity, const char *data)
@@ -87,31 +108,71 @@ static void add_symptom(char *text, size_t capacity, const char *data)
 
 static void describe_symptoms(const struct evidence *evidence, char *text, size_t capacity)
 {
-    const struct quality *quality = &evidence->quality;
+    const struct figures *figures = &evidence->figures;
     if (evidence->is_worse_than_base_rate) {
         add_symptom(text, capacity, evidence->data);
         text_append(text, capacity, "its loss of %.4f is no better than the base rate's %.4f",
-                    quality->logloss, entropy(quality->base_rate));
+                    figures->logloss, entropy(figures->base_rate));
     }
     if (evidence->is_chance) {
         add_symptom(text, capacity, evidence->data);
-        text_append(text, capacity, "its AUC is %.3f, where guessing gives 0.5", quality->auc);
+        text_append(text, capacity, "its AUC is %.3f, where guessing gives 0.5", figures->auc);
     }
     if (evidence->is_miscalibrated) {
         add_symptom(text, capacity, evidence->data);
         text_append(text, capacity, "it predicts %.2g times as many positives as there are",
-                    quality->calibration);
+                    figures->calibration);
     }
-    if (!*text && evidence->last_loss > entropy(0.5) + 0.001) {
+    if (evidence->is_worse_than_mean) {
+        add_symptom(text, capacity, evidence->data);
+        text_append(text, capacity, "its RMSE of %.4g is no better than the mean's %.4g",
+                    figures->rmse, figures->label_deviation);
+    }
+    if (evidence->recalls_by_chance) {
+        add_symptom(text, capacity, evidence->data);
+        text_append(text, capacity, "its recall is %.3f, where guessing gives %.3f",
+                    figures->recall, figures->chance_recall);
+    }
+}
+
+static bool loss_has_risen(const struct evidence *evidence)
+{
+    return evidence->last_loss > RISEN_LOSS_FACTOR * evidence->first_loss;
+}
+
+static void describe_loss(const struct evidence *evidence, char *text, size_t capacity)
+{
+    if (evidence->is_log_loss && evidence->last_loss > entropy(0.5) + 0.001) {
         text_format(text, capacity, "its training loss ends at %.4f, above any base rate's",
                     evidence->last_loss);
+    } else if (!evidence->is_log_loss && loss_has_risen(evidence)) {
+        text_format(text, capacity, "its training loss has risen from %.4g to %.4g",
+                    evidence->first_loss, evidence->last_loss);
     }
+}
+
+/* A sum of several losses, or a loss of another kind, can be compared only with itself. */
+static enum cause find_cause_without_scale(const struct evidence *evidence, const struct job *job)
+{
+    if (loss_has_risen(evidence)) {
+        return CAUSE_HIGH_RATE;
+    }
+    bool may_overfit = job->training.epochs > 1 && job->evaluation.early_stop == UNSET;
+    if (may_overfit && evidence->last_loss < 0.5 * evidence->first_loss) {
+        return CAUSE_OVERFITTING;
+    }
+    return evidence->is_miscalibrated || evidence->figures.auc < 1 - CHANCE_AUC_MAX
+               ? CAUSE_LABELS
+               : CAUSE_FEATURES;
 }
 
 /* The cause that the losses point to, in any mode. */
 static enum cause find_cause(const struct evidence *evidence, const struct job *job)
 {
-    bool fits_training_data = evidence->last_loss < 0.75 * evidence->quality.logloss;
+    if (!evidence->is_log_loss) {
+        return find_cause_without_scale(evidence, job);
+    }
+    bool fits_training_data = evidence->last_loss < 0.75 * evidence->figures.logloss;
     if (evidence->last_loss > MAX(evidence->first_loss, entropy(0.5)) ||
         evidence->first_loss > 2 * entropy(0.5)) {
         return CAUSE_HIGH_RATE;
@@ -123,7 +184,7 @@ static enum cause find_cause(const struct evidence *evidence, const struct job *
         return CAUSE_LITTLE_TRAINING;
     }
     if (evidence->is_miscalibrated || fits_training_data ||
-        evidence->quality.auc < 1 - CHANCE_AUC_MAX) {
+        evidence->figures.auc < 1 - CHANCE_AUC_MAX) {
         return CAUSE_LABELS;
     }
     return CAUSE_FEATURES;
@@ -191,18 +252,49 @@ static void describe_cause(const struct evidence *evidence, const struct summary
     }
 }
 
-void diagnosis_warn(const struct summary *summary, const struct curve *curve, const struct job *job)
+/* Returns whether there are any symptoms. */
+static bool warn(const char *subject, const char *symptoms, const struct evidence *evidence,
+                 const struct summary *summary, const struct job *job)
+{
+    if (*symptoms) {
+        char cause[ERROR_MESSAGE_BYTES / 2];
+        describe_cause(evidence, summary, job, cause, sizeof cause);
+        log_warning("%s looks useless: %s. Likely cause: %s", subject, symptoms, cause);
+    }
+    return *symptoms != '\0';
+}
+
+void diagnosis_warn(const struct summary *summary, const struct curve *curve,
+                    const struct model *model, const struct job *job)
 {
     /* Outside sync mode a step is one batch of every trainer. */
     if (summary->steps * job->optimizer.batches_per_step < STEPS_MIN) {
         return;
     }
-    struct evidence evidence = gather(summary, curve);
-    char symptoms[ERROR_MESSAGE_BYTES / 2] = "";
-    describe_symptoms(&evidence, symptoms, sizeof symptoms);
-    if (*symptoms) {
-        char cause[ERROR_MESSAGE_BYTES / 2];
-        describe_cause(&evidence, summary, job, cause, sizeof cause);
-        log_warning("the model looks useless: %s. Likely cause: %s", symptoms, cause);
+    size_t tenth = howmany(curve->count, 10);
+    struct evidence shared = {.first_loss = mean_loss(curve->points, tenth),
+                              .last_loss = mean_loss(curve->points + curve->count - tenth, tenth),
+                              .is_log_loss = trains_on_log_loss(model)};
+    const struct quality *quality = choose_quality(summary, &shared.data);
+    shared.figures = quality->main.figures;
+    bool has_warned = false;
+    for (size_t h = 0; h < MAX(quality->head_count, 1); h++) {
+        struct evidence evidence = shared;
+        evidence.figures = quality_head(quality, h)->figures;
+        weigh_head(&evidence);
+        char symptoms[ERROR_MESSAGE_BYTES / 2] = "";
+        describe_symptoms(&evidence, symptoms, sizeof symptoms);
+        char subject[2 * NAME_BYTES] = "the model";
+        if (model->heads.count > 1) {
+            text_format(subject, sizeof subject, "the head %s",
+                        quality->head_count ? quality->heads[h].name
+                                            : model_main_head(model)->name);
+        }
+        has_warned |= warn(subject, symptoms, &evidence, summary, job);
+    }
+    if (!has_warned) {
+        char symptoms[ERROR_MESSAGE_BYTES / 2] = "";
+        describe_loss(&shared, symptoms, sizeof symptoms);
+        warn("the model", symptoms, &shared, summary, job);
     }
 }

@@ -48,22 +48,47 @@ static const struct figure {
     {"test calibration", "test", "calibration", 3},
 };
 
-static double figure_of(const struct report_run *run, const struct figure *figure)
+static const struct figure HEAD_FIGURES[] = {
+    {"dev AUC", "dev", "auc", 4},
+    {"dev log loss", "dev", "logloss", 4},
+    {"dev group AUC", "dev", "group_auc", 4},
+    {"dev RMSE", "dev", "rmse", 4},
+    {"dev MAE", "dev", "mae", 4},
+    {"dev recall", "dev", "recall", 4},
+    {"test AUC", "test", "auc", 4},
+    {"test log loss", "test", "logloss", 4},
+    {"test group AUC", "test", "group_auc", 4},
+    {"test calibration", "test", "calibration", 3},
+    {"test RMSE", "test", "rmse", 4},
+    {"test MAE", "test", "mae", 4},
+    {"test recall", "test", "recall", 4},
+    {"test recall by chance", "test", "chance_recall", 4},
+};
+
+/* The part of a run's figures under that key, and within it that of a head, unless it is NULL. */
+static json_t *part_of(const struct report_run *run, const char *key, const char *head)
 {
-    return json_figure_at(figure->set ? json_object_get(run->figures, figure->set) : run->figures,
-                          figure->key);
+    json_t *part = key ? json_object_get(run->figures, key) : run->figures;
+    return head ? json_object_get(json_object_get(part, "heads"), head) : part;
 }
 
-static void write_results(FILE *page, const struct report *report)
+static double figure_of(const struct report_run *run, const struct figure *figure, const char *head)
 {
-    bool shown[COUNT_OF(FIGURES)] = {false};
+    return json_figure_at(part_of(run, figure->set, head), figure->key);
+}
+
+static void write_results(FILE *page, const struct report *report, const char *head)
+{
+    const struct figure *figures = head ? HEAD_FIGURES : FIGURES;
+    size_t count = head ? COUNT_OF(HEAD_FIGURES) : COUNT_OF(FIGURES);
+    bool shown[COUNT_OF(FIGURES) + COUNT_OF(HEAD_FIGURES)] = {false};
     fputs("<section><table><tr><th>run</th>", page);
-    for (size_t f = 0; f < COUNT_OF(FIGURES); f++) {
+    for (size_t f = 0; f < count; f++) {
         for (size_t r = 0; r < report->run_count; r++) {
-            shown[f] |= !isnan(figure_of(&report->runs[r], &FIGURES[f]));
+            shown[f] |= !isnan(figure_of(&report->runs[r], &figures[f], head));
         }
         if (shown[f]) {
-            fprintf(page, "<th>%s</th>", FIGURES[f].heading);
+            fprintf(page, "<th>%s</th>", figures[f].heading);
         }
     }
     for (size_t r = 0; r < report->run_count; r++) {
@@ -71,10 +96,10 @@ static void write_results(FILE *page, const struct report *report)
         html_swatch(page, r);
         html_text(page, report->runs[r].name);
         fputs(report->runs[r].figures ? "</td>" : " (failed)</td>", page);
-        for (size_t f = 0; f < COUNT_OF(FIGURES); f++) {
-            double value = figure_of(&report->runs[r], &FIGURES[f]);
+        for (size_t f = 0; f < count; f++) {
+            double value = figure_of(&report->runs[r], &figures[f], head);
             if (shown[f]) {
-                fprintf(page, isnan(value) ? "<td></td>" : "<td>%.*f</td>", FIGURES[f].decimals,
+                fprintf(page, isnan(value) ? "<td></td>" : "<td>%.*f</td>", figures[f].decimals,
                         value);
             }
         }
@@ -82,32 +107,70 @@ static void write_results(FILE *page, const struct report *report)
     fputs("</tr></table></section>\n", page);
 }
 
-static void write_charts(FILE *page, const struct report *report)
+/* With `leaves_to_heads`, the charts that each head has of its own are left out. */
+static void write_charts(FILE *page, const struct report *report, const char *head,
+                         bool leaves_to_heads)
 {
     static const struct {
         const char *key;
         struct chart chart;
+        bool is_of_each_head;
     } CHARTS[] = {
-        {"loss", {"Training loss", "step", "mean loss", false}},
-        {"examples_per_s", {"Throughput", "step", "examples a second", false}},
-        {"dev_auc", {"AUC on the dev set", "step", "AUC", false}},
-        {"dev_logloss", {"Log loss on the dev set", "step", "log loss", false}},
-        {"roc", {"ROC of the final model", "false positive rate", "true positive rate", true}},
+        {"loss", {"Training loss", "step", "mean loss", false}, false},
+        {"examples_per_s", {"Throughput", "step", "examples a second", false}, false},
+        {"dev_auc", {"AUC on the dev set", "step", "AUC", false}, true},
+        {"dev_rmse", {"RMSE on the dev set", "step", "RMSE", false}, true},
+        {"dev_recall", {"Recall on the dev set", "step", "recall", false}, true},
+        {"dev_logloss", {"Log loss on the dev set", "step", "log loss", false}, false},
+        {"roc",
+         {"ROC of the final model", "false positive rate", "true positive rate", true},
+         true},
         {"calibration",
-         {"Calibration of the final model", "predicted click rate", "observed click rate", true}},
+         {"Calibration of the final model", "predicted click rate", "observed click rate", true},
+         true},
     };
     fputs("<div class=\"charts\">\n", page);
     for (size_t c = 0; c < COUNT_OF(CHARTS); c++) {
+        if (leaves_to_heads && CHARTS[c].is_of_each_head) {
+            continue;
+        }
         json_t *lines = json_array();
         for (size_t r = 0; r < report->run_count; r++) {
             json_t *line =
-                json_object_get(json_object_get(report->runs[r].figures, "curves"), CHARTS[c].key);
+                json_object_get(part_of(&report->runs[r], "curves", head), CHARTS[c].key);
             json_array_append(lines, line ? line : json_null());
         }
         html_chart(page, CHARTS[c].chart, lines);
         json_decref(lines);
     }
     fputs("</div>\n", page);
+}
+
+/* An object with a key for each head of a model file; NULL for a built-in model, or if nothing was
+ * evaluated. */
+static json_t *find_heads(const struct report *report)
+{
+    json_t *heads = NULL;
+    for (size_t r = 0; !heads && r < report->run_count; r++) {
+        heads = json_object_get(part_of(&report->runs[r], "test", NULL), "heads");
+        heads = heads ? heads : json_object_get(part_of(&report->runs[r], "dev", NULL), "heads");
+    }
+    return heads;
+}
+
+static void write_figures(FILE *page, const struct report *report)
+{
+    json_t *heads = find_heads(report);
+    write_results(page, report, NULL);
+    write_charts(page, report, NULL, heads != NULL);
+    for (void *at = json_object_iter(heads); at; at = json_object_iter_next(heads, at)) {
+        const char *head = json_object_iter_key(at);
+        fputs("<h2>Head ", page);
+        html_text(page, head);
+        fputs("</h2>\n", page);
+        write_results(page, report, head);
+        write_charts(page, report, head, false);
+    }
 }
 
 static void write_options(FILE *page, const struct options *options, bool given)
@@ -138,8 +201,7 @@ static void write_page(FILE *page, const struct report *report)
         html_text(page, report->verdict);
         fputs("</p>\n", page);
     }
-    write_results(page, report);
-    write_charts(page, report);
+    write_figures(page, report);
     fputs("<h2>Options</h2>\n", page);
     write_options(page, report->options, true);
     fputs("<details><summary>Left at their defaults</summary>\n", page);

@@ -77,9 +77,30 @@ json_t *summary_json(const struct summary *summary)
     return object;
 }
 
-json_t *summary_with_curves(const struct summary *summary, const struct curve *curve,
-                            const struct metrics *metrics)
+/* Its lead figure on --dev and, of a binary head, its ROC and calibration. */
+static json_t *head_curves(const struct validation *validation, const struct model_metrics *metrics,
+                           size_t h)
 {
+    enum metric lead = head_lead(&metrics->model->heads.items[h]);
+    json_t *points = json_array();
+    for (size_t i = 0; i < validation->history_count; i++) {
+        const struct history_point *point = &validation->history[i];
+        json_array_append_new(points, json_pack("[ff]", (double)point->step, point->leads[h]));
+    }
+    char key[NAME_BYTES];
+    text_format(key, sizeof key, "dev_%s", metric_key(lead));
+    json_t *curves = json_pack("{so}", key, points);
+    if (lead == METRIC_AUC) {
+        json_object_set_new(curves, "roc", metrics_roc(&metrics->heads[h]));
+        json_object_set_new(curves, "calibration", metrics_reliability(&metrics->heads[h]));
+    }
+    return curves;
+}
+
+json_t *summary_with_curves(const struct summary *summary, const struct curve *curve,
+                            const struct model_metrics *metrics)
+{
+    const struct model *model = metrics->model;
     json_t *losses = json_array();
     json_t *speeds = json_array();
     json_t *aucs = json_array();
@@ -90,15 +111,25 @@ json_t *summary_with_curves(const struct summary *summary, const struct curve *c
         json_array_append_new(speeds, json_pack("[ff]", p->last_step, p->examples / p->seconds));
     }
     for (size_t i = 0; i < summary->validation->history_count; i++) {
-        const struct evaluation *e = &summary->validation->history[i];
-        json_array_append_new(aucs, json_pack("[ff]", (double)e->step, e->quality.auc));
-        json_array_append_new(dev_losses, json_pack("[ff]", (double)e->step, e->quality.logloss));
+        const struct history_point *e = &summary->validation->history[i];
+        json_array_append_new(aucs, json_pack("[ff]", (double)e->step, e->main.auc));
+        json_array_append_new(dev_losses, json_pack("[ff]", (double)e->step, e->main.logloss));
+    }
+    const struct head *binary = model_first_binary_head(model);
+    const struct metrics *own = binary ? &metrics->heads[binary - model->heads.items] : NULL;
+    json_t *curves =
+        json_pack("{sosososososo}", "loss", losses, "examples_per_s", speeds, "dev_auc", aucs,
+                  "dev_logloss", dev_losses, "roc", own ? metrics_roc(own) : json_array(),
+                  "calibration", own ? metrics_reliability(own) : json_array());
+    if (model_is_file(model->settings)) {
+        json_t *heads = json_object();
+        for (size_t h = 0; h < model->heads.count; h++) {
+            json_object_set_new(heads, model->heads.items[h].name,
+                                head_curves(summary->validation, metrics, h));
+        }
+        json_object_set_new(curves, "heads", heads);
     }
     json_t *object = summary_json(summary);
-    json_object_set_new(object, "curves",
-                        json_pack("{sosososososo}", "loss", losses, "examples_per_s", speeds,
-                                  "dev_auc", aucs, "dev_logloss", dev_losses, "roc",
-                                  metrics_roc(metrics), "calibration",
-                                  metrics_reliability(metrics)));
+    json_object_set_new(object, "curves", curves);
     return object;
 }

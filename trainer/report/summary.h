@@ -4,7 +4,7 @@
 #include "common/checkpoint/curve.h"
 #include "common/cluster/member.h"
 #include "common/store/digest.h"
-#include "trainer/eval/metrics.h"
+#include "trainer/eval/model_metrics.h"
 
 struct summary {
     uint64_t examples; /* these two are of the best model, if the job went back to that */
@@ -29,4 +29,4 @@ void summary_print(const struct summary *summary);
 /* The JSON of --summary, and that of --curves. */
 json_t *summary_json(const struct summary *summary);
 json_t *summary_with_curves(const struct summary *summary, const struct curve *curve,
-                            const struct metrics *metrics);
+                            const struct model_metrics *metrics);

@@ -212,9 +212,12 @@ static void report(struct training_log *log, double now_s, unsigned bar_columns)
     text_format(figures, sizeof figures, "step %" PRIu64 ", loss %.4f, %.0f examples/s",
                 log->position.steps, log->recent_loss / (double)log->recent_examples,
                 (double)log->position.examples / log->position.seconds);
-    if (log->progressive.examples > 0) {
+    const struct head_quality *latest = &log->progressive.main;
+    if (log->progressive.examples > 0 && latest->lead == METRIC_AUC) {
         text_append(figures, sizeof figures, ", progressive auc %.4f logloss %.4f",
-                    log->progressive.auc, log->progressive.logloss);
+                    latest->figures.auc, latest->figures.logloss);
+    } else if (log->progressive.examples > 0) {
+        text_append(figures, sizeof figures, ", progressive rmse %.4f", latest->figures.rmse);
     }
     if (log->config.training->epochs > 1) {
         text_append(figures, sizeof figures, ", epoch %" PRIu64, log->place.epoch + 1);
@@ -311,16 +314,31 @@ bool training_log_step(struct training_log *log, struct loss step, struct error 
     return true;
 }
 
+static void add_figures(struct training_log *log, const char *prefix, uint64_t step,
+                        const struct figures *figures)
+{
+    static const char *const NAMES[] = {"auc",       "logloss", "accuracy", "calibration",
+                                        "group_auc", "rmse",    "mae",      "recall"};
+    const double values[] = {figures->auc,         figures->logloss,   figures->accuracy,
+                             figures->calibration, figures->group_auc, figures->rmse,
+                             figures->mae,         figures->recall};
+    for (size_t i = 0; log->events && i < COUNT_OF(NAMES); i++) {
+        char tag[2 * NAME_BYTES];
+        text_format(tag, sizeof tag, "%s/%s", prefix, NAMES[i]);
+        add_event(log, tag, step, values[i]);
+    }
+}
+
 bool training_log_quality(struct training_log *log, const char *set, uint64_t step,
                           const struct quality *quality, struct error *error)
 {
-    static const char *const NAMES[] = {"auc", "logloss", "accuracy", "calibration", "group_auc"};
-    const double figures[] = {quality->auc, quality->logloss, quality->accuracy,
-                              quality->calibration, quality->group_auc};
-    for (size_t i = 0; log->events && i < COUNT_OF(NAMES); i++) {
-        char tag[NAME_BYTES];
-        text_format(tag, sizeof tag, "%s/%s", set, NAMES[i]);
-        add_event(log, tag, step, figures[i]);
+    if (quality->examples > 0) {
+        add_figures(log, set, step, &quality->main.figures);
+    }
+    for (size_t h = 0; h < quality->head_count; h++) {
+        char prefix[2 * NAME_BYTES];
+        text_format(prefix, sizeof prefix, "%s/%s", set, quality->heads[h].name);
+        add_figures(log, prefix, step, &quality->heads[h].figures);
     }
     return training_log_flush(log, error);
 }
@@ -333,8 +351,8 @@ bool training_log_update_progressive(struct training_log *log, struct error *err
               (progressive_window_quality(log->config.window, quality, error) &&
                training_log_quality(log, "progressive", log->position.steps, quality, error));
     if (quality->examples > 0) {
-        gauge_set(GAUGE_PROGRESSIVE_AUC, quality->auc);
-        gauge_set(GAUGE_PROGRESSIVE_LOSS, quality->logloss);
+        gauge_set(GAUGE_PROGRESSIVE_AUC, quality->main.figures.auc);
+        gauge_set(GAUGE_PROGRESSIVE_LOSS, quality->main.figures.logloss);
     }
     /* A large window waits longer, so that it takes at most a fiftieth of the time. */
     log->progressive_s = start_s + 50 * (clock_seconds() - start_s);

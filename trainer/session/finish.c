@@ -8,6 +8,7 @@
 #include "trainer/report/diagnosis.h"
 #include "trainer/report/report.h"
 #include "trainer/report/summary.h"
+#include "trainer/session/final_export.h"
 
 static bool check_training(struct session *session, const struct summary *summary,
                            struct error *error)
@@ -57,7 +58,7 @@ static bool turn_to_best(struct session *session, struct summary *summary, struc
     return take_digest(session, summary, error);
 }
 
-static bool test(struct session *session, struct metrics *metrics, struct summary *summary,
+static bool test(struct session *session, struct model_metrics *metrics, struct summary *summary,
                  struct error *error)
 {
     const struct setup *setup = &session->setup;
@@ -72,7 +73,7 @@ static bool test(struct session *session, struct metrics *metrics, struct summar
 }
 
 /* With no --test, the curves of the final model are drawn from --dev. */
-static bool write_curves(struct session *session, struct metrics *metrics,
+static bool write_curves(struct session *session, struct model_metrics *metrics,
                          const struct summary *summary, struct error *error)
 {
     const struct setup *setup = &session->setup;
@@ -84,7 +85,7 @@ static bool write_curves(struct session *session, struct metrics *metrics,
     if (setup->test.paths.count == 0 && setup->dev.paths.count > 0) {
         TRY(evaluate_share(setup, &setup->dev, (struct shard){0, 1}, session->client, deadline,
                            metrics, error));
-        TRY(metrics_quality(metrics, &(struct quality){0}, error));
+        TRY(model_metrics_quality(metrics, &(struct quality){0}, error));
     }
     struct report_run run = {job->cluster.job_name,
                              summary_with_curves(summary, &session->log.curve, metrics)};
@@ -98,7 +99,7 @@ static bool write_curves(struct session *session, struct metrics *metrics,
 }
 
 /* A figure that is undefined passes no gate. */
-static bool pass_gates(const struct evaluation_settings *gates, const struct quality *test,
+static bool pass_gates(const struct evaluation_settings *gates, const struct figures *test,
                        struct error *error)
 {
     if (gates->min_auc > 0 && !(test->auc >= gates->min_auc)) {
@@ -117,20 +118,21 @@ static bool pass_gates(const struct evaluation_settings *gates, const struct qua
     return true;
 }
 
-static bool test_and_report(struct session *session, struct metrics *metrics,
+static bool test_and_report(struct session *session, struct model_metrics *metrics,
                             struct summary *summary, struct error *error)
 {
     const struct job *job = session->setup.job;
     TRY(turn_to_best(session, summary, error));
     TRY(test(session, metrics, summary, error));
     summary_print(summary);
-    diagnosis_warn(summary, &session->log.curve, job);
+    diagnosis_warn(summary, &session->log.curve, &session->setup.model, job);
     if (job->reporting.summary) {
         TRY(json_write_file(summary_json(summary), job->reporting.summary,
                             job_control_deadline(&session->control), error));
     }
     TRY(write_curves(session, metrics, summary, error));
-    return pass_gates(&job->evaluation, &summary->test, error);
+    TRY(pass_gates(&job->evaluation, &summary->test.main.figures, error));
+    return !job->saving.export || final_export_write(session, summary->steps, error);
 }
 
 bool finish_job(struct session *session, struct error *error)
@@ -144,7 +146,7 @@ bool finish_job(struct session *session, struct error *error)
                               .totals = job_control_totals(&session->control, &position->totals),
                               .validation = validation,
                               .stopped_early = session->validator.stops,
-                              .dev = validation_latest(validation).quality,
+                              .dev = validation->latest.quality,
                               .progressive = session->log.progressive,
                               .end = position};
     TRY(check_training(session, &summary, error));
@@ -154,8 +156,8 @@ bool finish_job(struct session *session, struct error *error)
     }
     atomic_store(&session->control.saves_on_stop, false);
 
-    struct metrics metrics = {0};
+    struct model_metrics metrics = {.model = &session->setup.model};
     bool ok = test_and_report(session, &metrics, &summary, error);
-    metrics_close(&metrics);
+    model_metrics_close(&metrics);
     return ok;
 }

@@ -3,8 +3,10 @@
 #include <inttypes.h>
 
 #include "common/base/log.h"
+#include "common/base/watch.h"
 #include "common/checkpoint/restore.h"
 #include "common/data/dedup.h"
+#include "trainer/session/vector_file.h"
 
 /* So that a load, with its keys, fits in one message. */
 enum {
@@ -131,10 +133,11 @@ static bool send_gathered_rows(struct loader *loader, struct error *error)
     }
     const struct stored_tensor *const *saved = loader->params->rows;
     size_t table = 0;
-    while (!saved[table] || saved[table]->offset != loader->saved_table) {
+    size_t count = loader->schema->table_count;
+    while (table < count && (!saved[table] || saved[table]->offset != loader->saved_table)) {
         table++;
     }
-    TRY(send_rows(loader, table, error));
+    TRY(table == count || send_rows(loader, table, error));
     loader->ids.keys.count = 0;
     loader->values.count = 0;
     return true;
@@ -184,28 +187,49 @@ static bool load_checkpoint(struct loader *loader, const struct saved_model *sav
     return send_gathered_rows(loader, error);
 }
 
-/* Repeated ids may lie far apart, so only the number of stored rows can show them. */
-static bool load_all(struct loader *loader, struct error *error)
+/* Repeated ids may lie far apart, so only the number of stored rows can show them. `before` were
+ * stored before the loader's. */
+static bool check_stored(const struct loader *loader, uint64_t before, struct error *error)
 {
-    const struct init_params *params = loader->params;
     struct digest digest = {0};
-    TRY(params->saved ? load_checkpoint(loader, params->saved, error) : load_file(loader, error));
     TRY(client_exchange(loader->client, &(struct exchange){.digest = &digest}, error));
     if (digest.evicted_rows > 0) {
         return FAIL(error, STATUS_REFUSED,
                     "its %" PRIu64 " embeddings do not fit in --memory-limit", loader->rows);
     }
-    if (digest.rows != loader->rows) {
+    if (digest.rows - before != loader->rows) {
         return FAIL(error, STATUS_INVALID,
                     "its %" PRIu64 " ids make %" PRIu64 " embeddings; is an id listed twice?",
-                    loader->rows, digest.rows);
+                    loader->rows, digest.rows - before);
     }
-    char missing[ERROR_MESSAGE_BYTES];
-    init_params_list_missing(params, loader->schema, missing, sizeof missing);
-    log_info("loaded %s, with %" PRIu64 " embedding%s%s%s", params->file.path, digest.rows,
-             text_plural(digest.rows), *missing ? "; it lacks these, which start as usual: " : "",
-             missing);
     return true;
+}
+
+static bool load_all(struct loader *loader, struct error *error)
+{
+    const struct init_params *params = loader->params;
+    TRY(params->saved ? load_checkpoint(loader, params->saved, error) : load_file(loader, error));
+    TRY(check_stored(loader, 0, error));
+    char list[ERROR_MESSAGE_BYTES];
+    init_params_list_left_out(params, loader->schema, list, sizeof list);
+    if (*list) {
+        log_warning("the model lacks these of %s, or has them in another shape: %s",
+                    params->file.path, list);
+    }
+    init_params_list_missing(params, loader->schema, list, sizeof list);
+    log_info("loaded %s, with %" PRIu64 " embedding%s%s%s", params->file.path, loader->rows,
+             text_plural(loader->rows), *list ? "; it lacks these, which start as usual: " : "",
+             list);
+    return true;
+}
+
+static void loader_close(struct loader *loader)
+{
+    store_destroy(loader->row_format);
+    free(loader->values.items);
+    free(loader->sorted.items);
+    id_group_close(&loader->ids);
+    dedup_close(&loader->dedup);
 }
 
 bool init_params_load(const struct init_params *params, const struct schema *schema,
@@ -213,10 +237,67 @@ bool init_params_load(const struct init_params *params, const struct schema *sch
 {
     struct loader loader = {params, schema, .client = client};
     bool ok = load_all(&loader, error) || FAIL_WITHIN(error, "%s", params->file.path);
-    store_destroy(loader.row_format);
-    free(loader.values.items);
-    free(loader.sorted.items);
-    id_group_close(&loader.ids);
-    dedup_close(&loader.dedup);
+    loader_close(&loader);
     return ok;
+}
+
+static bool load_vectors(struct loader *loader, size_t table, struct vector_file *file,
+                         struct error *error)
+{
+    struct digest before = {0};
+    TRY(client_exchange(loader->client, &(struct exchange){.digest = &before}, error));
+    do {
+        loader->ids.keys.count = 0;
+        loader->values.count = 0;
+        TRY(vector_file_read(file, LOAD_VALUES / file->width, &loader->ids.keys, &loader->values,
+                             error));
+        TRY(loader->ids.keys.count == 0 || send_rows(loader, table, error));
+        TRY(watch_continue(error));
+    } while (loader->ids.keys.count > 0);
+    if (loader->rows == 0) {
+        return FAIL(error, STATUS_INVALID, "%s holds no vectors", file->path);
+    }
+    if (!check_stored(loader, before.rows, error)) {
+        return FAIL_WITHIN(error, "%s", file->path);
+    }
+    log_info("the table %s starts with %" PRIu64 " embedding%s from %s",
+             loader->schema->tables[table].name, loader->rows, text_plural(loader->rows),
+             file->path);
+    return true;
+}
+
+/* A relative path starts at the model file's folder. */
+static bool load_source(const struct model *model, size_t table, struct client *client,
+                        const struct deadline *deadline, struct error *error)
+{
+    const char *source = model->table_sources.items[table];
+    const char *slash = strrchr(model->settings->name, '/');
+    int folder_bytes = slash && source[0] != '/' ? (int)(slash + 1 - model->settings->name) : 0;
+    char path[2 * PATH_MAX];
+    text_format(path, sizeof path, "%.*s%s", folder_bytes, model->settings->name, source);
+
+    const struct input *input = model->features->inputs.list.items;
+    while (!input_has_ids(input) || input->group != table) {
+        input++;
+    }
+    struct vector_file file = {input, model->schema.tables[table].width, .path = path};
+    struct loader loader = {.schema = &model->schema, .client = client};
+    bool ok =
+        vector_file_open(&file, deadline, error) && load_vectors(&loader, table, &file, error);
+    vector_file_close(&file);
+    loader_close(&loader);
+    return ok;
+}
+
+bool table_sources_load(const struct model *model, const struct init_params *params,
+                        struct client *client, const struct deadline *deadline, struct error *error)
+{
+    for (size_t t = 0; t < model->table_sources.count; t++) {
+        bool is_given = params->ids && params->ids[t];
+        if (*model->table_sources.items[t] && !is_given &&
+            !load_source(model, t, client, deadline, error)) {
+            return FAIL_WITHIN(error, "the table %s", model->schema.tables[t].name);
+        }
+    }
+    return true;
 }

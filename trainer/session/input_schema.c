@@ -10,6 +10,7 @@
 #include "common/model/own_model.h"
 #include "common/options/job_signature.h"
 #include "trainer/session/column_change.h"
+#include "trainer/session/model_change.h"
 
 static const struct data_files *first_data(const struct setup *setup)
 {
@@ -61,12 +62,27 @@ void input_schema_close(struct input_schema *input)
     init_params_close(&input->init_params);
 }
 
+/* Without data, only a model file says what the columns are. */
+static bool match_columns(const struct input_schema *input, const struct feature_schema *saved,
+                          const struct feature_schema *fresh, struct error *error)
+{
+    if (input->has_data || feature_schema_has_inputs(saved) != feature_schema_has_inputs(fresh)) {
+        return feature_schema_match(saved, fresh, error);
+    }
+    return inputs_match(&saved->inputs, &fresh->inputs, error);
+}
+
+typedef bool model_file_check(const struct feature_schema *saved, const struct model *model,
+                              struct error *error);
+
+/* A model file must also pass `check`, unless that is NULL. */
 static bool match_saved(const struct input_schema *input, const struct setup *setup,
-                        const char *text, struct error *error)
+                        const char *text, model_file_check *check, struct error *error)
 {
     struct feature_schema saved = {0};
     bool ok = feature_schema_parse(&saved, text, error) &&
-              (!input->has_data || feature_schema_match(&saved, &setup->features, error));
+              match_columns(input, &saved, &setup->features, error) &&
+              (!check || !feature_schema_has_inputs(&saved) || check(&saved, &setup->model, error));
     feature_schema_close(&saved);
     return ok;
 }
@@ -90,6 +106,7 @@ static const char *adapt_saved(const char *text, const struct setup *setup, stru
     const char *adapted = NULL;
     if (feature_schema_parse(&saved, text, error)) {
         saved.negative_share = negative_share_after(&saved, setup);
+        saved.inputs.model = setup->features.inputs.model;
         adapted = feature_schema_format(&saved, error);
     }
     feature_schema_close(&saved);
@@ -114,8 +131,14 @@ static const char *change_columns(const char *text, struct setup *setup,
 static const char *continue_features(struct input_schema *input, struct setup *setup,
                                      const struct deadline *deadline, struct error *error)
 {
-    if (match_saved(input, setup, input->continued, error)) {
+    if (match_saved(input, setup, input->continued, model_change_check_parameters, error)) {
         return adapt_saved(input->continued, setup, error);
+    }
+    if (model_is_file(&setup->job->model)) {
+        error_prefix(error, "cannot continue %s", setup->job->saving.continue_from);
+        text_append(error->message, sizeof error->message,
+                    "; --init-params takes the tables and tensors that still fit");
+        return NULL;
     }
     if (setup->job->saving.change_columns) {
         return change_columns(input->continued, setup, deadline, error);
@@ -141,6 +164,16 @@ static bool check_initial_embeddings(const struct init_params *params, const str
     return true;
 }
 
+/* `text` is the feature schema of --init-params, which may be of any model. */
+static bool keep_statistics(struct setup *setup, const char *text, struct error *error)
+{
+    struct feature_schema saved = {0};
+    bool ok = !feature_schema_parse(&saved, text, error) ||
+              model_change_keep_statistics(&setup->features.inputs, &saved.inputs, error);
+    feature_schema_close(&saved);
+    return ok;
+}
+
 static const char *choose_features(struct input_schema *input, struct setup *setup,
                                    const struct deadline *deadline, struct error *error)
 {
@@ -151,29 +184,62 @@ static const char *choose_features(struct input_schema *input, struct setup *set
     if (input->continued) {
         return continue_features(input, setup, deadline, error);
     }
-    if (saved && match_saved(input, setup, saved, error)) {
+    if (saved && match_saved(input, setup, saved, NULL, error)) {
         return adapt_saved(saved, setup, error);
     }
     if (saved) {
         log_warning("--init-params was trained on other columns: %s", error->message);
     }
-    return statistics_gather(&setup->features, &setup->train, job->columns.buckets, deadline, error)
-               ? feature_schema_format(&setup->features, error)
-               : NULL;
+    bool ok =
+        statistics_gather(&setup->features, &setup->train, job->columns.buckets, deadline, error) &&
+        (!saved || keep_statistics(setup, saved, error));
+    return ok ? feature_schema_format(&setup->features, error) : NULL;
 }
 
-static void describe(const struct setup *setup)
+static void describe_inputs(const struct model *model)
 {
-    const struct job *job = setup->job;
-    const struct feature_schema *features = &setup->features;
+    const struct inputs *inputs = &model->features->inputs;
+    const struct input *labels = inputs->list.items + inputs->list.count - inputs->labels;
+    char heads[ERROR_MESSAGE_BYTES] = "";
+    for (size_t h = 0; h < model->heads.count; h++) {
+        const struct head *head = &model->heads.items[h];
+        bool retrieves = head->type == HEAD_RETRIEVAL;
+        text_append(heads, sizeof heads, "%s%s %s %s", h ? ", " : "", head->name,
+                    retrieves ? "retrieves" : "predicts",
+                    retrieves ? inputs->list.items[head->id_input].name
+                              : labels[head->label].columns.items[0]);
+    }
+    size_t features = inputs->list.count - inputs->labels;
+    log_info("%s data: %zu feature%s with %zu table%s; %s", model->features->format->name, features,
+             text_plural(features), inputs->slots.count, text_plural(inputs->slots.count), heads);
+}
+
+static void describe_columns(const struct feature_schema *features)
+{
     const struct column *label = feature_schema_find_role(features, ROLE_LABEL);
     size_t slots = features->slots[0] + features->slots[1];
     log_info("%s data: %zu slot%s of ids and %zu number%s%s%s", features->format->name, slots,
              text_plural(slots), features->raw_numbers, text_plural(features->raw_numbers),
              label ? ", to predict " : "", label ? label->name : "");
-    log_info("model %s: %zu dense weights with %s at %g, embeddings with %s at %g", job->model.name,
-             schema_dense_count(&setup->model.schema), job->optimizer.dense_optimizer,
-             job->optimizer.lr, job->optimizer.sparse_optimizer, job->optimizer.sparse_lr);
+}
+
+static void describe(const struct setup *setup)
+{
+    const struct job *job = setup->job;
+    const struct schema *schema = &setup->model.schema;
+    bool has_own_rules = false;
+    for (size_t t = 0; t < setup->features.inputs.slots.count; t++) {
+        has_own_rules |= schema_table_rule(schema, t) != &schema->sparse_rule;
+    }
+    if (model_is_file(&job->model)) {
+        describe_inputs(&setup->model);
+    } else {
+        describe_columns(&setup->features);
+    }
+    log_info("model %s: %zu dense weights with %s at %g, embeddings with %s at %g%s",
+             job->model.name, schema_dense_count(schema), job->optimizer.dense_optimizer,
+             job->optimizer.lr, job->optimizer.sparse_optimizer, job->optimizer.sparse_lr,
+             has_own_rules ? ", unless their table says otherwise" : "");
 }
 
 /* With --split none, the chief's data stands for everyone's. */
@@ -245,7 +311,7 @@ static bool choose_columns(struct input_schema *input, struct setup *setup, stru
     if (!*text) {
         *text = choose_features(input, setup, deadline, error);
         TRY(*text);
-    } else if (!match_saved(input, setup, *text, error)) {
+    } else if (!match_saved(input, setup, *text, model_change_check_none, error)) {
         return FAIL_WITHIN(error, "checkpoint %" PRIu64 " in %s is of another job", start->number,
                            setup->job->saving.checkpoints);
     }
@@ -281,6 +347,8 @@ bool input_schema_choose(struct input_schema *input, struct setup *setup, struct
     }
     if (job->saving.init_params) {
         TRY(check_initial_embeddings(&input->init_params, setup, error));
+        input->init_params.takes_what_fits =
+            model_is_file(&job->model) && input->init_params.features;
         TRY(init_params_match(&input->init_params, &setup->model.schema, error));
     }
     return true;

@@ -5,8 +5,10 @@
 
 #include "common/base/log.h"
 #include "common/base/output_file.h"
+#include "common/checkpoint/export.h"
 #include "common/model/backend/device.h"
 #include "common/options/value.h"
+#include "trainer/session/model_checks.h"
 
 bool option_checks_place(const struct cluster_settings *cluster, struct error *error)
 {
@@ -70,10 +72,12 @@ static bool check_outputs(const struct setup *setup, struct error *error)
 {
     const struct job *job = setup->job;
     enum {
-        INPUTS = 2
+        INPUTS = 3
     };
     const char *files[][2] = {{"--config", job->config},
+                              {"--model", model_is_file(&job->model) ? job->model.name : NULL},
                               {"--init-params", job->saving.init_params},
+                              {"--export", job->saving.export},
                               {"--summary", job->reporting.summary},
                               {"--loss-log", job->reporting.loss_log},
                               {"--report", job->reporting.report},
@@ -101,7 +105,8 @@ static bool check_outputs(const struct setup *setup, struct error *error)
             return FAIL_WITHIN(error, "%s", flag);
         }
     }
-    return true;
+    return !setup_may_lead(setup) || !job->saving.export ||
+           export_check_path("--export", job->saving.export, error);
 }
 
 bool option_checks_run(const struct setup *setup, struct error *error)
@@ -122,6 +127,13 @@ bool option_checks_run(const struct setup *setup, struct error *error)
     if (job->data.dev.count == 0 && job->launch.do_val && job_is_steered(job)) {
         return FAIL(error, STATUS_INVALID, "--early-stop and --lr-schedule plateau need --dev");
     }
+    if (!model_is_file(&job->model) &&
+        (gates->metric_head || metric_lead((enum metric)gates->metric) != METRIC_AUC)) {
+        return FAIL(error, STATUS_INVALID,
+                    "%s needs a model file; a built-in model has one head, which is binary",
+                    gates->metric_head ? "--metric-head" : "this --metric");
+    }
+    TRY(setup->model.heads.count == 0 || model_checks_run(&setup->model, job, error));
     TRY(check_min_trainers(job, error));
     TRY(check_pipes(setup, error));
     return check_outputs(setup, error);
@@ -188,6 +200,9 @@ void option_checks_describe(const struct setup *setup, const struct options *opt
     }
     if (setup_is_chief(setup)) {
         warn_of_idle_options(options);
+    }
+    if (setup_is_chief(setup) && setup->model.heads.count > 0) {
+        model_checks_warn(&setup->model, options);
     }
     for (const struct option *option = OPTIONS;
          job->reporting.verbose && option < OPTIONS + OPTION_COUNT; option++) {

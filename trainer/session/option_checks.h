@@ -5,7 +5,7 @@
 
 bool option_checks_place(const struct cluster_settings *cluster, struct error *error);
 
-/* For a setup that has found its data. */
+/* For a setup that has found its data, and read any model file that it needs. */
 bool option_checks_run(const struct setup *setup, struct error *error);
 
 /* Logs the mode, the batch and the kernels, and the warnings. */

@@ -79,7 +79,8 @@ static bool declare_tables(struct session *session, struct error *error)
                                    : local_declare(session->client, &session->schema, error);
 }
 
-/* A checkpoint of this job comes first, then --continue-from, then --init-params. */
+/* A checkpoint of this job comes first, then --continue-from, then --init-params, and last
+ * the files that tables start from. */
 static bool restore(struct session *session, struct input_schema *input, struct error *error)
 {
     struct setup *setup = &session->setup;
@@ -110,8 +111,11 @@ static bool restore(struct session *session, struct input_schema *input, struct 
     if (input->continued) {
         return warm_start_load(setup, session->client, &start->position, input->continued, error);
     }
-    return !saving->init_params ||
-           init_params_load(&input->init_params, &session->schema, session->client, error);
+    if (saving->init_params) {
+        TRY(init_params_load(&input->init_params, &session->schema, session->client, error));
+    }
+    return table_sources_load(&setup->model, &input->init_params, session->client,
+                              job_control_deadline(&session->control), error);
 }
 
 /* The chief's part before the start. If the job is under way, it has nothing to restore. */

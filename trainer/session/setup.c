@@ -56,6 +56,7 @@ static void drop_outputs(struct job *job)
     struct reporting_settings *reporting = &job->reporting;
     job->data.test = (struct strings){0};
     job->evaluation.min_auc = job->evaluation.min_calibration = job->evaluation.max_calibration = 0;
+    job->saving.export = NULL;
     reporting->summary = reporting->report = reporting->curves = reporting->tensorboard = NULL;
     if (reporting->loss_log && access(reporting->loss_log, W_OK) != 0) {
         reporting->loss_log = NULL;
@@ -78,6 +79,11 @@ bool setup_init(struct setup *setup, const struct job *job, struct assignment as
     }
     setup->bad_lines->path = job->data.bad_lines_file;
     TRY(bad_limit_parse(&setup->bad_lines->limit, job->data.max_bad_lines, error));
+    /* After a handover the job has its model, whatever has become of the file. */
+    if (model_is_file(&job->model) && setup_may_lead(setup) && !assignment.hands_over) {
+        TRY(model_init_from_file(&setup->model, &job->model, &job->optimizer,
+                                 &setup->features.inputs, error));
+    }
     TRY(find_data(setup, error));
     TRY(option_checks_run(setup, error));
     return open_window(setup, error);

@@ -29,8 +29,8 @@ struct setup {
     const char *own_model;
 };
 
-/* Finds the data and checks the options against it, but opens no output and reads no example. Call
- * setup_close() afterwards, also on failure. */
+/* Finds the data, reads any model file and checks the options against both, but opens no output and
+ * reads no example. Call setup_close() afterwards, also on failure. */
 bool setup_init(struct setup *setup, const struct job *job, struct assignment assignment,
                 struct error *error);
 /* For libsounder, which then adds to model.schema and sets own_model. */

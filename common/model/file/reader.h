@@ -8,7 +8,6 @@
 
 enum {
     LAYERS_MAX = 1024,
-    HEADS_MAX = 32,
     BOUNDARIES_MAX = 32768, /* they are saved with the columns, and aliases could multiply them */
     LAYER_NAME_BYTES = 41,  /* so that its tensors' names fit */
     LISTED_MAX = 4096       /* names in one list */
