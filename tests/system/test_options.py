@@ -127,7 +127,7 @@ def test_a_bad_job_file(shop, line, reason):
     ("trainer --lr 0,1", "write a decimal point"),
     ("trainer --model xgboost", "is not one of"),
     ("trainer --hidden 64,x", '--hidden: "x"'),
-    ("trainer --hidden 65536,65536 --steps 0", "past the limit"),
+    ("trainer --hidden 65536,65536 --steps 0", "the limit is 268435456 dense weights"),
     ("trainer --shuffle=maybe", "neither true nor false"),
     ("trainer stray", '"stray" belongs to no option'),
     ("trainer", "--train is needed"),
