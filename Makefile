@@ -187,7 +187,7 @@ fuzz: ## fuzz the readers of data, model files, checkpoints, safetensors and req
 
 $(BUILD)/tests/fuzz/%: LDFLAGS += -fsanitize=fuzzer
 # No target uses these unrolled kernels, and clang takes minutes to instrument them.
-$(if $(findstring fuzzer,$(SANITIZE)),%/matmul_avx512.o): SANITIZER :=
+$(if $(findstring fuzzer,$(SANITIZE)),%/matmul_avx2.o %/matmul_avx512.o %/matmul_avx512_bf16.o): SANITIZER :=
 
 RUN_FUZZER = mkdir -p $(BUILD)/$@/corpus && cd $(BUILD)/$@ && FUZZ_FORMAT=$* $(CURDIR)/$< \
 	-max_total_time=$(FUZZ_SECONDS) -close_fd_mask=2 -verbosity=0 -print_final_stats=1 $(FUZZ_FLAGS) corpus

@@ -299,7 +299,7 @@ class FileReference:
         if head.get("type") == "regression":
             y = y.log1p() if head.get("transform") == "log" else y
             return x, F.mse_loss(x, y, reduction="none") * known
-        if "given" in head:
+        if head.get("given"):
             x = (x.sigmoid() * self.outputs[head["given"]].sigmoid()).logit()
         return x, F.binary_cross_entropy_with_logits(x, y, known, reduction="none")
 

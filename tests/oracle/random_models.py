@@ -79,7 +79,9 @@ class RandomModel:
                   self.transformer, self.mixture]
         for _ in range(self.draw.randint(2, 14)):
             self.draw.choice(makers)()
-        for number in range(self.draw.randint(1, 3)):
+        ends = [self.logit_of(name) for name in list(self.layers) if self.draw.random() < 0.6]
+        self.heads["all"] = {"input": ends or self.of_width(1), "label": "y", "type": "binary"}
+        for number in range(self.draw.randrange(3)):
             self.heads[f"head{number}"] = self.head()
 
     def spec(self):
@@ -96,7 +98,7 @@ class RandomModel:
         first, = self.pick(fits)
         rows, width = self.shapes[first]
         names = [first, *self.pick(lambda r, w: r == rows and (w == width if one_width else w < 20),
-                                   self.draw.randint(least, 3) - 1)]
+                                   self.draw.choice([least, least, 2, 3]) - 1)]
         return names, rows, [self.shapes[name][1] for name in names]
 
     def add(self, kind, rows, width, **settings):
@@ -185,6 +187,11 @@ class RandomModel:
         self.add("mixture", rows, widths[0], experts=names,
                  gate=self.pick(lambda r, _: r == rows, self.draw.randint(1, 2)))
 
+    def logit_of(self, name):
+        rows, width = self.shapes[name]
+        name = self.add("pool", "", width, input=name) if rows else name
+        return self.add("linear", "", 1, input=name, units=1)
+
     def head(self):
         kind = self.draw.choice(["binary", "binary", "regression", "retrieval"])
         head = {"type": kind, "loss_weight": self.draw.choice([1, 0.5])}
@@ -198,5 +205,4 @@ class RandomModel:
         if kind == "regression":
             return {**head, "label": "amount", "transform": self.draw.choice(["none", "log"])}
         earlier = [name for name, other in self.heads.items() if other["type"] == "binary"]
-        return {**head, "label": self.draw.choice("yz"),
-                **({"given": self.draw.choice(earlier)} if earlier else {})}
+        return {**head, "label": "z", "given": self.draw.choice([None, *earlier])}

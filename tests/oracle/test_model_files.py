@@ -165,7 +165,7 @@ LAYERS = [
     # A ReLU has several readers, with and without dropout.
     *(f"h: {{type: mlp, input: a, hidden: [4], dropout: {share}}}\n"
       "p: {type: linear, input: h, units: 4}\nq: {type: linear, input: h, units: 4}\n"
-      "x: {type: add, input: [h, p, q]}" for share in [0, 0.3]),
+      f"x: {{type: add, input: [{terms}]}}" for share in [0, 0.3] for terms in ["p, q", "h, p"]),
     # No head reads some layers, and a batch has no items, beside a batch normalisation.
     "idle: {type: mlp, input: [a, b], hidden: [3], batch_norm: true}\n"
     "x: {type: mlp, input: b, hidden: [3], batch_norm: true}",
