@@ -6,7 +6,7 @@
 
 static const char *read_text(const char *path, struct error *error)
 {
-    char *text = text_file_read(path, 4 * DOCUMENT_BYTES_MAX, error); /* it may be UTF-32 */
+    char *text = text_file_read(path, (size_t)4 * DOCUMENT_BYTES_MAX, error); /* it may be UTF-32 */
     const char *kept = intern(text);
     if (text && !kept) {
         error_set(error, STATUS_INVALID, *text ? "out of memory" : "it is empty");

@@ -80,7 +80,7 @@ bool reader_add_name(struct reader *reader, struct entry entry, const char *type
                      struct value value, size_t dense_count)
 {
     struct named_value named = {.type = type, .value = value, .dense_count = dense_count};
-    if (reader_find(reader, entry.name)) {
+    if (json_object_get(reader->places, entry.name)) {
         return FAIL_AT(&reader->document, entry.key, "a feature has that name already");
     }
     text_format(named.name, sizeof named.name, "%s", entry.name);
