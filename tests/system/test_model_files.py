@@ -262,6 +262,14 @@ def test_lookup_reads_a_built_in_model(shop, model, stored):
          says=["no embeddings"])
 
 
+def test_even_the_plainest_file_is_saved_in_format_2(shop, job):
+    shop.write("model.yaml", model_text("click"))
+    shop.train(*job, "--steps", 1, "--checkpoints", "saved", "--export", "model")
+    assert export_metadata(shop.folder / "model")["sounder_export"] == "2"
+    manifest, = shop.folder.glob("saved/*/manifest.json")
+    assert json.loads(manifest.read_text())["format"] == 2
+
+
 def test_a_killed_job_recovers_to_the_same_bits(shop, job):
     flags = [*job, "--slices", 2, "--epochs", 4, "--dev", "test.csv"]
     expected = undisturbed(shop, *flags)

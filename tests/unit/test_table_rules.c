@@ -264,7 +264,7 @@ TEST(geo_follows_each_rule_and_pushes_nothing_for_a_frozen_table)
 
 static void save_on_two_shards(struct checkpoint *checkpoint, const struct schema *schema)
 {
-    checkpoint->manifest.format = file_format_for(schema);
+    checkpoint->manifest.format = file_format_for(schema, false);
     checkpoint->manifest.shards = 2;
     signature_add(&checkpoint->manifest.signature, "--seed", "3");
     for (uint32_t index = 0; index < 2; index++) {

@@ -112,8 +112,7 @@ static bool write_export(struct session *session, uint64_t steps, struct error *
     const struct setup *setup = &session->setup;
     struct snapshots snapshots = {session->client, random_identity() | 1,
                                   (uint32_t)MAX(setup->job->cluster.endpoints.count, 1)};
-    struct manifest manifest = {.format = file_format_for(&setup->model.schema),
-                                .position.steps = steps};
+    struct manifest manifest = {.format = setup_saved_format(setup), .position.steps = steps};
     setup_saved_signature(setup, &manifest.signature);
     const char *columns = feature_schema_format(&setup->features, error);
     TRY(columns);

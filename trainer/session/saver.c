@@ -6,7 +6,6 @@
 #include "common/base/gauges.h"
 #include "common/base/log.h"
 #include "common/base/random.h"
-#include "common/checkpoint/file_format.h"
 
 static void measure(const struct manifest *manifest)
 {
@@ -91,7 +90,7 @@ static void describe(struct saver *saver, const struct position *cut, uint64_t i
     const struct setup *setup = saver->setup;
     struct manifest *manifest = &saver->manifest;
     const struct job *job = setup->job;
-    *manifest = (struct manifest){.format = file_format_for(&setup->model.schema),
+    *manifest = (struct manifest){.format = setup_saved_format(setup),
                                   .id = id,
                                   .time = (uint64_t)time(NULL),
                                   .shards = MAX(job->cluster.endpoints.count, 1),

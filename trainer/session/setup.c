@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "common/base/hash.h"
+#include "common/checkpoint/file_format.h"
 #include "common/data/features/feature_schema_json.h"
 #include "common/options/job_signature.h"
 #include "trainer/session/option_checks.h"
@@ -130,6 +131,11 @@ static void add_files(struct config_signature *signature, const char *name,
     text_format(value, sizeof value, "%zu file%s, %" PRIu64 " bytes, hash %08x", files->paths.count,
                 text_plural(files->paths.count), files->bytes, (unsigned)files->fingerprint);
     signature_add(signature, name, value);
+}
+
+uint64_t setup_saved_format(const struct setup *setup)
+{
+    return file_format_for(&setup->model.schema, feature_schema_has_inputs(&setup->features));
 }
 
 void setup_saved_signature(const struct setup *setup, struct config_signature *signature)

@@ -59,6 +59,9 @@ void setup_signature(const struct setup *setup, struct config_signature *signatu
 /* The same for a checkpoint, with a summary of this trainer's files. */
 void setup_saved_signature(const struct setup *setup, struct config_signature *signature);
 
+/* Of the job's checkpoints and exports. */
+uint64_t setup_saved_format(const struct setup *setup);
+
 /* Outside sync mode: how many of so many steps fall to a slice, if no trainer is lost. */
 uint64_t setup_steps_of_slice(const struct setup *setup, uint64_t steps, uint64_t slices,
                               size_t slice);
