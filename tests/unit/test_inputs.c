@@ -10,7 +10,6 @@
 #include "common/data/formats/input_cells.h"
 #include "common/data/formats/time_cell.h"
 #include "tests/unit/inputs.h"
-#include "trainer/loader/sampler.h"
 
 enum {
     ITEM,
@@ -165,7 +164,6 @@ TEST(data_or_options_that_do_not_suit_the_inputs_are_refused)
          "item,history,shops,tags,user,price,place,when,clicks,stay\n",
          "no column \"click\" for the head click; the nearest is \"clicks\""},
         {{0}, "1 3:1 7:0.5\n0 4:1 9:2\n", "the libsvm format has none"},
-        {{.dense = "price"}, HEADER, "--dense does not apply to a model file"},
         {{.weight = "w"}, HEADER, "no column \"w\" for --weight"},
     };
     struct feature_schema features;
@@ -549,9 +547,6 @@ TEST(a_file_gives_statistics_and_warnings)
     assert_ids(&batch, 0, &inputs[0], "3");
     assert_near(batch.numbers.items[0], 2, 1e-6);
     assert_near(batch.numbers.items[1], 1, 1e-6);
-
-    struct data_plan plan = {&files, &features, .slices = 1, .own = {0, 1}, .dropped_share = 0.5};
-    assert_fails_with(sampler_create(&plan, &DEADLINE, &error), "one label, which is binary");
     files_close(&files);
     feature_schema_close(&features);
 }
@@ -562,7 +557,6 @@ TEST(a_missing_label_is_no_negative_to_sample)
     ADD(&features, NULL, "a", .type = INPUT_CATEGORY);
     ADD(&features, NULL, "b", .type = INPUT_LABEL);
     assert_ok(infer(&features, PLAIN, "a,b\n"));
-    assert_true(inputs_have_one_click(&features.inputs));
     struct dialect dialect = {.features = &features};
     struct example example = {0};
     assert_ok(format_learn_dialect(span_of("a,b\n"), &dialect, &error));

@@ -58,12 +58,6 @@ struct sampler *sampler_create(const struct data_plan *plan, const struct deadli
                                struct error *error)
 {
     assert(plan->own.begin < plan->own.end && plan->own.end <= plan->slices);
-    if (plan->dropped_share > 0 && feature_schema_has_inputs(plan->features) &&
-        !inputs_have_one_click(&plan->features->inputs)) {
-        error_set(error, STATUS_INVALID,
-                  "--negative-sample-rate needs a model with exactly one label, which is binary");
-        return NULL;
-    }
     struct sampler *sampler = allocate(1, sizeof *sampler, error);
     if (!sampler) {
         return NULL;

@@ -38,15 +38,6 @@ void input_report_absent(const struct input *input, const char *column, const st
     }
 }
 
-bool inputs_have_one_click(const struct inputs *inputs)
-{
-    bool has_click = false;
-    for (size_t i = 0; i < inputs->list.count; i++) {
-        has_click |= inputs->list.items[i].type == INPUT_LABEL;
-    }
-    return has_click && inputs->labels == 1;
-}
-
 void inputs_close(struct inputs *inputs)
 {
     for (size_t i = 0; i < inputs->list.count; i++) {

@@ -105,9 +105,6 @@ static inline size_t input_raw_numbers(const struct input *input)
 void input_report_absent(const struct input *input, const char *column, const struct strings *names,
                          struct error *error);
 
-/* Whether negatives can be told from positives: there is exactly one label, and it is binary. */
-bool inputs_have_one_click(const struct inputs *inputs);
-
 void inputs_close(struct inputs *inputs);
 
 /* Fails, naming an input that differs, unless a batch of the one is a batch of the other.

@@ -273,18 +273,6 @@ static bool find_columns(struct feature_schema *features, struct input *input, b
 static bool assign_inputs(struct feature_schema *features, const struct column_settings *settings,
                           bool needs_label, struct error *error)
 {
-    const char *const OPTIONS[][2] = {{"--label", settings->label},
-                                      {"--dense", settings->dense},
-                                      {"--multi", settings->multi},
-                                      {"--features", settings->features},
-                                      {"--ignore", settings->ignore}};
-    for (size_t i = 0; i < COUNT_OF(OPTIONS); i++) {
-        if (OPTIONS[i][1]) {
-            return FAIL(error, STATUS_INVALID,
-                        "%s does not apply to a model file, which names its own columns",
-                        OPTIONS[i][0]);
-        }
-    }
     for (size_t i = 0; i < features->inputs.list.count; i++) {
         struct input *input = &features->inputs.list.items[i];
         TRY(find_columns(features, input, needs_label, error));
