@@ -3,6 +3,7 @@
  * share it; each has a struct pass of its own. */
 #pragma once
 
+#include <limits.h>
 #include <math.h>
 
 #include "common/data/features/feature_schema.h"
@@ -85,6 +86,12 @@ bool model_init_from_text(struct model *model, const struct model_settings *sett
 void model_init_empty(struct model *model, const struct model_settings *settings,
                       const struct optimizer_settings *optimizer);
 void model_close(struct model *model);
+
+/* The file that one of `table_sources` names. A relative path starts at the model file's folder. */
+struct source_path {
+    char text[2 * PATH_MAX];
+};
+struct source_path model_source_path(const struct model *model, size_t table);
 
 /* The head that the job's AUC is of, or NULL. */
 const struct head *model_first_binary_head(const struct model *model);

@@ -376,6 +376,13 @@ def test_a_bad_file_of_vectors_is_refused(shop, job, name, text, message):
     shop.start("trainer", *job).expect(2, "the table price_range", message)
 
 
+def test_no_output_overwrites_a_file_of_vectors(shop, job):
+    vectors = shop.write("models/items.csv", "i1,1,2\n")
+    shop.write("models/m.yaml", model_text() + "tables: {price_range: {from: items.csv}}\n")
+    shop.run(*job, "--model", "models/m.yaml", "--export", vectors).expect(2, "would overwrite")
+    assert vectors.read_text() == "i1,1,2\n"
+
+
 @pytest.mark.parametrize("heads, flags, head, key, best", [
     (["time"], [], "time", "rmse", min), (["match"], [], "match", "recall", max),
     ([], ["--metric-head", "buy"], "buy", "auc", max)])

@@ -266,21 +266,15 @@ static bool load_vectors(struct loader *loader, size_t table, struct vector_file
     return true;
 }
 
-/* A relative path starts at the model file's folder. */
 static bool load_source(const struct model *model, size_t table, struct client *client,
                         const struct deadline *deadline, struct error *error)
 {
-    const char *source = model->table_sources.items[table];
-    const char *slash = strrchr(model->settings->name, '/');
-    int folder_bytes = slash && source[0] != '/' ? (int)(slash + 1 - model->settings->name) : 0;
-    char path[2 * PATH_MAX];
-    text_format(path, sizeof path, "%.*s%s", folder_bytes, model->settings->name, source);
-
+    struct source_path path = model_source_path(model, table);
     const struct input *input = model->features->inputs.list.items;
     while (!input_has_ids(input) || input->group != table) {
         input++;
     }
-    struct vector_file file = {input, model->schema.tables[table].width, .path = path};
+    struct vector_file file = {input, model->schema.tables[table].width, .path = path.text};
     struct loader loader = {.schema = &model->schema, .client = client};
     bool ok =
         vector_file_open(&file, deadline, error) && load_vectors(&loader, table, &file, error);

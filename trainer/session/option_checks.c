@@ -68,6 +68,16 @@ static bool check_pipes(const struct setup *setup, struct error *error)
     return true;
 }
 
+static bool starts_a_table(const struct model *model, const char *path)
+{
+    bool found = false;
+    for (size_t t = 0; t < model->table_sources.count; t++) {
+        found |= *model->table_sources.items[t] &&
+                 output_is_same(model_source_path(model, t).text, path);
+    }
+    return found;
+}
+
 static bool check_outputs(const struct setup *setup, struct error *error)
 {
     const struct job *job = setup->job;
@@ -91,7 +101,7 @@ static bool check_outputs(const struct setup *setup, struct error *error)
             continue;
         }
         if (files_include(&setup->train, path) || files_include(&setup->dev, path) ||
-            files_include(&setup->test, path)) {
+            files_include(&setup->test, path) || starts_a_table(&setup->model, path)) {
             return FAIL(error, STATUS_INVALID, "%s would overwrite %s, which is read as data", flag,
                         path);
         }

@@ -1,4 +1,6 @@
 /* Builds the model that a YAML file describes. docs/model-files.md has the grammar. */
+#include <string.h>
+
 #include "common/base/intern.h"
 #include "common/base/text_file.h"
 #include "common/model/file/reader.h"
@@ -100,4 +102,14 @@ bool model_init(struct model *model, const struct model_settings *settings,
               inputs_match(&features->inputs, &inputs, error);
     inputs_close(&inputs);
     return ok;
+}
+
+struct source_path model_source_path(const struct model *model, size_t table)
+{
+    const char *source = model->table_sources.items[table];
+    const char *slash = strrchr(model->settings->name, '/');
+    int folder_bytes = slash && source[0] != '/' ? (int)(slash + 1 - model->settings->name) : 0;
+    struct source_path path;
+    text_format(path.text, sizeof path.text, "%.*s%s", folder_bytes, model->settings->name, source);
+    return path;
 }
