@@ -5,6 +5,7 @@
 #include "common/base/log.h"
 #include "common/data/features/inference.h"
 #include "common/model/model.h"
+#include "trainer/session/model_checks.h"
 
 static void print_tables(const struct model *model)
 {
@@ -93,6 +94,7 @@ static int run(const struct options *options)
         if (features.inputs.model) {
             print_layers(&model, &features.inputs);
             print_heads(&model, &features.inputs);
+            model_checks_warn_of_labels(&model, &features.inputs);
         }
         print_tensors(&model.schema);
     }

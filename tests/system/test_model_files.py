@@ -474,6 +474,18 @@ def test_what_has_no_effect_draws_a_warning(shop, job):
         "match retrieves item", "the option's key is SOUNDER_EXPORT")
 
 
+def test_a_head_that_sees_its_own_label_draws_a_warning(shop, job):
+    """It is no leak for the head buy to see the click."""
+    text = model_text().replace("layers:", "  was_clicked: {column: Clicked}\nlayers:")
+    shop.write("model.yaml", text.replace("buy_logit: {type: linear, input: top",
+                                          "buy_logit: {type: linear, input: [top, was_clicked]"))
+    assert "warning" not in shop.start("sounder", "model", "model.yaml").expect(0).log
+    shop.write("model.yaml", text.replace("pair], hidden", "pair, was_clicked], hidden"))
+    for words in ["model", "model.yaml"], ["run", *job, "--steps", 1]:
+        log = shop.start("sounder", *words).expect(0, "the feature was_clicked").log
+        assert re.findall(r"the head (\w+) sees its own label", log) == ["click"]
+
+
 def test_inspect_shows_what_the_file_reads(shop, job):
     shown = tool(shop, "inspect", "test.csv", "--model", "model.yaml")
     missing = 100 * np.isnan(column("bought")).mean()

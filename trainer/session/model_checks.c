@@ -1,6 +1,9 @@
 #include "trainer/session/model_checks.h"
 
+#include <string.h>
+
 #include "common/base/log.h"
+#include "common/base/unicode.h"
 #include "common/model/file/document.h"
 #include "trainer/eval/model_metrics.h"
 
@@ -78,8 +81,44 @@ static bool is_retrieval_id(const struct model *model, size_t input)
     return is_id;
 }
 
-void model_checks_warn(const struct model *model, const struct options *options)
+/* Names match as a header's do, in any letter case. */
+static bool reads_column(const struct input *input, const char *column)
 {
+    char sought[COLUMN_NAME_BYTES];
+    if (!text_normalize(span_of(column), true, sought, sizeof sought)) {
+        return false;
+    }
+    bool reads = false;
+    for (size_t c = 0; c < input->columns.count; c++) {
+        char name[COLUMN_NAME_BYTES];
+        reads |= text_normalize(span_of(input->columns.items[c]), true, name, sizeof name) &&
+                 strcmp(name, sought) == 0;
+    }
+    return reads;
+}
+
+void model_checks_warn_of_labels(const struct model *model, const struct inputs *inputs)
+{
+    size_t features = inputs->list.count - inputs->labels;
+    for (size_t h = 0; h < model->heads.count; h++) {
+        const struct head *head = &model->heads.items[h];
+        for (size_t i = 0; head->type != HEAD_RETRIEVAL && i < features; i++) {
+            const char *label = inputs->list.items[features + head->label].columns.items[0];
+            const struct named_value *feature = &model->layers.items[i];
+            if (reads_column(&inputs->list.items[i], label) &&
+                graph_depends_on(&model->graph, head->result, feature->value)) {
+                log_warning(
+                    "the head %s sees its own label, since the feature %s reads the column %s",
+                    head->name, feature->name, span_quote(span_of(label)).text);
+            }
+        }
+    }
+}
+
+void model_checks_warn(const struct model *model, const struct inputs *inputs,
+                       const struct options *options)
+{
+    model_checks_warn_of_labels(model, inputs);
     char list[ERROR_MESSAGE_BYTES] = "";
     for (const struct option *option = OPTIONS; option < OPTIONS + OPTION_COUNT; option++) {
         if (option->built_in_only && options_given(options, option->name)) {

@@ -212,7 +212,7 @@ void option_checks_describe(const struct setup *setup, const struct options *opt
         warn_of_idle_options(options);
     }
     if (setup_is_chief(setup) && setup->model.heads.count > 0) {
-        model_checks_warn(&setup->model, options);
+        model_checks_warn(&setup->model, &setup->features.inputs, options);
     }
     for (const struct option *option = OPTIONS;
          job->reporting.verbose && option < OPTIONS + OPTION_COUNT; option++) {

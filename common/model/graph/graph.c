@@ -99,6 +99,26 @@ bool graph_join_rows(struct graph *graph, struct value a, struct value b)
     return true;
 }
 
+bool graph_depends_on(const struct graph *graph, struct value value, struct value source)
+{
+    bool *reached = allocate(graph->buffers.count, sizeof *reached, &(struct error){0});
+    if (!reached) {
+        return false;
+    }
+    reached[source.buffer] = true;
+    for (size_t n = 0; n < graph->nodes.count; n++) {
+        const struct node *node = &graph->nodes.items[n];
+        size_t output = node->output.buffer;
+        for (size_t i = 0; !node->operation->is_loss && i < node->input_count; i++) {
+            reached[output] |= reached[node->inputs[i].buffer];
+        }
+        reached[graph->buffers.items[output].parent] |= reached[output];
+    }
+    bool depends = reached[value.buffer];
+    free(reached);
+    return depends;
+}
+
 struct shape graph_shape(const struct graph *graph, struct value value)
 {
     const struct row_set *set = &graph->row_sets.items[graph_rows_of(graph, value)];

@@ -189,6 +189,10 @@ static inline size_t graph_rows_of(const struct graph *graph, struct value value
  * example. If so, the data is held to that from now on. */
 bool graph_join_rows(struct graph *graph, struct value a, struct value b);
 
+/* Whether `value` is computed from `source`. It is only for advice, so it is false if memory has
+ * run out. */
+bool graph_depends_on(const struct graph *graph, struct value value, struct value source);
+
 /* "[examples, 16]" or, for a sequence, "[examples, up to 30, 16]". */
 struct shape {
     char text[64];
