@@ -4,7 +4,7 @@
 #include "cli/commands.h"
 #include "common/base/log.h"
 #include "common/data/features/inference.h"
-#include "common/model/model.h"
+#include "common/saved/saved_model.h"
 #include "trainer/session/model_checks.h"
 
 static void print_tables(const struct model *model)
@@ -83,28 +83,53 @@ static bool build(struct model *model, struct feature_schema *features, const st
     return model_init_from_file(model, &job->model, &job->optimizer, &features->inputs, error);
 }
 
-static int run(const struct options *options)
+static void print_model(const struct model *model, const struct inputs *inputs)
+{
+    print_tables(model);
+    if (inputs->model) {
+        print_layers(model, inputs);
+        print_heads(model, inputs);
+        model_checks_warn_of_labels(model, inputs);
+    }
+    print_tensors(&model->schema);
+}
+
+static bool show_new(const struct job *job, struct error *error)
 {
     struct model model = {0};
     struct feature_schema features = {0};
-    struct error error;
-    bool ok = build(&model, &features, &options->job, &error);
+    bool ok = build(&model, &features, job, error);
     if (ok) {
-        print_tables(&model);
-        if (features.inputs.model) {
-            print_layers(&model, &features.inputs);
-            print_heads(&model, &features.inputs);
-            model_checks_warn_of_labels(&model, &features.inputs);
-        }
-        print_tensors(&model.schema);
+        print_model(&model, &features.inputs);
     }
     model_close(&model);
     feature_schema_close(&features);
+    return ok;
+}
+
+static bool show_saved(const char *path, struct error *error)
+{
+    struct saved_model saved;
+    bool ok = saved_model_open(&saved, path, error);
+    if (ok) {
+        print_model(&saved.model, &saved.features.inputs);
+    }
+    saved_model_close(&saved);
+    return ok;
+}
+
+static int run(const struct options *options)
+{
+    const struct job *job = &options->job;
+    struct error error;
+    bool shows_saved = job->tool.from && !options_given(options, "model");
+    bool ok = shows_saved ? show_saved(job->tool.from, &error) : show_new(job, &error);
     return ok ? EXIT_DONE : log_failure(&error);
 }
 
 const struct program COMMAND_MODEL = {
     "sounder",
     "Usage: sounder model NAME|FILE.yaml [OPTION]...\n"
-    "Checks a model, and shows its tables, layers, shapes and sizes.\n",
+    "       sounder model --from PATH\n"
+    "Checks a model, or opens a saved one, and shows its tables, layers, shapes and sizes.\n",
     .run = run};

@@ -445,9 +445,9 @@ const struct option OPTIONS[] = {
     {OPTION("auc-delta", NUMBER, tool.auc_delta), .fallback = "0.005", .max = 1,
      .help = "The most that a test AUC may differ from the baseline's."},
 
-    {OPTION("from", TEXT, tool.from), .group = "sounder export, predict, lookup, inspect and synth",
-     .placeholder = "PATH",
-     .help = "The model: a folder of checkpoints, one checkpoint or, for predict and lookup, an "
+    {OPTION("from", TEXT, tool.from),
+     .group = "sounder export, predict, lookup, model, inspect and synth", .placeholder = "PATH",
+     .help = "The model: a folder of checkpoints, one checkpoint or, except for export, an "
              "exported file."},
     {OPTION("input", PATHS, tool.input), .placeholder = "PATH,...",
      .help = "The examples for predict to score, or inspect to describe."},

@@ -159,7 +159,9 @@ def test_the_summary_predict_and_the_library_agree(shop, job):
                        "--summary", "summary.json", "--pservers", 2).expect(0)
     tool(shop, "export", "--from", "saved", "--output", "again")
     assert (shop.folder / "again").read_bytes() == (shop.folder / "model").read_bytes()
+    shown = tool(shop, "model", "model.yaml", *RATES)
     (shop.folder / "model.yaml").unlink()
+    assert tool(shop, "model", "--from", "saved") == tool(shop, "model", "--from", "model") == shown
 
     test = shop.summary()["test"]
     assert list(test["heads"]) == list(HEADS) and test["auc"] == test["heads"]["click"]["auc"]
