@@ -417,6 +417,12 @@ def test_each_useless_head_is_named(shop, job):
     assert re.findall(r"the head (\w+) looks useless", log) == ["time", "match"]
 
 
+def test_heavy_examples_do_not_make_a_model_look_useless(shop, job):
+    shop.write("model.yaml", model_text("click"))
+    assert shop.train(*job, "--weight", "price", "--test", "test.csv")["test"]["auc"] > 0.7
+    assert "useless" not in shop.processes[-1].log
+
+
 def test_reports_grids_and_comparisons_have_every_head(shop, job):
     flags = [*job, "--dev", "test.csv", "--test", "test.csv", "--report", "page.html"]
     ranks = tool(shop, "grid", *flags, "--grid-lr", "0,0.01", "--metric", "mae").splitlines()

@@ -56,9 +56,11 @@ static double entropy(double rate)
     return -rate * log(rate) - (1 - rate) * log1p(-rate);
 }
 
+/* The weights of examples scale the loss, as a head's loss_weight does. */
 static bool trains_on_log_loss(const struct model *model)
 {
-    bool is_plain = model->heads.count == 1 && model_first_binary_head(model);
+    bool is_plain =
+        model->heads.count == 1 && model_first_binary_head(model) && !model->features->weighted;
     for (size_t n = 0; n < model->graph.nodes.count; n++) {
         const struct node *node = &model->graph.nodes.items[n];
         is_plain &= !node->operation->is_loss || node->factor == 1;
