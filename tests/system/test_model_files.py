@@ -264,6 +264,25 @@ def test_lookup_reads_a_built_in_model(shop, model, stored):
          says=["no embeddings"])
 
 
+@pytest.mark.parametrize("model, form, lines, stored, values", [
+    ("fm", "libsvm", "1 3:1 007:0.5\n0 3:1 9:2\n", ["embedding"], {"features": [3, "07", 9]}),
+    ("fm", "libffm", "1 1:3:1 2:7:1\n0 2:3:2\n", ["embedding"], {1: [3], 2: [3, 7]}),
+    ("fm", "vw", "1 |a 2.0 NA \u00e9 |b 2:3\n-1 |a 2 | z\n", ["embedding"],
+     {"a": ["2.0", 2, "NA", "\u00e9"], "b": [2], "(default)": ["z"]}),
+    ("fm", "ctr", "3 7\t3:1\t1\n4\t9:1\t0\n", ["embedding"], {"deep": [3, 4, 7], "wide": [3, 9]}),
+    ("ctr", "ctr", "3 7\t3:1\t1\n4\t9:1\t0\n", ["deep_embedding", "wide_embedding"],
+     {"deep": [3, 4, 7], "wide": [3, 9]})], ids=range(5))
+def test_lookup_finds_each_stored_id_of_any_format(shop, model, form, lines, stored, values):
+    shop.write("data", lines)
+    shop.train("--model", model, "--format", form, "--train", "data", "--epochs", 3,
+               "--export", "model")
+    found = [row for name, ids in values.items()
+             for row in lookup(shop, "model", name, *ids).astype("f").tolist()]
+    export = read_export(shop.folder / "model")
+    rows = [row for name in stored for row in export[f"{name}.rows"].tolist()]
+    assert sorted(found) == sorted(rows)
+
+
 def test_even_the_plainest_file_is_saved_in_format_2(shop, job):
     shop.write("model.yaml", model_text("click"))
     shop.train(*job, "--steps", 1, "--checkpoints", "saved", "--export", "model")
@@ -292,6 +311,16 @@ def test_a_job_resumes_only_with_a_file_that_says_the_same(shop, job):
     shop.run(*again).expect(2, "is of another job", "other.yaml says something else")
     shop.write("other.yaml", "# A remark.\n" + model_text().replace(" {dim: 8}", "\n    dim: 8"))
     assert shop.train(*again)["model_hash"] == expected
+
+
+@pytest.mark.parametrize("change, name", [("optimizer: momentum", "momentum"),
+                                          ("frozen: true", "frozen")])
+def test_a_saved_table_keeps_its_optimizer(shop, job, change, name):
+    """Momentum has as much state as Adagrad, so the saved blocks would fit."""
+    shop.train(*job, "--steps", 1, "--checkpoints", "saved")
+    shop.write("model.yaml", model_text() + f"tables: {{user: {{{change}}}}}\n")
+    shop.run(*job, "--checkpoints", "saved").expect(2, "says something else")
+    shop.run(*job, "--continue-from", "saved").expect(2, "0.01, adagrad)", f"0.01, {name})")
 
 
 def test_the_next_day_takes_a_file_with_the_same_parameters(shop, job):
