@@ -12,7 +12,7 @@ PLUGIN_SOURCES := $(CUDA_SOURCES) $(addprefix common/base/,array.c error.c text.
 
 # These need no library: the models, the portable CPU code, and the test's own matrix product.
 AGREEMENT_SOURCES := $(wildcard tests/gpu/*.c) \
-	$(filter-out $(addprefix %/,own_model.c pulls.c),$(wildcard common/model/*.c common/model/graph/*.c)) \
+	$(filter-out $(addprefix %/,outputs.c own_model.c pulls.c),$(wildcard common/model/*.c common/model/graph/*.c)) \
 	$(addprefix common/,model/backend/cpu.c data/batch.c data/dedup.c) \
 	$(addprefix common/store/,gradient.c optimizer.c schema.c shard.c) $(filter common/simd/%,$(COMMON))
 
