@@ -8,6 +8,7 @@
 #include "common/base/thread.h"
 #include "common/data/dedup.h"
 #include "common/data/formats/format.h"
+#include "common/data/formats/json_lines.h"
 #include "common/data/io/lines.h"
 #include "common/model/outputs.h"
 #include "common/model/pulls.h"
@@ -139,14 +140,16 @@ static bool learn_dialect(struct workspace *workspace, const struct feature_sche
     if (header && workspace->header && strcmp(header, workspace->header) == 0) {
         return true;
     }
-    if (!header && features->format == &FORMAT_CSV) {
+    bool is_json = !header && first && features->format->is_table &&
+                   json_lines_resemble((struct span){first, strnlen(first, LINE_BYTES_MAX)}, features);
+    if (!header && !is_json && (features->format == &FORMAT_CSV || features->format->has_types)) {
         return FAIL(error, STATUS_INVALID,
                     "this model's lines need a header that names their cells");
     }
     free(workspace->header);
     workspace->header = NULL;
     dialect_close(&workspace->dialect);
-    workspace->dialect = (struct dialect){STANDARD_INPUT, features, .purpose = FOR_PREDICTION};
+    workspace->dialect = dialect_of(STANDARD_INPUT, features, FOR_PREDICTION);
     struct span head;
     if (!measure(header ? header : first, &head, error) ||
         !format_learn_dialect(head, &workspace->dialect, error)) {

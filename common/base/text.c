@@ -257,3 +257,13 @@ const char *text_plural(uint64_t count)
 {
     return count == 1 ? "" : "s";
 }
+
+void text_format_shortest(char *string, size_t capacity, double number)
+{
+    for (int digits = 15; digits <= 17; digits++) {
+        text_format(string, capacity, "%.*g", digits, number);
+        if (strtod(string, NULL) == number) {
+            return;
+        }
+    }
+}

@@ -46,6 +46,26 @@ void text_append(char *string, size_t capacity, const char *format, ...) PRINTF_
 /* Formats into a buffer, and cuts what does not fit. */
 void text_format(char *string, size_t capacity, const char *format, ...) PRINTF_LIKE(3, 4);
 
+/* With the fewest digits that read back as the same number. */
+void text_format_shortest(char *string, size_t capacity, double number);
+
+/* Writes a whole number in decimal so that it ends at `end`, and returns it. */
+enum {
+    INTEGER_BYTES = sizeof "-18446744073709551615"
+};
+static inline struct span text_put_integer(char *end, uint64_t magnitude, bool is_negative)
+{
+    char *first = end;
+    do {
+        *--first = (char)('0' + magnitude % 10);
+        magnitude /= 10;
+    } while (magnitude > 0);
+    if (is_negative) {
+        *--first = '-';
+    }
+    return (struct span){first, (size_t)(end - first)};
+}
+
 /* Writes what printf's "%.9g" would, and is much faster for a usual probability. `to` has room for
  * NINE_DIGITS_BYTES. Returns the text's end, where there may be no terminator. */
 enum {

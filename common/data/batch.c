@@ -55,6 +55,7 @@ void batch_clear(struct batch *batch)
     batch->group_keys.count = 0;
     batch->bad_places.count = 0;
     batch->bad_text.count = 0;
+    batch->kept.count = 0;
     batch->numbers.count = 0;
     for (size_t g = 0; g < batch->group_count; g++) {
         batch->groups[g].keys.count = 0;
@@ -72,6 +73,7 @@ void batch_close(struct batch *batch)
     free(batch->logits.items);
     free(batch->bad_places.items);
     free(batch->bad_text.items);
+    free(batch->kept.items);
     free(batch->numbers.items);
     close_groups(batch);
     close_rows(batch);

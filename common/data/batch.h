@@ -46,6 +46,7 @@ struct batch {
     struct indexes bad_places;
     struct chars bad_text;
     struct error first_fault;
+    struct chars kept; /* with --keep, a line of those cells for each line, good or bad */
 
     size_t table_count;
     struct floats *rows;  /* for the consumer: each table's [distinct keys, width] */

@@ -27,6 +27,11 @@ static bool set_flag(struct options *options, const struct option *option, const
     char where[NAME_BYTES + 2];
     text_format(where, sizeof where, "--%s", option->name);
     const char *earlier = options->settings[option - OPTIONS].text;
+    if (option == option_named("positive") && earlier && *text && strcmp(earlier, text) != 0 &&
+        options->settings[option - OPTIONS].origin == ORIGIN_FLAG) {
+        log_warning("--positive is given twice, and only the last counts; for both, put a comma "
+                    "between them");
+    }
     if (option->type != OPTION_PATHS || !earlier || !*earlier || !*text) {
         return options_set(options, option, text, ORIGIN_FLAG, where, error);
     }

@@ -12,6 +12,7 @@ enum option_type {
     OPTION_BYTES,     /* the same, written with K, M, G or T */
     OPTION_NUMBER,    /* double */
     OPTION_TEXT,      /* const char *, NULL without a value */
+    OPTION_CHARACTER, /* const char *, as separator_parse() reads it */
     OPTION_NAME,      /* const char *, one of `choices` */
     OPTION_ENUM,      /* int, a position in `choices` */
     OPTION_ADDRESS,   /* const char *, HOST:PORT */

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "common/base/address.h"
+#include "common/settings/separator.h"
 
 bool value_to_switch(struct span text, bool *value)
 {
@@ -178,6 +179,9 @@ bool value_parse(const struct option *option, const char *text, struct job *job,
             return true;
         }
         return parse_choice(option, trimmed, field, error);
+    case OPTION_CHARACTER:
+        *(const char **)field = text;
+        return separator_parse(text, &(struct separator){""}, error);
     case OPTION_TEXT:
     case OPTION_ADDRESS:
         *(const char **)field = text;
@@ -195,17 +199,6 @@ void value_close(const struct option *option, struct job *job)
     } else if (option->type == OPTION_WIDTHS) {
         free(((struct indexes *)field)->items);
         *(struct indexes *)field = (struct indexes){0};
-    }
-}
-
-/* The fewest digits that read back as the same number. */
-static void format_number(struct value_text *out, double number)
-{
-    for (int digits = 15; digits <= 17; digits++) {
-        text_format(out->text, sizeof out->text, "%.*g", digits, number);
-        if (strtod(out->text, NULL) == number) {
-            return;
-        }
     }
 }
 
@@ -227,7 +220,7 @@ struct value_text value_format(const struct option *option, const struct job *jo
     case OPTION_NUMBER:
         if (*(const double *)field != 0 || option->fallback ||
             strcmp(option->derived, "none") != 0) {
-            format_number(&out, *(const double *)field);
+            text_format_shortest(out.text, sizeof out.text, *(const double *)field);
         }
         break;
     case OPTION_ENUM:

@@ -42,7 +42,10 @@ struct column_settings {
     const char *format;
     const char *label;
     const char *positive;
+    const char *label_threshold;
+    const char *trials;
     const char *weight;
+    const char *categorical;
     const char *dense;
     const char *dense_transform;
     uint64_t buckets;
@@ -52,7 +55,8 @@ struct column_settings {
     const char *features;
     const char *ignore;
     const char *names;
-    int separator;
+    const char *missing;
+    const char *separator;
     int quoting;
     int decimal;
     bool for_ctr_model; /* no option: --model ctr has a format and id groups of its own */

@@ -16,6 +16,7 @@ struct tool_settings {
     const char *from;
     struct strings input;
     const char *outputs;
+    const char *keep;
     const char *column;
     uint64_t examples;
     const char *output;

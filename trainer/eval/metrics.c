@@ -109,7 +109,7 @@ bool metrics_fail_not_finite(struct error *error)
     return FAIL(error, STATUS_INVALID, "a prediction is not finite" DIVERGED);
 }
 
-static bool add_example(struct metrics *metrics, double weight, const double terms[SUMS],
+static bool add_terms(struct metrics *metrics, double weight, const double terms[SUMS],
                         struct error *error)
 {
     for (size_t i = 0; i < SUMS; i++) {
@@ -119,7 +119,6 @@ static bool add_example(struct metrics *metrics, double weight, const double ter
             return too_heavy(error);
         }
     }
-    metrics->examples++;
     return true;
 }
 
@@ -128,6 +127,20 @@ static float label_at(const struct batch *batch, size_t example, size_t label)
     return batch->labels.items[example * (batch->labels.count / batch->examples) + label];
 }
 
+static bool add_outcome(struct metrics *metrics, float logit, bool positive, double weight,
+                        const uint64_t *group, struct error *error)
+{
+    struct logistic outcome = logistic(logit, positive);
+    const double terms[SUMS] = {1, positive, (logit > 0) == positive, outcome.loss,
+                                outcome.probability};
+    TRY(add_terms(metrics, weight, terms, error));
+    struct score_bin bin = {0, rank_of(logit), positive, (exact_sum)(weight * 0x1p64)};
+    TRY(add_bin(metrics, &metrics->all, bin, 0, error));
+    bin.group = group ? *group : 0;
+    return !group || add_bin(metrics, &metrics->grouped, bin, 0, error);
+}
+
+/* With --trials a label is the share of clicks, and the example counts on both sides. */
 bool metrics_add_binary(struct metrics *metrics, const float *logits, size_t label,
                         const struct batch *batch, struct error *error)
 {
@@ -139,18 +152,12 @@ bool metrics_add_binary(struct metrics *metrics, const float *logits, size_t lab
         if (isnan(wanted)) {
             continue;
         }
-        bool positive = wanted > 0;
         double weight = batch_weight(batch, e);
-        struct logistic outcome = logistic(logits[e], positive);
-        const double terms[SUMS] = {1, positive, (logits[e] > 0) == positive, outcome.loss,
-                                    outcome.probability};
-        TRY(add_example(metrics, weight, terms, error));
-        struct score_bin bin = {0, rank_of(logits[e]), positive, (exact_sum)(weight * 0x1p64)};
-        TRY(add_bin(metrics, &metrics->all, bin, 0, error));
-        if (batch->group_keys.count) {
-            bin.group = batch->group_keys.items[e];
-            TRY(add_bin(metrics, &metrics->grouped, bin, 0, error));
-        }
+        const uint64_t *group = batch->group_keys.count ? &batch->group_keys.items[e] : NULL;
+        TRY(wanted == 0 || add_outcome(metrics, logits[e], true, weight * wanted, group, error));
+        TRY(wanted == 1 ||
+            add_outcome(metrics, logits[e], false, weight * (1.0 - wanted), group, error));
+        metrics->examples++;
     }
     return true;
 }
@@ -195,7 +202,8 @@ bool metrics_add_regression(struct metrics *metrics, const float *predictions, s
         double miss = predictions[e] - wanted;
         const double terms[REGRESSION_SUMS] = {miss * miss, fabs(miss), wanted, -wanted,
                                                wanted * wanted};
-        TRY(add_example(metrics, weight, (double[SUMS]){[SUM_WEIGHT] = 1}, error));
+        TRY(add_terms(metrics, weight, (double[SUMS]){[SUM_WEIGHT] = 1}, error));
+        metrics->examples++;
         for (size_t i = 0; i < REGRESSION_SUMS; i++) {
             wide_sum_add(&metrics->regression[i], weight * terms[i]);
         }
@@ -208,7 +216,8 @@ bool metrics_add_recall(struct metrics *metrics, bool is_recalled, double chance
 {
     const double terms[SUMS] = {
         [SUM_WEIGHT] = 1, [SUM_CORRECT] = is_recalled, [SUM_PREDICTED] = chance};
-    return add_example(metrics, weight, terms, error);
+    metrics->examples++;
+    return add_terms(metrics, weight, terms, error);
 }
 
 /* The bins of both histograms follow it. */

@@ -1,7 +1,8 @@
 /* With 3 slices and two files of one size, slice 0 has two thirds of the first file, slice 2 two
  * thirds of the second, and slice 1 a third of each.
  *
- * Of plain text in which every line is an example, a part is a range of bytes. A compressed file,
+ * Of plain text in which every line is an example, a part is a range of bytes, and of Parquet
+ * a range of rows. A compressed file,
  * or a table whose quotes may hold line breaks, can be read only from its start. The slices that
  * share one each read all of it, and take its runs of examples in proportion to their parts.
  *
@@ -14,6 +15,8 @@ enum {
     TEXT_BYTES_MIN = 16 << 20,
     /* A slice does not read a whole file for less than 1 / SLIVER of its share. */
     SLIVER = 16,
+    /* To decode a row group once, a share may gain or lose 1 / UNEVENNESS at each end. */
+    UNEVENNESS = 4,
 };
 
 static uint64_t length_of(const struct data_files *files, size_t file)
@@ -23,7 +26,11 @@ static uint64_t length_of(const struct data_files *files, size_t file)
 
 static bool has_ranges(const struct data_plan *plan, size_t file)
 {
-    return plan->files->stamps.items[file].is_plain && plan->features->format != &FORMAT_CSV;
+    const struct file_stamp *stamp = &plan->files->stamps.items[file];
+    const struct feature_schema *features = plan->features;
+    bool may_be_csv = (features->format == &FORMAT_CSV || features->format->has_types) &&
+                      !(stamp->is_json_lines && features->names.count == 0);
+    return stamp->is_parquet || (stamp->is_plain && !may_be_csv);
 }
 
 /* Without a shuffle, the slices go through the files together, in their order. */
@@ -130,7 +137,13 @@ bool byte_shares_find_range(const struct byte_shares *shares, uint32_t slice, si
     TRY(has_ranges(shares->plan, file) && (edges[0] < cuts[0] || cuts[1] < edges[1]));
     *range = (struct text_range){.begin = MAX(edges[0], cuts[0]) - edges[0],
                                  .end = MIN(edges[1], cuts[1]) - edges[0],
+                                 .slack = shares->cuts.items[1] / UNEVENNESS,
                                  .number = 2 * slice + (edges[0] < cuts[0] ? 1 : 2)};
+    if (shares->plan->files->stamps.items[file].is_parquet) {
+        range->begin /= COMPRESSION_RATIO;
+        range->end /= COMPRESSION_RATIO;
+        range->slack /= COMPRESSION_RATIO;
+    }
     return true;
 }
 

@@ -11,6 +11,7 @@
 #include "common/base/thread.h"
 #include "common/base/watch.h"
 #include "common/data/dedup.h"
+#include "common/data/formats/kept_cells.h"
 
 enum {
     BATCHES_AHEAD_MIN = 4
@@ -60,13 +61,14 @@ struct data_loader {
     struct slot *slots;
 };
 
-static bool set_aside(struct batch *batch, size_t place, struct span line, struct error *error)
+static bool set_aside(struct batch *batch, size_t place, struct span line,
+ const struct dialect *dialect, struct error *error)
 {
     if (batch->bad_places.count == 0) {
         batch->first_fault = *error;
     }
     TRY(ARRAY_PUSH(&batch->bad_places, (uint32_t)place, error));
-    TRY(ARRAY_APPEND(&batch->bad_text, line.bytes, line.length, error));
+    TRY(format_append_text(line, dialect, &batch->bad_text, error));
     return ARRAY_PUSH(&batch->bad_text, '\n', error);
 }
 
@@ -77,6 +79,8 @@ static bool parse_records(struct parser *parser, struct batch *batch, struct err
     for (size_t i = 0; i < parser->records.count; i++) {
         const struct record *record = record_batch_at(&parser->records, i);
         struct span line = record_batch_text(&parser->records, i);
+        TRY(plan->features->kept.count == 0 ||
+            kept_cells_append(line, record->dialect, &parser->example, &batch->kept, error));
         if (format_read_line(line, record->dialect, &parser->example, batch, error)) {
             continue;
         }
@@ -84,7 +88,7 @@ static bool parse_records(struct parser *parser, struct batch *batch, struct err
         if (error->status != STATUS_INVALID || !bad_lines_are_allowed(plan->bad_lines)) {
             return false;
         }
-        TRY(set_aside(batch, i, line, error));
+        TRY(set_aside(batch, i, line, record->dialect, error));
     }
     return dedup_batch(&parser->dedup, batch, error);
 }

@@ -129,6 +129,7 @@ static void form_groups(struct window_reader *reader, const struct deadline *dea
                                            .features = plan->features,
                                            .deadline = deadline,
                                            .purpose = plan->purpose,
+                                           .prepares = true,
                                            .tolerant = bad_lines_are_allowed(plan->bad_lines)}};
         }
         group->slices.end = slice + 1;

@@ -45,9 +45,11 @@ static void warn_of_other_meanings(const struct feature_schema *features,
     if (label && !twin_of(label, saved)) {
         log_warning("the label is now %s, which the model was not trained to predict", label->name);
     }
-    if (strcmp(features->positive, saved->positive) != 0) {
-        log_warning("--positive was \"%s\", and is now \"%s\"", saved->positive,
-                    features->positive);
+    if (strcmp(features->label.positive, saved->label.positive) != 0) {
+        log_warning("--positive was \"%s\", and is now \"%s\"", saved->label.positive,
+                    features->label.positive);
+    } else if (label_rule_difference(&features->label, &saved->label)) {
+        log_warning("%s has changed", label_rule_difference(&features->label, &saved->label));
     }
     if (*saved->multi_separator && strcmp(features->multi_separator, saved->multi_separator) != 0) {
         log_warning("--multi-separator was \"%s\", and is now \"%s\"", saved->multi_separator,
@@ -60,6 +62,7 @@ bool column_change_merge(struct feature_schema *features, const struct feature_s
 {
     bool ok = check_change(features, saved, model, error);
     features->changes = saved->changes + 1;
+    features->reading = saved->reading;
     warn_of_other_meanings(features, saved);
     for (size_t i = 0; ok && i < features->columns.count; i++) {
         struct column *column = &features->columns.items[i];

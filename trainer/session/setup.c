@@ -135,7 +135,7 @@ static void add_files(struct config_signature *signature, const char *name,
 
 uint64_t setup_saved_format(const struct setup *setup)
 {
-    return file_format_for(&setup->model.schema, feature_schema_has_inputs(&setup->features));
+    return file_format_for(&setup->model.schema, feature_schema_needs_format_2(&setup->features));
 }
 
 void setup_saved_signature(const struct setup *setup, struct config_signature *signature)

@@ -35,7 +35,7 @@ static char find_separator(struct span line)
     size_t most_left = 0;
     for (const char *separator = "\t,;|"; *separator; separator++) {
         struct span rest = line;
-        cells_next(&rest, (struct punctuation){*separator, QUOTING_STANDARD}, &(struct cell){0});
+        cells_next(&rest, (struct punctuation){*separator, QUOTING_STANDARD, ""}, &(struct cell){0});
         bool was_quoted =
             rest.bytes && span_count((struct span){line.bytes, line.length - rest.length}, '"') % 2;
         if (rest.bytes && !was_quoted && rest.length > most_left) {
@@ -87,7 +87,7 @@ static bool is_header(const struct vector_file *file)
         struct cell item = file->items.items[j];
         double number;
         uint64_t place;
-        has_number |= cell_to_number(item.text, item.decimal, &number, &(struct error){0});
+        has_number |= cell_to_number(item, &number, &(struct error){0});
         counts_up &= span_to_unsigned(item.text, &place) && place == j;
     }
     return file->items.count > 0 && (!has_number || counts_up);
@@ -117,7 +117,7 @@ static bool read_row(struct vector_file *file, struct keys *keys, struct floats 
     for (size_t j = 0; j < count; j++) {
         struct cell item = file->items.items[j];
         double number;
-        TRY(cell_to_number(item.text, item.decimal, &number, error));
+        TRY(cell_to_number(item, &number, error));
         if (!(fabs(number) <= FLT_MAX)) {
             return FAIL(error, STATUS_INVALID, "value %zu is missing, or not finite", j + 1);
         }
@@ -133,7 +133,7 @@ static bool read_line(struct vector_file *file, struct span line, struct keys *k
 {
     bool is_first = file->punctuation.separator == '\0';
     if (is_first) {
-        file->punctuation = (struct punctuation){find_separator(line), QUOTING_STANDARD};
+        file->punctuation = (struct punctuation){find_separator(line), QUOTING_STANDARD, ""};
         file->lines.quoting = file->punctuation;
     }
     TRY(split_line(file, line, error));

@@ -8,9 +8,12 @@
 
 #include "common/data/features/input_store.h"
 #include "common/data/features/values.h"
+#include "common/data/formats/list_cell.h"
 
-static bool forget_cells(struct example *example, size_t columns, struct error *error)
+bool example_forget_cells(struct example *example, const struct feature_schema *features,
+                          struct error *error)
 {
+    size_t columns = features->columns.count;
     TRY(ARRAY_RESIZE(&example->latest_cells, columns, error));
     memset(example->latest_cells.items, 0, columns * sizeof(uint32_t));
     TRY(ARRAY_RESIZE(&example->cells, 1, error));
@@ -29,8 +32,7 @@ bool example_clear(struct example *example, const struct feature_schema *feature
     for (size_t i = 0; i < features->raw_numbers; i++) {
         example->numbers.items[i] = NAN;
     }
-    return !feature_schema_has_inputs(features) ||
-           forget_cells(example, features->columns.count, error);
+    return true;
 }
 
 void example_close(struct example *example)
@@ -44,6 +46,7 @@ void example_close(struct example *example)
     free(example->input_ids.items);
     free(example->labels.items);
     free(example->items.items);
+    free(example->packed.items);
 }
 
 bool example_add_feature(struct example *example, struct feature feature, struct error *error)
@@ -64,22 +67,42 @@ static bool add_category(struct example *example, const struct column *column, s
 }
 
 /* A cell with no category in it is the missing one. */
-static bool add_categories(struct example *example, const struct column *column, struct cell cell,
-                           const char *separator, struct error *error)
+static bool add_categories(struct example *example, const struct feature_schema *features,
+                           const struct column *column, struct cell cell, struct error *error)
 {
-    size_t before = example->features.count;
-    size_t gap = strlen(separator);
-    for (struct span rest = cell.text; rest.length > 0;) {
-        const char *end = gap ? memmem(rest.bytes, rest.length, separator, gap) : NULL;
-        size_t length = end ? (size_t)(end - rest.bytes) : rest.length;
-        struct cell item = {span_trim((struct span){rest.bytes, length}), .escape = cell.escape};
-        if (item.text.length > 0) {
-            TRY(add_category(example, column, item, error));
-        }
-        rest = end ? (struct span){end + gap, rest.length - length - gap} : (struct span){0};
+    struct cells *items = &example->items;
+    TRY(cell_split_ids(cell, features->multi_separator, features->reading >= READING_2, items,
+                       error));
+    for (size_t i = 0; i < items->count; i++) {
+        items->items[i].decimal = '\0'; /* saved models read the items so */
+        TRY(add_category(example, column, items->items[i], error));
     }
     struct feature missing = {column->missing_key, column->slot, 1};
-    return example->features.count > before || example_add_feature(example, missing, error);
+    return items->count > 0 || example_add_feature(example, missing, error);
+}
+
+bool example_split_numbers(struct example *example, const struct feature_schema *features,
+                           struct cell cell, struct error *error)
+{
+    const char *separator = features->multi_separator;
+    bool is_used = cell.kind == CELL_TEXT && cell.text.length > 0 &&
+                   memmem(cell.text.bytes, cell.text.length, separator, strlen(separator));
+    return cell_split_numbers(cell, is_used ? separator : "", &example->items, error);
+}
+
+static bool add_vector(struct example *example, const struct feature_schema *features,
+                       const struct column *column, struct cell cell, struct error *error)
+{
+    const struct cells *items = &example->items;
+    TRY(example_split_numbers(example, features, cell, error));
+    if (items->count > 0 && items->count != column->width) {
+        return FAIL(error, STATUS_INVALID, "it has %zu number%s, not %u", items->count,
+                    text_plural(items->count), column->width);
+    }
+    for (size_t j = 0; j < items->count; j++) {
+        TRY(cell_to_number(items->items[j], &example->numbers.items[column->raw + j], error));
+    }
+    return true;
 }
 
 bool example_read_value(struct span word, float *value, struct error *error)
@@ -93,15 +116,16 @@ bool example_read_value(struct span word, float *value, struct error *error)
     return true;
 }
 
-bool example_read_weight(struct example *example, struct span word, char decimal,
-                         struct error *error)
+bool example_read_weight(struct example *example, struct cell cell, struct error *error)
 {
     double weight;
-    TRY(cell_to_number(word, decimal, &weight, error));
+    struct real_text digits;
+    TRY(cell_to_number(cell, &weight, error));
     example->weight = (float)weight;
     if (!(weight >= 0)) {
+        TRY(cell_make_text(&cell, &digits, error));
         return FAIL(error, STATUS_INVALID, "the weight %s is missing or negative",
-                    span_quote(word).text);
+                    span_quote(cell.text).text);
     }
     return true;
 }
@@ -110,11 +134,6 @@ bool example_add_cell(struct example *example, const struct feature_schema *feat
                       const struct column *column, size_t index, struct cell cell,
                       struct error *error)
 {
-    if (feature_schema_has_inputs(features)) {
-        TRY(ARRAY_RESERVE(&example->cells, example->cells.count + 1, error));
-        *example_next_cell(example, (size_t)(column - features->columns.items)) = cell;
-        return true;
-    }
     if (column->role == ROLE_IGNORED) {
         if (column == features->group) {
             struct span category;
@@ -125,7 +144,7 @@ bool example_add_cell(struct example *example, const struct feature_schema *feat
     }
     if (column->role == ROLE_CATEGORY) {
         return column->multi
-                   ? add_categories(example, column, cell, features->multi_separator, error)
+                   ? add_categories(example, features, column, cell, error)
                    : add_category(example, column, cell, error);
     }
     if (index >= column->width) {
@@ -133,12 +152,13 @@ bool example_add_cell(struct example *example, const struct feature_schema *feat
                     text_plural(column->width));
     }
     if (column->role == ROLE_NUMBER) {
-        return cell_to_number(cell.text, cell.decimal, &example->numbers.items[column->raw + index],
-                              error);
+        return column->multi
+                   ? add_vector(example, features, column, cell, error)
+                   : cell_to_number(cell, &example->numbers.items[column->raw + index], error);
     }
     return column->role == ROLE_LABEL
-               ? cell_to_label(cell.text, features->positive, &example->label, error)
-               : example_read_weight(example, cell.text, cell.decimal, error);
+               ? label_read(&features->label, cell, &example->label, error)
+               : example_read_weight(example, cell, error);
 }
 
 static bool store_numbers(struct example *example, const struct feature_schema *features,

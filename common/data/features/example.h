@@ -37,12 +37,16 @@ struct example {
     struct chars spelling;                    /* scratch */
     struct indexes counts;                    /* likewise */
 
-    /* With a model file. */
+    struct cells items;                       /* likewise */
+    struct chars packed;                      /* likewise, a JSON line as a packed row */
+
+    /* Where cells are noted before they are read. */
     struct ARRAY_OF(struct noted_cell) cells; /* the first is an empty one, with a count of 0 */
     struct indexes latest_cells;              /* by column */
+
+    /* With a model file. */
     struct ARRAY_OF(struct input_ids) input_ids;
     struct floats labels;
-    struct cells items; /* scratch */
 };
 
 bool example_clear(struct example *example, const struct feature_schema *features,
@@ -51,7 +55,10 @@ void example_close(struct example *example);
 
 bool example_add_feature(struct example *example, struct feature feature, struct error *error);
 
-/* Where to note a column's next cell, for a model file's inputs to read. `cells` must have room. */
+bool example_forget_cells(struct example *example, const struct feature_schema *features,
+                          struct error *error);
+
+/* Where to note a column's next cell, to be read later. `cells` must have room. */
 static inline struct cell *example_next_cell(struct example *example, size_t column)
 {
     uint32_t *latest = &example->latest_cells.items[column];
@@ -68,15 +75,25 @@ static inline const struct noted_cell *example_latest_cell(const struct example 
     return &example->cells.items[example->latest_cells.items[column]];
 }
 
-/* Reads a value of a column of any role, or notes it for a model file. `index` counts the column's
- * values in this example. */
+static inline bool example_note_cell(struct example *example, size_t column, struct cell cell,
+                                     struct error *error)
+{
+    TRY(ARRAY_RESERVE(&example->cells, example->cells.count + 1, error));
+    *example_next_cell(example, column) = cell;
+    return true;
+}
+
+/* Reads a value of a built-in model's column. `index` counts the column's values in this example. */
 bool example_add_cell(struct example *example, const struct feature_schema *features,
                       const struct column *column, size_t index, struct cell cell,
                       struct error *error);
 
-/* These read words that must not be missing. */
-bool example_read_weight(struct example *example, struct span word, char decimal,
-                         struct error *error);
+/* Sets example->items to the numbers in a cell of a table. */
+bool example_split_numbers(struct example *example, const struct feature_schema *features,
+                           struct cell cell, struct error *error);
+
+/* These read values that must not be missing. */
+bool example_read_weight(struct example *example, struct cell cell, struct error *error);
 bool example_read_value(struct span word, float *value, struct error *error);
 
 /* Transforms the numeric features, and adds the example to the batch. */

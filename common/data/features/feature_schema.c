@@ -23,7 +23,9 @@ void feature_schema_close(struct feature_schema *features)
     }
     free(features->columns.items);
     free(features->lookup);
+    free(features->kept.items);
     strings_close(&features->names);
+    strings_close(&features->missing);
     inputs_close(&features->inputs);
     input_layout_close(&features->layout);
     *features = (struct feature_schema){0};
@@ -138,6 +140,7 @@ static void serve_input(struct column *column, const struct input *input)
 
 static bool place_inputs(struct feature_schema *features, struct error *error)
 {
+    input_layout_close(&features->layout);
     TRY(input_layout_init(&features->layout, &features->inputs, error));
     for (size_t i = 0; i < features->columns.count; i++) {
         struct column *column = &features->columns.items[i];
@@ -222,10 +225,21 @@ bool feature_schema_finish(struct feature_schema *features, struct error *error)
 bool feature_schema_take_hints(struct feature_schema *features,
                                const struct column_settings *settings, struct error *error)
 {
-    static const char SEPARATORS[] = {'\0', '\t', ',', ';', '|'};
     static const char DECIMALS[] = {'\0', '.', ','};
     bool is_tsv = settings->format && strcmp(settings->format, "tsv") == 0;
-    features->separator = SEPARATORS[settings->separator ? settings->separator : is_tsv];
+    TRY(separator_parse(settings->separator ? settings->separator : "auto", &features->separator,
+                        error));
+    if (is_tsv && !*features->separator.text) {
+        features->separator = (struct separator){"\t"};
+    }
+    /* A model that was trained on lists with no separator may meet them as text. */
+    if (settings->multi_separator && !*features->multi_separator &&
+        !list_separator_parse(settings->multi_separator, features->multi_separator,
+                              sizeof features->multi_separator) &&
+        (settings->multi || feature_schema_has_inputs(features))) {
+        return FAIL(error, STATUS_INVALID, "--multi-separator may have up to %zu bytes",
+                    sizeof features->multi_separator - 1);
+    }
     features->quoting = (enum quoting)settings->quoting;
     features->decimal = DECIMALS[settings->decimal];
     if (!settings->names) {
@@ -248,7 +262,7 @@ bool feature_schema_group_by(struct feature_schema *features, const char *name, 
         return FAIL(error, STATUS_INVALID, "--group-by: --train has no column %s",
                     span_quote(span_of(name)).text);
     }
-    if (column && column->role == ROLE_INPUT && column->multi) {
+    if (column && column->role != ROLE_CATEGORY && column->multi) {
         return FAIL(error, STATUS_INVALID,
                     "--group-by needs a category, and %s holds several values", column->name);
     }
@@ -256,6 +270,24 @@ bool feature_schema_group_by(struct feature_schema *features, const char *name, 
         (column->role != ROLE_IGNORED || !features->format->names_label)) {
         return FAIL(error, STATUS_INVALID, "--group-by needs a category, and %s is the %s",
                     column->name, ROLE_NAMES[column->role]);
+    }
+    return true;
+}
+
+bool feature_schema_keep(struct feature_schema *features, const struct strings *names,
+                         struct error *error)
+{
+    for (size_t i = 0; i < names->count; i++) {
+        size_t known = features->columns.count;
+        struct column *column = feature_schema_add(features, span_of(names->items[i]), error);
+        TRY(column);
+        column->role = features->columns.count > known ? ROLE_IGNORED : column->role;
+        column->is_kept = true;
+    }
+    TRY(feature_schema_finish(features, error));
+    for (size_t i = 0; i < names->count; i++) {
+        const struct column *column = feature_schema_find(features, span_of(names->items[i]));
+        TRY(ARRAY_PUSH(&features->kept, (uint32_t)(column - features->columns.items), error));
     }
     return true;
 }

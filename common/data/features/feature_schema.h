@@ -6,6 +6,8 @@
 #include "common/base/text.h"
 #include "common/data/batch.h"
 #include "common/data/features/input_layout.h"
+#include "common/data/features/label.h"
+#include "common/settings/separator.h"
 
 enum {
     COLUMNS_MAX = 4096,
@@ -29,7 +31,7 @@ struct column {
     char name[COLUMN_NAME_BYTES]; /* as it was written */
     char folded[COLUMN_NAME_BYTES];
     enum role role;
-    bool multi;               /* a cell of a table holds several categories */
+    bool multi;               /* a cell of a table holds several categories, or numbers */
     enum transform transform; /* of a number */
     uint32_t width;           /* how many numbers */
     /* Each number's mean and deviation to standardise it, or the ascending edges of the buckets. */
@@ -50,13 +52,26 @@ struct column {
     /* With a model file. Its label may also be a feature, and its weight may be either. */
     bool serves_feature;
     bool holds_numbers;
+
+    /* These are not saved. */
+    bool is_kept;     /* by --keep, so it is read whatever its role */
+    bool is_declared; /* by --categorical, so its values draw no warning */
+    bool is_folder;   /* inference found it only in a folder's name */
+};
+
+/* A model reads text by the rules that it was first trained under, since they decide its ids. */
+enum reading_rules {
+    READING_1 = 1,
+    READING_2, /* "[1, 2]" is a list, and Vowpal Wabbit's nameless features are numbered */
 };
 
 /* A zeroed one has no columns. */
 struct feature_schema {
     const struct format *format;
     struct ARRAY_OF(struct column) columns; /* in order of name, once it is finished */
-    char positive[COLUMN_NAME_BYTES]; /* the label that counts as 1, or "" for the usual ones */
+    struct label_rule label;
+    enum reading_rules reading;
+    struct strings missing; /* the spellings of a missing value; empty for the usual ones */
     char multi_separator[8];
     bool means;            /* several ids in a slot are pooled by their mean, not their sum */
     bool closed;           /* a column that is not listed is ignored */
@@ -68,11 +83,12 @@ struct feature_schema {
     struct inputs inputs;  /* a model file's; otherwise empty, and the columns' roles decide */
 
     /* How to read a file, where that cannot be told from it. They are not saved. */
-    char separator;
+    struct separator separator;
     enum quoting quoting;
     char decimal;
 
     const struct column *group; /* of --group-by, or NULL; it is not saved either */
+    struct indexes kept;        /* the positions of --keep's columns, in its order; likewise */
 
     /* Set by feature_schema_finish(). */
     size_t slots[ID_GROUPS_MAX]; /* zeros with a model file, whose `inputs` have them */
@@ -113,6 +129,10 @@ bool feature_schema_take_hints(struct feature_schema *features,
 bool feature_schema_group_by(struct feature_schema *features, const char *name,
                              struct error *error);
 
+/* For a finished schema with no --group-by, whose columns then move. */
+bool feature_schema_keep(struct feature_schema *features, const struct strings *names,
+                         struct error *error);
+
 /* Empties a batch, and gives it this schema's groups of ids. Examples can then be added. */
 bool feature_schema_begin_batch(const struct feature_schema *features, struct batch *batch,
                                 struct error *error);
@@ -120,6 +140,12 @@ bool feature_schema_begin_batch(const struct feature_schema *features, struct ba
 static inline bool feature_schema_has_inputs(const struct feature_schema *features)
 {
     return features->inputs.list.count > 0;
+}
+
+/* As a cell has it. */
+static inline const struct strings *feature_schema_missing(const struct feature_schema *features)
+{
+    return features->missing.count > 0 ? &features->missing : NULL;
 }
 
 /* Of a list or a sequence; "" if none was given. */

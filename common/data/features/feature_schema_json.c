@@ -10,7 +10,7 @@
 static json_t *column_to_json(const struct column *column)
 {
     json_t *object = json_pack("{ssss}", "name", column->name, "role", ROLE_NAMES[column->role]);
-    if (column->role == ROLE_CATEGORY && column->multi) {
+    if ((column->role == ROLE_CATEGORY || column->role == ROLE_NUMBER) && column->multi) {
         json_object_set_new(object, "multi", json_true());
     }
     if (column->added) {
@@ -28,23 +28,79 @@ static json_t *column_to_json(const struct column *column)
     return object;
 }
 
+static json_t *strings_to_json(const struct strings *strings)
+{
+    json_t *array = json_array();
+    for (size_t i = 0; i < strings->count; i++) {
+        json_array_append_new(array, json_string(strings->items[i]));
+    }
+    return array;
+}
+
+static bool strings_from_json(struct strings *strings, const json_t *array, struct error *error)
+{
+    for (size_t i = 0; i < json_array_size(array); i++) {
+        const char *item = json_string_value(json_array_get(array, i));
+        TRY(item && strings_add(strings, item, strlen(item), error));
+    }
+    return true;
+}
+
+/* What is as usual is left out. */
+static void add_reading_rules(json_t *object, const struct feature_schema *features)
+{
+    json_object_set_new(object, "reading", json_integer(features->reading));
+    if (features->missing.count > 0) {
+        json_object_set_new(object, "missing", strings_to_json(&features->missing));
+    }
+    if (features->label.has_threshold) {
+        json_object_set_new(object, "label_threshold", json_real(features->label.threshold));
+    }
+    if (features->label.counts_clicks) {
+        json_object_set_new(object, "trials", json_true());
+    }
+}
+
+static bool take_reading_rules(struct feature_schema *features, const json_t *object,
+                               struct error *error)
+{
+    uint64_t reading = MAX(json_count_at(object, "reading"), READING_1);
+    TRY(reading <= READING_2);
+    features->reading = (enum reading_rules)reading;
+    features->label.threshold = json_number_value(json_object_get(object, "label_threshold"));
+    features->label.has_threshold = json_object_get(object, "label_threshold") != NULL;
+    features->label.counts_clicks = json_is_true(json_object_get(object, "trials"));
+    return strings_from_json(&features->missing, json_object_get(object, "missing"), error);
+}
+
+bool feature_schema_needs_format_2(const struct feature_schema *features)
+{
+    bool needs = feature_schema_has_inputs(features) || features->missing.count > 0 ||
+                 features->label.has_threshold || features->label.counts_clicks ||
+                 (features->format && features->format->has_types);
+    for (size_t i = 0; i < features->columns.count; i++) {
+        const struct column *column = &features->columns.items[i];
+        needs |= column->multi && (column->role == ROLE_NUMBER ||
+                                   (column->role == ROLE_CATEGORY && !*features->multi_separator));
+    }
+    return needs;
+}
+
 const char *feature_schema_format(const struct feature_schema *features, struct error *error)
 {
     json_t *columns = json_array();
-    json_t *names = json_array();
+    json_t *names = strings_to_json(&features->names);
     for (size_t i = 0; i < features->columns.count; i++) {
         json_array_append_new(columns, column_to_json(&features->columns.items[i]));
     }
-    for (size_t i = 0; i < features->names.count; i++) {
-        json_array_append_new(names, json_string(features->names.items[i]));
-    }
     json_t *object = json_pack(
         "{s:s s:s s:s s:s s:b s:b s:b s:o s:o}", "format", features->format->name, "decimal",
-        (char[]){features->usual_decimal, '\0'}, "positive", features->positive, "multi_separator",
+        (char[]){features->usual_decimal, '\0'}, "positive", features->label.positive, "multi_separator",
         features->multi_separator, "means", features->means, "closed", features->closed,
         "groups_apart", features->groups_apart, "names", names, "columns", columns);
     json_object_set_new(object, "negative_share", json_real(features->negative_share));
     json_object_set_new(object, "changes", json_integer((json_int_t)features->changes));
+    add_reading_rules(object, features);
     bool whole = !feature_schema_has_inputs(features) ||
                  json_object_set_new(object, "inputs", inputs_to_json(&features->inputs)) == 0;
     char *text = whole ? json_dumps(object, JSON_COMPACT) : NULL;
@@ -109,16 +165,14 @@ static bool read_object(struct feature_schema *features, json_t *object, struct 
     *features =
         (struct feature_schema){format_find(format), .usual_decimal = *decimal, .means = flags[0],
                                 .closed = flags[1], .groups_apart = flags[2]};
-    text_format(features->positive, sizeof features->positive, "%s", positive);
+    text_format(features->label.positive, sizeof features->label.positive, "%s", positive);
     text_format(features->multi_separator, sizeof features->multi_separator, "%s", separator);
     double share = json_figure_at(object, "negative_share");
     features->negative_share = share > 0 && share < 1 ? share : 1;
     features->changes = json_count_at(object, "changes");
     TRY(features->format && (!features->groups_apart || features->format == &FORMAT_CTR));
-    for (size_t i = 0; i < json_array_size(names); i++) {
-        const char *name = json_string_value(json_array_get(names, i));
-        TRY(name && strings_add(&features->names, name, strlen(name), error));
-    }
+    TRY(strings_from_json(&features->names, names, error));
+    TRY(take_reading_rules(features, object, error));
     for (size_t i = 0; i < json_array_size(columns); i++) {
         TRY(add_column(features, json_array_get(columns, i), error));
     }
@@ -195,8 +249,15 @@ bool feature_schema_match(const struct feature_schema *saved, const struct featu
     for (size_t i = 0; i < fresh->columns.count; i++) {
         TRY(match_column(saved, fresh, fresh->columns.items[i].name, error));
     }
-    TRY(match_option(strcmp(saved->positive, fresh->positive) == 0, "--positive", error));
-    TRY(match_option(strcmp(saved->multi_separator, fresh->multi_separator) == 0,
+    const char *label_option = label_rule_difference(&saved->label, &fresh->label);
+    TRY(match_option(!label_option, label_option, error));
+    bool same_missing = saved->missing.count == fresh->missing.count;
+    for (size_t i = 0; same_missing && i < saved->missing.count; i++) {
+        same_missing = span_is(span_of(saved->missing.items[i]), fresh->missing.items[i]);
+    }
+    TRY(match_option(same_missing, "--missing", error));
+    TRY(match_option(!*saved->multi_separator || !*fresh->multi_separator ||
+                         strcmp(saved->multi_separator, fresh->multi_separator) == 0,
                      "--multi-separator", error));
     TRY(match_option(saved->means == fresh->means, "--pooling", error));
     return match_option(saved->slots[0] == fresh->slots[0], "--features", error);

@@ -20,3 +20,6 @@ struct role_text {
     char text[48];
 };
 struct role_text column_describe(const struct column *column);
+
+/* Whether a reader of file format 1 would refuse or misread the description. */
+bool feature_schema_needs_format_2(const struct feature_schema *features);

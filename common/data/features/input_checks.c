@@ -31,23 +31,26 @@ static void weigh(struct evidence *evidence, const struct example *example,
     const struct input_binding *binding = &features->layout.bindings[i];
     if (input_is_label(input)) {
         float label = example->labels.items[input->place];
-        bool wants_positive = input->type == INPUT_LABEL && *features->positive;
+        bool wants_positive = input->type == INPUT_LABEL && *features->label.positive;
         evidence->examples++;
         evidence->expected += wants_positive ? label > 0 : !isnan(label);
     } else if (input->type == INPUT_TIME) {
         double seconds = example->numbers.items[binding->raw];
         evidence->examples += isnan(seconds) ? 0 : 1;
         evidence->expected += seconds >= YEAR_1990 && seconds < YEAR_2100;
-    } else if (input_lists_ids(input) && features->format->is_table) {
+    } else if (input_lists_ids(input) && features->format->is_table &&
+ *feature_schema_separator(features, input) && example_latest_cell(example, binding->columns[0])->cell.kind == CELL_TEXT) {
         evidence->examples += example->input_ids.items[i].written > 0;
         evidence->expected += example->input_ids.items[i].written > 1;
     } else if (input->type == INPUT_CATEGORY) {
         /* Amounts are often whole, so those say nothing. */
         double number;
-        struct span text = example_latest_cell(example, binding->columns[0])->cell.text;
-        bool is_number = span_to_double(text, &number);
+        struct cell cell = example_latest_cell(example, binding->columns[0])->cell;
+        struct real_text digits;
+        bool is_number = cell_make_text(&cell, &digits, &(struct error){0}) &&
+                         span_to_double(cell.text, &number);
         evidence->examples += is_number && number != floor(number);
-        evidence->expected += !is_number && !cell_is_missing(text);
+        evidence->expected += !is_number && !cell_is_missing(cell);
     }
 }
 
@@ -69,9 +72,9 @@ static bool weigh_line(void *context, struct span line, struct record record, st
 
 static void warn(const struct feature_schema *features, const struct input *input, size_t examples)
 {
-    if (input->type == INPUT_LABEL && *features->positive) {
+    if (input->type == INPUT_LABEL && *features->label.positive) {
         log_warning("head %s: none of the first %zu labels is --positive %s", input->name, examples,
-                    features->positive);
+                    features->label.positive);
     } else if (input_is_label(input)) {
         log_warning("head %s: the first %zu labels are all missing", input->name, examples);
     } else if (input->type == INPUT_TIME) {

@@ -9,13 +9,8 @@ enum {
 
 static uint64_t count_key(uint64_t seed, size_t count)
 {
-    char digits[24];
-    size_t first = sizeof digits;
-    do {
-        digits[--first] = (char)('0' + count % 10);
-        count /= 10;
-    } while (count > 0);
-    return category_key(seed, (struct span){digits + first, sizeof digits - first});
+    char digits[INTEGER_BYTES];
+    return category_key(seed, text_put_integer(digits + sizeof digits, count, false));
 }
 
 uint64_t bucket_key(uint64_t seed, const struct doubles *edges, double number)

@@ -15,12 +15,28 @@ enum {
     NUMBER_BYTES = 128
 };
 
-static size_t skip_spaces(struct span text, size_t at)
+struct punctuation punctuation_of(const char *separator, enum quoting quoting)
 {
-    while (at < text.length && text.bytes[at] == ' ') {
+    struct punctuation punctuation = {*separator, quoting, ""};
+    text_format(punctuation.continuation, sizeof punctuation.continuation, "%s",
+                *separator ? separator + 1 : "");
+    return punctuation;
+}
+
+static size_t skip_spaces(struct span text, size_t at, struct punctuation punctuation)
+{
+    while (at < text.length && text.bytes[at] == ' ' && punctuation.separator != ' ') {
         at++;
     }
     return at;
+}
+
+static bool is_separator_at(struct span text, size_t at, struct punctuation punctuation)
+{
+    TRY(text.bytes[at] == punctuation.separator);
+    size_t more = strlen(punctuation.continuation);
+    return more < text.length - at &&
+           memcmp(text.bytes + at + 1, punctuation.continuation, more) == 0;
 }
 
 static char escape_of(struct punctuation punctuation)
@@ -42,10 +58,12 @@ static size_t closing_quote(struct span text, size_t at, char escape)
     return text.length;
 }
 
-static struct span take_until(struct span *rest, size_t end)
+/* A separator is at `end`, unless the text ends there. */
+static struct span take_until(struct span *rest, size_t end, struct punctuation punctuation)
 {
     struct span taken = {rest->bytes, end};
-    *rest = end < rest->length ? (struct span){rest->bytes + end + 1, rest->length - end - 1}
+    size_t next = end + 1 + strlen(punctuation.continuation);
+    *rest = end < rest->length ? (struct span){rest->bytes + next, rest->length - next}
                                : (struct span){0};
     return taken;
 }
@@ -57,24 +75,24 @@ bool cells_next(struct span *rest, struct punctuation punctuation, struct cell *
         return false;
     }
     char escape = escape_of(punctuation);
-    size_t open = skip_spaces(*rest, 0);
+    size_t open = skip_spaces(*rest, 0, punctuation);
     if (open < rest->length && rest->bytes[open] == '"' && punctuation.quoting != QUOTING_NONE) {
         size_t close = closing_quote(*rest, open + 1, escape);
-        size_t end = skip_spaces(*rest, close + 1);
+        size_t end = skip_spaces(*rest, close + 1, punctuation);
         if (end == rest->length ||
-            (end < rest->length && rest->bytes[end] == punctuation.separator)) {
+            (end < rest->length && is_separator_at(*rest, end, punctuation))) {
             *cell =
                 (struct cell){span_trim((struct span){rest->bytes + open + 1, close - open - 1}),
                               .quoted = true, .escape = escape};
-            take_until(rest, end);
+            take_until(rest, end, punctuation);
             return true;
         }
     }
     size_t end = 0;
-    while (end < rest->length && rest->bytes[end] != punctuation.separator) {
+    while (end < rest->length && !is_separator_at(*rest, end, punctuation)) {
         end += escape == '\\' && rest->bytes[end] == escape && end + 1 < rest->length ? 2 : 1;
     }
-    *cell = (struct cell){span_trim(take_until(rest, end)),
+    *cell = (struct cell){span_trim(take_until(rest, end, punctuation)),
                           .escape = (char)(escape == '\\' ? escape : '\0')};
     return true;
 }
@@ -88,8 +106,10 @@ bool cells_end_in_quotes(struct span line, struct punctuation punctuation, bool 
         if (close == line.length) {
             return true;
         }
-        take_until(&line, close);
-        span_split(&line, punctuation.separator, &cell.text);
+        while (close < line.length && !is_separator_at(line, close, punctuation)) {
+            close++;
+        }
+        take_until(&line, close, punctuation);
     }
     bool may_quote = line.length > 0 && punctuation.quoting != QUOTING_NONE;
     const char *last_quote = may_quote ? memrchr(line.bytes, '"', line.length) : NULL;
@@ -98,7 +118,7 @@ bool cells_end_in_quotes(struct span line, struct punctuation punctuation, bool 
         if (has_plain_cells(punctuation) && plain_cell_next(line, &rest, punctuation, &plain)) {
             continue;
         }
-        size_t open = skip_spaces(rest, 0);
+        size_t open = skip_spaces(rest, 0, punctuation);
         if (open < rest.length && rest.bytes[open] == '"' &&
             closing_quote(rest, open + 1, escape) == rest.length) {
             return true;
@@ -126,37 +146,50 @@ int cell_find_word(struct span cell, const char *const *words)
     return -1;
 }
 
-bool cell_is_missing(struct span cell)
+bool cell_is_usual_missing(struct span cell)
 {
     static const char *const WORDS[] = {"NA", "N/A", "#N/A", "<NA>", "null", "None", "\\N", NULL};
     return cell.length == 0 || (cell_may_be_missing_word(cell) && cell_find_word(cell, WORDS) >= 0);
 }
 
-bool cell_to_label(struct span cell, const char *positive, float *label, struct error *error)
+static struct span spell_real(double number, struct real_text *digits)
 {
-    if (*positive) {
-        char folded[NUMBER_BYTES];
-        bool is_positive =
-            text_normalize(cell_without_zero_fraction(cell, '.'), true, folded, sizeof folded) &&
-            strcmp(folded, positive) == 0;
-        *label = is_positive;
-        if (!is_positive && cell_is_missing(cell)) {
-            return FAIL(error, STATUS_INVALID, "the label is missing");
-        }
-        return true;
+    digits->text[0] = '\0';
+    if (!isnan(number)) {
+        text_format_shortest(digits->text, sizeof digits->text, number);
     }
-    static const char *const YES[] = {"true", "t", "yes", NULL};
-    static const char *const NO[] = {"false", "f", "no", NULL};
-    double number;
-    bool is_number = span_to_double(cell_without_zero_fraction(cell, '.'), &number);
-    bool yes = is_number ? number == 1 : cell_find_word(cell, YES) >= 0;
-    bool no = is_number ? number == 0 || number == -1 : cell_find_word(cell, NO) >= 0;
-    *label = yes;
-    if (!yes && !no) {
-        return FAIL(error, STATUS_INVALID, "%s is not a label (0 or 1, or see --positive)",
-                    span_quote(cell).text);
+    return span_of(digits->text);
+}
+
+bool cell_make_text(struct cell *cell, struct real_text *digits, struct error *error)
+{
+    if (cell->kind == CELL_LIST) {
+        return FAIL(error, STATUS_INVALID, "it holds a list, where one value is expected");
+    }
+    if (cell->kind == CELL_REAL) {
+        *cell = (struct cell){spell_real(cell_real(*cell), digits), .decimal = '.',
+                              .missing = cell->missing};
     }
     return true;
+}
+
+bool cell_is_missing(struct cell cell)
+{
+    if (!cell.missing && cell.kind == CELL_TEXT) {
+        return cell_is_usual_missing(cell.text);
+    }
+    if (!cell.missing || cell.kind == CELL_LIST) {
+        return cell.kind == CELL_REAL && isnan(cell_real(cell));
+    }
+    struct real_text digits;
+    struct span text = cell.kind == CELL_REAL ? spell_real(cell_real(cell), &digits)
+                                              : cell_without_zero_fraction(cell.text, cell.decimal);
+    for (size_t i = 0; i < cell.missing->count; i++) {
+        if (span_is(text, cell.missing->items[i])) {
+            return true;
+        }
+    }
+    return text.length == 0;
 }
 
 static size_t skip_digits(struct span text, size_t at)
@@ -209,28 +242,47 @@ char cell_decimal_mark(struct span cell)
     return (char)(by_point == by_comma ? '\0' : mark);
 }
 
-bool cell_to_number(struct span cell, char decimal, double *number, struct error *error)
+static bool explain_non_number(struct span text, struct error *error)
+{
+    const char *advice = "";
+    if (cell_decimal_mark(text)) {
+        advice = " with this file's decimal mark (see --decimal)";
+    } else if (span_is(text, "nan") || span_is(text, "?") || span_is(text, "-") ||
+               cell_is_usual_missing(text)) {
+        advice = "; if it means that the value is missing, list it in --missing";
+    }
+    return FAIL(error, STATUS_INVALID, "%s is not a number%s", span_quote(text).text, advice);
+}
+
+bool cell_to_number(struct cell cell, double *number, struct error *error)
 {
     if (cell_is_missing(cell)) {
         *number = NAN;
         return true;
     }
-    if (!decimal) {
-        decimal = (char)(cell_has_mark(cell) ? cell_decimal_mark(cell) : '.');
+    if (cell.kind == CELL_REAL && fabs(cell_real(cell)) <= FLT_MAX) {
+        *number = cell_real(cell);
+        return true;
     }
-    if (!decimal && read_number(cell, '.', number)) {
+    struct real_text digits;
+    TRY(cell_make_text(&cell, &digits, error));
+    struct span text = cell.text;
+    char decimal = cell.decimal;
+    if (!decimal) {
+        decimal = (char)(cell_has_mark(text) ? cell_decimal_mark(text) : '.');
+    }
+    if (!decimal && read_number(text, '.', number)) {
         return FAIL(error, STATUS_INVALID,
                     "the mark in %s may be for decimals or thousands; set --decimal comma or point",
-                    span_quote(cell).text);
+                    span_quote(text).text);
     }
-    if (!decimal || !read_number(cell, decimal, number)) {
-        return FAIL(error, STATUS_INVALID, "%s is not a number%s", span_quote(cell).text,
-                    cell_decimal_mark(cell) ? " with this file's decimal mark (see --decimal)"
-                                            : "");
+    if (!decimal || !read_number(text, decimal, number)) {
+        *number = span_is(text, "true");
+        return span_is(text, "true") || span_is(text, "false") || explain_non_number(text, error);
     }
     if (!(fabs(*number) <= FLT_MAX)) {
         return FAIL(error, STATUS_INVALID, "%s is too large for a 32-bit float",
-                    span_quote(cell).text);
+                    span_quote(text).text);
     }
     return true;
 }
@@ -305,12 +357,25 @@ static bool is_dressed_up_integer(struct span text, char decimal, double *number
     return fabs(*number) < 1e15 && *number == floor(*number);
 }
 
+static bool spell_typed(struct cell cell, struct chars *scratch, struct span *category,
+                        struct error *error)
+{
+    struct real_text digits;
+    TRY(cell_make_text(&cell, &digits, error));
+    scratch->count = 0;
+    TRY(ARRAY_APPEND(scratch, digits.text, sizeof digits.text, error));
+    *category = span_of(cell_is_missing(cell) ? "" : scratch->items);
+    return true;
+}
+
 bool cell_to_category(struct cell cell, struct chars *scratch, struct span *category,
                       struct error *error)
 {
-    struct span text = cell_is_missing(cell.text)
-                           ? span_of("")
-                           : cell_without_zero_fraction(cell.text, cell.decimal);
+    if (cell.kind != CELL_TEXT) {
+        return spell_typed(cell, scratch, category, error);
+    }
+    struct span text =
+        cell_is_missing(cell) ? span_of("") : cell_without_zero_fraction(cell.text, cell.decimal);
     double number;
     *category = text;
     if (is_dressed_up_integer(text, cell.decimal, &number)) {

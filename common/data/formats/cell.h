@@ -1,6 +1,8 @@
 /* What a cell of a table means, however a person or a tool spelled it. */
 #pragma once
 
+#include <string.h>
+
 #include "common/base/array.h"
 #include "common/base/hash.h"
 #include "common/base/text.h"
@@ -11,6 +13,18 @@
 struct punctuation {
     char separator; /* 0 where there are no cells */
     enum quoting quoting;
+    char continuation[4]; /* the other bytes of a separator that is not ASCII, as a string */
+};
+
+/* `separator` is one character, or "". */
+struct punctuation punctuation_of(const char *separator, enum quoting quoting);
+
+/* A file with types has all three. It gives every other value, such as an integer or a time, as
+ * the text that a table would hold. */
+enum cell_kind {
+    CELL_TEXT,
+    CELL_REAL, /* its bytes are a double, which is NaN if it is missing */
+    CELL_LIST, /* its bytes are items, as packed_cell.h lays them out */
 };
 
 /* Without the spaces and quotes around it. */
@@ -20,7 +34,23 @@ struct cell {
     char escape;   /* it makes the next byte ordinary text; or 0 */
     char decimal;  /* the file's mark; 0 if it is unknown */
     bool is_spelt; /* it is known to be its category's one spelling already */
+    uint8_t kind;  /* an enum cell_kind */
+    const struct strings *missing; /* --missing, or NULL for the usual spellings */
 };
+
+static inline double cell_real(struct cell cell)
+{
+    double number;
+    memcpy(&number, cell.text.bytes, sizeof number);
+    return number;
+}
+
+/* Turns a real into the shortest text that reads back as it, which is kept in *digits. A list is an
+ * error. */
+struct real_text {
+    char text[32];
+};
+bool cell_make_text(struct cell *cell, struct real_text *digits, struct error *error);
 
 struct cells ARRAY_OF(struct cell);
 
@@ -37,7 +67,9 @@ bool cell_is_misquoted(struct cell cell, struct punctuation punctuation);
 int cell_find_word(struct span cell, const char *const *words);
 
 /* Empty, or a word such as NA, null or \N. */
-bool cell_is_missing(struct span cell);
+bool cell_is_usual_missing(struct span cell);
+
+bool cell_is_missing(struct cell cell);
 
 static inline bool cell_may_be_missing_word(struct span cell)
 {
@@ -46,11 +78,8 @@ static inline bool cell_may_be_missing_word(struct span cell)
            (*first == 'n' || *first == 'N' || *first == '#' || *first == '<' || *first == '\\');
 }
 
-/* With no `positive`: 1, true or yes; 0, -1, false or no. */
-bool cell_to_label(struct span cell, const char *positive, float *label, struct error *error);
-
-/* A missing number is NaN. `decimal` is the decimal mark, or 0 if that is unknown. */
-bool cell_to_number(struct span cell, char decimal, double *number, struct error *error);
+/* A missing number is NaN. True and false are 1 and 0. */
+bool cell_to_number(struct cell cell, double *number, struct error *error);
 
 /* Whether it has a point or a comma. */
 bool cell_has_mark(struct span cell);

@@ -144,6 +144,17 @@ static bool add_features(struct feature_schema *features, struct error *error)
     return true;
 }
 
+bool criteo_take_roles(struct feature_schema *features, struct error *error)
+{
+    pthread_once(&tables_once, make_tables);
+    for (size_t i = 1; i < COLUMNS; i++) {
+        if (!feature_schema_find(features, span_of(names[i]))) {
+            return true;
+        }
+    }
+    return add_features(features, error);
+}
+
 static bool is_value(struct span cell)
 {
     size_t digits = 0;
@@ -151,7 +162,7 @@ static bool is_value(struct span cell)
         digits += isxdigit((unsigned char)cell.bytes[i]) || strchr("-.", cell.bytes[i]);
     }
     double number;
-    return cell_is_missing(cell) || span_to_double(cell, &number) ||
+    return cell_is_usual_missing(cell) || span_to_double(cell, &number) ||
            (digits == cell.length && digits >= CATEGORY_BYTES);
 }
 
@@ -188,12 +199,13 @@ static bool is_plain(const struct dialect *dialect)
     const struct feature_schema *features = dialect->features;
     const struct column *const *cells = dialect->cells.items;
     TRY(dialect->punctuation.separator == '\t' && dialect->cells.count == COLUMNS);
-    TRY(!*features->positive && !features->ragged && !features->weighted);
+    TRY(label_rule_is_usual(&features->label) && !feature_schema_missing(features) &&
+ dialect->folder_cells.count == 0 && !features->ragged && !features->weighted);
     TRY(!features->group || dialect->purpose != FOR_TESTING);
     for (size_t i = 1; i < COLUMNS; i++) {
         TRY(cells[i] && !cells[i]->added && span_is(span_of(cells[i]->folded), names[i]));
         TRY(cells[i]->role == (i <= NUMBERS ? ROLE_NUMBER : ROLE_CATEGORY));
-        TRY(i > NUMBERS || cells[i]->transform == TRANSFORM_LOG);
+        TRY(i > NUMBERS || (cells[i]->transform == TRANSFORM_LOG && !cells[i]->multi));
     }
     return !cells[0] || cells[0]->role == ROLE_LABEL;
 }

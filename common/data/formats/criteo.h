@@ -7,6 +7,9 @@
 /* Whether the head is of such a table, with a header or without. */
 bool criteo_resembles(struct span head, const struct feature_schema *hints);
 
+/* If the schema has all of Criteo's features, I1 to I13 become numbers. */
+bool criteo_take_roles(struct feature_schema *features, struct error *error);
+
 /* Adds a line that is exactly as Criteo wrote it to the batch; this is where the time goes. Any
  * other line is left to the parser of tables, which gives the same values and names what is wrong.
  */

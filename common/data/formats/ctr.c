@@ -38,7 +38,7 @@ static bool add_item(struct span item, size_t column, const struct dialect *dial
                     "id %" PRIu64 " is outside %s: %" PRIu64 " of " META_FILE, id,
                     LIMIT_NAMES[column], limit);
     }
-    if (item.bytes && cell_is_missing(item)) {
+    if (item.bytes && cell_is_usual_missing(item)) {
         return FAIL(error, STATUS_INVALID, "%s lacks its value", span_quote(whole).text);
     }
     /* Other models keep both columns in one table, so their ids must differ. */
@@ -53,7 +53,7 @@ static bool parse_cell(struct span cell, size_t column, const struct dialect *di
 {
     if (column == LABEL) {
         return dialect->purpose == FOR_PREDICTION ||
-               cell_to_label(cell, dialect->features->positive, &example->label, error);
+               label_read(&dialect->features->label, (struct cell){.text = cell}, &example->label, error);
     }
     for (struct span item; span_next_word(&cell, &item);) {
         TRY(add_item(item, column, dialect, example, error));

@@ -3,7 +3,10 @@
 #include <string.h>
 
 #include "common/data/formats/criteo.h"
+#include "common/data/formats/folder_columns.h"
 #include "common/data/formats/input_cells.h"
+#include "common/data/formats/json_lines.h"
+#include "common/data/formats/prepared_row.h"
 #include "common/data/io/lines.h"
 
 enum {
@@ -13,7 +16,7 @@ enum {
 /* Of two that the lines resemble equally, the earlier is chosen. */
 static const struct format *const FORMATS[] = {&FORMAT_CRITEO, &FORMAT_CSV,      &FORMAT_CTR,
                                                &FORMAT_LIBFFM, &FORMAT_LIBSVM,   &FORMAT_VW,
-                                               &FORMAT_SLOT,   &FORMAT_MULTISLOT};
+                                               &FORMAT_SLOT,   &FORMAT_MULTISLOT, &FORMAT_JSON_LINES, &FORMAT_PARQUET};
 
 const struct format *format_find(const char *name)
 {
@@ -69,19 +72,67 @@ bool format_discover(struct span head, const char *label, struct feature_schema 
     return true;
 }
 
+/* A model that was trained on a table reads it in any format. */
+static const struct format *format_of_text(struct span head, const struct feature_schema *features)
+{
+    if (!features->format->is_table) {
+        return features->format;
+    }
+    if (json_lines_resemble(head, features)) {
+        return &FORMAT_JSON_LINES;
+    }
+    if (!features->format->has_types) {
+        return features->format;
+    }
+    return features->names.count == 0 && criteo_resembles(head, features) ? &FORMAT_CRITEO
+                                                                          : &FORMAT_CSV;
+}
+
 bool format_learn_dialect(struct span head, struct dialect *dialect, struct error *error)
 {
-    const struct format *format = dialect->features->format;
+    const struct format *format = dialect->format = format_of_text(head, dialect->features);
     return !format->begin || !lines_any_in_text(head) || format->begin(head, dialect, error);
+}
+
+static bool parse(struct span line, const struct dialect *dialect, struct example *example,
+                  struct error *error)
+{
+    TRY(example_clear(example, dialect->features, error));
+    TRY(!(dialect->notes_cells || dialect->format->has_types) ||
+        example_forget_cells(example, dialect->features, error));
+    TRY(dialect->folder_cells.count == 0 || folder_columns_read(dialect, example, error));
+    return dialect->format->parse(line, dialect, example, error);
 }
 
 bool format_read_example(struct span line, const struct dialect *dialect, struct example *example,
                          struct error *error)
 {
-    TRY(example_clear(example, dialect->features, error));
-    TRY(dialect->features->format->parse(line, dialect, example, error));
-    return !feature_schema_has_inputs(dialect->features) ||
-           input_cells_read(dialect, example, error);
+    if (dialect->format == &FORMAT_PARQUET && row_is_prepared(line)) {
+        example->label = prepared_row_label(line);
+        return true;
+    }
+    TRY(parse(line, dialect, example, error));
+    return dialect->notes_cells
+               ? input_cells_read(dialect, example, error)
+               : dialect->purpose == FOR_PREDICTION ||
+                     label_settle(&dialect->features->label, &example->label, example->weight,
+                                  error);
+}
+
+bool format_note_cells(struct span line, const struct dialect *dialect, struct example *example,
+                       struct error *error)
+{
+    struct dialect noting = *dialect;
+    noting.notes_cells = true;
+    return parse(line, &noting, example, error);
+}
+
+bool format_append_text(struct span line, const struct dialect *dialect, struct chars *text,
+                        struct error *error)
+{
+    return dialect->format == &FORMAT_PARQUET
+               ? json_lines_append_row(line, dialect->features, text, error)
+               : ARRAY_APPEND(text, line.bytes, line.length, error);
 }
 
 bool format_read_line(struct span line, const struct dialect *dialect, struct example *scratch,
@@ -89,6 +140,9 @@ bool format_read_line(struct span line, const struct dialect *dialect, struct ex
 {
     if (dialect->is_plain_criteo && criteo_read_plain(line, batch)) {
         return true;
+    }
+    if (dialect->format == &FORMAT_PARQUET && row_is_prepared(line)) {
+        return prepared_row_store(line, dialect->features, batch, error);
     }
     TRY(format_read_example(line, dialect, scratch, error));
     return example_store(scratch, dialect->features, batch, error);

@@ -15,7 +15,21 @@ bool header_is_usual_label(struct span name)
 {
     static const char *const NAMES[] = {"label",    "click",  "clicked", "clk",
                                         "is_click", "target", "y",       NULL};
+    header_take_type(&name);
     return cell_find_word(name, NAMES) >= 0;
+}
+
+const char *const HEADER_TYPE_NAMES[] = {"token", "token_seq", "float", "float_seq", NULL};
+
+enum header_type header_take_type(struct span *name)
+{
+    const char *colon = name->length > 0 ? memrchr(name->bytes, ':', name->length) : NULL;
+    size_t length = colon ? (size_t)(colon - name->bytes) : 0;
+    int type = length > 0 ? cell_find_word((struct span){colon + 1, name->length - length - 1},
+                                           HEADER_TYPE_NAMES)
+                          : -1;
+    name->length = type < 0 ? name->length : length;
+    return type < 0 ? HEADER_UNTYPED : (enum header_type)type;
 }
 
 bool header_is_remark(struct span line)
@@ -80,34 +94,54 @@ static struct header read_candidate(struct span line, struct punctuation punctua
     return header;
 }
 
+struct candidate {
+    struct header header;
+    size_t filled;
+};
+
+static void try_separator(struct span head, struct punctuation punctuation,
+                          const struct expected_names *expected, struct candidate *best)
+{
+    struct lines lines = lines_of_text(head, punctuation);
+    struct span line;
+    for (size_t n = 0; n < TOP_LINES && lines_next_in_text(&lines, &line); n++) {
+        size_t filled;
+        struct header header = read_candidate(line, punctuation, expected, &filled);
+        header.number = lines.number;
+        /* With no name to go by, the most cells tell the separator. */
+        if (header.known == 0) {
+            filled = header_is_remark(line) ? 0 : header.cells;
+        }
+        /* A line that is much fuller shows that the one before was a title. */
+        bool fuller = header.number == best->header.number || header.cells != best->header.cells
+                          ? filled > best->filled
+                          : filled >= 2 * best->filled && filled > best->filled;
+        if (header.known > best->header.known || (header.known == best->header.known && fuller)) {
+            *best = (struct candidate){header, filled};
+        }
+    }
+}
+
 struct header header_find(struct span head, const struct feature_schema *features,
                           const char *label)
 {
-    struct header best = {{features->separator, features->quoting}, .cells = 0};
-    size_t best_filled = 0;
+    const char *given = features->separator.text;
+    struct candidate best = {.header.punctuation = punctuation_of(given, features->quoting)};
+    struct candidate hive = best;
     struct expected_names expected = expect_names(features, label);
-    const char only[] = {features->separator, '\0'};
-    for (const char *separator = *only ? only : "\t,;|"; *separator; separator++) {
-        struct punctuation punctuation = {*separator, features->quoting};
-        struct lines lines = lines_of_text(head, punctuation);
-        struct span line;
-        for (size_t n = 0; n < TOP_LINES && lines_next_in_text(&lines, &line); n++) {
-            size_t filled;
-            struct header header = read_candidate(line, punctuation, &expected, &filled);
-            header.number = lines.number;
-            /* With no name to go by, the most cells tell the separator. */
-            if (header.known == 0) {
-                filled = header_is_remark(line) ? 0 : header.cells;
-            }
-            /* A line that is much fuller shows that the one before was a title. */
-            bool fuller = header.number == best.number || header.cells != best.cells
-                              ? filled > best_filled
-                              : filled >= 2 * best_filled && filled > best_filled;
-            if (header.known > best.known || (header.known == best.known && fuller)) {
-                best = header;
-                best_filled = filled;
-            }
-        }
+    if (*given) {
+        try_separator(head, best.header.punctuation, &expected, &best);
+        return best.header;
     }
-    return best;
+    for (const char *separator = "\t,;|"; *separator; separator++) {
+        try_separator(head, (struct punctuation){*separator, features->quoting, ""}, &expected,
+                      &best);
+    }
+    /* Other tables hold Hive's separator within their cells, so it must be the only one to fit. */
+    size_t named = features->names.count;
+    if (best.header.cells < 2 || (named > 0 && best.header.cells != named)) {
+        try_separator(head, punctuation_of("\x01", features->quoting), &expected, &hive);
+    }
+    bool is_hive = hive.header.cells > 1 && (best.header.cells < 2 || hive.header.cells == named);
+    return is_hive ? hive.header : best.header;
 }

@@ -22,3 +22,16 @@ bool header_is_usual_label(struct span name);
 
 /* A comment or a hint, as may come before a table that has no header. */
 bool header_is_remark(struct span line);
+
+/* RecBole's files give each column's type in its name, as in "age:float". */
+enum header_type {
+    HEADER_TOKEN,
+    HEADER_TOKENS,
+    HEADER_FLOAT,
+    HEADER_FLOATS,
+    HEADER_UNTYPED,
+};
+extern const char *const HEADER_TYPE_NAMES[];
+
+/* Takes the type off a name. */
+enum header_type header_take_type(struct span *name);

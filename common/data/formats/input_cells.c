@@ -32,8 +32,8 @@ static bool find_items(struct example *example, const struct feature_schema *fea
     if (features->format->is_table) {
         return input->type == INPUT_VECTOR
                    ? cell_split_numbers(noted->cell, input->separator, items, error)
-                   : cell_split(noted->cell, feature_schema_separator(features, input), items,
-                                error);
+                   : cell_split_ids(noted->cell, feature_schema_separator(features, input), true,
+                                    items, error);
     }
     TRY(ARRAY_RESIZE(items, noted->count, error));
     for (; noted->count > 0; noted = &example->cells.items[noted->previous]) {
@@ -52,8 +52,9 @@ static inline bool spell(const struct cell *cell, struct chars *scratch, struct 
 static bool read_number(struct cell cell, double *number, struct error *error)
 {
     bool is_simple =
-        cell.decimal == '.' && span_to_double(cell.text, number) && fabs(*number) <= FLT_MAX;
-    return is_simple || cell_to_number(cell.text, cell.decimal, number, error);
+        cell.decimal == '.' && cell.kind == CELL_TEXT && !cell.missing &&
+        span_to_double(cell.text, number) && fabs(*number) <= FLT_MAX;
+    return is_simple || cell_to_number(cell, number, error);
 }
 
 static bool read_number_or_time(const struct input *input, struct cell cell, double *number,
@@ -111,16 +112,16 @@ static bool read_vector(const struct input *input, const struct cells *items, do
     return true;
 }
 
-static bool read_label(const struct input *input, struct cell cell, const char *positive,
+static bool read_label(const struct input *input, struct cell cell, const struct label_rule *rule,
                        float *label, struct error *error)
 {
     double number;
     *label = NAN;
-    if (cell_is_missing(cell.text)) {
+    if (cell_is_missing(cell)) {
         return true;
     }
     if (input->type == INPUT_LABEL) {
-        return cell_to_label(cell.text, positive, label, error);
+        return label_read(rule, cell, label, error);
     }
     TRY(read_number(cell, &number, error));
     return input_target(input, number, label, error);
@@ -162,8 +163,10 @@ static bool read_input(struct example *example, const struct feature_schema *fea
     struct cell cell;
     TRY(find_only_cell(example, *column, &cell, error));
     if (input_is_label(input)) {
-        return read_label(input, cell, features->positive, &example->labels.items[input->place],
-                          error);
+        float *label = &example->labels.items[input->place];
+        TRY(read_label(input, cell, &features->label, label, error));
+        return input->type == INPUT_TARGET ||
+               label_settle(&features->label, label, example->weight, error);
     }
     double *number = &example->numbers.items[binding->raw];
     TRY(read_number_or_time(input, cell, number, error));
@@ -232,7 +235,7 @@ static bool read_weight(const struct dialect *dialect, struct example *example, 
     const struct noted_cell *noted =
         example_latest_cell(example, (size_t)(features->weight - features->columns.items));
     return noted->count == 0 || dialect->purpose == FOR_PREDICTION ||
-           example_read_weight(example, noted->cell.text, noted->cell.decimal, error);
+           example_read_weight(example, noted->cell, error);
 }
 
 static bool read_group(const struct feature_schema *features, struct example *example,

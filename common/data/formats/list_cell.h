@@ -4,10 +4,12 @@
 
 #include "common/data/formats/cell.h"
 
-/* With an empty separator, the cell is one item. */
-bool cell_split(struct cell cell, const char *separator, struct cells *items, struct error *error);
+/* With `reads_literals`, a list in brackets is split as in list_literal.h. Any other text but one
+ * number needs a separator. */
+bool cell_split_ids(struct cell cell, const char *separator, bool reads_literals,
+                    struct cells *items, struct error *error);
 
-/* The same for numbers, which may be in brackets. With an empty separator, commas and white space
+/* For numbers, which may be in any brackets. With an empty separator, commas and white space
  * stand between them. */
 bool cell_split_numbers(struct cell cell, const char *separator, struct cells *items,
                         struct error *error);

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "common/data/formats/column_names.h"
 #include "common/data/formats/table.h"
 #include "common/data/io/lines.h"
 
@@ -67,6 +68,23 @@ static void note_value(struct column *column, struct span value, size_t index)
     column->width = (uint32_t)MAX(column->width, MIN(index + 1, NUMBERS_MAX + 1));
 }
 
+/* Baidu's own logs put a 64-bit "feasign" first, and the number of its slot second. */
+static bool has_ids_first(struct span line)
+{
+    enum {
+        ID_DIGITS_MIN = 15,
+        SLOT_DIGITS_MAX = 5
+    };
+    size_t words = 0;
+    size_t reversed = 0;
+    for (struct span word, name, value;
+         span_next_word(&line, &word) && split_word(word, &name, &value); words++) {
+        reversed += name.length >= ID_DIGITS_MIN && span_to_unsigned(name, &(uint64_t){0}) &&
+                    value.length <= SLOT_DIGITS_MAX && span_to_unsigned(value, &(uint64_t){0});
+    }
+    return reversed >= 2 && 2 * reversed >= words;
+}
+
 static bool discover_in_slot_line(struct span line, struct feature_schema *features,
                                   struct error *error)
 {
@@ -74,6 +92,11 @@ static bool discover_in_slot_line(struct span line, struct feature_schema *featu
     size_t known = 0;
     if (!resembles_slot(line)) {
         return true;
+    }
+    if (features->columns.count == 0 && has_ids_first(line)) {
+        return FAIL(error, STATUS_INVALID,
+                    "its items look like ID:SLOT, and not SLOT:ID; swap them with --pipe-command "
+                    "\"sed -E 's/([^ :]+):([^ ]+)/\\2:\\1/g'\"");
     }
     for (struct span word, name, value;
          span_next_word(&line, &word) && split_word(word, &name, &value);) {
@@ -138,7 +161,7 @@ static bool add_value(struct example *example, const struct dialect *dialect,
                       struct error *error)
 {
     if (dialect_reads(dialect, column) &&
-        !example_add_cell(example, dialect->features, column, index,
+        !dialect_add_cell(dialect, example, column, index,
                           (struct cell){value, .decimal = '.'}, error)) {
         return FAIL_WITHIN(error, "column %s", column->name);
     }
@@ -184,7 +207,7 @@ static bool begin_multislots(struct span head, struct dialect *dialect, struct e
     struct span line;
     bool unlabelled =
         lines_next_in_text(&lines, &line) && table_lacks_labels(count_slots(line), names, dialect);
-    return table_map_names(names, unlabelled, dialect, error);
+    return column_names_map(names, unlabelled, dialect, error);
 }
 
 static bool parse_multislots(struct span line, const struct dialect *dialect,

@@ -15,7 +15,7 @@ static inline bool has_plain_cells(struct punctuation punctuation)
 /* Whether cell_to_category() is sure to give the text as it is. */
 static inline bool plain_is_spelt(struct plain_text cell, char decimal)
 {
-    TRY(!(cell_may_be_missing_word(cell.text) && cell_is_missing(cell.text)));
+    TRY(!(cell_may_be_missing_word(cell.text) && cell_is_usual_missing(cell.text)));
     /* "260.0" is 260, and so may "1.260" be 1260. */
     return !cell.has_point || (cell.text.bytes[cell.text.length - 1] != '0' && decimal != ',');
 }

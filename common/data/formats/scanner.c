@@ -29,6 +29,7 @@ void scanner_rewind(struct scanner *scanner)
 void scanner_close(struct scanner *scanner)
 {
     lines_close(&scanner->lines);
+    parquet_reader_destroy(scanner->parquet);
     free(scanner->parts.items);
 }
 
@@ -42,7 +43,7 @@ static bool learn_dialect(const struct scanner *scanner, size_t file, struct spa
                           struct dialect *dialect, struct error *error)
 {
     const char *path = scanner->files->paths.items[file];
-    *dialect = (struct dialect){path, scanner->features, .purpose = scanner->purpose};
+    *dialect = dialect_of(path, scanner->features, scanner->purpose);
     if (!format_learn_dialect(head, dialect, error)) {
         return FAIL_WITHIN(error, "%s", files_display_name(path));
     }
@@ -68,10 +69,8 @@ static bool learn_range(struct scanner *scanner, const struct file_part *part, s
     return true;
 }
 
-/* A dialect is learnt once: in a later epoch, other threads may still be parsing by it. */
-static bool open_next_part(struct scanner *scanner, struct error *error)
+static bool open_text(struct scanner *scanner, const struct file_part *part, struct error *error)
 {
-    const struct file_part *part = &scanner->parts.items[scanner->opened++];
     struct dialect *dialect = part->dialect;
     struct lines *lines = &scanner->lines;
     struct source *source = files_open(scanner->files, part->file, scanner->deadline, error);
@@ -79,7 +78,8 @@ static bool open_next_part(struct scanner *scanner, struct error *error)
     TRY(lines_open(lines, source, error));
     if (!dialect->path) {
         struct span head;
-        TRY(scanner_peek(source, scanner->features->format == &FORMAT_CSV, &head, error));
+        const struct format *format = scanner->features->format;
+        TRY(scanner_peek(source, format == &FORMAT_CSV || format == &FORMAT_PARQUET, &head, error));
         TRY(learn_dialect(scanner, part->file, head, dialect, error));
         TRY(!part->range || learn_range(scanner, part, error));
     }
@@ -89,13 +89,26 @@ static bool open_next_part(struct scanner *scanner, struct error *error)
                         part->range ? part->range->number : 0, error));
     lines->quoting = dialect_quoting(dialect);
     lines->keeps_empty_rows = dialect_keeps_empty_rows(dialect);
-    scanner->part_position = 0;
     return true;
+}
+
+/* A dialect is learnt once: in a later epoch, other threads may still be parsing by it. */
+static bool open_next_part(struct scanner *scanner, struct error *error)
+{
+    const struct file_part *part = &scanner->parts.items[scanner->opened++];
+    scanner->part_position = 0;
+    if (!scanner->files->stamps.items[part->file].is_parquet) {
+        return open_text(scanner, part, error);
+    }
+    struct parquet_request request = {scanner->files,   part->file,       part->range,
+                                      scanner->features, scanner->purpose, scanner->prepares};
+    scanner->parquet = parquet_reader_create(&request, part->dialect, error);
+    return scanner->parquet != NULL;
 }
 
 static enum table_line classify(struct span line, uint64_t number, const struct dialect *dialect)
 {
-    if (dialect->features->format->is_table ? number <= dialect->header_line
+    if (dialect->format->is_table ? number <= dialect->header_line
                                             : line.bytes[0] == '#') {
         return TABLE_SAME_HEADER;
     }
@@ -104,46 +117,66 @@ static enum table_line classify(struct span line, uint64_t number, const struct 
 
 /* The first example is parsed here as well, so that a file in the wrong format is reported at its
  * top rather than wherever the shuffle starts. */
-static bool try_first_example(struct scanner *scanner, struct span line,
+static bool try_first_example(struct scanner *scanner, struct span line, uint64_t number,
                               const struct dialect *dialect, struct error *error)
 {
     struct example trial = {0};
     bool ok = scanner->tolerant || format_read_example(line, dialect, &trial, error);
     example_close(&trial);
     if (!ok) {
-        return FAIL_WITHIN(error, "%s", dialect_line_name(dialect, scanner->lines.number).text);
+        return FAIL_WITHIN(error, "%s", dialect_line_name(dialect, number).text);
     }
     return true;
+}
+
+/* At the end of the part, line->bytes is NULL and the file is closed. */
+static bool next_in_part(struct scanner *scanner, struct span *line, uint64_t *number,
+                         struct error *error)
+{
+    if (!scanner->parquet) {
+        TRY(lines_next(&scanner->lines, line, error));
+        *number = scanner->lines.number;
+        return true;
+    }
+    TRY(parquet_reader_next(scanner->parquet, line, number, error));
+    if (!line->bytes) {
+        parquet_reader_destroy(scanner->parquet);
+        scanner->parquet = NULL;
+    }
+    return true;
+}
+
+static bool has_open_part(const struct scanner *scanner)
+{
+    return scanner->lines.source || scanner->parquet;
 }
 
 bool scanner_next(struct scanner *scanner, struct record *record, const char **text,
                   struct error *error)
 {
-    struct lines *lines = &scanner->lines;
     *text = NULL;
-    while (lines->source || scanner->opened < scanner->parts.count) {
+    while (has_open_part(scanner) || scanner->opened < scanner->parts.count) {
         struct span line;
-        if (!lines->source) {
-            TRY(open_next_part(scanner, error));
-        }
-        TRY(lines_next(lines, &line, error));
+        uint64_t number;
+        TRY(has_open_part(scanner) || open_next_part(scanner, error));
+        TRY(next_in_part(scanner, &line, &number, error));
         const struct file_part *part = scanner_part(scanner);
         const struct dialect *dialect = part->dialect;
-        enum table_line kind =
-            line.bytes ? classify(line, lines->number, dialect) : TABLE_SAME_HEADER;
+        enum table_line kind = line.bytes ? classify(line, number, dialect) : TABLE_SAME_HEADER;
         if (kind == TABLE_OTHER_HEADER) {
             return FAIL(error, STATUS_INVALID,
                         "%s: this header differs from the first; give the files apart, not joined",
-                        dialect_line_name(dialect, lines->number).text);
+                        dialect_line_name(dialect, number).text);
         }
         if (!line.bytes) {
             TRY(files_check(scanner->files, part->file, AFTER_READING, error));
             scanner->finished_bytes += bytes_of(scanner, part);
         } else if (kind == TABLE_EXAMPLE) {
-            *record = (struct record){0, (uint32_t)line.length, lines->number, dialect};
+            *record = (struct record){0, (uint32_t)line.length, number, dialect};
             *text = line.bytes;
             scanner->position++;
-            return scanner->part_position++ > 0 || try_first_example(scanner, line, dialect, error);
+            return scanner->part_position++ > 0 ||
+                   try_first_example(scanner, line, number, dialect, error);
         }
     }
     return true;
@@ -153,6 +186,10 @@ double scanner_progress(const struct scanner *scanner)
 {
     const struct source *source = scanner->lines.source;
     uint64_t bytes = scanner->finished_bytes + (source ? source_offset(source) : 0);
+    if (scanner->parquet) {
+        bytes += (uint64_t)(parquet_reader_progress(scanner->parquet) *
+                            (double)bytes_of(scanner, scanner_part(scanner)));
+    }
     return scanner->files->pipe || scanner->files->command || !bytes
                ? 0
                : (double)bytes / (double)scanner->total_bytes;
@@ -184,6 +221,9 @@ bool scanner_visit_file(struct scanner like, size_t file, uint64_t most, line_vi
 bool scanner_visit_head(struct scanner like, size_t file, struct span head, uint64_t most,
                         line_visitor *visit, void *context, struct error *error)
 {
+    if (like.files->stamps.items[file].is_parquet) {
+        return scanner_visit_file(like, file, most, visit, context, error);
+    }
     struct dialect dialect;
     bool ok = learn_dialect(&like, file, head, &dialect, error);
     struct lines lines = lines_of_text(head, dialect_quoting(&dialect));

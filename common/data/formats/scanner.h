@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/data/formats/format.h"
+#include "common/data/formats/parquet.h"
 #include "common/data/io/files.h"
 #include "common/data/io/lines.h"
 #include "common/data/io/records.h"
@@ -19,6 +20,7 @@ struct scanner {
     const struct deadline *deadline;
     enum purpose purpose;
     bool tolerant;                           /* of a bad first example */
+    bool prepares;                           /* Parquet's records are only for format_read_line() */
     struct ARRAY_OF(struct file_part) parts; /* what to read; set it before scanner_rewind() */
 
     uint64_t position;      /* how many examples have been read */
@@ -28,6 +30,7 @@ struct scanner {
     uint64_t total_bytes;
 
     struct lines lines;
+    struct parquet_reader *parquet; /* in place of those, while such a file is open */
 };
 
 /* That of the latest example. */
@@ -56,7 +59,8 @@ typedef bool line_visitor(void *context, struct span line, struct record record,
 bool scanner_visit_file(struct scanner like, size_t file, uint64_t most, line_visitor *visit,
                         void *context, struct error *error);
 
-/* The same for the examples in a file's head, which leaves the file unread. */
+/* The same for the examples in a file's head, which leaves the file unread. Parquet has no
+ * head, and is read. */
 bool scanner_visit_head(struct scanner like, size_t file, struct span head, uint64_t most,
                         line_visitor *visit, void *context, struct error *error);
 

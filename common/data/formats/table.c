@@ -9,6 +9,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "common/data/formats/column_names.h"
 #include "common/data/formats/header.h"
 #include "common/data/formats/plain_cell.h"
 #include "common/data/io/lines.h"
@@ -16,12 +17,6 @@
 enum {
     SAMPLED_LINES = 2000
 };
-
-/* pandas gives its row numbers no name, and calls them this once it has read them back. */
-static bool is_nameless(struct span name)
-{
-    return name.length == 0 || (name.length > 9 && memcmp(name.bytes, "Unnamed: ", 9) == 0);
-}
 
 /* Empty cells past the last name do not count, since spreadsheets add them. */
 static bool split_names(struct header header, struct strings *names, struct error *error)
@@ -39,96 +34,23 @@ static bool split_names(struct header header, struct strings *names, struct erro
     return true;
 }
 
-static bool add_columns(const struct strings *names, struct feature_schema *features,
-                        struct error *error)
-{
-    for (size_t i = 0; i < names->count; i++) {
-        struct span name = span_of(names->items[i]);
-        TRY(is_nameless(name) || feature_schema_add(features, name, error));
-    }
-    return true;
-}
-
 bool table_discover(struct span head, const char *label, struct feature_schema *features,
                     struct error *error)
 {
     if (features->names.count > 0) {
-        return add_columns(&features->names, features, error);
+        return column_names_add(&features->names, features, error);
     }
     struct header header = header_find(head, features, label);
     struct strings names = {0};
-    bool ok = split_names(header, &names, error) && add_columns(&names, features, error);
+    bool ok = split_names(header, &names, error) && column_names_add(&names, features, error);
     strings_close(&names);
     return ok;
-}
-
-/* `there` says which of the schema's columns the file has. */
-static bool check_inputs(const struct dialect *dialect, const bool *there,
-                         const struct strings *names, struct error *error)
-{
-    const struct feature_schema *features = dialect->features;
-    for (size_t i = 0; i < features->inputs.list.count; i++) {
-        const struct input *input = &features->inputs.list.items[i];
-        for (size_t c = 0; dialect_reads_input(dialect, input) && c < input->columns.count; c++) {
-            if (!there[features->layout.bindings[i].columns[c]]) {
-                input_report_absent(input, input->columns.items[c], names, error);
-                return false;
-            }
-        }
-        if (features->format->is_table && input_lists_ids(input) &&
-            !*feature_schema_separator(features, input)) {
-            return FAIL(error, STATUS_INVALID,
-                        "the feature %s needs a separator, in the model file or by "
-                        "--multi-separator",
-                        input->name);
-        }
-    }
-    return true;
-}
-
-static bool check_roles(struct dialect *dialect, const bool *there, struct error *error)
-{
-    const struct feature_schema *features = dialect->features;
-    for (size_t i = 0; i < features->columns.count; i++) {
-        const struct column *column = &features->columns.items[i];
-        if (there[i] || (column->role == ROLE_LABEL && feature_schema_has_inputs(features))) {
-            continue;
-        }
-        if (column->role == ROLE_WEIGHT && dialect->purpose == FOR_TESTING) {
-            dialect->lacks_weights = true;
-        } else if (dialect_reads_role(dialect, column)) {
-            return FAIL(error, STATUS_INVALID, "it has no column %s", column->name);
-        }
-    }
-    return true;
 }
 
 bool table_lacks_labels(size_t cells, const struct strings *names, const struct dialect *dialect)
 {
     return dialect->purpose == FOR_PREDICTION &&
            cells + feature_schema_count_role(dialect->features, ROLE_LABEL) == names->count;
-}
-
-bool table_map_names(const struct strings *names, bool unlabelled, struct dialect *dialect,
-                     struct error *error)
-{
-    const struct feature_schema *features = dialect->features;
-    bool there[COLUMNS_MAX] = {false};
-    for (size_t i = 0; i < names->count; i++) {
-        const struct column *column = feature_schema_find(features, span_of(names->items[i]));
-        if (column && column->role == ROLE_LABEL && unlabelled) {
-            continue;
-        }
-        if (column && column->role != ROLE_IGNORED && there[column - features->columns.items]) {
-            return FAIL(error, STATUS_INVALID, "it has two columns called %s", column->name);
-        }
-        if (column) {
-            there[column - features->columns.items] = true;
-        }
-        TRY(ARRAY_PUSH(&dialect->cells, dialect_reads(dialect, column) ? column : NULL, error));
-    }
-    TRY(check_inputs(dialect, there, names, error));
-    return check_roles(dialect, there, error);
 }
 
 static size_t count_cells(struct span line, struct punctuation punctuation, size_t *filled)
@@ -166,7 +88,7 @@ static bool begin_with_header(struct span head, struct header header, struct dia
     dialect->has_header = true;
     dialect->padded_cells = header.cells;
     struct strings names = {0};
-    bool ok = split_names(header, &names, error) && table_map_names(&names, false, dialect, error);
+    bool ok = split_names(header, &names, error) && column_names_map(&names, false, dialect, error);
     strings_close(&names);
     return ok;
 }
@@ -182,7 +104,7 @@ static bool begin_without_header(struct span head, const struct strings *names,
         dialect->header_line = lines.number;
     }
     size_t cells = count_cells(line, dialect->punctuation, &filled);
-    return table_map_names(names, table_lacks_labels(cells, names, dialect), dialect, error);
+    return column_names_map(names, table_lacks_labels(cells, names, dialect), dialect, error);
 }
 
 /* What the first examples say of a dialect. */
@@ -192,6 +114,9 @@ struct evidence {
     /* How many cells need each decimal mark: in the columns of numbers, and in the others. */
     size_t points[2];
     size_t commas[2];
+    /* How many numbers have a point, or a comma, that could be either mark. */
+    size_t unsure_points;
+    size_t unsure_commas;
 };
 
 static struct evidence weigh(struct span head, const struct dialect *dialect,
@@ -212,6 +137,8 @@ static struct evidence weigh(struct span head, const struct dialect *dialect,
                 char mark = cell_decimal_mark(cell.text);
                 evidence.points[other] += mark == '.';
                 evidence.commas[other] += mark == ',';
+                evidence.unsure_points += !other && !mark && span_count(cell.text, '.') > 0;
+                evidence.unsure_commas += !other && !mark && span_count(cell.text, ',') > 0;
             }
         }
         evidence.first_cells = evidence.first_cells ? evidence.first_cells : i;
@@ -228,13 +155,24 @@ static char likelier_mark(size_t points, size_t commas, char otherwise)
     return (char)(points + commas > 0 ? mark : otherwise);
 }
 
+/* A category such as "41,52" may be a list of ids. So it cannot make a thousand of the number
+ * "1.077", unless the separator says the same. */
+static char mark_of_other_columns(struct evidence evidence, char separator)
+{
+    char mark = likelier_mark(evidence.points[1], evidence.commas[1], '\0');
+    bool is_risky = mark == ',' ? evidence.unsure_points > 0 && separator != ';'
+                                : evidence.unsure_commas > 0 && separator != ',';
+    return (char)(is_risky || (evidence.points[1] > 0 && evidence.commas[1] > 0) ? '\0' : mark);
+}
+
 static void learn_from_examples(struct span head, struct dialect *dialect)
 {
     const struct feature_schema *features = dialect->features;
     struct evidence evidence = weigh(head, dialect, dialect->punctuation);
     if (features->quoting == QUOTING_AUTO && evidence.faults > 0 &&
         memmem(head.bytes, head.length, "\\\"", 2)) {
-        struct punctuation escaped = {dialect->punctuation.separator, QUOTING_BACKSLASH};
+        struct punctuation escaped = dialect->punctuation;
+        escaped.quoting = QUOTING_BACKSLASH;
         struct evidence other = weigh(head, dialect, escaped);
         if (other.faults < evidence.faults) {
             dialect->punctuation = escaped;
@@ -247,8 +185,8 @@ static void learn_from_examples(struct span head, struct dialect *dialect)
         dialect->decimal =
             likelier_mark(evidence.points[0], evidence.commas[0], features->usual_decimal);
     }
-    if (!dialect->decimal && (evidence.points[1] == 0 || evidence.commas[1] == 0)) {
-        dialect->decimal = likelier_mark(evidence.points[1], evidence.commas[1], '\0');
+    if (!dialect->decimal) {
+        dialect->decimal = mark_of_other_columns(evidence, dialect->punctuation.separator);
     }
 }
 
@@ -271,7 +209,7 @@ bool table_begin(struct span head, const struct strings *names, struct dialect *
                                 : FAIL_WITHIN(error, "it seems to have no header (see --columns)");
     }
     learn_from_examples(head, dialect);
-    dialect->takes_plain_cells = has_plain_cells(dialect->punctuation);
+    dialect->takes_plain_cells = has_plain_cells(dialect->punctuation) && !feature_schema_missing(dialect->features);
     return true;
 }
 
@@ -290,10 +228,10 @@ enum table_line table_classify(struct span line, const struct dialect *dialect)
         const struct column *read = dialect_reads(dialect, column) ? column : NULL;
         in_place &= read == (i < dialect->cells.count ? dialect->cells.items[i] : NULL);
         named += column != NULL;
-        others += !column && !is_nameless(cell.text);
+        others += !column && !column_name_is_blank(cell.text);
     }
     bool is_header =
-        named > others && 2 * named >= dialect->features->columns.count && (in_place || named > 1);
+        named > others && 2 * named >= MIN(dialect->features->columns.count, dialect->cells.count) && (in_place || named > 1);
     enum table_line header = in_place ? TABLE_SAME_HEADER : TABLE_OTHER_HEADER;
     return is_header ? header : TABLE_EXAMPLE;
 }
@@ -334,7 +272,7 @@ static bool check_joins(struct span line, const struct dialect *dialect, struct 
     return true;
 }
 
-/* These two do what example_add_cell() would, with a model file and without, where that is simple;
+/* These two do what dialect_add_cell() would, where cells are noted and where they are read, where that is simple;
  * otherwise they fail and do nothing. */
 static inline bool note_plain_cell(struct example *example, const struct dialect *dialect,
                                    const struct column *column, struct plain_text plain)
@@ -357,7 +295,7 @@ static inline bool add_plain_cell(struct example *example, const struct dialect 
             (struct feature){category_key(column->seed, cell.text), column->slot, 1};
         return true;
     }
-    TRY(column->role == ROLE_NUMBER && column->width > 0);
+    TRY(column->role == ROLE_NUMBER && column->width > 0 && !column->multi);
     TRY(!cell.has_point || dialect->decimal == '.' ||
         (!dialect->decimal && dialect->punctuation.separator == ','));
     double number = NAN;
@@ -386,14 +324,14 @@ static __attribute__((noinline)) bool parse_cell(struct span line, struct span *
     bool is_point = !dialect->decimal && dialect->punctuation.separator == ',' &&
                     !memchr(cell.text.bytes, ',', cell.text.length);
     cell.decimal = (char)(is_point ? '.' : dialect->decimal);
-    if (column && !example_add_cell(example, dialect->features, column, 0, cell, error)) {
+    if (column && !dialect_add_cell(dialect, example, column, 0, cell, error)) {
         TRY(check_count(line, dialect, error));
         return FAIL_WITHIN(error, "column %s", column->name);
     }
     return true;
 }
 
-static inline bool parse_cells(struct span line, const struct dialect *dialect, bool has_inputs,
+static inline bool parse_cells(struct span line, const struct dialect *dialect, bool notes,
                                struct example *example, struct error *error)
 {
     struct span rest = line;
@@ -403,7 +341,7 @@ static inline bool parse_cells(struct span line, const struct dialect *dialect, 
         struct plain_text cell;
         if (dialect->takes_plain_cells &&
             plain_cell_next(line, &after, dialect->punctuation, &cell) &&
-            (!column || (has_inputs ? note_plain_cell(example, dialect, column, cell)
+            (!column || (notes ? note_plain_cell(example, dialect, column, cell)
                                     : add_plain_cell(example, dialect, column, cell)))) {
             rest = after;
         } else {
@@ -420,7 +358,7 @@ __attribute__((flatten)) bool table_parse(struct span line, const struct dialect
                                           struct example *example, struct error *error)
 {
     TRY(check_joins(line, dialect, error));
-    return feature_schema_has_inputs(dialect->features)
+    return dialect->notes_cells
                ? parse_cells(line, dialect, true, example, error)
                : parse_cells(line, dialect, false, example, error);
 }

@@ -16,11 +16,6 @@ bool table_parse(struct span line, const struct dialect *dialect, struct example
 /* Whether a line of so many cells, under these names, is one to predict on that has no labels. */
 bool table_lacks_labels(size_t cells, const struct strings *names, const struct dialect *dialect);
 
-/* Fills in dialect->cells from names in their order, and checks that no column is lacking. With
- * `unlabelled`, the labels' names are passed over. */
-bool table_map_names(const struct strings *names, bool unlabelled, struct dialect *dialect,
-                     struct error *error);
-
 enum table_line {
     TABLE_EXAMPLE,
     TABLE_SAME_HEADER, /* as where files were joined */

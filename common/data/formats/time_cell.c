@@ -122,11 +122,12 @@ static bool count_to_seconds(double count, double *seconds)
 bool cell_to_time(struct cell cell, double *seconds, struct error *error)
 {
     double count;
-    if (read_iso_time(cell.text, seconds) ||
-        (cell_to_number(cell.text, cell.decimal, &count, error) &&
-         count_to_seconds(count, seconds))) {
+    if ((cell.kind == CELL_TEXT && !cell_is_missing(cell) && read_iso_time(cell.text, seconds)) ||
+        (cell_to_number(cell, &count, error) && count_to_seconds(count, seconds))) {
         return true;
     }
+    struct real_text digits;
+    TRY(cell_make_text(&cell, &digits, error));
     return FAIL(error, STATUS_INVALID,
                 "%s is neither a Unix time nor an ISO 8601 one, such as 2026-12-01T09:30:00Z",
                 span_quote(cell.text).text);

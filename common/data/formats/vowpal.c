@@ -1,5 +1,5 @@
 /* Vowpal Wabbit's text: LABEL [WEIGHT] ['TAG] |NAMESPACE[:SCALE] FEATURE[:VALUE] ... |...
- * Each namespace is a column. */
+ * Each namespace is a column. Its features with no name, as in ":0.5", are called 0, 1, 2 ... */
 #include <math.h>
 #include <string.h>
 
@@ -61,8 +61,8 @@ static bool parse_start(struct span start, const struct feature_schema *features
         words[count++] = word;
     }
     double base = 0;
-    TRY(cell_to_label(words[0], features->positive, &example->label, error));
-    TRY(example_read_weight(example, words[1], '.', error));
+    TRY(label_read(&features->label, (struct cell){.text = words[0]}, &example->label, error));
+    TRY(example_read_weight(example, (struct cell){words[1], .decimal = '.'}, error));
     if (!span_to_double(words[2], &base) || base != 0) {
         return FAIL(error, STATUS_INVALID, "a base prediction, here %s, cannot be used",
                     span_quote(words[2]).text);
@@ -71,14 +71,18 @@ static bool parse_start(struct span start, const struct feature_schema *features
 }
 
 static bool parse_features(struct span features, struct span scale_text, struct destination to,
-                           struct example *example, struct error *error)
+                           enum reading_rules reading, struct example *example, struct error *error)
 {
     float scale = 1;
+    uint64_t nameless = 0;
     TRY(!scale_text.bytes || example_read_value(scale_text, &scale, error));
     for (struct span word, name;
          span_next_word(&features, &word) && span_split(&word, ':', &name);) {
         float value = 1;
-        if (!span_is_ascii(name)) {
+        char digits[INTEGER_BYTES];
+        if (name.length == 0 && reading >= READING_2) {
+            name = text_put_integer(digits + sizeof digits, nameless++, false);
+        } else if (!span_is_ascii(name)) {
             TRY(cell_to_category((struct cell){.text = name}, &example->spelling, &name, error));
         }
         TRY(!word.bytes || example_read_value(word, &value, error));
@@ -105,7 +109,7 @@ static bool parse(struct span line, const struct dialect *dialect, struct exampl
     }
     for (struct span name, scale, features; next_namespace(&line, &name, &scale, &features);) {
         struct destination to = example_destination(dialect->features, name);
-        if (to.wanted && !parse_features(features, scale, to, example, error)) {
+        if (to.wanted && !parse_features(features, scale, to, dialect->features->reading, example, error)) {
             return FAIL_WITHIN(error, "column %s", span_quote(name).text);
         }
     }

@@ -15,6 +15,7 @@
 #include "common/base/log.h"
 #include "common/base/output_file.h"
 #include "common/base/watch.h"
+#include "common/data/io/container.h"
 
 enum {
     SAMPLE_BYTES = 4096,
@@ -60,7 +61,10 @@ static bool take_samples(const char *path, uint64_t size, struct file_stamp *sta
             length = pread(fd, sample, wanted, (off_t)((size - wanted) * i / (SAMPLES - 1)));
         }
         if (i == 0) {
-            stamp->is_plain = source_is_plain((struct span){sample, (size_t)MAX(length, 0)});
+            struct span start = {sample, (size_t)MAX(length, 0)};
+            stamp->is_plain = source_is_plain(start);
+            stamp->is_parquet = container_is_parquet(start);
+            stamp->is_json_lines = container_is_json_lines(start);
         }
         stamp->samples = hash_bytes(sample, (size_t)MAX(length, 0), stamp->samples);
         *fingerprint = hash_bytes(sample, (size_t)MAX(length, 0), *fingerprint ^ size);
@@ -77,6 +81,8 @@ static bool add_file(struct data_files *files, const char *path, const struct st
         .kind = FILE_REGULAR, .inode = status->st_ino, .modified = status->st_mtim};
     uint64_t size = (uint64_t)status->st_size;
     TRY(take_samples(path, size, &stamp, &files->fingerprint, error));
+    stamp.is_parquet &= !files->command;
+    stamp.is_plain &= !stamp.is_parquet;
     return add_entry(files, path, size, stamp, error);
 }
 
@@ -177,6 +183,10 @@ static bool add_pattern(struct data_files *files, const char *pattern, struct er
         return FAIL(error, STATUS_INVALID, "%s holds no data files", pattern);
     }
     files->stamps.items[before].named = strcmp(files->paths.items[before], pattern) == 0;
+    size_t written = access(pattern, F_OK) == 0 ? strlen(pattern) : strcspn(pattern, "*?[{");
+    for (size_t i = before; i < files->paths.count; i++) {
+        files->stamps.items[i].written_bytes = (uint32_t)written;
+    }
     return true;
 }
 

@@ -19,6 +19,10 @@ struct file_stamp {
     enum file_kind kind;
     bool named;       /* by the user, and not found in a folder or by a glob */
     bool is_plain;    /* as source_is_plain() has it */
+    bool is_parquet;
+    bool is_json_lines; /* and plain */
+    /* The start of its path that the user wrote; the rest was found in a folder or by a glob. */
+    uint32_t written_bytes;
     bool warned;      /* that it has grown or been written */
     uint64_t samples; /* as in struct listed_file */
     uint64_t inode;   /* while these two stay, the samples are not taken again */

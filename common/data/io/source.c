@@ -21,6 +21,7 @@
 #include "common/base/array.h"
 #include "common/base/encoding.h"
 #include "common/base/watch.h"
+#include "common/data/io/container.h"
 #include "common/data/io/converter.h"
 #include "common/data/io/gzip.h"
 
@@ -258,25 +259,6 @@ static bool starts_with(struct span bytes, const char *magic)
     return bytes.length >= strlen(magic) && memcmp(bytes.bytes, magic, strlen(magic)) == 0;
 }
 
-static bool refuse_other_containers(struct span start, struct error *error)
-{
-    static const char *const KINDS[][3] = {
-        {"BZh", "bzip2", "bzcat"},
-        {"\xfd\x37zX", "xz", "xzcat"},
-        {"PK\x03\x04", "zip or Excel", "'unzip -p \"$1\"' (or save it as CSV)"},
-        {"PAR1", "Parquet",
-         "'python3 -c \"import sys, pyarrow.csv as c, pyarrow.parquet as p; "
-         "c.write_csv(p.read_table(sys.argv[1]), sys.stdout.buffer)\" \"$1\"'"},
-    };
-    for (size_t i = 0; i < COUNT_OF(KINDS); i++) {
-        if (starts_with(start, KINDS[i][0])) {
-            return FAIL(error, STATUS_INVALID, "it is a %s file; read it with --pipe-command %s",
-                        KINDS[i][1], KINDS[i][2]);
-        }
-    }
-    return true;
-}
-
 static bool open_file(struct source *source, const char *command, struct error *error)
 {
     /* Without O_NONBLOCK, opening a named pipe would wait for its writer with no deadline. */
@@ -333,7 +315,7 @@ static bool detect_contents(struct source *source, struct error *error)
                                ZSTD_dParam_getBounds(ZSTD_d_windowLogMax).upperBound);
     }
     TRY(fill(source, &source->plain, read_plain, ENCODING_PROBE_BYTES, error));
-    TRY(refuse_other_containers(source->plain.unread, error));
+    TRY(container_refuse(source->plain.unread, error));
     return encoding_init(&source->encoding, &source->plain.unread, error);
 }
 

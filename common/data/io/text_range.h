@@ -10,6 +10,7 @@
 struct text_range {
     uint64_t begin; /* in bytes; text_range_align() moves both to the starts of lines */
     uint64_t end;
+    uint64_t slack;                  /* in Parquet, how far an end may move to a row group's */
     uint32_t number;                 /* among the job's ranges, from 1 */
     char terminator;                 /* '\0' until it is aligned */
     atomic_uint_fast64_t first_line; /* 0 until a message has needed it */

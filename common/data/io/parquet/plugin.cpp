@@ -1,0 +1,214 @@
+/* Arrow throws on some damage and returns a status on other, and neither may reach C. Pages are
+ * read one at a time, so memory follows the number of columns and not the size of a row group. */
+#include <algorithm>
+#include <cstdio>
+
+#include <arrow/buffer.h>
+#include <arrow/c/abi.h>
+#include <arrow/c/bridge.h>
+#include <arrow/io/interfaces.h>
+#include <arrow/memory_pool.h>
+#include <arrow/record_batch.h>
+#include <parquet/arrow/reader.h>
+#include <parquet/arrow/schema.h>
+#include <parquet/file_reader.h>
+
+extern "C" {
+#include "common/data/io/parquet/plugin.h"
+}
+
+namespace
+{
+
+constexpr int64_t BATCH_ROWS_MAX = 4096;
+constexpr int64_t BATCH_BYTES = 4 << 20;
+constexpr int64_t READ_BYTES = 64 << 10;
+
+class CallerFile : public arrow::io::RandomAccessFile
+{
+  public:
+    CallerFile(parquet_bytes bytes, arrow::MemoryPool *pool) : bytes_(bytes), pool_(pool)
+    {
+    }
+
+    arrow::Result<int64_t> Read(int64_t count, void *to) override
+    {
+        count = std::min(count, left());
+        if (count < 0 || !bytes_.read(bytes_.context, position_, count, to)) {
+            return arrow::Status::IOError("a read lies outside the file");
+        }
+        position_ += count;
+        return count;
+    }
+
+    arrow::Result<std::shared_ptr<arrow::Buffer>> Read(int64_t count) override
+    {
+        ARROW_ASSIGN_OR_RAISE(auto buffer, arrow::AllocateBuffer(std::min(count, left()), pool_));
+        ARROW_RETURN_NOT_OK(Read(buffer->size(), buffer->mutable_data()));
+        return buffer;
+    }
+
+    arrow::Status Seek(int64_t position) override
+    {
+        position_ = std::clamp<int64_t>(position, 0, bytes_.size);
+        return arrow::Status::OK();
+    }
+
+    arrow::Result<int64_t> Tell() const override
+    {
+        return position_;
+    }
+
+    arrow::Result<int64_t> GetSize() override
+    {
+        return bytes_.size;
+    }
+
+    arrow::Status Close() override
+    {
+        return arrow::Status::OK();
+    }
+
+    bool closed() const override
+    {
+        return false;
+    }
+
+  private:
+    int64_t left() const
+    {
+        return bytes_.size - position_;
+    }
+
+    parquet_bytes bytes_;
+    arrow::MemoryPool *pool_;
+    int64_t position_ = 0;
+};
+
+template <typename Work> arrow::Status catching(Work work)
+{
+    try {
+        return work();
+    } catch (const std::exception &exception) {
+        return arrow::Status::Invalid(exception.what());
+    }
+}
+
+bool report(const arrow::Status &status, char *fault)
+{
+    std::snprintf(fault, PARQUET_FAULT_BYTES, "%s", status.message().c_str());
+    return status.ok();
+}
+
+/* Lets through only batches whose columns are as long as they claim. */
+class CheckedBatches : public arrow::RecordBatchReader
+{
+  public:
+    explicit CheckedBatches(std::unique_ptr<arrow::RecordBatchReader> batches)
+        : batches_(std::move(batches))
+    {
+    }
+
+    std::shared_ptr<arrow::Schema> schema() const override
+    {
+        return batches_->schema();
+    }
+
+    arrow::Status ReadNext(std::shared_ptr<arrow::RecordBatch> *batch) override
+    {
+        return catching([&] {
+            ARROW_RETURN_NOT_OK(batches_->ReadNext(batch));
+            return *batch ? (*batch)->Validate() : arrow::Status::OK();
+        });
+    }
+
+  private:
+    std::unique_ptr<arrow::RecordBatchReader> batches_;
+};
+
+void add_leaves(const parquet::arrow::SchemaField &field, std::vector<int> &leaves)
+{
+    if (field.is_leaf()) {
+        leaves.push_back(field.column_index);
+    }
+    for (const auto &child : field.children) {
+        add_leaves(child, leaves);
+    }
+}
+
+} // namespace
+
+struct parquet_decoder {
+    arrow::CappedMemoryPool pool{arrow::system_memory_pool(), PARQUET_MEMORY_MAX};
+    std::unique_ptr<parquet::arrow::FileReader> reader;
+    std::vector<int64_t> rows; /* of each row group */
+
+    arrow::Status open(parquet_bytes bytes, ArrowSchema *exported)
+    {
+        parquet::ReaderProperties pages(&pool);
+        pages.enable_buffered_stream();
+        pages.set_buffer_size(READ_BYTES);
+        pages.set_page_checksum_verification(true);
+        parquet::ArrowReaderProperties arrays(/*use_threads=*/false);
+        arrays.set_pre_buffer(false);
+        /* Nanoseconds would overflow for Spark's dates, such as 9999-12-31. */
+        arrays.set_coerce_int96_timestamp_unit(arrow::TimeUnit::MICRO);
+        parquet::arrow::FileReaderBuilder builder;
+        ARROW_RETURN_NOT_OK(builder.Open(std::make_shared<CallerFile>(bytes, &pool), pages));
+        ARROW_ASSIGN_OR_RAISE(reader, builder.memory_pool(&pool)->properties(arrays)->Build());
+        auto metadata = reader->parquet_reader()->metadata();
+        for (int group = 0; group < metadata->num_row_groups(); group++) {
+            rows.push_back(metadata->RowGroup(group)->num_rows());
+        }
+        std::shared_ptr<arrow::Schema> schema;
+        ARROW_RETURN_NOT_OK(reader->GetSchema(&schema));
+        return arrow::ExportSchema(*schema, exported);
+    }
+
+    /* A value may take far more room decoded than stored, so the count of values counts too. */
+    int64_t batch_rows(int group, const std::vector<int> &leaves) const
+    {
+        auto chunks = reader->parquet_reader()->metadata()->RowGroup(group);
+        double bytes = 1;
+        for (int leaf : leaves) {
+            auto chunk = chunks->ColumnChunk(leaf);
+            bytes += std::max<double>(chunk->total_uncompressed_size(), 8.0 * chunk->num_values());
+        }
+        return std::clamp<double>(BATCH_BYTES * (rows[group] / bytes), 1, BATCH_ROWS_MAX);
+    }
+
+    arrow::Status stream(int group, const bool *wanted, ArrowArrayStream *exported)
+    {
+        std::vector<int> leaves;
+        for (const auto &field : reader->manifest().schema_fields) {
+            if (*wanted++) {
+                add_leaves(field, leaves);
+            }
+        }
+        reader->set_batch_size(batch_rows(group, leaves));
+        ARROW_ASSIGN_OR_RAISE(auto batches, reader->GetRecordBatchReader({group}, leaves));
+        return arrow::ExportRecordBatchReader(std::make_shared<CheckedBatches>(std::move(batches)),
+                                              exported);
+    }
+};
+
+extern "C" __attribute__((visibility("default"))) const parquet_plugin SOUNDER_PARQUET_PLUGIN = {
+    .layout = PARQUET_PLUGIN_LAYOUT,
+    .open =
+        [](parquet_bytes bytes, ArrowSchema *schema, char *fault) {
+            std::unique_ptr<parquet_decoder> decoder;
+            auto status = catching([&] {
+                decoder = std::make_unique<parquet_decoder>();
+                return decoder->open(bytes, schema);
+            });
+            return report(status, fault) ? decoder.release() : nullptr;
+        },
+    .close = [](parquet_decoder *decoder) { delete decoder; },
+    .row_groups = [](const parquet_decoder *decoder) { return decoder->rows.size(); },
+    .rows_in = [](const parquet_decoder *decoder, size_t group) { return decoder->rows[group]; },
+    .stream =
+        [](parquet_decoder *decoder, size_t group, const bool *wanted, ArrowArrayStream *stream,
+           char *fault) {
+            return report(catching([&] { return decoder->stream(group, wanted, stream); }), fault);
+        },
+};
