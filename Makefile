@@ -59,7 +59,7 @@ objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 
 # ---- Build ----
 
-.PHONY: all help deps lint-deps demo docs clean test test-unit test-system test-oracle test-cluster soak fuzz bench bench-scale \
+.PHONY: all help deps system-deps lint-deps demo docs clean test test-unit test-system test-oracle test-cluster soak fuzz bench bench-scale \
 	bench-endless bench-scoring bench-modes bench-models bench-trainers bench-latency bench-peers format lint lint-structure
 .SECONDARY:
 .DELETE_ON_ERROR:
@@ -70,8 +70,10 @@ help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' \
 		$(filter-out %.d,$(MAKEFILE_LIST))
 
-deps: ## install what the build and the tests need (from Debian and PyPI)
+system-deps:
 	@.ci/packages install build test
+
+deps: system-deps arrow ## install what the build and the tests need (from Debian and PyPI)
 	@test -d build/python/tensorboard || \
 		$(PYTHON) -m pip install --quiet --no-deps --upgrade --target build/python \
 		safetensors 'pyarrow<21' absl-py 'tensorboard<2.20' || \
@@ -123,6 +125,7 @@ docs: $(BIN)/sounder ## rewrite docs/options.md from the options table
 clean: ## remove build/
 	rm -rf build
 
+include common/data/io/parquet/parquet.mk
 include common/model/backend/cuda/cuda.mk
 include packaging/library.mk
 include packaging/install.mk
@@ -177,7 +180,7 @@ soak: $(PROGRAMS) $(BUILD)/tests/system/slow_disk.so $(BUILD)/has-test-packages 
 	BUILD_DIR=$(BUILD) $(PYTHON) tests/soak/soak.py $(SOAK_FLAGS)
 
 FUZZ_SECONDS ?= 60
-FUZZ_FORMATS := any criteo csv slot multislot ctr libsvm libffm vw
+FUZZ_FORMATS := any criteo csv slot multislot ctr libsvm libffm vw jsonl
 FUZZ_TARGETS ?= fuzz-checkpoint fuzz-safetensors fuzz-request fuzz-model $(FUZZ_FORMATS:%=fuzz-data-%)
 
 fuzz: ## fuzz the readers of data, model files, checkpoints, safetensors and requests (FUZZ_SECONDS each; FUZZ_FLAGS go to libFuzzer)

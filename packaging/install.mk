@@ -7,7 +7,7 @@ NAMES := $(notdir $(PROGRAMS))
 DOCUMENTS := README.md $(wildcard docs/*.md proto/*.proto) $(shell find examples -type f -not -name '*.pyc')
 INSTALLED = $(NAMES:%=bin/%) $(NAMES:%=share/man/man1/%.1) \
 	$(NAMES:%=share/bash-completion/completions/%) lib/sysusers.d/sounder.conf $(PLUGIN) \
-	$(LIBRARY_FILES) $(LIBRARY_NAMES:%=lib/pkgconfig/%.pc) include/sounder.h \
+	$(PARQUET_FILES) $(LIBRARY_FILES) $(LIBRARY_NAMES:%=lib/pkgconfig/%.pc) include/sounder.h \
 	$(addprefix lib/systemd/system/,pserver@.service trainer@.service sounder.target)
 
 # $(call put,PATH) writes standard input to that path under the prefix.
@@ -18,6 +18,8 @@ put = install -D -m 644 /dev/stdin '$(ROOT)'/$(1)
 install: all ## install under PREFIX (/usr/local) and DESTDIR; it starts nothing
 	@install -D -t '$(ROOT)/bin' $(PROGRAMS)
 	@test ! -e $(BUILD)/$(PLUGIN) || install -D -m 644 $(BUILD)/$(PLUGIN) '$(ROOT)/$(PLUGIN)'
+	@test ! -d $(ARROW) || { install -D -m 644 -t '$(ROOT)/lib/sounder' $(PARQUET_FILES:%=$(BUILD)/%) && \
+		install -D -m 644 -t '$(ROOT)/share/doc/sounder-parquet/arrow' $(ARROW)/licenses/*; }
 	@install -d '$(ROOT)/lib' && cp -d --remove-destination $(LIBRARY_FILES:%=$(BUILD)/%) '$(ROOT)/lib'
 	@$(call put,include/sounder.h) < common/api/sounder.h
 	@set -e; $(foreach name,$(LIBRARY_NAMES),sed -e 's|@PREFIX@|$(PREFIX)|; s|@NAME@|$(name)|' \
@@ -37,9 +39,9 @@ install: all ## install under PREFIX (/usr/local) and DESTDIR; it starts nothing
 	@echo 'installed under $(ROOT)'
 
 uninstall: ## remove what install put there
-	cd '$(ROOT)' && rm -f $(INSTALLED) && rm -rf share/doc/sounder
+	cd '$(ROOT)' && rm -f $(INSTALLED) && rm -rf share/doc/sounder share/doc/sounder-parquet
 
-deb: all ## pack build/sounder_VERSION_ARCH.deb
+deb: all ## pack build/sounder_VERSION_ARCH.deb, and sounder-parquet beside it
 	@.ci/packages install deb
 	@rm -rf $(BUILD)/deb
 	@$(MAKE) install PREFIX=/usr DESTDIR=$(BUILD)/deb/debian/sounder

@@ -17,6 +17,9 @@ INSTALL = """
             $(pkg-config --cflags --libs ${example#*:})
         ./a.out 2>&1 | grep ^usage
     done
+    sounder inspect --train "$PARQUET" | grep parquet
+    dpkg --purge sounder-parquet >&2
+    sounder inspect --train "$PARQUET" 2>&1 | grep 'install sounder-parquet'
     dpkg --purge sounder >&2
     ! test -e /usr/bin/sounder"""
 
@@ -42,6 +45,9 @@ def run_examples(shop, prefix, kind):
 def test_both_installations_run_the_main_job_outside_the_checkout(shop):
     clone, prefix = shop.folder / "clone", shop.folder / "the prefix"
     call("git", "clone", ROOT, clone)
+    (clone / "build").mkdir()
+    call("cp", "-rL", *ROOT.glob("build/arrow-*"), clone / "build")
+    parquet = real_data("formats/criteo_spark.snappy.parquet")
     call("make", "-C", clone, "install", f"PREFIX={prefix}", timeout=900)
     call("make", "-C", clone, "deb")
     call("mv", *clone.glob("build/*.deb"), shop.folder)
@@ -52,8 +58,9 @@ def test_both_installations_run_the_main_job_outside_the_checkout(shop):
     shop.start(sounder, *job, "--checkpoints", "saved").expect(0)
     expected = shop.summary()
     assert expected["test"]["auc"] > 0.755
-    printed = call("unshare", "--mount", "--net", "sh", "-ec", "ip link set lo up;" + INSTALL, "sh",
-                   "sounder", *job, cwd=shop.folder)
+    shop.start(sounder, "run", "--train", parquet).expect(0)
+    printed = call("env", f"PARQUET={parquet}", "unshare", "--mount", "--net", "sh", "-ec",
+                   "ip link set lo up;" + INSTALL, "sh", "sounder", *job, cwd=shop.folder)
     assert expected["model_hash"] in printed and "pserver.1.gz" in printed
     assert not list((shop.folder / "etc.up").rglob("*.wants"))
 

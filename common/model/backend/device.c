@@ -1,14 +1,12 @@
 #include "common/model/backend/device.h"
 
-#include <dlfcn.h>
-#include <libgen.h>
-#include <limits.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #include "common/base/log.h"
+#include "common/base/plugin.h"
 #include "common/base/text.h"
 #include "common/model/backend/blas.h"
 #include "common/model/backend/cuda/plugin.h"
@@ -16,26 +14,13 @@
 static const struct cuda_plugin *plugin; /* once it is in use */
 static struct gpu gpu;
 
-/* It lies at ../lib/sounder from the program, in the build folder as when it is installed. */
 static const struct cuda_plugin *load_plugin(struct error *error)
 {
-    char self[PATH_MAX] = "";
-    char path[PATH_MAX];
-    ssize_t length = readlink("/proc/self/exe", self, sizeof self - 1);
-    text_format(path, sizeof path, "%s/lib/sounder/" CUDA_PLUGIN_FILE,
-                length > 0 ? dirname(dirname(self)) : ".");
-    if (access(path, F_OK) != 0) {
-        error_set(error, STATUS_INVALID,
-                  "there is no plug-in at %s; build Sounder with nvcc on the PATH", path);
-        return NULL;
-    }
-    void *library = dlopen(path, RTLD_NOW);
-    const struct cuda_plugin *found = library ? dlsym(library, "SOUNDER_CUDA_PLUGIN") : NULL;
-    if (!found) {
-        error_set(error, STATUS_INVALID, "the plug-in cannot be loaded: %s", dlerror());
-    } else if (strcmp(found->version, SOUNDER_VERSION) != 0 ||
-               found->layout != CUDA_PLUGIN_LAYOUT) {
-        error_set(error, STATUS_INVALID, "the plug-in %s is from another build", path);
+    const struct cuda_plugin *found = plugin_load(CUDA_PLUGIN_FILE, "SOUNDER_CUDA_PLUGIN",
+                                                  "build Sounder with nvcc on the PATH", error);
+    if (found &&
+        (strcmp(found->version, SOUNDER_VERSION) != 0 || found->layout != CUDA_PLUGIN_LAYOUT)) {
+        error_set(error, STATUS_INVALID, "the plug-in " CUDA_PLUGIN_FILE " is from another build");
         return NULL;
     }
     return found;

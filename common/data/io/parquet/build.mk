@@ -3,10 +3,10 @@
 PLUGINS := $(BUILD)/lib/sounder
 SOURCE := common/data/io/parquet
 
-$(PLUGINS)/libsounder-parquet.so: $(SOURCE)/plugin.cpp $(SOURCE)/plugin.h $(PLUGINS)/libarrow.$(ARROW_SONAME) \
-		$(PLUGINS)/libparquet.$(ARROW_SONAME)
+$(PLUGINS)/libsounder-parquet.so: $(SOURCE)/plugin.cpp $(SOURCE)/plugin.h common/data/io/arrow_abi.h \
+		$(PLUGINS)/libarrow.$(ARROW_SONAME) $(PLUGINS)/libparquet.$(ARROW_SONAME)
 	@echo "c++ $<"
-	@$(CXX) -std=c++20 -O2 -I. -isystem $(ARROW)/include -Wall -Wextra -Werror -fPIC -fvisibility=hidden \
+	@$(CXX) -std=c++20 -O2 -I. -isystem $(ARROW)/include -Wall -Wextra $(if $(WERROR),-Werror) -fPIC -fvisibility=hidden \
 		-c $< -o $(BUILD)/parquet-plugin.o
 	@$(CXX) -shared -Wl,-z,defs,-rpath,'$$ORIGIN' -o $@ $(BUILD)/parquet-plugin.o $(filter %.$(ARROW_SONAME),$^)
 

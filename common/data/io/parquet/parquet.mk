@@ -13,7 +13,7 @@ arrow: | $(if $(filter deps,$(MAKECMDGOALS)),system-deps)
 	@test -d $(ARROW) || { rm -rf $(ARROW).tmp && \
 		$(PYTHON) -m pip install --quiet --no-deps --no-compile --only-binary :all: --target $(ARROW).tmp \
 			pyarrow==$(ARROW_VERSION) && mkdir $(ARROW).tmp/kept && cd $(ARROW).tmp && \
-		mv pyarrow/include pyarrow/lib*rrow.$(ARROW_SONAME) pyarrow/libparquet.$(ARROW_SONAME) \
+		mv pyarrow/include pyarrow/libarrow.$(ARROW_SONAME) pyarrow/libparquet.$(ARROW_SONAME) \
 			*.dist-info/licenses kept && cd $(CURDIR) && mv $(ARROW).tmp/kept $(ARROW) && rm -r $(ARROW).tmp; } || \
 		echo 'Without PyPI there is no Arrow, so this build will not read Parquet.'
 

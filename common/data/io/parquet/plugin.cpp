@@ -192,7 +192,9 @@ struct parquet_decoder {
     }
 };
 
-extern "C" __attribute__((visibility("default"))) const parquet_plugin SOUNDER_PARQUET_PLUGIN = {
+extern "C" __attribute__((visibility("default"))) const parquet_plugin SOUNDER_PARQUET_PLUGIN;
+
+const parquet_plugin SOUNDER_PARQUET_PLUGIN = {
     .layout = PARQUET_PLUGIN_LAYOUT,
     .open =
         [](parquet_bytes bytes, ArrowSchema *schema, char *fault) {
