@@ -118,7 +118,9 @@ static bool column_key(const struct feature_schema *features, const struct colum
     uint64_t id;
     if (column->role == ROLE_NUMBER) {
         double number;
-        TRY(cell_to_number((struct cell){value, .decimal = '.', .missing = feature_schema_missing(features)}, &number, error));
+        TRY(cell_to_number(
+            (struct cell){value, .decimal = '.', .missing = feature_schema_missing(features)},
+            &number, error));
         *key = bucket_key(column->seed, &column->statistics, number);
     } else if (format == &FORMAT_CTR) {
         TRY(read_id(value, &id, error));
@@ -131,7 +133,9 @@ static bool column_key(const struct feature_schema *features, const struct colum
     } else {
         struct chars scratch = {0};
         bool ok = (format == &FORMAT_VW && span_is_ascii(value)) ||
-                  cell_to_category((struct cell){value, .decimal = '.', .missing = feature_schema_missing(features)}, &scratch, &value, error);
+                  cell_to_category((struct cell){value, .decimal = '.',
+                                                 .missing = feature_schema_missing(features)},
+                                   &scratch, &value, error);
         *key = ok ? category_key(column->seed, value) : 0;
         free(scratch.items);
         return ok;

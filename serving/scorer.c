@@ -140,8 +140,9 @@ static bool learn_dialect(struct workspace *workspace, const struct feature_sche
     if (header && workspace->header && strcmp(header, workspace->header) == 0) {
         return true;
     }
-    bool is_json = !header && first && features->format->is_table &&
-                   json_lines_resemble((struct span){first, strnlen(first, LINE_BYTES_MAX)}, features);
+    bool is_json =
+        !header && first && features->format->is_table &&
+        json_lines_resemble((struct span){first, strnlen(first, LINE_BYTES_MAX)}, features);
     if (!header && !is_json && (features->format == &FORMAT_CSV || features->format->has_types)) {
         return FAIL(error, STATUS_INVALID,
                     "this model's lines need a header that names their cells");

@@ -21,7 +21,8 @@ const struct option OPTIONS[] = {
     {OPTION("test", PATHS, data.test), .alias = "test-set", .placeholder = "PATH,...",
      .help = "Data to evaluate the final model on. The chief reads it."},
     {OPTION("format", NAME, columns.format),
-     CHOICES("criteo", "csv", "tsv", "slot", "multislot", "ctr", "libsvm", "libffm", "vw", "parquet", "jsonl"),
+     CHOICES("criteo", "csv", "tsv", "slot", "multislot", "ctr", "libsvm", "libffm", "vw",
+             "parquet", "jsonl"),
      .derived = "detected", .help = "The format of the data."},
     {OPTION("pipe-command", TEXT, data.pipe_command), .placeholder = "COMMAND",
      .help = "A shell command that turns each data file into text. It gets the file on its "
@@ -56,18 +57,20 @@ const struct option OPTIONS[] = {
     {OPTION("positive", TEXT, columns.positive), .placeholder = "VALUE,...",
      .derived = "1, true or yes",
      .help = "The labels that count as a click. Any other then counts as none."},
-    {OPTION("label-threshold", TEXT, columns.label_threshold), .placeholder = "X", .warns_bare = true,
-     .help = "A label of at least this counts as a click, as for ratings."},
+    {OPTION("label-threshold", TEXT, columns.label_threshold), .placeholder = "X",
+     .warns_bare = true, .help = "A label of at least this counts as a click, as for ratings."},
     {OPTION("trials", TEXT, columns.trials), .placeholder = "NAME", .warns_bare = true,
      .help = "A column of views. The label then counts the clicks among them."},
     {OPTION("weight", TEXT, columns.weight), .placeholder = "NAME",
      .help = "A column that weights each example, in the loss and in the metrics."},
     {OPTION("dense", TEXT, columns.dense), .placeholder = "NAME,...", .built_in_only = true,
      .help = "The columns that are numeric features; the rest are categories. NAME:TRANSFORM gives "
-             "one a transform of its own. In any list of columns, a name may be a pattern such as n_*."},
+             "one a transform of its own. In any list of columns, a name may be a pattern such as "
+             "n_*."},
     {OPTION("categorical", TEXT, columns.categorical), .placeholder = "NAME,...",
      .built_in_only = true, .warns_bare = true,
-     .help = "Columns that are categories, whatever they look like. A folder such as region=eu gives one too."},
+     .help = "Columns that are categories, whatever they look like. A folder such as region=eu "
+             "gives one too."},
     {OPTION("dense-transform", NAME, columns.dense_transform),
      CHOICES("log", "standardize", "bucket", "none"), .derived = "log; for Paddle's formats none",
      .built_in_only = true, .help = "What is made of a numeric feature."},
@@ -77,7 +80,8 @@ const struct option OPTIONS[] = {
     {OPTION("multi", TEXT, columns.multi), .placeholder = "NAME,...", .built_in_only = true,
      .help = "The columns of a table whose cells hold several categories."},
     {OPTION("multi-separator", TEXT, columns.multi_separator), .placeholder = "TEXT",
-     .help = "What stands between those, written as for --separator. A list in brackets, or of Parquet or JSON, needs none."},
+     .help = "What stands between those, written as for --separator. A list in brackets, or of "
+             "Parquet or JSON, needs none."},
     {OPTION("pooling", NAME, columns.pooling), CHOICES("sum", "mean"), .fallback = "sum",
      .built_in_only = true,
      .help = "How the embeddings of several ids in one column are combined."},
@@ -89,8 +93,10 @@ const struct option OPTIONS[] = {
      .help = "The names of the columns, in order, for MultiSlot or a table with no header."},
     {OPTION("missing", TEXT, columns.missing), .placeholder = "TEXT,...", .warns_bare = true,
      .derived = "NA, N/A, #N/A, <NA>, null, None and \\N",
-     .help = "The spellings that mean a missing value, in any letter case. An empty cell always does."},
-    {OPTION("separator", CHARACTER, columns.separator), .placeholder = "CHARACTER", .fallback = "auto",
+     .help =
+         "The spellings that mean a missing value, in any letter case. An empty cell always does."},
+    {OPTION("separator", CHARACTER, columns.separator), .placeholder = "CHARACTER",
+     .fallback = "auto",
      .help = "What stands between the cells of a table: any one character, also written as tab, "
              "comma, semicolon, bar, space, \\t or \\x01."},
     {OPTION("quoting", ENUM, columns.quoting), CHOICES("auto", "standard", "backslash", "none"),

@@ -259,8 +259,10 @@ TEST(numbers_are_read_by_the_files_decimal_mark)
     };
     for (size_t i = 0; i < COUNT_OF(CASES); i++) {
         double number;
-        assert_int_equal(cell_to_number((struct cell){span_of(CASES[i].cell), .decimal = CASES[i].mark}, &number, &error),
-                         !isnan(CASES[i].number));
+        assert_int_equal(
+            cell_to_number((struct cell){span_of(CASES[i].cell), .decimal = CASES[i].mark}, &number,
+                           &error),
+            !isnan(CASES[i].number));
         assert_true(isnan(CASES[i].number) || number == CASES[i].number);
     }
 }

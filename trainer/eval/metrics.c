@@ -110,7 +110,7 @@ bool metrics_fail_not_finite(struct error *error)
 }
 
 static bool add_terms(struct metrics *metrics, double weight, const double terms[SUMS],
-                        struct error *error)
+                      struct error *error)
 {
     for (size_t i = 0; i < SUMS; i++) {
         double entry = weight * terms[i] * 0x1p64;

@@ -62,7 +62,7 @@ struct data_loader {
 };
 
 static bool set_aside(struct batch *batch, size_t place, struct span line,
- const struct dialect *dialect, struct error *error)
+                      const struct dialect *dialect, struct error *error)
 {
     if (batch->bad_places.count == 0) {
         batch->first_fault = *error;

@@ -26,6 +26,7 @@ static bool infer(struct input_schema *input, struct setup *setup, size_t *file,
     const struct data_files *files = first_data(setup);
     model_close(&setup->model);
     feature_schema_close(&setup->features);
+    setup->features.reading = input->reading;
     if (model_is_file(&job->model)) {
         TRY(model_init_from_file(&setup->model, &job->model, &job->optimizer,
                                  &setup->features.inputs, error));
@@ -44,6 +45,12 @@ bool input_schema_infer(struct input_schema *input, struct setup *setup,
 {
     const struct job *job = setup->job;
     size_t file = 0;
+    if (job->columns.trials &&
+        job->data.negative_sample_rate * job->data.upstream_sample_rate < 1) {
+        return FAIL(error, STATUS_INVALID,
+                    "--%s-sample-rate drops single views, and with --trials an example is many",
+                    job->data.negative_sample_rate < 1 ? "negative" : "upstream");
+    }
     if (job->saving.init_params) {
         TRY(init_params_open(&input->init_params, job->saving.init_params, error));
     }
@@ -301,11 +308,28 @@ static bool choose_own_model(const struct input_schema *input, struct setup *set
     return true;
 }
 
+/* Older rules may give a file's columns other roles, and a saved model keeps its rules. */
+static bool needs_older_rules(const struct input_schema *input, const struct setup *setup,
+                              const char *text)
+{
+    struct feature_schema saved = {0};
+    struct error unused;
+    bool needs = text && feature_schema_parse(&saved, text, &unused) &&
+                 saved.reading < setup->features.reading &&
+                 !match_columns(input, &saved, &setup->features, &unused);
+    feature_schema_close(&saved);
+    return needs;
+}
+
 static bool choose_columns(struct input_schema *input, struct setup *setup, struct manifest *start,
                            const struct deadline *deadline, struct error *error)
 {
     const char **text = &start->position.features;
     if (!input->inferred || input->inferred_from != first_data(setup)->fingerprint) {
+        TRY(infer(input, setup, &(size_t){0}, deadline, error));
+    }
+    if (needs_older_rules(input, setup, *text ? *text : input->continued)) {
+        input->reading = READING_1;
         TRY(infer(input, setup, &(size_t){0}, deadline, error));
     }
     if (!*text) {

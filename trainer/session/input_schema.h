@@ -6,6 +6,7 @@
 #include "trainer/session/setup.h"
 
 struct input_schema {
+    enum reading_rules reading; /* to infer by; 0 for the newest */
     bool inferred;
     uint64_t inferred_from; /* the files' fingerprint, since the job's list may have others */
     bool has_data;          /* without any, the features are only the model's usual ones */

@@ -35,7 +35,8 @@ static char find_separator(struct span line)
     size_t most_left = 0;
     for (const char *separator = "\t,;|"; *separator; separator++) {
         struct span rest = line;
-        cells_next(&rest, (struct punctuation){*separator, QUOTING_STANDARD, ""}, &(struct cell){0});
+        cells_next(&rest, (struct punctuation){*separator, QUOTING_STANDARD, ""},
+                   &(struct cell){0});
         bool was_quoted =
             rest.bytes && span_count((struct span){line.bytes, line.length - rest.length}, '"') % 2;
         if (rest.bytes && !was_quoted && rest.length > most_left) {

@@ -143,9 +143,8 @@ bool example_add_cell(struct example *example, const struct feature_schema *feat
         return true;
     }
     if (column->role == ROLE_CATEGORY) {
-        return column->multi
-                   ? add_categories(example, features, column, cell, error)
-                   : add_category(example, column, cell, error);
+        return column->multi ? add_categories(example, features, column, cell, error)
+                             : add_category(example, column, cell, error);
     }
     if (index >= column->width) {
         return FAIL(error, STATUS_INVALID, "it has more than %u value%s", column->width,
@@ -156,9 +155,8 @@ bool example_add_cell(struct example *example, const struct feature_schema *feat
                    ? add_vector(example, features, column, cell, error)
                    : cell_to_number(cell, &example->numbers.items[column->raw + index], error);
     }
-    return column->role == ROLE_LABEL
-               ? label_read(&features->label, cell, &example->label, error)
-               : example_read_weight(example, cell, error);
+    return column->role == ROLE_LABEL ? label_read(&features->label, cell, &example->label, error)
+                                      : example_read_weight(example, cell, error);
 }
 
 static bool store_numbers(struct example *example, const struct feature_schema *features,

@@ -37,8 +37,8 @@ struct example {
     struct chars spelling;                    /* scratch */
     struct indexes counts;                    /* likewise */
 
-    struct cells items;                       /* likewise */
-    struct chars packed;                      /* likewise, a JSON line as a packed row */
+    struct cells items;  /* likewise */
+    struct chars packed; /* likewise, a JSON line as a packed row */
 
     /* Where cells are noted before they are read. */
     struct ARRAY_OF(struct noted_cell) cells; /* the first is an empty one, with a count of 0 */
@@ -83,7 +83,8 @@ static inline bool example_note_cell(struct example *example, size_t column, str
     return true;
 }
 
-/* Reads a value of a built-in model's column. `index` counts the column's values in this example. */
+/* Reads a value of a built-in model's column. `index` counts the column's values in this example.
+ */
 bool example_add_cell(struct example *example, const struct feature_schema *features,
                       const struct column *column, size_t index, struct cell cell,
                       struct error *error);

@@ -254,6 +254,18 @@ bool feature_schema_take_hints(struct feature_schema *features,
     return true;
 }
 
+bool feature_schema_take_missing(struct feature_schema *features,
+                                 const struct column_settings *settings, struct error *error)
+{
+    strings_close(&features->missing);
+    struct span rest = settings->missing ? span_of(settings->missing) : (struct span){0};
+    for (struct span spelling; span_split(&rest, ',', &spelling);) {
+        spelling = span_trim(spelling);
+        TRY(strings_add(&features->missing, spelling.bytes, spelling.length, error));
+    }
+    return true;
+}
+
 bool feature_schema_group_by(struct feature_schema *features, const char *name, struct error *error)
 {
     const struct column *column = features->group =

@@ -125,6 +125,10 @@ bool feature_schema_finish(struct feature_schema *features, struct error *error)
 bool feature_schema_take_hints(struct feature_schema *features,
                                const struct column_settings *settings, struct error *error);
 
+/* Takes --missing, which then belongs to the model. */
+bool feature_schema_take_missing(struct feature_schema *features,
+                                 const struct column_settings *settings, struct error *error);
+
 /* For a finished schema. `name` may be NULL. */
 bool feature_schema_group_by(struct feature_schema *features, const char *name,
                              struct error *error);

@@ -93,11 +93,12 @@ const char *feature_schema_format(const struct feature_schema *features, struct 
     for (size_t i = 0; i < features->columns.count; i++) {
         json_array_append_new(columns, column_to_json(&features->columns.items[i]));
     }
-    json_t *object = json_pack(
-        "{s:s s:s s:s s:s s:b s:b s:b s:o s:o}", "format", features->format->name, "decimal",
-        (char[]){features->usual_decimal, '\0'}, "positive", features->label.positive, "multi_separator",
-        features->multi_separator, "means", features->means, "closed", features->closed,
-        "groups_apart", features->groups_apart, "names", names, "columns", columns);
+    json_t *object =
+        json_pack("{s:s s:s s:s s:s s:b s:b s:b s:o s:o}", "format", features->format->name,
+                  "decimal", (char[]){features->usual_decimal, '\0'}, "positive",
+                  features->label.positive, "multi_separator", features->multi_separator, "means",
+                  features->means, "closed", features->closed, "groups_apart",
+                  features->groups_apart, "names", names, "columns", columns);
     json_object_set_new(object, "negative_share", json_real(features->negative_share));
     json_object_set_new(object, "changes", json_integer((json_int_t)features->changes));
     add_reading_rules(object, features);

@@ -5,8 +5,11 @@
 
 #include "common/data/features/data_checks.h"
 #include "common/data/features/roles.h"
+#include "common/data/features/vector_widths.h"
 #include "common/data/formats/criteo.h"
+#include "common/data/formats/folder_columns.h"
 #include "common/data/formats/header.h"
+#include "common/data/formats/json_lines.h"
 
 /* A name that the header should have, or NULL. */
 static const char *expected_name(const struct feature_schema *features,
@@ -28,11 +31,16 @@ static const struct format *detect(const struct column_settings *settings, struc
     if (settings->format || settings->for_ctr_model) {
         return format_find(settings->format ? settings->format : "ctr");
     }
+    if (json_lines_resemble(head, hints)) {
+        return &FORMAT_JSON_LINES;
+    }
     if (!settings->names && criteo_resembles(head, hints)) {
         return &FORMAT_CRITEO;
     }
     struct header header = header_find(head, hints, expected_name(hints, settings));
-    const struct format *resembled = format_resembled(head);
+    /* Lines of words are a table only if the job says that spaces separate its cells. */
+    const struct format *resembled =
+        *hints->separator.text == ' ' && header.cells > 1 ? NULL : format_resembled(head);
     if (resembled && (header.known == 0 || header.cells < 2 || resembled->resembles(header.line))) {
         return resembled;
     }
@@ -43,7 +51,9 @@ static bool choose_format(struct feature_schema *features, const struct column_s
                           struct span head, struct error *error)
 {
     features->format = &FORMAT_CSV;
+    features->reading = features->reading ? features->reading : READING_2;
     TRY(feature_schema_take_hints(features, settings, error));
+    TRY(feature_schema_take_missing(features, settings, error));
     features->format = detect(settings, head, features);
     features->groups_apart = settings->for_ctr_model;
     features->negative_share = 1;
@@ -65,12 +75,19 @@ static bool choose_format(struct feature_schema *features, const struct column_s
     return true;
 }
 
+static bool give_roles(struct feature_schema *features, const struct column_settings *settings,
+                       bool needs_label, struct error *error)
+{
+    TRY(!features->format->has_types || criteo_take_roles(features, error));
+    TRY(roles_assign(features, settings, needs_label, error));
+    return feature_schema_finish(features, error);
+}
+
 static bool list_columns(struct feature_schema *features, const struct column_settings *settings,
                          struct span head, bool needs_label, struct error *error)
 {
     TRY(format_discover(head, expected_name(features, settings), features, error));
-    TRY(roles_assign(features, settings, needs_label, error));
-    return feature_schema_finish(features, error);
+    return give_roles(features, settings, needs_label, error);
 }
 
 bool infer_schema_from_text(struct feature_schema *features, const struct column_settings *settings,
@@ -89,8 +106,8 @@ static bool add_named_columns(struct feature_schema *features,
             TRY(feature_schema_add(features, span_of(names->items[c]), error));
         }
     }
-    return !settings->weight ||
-           feature_schema_add(features, span_trim(span_of(settings->weight)), error);
+    const char *weight = settings->trials ? settings->trials : settings->weight;
+    return !weight || feature_schema_add(features, span_trim(span_of(weight)), error);
 }
 
 bool infer_default_schema(struct feature_schema *features, const struct column_settings *settings,
@@ -118,6 +135,23 @@ static bool note_decimal(void *features, struct span line, struct record record,
     return true;
 }
 
+/* Takes a schema that has the file's own columns. Parquet has no `head`. */
+static bool settle_columns(struct feature_schema *features, const struct column_settings *settings,
+                           struct scanner like, size_t file, struct span head, struct error *error)
+{
+    const char *path = like.files->paths.items[file];
+    if ((features->format->is_table &&
+         !folder_columns_discover(path, like.files->stamps.items[file].written_bytes,
+                                  features->format->has_types, features, error)) ||
+        !give_roles(features, settings, like.purpose != FOR_PREDICTION, error)) {
+        return FAIL_WITHIN(error, "%s", files_display_name(path));
+    }
+    like.tolerant = true;
+    TRY(vector_widths_discover(features, like, file, head, error));
+    TRY(scanner_visit_head(like, file, head, 1, note_decimal, features, error));
+    return data_checks_warn(like, file, head, error);
+}
+
 /* The first line tells a format whose columns are fixed. Any other needs a long look, and the same
  * one however a pipe pauses. */
 static bool infer_from_source(struct feature_schema *features,
@@ -130,12 +164,50 @@ static bool infer_from_source(struct feature_schema *features,
     if (!fixed) {
         TRY(source_peek(source, INFERENCE_BYTES, true, &head, error));
     }
+    if (features->format == &FORMAT_PARQUET) {
+        return FAIL(error, STATUS_INVALID, "%s: it does not start as a Parquet file does",
+                    source_name(source));
+    }
     if ((!fixed && !choose_format(features, settings, head, error)) ||
-        !list_columns(features, settings, head, like.purpose != FOR_PREDICTION, error)) {
+        !format_discover(head, expected_name(features, settings), features, error)) {
         return FAIL_WITHIN(error, "%s", source_name(source));
     }
-    TRY(scanner_visit_head(like, file, head, 1, note_decimal, features, error));
-    return data_checks_warn(like, file, head, error);
+    return settle_columns(features, settings, like, file, head, error);
+}
+
+static bool infer_from_text(struct feature_schema *features, const struct column_settings *settings,
+                            struct scanner like, size_t file, bool *has_examples,
+                            struct error *error)
+{
+    struct source *source = files_open(like.files, file, like.deadline, error);
+    TRY(source);
+    struct span head = {0};
+    bool ok = scanner_peek(source, false, &head, error);
+    *has_examples = ok && lines_any_in_text(head);
+    if (*has_examples) {
+        ok = infer_from_source(features, settings, like, file, source, head, error);
+    }
+    files_put_back(like.files, file, source);
+    return ok;
+}
+
+static bool infer_from_parquet(struct feature_schema *features,
+                               const struct column_settings *settings, struct scanner like,
+                               size_t file, bool *has_examples, struct error *error)
+{
+    const char *path = like.files->paths.items[file];
+    const char *named = settings->for_ctr_model ? "ctr" : settings->format;
+    if (named && !format_find(named)->is_table) {
+        return FAIL(error, STATUS_INVALID, "%s: it is a Parquet file, not in the %s format", path,
+                    named);
+    }
+    struct column_settings parquet = *settings;
+    parquet.format = FORMAT_PARQUET.name;
+    if (!choose_format(features, &parquet, span_of(""), error) ||
+        !parquet_discover(like.files, file, features, has_examples, error)) {
+        return FAIL_WITHIN(error, "%s", path);
+    }
+    return !*has_examples || settle_columns(features, settings, like, file, span_of(""), error);
 }
 
 bool infer_schema(struct feature_schema *features, const struct column_settings *settings,
@@ -151,17 +223,11 @@ bool infer_schema(struct feature_schema *features, const struct column_settings 
         return infer_schema_from_text(features, settings, span_of(""), true, error);
     }
     for (*file = 0; *file < files->paths.count; ++*file) {
-        struct source *source = files_open(files, *file, deadline, error);
-        TRY(source);
-        struct span head = {0};
-        bool ok = scanner_peek(source, false, &head, error);
-        bool has_lines = ok && lines_any_in_text(head);
-        if (has_lines) {
-            ok = infer_from_source(features, settings, like, *file, source, head, error);
-        }
-        files_put_back(files, *file, source);
-        if (!ok || has_lines) {
-            return ok;
+        bool has_examples = false;
+        TRY((files->stamps.items[*file].is_parquet ? infer_from_parquet : infer_from_text)(
+            features, settings, like, *file, &has_examples, error));
+        if (has_examples) {
+            return true;
         }
     }
     return infer_default_schema(features, settings, error);

@@ -1,6 +1,6 @@
 /* Infers a feature schema from the column options and the first lines of the data. Each function
- * fills in a schema that is zeroed but for any `inputs`, and that needs feature_schema_close()
- * afterwards, also on failure. */
+ * fills in a schema that is zeroed but for any `inputs` and `reading`, and that needs
+ * feature_schema_close() afterwards, also on failure. */
 #pragma once
 
 #include "common/data/formats/format.h"

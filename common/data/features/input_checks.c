@@ -39,7 +39,8 @@ static void weigh(struct evidence *evidence, const struct example *example,
         evidence->examples += isnan(seconds) ? 0 : 1;
         evidence->expected += seconds >= YEAR_1990 && seconds < YEAR_2100;
     } else if (input_lists_ids(input) && features->format->is_table &&
- *feature_schema_separator(features, input) && example_latest_cell(example, binding->columns[0])->cell.kind == CELL_TEXT) {
+               *feature_schema_separator(features, input) &&
+               example_latest_cell(example, binding->columns[0])->cell.kind == CELL_TEXT) {
         evidence->examples += example->input_ids.items[i].written > 0;
         evidence->expected += example->input_ids.items[i].written > 1;
     } else if (input->type == INPUT_CATEGORY) {

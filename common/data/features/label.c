@@ -99,7 +99,8 @@ bool label_settle(const struct label_rule *rule, float *label, float weight, str
         return true;
     }
     if (*label < 0 || *label > weight) {
-        return FAIL(error, STATUS_INVALID, "there cannot be %g clicks in %g trials", *label, weight);
+        return FAIL(error, STATUS_INVALID, "there cannot be %g clicks in %g trials", *label,
+                    weight);
     }
     *label = weight > 0 ? *label / weight : *label;
     return true;

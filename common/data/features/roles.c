@@ -2,74 +2,23 @@
 
 #include <string.h>
 
-#include "common/base/log.h"
-#include "common/base/unicode.h"
-#include "common/data/formats/dialect.h"
+#include "common/data/features/column_lists.h"
+#include "common/data/formats/column_names.h"
 #include "common/data/formats/header.h"
 
-enum {
-    LISTED_MAX = 12
+/* What an option does to each column that it names. */
+struct role_choice {
+    const char *option;
+    enum role role;
+    bool may_be_late;         /* its columns, in any format that allows that */
+    enum transform transform; /* of a number */
+    bool declares;            /* a category */
+    bool splits;
 };
 
-static bool fail_listing_columns(const struct feature_schema *features, const char *fault,
-                                 struct error *error)
-{
-    char list[ERROR_MESSAGE_BYTES / 2] = "";
-    for (size_t i = 0; i < MIN(features->columns.count, LISTED_MAX); i++) {
-        text_append(list, sizeof list, "%s%s", i ? ", " : "", features->columns.items[i].name);
-    }
-    return FAIL(error, STATUS_INVALID, "%s; its columns are %s%s%s", fault, list,
-                features->columns.count > LISTED_MAX ? ", ..." : "",
-                features->format->is_table && features->names.count == 0
-                    ? " (if it has no header, give --columns)"
-                    : "");
-}
-
-static struct column *find(const struct feature_schema *features, const char *option,
-                           struct span name, struct error *error)
-{
-    struct column *column = feature_schema_find(features, name);
-    if (!column) {
-        char fault[ERROR_MESSAGE_BYTES / 4];
-        text_format(fault, sizeof fault, "it has no column %s for %s", span_quote(name).text,
-                    option);
-        fail_listing_columns(features, fault, error);
-    }
-    return column;
-}
-
-/* In some formats a column may first appear after the lines that inference saw. */
-static struct column *find_or_add(struct feature_schema *features, const char *option,
-                                  struct span name, struct error *error)
-{
-    bool open = features->format->takes_others || features->format == &FORMAT_SLOT;
-    if (open && !feature_schema_find(features, name)) {
-        log_warning("%s names %s, which is not in the first lines", option, span_quote(name).text);
-    }
-    return open ? feature_schema_add(features, name, error) : find(features, option, name, error);
-}
-
-static bool next_name(struct span *list, struct span *name)
-{
-    while (span_split(list, ',', name)) {
-        *name = span_trim(*name);
-        if (name->length > 0) {
-            return true;
-        }
-    }
-    return false;
-}
-
-static struct span list_of(const char *option)
-{
-    return option ? span_of(option) : (struct span){0};
-}
-
-/* `column` is NULL after a failure to find it. */
 static bool give_role(struct column *column, enum role role, const char *option,
                       struct error *error)
 {
-    TRY(column);
     if (column->role == ROLE_LABEL || column->role == ROLE_WEIGHT) {
         return FAIL(error, STATUS_INVALID, "%s names %s, which is the %s", option, column->name,
                     ROLE_NAMES[column->role]);
@@ -78,12 +27,19 @@ static bool give_role(struct column *column, enum role role, const char *option,
     return true;
 }
 
+static bool choose_one(struct feature_schema *features, const char *option, const char *name,
+                       enum role role, struct error *error)
+{
+    struct column *column = column_require(features, option, span_trim(span_of(name)), error);
+    return column && give_role(column, role, option, error);
+}
+
 static bool is_listed(const struct feature_schema *features, const char *option,
                       const struct column *column)
 {
     bool listed = false;
-    for (struct span list = list_of(option), name; next_name(&list, &name);) {
-        listed |= feature_schema_find(features, name) == column;
+    for (struct span list = column_list_of(option), name; column_list_next(&list, &name);) {
+        listed |= column_find_named(features, name) == column;
     }
     return listed;
 }
@@ -92,13 +48,13 @@ static bool choose_label(struct feature_schema *features, const struct column_se
                          bool needed, struct error *error)
 {
     if (settings->label) {
-        return give_role(find(features, "--label", span_trim(span_of(settings->label)), error),
-                         ROLE_LABEL, "--label", error);
+        return choose_one(features, "--label", settings->label, ROLE_LABEL, error);
     }
     struct column *chosen = NULL;
     for (size_t i = 0; i < features->columns.count; i++) {
         struct column *column = &features->columns.items[i];
         if (!header_is_usual_label(span_of(column->name)) ||
+            (column->is_folder && (column->role == ROLE_IGNORED || chosen)) ||
             is_listed(features, settings->ignore, column)) {
             continue;
         }
@@ -109,9 +65,44 @@ static bool choose_label(struct feature_schema *features, const struct column_se
         chosen = column;
     }
     if (!chosen && needed) {
-        return fail_listing_columns(features, "name its label with --label", error);
+        return column_fail_listing(features, "name its label with --label", error);
     }
     return !chosen || give_role(chosen, ROLE_LABEL, "--label", error);
+}
+
+static bool choose_weight(struct feature_schema *features, const struct column_settings *settings,
+                          struct error *error)
+{
+    const char *name = settings->trials ? settings->trials : settings->weight;
+    return !name || choose_one(features, settings->trials ? "--trials" : "--weight", name,
+                               ROLE_WEIGHT, error);
+}
+
+static bool has_typed_header(const struct feature_schema *features)
+{
+    for (size_t i = 0; i < features->columns.count; i++) {
+        struct span name = span_of(features->columns.items[i].name);
+        TRY(features->columns.items[i].is_folder || header_take_type(&name) != HEADER_UNTYPED);
+    }
+    return features->format->is_table && features->reading >= READING_2;
+}
+
+static void take_header_types(struct feature_schema *features)
+{
+    for (size_t i = 0; i < features->columns.count; i++) {
+        struct column *column = &features->columns.items[i];
+        enum header_type type =
+            header_take_type(&(struct span){column->name, strlen(column->name)});
+        if (column->role != ROLE_CATEGORY || type == HEADER_UNTYPED) {
+            continue;
+        }
+        column->role = type == HEADER_FLOAT || type == HEADER_FLOATS ? ROLE_NUMBER : ROLE_CATEGORY;
+        column->multi |= type == HEADER_TOKENS;
+        column->is_declared = true;
+        if (type == HEADER_TOKENS && !*features->multi_separator) {
+            features->multi_separator[0] = ' ';
+        }
+    }
 }
 
 /* Takes any ":TRANSFORM" off the name. */
@@ -128,10 +119,59 @@ static enum transform take_transform(struct span *name, enum transform otherwise
     return found < 0 ? otherwise : (enum transform)found;
 }
 
+static bool apply_choice(struct column *column, struct role_choice choice, struct error *error)
+{
+    if (choice.splits && column->role == ROLE_NUMBER) {
+        return FAIL(error, STATUS_INVALID,
+                    "--multi needs a category, and %s is a number column; --dense alone reads a "
+                    "cell of several numbers",
+                    column->name);
+    }
+    TRY(give_role(column, choice.role, choice.option, error));
+    column->transform = choice.role == ROLE_NUMBER ? choice.transform : column->transform;
+    column->is_declared |= choice.declares;
+    column->multi |= choice.splits;
+    return true;
+}
+
+/* Marks the columns in `chosen`, by position. */
+static bool select_list(struct feature_schema *features, struct span name,
+                        struct role_choice choice, bool *chosen, struct error *error)
+{
+    const struct format *format = features->format;
+    bool may_add = format == &FORMAT_JSON_LINES ||
+                   (choice.may_be_late && (format->takes_others || format == &FORMAT_SLOT));
+    struct indexes found = {0};
+    bool ok = column_select(features, choice.option, name, may_add, &found, error);
+    for (size_t i = 0; ok && i < found.count; i++) {
+        struct column *column = &features->columns.items[found.items[i]];
+        ok = chosen || apply_choice(column, choice, error);
+        if (chosen) {
+            chosen[found.items[i]] = true;
+        }
+    }
+    free(found.items);
+    return ok;
+}
+
+static bool choose_list(struct feature_schema *features, const char *names,
+                        struct role_choice choice, struct error *error)
+{
+    for (struct span list = column_list_of(names), name; column_list_next(&list, &name);) {
+        struct role_choice own = choice;
+        own.transform =
+            choice.role == ROLE_NUMBER ? take_transform(&name, choice.transform) : choice.transform;
+        if (choice.role != ROLE_IGNORED || !column_name_is_blank(name)) {
+            TRY(select_list(features, name, own, NULL, error));
+        }
+    }
+    return true;
+}
+
 static bool choose_numbers(struct feature_schema *features, const struct column_settings *settings,
                            struct error *error)
 {
-    int chosen = cell_find_word(list_of(settings->dense_transform), TRANSFORM_NAMES);
+    int chosen = cell_find_word(column_list_of(settings->dense_transform), TRANSFORM_NAMES);
     enum transform usual = chosen < 0 ? features->format->transform : (enum transform)chosen;
     for (size_t i = 0; i < features->columns.count; i++) {
         struct column *column = &features->columns.items[i];
@@ -140,72 +180,64 @@ static bool choose_numbers(struct feature_schema *features, const struct column_
             column->role = ROLE_CATEGORY;
         }
     }
-    for (struct span list = list_of(settings->dense), name; next_name(&list, &name);) {
-        enum transform transform = take_transform(&name, usual);
-        struct column *column = find(features, "--dense", name, error);
-        TRY(give_role(column, ROLE_NUMBER, "--dense", error));
-        column->transform = transform;
+    if (has_typed_header(features)) {
+        take_header_types(features);
     }
-    return true;
+    return choose_list(features, settings->dense,
+                       (struct role_choice){"--dense", ROLE_NUMBER, .transform = usual}, error);
 }
 
-static bool take_separator(struct feature_schema *features, const char *separator, const char *user,
-                           struct error *error)
+/* --categorical takes a column back from a pattern in --dense, but not from its own name there. */
+static bool choose_categories(struct feature_schema *features,
+                              const struct column_settings *settings, struct error *error)
 {
-    if (!separator || strlen(separator) >= sizeof features->multi_separator) {
-        return FAIL(error, STATUS_INVALID, "%s needs a --multi-separator of up to %zu bytes", user,
-                    sizeof features->multi_separator - 1);
-    }
-    text_format(features->multi_separator, sizeof features->multi_separator, "%s", separator);
-    return true;
-}
-
-static bool choose_multi(struct feature_schema *features, const struct column_settings *settings,
-                         struct error *error)
-{
-    TRY(!settings->multi || take_separator(features, settings->multi_separator, "--multi", error));
-    for (struct span list = list_of(settings->multi), name; next_name(&list, &name);) {
-        struct column *column = find(features, "--multi", name, error);
-        TRY(column);
-        if (column->role != ROLE_CATEGORY) {
-            return FAIL(error, STATUS_INVALID, "--multi needs a category, and %s is a %s column",
-                        column->name, ROLE_NAMES[column->role]);
+    for (size_t i = 0; settings->categorical && i < features->columns.count; i++) {
+        const struct column *column = &features->columns.items[i];
+        if (is_listed(features, settings->dense, column) &&
+            is_listed(features, settings->categorical, column)) {
+            return FAIL(error, STATUS_INVALID,
+                        "column %s is in both --categorical and --dense; choose one", column->name);
         }
-        column->multi = true;
     }
-    return true;
+    TRY(choose_list(features, settings->categorical,
+                    (struct role_choice){"--categorical", ROLE_CATEGORY, .declares = true}, error));
+    if (settings->multi && !*features->multi_separator && !features->format->is_table) {
+        return FAIL(error, STATUS_INVALID, "--multi needs a --multi-separator");
+    }
+    return choose_list(features, settings->multi,
+                       (struct role_choice){"--multi", ROLE_CATEGORY, .splits = true}, error);
 }
 
 static bool leave_out(struct feature_schema *features, const struct column_settings *settings,
                       struct error *error)
 {
     bool listed[COLUMNS_MAX] = {false};
-    for (struct span list = list_of(settings->features), name; next_name(&list, &name);) {
-        const struct column *column = find_or_add(features, "--features", name, error);
-        TRY(column);
-        listed[column - features->columns.items] = true;
+    for (struct span list = column_list_of(settings->features), name;
+         column_list_next(&list, &name);) {
+        TRY(select_list(features, name, (struct role_choice){"--features", .may_be_late = true},
+                        listed, error));
     }
     features->closed = settings->features != NULL;
     for (size_t i = 0; features->closed && i < features->columns.count; i++) {
         struct column *column = &features->columns.items[i];
-        if (!listed[i] && (column->role == ROLE_CATEGORY || column->role == ROLE_NUMBER)) {
+        if (listed[i] && column->is_folder && column->role == ROLE_IGNORED) {
+            column->role = ROLE_CATEGORY;
+        } else if (!listed[i] && (column->role == ROLE_CATEGORY || column->role == ROLE_NUMBER)) {
             column->role = ROLE_IGNORED;
         }
     }
-    for (struct span list = list_of(settings->ignore), name; next_name(&list, &name);) {
-        struct column *column = find_or_add(features, "--ignore", name, error);
-        TRY(give_role(column, ROLE_IGNORED, "--ignore", error));
-    }
-    return true;
+    return choose_list(features, settings->ignore,
+                       (struct role_choice){"--ignore", ROLE_IGNORED, .may_be_late = true}, error);
 }
 
 /* Until the statistics are gathered, standardising changes nothing. */
-static bool settle_widths(struct feature_schema *features, struct error *error)
+bool roles_settle_widths(struct feature_schema *features, struct error *error)
 {
     for (size_t i = 0; i < features->columns.count; i++) {
         struct column *column = &features->columns.items[i];
         bool is_number = column->role == ROLE_NUMBER;
         column->width = is_number ? column->width : 1;
+        column->statistics.count = 0;
         if (is_number && column->transform == TRANSFORM_BUCKET && column->width > 1) {
             return FAIL(error, STATUS_INVALID,
                         "column %s holds several numbers, so it cannot have buckets", column->name);
@@ -216,25 +248,6 @@ static bool settle_widths(struct feature_schema *features, struct error *error)
         }
     }
     return true;
-}
-
-static bool take_positive(struct feature_schema *features, const struct column_settings *settings,
-                          struct error *error)
-{
-    struct span positive = cell_without_zero_fraction(
-        span_trim(span_of(settings->positive ? settings->positive : "")), '.');
-    if (!text_normalize(positive, true, features->positive, sizeof features->positive)) {
-        return FAIL(error, STATUS_INVALID, "--positive is too long, or not UTF-8");
-    }
-    return true;
-}
-
-static bool choose_weight(struct feature_schema *features, const struct column_settings *settings,
-                          struct error *error)
-{
-    return !settings->weight ||
-           give_role(find(features, "--weight", span_trim(span_of(settings->weight)), error),
-                     ROLE_WEIGHT, "--weight", error);
 }
 
 static void report_absent(const struct feature_schema *features, const struct input *input,
@@ -273,30 +286,40 @@ static bool find_columns(struct feature_schema *features, struct input *input, b
 static bool assign_inputs(struct feature_schema *features, const struct column_settings *settings,
                           bool needs_label, struct error *error)
 {
+    bool uses_separator = false;
     for (size_t i = 0; i < features->inputs.list.count; i++) {
         struct input *input = &features->inputs.list.items[i];
         TRY(find_columns(features, input, needs_label, error));
-        if (input_lists_ids(input) && !*input->separator && settings->multi_separator) {
-            TRY(take_separator(features, settings->multi_separator, input->name, error));
-        }
+        uses_separator |= input_lists_ids(input) && !*input->separator;
+    }
+    if (!uses_separator) {
+        features->multi_separator[0] = '\0';
     }
     return choose_weight(features, settings, error);
+}
+
+static const char *idle_option(const struct column_settings *settings)
+{
+    if (settings->label || settings->weight) {
+        return settings->label ? "--label" : "--weight";
+    }
+    if (settings->trials) {
+        return "--trials";
+    }
+    return settings->dense ? "--dense" : NULL;
 }
 
 bool roles_assign(struct feature_schema *features, const struct column_settings *settings,
                   bool needs_label, struct error *error)
 {
-    TRY(take_positive(features, settings, error));
+    TRY(label_rule_init(&features->label, settings, error));
     if (feature_schema_has_inputs(features)) {
         return assign_inputs(features, settings, needs_label, error);
     }
     const struct format *format = features->format;
-    const char *idle = settings->dense ? "--dense" : NULL;
-    idle = settings->weight ? "--weight" : idle;
-    idle = settings->label ? "--label" : idle;
-    if (idle && !format->names_label) {
-        return FAIL(error, STATUS_INVALID, "%s does not apply to the %s format", idle,
-                    format->name);
+    if (idle_option(settings) && !format->names_label) {
+        return FAIL(error, STATUS_INVALID, "%s does not apply to the %s format",
+                    idle_option(settings), format->name);
     }
     features->means = strcmp(settings->pooling, "mean") == 0;
     if (format->names_label) {
@@ -304,7 +327,7 @@ bool roles_assign(struct feature_schema *features, const struct column_settings 
     }
     TRY(choose_weight(features, settings, error));
     TRY(choose_numbers(features, settings, error));
-    TRY(choose_multi(features, settings, error));
+    TRY(choose_categories(features, settings, error));
     TRY(leave_out(features, settings, error));
-    return settle_widths(features, error);
+    return roles_settle_widths(features, error);
 }

@@ -7,3 +7,6 @@
  * column is marked as unused. */
 bool roles_assign(struct feature_schema *features, const struct column_settings *settings,
                   bool needs_label, struct error *error);
+
+/* Call it again when the width of a numeric column has changed. */
+bool roles_settle_widths(struct feature_schema *features, struct error *error);

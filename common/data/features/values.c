@@ -1,5 +1,7 @@
 #include "common/data/features/values.h"
 
+#include <pthread.h>
+
 enum {
     HOUR_SECONDS = 3600,
     DAY_HOURS = 24,
@@ -52,4 +54,19 @@ bool input_target(const struct input *input, double number, float *target, struc
     }
     *target = (float)(input->transform == TRANSFORM_LOG ? log1p(number) : number);
     return true;
+}
+
+float LOG_TABLE[LOG_TABLE_SIZE];
+
+static void fill_log_table(void)
+{
+    for (size_t n = 0; n < LOG_TABLE_SIZE; n++) {
+        LOG_TABLE[n] = log_scale((double)n);
+    }
+}
+
+void log_table_init(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, fill_log_table);
 }

@@ -9,6 +9,19 @@
 #include "common/data/features/input.h"
 #include "common/data/formats/cell.h"
 
+enum {
+    LOG_TABLE_SIZE = 8192
+};
+
+/* log_scale() of the small whole numbers, once any thread has called log_table_init(). */
+extern float LOG_TABLE[LOG_TABLE_SIZE];
+void log_table_init(void);
+
+static inline float log_scale_whole(uint64_t number)
+{
+    return number < LOG_TABLE_SIZE ? LOG_TABLE[number] : log_scale((double)number);
+}
+
 /* `moments` are the mean and deviation, if it is standardised. */
 static inline float transform_number(double number, enum transform transform, const double *moments,
                                      size_t index)

@@ -84,7 +84,8 @@ static bool find_type(struct arrow_type *type, const char *format)
 static bool read_type(struct arrow_type *type, const struct ArrowSchema *schema)
 {
     struct arrow_type index = {0};
-    TRY(!schema->dictionary || (find_type(&index, schema->format) && !schema->dictionary->dictionary));
+    TRY(!schema->dictionary ||
+        (find_type(&index, schema->format) && !schema->dictionary->dictionary));
     TRY(find_type(type, (schema->dictionary ? schema->dictionary : schema)->format));
     type->index_width = index.width;
     type->has_signed_indexes = index.kind == ARROW_SIGNED;
@@ -93,9 +94,10 @@ static bool read_type(struct arrow_type *type, const struct ArrowSchema *schema)
 
 static const char *describe(const char *format)
 {
-    static const char *const WORDS[][2] = {
-        {"+m", "maps"},  {"+s", "structs"}, {"+l", "lists"},      {"+L", "lists"},
-        {"+w", "lists"}, {"+u", "unions"},  {"ti", "intervals"}, {"d:", "decimals of such a scale"}};
+    static const char *const WORDS[][2] = {{"+m", "maps"},      {"+s", "structs"},
+                                           {"+l", "lists"},     {"+L", "lists"},
+                                           {"+w", "lists"},     {"+u", "unions"},
+                                           {"ti", "intervals"}, {"d:", "decimals of such a scale"}};
     for (size_t i = 0; i < COUNT_OF(WORDS); i++) {
         if (strncmp(format, WORDS[i][0], 2) == 0) {
             return WORDS[i][1];
@@ -321,7 +323,8 @@ bool arrow_column_pack(const struct arrow_column *column, const struct ArrowArra
         return true;
     }
     int width = column->offset_width;
-    int64_t first = width ? arrow_integer(array, width, i) : (array->offset + i) * column->list_length;
+    int64_t first =
+        width ? arrow_integer(array, width, i) : (array->offset + i) * column->list_length;
     int64_t end = width ? arrow_integer(array, width, i + 1) : first + column->list_length;
     TRY((first >= 0 && end <= array->children[0]->length) || fail_damaged(error));
     for (int64_t item = first; item < end; item++) {

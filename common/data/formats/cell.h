@@ -31,10 +31,10 @@ enum cell_kind {
 struct cell {
     struct span text;
     bool quoted;
-    char escape;   /* it makes the next byte ordinary text; or 0 */
-    char decimal;  /* the file's mark; 0 if it is unknown */
-    bool is_spelt; /* it is known to be its category's one spelling already */
-    uint8_t kind;  /* an enum cell_kind */
+    char escape;                   /* it makes the next byte ordinary text; or 0 */
+    char decimal;                  /* the file's mark; 0 if it is unknown */
+    bool is_spelt;                 /* it is known to be its category's one spelling already */
+    uint8_t kind;                  /* an enum cell_kind */
     const struct strings *missing; /* --missing, or NULL for the usual spellings */
 };
 

@@ -9,7 +9,7 @@ bool column_name_is_blank(struct span name)
 }
 
 bool column_names_add(const struct strings *names, struct feature_schema *features,
-                        struct error *error)
+                      struct error *error)
 {
     for (size_t i = 0; i < names->count; i++) {
         struct span name = span_of(names->items[i]);
@@ -46,7 +46,8 @@ static bool check_roles(struct dialect *dialect, const bool *there, struct error
         if (there[i] || (column->role == ROLE_LABEL && feature_schema_has_inputs(features))) {
             continue;
         }
-        if (column->role == ROLE_WEIGHT && dialect->purpose == FOR_TESTING && !features->label.counts_clicks) {
+        if (column->role == ROLE_WEIGHT && dialect->purpose == FOR_TESTING &&
+            !features->label.counts_clicks) {
             dialect->lacks_weights = true;
         } else if (dialect_reads_role(dialect, column)) {
             return FAIL(error, STATUS_INVALID, "it has no column %s", column->name);
@@ -56,7 +57,7 @@ static bool check_roles(struct dialect *dialect, const bool *there, struct error
 }
 
 bool column_names_map(const struct strings *names, bool unlabelled, struct dialect *dialect,
-                     struct error *error)
+                      struct error *error)
 {
     const struct feature_schema *features = dialect->features;
     bool there[COLUMNS_MAX] = {false};

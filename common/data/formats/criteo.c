@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "common/data/features/values.h"
 #include "common/data/formats/header.h"
 #include "common/data/formats/table.h"
 #include "common/simd/criteo_avx2.h"
@@ -17,13 +18,11 @@ enum {
     COLUMNS = 1 + NUMBERS + CATEGORIES,
     CATEGORY_BYTES = CRITEO_CATEGORY_BYTES,
     DIGITS_MAX = 15,
-    TABULATED_NUMBERS = 8192,
 };
 
 static pthread_once_t tables_once = PTHREAD_ONCE_INIT;
 static char names[COLUMNS][8] = {"label"};
 static struct criteo_tables tables;
-static float scaled[TABULATED_NUMBERS];
 
 static void make_tables(void)
 {
@@ -38,14 +37,7 @@ static void make_tables(void)
         tables.flips[c] = criteo_flip(tables.seeds[c]);
         tables.empty_keys[c] = category_key(tables.seeds[c], span_of(""));
     }
-    for (size_t n = 0; n < TABULATED_NUMBERS; n++) {
-        scaled[n] = log_scale((double)n);
-    }
-}
-
-static float scale(uint64_t number)
-{
-    return number < TABULATED_NUMBERS ? scaled[number] : log_scale((double)number);
+    log_table_init();
 }
 
 /* Whether all 8 bytes are ASCII from '0' up: no tab, space, quote or point. */
@@ -68,7 +60,7 @@ static const char *parse_plain_number(const char *at, const char *end, float *va
     for (at = digits; (unsigned)(*at - '0') <= 9 && at < digits + DIGITS_MAX - 1; at++) {
         number = number * 10 + (unsigned)(*at - '0');
     }
-    *value = scale(number);
+    *value = log_scale_whole(number);
     if (negative) {
         *value = -*value;
     }
@@ -92,7 +84,7 @@ __attribute__((flatten)) static bool parse_plain(struct span line, float *label,
             union {
                 float value;
                 uint32_t bits;
-            } number = {scale((uint32_t)found[n])};
+            } number = {log_scale_whole((uint32_t)found[n])};
             number.bits |= (uint32_t)(found[n] >> 32);
             numbers[n] = number.value;
         }
@@ -200,7 +192,7 @@ static bool is_plain(const struct dialect *dialect)
     const struct column *const *cells = dialect->cells.items;
     TRY(dialect->punctuation.separator == '\t' && dialect->cells.count == COLUMNS);
     TRY(label_rule_is_usual(&features->label) && !feature_schema_missing(features) &&
- dialect->folder_cells.count == 0 && !features->ragged && !features->weighted);
+        dialect->folder_cells.count == 0 && !features->ragged && !features->weighted);
     TRY(!features->group || dialect->purpose != FOR_TESTING);
     for (size_t i = 1; i < COLUMNS; i++) {
         TRY(cells[i] && !cells[i]->added && span_is(span_of(cells[i]->folded), names[i]));

@@ -53,7 +53,8 @@ static bool parse_cell(struct span cell, size_t column, const struct dialect *di
 {
     if (column == LABEL) {
         return dialect->purpose == FOR_PREDICTION ||
-               label_read(&dialect->features->label, (struct cell){.text = cell}, &example->label, error);
+               label_read(&dialect->features->label, (struct cell){.text = cell}, &example->label,
+                          error);
     }
     for (struct span item; span_next_word(&cell, &item);) {
         TRY(add_item(item, column, dialect, example, error));
@@ -66,8 +67,8 @@ static size_t split_cells(struct span line, struct span cells[COLUMNS])
 {
     size_t found = 0;
     struct cell cell;
-    for (size_t count = 0; cells_next(&line, (struct punctuation){'\t', QUOTING_STANDARD}, &cell);
-         count++) {
+    for (size_t count = 0;
+         cells_next(&line, (struct punctuation){'\t', QUOTING_STANDARD, ""}, &cell); count++) {
         found = count < COLUMNS || cell.text.length > 0 ? count + 1 : found;
         if (count < COLUMNS) {
             cells[count] = cell.text;
@@ -110,7 +111,7 @@ static bool resembles(struct span line)
 static struct span clean(struct span text)
 {
     struct cell cell = {.text = text};
-    cells_next(&text, (struct punctuation){'\n', QUOTING_STANDARD}, &cell);
+    cells_next(&text, (struct punctuation){'\n', QUOTING_STANDARD, ""}, &cell);
     return cell.text;
 }
 

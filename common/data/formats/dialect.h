@@ -27,8 +27,8 @@ struct dialect {
     const struct feature_schema *features;
     enum purpose purpose;
     const struct format *format; /* a table may come in any format of tables */
-    struct text_range *range; /* that its lines are numbered from; NULL for the whole file */
-    uint64_t header_line;     /* examples come after it; 0 if there is none */
+    struct text_range *range;    /* that its lines are numbered from; NULL for the whole file */
+    uint64_t header_line;        /* examples come after it; 0 if there is none */
     bool has_header;
     struct punctuation punctuation;
     size_t padded_cells;    /* a line may have this many, if those past the last column are empty */
@@ -130,7 +130,8 @@ static inline struct punctuation dialect_quoting(const struct dialect *dialect)
 
 static inline bool dialect_keeps_empty_rows(const struct dialect *dialect)
 {
-    return dialect->purpose == FOR_PREDICTION && dialect->format->is_table && !dialect->format->has_types;
+    return dialect->purpose == FOR_PREDICTION && dialect->format->is_table &&
+           !dialect->format->has_types;
 }
 
 extern const struct format FORMAT_CRITEO;

@@ -14,9 +14,9 @@ enum {
 };
 
 /* Of two that the lines resemble equally, the earlier is chosen. */
-static const struct format *const FORMATS[] = {&FORMAT_CRITEO, &FORMAT_CSV,      &FORMAT_CTR,
-                                               &FORMAT_LIBFFM, &FORMAT_LIBSVM,   &FORMAT_VW,
-                                               &FORMAT_SLOT,   &FORMAT_MULTISLOT, &FORMAT_JSON_LINES, &FORMAT_PARQUET};
+static const struct format *const FORMATS[] = {
+    &FORMAT_CRITEO, &FORMAT_CSV,  &FORMAT_CTR,       &FORMAT_LIBFFM,     &FORMAT_LIBSVM,
+    &FORMAT_VW,     &FORMAT_SLOT, &FORMAT_MULTISLOT, &FORMAT_JSON_LINES, &FORMAT_PARQUET};
 
 const struct format *format_find(const char *name)
 {
@@ -112,11 +112,10 @@ bool format_read_example(struct span line, const struct dialect *dialect, struct
         return true;
     }
     TRY(parse(line, dialect, example, error));
-    return dialect->notes_cells
-               ? input_cells_read(dialect, example, error)
-               : dialect->purpose == FOR_PREDICTION ||
-                     label_settle(&dialect->features->label, &example->label, example->weight,
-                                  error);
+    return dialect->notes_cells ? input_cells_read(dialect, example, error)
+                                : dialect->purpose == FOR_PREDICTION ||
+                                      label_settle(&dialect->features->label, &example->label,
+                                                   example->weight, error);
 }
 
 bool format_note_cells(struct span line, const struct dialect *dialect, struct example *example,

@@ -51,9 +51,8 @@ static inline bool spell(const struct cell *cell, struct chars *scratch, struct 
 
 static bool read_number(struct cell cell, double *number, struct error *error)
 {
-    bool is_simple =
-        cell.decimal == '.' && cell.kind == CELL_TEXT && !cell.missing &&
-        span_to_double(cell.text, number) && fabs(*number) <= FLT_MAX;
+    bool is_simple = cell.decimal == '.' && cell.kind == CELL_TEXT && !cell.missing &&
+                     span_to_double(cell.text, number) && fabs(*number) <= FLT_MAX;
     return is_simple || cell_to_number(cell, number, error);
 }
 

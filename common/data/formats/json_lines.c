@@ -47,8 +47,8 @@ static bool make_standard(struct span line, struct chars *standard, struct error
         while (digits < magnitude.length && isdigit((unsigned char)magnitude.bytes[digits])) {
             digits++;
         }
-        bool quotes =
-            (digits == magnitude.length && digits >= INT64_DIGITS) || span_is(magnitude, "Infinity");
+        bool quotes = (digits == magnitude.length && digits >= INT64_DIGITS) ||
+                      span_is(magnitude, "Infinity");
         token = span_is(token, "NaN") ? span_of("null") : token;
         TRY(!quotes || ARRAY_PUSH(standard, '"', error));
         TRY(ARRAY_APPEND(standard, token.bytes, token.length, error));

@@ -12,7 +12,8 @@ static bool append_value(struct cell cell, struct chars *text, struct error *err
         i += cell.escape && cell.text.bytes[i] == cell.escape && i + 1 < cell.text.length;
         const char *special = memchr(SPECIAL, cell.text.bytes[i], sizeof SPECIAL);
         TRY(!special || ARRAY_PUSH(text, '\\', error));
-        TRY(ARRAY_PUSH(text, (char)(special ? "tnr\\0"[special - SPECIAL] : cell.text.bytes[i]), error));
+        TRY(ARRAY_PUSH(text, (char)(special ? "tnr\\0"[special - SPECIAL] : cell.text.bytes[i]),
+                       error));
     }
     return true;
 }

@@ -73,8 +73,9 @@ static bool parse(struct span line, const struct dialect *dialect, struct exampl
     bool has_field = dialect->features->format == &FORMAT_LIBFFM;
     struct span label = take_label(&line);
     if (dialect->purpose != FOR_PREDICTION &&
-        !label_read(&dialect->features->label, (struct cell){.text = label.bytes ? label : span_of("")},
-                       &example->label, error)) {
+        !label_read(&dialect->features->label,
+                    (struct cell){.text = label.bytes ? label : span_of("")}, &example->label,
+                    error)) {
         return FAIL_WITHIN(error, "column label");
     }
     size_t column = label.bytes ? 2 : 1;

@@ -25,7 +25,8 @@ static bool split_typed(struct cell cell, struct cells *items, struct error *err
                                   : cell_is_missing(cell) || ARRAY_PUSH(items, cell, error);
 }
 
-static bool split_at(struct cell cell, const char *separator, struct cells *items, struct error *error)
+static bool split_at(struct cell cell, const char *separator, struct cells *items,
+                     struct error *error)
 {
     struct span text = cell.text;
     size_t gap = strlen(separator);
@@ -38,7 +39,8 @@ static bool split_at(struct cell cell, const char *separator, struct cells *item
     for (size_t at = 0, end; at < text.length; at = end + gap) {
         struct plain_text plain = plain_run(text, at, *separator);
         end = at + plain.text.length;
-        *item = (struct cell){plain.text, .escape = cell.escape, .decimal = cell.decimal, .missing = cell.missing};
+        *item = (struct cell){plain.text, .escape = cell.escape, .decimal = cell.decimal,
+                              .missing = cell.missing};
         if (end == text.length || (gap == 1 && text.bytes[end] == *separator)) {
             item->is_spelt = !cell.missing && plain_is_spelt(plain, cell.decimal);
         } else {
@@ -120,7 +122,8 @@ bool cell_split_numbers(struct cell cell, const char *separator, struct cells *i
 bool cell_take_weight(struct cell *item, float *weight, struct error *error)
 {
     struct span text = item->text;
-    const char *colon = text.length > 0 && item->kind == CELL_TEXT ? memrchr(text.bytes, ':', text.length) : NULL;
+    const char *colon =
+        text.length > 0 && item->kind == CELL_TEXT ? memrchr(text.bytes, ':', text.length) : NULL;
     *weight = 1;
     if (!colon) {
         return true;
@@ -128,7 +131,8 @@ bool cell_take_weight(struct cell *item, float *weight, struct error *error)
     size_t length = (size_t)(colon - text.bytes);
     struct span digits = span_trim((struct span){colon + 1, text.length - length - 1});
     double number;
-    if (!cell_to_number((struct cell){digits, .decimal = decimal_in(digits)}, &number, error) || isnan(number)) {
+    if (!cell_to_number((struct cell){digits, .decimal = decimal_in(digits)}, &number, error) ||
+        isnan(number)) {
         return FAIL(error, STATUS_INVALID, "%s is not ID:WEIGHT", span_quote(text).text);
     }
     *weight = (float)number;

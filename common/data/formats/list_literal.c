@@ -18,14 +18,16 @@ static bool take_brackets(struct span *text)
     if (starts_with(*text, "array([") && text->bytes[text->length - 1] == ')') {
         const char *close = memrchr(text->bytes, ']', text->length);
         TRY(close);
-        *text = after((struct span){text->bytes, (size_t)(close + 1 - text->bytes)}, strlen("array("));
+        *text =
+            after((struct span){text->bytes, (size_t)(close + 1 - text->bytes)}, strlen("array("));
     }
     TRY(text->length >= 2 && text->bytes[0] == '[' && text->bytes[text->length - 1] == ']');
     *text = span_trim((struct span){text->bytes + 1, text->length - 2});
     return true;
 }
 
-/* The length of the quote that the text starts with, or 0. The table's own escape may precede it. */
+/* The length of the quote that the text starts with, or 0. The table's own escape may precede it.
+ */
 static size_t quote_length(struct span text, char escape)
 {
     if (escape && text.length >= 2 && text.bytes[0] == escape && text.bytes[1] == '"') {
@@ -111,7 +113,8 @@ bool list_literal_split(struct cell cell, const char *separator, struct cells *i
                         bool *is_literal, struct error *error)
 {
     struct literal literal = {.rest = cell.text};
-    *is_literal = cell.text.length >= 2 && (cell.text.bytes[0] == '[' || cell.text.bytes[0] == 'a') &&
+    *is_literal = cell.text.length >= 2 &&
+                  (cell.text.bytes[0] == '[' || cell.text.bytes[0] == 'a') &&
                   take_brackets(&literal.rest);
     if (!*is_literal) {
         return true;
@@ -119,7 +122,8 @@ bool list_literal_split(struct cell cell, const char *separator, struct cells *i
     literal.has_commas = span_count(literal.rest, ',') > 0;
     literal.takes_words = !separator[strspn(separator, ", ")] && !closes_early(literal.rest);
     /* Spark's "[New York]" has one item, and NumPy's "[1 2]" two. */
-    if (!literal.has_commas && literal.takes_words && *separator != ' ' && literal.rest.length > 0) {
+    if (!literal.has_commas && literal.takes_words && *separator != ' ' &&
+        literal.rest.length > 0) {
         literal.has_commas = isalpha((unsigned char)literal.rest.bytes[0]) &&
                              !starts_with(literal.rest, "nan ") &&
                              !starts_with(literal.rest, "None ");

@@ -1,12 +1,14 @@
 /* An example from a source with types, as a record that can be shuffled like a line of text. For
- * each value it has two bytes for the column's position in the feature schema, and a packed cell. */
+ * each value it has two bytes for the column's position in the feature schema, and a packed cell.
+ */
 #pragma once
 
 #include "common/data/formats/dialect.h"
 #include "common/data/formats/packed_cell.h"
 
 /* The column's cell is to follow. */
-static inline bool packed_row_add_column(struct chars *packed, const struct feature_schema *features,
+static inline bool packed_row_add_column(struct chars *packed,
+                                         const struct feature_schema *features,
                                          const struct column *column, struct error *error)
 {
     uint16_t position = (uint16_t)(column - features->columns.items);

@@ -161,8 +161,8 @@ static bool add_value(struct example *example, const struct dialect *dialect,
                       struct error *error)
 {
     if (dialect_reads(dialect, column) &&
-        !dialect_add_cell(dialect, example, column, index,
-                          (struct cell){value, .decimal = '.'}, error)) {
+        !dialect_add_cell(dialect, example, column, index, (struct cell){value, .decimal = '.'},
+                          error)) {
         return FAIL_WITHIN(error, "column %s", column->name);
     }
     return true;

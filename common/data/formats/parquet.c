@@ -28,7 +28,7 @@ struct parquet_reader {
 };
 
 static struct parquet_file *open_file(const struct data_files *files, size_t file,
-                                         struct error *error)
+                                      struct error *error)
 {
     return parquet_file_open(files->paths.items[file], files->sizes.items[file], error);
 }
@@ -79,15 +79,17 @@ bool parquet_discover(const struct data_files *files, size_t file, struct featur
     return ok;
 }
 
-static bool learn_dialect(const struct parquet_reader *reader, const struct parquet_request *request,
-                          struct dialect *dialect, struct error *error)
+static bool learn_dialect(const struct parquet_reader *reader,
+                          const struct parquet_request *request, struct dialect *dialect,
+                          struct error *error)
 {
     const struct feature_schema *features = request->features;
     *dialect = dialect_of(request->files->paths.items[request->file], features, request->purpose);
     dialect->format = &FORMAT_PARQUET;
     dialect->decimal = features->usual_decimal;
     if (!features->format->is_table) {
-        return FAIL(error, STATUS_INVALID, "it is a Parquet file, and the model reads the %s format",
+        return FAIL(error, STATUS_INVALID,
+                    "it is a Parquet file, and the model reads the %s format",
                     features->format->name);
     }
     struct strings names = {0};
@@ -132,7 +134,8 @@ static uint64_t rows_for_bytes(uint64_t rows, uint64_t bytes, uint64_t size)
 }
 
 /* Neighbouring ranges move the end that they share alike. */
-static void choose_rows(struct parquet_reader *reader, const struct text_range *range, uint64_t size)
+static void choose_rows(struct parquet_reader *reader, const struct text_range *range,
+                        uint64_t size)
 {
     uint64_t all = parquet_file_rows(reader->file);
     uint64_t first = 0;

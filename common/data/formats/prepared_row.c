@@ -118,7 +118,8 @@ __attribute__((flatten)) static bool put_plain_categories(struct strip strip, in
     int64_t begin = arrow_integer(strip.array, width, strip.first);
     int64_t end = arrow_integer(strip.array, width, strip.end);
     TRY(end > begin);
-    struct plain_text plain = plain_run((struct span){text + begin, (size_t)(end - begin)}, 0, '\0');
+    struct plain_text plain =
+        plain_run((struct span){text + begin, (size_t)(end - begin)}, 0, '\0');
     TRY(plain.text.length == (size_t)(end - begin) && !plain.has_point);
     uint64_t seed = strip.column->seed;
     for (int64_t i = strip.first; i < strip.end; i++, strip.to += strip.stride) {
@@ -154,7 +155,8 @@ __attribute__((flatten)) static void put_integer_categories(struct strip strip, 
 static void put_logs_of_integers(struct strip strip, int width)
 {
     for (int64_t i = strip.first; i < strip.end; i++, strip.to += strip.stride) {
-        int64_t number = arrow_integer(strip.array, width, i) & -(int64_t)arrow_is_valid(strip.array, i);
+        int64_t number =
+            arrow_integer(strip.array, width, i) & -(int64_t)arrow_is_valid(strip.array, i);
         float magnitude = log_scale_whole(number < 0 ? -(uint64_t)number : (uint64_t)number);
         memcpy(strip.to, &(float){copysignf(magnitude, (float)number)}, sizeof(float));
     }

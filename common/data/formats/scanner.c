@@ -100,7 +100,7 @@ static bool open_next_part(struct scanner *scanner, struct error *error)
     if (!scanner->files->stamps.items[part->file].is_parquet) {
         return open_text(scanner, part, error);
     }
-    struct parquet_request request = {scanner->files,   part->file,       part->range,
+    struct parquet_request request = {scanner->files,    part->file,       part->range,
                                       scanner->features, scanner->purpose, scanner->prepares};
     scanner->parquet = parquet_reader_create(&request, part->dialect, error);
     return scanner->parquet != NULL;
@@ -108,8 +108,7 @@ static bool open_next_part(struct scanner *scanner, struct error *error)
 
 static enum table_line classify(struct span line, uint64_t number, const struct dialect *dialect)
 {
-    if (dialect->format->is_table ? number <= dialect->header_line
-                                            : line.bytes[0] == '#') {
+    if (dialect->format->is_table ? number <= dialect->header_line : line.bytes[0] == '#') {
         return TABLE_SAME_HEADER;
     }
     return dialect->has_header ? table_classify(line, dialect) : TABLE_EXAMPLE;

@@ -209,7 +209,8 @@ bool table_begin(struct span head, const struct strings *names, struct dialect *
                                 : FAIL_WITHIN(error, "it seems to have no header (see --columns)");
     }
     learn_from_examples(head, dialect);
-    dialect->takes_plain_cells = has_plain_cells(dialect->punctuation) && !feature_schema_missing(dialect->features);
+    dialect->takes_plain_cells =
+        has_plain_cells(dialect->punctuation) && !feature_schema_missing(dialect->features);
     return true;
 }
 
@@ -230,8 +231,9 @@ enum table_line table_classify(struct span line, const struct dialect *dialect)
         named += column != NULL;
         others += !column && !column_name_is_blank(cell.text);
     }
-    bool is_header =
-        named > others && 2 * named >= MIN(dialect->features->columns.count, dialect->cells.count) && (in_place || named > 1);
+    bool is_header = named > others &&
+                     2 * named >= MIN(dialect->features->columns.count, dialect->cells.count) &&
+                     (in_place || named > 1);
     enum table_line header = in_place ? TABLE_SAME_HEADER : TABLE_OTHER_HEADER;
     return is_header ? header : TABLE_EXAMPLE;
 }
@@ -272,8 +274,8 @@ static bool check_joins(struct span line, const struct dialect *dialect, struct 
     return true;
 }
 
-/* These two do what dialect_add_cell() would, where cells are noted and where they are read, where that is simple;
- * otherwise they fail and do nothing. */
+/* These two do what dialect_add_cell() would, where cells are noted and where they are read, where
+ * that is simple; otherwise they fail and do nothing. */
 static inline bool note_plain_cell(struct example *example, const struct dialect *dialect,
                                    const struct column *column, struct plain_text plain)
 {
@@ -342,7 +344,7 @@ static inline bool parse_cells(struct span line, const struct dialect *dialect, 
         if (dialect->takes_plain_cells &&
             plain_cell_next(line, &after, dialect->punctuation, &cell) &&
             (!column || (notes ? note_plain_cell(example, dialect, column, cell)
-                                    : add_plain_cell(example, dialect, column, cell)))) {
+                               : add_plain_cell(example, dialect, column, cell)))) {
             rest = after;
         } else {
             struct span unread = rest; /* so that `rest` can stay in registers */
@@ -358,9 +360,8 @@ __attribute__((flatten)) bool table_parse(struct span line, const struct dialect
                                           struct example *example, struct error *error)
 {
     TRY(check_joins(line, dialect, error));
-    return dialect->notes_cells
-               ? parse_cells(line, dialect, true, example, error)
-               : parse_cells(line, dialect, false, example, error);
+    return dialect->notes_cells ? parse_cells(line, dialect, true, example, error)
+                                : parse_cells(line, dialect, false, example, error);
 }
 
 static bool begin(struct span head, struct dialect *dialect, struct error *error)

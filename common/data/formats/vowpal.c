@@ -109,7 +109,8 @@ static bool parse(struct span line, const struct dialect *dialect, struct exampl
     }
     for (struct span name, scale, features; next_namespace(&line, &name, &scale, &features);) {
         struct destination to = example_destination(dialect->features, name);
-        if (to.wanted && !parse_features(features, scale, to, dialect->features->reading, example, error)) {
+        if (to.wanted &&
+            !parse_features(features, scale, to, dialect->features->reading, example, error)) {
             return FAIL_WITHIN(error, "column %s", span_quote(name).text);
         }
     }

@@ -17,8 +17,8 @@ enum file_kind {
 
 struct file_stamp {
     enum file_kind kind;
-    bool named;       /* by the user, and not found in a folder or by a glob */
-    bool is_plain;    /* as source_is_plain() has it */
+    bool named;    /* by the user, and not found in a folder or by a glob */
+    bool is_plain; /* as source_is_plain() has it */
     bool is_parquet;
     bool is_json_lines; /* and plain */
     /* The start of its path that the user wrote; the rest was found in a folder or by a glob. */

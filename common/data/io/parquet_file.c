@@ -35,8 +35,9 @@ static struct error plugin_fault;
 
 static void load_plugin(void)
 {
-    plugin = plugin_load(PARQUET_PLUGIN_FILE, "SOUNDER_PARQUET_PLUGIN",
-                         "install sounder-parquet, or run `make deps` before `make`", &plugin_fault);
+    plugin =
+        plugin_load(PARQUET_PLUGIN_FILE, "SOUNDER_PARQUET_PLUGIN",
+                    "install sounder-parquet, or run `make deps` before `make`", &plugin_fault);
     if (plugin && plugin->layout != PARQUET_PLUGIN_LAYOUT) {
         error_set(&plugin_fault, STATUS_INVALID, PARQUET_PLUGIN_FILE " is from another build");
         plugin = NULL;
@@ -96,7 +97,8 @@ static bool read_footer(struct parquet_file *file, uint64_t size, struct error *
         return FAIL(error, STATUS_INVALID, "cannot open it: %s", strerror(errno));
     }
     char fault[PARQUET_FAULT_BYTES];
-    file->decoder = plugin->open((struct parquet_bytes){size, read_bytes, file}, &file->schema, fault);
+    file->decoder =
+        plugin->open((struct parquet_bytes){size, read_bytes, file}, &file->schema, fault);
     TRY(file->decoder || explain(file, fault, error));
     uint64_t rows = 0;
     for (size_t group = 0; group < plugin->row_groups(file->decoder); group++) {
