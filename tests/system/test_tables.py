@@ -108,7 +108,7 @@ def test_criteo_as_a_table_is_criteo(shop, clicks):
     ("click,x,X\n1,2,3\n", [], "it has two columns called x"),
     ("click,x\n1,2\n", ["--dense", "click"], "--dense names click, which is the label"),
     ("click,x\n1,2\n", ["--ignore", "x"], "no column is left"),
-    ("click,x\n1,2\n", ["--multi", "x"], "needs a --multi-separator"),
+    ("click,x\n1,a|b\n", ["--multi", "x"], "give --multi-separator"),
     ("click;x\n1;1,234\n", ["--dense", "x"], 'data:2: column x: the mark in "1,234" may be'),
     ("click;x\n1;1,5\n1;2.5\n", ["--dense", "x", "--decimal", "comma"], "data:3: column x"),
     ("click,x\n1,a\n2,b\n", [], 'data:3: column click: "2" is not a label'),
@@ -268,7 +268,8 @@ def test_inspect(shop):
     assert [" ".join(line.split()) for line in report.splitlines()] == [
         "format: csv", "separator: ;", "header: line 2", "decimal mark: comma", "examples: 4",
         "click rate: 25.00%",
-        'bad lines: 1; the first: line 7: column y: "7" is not a label (0 or 1, or see --positive)',
+        'bad lines: 1; the first: line 7: column y: "7" is not a label (0 or 1, or see --trials for '
+        "counts of clicks, and --label-threshold for ratings)",
         "",
         "column role missing distinct", "n number (log) 25.0% 2", "x category 25.0% 2", "y label"]
 

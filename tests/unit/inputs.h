@@ -45,7 +45,7 @@ static inline bool infer(struct feature_schema *features, struct column_settings
 static inline bool read_text(const struct feature_schema *features, enum purpose purpose,
                              const char *text, struct batch *batch)
 {
-    struct dialect dialect = {"text", features, .purpose = purpose};
+    struct dialect dialect = dialect_of("text", features, purpose);
     struct example example = {0};
     struct dedup dedup = {0};
     assert_ok(feature_schema_begin_batch(features, batch, &error));

@@ -174,7 +174,8 @@ TEST(data_or_options_that_do_not_suit_the_inputs_are_refused)
     }
     ADD(&features, NULL, "tags", .type = INPUT_LIST);
     assert_ok(infer(&features, PLAIN, "tags,x\n"));
-    assert_fails_with(read_text(&features, FOR_TRAINING, "tags,x\n", &batch), "needs a separator");
+    assert_fails_with(read_text(&features, FOR_TRAINING, "tags,x\na^b,1\n", &batch),
+                      "needs a separator");
     feature_schema_close(&features);
 }
 
@@ -557,7 +558,7 @@ TEST(a_missing_label_is_no_negative_to_sample)
     ADD(&features, NULL, "a", .type = INPUT_CATEGORY);
     ADD(&features, NULL, "b", .type = INPUT_LABEL);
     assert_ok(infer(&features, PLAIN, "a,b\n"));
-    struct dialect dialect = {.features = &features};
+    struct dialect dialect = dialect_of("text", &features, FOR_TRAINING);
     struct example example = {0};
     assert_ok(format_learn_dialect(span_of("a,b\n"), &dialect, &error));
     assert_true(format_is_negative(span_of("x,0"), &dialect, &example));

@@ -42,8 +42,8 @@ static bool parse_exactly(const char *line, size_t length, char separator, struc
     if (!dialect->features) {
         assert_ok(features.format ||
                   infer_default_schema(&features, &(struct column_settings){0}, &error));
-        features.separator = separator;
-        dialect->features = &features;
+        features.separator.text[0] = separator;
+        *dialect = dialect_of("text", &features, FOR_TRAINING);
         assert_ok(FORMAT_CRITEO.begin(span_of(""), dialect, &error));
         assert_int_equal(dialect->is_plain_criteo, separator == '\t');
         dialect->takes_plain_cells = false;
@@ -133,7 +133,8 @@ static void assert_quotes_end_alike(struct span line, struct punctuation punctua
     }
     assert_int_equal(cells_end_in_quotes(line, punctuation, false),
                      cells_end_in_quotes((struct span){other, line.length},
-                                         (struct punctuation){'!', punctuation.quoting}, false));
+                                         (struct punctuation){'!', punctuation.quoting, ""},
+                                         false));
 }
 
 TEST(plain_cells_are_read_as_any_others_are)
@@ -147,7 +148,7 @@ TEST(plain_cells_are_read_as_any_others_are)
                                       .pooling = "sum"};
     struct feature_schema features = {0};
     assert_ok(infer_schema_from_text(&features, &columns, head, true, &error));
-    struct dialect dialect = {.features = &features};
+    struct dialect dialect = dialect_of("text", &features, FOR_TRAINING);
     assert_ok(format_learn_dialect(head, &dialect, &error));
     assert_true(dialect.takes_plain_cells);
     struct random random = {3, 0};
@@ -155,7 +156,7 @@ TEST(plain_cells_are_read_as_any_others_are)
     for (int trial = 0; trial < 60000; trial++) {
         static const enum quoting QUOTINGS[] = {QUOTING_AUTO, QUOTING_BACKSLASH, QUOTING_NONE};
         dialect.punctuation = (struct punctuation){",;\t|"[random_below(&random, 4)],
-                                                   QUOTINGS[random_below(&random, 3)]};
+                                                   QUOTINGS[random_below(&random, 3)], ""};
         dialect.decimal = ".,"[random_below(&random, 3)];
         char text[LINE_BYTES];
         random_table_line(&random, dialect.punctuation.separator,

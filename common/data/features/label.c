@@ -84,10 +84,10 @@ bool label_read(const struct label_rule *rule, struct cell cell, float *label, s
     } else {
         struct real_text digits;
         TRY(cell_make_text(&cell, &digits, error));
-        if (!*rule->positive) {
+        if (!*rule->positive && cell.text.length > 0) {
             return read_usual(cell.text, label, error);
         }
-        *label = is_positive(rule, cell.text);
+        *label = cell.text.length > 0 && is_positive(rule, cell.text);
         is_missing = *label == 0 && cell_is_missing(cell);
     }
     return !is_missing || FAIL(error, STATUS_INVALID, "the label is missing");

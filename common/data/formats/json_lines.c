@@ -80,22 +80,28 @@ static json_t *load_object(struct span line, struct error *error)
     return NULL;
 }
 
-/* A table with no header may start with a cell of JSON. */
-bool json_lines_resemble(struct span head, const struct feature_schema *hints)
+static bool next_is_object(struct lines *lines, size_t keys_min)
 {
-    if (!container_is_json_lines(head)) {
-        return hints->format == &FORMAT_JSON_LINES && head.length > 0 &&
-               memmem(head.bytes, head.length, "\n{\"", 3);
-    }
-    struct lines lines = lines_of_text(head, NO_CELLS);
     struct span line;
-    if (hints->names.count == 0 || !lines_next_in_text(&lines, &line)) {
-        return true;
-    }
+    TRY(lines_next_in_text(lines, &line) && container_is_json_lines(line));
     json_t *object = load_object(line, &(struct error){0});
-    bool is_object = object != NULL;
+    bool is_object = object && json_object_size(object) >= keys_min;
     json_decref(object);
     return is_object;
+}
+
+/* A table with no header may start with a cell of JSON, and JSON Lines with a bad line. */
+bool json_lines_resemble(struct span head, const struct feature_schema *hints)
+{
+    struct lines lines = lines_of_text(head, NO_CELLS);
+    if (container_is_json_lines(head)) {
+        return hints->names.count == 0 || next_is_object(&lines, 0);
+    }
+    if (hints->format == &FORMAT_JSON_LINES && head.length > 0 &&
+        memmem(head.bytes, head.length, "\n{\"", 3)) {
+        return true;
+    }
+    return lines_next_in_text(&lines, &(struct span){0}) && next_is_object(&lines, 2);
 }
 
 /* A bad line is for training to report. */
