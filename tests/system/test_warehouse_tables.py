@@ -231,7 +231,7 @@ def column_of(cell, count=300):
      'holds the separator ";": x', ["--multi-separator", "|"]),
     (column_of(lambda n: f"{n % 3}:0.{n}1|7:0.5"), ["--multi", "x", "--multi-separator", "|"],
      "ID:WEIGHT", ["--ignore", "x"]),
-    ("".join(f"{1 - n % 2},z{n % 3},{n % 7 + 10}\n" for n in range(40)), ["--label", 1],
+    ("".join(f"{1 - n % 2},z{n % 3},{n + 10}\n" for n in range(40)), ["--label", 1],
      "seems to have no header", ["--columns", "1,zone,x"]),
 ], ids=["row-id", "continuous", "brackets", "separator", "weights", "header"])
 def test_a_warning_names_a_likely_mistake_and_its_remedy_ends_it(shop, text, flags, phrase, remedy):
