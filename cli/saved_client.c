@@ -36,3 +36,19 @@ void saved_client_close(struct saved_client *client)
     store_destroy(client->store);
     mapped_model_close(&client->mapped);
 }
+
+static size_t count_stored(const void *context, size_t table, const uint64_t *keys, size_t count)
+{
+    const struct store *store = context;
+    size_t known = 0;
+    for (size_t i = 0; i < count; i++) {
+        known += sparse_table_holds(store->tables[table], keys[i]);
+    }
+    return known;
+}
+
+struct known_keys saved_client_known_keys(const struct saved_client *client)
+{
+    return client->store ? (struct known_keys){count_stored, client->store}
+                         : mapped_model_known_keys(&client->mapped);
+}

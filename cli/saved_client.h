@@ -15,3 +15,5 @@ struct saved_client {
 bool saved_client_open(struct saved_client *client, const struct saved_model *saved,
                        struct error *error);
 void saved_client_close(struct saved_client *client);
+
+struct known_keys saved_client_known_keys(const struct saved_client *client);

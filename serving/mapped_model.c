@@ -74,6 +74,28 @@ void mapped_model_pull(const struct mapped_model *mapped, const struct row_pulls
     }
 }
 
+static size_t count_known(const void *context, size_t table, const uint64_t *keys, size_t count)
+{
+    _Static_assert((size_t)UNKNOWN_IDS_RUN_MAX <= ID_SEARCHES_MAX, "a run is one search");
+    const struct mapped_model *mapped = context;
+    int64_t wanted[ID_SEARCHES_MAX] = {0};
+    size_t places[ID_SEARCHES_MAX];
+    for (size_t i = 0; i < count; i++) {
+        wanted[i] = (int64_t)id_of_key(keys[i]);
+    }
+    id_index_find(mapped->tables[table].index, wanted, count, places);
+    size_t known = 0;
+    for (size_t i = 0; i < count; i++) {
+        known += places[i] != ID_ABSENT;
+    }
+    return known;
+}
+
+struct known_keys mapped_model_known_keys(const struct mapped_model *mapped)
+{
+    return (struct known_keys){count_known, mapped};
+}
+
 static bool place_table(struct mapped_model *mapped, const struct init_params *parts, size_t t,
                         struct error *error)
 {

@@ -4,6 +4,7 @@
 #include "common/saved/saved_model.h"
 #include "common/store/row_pull.h"
 #include "serving/id_index.h"
+#include "serving/unknown_ids.h"
 
 struct mapped_table {
     const struct id_index *index; /* tables with the same ids share one */
@@ -29,3 +30,5 @@ void mapped_model_close(struct mapped_model *mapped);
 
 /* A key that the export lacks gets its initial row, as it would from a pserver. */
 void mapped_model_pull(const struct mapped_model *mapped, const struct row_pulls *pulls);
+
+struct known_keys mapped_model_known_keys(const struct mapped_model *mapped);

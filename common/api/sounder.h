@@ -121,9 +121,9 @@ struct sounder_scorer;
 struct sounder_scorer *sounder_scorer_open(const char *path, struct sounder_error *error);
 
 /* Gives each line the probability that `sounder predict` does or, for a model file, the value of
- * its first head. A line is an example as in the model's data files. For a CSV or TSV model,
- * `header` is the line that names the cells; otherwise it may be NULL. One bad line fails the call.
- */
+ * its first head. A line is an example as in the model's data files. A model of any table, Parquet
+ * too, takes CSV or TSV lines with a `header` that names their cells, or JSON objects with NULL.
+ * For other formats `header` may be NULL. One bad line fails the call. */
 bool sounder_score(struct sounder_scorer *scorer, const char *header, const char *const *lines,
                    size_t count, double *probabilities, struct sounder_error *error);
 

@@ -330,6 +330,19 @@ void sparse_table_read(struct sparse_table *table, const uint64_t *keys, size_t 
     sparse_table_read_handles(table, keys, count, rows, NULL);
 }
 
+bool sparse_table_holds(struct sparse_table *table, uint64_t key)
+{
+    struct run run;
+    run.tidies = false;
+    run.now = steps_done(table);
+    lock_run(table, &run, &key, 1);
+    find_rows(table, run.keys, run.count, table->spec.width, run.rows);
+    bool holds = run.rows[0] &&
+                 !(table->retention.ttl_steps > 0 && has_expired(table, run.rows[0], run.now));
+    end_run(&run);
+    return holds;
+}
+
 struct sketch *sparse_table_sketch(struct sparse_table *table, size_t partition, bool creates,
                                    struct error *error)
 {
