@@ -92,8 +92,8 @@ bool lookup_target_find(struct lookup_target *target, const struct saved_model *
                                                        : find_column(target, name, error);
 }
 
-static bool feature_key(const struct input *input, struct span value, uint64_t *key,
-                        struct error *error)
+static bool feature_key(const struct feature_schema *features, const struct input *input,
+                        struct span value, uint64_t *key, struct error *error)
 {
     struct span parts[CROSSED_COLUMNS_MAX + 1] = {value};
     size_t count = input->type != INPUT_CROSS;
@@ -101,7 +101,7 @@ static bool feature_key(const struct input *input, struct span value, uint64_t *
            span_split(&value, ',', &parts[count])) {
         count++;
     }
-    return input_key(input, parts, count, key, error);
+    return input_key(input, feature_schema_missing(features), parts, count, key, error);
 }
 
 static bool read_id(struct span value, uint64_t *id, struct error *error)
@@ -115,12 +115,11 @@ static bool column_key(const struct feature_schema *features, const struct colum
                        struct span value, uint64_t *key, struct error *error)
 {
     const struct format *format = features->format;
+    struct cell cell = {value, .decimal = '.', .missing = feature_schema_missing(features)};
     uint64_t id;
     if (column->role == ROLE_NUMBER) {
         double number;
-        TRY(cell_to_number(
-            (struct cell){value, .decimal = '.', .missing = feature_schema_missing(features)},
-            &number, error));
+        TRY(cell_to_number(cell, &number, error));
         *key = bucket_key(column->seed, &column->statistics, number);
     } else if (format == &FORMAT_CTR) {
         TRY(read_id(value, &id, error));
@@ -133,9 +132,7 @@ static bool column_key(const struct feature_schema *features, const struct colum
     } else {
         struct chars scratch = {0};
         bool ok = (format == &FORMAT_VW && span_is_ascii(value)) ||
-                  cell_to_category((struct cell){value, .decimal = '.',
-                                                 .missing = feature_schema_missing(features)},
-                                   &scratch, &value, error);
+                  cell_to_category(cell, &scratch, &value, error);
         *key = ok ? category_key(column->seed, value) : 0;
         free(scratch.items);
         return ok;
@@ -148,7 +145,7 @@ bool lookup_target_key(const struct lookup_target *target, struct span value, ui
 {
     value = span_trim(value);
     if (target->input) {
-        return feature_key(target->input, value, key, error);
+        return feature_key(&target->saved->features, target->input, value, key, error);
     }
     if (target->column) {
         return column_key(&target->saved->features, target->column, value, key, error);

@@ -63,7 +63,7 @@ static uint64_t key_of(const struct input *input, const char *first, const char 
 {
     uint64_t key;
     struct span values[] = {span_of(first), span_of(second ? second : "")};
-    assert_ok(input_key(input, values, second ? 2 : 1, &key, &error));
+    assert_ok(input_key(input, NULL, values, second ? 2 : 1, &key, &error));
     return key;
 }
 
@@ -120,7 +120,8 @@ TEST(a_raw_value_has_the_key_that_reading_gives_it)
     /* Saved models rest on this rule. */
     uint64_t first = XXH3_64bits_withSeed("a", 1, XXH3_64bits("pair", 4));
     assert_int_equal(key_of(pair, "a", "b"), key_of_id(XXH3_64bits_withSeed("b", 1, first)));
-    assert_fails_with(input_key(pair, &(struct span){"a", 1}, 1, &first, &error), "takes 2 values");
+    assert_fails_with(input_key(pair, NULL, &(struct span){"a", 1}, 1, &first, &error),
+                      "takes 2 values");
     feature_schema_close(&features);
 }
 

@@ -260,13 +260,13 @@ bool input_cells_read(const struct dialect *dialect, struct example *example, st
     return read_inputs(dialect, example, error);
 }
 
-static struct cell cell_of_value(struct span value)
+static struct cell cell_of_value(struct span value, const struct strings *missing)
 {
-    return (struct cell){span_trim(value), .decimal = '.'};
+    return (struct cell){span_trim(value), .decimal = '.', .missing = missing};
 }
 
-bool input_key(const struct input *input, const struct span *values, size_t count, uint64_t *key,
-               struct error *error)
+bool input_key(const struct input *input, const struct strings *missing, const struct span *values,
+               size_t count, uint64_t *key, struct error *error)
 {
     if (count != input->columns.count) {
         return FAIL(error, STATUS_INVALID, "%s takes %zu value%s at a time, not %zu", input->name,
@@ -275,7 +275,7 @@ bool input_key(const struct input *input, const struct span *values, size_t coun
     uint64_t id = input_seed(input);
     if (input->type == INPUT_BUCKET || input->type == INPUT_TIME) {
         double number;
-        TRY(read_number_or_time(input, cell_of_value(values[0]), &number, error));
+        TRY(read_number_or_time(input, cell_of_value(values[0], missing), &number, error));
         *key = input_number_key(input, id, number);
         return true;
     }
@@ -283,7 +283,7 @@ bool input_key(const struct input *input, const struct span *values, size_t coun
     bool ok = true;
     for (size_t c = 0; ok && c < count; c++) {
         struct span category;
-        ok = cell_to_category(cell_of_value(values[c]), &scratch, &category, error);
+        ok = cell_to_category(cell_of_value(values[c], missing), &scratch, &category, error);
         id = cross_extend(id, category);
     }
     free(scratch.items);

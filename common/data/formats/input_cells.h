@@ -8,6 +8,6 @@ bool input_cells_read(const struct dialect *dialect, struct example *example, st
 
 /* The key that a value has when this input reads it: an id, of a list or sequence too; a bucket's
  * number; a time; or a value for each column of a cross. They are spelt as in a table, without its
- * quotes, and with a decimal point. The input must have ids. */
-bool input_key(const struct input *input, const struct span *values, size_t count, uint64_t *key,
-               struct error *error);
+ * quotes, and with a decimal point. The input must have ids. `missing` is as in a cell. */
+bool input_key(const struct input *input, const struct strings *missing, const struct span *values,
+               size_t count, uint64_t *key, struct error *error);
