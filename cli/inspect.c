@@ -20,6 +20,7 @@ enum {
 struct column_counts {
     uint64_t present; /* examples */
     double sum;       /* of an input's labels, or of the lengths of its lists */
+    double views;     /* that the labels are of */
     uint64_t last_example;
     struct keys values;
 };
@@ -33,7 +34,9 @@ struct inspection {
     struct dialect dialect; /* a shallow copy */
     uint64_t values;
     uint64_t examples;
-    uint64_t clicks;
+    double clicks;
+    double views; /* one for each example, or its --trials */
+    bool has_several_files;
     uint64_t bad_lines;
     struct error first_fault;
 };
@@ -55,6 +58,11 @@ static bool count_number(struct inspection *inspection, size_t column, double nu
     return isnan(number) || count_value(inspection, column, bits, error);
 }
 
+static double views_of(const struct inspection *inspection)
+{
+    return inspection->features.label.counts_clicks ? inspection->example.weight : 1;
+}
+
 static bool count_input(struct inspection *inspection, size_t i, struct error *error)
 {
     const struct example *example = &inspection->example;
@@ -62,7 +70,9 @@ static bool count_input(struct inspection *inspection, size_t i, struct error *e
     const struct input_binding *binding = &inspection->features.layout.bindings[i];
     if (input_is_label(input)) {
         double label = example->labels.items[input->place];
-        inspection->columns[i].sum += isnan(label) ? 0 : label;
+        double views = isnan(label) ? 0 : input->type == INPUT_LABEL ? views_of(inspection) : 1;
+        inspection->columns[i].sum += views > 0 ? label * views : 0;
+        inspection->columns[i].views += views;
         return count_number(inspection, i, label, error);
     }
     for (size_t j = 0; j < input_raw_numbers(input) && input->type != INPUT_TIME; j++) {
@@ -82,7 +92,8 @@ static bool count_columns(struct inspection *inspection, struct error *error)
 {
     const struct feature_schema *features = &inspection->features;
     const struct example *example = &inspection->example;
-    inspection->clicks += example->label > 0;
+    inspection->clicks += example->label * views_of(inspection);
+    inspection->views += views_of(inspection);
     for (size_t i = 0; i < example->features.count; i++) {
         struct feature id = example->features.items[i];
         size_t column = inspection->column_of_slot[id.slot];
@@ -100,6 +111,16 @@ static bool count_columns(struct inspection *inspection, struct error *error)
     return true;
 }
 
+static void name_line(const struct inspection *inspection, struct record record,
+                      struct error *error)
+{
+    if (inspection->has_several_files || record.dialect->format == &FORMAT_PARQUET) {
+        error_prefix(error, "%s", dialect_line_name(record.dialect, record.line).text);
+    } else {
+        error_prefix(error, "line %" PRIu64, record.line);
+    }
+}
+
 static bool count_line(void *context, struct span line, struct record record, struct error *error)
 {
     const struct dialect *dialect = record.dialect;
@@ -109,7 +130,7 @@ static bool count_line(void *context, struct span line, struct record record, st
     inspection->dialect = *dialect;
     if (!format_read_example(line, dialect, example, error)) {
         if (inspection->bad_lines++ == 0) {
-            error_prefix(error, "line %" PRIu64, record.line);
+            name_line(inspection, record, error);
             inspection->first_fault = *error;
         }
         return error->status == STATUS_INVALID;
@@ -156,7 +177,8 @@ static void print_input(const struct inspection *inspection, size_t i)
         return;
     }
     print_counts(inspection, counts);
-    double mean = counts->sum / (double)MAX(counts->present, 1);
+    double mean =
+        counts->sum / (counts->views > 0 ? counts->views : (double)MAX(counts->present, 1));
     if (counts->present > 0 && input_lists_ids(input)) {
         printf("  mean length %.1f", mean);
     } else if (counts->present > 0 && input->type == INPUT_LABEL) {
@@ -208,14 +230,27 @@ static void print_columns(struct inspection *inspection)
     }
 }
 
+static void print_click_rate(const struct inspection *inspection, bool labelled)
+{
+    if (inspection->examples == 0) {
+        puts("click rate: unknown, as no example could be read");
+    } else if (!labelled) {
+        puts("click rate: unknown, with no label (see --label)");
+    } else {
+        printf("click rate: %.2f%%\n",
+               inspection->views > 0 ? 100 * inspection->clicks / inspection->views : 0);
+    }
+}
+
 static void print_report(struct inspection *inspection, bool labelled, uint64_t most)
 {
     const struct dialect *dialect = &inspection->dialect;
     printf("format: %s\n", inspection->features.format->name);
     if (dialect->punctuation.separator) {
-        printf("separator: %s\n", dialect->punctuation.separator == '\t'
-                                      ? "tab"
-                                      : (char[]){dialect->punctuation.separator, '\0'});
+        struct separator separator;
+        text_format(separator.text, sizeof separator.text, "%c%s", dialect->punctuation.separator,
+                    dialect->punctuation.continuation);
+        printf("separator: %s\n", separator_escape(separator.text).text);
         printf(dialect->has_header ? "header: line %" PRIu64 "\n" : "header: none\n",
                dialect->header_line);
     }
@@ -230,11 +265,8 @@ static void print_report(struct inspection *inspection, bool labelled, uint64_t 
                ? " (the first lines only; see --examples)"
                : "");
     bool has_inputs = feature_schema_has_inputs(&inspection->features);
-    if (!has_inputs && labelled && inspection->examples > 0) {
-        printf("click rate: %.2f%%\n",
-               100 * (double)inspection->clicks / (double)inspection->examples);
-    } else if (!has_inputs) {
-        puts("click rate: unknown, with no label (see --label)");
+    if (!has_inputs) {
+        print_click_rate(inspection, labelled);
     }
     if (inspection->bad_lines > 0) {
         text_make_printable(inspection->first_fault.message);
@@ -306,6 +338,7 @@ static bool inspect(struct inspection *inspection, const struct job *job,
         labelled = false;
         scanner_visit_file(like, file, 100, note_reading, &labelled, error);
     }
+    inspection->has_several_files = files->paths.count > 1;
     like.purpose = labelled ? FOR_TRAINING : FOR_PREDICTION;
     TRY(count_files(inspection, like, file, job->tool.examples, error));
     print_report(inspection, labelled, job->tool.examples);
