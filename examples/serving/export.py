@@ -45,14 +45,18 @@ class Export:
             metadata, self.tensors = map_safetensors(path)
         except (KeyError, ValueError) as error:
             raise Refused(f"{path} is not a whole export") from error
-        if metadata.get("sounder_export") != "1":
-            raise Refused(f"{path} is not an export of format 1")
+        if metadata.get("sounder_export") not in ("1", "2"):
+            raise Refused(f"{path} is not an export of format 1 or 2")
         options = json.loads(metadata["options"])
         self.kind: str = options["--model"]
         self.seed = int(options["--seed"])
         self.embedding_scale = float(options["--embedding-scale"])
-        self.decay = math.exp(float(metadata["log_decay"]))
+        self.metadata = metadata
         self.layout: dict[str, Any] = json.loads(metadata["columns"])
+        if "inputs" in self.layout or "tables" in self.layout:
+            raise Refused(f"{path} is not of a built-in model")
+        if self.layout.setdefault("reading", 1) > 2:
+            raise Refused(f"{path} reads its data by newer rules")
 
     def row(self, table: str, id: int) -> Floats:
         ids = self.tensors[f"{table}.ids"]
@@ -61,7 +65,8 @@ class Export:
         if place < len(ids) and ids[place] == signed:
             stored: Floats = self.tensors[f"{table}.rows"][place]
             return stored
-        return self.initial_row(table, id) * self.decay
+        log_decay = self.metadata.get(f"log_decay.{table}", self.metadata["log_decay"])
+        return self.initial_row(table, id) * math.exp(float(log_decay))
 
     def initial_row(self, table: str, id: int) -> Floats:
         center = 0.01 if self.kind == "ctr" else 0

@@ -4,7 +4,8 @@ import math
 from typing import Any, Iterator, NamedTuple, Optional
 
 from export import Export, Refused, hash_text
-from formats import SPACES, Item, Record, column_key, number, read_records, spelling
+from formats import TABLES, Item, Record, column_key, is_missing, number, read_records, spelling
+from lists import split_ids, split_numbers
 
 Column = dict[str, Any]
 
@@ -37,22 +38,25 @@ def unhashed(salt: int, items: list[Item], added: int) -> Slot:
 def categories(model: Export, column: Column, items: list[Item]) -> list[Item]:
     layout = model.layout
     if layout["format"] in ("slot", "multislot"):
-        return [(spelling(text, "."), 1) for text, _ in items]
-    if layout["format"] not in ("criteo", "csv"):
+        return [(spelling(layout, text, "."), 1) for text, _ in items]
+    if layout["format"] not in TABLES:
         return items
     (cell, _), = items
-    parts = cell.split(layout["multi_separator"]) if column.get("multi") else [cell]
-    texts = [part for part in parts if part.strip(SPACES)] or [""]
-    return [(spelling(text, layout["decimal"]), 1) for text in texts]
+    if column.get("multi"):
+        return [(spelling(layout, text, ""), 1) for text in split_ids(layout, cell) or [None]]
+    return [(spelling(layout, cell, layout["decimal"]), 1)]
 
 
 def values(model: Export, column: Column, items: list[Item]) -> list[Optional[float]]:
     """None stands for a missing one."""
-    if len(items) not in (0, column["width"]):
-        raise Refused(f"{column['name']} has {len(items)} numbers, not {column['width']}")
-    mark = model.layout["decimal"] or "."
-    texts = [text for text, _ in items] or [""] * column["width"]
-    return [number(text, mark) if spelling(text, mark) else None for text in texts]
+    layout = model.layout
+    texts, mark = [text for text, _ in items], layout["decimal"] or "."
+    if column.get("multi"):
+        texts, mark = split_numbers(layout, texts[0]), "."
+    if len(texts) not in (0, column["width"]):
+        raise Refused(f"{column['name']} has {len(texts)} numbers, not {column['width']}")
+    return [None if is_missing(layout, text, mark) else number(text, mark)
+            for text in texts or [""] * column["width"]]
 
 
 def transformed(column: Column, j: int, x: Optional[float]) -> float:
@@ -76,6 +80,8 @@ def example_of(model: Export, record: Record) -> Example:
     for column in layout["columns"]:
         key, added = column_key(layout, column["name"]), column.get("added", 0)
         items = record.pop(key, [])
+        if not column.get("multi") and any(isinstance(cell, list) for cell, _ in items):
+            raise Refused(f"{column['name']} holds a list, where one value is expected")
         if column["role"] == "category" and layout["format"] == "ctr":
             salt = 0 if model.kind == "ctr" else hash_text(key, 0) + added
             slots.append(unhashed(salt, items, added))

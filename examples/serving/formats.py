@@ -1,19 +1,23 @@
 """Splits the lines of a clean file into each column's texts. It refuses what needs guessing."""
 import csv
 import itertools
+import json
 import re
 import string
 import unicodedata
 from collections import defaultdict
-from typing import Any, Iterable, Iterator
+from typing import Any, Iterable, Iterator, Optional, Union
 
 from export import Refused
 
 Layout = dict[str, Any]
-Item = tuple[str, float]  # a text and its value
+Scalar = Optional[str]  # None is a null
+Cell = Union[Scalar, list[Scalar]]
+Item = tuple[Any, float]  # a text, or in a table a Cell; and its value
 Record = dict[str, list[Item]]  # by column_key
 
 CRITEO = ["label", *(f"I{n}" for n in range(1, 14)), *(f"C{n}" for n in range(1, 27))]
+TABLES = ("criteo", "csv", "parquet", "jsonl")
 MISSING = {"na", "n/a", "#n/a", "<na>", "null", "none", "\\n"}
 SPACES = string.whitespace + "\u00a0"
 THOUSANDS = {".": r"[-+]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.0*)?",
@@ -25,21 +29,28 @@ def nfc(text: str) -> str:
 
 
 def column_key(layout: Layout, name: str) -> str:
-    if layout["format"] in ("criteo", "csv"):
+    if layout["format"] in TABLES:
         name = name.strip(SPACES).removeprefix("#")
     return nfc(name if layout["format"] == "vw" else name.casefold())
 
 
-def spelling(text: str, mark: str) -> str:
+def without_zero_fraction(text: str, mark: str) -> str:
+    match = re.fullmatch(r"(-?[0-9]+)[.,]0+", text)
+    return match[1] if match and not text.endswith(".000" if mark == "," else ",000") else text
+
+
+def is_missing(layout: Layout, text: Scalar, mark: str) -> bool:
+    text = without_zero_fraction((text or "").strip(SPACES), mark)
+    return not text or text.lower() in map(str.lower, layout.get("missing", MISSING))
+
+
+def spelling(layout: Layout, text: Scalar, mark: str) -> str:
     """The one spelling of a category, in data whose decimal mark is a point, a comma or unknown."""
-    text = text.strip(SPACES)
-    if text.lower() in MISSING:
+    if text is None or is_missing(layout, text, mark):
         return ""
+    text = without_zero_fraction(text.strip(SPACES), mark)
     if re.fullmatch(r"[0-9]e\+[0-9]{2}", text) and float(text) < 1e15:
         return str(int(float(text)))
-    thousand = ".000" if mark == "," else ",000"
-    if (match := re.fullmatch(r"(-?[0-9]+)[.,]0+", text)) and not text.endswith(thousand):
-        return match[1]
     if mark in THOUSANDS and re.fullmatch(THOUSANDS[mark], text):
         return re.sub("[+.,]", "", text.partition(mark)[0])
     if re.fullmatch(r"-?[0-9]+,[0-9]+", text):
@@ -49,6 +60,8 @@ def spelling(text: str, mark: str) -> str:
 
 def number(text: str, mark: str = ".") -> float:
     text = text.strip(SPACES)
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
     if not re.fullmatch(rf"[-+]?([0-9]+[{mark}]?[0-9]*|[{mark}][0-9]+)([eE][-+]?[0-9]+)?", text):
         raise Refused(f'"{text}" is not a plain number with the decimal mark "{mark}"')
     value = float(text.replace(mark, "."))
@@ -113,7 +126,10 @@ def vw(layout: Layout, line: str) -> Record:
     for section in line.split("|")[1:]:
         first, *rest = re.split(r"[ \t\n]+", section)
         namespace, scale = valued(first)
+        nameless = itertools.count()
         for name, value in map(valued, filter(None, rest)):
+            if not name and layout["reading"] >= 2:
+                name = str(next(nameless))
             record[nfc(namespace) or "(default)"].append((nfc(name), value * scale))
     return record
 
@@ -158,11 +174,15 @@ def split_cells(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
         raise Refused(f"only standard quotes are supported: {error}") from error
 
 
+def input_keys(layout: Layout) -> set[str]:
+    return {column_key(layout, column["name"]) for column in layout["columns"]
+            if column["role"] in ("category", "number")}
+
+
 def table_shape(layout: Layout, first_line: str) -> tuple[str, list[str], bool]:
     """The separator, the keys of the cells, and whether the first line is a header."""
-    inputs = {column_key(layout, column["name"]) for column in layout["columns"]
-              if column["role"] in ("category", "number")}
-    for separator in sorted("\t,;|", key=first_line.count, reverse=True):
+    inputs = input_keys(layout)
+    for separator in sorted("\t,;|\x01", key=first_line.count, reverse=True):
         cells, = csv.reader([first_line], delimiter=separator, skipinitialspace=True)
         header = [column_key(layout, cell) for cell in cells]
         if all(header.count(key) == 1 for key in inputs):
@@ -179,9 +199,42 @@ def without_escapes(line: str) -> str:
     return line
 
 
+def json_scalar(value: Any) -> Scalar:
+    """The text that a table would hold."""
+    if isinstance(value, (list, dict)):
+        raise Refused("an object or a list of lists cannot be a feature")
+    if isinstance(value, bool):
+        return str(value).lower()
+    if not isinstance(value, float):
+        return None if value is None else str(value)
+    if value.is_integer() and abs(value) < 1e16:
+        return str(int(value))
+    spellings = (f"{value:.{digits}g}" for digits in (15, 16, 17))
+    return next((text for text in spellings if float(text) == value), None)
+
+
+def json_record(layout: Layout, line: str) -> Record:
+    try:
+        fields = {column_key(layout, key): value for key, value in json.loads(line).items()}
+    except (ValueError, AttributeError) as error:
+        raise Refused("the line is not a JSON object") from error
+    record: Record = {}
+    for key in input_keys(layout):
+        value = fields.get(key)
+        cell = list(map(json_scalar, value)) if isinstance(value, list) else json_scalar(value)
+        record[key] = [(cell, 1)]
+    return record
+
+
 def table(layout: Layout, lines: Iterator[str]) -> Iterator[Record]:
     first_line = next(lines, None)
     if first_line is None:
+        return
+    if first_line.startswith("{"):
+        layout["decimal"] = "."
+        for line in itertools.chain([first_line], lines):
+            if line.strip():
+                yield json_record(layout, line)
         return
     separator, keys, has_header = table_shape(layout, first_line)
     rows = lines if has_header else itertools.chain([first_line], lines)
@@ -198,7 +251,7 @@ def table(layout: Layout, lines: Iterator[str]) -> Iterator[Record]:
 
 
 def read_records(layout: Layout, lines: Iterator[str]) -> Iterator[Record]:
-    if layout["format"] in ("criteo", "csv"):
+    if layout["format"] in TABLES:
         return table(layout, lines)
     parse = {"libsvm": libsvm, "libffm": libffm, "vw": vw, "ctr": ctr, "slot": slot,
              "multislot": multislot}[layout["format"]]

@@ -110,6 +110,20 @@ def test_added_columns(shop):
     assert_agreement(shop, UNSEEN)
 
 
+def test_lists_in_brackets(shop):
+    forms = [str, lambda some: str(list(map(str, some))), lambda some: str(np.array(some)),
+             lambda some: str([*some, None]), lambda some: "^".join(f"[{id}]" for id in some) + "^"]
+
+    def text(count, ids):
+        return table([["click", "tags", "pair"], *(
+            [label, forms[n % 5](some), [str([x, 1.5]), f"{x:.2f} 1.5", f"{x:.2f}^0.5", ""][n % 4]]
+            for n, (label, some, x) in enumerate(draws(count, ids)))])
+    export(shop, text(300, 12), *BRISK, "--multi", "tags", "--multi-separator", "^",
+           "--dense", "pair:standardize")
+    assert_agreement(shop, text(80, 20))
+    score(shop, 'tags,pair\n[np.int64(1)],\n').expect(1, "not a list of plain numbers")
+
+
 def test_criteo(shop, lines):
     export(shop, "".join(lines[:300]), *BRISK, "--embedding-scale", 0.03, "--sparse-lr", 0.02)
     assert_agreement(shop, "".join(lines[300:340]))
@@ -125,7 +139,7 @@ def libffm(label, some, x):
 
 def vw(label, some, x):
     spaces = " ".join(f"|{'aAbCd'[id // 4]}:0.5 0{id} cafe\u0301:2" for id in some)
-    return f"{2 * label - 1} 1.5 'tag {spaces} | x:{x}"
+    return f"{2 * label - 1} 1.5 'tag {spaces} | x:{x} :0.5 :{x}"
 
 
 def slot(label, some, x):
