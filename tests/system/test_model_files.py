@@ -399,7 +399,7 @@ def test_a_frozen_table_keeps_its_vectors_and_is_loaded_once(shop, job, mode):
     ("v.csv", "a,1,2\nb,1,much\n", 'v.csv: line 2: "much"'),
     ("v.csv", "a,1,\n", "v.csv: line 1: value 2 is missing"),
     ("v.csv", "a,1,2\nb,1,2\na,3,4\n", "listed twice"), ("v.csv", "id,vector\n", "no vectors"),
-    ("absent.csv", None, "absent.csv"), ("v.parquet", "PAR1", "cannot start from Parquet")])
+    ("absent.csv", None, "absent.csv"), ("v.parquet", "PAR1", "v.parquet: ")])
 def test_a_bad_file_of_vectors_is_refused(shop, job, name, text, message):
     if text:
         shop.write(name, text)

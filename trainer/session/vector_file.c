@@ -1,5 +1,6 @@
 /* A line has an id, or for a cross one for each of its columns, and then either a cell for each
- * value or one cell with all of them. The first line tells the separator, and may be a header. */
+ * value or one cell with all of them. The first line tells the separator, and may be a header.
+ * A row of Parquet gives the same cells. */
 #include "trainer/session/vector_file.h"
 
 #include <inttypes.h>
@@ -10,11 +11,9 @@
 bool vector_file_open(struct vector_file *file, const struct deadline *deadline,
                       struct error *error)
 {
-    const char *suffix = strrchr(file->path, '.');
-    if (suffix && cell_find_word(span_of(suffix), (const char *[]){".parquet", ".pq", NULL}) >= 0) {
-        return FAIL(error, STATUS_INVALID,
-                    "%s: a table cannot start from Parquet; write the ids and vectors as CSV",
-                    file->path);
+    if (parquet_vectors_suit(file->path)) {
+        file->parquet = parquet_vectors_open(file->path, &file->input->columns, error);
+        return file->parquet || FAIL_WITHIN(error, "%s", file->path);
     }
     struct source *source = source_create(file->path, NULL, UNSIZED, deadline, error);
     return source && lines_open(&file->lines, source, error);
@@ -23,6 +22,7 @@ bool vector_file_open(struct vector_file *file, const struct deadline *deadline,
 void vector_file_close(struct vector_file *file)
 {
     lines_close(&file->lines);
+    parquet_vectors_close(file->parquet);
     free(file->cells.items);
     free(file->items.items);
     free(file->spelling.items);
@@ -52,18 +52,10 @@ static size_t id_cells(const struct vector_file *file)
     return file->input->columns.count;
 }
 
-/* Sets file->cells to the line's, and file->items to those of its values. */
-static bool split_line(struct vector_file *file, struct span line, struct error *error)
+/* Sets file->items to the values among file->cells. */
+static bool find_values(struct vector_file *file, struct error *error)
 {
-    struct cells *cells = &file->cells;
-    cells->count = 0;
-    for (struct cell cell; cells_next(&line, file->punctuation, &cell);) {
-        bool has_decimal_comma = cells->count >= id_cells(file) &&
-                                 file->punctuation.separator != ',' &&
-                                 span_count(cell.text, ',') > 0;
-        cell.decimal = has_decimal_comma ? ',' : '.';
-        TRY(ARRAY_PUSH(cells, cell, error));
-    }
+    const struct cells *cells = &file->cells;
     size_t count = cells->count - MIN(cells->count, id_cells(file));
     file->items.count = 0;
     if (count != 1) {
@@ -75,6 +67,20 @@ static bool split_line(struct vector_file *file, struct span line, struct error 
                             : span_count(vector.text, ';') ? ";"
                                                            : "";
     return cell_split_numbers(vector, separator, &file->items, error);
+}
+
+static bool split_line(struct vector_file *file, struct span line, struct error *error)
+{
+    struct cells *cells = &file->cells;
+    cells->count = 0;
+    for (struct cell cell; cells_next(&line, file->punctuation, &cell);) {
+        bool has_decimal_comma = cells->count >= id_cells(file) &&
+                                 file->punctuation.separator != ',' &&
+                                 span_count(cell.text, ',') > 0;
+        cell.decimal = has_decimal_comma ? ',' : '.';
+        TRY(ARRAY_PUSH(cells, cell, error));
+    }
+    return find_values(file, error);
 }
 
 /* pandas calls a frame's columns 0, 1, 2 and so on, so then only the id's name can tell. */
@@ -141,9 +147,27 @@ static bool read_line(struct vector_file *file, struct span line, struct keys *k
     return (is_first && is_header(file)) || read_row(file, keys, values, error);
 }
 
+static bool read_parquet(struct vector_file *file, size_t most, struct keys *keys,
+                         struct floats *values, struct error *error)
+{
+    for (size_t i = 0; i < most; i++, file->rows++) {
+        bool ok = parquet_vectors_next(file->parquet, &file->cells, error);
+        if (ok && file->cells.count == 0) {
+            break;
+        }
+        if (!ok || !find_values(file, error) || !read_row(file, keys, values, error)) {
+            return FAIL_WITHIN(error, "%s: row %" PRIu64, file->path, file->rows + 1);
+        }
+    }
+    return true;
+}
+
 bool vector_file_read(struct vector_file *file, size_t most, struct keys *keys,
                       struct floats *values, struct error *error)
 {
+    if (file->parquet) {
+        return read_parquet(file, most, keys, values, error);
+    }
     for (size_t end = keys->count + most; file->lines.source && keys->count < end;) {
         struct span line;
         TRY(lines_next(&file->lines, &line, error));

@@ -1,8 +1,9 @@
-/* The file that a model file's table starts `from`: a CSV or TSV of raw ids and their vectors. */
+/* The file that a model file's table starts `from`: raw ids and vectors, as CSV, TSV or Parquet. */
 #pragma once
 
 #include "common/data/features/input.h"
 #include "common/data/io/lines.h"
+#include "trainer/session/parquet_vectors.h"
 
 /* Set the first three fields, and zero the rest. */
 struct vector_file {
@@ -10,6 +11,8 @@ struct vector_file {
     size_t width;
     const char *path;
 
+    struct parquet_vectors *parquet; /* NULL for text */
+    uint64_t rows;                   /* that it has given */
     struct lines lines;
     struct punctuation punctuation; /* with no separator until the first line has shown it */
     struct cells cells;             /* of the latest line */

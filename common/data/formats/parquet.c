@@ -41,7 +41,7 @@ static bool list_names(const struct ArrowSchema *schema, const struct strings *g
     for (int64_t i = 0; i < schema->n_children; i++) {
         const char *written = schema->children[i]->name;
         struct span name = span_trim(span_of(written ? written : ""));
-        name.length = strncmp(name.bytes, "__index_level_", 14) == 0 ? 0 : name.length;
+        name.length = parquet_is_pandas_index(name.bytes) ? 0 : name.length;
         TRY(strings_add(names, name.bytes, name.length, error));
         for (size_t g = 0; g < given->count; g++) {
             known += span_is(name, given->items[g]);

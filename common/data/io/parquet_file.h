@@ -2,6 +2,8 @@
  * Errors do not name the file. */
 #pragma once
 
+#include <string.h>
+
 #include "common/base/array.h"
 #include "common/data/io/arrow_abi.h"
 
@@ -13,6 +15,13 @@ void parquet_file_close(struct parquet_file *file);
 
 /* Its children are the columns. */
 const struct ArrowSchema *parquet_file_schema(const struct parquet_file *file);
+
+/* Whether it is the name that pandas gives to a frame's nameless index. */
+static inline bool parquet_is_pandas_index(const char *name)
+{
+    return strncmp(name, "__index_level_", strlen("__index_level_")) == 0;
+}
+
 uint64_t parquet_file_rows(const struct parquet_file *file);
 
 /* The nearest start or end of a row group, if that is within `slack` rows; or else `row`. */
