@@ -60,7 +60,7 @@ objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 # ---- Build ----
 
 .PHONY: all help deps system-deps lint-deps demo docs clean test test-unit test-system test-oracle test-cluster soak fuzz bench bench-scale \
-	bench-endless bench-scoring bench-modes bench-models bench-trainers bench-latency bench-peers format lint lint-structure
+	bench-endless bench-scoring bench-modes bench-models bench-trainers bench-latency bench-parquet bench-peers format lint lint-structure
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -227,6 +227,9 @@ bench-trainers: all ## measure each mode's AUC on 2 to 32 trainers (TRAIN=... TE
 
 bench-latency: all ## measure 16 async trainers' AUC and speed behind a slow link
 	$(PYTHON) tests/bench/latency.py $(BUILD) $(BENCH_FLAGS)
+
+bench-parquet: all ## time criteo-small from Parquet beside plain text
+	$(PYTHON) tests/bench/parquet.py $(BUILD) $(BENCH_FLAGS)
 
 bench-peers: all ## time Sounder beside TensorFlow, PyTorch, Vowpal Wabbit and Paddle (PEERS_DIR=...)
 	$(PYTHON) tests/bench/bench_peers.py $(BUILD) $(BENCH_FLAGS)

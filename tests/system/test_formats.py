@@ -146,12 +146,11 @@ def test_a_converter_ends_with_the_job(shop, clicks):
     wait_until(lambda: not any(map(is_alive, pids)), lambda: pids)
 
 
-def test_the_recipe_for_parquet_works(shop):
+def test_the_releases_recipe_for_parquet_works(shop):
     pytest.importorskip("pyarrow", reason="`make deps` installs pyarrow")
     data = real_data("formats/criteo_spark.snappy.parquet")
-    log = shop.run("--train", data).expect(2, "it is a Parquet file").log
-    recipe = re.search(r"--pipe-command '(.*)'", log)[1]
-    assert recipe in (ROOT / "docs/data.md").read_text()
+    recipe = ('python3 -c "import sys, pyarrow.csv as c, pyarrow.parquet as p; '
+              'c.write_csv(p.read_table(sys.argv[1]), sys.stdout.buffer)" "$1"')
     python = {"PYTHONPATH": str(ROOT / "build/python"),
               "PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin"}
     for shape in [], TWO_BY_TWO:
