@@ -25,7 +25,7 @@ EPOCH = dt.datetime(2026, 12, 1)
 
 def spell(value):
     if isinstance(value, list):
-        return "^".join(spell(item) for item in value)
+        return "^".join(spell(item) or "null" for item in value)
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, bytes):
@@ -162,7 +162,7 @@ def test_a_random_table_gives_the_model_of_its_csv(shop, seed):
     table = random_table(draw, draw.sample(names + multi, len(names + multi)),
                          draw.choice([40, 257, 700]),
                          draw.choice([pa.int8(), pa.int64(), pa.bool_(), pa.float64(), pa.string()]))
-    flags = ["--slices", draw.randrange(1, 4), *draw.choice([[], [], ["--missing", "42,w1,0"]])]
+    flags = ["--slices", draw.randrange(1, 4), *draw.choice([[], [], ["--missing", "42,w1,3"]])]
     if draw.random() < 0.3:
         table = table.append_column("w", pa.array([draw.randrange(9) / 4 for _ in table["label"]]))
         flags += ["--weight", "w"]
@@ -264,12 +264,13 @@ def test_a_public_sample_reads_as_pyarrow_reads_it(shop, name):
         shop.write(f"parquet/label={label}/data", sample.read_bytes())
         write_csv(shop.folder / f"csv/label={label}/data",
                   table.append_column("filler", [["x"] * len(table)]))
+    flags = ["--label", "label"]
     if nested:
-        shop.start("trainer", "--train", "parquet").expect(
+        shop.start("trainer", "--train", "parquet", *flags).expect(
             2, f"column {nested[0]}: it holds", "cannot be a feature")
     ignored = ["--ignore", ",".join(nested)] if nested else []
-    assert hash_of(shop, "parquet", *ignored) == hash_of(
-        shop, "csv", "--ignore", "filler", *roles(multi=multi))
+    assert hash_of(shop, "parquet", *flags, *ignored) == hash_of(
+        shop, "csv", *flags, "--format", "csv", "--ignore", "filler", *roles(multi=multi))
 
 
 def test_sparks_file_gives_the_model_of_its_csv(shop):

@@ -14,7 +14,9 @@ struct cell cell_of_integer(int64_t number, struct value_buffer *buffer)
 struct cell cell_of_real(double number, struct value_buffer *buffer)
 {
     if (fabs(number) < 1e16 && number == (double)(int64_t)number) {
-        return cell_of_integer((int64_t)number, buffer);
+        struct span text = text_put_integer(buffer->bytes + INTEGER_BYTES, (uint64_t)fabs(number),
+                                            signbit(number) != 0);
+        return (struct cell){text, .decimal = '.'};
     }
     memcpy(buffer->bytes, &number, sizeof number);
     return (struct cell){{buffer->bytes, sizeof number}, .decimal = '.', .kind = CELL_REAL};
