@@ -29,7 +29,7 @@ COMPILE = $(CC) $(LANGUAGE) $(PLACEMENT) $(library_cflags) $(CPPFLAGS) $(CFLAGS)
 LINK = $(CC) $(CFLAGS) $(SANITIZER) $(LDFLAGS) -pthread -Wl,--as-needed -o $@ $^ $(library_libs) -ldl -lm
 
 AVX512 := -mavx512f -mavx512vl -mavx512dq -mavx512bw
-%/simd/portable.o %/backend/cpu.o %/data/dedup.o: FILE_FLAGS := -O3
+%/simd/portable.o %/backend/cpu.o %/data/dedup.o %/prepared_row.o: FILE_FLAGS := -O3
 %/simd/avx2.o %/simd/avx2.tidy %/criteo_avx2.o %/criteo_avx2.tidy: FILE_FLAGS := -O3 -mavx2
 %/simd/avx512.o %/simd/avx512.tidy: FILE_FLAGS := -O3 $(AVX512)
 %/simd/matmul_avx2.o %/simd/matmul_avx2.tidy: FILE_FLAGS := -mavx2 -mfma

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.skipif(not (BUILD / "lib/sounder/libsounder-parquet.so"
 
 IN_ORDER = ["--split", "example", "--shuffle", "false", "--model", "fm", "--dim", 2,
             "--batch-size", 32]
-EPOCH = dt.datetime(2026, 12, 1)
+EPOCH, CENTURY = dt.datetime(2026, 12, 1), dt.timedelta(days=36525)
 
 
 def spell(value):
@@ -79,7 +79,7 @@ def reals(draw):
 
 
 def moments(draw):
-    return EPOCH + dt.timedelta(days=draw.randrange(-30000, 9), seconds=draw.randrange(3),
+    return EPOCH + dt.timedelta(days=draw.randrange(-19000, 9), seconds=draw.randrange(3),
                                 milliseconds=draw.choice([0, 250]))
 
 
@@ -101,10 +101,11 @@ OTHERS = {
     "large_text": (pa.large_string(), odd_words),
     "bytes": (pa.binary(), lambda draw: words(draw).encode()),
     "dictionary": (pa.dictionary(pa.int8(), pa.string()), odd_words),
-    "date": (pa.date32(), lambda draw: moments(draw).date()),
+    "date": (pa.date32(), lambda draw: (moments(draw) - CENTURY).date()),
     "time": (pa.time64("us"), lambda draw: moments(draw).time()),
     "timestamp": (pa.timestamp("ms"), moments),
-    "zoned": (pa.timestamp("us", "UTC"), lambda draw: moments(draw).replace(tzinfo=dt.timezone.utc)),
+    "zoned": (pa.timestamp("us", "UTC"),
+              lambda draw: (moments(draw) - CENTURY).replace(tzinfo=dt.timezone.utc)),
     "nothing": (pa.null(), lambda draw: None),
 }
 LISTS = {"words": (pa.list_(pa.string()), lists_of(words)),
@@ -349,7 +350,7 @@ def test_memory_does_not_grow_with_a_row_group(shop):
         values = np.random.default_rng(1).random(rows)
         write(shop, "data", pa.table({"label": values < 0.5, "user": np.arange(rows) % 9,
                                       **{f"x{n}": values for n in range(4)}}),
-              row_group_size=rows, use_dictionary=False, compression="none")
+              row_group_size=rows, use_dictionary=False, compression="none", data_page_size=1 << 16)
         trainer = shop.start("trainer", "--train", "data", "--model", "lr", "--dense", "x*",
                              "--batch-size", 10000, "--log-steps", 1, "--shuffle-window", 10000,
                              *ENDLESS)

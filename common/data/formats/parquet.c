@@ -10,6 +10,7 @@
 struct read_column {
     const struct column *column;
     struct arrow_column arrow;
+    struct dictionary_keys known;
 };
 
 struct parquet_reader {
@@ -180,6 +181,9 @@ void parquet_reader_destroy(struct parquet_reader *reader)
     if (reader) {
         parquet_file_close(reader->file);
         prepared_rows_close(&reader->prepared);
+        for (size_t c = 0; c < reader->columns.count; c++) {
+            free(reader->columns.items[c].known.keys.items);
+        }
         free(reader->wanted);
         free(reader->columns.items);
         free(reader->packed.items);
@@ -193,9 +197,9 @@ static bool prepare_rows(struct parquet_reader *reader, struct error *error)
     size_t count = MIN((size_t)(batch->end - batch->first), PREPARED_ROWS_MAX);
     TRY(prepared_rows_begin(&reader->prepared, reader->dialect, count, error));
     for (size_t c = 0; c < reader->columns.count; c++) {
-        const struct read_column *read = &reader->columns.items[c];
+        struct read_column *read = &reader->columns.items[c];
         prepared_rows_add(&reader->prepared, reader->dialect, read->column, &read->arrow.value,
-                          batch->columns[c], batch->first);
+                          batch->columns[c], batch->first, &read->known);
     }
     reader->next_prepared = 0;
     return true;

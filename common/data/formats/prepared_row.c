@@ -100,75 +100,106 @@ bool prepared_rows_begin(struct prepared_rows *rows, const struct dialect *diale
     return true;
 }
 
-/* The rows of one column. */
+/* Some rows of one column. It has its own copy of what the loops need of the array, since for all
+ * that the compiler knows each write may change that. */
 struct strip {
     char *to;
     size_t stride;
-    int64_t first;
+    int64_t first; /* in the array's buffers */
     int64_t end;
+    const uint8_t *validity; /* NULL if no value is null */
+    const void *values;
     const struct column *column;
     const struct ArrowArray *array;
 };
 
+static struct strip strip_of(const struct column *column, const struct ArrowArray *array,
+                             int64_t first, size_t count)
+{
+    bool has_values = array->n_buffers > 1;
+    return (struct strip){.first = array->offset + first,
+                          .end = array->offset + first + (int64_t)count,
+                          .validity = has_values && array->null_count ? array->buffers[0] : NULL,
+                          .values = has_values ? array->buffers[1] : NULL,
+                          .column = column,
+                          .array = array};
+}
+
+/* All ones for a value, and 0 for a null. Which are null cannot be guessed, so the loops mask
+ * where they might branch. */
+static uint64_t mask_at(struct strip strip, int64_t i)
+{
+    return strip.validity ? -(uint64_t)(strip.validity[i >> 3] >> (i & 7) & 1) : UINT64_MAX;
+}
+
+static int64_t integer_at(struct strip strip, int width, int64_t i)
+{
+    return width == sizeof(int64_t) ? ((const int64_t *)strip.values)[i]
+                                    : ((const int32_t *)strip.values)[i];
+}
+
+static void put_key(char *to, uint64_t key, uint64_t mask, uint64_t missing_key)
+{
+    memcpy(to, &(uint64_t){(key & mask) | (missing_key & ~mask)}, sizeof key);
+}
+
 /* Takes the strip if none of its text needs trimming or respelling. Flattened, the hash is
  * specialised for the usual length. */
-__attribute__((flatten)) static bool put_plain_categories(struct strip strip, int width)
+__attribute__((flatten)) static bool put_plain_categories(struct strip strip)
 {
     const char *text = strip.array->buffers[2];
-    int64_t begin = arrow_integer(strip.array, width, strip.first);
-    int64_t end = arrow_integer(strip.array, width, strip.end);
-    TRY(end > begin);
-    struct plain_text plain =
-        plain_run((struct span){text + begin, (size_t)(end - begin)}, 0, '\0');
-    TRY(plain.text.length == (size_t)(end - begin) && !plain.has_point);
+    const int32_t *offsets = strip.values;
+    struct span all = {text + offsets[strip.first],
+                       (size_t)(offsets[strip.end] - offsets[strip.first])};
+    struct plain_text plain = plain_run(all, 0, '\0');
+    TRY(!strip.validity && plain.text.length == all.length && !plain.has_point);
     uint64_t seed = strip.column->seed;
     for (int64_t i = strip.first; i < strip.end; i++, strip.to += strip.stride) {
-        int64_t next = arrow_integer(strip.array, width, i + 1);
-        struct span value = {text + begin, (size_t)(next - begin)};
-        uint64_t key = strip.column->missing_key;
+        struct span value = {text + offsets[i], (size_t)(offsets[i + 1] - offsets[i])};
+        uint64_t key;
         if (value.length == USUAL_ID_BYTES) {
             key = category_key(seed, (struct span){value.bytes, USUAL_ID_BYTES});
         } else if (value.length > 0 && plain_is_spelt((struct plain_text){value, false}, '.')) {
             key = category_key(seed, value);
+        } else {
+            key = strip.column->missing_key;
         }
-        key = arrow_is_valid(strip.array, i) ? key : strip.column->missing_key;
         memcpy(strip.to, &key, sizeof key);
-        begin = next;
     }
     return true;
 }
 
 __attribute__((flatten)) static void put_integer_categories(struct strip strip, int width)
 {
+    uint64_t seed = strip.column->seed;
+    uint64_t missing_key = strip.column->missing_key;
     for (int64_t i = strip.first; i < strip.end; i++, strip.to += strip.stride) {
-        int64_t number = arrow_integer(strip.array, width, i);
+        int64_t number = integer_at(strip, width, i);
         char digits[INTEGER_BYTES];
         struct span text = text_put_integer(
             digits + sizeof digits, number < 0 ? -(uint64_t)number : (uint64_t)number, number < 0);
-        uint64_t key = arrow_is_valid(strip.array, i) ? category_key(strip.column->seed, text)
-                                                      : strip.column->missing_key;
-        memcpy(strip.to, &key, sizeof key);
+        put_key(strip.to, category_key(seed, text), mask_at(strip, i), missing_key);
     }
 }
 
-/* Which values are missing cannot be guessed, so no branch depends on that. Missing gives 0. */
+/* A missing one gives 0. */
 static void put_logs_of_integers(struct strip strip, int width)
 {
     for (int64_t i = strip.first; i < strip.end; i++, strip.to += strip.stride) {
-        int64_t number =
-            arrow_integer(strip.array, width, i) & -(int64_t)arrow_is_valid(strip.array, i);
-        float magnitude = log_scale_whole(number < 0 ? -(uint64_t)number : (uint64_t)number);
-        memcpy(strip.to, &(float){copysignf(magnitude, (float)number)}, sizeof(float));
+        uint64_t number = (uint64_t)integer_at(strip, width, i) & mask_at(strip, i);
+        float value = number < LOG_TABLE_SIZE ? LOG_TABLE[number]
+                      : (int64_t)number < 0   ? -log_scale_whole(-number)
+                                              : log_scale_whole(number);
+        memcpy(strip.to, &value, sizeof value);
     }
 }
 
 static bool put_doubles(struct strip strip)
 {
-    const double *numbers = (const double *)strip.array->buffers[1] + strip.array->offset;
     for (int64_t i = strip.first; i < strip.end; i++, strip.to += strip.stride) {
-        double number = arrow_is_valid(strip.array, i) ? numbers[i] + 0.0 : NAN;
+        double number = mask_at(strip, i) ? ((const double *)strip.values)[i] : NAN;
         TRY(!(fabs(number) > FLT_MAX));
-        if (strip.column->transform == TRANSFORM_LOG && number >= 0 && number < LOG_TABLE_SIZE &&
+        if (strip.column->transform == TRANSFORM_LOG && number > 0 && number < LOG_TABLE_SIZE &&
             number == (double)(int)number) {
             memcpy(strip.to, &LOG_TABLE[(int)number], sizeof(float));
         } else {
@@ -181,8 +212,8 @@ static bool put_doubles(struct strip strip)
 static bool put_usual_labels(struct strip strip, int width)
 {
     for (int64_t i = strip.first; i < strip.end; i++, strip.to += strip.stride) {
-        int64_t label = arrow_integer(strip.array, width, i);
-        TRY((uint64_t)label <= 1 && arrow_is_valid(strip.array, i));
+        int64_t label = integer_at(strip, width, i);
+        TRY((uint64_t)label <= 1 && mask_at(strip, i));
         memcpy(strip.to, &(float){(float)label}, sizeof(float));
     }
     return true;
@@ -195,12 +226,13 @@ static bool put_strip(struct strip strip, const struct feature_schema *features,
     enum role role = strip.column->role;
     TRY(type->index_width == 0 && !feature_schema_missing(features));
     if (type->kind == ARROW_TEXT) {
-        return role == ROLE_CATEGORY && put_plain_categories(strip, type->width);
+        return role == ROLE_CATEGORY && type->width == sizeof(int32_t) &&
+               put_plain_categories(strip);
     }
     if (type->kind == ARROW_REAL) {
         return role == ROLE_NUMBER && type->width == sizeof(double) && put_doubles(strip);
     }
-    TRY(type->kind == ARROW_SIGNED);
+    TRY(type->kind == ARROW_SIGNED && (size_t)type->width >= sizeof(int32_t));
     if (role == ROLE_CATEGORY) {
         put_integer_categories(strip, type->width);
         return true;
@@ -213,25 +245,87 @@ static bool put_strip(struct strip strip, const struct feature_schema *features,
            put_usual_labels(strip, type->width);
 }
 
+/* Puts the value at place i of the strip's buffers, unless it has a fault. */
+static bool put_value(struct strip strip, int64_t i, struct example *scratch,
+                      const struct feature_schema *features, const struct arrow_type *type)
+{
+    struct value_buffer buffer;
+    struct cell cell;
+    struct error unused;
+    TRY(arrow_value(type, strip.array, i - strip.array->offset, &buffer, &cell, &unused));
+    return put_cell(strip.to + (size_t)(i - strip.first) * strip.stride, scratch, features,
+                    strip.column, cell);
+}
+
+/* In runs, so that one entry that is not plain slows few others. */
+static bool hash_dictionary(struct keys *keys, struct example *scratch,
+                            const struct feature_schema *features, struct strip rows,
+                            struct arrow_type type)
+{
+    const struct ArrowArray *dictionary = rows.array->dictionary;
+    size_t count = (size_t)dictionary->length;
+    struct error unused;
+    type.index_width = 0;
+    TRY(count > 0 && ARRAY_RESIZE(keys, count, &unused));
+    for (size_t done = 0; done < count; done += PREPARED_ROWS_MAX) {
+        struct strip strip =
+            strip_of(rows.column, dictionary, (int64_t)done, MIN(count - done, PREPARED_ROWS_MAX));
+        strip.to = (char *)(keys->items + done);
+        strip.stride = sizeof(uint64_t);
+        if (put_strip(strip, features, &type)) {
+            continue;
+        }
+        for (int64_t i = strip.first; i < strip.end; i++) {
+            TRY(put_value(strip, i, scratch, features, &type));
+        }
+    }
+    return true;
+}
+
+static bool put_known_categories(struct strip strip, const struct keys *known)
+{
+    const uint64_t *keys = known->items;
+    size_t count = known->count;
+    uint64_t missing_key = strip.column->missing_key;
+    for (int64_t i = strip.first; i < strip.end; i++, strip.to += strip.stride) {
+        uint64_t mask = mask_at(strip, i);
+        uint64_t entry = ((const uint32_t *)strip.values)[i] & mask;
+        TRY(entry < count);
+        put_key(strip.to, keys[entry], mask, missing_key);
+    }
+    return true;
+}
+
+/* False if the strip must be read cell by cell. */
+static bool put_by_dictionary(struct strip strip, struct example *scratch,
+                              const struct feature_schema *features, const struct arrow_type *type,
+                              struct dictionary_keys *known)
+{
+    TRY(type->index_width == sizeof(uint32_t) && type->kind == ARROW_TEXT &&
+        strip.column->role == ROLE_CATEGORY);
+    const void *source = strip.array->dictionary->buffers[1];
+    if (source != known->source) {
+        known->source = source;
+        known->has_faults = !hash_dictionary(&known->keys, scratch, features, strip, *type);
+    }
+    return !known->has_faults && put_known_categories(strip, &known->keys);
+}
+
 void prepared_rows_add(struct prepared_rows *rows, const struct dialect *dialect,
                        const struct column *column, const struct arrow_type *type,
-                       const struct ArrowArray *array, int64_t first)
+                       const struct ArrowArray *array, int64_t first, struct dictionary_keys *known)
 {
     const struct feature_schema *features = dialect->features;
-    size_t offset = offset_of(features, column);
-    struct strip strip = {rows->bytes.items + offset,   rows->row_bytes, first,
-                          first + (int64_t)rows->count, column,          array};
-    if (put_strip(strip, features, type)) {
+    struct strip strip = strip_of(column, array, first, rows->count);
+    strip.to = rows->bytes.items + offset_of(features, column);
+    strip.stride = rows->row_bytes;
+    if (put_by_dictionary(strip, &rows->scratch, features, type, known) ||
+        put_strip(strip, features, type)) {
         return;
     }
     for (size_t r = 0; r < rows->count; r++) {
-        char *row = rows->bytes.items + r * rows->row_bytes;
-        struct value_buffer buffer;
-        struct cell cell;
-        struct error unused;
-        if (!arrow_value(type, array, first + (int64_t)r, &buffer, &cell, &unused) ||
-            !put_cell(row + offset, &rows->scratch, features, column, cell)) {
-            memset(row, 0, sizeof(uint16_t));
+        if (!put_value(strip, strip.first + (int64_t)r, &rows->scratch, features, type)) {
+            memset(rows->bytes.items + r * rows->row_bytes, 0, sizeof(uint16_t));
         }
     }
 }

@@ -26,16 +26,24 @@ struct prepared_rows {
     struct example scratch;
 };
 
+/* The keys of the entries of a column's latest dictionary. A zeroed one is empty. */
+struct dictionary_keys {
+    const void *source; /* the dictionary's buffer of values */
+    bool has_faults;
+    struct keys keys;
+};
+
 bool prepared_rows_suit(const struct dialect *dialect);
 
 /* Starts up to PREPARED_ROWS_MAX rows, with the cells that the file's folders give. */
 bool prepared_rows_begin(struct prepared_rows *rows, const struct dialect *dialect, size_t count,
                          struct error *error);
 
-/* Fills in a column from the array's values from `first` on. */
+/* Fills in a column from the array's values from `first` on. `known` is the column's own, and is
+ * shown each of its arrays in turn. */
 void prepared_rows_add(struct prepared_rows *rows, const struct dialect *dialect,
                        const struct column *column, const struct arrow_type *type,
-                       const struct ArrowArray *array, int64_t first);
+                       const struct ArrowArray *array, int64_t first, struct dictionary_keys *known);
 void prepared_rows_close(struct prepared_rows *rows);
 
 static inline struct span prepared_rows_at(const struct prepared_rows *rows, size_t i)

@@ -213,8 +213,11 @@ bool parquet_file_next(struct parquet_file *file, struct parquet_batch *batch, s
     *batch = (struct parquet_batch){0};
     while (batch->first >= batch->end && file->decoded < file->end_row) {
         uint64_t earlier = file->decoded;
-        RELEASE(&file->batch);
-        if (!decode_batch(file, error)) {
+        struct ArrowArray previous = file->batch;
+        file->batch.release = NULL;
+        bool ok = decode_batch(file, error);
+        RELEASE(&previous);
+        if (!ok) {
             return FAIL_WITHIN(error, "after row %" PRIu64, earlier);
         }
         *batch = (struct parquet_batch){

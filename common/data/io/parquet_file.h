@@ -38,5 +38,6 @@ struct parquet_batch {
     uint64_t earlier_rows; /* in the file, before place 0 */
 };
 
-/* *batch is valid until the next call, and has no rows at the end. */
+/* *batch is valid until the next call, and has no rows at the end. If a dictionary has the
+ * buffers that it had in the batch before, it is the same. */
 bool parquet_file_next(struct parquet_file *file, struct parquet_batch *batch, struct error *error);

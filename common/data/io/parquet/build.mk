@@ -2,13 +2,17 @@
 
 PLUGINS := $(BUILD)/lib/sounder
 SOURCE := common/data/io/parquet
+OBJECTS := $(patsubst %.cpp,$(BUILD)/objects/%.o,$(wildcard $(SOURCE)/*.cpp))
 
-$(PLUGINS)/libsounder-parquet.so: $(SOURCE)/plugin.cpp $(SOURCE)/plugin.h common/data/io/arrow_abi.h \
-		$(PLUGINS)/libarrow.$(ARROW_SONAME) $(PLUGINS)/libparquet.$(ARROW_SONAME)
+$(PLUGINS)/libsounder-parquet.so: $(OBJECTS) $(PLUGINS)/libarrow.$(ARROW_SONAME) $(PLUGINS)/libparquet.$(ARROW_SONAME)
+	@echo "link $@"
+	@$(CXX) -shared -Wl,-z,defs,-rpath,'$$ORIGIN' -o $@ $^
+
+$(BUILD)/objects/%.o: %.cpp $(wildcard $(SOURCE)/*.h $(SOURCE)/*.mk) common/data/io/arrow_abi.h
 	@echo "c++ $<"
-	@$(CXX) -std=c++20 -O2 -I. -isystem $(ARROW)/include -Wall -Wextra $(if $(WERROR),-Werror) -fPIC -fvisibility=hidden \
-		-c $< -o $(BUILD)/parquet-plugin.o
-	@$(CXX) -shared -Wl,-z,defs,-rpath,'$$ORIGIN' -o $@ $(BUILD)/parquet-plugin.o $(filter %.$(ARROW_SONAME),$^)
+	@mkdir -p $(@D)
+	@$(CXX) -std=c++20 -O3 -I. -isystem $(ARROW)/include -Wall -Wextra $(if $(WERROR),-Werror) \
+		-fPIC -fvisibility=hidden -c $< -o $@
 
 $(PLUGINS)/%.$(ARROW_SONAME): $(ARROW)/%.$(ARROW_SONAME)
 	@mkdir -p $(@D)

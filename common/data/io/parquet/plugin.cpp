@@ -13,6 +13,8 @@
 #include <parquet/arrow/schema.h>
 #include <parquet/file_reader.h>
 
+#include "common/data/io/parquet/text_column.h"
+
 extern "C" {
 #include "common/data/io/parquet/plugin.h"
 }
@@ -100,31 +102,52 @@ bool report(const arrow::Status &status, char *fault)
     return status.ok();
 }
 
-/* Lets through only batches whose columns are as long as they claim. */
-class CheckedBatches : public arrow::RecordBatchReader
-{
-  public:
-    explicit CheckedBatches(std::unique_ptr<arrow::RecordBatchReader> batches)
-        : batches_(std::move(batches))
-    {
-    }
+/* A row group's batches: the columns of text from their own readers, and the others from Arrow's.
+ * It lets through only those whose columns are as long as they claim. */
+struct Batches : arrow::RecordBatchReader {
+    std::shared_ptr<arrow::Schema> columns;
+    std::vector<std::unique_ptr<TextColumn>> texts;   /* by column; null for the others */
+    std::unique_ptr<arrow::RecordBatchReader> others; /* null if there are none */
+    int64_t batch_rows = 0;
+    int64_t rows_left = 0;
 
     std::shared_ptr<arrow::Schema> schema() const override
     {
-        return batches_->schema();
+        return columns;
+    }
+
+    arrow::Status read(std::shared_ptr<arrow::RecordBatch> *batch)
+    {
+        std::shared_ptr<arrow::RecordBatch> other;
+        int64_t rows = std::min(batch_rows, rows_left);
+        if (others) {
+            ARROW_RETURN_NOT_OK(others->ReadNext(&other));
+            rows = other ? other->num_rows() : 0;
+        }
+        if (rows <= 0) {
+            *batch = nullptr;
+            return arrow::Status::OK();
+        }
+        rows_left -= rows;
+        arrow::ArrayDataVector arrays;
+        int next_other = 0;
+        for (const auto &text : texts) {
+            arrays.push_back(text ? text->read(rows) : other->column_data(next_other++));
+        }
+        *batch = arrow::RecordBatch::Make(columns, rows, std::move(arrays));
+        return other ? other->Validate() : arrow::Status::OK();
     }
 
     arrow::Status ReadNext(std::shared_ptr<arrow::RecordBatch> *batch) override
     {
-        return catching([&] {
-            ARROW_RETURN_NOT_OK(batches_->ReadNext(batch));
-            return *batch ? (*batch)->Validate() : arrow::Status::OK();
-        });
+        return catching([&] { return read(batch); });
     }
-
-  private:
-    std::unique_ptr<arrow::RecordBatchReader> batches_;
 };
+
+std::shared_ptr<arrow::Field> exported_field(const parquet::arrow::SchemaField &field)
+{
+    return TextColumn::suits(field) ? field.field->WithType(TextColumn::type()) : field.field;
+}
 
 void add_leaves(const parquet::arrow::SchemaField &field, std::vector<int> &leaves)
 {
@@ -160,9 +183,11 @@ struct parquet_decoder {
         for (int group = 0; group < metadata->num_row_groups(); group++) {
             rows.push_back(metadata->RowGroup(group)->num_rows());
         }
-        std::shared_ptr<arrow::Schema> schema;
-        ARROW_RETURN_NOT_OK(reader->GetSchema(&schema));
-        return arrow::ExportSchema(*schema, exported);
+        arrow::FieldVector fields;
+        for (const auto &field : reader->manifest().schema_fields) {
+            fields.push_back(exported_field(field));
+        }
+        return arrow::ExportSchema(arrow::Schema(fields), exported);
     }
 
     /* A value may take far more room decoded than stored, so the count of values counts too. */
@@ -179,16 +204,34 @@ struct parquet_decoder {
 
     arrow::Status stream(int group, const bool *wanted, ArrowArrayStream *exported)
     {
-        std::vector<int> leaves;
+        auto batches = std::make_shared<Batches>();
+        auto chunks = reader->parquet_reader()->RowGroup(group);
+        arrow::FieldVector fields;
+        std::vector<int> leaves, other_leaves;
         for (const auto &field : reader->manifest().schema_fields) {
-            if (*wanted++) {
-                add_leaves(field, leaves);
+            if (!*wanted++) {
+                continue;
+            }
+            fields.push_back(exported_field(field));
+            add_leaves(field, leaves);
+            auto &text = batches->texts.emplace_back();
+            if (TextColumn::suits(field)) {
+                text = std::make_unique<TextColumn>(
+                    reader->manifest().descr->Column(field.column_index),
+                    chunks->GetColumnPageReader(field.column_index), &pool);
+            } else {
+                add_leaves(field, other_leaves);
             }
         }
-        reader->set_batch_size(batch_rows(group, leaves));
-        ARROW_ASSIGN_OR_RAISE(auto batches, reader->GetRecordBatchReader({group}, leaves));
-        return arrow::ExportRecordBatchReader(std::make_shared<CheckedBatches>(std::move(batches)),
-                                              exported);
+        batches->columns = arrow::schema(fields);
+        batches->rows_left = rows[group];
+        batches->batch_rows = batch_rows(group, leaves);
+        reader->set_batch_size(batches->batch_rows);
+        if (!other_leaves.empty()) {
+            ARROW_ASSIGN_OR_RAISE(batches->others,
+                                  reader->GetRecordBatchReader({group}, other_leaves));
+        }
+        return arrow::ExportRecordBatchReader(batches, exported);
     }
 };
 
