@@ -182,6 +182,7 @@ int TextColumn::read_levels(int16_t *levels, int rows)
         return rows;
     }
     require(levels_.Decode(rows, levels) == rows);
+    require(std::accumulate(levels, levels + rows, 0, std::bit_or<>()) >> 1 == 0);
     return std::accumulate(levels, levels + rows, 0);
 }
 
