@@ -143,6 +143,16 @@ static void put_key(char *to, uint64_t key, uint64_t mask, uint64_t missing_key)
     memcpy(to, &(uint64_t){(key & mask) | (missing_key & ~mask)}, sizeof key);
 }
 
+/* It has no early exit, so that it is vectorised. */
+static bool is_plain_without_points(struct span text)
+{
+    uint8_t others = 0;
+    for (size_t i = 0; i < text.length; i++) {
+        others |= (uint8_t)(!is_plain_byte(text.bytes[i], '.'));
+    }
+    return !others;
+}
+
 /* Takes the strip if none of its text needs trimming or respelling. Flattened, the hash is
  * specialised for the usual length. */
 __attribute__((flatten)) static bool put_plain_categories(struct strip strip)
@@ -151,8 +161,7 @@ __attribute__((flatten)) static bool put_plain_categories(struct strip strip)
     const int32_t *offsets = strip.values;
     struct span all = {text + offsets[strip.first],
                        (size_t)(offsets[strip.end] - offsets[strip.first])};
-    struct plain_text plain = plain_run(all, 0, '\0');
-    TRY(!strip.validity && plain.text.length == all.length && !plain.has_point);
+    TRY(!strip.validity && is_plain_without_points(all));
     uint64_t seed = strip.column->seed;
     for (int64_t i = strip.first; i < strip.end; i++, strip.to += strip.stride) {
         struct span value = {text + offsets[i], (size_t)(offsets[i + 1] - offsets[i])};

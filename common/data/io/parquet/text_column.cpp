@@ -236,7 +236,7 @@ std::shared_ptr<arrow::ArrayData> TextColumn::read(int rows)
         has_own |= values_ != nullptr;
         if (has_own) {
             int indexed = count + (indexes_ ? added : 0);
-            own.reserve(rows - own.count(), 0);
+            own.reserve(rows - own.count(), own.count() > 0 ? 0 : own_bytes_);
             spell_out(indexes + own.count(), indexed - own.count(), own);
         }
         if (values_) {
@@ -252,5 +252,6 @@ std::shared_ptr<arrow::ArrayData> TextColumn::read(int rows)
     auto validity = count < rows ? spread(indexes, count, levels, pool_) : nullptr;
     auto array = arrow::ArrayData::Make(type(), rows, {validity, buffer}, rows - count);
     array->dictionary = has_own ? own.finish() : dictionary_;
+    own_bytes_ = has_own ? array->dictionary->buffers[2]->size() : 0;
     return array;
 }

@@ -35,6 +35,7 @@ class TextColumn
     std::unique_ptr<parquet::PageReader> pages_;
     arrow::MemoryPool *pool_;
     std::shared_ptr<arrow::ArrayData> dictionary_;
+    int64_t own_bytes_ = 0; /* of the latest batch, as a guess for the next */
 
     std::shared_ptr<parquet::Page> page_;
     int rows_left_ = 0; /* in the page */
