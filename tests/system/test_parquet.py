@@ -152,6 +152,20 @@ def test_the_way_of_writing_changes_nothing(shop):
         assert hash_of(shop, write(shop, "t.bin", table, **options), *flags) == expected, options
 
 
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+def test_a_dictionary_may_end_within_a_batch_and_change_between_row_groups(shop, version):
+    draw = random.Random(9)
+    texts = [draw.choice([None, f"w{draw.randrange(n + 1)}", "x" * draw.randrange(20)])
+             for n in range(20_000)]
+    table = pa.table({"label": np.arange(20_000) % 2, "optional": texts, "none": [None] * 20_000,
+                      "required": [text or "-" for text in texts[::-1]]},
+                     pa.schema([("label", pa.int64()), ("optional", pa.string()),
+                                ("none", pa.string()), pa.field("required", pa.string(), False)]))
+    write(shop, "t.parquet", table, row_group_size=13_000, dictionary_pagesize_limit=12_000,
+          data_page_size=500, write_batch_size=70, data_page_version=version)
+    assert hash_of(shop, "t.parquet") == hash_of(shop, write_csv(shop.folder / "t.csv", table))
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_a_random_table_gives_the_model_of_its_csv(shop, seed):
     """Without a list the rows are prepared, and with one they are packed."""
@@ -288,10 +302,9 @@ ROWS = 24_000
 
 def padded_table(rows):
     """Each row has an id of its own. The padding makes the file large enough to be shared."""
-    padding = np.random.default_rng(1).bytes(256 * rows)
-    return pa.table({"label": np.arange(rows) % 2, "id": np.arange(rows), "padding":
-                     pa.FixedSizeBinaryArray.from_buffers(pa.binary(256), rows,
-                                                          [None, pa.py_buffer(padding)])})
+    draw = random.Random(1)
+    return pa.table({"label": np.arange(rows) % 2, "id": list(map(str, range(rows))),
+                     "padding": [draw.randbytes(6_000_000 // rows) for _ in range(rows)]})
 
 
 LARGE_JOB = ["--train", "in", "--ignore", "padding", "--model", "lr", "--batch-size", 600]
@@ -313,8 +326,8 @@ def test_each_row_is_trained_on_once(shop, files, group_rows):
 
 
 def test_a_trainer_reads_only_its_row_groups_and_columns(shop):
-    """Damage goes unnoticed in a column that is ignored, and stops only the trainer that owns it."""
-    write(shop, "in/data", padded_table(ROWS), row_group_size=1000, write_page_checksum=True)
+    """Damage shows who decodes what. The chief checks the first rows, so it lies beyond those."""
+    write(shop, "in/data", padded_table(96_000), row_group_size=4000, write_page_checksum=True)
     path = shop.folder / "in/data"
     footer, data = pq.read_metadata(path), bytearray(path.read_bytes())
 
@@ -325,8 +338,8 @@ def test_a_trainer_reads_only_its_row_groups_and_columns(shop):
 
     for group in range(24):
         damage(group, 2)
-    job = [*LARGE_JOB, "--dense-transform", "log", "--slices", 2]
-    assert shop.train(*job)["examples"] == ROWS
+    job = [*LARGE_JOB, "--slices", 2]
+    assert shop.train(*job)["examples"] == 96_000
     for group, owner in (11, 0), (12, 1):
         damage(group, 1)
         cluster = Cluster(shop, *job, pservers=1).start_rest()

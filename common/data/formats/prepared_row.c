@@ -8,6 +8,7 @@
 enum {
     ROW_BYTES_MAX = 32 << 10,
     USUAL_ID_BYTES = 8,
+    PREFETCH_ROWS = 64,
 };
 
 static size_t keys_offset(const struct feature_schema *features)
@@ -291,15 +292,19 @@ static bool hash_dictionary(struct keys *keys, struct example *scratch,
     return true;
 }
 
+/* The keys of all columns together outgrow the cache. */
 static bool put_known_categories(struct strip strip, const struct keys *known)
 {
+    const uint32_t *entries = strip.values;
+    int64_t last_row = strip.array->offset + strip.array->length - 1;
     const uint64_t *keys = known->items;
-    size_t count = known->count;
+    size_t last_entry = known->count - 1;
     uint64_t missing_key = strip.column->missing_key;
     for (int64_t i = strip.first; i < strip.end; i++, strip.to += strip.stride) {
+        __builtin_prefetch(keys + MIN(entries[MIN(i + PREFETCH_ROWS, last_row)], last_entry));
         uint64_t mask = mask_at(strip, i);
-        uint64_t entry = ((const uint32_t *)strip.values)[i] & mask;
-        TRY(entry < count);
+        uint64_t entry = entries[i] & mask;
+        TRY(entry <= last_entry);
         put_key(strip.to, keys[entry], mask, missing_key);
     }
     return true;
