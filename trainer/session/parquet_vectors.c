@@ -145,8 +145,8 @@ bool parquet_vectors_next(struct parquet_vectors *vectors, struct cells *cells, 
     }
     for (size_t c = 0; c < vectors->columns.count; c++) {
         const struct vector_column *column = &vectors->columns.items[c];
-        TRY(arrow_column_pack(&column->arrow, batch->columns[column->in_batch], batch->first, packed,
-                              error));
+        TRY(arrow_column_pack(&column->arrow, batch->columns[column->in_batch], batch->first,
+                              packed, error));
     }
     batch->first++;
     for (struct span rest = {packed->items, packed->count}; rest.length > 0;) {

@@ -1,5 +1,5 @@
-/* A Parquet file of ids and vectors, as the cells that a line of text would have. Errors do not name
- * the file. */
+/* A Parquet file of ids and vectors, as the cells that a line of text would have. Errors do not
+ * name the file. */
 #pragma once
 
 #include "common/data/formats/cell.h"
@@ -15,6 +15,7 @@ struct parquet_vectors *parquet_vectors_open(const char *path, const struct stri
                                              struct error *error);
 void parquet_vectors_close(struct parquet_vectors *vectors);
 
-/* Sets *cells to the next row's ids and then its values, or to none at the end. They are valid until
- * the next call. */
-bool parquet_vectors_next(struct parquet_vectors *vectors, struct cells *cells, struct error *error);
+/* Sets *cells to the next row's ids and then its values, or to none at the end. They are valid
+ * until the next call. */
+bool parquet_vectors_next(struct parquet_vectors *vectors, struct cells *cells,
+                          struct error *error);

@@ -43,7 +43,8 @@ bool prepared_rows_begin(struct prepared_rows *rows, const struct dialect *diale
  * shown each of its arrays in turn. */
 void prepared_rows_add(struct prepared_rows *rows, const struct dialect *dialect,
                        const struct column *column, const struct arrow_type *type,
-                       const struct ArrowArray *array, int64_t first, struct dictionary_keys *known);
+                       const struct ArrowArray *array, int64_t first,
+                       struct dictionary_keys *known);
 void prepared_rows_close(struct prepared_rows *rows);
 
 static inline struct span prepared_rows_at(const struct prepared_rows *rows, size_t i)

@@ -200,9 +200,8 @@ void TextColumn::spell_out(int32_t *indexes, int count, Texts &own)
 }
 
 /* Moves the first `count` indexes to the rows that have values, and returns the bitmap of those. */
-static std::shared_ptr<arrow::Buffer> spread(int32_t *indexes, int count,
-                                             const std::vector<int16_t> &levels,
-                                             arrow::MemoryPool *pool)
+static std::shared_ptr<arrow::Buffer>
+spread(int32_t *indexes, int count, const std::vector<int16_t> &levels, arrow::MemoryPool *pool)
 {
     PARQUET_ASSIGN_OR_THROW(auto validity, arrow::AllocateEmptyBitmap(levels.size(), pool));
     uint8_t *bits = validity->mutable_data();
@@ -232,7 +231,8 @@ std::shared_ptr<arrow::ArrayData> TextColumn::read(int rows)
         }
         int run = std::min(rows - row, rows_left_);
         int added = read_levels(&levels[row], run);
-        require(!indexes_ || added == 0 || indexes_->DecodeIndices(added, indexes + count) == added);
+        require(!indexes_ || added == 0 ||
+                indexes_->DecodeIndices(added, indexes + count) == added);
         has_own |= values_ != nullptr;
         if (has_own) {
             int indexed = count + (indexes_ ? added : 0);
