@@ -1,7 +1,6 @@
 """The formats other than tables, converters, and every public sample."""
 import gzip
 import math
-import re
 import sys
 from pathlib import Path
 

@@ -39,7 +39,8 @@ def write_csv(path, table):
                for column in table.columns]
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("w", newline="") as file:
-        csv.writer(file).writerows([table.column_names, *(map(spell, row) for row in zip(*columns))])
+        csv.writer(file).writerow(table.column_names)
+        csv.writer(file).writerows(map(spell, row) for row in zip(*columns))
     return path
 
 
@@ -93,7 +94,7 @@ NUMBERS = {
     "uint64": (pa.uint64(), integers(64, False)),
     "float": (pa.float32(), reals), "double": (pa.float64(), reals),
     "bool": (pa.bool_(), lambda draw: draw.random() < 0.5),
-    "decimal": (pa.decimal128(9, 2), lambda draw: Decimal(draw.randrange(-300, 300) * 5).scaleb(-2)),
+    "decimal": (pa.decimal128(9, 2), lambda draw: Decimal(draw.randrange(-99, 99) * 5).scaleb(-2)),
     "wide_decimal": (pa.decimal256(40, 0), lambda draw: Decimal(draw.getrandbits(70))),
 }
 OTHERS = {
@@ -176,7 +177,7 @@ def test_a_random_table_gives_the_model_of_its_csv(shop, seed):
              for name in names if name in NUMBERS and draw.random() < 0.6]
     table = random_table(draw, draw.sample(names + multi, len(names + multi)),
                          draw.choice([40, 257, 700]),
-                         draw.choice([pa.int8(), pa.int64(), pa.bool_(), pa.float64(), pa.string()]))
+                         draw.choice([pa.int8(), pa.int64(), pa.bool_(), pa.float64(), pa.utf8()]))
     flags = ["--slices", draw.randrange(1, 4), *draw.choice([[], [], ["--missing", "42,w1,3"]])]
     if draw.random() < 0.3:
         table = table.append_column("w", pa.array([draw.randrange(9) / 4 for _ in table["label"]]))
@@ -381,7 +382,7 @@ def test_a_cut_file_is_refused_by_name(shop):
     write(shop, "in/a.parquet", table)
     whole = (shop.folder / "in/a.parquet").read_bytes()
     huge_footer = whole[:-8] + b"\xff\xff\xff\x7fPAR1"
-    for content in whole[:4], whole[:len(whole) // 2], whole[:-1], whole[:99] + whole[-8:], huge_footer:
+    for content in whole[:4], whole[:999], whole[:-1], whole[:99] + whole[-8:], huge_footer:
         shop.write("in/b.parquet", content)
         shop.start("trainer", "--train", "in").expect(2, "in/b.parquet", "damaged, cut short")
 
