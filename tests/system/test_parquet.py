@@ -387,6 +387,16 @@ def test_a_cut_file_is_refused_by_name(shop):
         shop.start("trainer", "--train", "in").expect(2, "in/b.parquet", "damaged, cut short")
 
 
+def test_a_footer_that_would_lose_rows_is_refused(shop):
+    """The row group's count is the last 50 in the footer, where Thrift writes it as 100."""
+    write(shop, "t.parquet", pa.table({"label": [0, 1] * 25, "user": ["a"] * 50}),
+          store_schema=False, write_statistics=False)
+    before, _, after = (shop.folder / "t.parquet").read_bytes().rpartition(bytes([0x16, 100]))
+    path = shop.write("t.parquet", before + bytes([0x16, 80]) + after)
+    assert pq.read_metadata(path).row_group(0).num_rows == 40
+    shop.start("trainer", "--train", "t.parquet").expect(2, "t.parquet", "fewer rows")
+
+
 def test_no_damage_crashes_the_reader(shop):
     """Without checksums some damage only changes values."""
     draw = random.Random(6)

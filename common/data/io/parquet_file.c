@@ -12,8 +12,17 @@
 #include "common/base/watch.h"
 #include "common/data/io/parquet/plugin.h"
 
+/* Each column needs a page and a dictionary at once, so a wide table needs much memory. But then
+ * its file is large too: a small file that asks for as much is refused. */
+enum {
+    MEMORY_GIB_MIN = 1,
+    MEMORY_GIB_MAX = 16,
+    FILE_BYTES_PER_GIB = 128 << 20,
+};
+
 struct parquet_file {
     const char *path;
+    int memory_gib; /* the limit */
     int fd;
     struct error read_fault; /* it explains what Arrow then reports */
     struct parquet_decoder *decoder;
@@ -76,7 +85,7 @@ static bool explain(const struct parquet_file *file, const char *fault, struct e
         return FAIL(error, STATUS_TOO_LARGE,
                     "its pages take more than the limit of %d GiB to decode; write it with smaller "
                     "ones, or read fewer columns",
-                    PARQUET_MEMORY_MAX >> 30);
+                    file->memory_gib);
     }
     return FAIL(error, STATUS_INVALID, "the Parquet file is damaged, cut short or encrypted (%s)",
                 text);
@@ -97,8 +106,9 @@ static bool read_footer(struct parquet_file *file, uint64_t size, struct error *
         return FAIL(error, STATUS_INVALID, "cannot open it: %s", strerror(errno));
     }
     char fault[PARQUET_FAULT_BYTES];
-    file->decoder =
-        plugin->open((struct parquet_bytes){size, read_bytes, file}, &file->schema, fault);
+    file->memory_gib = (int)MIN(MEMORY_GIB_MIN + size / FILE_BYTES_PER_GIB, MEMORY_GIB_MAX);
+    struct parquet_bytes bytes = {size, (int64_t)file->memory_gib << 30, read_bytes, file};
+    file->decoder = plugin->open(bytes, &file->schema, fault);
     TRY(file->decoder || explain(file, fault, error));
     uint64_t rows = 0;
     for (size_t group = 0; group < plugin->row_groups(file->decoder); group++) {

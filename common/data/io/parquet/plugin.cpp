@@ -162,9 +162,13 @@ void add_leaves(const parquet::arrow::SchemaField &field, std::vector<int> &leav
 } // namespace
 
 struct parquet_decoder {
-    arrow::CappedMemoryPool pool{arrow::system_memory_pool(), PARQUET_MEMORY_MAX};
+    arrow::CappedMemoryPool pool;
     std::unique_ptr<parquet::arrow::FileReader> reader;
     std::vector<int64_t> rows; /* of each row group */
+
+    explicit parquet_decoder(int64_t memory_max) : pool(arrow::system_memory_pool(), memory_max)
+    {
+    }
 
     arrow::Status open(parquet_bytes bytes, ArrowSchema *exported)
     {
@@ -180,8 +184,13 @@ struct parquet_decoder {
         ARROW_RETURN_NOT_OK(builder.Open(std::make_shared<CallerFile>(bytes, &pool), pages));
         ARROW_ASSIGN_OR_RAISE(reader, builder.memory_pool(&pool)->properties(arrays)->Build());
         auto metadata = reader->parquet_reader()->metadata();
+        int64_t missing = metadata->num_rows();
         for (int group = 0; group < metadata->num_row_groups(); group++) {
             rows.push_back(metadata->RowGroup(group)->num_rows());
+            missing -= std::max<int64_t>(std::min(rows.back(), missing), 0);
+        }
+        if (missing > 0) {
+            return arrow::Status::Invalid("its row groups have fewer rows than the footer says");
         }
         arrow::FieldVector fields;
         for (const auto &field : reader->manifest().schema_fields) {
@@ -243,7 +252,7 @@ const parquet_plugin SOUNDER_PARQUET_PLUGIN = {
         [](parquet_bytes bytes, ArrowSchema *schema, char *fault) {
             std::unique_ptr<parquet_decoder> decoder;
             auto status = catching([&] {
-                decoder = std::make_unique<parquet_decoder>();
+                decoder = std::make_unique<parquet_decoder>(bytes.memory_max);
                 return decoder->open(bytes, schema);
             });
             return report(status, fault) ? decoder.release() : nullptr;

@@ -11,12 +11,12 @@
 
 enum {
     PARQUET_PLUGIN_LAYOUT = 1,
-    PARQUET_MEMORY_MAX = 1 << 30, /* of one decoder's pages and batch */
     PARQUET_FAULT_BYTES = 512,
 };
 
 struct parquet_bytes {
     uint64_t size;
+    int64_t memory_max; /* for the pages and batches of its decoder */
     /* Fills all of `to`, or fails. */
     bool (*read)(void *context, uint64_t offset, size_t count, void *to);
     void *context;

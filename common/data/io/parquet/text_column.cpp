@@ -32,7 +32,7 @@ static void copy(uint8_t *to, ByteArray value)
     }
 }
 
-/* Builds an array of bytes. The pool's limit keeps its offsets within 32 bits. */
+/* Builds an array of bytes. */
 class TextColumn::Texts
 {
   public:
@@ -56,6 +56,9 @@ class TextColumn::Texts
         int64_t added = 0;
         for (int i = 0; i < count; i++) {
             added += values[i].len;
+        }
+        if (bytes_.length() + added > INT32_MAX) {
+            throw parquet::ParquetException("a batch has more than 2 GiB of text in one column");
         }
         reserve(count, added);
         int32_t *offsets = offsets_.mutable_data() + offsets_.length();
