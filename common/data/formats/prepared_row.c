@@ -109,7 +109,7 @@ struct strip {
     int64_t first; /* in the array's buffers */
     int64_t end;
     const uint8_t *validity; /* NULL if no value is null */
-    const void *values;
+    const void *values;      /* NULL if all are */
     const struct column *column;
     const struct ArrowArray *array;
 };
@@ -234,7 +234,7 @@ static bool put_strip(struct strip strip, const struct feature_schema *features,
                       const struct arrow_type *type)
 {
     enum role role = strip.column->role;
-    TRY(type->index_width == 0 && !feature_schema_missing(features));
+    TRY(strip.values && type->index_width == 0 && !feature_schema_missing(features));
     if (type->kind == ARROW_TEXT) {
         return role == ROLE_CATEGORY && type->width == sizeof(int32_t) &&
                put_plain_categories(strip);
@@ -315,7 +315,7 @@ static bool put_by_dictionary(struct strip strip, struct example *scratch,
                               const struct feature_schema *features, const struct arrow_type *type,
                               struct dictionary_keys *known)
 {
-    TRY(type->index_width == sizeof(uint32_t) && type->kind == ARROW_TEXT &&
+    TRY(strip.values && type->index_width == sizeof(uint32_t) && type->kind == ARROW_TEXT &&
         strip.column->role == ROLE_CATEGORY);
     const void *source = strip.array->dictionary->buffers[1];
     if (source != known->source) {
