@@ -11,6 +11,12 @@ enum {
     DIGITS_MAX = 20
 };
 
+/* A heading's third number is a sum of these. */
+enum {
+    SHARED_BY_BYTES = 1,
+    CHAINED_HASHES = 2
+};
+
 bool text_digest_merge(struct text_digest *known, struct text_digest other)
 {
     if (other.bytes == known->bytes) {
@@ -63,6 +69,7 @@ void file_list_close(struct file_list *list)
     file_list_cut(list, 0);
     free(list->files.items);
     free(list->ranges.items);
+    bookmark_history_close(&list->bookmarks);
     *list = (struct file_list){0};
 }
 
@@ -70,7 +77,7 @@ static bool format_heading(const struct file_list *list, struct chars *text, str
 {
     char part[RANGE_NUMBERS * (DIGITS_MAX + 1) + 1];
     text_format(part, sizeof part, "%" PRIu64 "\t%" PRIu64 "\t%d", list->total, list->fingerprint,
-                list->shared_by_bytes);
+                CHAINED_HASHES + (list->shared_by_bytes ? SHARED_BY_BYTES : 0));
     TRY(ARRAY_APPEND(text, part, strlen(part), error));
     for (size_t i = 0; i < list->ranges.count; i++) {
         const struct text_digest *read = &list->ranges.items[i];
@@ -111,23 +118,36 @@ static bool damaged(struct error *error)
     return FAIL(error, STATUS_INVALID, "the list of files is damaged");
 }
 
+/* A hash of several blocks as one cannot be compared with today's, so that text counts as unread.
+ */
+static struct text_digest digest_of(const struct file_list *list, const uint64_t *numbers)
+{
+    bool is_void = list->has_unchained_hashes && numbers[0] > TEXT_BLOCK_BYTES;
+    return is_void ? (struct text_digest){0}
+                   : (struct text_digest){numbers[0], numbers[1], numbers[2]};
+}
+
 static bool parse_heading(struct file_list *list, struct span line, struct error *error)
 {
     uint64_t n[RANGE_NUMBERS];
-    uint64_t by_bytes = 0;
+    uint64_t flags = 0;
     if (!take_numbers(&line, n, HEADING_NUMBERS) ||
-        (line.bytes && !take_numbers(&line, &by_bytes, 1)) || by_bytes > 1) {
+        (line.bytes && !take_numbers(&line, &flags, 1)) ||
+        flags > SHARED_BY_BYTES + CHAINED_HASHES) {
         return damaged(error);
     }
-    *list = (struct file_list){
-        .begun = true, .total = n[0], .fingerprint = n[1], .shared_by_bytes = by_bytes};
+    *list = (struct file_list){.begun = true,
+                               .total = n[0],
+                               .fingerprint = n[1],
+                               .shared_by_bytes = flags & SHARED_BY_BYTES,
+                               .has_unchained_hashes = !(flags & CHAINED_HASHES)};
     while (line.bytes) {
         if (!take_numbers(&line, n, RANGE_NUMBERS)) {
             return damaged(error);
         }
         struct text_digest *read = file_list_range(list, list->ranges.count + 1, error);
         TRY(read);
-        *read = (struct text_digest){n[0], n[1], n[2]};
+        *read = digest_of(list, n);
     }
     return true;
 }
@@ -138,7 +158,7 @@ static bool parse_file(struct file_list *list, struct span line, struct error *e
     if (!take_numbers(&line, n, FILE_NUMBERS) || line.length == 0) {
         return damaged(error);
     }
-    struct listed_file file = {.size = n[0], .samples = n[1], .read = {n[2], n[3], n[4]}};
+    struct listed_file file = {.size = n[0], .samples = n[1], .read = digest_of(list, n + 2)};
     return file_list_add(list, file, line, error);
 }
 

@@ -5,10 +5,17 @@
 #include "common/base/array.h"
 #include "common/base/limits.h"
 #include "common/base/text.h"
+#include "common/checkpoint/bookmarks.h"
 
 /* A slice may read a range of a file instead of all of it. A job numbers its ranges from 1. */
 enum {
     TEXT_RANGES_MAX = 2 * SLICES_MAX
+};
+
+/* Text is hashed in blocks, each seeded with the hash of those before. So a reader that seeks to a
+ * block can go on from one number. */
+enum {
+    TEXT_BLOCK_BYTES = 256 << 10
 };
 
 /* The start of a file's text, as it is after any converter and decompression. */
@@ -36,8 +43,10 @@ struct file_list {
     /* Slices may have equal shares of the bytes. False for a job that an older build began, which
      * goes on in its own order of examples. */
     bool shared_by_bytes;
+    bool has_unchained_hashes; /* in the text that it is parsed from, which an older build wrote */
     struct ARRAY_OF(struct listed_file) files;
     struct ARRAY_OF(struct text_digest) ranges; /* what has been read of each, from range 1 on */
+    struct bookmark_history bookmarks; /* on shard 0; they are not part of the list's text */
 };
 
 static inline bool file_list_is_whole(const struct file_list *list)

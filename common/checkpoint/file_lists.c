@@ -11,6 +11,8 @@
 #include "common/base/text_file.h"
 #include "common/checkpoint/manifest.h"
 
+#define BOOKMARK_PREFIX "@\t" /* of its line, which follows those of its list */
+
 enum {
     LISTS_MAX = LIST_OF_TRAIN + TRAINERS_MAX,
     PUT_BYTES_MAX = 1 << 30,
@@ -131,6 +133,47 @@ bool file_lists_add_digests(struct file_lists *lists, size_t number, uint64_t fi
     return ok;
 }
 
+bool file_lists_add_bookmarks(struct file_lists *lists, size_t number, uint64_t fingerprint,
+                              const uint64_t *numbers, size_t count, struct error *error)
+{
+    bool ok = true;
+    pthread_mutex_lock(&lists->lock);
+    struct file_list *list = find_whole(lists, number);
+    bool is_current = list && list->fingerprint == fingerprint;
+    for (size_t i = 0; ok && is_current && i + BOOKMARK_NUMBERS <= count; i += BOOKMARK_NUMBERS) {
+        struct bookmark bookmark;
+        memcpy(&bookmark, numbers + i, sizeof bookmark);
+        ok = bookmark_history_add(&list->bookmarks, &bookmark, error);
+    }
+    pthread_mutex_unlock(&lists->lock);
+    return ok;
+}
+
+bool file_lists_find_bookmarks(struct file_lists *lists, size_t number, const uint64_t *numbers,
+                               size_t count, char **text, struct error *error)
+{
+    struct chars lines = {0};
+    bool ok = true;
+    count = MIN(count, (size_t)SLICES_MAX * BOOKMARK_NUMBERS);
+    pthread_mutex_lock(&lists->lock);
+    const struct file_list *list = find_whole(lists, number);
+    for (size_t i = 0; ok && list && i + BOOKMARK_NUMBERS <= count; i += BOOKMARK_NUMBERS) {
+        struct bookmark wanted;
+        memcpy(&wanted, numbers + i, sizeof wanted);
+        struct data_offset offset = {.epoch = wanted.epoch, .round = wanted.round};
+        const struct bookmark *found =
+            bookmark_history_find(&list->bookmarks, wanted.slice, offset);
+        ok = !found || bookmark_format(found, &lines, error);
+    }
+    pthread_mutex_unlock(&lists->lock);
+    ok = ok && ARRAY_PUSH(&lines, '\0', error);
+    if (!ok) {
+        free(lines.items);
+    }
+    *text = ok ? lines.items : NULL;
+    return ok;
+}
+
 struct checksum {
     char line[CHECKSUM_BYTES + 1];
 };
@@ -143,7 +186,22 @@ static struct checksum checksum_of(struct span text)
     return checksum;
 }
 
-static bool format(const struct file_lists *lists, struct chars *text, struct error *error)
+static bool format_bookmarks(const struct file_list *list, const struct position *position,
+                             struct chars *text, struct error *error)
+{
+    for (size_t slice = 0; slice < list->bookmarks.slices.count; slice++) {
+        const struct bookmark *bookmark =
+            bookmark_history_find(&list->bookmarks, slice, position_offset(position, slice));
+        if (bookmark) {
+            TRY(ARRAY_APPEND(text, BOOKMARK_PREFIX, strlen(BOOKMARK_PREFIX), error));
+            TRY(bookmark_format(bookmark, text, error));
+        }
+    }
+    return true;
+}
+
+static bool format(const struct file_lists *lists, const struct position *position,
+                   struct chars *text, struct error *error)
 {
     for (size_t number = 0; number < lists->lists.count; number++) {
         const struct file_list *list = find_whole(lists, number);
@@ -152,17 +210,21 @@ static bool format(const struct file_lists *lists, struct chars *text, struct er
             text_format(prefix, sizeof prefix, "%zu\t", number);
             TRY(ARRAY_APPEND(text, prefix, strlen(prefix), error));
             TRY(file_list_format(list, &(size_t){0}, SIZE_MAX, text, error));
+            TRY(format_bookmarks(list, position, text, error));
         }
     }
     return true;
 }
 
-bool file_lists_save(struct file_lists *lists, const char *folder, struct error *error)
+bool file_lists_save(struct file_lists *lists, const char *folder, const char *manifest_text,
+                     struct error *error)
 {
     static const struct deadline NO_WAIT = {0};
+    struct manifest manifest;
+    TRY(manifest_parse(&manifest, manifest_text, error));
     struct chars text = {0};
     pthread_mutex_lock(&lists->lock);
-    bool ok = format(lists, &text, error);
+    bool ok = format(lists, &manifest.position, &text, error);
     pthread_mutex_unlock(&lists->lock);
     if (ok && text.count > 0) {
         char path[PATH_MAX];
@@ -175,6 +237,20 @@ bool file_lists_save(struct file_lists *lists, const char *folder, struct error 
     return ok;
 }
 
+static bool parse_bookmarks(struct file_list *list, struct span *text, struct error *error)
+{
+    size_t prefix = strlen(BOOKMARK_PREFIX);
+    while (text->length > prefix && memcmp(text->bytes, BOOKMARK_PREFIX, prefix) == 0) {
+        struct span line;
+        struct bookmark bookmark;
+        *text = (struct span){text->bytes + prefix, text->length - prefix};
+        span_split(text, '\n', &line);
+        TRY(bookmark_parse(&bookmark, line, error));
+        TRY(bookmark_history_add(&list->bookmarks, &bookmark, error));
+    }
+    return true;
+}
+
 static bool parse(struct file_lists *lists, struct span text, struct error *error)
 {
     text.length -= MIN(text.length, CHECKSUM_BYTES);
@@ -185,6 +261,7 @@ static bool parse(struct file_lists *lists, struct span text, struct error *erro
         whole = span_split(&text, '\t', &digits) && span_to_unsigned(digits, &number);
         struct file_list *list = find_or_add(lists, number, error);
         TRY(list && file_list_parse(list, &text, error));
+        TRY(parse_bookmarks(list, &text, error));
         whole &= file_list_is_whole(list);
     }
     if (!whole) {

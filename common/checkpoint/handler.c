@@ -230,7 +230,7 @@ static bool save(struct checkpoint_handler *handler, const Sounder__Order *reque
         return shard_file_sync(name, error);
     case SOUNDER__ACTION__ACTION_COMMIT:
         TRY(!leads || folder->newest_id == request->id ||
-            file_lists_save(&handler->file_lists, partial.text, error));
+            file_lists_save(&handler->file_lists, partial.text, request->manifest, error));
         return !leads || folder_commit(folder, request->id, request->manifest, error);
     case SOUNDER__ACTION__ACTION_AMEND:
         return !leads || folder_amend(folder, request->id, request->manifest, error);
@@ -325,7 +325,12 @@ bool checkpoint_handler_run(struct checkpoint_handler *handler, const Sounder__O
         return file_lists_get(lists, request->list, request->first_file, &reply->files, error);
     case SOUNDER__ACTION__ACTION_ADD_DIGESTS:
         return file_lists_add_digests(lists, request->list, request->id, request->digests,
-                                      request->n_digests, error);
+                                      request->n_digests, error) &&
+               file_lists_add_bookmarks(lists, request->list, request->id, request->bookmarks,
+                                        request->n_bookmarks, error);
+    case SOUNDER__ACTION__ACTION_FIND_BOOKMARKS:
+        return file_lists_find_bookmarks(lists, request->list, request->bookmarks,
+                                         request->n_bookmarks, &reply->files, error);
     default:
         break;
     }

@@ -47,10 +47,9 @@ static bool drain(struct data_loader *loader, struct error *error)
     return true;
 }
 
-static bool publish_nothing(void *context, const struct read_entry *entries, const uint32_t *places,
-                            size_t count, struct error *error)
+static bool publish_nothing(void *context, struct read_news news, struct error *error)
 {
-    (void)context, (void)entries, (void)places, (void)count, (void)error;
+    (void)context, (void)news, (void)error;
     return true;
 }
 

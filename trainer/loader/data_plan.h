@@ -21,7 +21,7 @@ struct data_plan {
     struct range own;    /* the slices of this trainer; not empty */
     uint64_t batch_size; /* of a round, over all slices */
     uint64_t epochs;
-    const struct position *start; /* NULL for the beginning; read only by sampler_create() */
+    const struct position *start; /* NULL for the beginning; only sampler_create() looks into it */
     uint64_t shuffle_window;      /* over all slices; 0 keeps the order */
     uint64_t seed;
     double dropped_share; /* of the negatives */

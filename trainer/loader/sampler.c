@@ -1,5 +1,6 @@
-/* A slice has the same batches on any trainer, and a resumed job finds its place by replaying the
- * reads without parsing them.
+/* A slice has the same batches on any trainer, and a round fixes how many of its examples
+ * have gone before. So a resumed slice asks for the window that has its next example, and passes
+ * over the rest of that one only. Each window that is begun leaves a bookmark in the files' log.
  *
  * Dealing is serial, so it touches no example where it can help it: a batch borrows a stretch of
  * its slice's window. Only one that uses the window up is copied, as the next is read into its
@@ -21,6 +22,7 @@ struct slice_stream {
     struct data_offset start; /* its batches before this are passed over */
     struct window window;
     size_t used;      /* of the window */
+    size_t skipped;   /* of the next window: what was used of it before the start */
     size_t borrowers; /* batches that point into it; the sampler's monitor guards this */
 };
 
@@ -29,6 +31,7 @@ struct sampler {
     struct window_reader *reader;
     size_t stream_count;
     struct slice_stream *streams;
+    uint64_t *first_windows; /* of each, in this epoch */
     struct monitor monitor;
 
     uint64_t epoch;
@@ -66,10 +69,11 @@ struct sampler *sampler_create(const struct data_plan *plan, const struct deadli
     *sampler =
         (struct sampler){.plan = *plan,
                          .streams = allocate(stream_count, sizeof(struct slice_stream), error),
+                         .first_windows = allocate(stream_count, sizeof(uint64_t), error),
                          .monitor = MONITOR_INIT,
                          .epoch = plan->epochs};
     sampler->reader = window_reader_create(&sampler->plan, deadline, error);
-    if (!sampler->streams || !sampler->reader) {
+    if (!sampler->streams || !sampler->first_windows || !sampler->reader) {
         sampler_destroy(sampler);
         return NULL;
     }
@@ -96,6 +100,7 @@ void sampler_destroy(struct sampler *sampler)
         window_close(&sampler->streams[i].window);
     }
     free(sampler->streams);
+    free(sampler->first_windows);
     free(sampler);
 }
 
@@ -113,19 +118,54 @@ bool sampler_is_done(const struct sampler *sampler)
            (most && (sampler->batches == most || has_no_data));
 }
 
-/* Afterwards the stream has a record to take, or has none left in this epoch. */
-static bool refill(struct sampler *sampler, struct slice_stream *stream, struct error *error)
+/* A round is the next batch_size examples. With 4 slices, slice 1 supplies examples 1, 5, 9 and so
+ * on, for as long as it has any. */
+static uint64_t examples_before(const struct sampler *sampler, uint32_t slice, uint64_t round)
 {
-    if (stream->used < stream->window.order.count) {
+    uint64_t slices = sampler->plan.slices;
+    return (round * sampler->plan.batch_size + slices - 1 - slice) / slices;
+}
+
+/* Only a reader that has a start can be resumed, and none that reads a pipe. */
+static bool leave_bookmark(const struct sampler *sampler, const struct slice_stream *stream,
+                           uint64_t spent_bytes, struct error *error)
+{
+    const struct data_plan *plan = &sampler->plan;
+    struct bookmark bookmark = stream->window.start;
+    if (bookmark.window == 0 || !plan->start || !plan->files->log || plan->files->pipe) {
         return true;
     }
+    uint64_t earlier = bookmark.window * window_reader_window_size(sampler->reader);
+    uint64_t last_earlier = (earlier - 1) * plan->slices + stream->slice; /* among all slices' */
+    bookmark.round = last_earlier / plan->batch_size + 1;
+    return read_log_add_bookmark(plan->files->log, &bookmark, spent_bytes, error);
+}
+
+static bool next_window(struct sampler *sampler, struct slice_stream *stream, struct error *error)
+{
     monitor_enter(&sampler->monitor);
     while (stream->borrowers > 0) {
         monitor_wait(&sampler->monitor);
     }
     monitor_leave(&sampler->monitor);
-    stream->used = 0;
-    return window_reader_next(sampler->reader, stream->slice, &stream->window, error);
+    uint64_t spent_bytes = stream->window.records.text.count;
+    TRY(window_reader_next(sampler->reader, stream->slice, &stream->window, error));
+    stream->used = MIN(stream->skipped, stream->window.order.count);
+    stream->skipped = 0;
+    sampler->has_data |= stream->window.order.count > 0;
+    return leave_bookmark(sampler, stream, spent_bytes, error);
+}
+
+/* Afterwards the stream has a record to take, or has none left in this epoch. */
+static bool refill(struct sampler *sampler, struct slice_stream *stream, struct error *error)
+{
+    while (stream->used == stream->window.order.count) {
+        TRY(next_window(sampler, stream, error));
+        if (stream->window.order.count == 0) {
+            break;
+        }
+    }
+    return true;
 }
 
 static struct record_batch next_in_window(const struct slice_stream *stream, size_t count)
@@ -166,21 +206,13 @@ static bool copy(struct record_batch taken, struct record_batch *batch, struct e
     return true;
 }
 
-/* A round is the next batch_size examples. With 4 slices, slice 1 supplies examples 1, 5, 9 and so
- * on. */
-static size_t batch_size_of(const struct sampler *sampler, uint32_t slice)
-{
-    uint64_t slices = sampler->plan.slices;
-    uint64_t first = sampler->round * sampler->plan.batch_size + slices - 1 - slice;
-    return (first + sampler->plan.batch_size) / slices - first / slices;
-}
-
 /* With no `batch`, passes over the records. */
 static bool fill_batch(struct sampler *sampler, struct slice_stream *stream,
                        struct record_batch *batch, struct error *error)
 {
     TRY(refill(sampler, stream, error));
-    size_t left = batch_size_of(sampler, stream->slice);
+    size_t left = examples_before(sampler, stream->slice, sampler->round + 1) -
+                  examples_before(sampler, stream->slice, sampler->round);
     while (left > 0 && stream->window.order.count > 0) {
         size_t unused = stream->window.order.count - stream->used;
         struct record_batch taken = next_in_window(stream, MIN(left, unused));
@@ -191,7 +223,6 @@ static bool fill_batch(struct sampler *sampler, struct slice_stream *stream,
         }
         stream->used += taken.count;
         left -= taken.count;
-        sampler->has_data = true;
         TRY(refill(sampler, stream, error));
     }
     return true;
@@ -222,17 +253,27 @@ static void move_on(struct sampler *sampler, bool end_of_epoch)
     }
 }
 
-/* Outside sync mode a batch before its stream's start is simply empty. In sync mode every batch
- * counts as a round, so whole rounds are passed over. */
-static bool skip_to_start(struct sampler *sampler, struct error *error)
+/* The epoch begins at the first round that a stream has not had. Outside sync mode the others
+ * give empty batches until their own starts, and read nothing. */
+static bool begin_epoch(struct sampler *sampler, struct error *error)
 {
-    for (; !sampler->plan.own_batches && is_before_start(sampler, sampler->streams);
-         sampler->round++) {
-        for (size_t i = 0; i < sampler->stream_count; i++) {
-            TRY(fill_batch(sampler, &sampler->streams[i], NULL, error));
+    size_t window_size = window_reader_window_size(sampler->reader);
+    sampler->round = UINT64_MAX;
+    for (size_t i = 0; i < sampler->stream_count; i++) {
+        struct slice_stream *stream = &sampler->streams[i];
+        if (stream->start.epoch > sampler->epoch) {
+            sampler->first_windows[i] = NO_WINDOW;
+            continue;
         }
+        uint64_t round = stream->start.epoch == sampler->epoch ? stream->start.round : 0;
+        uint64_t earlier = examples_before(sampler, stream->slice, round);
+        sampler->first_windows[i] = earlier / window_size;
+        stream->skipped = earlier % window_size;
+        sampler->round = MIN(sampler->round, round);
     }
-    return true;
+    sampler->in_epoch = true;
+    return window_reader_begin_epoch(sampler->reader, sampler->epoch, sampler->first_windows,
+                                     error);
 }
 
 bool sampler_next(struct sampler *sampler, struct record_batch *batch, struct batch_place *place,
@@ -243,18 +284,16 @@ bool sampler_next(struct sampler *sampler, struct record_batch *batch, struct ba
     records_clear(&batch->copies);
     *batch = (struct record_batch){.from = &batch->copies, .copies = batch->copies};
     if (!sampler->in_epoch) {
-        TRY(window_reader_begin_epoch(sampler->reader, sampler->epoch, error));
-        sampler->round = 0;
-        sampler->in_epoch = true;
-        TRY(skip_to_start(sampler, error));
+        TRY(begin_epoch(sampler, error));
     }
     struct shard share = sampler->plan.share;
-    bool skips =
-        is_before_start(sampler, stream) || sampler->round % MAX(share.count, 1) != share.index;
-    TRY(fill_batch(sampler, stream, skips ? NULL : batch, error));
+    bool is_others = sampler->round % MAX(share.count, 1) != share.index;
+    bool waits = is_before_start(sampler, stream);
+    TRY(waits || fill_batch(sampler, stream, is_others ? NULL : batch, error));
     *place = (struct batch_place){.slice = stream->slice,
                                   .number = sampler->batches,
-                                  .end_of_epoch = stream->window.order.count == 0,
+                                  .end_of_epoch = waits ? stream->start.epoch > sampler->epoch
+                                                        : stream->window.order.count == 0,
                                   .epoch = sampler->epoch,
                                   .round = sampler->round,
                                   .progress = progress_of(stream)};

@@ -4,9 +4,15 @@
  * Slices that read the same files form a group with one scanner, which deals each example to its
  * slice's queue. They are used at one pace, so about one window waits in each. Groups are
  * independent, and each has a lock, so several threads can read and decompress at once. Reading
- * ahead changes no result: a failure is kept until a window needs what lies beyond it. */
+ * ahead changes no result: a failure is kept until a window needs what lies beyond it.
+ *
+ * Whenever a slice has been dealt a whole window, the scanner's place is a bookmark for its next.
+ * Slices that begin part way through an epoch may each have another bookmark, or none. Their group
+ * seeks to the earliest. A slice ignores the examples up to its own bookmark, and from there counts
+ * and drops them until its first window. */
 #include "trainer/loader/window_reader.h"
 
+#include "common/base/hash.h"
 #include "common/base/random.h"
 #include "common/base/thread.h"
 #include "trainer/loader/byte_shares.h"
@@ -26,7 +32,12 @@ enum dealing {
 struct queue {
     struct group *group;
     struct records waiting;
-    uint64_t windows; /* taken in this epoch */
+    struct bookmarks starts; /* of windows that have not been taken */
+    uint64_t ignored;        /* of the scanner's examples, from the epoch's start */
+    uint64_t dealt;          /* of the slice's examples, likewise */
+    uint64_t next_start;     /* what `dealt` will be at the next bookmark */
+    uint64_t first_window;
+    uint64_t next_window;
 };
 
 /* What lasts from epoch to epoch of a file, or of a slice's part of one. */
@@ -61,6 +72,7 @@ struct window_reader {
     size_t ways;
     size_t first_slice;
     struct byte_shares shares;
+    uint64_t plan_hash; /* as in struct bookmark */
 
     struct queue *queues; /* by own slice */
     size_t group_count;
@@ -158,6 +170,19 @@ static bool make_parts(struct window_reader *reader, struct error *error)
     return true;
 }
 
+static uint64_t hash_plan(const struct window_reader *reader)
+{
+    const struct data_plan *plan = reader->plan;
+    uint64_t numbers[] = {reader->dealing,
+                          reader->ways,
+                          reader->first_slice,
+                          reader->window_records,
+                          plan->shuffle_window,
+                          plan->seed,
+                          (uint64_t)(plan->dropped_share * 0x1p53)};
+    return hash_bytes(numbers, sizeof numbers, 0);
+}
+
 struct window_reader *window_reader_create(const struct data_plan *plan,
                                            const struct deadline *deadline, struct error *error)
 {
@@ -182,6 +207,7 @@ struct window_reader *window_reader_create(const struct data_plan *plan,
               ARRAY_RESIZE(&reader->file_order, plan->files->paths.count, error) &&
               (reader->dealing != BY_BYTES || byte_shares_init(&reader->shares, plan, error));
     if (ok) {
+        reader->plan_hash = hash_plan(reader);
         form_groups(reader, deadline);
     }
     if (!ok || !make_parts(reader, error)) {
@@ -206,6 +232,7 @@ void window_reader_destroy(struct window_reader *reader)
         struct group *group = &reader->groups[g];
         for (size_t slice = group->slices.begin; slice < group->slices.end; slice++) {
             records_close(&queue_of(reader, slice)->waiting);
+            free(queue_of(reader, slice)->starts.items);
         }
         scanner_close(&group->scanner);
         example_close(&group->scratch);
@@ -257,6 +284,29 @@ static bool is_sampled_out(const struct window_reader *reader, struct group *gro
            format_is_negative((struct span){text, record.length}, record.dialect, &group->scratch);
 }
 
+/* Gives the scanner's latest example to a slice of the group. */
+static bool deal(const struct window_reader *reader, const struct group *group, size_t slice,
+                 struct record record, const char *text, struct error *error)
+{
+    struct queue *queue = queue_of(reader, slice);
+    if (group->scanner.position <= queue->ignored) {
+        return true;
+    }
+    uint64_t first = queue->first_window * reader->window_records;
+    TRY(queue->dealt++ < first || records_add(&queue->waiting, record, text, error));
+    if (queue->dealt != queue->next_start) {
+        return true;
+    }
+    queue->next_start += reader->window_records;
+    struct bookmark start = {.slice = slice,
+                             .epoch = group->epoch,
+                             .window = queue->dealt / reader->window_records,
+                             .plan = reader->plan_hash,
+                             .dealt = group->examples_dealt,
+                             .place = scanner_place(&group->scanner)};
+    return ARRAY_PUSH(&queue->starts, start, error);
+}
+
 static bool scan(const struct window_reader *reader, struct group *group, const struct queue *queue,
                  struct error *error)
 {
@@ -275,7 +325,7 @@ static bool scan(const struct window_reader *reader, struct group *group, const 
         size_t slice = owner(reader, group);
         if (slice >= group->slices.begin && slice < group->slices.end &&
             (by_examples || !is_sampled_out(reader, group, slice, record, text))) {
-            TRY(records_add(&queue_of(reader, slice)->waiting, record, text, error));
+            TRY(deal(reader, group, slice, record, text, error));
         }
     }
     return true;
@@ -312,12 +362,27 @@ static struct group *await_due_group(struct window_reader *reader)
     return due;
 }
 
+/* That of the slice which is furthest behind, so that no other's grows long. */
+static const struct queue *next_to_fill(const struct window_reader *reader,
+                                        const struct group *group)
+{
+    const struct queue *next = queue_of(reader, group->slices.begin);
+    for (size_t slice = group->slices.begin; slice < group->slices.end; slice++) {
+        const struct queue *queue = queue_of(reader, slice);
+        next = queue->next_window < next->next_window ? queue : next;
+    }
+    return next;
+}
+
 static void read_ahead(void *context)
 {
     struct window_reader *reader = context;
     for (struct group *group; (group = await_due_group(reader));) {
         pthread_mutex_lock(&group->lock);
-        fill(reader, queue_of(reader, group->slices.begin), &(struct error){0});
+        const struct queue *queue = next_to_fill(reader, group);
+        if (queue->next_window != NO_WINDOW) {
+            fill(reader, queue, &(struct error){0});
+        }
         pthread_mutex_unlock(&group->lock);
     }
 }
@@ -360,9 +425,9 @@ static void arrange(const struct data_plan *plan, uint64_t epoch, struct indexes
     }
 }
 
-/* The caller holds the group's lock. */
+/* The caller holds the group's lock. A file counts as tried only in an epoch that `is_whole`. */
 static bool rewind_group(struct window_reader *reader, struct group *group, uint64_t epoch,
-                         struct error *error)
+                         bool is_whole, struct error *error)
 {
     size_t stride = reader->dealing == BY_FILES ? reader->ways : 1;
     group->scanner.parts.count = 0;
@@ -373,32 +438,91 @@ static bool rewind_group(struct window_reader *reader, struct group *group, uint
             continue;
         }
         struct part *part = &group->parts[file - group->files.begin];
-        reader->untried_files -= reader->untried_files && !part->tried;
-        part->tried = true;
+        reader->untried_files -= is_whole && reader->untried_files && !part->tried;
+        part->tried |= is_whole;
         struct file_part scanned = {file, &part->dialect, part->has_range ? &part->range : NULL};
         TRY(ARRAY_PUSH(&group->scanner.parts, scanned, error));
     }
     scanner_rewind(&group->scanner);
-    for (size_t slice = group->slices.begin; slice < group->slices.end; slice++) {
-        queue_of(reader, slice)->windows = 0;
-    }
     group->epoch = epoch;
     group->examples_dealt = 0;
     return true;
 }
 
-bool window_reader_begin_epoch(struct window_reader *reader, uint64_t epoch, struct error *error)
+/* One at or before the slice's first window. With none, a zeroed one: the epoch's start. */
+static struct bookmark find_bookmark(const struct window_reader *reader, const struct group *group,
+                                     size_t slice, uint64_t first_window)
 {
-    arrange(reader->plan, epoch, &reader->file_order, SLICES_MAX, 0);
+    const struct bookmarks *bookmarks = &reader->plan->files->bookmarks;
+    for (size_t i = 0; first_window > 0 && i < bookmarks->count; i++) {
+        const struct bookmark *bookmark = &bookmarks->items[i];
+        if (bookmark->slice == slice && bookmark->epoch == group->epoch &&
+            bookmark->window <= first_window && bookmark->plan == reader->plan_hash &&
+            bookmark->place.part < group->scanner.parts.count) {
+            return *bookmark;
+        }
+    }
+    return (struct bookmark){0};
+}
+
+/* The caller holds the lock of the group, which has been rewound. */
+static void seek_group(const struct window_reader *reader, struct group *group,
+                       const uint64_t *first_windows)
+{
+    struct bookmark earliest = {.place.examples = UINT64_MAX};
+    for (size_t slice = group->slices.begin; slice < group->slices.end; slice++) {
+        struct queue *queue = queue_of(reader, slice);
+        uint64_t first = first_windows[slice - reader->plan->own.begin];
+        queue->starts.count = 0;
+        queue->first_window = queue->next_window = first;
+        if (first == NO_WINDOW) {
+            queue->ignored = UINT64_MAX;
+            continue;
+        }
+        struct bookmark bookmark = find_bookmark(reader, group, slice, first);
+        queue->ignored = bookmark.place.examples;
+        queue->dealt = bookmark.window * reader->window_records;
+        queue->next_start = MAX(first, bookmark.window + 1) * reader->window_records;
+        earliest = bookmark.place.examples < earliest.place.examples ? bookmark : earliest;
+    }
+    if (earliest.window == 0) {
+        return;
+    }
+    scanner_seek(&group->scanner, earliest.place);
+    group->examples_dealt = earliest.dealt;
+    if (reader->dealing == BY_BYTES) {
+        uint32_t file = group->scanner.parts.items[earliest.place.part].file;
+        uint64_t run = earliest.place.part_examples / CHUNK_RECORDS;
+        group->run_owner = byte_shares_owner(&reader->shares, file, run);
+    }
+}
+
+size_t window_reader_window_size(const struct window_reader *reader)
+{
+    return reader->window_records;
+}
+
+bool window_reader_begin_epoch(struct window_reader *reader, uint64_t epoch,
+                               const uint64_t *first_windows, struct error *error)
+{
+    const struct data_plan *plan = reader->plan;
+    bool is_whole = true;
+    for (size_t i = 0; i < plan->own.end - plan->own.begin; i++) {
+        is_whole &= first_windows[i] == 0;
+    }
+    arrange(plan, epoch, &reader->file_order, SLICES_MAX, 0);
     for (size_t g = 0; g < reader->group_count; g++) {
         struct group *group = &reader->groups[g];
         pthread_mutex_lock(&group->lock);
-        bool ok = rewind_group(reader, group, epoch, error);
+        bool ok = rewind_group(reader, group, epoch, is_whole, error);
+        if (ok) {
+            seek_group(reader, group, first_windows);
+        }
         pthread_mutex_unlock(&group->lock);
         TRY(ok);
         make_due(reader, group);
     }
-    if (!reader->plan->shuffle_window || reader->dealing == BY_BYTES) {
+    if (is_whole && (!plan->shuffle_window || reader->dealing == BY_BYTES)) {
         reader->untried_files = 0;
     }
     return true;
@@ -407,6 +531,17 @@ bool window_reader_begin_epoch(struct window_reader *reader, uint64_t epoch, str
 bool window_reader_has_untried_files(const struct window_reader *reader)
 {
     return reader->untried_files > 0;
+}
+
+static struct bookmark take_start(struct queue *queue)
+{
+    struct bookmarks *starts = &queue->starts;
+    if (starts->count == 0 || starts->items[0].window != queue->next_window) {
+        return (struct bookmark){0};
+    }
+    struct bookmark start = starts->items[0];
+    memmove(starts->items, starts->items + 1, --starts->count * sizeof start);
+    return start;
 }
 
 /* The caller holds the group's lock. */
@@ -426,8 +561,10 @@ static bool take_window(const struct window_reader *reader, struct queue *queue,
         const struct record *surplus = &records->list.items[i];
         TRY(records_add(&queue->waiting, *surplus, records_text(records, surplus).bytes, error));
     }
-    window->earlier_examples =
-        queue->windows++ ? window->earlier_examples + window->order.count : 0;
+    window->start = take_start(queue);
+    window->earlier_examples = queue->next_window++ == queue->first_window
+                                   ? queue->first_window * reader->window_records
+                                   : window->earlier_examples + window->order.count;
     uint64_t read = window->earlier_examples + records->list.count;
     window->example_share = read ? scanner_progress(&queue->group->scanner) / (double)read : 0;
     return ARRAY_RESIZE(&window->order, MIN(records->list.count, reader->window_records), error);
@@ -440,7 +577,7 @@ bool window_reader_next(struct window_reader *reader, uint32_t slice, struct win
     struct group *group = queue->group;
     pthread_mutex_lock(&group->lock);
     uint64_t epoch = group->epoch;
-    uint64_t number = queue->windows;
+    uint64_t number = queue->next_window;
     bool ok = take_window(reader, queue, window, error);
     pthread_mutex_unlock(&group->lock);
     TRY(ok);

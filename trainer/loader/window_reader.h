@@ -11,6 +11,7 @@ struct window {
     /* Roughly, the share of the epoch that one of the slice's examples is; 0 if that is unknown. */
     double example_share;
     uint64_t earlier_examples; /* of the slice, in this epoch */
+    struct bookmark start;     /* but for its `round`; zeroed if there is none */
 };
 
 void window_close(struct window *window);
@@ -25,7 +26,15 @@ void window_reader_destroy(struct window_reader *reader);
 /* Starts up to so many threads, which read the next windows before they are asked for. */
 bool window_reader_start_threads(struct window_reader *reader, size_t threads, struct error *error);
 
-bool window_reader_begin_epoch(struct window_reader *reader, uint64_t epoch, struct error *error);
+/* How many examples each window has, but for a slice's last. */
+size_t window_reader_window_size(const struct window_reader *reader);
+
+#define NO_WINDOW UINT64_MAX
+
+/* `first_windows` has the number of the window that each own slice begins with, or NO_WINDOW for
+ * one that will take none. The reader seeks to them as far as the files' bookmarks allow. */
+bool window_reader_begin_epoch(struct window_reader *reader, uint64_t epoch,
+                               const uint64_t *first_windows, struct error *error);
 
 /* Whether a later epoch may give this trainer a file that it has not had yet. */
 bool window_reader_has_untried_files(const struct window_reader *reader);

@@ -66,14 +66,21 @@ static bool post(struct shared_list *shared, bool is_new, struct file_list *list
     return ok;
 }
 
-static bool report_digests(void *context, const struct read_entry *entries, const uint32_t *places,
-                           size_t count, struct error *error)
+static void put_bookmarks(Sounder__Order *order, const struct bookmarks *bookmarks)
+{
+    order->bookmarks = (uint64_t *)bookmarks->items;
+    order->n_bookmarks = bookmarks->count * BOOKMARK_NUMBERS;
+}
+
+/* The bookmarks go last, so that the job has the digests of the text up to them. */
+static bool report_news(void *context, struct read_news news, struct error *error)
 {
     struct shared_list *shared = context;
-    for (size_t i = 0; i < count;) {
+    size_t i = 0;
+    do {
         shared->digests.count = 0;
-        for (size_t end = MIN(count, i + REPORTED_FILES_MAX); i < end; i++) {
-            struct read_entry entry = entries[places[i]];
+        for (size_t end = MIN(news.count, i + REPORTED_FILES_MAX); i < end; i++) {
+            struct read_entry entry = news.entries[news.places[i]];
             uint64_t numbers[DIGEST_NUMBERS] = {
                 (uint64_t)entry.range << DIGEST_RANGE_SHIFT | entry.file, entry.digest.bytes,
                 entry.digest.hash, entry.digest.whole};
@@ -83,8 +90,11 @@ static bool report_digests(void *context, const struct read_entry *entries, cons
         order.id = shared->files->fingerprint;
         order.digests = shared->digests.items;
         order.n_digests = shared->digests.count;
+        if (i == news.count) {
+            put_bookmarks(&order, news.bookmarks);
+        }
         TRY(request(shared, SOUNDER__ACTION__ACTION_ADD_DIGESTS, &order, &(char *){0}, error));
-    }
+    } while (i < news.count);
     return true;
 }
 
@@ -132,7 +142,7 @@ static bool settle(struct shared_list *shared, enum policy policy, bool *differs
                    struct error *error)
 {
     struct file_list list = {0};
-    struct read_publisher publisher = {report_digests, shared, shared->report_ms};
+    struct read_publisher publisher = {report_news, shared, shared->report_ms};
     bool ok = choose_list(shared, policy, &list, differs, error);
     if (ok) {
         shared->files->shared_by_bytes = list.shared_by_bytes;
@@ -207,6 +217,39 @@ bool job_files_follow(struct job_files *files, struct setup *setup, struct job_c
         log_failure(error);
     }
     return false;
+}
+
+static bool parse_bookmarks(struct span text, struct bookmarks *bookmarks, struct error *error)
+{
+    for (struct span line; text.length > 0 && span_split(&text, '\n', &line);) {
+        struct bookmark bookmark;
+        TRY(bookmark_parse(&bookmark, line, error));
+        TRY(ARRAY_PUSH(bookmarks, bookmark, error));
+    }
+    return true;
+}
+
+bool job_files_fetch_bookmarks(struct job_files *files, struct range slices,
+                               const struct position *start, struct error *error)
+{
+    struct shared_list *shared = &files->train;
+    struct bookmarks *bookmarks = &shared->files->bookmarks;
+    for (size_t slice = slices.begin; slice < slices.end; slice++) {
+        struct data_offset offset = position_offset(start, slice);
+        struct bookmark wanted = {.slice = slice, .epoch = offset.epoch, .round = offset.round};
+        TRY(offset.round == 0 || ARRAY_PUSH(bookmarks, wanted, error));
+    }
+    if (bookmarks->count == 0) {
+        return true;
+    }
+    Sounder__Order order = SOUNDER__ORDER__INIT;
+    put_bookmarks(&order, bookmarks);
+    char *text;
+    bool ok = request(shared, SOUNDER__ACTION__ACTION_FIND_BOOKMARKS, &order, &text, error);
+    bookmarks->count = 0;
+    ok = ok && parse_bookmarks(span_of(text ? text : ""), bookmarks, error);
+    free(text);
+    return ok;
 }
 
 void job_files_close(struct job_files *files)

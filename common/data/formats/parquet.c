@@ -18,6 +18,7 @@ struct parquet_reader {
     struct parquet_file *file;
     bool *wanted; /* by the file's columns */
     struct ARRAY_OF(struct read_column) columns;
+    uint64_t first_row;
     uint64_t rows; /* that it is to give */
     uint64_t given;
 
@@ -146,6 +147,7 @@ static void choose_rows(struct parquet_reader *reader, const struct text_range *
         first = parquet_file_snap(reader->file, rows_for_bytes(all, range->begin, size), slack);
         end = parquet_file_snap(reader->file, rows_for_bytes(all, range->end, size), slack);
     }
+    reader->first_row = first;
     reader->rows = end - first;
     parquet_file_select(reader->file, first, end, reader->wanted);
 }
@@ -174,6 +176,15 @@ struct parquet_reader *parquet_reader_create(const struct parquet_request *reque
     }
     choose_rows(reader, request->range, files->sizes.items[request->file]);
     return reader;
+}
+
+void parquet_reader_skip_to(struct parquet_reader *reader, uint64_t rows)
+{
+    uint64_t first = reader->first_row;
+    if (rows > first) {
+        reader->given = rows - first;
+        parquet_file_select(reader->file, rows, first + reader->rows, reader->wanted);
+    }
 }
 
 void parquet_reader_destroy(struct parquet_reader *reader)

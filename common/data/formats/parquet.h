@@ -26,6 +26,9 @@ struct parquet_reader *parquet_reader_create(const struct parquet_request *reque
                                              struct dialect *dialect, struct error *error);
 void parquet_reader_destroy(struct parquet_reader *reader);
 
+/* Before the first row: passes over the file's first `rows`, and the row groups that they fill. */
+void parquet_reader_skip_to(struct parquet_reader *reader, uint64_t rows);
+
 /* *record is valid until the next call, and has no bytes at the end. *row counts from 1. */
 bool parquet_reader_next(struct parquet_reader *reader, struct span *record, uint64_t *row,
                          struct error *error);

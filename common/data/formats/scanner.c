@@ -1,5 +1,7 @@
 #include "common/data/formats/scanner.h"
 
+#include <assert.h>
+
 #include "common/base/log.h"
 #include "common/data/formats/table.h"
 
@@ -19,11 +21,31 @@ void scanner_rewind(struct scanner *scanner)
 {
     scanner->position = 0;
     scanner->opened = 0;
+    scanner->start = (struct scan_place){0};
     scanner->finished_bytes = 0;
     scanner->total_bytes = 0;
     for (size_t i = 0; i < scanner->parts.count; i++) {
         scanner->total_bytes += bytes_of(scanner, &scanner->parts.items[i]);
     }
+}
+
+struct scan_place scanner_place(const struct scanner *scanner)
+{
+    return (struct scan_place){.examples = scanner->position,
+                               .part = scanner->opened - 1,
+                               .part_examples = scanner->part_position,
+                               .text = scanner->parquet ? (struct text_place){.lines = scanner->row}
+                                                        : lines_place(&scanner->lines)};
+}
+
+void scanner_seek(struct scanner *scanner, struct scan_place place)
+{
+    assert(scanner->opened == 0 && place.part < scanner->parts.count);
+    for (; scanner->opened < place.part; scanner->opened++) {
+        scanner->finished_bytes += bytes_of(scanner, &scanner->parts.items[scanner->opened]);
+    }
+    scanner->position = place.examples;
+    scanner->start = place;
 }
 
 void scanner_close(struct scanner *scanner)
@@ -96,14 +118,19 @@ static bool open_text(struct scanner *scanner, const struct file_part *part, str
 static bool open_next_part(struct scanner *scanner, struct error *error)
 {
     const struct file_part *part = &scanner->parts.items[scanner->opened++];
-    scanner->part_position = 0;
+    struct text_place start = scanner->start.text;
+    scanner->part_position = scanner->start.part_examples;
+    scanner->start = (struct scan_place){0};
     if (!scanner->files->stamps.items[part->file].is_parquet) {
-        return open_text(scanner, part, error);
+        TRY(open_text(scanner, part, error));
+        return start.bytes == 0 || lines_skip_to(&scanner->lines, start, error);
     }
     struct parquet_request request = {scanner->files,    part->file,       part->range,
                                       scanner->features, scanner->purpose, scanner->prepares};
     scanner->parquet = parquet_reader_create(&request, part->dialect, error);
-    return scanner->parquet != NULL;
+    TRY(scanner->parquet);
+    parquet_reader_skip_to(scanner->parquet, start.lines);
+    return true;
 }
 
 static enum table_line classify(struct span line, uint64_t number, const struct dialect *dialect)
@@ -138,6 +165,7 @@ static bool next_in_part(struct scanner *scanner, struct span *line, uint64_t *n
         return true;
     }
     TRY(parquet_reader_next(scanner->parquet, line, number, error));
+    scanner->row = *number;
     if (!line->bytes) {
         parquet_reader_destroy(scanner->parquet);
         scanner->parquet = NULL;

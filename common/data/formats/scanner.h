@@ -29,6 +29,9 @@ struct scanner {
     uint64_t finished_bytes;
     uint64_t total_bytes;
 
+    struct scan_place start; /* in the next part to be opened; zeroed for its top */
+    uint64_t row;            /* the latest, in Parquet */
+
     struct lines lines;
     struct parquet_reader *parquet; /* in place of those, while such a file is open */
 };
@@ -41,6 +44,12 @@ static inline const struct file_part *scanner_part(const struct scanner *scanner
 
 void scanner_rewind(struct scanner *scanner);
 void scanner_close(struct scanner *scanner);
+
+/* The place after the latest example. */
+struct scan_place scanner_place(const struct scanner *scanner);
+/* After scanner_rewind(): the next example is the one after a place that the same parts gave
+ * before. No earlier part is opened. */
+void scanner_seek(struct scanner *scanner, struct scan_place place);
 
 /* *text is valid until the next call, and NULL at the end. */
 bool scanner_next(struct scanner *scanner, struct record *record, const char **text,

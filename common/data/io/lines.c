@@ -2,11 +2,15 @@
  * longer than LINE_BYTES_MAX, so a quote that never closes is an error, not a growing buffer. */
 #include "common/data/io/lines.h"
 
+#include <assert.h>
 #include <string.h>
 
 enum {
     READ_BYTES = 128 << 10
 };
+
+static_assert(LINE_BYTES_MAX + 2 * READ_BYTES < (TEXT_SEEDS_KEPT - 1) * TEXT_BLOCK_BYTES,
+              "the check has the seed of every block in the buffer");
 
 bool lines_open(struct lines *lines, struct source *source, struct error *error)
 {
@@ -36,6 +40,7 @@ void lines_close(struct lines *lines)
 static bool read_more(struct lines *lines, struct error *error)
 {
     struct chars *buffer = &lines->buffer;
+    lines->earlier_bytes += lines->next;
     buffer->count -= lines->next;
     memmove(buffer->items, buffer->items + lines->next, buffer->count);
     lines->next = 0;
@@ -83,6 +88,50 @@ bool lines_narrow(struct lines *lines, struct text_range *range, struct error *e
     lines->buffer.count = 0;
     lines->at_end = false;
     return source_narrow(lines->source, range->begin, range->end, error);
+}
+
+struct text_place lines_place(const struct lines *lines)
+{
+    uint64_t bytes = lines->earlier_bytes + lines->next;
+    return (struct text_place){.bytes = bytes,
+                               .lines = lines->passed,
+                               .hash = text_check_seed(&lines->check, bytes - 1),
+                               .terminator = (uint64_t)lines->terminator};
+}
+
+/* Reads until the buffer has that byte of the text, or the text ends. It keeps the byte before. */
+static bool read_up_to(struct lines *lines, uint64_t byte, struct error *error)
+{
+    while (lines->earlier_bytes + lines->buffer.count <= byte && !lines->at_end) {
+        lines->next = lines->buffer.count - MIN(lines->buffer.count, 1);
+        TRY(read_more(lines, error));
+    }
+    return true;
+}
+
+bool lines_skip_to(struct lines *lines, struct text_place place, struct error *error)
+{
+    assert(lines->buffer.count == 0 && place.bytes > 0);
+    uint64_t last = place.bytes - 1;
+    if (source_can_seek(lines->source)) {
+        uint64_t blocks = last / TEXT_BLOCK_BYTES;
+        lines->earlier_bytes = blocks * TEXT_BLOCK_BYTES;
+        text_check_skip(&lines->check, blocks, place.hash);
+        TRY(source_seek(lines->source, lines->earlier_bytes, error));
+    }
+    TRY(read_up_to(lines, place.bytes, error));
+    lines->terminator = (char)place.terminator;
+    lines->passed = place.lines;
+    lines->next = MIN(place.bytes - lines->earlier_bytes, lines->buffer.count);
+
+    /* The last line may lack its terminator. */
+    bool is_there = lines->earlier_bytes + lines->next == place.bytes &&
+                    (lines->at_end || lines->buffer.items[lines->next - 1] == lines->terminator);
+    if (!is_there || (lines->check.log && text_check_seed(&lines->check, last) != place.hash)) {
+        text_check_fail(error);
+        return FAIL_WITHIN(error, "%s", lines->name);
+    }
+    return true;
 }
 
 /* Takes a line that ends at `end` on to where its quotes close; NULL if that is not in the text.

@@ -21,6 +21,7 @@ struct lines {
     bool keeps_empty_rows;      /* of bare separators */
     struct text_check check;    /* open it after each file, or never */
     struct chars buffer;
+    uint64_t earlier_bytes; /* of the text, before the buffer */
     size_t next;
     char terminator; /* '\0' until the first line has shown it */
     bool at_end;
@@ -33,6 +34,12 @@ void lines_close(struct lines *lines);
 /* These two come before the first line. The second leaves only an aligned range to be read. */
 bool lines_find_terminator(struct lines *lines, char *terminator, struct error *error);
 bool lines_narrow(struct lines *lines, struct text_range *range, struct error *error);
+
+/* The place after the latest line. */
+struct text_place lines_place(const struct lines *lines);
+/* Before the first line, and with `check` open: goes to a place that an earlier pass gave. It seeks
+ * if the source can, and otherwise reads up to there. */
+bool lines_skip_to(struct lines *lines, struct text_place place, struct error *error);
 
 /* *line is valid until the next call. At the end its `bytes` is NULL, and the file is closed. */
 bool lines_next(struct lines *lines, struct span *line, struct error *error);

@@ -5,6 +5,10 @@
 #include "common/base/clock.h"
 #include "common/base/hash.h"
 
+enum {
+    UNPUBLISHED_BYTES_MAX = 4 << 20
+};
+
 struct read_log {
     struct read_publisher publisher;
     pthread_mutex_t lock; /* guards the rest, and the publisher's calls */
@@ -12,6 +16,8 @@ struct read_log {
     struct read_entry *entries; /* for each file, and then for each range */
     uint32_t *news;             /* places among those */
     size_t news_count;
+    struct bookmarks bookmarks; /* that are news */
+    uint64_t unpublished_bytes;
     uint64_t due_ms;
 };
 
@@ -47,6 +53,7 @@ void read_log_destroy(struct read_log *log)
     if (log) {
         free(log->entries);
         free(log->news);
+        free(log->bookmarks.items);
         free(log);
     }
 }
@@ -58,13 +65,34 @@ bool read_log_publish(struct read_log *log, bool urgent, struct error *error)
     }
     bool ok = true;
     pthread_mutex_lock(&log->lock);
-    if (log->news_count > 0 && (urgent || clock_ms() >= log->due_ms)) {
-        ok = log->publisher.publish(log->publisher.context, log->entries, log->news,
-                                    log->news_count, error);
+    urgent |= log->unpublished_bytes >= UNPUBLISHED_BYTES_MAX;
+    if (log->news_count + log->bookmarks.count > 0 && (urgent || clock_ms() >= log->due_ms)) {
+        struct read_news news = {log->entries, log->news, log->news_count, &log->bookmarks};
+        ok = log->publisher.publish(log->publisher.context, news, error);
+        log->bookmarks.count = 0;
+        log->unpublished_bytes = 0;
         while (log->news_count > 0) {
             log->entries[log->news[--log->news_count]].is_news = false;
         }
         log->due_ms = clock_ms() + log->publisher.interval_ms;
+    }
+    pthread_mutex_unlock(&log->lock);
+    return ok;
+}
+
+bool read_log_add_bookmark(struct read_log *log, const struct bookmark *bookmark, uint64_t bytes,
+                           struct error *error)
+{
+    pthread_mutex_lock(&log->lock);
+    struct bookmarks *news = &log->bookmarks;
+    size_t place = 0;
+    while (place < news->count && news->items[place].slice != bookmark->slice) {
+        place++;
+    }
+    bool ok = place < news->count || ARRAY_RESIZE(news, place + 1, error);
+    if (ok) {
+        news->items[place] = *bookmark;
+        log->unpublished_bytes += bytes;
     }
     pthread_mutex_unlock(&log->lock);
     return ok;
@@ -96,7 +124,6 @@ bool text_check_open(struct text_check *check, struct read_log *log, uint32_t fi
     if (!check->hasher) {
         return FAIL(error, STATUS_FAILED, "out of memory");
     }
-    XXH3_64bits_reset(check->hasher);
     check->log = log;
     check->entry = range ? (uint32_t)log->file_count + range - 1 : file;
     pthread_mutex_lock(&log->lock);
@@ -113,11 +140,40 @@ void text_check_close(struct text_check *check)
     XXH3_freeState(check->hasher);
 }
 
+uint64_t text_check_seed(const struct text_check *check, uint64_t byte)
+{
+    return check->seeds[byte / TEXT_BLOCK_BYTES % TEXT_SEEDS_KEPT];
+}
+
+void text_check_skip(struct text_check *check, uint64_t blocks, uint64_t hash)
+{
+    check->bytes = blocks * TEXT_BLOCK_BYTES;
+    check->hash = hash;
+}
+
+bool text_check_fail(struct error *error)
+{
+    return FAIL(error, STATUS_REFUSED,
+                "its text is not what the job read there before; the file must stay as it "
+                "was, and a --pipe-command must write the same text each time");
+}
+
 static struct text_digest hash_more(struct text_check *check, const char *bytes, size_t length)
 {
-    XXH3_64bits_update(check->hasher, bytes, length);
-    check->bytes += length;
-    return (struct text_digest){.bytes = check->bytes, .hash = XXH3_64bits_digest(check->hasher)};
+    while (length > 0) {
+        size_t used = check->bytes % TEXT_BLOCK_BYTES;
+        if (used == 0) {
+            check->seeds[check->bytes / TEXT_BLOCK_BYTES % TEXT_SEEDS_KEPT] = check->hash;
+            XXH3_64bits_reset_withSeed(check->hasher, check->hash);
+        }
+        size_t count = MIN(length, TEXT_BLOCK_BYTES - used);
+        XXH3_64bits_update(check->hasher, bytes, count);
+        check->hash = XXH3_64bits_digest(check->hasher);
+        check->bytes += count;
+        bytes += count;
+        length -= count;
+    }
+    return (struct text_digest){.bytes = check->bytes, .hash = check->hash};
 }
 
 bool text_check_add(struct text_check *check, struct span text, struct error *error)
@@ -132,9 +188,7 @@ bool text_check_add(struct text_check *check, struct span text, struct error *er
     struct text_digest digest = hash_more(check, text.bytes + before, text.length - before);
     digest.whole = text.length == 0;
     if (!agrees || !record(check->log, check->entry, digest)) {
-        return FAIL(error, STATUS_REFUSED,
-                    "its text is not what the job read there before; the file must stay as it "
-                    "was, and a --pipe-command must write the same text each time");
+        return text_check_fail(error);
     }
     return true;
 }

@@ -42,6 +42,8 @@ struct source {
     bool is_pipe;    /* the file itself is */
     uint64_t offset; /* from where it was narrowed, as is `size` */
     uint64_t size;
+    uint64_t begin;      /* where it was narrowed */
+    uint64_t mark_bytes; /* of a byte-order mark there, which is not part of the text */
     pid_t converter;
     struct read_buffer raw;
     struct gzip *gzip;
@@ -316,7 +318,10 @@ static bool detect_contents(struct source *source, struct error *error)
     }
     TRY(fill(source, &source->plain, read_plain, ENCODING_PROBE_BYTES, error));
     TRY(container_refuse(source->plain.unread, error));
-    return encoding_init(&source->encoding, &source->plain.unread, error);
+    size_t unread = source->plain.unread.length;
+    TRY(encoding_init(&source->encoding, &source->plain.unread, error));
+    source->mark_bytes = unread - source->plain.unread.length;
+    return true;
 }
 
 struct source *source_create(const char *path, const char *command, uint64_t size,
@@ -355,18 +360,35 @@ void source_destroy(struct source *source)
     free(source);
 }
 
+static bool is_decoded(const struct source *source)
+{
+    return source->gzip || source->zstd || source->encoding.converts;
+}
+
 bool source_narrow(struct source *source, uint64_t begin, uint64_t end, struct error *error)
 {
-    if (source->gzip || source->zstd || source->encoding.converts) {
+    if (is_decoded(source)) {
         return FAIL(error, STATUS_REFUSED, "%s: it has other contents than when the job started",
                     source_name(source));
     }
-    if (lseek(source->fd, (off_t)begin, SEEK_SET) < 0) {
+    source->begin = begin;
+    source->size = end - begin;
+    source->mark_bytes = 0;
+    return source_seek(source, 0, error);
+}
+
+bool source_can_seek(const struct source *source)
+{
+    return source->size != UNSIZED && !is_decoded(source);
+}
+
+bool source_seek(struct source *source, uint64_t byte, struct error *error)
+{
+    source->offset = MIN(source->mark_bytes + byte, source->size);
+    if (lseek(source->fd, (off_t)(source->begin + source->offset), SEEK_SET) < 0) {
         return FAIL(error, STATUS_FAILED, "%s: cannot seek in it: %s", source_name(source),
                     strerror(errno));
     }
-    source->offset = 0;
-    source->size = end - begin;
     source->raw.unread.length = source->plain.unread.length = 0;
     /* A trainer may have a range open for each of hundreds of slices. */
     free(source->peeked.items);

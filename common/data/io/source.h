@@ -41,6 +41,11 @@ bool source_is_plain(struct span start);
 /* For such a file: from now on its text is only its bytes from `begin` to `end`. */
 bool source_narrow(struct source *source, uint64_t begin, uint64_t end, struct error *error);
 
+/* Whether it is such a file, on a disk and with no converter. */
+bool source_can_seek(const struct source *source);
+/* Goes on from that byte of its text. */
+bool source_seek(struct source *source, uint64_t byte, struct error *error);
+
 /* How many of the file's own bytes have been used. */
 uint64_t source_offset(const struct source *source);
 
