@@ -4,6 +4,7 @@
 #include <zlib.h>
 
 #include "common/data/features/inference.h"
+#include "common/data/io/file_match.h"
 #include "common/options/options.h"
 #include "tests/unit/support.h"
 #include "trainer/loader/sampler.h"
@@ -70,13 +71,12 @@ static void sample_as_trainer(const struct data_plan *plan, struct placements *p
 {
     struct sampler *sampler = sampler_create(plan, &DEADLINE, &error);
     struct record_batch batch = {0};
-    uint32_t rounds[EPOCHS][LARGE_SLICES_TRIED] = {0};
     /* Threads read ahead for some trainers, and not for others. */
     assert_ok(sampler_read_ahead(sampler, plan->own.end % 3, &error));
     while (!sampler_is_done(sampler)) {
         struct batch_place place;
         assert_ok(sampler_next(sampler, &batch, &place, &error));
-        uint32_t round = rounds[place.epoch][place.slice]++;
+        uint32_t round = (uint32_t)place.round;
         for (uint32_t i = 0; i < batch.count; i++) {
             uint64_t example;
             struct span line = record_batch_text(&batch, i), number;
@@ -155,6 +155,7 @@ static size_t write_large_files(struct random *random, size_t count, bool compre
         gzFile stream = gzdopen(mkstemp(path), compressed ? "wb0" : "wT");
         const char *end = (const char *[]){"\n", "\r\n", "\r"}[random_below(random, 3)];
         size_t kept = f + 1 == count ? 0 : left - left / (count - f) * random_below(random, 5) / 2;
+        gzputs(stream, f % 2 == 0 && left > kept ? "\xef\xbb\xbf" : "");
         for (uint32_t line = 1; left > kept; line++) {
             size_t length = random_below(random, sizeof padding);
             if (line > 1 && random_below(random, 10) == 0) {
@@ -269,6 +270,123 @@ TEST(split_by_example_gives_each_step_the_next_run)
     }
 }
 
+static bool keep_bookmarks(void *history, struct read_news news, struct error *fault)
+{
+    for (size_t i = 0; i < news.bookmarks->count; i++) {
+        TRY(bookmark_history_add(history, &news.bookmarks->items[i], fault));
+    }
+    return true;
+}
+
+/* In sync mode the slices have one offset. Each has its latest bookmark, an older one or none. */
+static void choose_start(struct random *random, const struct data_plan *plan,
+                         const struct bookmark_history *history, struct position *start,
+                         struct bookmarks *bookmarks)
+{
+    uint32_t rounds = 0;
+    for (size_t e = 0; e < EXAMPLES_MAX; e++) {
+        rounds = MAX(rounds, alone.of[0][e].round + 2);
+    }
+    *start = (struct position){.epoch = random_below(random, EPOCHS),
+                               .round = random_below(random, rounds),
+                               .offset_count = plan->own_batches ? plan->slices : 0};
+    bookmarks->count = 0;
+    for (uint32_t slice = 0; slice < plan->slices; slice++) {
+        start->offsets[slice] = (struct data_offset){.epoch = random_below(random, EPOCHS + 1),
+                                                     .round = random_below(random, rounds)};
+        struct data_offset known = position_offset(start, slice);
+        known.round -=
+            random_below(random, 4) ? 0 : random_below(random, (uint32_t)known.round + 1);
+        const struct bookmark *found = bookmark_history_find(history, slice, known);
+        assert_ok(!found || ARRAY_PUSH(bookmarks, *found, &error));
+    }
+}
+
+/* Returns how many bookmarks the resumed trainers had. */
+static size_t check_resumes(struct random *random, struct data_plan plan, struct data_files *files)
+{
+    static struct position start;
+    struct bookmark_history history = {0};
+    struct file_list list = {0};
+    assert_ok(files_to_list(files, &list, &error));
+    files->log =
+        read_log_create(&list, (struct read_publisher){keep_bookmarks, &history, 0}, &error);
+    start = (struct position){0};
+    plan.start = &start;
+    assign(plan, 1, &alone);
+    size_t used = 0;
+    for (int resume = 0; resume < 4; resume++) {
+        plan.own_batches = random_below(random, 2) ? UINT64_MAX : 0;
+        choose_start(random, &plan, &history, &start, &files->bookmarks);
+        used += files->bookmarks.count;
+        assign(plan, plan.split == SPLIT_NONE ? 1 : 1 + random_below(random, plan.slices), &shared);
+        for (size_t i = 0; i < (size_t)EPOCHS * EXAMPLES_MAX; i++) {
+            struct placement expected = alone.of[i % EPOCHS][i / EPOCHS];
+            struct data_offset offset = {.epoch = i % EPOCHS, .round = expected.round};
+            if (offset_is_before(offset, position_offset(&start, expected.slice))) {
+                expected = (struct placement){0};
+            }
+            assert_memory_equal(&shared.of[i % EPOCHS][i / EPOCHS], &expected, sizeof expected);
+        }
+    }
+    bookmark_history_close(&history);
+    file_list_close(&list);
+    remove_files(files);
+    return used;
+}
+
+TEST(a_resumed_slice_goes_on_with_the_same_batches_and_line_numbers)
+{
+    size_t bookmarks = 0;
+    for (uint64_t seed = 0; seed < TRIALS; seed++) {
+        struct random random = {seed, 0};
+        struct data_files files;
+        write_files(&random, &files);
+        struct data_plan plan = random_plan(&random, &files);
+        plan.split = seed % 5 ? plan.split : SPLIT_NONE;
+        plan.batch_size = 1 + plan.batch_size / 8;
+        plan.shuffle_window /= 4;
+        plan.dropped_share = seed % 3 ? 0 : 0.3;
+        bookmarks += check_resumes(&random, plan, &files);
+    }
+    assert_true(bookmarks > TRIALS);
+}
+
+TEST(so_does_one_in_ranges_and_archives_of_many_blocks)
+{
+    size_t bookmarks = 0;
+    for (uint64_t seed = 0; seed < LARGE_TRIALS; seed++) {
+        struct random random = {seed, 0};
+        struct data_files files;
+        size_t count = 1 + seed % 2 + random_below(&random, 3);
+        write_large_files(&random, count, seed % 2, &files);
+        struct data_plan plan = large_plan(&files, (uint32_t)count + 1 + random_below(&random, 4));
+        plan.split = seed % 3 ? SPLIT_CHUNK : SPLIT_EXAMPLE;
+        plan.shuffle_window = 500;
+        plan.seed = seed;
+        bookmarks += check_resumes(&random, plan, &files);
+    }
+    assert_true(bookmarks > LARGE_TRIALS);
+}
+
+TEST(a_kept_bookmark_is_near_any_cut_for_its_age)
+{
+    enum {
+        WINDOWS = 100000
+    };
+    struct bookmark_history history = {0};
+    for (uint64_t window = 1; window <= WINDOWS; window++) {
+        struct bookmark bookmark = {.round = window, .window = window};
+        assert_ok(bookmark_history_add(&history, &bookmark, &error));
+    }
+    for (uint64_t cut = 1; cut <= WINDOWS; cut++) {
+        const struct bookmark *found =
+            bookmark_history_find(&history, 0, (struct data_offset){.round = cut});
+        assert_in_range(found->round, cut - MIN(cut, (WINDOWS - cut) / 2), cut);
+    }
+    bookmark_history_close(&history);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -276,6 +394,9 @@ int main(void)
         cmocka_unit_test(shares_of_bytes_hold_every_example_once_and_alike_for_any_trainers),
         cmocka_unit_test(a_dozen_trainers_read_little_twice),
         cmocka_unit_test(split_by_example_gives_each_step_the_next_run),
+        cmocka_unit_test(a_resumed_slice_goes_on_with_the_same_batches_and_line_numbers),
+        cmocka_unit_test(so_does_one_in_ranges_and_archives_of_many_blocks),
+        cmocka_unit_test(a_kept_bookmark_is_near_any_cut_for_its_age),
     };
     static struct options options;
     if (!options_load(&options, (char *[]){"--positive=1", "--quoting=standard", NULL}, &error) ||
