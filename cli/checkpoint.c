@@ -13,6 +13,9 @@ static bool verify(const char *path, struct error *error)
     struct checkpoint checkpoint;
     TRY(checkpoint_open(&checkpoint, path, error));
     TRY(checkpoint_verify(&checkpoint, error));
+    const struct manifest *manifest = &checkpoint.manifest;
+    TRY(!manifest->published || !manifest->parent_id || manifest->layer_count > 0 ||
+        checkpoint_visit_delta(&checkpoint, &(struct block_visitor){0}, error));
     printf("%s is whole\n", path);
     return true;
 }
@@ -30,6 +33,10 @@ static bool list(const char *path, struct error *error)
     printf("%s: step=%" PRIu64 " examples=%" PRIu64 " time=%s bytes=%" PRIu64 " loss=%.4f", path,
            manifest->position.steps, manifest->position.examples, date, manifest->bytes,
            manifest->position.loss);
+    if (manifest->layer_count > 0) {
+        printf(" layers=%zu chain_bytes=%" PRIu64, manifest->layer_count + 1,
+               manifest_chain_bytes(manifest));
+    }
     if (manifest->position.source_id) {
         printf(" lifetime_steps=%" PRIu64,
                manifest->position.earlier_steps + manifest->position.steps);

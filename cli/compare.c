@@ -84,6 +84,7 @@ static bool plan_cluster(struct comparison *comparison, struct error *error)
     job->reporting.loss_log = NULL;
     job->reporting.curves = NULL;
     job->saving.export = NULL;
+    job->saving.publish = NULL;
     comparison->lines_per_step = 1;
     comparison->by_auc = options_given(options, "cluster-auc-delta");
     comparison->by_step =

@@ -86,7 +86,7 @@ static bool open_grid(struct grid *grid, struct error *error)
 {
     struct job job = grid->options->job;
     job.reporting.summary = job.reporting.loss_log = job.reporting.curves =
-        job.data.bad_lines_file = job.saving.export = NULL;
+        job.data.bad_lines_file = job.saving.export = job.saving.publish = NULL;
     if (job.data.dev.count == 0 && job.data.test.count == 0) {
         return FAIL(error, STATUS_INVALID, "--dev is needed, to rank the points on");
     }

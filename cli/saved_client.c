@@ -28,7 +28,9 @@ bool saved_client_open(struct saved_client *client, const struct saved_model *sa
         return mapped_model_open(&client->mapped, saved, error);
     }
     client->store = store_create(&saved->schema, (struct shard){0, 1}, NULL, error);
-    return client->store && checkpoint_restore(&saved->checkpoint, client->store, error);
+    TRY(client->store && checkpoint_restore(&saved->checkpoint, client->store, error));
+    saved_model_unpin(saved);
+    return true;
 }
 
 void saved_client_close(struct saved_client *client)

@@ -359,8 +359,13 @@ static bool run_checkpoint_request(struct caller *caller, const Sounder__Order *
     bool exclusive =
         recalls || action == SOUNDER__ACTION__ACTION_CONTINUE ||
         action == SOUNDER__ACTION__ACTION_KEEP || action == SOUNDER__ACTION__ACTION_SNAPSHOT ||
-        action == SOUNDER__ACTION__ACTION_WRITE || action == SOUNDER__ACTION__ACTION_RESTORE;
-    synchronize_with_rounds(service);
+        action == SOUNDER__ACTION__ACTION_WRITE || action == SOUNDER__ACTION__ACTION_CUT ||
+        action == SOUNDER__ACTION__ACTION_ESTIMATE || action == SOUNDER__ACTION__ACTION_RESTORE;
+    /* The lock may be held by an update that waits for the very save that is polled. */
+    bool touches_weights = action != SOUNDER__ACTION__ACTION_POLL;
+    if (touches_weights) {
+        synchronize_with_rounds(service);
+    }
     if (exclusive) {
         pthread_rwlock_wrlock(&service->updating);
     }
@@ -375,12 +380,17 @@ static bool run_checkpoint_request(struct caller *caller, const Sounder__Order *
     if (exclusive) {
         pthread_rwlock_unlock(&service->updating);
     }
-    synchronize_with_rounds(service);
+    if (touches_weights) {
+        synchronize_with_rounds(service);
+    }
     Sounder__Receipt message = SOUNDER__RECEIPT__INIT;
     message.manifest = result.manifest;
     message.files = result.files;
     message.piece = (ProtobufCBinaryData){result.piece.count, (uint8_t *)result.piece.items};
     message.bytes = result.bytes;
+    message.delta_bytes = result.delta_bytes;
+    message.pending = result.pending;
+    message.waited_seconds = result.waited_s;
     message.failure = result.failure;
     Sounder__Reply reply = SOUNDER__REPLY__INIT;
     reply.receipt = &message;

@@ -2,6 +2,7 @@
 
 #include <sched.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <time.h>
 
 static void *thread_main(void *argument)
@@ -83,4 +84,13 @@ void thread_prefer_throughput(void)
     if (sched_getscheduler(0) == SCHED_OTHER) {
         sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
     }
+}
+
+/* On Linux the nice value is a thread's own. */
+void thread_yield_to_others(void)
+{
+    enum {
+        NICENESS = 8
+    };
+    setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + NICENESS);
 }

@@ -47,3 +47,6 @@ void monitor_wait_on(struct monitor *monitor, pthread_cond_t *condition, uint64_
  * from another. Otherwise a receiver interrupts its sender for every 64 KiB. A scheduling policy
  * that the user chose is left alone. */
 void thread_prefer_throughput(void);
+
+/* Lowers this thread's priority for good, so that it mostly takes the time that others leave. */
+void thread_yield_to_others(void);

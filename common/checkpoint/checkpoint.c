@@ -12,18 +12,26 @@
 #include "common/base/watch.h"
 #include "common/checkpoint/file_lists.h"
 
-#define PREFIX "checkpoint-"
-
 enum {
     MANIFEST_BYTES_MAX = 4 << 20
 };
 
-void checkpoint_path(char path[PATH_MAX], const char *folder, uint64_t number)
+struct path path_in(const char *folder, const char *name)
 {
-    text_format(path, PATH_MAX, "%s/" PREFIX "%06" PRIu64, folder, number);
+    struct path path;
+    text_format(path.text, sizeof path.text, "%s/%s", folder, name);
+    return path;
 }
 
-bool checkpoint_numbers(const char *folder, struct keys *numbers, struct error *error)
+struct path checkpoint_path(const char *folder, const char *prefix, uint64_t number)
+{
+    struct path path;
+    text_format(path.text, sizeof path.text, "%s/%s%06" PRIu64, folder, prefix, number);
+    return path;
+}
+
+bool checkpoint_numbers(const char *folder, const char *prefix, struct keys *numbers,
+                        struct error *error)
 {
     DIR *listing = opendir(folder);
     if (!listing) {
@@ -32,14 +40,13 @@ bool checkpoint_numbers(const char *folder, struct keys *numbers, struct error *
     bool ok = true;
     for (const struct dirent *entry; ok && (entry = readdir(listing));) {
         uint64_t number;
-        if (strncmp(entry->d_name, PREFIX, strlen(PREFIX)) == 0 &&
-            span_to_unsigned(span_of(entry->d_name + strlen(PREFIX)), &number)) {
-            char path[PATH_MAX];
-            checkpoint_path(path, "", number);
-            ok = strcmp(path + 1, entry->d_name) == 0
+        if (strncmp(entry->d_name, prefix, strlen(prefix)) == 0 &&
+            span_to_unsigned(span_of(entry->d_name + strlen(prefix)), &number)) {
+            struct path path = checkpoint_path("", prefix, number);
+            ok = strcmp(path.text + 1, entry->d_name) == 0
                      ? ARRAY_PUSH(numbers, number, error)
                      : FAIL(error, STATUS_INVALID, "%s/%s must be named %s", folder, entry->d_name,
-                            path + 1);
+                            path.text + 1);
         }
     }
     closedir(listing);
@@ -49,21 +56,26 @@ bool checkpoint_numbers(const char *folder, struct keys *numbers, struct error *
     return ok;
 }
 
-static bool list_paths(const char *folder, struct strings *paths, struct error *error)
+static bool list_numbered(const char *folder, const char *prefix, struct strings *paths,
+                          struct error *error)
 {
-    char path[PATH_MAX];
-    text_format(path, sizeof path, "%s/" MANIFEST_FILE, folder);
-    if (access(path, F_OK) == 0) {
-        return strings_format(paths, error, "%s", folder);
-    }
     struct keys numbers = {0};
-    bool ok = checkpoint_numbers(folder, &numbers, error);
+    bool ok = checkpoint_numbers(folder, prefix, &numbers, error);
     for (size_t i = 0; ok && i < numbers.count; i++) {
-        checkpoint_path(path, folder, numbers.items[i]);
-        ok = strings_format(paths, error, "%s", path);
+        ok = strings_format(paths, error, "%s",
+                            checkpoint_path(folder, prefix, numbers.items[i]).text);
     }
     free(numbers.items);
     return ok;
+}
+
+static bool list_paths(const char *folder, struct strings *paths, struct error *error)
+{
+    if (access(path_in(folder, MANIFEST_FILE).text, F_OK) == 0) {
+        return strings_format(paths, error, "%s", folder);
+    }
+    TRY(list_numbered(folder, CHECKPOINT_PREFIX, paths, error));
+    return paths->count > 0 || list_numbered(folder, VERSION_PREFIX, paths, error);
 }
 
 bool checkpoint_paths(const char *folder, struct strings *paths, struct error *error)
@@ -89,12 +101,41 @@ bool checkpoint_open(struct checkpoint *checkpoint, const char *path, struct err
     return true;
 }
 
-bool checkpoint_read(const struct checkpoint *checkpoint, const struct block_visitor *visitor,
-                     struct error *error)
+struct shard_name checkpoint_shard(const struct checkpoint *checkpoint, size_t age, uint32_t index,
+                                   char folder[PATH_MAX])
 {
-    struct shard_name name = {checkpoint->path, checkpoint->manifest.id, 0, NULL};
-    for (; name.index < checkpoint->manifest.shards; name.index++) {
-        TRY(shard_file_read(name, visitor, error));
+    const struct manifest *manifest = &checkpoint->manifest;
+    struct shard_name name = {checkpoint->path, manifest_layer(manifest, age).id, index, NULL,
+                              age > 0 ? SHARD_INHERITED : SHARD_OWN};
+    if (!manifest->published) {
+        return name;
+    }
+    name.kind = age < manifest->layer_count ? SHARD_DELTA : SHARD_OWN;
+    if (age > 0) {
+        struct path parent = path_in(checkpoint->path, "..");
+        text_format(folder, PATH_MAX, "%s",
+                    checkpoint_path(parent.text, VERSION_PREFIX, manifest->number - age).text);
+        name.folder = folder;
+    }
+    return name;
+}
+
+bool checkpoint_visit_layer(const struct checkpoint *checkpoint, size_t age,
+                            const struct block_visitor *visitor, struct error *error)
+{
+    for (uint32_t index = 0; index < manifest_layer(&checkpoint->manifest, age).shards; index++) {
+        char folder[PATH_MAX];
+        TRY(block_file_visit(checkpoint_shard(checkpoint, age, index, folder), visitor, error));
+    }
+    return true;
+}
+
+bool checkpoint_visit_delta(const struct checkpoint *version, const struct block_visitor *visitor,
+                            struct error *error)
+{
+    struct shard_name name = {version->path, version->manifest.id, 0, NULL, SHARD_DELTA};
+    for (; name.index < version->manifest.shards; name.index++) {
+        TRY(block_file_visit(name, visitor, error));
     }
     return true;
 }
@@ -104,7 +145,10 @@ bool checkpoint_verify(const struct checkpoint *checkpoint, struct error *error)
     struct file_lists lists = FILE_LISTS_INIT;
     bool ok = file_lists_load(&lists, checkpoint->path, error);
     file_lists_close(&lists);
-    return ok && checkpoint_read(checkpoint, &(struct block_visitor){0}, error);
+    for (size_t age = 0; ok && age <= checkpoint->manifest.layer_count; age++) {
+        ok = checkpoint_visit_layer(checkpoint, age, &(struct block_visitor){0}, error);
+    }
+    return ok;
 }
 
 bool checkpoint_open_newest(struct checkpoint *checkpoint, const char *folder, bool *found,

@@ -1,10 +1,11 @@
-/* Finds, checks and reads the checkpoints in a folder. Nothing here changes it. */
+/* Finds, checks and reads the checkpoints in a folder. Nothing here changes it. A published version
+ * is read as a checkpoint with only weights. */
 #pragma once
 
 #include <limits.h>
 
+#include "common/checkpoint/block_file.h"
 #include "common/checkpoint/manifest.h"
-#include "common/checkpoint/shard_file.h"
 
 #define MANIFEST_FILE "manifest.json"
 
@@ -13,23 +14,42 @@ struct checkpoint {
     struct manifest manifest;
 };
 
-/* FOLDER/checkpoint-NUMBER */
-void checkpoint_path(char path[PATH_MAX], const char *folder, uint64_t number);
+#define CHECKPOINT_PREFIX "checkpoint-"
+#define VERSION_PREFIX "version-"
 
-/* The numbers of the folder's checkpoints, ascending. */
-bool checkpoint_numbers(const char *folder, struct keys *numbers, struct error *error);
+struct path {
+    char text[PATH_MAX];
+};
 
-/* The paths of those checkpoints; or of the folder alone, if it is itself one. */
+struct path path_in(const char *folder, const char *name);
+
+/* FOLDER/checkpoint-NUMBER, for that prefix. */
+struct path checkpoint_path(const char *folder, const char *prefix, uint64_t number);
+
+/* The numbers of the folder's checkpoints or versions, ascending. */
+bool checkpoint_numbers(const char *folder, const char *prefix, struct keys *numbers,
+                        struct error *error);
+
+/* The paths of its checkpoints, or else of its versions; or of the folder alone, if it is itself
+ * one. */
 bool checkpoint_paths(const char *folder, struct strings *paths, struct error *error);
 
 /* Reads the manifest. */
 bool checkpoint_open(struct checkpoint *checkpoint, const char *path, struct error *error);
 
-/* Visits the blocks of every shard. */
-bool checkpoint_read(const struct checkpoint *checkpoint, const struct block_visitor *visitor,
-                     struct error *error);
+/* Where a shard of one of its layers is. The name may point into `folder`. */
+struct shard_name checkpoint_shard(const struct checkpoint *checkpoint, size_t age, uint32_t index,
+                                   char folder[PATH_MAX]);
 
-/* Checks every byte. */
+/* Visits the blocks of every shard of one layer. layer_merge.h reads the whole model. */
+bool checkpoint_visit_layer(const struct checkpoint *checkpoint, size_t age,
+                            const struct block_visitor *visitor, struct error *error);
+
+/* The same for the changes of a published version with a parent, even if it has a base too. */
+bool checkpoint_visit_delta(const struct checkpoint *version, const struct block_visitor *visitor,
+                            struct error *error);
+
+/* Checks every byte that reading the model needs. */
 bool checkpoint_verify(const struct checkpoint *checkpoint, struct error *error);
 
 /* Opens the newest checkpoint that is whole, and warns of each damaged one that it passes over.

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "common/base/output_file.h"
+#include "common/checkpoint/layer_merge.h"
 #include "common/checkpoint/restore.h"
 #include "common/checkpoint/row_sorter.h"
 #include "common/checkpoint/safetensors.h"

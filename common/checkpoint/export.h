@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/checkpoint/checkpoint.h"
+#include "common/store/schema.h"
 
 /* Fails now if writing an export there would. `option` is what the user gave the path as. */
 bool export_check_path(const char *option, const char *path, struct error *error);

@@ -15,15 +15,10 @@
 #include "common/base/output_file.h"
 #include "common/base/watch.h"
 #include "common/checkpoint/file_lists.h"
+#include "common/checkpoint/layer_links.h"
+#include "common/checkpoint/pruning.h"
 
 #define PARTIAL "partial-"
-
-struct path path_in(const char *folder, const char *name)
-{
-    struct path path;
-    text_format(path.text, sizeof path.text, "%s/%s", folder, name);
-    return path;
-}
 
 static bool system_error(enum status status, const char *path, struct error *error)
 {
@@ -57,7 +52,7 @@ static int remove_partial(const char *path)
     if (S_ISLNK(status.st_mode)) {
         return unlink(path);
     }
-    for_each_entry(path, "shard-", unlink);
+    for_each_entry(path, SHARD_PREFIX, unlink);
     for_each_entry(path, MANIFEST_FILE, unlink);
     for_each_entry(path, FILE_LISTS_FILE, unlink);
     return rmdir(path);
@@ -103,13 +98,28 @@ struct path folder_partial(const struct folder *folder, uint64_t id)
     return path;
 }
 
-static bool lock_folder(struct folder *folder, uint64_t token, struct error *error)
+/* A reader could not tell which of the two a folder with both stands for. */
+static bool check_contents(const struct folder *folder, struct error *error)
+{
+    struct keys others = {0};
+    bool ok = checkpoint_numbers(
+        folder->path, folder->publishes ? CHECKPOINT_PREFIX : VERSION_PREFIX, &others, error);
+    free(others.items);
+    if (ok && others.count > 0) {
+        return FAIL(error, STATUS_INVALID, "%s holds %s, so %s needs another folder", folder->path,
+                    folder->publishes ? "checkpoints" : "published models", folder_option(folder));
+    }
+    return ok;
+}
+
+bool folder_claim(struct folder *folder, uint64_t token, struct error *error)
 {
     TRY(output_make_folder(folder->path, error));
     if (access(path_in(folder->path, MANIFEST_FILE).text, F_OK) == 0) {
         return FAIL(error, STATUS_INVALID, "%s is a single checkpoint; give the folder above it",
                     folder->path);
     }
+    TRY(check_contents(folder, error));
     TRY(folder_lock_take(&folder->lock, folder->path, token, folder->lock_timeout_ms, error));
     for_each_entry(folder->path, PARTIAL, remove_partial);
     return true;
@@ -123,10 +133,9 @@ static uint64_t number_of(const struct checkpoint *checkpoint)
     return number;
 }
 
-bool folder_claim(struct folder *folder, uint64_t token, struct checkpoint *newest, bool *found,
-                  struct error *error)
+bool folder_open_newest(struct folder *folder, struct checkpoint *newest, bool *found,
+                        struct error *error)
 {
-    TRY(lock_folder(folder, token, error));
     TRY(checkpoint_open_newest(newest, folder->path, found, error));
     if (*found) {
         newest->manifest.number = number_of(newest);
@@ -139,51 +148,60 @@ bool folder_probe(const struct folder *folder, uint64_t token, struct error *err
 {
     if (!folder_lock_has_token(folder->path, token)) {
         return FAIL(error, STATUS_INVALID,
-                    "its %s is not the folder that pserver 0 sees; --checkpoints must be one "
-                    "shared folder",
-                    folder->path);
+                    "its %s is not the folder that pserver 0 sees; %s must be one shared folder",
+                    folder->path, folder_option(folder));
     }
     return true;
 }
 
-static void remove_checkpoint(const struct folder *folder, const char *path, uint64_t number)
-{
-    struct path doomed = folder_partial(folder, number);
-    if (rename(path, doomed.text) != 0 || remove_partial(doomed.text) != 0) {
-        log_warning("cannot remove %s: %s", path, strerror(errno));
-    }
-}
-
-/* A damaged checkpoint does not count towards those that are kept. A final one stays. The best
- * model of one that is kept stays too, as does that of the one before the newest: a chief that
- * dies now has not told its successor of the change. */
 static void prune(const struct folder *folder, const struct keys *numbers)
 {
-    struct keys bests = {0};
-    uint64_t kept = 0;
-    bool ok = true;
-    for (size_t i = numbers->count; ok && i-- > 0;) {
-        uint64_t number = numbers->items[i];
-        char path[PATH_MAX];
-        checkpoint_path(path, folder->path, number);
-        struct checkpoint checkpoint;
-        struct error ignored;
-        bool opened = checkpoint_open(&checkpoint, path, &ignored);
-        bool is_best = false;
-        for (size_t j = 0; opened && j < bests.count; j++) {
-            is_best |= bests.items[j] == checkpoint.manifest.id;
-        }
-        if (opened && (kept < folder->keep || i + 2 == numbers->count)) {
-            ok = ARRAY_PUSH(&bests, checkpoint.manifest.validation.best_id, &ignored);
-            is_best |= checkpoint.manifest.validation.best_id == checkpoint.manifest.id;
-        }
-        if (kept < folder->keep) {
-            kept += number < folder->damaged.begin || number >= folder->damaged.end;
-        } else if (!is_best && !(opened && checkpoint.manifest.final)) {
-            remove_checkpoint(folder, path, number);
+    struct keys doomed = {0};
+    pruning_choose(folder, numbers, &doomed);
+    for (size_t i = 0; i < doomed.count; i++) {
+        struct path path = folder_entry(folder, doomed.items[i]);
+        struct path partial = folder_partial(folder, doomed.items[i]);
+        if (rename(path.text, partial.text) != 0 || remove_partial(partial.text) != 0) {
+            log_warning("cannot remove %s: %s", path.text, strerror(errno));
         }
     }
-    free(bests.items);
+    free(doomed.items);
+}
+
+/* A version's older layers stay where they are, so they must still be there. */
+static bool check_versions(const struct folder *folder, const struct manifest *manifest,
+                           uint64_t number, struct error *error)
+{
+    struct checkpoint parent;
+    TRY(checkpoint_open(&parent, folder_entry(folder, number - 1).text, error));
+    if (parent.manifest.id != manifest->parent_id) {
+        return FAIL(error, STATUS_FAILED, "%s is not the version before it", parent.path);
+    }
+    for (size_t age = 2; age <= manifest->layer_count; age++) {
+        struct path older = folder_entry(folder, number - age);
+        TRY(access(older.text, F_OK) == 0 || system_error(STATUS_FAILED, older.text, error));
+    }
+    return true;
+}
+
+static bool gather_layers(const struct folder *folder, const char *text, const char *partial,
+                          uint64_t number, struct error *error)
+{
+    struct manifest manifest;
+    TRY(manifest_parse(&manifest, text, error));
+    if (manifest.layer_count == 0) {
+        return true;
+    }
+    if (folder->publishes) {
+        return check_versions(folder, &manifest, number, error);
+    }
+    struct checkpoint parent;
+    if (!checkpoint_open_by_id(&parent, folder->path, manifest.parent_id, error) &&
+        !(folder->source &&
+          checkpoint_open_by_id(&parent, folder->source, manifest.parent_id, error))) {
+        return FAIL_WITHIN(error, "the save before it");
+    }
+    return layers_inherit(&parent, partial, error);
 }
 
 /* There is one save at a time, so any other partial one was left by a chief that died. */
@@ -192,12 +210,12 @@ static bool commit(struct folder *folder, uint64_t id, const char *manifest, str
 {
     struct path partial = folder_partial(folder, id);
     uint64_t number = numbers->count ? numbers->items[numbers->count - 1] + 1 : 1;
-    char path[PATH_MAX];
-    checkpoint_path(path, folder->path, number);
+    struct path path = folder_entry(folder, number);
     TRY(ARRAY_PUSH(numbers, number, error));
+    TRY(gather_layers(folder, manifest, partial.text, number, error));
     TRY(write_manifest(partial.text, manifest, number, error));
-    if (rename(partial.text, path) != 0) {
-        return system_error(STATUS_FAILED, path, error);
+    if (rename(partial.text, path.text) != 0) {
+        return system_error(STATUS_FAILED, path.text, error);
     }
     TRY(sync_folder(folder->path, error));
     folder->newest_id = id;
@@ -213,7 +231,7 @@ bool folder_commit(struct folder *folder, uint64_t id, const char *manifest, str
         return true;
     }
     struct keys numbers = {0};
-    bool ok = checkpoint_numbers(folder->path, &numbers, error) &&
+    bool ok = checkpoint_numbers(folder->path, folder_prefix(folder), &numbers, error) &&
               commit(folder, id, manifest, &numbers, error);
     free(numbers.items);
     return ok;

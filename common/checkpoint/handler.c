@@ -19,13 +19,16 @@ enum {
 void checkpoint_handler_init(struct checkpoint_handler *handler,
                              const struct saving_settings *saving, struct shard shard)
 {
-    *handler = (struct checkpoint_handler){.saving = saving,
-                                           .shard = shard,
-                                           .lock = PTHREAD_MUTEX_INITIALIZER,
-                                           .file_lists = FILE_LISTS_INIT,
-                                           .folder = {.path = saving->checkpoints,
+    *handler = (struct checkpoint_handler){saving, shard, .file_lists = FILE_LISTS_INIT};
+    handler->checkpoints = (struct save_destination){PTHREAD_MUTEX_INITIALIZER,
+                                                     {.path = saving->checkpoints,
+                                                      .source = saving->continue_from,
                                                       .keep = saving->keep_checkpoints,
-                                                      .lock_timeout_ms = saving->lock_timeout_ms}};
+                                                      .lock_timeout_ms = saving->lock_timeout_ms},
+                                                     .file_lists = &handler->file_lists};
+    handler->publications = (struct save_destination){
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .folder = {saving->publish, true, .lock_timeout_ms = saving->lock_timeout_ms}};
 }
 
 static void drop_copy(FILE **copy)
@@ -38,7 +41,8 @@ static void drop_copy(FILE **copy)
 
 void checkpoint_handler_close(struct checkpoint_handler *handler)
 {
-    folder_close(&handler->folder);
+    destination_close(&handler->checkpoints);
+    destination_close(&handler->publications);
     file_lists_close(&handler->file_lists);
     drop_copy(&handler->copy);
     drop_copy(&handler->snapshot);
@@ -77,32 +81,38 @@ static bool claim(struct checkpoint_handler *handler, uint64_t token,
     struct checkpoint newest;
     bool found = false;
     TRY(check_apart(handler->saving, error));
-    TRY(folder_claim(&handler->folder, token, &newest, &found, error));
+    TRY(folder_claim(&handler->checkpoints.folder, token, error));
+    TRY(folder_open_newest(&handler->checkpoints.folder, &newest, &found, error));
     TRY(!found || file_lists_load(&handler->file_lists, newest.path, error));
     return !found || describe(&newest, reply, error);
 }
 
 static bool load(struct checkpoint_handler *handler, const struct checkpoint *checkpoint,
-                 const Sounder__Order *warm_start, struct store *store, struct error *error)
+                 const Sounder__Order *request, struct store *store, struct error *error)
 {
     if (store->batches != handler->restored_batches) {
         return FAIL(error, STATUS_REFUSED,
                     "a checkpoint can be restored only before the first update");
     }
-    bool ok = checkpoint_continue(checkpoint, warm_start, store, error);
+    bool continues = request->action == SOUNDER__ACTION__ACTION_CONTINUE;
+    shard_writer_stop(&handler->checkpoints.writer);
+    TRY(store_count_changes(store, SERIES_SAVES,
+                            request->counts_changes ? checkpoint->manifest.id : 0, error));
+    bool ok = checkpoint_continue(checkpoint, continues ? request : NULL, store, error);
     handler->restored_batches = store->batches;
     return ok;
 }
 
-static bool restore(struct checkpoint_handler *handler, const char *text, struct store *store,
-                    struct error *error)
+static bool restore(struct checkpoint_handler *handler, const Sounder__Order *request,
+                    struct store *store, struct error *error)
 {
     struct checkpoint checkpoint;
-    if (!manifest_parse(&checkpoint.manifest, text, error)) {
+    if (!manifest_parse(&checkpoint.manifest, request->manifest, error)) {
         return FAIL_WITHIN(error, "the manifest");
     }
-    checkpoint_path(checkpoint.path, handler->saving->checkpoints, checkpoint.manifest.number);
-    return load(handler, &checkpoint, NULL, store, error);
+    text_format(checkpoint.path, sizeof checkpoint.path, "%s",
+                folder_entry(&handler->checkpoints.folder, checkpoint.manifest.number).text);
+    return load(handler, &checkpoint, request, store, error);
 }
 
 /* A job that has a checkpoint of its own asks only after the source that it knows, `id`. That job
@@ -146,7 +156,8 @@ static bool run_in_source(struct checkpoint_handler *handler, const Sounder__Ord
 static struct shard_name name_of_copy(const struct checkpoint_handler *handler, FILE *copy,
                                       uint64_t id)
 {
-    return (struct shard_name){output_temporary_folder(), id, handler->shard.index, copy};
+    return (struct shard_name){output_temporary_folder(), id, handler->shard.index, copy,
+                               SHARD_OWN};
 }
 
 /* Writes the shard to a temporary file, in place of the one before. */
@@ -159,7 +170,7 @@ static bool write_copy(const struct checkpoint_handler *handler, FILE **copy, ui
     if (!*copy) {
         return FAIL(error, STATUS_FAILED, "%s: %s", output_temporary_folder(), strerror(errno));
     }
-    return shard_file_write(name_of_copy(handler, *copy, id), store, &(uint64_t){0}, error);
+    return shard_file_write(name_of_copy(handler, *copy, id), store, error);
 }
 
 static bool keep_copy(struct checkpoint_handler *handler, uint64_t id, struct store *store,
@@ -201,78 +212,73 @@ static bool read_snapshot(const struct checkpoint_handler *handler, uint64_t off
 static bool recall(struct checkpoint_handler *handler, uint64_t id, struct store *store,
                    struct checkpoint_reply *reply, struct error *error)
 {
+    const char *folder = handler->saving->checkpoints;
+    shard_writer_stop(&handler->checkpoints.writer);
+    pthread_mutex_lock(&handler->publications.lock);
+    shard_writer_stop(&handler->publications.writer);
+    pthread_mutex_unlock(&handler->publications.lock);
     if (handler->copy) {
         TRY(store_drop_rows(store, error));
         return checkpoint_restore_shard(name_of_copy(handler, handler->copy, id), store, error);
     }
-    if (!handler->folder.path) {
+    if (!folder) {
         return FAIL(error, STATUS_REFUSED, "no model has been kept");
     }
     struct checkpoint checkpoint;
-    TRY(checkpoint_open_by_id(&checkpoint, handler->folder.path, id, error));
+    TRY(checkpoint_open_by_id(&checkpoint, folder, id, error));
     TRY(store_drop_rows(store, error));
     TRY(checkpoint_restore(&checkpoint, store, error));
     return handler->shard.index > 0 || describe(&checkpoint, reply, error);
 }
 
-static bool save(struct checkpoint_handler *handler, const Sounder__Order *request,
-                 struct store *store, struct checkpoint_reply *reply, struct error *error)
+static struct save_destination *destination_of(struct checkpoint_handler *handler,
+                                               const Sounder__Order *request)
 {
-    struct folder *folder = &handler->folder;
-    struct path partial = folder_partial(folder, request->id);
-    struct shard_name name = {partial.text, request->id, handler->shard.index, NULL};
-    bool leads = handler->shard.index == 0;
-    switch (request->action) {
-    case SOUNDER__ACTION__ACTION_WRITE:
-        TRY(output_make_folder(partial.text, error));
-        return shard_file_write(name, store, &reply->bytes, error);
-    case SOUNDER__ACTION__ACTION_SYNC:
-        return shard_file_sync(name, error);
-    case SOUNDER__ACTION__ACTION_COMMIT:
-        TRY(!leads || folder->newest_id == request->id ||
-            file_lists_save(&handler->file_lists, partial.text, request->manifest, error));
-        return !leads || folder_commit(folder, request->id, request->manifest, error);
-    case SOUNDER__ACTION__ACTION_AMEND:
-        return !leads || folder_amend(folder, request->id, request->manifest, error);
-    default:
-        return !leads || folder_discard(folder, request->id, error);
-    }
+    return request->publication ? &handler->publications : &handler->checkpoints;
 }
 
 static bool run_in_folder(struct checkpoint_handler *handler, const Sounder__Order *request,
                           struct store *store, struct checkpoint_reply *reply, struct error *error)
 {
-    if (!handler->folder.path) {
+    struct save_destination *destination = destination_of(handler, request);
+    struct folder *folder = &destination->folder;
+    if (!folder->path) {
         return FAIL(error, STATUS_INVALID,
-                    "the trainers have --checkpoints, and so every pserver needs it too");
+                    "the trainers have %s, and so every pserver needs it too",
+                    folder_option(folder));
     }
     switch (request->action) {
     case SOUNDER__ACTION__ACTION_CLAIM:
-        return handler->shard.index > 0 || claim(handler, request->id, reply, error);
+        return handler->shard.index > 0 ||
+               (folder->publishes ? folder_claim(folder, request->id, error)
+                                  : claim(handler, request->id, reply, error));
     case SOUNDER__ACTION__ACTION_PROBE:
-        return folder_probe(&handler->folder, request->id, error);
+        return folder_probe(folder, request->id, error);
     case SOUNDER__ACTION__ACTION_RESTORE:
-        return restore(handler, request->manifest, store, error);
+        return restore(handler, request, store, error);
     default:
-        if (!save(handler, request, store, reply, error)) {
-            TRY(error->status !=
-                STATUS_UNAVAILABLE); /* the pserver is stopping; the disk is fine */
-            text_format(reply->failure, sizeof reply->failure, "%s", error->message);
-            text_make_printable(reply->failure);
-        }
-        return true;
+        return destination_save(destination, request, store, reply, error);
     }
+}
+
+static bool is_known(const Sounder__Order *request)
+{
+    Sounder__Action action = request->action;
+    bool is_for_any_folder =
+        (action <= SOUNDER__ACTION__ACTION_DISCARD && action != SOUNDER__ACTION__ACTION_RESTORE) ||
+        action >= SOUNDER__ACTION__ACTION_ESTIMATE;
+    return action >= SOUNDER__ACTION__ACTION_CLAIM && action <= SOUNDER__ACTION__ACTION_CANCEL &&
+           (is_for_any_folder || !request->publication);
 }
 
 static bool run(struct checkpoint_handler *handler, const Sounder__Order *request,
                 struct store *store, struct checkpoint_reply *reply, struct error *error)
 {
     Sounder__Action action = request->action;
-    bool known =
-        action >= SOUNDER__ACTION__ACTION_CLAIM && action <= SOUNDER__ACTION__ACTION_READ_SNAPSHOT;
     bool needs_store =
         action > SOUNDER__ACTION__ACTION_PROBE && action != SOUNDER__ACTION__ACTION_LOOK_BACK;
-    if (!known || (needs_store && !store) || !(request->scale >= 0 && request->scale <= 1)) {
+    if (!is_known(request) || (needs_store && !store) ||
+        !(request->scale >= 0 && request->scale <= 1)) {
         return FAIL(error, STATUS_INVALID,
                     "the checkpoint request is unknown, or comes before a declaration");
     }
@@ -303,11 +309,13 @@ static bool run(struct checkpoint_handler *handler, const Sounder__Order *reques
     }
 }
 
-static const char *folder_of(const struct checkpoint_handler *handler, Sounder__Action action)
+static const char *folder_of(struct checkpoint_handler *handler, const Sounder__Order *request)
 {
+    Sounder__Action action = request->action;
     bool in_source =
         action == SOUNDER__ACTION__ACTION_LOOK_BACK || action == SOUNDER__ACTION__ACTION_CONTINUE;
-    const char *folder = in_source ? handler->saving->continue_from : handler->folder.path;
+    const char *folder =
+        in_source ? handler->saving->continue_from : destination_of(handler, request)->folder.path;
     return folder ? folder : output_temporary_folder();
 }
 
@@ -334,11 +342,12 @@ bool checkpoint_handler_run(struct checkpoint_handler *handler, const Sounder__O
     default:
         break;
     }
-    pthread_mutex_lock(&handler->lock);
+    pthread_mutex_t *lock = &destination_of(handler, request)->lock;
+    pthread_mutex_lock(lock);
     struct watch watch;
-    watch_begin(&watch, WATCH_ACCESS, folder_of(handler, request->action));
+    watch_begin(&watch, WATCH_ACCESS, folder_of(handler, request));
     bool ok = run(handler, request, store, reply, error);
     watch_end(&watch);
-    pthread_mutex_unlock(&handler->lock);
+    pthread_mutex_unlock(lock);
     return ok;
 }

@@ -2,8 +2,7 @@
  * in a trainer that works alone. proto/sounder.proto describes them. Any thread may call. */
 #pragma once
 
-#include "common/checkpoint/file_lists.h"
-#include "common/checkpoint/folder.h"
+#include "common/checkpoint/destination.h"
 #include "common/settings/saving.h"
 #include "common/store/store.h"
 #include "proto/sounder.pb-c.h"
@@ -11,22 +10,15 @@
 struct checkpoint_handler {
     const struct saving_settings *saving;
     struct shard shard;
-    pthread_mutex_t lock; /* a repeated request waits for the original */
-    struct folder folder;
-    struct file_lists file_lists; /* with a lock of their own */
+    struct save_destination publications;
+    struct save_destination checkpoints; /* its lock guards what follows too */
+    struct file_lists file_lists;        /* with a lock of their own */
     uint64_t restored_batches;
     FILE *copy;     /* of the best model, in a job with no folder */
     FILE *snapshot; /* for the chief to export */
 };
 
-struct checkpoint_reply {
-    char *manifest;     /* for free(); NULL if there is none */
-    char *files;        /* likewise */
-    struct chars piece; /* of a snapshot; likewise */
-    uint64_t bytes;
-    char failure[ERROR_MESSAGE_BYTES]; /* why a save failed, which does not end the job; or "" */
-};
-
+/* It must not move afterwards. Close it before the store goes. */
 void checkpoint_handler_init(struct checkpoint_handler *handler,
                              const struct saving_settings *saving, struct shard shard);
 void checkpoint_handler_close(struct checkpoint_handler *handler);

@@ -105,6 +105,53 @@ static bool offsets_from_json(struct position *position, const json_t *list)
     return true;
 }
 
+uint64_t manifest_chain_bytes(const struct manifest *manifest)
+{
+    uint64_t bytes = 0;
+    for (size_t age = 0; age <= manifest->layer_count; age++) {
+        bytes += manifest_layer(manifest, age).bytes;
+    }
+    return bytes;
+}
+
+/* A reader of format 1 would take a delta for the whole model. */
+static int add_layers(json_t *object, const struct manifest *manifest)
+{
+    if (!manifest->published && manifest->layer_count == 0) {
+        return 0;
+    }
+    json_t *list = json_array();
+    for (size_t i = 0; i < manifest->layer_count; i++) {
+        const struct layer *layer = &manifest->layers[i];
+        json_array_append_new(list, json_pack("[III]", (json_int_t)layer->id,
+                                              (json_int_t)layer->shards, (json_int_t)layer->bytes));
+    }
+    return json_object_update_new(
+        object, json_pack("{sisIsbsIso}", "format", CHECKPOINT_FORMAT, "model_format",
+                          (json_int_t)manifest->format, "published", manifest->published != 0,
+                          "parent", (json_int_t)manifest->parent_id, "layers", list));
+}
+
+static bool read_layers(struct manifest *manifest, const json_t *object)
+{
+    const json_t *list = json_object_get(object, "layers");
+    manifest->published = json_is_true(json_object_get(object, "published"));
+    manifest->parent_id = (uint64_t)json_integer_value(json_object_get(object, "parent"));
+    manifest->layer_count = json_array_size(list);
+    if (list) {
+        manifest->format = (uint64_t)json_integer_value(json_object_get(object, "model_format"));
+    }
+    TRY(manifest->layer_count < LAYERS_MAX && manifest->format >= 1 &&
+        manifest->format <= EXPORT_FORMAT);
+    for (size_t i = 0; i < manifest->layer_count; i++) {
+        json_int_t n[3] = {0};
+        TRY(json_unpack(json_array_get(list, i), "[III]", n, n + 1, n + 2) == 0);
+        TRY((n[0] | n[2]) >= 0 && n[1] >= 1 && n[1] <= SERVERS_MAX);
+        manifest->layers[i] = (struct layer){(uint64_t)n[0], (uint64_t)n[1], (uint64_t)n[2]};
+    }
+    return true;
+}
+
 char *manifest_format(const struct manifest *manifest, struct error *error)
 {
     json_t *object =
@@ -120,6 +167,7 @@ char *manifest_format(const struct manifest *manifest, struct error *error)
                   manifest->test.examples ? quality_to_json(&manifest->test) : json_null(),
                   "inputs", manifest->inputs, "options", signature_to_json(&manifest->signature),
                   "marks", offsets_to_json(&manifest->position)));
+    failed |= add_layers(object, manifest);
     if (manifest->position.features) {
         failed |= json_object_set_new(object, "columns",
                                       json_loads(manifest->position.features, 0, NULL));
@@ -165,6 +213,7 @@ static bool read_fields(struct manifest *manifest, const json_t *object)
     TRY(manifest->shards >= 1 && manifest->shards <= SERVERS_MAX);
     TRY(manifest->position.slices >= 1 && manifest->position.slices <= SLICES_MAX);
     TRY(offsets_from_json(&manifest->position, json_object_get(object, "marks")));
+    TRY(read_layers(manifest, object));
     return signature_from_json(&manifest->signature, json_object_get(object, "options"));
 }
 

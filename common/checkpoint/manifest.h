@@ -15,8 +15,19 @@
 #define CHECKSUM_HOLDS(condition) (condition)
 #endif
 
+enum {
+    LAYERS_MAX = 128
+};
+
+/* The files that one save wrote: the whole model, or what had changed since the layer before. */
+struct layer {
+    uint64_t id;
+    uint64_t shards;
+    uint64_t bytes;
+};
+
 struct manifest {
-    uint64_t format; /* from 1 */
+    uint64_t format; /* of the model, and so of its export; from 1 */
     uint64_t number; /* in its folder's name; a later checkpoint has a higher one */
     uint64_t id;     /* random, below 2^63 */
     uint64_t time;   /* seconds since 1970 */
@@ -27,12 +38,28 @@ struct manifest {
     uint64_t batches_per_step; /* of the schedule */
     uint64_t final;            /* 1 if the job ended there */
 
+    uint64_t published; /* 1 for a version in a --publish folder, which has only weights */
+    uint64_t parent_id; /* of the one that it has the changes since; or 0 */
+    size_t
+        layer_count; /* the older ones that it needs, newest first; 0 if it has the whole model */
+    struct layer layers[LAYERS_MAX];
+
     struct quality test;
     struct validation validation;
     struct curve curve;
     char inputs[256];
     struct config_signature signature;
 };
+
+/* Age 0 is its own, and `layer_count` the one with the whole model. */
+static inline struct layer manifest_layer(const struct manifest *manifest, size_t age)
+{
+    return age > 0 ? manifest->layers[age - 1]
+                   : (struct layer){manifest->id, manifest->shards, manifest->bytes};
+}
+
+/* Of all its layers. */
+uint64_t manifest_chain_bytes(const struct manifest *manifest);
 
 /* The text of manifest.json, for free(). */
 char *manifest_format(const struct manifest *manifest, struct error *error);

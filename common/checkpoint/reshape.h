@@ -1,7 +1,8 @@
 /* Loads saved dense weights, and their state, into tensors of other shapes. */
 #pragma once
 
-#include "common/checkpoint/shard_file.h"
+#include "common/checkpoint/block_file.h"
+#include "common/store/store.h"
 #include "proto/sounder.pb-c.h"
 
 /* Checks the request's reshapes against the store, and zeroes the columns that they name. */

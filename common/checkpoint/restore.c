@@ -7,6 +7,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "common/checkpoint/file_format.h"
+#include "common/checkpoint/layer_merge.h"
 #include "common/checkpoint/reshape.h"
 
 struct restorer {
@@ -49,7 +51,7 @@ bool checkpoint_check_block(const struct store *store, const struct block *block
         for (size_t i = 0; fits && i < header->count; i++) {
             fits = key_partition(block->keys[i]) == header->place;
         }
-    } else if (header->kind == BLOCK_RETENTION) {
+    } else if (header->kind == BLOCK_RETENTION || header->kind == BLOCK_REMOVALS) {
         fits = header->table < schema->table_count;
     } else if (header->kind == BLOCK_COUNTERS) {
         fits = schema->table_count <= (size_t)FORMAT_1_TABLES + header->count;
@@ -157,9 +159,11 @@ static bool restore_block(void *context, const struct block *block, struct error
     case BLOCK_EVICTED:
         store->evicted_before += *block->keys;
         return true;
-    default:
+    case BLOCK_COUNTERS:
         restore_counters(restorer, block->counters);
         return true;
+    default:
+        return FAIL(error, STATUS_INVALID, "it holds changes where the whole model should be");
     }
 }
 
@@ -184,5 +188,5 @@ bool checkpoint_restore(const struct checkpoint *checkpoint, struct store *store
 bool checkpoint_restore_shard(struct shard_name name, struct store *store, struct error *error)
 {
     struct block_visitor visitor = {is_wanted, restore_block, &(struct restorer){.store = store}};
-    return shard_file_read(name, &visitor, error);
+    return block_file_visit(name, &visitor, error);
 }

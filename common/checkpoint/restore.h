@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/checkpoint/checkpoint.h"
+#include "common/store/store.h"
 #include "proto/sounder.pb-c.h"
 
 /* Checks that a block fits the store's schema, whichever shard it belongs to. */

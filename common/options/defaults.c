@@ -104,7 +104,8 @@ void defaults_derive(struct options *options)
     default_count(&job->cluster.slices, job->cluster.trainers * job->cluster.threads);
     job->saving.lock_timeout_ms = cluster_timeout_ms(&job->cluster);
     /* A save keeps one thread busy, and the coordinator must go on answering. */
-    uint64_t fewest = job->cluster.pservers > 0 && !job->saving.checkpoints ? 1 : 2;
+    uint64_t fewest =
+        job->cluster.pservers > 0 && !job->saving.checkpoints && !job->saving.publish ? 1 : 2;
     uint64_t cores = thread_usable_cores() / MAX(job->cluster.pservers, 1);
     default_count(&job->cluster.server_threads, MIN(MAX(cores, fewest), 16));
     default_count(&job->communicator.send_queue_size, 2 * job->cluster.threads);

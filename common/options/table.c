@@ -368,6 +368,18 @@ const struct option OPTIONS[] = {
      .max = 1e9,
      .help =
          "How many of the newest checkpoints are kept, beside the best and any that ended a job."},
+    {OPTION("incremental", SWITCH, saving.incremental), .fallback = "false", .warns_bare = true,
+     .help = "Write only what has changed since the last save, or since --continue-from. Each "
+             "checkpoint links to the older files that it needs."},
+    {OPTION("publish", TEXT, saving.publish), .placeholder = "DIR", .warns_bare = true,
+     .help = "Write the weights here for serving: a base and then deltas, and at the end the final "
+             "model. With a gate, only that. Every pserver must reach the same folder."},
+    {OPTION("publish-steps", INTEGER, saving.publish_steps), .derived = "none", .min = 1,
+     .max = COUNT_MAX, .warns_bare = true,
+     .help = "Publish after every so many steps; outside sync mode, batches of the chief."},
+    {OPTION("publish-seconds", NUMBER, saving.publish_seconds), .placeholder = "SECONDS",
+     .fallback = "60", .min = 0.001, .max = 1e9, .warns_bare = true,
+     .help = "Publish when this long has passed since the last publication."},
     {OPTION("max-restarts", INTEGER, launch.max_restarts), .fallback = "3", .max = 1e9,
      .help = "With --checkpoints, how many crashed processes sounder run starts again."},
 

@@ -1,7 +1,10 @@
 #include "common/saved/saved_model.h"
 
+#include <sys/file.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include "common/checkpoint/version_pin.h"
 #include "common/data/features/feature_schema_json.h"
 #include "common/data/features/inference.h"
 #include "common/model/own_model.h"
@@ -12,6 +15,8 @@ static bool read_facts(struct saved_model *saved, struct error *error)
     struct stat status;
     saved->is_checkpoint = stat(saved->path, &status) == 0 && S_ISDIR(status.st_mode);
     if (saved->is_checkpoint) {
+        saved->pin = version_pin(saved->path);
+        saved->is_pinned = saved->pin >= 0;
         TRY(checkpoint_open_model(&saved->checkpoint, saved->path, error));
         saved->facts.signature = saved->checkpoint.manifest.signature;
         saved->facts.features = saved->checkpoint.manifest.position.features;
@@ -48,8 +53,18 @@ bool saved_model_open(struct saved_model *saved, const char *path, struct error 
         return FAIL_WITHIN(error, "the options in %s", path);
     }
     TRY(schema_copy(&saved->schema, &saved->model.schema, error));
-    return saved->options.job.cluster.mode != MODE_GEO ||
-           schema_share_for_geo(&saved->schema, error);
+    TRY(saved->options.job.cluster.mode != MODE_GEO || schema_share_for_geo(&saved->schema, error));
+    if (saved->checkpoint.manifest.published) {
+        schema_keep_weights_only(&saved->schema);
+    }
+    return true;
+}
+
+void saved_model_unpin(const struct saved_model *saved)
+{
+    if (saved->is_pinned) {
+        flock(saved->pin, LOCK_UN);
+    }
 }
 
 bool saved_model_check_runnable(const struct saved_model *saved, struct error *error)
@@ -63,6 +78,10 @@ bool saved_model_check_runnable(const struct saved_model *saved, struct error *e
 
 void saved_model_close(struct saved_model *saved)
 {
+    if (saved->is_pinned) {
+        close(saved->pin);
+        saved->is_pinned = false;
+    }
     safetensors_close(&saved->file);
     schema_close(&saved->schema);
     model_close(&saved->model);

@@ -12,5 +12,9 @@ struct saving_settings {
     uint64_t save_steps;
     double save_seconds;
     uint64_t keep_checkpoints;
+    bool incremental;
+    const char *publish;
+    uint64_t publish_steps;
+    double publish_seconds;
     uint64_t lock_timeout_ms; /* derived: how long to wait for a dead job's lock on the folder */
 };

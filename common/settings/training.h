@@ -39,3 +39,8 @@ struct evaluation_settings {
     double min_calibration;
     double max_calibration;
 };
+
+static inline bool evaluation_has_gates(const struct evaluation_settings *settings)
+{
+    return settings->min_auc > 0 || settings->min_calibration > 0 || settings->max_calibration > 0;
+}

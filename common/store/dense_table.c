@@ -16,6 +16,7 @@ struct block {
     size_t count;
     float *row;
     size_t first_stretch;
+    uint8_t marks; /* only the parities count: a snapshot has every block */
 };
 
 /* Values of one kind within one block. */
@@ -27,6 +28,8 @@ struct stretch {
 };
 
 struct dense_table {
+    struct changes *changes;
+    size_t copies; /* of each weight, with its state */
     struct floats memory;
     struct ARRAY_OF(struct block) blocks;
     struct ARRAY_OF(struct stretch) stretches;
@@ -51,7 +54,7 @@ static bool fill_block(struct dense_table *table, const struct schema *schema, s
 }
 
 struct dense_table *dense_table_create(const struct schema *schema, struct shard shard,
-                                       struct error *error)
+                                       struct changes *changes, struct error *error)
 {
     struct range range = shard_dense(shard, schema_dense_count(schema));
     size_t count = range.end - range.begin;
@@ -62,6 +65,8 @@ struct dense_table *dense_table_create(const struct schema *schema, struct shard
         dense_table_destroy(table);
         return NULL;
     }
+    table->changes = changes;
+    table->copies = copies;
     for (size_t b = 0; b < table->blocks.count; b++) {
         size_t at = b * DENSE_BLOCK_VALUES;
         struct block *block = &table->blocks.items[b];
@@ -87,6 +92,39 @@ void dense_table_destroy(struct dense_table *table)
         free(table->stretches.items);
         free(table);
     }
+}
+
+static void show_block(const struct dense_table *table, struct block *block, enum series series,
+                       struct chars *own)
+{
+    if (!changes_await(table->changes, series, block->marks)) {
+        return;
+    }
+    block->marks ^= mark_parity(series);
+    struct capture *capture = table->changes->series[series].capture;
+    size_t copies = capture->scope.weights_only ? 1 : table->copies;
+    capture_add(
+        capture, own,
+        (struct captured){CAPTURED_DENSE, true, .key = block->first / DENSE_BLOCK_VALUES},
+        (struct captured_values){block->row, block->count * copies * sizeof(float), NULL, 0});
+}
+
+static void lock_for_update(const struct dense_table *table, struct block *block)
+{
+    pthread_mutex_lock(&block->lock);
+    for (enum series series = 0; series < SERIES_COUNT; series++) {
+        show_block(table, block, series, NULL);
+    }
+}
+
+bool dense_table_scan(struct dense_table *table, enum series series, size_t number,
+                      struct chars *buffer)
+{
+    struct block *block = &table->blocks.items[number];
+    TRY(capture_try_lock(&block->lock));
+    show_block(table, block, series, buffer);
+    pthread_mutex_unlock(&block->lock);
+    return true;
 }
 
 /* Copies weights out to `out`, or else in from `in`. */
@@ -130,7 +168,7 @@ void dense_table_update(struct dense_table *table, const struct step steps[TENSO
         struct step step = steps[stretch->kind];
         step.update.stride = block->count;
         if (stretch->offset == 0) {
-            pthread_mutex_lock(&block->lock);
+            lock_for_update(table, block);
         }
         step.kernel(&step.update, &(float *){block->row + stretch->offset}, gradients, 1,
                     stretch->count);

@@ -2,6 +2,7 @@
  * DENSE_BLOCK_VALUES is read or updated whole. */
 #pragma once
 
+#include "common/store/changes.h"
 #include "common/store/digest.h"
 #include "common/store/schema.h"
 #include "common/store/shard.h"
@@ -9,7 +10,7 @@
 struct dense_table;
 
 struct dense_table *dense_table_create(const struct schema *schema, struct shard shard,
-                                       struct error *error);
+                                       struct changes *changes, struct error *error);
 void dense_table_destroy(struct dense_table *table);
 
 /* Reads `count` weights, from the shard's `first`. */
@@ -24,6 +25,11 @@ void dense_table_update(struct dense_table *table, const struct step steps[TENSO
                         struct range part, const float *gradients);
 
 void dense_table_digest(struct dense_table *table, struct digest *digest);
+
+/* For snapshot.c: takes the shard's block of that number into `buffer`, unless the series has seen
+ * it. False if it was busy. */
+bool dense_table_scan(struct dense_table *table, enum series series, size_t number,
+                      struct chars *buffer);
 
 /* For checkpoints: the weights of the block that starts at the shard's `first`, and after them each
  * kind of optimizer state. The table must be at rest. */

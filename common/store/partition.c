@@ -3,6 +3,8 @@
 #include <assert.h>
 #include <string.h>
 
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a row's marks are its key's last byte");
+
 enum {
     CHUNK_BYTES_MIN = 16 << 10,
     CHUNK_ROWS_MIN = 32,
@@ -84,8 +86,9 @@ static float *row_at(const struct partition *partition, const struct row_layout 
  */
 void partition_init(struct partition *partition, size_t number)
 {
-    *partition = (struct partition){PTHREAD_MUTEX_INITIALIZER, (uint32_t *)NO_SLOTS,
-                                    .fill_percent = (uint32_t)(60 + number % 21)};
+    *partition =
+        (struct partition){PTHREAD_MUTEX_INITIALIZER, (uint32_t *)NO_SLOTS,
+                           .fill_percent = (uint32_t)(60 + number % 21), .number = (uint8_t)number};
 }
 
 void partition_close(struct partition *partition)
@@ -96,6 +99,14 @@ void partition_close(struct partition *partition)
 float *partition_row(const struct partition *partition, const struct row_layout *layout, uint32_t n)
 {
     return row_at(partition, layout, place_of(layout, n));
+}
+
+float *partition_rows_from(const struct partition *partition, const struct row_layout *layout,
+                           uint32_t n, uint32_t *count)
+{
+    struct row_place place = place_of(layout, n);
+    *count = MIN(rows_in_chunk(layout, place.chunk) - place.row, partition->rows - n);
+    return row_at(partition, layout, place);
 }
 
 static uint32_t *bucket_at(const struct partition *partition, uint64_t number)
@@ -115,7 +126,7 @@ float *partition_find(const struct partition *partition, const struct row_layout
             }
             if ((bucket[i] & probe.tag_mask) == probe.tag) {
                 float *row = partition_row_of_slot(partition, layout, bucket[i]);
-                if (row_key(row) == key) {
+                if (row_key_low(row) == (key & KEY_LOW_BITS)) {
                     return row;
                 }
             }
@@ -142,7 +153,7 @@ static void enter_all(struct partition *partition, const struct row_layout *layo
         const float *row = partition->chunks.items[chunk] + KEY_VALUES;
         uint32_t count = MIN(left, rows_in_chunk(layout, chunk));
         for (uint32_t place = 0; place < count; place++, row += KEY_VALUES + layout->values) {
-            enter(partition, row_key(row), number_of(layout, (struct row_place){chunk, place}));
+            enter(partition, row_key_low(row), number_of(layout, (struct row_place){chunk, place}));
         }
         left -= count;
     }
@@ -223,7 +234,7 @@ size_t partition_sample(const struct partition *partition, const struct row_layo
                 break;
             }
             rows[count] = partition_row_of_slot(partition, layout, slot);
-            count += (row_key(rows[count]) & partition->bucket_mask) == home;
+            count += (row_key_low(rows[count]) & partition->bucket_mask) == home;
         }
     }
     return count;
@@ -245,6 +256,7 @@ uint32_t partition_remove_cold(struct partition *partition, const struct row_lay
                 row += stride;
                 continue;
             }
+            layout->before_removal(layout->context, partition, row);
             float *last = partition_row(partition, layout, --partition->rows);
             memmove(row - KEY_VALUES, last - KEY_VALUES, stride * sizeof(float));
             memset(last, 0, layout->values * sizeof(float));
@@ -252,6 +264,7 @@ uint32_t partition_remove_cold(struct partition *partition, const struct row_lay
         }
     }
     if (removed > 0) {
+        partition->compactions++;
         memset(partition->slots, 0, ((size_t)partition->bucket_mask + 1) * BUCKET_BYTES);
         enter_all(partition, layout);
     }

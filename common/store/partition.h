@@ -6,6 +6,8 @@
  * one line of the index and then the row, and a row costs its key and 5 to 13 bytes of index. A
  * full bucket spills into the next.
  *
+ * The top byte of a key is its partition's number, so a row keeps its marks (changes.h) there.
+ *
  * A model may have a thousand tables of a few rows each. So a partition's first chunks are small:
  * they start at about one row, and double up to the full size. */
 #pragma once
@@ -26,6 +28,8 @@ struct quota {
     uint32_t buckets;
 };
 
+struct partition;
+
 /* What the partitions of a table have in common. */
 struct row_layout {
     size_t values; /* of a row, without its key */
@@ -36,6 +40,8 @@ struct row_layout {
     uint32_t small_rows;   /* in all of those */
     struct arena *arena;
     struct quota quota;
+    void (*before_removal)(const void *context, const struct partition *partition, float *row);
+    const void *context;
 };
 
 struct row_layout row_layout_for(size_t values, struct arena *arena, struct quota quota);
@@ -48,6 +54,10 @@ struct partition {
     uint32_t rows;
     uint32_t grow_at;      /* rows */
     uint32_t fill_percent; /* of the slots, when the index doubles */
+    uint8_t number;
+    uint8_t unscanned;     /* the parity bits of the series whose snapshot has not passed it */
+    uint8_t unseen_sketch; /* and of those that have not seen its sketch */
+    uint32_t compactions;  /* how often removals have moved its rows */
     struct ARRAY_OF(float *) chunks;
     int64_t room; /* how many more rows may start before the next retention_tidy() */
     struct sketch sketch;
@@ -71,22 +81,43 @@ static inline float *partition_row_of_slot(const struct partition *partition,
            place * (KEY_VALUES + layout->values) + KEY_VALUES;
 }
 
-static inline uint64_t row_key(const float *row)
+#define KEY_LOW_BITS (UINT64_MAX >> 8)
+
+static inline uint64_t row_key_low(const float *row)
 {
     uint64_t key;
     memcpy(&key, row - KEY_VALUES, sizeof key);
-    return key;
+    return key & KEY_LOW_BITS;
+}
+
+static inline uint8_t *row_marks(float *row)
+{
+    return (uint8_t *)row - 1;
+}
+
+static inline uint64_t partition_first_key(const struct partition *partition)
+{
+    return (uint64_t)partition->number << 56;
+}
+
+static inline uint64_t row_key(const struct partition *partition, const float *row)
+{
+    return partition_first_key(partition) | row_key_low(row);
 }
 
 /* The n-th row to be created. */
 float *partition_row(const struct partition *partition, const struct row_layout *layout,
                      uint32_t n);
 
+/* The same, and sets *count to how many rows lie end to end from there. */
+float *partition_rows_from(const struct partition *partition, const struct row_layout *layout,
+                           uint32_t n, uint32_t *count);
+
 /* NULL if the key has no row. */
 float *partition_find(const struct partition *partition, const struct row_layout *layout,
                       uint64_t key);
 
-/* Gives a key that has no row one of zeros. */
+/* Gives a key that has no row one of zeros. The caller sets its marks. */
 float *partition_add(struct partition *partition, const struct row_layout *layout, uint64_t key,
                      struct error *error);
 
@@ -112,7 +143,7 @@ static inline uint32_t row_age(const float *row, struct ageing ageing)
 /* Orders rows by age, and those of one age by bits of the key that place no row in the index. */
 static inline uint64_t row_coldness(const float *row, struct ageing ageing)
 {
-    return (uint64_t)row_age(row, ageing) << 32 | (uint32_t)(row_key(row) >> 24);
+    return (uint64_t)row_age(row, ageing) << 32 | (uint32_t)(row_key_low(row) >> 24);
 }
 
 /* Lists the rows that belong in the index's first buckets, until it has half of `most`, and returns

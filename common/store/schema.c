@@ -312,3 +312,22 @@ bool schema_share_for_geo(struct schema *schema, struct error *error)
     schema->statistics_rate = 1;
     return true;
 }
+
+/* A row that decays lazily still needs its own decay. */
+static struct update_rule without_state(const struct update_rule *rule)
+{
+    return rule_decays_lazily(rule)
+               ? *rule
+               : (struct update_rule){.optimizer = optimizer_find("sgd"), .lr = 1};
+}
+
+void schema_keep_weights_only(struct schema *schema)
+{
+    for (size_t i = 0; i < schema->table_count; i++) {
+        struct update_rule *rule = &schema->tables[i].rule;
+        *rule = rule->optimizer ? without_state(rule) : *rule;
+    }
+    schema->dense_rule = without_state(&schema->dense_rule);
+    schema->sparse_rule = without_state(&schema->sparse_rule);
+    schema->retention = (struct retention){0};
+}

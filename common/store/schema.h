@@ -94,6 +94,9 @@ bool schema_check(const struct schema *schema, struct error *error);
 /* Fails, naming the first field in which `offered` differs from `declared`. */
 bool schema_match(const struct schema *declared, const struct schema *offered, struct error *error);
 
+/* Turns it into that of a published model, whose rows have no optimizer state and no stamps. */
+void schema_keep_weights_only(struct schema *schema);
+
 /* Turns a model's schema into what the pservers are told in geo mode: the same tables, with a rule
  * that only adds. Fails if geo mode cannot honour a table's own rule. */
 bool schema_share_for_geo(struct schema *schema, struct error *error);

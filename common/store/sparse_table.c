@@ -52,6 +52,7 @@ struct sparse_table {
     const atomic_uint_fast64_t *batches;
     uint64_t batches_per_step;
     atomic_uint_fast64_t evicted;
+    struct tracked_table tracked;
 
     struct partition partitions[PARTITIONS];
 };
@@ -106,6 +107,16 @@ struct sparse_table *sparse_table_create(const struct schema *schema, size_t ind
     table->stamp_offset = table->extra_offset - 1;
     table->batches = setting.batches;
     table->batches_per_step = schema->batches_per_step;
+    table->tracked = (struct tracked_table){.changes = setting.changes,
+                                            .layout = &table->layout,
+                                            .index = (uint16_t)index,
+                                            .width = table->spec.width,
+                                            .decay_offset = table->decays ? table->decay_offset : 0,
+                                            .stamp_offset = table->stamp_offset,
+                                            .ttl_steps = table->retention.ttl_steps,
+                                            .sketch_bytes = table->sketch_bytes};
+    table->layout.before_removal = row_capture_before_removal;
+    table->layout.context = &table->tracked;
     for (size_t p = 0; p < PARTITIONS; p++) {
         partition_init(&table->partitions[p], p);
     }
@@ -215,7 +226,7 @@ static void find_rows(const struct sparse_table *table, const uint64_t *keys, si
         /* Rarely, the tag was another key's, or the bucket has spilled. */
         for (; checked + (matched < count ? SEARCH_AHEAD : 0) < matched; checked++) {
             uint64_t key = keys[checked];
-            if (rows[checked] ? row_key(rows[checked]) != key
+            if (rows[checked] ? row_key_low(rows[checked]) != (key & KEY_LOW_BITS)
                               : probes[checked].bucket[BUCKET_SLOTS - 1] != 0) {
                 rows[checked] =
                     partition_find(&table->partitions[key_partition(key)], &layout, key);
@@ -405,6 +416,7 @@ static bool create_missing_rows(struct sparse_table *table, struct run *run, boo
             return false;
         }
         fill_initial(table, key, run->rows[i]);
+        *row_marks(run->rows[i]) = changes_fresh_marks(table->tracked.changes);
         partition->room--;
         created += !row;
     }
@@ -446,7 +458,11 @@ static void sweep_partition(const struct sparse_table *table, const struct parti
         size_t taken = 0;
         for (; n < partition->rows && taken < most; n++) {
             idle[taken] = partition_row(partition, &table->layout, n);
-            uint64_t key = row_key(idle[taken]);
+            uint64_t key = row_key(partition, idle[taken]);
+            if (partition->unscanned) {
+                row_capture_before_update(&table->tracked, partition, idle[taken]);
+            }
+            *row_marks(idle[taken]) = changes_fresh_marks(table->tracked.changes);
             taken += !(bits[key / 64 % COUNT_OF(bits)] >> key % 64 & 1) ||
                      !bsearch(&key, keys, count, sizeof key, compare_unsigned);
         }
@@ -490,16 +506,45 @@ static void update_run(const struct sparse_table *table, const struct step *step
                        const struct run *run, const float *gradients, double log_decay)
 {
     size_t last_value = table->layout.values - 1;
+    uint8_t marks = changes_fresh_marks(table->tracked.changes);
     for (size_t done = 0, fetched = 0; done < run->count; done += UPDATE_AHEAD) {
         for (; fetched < MIN(done + (size_t)2 * UPDATE_AHEAD, run->count); fetched++) {
-            const float *row = run->rows[fetched];
+            float *row = run->rows[fetched];
             if (row) {
-                __builtin_prefetch(row, 1);
+                __builtin_prefetch(row_marks(row), 1);
                 __builtin_prefetch(row + last_value, 1);
             }
         }
-        update_rows(table, step, run->rows + done, MIN(run->count - done, UPDATE_AHEAD),
-                    gradients + done * table->spec.width, log_decay);
+        size_t count = MIN(run->count - done, UPDATE_AHEAD);
+        update_rows(table, step, run->rows + done, count, gradients + done * table->spec.width,
+                    log_decay);
+        for (size_t i = done; i < done + count; i++) {
+            if (run->rows[i]) {
+                *row_marks(run->rows[i]) = marks;
+            }
+        }
+    }
+}
+
+/* Snapshots that are under way get to see what the run is about to change. */
+static void capture_run(struct sparse_table *table, const struct run *run)
+{
+    bool is_awaited = false;
+    for (size_t i = 0; i < run->locked_count; i++) {
+        if (run->locked[i]->unscanned) {
+            row_capture_before_counting(&table->tracked, run->locked[i]);
+            is_awaited = true;
+        }
+    }
+    for (size_t i = 0; is_awaited && i < run->count; i++) {
+        if (i + UPDATE_AHEAD < run->count && run->rows[i + UPDATE_AHEAD]) {
+            __builtin_prefetch(row_marks(run->rows[i + UPDATE_AHEAD]), 1);
+            __builtin_prefetch(run->rows[i + UPDATE_AHEAD] + table->layout.values - 1, 1);
+        }
+        if (run->rows[i]) {
+            row_capture_before_update(
+                &table->tracked, &table->partitions[key_partition(run->keys[i])], run->rows[i]);
+        }
     }
 }
 
@@ -524,6 +569,7 @@ bool sparse_table_update(struct sparse_table *table, struct step step, const uin
         } else {
             find_rows(table, run.keys, run.count, table->layout.values, run.rows);
         }
+        capture_run(table, &run);
         ok = create_missing_rows(table, &run, step.loads, error);
         if (ok) {
             update_run(table, &step, &run, gradients + done * width, log_decay);
@@ -601,6 +647,9 @@ bool sparse_table_restore_row(struct sparse_table *table, uint64_t key, const fl
         memcpy(row + table->stamp_offset,
                stamped ? (const void *)(values + table->stamp_offset) : &now, sizeof now);
     }
+    if (stamped == table->stamps) {
+        *row_marks(row) &= (uint8_t)~mark_changed(SERIES_SAVES);
+    }
     return true;
 }
 
@@ -614,19 +663,50 @@ void sparse_table_restore_room(struct sparse_table *table, size_t partition, uin
     retention_restore_room(&table->partitions[partition], &table->layout, room);
 }
 
-size_t sparse_table_list(struct sparse_table *table, size_t partition, size_t *cursor, size_t most,
-                         uint64_t *keys, const float **rows)
+void sparse_table_begin_scan(struct sparse_table *table, enum series series,
+                             struct range partitions)
 {
-    struct partition *listed = &table->partitions[partition];
-    size_t count = 0;
-    pthread_mutex_lock(&listed->lock);
-    for (uint32_t now = steps_done(table); *cursor < listed->rows && count < most; ++*cursor) {
-        rows[count] = partition_row(listed, &table->layout, (uint32_t)*cursor);
-        keys[count] = row_key(rows[count]);
-        count += !has_expired(table, rows[count], now);
+    for (size_t p = partitions.begin; p < partitions.end; p++) {
+        struct partition *partition = &table->partitions[p];
+        pthread_mutex_lock(&partition->lock); /* another series may be scanning */
+        partition->unscanned |= mark_parity(series);
+        partition->unseen_sketch |= mark_parity(series);
+        pthread_mutex_unlock(&partition->lock);
     }
-    pthread_mutex_unlock(&listed->lock);
-    return count;
+}
+
+bool sparse_table_scan(struct sparse_table *table, enum series series, size_t partition,
+                       struct row_scan *scan, struct chars *buffer)
+{
+    struct partition *scanned = &table->partitions[partition];
+    TRY(capture_try_lock(&scanned->lock));
+    bool is_done = row_capture_scan(&table->tracked, scanned, series, scan, buffer);
+    pthread_mutex_unlock(&scanned->lock);
+    return is_done;
+}
+
+size_t sparse_table_captured_bytes(const struct sparse_table *table, bool weights_only)
+{
+    return row_capture_bytes(&table->tracked, weights_only);
+}
+
+/* Rows lie in the order of their creation, so the sample is spread evenly over each partition. */
+double sparse_table_changed_share(struct sparse_table *table, enum series series,
+                                  struct range partitions, size_t samples)
+{
+    size_t seen = 0;
+    size_t changed = 0;
+    for (size_t p = partitions.begin; p < partitions.end && seen < samples; p++) {
+        struct partition *partition = &table->partitions[p];
+        pthread_mutex_lock(&partition->lock);
+        uint32_t stride = partition->rows / (uint32_t)samples + 1;
+        for (uint32_t n = stride / 2; n < partition->rows; n += stride, seen++) {
+            uint8_t marks = *row_marks(partition_row(partition, &table->layout, n));
+            changed += (marks & mark_changed(series)) != 0;
+        }
+        pthread_mutex_unlock(&partition->lock);
+    }
+    return (double)changed / (double)MAX(seen, 1);
 }
 
 void sparse_table_weights(const struct sparse_table *table, const float *row, float *weights)
@@ -669,7 +749,8 @@ void sparse_table_digest(struct sparse_table *table, struct digest *digest)
             digest->rows++;
             float weights[ROW_WIDTH_MAX];
             sparse_table_weights(table, row, weights);
-            digest_add_weights(digest, row_key(row) ^ table->name_hash, weights, table->spec.width);
+            digest_add_weights(digest, row_key(partition, row) ^ table->name_hash, weights,
+                               table->spec.width);
         }
 
         pthread_mutex_unlock(&partition->lock);

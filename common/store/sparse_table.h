@@ -5,6 +5,7 @@
 #include "common/store/arena.h"
 #include "common/store/digest.h"
 #include "common/store/retention.h"
+#include "common/store/row_capture.h"
 #include "common/store/row_handles.h"
 #include "common/store/schema.h"
 
@@ -16,6 +17,7 @@ struct sparse_table;
 struct table_setting {
     struct arena *arena;
     const atomic_uint_fast64_t *batches; /* that have been applied */
+    struct changes *changes;
     size_t extra_values;
     struct quota quota;
 };
@@ -70,7 +72,8 @@ void sparse_table_digest(struct sparse_table *table, struct digest *digest);
 size_t sparse_table_row_values(const struct sparse_table *table);
 bool sparse_table_has_stamps(const struct sparse_table *table);
 
-/* Stores a saved row. One without a stamp counts as just updated. */
+/* Stores a saved row, which the next save need not write again. One without a stamp counts as just
+ * updated, and so as changed. */
 bool sparse_table_restore_row(struct sparse_table *table, uint64_t key, const float *values,
                               bool stamped, struct error *error);
 
@@ -83,10 +86,17 @@ struct sketch *sparse_table_sketch(struct sparse_table *table, size_t partition,
 uint32_t sparse_table_room(const struct sparse_table *table, size_t partition);
 void sparse_table_restore_room(struct sparse_table *table, size_t partition, uint32_t room);
 
-/* Lists up to `most` more of a partition's stored rows, and returns how many. *cursor starts at 0.
- * The table must be at rest. */
-size_t sparse_table_list(struct sparse_table *table, size_t partition, size_t *cursor, size_t most,
-                         uint64_t *keys, const float **rows);
+/* For snapshot.c. The first is part of the cut. The second is as row_capture_scan(), but may do
+ * nothing if the partition is busy. */
+void sparse_table_begin_scan(struct sparse_table *table, enum series series,
+                             struct range partitions);
+bool sparse_table_scan(struct sparse_table *table, enum series series, size_t partition,
+                       struct row_scan *scan, struct chars *buffer);
+size_t sparse_table_captured_bytes(const struct sparse_table *table, bool weights_only);
+
+/* The share of about `samples` rows that have changed since the series' last cut. */
+double sparse_table_changed_share(struct sparse_table *table, enum series series,
+                                  struct range partitions, size_t samples);
 
 /* The weights that a stored row stands for now. */
 void sparse_table_weights(const struct sparse_table *table, const float *row, float *weights);

@@ -22,7 +22,8 @@ static bool find_quotas(const struct store *store, struct quota *quotas, struct 
 static bool open_tables(struct store *store, struct error *error)
 {
     const struct schema *schema = &store->schema;
-    struct table_setting setting = {.arena = &store->arena, .batches = &store->batches};
+    struct table_setting setting = {
+        .arena = &store->arena, .batches = &store->batches, .changes = &store->changes};
     arena_init(&store->arena);
     store->evicted_before = 0;
     struct quota *quotas = allocate(schema->table_count, sizeof *quotas, error);
@@ -37,8 +38,44 @@ static bool open_tables(struct store *store, struct error *error)
     return ok;
 }
 
+static uint64_t count_rows(const struct store *store)
+{
+    uint64_t rows = 0;
+    for (size_t t = 0; t < store->schema.table_count && store->tables[t]; t++) {
+        rows += sparse_table_rows(store->tables[t]);
+    }
+    return rows;
+}
+
+static void forget_changes(struct store *store, enum series series)
+{
+    struct series_state *state = &store->changes.series[series];
+    removal_log_destroy(state->removals);
+    *state = (struct series_state){0};
+}
+
+/* After more removals than this, the whole model is about as small as its changes. */
+bool store_count_changes(struct store *store, enum series series, uint64_t baseline_id,
+                         struct error *error)
+{
+    enum {
+        REMOVALS_MIN = 1 << 24
+    };
+    struct series_state *state = &store->changes.series[series];
+    forget_changes(store, series);
+    if (baseline_id != 0) {
+        state->removals = removal_log_create(MAX(2 * count_rows(store), REMOVALS_MIN), error);
+        TRY(state->removals);
+        state->baseline_id = baseline_id;
+    }
+    return true;
+}
+
 static void close_tables(struct store *store)
 {
+    for (enum series series = 0; series < SERIES_COUNT; series++) {
+        forget_changes(store, series);
+    }
     for (size_t t = 0; store->tables && t < store->schema.table_count; t++) {
         sparse_table_destroy(store->tables[t]);
         store->tables[t] = NULL;
@@ -52,7 +89,7 @@ static bool open_store(struct store *store, const struct schema *schema, const s
     TRY(schema_copy(&store->schema, schema, error));
     store->tables = allocate(schema->table_count, sizeof(struct sparse_table *), error);
     store->extra_values = allocate(schema->table_count, sizeof *extra_values, error);
-    store->dense = dense_table_create(schema, store->shard, error);
+    store->dense = dense_table_create(schema, store->shard, &store->changes, error);
     TRY(store->tables && store->extra_values && store->dense);
     array_copy(store->extra_values, 0, extra_values, extra_values ? schema->table_count : 0,
                sizeof *extra_values);
@@ -289,10 +326,7 @@ uint64_t store_evicted(const struct store *store)
 
 void store_measure(struct store *store)
 {
-    uint64_t rows = 0;
-    for (size_t t = 0; t < store->schema.table_count && store->tables[t]; t++) {
-        rows += sparse_table_rows(store->tables[t]);
-    }
+    uint64_t rows = count_rows(store);
     gauge_set(GAUGE_ROWS, (double)rows);
     if (store->staleness.total > 0) {
         struct staleness staleness = staleness_read(&store->staleness);

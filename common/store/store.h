@@ -17,6 +17,7 @@ struct store {
     struct sparse_table **tables;
     struct arena arena;
     size_t *extra_values; /* of each table */
+    struct changes changes;
 
     atomic_uint_fast64_t batches;
     atomic_uint_fast64_t dense_updates;
@@ -73,7 +74,12 @@ bool store_check_trainable(const struct store *store, size_t table, size_t rows,
 
 struct digest store_digest(struct store *store);
 
-/* Empties the tables. No other thread may be using the store. */
+/* Has a series count its changes from here on, as those since the snapshot `baseline_id`; or with
+ * 0, stop. No update is under way. */
+bool store_count_changes(struct store *store, enum series series, uint64_t baseline_id,
+                         struct error *error);
+
+/* Empties the tables. No other thread may be using the store, and no snapshot. */
 bool store_drop_rows(struct store *store, struct error *error);
 
 uint64_t store_evicted(const struct store *store);

@@ -1,62 +1,18 @@
 /* A store that is saved and restored at any step goes on exactly like one that is not. */
-#include "common/base/sort.h"
 #include "common/checkpoint/restore.h"
-#include "tests/unit/gradients.h"
+#include "common/checkpoint/shard_file.h"
+#include "tests/unit/churn.h"
 
 enum {
     SEEDS = 30,
-    STEPS = 120,
-    KEYS_MAX = 900 /* in a step */
+    STEPS = 120
 };
-
-/* It holds two partitions, so a few hundred keys fill it. */
-static const struct shard SHARD = {0, PARTITIONS / 2};
-
-static struct schema random_schema(struct random *random)
-{
-    static const char *const OPTIMIZERS[] = {"sgd", "adagrad", "adam"};
-    const char *optimizer = OPTIMIZERS[random_below(random, COUNT_OF(OPTIMIZERS))];
-    struct schema schema;
-    assert_ok(schema_copy(&schema, &small_schema(optimizer), &error));
-    schema.tensor_count = 0;
-    schema.sparse_rule.all_rows = random_below(random, 4) == 0;
-    schema.sparse_rule.l2 = 0.01;
-    schema.retention = (struct retention){
-        .admit_count = random_below(random, 4) == 0 ? 2 : 0,
-        .sketch_bytes = PARTITIONS * 4096,
-        .ttl_steps = random_below(random, 5) == 0 ? 0 : 3 + random_below(random, 30),
-        .memory_limit = (80 + random_below(random, 40)) << 10};
-    return schema;
-}
-
-/* Some ids come often, some come back after they have expired, and most never do. */
-static void random_step(struct random *random, struct gradient *gradient)
-{
-    assert_ok(gradient_size_tables(gradient, 1, &error));
-    struct keys *keys = &gradient->tables[0].keys;
-    size_t drawn = 1 + random_below(random, KEYS_MAX);
-    assert_ok(ARRAY_RESIZE(keys, drawn, &error));
-    for (size_t i = 0; i < drawn; i++) {
-        uint64_t id = random_below(random, (uint64_t)1 << (8 + random_below(random, 12)));
-        keys->items[i] = key_of_id(id) >> 7;
-    }
-    sort_in_place((int64_t *)keys->items, drawn);
-    keys->count = 1;
-    for (size_t i = 1; i < drawn; i++) {
-        keys->items[keys->count] = keys->items[i];
-        keys->count += keys->items[i] != keys->items[keys->count - 1];
-    }
-    struct floats *values = &gradient->tables[0].values;
-    assert_ok(ARRAY_RESIZE(values, keys->count * WIDTH, &error));
-    fill_random(random, values->items, values->count, 1);
-    gradient->examples = 1;
-}
 
 static struct store *save_and_restore(struct store *store)
 {
     struct shard_name name = {"", .unnamed = tmpfile()};
     assert_non_null(name.unnamed);
-    assert_ok(shard_file_write(name, store, &(uint64_t){0}, &error));
+    assert_ok(shard_file_write(name, store, &error));
     struct store *restored = store_create(&store->schema, SHARD, NULL, &error);
     assert_ok(restored && checkpoint_restore_shard(name, restored, &error));
     fclose(name.unnamed);
@@ -75,7 +31,7 @@ static bool run_twins(uint64_t seed)
     struct gradient gradient = {0};
     bool expired = false;
     for (int step = 1; step <= STEPS; step++) {
-        random_step(&random, &gradient);
+        random_step(&random, WIDTH, &gradient);
         assert_ok(store_apply(steady, &gradient, gradient_mean(&gradient), NULL, &error));
         assert_ok(store_apply(restored, &gradient, gradient_mean(&gradient), NULL, &error));
         if (random_below(&random, 8) == 0) {

@@ -2,7 +2,9 @@
 #include <unistd.h>
 
 #include "common/checkpoint/export.h"
+#include "common/checkpoint/file_format.h"
 #include "common/checkpoint/restore.h"
+#include "common/checkpoint/shard_file.h"
 #include "common/cluster/declaration.h"
 #include "serving/mapped_model.h"
 #include "tests/unit/gradients.h"
@@ -272,7 +274,7 @@ static void save_on_two_shards(struct checkpoint *checkpoint, const struct schem
         load_frozen(store);
         train(store, 0, STEPS);
         struct shard_name name = {checkpoint->path, .index = index};
-        assert_ok(shard_file_write(name, store, &(uint64_t){0}, &error));
+        assert_ok(shard_file_write(name, store, &error));
         store_destroy(store);
     }
 }

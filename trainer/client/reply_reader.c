@@ -49,6 +49,9 @@ static bool take_checkpoint_reply(struct checkpoint_reply *reply, const Sounder_
 {
     TRY(message);
     reply->bytes += message->bytes;
+    reply->delta_bytes += message->delta_bytes;
+    reply->pending |= message->pending;
+    reply->waited_s = MAX(reply->waited_s, message->waited_seconds);
     if (*message->failure && !*reply->failure) {
         text_format(reply->failure, sizeof reply->failure, "%s", message->failure);
     }

@@ -229,7 +229,7 @@ static bool record_evaluation(struct validator *validator, struct saver *saver,
     bool kept = true;
     state->best_id = random_identity() >> 1;
     bool ok =
-        saver->client
+        saver_saves(saver)
             ? saver_keep_best(saver, cut, &kept, error)
             : client_checkpoint_request(validator->client, SOUNDER__ACTION__ACTION_KEEP,
                                         state->best_id, NULL, &(struct checkpoint_reply){0}, error);

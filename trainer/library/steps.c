@@ -48,10 +48,10 @@ static bool poll_session(struct steps *steps, struct error *error)
 {
     struct session *session = &steps->session;
     if (!steps->finished) {
-        return is_sync(steps) ? saver_poll(&session->saver, error)
+        return is_sync(steps) ? session_save_if_due(session, error)
                               : supervisor_poll(&steps->supervisor, error);
     }
-    int stop_status = session->saver.client ? job_control_stop_status(&session->control) : 0;
+    int stop_status = saver_saves(&session->saver) ? job_control_stop_status(&session->control) : 0;
     if (stop_status) {
         job_control_stop_now(&session->control, stop_status);
         return FAIL(error, STATUS_FAILED, "the job has ended");
@@ -181,7 +181,7 @@ bool steps_begin_save(struct steps *steps, struct error *error)
 {
     struct session *session = &steps->session;
     TRY(steps_wait(steps, error));
-    if (!session->saver.client) {
+    if (!saver_saves(&session->saver)) {
         return true;
     }
     if (is_sync(steps) || steps->finished) {
@@ -217,6 +217,7 @@ bool steps_finish(struct steps *steps, struct error *error)
     }
     TRY(training_log_sync(&session->log, error));
     TRY(saver_finish(&session->saver, &session->end, error));
+    TRY(publisher_finish(&session->publisher, &session->end, error));
     steps->finished = true;
     return true;
 }

@@ -185,7 +185,7 @@ bool sounder_save(struct sounder *client, struct sounder_error *error)
     if (!steps_begin_save(client->steps, &call.error)) {
         return end_in_job(client, &call, false, error);
     }
-    if (!session->saver.client || saver_wait(&session->saver, &call.error)) {
+    if (!saver_saves(&session->saver) || saver_wait(&session->saver, &call.error)) {
         return call_end(&call, true, error);
     }
     bool goes_on = deadline_check_abandoned(job_control_deadline(&session->control), &call.error);

@@ -42,13 +42,14 @@ static void follow_validator(struct supervisor *supervisor)
 
 static bool calls_pauses(const struct session *session)
 {
-    return session->saver.client || validator_leads(&session->validator);
+    return saver_saves(&session->saver) || session->publisher.publication.client ||
+           validator_leads(&session->validator);
 }
 
 static bool is_time_to_save(struct supervisor *supervisor)
 {
     struct session *session = supervisor->session;
-    return session->saver.client &&
+    return saver_saves(&session->saver) &&
            (supervisor->save_wanted || saver_is_due_by_clock(&session->saver) ||
             job_control_stop_status(&session->control));
 }
@@ -66,13 +67,15 @@ static void plan_pauses(struct supervisor *supervisor, struct progress_limit rea
     struct progress_limit *evaluation = &supervisor->next_evaluation;
     bool evaluates = validator_leads(&session->validator) && !session->validator.stops;
     supervisor->next_save =
-        next_multiple(reached.steps, session->saver.client ? job->saving.save_steps : UNSET);
+        next_multiple(reached.steps, saver_saves(&session->saver) ? job->saving.save_steps : UNSET);
+    supervisor->next_publication = next_multiple(
+        reached.steps, session->publisher.is_periodic ? job->saving.publish_steps : UNSET);
     evaluation->steps =
         next_multiple(reached.steps, evaluates ? job->evaluation.validation_steps : UNSET);
     evaluation->epoch = evaluates ? MAX(reached.epoch + 1, evaluation->epoch) : UINT64_MAX;
-    tracker_set_limit(
-        supervisor->async.tracker,
-        (struct progress_limit){MIN(supervisor->next_save, evaluation->steps), evaluation->epoch});
+    uint64_t next_cut = MIN(supervisor->next_save, supervisor->next_publication);
+    tracker_set_limit(supervisor->async.tracker,
+                      (struct progress_limit){MIN(next_cut, evaluation->steps), evaluation->epoch});
 }
 
 /* Every trainer is at rest. The save at the job's end is not the supervisor's. */
@@ -87,6 +90,10 @@ static bool use_pause(struct supervisor *supervisor, struct error *error)
         reached.epoch >= supervisor->next_evaluation.epoch) {
         TRY(validator_run(&session->validator, &session->saver, &session->log, &session->end,
                           error));
+    }
+    if (!is_last && (reached.steps >= supervisor->next_publication ||
+                     publisher_is_due_by_clock(&session->publisher))) {
+        TRY(publisher_publish(&session->publisher, &session->end, error));
     }
     if (!is_last && (reached.steps >= supervisor->next_save || is_time_to_save(supervisor))) {
         TRY(saver_save(&session->saver, &session->end, error));
@@ -104,7 +111,8 @@ static bool tend_pauses(struct supervisor *supervisor, struct error *error)
     assert(supervisor->pause != PAUSE_LAST_OVER);
     const struct deadline *deadline = job_control_deadline(&supervisor->session->control);
     if (supervisor->pause == PAUSE_NONE) {
-        if (supervisor->all_trained || supervisor->update.at_limit || is_time_to_save(supervisor)) {
+        if (supervisor->all_trained || supervisor->update.at_limit || is_time_to_save(supervisor) ||
+            publisher_is_due_by_clock(&supervisor->session->publisher)) {
             supervisor->pause = supervisor->all_trained ? PAUSE_LAST_CALLED : PAUSE_CALLED;
             supervisor->pause_wait = wait_begin_for_trainers(deadline);
             TRY(tracker_ask_pause(supervisor->async.tracker, true, error));

@@ -27,6 +27,7 @@ struct supervisor {
     struct wait pause_wait;
     bool save_wanted;   /* the caller may set it, for a save at the next poll */
     uint64_t next_save; /* a step */
+    uint64_t next_publication;
     struct progress_limit next_evaluation;
 };
 

@@ -76,7 +76,7 @@ static bool pull_batches(struct sync *sync, struct error *error)
     struct exchange *exchange = &sync->step.exchange;
     while (!input_is_ready(sync)) {
         TRY(training_log_flush(&session->log, error));
-        TRY(saver_poll(&session->saver, error));
+        TRY(session_save_if_due(session, error));
     }
     exchange->push_count = 0;
     exchange->pulls.count = 0;
@@ -121,7 +121,7 @@ static bool run_epochs(struct sync *sync, struct error *error)
     struct position *position = &log->position;
     while (position->epoch < training->epochs && position->steps < training->steps &&
            !session->validator.stops) {
-        TRY(saver_poll(&session->saver, error));
+        TRY(session_save_if_due(session, error));
         if (session->control.member && setup_is_chief(&session->setup)) {
             TRY(member_allow_handover(session->control.member, error));
         }

@@ -105,7 +105,7 @@ bool train_job(struct session *session, struct error *error)
         return true;
     }
     TRY(check_start(session, error));
-    atomic_store(&session->control.saves_on_stop, session->saver.client != NULL);
+    atomic_store(&session->control.saves_on_stop, saver_saves(&session->saver));
 
     bool trains = !session->arrival.late && !session->validator.stops &&
                   setup_has_work(setup, &session->start.position);

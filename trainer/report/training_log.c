@@ -159,8 +159,12 @@ bool training_log_flush(struct training_log *log, struct error *error)
 
 bool training_log_sync(struct training_log *log, struct error *error)
 {
+    return training_log_flush(log, error) && training_log_sync_flushed(log, error);
+}
+
+bool training_log_sync_flushed(const struct training_log *log, struct error *error)
+{
     FILE *loss_log = log->loss_log;
-    TRY(training_log_flush(log, error));
     if (!loss_log) {
         return true;
     }

@@ -70,6 +70,8 @@ bool training_log_skip_lines(struct training_log *log, uint64_t count, struct er
 bool training_log_flush(struct training_log *log, struct error *error);
 /* Puts the loss log on the disk, so that it is never behind a checkpoint. */
 bool training_log_sync(struct training_log *log, struct error *error);
+/* The same for what has been flushed. Another thread may call this one. */
+bool training_log_sync_flushed(const struct training_log *log, struct error *error);
 
 /* Tells TensorBoard of an evaluation on "dev" or "test". */
 bool training_log_quality(struct training_log *log, const char *set, uint64_t step,

@@ -80,8 +80,8 @@ static bool read_shard(const struct snapshots *snapshots, uint32_t shard,
     if (!file) {
         return FAIL(error, STATUS_FAILED, "out of memory");
     }
-    bool ok = shard_file_read((struct shard_name){"snapshot", snapshots->id, shard, file}, visitor,
-                              error);
+    bool ok = block_file_visit(
+        (struct shard_name){"snapshot", snapshots->id, shard, file, SHARD_OWN}, visitor, error);
     fclose(file);
     free(stream.piece.items);
     if (stream.failed) {

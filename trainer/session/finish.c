@@ -53,6 +53,7 @@ static bool turn_to_best(struct session *session, struct summary *summary, struc
     summary->steps = best->step;
     summary->examples = best->trained_examples;
     summary->dev = best->quality;
+    background_save_wait(&session->publisher.publication);
     TRY(validator_begin_recall(&session->validator, error));
     TRY(saver_recall_best(&session->saver, session->client, validation->best_id, error));
     return take_digest(session, summary, error);
@@ -118,6 +119,18 @@ static bool pass_gates(const struct evaluation_settings *gates, const struct fig
     return true;
 }
 
+/* With --early-stop, that may be an earlier one than the last. */
+static bool publish_final_model(struct session *session, const struct summary *summary,
+                                struct error *error)
+{
+    struct position cut = session->end;
+    if (summary->examples != summary->end->examples) {
+        cut.steps = summary->steps;
+        cut.examples = summary->examples;
+    }
+    return publisher_finish(&session->publisher, &cut, error);
+}
+
 static bool test_and_report(struct session *session, struct model_metrics *metrics,
                             struct summary *summary, struct error *error)
 {
@@ -132,7 +145,8 @@ static bool test_and_report(struct session *session, struct model_metrics *metri
     }
     TRY(write_curves(session, metrics, summary, error));
     TRY(pass_gates(&job->evaluation, &summary->test.main.figures, error));
-    return !job->saving.export || final_export_write(session, summary->steps, error);
+    TRY(!job->saving.export || final_export_write(session, summary->steps, error));
+    return publish_final_model(session, summary, error);
 }
 
 bool finish_job(struct session *session, struct error *error)

@@ -4,6 +4,7 @@
 
 #include "common/base/log.h"
 #include "common/base/watch.h"
+#include "common/checkpoint/layer_merge.h"
 #include "common/checkpoint/restore.h"
 #include "common/data/dedup.h"
 #include "trainer/session/vector_file.h"

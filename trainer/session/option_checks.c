@@ -127,8 +127,14 @@ bool option_checks_run(const struct setup *setup, struct error *error)
         return FAIL(error, STATUS_INVALID,
                     "--fake-rpc learns nothing, so it cannot have --checkpoints");
     }
-    if (job->data.test.count == 0 &&
-        (gates->min_auc > 0 || gates->min_calibration > 0 || gates->max_calibration > 0)) {
+    const struct saving_settings *saving = &job->saving;
+    if (saving->publish && saving->checkpoints &&
+        (strcmp(saving->publish, saving->checkpoints) == 0 ||
+         output_is_same(saving->publish, saving->checkpoints))) {
+        return FAIL(error, STATUS_INVALID,
+                    "--publish and --checkpoints each need a folder of their own");
+    }
+    if (job->data.test.count == 0 && evaluation_has_gates(gates)) {
         return FAIL(error, STATUS_INVALID, "a gate on the AUC or the calibration needs --test");
     }
     if (gates->max_calibration > 0 && gates->min_calibration > gates->max_calibration) {

@@ -136,13 +136,17 @@ bool resume_check(const struct setup *setup, struct manifest *manifest,
     return true;
 }
 
-bool resume_restore(const struct manifest *manifest, struct client *client, struct error *error)
+bool resume_restore(const struct manifest *manifest, bool incremental, struct client *client,
+                    struct error *error)
 {
     double start_s = clock_seconds();
-    struct checkpoint_reply checkpoint_reply = {0};
-    bool ok = client_checkpoint_request(client, SOUNDER__ACTION__ACTION_RESTORE, 0, manifest,
-                                        &checkpoint_reply, error);
-    free(checkpoint_reply.manifest);
+    Sounder__Order order = SOUNDER__ORDER__INIT;
+    order.action = SOUNDER__ACTION__ACTION_RESTORE;
+    order.counts_changes = incremental;
+    order.manifest = manifest_format(manifest, error);
+    struct exchange exchange = {.order = &order, .checkpoint_reply = &(struct checkpoint_reply){0}};
+    bool ok = order.manifest && client_exchange(client, &exchange, error);
+    free(order.manifest);
     if (ok) {
         log_info("resumed from checkpoint %" PRIu64 " at step %" PRIu64 ", in %.2f s",
                  manifest->number, manifest->position.steps, clock_seconds() - start_s);

@@ -14,4 +14,5 @@ bool resume_check(const struct setup *setup, struct manifest *manifest,
                   const struct job_files *files, struct error *error);
 
 /* Has every pserver load its shard. */
-bool resume_restore(const struct manifest *manifest, struct client *client, struct error *error);
+bool resume_restore(const struct manifest *manifest, bool incremental, struct client *client,
+                    struct error *error);

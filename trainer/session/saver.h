@@ -1,42 +1,33 @@
-/* The chief's part in saving checkpoints.
- *
- * The pservers write their shards to the kernel's cache while they are at rest: between two of
- * the chief's rounds in sync mode, and otherwise in a pause. A thread sees the shards to the disk
- * and commits the checkpoint while training goes on. */
+/* --checkpoints: when the chief saves. The cut is taken while the pservers are at rest: between two
+ * of the chief's rounds in sync mode, and otherwise in a pause. */
 #pragma once
 
-#include "common/base/thread.h"
-#include "common/checkpoint/manifest.h"
-#include "trainer/client/client.h"
-#include "trainer/report/training_log.h"
-#include "trainer/session/job_control.h"
-#include "trainer/session/setup.h"
+#include "trainer/session/background_save.h"
 
+/* A zeroed one saves nothing. */
 struct saver {
-    const struct setup *setup;
-    struct job_control *control;
+    struct background_save save;
     const struct validation *validation; /* the job's, as it stands */
-    struct training_log *log;
-    struct client *client; /* NULL if this trainer does not save */
-    struct thread thread;
-    struct manifest manifest; /* of the latest save */
-    double pause_s;
     double last_s;
+    uint64_t last_steps;
     uint64_t seen_steps;
     double seen_s; /* when the job was first seen at that step */
-
-    bool has_latest; /* the latest save, or the checkpoint that the job resumed from, is whole */
-    char failure[ERROR_MESSAGE_BYTES]; /* of the last one that was not */
 };
 
-/* A zeroed saver saves nothing. `resumed` is NULL for a fresh job. */
-bool saver_init(struct saver *saver, const struct setup *setup, struct job_control *control,
-                struct client *client, struct training_log *log,
+/* `like` is as for background_save_init(). The pservers have been given the checkpoint `resumed` of
+ * this job, or `continued` of another; either may be NULL. */
+bool saver_init(struct saver *saver, struct background_save like,
                 const struct validation *validation, const struct manifest *resumed,
-                struct error *error);
+                const struct manifest *continued, struct error *error);
 void saver_close(struct saver *saver);
 
-/* After --save-seconds; and before a silent pipe ends the job, since that cannot be read again. */
+static inline bool saver_saves(const struct saver *saver)
+{
+    return saver->save.client != NULL;
+}
+
+/* After --save-seconds; and before a silent pipe ends the job, since that cannot be read again.
+ * Not while a save is under way. */
 bool saver_is_due_by_clock(struct saver *saver);
 
 /* The pservers are at rest, at `cut`. Saves, unless nothing has changed. If the job is to stop,

@@ -90,6 +90,7 @@ static bool restore(struct session *session, struct input_schema *input, struct 
     if (saving->checkpoints) {
         TRY(resume_find(session->client, start, &session->resumes, error));
     }
+    TRY(!saving->publish || publisher_claim(session->client, error));
     TRY(job_files_lead(&session->files, setup, &session->control, session->client,
                        session->resumes ? start : NULL, error));
     if (session->resumes) {
@@ -97,7 +98,7 @@ static bool restore(struct session *session, struct input_schema *input, struct 
     }
     if (saving->continue_from) {
         TRY(warm_start_find(setup, session->client, session->resumes, &start->position,
-                            &input->continued, error));
+                            &session->continued, &input->continued, error));
     }
     TRY(input_schema_choose(input, setup, start, session->resumes,
                             job_control_deadline(&session->control), error));
@@ -106,7 +107,7 @@ static bool restore(struct session *session, struct input_schema *input, struct 
                        &session->schema, &start->validation, error));
 
     if (session->resumes) {
-        return resume_restore(start, session->client, error);
+        return resume_restore(start, saving->incremental, session->client, error);
     }
     if (input->continued) {
         return warm_start_load(setup, session->client, &start->position, input->continued, error);
@@ -184,6 +185,19 @@ static bool lead_handover(struct session *session, struct error *error)
     return true;
 }
 
+static bool prepare_saves(struct session *session, struct error *error)
+{
+    const struct saving_settings *saving = &session->setup.job->saving;
+    struct background_save like = {&session->setup, &session->control, &session->log,
+                                   .client = session->client};
+    TRY(!saving->checkpoints ||
+        saver_init(&session->saver, like, &session->validator.state,
+                   session->resumes ? &session->start : NULL,
+                   !session->resumes && session->continued.id ? &session->continued : NULL, error));
+    return !saving->publish ||
+           publisher_init(&session->publisher, like, session->start.position.steps, error);
+}
+
 bool session_start(struct session *session, struct error *error)
 {
     const struct setup *setup = &session->setup;
@@ -203,11 +217,7 @@ bool session_start(struct session *session, struct error *error)
     if (!session->client) {
         TRY(follow_start(session, error));
     }
-    if (setup_is_chief(setup) && setup->job->saving.checkpoints) {
-        TRY(saver_init(&session->saver, setup, control, session->client, &session->log,
-                       &session->validator.state, session->resumes ? &session->start : NULL,
-                       error));
-    }
+    TRY(!setup_is_chief(setup) || prepare_saves(session, error));
     struct training_log_config config = setup_log_config(setup);
     if (setup->assignment.hands_over) {
         config.previous = &session->handover->log;
@@ -218,8 +228,15 @@ bool session_start(struct session *session, struct error *error)
                              error);
 }
 
+bool session_save_if_due(struct session *session, struct error *error)
+{
+    TRY(publisher_poll(&session->publisher, error));
+    return saver_poll(&session->saver, error);
+}
+
 void session_stop(struct session *session)
 {
+    publisher_close(&session->publisher);
     saver_close(&session->saver);
     validator_close(&session->validator);
     training_log_close(&session->log);

@@ -15,6 +15,7 @@
 
 #include "trainer/eval/validator.h"
 #include "trainer/session/job_files.h"
+#include "trainer/session/publisher.h"
 #include "trainer/session/saver.h"
 
 /* What a process carries from one session to the next, when it gets a new assignment. */
@@ -41,7 +42,9 @@ struct session {
     struct position end; /* where the job stands once all have trained, if it saves or evaluates */
     struct training_log log;
     uint64_t version; /* in sync mode, of the weights at the log's position; 0 if unknown */
+    struct manifest continued; /* with an id, the checkpoint of --continue-from that was loaded */
     struct saver saver;
+    struct publisher publisher;
     struct validator validator;
 };
 
@@ -54,6 +57,10 @@ bool session_join(struct session *session, struct member_config config, struct e
 
 /* Waits for the other members, and for the chief to give the pservers their starting weights. */
 bool session_start(struct session *session, struct error *error);
+
+/* For sync mode, between rounds: publishes and saves, if that is due. If the job is to stop, it
+ * also ends it, and fails. */
+bool session_save_if_due(struct session *session, struct error *error);
 
 /* Waits for the session's threads, so the job must have ended for this trainer. */
 void session_stop(struct session *session);

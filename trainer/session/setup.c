@@ -58,6 +58,7 @@ static void drop_outputs(struct job *job)
     job->data.test = (struct strings){0};
     job->evaluation.min_auc = job->evaluation.min_calibration = job->evaluation.max_calibration = 0;
     job->saving.export = NULL;
+    job->saving.publish = NULL;
     reporting->summary = reporting->report = reporting->curves = reporting->tensorboard = NULL;
     if (reporting->loss_log && access(reporting->loss_log, W_OK) != 0) {
         reporting->loss_log = NULL;

@@ -37,6 +37,11 @@ static void warn_of_other_retention(const struct config_signature *source,
 
 static bool check_fit(const struct setup *setup, const struct manifest *source, struct error *error)
 {
+    if (source->published) {
+        return FAIL(error, STATUS_REFUSED,
+                    "a published model has no optimizer state; give a --checkpoints folder, or see "
+                    "--init-params");
+    }
     struct config_signature signature;
     signature_of_job(&signature, setup->job);
     TRY(signature_match(&source->signature, &signature, INHERITED, error));
@@ -69,22 +74,22 @@ static uint64_t steps_of(const struct manifest *manifest)
 }
 
 bool warm_start_find(const struct setup *setup, struct client *client, bool resumes,
-                     struct position *start, const char **features, struct error *error)
+                     struct position *start, struct manifest *source, const char **features,
+                     struct error *error)
 {
     const struct job *job = setup->job;
     struct checkpoint_reply checkpoint_reply = {0};
-    struct manifest source;
     bool ok =
         client_checkpoint_request(client, SOUNDER__ACTION__ACTION_LOOK_BACK,
                                   resumes ? start->source_id : 0, NULL, &checkpoint_reply, error);
     bool found = checkpoint_reply.manifest != NULL;
-    ok = ok && (!found || manifest_parse(&source, checkpoint_reply.manifest, error));
+    ok = ok && (!found || manifest_parse(source, checkpoint_reply.manifest, error));
     free(checkpoint_reply.manifest);
     if (!ok || !found) {
         return ok;
     }
     if (resumes) {
-        if (source.id != start->source_id) {
+        if (source->id != start->source_id) {
             return FAIL(error, STATUS_REFUSED,
                         "%s holds a job that did not start from %s as that is now; give another "
                         "--checkpoints folder, or resume that job without --continue-from",
@@ -92,10 +97,10 @@ bool warm_start_find(const struct setup *setup, struct client *client, bool resu
         }
         return true;
     }
-    start->source_id = source.id;
-    start->earlier_steps = source.position.earlier_steps + steps_of(&source);
-    start->earlier_examples = source.position.earlier_examples + source.position.examples;
-    *features = source.position.features;
+    start->source_id = source->id;
+    start->earlier_steps = source->position.earlier_steps + steps_of(source);
+    start->earlier_examples = source->position.earlier_examples + source->position.examples;
+    *features = source->position.features;
     if (!*features) {
         struct feature_schema usual = {0};
         *features = infer_default_schema(&usual, &job->columns, error)
@@ -103,7 +108,7 @@ bool warm_start_find(const struct setup *setup, struct client *client, bool resu
                         : NULL;
         feature_schema_close(&usual);
     }
-    if (!*features || !check_fit(setup, &source, error)) {
+    if (!*features || !check_fit(setup, source, error)) {
         return FAIL_WITHIN(error, "cannot continue %s", job->saving.continue_from);
     }
     return true;
@@ -118,6 +123,7 @@ bool warm_start_load(const struct setup *setup, struct client *client, const str
     Sounder__Order order = SOUNDER__ORDER__INIT;
     order.action = SOUNDER__ACTION__ACTION_CONTINUE;
     order.id = start->source_id;
+    order.counts_changes = setup->job->saving.incremental && setup->job->saving.checkpoints;
     bool ok = setup->own_model || feature_schema_parse(&saved, features, error);
     if (ok && saved.changes != setup->features.changes) {
         ok = reshapes_init(&reshapes, &setup->model, &saved, error);

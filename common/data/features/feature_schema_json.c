@@ -51,8 +51,8 @@ static void add_reading_rules(json_t *object, const struct feature_schema *featu
 {
     if (features->reading > READING_1) {
         if (features->reading > READING_1) {
-        json_object_set_new(object, "reading", json_integer(features->reading));
-    }
+            json_object_set_new(object, "reading", json_integer(features->reading));
+        }
     }
     if (features->missing.count > 0) {
         json_object_set_new(object, "missing", strings_to_json(&features->missing));
