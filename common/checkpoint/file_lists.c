@@ -220,7 +220,7 @@ bool file_lists_save(struct file_lists *lists, const char *folder, const char *m
                      struct error *error)
 {
     static const struct deadline NO_WAIT = {0};
-    struct manifest manifest;
+    struct manifest manifest = {0};
     TRY(manifest_parse(&manifest, manifest_text, error));
     struct chars text = {0};
     pthread_mutex_lock(&lists->lock);

@@ -1,6 +1,6 @@
-/* A slice has the same batches on any trainer, and a round fixes how many of its examples
- * have gone before. So a resumed slice asks for the window that has its next example, and passes
- * over the rest of that one only. Each window that is begun leaves a bookmark in the files' log.
+/* A slice has the same batches on any trainer, and a round fixes how many of its examples have
+ * gone before. So a resumed slice asks for the window that has its next example, and passes over
+ * the start of that one only. Each window that is begun leaves a bookmark in the files' log.
  *
  * Dealing is serial, so it touches no example where it can help it: a batch borrows a stretch of
  * its slice's window. Only one that uses the window up is copied, as the next is read into its
