@@ -60,7 +60,7 @@ objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 # ---- Build ----
 
 .PHONY: all help deps system-deps lint-deps demo docs clean test test-unit test-system test-oracle test-cluster soak fuzz bench bench-scale \
-	bench-endless bench-scoring bench-modes bench-models bench-trainers bench-latency bench-parquet bench-peers format lint lint-structure
+	bench-endless bench-saves bench-scoring bench-modes bench-models bench-trainers bench-latency bench-parquet bench-peers format lint lint-structure
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -212,6 +212,9 @@ bench-scale: all $(BUILD)/tests/bench/table ## measure start-up, memory, 32 trai
 
 bench-endless: all ## stream 50M ids through limited pservers, and soak them for 20 minutes
 	$(PYTHON) tests/bench/endless.py $(BUILD) $(BENCH_FLAGS)
+
+bench-saves: all ## measure the pause of a save, deltas and restores, at 20M embeddings
+	$(PYTHON) tests/bench/saves.py $(BUILD) $(BENCH_FLAGS)
 
 bench-scoring: all $(BUILD)/tests/bench/scoring ## measure libsounder-score's latency
 	tests/bench/scoring.sh $(BUILD)
