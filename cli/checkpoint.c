@@ -1,12 +1,16 @@
 /* sounder checkpoint verify DIR, sounder checkpoint list DIR */
 #include "common/checkpoint/checkpoint.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "cli/commands.h"
 #include "common/base/log.h"
+#include "common/checkpoint/version_pin.h"
 
 static bool verify(const char *path, struct error *error)
 {
@@ -54,6 +58,13 @@ static bool list(const char *path, struct error *error)
     return true;
 }
 
+/* By a running job, since the folder was listed. The newest always counts. */
+static bool was_pruned(const struct strings *paths, size_t index)
+{
+    struct stat status;
+    return index + 1 < paths->count && lstat(paths->items[index], &status) != 0 && errno == ENOENT;
+}
+
 int command_checkpoint(char *const *arguments)
 {
     bool verifies = arguments[0] && strcmp(arguments[0], "verify") == 0;
@@ -70,6 +81,7 @@ int command_checkpoint(char *const *arguments)
     struct strings paths = {0};
     struct error error;
     int status = EXIT_DONE;
+    int pin = version_pin(arguments[1]);
     if (!checkpoint_paths(arguments[1], &paths, &error)) {
         status = log_failure(&error);
     } else if (paths.count == 0) {
@@ -77,10 +89,13 @@ int command_checkpoint(char *const *arguments)
         status = EXIT_RETRY;
     }
     for (size_t i = 0; i < paths.count; i++) {
-        if (!(verifies ? verify : list)(paths.items[i], &error)) {
+        if (!(verifies ? verify : list)(paths.items[i], &error) && !was_pruned(&paths, i)) {
             log_error("%s", error.message);
             status = EXIT_RETRY;
         }
+    }
+    if (pin >= 0) {
+        close(pin);
     }
     strings_close(&paths);
     return status;

@@ -59,7 +59,7 @@ static bool same_inode(const char *path, const char *other, mode_t type)
 bool output_is_same(const char *path, const char *other)
 {
     if (access(path, F_OK) == 0) {
-        return same_inode(path, other, S_IFREG);
+        return same_inode(path, other, S_IFREG) || same_inode(path, other, S_IFDIR);
     }
     char copies[4][PATH_MAX];
     for (size_t i = 0; i < 4; i++) {

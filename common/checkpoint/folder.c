@@ -156,16 +156,20 @@ bool folder_probe(const struct folder *folder, uint64_t token, struct error *err
 
 static void prune(const struct folder *folder, const struct keys *numbers)
 {
-    struct keys doomed = {0};
-    pruning_choose(folder, numbers, &doomed);
-    for (size_t i = 0; i < doomed.count; i++) {
-        struct path path = folder_entry(folder, doomed.items[i]);
-        struct path partial = folder_partial(folder, doomed.items[i]);
-        if (rename(path.text, partial.text) != 0 || remove_partial(partial.text) != 0) {
+    struct pruning pruning;
+    pruning_begin(&pruning, folder, numbers);
+    for (size_t i = 0; i < pruning.doomed.count; i++) {
+        struct path path = folder_entry(folder, pruning.doomed.items[i]);
+        struct path partial = folder_partial(folder, pruning.doomed.items[i]);
+        bool stays = rename(path.text, partial.text) != 0;
+        if (stays || remove_partial(partial.text) != 0) {
             log_warning("cannot remove %s: %s", path.text, strerror(errno));
         }
+        if (stays && folder->publishes) {
+            break; /* it may need the older ones */
+        }
     }
-    free(doomed.items);
+    pruning_end(&pruning);
 }
 
 /* A version's older layers stay where they are, so they must still be there. */

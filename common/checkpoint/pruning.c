@@ -47,25 +47,52 @@ static bool has_base(const struct folder *folder, uint64_t number)
     return access(base, F_OK) == 0;
 }
 
+static bool may_go(const struct folder *folder, uint64_t number, struct pruning *pruning)
+{
+    if (!has_base(folder, number)) {
+        return true;
+    }
+    int bar;
+    TRY(pruning->bar_count < PRUNED_BASES_MAX);
+    TRY(version_bar_pins(folder_entry(folder, number).text, &bar));
+    if (bar >= 0) {
+        pruning->bars[pruning->bar_count++] = bar;
+    }
+    return true;
+}
+
 /* A delta goes before the versions that it needs, so that those that are left are whole. */
 static void choose_versions(const struct folder *folder, const struct keys *numbers,
-                            struct keys *doomed)
+                            struct pruning *pruning)
 {
     size_t first_kept = numbers->count;
     for (size_t bases = 0; bases < KEPT_BASES && first_kept > 0;) {
         bases += has_base(folder, numbers->items[--first_kept]);
     }
     size_t end = 0;
-    while (end < first_kept && !version_is_pinned(folder_entry(folder, numbers->items[end]).text)) {
+    while (end < first_kept && may_go(folder, numbers->items[end], pruning)) {
         end++;
     }
     struct error ignored;
-    while (end > 0 && ARRAY_PUSH(doomed, numbers->items[end - 1], &ignored)) {
+    while (end > 0 && ARRAY_PUSH(&pruning->doomed, numbers->items[end - 1], &ignored)) {
         end--;
     }
 }
 
-void pruning_choose(const struct folder *folder, const struct keys *numbers, struct keys *doomed)
+void pruning_begin(struct pruning *pruning, const struct folder *folder, const struct keys *numbers)
 {
-    (folder->publishes ? choose_versions : choose_checkpoints)(folder, numbers, doomed);
+    *pruning = (struct pruning){0};
+    if (folder->publishes) {
+        choose_versions(folder, numbers, pruning);
+    } else {
+        choose_checkpoints(folder, numbers, &pruning->doomed);
+    }
+}
+
+void pruning_end(struct pruning *pruning)
+{
+    for (size_t i = 0; i < pruning->bar_count; i++) {
+        close(pruning->bars[i]);
+    }
+    free(pruning->doomed.items);
 }

@@ -50,13 +50,14 @@ int version_pin(const char *path)
 }
 
 /* On NFS an exclusive lock takes a descriptor that may write. */
-bool version_is_pinned(const char *path)
+bool version_bar_pins(const char *path, int *fd)
 {
-    int fd = open(path_in(path, MANIFEST_FILE).text, O_RDWR | O_CLOEXEC);
-    if (fd < 0) {
-        return false;
+    *fd = open(path_in(path, MANIFEST_FILE).text, O_RDWR | O_CLOEXEC);
+    if (*fd < 0 || flock(*fd, LOCK_EX | LOCK_NB) == 0) {
+        return true;
     }
-    bool is_pinned = flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-    close(fd);
-    return is_pinned;
+    bool is_pinned = errno == EWOULDBLOCK;
+    close(*fd);
+    *fd = -1;
+    return !is_pinned;
 }

@@ -8,4 +8,6 @@
  * descriptor, which the pin lasts as long as; or -1 if there is nothing to pin, or no way. */
 int version_pin(const char *path);
 
-bool version_is_pinned(const char *path);
+/* For pruning: false if the version is pinned. Otherwise nobody can pin it until *fd is closed,
+ * which is -1 if there is no way to pin it. */
+bool version_bar_pins(const char *path, int *fd);
