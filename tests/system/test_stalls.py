@@ -14,6 +14,7 @@ pytestmark = pytest.mark.waits
 
 SAVING = ["--checkpoints", "saved"]
 GAVE_UP = r"gave up after 2 s \(--peer-timeout\) waiting for .*"
+WRITING_S = r"(\S+) s in the background"
 
 
 @pytest.fixture
@@ -118,7 +119,8 @@ def test_a_slow_save_and_a_slow_restore_outlast_the_timeout(shop, job, mode):
     cluster, _ = start_with_disk(shop, "pserver 0", "7 write *shard-0", *job, "--steps", 3)
     cluster.expect(0)
     log = cluster.members["trainer 0"].log
-    assert float(re.search(r"pause of (\S+) s", log)[1]) > 4 and "but making progress" in log
+    assert float(re.search(WRITING_S, log)[1]) > 4
+    assert "waiting for the checkpoint of step" in log
     cluster, _ = start_with_disk(shop, "pserver 0", "7 read *shard-0", *job, "--steps", 3)
     cluster.expect(0, "waiting for trainer 0 (reading its first data or weights)")
 
@@ -128,7 +130,7 @@ def test_sounder_run_waits_for_a_slow_last_save(shop, job):
                    env=Disk(shop, fault="12 write *shard-0").env)
     run.await_log("step 1,")
     run.signal(signal.SIGTERM)
-    assert float(re.search(r"pause of (\S+) s", run.expect(128 + signal.SIGTERM).log)[1]) > 7
+    assert float(re.search(WRITING_S, run.expect(128 + signal.SIGTERM).log)[1]) > 7
 
 
 @pytest.mark.parametrize("mode", [[], ["--mode", "async", "--max-staleness", 1]],

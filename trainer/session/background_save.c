@@ -23,7 +23,9 @@ bool background_save_init(struct background_save *save, struct background_save l
 
 void background_save_wait(struct background_save *save)
 {
+    atomic_store(&save->is_awaited, true);
     thread_join(&save->thread);
+    atomic_store(&save->is_awaited, false);
 }
 
 void background_save_close(struct background_save *save)
@@ -84,16 +86,22 @@ static bool request(struct background_save *save, Sounder__Order order, Sounder_
     return true;
 }
 
-/* It polls, since a request that waited would take one of a pserver's threads from training. */
+/* It polls, since a request that waited would take one of a pserver's threads from training. The
+ * pservers keep the deadline. */
 static bool await_files(struct background_save *save, struct checkpoint_reply *reply,
                         struct error *error)
 {
     *reply = (struct checkpoint_reply){.pending = true};
+    struct wait wait = wait_begin(job_control_deadline(save->control));
     for (uint64_t wait_ms = 1; save->is_whole && reply->pending;
          wait_ms = MIN(wait_ms + 1, POLL_MS_MAX)) {
         nanosleep(&(struct timespec){.tv_nsec = (long)wait_ms * 1000000}, NULL);
         TRY(request(save, (Sounder__Order)SOUNDER__ORDER__INIT, SOUNDER__ACTION__ACTION_POLL, reply,
                     error));
+        if (reply->pending && save->is_awaited && wait_notice_due(&wait)) {
+            log_info("waiting for the %s of step %" PRIu64 ", which is still being written",
+                     noun_of(save), save->manifest.position.steps);
+        }
     }
     save->manifest.bytes = save->manifest.layer_count > 0 ? reply->delta_bytes : reply->bytes;
     return true;

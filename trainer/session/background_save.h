@@ -16,6 +16,7 @@ struct background_save {
     struct client *client; /* NULL if this trainer makes none */
     bool publishes;
     struct thread thread;
+    atomic_bool is_awaited;   /* the job stands still for it */
     atomic_bool is_under_way; /* until then, the thread has the rest */
 
     struct manifest manifest; /* of the latest */
