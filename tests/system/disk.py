@@ -5,12 +5,14 @@ from harness import BUILD, SANITIZED
 
 
 class Disk:
-    def __init__(self, shop, name="disk", fault=None):
+    def __init__(self, shop, name="disk", fault=None, links=True):
         if SANITIZED:
             pytest.skip("a sanitizer must be the first library")
         self.control = shop.folder / f"{name}.fault"
         self.env = {"LD_PRELOAD": str(BUILD / "tests/system/slow_disk.so"),
                     "DISK_FAULT": str(self.control)}
+        if not links:
+            self.env.update(DISK_LINKS_NONE="1", DISK_NAMES_ALL="1")
         if fault:
             self.spoil(fault)
 
@@ -21,3 +23,7 @@ class Disk:
 
     def mend(self):
         self.control.unlink(missing_ok=True)
+
+    def has_struck(self):
+        """For a fault that happens once."""
+        return not self.control.exists()

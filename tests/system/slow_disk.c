@@ -1,21 +1,28 @@
 /* For LD_PRELOAD: a bad disk. While the file $DISK_FAULT exists, its line says what goes wrong:
  *
- *     EFFECT CALLS PATTERN        for example: hang sync *shard-0
+ *     EFFECT CALLS PATTERN [SPARED [AFTER]]        for example: hang sync *shard-0
  *
- * EFFECT is `hang` (until the file goes), `full`, `deny`, or the milliseconds that a call takes.
- * CALLS is `read`, `write`, `sync`, `mkdir` or `any`. PATTERN matches the whole path.
- * With $DISK_NAMES_ALL it also refuses unnamed files, as NFS does. */
+ * EFFECT is `hang` (until the file goes), `full`, `deny`, or the milliseconds that a call takes;
+ * or `full-once` or `kill`, which remove the file. CALLS is `read`, `write`, `sync`, `mkdir`,
+ * `link`, `rename`, `unlink` or `any`. PATTERN matches the whole path, the new one if there are
+ * two. The fault begins once the path AFTER exists, and lets the first SPARED calls through.
+ *
+ * With $DISK_NAMES_ALL it also refuses unnamed files, as NFS does, and with $DISK_LINKS_NONE hard
+ * links, as FAT does. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <limits.h>
 #include <poll.h>
+#include <signal.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -26,6 +33,8 @@ struct fault {
     char effect[16];
     char calls[16];
     char pattern[256];
+    char spared[16];
+    char after[256];
 };
 
 static bool read_fault(struct fault *fault)
@@ -38,7 +47,9 @@ static bool read_fault(struct fault *fault)
     char line[sizeof *fault] = "";
     syscall(SYS_read, fd, line, sizeof line - 1);
     close(fd);
-    return sscanf(line, "%15s %15s %255s", fault->effect, fault->calls, fault->pattern) == 3;
+    *fault = (struct fault){.spared = "0", .after = "/"};
+    return sscanf(line, "%15s %15s %255s %15s %255s", fault->effect, fault->calls, fault->pattern,
+                  fault->spared, fault->after) >= 3;
 }
 
 static bool is_hit(struct fault *fault, const char *call, int fd, const char *path)
@@ -47,11 +58,13 @@ static bool is_hit(struct fault *fault, const char *call, int fd, const char *pa
         (strcmp(fault->calls, call) != 0 && strcmp(fault->calls, "any") != 0)) {
         return false;
     }
+    static atomic_long matches; /* so a process can spare calls only once */
     char link[32];
     char target[PATH_MAX] = "";
     snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
     return (path || readlink(link, target, sizeof target - 1) > 0) &&
-           fnmatch(fault->pattern, path ? path : target, 0) == 0;
+           fnmatch(fault->pattern, path ? path : target, 0) == 0 &&
+           access(fault->after, F_OK) == 0 && matches++ >= atol(fault->spared);
 }
 
 /* Returns whether the call goes ahead, and else sets errno. */
@@ -63,7 +76,13 @@ static bool passes(const char *call, int fd, const char *path)
     while ((hit = is_hit(&fault, call, fd, path)) && strcmp(fault.effect, "hang") == 0) {
         poll(NULL, 0, 20);
     }
-    if (hit && (strcmp(fault.effect, "full") == 0 || strcmp(fault.effect, "deny") == 0)) {
+    if (hit && (strcmp(fault.effect, "kill") == 0 || strcmp(fault.effect, "full-once") == 0)) {
+        hit = unlinkat(AT_FDCWD, getenv("DISK_FAULT"), 0) == 0;
+    }
+    if (hit && strcmp(fault.effect, "kill") == 0) {
+        raise(SIGKILL);
+    }
+    if (hit && (strncmp(fault.effect, "full", 4) == 0 || strcmp(fault.effect, "deny") == 0)) {
         errno = fault.effect[0] == 'f' ? ENOSPC : EACCES;
         return false;
     }
@@ -141,4 +160,28 @@ int open(const char *path, int flags, ...)
 int mkdir(const char *path, mode_t mode)
 {
     return passes("mkdir", -1, path) ? mkdirat(AT_FDCWD, path, mode) : -1;
+}
+
+ssize_t sendfile(int to, int from, off_t *offset, size_t count)
+{
+    return passes("write", to, NULL) ? NEXT(sendfile)(to, from, offset, count) : -1;
+}
+
+int linkat(int from_folder, const char *from, int to_folder, const char *to, int flags)
+{
+    if (getenv("DISK_LINKS_NONE")) {
+        errno = EPERM;
+        return -1;
+    }
+    return passes("link", -1, to) ? NEXT(linkat)(from_folder, from, to_folder, to, flags) : -1;
+}
+
+int rename(const char *from, const char *to)
+{
+    return passes("rename", -1, to) ? renameat(AT_FDCWD, from, AT_FDCWD, to) : -1;
+}
+
+int unlink(const char *path)
+{
+    return passes("unlink", -1, path) ? unlinkat(AT_FDCWD, path, 0) : -1;
 }
