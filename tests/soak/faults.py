@@ -30,6 +30,10 @@ def pick_saver(trial, draw):
     return pick_member(trial, draw, "pserver" if trial.job.pservers else "trainer")
 
 
+def pick_folder(trial, draw):
+    return draw.choice(["saved", "served"]) if trial.job.publishes else "saved"
+
+
 def pick_file(trial, draw):
     """A member, a pattern for slow_disk.c, and how a message names that file."""
     kind = draw.choice(["data", "checkpoints", "checkpoints", "loss log", "standard error"])
@@ -38,7 +42,8 @@ def pick_file(trial, draw):
         return name, "read */data/part-*", "data/part-|access to data"
     if kind == "checkpoints":
         calls = draw.choice(["any", "write", "sync"])
-        return pick_saver(trial, draw), f"{calls} *saved/*", "saved"
+        folder = pick_folder(trial, draw)
+        return pick_saver(trial, draw), f"{calls} *{folder}/*", folder
     if kind == "loss log":
         return "trainer 0", "any *loss.tsv", "loss.tsv"
     return pick_member(trial, draw), "write *.err", "standard error"
@@ -61,6 +66,23 @@ def kill(trial, draw):
     trial.lose(name)
     trial.wait(draw.choice([0, 0, draw.uniform(0, 1)]))
     trial.start(name)
+
+
+@fault("a member is killed at some stage of a save or a publication", weight=8)
+def kill_in_save(trial, draw):
+    stage = draw.choice(["write {}/shard-* 0", "write {}/shard-* 200", "sync {}/shard-*",
+                         "link {}/shard-*", "rename {}/manifest.json", "rename *{folder}/[cv]*",
+                         "sync */{folder}", "rename *{folder}/partial-0000*", "unlink {}/*"])
+    folder = "saved" if stage.startswith("link") else pick_folder(trial, draw)
+    name = pick_saver(trial, draw)
+    if trial.job.pservers and not stage.startswith(("write", "sync {}")):
+        name = "pserver 0"  # which alone commits
+    spoil_for(trial, name, "kill " + stage.format(f"*{folder}/partial-*", folder=folder), BRIEF_S)
+    trial.wait(0.1)  # it may have read of the fault just before that was mended
+    if trial.members[name].popen.poll() == -signal.SIGKILL:
+        trial.counts["faults: of those, kills that met their stage"] += 1
+        trial.lose(name)
+        trial.start(name)
 
 
 @fault("a trainer is lost for good", weight=3, applies=lambda job: job.trainers > 1)
@@ -119,7 +141,8 @@ def fill_disk(trial, draw):
     if draw.random() < 0.2:
         name, pattern = "trainer 0", "write *loss.tsv"
     else:
-        name, pattern = pick_saver(trial, draw), f"{draw.choice(['write', 'sync'])} *saved/*"
+        name, calls = pick_saver(trial, draw), draw.choice(["write", "sync", "link", "rename"])
+        pattern = f"{calls} *{pick_folder(trial, draw)}/*"
     trial.excuse(1, "No space left on device")
     spoil_for(trial, name, f"full {pattern}", draw.uniform(0.2, BRIEF_S))
 

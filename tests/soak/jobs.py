@@ -22,6 +22,8 @@ class Job:
     memory_limit_mib: int = 0
     elastic: bool = False  # it goes on without a trainer
     counts_examples: bool = False  # its model tells how often each example was applied
+    publishes: bool = False
+    saving_flags: list = field(default_factory=list)  # which an undisturbed run does without
 
 
 def synthesize(shop, name, examples, seed):
@@ -97,6 +99,15 @@ def times_applied(job, shop):
     return moved / (share * SPARSE_RATE * 0.5 / job.batch_size)
 
 
+def add_deltas(job, draw):
+    if draw.random() < 0.6:
+        job.saving_flags += ["--incremental"]
+    job.publishes = draw.random() < 0.6
+    if job.publishes:
+        job.saving_flags += ["--publish", "served", *draw.choice([
+            ["--publish-steps", 20], ["--publish-steps", 70], ["--publish-seconds", 0.3]])]
+
+
 def draw_job(shop, draw):
     """Writes the job's files in the shop's folder."""
     pservers = draw.choice([0, 1, 1, 2, 2, 3])
@@ -115,4 +126,5 @@ def draw_job(shop, draw):
     draw.choice(models)(job, shop, draw)
     job.elastic = job.trainers > 1 and draw.random() < 0.5
     job.flags += ["--mode", job.mode, "--batch-size", job.batch_size, "--epochs", job.epochs]
+    add_deltas(job, draw)
     return job

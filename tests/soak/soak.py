@@ -39,7 +39,9 @@ def run_job(shop, seed, counts):
     job = draw_job(shop, draw)
     counts[f"jobs in {job.mode} mode"] += 1
     trial = Trial(job, shop, counts)
-    trial.note(f"{job.pservers} pservers, {job.trainers} trainers: {' '.join(map(str, job.flags))}")
+    counts["jobs with --incremental"] += "--incremental" in job.saving_flags
+    flags = " ".join(map(str, job.flags + job.saving_flags))
+    trial.note(f"{job.pservers} pservers, {job.trainers} trainers: {flags}")
     undisturbed = run_undisturbed(job, shop) if job.mode == "sync" else None
     faults = [fault for fault in FAULTS if fault.applies(job)]
     trial.start_all()

@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 from disk import Disk
+from follower import Follower, exported_model
 from harness import Cluster
 from jobs import PEER_TIMEOUT_S, times_applied
 
@@ -18,7 +19,8 @@ ELASTIC = ["--min-trainers", 1, "--rejoin-seconds", 1]
 class Trial:
     def __init__(self, job, shop, counts):
         self.job, self.shop, self.counts = job, shop, counts
-        self.cluster = Cluster(shop, *job.flags, "--checkpoints", "saved", "--log-steps", 50,
+        self.cluster = Cluster(shop, *job.flags, *job.saving_flags, "--checkpoints", "saved",
+                               "--export", "final", "--log-steps", 50,
                                "--peer-timeout", PEER_TIMEOUT_S, *(ELASTIC if job.elastic else []),
                                pservers=job.pservers, trainers=job.trainers)
         self.members = self.cluster.members
@@ -29,6 +31,7 @@ class Trial:
         self.may_repeat = False  # a trainer was lost with batches in flight
         self.done = False
         self.peak_mib = 0
+        self.follower = Follower(shop.folder / "served")
 
     def note(self, text):
         with open(self.shop.folder / "trial.log", "a") as log:
@@ -90,6 +93,7 @@ class Trial:
 
     def settle(self):
         """If the job is ending, sees it out. It is then either done, or started again."""
+        self.follower.catch_up()
         if not self.is_ending():
             return
         self.await_all_exits()
@@ -129,7 +133,20 @@ class Trial:
             assert self.peak_mib <= job.memory_limit_mib + ALLOWANCE_MIB, (
                 f"a pserver took {self.peak_mib:.0f} MiB")
             self.counts["checked: the memory bound"] += 1
-        self.shop.start("sounder", "checkpoint", "verify", "saved").expect(0)
+        self.check_outputs()
+
+    def check_outputs(self):
+        final = self.shop.folder / "final"
+        for folder in ["saved", "served"] if self.job.publishes else ["saved"]:
+            self.shop.start("sounder", "checkpoint", "verify", folder).expect(0)
+            self.shop.start("sounder", "export", "--from", folder, "--output", "model").expect(0)
+            assert (self.shop.folder / "model").read_bytes() == final.read_bytes(), (
+                f"{folder} does not hold the final model")
+        self.counts["checked: the last checkpoint against the final model"] += 1
+        if self.job.publishes:
+            assert self.follower.catch_up() == exported_model(final), "the follower has gone astray"
+            self.counts["checked: a follower against the final model"] += 1
+            self.counts["checked: deltas that followers applied"] += self.follower.deltas
 
 
 def outcome(shop):

@@ -51,15 +51,20 @@ class Model:
                                       for table, (keys, rows) in self.tables.items() if len(keys)}
 
     def after(self, paths):
-        """The model with one layer's files applied. A row counts over a removal of its key."""
+        """The model with one layer's files applied."""
         dense, gone, added = {}, defaultdict(list), defaultdict(list)
+        stored = defaultdict(set)  # by table and partition
         for path in paths:
             for kind, table, place, count, payload in blocks(path):
                 if kind == DENSE:
                     dense[place] = payload
                 if kind in (ROWS, REMOVALS):
                     gone[table].append(np.frombuffer(payload, "<u8", count))
+                if kind == REMOVALS:
+                    assert stored[table, place].isdisjoint(gone[table][-1].tolist()), (
+                        "a removal comes after its key's row")
                 if kind == ROWS:
+                    stored[table, place].update(gone[table][-1].tolist())
                     rows = np.frombuffer(payload[8 * count:], "<u4").reshape(count, -1)
                     added[table].append((gone[table][-1], rows))
         tables = dict(self.tables)
