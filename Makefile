@@ -201,6 +201,9 @@ fuzz-data-%: $(BUILD)/tests/fuzz/data
 fuzz-model: $(BUILD)/tests/fuzz/model
 	$(RUN_FUZZER) $(CURDIR)/examples/models $(CURDIR)/tests/fixtures/model-files -max_len=4096
 
+fuzz-checkpoint: $(BUILD)/tests/fuzz/checkpoint
+	$(RUN_FUZZER) $(CURDIR)/tests/fixtures/format-1 $(CURDIR)/tests/fixtures/incremental
+
 fuzz-%: $(BUILD)/tests/fuzz/%
 	$(RUN_FUZZER) $(CURDIR)/tests/fixtures/format-1
 

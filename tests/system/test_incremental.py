@@ -10,7 +10,7 @@ from chains import (CLUSTER, EVERY, IDS, STEPS, cycling_job, depths, digest, exp
                     manifests, stages, tool, write_visits)
 from disk import Disk
 from follower import exported_model
-from harness import ENDLESS, SANITIZED, Cluster, peak_mib, wait_until
+from harness import ENDLESS, ROOT, SANITIZED, Cluster, peak_mib, wait_until
 from saved import logged_steps, outcome, undisturbed
 
 SAVING = ["--checkpoints", "saved", "--incremental"]
@@ -177,6 +177,13 @@ def test_every_reader_takes_a_chain(shop, job):
     for command in ["predict", "--input", "visits"], ["lookup", "--column", "id", "i0", "i1999"]:
         assert tool(shop, *command, "--from", "saved") == tool(shop, *command, "--from", "expected")
     assert shop.train(*job, "--init-params", "saved", "--steps", 0)["model_hash"] == expected
+
+
+def test_the_fuzzers_seed_still_opens(shop):
+    fixture = ROOT / "tests/fixtures/incremental"
+    assert depths(shop, fixture) == [1]
+    tool(shop, "checkpoint", "verify", fixture)
+    export(shop, fixture)
 
 
 @pytest.mark.parametrize("damage", [flip, lambda path: path.unlink()], ids=["flipped", "missing"])
