@@ -49,7 +49,8 @@ CLI := $(wildcard cli/*.c)
 LIBRARY := $(wildcard trainer/library/*.c)
 TRAINER := $(filter-out $(LIBRARY),$(wildcard trainer/*/*.c))
 SERVING := $(wildcard serving/*.c)
-PRODUCT := $(COMMON) $(API) $(PSERVER) $(TRAINER) $(LIBRARY) $(SERVING) $(CLI) $(PSERVER_MAIN) trainer/main.c
+SERVER := $(wildcard serving/server/*.c)
+PRODUCT := $(COMMON) $(API) $(PSERVER) $(TRAINER) $(LIBRARY) $(SERVING) $(SERVER) $(CLI) $(PSERVER_MAIN) trainer/main.c
 TEST_SOURCES := $(wildcard tests/*/*.c)
 PROTO := $(patsubst %.proto,$(BUILD)/generated/%.pb-c,$(wildcard proto/*.proto))
 PROGRAMS := $(BIN)/pserver $(BIN)/trainer $(BIN)/sounder
@@ -101,7 +102,7 @@ $(BUILD)/objects/%.o: %.c $(PROTO:=.h) Makefile
 $(BUILD)/libcommon.a: $(call objects,$(COMMON)) $(PROTO:=.o)
 $(BUILD)/libpserver.a: $(call objects,$(PSERVER))
 $(BUILD)/libtrainer.a: $(call objects,$(TRAINER))
-$(BUILD)/libserving.a: $(call objects,$(SERVING))
+$(BUILD)/libserving.a: $(call objects,$(SERVING) $(SERVER))
 $(BUILD)/%.a:
 	@rm -f $@ && $(AR) rcs $@ $^
 

@@ -218,9 +218,9 @@ static bool predict(const struct options *options, struct saved_model *saved,
                               .context = printer,
                               .threads = scoring_threads(options)};
     struct saved_client client;
-    bool ok =
-        saved_client_open(&client, saved, error) &&
-        unknown_ids_init(&printer->unknown, &saved->model, saved_client_known_keys(&client), error);
+    bool ok = saved_client_open(&client, saved, error) &&
+              unknown_ids_init(&printer->unknown, &saved->model,
+                               weights_known_keys(&client.weights), error);
     printer->unknown.stops_at_known = true;
     ok = ok && score_files(&scoring, &client.client, &deadline, error);
     saved_client_close(&client);

@@ -6,13 +6,10 @@
 
 #include "common/api/call.h"
 #include "common/base/thread.h"
-#include "common/data/dedup.h"
 #include "common/data/formats/format.h"
 #include "common/data/formats/json_lines.h"
 #include "common/data/io/lines.h"
-#include "common/model/outputs.h"
-#include "common/model/pulls.h"
-#include "serving/mapped_model.h"
+#include "serving/batch_scorer.h"
 
 enum {
     BATCH_LINES = 256
@@ -33,16 +30,13 @@ struct workspace {
     char *header; /* that the dialect is of, or NULL */
     struct dialect dialect;
     struct example example;
-    struct dedup dedup;
-    struct batch batch;
-    struct row_pulls pulls;
-    struct pass pass;
+    struct batch_scorer scorer;
     struct outputs outputs; /* of the heads that it asks for */
 };
 
 struct model_version {
     struct saved_model saved;
-    struct mapped_model mapped;
+    struct weights weights;
     struct outputs outputs; /* of each head */
     size_t calls;
     struct workspace *idle;
@@ -62,14 +56,11 @@ static void model_version_destroy(struct model_version *version)
         free(workspace->header);
         dialect_close(&workspace->dialect);
         example_close(&workspace->example);
-        dedup_close(&workspace->dedup);
-        batch_close(&workspace->batch);
-        free(workspace->pulls.items);
-        pass_close(&workspace->pass);
+        batch_scorer_close(&workspace->scorer);
         free(workspace->outputs.items);
     }
     free(version->outputs.items);
-    mapped_model_close(&version->mapped);
+    weights_close(&version->weights);
     saved_model_close(&version->saved);
     free(version);
 }
@@ -87,7 +78,7 @@ static bool model_version_open(struct model_version *version, struct error *erro
     saved->features.quoting = QUOTING_STANDARD;
     TRY(outputs_choose(&version->outputs, &saved->model, &saved->features.inputs,
                        &(struct strings){0}, error));
-    return mapped_model_open(&version->mapped, saved, error);
+    return weights_open(&version->weights, saved, error);
 }
 
 static struct model_version *model_version_create(const char *path, struct error *error)
@@ -185,31 +176,6 @@ static bool find_outputs(const struct model_version *version, const struct reque
     return true;
 }
 
-static bool score_batch(struct model_version *version, struct workspace *workspace, double *values,
-                        struct error *error)
-{
-    const struct model *model = &version->saved.model;
-    struct batch *batch = &workspace->batch;
-    const float *logits;
-    workspace->pulls.count = 0;
-    TRY(dedup_batch(&workspace->dedup, batch, error));
-    TRY(pulls_add_batch(&workspace->pulls, model, batch, error));
-    mapped_model_pull(&version->mapped, &workspace->pulls);
-    TRY(pulls_settle_batch(model, batch, error));
-    TRY(pass_predict(&workspace->pass, batch, version->mapped.dense, &logits, error));
-    const struct outputs *outputs = &workspace->outputs;
-    for (size_t i = 0; i < outputs->count; i++) {
-        const float *results = pass_result(&workspace->pass, outputs->items[i].value).values;
-        for (size_t e = 0; e < batch->examples; e++) {
-            if (!isfinite(results[e])) {
-                return FAIL(error, STATUS_INVALID, "a prediction is not finite");
-            }
-            values[e * outputs->count + i] = output_present(&outputs->items[i], results[e]);
-        }
-    }
-    return true;
-}
-
 static bool score_lines(struct model_version *version, struct workspace *workspace,
                         const struct request *request, double *values, struct error *error)
 {
@@ -220,16 +186,17 @@ static bool score_lines(struct model_version *version, struct workspace *workspa
         TRY(learn_dialect(workspace, &version->saved.features, request->header, lines[0], error));
     }
     for (size_t done = 0; done < count; done += BATCH_LINES) {
-        TRY(feature_schema_begin_batch(&version->saved.features, &workspace->batch, error));
+        TRY(feature_schema_begin_batch(&version->saved.features, &workspace->scorer.batch, error));
         for (size_t i = done; i < MIN(done + BATCH_LINES, count); i++) {
             struct span line;
             if (!read_line(lines[i], &workspace->dialect, &line, error) ||
-                !format_read_line(line, &workspace->dialect, &workspace->example, &workspace->batch,
-                                  error)) {
+                !format_read_line(line, &workspace->dialect, &workspace->example,
+                                  &workspace->scorer.batch, error)) {
                 return FAIL_WITHIN(error, "line %zu", i + 1);
             }
         }
-        TRY(score_batch(version, workspace, values + done * request->head_count, error));
+        TRY(batch_scorer_run(&workspace->scorer, &version->weights, &workspace->outputs,
+                             values + done * request->head_count, error));
     }
     return true;
 }
@@ -252,7 +219,7 @@ static bool score(struct sounder_scorer *scorer, struct request request, bool ha
     monitor_leave(&scorer->monitor);
 
     if (!workspace && (workspace = allocate(1, sizeof *workspace, &call.error))) {
-        pass_init(&workspace->pass, &version->saved.model, &BACKEND_CPU);
+        batch_scorer_init(&workspace->scorer, &version->saved.model);
     }
     bool ok = workspace && score_lines(version, workspace, &request, values, &call.error);
 

@@ -17,6 +17,7 @@ bool export_describe(const json_t *metadata, struct export_facts *facts, struct 
                     "it is from a newer Sounder; this one reads up to export format %d",
                     EXPORT_FORMAT);
     }
+    span_to_unsigned(text_in(metadata, "steps"), &facts->steps);
     const char *columns = text_in(metadata, "columns").bytes;
     facts->features = columns[0] == '{' ? intern(columns) : NULL;
     json_t *options = json_loads(text_in(metadata, "options").bytes, 0, NULL);

@@ -6,6 +6,7 @@
 struct export_facts {
     struct config_signature signature;
     const char *features; /* as in a position */
+    uint64_t steps;
 };
 
 bool export_describe(const json_t *metadata, struct export_facts *facts, struct error *error);

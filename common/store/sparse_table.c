@@ -285,15 +285,6 @@ static double decay_of(const struct sparse_table *table, const float *row)
     return log_decay;
 }
 
-/* Async updates may pass each other, so a row can be ahead of `until`. */
-static void shrink(float *weights, size_t width, double since, double until)
-{
-    double factor = exp(MIN(until - since, 0));
-    for (size_t j = 0; j < width; j++) {
-        weights[j] = (float)(weights[j] * factor);
-    }
-}
-
 /* Gives the weights as they are now. rows[i] is NULL for a key that is not stored. */
 static void copy_out(const struct sparse_table *table, const uint64_t *keys, size_t count,
                      float **rows, float *out)
@@ -306,7 +297,7 @@ static void copy_out(const struct sparse_table *table, const uint64_t *keys, siz
     }
     simd->copy_rows(out, (const float *const *)rows, count, width);
     for (size_t i = 0; table->decays && i < count; i++, out += width) {
-        shrink(out, width, rows[i] == out ? 0 : decay_of(table, rows[i]), table->log_decay);
+        row_decay(out, width, rows[i] == out ? 0 : decay_of(table, rows[i]), table->log_decay);
     }
 }
 
@@ -339,19 +330,6 @@ void sparse_table_read_handles(struct sparse_table *table, const uint64_t *keys,
 void sparse_table_read(struct sparse_table *table, const uint64_t *keys, size_t count, float *rows)
 {
     sparse_table_read_handles(table, keys, count, rows, NULL);
-}
-
-bool sparse_table_holds(struct sparse_table *table, uint64_t key)
-{
-    struct run run;
-    run.tidies = false;
-    run.now = steps_done(table);
-    lock_run(table, &run, &key, 1);
-    find_rows(table, run.keys, run.count, table->spec.width, run.rows);
-    bool holds = run.rows[0] &&
-                 !(table->retention.ttl_steps > 0 && has_expired(table, run.rows[0], run.now));
-    end_run(&run);
-    return holds;
 }
 
 struct sketch *sparse_table_sketch(struct sparse_table *table, size_t partition, bool creates,
@@ -437,7 +415,7 @@ void sparse_table_decay(struct sparse_table *table, double log_decay)
 static void catch_up(const struct sparse_table *table, float *row, double until)
 {
     double since = decay_of(table, row);
-    shrink(row, table->spec.width, since, until);
+    row_decay(row, table->spec.width, since, until);
     until = MIN(until, since);
     memcpy(row + table->decay_offset, &until, sizeof until);
 }

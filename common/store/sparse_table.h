@@ -36,9 +36,6 @@ void sparse_table_read(struct sparse_table *table, const uint64_t *keys, size_t 
 void sparse_table_read_handles(struct sparse_table *table, const uint64_t *keys, size_t count,
                                float *rows, struct row_handles *handles);
 
-/* Whether a read would give a stored row, and not initial values. */
-bool sparse_table_holds(struct sparse_table *table, uint64_t key);
-
 /* Shrinks every row by e^log_decay, if the table decays lazily. It comes before its step's update.
  */
 void sparse_table_decay(struct sparse_table *table, double log_decay);
