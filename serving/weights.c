@@ -8,7 +8,7 @@
 
 bool weights_open(struct weights *weights, const struct saved_model *saved, struct error *error)
 {
-    *weights = (struct weights){&saved->schema};
+    *weights = (struct weights){.schema = &saved->schema};
     if (!saved->is_checkpoint) {
         TRY(mapped_model_open(&weights->mapped, saved, error));
         weights->dense = weights->mapped.dense;

@@ -1,4 +1,4 @@
-/* Which format a model's checkpoints and exports have. docs/checkpoints.md describes both. */
+/* Which format a model's checkpoints and exports have. docs/checkpoint-format.md describes both. */
 #pragma once
 
 #include "common/store/schema.h"

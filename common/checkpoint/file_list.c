@@ -69,7 +69,7 @@ void file_list_close(struct file_list *list)
     file_list_cut(list, 0);
     free(list->files.items);
     free(list->ranges.items);
-    bookmark_history_close(&list->bookmarks);
+    seek_point_history_close(&list->seek_points);
     *list = (struct file_list){0};
 }
 

@@ -5,7 +5,7 @@
 #include "common/base/array.h"
 #include "common/base/limits.h"
 #include "common/base/text.h"
-#include "common/checkpoint/bookmarks.h"
+#include "common/checkpoint/seek_points.h"
 
 /* A slice may read a range of a file instead of all of it. A job numbers its ranges from 1. */
 enum {
@@ -46,7 +46,7 @@ struct file_list {
     bool has_unchained_hashes; /* in the text that it is parsed from, which an older build wrote */
     struct ARRAY_OF(struct listed_file) files;
     struct ARRAY_OF(struct text_digest) ranges; /* what has been read of each, from range 1 on */
-    struct bookmark_history bookmarks; /* on shard 0; they are not part of the list's text */
+    struct seek_point_history seek_points; /* on shard 0; they are not part of the list's text */
 };
 
 static inline bool file_list_is_whole(const struct file_list *list)
@@ -62,9 +62,9 @@ struct text_digest *file_list_range(struct file_list *list, uint64_t number, str
 void file_list_cut(struct file_list *list, size_t count);
 void file_list_close(struct file_list *list);
 
-/* The text has a heading and then a line for each file, as docs/checkpoints.md describes. This
- * appends the lines from file *next on, until the text has `bytes`, and moves *next past them. The
- * heading comes with file 0. */
+/* The text has a heading and then a line for each file, as docs/checkpoint-format.md describes.
+ * This appends the lines from file *next on, until the text has `bytes`, and moves *next past them.
+ * The heading comes with file 0. */
 bool file_list_format(const struct file_list *list, size_t *next, size_t bytes, struct chars *text,
                       struct error *error);
 

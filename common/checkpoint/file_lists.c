@@ -11,7 +11,7 @@
 #include "common/base/text_file.h"
 #include "common/checkpoint/manifest.h"
 
-#define BOOKMARK_PREFIX "@\t" /* of its line, which follows those of its list */
+#define SEEK_POINT_PREFIX "@\t" /* of its line, which follows those of its list */
 
 enum {
     LISTS_MAX = LIST_OF_TRAIN + TRAINERS_MAX,
@@ -133,37 +133,38 @@ bool file_lists_add_digests(struct file_lists *lists, size_t number, uint64_t fi
     return ok;
 }
 
-bool file_lists_add_bookmarks(struct file_lists *lists, size_t number, uint64_t fingerprint,
-                              const uint64_t *numbers, size_t count, struct error *error)
+bool file_lists_add_seek_points(struct file_lists *lists, size_t number, uint64_t fingerprint,
+                                const uint64_t *numbers, size_t count, struct error *error)
 {
     bool ok = true;
     pthread_mutex_lock(&lists->lock);
     struct file_list *list = find_whole(lists, number);
     bool is_current = list && list->fingerprint == fingerprint;
-    for (size_t i = 0; ok && is_current && i + BOOKMARK_NUMBERS <= count; i += BOOKMARK_NUMBERS) {
-        struct bookmark bookmark;
-        memcpy(&bookmark, numbers + i, sizeof bookmark);
-        ok = bookmark_history_add(&list->bookmarks, &bookmark, error);
+    for (size_t i = 0; ok && is_current && i + SEEK_POINT_NUMBERS <= count;
+         i += SEEK_POINT_NUMBERS) {
+        struct seek_point seek_point;
+        memcpy(&seek_point, numbers + i, sizeof seek_point);
+        ok = seek_point_history_add(&list->seek_points, &seek_point, error);
     }
     pthread_mutex_unlock(&lists->lock);
     return ok;
 }
 
-bool file_lists_find_bookmarks(struct file_lists *lists, size_t number, const uint64_t *numbers,
-                               size_t count, char **text, struct error *error)
+bool file_lists_find_seek_points(struct file_lists *lists, size_t number, const uint64_t *numbers,
+                                 size_t count, char **text, struct error *error)
 {
     struct chars lines = {0};
     bool ok = true;
-    count = MIN(count, (size_t)SLICES_MAX * BOOKMARK_NUMBERS);
+    count = MIN(count, (size_t)SLICES_MAX * SEEK_POINT_NUMBERS);
     pthread_mutex_lock(&lists->lock);
     const struct file_list *list = find_whole(lists, number);
-    for (size_t i = 0; ok && list && i + BOOKMARK_NUMBERS <= count; i += BOOKMARK_NUMBERS) {
-        struct bookmark wanted;
+    for (size_t i = 0; ok && list && i + SEEK_POINT_NUMBERS <= count; i += SEEK_POINT_NUMBERS) {
+        struct seek_point wanted;
         memcpy(&wanted, numbers + i, sizeof wanted);
         struct data_offset offset = {.epoch = wanted.epoch, .round = wanted.round};
-        const struct bookmark *found =
-            bookmark_history_find(&list->bookmarks, wanted.slice, offset);
-        ok = !found || bookmark_format(found, &lines, error);
+        const struct seek_point *found =
+            seek_point_history_find(&list->seek_points, wanted.slice, offset);
+        ok = !found || seek_point_format(found, &lines, error);
     }
     pthread_mutex_unlock(&lists->lock);
     ok = ok && ARRAY_PUSH(&lines, '\0', error);
@@ -186,15 +187,15 @@ static struct checksum checksum_of(struct span text)
     return checksum;
 }
 
-static bool format_bookmarks(const struct file_list *list, const struct position *position,
-                             struct chars *text, struct error *error)
+static bool format_seek_points(const struct file_list *list, const struct position *position,
+                               struct chars *text, struct error *error)
 {
-    for (size_t slice = 0; slice < list->bookmarks.slices.count; slice++) {
-        const struct bookmark *bookmark =
-            bookmark_history_find(&list->bookmarks, slice, position_offset(position, slice));
-        if (bookmark) {
-            TRY(ARRAY_APPEND(text, BOOKMARK_PREFIX, strlen(BOOKMARK_PREFIX), error));
-            TRY(bookmark_format(bookmark, text, error));
+    for (size_t slice = 0; slice < list->seek_points.slices.count; slice++) {
+        const struct seek_point *seek_point =
+            seek_point_history_find(&list->seek_points, slice, position_offset(position, slice));
+        if (seek_point) {
+            TRY(ARRAY_APPEND(text, SEEK_POINT_PREFIX, strlen(SEEK_POINT_PREFIX), error));
+            TRY(seek_point_format(seek_point, text, error));
         }
     }
     return true;
@@ -210,7 +211,7 @@ static bool format(const struct file_lists *lists, const struct position *positi
             text_format(prefix, sizeof prefix, "%zu\t", number);
             TRY(ARRAY_APPEND(text, prefix, strlen(prefix), error));
             TRY(file_list_format(list, &(size_t){0}, SIZE_MAX, text, error));
-            TRY(format_bookmarks(list, position, text, error));
+            TRY(format_seek_points(list, position, text, error));
         }
     }
     return true;
@@ -237,16 +238,16 @@ bool file_lists_save(struct file_lists *lists, const char *folder, const char *m
     return ok;
 }
 
-static bool parse_bookmarks(struct file_list *list, struct span *text, struct error *error)
+static bool parse_seek_points(struct file_list *list, struct span *text, struct error *error)
 {
-    size_t prefix = strlen(BOOKMARK_PREFIX);
-    while (text->length > prefix && memcmp(text->bytes, BOOKMARK_PREFIX, prefix) == 0) {
+    size_t prefix = strlen(SEEK_POINT_PREFIX);
+    while (text->length > prefix && memcmp(text->bytes, SEEK_POINT_PREFIX, prefix) == 0) {
         struct span line;
-        struct bookmark bookmark;
+        struct seek_point seek_point;
         *text = (struct span){text->bytes + prefix, text->length - prefix};
         span_split(text, '\n', &line);
-        TRY(bookmark_parse(&bookmark, line, error));
-        TRY(bookmark_history_add(&list->bookmarks, &bookmark, error));
+        TRY(seek_point_parse(&seek_point, line, error));
+        TRY(seek_point_history_add(&list->seek_points, &seek_point, error));
     }
     return true;
 }
@@ -261,7 +262,7 @@ static bool parse(struct file_lists *lists, struct span text, struct error *erro
         whole = span_split(&text, '\t', &digits) && span_to_unsigned(digits, &number);
         struct file_list *list = find_or_add(lists, number, error);
         TRY(list && file_list_parse(list, &text, error));
-        TRY(parse_bookmarks(list, &text, error));
+        TRY(parse_seek_points(list, &text, error));
         whole &= file_list_is_whole(list);
     }
     if (!whole) {

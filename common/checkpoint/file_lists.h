@@ -41,14 +41,14 @@ bool file_lists_get(struct file_lists *lists, size_t number, size_t first, char 
 bool file_lists_add_digests(struct file_lists *lists, size_t number, uint64_t fingerprint,
                             const uint64_t *digests, size_t count, struct error *error);
 
-/* These two take BOOKMARK_NUMBERS numbers for each bookmark. The second sets *text, for free(), to
- * a line for each slice, epoch and round among them that a bookmark serves. */
-bool file_lists_add_bookmarks(struct file_lists *lists, size_t number, uint64_t fingerprint,
-                              const uint64_t *numbers, size_t count, struct error *error);
-bool file_lists_find_bookmarks(struct file_lists *lists, size_t number, const uint64_t *numbers,
-                               size_t count, char **text, struct error *error);
+/* These two take SEEK_POINT_NUMBERS numbers for each seek point. The second sets *text, for free(),
+ * to a line for each slice, epoch and round among them that a seek point serves. */
+bool file_lists_add_seek_points(struct file_lists *lists, size_t number, uint64_t fingerprint,
+                                const uint64_t *numbers, size_t count, struct error *error);
+bool file_lists_find_seek_points(struct file_lists *lists, size_t number, const uint64_t *numbers,
+                                 size_t count, char **text, struct error *error);
 
-/* `folder` is that of one checkpoint, which gets the bookmarks that serve its manifest's offsets.
+/* `folder` is that of one checkpoint, which gets the seek points that serve its manifest's offsets.
  * One from release 0.1.0 or libsounder has no lists. */
 bool file_lists_save(struct file_lists *lists, const char *folder, const char *manifest_text,
                      struct error *error);

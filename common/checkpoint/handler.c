@@ -334,11 +334,11 @@ bool checkpoint_handler_run(struct checkpoint_handler *handler, const Sounder__O
     case SOUNDER__ACTION__ACTION_ADD_DIGESTS:
         return file_lists_add_digests(lists, request->list, request->id, request->digests,
                                       request->n_digests, error) &&
-               file_lists_add_bookmarks(lists, request->list, request->id, request->bookmarks,
-                                        request->n_bookmarks, error);
-    case SOUNDER__ACTION__ACTION_FIND_BOOKMARKS:
-        return file_lists_find_bookmarks(lists, request->list, request->bookmarks,
-                                         request->n_bookmarks, &reply->files, error);
+               file_lists_add_seek_points(lists, request->list, request->id, request->seek_points,
+                                          request->n_seek_points, error);
+    case SOUNDER__ACTION__ACTION_FIND_SEEK_POINTS:
+        return file_lists_find_seek_points(lists, request->list, request->seek_points,
+                                           request->n_seek_points, &reply->files, error);
     default:
         break;
     }

@@ -88,7 +88,7 @@ def test_a_late_resume_reads_little_and_gives_the_same_bits(shop, rows, write, f
     assert read < BYTES / 2
 
 
-def test_bookmarks_serve_other_trainers_and_pass_to_the_next_checkpoint(shop, rows):
+def test_seek_points_serve_other_trainers_and_pass_to_the_next_checkpoint(shop, rows):
     job = [*JOB, *write_plain(shop, rows), "--negative-sample-rate", 0.9, "--epochs", 2]
     expected = shop.train(*job)["model_hash"]
     shop.train(*job, *SAVING, "--steps", 440)
@@ -98,7 +98,7 @@ def test_bookmarks_serve_other_trainers_and_pass_to_the_next_checkpoint(shop, ro
     assert resumed["model_hash"] == expected and read < BYTES / 2
 
 
-def test_a_checkpoint_with_no_bookmarks_is_resumed_by_reading(shop, rows):
+def test_a_checkpoint_with_no_seek_points_is_resumed_by_reading(shop, rows):
     job = [*JOB, *write_archives(shop, rows)]
     expected = shop.train(*job)["model_hash"]
     shop.train(*job, *SAVING, *LATE)
@@ -187,7 +187,7 @@ def test_an_edit_is_found_when_its_text_is_next_read(shop, rows):
     shop.run(*job, "--checkpoints", "copy").expect(2, "not what the job read there before")
 
 
-def test_a_bad_line_after_a_bookmark_has_its_number(shop, rows):
+def test_a_bad_line_after_a_seek_point_has_its_number(shop, rows):
     shop.write("in/a", libsvm(rows[:47_900]) + b"x 1:1\n" + libsvm(rows[47_900:]))
     shop.train(*JOB, *SAVING, *LATE)
     shop.run(*JOB, *SAVING).expect(2, "in/a:47901: ")

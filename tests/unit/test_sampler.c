@@ -270,18 +270,18 @@ TEST(split_by_example_gives_each_step_the_next_run)
     }
 }
 
-static bool keep_bookmarks(void *history, struct read_news news, struct error *fault)
+static bool keep_seek_points(void *history, struct read_news news, struct error *fault)
 {
-    for (size_t i = 0; i < news.bookmarks->count; i++) {
-        TRY(bookmark_history_add(history, &news.bookmarks->items[i], fault));
+    for (size_t i = 0; i < news.seek_points->count; i++) {
+        TRY(seek_point_history_add(history, &news.seek_points->items[i], fault));
     }
     return true;
 }
 
-/* In sync mode the slices have one offset. Each has its latest bookmark, an older one or none. */
+/* In sync mode the slices have one offset. Each has its latest seek point, an older one or none. */
 static void choose_start(struct random *random, const struct data_plan *plan,
-                         const struct bookmark_history *history, struct position *start,
-                         struct bookmarks *bookmarks)
+                         const struct seek_point_history *history, struct position *start,
+                         struct seek_points *seek_points)
 {
     uint32_t rounds = 0;
     for (size_t e = 0; e < EXAMPLES_MAX; e++) {
@@ -290,35 +290,35 @@ static void choose_start(struct random *random, const struct data_plan *plan,
     *start = (struct position){.epoch = random_below(random, EPOCHS),
                                .round = random_below(random, rounds),
                                .offset_count = plan->own_batches ? plan->slices : 0};
-    bookmarks->count = 0;
+    seek_points->count = 0;
     for (uint32_t slice = 0; slice < plan->slices; slice++) {
         start->offsets[slice] = (struct data_offset){.epoch = random_below(random, EPOCHS + 1),
                                                      .round = random_below(random, rounds)};
         struct data_offset known = position_offset(start, slice);
         known.round -=
             random_below(random, 4) ? 0 : random_below(random, (uint32_t)known.round + 1);
-        const struct bookmark *found = bookmark_history_find(history, slice, known);
-        assert_ok(!found || ARRAY_PUSH(bookmarks, *found, &error));
+        const struct seek_point *found = seek_point_history_find(history, slice, known);
+        assert_ok(!found || ARRAY_PUSH(seek_points, *found, &error));
     }
 }
 
-/* Returns how many bookmarks the resumed trainers had. */
+/* Returns how many seek points the resumed trainers had. */
 static size_t check_resumes(struct random *random, struct data_plan plan, struct data_files *files)
 {
     static struct position start;
-    struct bookmark_history history = {0};
+    struct seek_point_history history = {0};
     struct file_list list = {0};
     assert_ok(files_to_list(files, &list, &error));
     files->log =
-        read_log_create(&list, (struct read_publisher){keep_bookmarks, &history, 0}, &error);
+        read_log_create(&list, (struct read_publisher){keep_seek_points, &history, 0}, &error);
     start = (struct position){0};
     plan.start = &start;
     assign(plan, 1, &alone);
     size_t used = 0;
     for (int resume = 0; resume < 4; resume++) {
         plan.own_batches = random_below(random, 2) ? UINT64_MAX : 0;
-        choose_start(random, &plan, &history, &start, &files->bookmarks);
-        used += files->bookmarks.count;
+        choose_start(random, &plan, &history, &start, &files->seek_points);
+        used += files->seek_points.count;
         assign(plan, plan.split == SPLIT_NONE ? 1 : 1 + random_below(random, plan.slices), &shared);
         for (size_t i = 0; i < (size_t)EPOCHS * EXAMPLES_MAX; i++) {
             struct placement expected = alone.of[i % EPOCHS][i / EPOCHS];
@@ -329,7 +329,7 @@ static size_t check_resumes(struct random *random, struct data_plan plan, struct
             assert_memory_equal(&shared.of[i % EPOCHS][i / EPOCHS], &expected, sizeof expected);
         }
     }
-    bookmark_history_close(&history);
+    seek_point_history_close(&history);
     file_list_close(&list);
     remove_files(files);
     return used;
@@ -337,7 +337,7 @@ static size_t check_resumes(struct random *random, struct data_plan plan, struct
 
 TEST(a_resumed_slice_goes_on_with_the_same_batches_and_line_numbers)
 {
-    size_t bookmarks = 0;
+    size_t seek_points = 0;
     for (uint64_t seed = 0; seed < TRIALS; seed++) {
         struct random random = {seed, 0};
         struct data_files files;
@@ -347,14 +347,14 @@ TEST(a_resumed_slice_goes_on_with_the_same_batches_and_line_numbers)
         plan.batch_size = 1 + plan.batch_size / 8;
         plan.shuffle_window /= 4;
         plan.dropped_share = seed % 3 ? 0 : 0.3;
-        bookmarks += check_resumes(&random, plan, &files);
+        seek_points += check_resumes(&random, plan, &files);
     }
-    assert_true(bookmarks > TRIALS);
+    assert_true(seek_points > TRIALS);
 }
 
 TEST(so_does_one_in_ranges_and_archives_of_many_blocks)
 {
-    size_t bookmarks = 0;
+    size_t seek_points = 0;
     for (uint64_t seed = 0; seed < LARGE_TRIALS; seed++) {
         struct random random = {seed, 0};
         struct data_files files;
@@ -364,27 +364,27 @@ TEST(so_does_one_in_ranges_and_archives_of_many_blocks)
         plan.split = seed % 3 ? SPLIT_CHUNK : SPLIT_EXAMPLE;
         plan.shuffle_window = 500;
         plan.seed = seed;
-        bookmarks += check_resumes(&random, plan, &files);
+        seek_points += check_resumes(&random, plan, &files);
     }
-    assert_true(bookmarks > LARGE_TRIALS);
+    assert_true(seek_points > LARGE_TRIALS);
 }
 
-TEST(a_kept_bookmark_is_near_any_cut_for_its_age)
+TEST(a_kept_seek_point_is_near_any_cut_for_its_age)
 {
     enum {
         WINDOWS = 100000
     };
-    struct bookmark_history history = {0};
+    struct seek_point_history history = {0};
     for (uint64_t window = 1; window <= WINDOWS; window++) {
-        struct bookmark bookmark = {.round = window, .window = window};
-        assert_ok(bookmark_history_add(&history, &bookmark, &error));
+        struct seek_point seek_point = {.round = window, .window = window};
+        assert_ok(seek_point_history_add(&history, &seek_point, &error));
     }
     for (uint64_t cut = 1; cut <= WINDOWS; cut++) {
-        const struct bookmark *found =
-            bookmark_history_find(&history, 0, (struct data_offset){.round = cut});
+        const struct seek_point *found =
+            seek_point_history_find(&history, 0, (struct data_offset){.round = cut});
         assert_in_range(found->round, cut - MIN(cut, (WINDOWS - cut) / 2), cut);
     }
-    bookmark_history_close(&history);
+    seek_point_history_close(&history);
 }
 
 int main(void)
@@ -396,7 +396,7 @@ int main(void)
         cmocka_unit_test(split_by_example_gives_each_step_the_next_run),
         cmocka_unit_test(a_resumed_slice_goes_on_with_the_same_batches_and_line_numbers),
         cmocka_unit_test(so_does_one_in_ranges_and_archives_of_many_blocks),
-        cmocka_unit_test(a_kept_bookmark_is_near_any_cut_for_its_age),
+        cmocka_unit_test(a_kept_seek_point_is_near_any_cut_for_its_age),
     };
     static struct options options;
     if (!options_load(&options, (char *[]){"--positive=1", "--quoting=standard", NULL}, &error) ||

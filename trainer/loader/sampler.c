@@ -1,6 +1,6 @@
 /* A slice has the same batches on any trainer, and a round fixes how many of its examples have
  * gone before. So a resumed slice asks for the window that has its next example, and passes over
- * the start of that one only. Each window that is begun leaves a bookmark in the files' log.
+ * the start of that one only. Each window that is begun leaves a seek point in the files' log.
  *
  * Dealing is serial, so it touches no example where it can help it: a batch borrows a stretch of
  * its slice's window. Only one that uses the window up is copied, as the next is read into its
@@ -127,18 +127,18 @@ static uint64_t examples_before(const struct sampler *sampler, uint32_t slice, u
 }
 
 /* Only a reader that has a start can be resumed, and none that reads a pipe. */
-static bool leave_bookmark(const struct sampler *sampler, const struct slice_stream *stream,
-                           uint64_t spent_bytes, struct error *error)
+static bool leave_seek_point(const struct sampler *sampler, const struct slice_stream *stream,
+                             uint64_t spent_bytes, struct error *error)
 {
     const struct data_plan *plan = &sampler->plan;
-    struct bookmark bookmark = stream->window.start;
-    if (bookmark.window == 0 || !plan->start || !plan->files->log || plan->files->pipe) {
+    struct seek_point seek_point = stream->window.start;
+    if (seek_point.window == 0 || !plan->start || !plan->files->log || plan->files->pipe) {
         return true;
     }
-    uint64_t earlier = bookmark.window * window_reader_window_size(sampler->reader);
+    uint64_t earlier = seek_point.window * window_reader_window_size(sampler->reader);
     uint64_t last_earlier = (earlier - 1) * plan->slices + stream->slice; /* among all slices' */
-    bookmark.round = last_earlier / plan->batch_size + 1;
-    return read_log_add_bookmark(plan->files->log, &bookmark, spent_bytes, error);
+    seek_point.round = last_earlier / plan->batch_size + 1;
+    return read_log_add_seek_point(plan->files->log, &seek_point, spent_bytes, error);
 }
 
 static bool next_window(struct sampler *sampler, struct slice_stream *stream, struct error *error)
@@ -153,7 +153,7 @@ static bool next_window(struct sampler *sampler, struct slice_stream *stream, st
     stream->used = MIN(stream->skipped, stream->window.order.count);
     stream->skipped = 0;
     sampler->has_data |= stream->window.order.count > 0;
-    return leave_bookmark(sampler, stream, spent_bytes, error);
+    return leave_seek_point(sampler, stream, spent_bytes, error);
 }
 
 /* Afterwards the stream has a record to take, or has none left in this epoch. */

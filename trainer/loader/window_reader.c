@@ -6,10 +6,10 @@
  * independent, and each has a lock, so several threads can read and decompress at once. Reading
  * ahead changes no result: a failure is kept until a window needs what lies beyond it.
  *
- * Whenever a slice has been dealt a whole window, the scanner's place is a bookmark for its next.
- * Slices that begin part way through an epoch may each have another bookmark, or none. Their group
- * seeks to the earliest. A slice ignores the examples up to its own bookmark, and from there counts
- * and drops them until its first window. */
+ * Whenever a slice has been dealt a whole window, the scanner's place is a seek point for its next.
+ * Slices that begin part way through an epoch may each have another seek point, or none. Their
+ * group seeks to the earliest. A slice ignores the examples up to its own seek point, and from
+ * there counts and drops them until its first window. */
 #include "trainer/loader/window_reader.h"
 
 #include "common/base/hash.h"
@@ -32,10 +32,10 @@ enum dealing {
 struct queue {
     struct group *group;
     struct records waiting;
-    struct bookmarks starts; /* of windows that have not been taken */
-    uint64_t ignored;        /* of the scanner's examples, from the epoch's start */
-    uint64_t dealt;          /* of the slice's examples, likewise */
-    uint64_t next_start;     /* what `dealt` will be at the next bookmark */
+    struct seek_points starts; /* of windows that have not been taken */
+    uint64_t ignored;          /* of the scanner's examples, from the epoch's start */
+    uint64_t dealt;            /* of the slice's examples, likewise */
+    uint64_t next_start;       /* what `dealt` will be at the next seek point */
     uint64_t first_window;
     uint64_t next_window;
 };
@@ -72,7 +72,7 @@ struct window_reader {
     size_t ways;
     size_t first_slice;
     struct byte_shares shares;
-    uint64_t plan_hash; /* as in struct bookmark */
+    uint64_t plan_hash; /* as in struct seek point */
 
     struct queue *queues; /* by own slice */
     size_t group_count;
@@ -298,12 +298,12 @@ static bool deal(const struct window_reader *reader, const struct group *group, 
         return true;
     }
     queue->next_start += reader->window_records;
-    struct bookmark start = {.slice = slice,
-                             .epoch = group->epoch,
-                             .window = queue->dealt / reader->window_records,
-                             .plan = reader->plan_hash,
-                             .dealt = group->examples_dealt,
-                             .place = scanner_place(&group->scanner)};
+    struct seek_point start = {.slice = slice,
+                               .epoch = group->epoch,
+                               .window = queue->dealt / reader->window_records,
+                               .plan = reader->plan_hash,
+                               .dealt = group->examples_dealt,
+                               .place = scanner_place(&group->scanner)};
     return ARRAY_PUSH(&queue->starts, start, error);
 }
 
@@ -450,26 +450,27 @@ static bool rewind_group(struct window_reader *reader, struct group *group, uint
 }
 
 /* One at or before the slice's first window. With none, a zeroed one: the epoch's start. */
-static struct bookmark find_bookmark(const struct window_reader *reader, const struct group *group,
-                                     size_t slice, uint64_t first_window)
+static struct seek_point find_seek_point(const struct window_reader *reader,
+                                         const struct group *group, size_t slice,
+                                         uint64_t first_window)
 {
-    const struct bookmarks *bookmarks = &reader->plan->files->bookmarks;
-    for (size_t i = 0; first_window > 0 && i < bookmarks->count; i++) {
-        const struct bookmark *bookmark = &bookmarks->items[i];
-        if (bookmark->slice == slice && bookmark->epoch == group->epoch &&
-            bookmark->window <= first_window && bookmark->plan == reader->plan_hash &&
-            bookmark->place.part < group->scanner.parts.count) {
-            return *bookmark;
+    const struct seek_points *seek_points = &reader->plan->files->seek_points;
+    for (size_t i = 0; first_window > 0 && i < seek_points->count; i++) {
+        const struct seek_point *seek_point = &seek_points->items[i];
+        if (seek_point->slice == slice && seek_point->epoch == group->epoch &&
+            seek_point->window <= first_window && seek_point->plan == reader->plan_hash &&
+            seek_point->place.part < group->scanner.parts.count) {
+            return *seek_point;
         }
     }
-    return (struct bookmark){0};
+    return (struct seek_point){0};
 }
 
 /* The caller holds the lock of the group, which has been rewound. */
 static void seek_group(const struct window_reader *reader, struct group *group,
                        const uint64_t *first_windows)
 {
-    struct bookmark earliest = {.place.examples = UINT64_MAX};
+    struct seek_point earliest = {.place.examples = UINT64_MAX};
     for (size_t slice = group->slices.begin; slice < group->slices.end; slice++) {
         struct queue *queue = queue_of(reader, slice);
         uint64_t first = first_windows[slice - reader->plan->own.begin];
@@ -479,11 +480,11 @@ static void seek_group(const struct window_reader *reader, struct group *group,
             queue->ignored = UINT64_MAX;
             continue;
         }
-        struct bookmark bookmark = find_bookmark(reader, group, slice, first);
-        queue->ignored = bookmark.place.examples;
-        queue->dealt = bookmark.window * reader->window_records;
-        queue->next_start = MAX(first, bookmark.window + 1) * reader->window_records;
-        earliest = bookmark.place.examples < earliest.place.examples ? bookmark : earliest;
+        struct seek_point seek_point = find_seek_point(reader, group, slice, first);
+        queue->ignored = seek_point.place.examples;
+        queue->dealt = seek_point.window * reader->window_records;
+        queue->next_start = MAX(first, seek_point.window + 1) * reader->window_records;
+        earliest = seek_point.place.examples < earliest.place.examples ? seek_point : earliest;
     }
     if (earliest.window == 0) {
         return;
@@ -533,13 +534,13 @@ bool window_reader_has_untried_files(const struct window_reader *reader)
     return reader->untried_files > 0;
 }
 
-static struct bookmark take_start(struct queue *queue)
+static struct seek_point take_start(struct queue *queue)
 {
-    struct bookmarks *starts = &queue->starts;
+    struct seek_points *starts = &queue->starts;
     if (starts->count == 0 || starts->items[0].window != queue->next_window) {
-        return (struct bookmark){0};
+        return (struct seek_point){0};
     }
-    struct bookmark start = starts->items[0];
+    struct seek_point start = starts->items[0];
     memmove(starts->items, starts->items + 1, --starts->count * sizeof start);
     return start;
 }

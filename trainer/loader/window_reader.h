@@ -11,7 +11,7 @@ struct window {
     /* Roughly, the share of the epoch that one of the slice's examples is; 0 if that is unknown. */
     double example_share;
     uint64_t earlier_examples; /* of the slice, in this epoch */
-    struct bookmark start;     /* but for its `round`; zeroed if there is none */
+    struct seek_point start;   /* but for its `round`; zeroed if there is none */
 };
 
 void window_close(struct window *window);
@@ -32,7 +32,7 @@ size_t window_reader_window_size(const struct window_reader *reader);
 #define NO_WINDOW UINT64_MAX
 
 /* `first_windows` has the number of the window that each own slice begins with, or NO_WINDOW for
- * one that will take none. The reader seeks to them as far as the files' bookmarks allow. */
+ * one that will take none. The reader seeks to them as far as the files' seek points allow. */
 bool window_reader_begin_epoch(struct window_reader *reader, uint64_t epoch,
                                const uint64_t *first_windows, struct error *error);
 

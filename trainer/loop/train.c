@@ -113,8 +113,8 @@ bool train_job(struct session *session, struct error *error)
         log_warning("the checkpoint has reached %s, so nothing is trained here",
                     session->validator.stops ? "--early-stop" : "--epochs or --steps");
     }
-    TRY(!trains ||
-        job_files_fetch_bookmarks(&session->files, setup->slices, &session->start.position, error));
+    TRY(!trains || job_files_fetch_seek_points(&session->files, setup->slices,
+                                               &session->start.position, error));
     TRY(setup->job->cluster.mode == MODE_SYNC ? train_sync(session, trains, error)
                                               : train_async(session, trains, error));
     TRY(training_log_sync(&session->log, error));

@@ -66,13 +66,13 @@ static bool post(struct shared_list *shared, bool is_new, struct file_list *list
     return ok;
 }
 
-static void put_bookmarks(Sounder__Order *order, const struct bookmarks *bookmarks)
+static void put_seek_points(Sounder__Order *order, const struct seek_points *seek_points)
 {
-    order->bookmarks = (uint64_t *)bookmarks->items;
-    order->n_bookmarks = bookmarks->count * BOOKMARK_NUMBERS;
+    order->seek_points = (uint64_t *)seek_points->items;
+    order->n_seek_points = seek_points->count * SEEK_POINT_NUMBERS;
 }
 
-/* The bookmarks go last, so that the job has the digests of the text up to them. */
+/* The seek points go last, so that the job has the digests of the text up to them. */
 static bool report_news(void *context, struct read_news news, struct error *error)
 {
     struct shared_list *shared = context;
@@ -91,7 +91,7 @@ static bool report_news(void *context, struct read_news news, struct error *erro
         order.digests = shared->digests.items;
         order.n_digests = shared->digests.count;
         if (i == news.count) {
-            put_bookmarks(&order, news.bookmarks);
+            put_seek_points(&order, news.seek_points);
         }
         TRY(request(shared, SOUNDER__ACTION__ACTION_ADD_DIGESTS, &order, &(char *){0}, error));
     } while (i < news.count);
@@ -219,35 +219,36 @@ bool job_files_follow(struct job_files *files, struct setup *setup, struct job_c
     return false;
 }
 
-static bool parse_bookmarks(struct span text, struct bookmarks *bookmarks, struct error *error)
+static bool parse_seek_points(struct span text, struct seek_points *seek_points,
+                              struct error *error)
 {
     for (struct span line; text.length > 0 && span_split(&text, '\n', &line);) {
-        struct bookmark bookmark;
-        TRY(bookmark_parse(&bookmark, line, error));
-        TRY(ARRAY_PUSH(bookmarks, bookmark, error));
+        struct seek_point seek_point;
+        TRY(seek_point_parse(&seek_point, line, error));
+        TRY(ARRAY_PUSH(seek_points, seek_point, error));
     }
     return true;
 }
 
-bool job_files_fetch_bookmarks(struct job_files *files, struct range slices,
-                               const struct position *start, struct error *error)
+bool job_files_fetch_seek_points(struct job_files *files, struct range slices,
+                                 const struct position *start, struct error *error)
 {
     struct shared_list *shared = &files->train;
-    struct bookmarks *bookmarks = &shared->files->bookmarks;
+    struct seek_points *seek_points = &shared->files->seek_points;
     for (size_t slice = slices.begin; slice < slices.end; slice++) {
         struct data_offset offset = position_offset(start, slice);
-        struct bookmark wanted = {.slice = slice, .epoch = offset.epoch, .round = offset.round};
-        TRY(offset.round == 0 || ARRAY_PUSH(bookmarks, wanted, error));
+        struct seek_point wanted = {.slice = slice, .epoch = offset.epoch, .round = offset.round};
+        TRY(offset.round == 0 || ARRAY_PUSH(seek_points, wanted, error));
     }
-    if (bookmarks->count == 0) {
+    if (seek_points->count == 0) {
         return true;
     }
     Sounder__Order order = SOUNDER__ORDER__INIT;
-    put_bookmarks(&order, bookmarks);
+    put_seek_points(&order, seek_points);
     char *text;
-    bool ok = request(shared, SOUNDER__ACTION__ACTION_FIND_BOOKMARKS, &order, &text, error);
-    bookmarks->count = 0;
-    ok = ok && parse_bookmarks(span_of(text ? text : ""), bookmarks, error);
+    bool ok = request(shared, SOUNDER__ACTION__ACTION_FIND_SEEK_POINTS, &order, &text, error);
+    seek_points->count = 0;
+    ok = ok && parse_seek_points(span_of(text ? text : ""), seek_points, error);
     free(text);
     return ok;
 }

@@ -40,8 +40,9 @@ bool job_files_lead(struct job_files *files, struct setup *setup, struct job_con
 bool job_files_follow(struct job_files *files, struct setup *setup, struct job_control *control,
                       struct error *error);
 
-/* Before training on --train: asks shard 0 for bookmarks that take the slices near their starts. */
-bool job_files_fetch_bookmarks(struct job_files *files, struct range slices,
-                               const struct position *start, struct error *error);
+/* Before training on --train: asks shard 0 for seek points that take the slices near their starts.
+ */
+bool job_files_fetch_seek_points(struct job_files *files, struct range slices,
+                                 const struct position *start, struct error *error);
 
 void job_files_close(struct job_files *files);

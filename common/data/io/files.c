@@ -230,7 +230,7 @@ void files_close(struct data_files *files)
     free(files->sizes.items);
     free(files->stamps.items);
     read_log_destroy(files->log);
-    free(files->bookmarks.items);
+    free(files->seek_points.items);
     *files = (struct data_files){0};
 }
 

@@ -33,14 +33,14 @@ struct data_files {
     struct strings paths;
     struct keys sizes; /* in bytes; 0 for a pipe */
     struct ARRAY_OF(struct file_stamp) stamps;
-    uint64_t bytes;             /* of all */
-    uint64_t fingerprint;       /* of each file's size and 16 samples of it, but not its name */
-    const char *pipe;           /* the first path that can be read only once, or NULL */
-    const char *command;        /* --pipe-command, or NULL */
-    bool shared_by_bytes;       /* as in struct file_list */
-    struct source **peeked;     /* by file: a pipe whose head has been read */
-    struct read_log *log;       /* or NULL; files_close() destroys it */
-    struct bookmarks bookmarks; /* that this trainer's slices may start from */
+    uint64_t bytes;                 /* of all */
+    uint64_t fingerprint;           /* of each file's size and 16 samples of it, but not its name */
+    const char *pipe;               /* the first path that can be read only once, or NULL */
+    const char *command;            /* --pipe-command, or NULL */
+    bool shared_by_bytes;           /* as in struct file_list */
+    struct source **peeked;         /* by file: a pipe whose head has been read */
+    struct read_log *log;           /* or NULL; files_close() destroys it */
+    struct seek_points seek_points; /* that this trainer's slices may start from */
 };
 
 /* Each pattern is a file, a folder, a glob, "-", or several of them joined by commas. A folder's

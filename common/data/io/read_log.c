@@ -16,7 +16,7 @@ struct read_log {
     struct read_entry *entries; /* for each file, and then for each range */
     uint32_t *news;             /* places among those */
     size_t news_count;
-    struct bookmarks bookmarks; /* that are news */
+    struct seek_points seek_points; /* that are news */
     uint64_t unpublished_bytes;
     uint64_t due_ms;
 };
@@ -53,7 +53,7 @@ void read_log_destroy(struct read_log *log)
     if (log) {
         free(log->entries);
         free(log->news);
-        free(log->bookmarks.items);
+        free(log->seek_points.items);
         free(log);
     }
 }
@@ -66,10 +66,10 @@ bool read_log_publish(struct read_log *log, bool urgent, struct error *error)
     bool ok = true;
     pthread_mutex_lock(&log->lock);
     urgent |= log->unpublished_bytes >= UNPUBLISHED_BYTES_MAX;
-    if (log->news_count + log->bookmarks.count > 0 && (urgent || clock_ms() >= log->due_ms)) {
-        struct read_news news = {log->entries, log->news, log->news_count, &log->bookmarks};
+    if (log->news_count + log->seek_points.count > 0 && (urgent || clock_ms() >= log->due_ms)) {
+        struct read_news news = {log->entries, log->news, log->news_count, &log->seek_points};
         ok = log->publisher.publish(log->publisher.context, news, error);
-        log->bookmarks.count = 0;
+        log->seek_points.count = 0;
         log->unpublished_bytes = 0;
         while (log->news_count > 0) {
             log->entries[log->news[--log->news_count]].is_news = false;
@@ -80,18 +80,18 @@ bool read_log_publish(struct read_log *log, bool urgent, struct error *error)
     return ok;
 }
 
-bool read_log_add_bookmark(struct read_log *log, const struct bookmark *bookmark, uint64_t bytes,
-                           struct error *error)
+bool read_log_add_seek_point(struct read_log *log, const struct seek_point *seek_point,
+                             uint64_t bytes, struct error *error)
 {
     pthread_mutex_lock(&log->lock);
-    struct bookmarks *news = &log->bookmarks;
+    struct seek_points *news = &log->seek_points;
     size_t place = 0;
-    while (place < news->count && news->items[place].slice != bookmark->slice) {
+    while (place < news->count && news->items[place].slice != seek_point->slice) {
         place++;
     }
     bool ok = place < news->count || ARRAY_RESIZE(news, place + 1, error);
     if (ok) {
-        news->items[place] = *bookmark;
+        news->items[place] = *seek_point;
         log->unpublished_bytes += bytes;
     }
     pthread_mutex_unlock(&log->lock);

@@ -1,6 +1,6 @@
 /* What a job has read of each of its files. Whoever reads a file again, in another epoch or after a
  * restart, must find the same text: sizes and samples say nothing of what a converter writes, nor
- * of a small edit. The slices' bookmarks are passed on with that. Any thread may call, with a
+ * of a small edit. The slices' seek points are passed on with that. Any thread may call, with a
  * text_check of its own. */
 #pragma once
 
@@ -19,7 +19,7 @@ struct read_news {
     const struct read_entry *entries; /* those at `count` places are new */
     const uint32_t *places;
     size_t count;
-    const struct bookmarks *bookmarks; /* at most one for each slice */
+    const struct seek_points *seek_points; /* at most one for each slice */
 };
 
 /* Passes news on to the rest of the job. */
@@ -39,8 +39,8 @@ bool read_log_publish(struct read_log *log, bool urgent, struct error *error);
 
 /* Replaces any unpublished one of its slice. The slice has gone through `bytes` of examples since
  * its last, and enough of those make the news urgent. */
-bool read_log_add_bookmark(struct read_log *log, const struct bookmark *bookmark, uint64_t bytes,
-                           struct error *error);
+bool read_log_add_seek_point(struct read_log *log, const struct seek_point *seek_point,
+                             uint64_t bytes, struct error *error);
 
 enum {
     TEXT_SEEDS_KEPT = 8
