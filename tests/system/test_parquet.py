@@ -189,6 +189,19 @@ def test_a_random_table_gives_the_model_of_its_csv(shop, seed):
     assert hash_of(shop, "t.parquet", *roles(dense), *flags) == expected
 
 
+@pytest.mark.parametrize("nullable", [True, False])
+def test_old_timestamps_reach_from_before_1970_to_9999(shop, nullable):
+    draw = random.Random(4)
+    times = [dt.datetime(1969, 12, 31, 23, 59, 59, 999999), dt.datetime(9999, 12, 31)]
+    times += [EPOCH - draw.random() * 5 * CENTURY for _ in range(60)] + [None] * 9 * nullable
+    draw.shuffle(times)
+    table = pa.table({"label": [n % 2 for n in range(len(times))], "at": times}, pa.schema(
+        [("label", pa.int8()), pa.field("at", pa.timestamp("us"), nullable)]))
+    write(shop, "t.parquet", table, use_deprecated_int96_timestamps=True, data_page_size=64,
+          write_batch_size=10, use_dictionary=nullable)
+    assert hash_of(shop, "t.parquet") == hash_of(shop, write_csv(shop.folder / "t.csv", table))
+
+
 def test_a_uuid_is_its_usual_text(shop):
     ids = [uuid.UUID(int=7 ** n) for n in range(40)]
     labels = [n % 2 for n in range(40)]
@@ -273,9 +286,11 @@ def test_a_public_sample_reads_as_pyarrow_reads_it(shop, name):
         if field.type == pa.float16():
             table = table.set_column(i, field.name, [table[i].to_numpy().astype(float)])
         if name == "int96_from_spark":  # Python has no year past 9999
+            times = table[i].to_numpy().copy()
+            times[-1] = np.datetime64("290000-12-30T23:00")  # as Spark wrote it; pyarrow errs
             table = table.set_column(i, field.name, [[
                 None if text == "NaT" else text.replace("T", " ").removesuffix(".000000")
-                for text in np.datetime_as_string(table[i].to_numpy())]])
+                for text in np.datetime_as_string(times)]])
     for label in 0, 1:
         shop.write(f"parquet/label={label}/data", sample.read_bytes())
         write_csv(shop.folder / f"csv/label={label}/data",

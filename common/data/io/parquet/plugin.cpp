@@ -13,6 +13,7 @@
 #include <parquet/arrow/schema.h>
 #include <parquet/file_reader.h>
 
+#include "common/data/io/parquet/int96_column.h"
 #include "common/data/io/parquet/text_column.h"
 
 extern "C" {
@@ -102,11 +103,11 @@ bool report(const arrow::Status &status, char *fault)
     return status.ok();
 }
 
-/* A row group's batches: the columns of text from their own readers, and the others from Arrow's.
+/* A row group's batches: some flat columns from their own readers, and the others from Arrow's.
  * It lets through only those whose columns are as long as they claim. */
 struct Batches : arrow::RecordBatchReader {
     std::shared_ptr<arrow::Schema> columns;
-    std::vector<std::unique_ptr<TextColumn>> texts;   /* by column; null for the others */
+    std::vector<std::unique_ptr<FlatColumn>> flats;   /* by column; null for the others */
     std::unique_ptr<arrow::RecordBatchReader> others; /* null if there are none */
     int64_t batch_rows = 0;
     int64_t rows_left = 0;
@@ -131,8 +132,8 @@ struct Batches : arrow::RecordBatchReader {
         rows_left -= rows;
         arrow::ArrayDataVector arrays;
         int next_other = 0;
-        for (const auto &text : texts) {
-            arrays.push_back(text ? text->read(rows) : other->column_data(next_other++));
+        for (const auto &flat : flats) {
+            arrays.push_back(flat ? flat->read(rows) : other->column_data(next_other++));
         }
         *batch = arrow::RecordBatch::Make(columns, rows, std::move(arrays));
         return other ? other->Validate() : arrow::Status::OK();
@@ -144,8 +145,12 @@ struct Batches : arrow::RecordBatchReader {
     }
 };
 
-std::shared_ptr<arrow::Field> exported_field(const parquet::arrow::SchemaField &field)
+std::shared_ptr<arrow::Field> exported_field(const parquet::arrow::SchemaField &field,
+                                             const parquet::SchemaDescriptor &schema)
 {
+    if (Int96Column::suits(field, schema)) {
+        return field.field->WithType(Int96Column::type());
+    }
     return TextColumn::suits(field) ? field.field->WithType(TextColumn::type()) : field.field;
 }
 
@@ -194,7 +199,7 @@ struct parquet_decoder {
         }
         arrow::FieldVector fields;
         for (const auto &field : reader->manifest().schema_fields) {
-            fields.push_back(exported_field(field));
+            fields.push_back(exported_field(field, *reader->manifest().descr));
         }
         return arrow::ExportSchema(arrow::Schema(fields), exported);
     }
@@ -221,11 +226,13 @@ struct parquet_decoder {
             if (!*wanted++) {
                 continue;
             }
-            fields.push_back(exported_field(field));
+            fields.push_back(exported_field(field, *reader->manifest().descr));
             add_leaves(field, leaves);
-            auto &text = batches->texts.emplace_back();
-            if (TextColumn::suits(field)) {
-                text = std::make_unique<TextColumn>(
+            auto &flat = batches->flats.emplace_back();
+            if (Int96Column::suits(field, *reader->manifest().descr)) {
+                flat = std::make_unique<Int96Column>(chunks->Column(field.column_index), &pool);
+            } else if (TextColumn::suits(field)) {
+                flat = std::make_unique<TextColumn>(
                     reader->manifest().descr->Column(field.column_index),
                     chunks->GetColumnPageReader(field.column_index), &pool);
             } else {

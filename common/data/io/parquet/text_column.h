@@ -4,14 +4,15 @@
  * the column is damaged. */
 #pragma once
 
-#include <arrow/array/data.h>
 #include <arrow/buffer_builder.h>
 #include <parquet/arrow/schema.h>
 #include <parquet/column_page.h>
 #include <parquet/column_reader.h>
 #include <parquet/encoding.h>
 
-class TextColumn
+#include "common/data/io/parquet/flat_column.h"
+
+class TextColumn : public FlatColumn
 {
   public:
     static bool suits(const parquet::arrow::SchemaField &field);
@@ -20,7 +21,7 @@ class TextColumn
     TextColumn(const parquet::ColumnDescriptor *column, std::unique_ptr<parquet::PageReader> pages,
                arrow::MemoryPool *pool);
 
-    std::shared_ptr<arrow::ArrayData> read(int rows);
+    std::shared_ptr<arrow::ArrayData> read(int rows) override;
 
   private:
     class Texts;
