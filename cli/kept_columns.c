@@ -105,7 +105,9 @@ static bool find_names(const struct feature_schema *features, const char *list,
         bool has_examples = false;
         TRY(list_file(input, file, fills, features, deadline, found, &has_examples, error));
         if (has_examples) {
-            TRY(!found->format->is_table || folder_columns_discover(path, 0, false, found, error));
+            TRY(!found->format->is_table ||
+                folder_columns_discover(path, input->stamps.items[file].written_bytes, true, found,
+                                        error));
             return select_names(found, list, names, error) ||
                    FAIL_WITHIN(error, "%s", files_display_name(path));
         }

@@ -86,7 +86,7 @@ def test_folders_globs_lists_and_pipes(shop, clicks, lines):
 
 @pytest.mark.parametrize("column, text, reason", [
     (0, "2", 'column label: "2" is not a label'),
-    (0, "", 'column label: "" is not a label'),
+    (0, "", 'column label: the label is missing'),
     (3, "12a", 'column I3: "12a" is not a number'),
     (13, "nan", 'column I13: "nan" is not a number'),
     (1, "0x10", 'column I1: "0x10" is not a number'),

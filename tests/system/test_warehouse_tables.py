@@ -103,6 +103,25 @@ def test_a_list_is_the_same_however_it_is_written(shop, written, flags):
             == model_of(shop, as_csv(), *JOB, *LISTS))
 
 
+@pytest.mark.parametrize("written", [repr, ascii, json.dumps])
+@pytest.mark.parametrize("dialect, flags", [
+    ({}, []), ({"delimiter": "\t", "quotechar": None, "quoting": csv.QUOTE_NONE}, []),
+    ({"doublequote": False, "escapechar": "\\"}, ["--quoting", "backslash"])],
+    ids=["quoted", "bare", "spark"])
+def test_escapes_in_a_list_stand_for_their_characters(shop, written, dialect, flags):
+    draw = random.Random(3)
+    letters = "ab/'\"\\\t\n\r,]é日\u0301\xa0😀"
+    rows = [{"click": n % 2, "tags": ["".join(draw.choices(letters, k=draw.randint(1, 4)))
+                                      for _ in range(draw.randrange(3))]} for n in range(120)]
+    assert (model_of(shop, as_csv(rows, written, **dialect), "--multi", "tags", *flags, *IN_ORDER)
+            == model_of(shop, as_json(rows), *IN_ORDER))
+
+
+def test_a_table_of_times_is_not_taken_for_libffm(shop):
+    text = as_csv([{"bought": n % 2, "at": f"2026-12-01 09:{n:02}:00"} for n in range(40)])
+    assert "name its label with --label; its columns are bought, at" in log_of(shop, text, status=2)
+
+
 @pytest.mark.parametrize("separator, flags", [
     ("\x01", []), ("\x01", ["--separator", r"\x01"]), ("¦", ["--separator", "¦"]),
     (" ", ["--separator", "space"]), ("\t", ["--separator", r"\t"]), ("~", ["--separator", "~"])])
@@ -171,6 +190,28 @@ def test_a_cell_of_several_numbers_is_a_vector(shop, written):
         shop, as_csv(together), "--dense", "v", status=2)
 
 
+@pytest.mark.parametrize("write, flags", [(as_csv, []), (as_json, ["--ignore", "d*"])])
+def test_a_pattern_passes_over_folders_that_are_not_features(shop, write, flags):
+    expected = model_of(shop, write(NUMBERS), "--dense", "*")
+    shop.write("run=x/day=mon/part-0", write(NUMBERS))
+    assert shop.train("--train", "run=x", "--dense", "*", *flags)["model_hash"] == expected
+    shop.run("--train", "run=x", "--dense", "r*").expect(2, 'no column "r*"')
+
+
+def test_json_lines_to_test_on_may_lack_a_key_with_a_warning(shop):
+    job = ["--train", shop.write("train", as_json()), "--dense", "bid", "--test"]
+    renamed = shop.write("renamed", as_json().replace('"city"', '"town"'))
+    shop.run(*job, renamed).expect(0, "renamed: none of its first 240 lines", "missing: city\n")
+    assert "read as missing" not in shop.run(*job, "train").expect(0).log
+
+
+def test_a_first_line_with_no_weight_does_not_drop_the_others(shop):
+    rows = [{"click": n % 2, "z": n % 3, "w": n % 5 + 1} for n in range(20)]
+    shop.write("test", as_json([{"click": 1, "z": 0}, *rows]))
+    assert "test:1: column w" in log_of(shop, as_json(rows), "--weight", "w", "--test", "test",
+                                        status=2)
+
+
 def test_a_header_may_give_the_types(shop):
     def typed(names):
         return as_csv([dict(zip(names, [n % 2, n % 5, f"{n % 3} {n % 4}", n % 9 / 2]))
@@ -217,6 +258,24 @@ def test_clicks_among_trials_count_as_that_many_examples(shop):
     shop.run(*job, "--trials", "views", "--negative-sample-rate", 0.5).expect(2, "--trials")
     assert "there cannot be 3 clicks in 2 trials" in log_of(
         shop, "ad,click,views\na,3,2\n", "--trials", "views", status=2)
+
+
+def test_a_model_file_takes_a_threshold_or_trials(shop):
+    model = ["--model", shop.write("m.yaml", "features: {ad: {dim: 2}}\n"
+                                   "layers: {logit: {type: linear, input: ad, units: 1}}\n"
+                                   "heads: {click: {type: binary, input: logit, label: n}}\n")]
+    counts = [{"ad": k % 7, "n": k % 4, "views": 3 + k % 3} for k in range(60)]
+    assert (model_of(shop, as_csv(counts), *model, "--label-threshold", 2)
+            == model_of(shop, as_csv([{**row, "n": row["n"] // 2} for row in counts]), *model))
+    for threshold, share in ((0, "all"), (4, "none")):
+        assert f"head click: {share} of the first 60 labels reach" in log_of(
+            shop, as_csv(counts), *model, "--label-threshold", threshold)
+    shop.write("views", as_json({**row, "n": int(k < row["n"]), "views": 1}
+                                for row in counts for k in range(row["views"])))
+    job = ["--train", "data", *model, "--trials", "views", "--group-by", "ad", "--test"]
+    on_counts, on_views = (shop.train(*job, test)["test"] for test in ("data", "views"))
+    for figure in ("auc", "logloss", "calibration", "group_auc"):
+        assert on_counts[figure] == pytest.approx(on_views[figure], rel=1e-5)
 
 
 def column_of(cell, count=300):

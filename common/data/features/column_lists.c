@@ -71,7 +71,7 @@ static bool add_matches(const struct feature_schema *features, struct span name,
     }
     for (uint32_t i = 0; i < features->columns.count; i++) {
         const struct column *column = &features->columns.items[i];
-        if (column->role != ROLE_LABEL && column->role != ROLE_WEIGHT &&
+        if (column->role != ROLE_LABEL && column->role != ROLE_WEIGHT && !column->needs_name &&
             fnmatch(pattern, column->folded, 0) == 0) {
             TRY(ARRAY_PUSH(found, i, error));
         }
@@ -88,6 +88,7 @@ bool column_select(struct feature_schema *features, const char *option, struct s
     if (found->count > 0) {
         return true;
     }
+    may_add &= span_count(name, '*') + span_count(name, '?') == 0;
     if (!column && may_add) {
         log_warning("%s names %s, which is not in the first lines", option, span_quote(name).text);
     }

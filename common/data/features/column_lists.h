@@ -24,7 +24,7 @@ bool column_fail_listing(const struct feature_schema *features, const char *faul
                          struct error *error);
 
 /* Sets *found to the positions of the columns that a name or a pattern means, of which there must
- * be one. A pattern passes over the label and the weight. With `may_add`, an unknown name becomes a
- * column, for formats in which one may first appear late. */
+ * be one. A pattern passes over the label, the weight and unused folders. With `may_add`, an
+ * unknown name becomes a column, for formats in which one may first appear late. */
 bool column_select(struct feature_schema *features, const char *option, struct span name,
                    bool may_add, struct indexes *found, struct error *error);

@@ -57,6 +57,7 @@ struct column {
     bool is_kept;     /* by --keep, so it is read whatever its role */
     bool is_declared; /* by --categorical, so its values draw no warning */
     bool is_folder;   /* inference found it only in a folder's name */
+    bool needs_name;  /* such a one that is unused, unless an option has its very name */
 };
 
 /* A model reads text by the rules that it was first trained under, since they decide its ids. */

@@ -50,9 +50,7 @@ static bool strings_from_json(struct strings *strings, const json_t *array, stru
 static void add_reading_rules(json_t *object, const struct feature_schema *features)
 {
     if (features->reading > READING_1) {
-        if (features->reading > READING_1) {
-            json_object_set_new(object, "reading", json_integer(features->reading));
-        }
+        json_object_set_new(object, "reading", json_integer(features->reading));
     }
     if (features->missing.count > 0) {
         json_object_set_new(object, "missing", strings_to_json(&features->missing));

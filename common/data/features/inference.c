@@ -11,6 +11,10 @@
 #include "common/data/formats/header.h"
 #include "common/data/formats/json_lines.h"
 
+enum {
+    COMPARED_ROWS = 10
+};
+
 /* A name that the header should have, or NULL. */
 static const char *expected_name(const struct feature_schema *features,
                                  const struct column_settings *settings)
@@ -22,6 +26,24 @@ static const char *expected_name(const struct feature_schema *features,
         }
     }
     return settings->label;
+}
+
+/* Whether the text starts with that line, and the next ones have as many cells. A table's rows may
+ * resemble another format, as "1,2026-12-01 09:30:00" does libffm, but its header does not. */
+static bool heads_rows(struct header header, struct span head)
+{
+    struct lines lines = lines_of_text(head, header.punctuation);
+    struct span line;
+    TRY(lines_next_in_text(&lines, &line) && lines.number == header.number &&
+        !header_is_remark(line));
+    for (size_t row = 0; row < COMPARED_ROWS && lines_next_in_text(&lines, &line); row++) {
+        size_t cells = 0;
+        while (cells_next(&line, header.punctuation, &(struct cell){0})) {
+            cells++;
+        }
+        TRY(cells == header.cells);
+    }
+    return true;
 }
 
 /* `hints` has no columns yet. */
@@ -41,7 +63,8 @@ static const struct format *detect(const struct column_settings *settings, struc
     /* Lines of words are a table only if the job says that spaces separate its cells. */
     const struct format *resembled =
         *hints->separator.text == ' ' && header.cells > 1 ? NULL : format_resembled(head);
-    if (resembled && (header.known == 0 || header.cells < 2 || resembled->resembles(header.line))) {
+    if (resembled && (header.cells < 2 || resembled->resembles(header.line) ||
+                      (header.known == 0 && !heads_rows(header, head)))) {
         return resembled;
     }
     return header.cells > 1 ? &FORMAT_CSV : NULL;

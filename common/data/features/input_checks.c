@@ -17,6 +17,8 @@ static const double YEAR_2100 = 4102444800;
 struct evidence {
     size_t examples;
     size_t expected;
+    size_t labels; /* that are not missing */
+    size_t clicks;
 };
 
 struct input_checks {
@@ -33,6 +35,8 @@ static void weigh(struct evidence *evidence, const struct example *example,
         float label = example->labels.items[input->place];
         bool wants_positive = input->type == INPUT_LABEL && *features->label.positive;
         evidence->examples++;
+        evidence->labels += input->type == INPUT_LABEL && !isnan(label);
+        evidence->clicks += label > 0;
         evidence->expected += wants_positive ? label > 0 : !isnan(label);
     } else if (input->type == INPUT_TIME) {
         double seconds = example->numbers.items[binding->raw];
@@ -93,6 +97,16 @@ static void warn(const struct feature_schema *features, const struct input *inpu
     }
 }
 
+static void warn_of_threshold(const struct label_rule *rule, const struct input *input,
+                              struct evidence evidence)
+{
+    if (rule->has_threshold && evidence.labels >= EVIDENCE_MIN &&
+        (evidence.clicks == 0 || evidence.clicks == evidence.labels)) {
+        log_warning("head %s: %s of the first %zu labels reach --label-threshold %g", input->name,
+                    evidence.clicks ? "all" : "none", evidence.labels, rule->threshold);
+    }
+}
+
 bool input_checks_warn(struct scanner like, size_t file, struct span head, struct error *error)
 {
     const struct inputs *inputs = &like.features->inputs;
@@ -105,6 +119,7 @@ bool input_checks_warn(struct scanner like, size_t file, struct span head, struc
         if (checks.evidence[i].examples >= EVIDENCE_MIN && checks.evidence[i].expected == 0) {
             warn(like.features, &inputs->list.items[i], checks.evidence[i].examples);
         }
+        warn_of_threshold(&like.features->label, &inputs->list.items[i], checks.evidence[i]);
     }
     free(checks.evidence);
     example_close(&checks.example);

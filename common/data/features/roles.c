@@ -53,9 +53,8 @@ static bool choose_label(struct feature_schema *features, const struct column_se
     struct column *chosen = NULL;
     for (size_t i = 0; i < features->columns.count; i++) {
         struct column *column = &features->columns.items[i];
-        if (!header_is_usual_label(span_of(column->name)) ||
-            (column->is_folder && (column->role == ROLE_IGNORED || chosen)) ||
-            is_listed(features, settings->ignore, column)) {
+        if (!header_is_usual_label(span_of(column->name)) || column->needs_name ||
+            (column->is_folder && chosen) || is_listed(features, settings->ignore, column)) {
             continue;
         }
         if (chosen) {
@@ -220,7 +219,7 @@ static bool leave_out(struct feature_schema *features, const struct column_setti
     features->closed = settings->features != NULL;
     for (size_t i = 0; features->closed && i < features->columns.count; i++) {
         struct column *column = &features->columns.items[i];
-        if (listed[i] && column->is_folder && column->role == ROLE_IGNORED) {
+        if (listed[i] && column->needs_name && column->role == ROLE_IGNORED) {
             column->role = ROLE_CATEGORY;
         } else if (!listed[i] && (column->role == ROLE_CATEGORY || column->role == ROLE_NUMBER)) {
             column->role = ROLE_IGNORED;

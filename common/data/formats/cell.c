@@ -10,6 +10,7 @@
 
 #include "common/base/unicode.h"
 #include "common/data/formats/plain_cell.h"
+#include "common/data/formats/string_literal.h"
 
 enum {
     NUMBER_BYTES = 128
@@ -368,12 +369,9 @@ static bool spell_typed(struct cell cell, struct chars *scratch, struct span *ca
     return true;
 }
 
-bool cell_to_category(struct cell cell, struct chars *scratch, struct span *category,
-                      struct error *error)
+static bool spell_text(struct cell cell, struct chars *scratch, struct span *category,
+                       struct error *error)
 {
-    if (cell.kind != CELL_TEXT) {
-        return spell_typed(cell, scratch, category, error);
-    }
     struct span text =
         cell_is_missing(cell) ? span_of("") : cell_without_zero_fraction(cell.text, cell.decimal);
     double number;
@@ -410,4 +408,32 @@ bool cell_to_category(struct cell cell, struct chars *scratch, struct span *cate
     }
     *category = span_of(composed);
     return true;
+}
+
+static bool spell_string_literal(struct cell cell, struct chars *scratch, struct span *category,
+                                 struct error *error)
+{
+    struct chars decoded = {0};
+    bool ok = string_literal_decode(cell, &decoded, error);
+    struct cell plain = {span_trim((struct span){decoded.items, decoded.count}),
+                         .decimal = cell.decimal, .missing = cell.missing};
+    ok = ok && spell_text(plain, scratch, category, error);
+    /* The category may lie in the decoded text, which must then outlive this call. */
+    if (ok && category->bytes == plain.text.bytes) {
+        free(scratch->items);
+        *scratch = decoded;
+    } else {
+        free(decoded.items);
+    }
+    return ok;
+}
+
+bool cell_to_category(struct cell cell, struct chars *scratch, struct span *category,
+                      struct error *error)
+{
+    if (cell.kind != CELL_TEXT) {
+        return spell_typed(cell, scratch, category, error);
+    }
+    return cell.is_string_literal ? spell_string_literal(cell, scratch, category, error)
+                                  : spell_text(cell, scratch, category, error);
 }

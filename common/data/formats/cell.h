@@ -34,6 +34,7 @@ struct cell {
     char escape;                   /* it makes the next byte ordinary text; or 0 */
     char decimal;                  /* the file's mark; 0 if it is unknown */
     bool is_spelt;                 /* it is known to be its category's one spelling already */
+    bool is_string_literal;        /* an item of a list, with the escapes of string_literal.h */
     uint8_t kind;                  /* an enum cell_kind */
     const struct strings *missing; /* --missing, or NULL for the usual spellings */
 };

@@ -57,7 +57,8 @@ bool folder_columns_discover(const char *path, size_t written_bytes, bool uses_f
             struct column *column = feature_schema_add(features, span_of(folder.name), error);
             TRY(column);
             column->is_folder = true;
-            column->role = uses_found && folder.end > written_bytes ? ROLE_CATEGORY : ROLE_IGNORED;
+            column->needs_name = !uses_found || folder.end <= written_bytes;
+            column->role = column->needs_name ? ROLE_IGNORED : ROLE_CATEGORY;
         }
     }
     return true;

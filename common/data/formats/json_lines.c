@@ -14,7 +14,9 @@
 #include "common/data/io/lines.h"
 
 enum {
-    INT64_DIGITS = 19
+    INT64_DIGITS = 19,
+    CHECKED_LINES_MIN = 50,
+    CHECKED_LINES_MAX = 1000,
 };
 
 /* The length of the string, the bare word or the other byte that the text starts with. */
@@ -126,6 +128,44 @@ static bool discover_keys(struct span line, struct feature_schema *features, str
     return ok;
 }
 
+/* Marks, by position, the columns that the next line has. False if there is no line. */
+static bool mark_keys(struct lines *lines, const struct feature_schema *features, bool *marks)
+{
+    struct span line;
+    TRY(lines_next_in_text(lines, &line));
+    json_t *object = load_object(line, &(struct error){0});
+    const char *key;
+    json_t *value;
+    json_object_foreach(object, key, value)
+    {
+        const struct column *column = feature_schema_find(features, span_trim(span_of(key)));
+        if (column) {
+            marks[column - features->columns.items] = true;
+        }
+    }
+    json_decref(object);
+    return true;
+}
+
+/* A table to test on is refused if it lacks a feature. Here the key may only be rare. */
+static void warn_of_absent_keys(const struct dialect *dialect, const bool *there, size_t lines)
+{
+    static atomic_flag warned = ATOMIC_FLAG_INIT;
+    const struct feature_schema *features = dialect->features;
+    char names[ERROR_MESSAGE_BYTES / 2] = "";
+    for (size_t i = 0; i < features->columns.count; i++) {
+        const struct column *column = &features->columns.items[i];
+        if (!there[i] && column->role != ROLE_WEIGHT && dialect_reads(dialect, column)) {
+            text_append(names, sizeof names, "%s%s", *names ? "," : "", column->name);
+        }
+    }
+    if (*names && lines >= CHECKED_LINES_MIN && !atomic_flag_test_and_set(&warned)) {
+        log_warning(
+            "%s: none of its first %zu lines has these keys, so they are read as missing: %s",
+            files_display_name(dialect->path), lines, names);
+    }
+}
+
 /* The first line tells which columns a folder's name gives. Any line may have any other. */
 static bool begin(struct span head, struct dialect *dialect, struct error *error)
 {
@@ -133,24 +173,21 @@ static bool begin(struct span head, struct dialect *dialect, struct error *error
     bool in_line[COLUMNS_MAX] = {false};
     bool there[COLUMNS_MAX];
     struct lines lines = lines_of_text(head, NO_CELLS);
-    struct span line;
-    json_t *object = lines_next_in_text(&lines, &line) ? load_object(line, error) : NULL;
-    const char *key;
-    json_t *value;
-    json_object_foreach(object, key, value)
-    {
-        const struct column *column = feature_schema_find(features, span_trim(span_of(key)));
-        if (column) {
-            in_line[column - features->columns.items] = true;
-        }
-    }
-    json_decref(object);
+    size_t count = mark_keys(&lines, features, in_line);
     memcpy(there, in_line, sizeof there);
     TRY(folder_columns_learn(dialect, there, error));
+    bool in_head[COLUMNS_MAX];
+    memcpy(in_head, there, sizeof in_head);
+    if (dialect->purpose == FOR_TESTING) {
+        while (count < CHECKED_LINES_MAX && mark_keys(&lines, features, in_head)) {
+            count++;
+        }
+        warn_of_absent_keys(dialect, in_head, count);
+    }
     dialect->decimal = features->usual_decimal;
     for (size_t i = 0; i < features->columns.count; i++) {
         const struct column *column = &features->columns.items[i];
-        bool lacks_weights = column->role == ROLE_WEIGHT && !there[i] &&
+        bool lacks_weights = column->role == ROLE_WEIGHT && !in_head[i] &&
                              dialect->purpose == FOR_TESTING && !features->label.counts_clicks;
         bool is_read = dialect_reads(dialect, column) && there[i] == in_line[i] && !lacks_weights;
         dialect->lacks_weights |= lacks_weights;

@@ -2,6 +2,8 @@
 
 #include <ctype.h>
 
+#include "common/data/formats/string_literal.h"
+
 static struct span after(struct span text, size_t count)
 {
     return (struct span){text.bytes + count, text.length - count};
@@ -38,16 +40,16 @@ static size_t quote_length(struct span text, char escape)
 
 static bool take_string(struct span *rest, size_t quote, struct cell *item)
 {
+    bool follows_backslash = false;
     for (size_t at = quote; at + quote <= rest->length; at++) {
-        if (memcmp(rest->bytes + at, rest->bytes, quote) == 0) {
+        if (!follows_backslash && memcmp(rest->bytes + at, rest->bytes, quote) == 0) {
             item->text = span_trim((struct span){rest->bytes + quote, at - quote});
             *rest = after(*rest, at + quote);
             return true;
         }
-        if (rest->bytes[at] == '\\') {
-            item->escape = '\\';
-            at++;
-        }
+        at += item->escape && rest->bytes[at] == item->escape && at + 1 < rest->length;
+        follows_backslash = !follows_backslash && rest->bytes[at] == '\\';
+        item->is_string_literal |= follows_backslash;
     }
     return false;
 }
@@ -109,6 +111,18 @@ static bool closes_early(struct span inside)
     return close && !memchr(inside.bytes, '[', (size_t)(close - inside.bytes));
 }
 
+static bool add_unless_blank(struct cells *items, struct cell item, struct error *error)
+{
+    size_t length = item.text.length;
+    if (item.is_string_literal) {
+        struct chars decoded = {0};
+        TRY(string_literal_decode(item, &decoded, error));
+        length = span_trim((struct span){decoded.items, decoded.count}).length;
+        free(decoded.items);
+    }
+    return length == 0 || ARRAY_PUSH(items, item, error);
+}
+
 bool list_literal_split(struct cell cell, const char *separator, struct cells *items,
                         bool *is_literal, struct error *error)
 {
@@ -132,7 +146,7 @@ bool list_literal_split(struct cell cell, const char *separator, struct cells *i
     while (*is_literal && literal.rest.length > 0) {
         struct cell item = {.escape = cell.escape, .decimal = '.', .missing = cell.missing};
         *is_literal = take_item(&literal, &item);
-        TRY(item.text.length == 0 || ARRAY_PUSH(items, item, error));
+        TRY(add_unless_blank(items, item, error));
     }
     if (*is_literal && literal.is_cut) {
         return FAIL(error, STATUS_INVALID,
