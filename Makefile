@@ -74,11 +74,18 @@ help: ## list the targets
 system-deps:
 	@.ci/packages install build test
 
+# tritonclient[grpc,http], in a release that works with Debian's grpcio, protobuf and NumPy.
+TRITON_CLIENT := tritonclient==2.45.0 python-rapidjson==1.20 geventhttpclient==2.0.2 gevent==24.11.1 \
+	greenlet==3.1.1 zope.event==5.0 zope.interface==7.2 brotli==1.1.0 certifi==2024.8.30 six==1.16.0
+
 deps: system-deps arrow ## install what the build and the tests need (from Debian and PyPI)
 	@test -d build/python/tensorboard || \
 		$(PYTHON) -m pip install --quiet --no-deps --upgrade --target build/python \
 		safetensors 'pyarrow<21' absl-py 'tensorboard<2.20' || \
 		echo 'Without PyPI, the tests of safetensors, Parquet and TensorBoard are skipped.'
+	@test -d build/python/triton/tritonclient || \
+		$(PYTHON) -m pip install --quiet --no-deps --upgrade --target build/python/triton \
+		$(TRITON_CLIENT) || echo 'Without PyPI, the tests of sounder serve are skipped.'
 
 lint-deps: | $(filter deps,$(MAKECMDGOALS)) ## install what `make lint` needs
 	@.ci/packages install lint arm64

@@ -9,6 +9,7 @@ from harness import BUILD, ROOT, SANITIZED, Workshop  # noqa: E402
 
 sys.path.insert(0, str(BUILD / "generated"))
 sys.path.append(str(ROOT / "build/python"))
+sys.path.append(str(ROOT / "build/python/triton"))
 
 
 @pytest.fixture
