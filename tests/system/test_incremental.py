@@ -249,7 +249,8 @@ TTL, LIMIT = "--row-ttl-steps", "--memory-limit"
 
 @pytest.mark.parametrize("days", [
     [[], [TTL, 2], []], [[TTL, 19], [TTL, 17], [TTL, 100]], [[TTL, 19], [], [TTL, 3]],
-    [["--admit-count", 2, "--admit-sketch", "64K"], [], ["--admit-count", 2]],
+    [["--admit-count", 2, "--admit-sketch", "64K"], [],
+     ["--admit-count", 3, "--admit-sketch", "32K"]],
 ], ids=["ttl for a day", "other ttls", "no ttl for a day", "admission"])
 def test_the_days_may_differ_in_what_they_keep(shop, job, days):
     short = write_visits(shop, "short", range(IDS - 50, IDS + 50))
@@ -306,3 +307,16 @@ def test_sigterm_saves_a_chain_that_resumes(shop, job):
     job = [*job, *ENDLESS, "--steps", step + 5]
     shop.train(*job, *OFTEN)
     assert outcome(shop) == undisturbed(shop, *job)
+
+
+def test_an_early_stop_goes_back_to_a_best_model_that_is_a_chain(shop, job):
+    """The dev set agrees with the training set on its first ids only."""
+    dev = shop.write("dev", "label,id\n" + "".join(
+        f"{(n % 3 % 2) ^ (n >= 400)},i{n}\n" for n in range(0, 1200, 2)))
+    job = [*job, "--dev", dev, "--validation-steps", 2, "--early-stop", 3, "--metric", "auc"]
+    expected = shop.train(*job, "--export", "expected")
+    summary = shop.train(*job, *SAVING, "--keep-checkpoints", 1)
+    best, = [each for each in manifests(shop, "saved") if each["steps"] == summary["steps"]]
+    assert summary["stopped_early"] and best["layers"]
+    assert summary["model_hash"] == expected["model_hash"]
+    assert export(shop, "saved") == digest(shop, "expected")

@@ -70,7 +70,8 @@ def check_final(shop, follower):
     tool(shop, "checkpoint", "verify", "served")
 
 
-@pytest.mark.parametrize("rules", [[], ["--row-ttl-steps", 18], ["--admit-count", 2]],
+@pytest.mark.parametrize("rules", [[], ["--row-ttl-steps", 18],
+                                   ["--admit-count", 2, "--admit-sketch", "64K"]],
                          ids=["plain", "expiry", "admission"])
 def test_each_version_is_the_model_of_its_step(shop, job, follower, pinned, rules):
     history = true_history(shop, *job, *rules)
@@ -176,13 +177,13 @@ def test_another_job_takes_over_the_folder(shop, job, follower):
     check_final(shop, follower)
 
 
-@pytest.mark.parametrize("victim", ["version-000002", "."], ids=["a version", "all of them"])
-def test_versions_that_are_deleted_are_not_built_on(shop, job, follower, victim):
+@pytest.mark.parametrize("victims", [[2], [1, 2, 3]], ids=["a version", "all of them"])
+def test_versions_that_are_deleted_are_not_built_on(shop, job, follower, victims):
     disk = Disk(shop, fault="hang mkdir *served/partial-* 0 served/version-000003")
     run = shop.run(*job, *PUBLISHING, "--steps", 5 * EVERY, "--export", "final", env=disk.env)
     run.await_log(f"published step {3 * EVERY}")
-    for path in shop.folder.glob("served/version-*" if victim == "." else f"served/{victim}"):
-        shutil.rmtree(path)
+    for number in victims:
+        shutil.rmtree(follower.path(number))
     disk.mend()
     run.expect(0)
     assert export(shop, "served") == digest(shop, "final")
