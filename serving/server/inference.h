@@ -1,11 +1,25 @@
 /* A request of the Open Inference Protocol, whichever way it came, and its scores. Nothing here
- * knows gRPC or HTTP. */
+ * knows gRPC or HTTP.
+ *
+ * A request has a tensor for each column that the model reads, of shape [n] or [n, 1]. One of
+ * length 1 is repeated for the others. Its elements are read as a Parquet file's values are:
+ *
+ *   a category   BYTES, an integer or BOOL; 42 and "42" are one id, and "" is missing
+ *   a number     any type, or its text; NaN and "" are missing
+ *   a list       the cell's text, or [n, k] with an item in each element; "" pads a short one
+ *   a vector     the cell's text, or [n, width]
+ *
+ * In a format that is not a table, a cell holds the column's items between spaces, without the
+ * column's name: "12 7" for a slot, "3:0.5 9:1" for libsvm or a libffm field, "red size:2" for a
+ * Vowpal Wabbit namespace. Where such a model has a slot for the fields or namespaces that it has
+ * no column for, a request may have those too. A label or an ignored column is passed over. */
 #pragma once
 
 #include "serving/server/live_model.h"
 
 enum {
     REQUEST_BYTES_MAX = 16 << 20,
+    REQUEST_REPEATED_BYTES_MAX = 64 << 20, /* of the inputs of length 1, times the examples */
     REQUEST_EXAMPLES_MAX = 65536,
     REQUEST_TENSORS_MAX = COLUMNS_MAX,
     TENSOR_DIMENSIONS_MAX = 2,
@@ -80,7 +94,8 @@ struct inference_workspace *inference_workspace_create(struct error *error);
 void inference_workspace_destroy(struct inference_workspace *workspace);
 
 /* How many ids each column has had looked up, and how many of those the model had no embedding for.
- * Any thread may use it. */
+ * Under load they are of a sample: each workspace counts its first 4,096 examples of a second. Any
+ * thread may use it. */
 struct id_counters;
 
 struct id_counters *id_counters_create(struct error *error);

@@ -134,16 +134,6 @@ static uint64_t unsigned_at(const struct ArrowArray *array, int width, int64_t i
     return (uint64_t)arrow_integer(array, width, i) & UINT64_MAX >> (64 - 8 * width);
 }
 
-static float half_to_float(uint64_t bits)
-{
-    int exponent = (int)(bits >> 10 & 31);
-    float fraction = (float)(bits & 1023);
-    float magnitude = exponent == 31 ? (fraction > 0 ? NAN : INFINITY)
-                      : exponent > 0 ? ldexpf(1024 + fraction, exponent - 25)
-                                     : ldexpf(fraction, -24);
-    return bits >> 15 ? -magnitude : magnitude;
-}
-
 static struct cell real_at(const struct ArrowArray *array, int width, int64_t i,
                            struct value_buffer *buffer)
 {
@@ -152,7 +142,7 @@ static struct cell real_at(const struct ArrowArray *array, int width, int64_t i,
     }
     return width == sizeof(float)
                ? cell_of_float(((const float *)array->buffers[1])[array->offset + i], buffer)
-               : cell_of_real(half_to_float(unsigned_at(array, width, i)), buffer);
+               : cell_of_half((uint16_t)unsigned_at(array, width, i), buffer);
 }
 
 static struct span text_view_at(const struct ArrowArray *array, int64_t i)

@@ -62,6 +62,18 @@ static bool parse_cell(struct span cell, size_t column, const struct dialect *di
     return true;
 }
 
+static bool add_items(struct span name, const struct cells *items, const struct dialect *dialect,
+                      struct example *example, struct error *error)
+{
+    size_t column = span_is(name, COLUMN_NAMES[DEEP]) ? DEEP : WIDE;
+    for (size_t i = 0; i < items->count; i++) {
+        if (!add_item(items->items[i].text, column, dialect, example, error)) {
+            return FAIL_WITHIN(error, "column %s", COLUMN_NAMES[column]);
+        }
+    }
+    return true;
+}
+
 /* Returns how many cells there are, without any empty ones past the last column. */
 static size_t split_cells(struct span line, struct span cells[COLUMNS])
 {
@@ -174,4 +186,5 @@ const struct format FORMAT_CTR = {.name = "ctr",
                                   .fixed_columns = {"deep", "wide"},
                                   .resembles = resembles,
                                   .begin = begin,
-                                  .parse = parse};
+                                  .parse = parse,
+                                  .add_items = add_items};

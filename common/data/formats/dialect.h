@@ -120,6 +120,10 @@ struct format {
     /* Reads a line into a cleared example. Errors name the column. */
     bool (*parse)(struct span line, const struct dialect *dialect, struct example *example,
                   struct error *error);
+    /* Of a format that is not a table: adds one column's items, which are words as a line has them
+     * but without the column's name. Errors name the column. */
+    bool (*add_items)(struct span name, const struct cells *items, const struct dialect *dialect,
+                      struct example *example, struct error *error);
 };
 
 /* What decides where its lines end, and which of them are blank. */

@@ -203,7 +203,7 @@ static bool check_join(struct example *example, const struct feature_schema *fea
 }
 
 /* Flattened, the hash is inlined. */
-__attribute__((flatten)) static bool read_inputs(const struct dialect *dialect,
+__attribute__((flatten)) static bool read_inputs(const struct dialect *dialect, const bool *skipped,
                                                  struct example *example, struct error *error)
 {
     const struct feature_schema *features = dialect->features;
@@ -213,6 +213,9 @@ __attribute__((flatten)) static bool read_inputs(const struct dialect *dialect,
     for (size_t i = 0; i < inputs->list.count; i++) {
         const struct input *input = &inputs->list.items[i];
         size_t column = features->layout.bindings[i].columns[0];
+        if (skipped && skipped[i]) {
+            continue;
+        }
         example->input_ids.items[i] =
             (struct input_ids){(uint32_t)example->features.count, .last_joined = NO_INPUT};
         if (!dialect_reads_input(dialect, input)) {
@@ -257,7 +260,13 @@ bool input_cells_read(const struct dialect *dialect, struct example *example, st
     if (features->group && !read_group(features, example, error)) {
         return FAIL_WITHIN(error, "column %s", features->group->name);
     }
-    return read_inputs(dialect, example, error);
+    return read_inputs(dialect, NULL, example, error);
+}
+
+bool input_cells_read_some(const struct dialect *dialect, const bool *skipped,
+                           struct example *example, struct error *error)
+{
+    return read_inputs(dialect, skipped, example, error);
 }
 
 static struct cell cell_of_value(struct span value, const struct strings *missing)

@@ -67,6 +67,14 @@ static bool resembles(struct span line, bool has_field)
     return items > 0 && (labelled || has_field);
 }
 
+static bool add_item(struct item item, struct destination to, struct example *example,
+                     struct error *error)
+{
+    struct feature feature = {category_key(to.seed, item.index), to.slot, 0};
+    TRY(example_read_value(item.value, &feature.value, error));
+    return !to.wanted || example_add_feature(example, feature, error);
+}
+
 static bool parse(struct span line, const struct dialect *dialect, struct example *example,
                   struct error *error)
 {
@@ -85,11 +93,30 @@ static bool parse(struct span line, const struct dialect *dialect, struct exampl
             return FAIL(error, STATUS_INVALID, "column %zu: %s is not %sINDEX:VALUE", column,
                         span_quote(word).text, has_field ? "FIELD:" : "");
         }
-        struct destination to = example_destination(dialect->features, item.field);
-        struct feature feature = {category_key(to.seed, item.index), to.slot, 0};
-        if (!example_read_value(item.value, &feature.value, error) ||
-            (to.wanted && !example_add_feature(example, feature, error))) {
+        if (!add_item(item, example_destination(dialect->features, item.field), example, error)) {
             return FAIL_WITHIN(error, "column %zu", column);
+        }
+    }
+    return true;
+}
+
+/* An item may keep its field, if that is the column. */
+static bool add_items(struct span name, const struct cells *items, const struct dialect *dialect,
+                      struct example *example, struct error *error)
+{
+    struct destination to = example_destination(dialect->features, name);
+    for (size_t i = 0; i < items->count; i++) {
+        struct span word = items->items[i].text;
+        struct item item;
+        bool is_item = split_item(word, false, &item) ||
+                       (split_item(word, true, &item) && item.field.length == name.length &&
+                        memcmp(item.field.bytes, name.bytes, name.length) == 0);
+        if (!is_item) {
+            return FAIL(error, STATUS_INVALID, "column %s: %s is not INDEX:VALUE",
+                        span_quote(name).text, span_quote(word).text);
+        }
+        if (!add_item(item, to, example, error)) {
+            return FAIL_WITHIN(error, "column %s", span_quote(name).text);
         }
     }
     return true;
@@ -119,10 +146,12 @@ static bool discover_fields(struct span line, struct feature_schema *features, s
 const struct format FORMAT_LIBSVM = {.name = "libsvm",
                                      .fixed_columns = {LIBSVM_COLUMN},
                                      .resembles = resembles_libsvm,
-                                     .parse = parse};
+                                     .parse = parse,
+                                     .add_items = add_items};
 
 const struct format FORMAT_LIBFFM = {.name = "libffm",
                                      .takes_others = true,
                                      .resembles = resembles_libffm,
                                      .discover_line = discover_fields,
-                                     .parse = parse};
+                                     .parse = parse,
+                                     .add_items = add_items};

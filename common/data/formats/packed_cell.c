@@ -52,6 +52,16 @@ struct cell cell_of_float(float number, struct value_buffer *buffer)
     return cell_of_real(number, buffer);
 }
 
+struct cell cell_of_half(uint16_t bits, struct value_buffer *buffer)
+{
+    int exponent = bits >> 10 & 31;
+    float fraction = (float)(bits & 1023);
+    float magnitude = exponent == 31 ? (fraction > 0 ? NAN : INFINITY)
+                      : exponent > 0 ? ldexpf(1024 + fraction, exponent - 25)
+                                     : ldexpf(fraction, -24);
+    return cell_of_real(bits >> 15 ? -magnitude : magnitude, buffer);
+}
+
 bool packed_cell_add(struct chars *packed, struct cell cell, struct error *error)
 {
     size_t end = packed->count + PACKED_CELL_HEAD_BYTES + cell.text.length;

@@ -21,6 +21,9 @@ struct cell cell_of_integer(int64_t number, struct value_buffer *buffer);
 /* The same for the shortest decimal that reads back as the float, which is what a table holds. */
 struct cell cell_of_float(float number, struct value_buffer *buffer);
 
+/* Of a 16-bit float, whose value is taken exactly. */
+struct cell cell_of_half(uint16_t bits, struct value_buffer *buffer);
+
 static inline struct cell cell_of_text(struct span text)
 {
     return (struct cell){span_trim(text), .decimal = '.'};

@@ -157,13 +157,23 @@ static bool check_count(const struct column *column, size_t count, const struct 
 }
 
 static bool add_value(struct example *example, const struct dialect *dialect,
-                      const struct column *column, size_t index, struct span value,
+                      const struct column *column, size_t index, struct cell cell,
                       struct error *error)
 {
     if (dialect_reads(dialect, column) &&
-        !dialect_add_cell(dialect, example, column, index, (struct cell){value, .decimal = '.'},
-                          error)) {
+        !dialect_add_cell(dialect, example, column, index, cell, error)) {
         return FAIL_WITHIN(error, "column %s", column->name);
+    }
+    return true;
+}
+
+static bool add_items(struct span name, const struct cells *items, const struct dialect *dialect,
+                      struct example *example, struct error *error)
+{
+    const struct column *column = feature_schema_find(dialect->features, name);
+    TRY(check_count(column, items->count, dialect, error));
+    for (size_t i = 0; i < items->count; i++) {
+        TRY(add_value(example, dialect, column, i, items->items[i], error));
     }
     return true;
 }
@@ -183,7 +193,8 @@ static bool parse_slots(struct span line, const struct dialect *dialect, struct 
         if (column) {
             any_known = true;
             size_t index = counts[column - features->columns.items]++;
-            TRY(add_value(example, dialect, column, index, value, error));
+            TRY(add_value(example, dialect, column, index, (struct cell){value, .decimal = '.'},
+                          error));
         } else if (!features->closed && dialect->purpose == FOR_TRAINING) {
             return FAIL(error, STATUS_INVALID,
                         "column %s: it is not in the first lines of the training data; "
@@ -225,7 +236,8 @@ static bool parse_multislots(struct span line, const struct dialect *dialect,
         TRY(!column || check_count(column, count, dialect, error));
         struct span value;
         for (size_t index = 0; column && span_next_word(&values, &value); index++) {
-            TRY(add_value(example, dialect, column, index, value, error));
+            TRY(add_value(example, dialect, column, index, (struct cell){value, .decimal = '.'},
+                          error));
         }
     }
     if (span_trim(line).length != 0) {
@@ -241,7 +253,8 @@ const struct format FORMAT_SLOT = {.name = "slot",
                                    .transform = TRANSFORM_NONE,
                                    .resembles = resembles_slot,
                                    .discover_line = discover_in_slot_line,
-                                   .parse = parse_slots};
+                                   .parse = parse_slots,
+                                   .add_items = add_items};
 
 const struct format FORMAT_MULTISLOT = {.name = "multislot",
                                         .names_label = true,
@@ -250,4 +263,5 @@ const struct format FORMAT_MULTISLOT = {.name = "multislot",
                                         .discover = discover_multislots,
                                         .discover_line = discover_in_multislot_line,
                                         .begin = begin_multislots,
-                                        .parse = parse_multislots};
+                                        .parse = parse_multislots,
+                                        .add_items = add_items};

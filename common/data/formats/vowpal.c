@@ -70,27 +70,55 @@ static bool parse_start(struct span start, const struct feature_schema *features
     return true;
 }
 
+/* A namespace, while its features are being read. */
+struct namespace_reader {
+    struct destination to;
+    enum reading_rules reading;
+    float scale;
+    uint64_t nameless; /* features so far */
+};
+
+static bool add_feature(struct span word, struct namespace_reader *reader, struct example *example,
+                        struct error *error)
+{
+    struct span name;
+    float value = 1;
+    char digits[INTEGER_BYTES];
+    span_split(&word, ':', &name);
+    if (name.length == 0 && reader->reading >= READING_2) {
+        name = text_put_integer(digits + sizeof digits, reader->nameless++, false);
+    } else if (!span_is_ascii(name)) {
+        TRY(cell_to_category((struct cell){.text = name}, &example->spelling, &name, error));
+    }
+    TRY(!word.bytes || example_read_value(word, &value, error));
+    struct feature feature = {category_key(reader->to.seed, name), reader->to.slot,
+                              value * reader->scale};
+    if (!isfinite(feature.value)) {
+        return FAIL(error, STATUS_INVALID, "a scaled value is too large for a 32-bit float");
+    }
+    return example_add_feature(example, feature, error);
+}
+
 static bool parse_features(struct span features, struct span scale_text, struct destination to,
                            enum reading_rules reading, struct example *example, struct error *error)
 {
-    float scale = 1;
-    uint64_t nameless = 0;
-    TRY(!scale_text.bytes || example_read_value(scale_text, &scale, error));
-    for (struct span word, name;
-         span_next_word(&features, &word) && span_split(&word, ':', &name);) {
-        float value = 1;
-        char digits[INTEGER_BYTES];
-        if (name.length == 0 && reading >= READING_2) {
-            name = text_put_integer(digits + sizeof digits, nameless++, false);
-        } else if (!span_is_ascii(name)) {
-            TRY(cell_to_category((struct cell){.text = name}, &example->spelling, &name, error));
+    struct namespace_reader reader = {to, reading, .scale = 1};
+    TRY(!scale_text.bytes || example_read_value(scale_text, &reader.scale, error));
+    for (struct span word; span_next_word(&features, &word);) {
+        TRY(add_feature(word, &reader, example, error));
+    }
+    return true;
+}
+
+static bool add_items(struct span name, const struct cells *items, const struct dialect *dialect,
+                      struct example *example, struct error *error)
+{
+    struct namespace_reader reader = {example_destination(dialect->features, name),
+                                      dialect->features->reading, .scale = 1};
+    for (size_t i = 0; reader.to.wanted && i < items->count; i++) {
+        if (!add_feature(items->items[i].text, &reader, example, error)) {
+            return FAIL_WITHIN(error, "column %s", span_quote(name).text);
         }
-        TRY(!word.bytes || example_read_value(word, &value, error));
-        struct feature feature = {category_key(to.seed, name), to.slot, value * scale};
-        if (!isfinite(feature.value)) {
-            return FAIL(error, STATUS_INVALID, "a scaled value is too large for a 32-bit float");
-        }
-        TRY(example_add_feature(example, feature, error));
     }
     return true;
 }
@@ -123,4 +151,5 @@ const struct format FORMAT_VW = {.name = "vw",
                                  .has_weights = true,
                                  .resembles = resembles,
                                  .discover_line = discover_namespaces,
-                                 .parse = parse};
+                                 .parse = parse,
+                                 .add_items = add_items};
