@@ -40,10 +40,11 @@ AVX512 := -mavx512f -mavx512vl -mavx512dq -mavx512bw
 
 X86_SOURCES := $(wildcard common/simd/*avx*.c)
 API := $(wildcard common/api/*.c)
-COMMON := $(filter-out $(API) $(if $(filter x86_64,$(shell uname -m)),,$(X86_SOURCES)), \
+# Only gRPC calls its accept4(), so the linker would not take it from an archive.
+ACCEPT := common/daemon/accept.c
+COMMON := $(filter-out $(API) $(ACCEPT) $(if $(filter x86_64,$(shell uname -m)),,$(X86_SOURCES)), \
 	$(wildcard common/*/*.c common/*/*/*.c))
-# Only gRPC calls accept.c, so the linker would not take it from an archive.
-PSERVER_MAIN := pserver/main.c pserver/accept.c
+PSERVER_MAIN := pserver/main.c $(ACCEPT)
 PSERVER := $(filter-out $(PSERVER_MAIN),$(wildcard pserver/*.c))
 CLI := $(wildcard cli/*.c)
 LIBRARY := $(wildcard trainer/library/*.c)
@@ -115,7 +116,7 @@ $(BUILD)/%.a:
 
 $(BIN)/pserver: $(call objects,$(PSERVER_MAIN)) $(BUILD)/libpserver.a $(BUILD)/libcommon.a
 $(BIN)/trainer: $(call objects,trainer/main.c) $(BUILD)/libtrainer.a $(BUILD)/libcommon.a
-$(BIN)/sounder: $(call objects,$(CLI)) $(BUILD)/libserving.a $(BUILD)/libtrainer.a $(BUILD)/libcommon.a
+$(BIN)/sounder: $(call objects,$(CLI) $(ACCEPT)) $(BUILD)/libserving.a $(BUILD)/libtrainer.a $(BUILD)/libcommon.a
 $(PROGRAMS):
 	@echo "link $@"
 	@mkdir -p $(@D)

@@ -1,6 +1,7 @@
 #include "pserver/listening.h"
 
 #include "common/base/log.h"
+#include "common/daemon/access.h"
 
 #include <string.h>
 
@@ -21,15 +22,6 @@ static bool check_id(const struct cluster_settings *cluster, struct error *error
     return true;
 }
 
-static bool is_beyond_loopback(const struct resolution *addresses)
-{
-    bool beyond = false;
-    for (size_t i = 0; i < addresses->count; i++) {
-        beyond |= !addresses->items[i].loopback;
-    }
-    return beyond;
-}
-
 /* Debian gives a host's own name this address, at which no other host could reach it. */
 static bool is_debians_own_name(const char *entry, const struct resolution *addresses)
 {
@@ -43,7 +35,7 @@ bool listening_choose(struct listening *listening, const struct cluster_settings
     TRY(check_id(cluster, error));
     const char *entry =
         cluster->listen ? cluster->listen : cluster->endpoints.items[cluster->server_id];
-    bool guarded = access->token_file || access->tls_cert || access->insecure;
+    bool guarded = access_is_guarded(access);
     listening->name = address_shift_port(entry, 0);
     TRY(address_resolve(entry, &listening->addresses, error));
     if (!guarded && is_debians_own_name(entry, &listening->addresses)) {
@@ -55,7 +47,7 @@ bool listening_choose(struct listening *listening, const struct cluster_settings
         text_format(listening->name.text, ADDRESS_BYTES, "0.0.0.0%s", strrchr(entry, ':'));
         TRY(address_resolve(listening->name.text, &listening->addresses, error));
     }
-    if (!guarded && is_beyond_loopback(&listening->addresses)) {
+    if (!access_allows(access, &listening->addresses)) {
         return FAIL(error, STATUS_REFUSED,
                     "%s is beyond loopback, where anyone who reaches the port could read and "
                     "change the model. Give every member one of these: "

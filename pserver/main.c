@@ -16,6 +16,10 @@
 #include "pserver/listening.h"
 #include "pserver/parameter_service.h"
 
+enum {
+    STREAMS_PER_CONNECTION_MAX = 1024
+};
+
 struct pserver {
     const struct job *job;
     struct event_loop loop;
@@ -105,10 +109,16 @@ static bool start_serving(struct pserver *pserver, struct error *error)
     TRY(pserver->parameters);
     pserver->services[service_count++] = parameter_service_hooks(pserver->parameters);
     pserver->services[service_count++] = health_service_hooks(cluster);
-    size_t window_bytes = cluster->memory_limit == UNSET ? 0 : RPC_SMALL_PIECE_BYTES;
+    struct rpc_server_config serving = {
+        .services = pserver->services,
+        .service_count = service_count,
+        .threads = cluster->server_threads,
+        .message_bytes_max = RPC_MESSAGE_BYTES_MAX,
+        .streams_max = STREAMS_PER_CONNECTION_MAX,
+        .window_bytes = cluster->memory_limit == UNSET ? 0 : RPC_SMALL_PIECE_BYTES,
+        .no_method = "this pserver has no such method; is --endpoints the same everywhere?"};
     pserver->server =
-        rpc_server_create(&pserver->listening.addresses, cluster->credentials, pserver->services,
-                          service_count, cluster->server_threads, window_bytes, error);
+        rpc_server_create(&pserver->listening.addresses, cluster->credentials, &serving, error);
     TRY(pserver->server);
     log_info("listening on %s with %u thread%s and %s kernels", pserver->listening.name.text,
              (unsigned)cluster->server_threads, text_plural(cluster->server_threads), simd->name);

@@ -98,7 +98,8 @@ static void check_wind_up(struct watchdog *watchdog, int status, const struct bl
     uint64_t timeout_ms = watchdog->deadline.timeout_ms;
     uint64_t now_ms = clock_ms();
     uint64_t progress = watch_progress();
-    bool stopped = status > EXIT_SIGNAL_BASE && status < EXIT_START_OVER;
+    bool stopped =
+        (status > EXIT_SIGNAL_BASE && status < EXIT_START_OVER) || timeout_ms == WAIT_FOREVER;
     bool moves = progress != watchdog->progress || *call->what;
     if (!watchdog->wind_up_ms || (moves && !stopped)) {
         watchdog->wind_up_ms = now_ms;
@@ -118,6 +119,10 @@ static void check_deadline(struct watchdog *watchdog, const struct blocked_call 
     if (!*call->what) {
         watchdog->notices = wait_begin(&watchdog->deadline);
         watchdog->notices.next_notice_ms = 0;
+    } else if (timeout_ms == WAIT_FOREVER) {
+        if (wait_notice_due(&watchdog->notices)) {
+            log_info("waiting for %s (%.0f s)", call->what, (double)call->waited_ms / 1000);
+        }
     } else if (blocked_call_check(call, timeout_ms, &error)) {
         if (wait_notice_due(&watchdog->notices)) {
             log_info("waiting for %s (%.0f of %g s)", call->what, (double)call->waited_ms / 1000,

@@ -12,7 +12,8 @@
 
 #include "common/base/error.h"
 
-/* With `has_peers`, it leaves the process a few seconds past a deadline to tell them why. */
+/* With `has_peers`, it leaves the process a few seconds past a deadline to tell them why. With
+ * a timeout of WAIT_FOREVER, a blocked call ends the process only once it winds up. */
 bool watchdog_start(uint64_t timeout_ms, bool has_peers, struct error *error);
 
 /* For the handler of a stop signal. */

@@ -22,7 +22,8 @@ bool health_init(struct health *health, const struct reporting_settings *reporti
         return true;
     }
     uint64_t shift = reporting->metrics_port_shared ? place : 0;
-    health->server = metrics_server_create(address_shift_port(given, shift).text, error);
+    health->server = metrics_server_create(address_shift_port(given, shift).text,
+                                           (struct metrics_source){0}, error);
     if (!health->server) {
         return FAIL_WITHIN(error, "--metrics-listen");
     }

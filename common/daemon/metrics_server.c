@@ -19,6 +19,7 @@ enum {
 
 struct metrics_server {
     struct MHD_Daemon *daemon;
+    struct metrics_source source;
     atomic_uint_fast64_t alive_ms;
 };
 
@@ -35,6 +36,32 @@ static void write_metrics(char *text, size_t capacity)
     }
 }
 
+static enum MHD_Result respond(struct MHD_Connection *connection, unsigned status, struct span text)
+{
+    struct MHD_Response *response =
+        MHD_create_response_from_buffer(text.length, (void *)text.bytes, MHD_RESPMEM_MUST_COPY);
+    if (!response) {
+        return MHD_NO;
+    }
+    MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE,
+                            "text/plain; version=0.0.4; charset=utf-8");
+    enum MHD_Result result = MHD_queue_response(connection, status, response);
+    MHD_destroy_response(response);
+    return result;
+}
+
+static enum MHD_Result respond_from(struct metrics_source source, struct MHD_Connection *connection)
+{
+    struct chars text = {0};
+    struct error error;
+    enum MHD_Result result =
+        source.append(source.context, &text, &error)
+            ? respond(connection, MHD_HTTP_OK, (struct span){text.items, text.count})
+            : respond(connection, MHD_HTTP_INTERNAL_SERVER_ERROR, span_of(error.message));
+    free(text.items);
+    return result;
+}
+
 static enum MHD_Result answer(void *context, struct MHD_Connection *connection, const char *path,
                               const char *method, const char *version, const char *upload,
                               size_t *upload_bytes, void **state)
@@ -48,6 +75,8 @@ static enum MHD_Result answer(void *context, struct MHD_Connection *connection, 
     unsigned status = MHD_HTTP_OK;
     if (strcmp(method, MHD_HTTP_METHOD_GET) != 0 && strcmp(method, MHD_HTTP_METHOD_HEAD) != 0) {
         status = MHD_HTTP_METHOD_NOT_ALLOWED;
+    } else if (strcmp(path, "/metrics") == 0 && server->source.append) {
+        return respond_from(server->source, connection);
     } else if (strcmp(path, "/metrics") == 0) {
         write_metrics(text, sizeof text);
     } else if (strcmp(path, "/healthz") == 0) {
@@ -58,16 +87,7 @@ static enum MHD_Result answer(void *context, struct MHD_Connection *connection, 
         status = MHD_HTTP_NOT_FOUND;
         text_format(text, sizeof text, "see /metrics and /healthz\n");
     }
-    struct MHD_Response *response =
-        MHD_create_response_from_buffer(strlen(text), text, MHD_RESPMEM_MUST_COPY);
-    if (!response) {
-        return MHD_NO;
-    }
-    MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE,
-                            "text/plain; version=0.0.4; charset=utf-8");
-    enum MHD_Result result = MHD_queue_response(connection, status, response);
-    MHD_destroy_response(response);
-    return result;
+    return respond(connection, status, span_of(text));
 }
 
 /* Returns the errno if it cannot. */
@@ -89,7 +109,8 @@ static int listen_on(struct metrics_server *server, const struct resolved_addres
 }
 
 /* Of a name's addresses, it takes the first that this host has. */
-struct metrics_server *metrics_server_create(const char *address, struct error *error)
+struct metrics_server *metrics_server_create(const char *address, struct metrics_source source,
+                                             struct error *error)
 {
     struct resolution resolution;
     struct metrics_server *server =
@@ -97,6 +118,7 @@ struct metrics_server *metrics_server_create(const char *address, struct error *
     if (!server) {
         return NULL;
     }
+    server->source = source;
     metrics_server_keep_alive(server);
     int cause = EADDRNOTAVAIL;
     for (size_t i = 0; (cause == EADDRNOTAVAIL || cause == EAFNOSUPPORT) && i < resolution.count;

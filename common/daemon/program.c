@@ -12,6 +12,7 @@
 #include "common/base/event_loop.h"
 #include "common/base/log.h"
 #include "common/base/shortage.h"
+#include "common/base/thread.h"
 #include "common/base/version.h"
 #include "common/base/watch.h"
 #include "common/base/watchdog.h"
@@ -70,10 +71,12 @@ static bool prepare(const struct program *program, const struct job *job,
     bool has_peers = program->networked && job->cluster.endpoints.count > 0;
     shortage_make_room();
     /* Another tool's log may wait in a pager with its results, for as long as the user likes. */
-    if (program->starts_job) {
+    if (program->starts_job || program->outlasts_stalls) {
         TRY(log_start_writer(error));
     }
-    TRY(watchdog_start(cluster_timeout_ms(&job->cluster), has_peers, error));
+    uint64_t timeout_ms =
+        program->outlasts_stalls ? WAIT_FOREVER : cluster_timeout_ms(&job->cluster);
+    TRY(watchdog_start(timeout_ms, has_peers, error));
     if (program->starts_job) {
         TRY(await_marker(&job->launch, error));
     }

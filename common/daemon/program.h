@@ -11,6 +11,7 @@ struct program {
     int (*run)(const struct options *options); /* returns the exit status */
     bool networked;                            /* it needs job.cluster.credentials */
     bool starts_job;                           /* so it heeds --wait-for */
+    bool outlasts_stalls; /* neither a blocked file nor a blocked log ends it or holds it up */
 };
 
 /* Returns the exit status. */

@@ -183,7 +183,9 @@ bool credentials_admit(const struct credentials *credentials, struct span author
         return true;
     }
     if (authorization.length == 0) {
-        return FAIL(error, STATUS_DENIED, "this pserver needs the job's token; give --token-file");
+        return FAIL(error, STATUS_DENIED,
+                    "this server needs the job's token; give --token-file, or send it as "
+                    "\"authorization: Bearer TOKEN\"");
     }
     unsigned char ours[SHA256_DIGEST_LENGTH];
     unsigned char theirs[SHA256_DIGEST_LENGTH];

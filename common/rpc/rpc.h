@@ -50,7 +50,7 @@ void rpc_read(struct rpc_reader *reader, void *to, size_t length);
 
 struct rpc_method {
     const char *path;
-    const ProtobufCMessageDescriptor *request;
+    const ProtobufCMessageDescriptor *request; /* NULL if the service unpacks it itself */
     const ProtobufCMessageDescriptor *reply;
     /* A bit for each bulk field's number. The structs that are received lack them. */
     uint16_t request_bulk;

@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <grpc/support/alloc.h>
 #include <string.h>
+#include <sys/queue.h>
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
@@ -25,7 +26,6 @@
 #endif
 
 enum {
-    STREAMS_PER_CONNECTION_MAX = 1024,
     SPARE_THREADS_MAX = 1024,
     JAMMED_MS = 200, /* with every thread in a hook, and none returning */
 };
@@ -53,6 +53,9 @@ struct rpc_call {
     grpc_call_details details;
     grpc_metadata_array metadata;
     int cancelled;
+    TAILQ_ENTRY(rpc_call) link; /* in `open_calls`; the server's monitor guards these three */
+    bool is_listed;
+    uint64_t opened_ms;
 
     pthread_mutex_t turn; /* held while a hook runs; guards the next four */
     const struct rpc_service *service;
@@ -63,6 +66,7 @@ struct rpc_call {
     pthread_mutex_t lock; /* guards the rest */
     unsigned pending;     /* batches whose event is yet to be handled */
     struct outbox outbox;
+    bool greeted; /* the initial metadata has been sent */
     bool receiving;
     bool held;
     bool wakes_when_sent;
@@ -75,10 +79,10 @@ struct rpc_server {
     grpc_server *server;
     const struct credentials *credentials;
     grpc_completion_queue *queue;
-    const struct rpc_service *services;
-    size_t service_count;
+    struct rpc_server_config config;
     struct monitor monitor;
-    size_t outstanding; /* calls, accepted or awaited, and the shutdown */
+    TAILQ_HEAD(, rpc_call) open_calls; /* the oldest first, without those that have timed out */
+    size_t outstanding;                /* calls, accepted or awaited, and the shutdown */
     atomic_uint_fast64_t refusal_second;
 
     atomic_size_t events_begun;
@@ -101,8 +105,30 @@ static void count_outstanding(struct rpc_server *server, int change)
     monitor_notify_and_leave(&server->monitor);
 }
 
+static void list_call(struct rpc_call *call)
+{
+    struct rpc_server *server = call->server;
+    call->opened_ms = clock_ms();
+    monitor_enter(&server->monitor);
+    call->is_listed = true;
+    TAILQ_INSERT_TAIL(&server->open_calls, call, link);
+    monitor_leave(&server->monitor);
+}
+
+/* The caller is in the server's monitor. */
+static void unlist_call(struct rpc_call *call)
+{
+    if (call->is_listed) {
+        call->is_listed = false;
+        TAILQ_REMOVE(&call->server->open_calls, call, link);
+    }
+}
+
 static void destroy_call(struct rpc_call *call)
 {
+    monitor_enter(&call->server->monitor);
+    unlist_call(call);
+    monitor_leave(&call->server->monitor);
     if (call->call) {
         grpc_call_unref(call->call);
     }
@@ -149,6 +175,25 @@ static void send_next(struct rpc_call *call)
     }
 }
 
+/* Sends the status, and in the same write whatever a unary call has yet to send. The caller holds
+ * `lock`. */
+static void end_call(struct rpc_call *call, enum status status, const char *message)
+{
+    grpc_op ops[3];
+    size_t count = 0;
+    if (!call->greeted) {
+        ops[count++] = (grpc_op){.op = GRPC_OP_SEND_INITIAL_METADATA};
+    }
+    count += outbox_take(&call->outbox, &ops[count]);
+    grpc_slice details = grpc_slice_from_copied_string(message);
+    ops[count++] = (grpc_op){.op = GRPC_OP_SEND_STATUS_FROM_SERVER,
+                             .data.send_status_from_server = {.status = status_to_grpc(status),
+                                                              .status_details = &details}};
+    call->ended = true;
+    start(call, ops, count, FINISHED);
+    grpc_slice_unref(details);
+}
+
 /* The caller holds `turn` and `lock`. */
 static void advance(struct rpc_call *call)
 {
@@ -160,14 +205,7 @@ static void advance(struct rpc_call *call)
         call->wakes_when_sent = false;
         start(call, NULL, 0, WOKEN);
     } else if (call->ending) {
-        grpc_slice details = grpc_slice_from_copied_string(call->outcome.message);
-        grpc_op op = {
-            .op = GRPC_OP_SEND_STATUS_FROM_SERVER,
-            .data.send_status_from_server = {.status = status_to_grpc(call->outcome.status),
-                                             .status_details = &details}};
-        call->ended = true;
-        start(call, &op, 1, FINISHED);
-        grpc_slice_unref(details);
+        end_call(call, call->outcome.status, call->outcome.message);
     } else if (!call->receiving && !call->held) {
         grpc_op op = {.op = GRPC_OP_RECV_MESSAGE, .data.recv_message = {&call->received}};
         call->receiving = true;
@@ -189,6 +227,10 @@ static bool admit(struct rpc_call *call, struct error *error)
     if (credentials_admit(call->server->credentials, authorization, error)) {
         return true;
     }
+    const struct rpc_server_config *config = &call->server->config;
+    if (config->on_denial) {
+        config->on_denial(config->context);
+    }
     uint64_t second = 1 + clock_ms() / 1000;
     if (atomic_exchange(&call->server->refusal_second, second) != second) {
         char *peer = grpc_call_get_peer(call->call);
@@ -199,14 +241,30 @@ static bool admit(struct rpc_call *call, struct error *error)
     return false;
 }
 
+static const struct rpc_service *find_service(const struct rpc_call *call)
+{
+    const struct rpc_server_config *config = &call->server->config;
+    for (size_t i = 0; i < config->service_count; i++) {
+        if (grpc_slice_str_cmp(call->details.method, config->services[i].method->path) == 0) {
+            return &config->services[i];
+        }
+    }
+    return NULL;
+}
+
 static bool open_call(struct rpc_call *call, struct error *error)
 {
     struct rpc_server *server = call->server;
+    call->service = find_service(call);
+    list_call(call);
     pthread_mutex_lock(&call->lock);
     grpc_op greet = {.op = GRPC_OP_SEND_INITIAL_METADATA};
     grpc_op close = {.op = GRPC_OP_RECV_CLOSE_ON_SERVER,
                      .data.recv_close_on_server = {&call->cancelled}};
-    start(call, &greet, 1, GREETED);
+    if (!call->service || !call->service->is_unary) {
+        call->greeted = true;
+        start(call, &greet, 1, GREETED);
+    }
     start(call, &close, 1, CLOSED);
     pthread_mutex_unlock(&call->lock);
 
@@ -214,17 +272,13 @@ static bool open_call(struct rpc_call *call, struct error *error)
     TRY(next);
     await_call(server, next);
     TRY(admit(call, error));
-    for (size_t i = 0; i < server->service_count; i++) {
-        if (grpc_slice_str_cmp(call->details.method, server->services[i].method->path) == 0) {
-            call->service = &server->services[i];
-            call->state = allocate(1, call->service->state_bytes, error);
-            TRY(call->state);
-            call->service->open(call->state, call->service->context, call);
-            return true;
-        }
+    if (!call->service) {
+        return FAIL(error, STATUS_NO_METHOD, "%s", server->config.no_method);
     }
-    return FAIL(error, STATUS_NO_METHOD,
-                "this pserver has no such method; is --endpoints the same everywhere?");
+    call->state = allocate(1, call->service->state_bytes, error);
+    TRY(call->state);
+    call->service->open(call->state, call->service->context, call);
+    return true;
 }
 
 /* False once the stream should end, with *error as its status. */
@@ -232,6 +286,9 @@ static bool deliver(struct rpc_call *call, struct decoder *decoder, struct error
 {
     grpc_byte_buffer *buffer = call->received;
     call->received = NULL;
+    if (!buffer && call->service->is_unary) {
+        return FAIL(error, STATUS_INVALID, "the call has no request");
+    }
     if (!buffer) {
         *error = (struct error){STATUS_OK, ""};
         if (call->state && call->service->finish) {
@@ -240,8 +297,15 @@ static bool deliver(struct rpc_call *call, struct decoder *decoder, struct error
         return false;
     }
     const struct rpc_method *method = call->service->method;
-    const void *message =
-        decoder_unpack(decoder, method->request, method->request_bulk, buffer, error);
+    const grpc_slice_buffer *slices = &buffer->data.raw.slice_buffer;
+    struct rpc_reader packed = {.left = slices->length, .next_buffer = slices->slices};
+    const void *message = &packed;
+    if (method->request) {
+        message = decoder_unpack(decoder, method->request, method->request_bulk, buffer, error);
+    }
+    if (call->service->is_unary) {
+        rpc_call_hold(call);
+    }
     call->decoder = decoder;
     bool ok = message && (!call->state || call->service->receive(call->state, message, error));
     grpc_byte_buffer_destroy(buffer);
@@ -291,7 +355,7 @@ static void handle_event(struct rpc_call *call, enum event event, bool success,
         call->outcome = error;
         text_make_printable(call->outcome.message);
     }
-    if (event == SENT) {
+    if (event == SENT || event == FINISHED) {
         outbox_sent(&call->outbox);
     }
     call->receiving &= event != RECEIVED;
@@ -357,7 +421,7 @@ static void join_spares(struct rpc_server *server)
 }
 
 /* The spares double, since every trainer may have a request that waits. */
-void rpc_server_tick(struct rpc_server *server)
+static void lend_spares(struct rpc_server *server)
 {
     size_t spares = server->spares_running;
     size_t ended = server->events_ended;
@@ -380,6 +444,28 @@ void rpc_server_tick(struct rpc_server *server)
             return;
         }
     }
+}
+
+static void cancel_late_calls(struct rpc_server *server)
+{
+    uint64_t timeout_ms = server->config.call_timeout_ms;
+    uint64_t now_ms = clock_ms();
+    monitor_enter(&server->monitor);
+    for (struct rpc_call *call; timeout_ms && (call = TAILQ_FIRST(&server->open_calls)) &&
+                                now_ms >= call->opened_ms + timeout_ms;) {
+        char message[64];
+        text_format(message, sizeof message, "the server gives a call %g s",
+                    (double)timeout_ms / 1000);
+        grpc_call_cancel_with_status(call->call, GRPC_STATUS_DEADLINE_EXCEEDED, message, NULL);
+        unlist_call(call);
+    }
+    monitor_leave(&server->monitor);
+}
+
+void rpc_server_tick(struct rpc_server *server)
+{
+    cancel_late_calls(server);
+    lend_spares(server);
 }
 
 static grpc_server_credentials *credentials_for_port(const struct credentials *own)
@@ -418,44 +504,64 @@ static bool listen_on(grpc_server *server, const struct resolution *addresses,
     return bound > 0;
 }
 
-static grpc_server *create_server(size_t window_bytes)
+static grpc_server *create_server(const struct rpc_server_config *config)
 {
-    grpc_arg arguments[] = {
+    const grpc_arg always[] = {
         integer_argument(GRPC_ARG_ALLOW_REUSEPORT, 0),
         integer_argument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, KEEPALIVE_TIMEOUT_MS),
         integer_argument(GRPC_ARG_ENABLE_CHANNELZ, 0),
-        integer_argument(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, RPC_MESSAGE_BYTES_MAX),
-        integer_argument(GRPC_ARG_MAX_CONCURRENT_STREAMS, STREAMS_PER_CONNECTION_MAX),
+        integer_argument(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, (int)config->message_bytes_max),
+        integer_argument(GRPC_ARG_MAX_CONCURRENT_STREAMS, (int)config->streams_max),
         integer_argument(GRPC_ARG_KEEPALIVE_TIME_MS, KEEPALIVE_TIME_MS),
         integer_argument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, KEEPALIVE_TIMEOUT_MS),
         integer_argument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0),
         integer_argument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
                          KEEPALIVE_TIME_MS / 2),
-        /* The last two are for a fixed window only. */
-        integer_argument(GRPC_ARG_HTTP2_BDP_PROBE, 0),
-        integer_argument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, (int)window_bytes),
     };
-    size_t count = COUNT_OF(arguments) - (window_bytes ? 0 : 2);
-    return grpc_server_create(&(grpc_channel_args){count, arguments}, NULL);
+    grpc_arg arguments[COUNT_OF(always) + 4];
+    memcpy(arguments, always, sizeof always);
+    size_t count = COUNT_OF(always);
+    if (config->window_bytes) {
+        arguments[count++] = integer_argument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+        arguments[count++] =
+            integer_argument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, (int)config->window_bytes);
+    }
+    if (config->idle_timeout_ms) {
+        arguments[count++] =
+            integer_argument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, (int)config->idle_timeout_ms);
+    }
+    grpc_resource_quota *quota = NULL;
+    if (config->buffered_bytes_max) {
+        quota = grpc_resource_quota_create("server");
+        grpc_resource_quota_resize(quota, config->buffered_bytes_max);
+        arguments[count++] = (grpc_arg){.type = GRPC_ARG_POINTER,
+                                        .key = GRPC_ARG_RESOURCE_QUOTA,
+                                        .value.pointer = {quota, grpc_resource_quota_arg_vtable()}};
+    }
+    grpc_server *server = grpc_server_create(&(grpc_channel_args){count, arguments}, NULL);
+    if (quota) {
+        grpc_resource_quota_unref(quota);
+    }
+    return server;
 }
 
 struct rpc_server *rpc_server_create(const struct resolution *addresses,
                                      const struct credentials *credentials,
-                                     const struct rpc_service *services, size_t service_count,
-                                     size_t threads, size_t window_bytes, struct error *error)
+                                     const struct rpc_server_config *config, struct error *error)
 {
+    size_t threads = config->threads;
     struct rpc_server *server =
         allocate(1, sizeof *server + threads * sizeof(struct thread), error);
     if (!server) {
         return NULL;
     }
-    *server = (struct rpc_server){.server = create_server(window_bytes),
+    *server = (struct rpc_server){.server = create_server(config),
                                   .credentials = credentials,
                                   .queue = grpc_completion_queue_create_for_next(NULL),
-                                  .services = services,
-                                  .service_count = service_count,
+                                  .config = *config,
                                   .monitor = MONITOR_INIT,
                                   .thread_count = threads};
+    TAILQ_INIT(&server->open_calls);
     grpc_server_register_completion_queue(server->server, server->queue, NULL);
     bool ok = listen_on(server->server, addresses, credentials, error);
     for (size_t i = 0; ok && i < threads; i++) {
@@ -469,6 +575,18 @@ struct rpc_server *rpc_server_create(const struct resolution *addresses,
     grpc_server_start(server->server);
     await_call(server, first);
     return server;
+}
+
+void rpc_server_drain(struct rpc_server *server, uint64_t timeout_ms)
+{
+    uint64_t end_ms = clock_ms() + timeout_ms;
+    count_outstanding(server, 1);
+    grpc_server_shutdown_and_notify(server->server, server->queue, NULL);
+    monitor_enter(&server->monitor);
+    while (!TAILQ_EMPTY(&server->open_calls) && clock_ms() < end_ms) {
+        monitor_wait_for(&server->monitor, WAIT_CHECK_MS);
+    }
+    monitor_leave(&server->monitor);
 }
 
 void rpc_server_destroy(struct rpc_server *server)
@@ -515,6 +633,30 @@ bool rpc_call_send_bulk(struct rpc_call *call, const void *message, const struct
     send_next(call);
     pthread_mutex_unlock(&call->lock);
     return ok;
+}
+
+bool rpc_call_reply(struct rpc_call *call, const void *message, struct error *error)
+{
+    grpc_slice packed;
+    TRY(message_pack(&packed, message, NULL, error));
+    pthread_mutex_lock(&call->lock);
+    bool ok = outbox_add(&call->outbox, packed, error);
+    if (ok && !call->ended) {
+        end_call(call, STATUS_OK, "");
+    }
+    pthread_mutex_unlock(&call->lock);
+    return ok;
+}
+
+void rpc_call_fail(struct rpc_call *call, const struct error *error)
+{
+    struct error printable = *error;
+    text_make_printable(printable.message);
+    pthread_mutex_lock(&call->lock);
+    if (!call->ended) {
+        end_call(call, printable.status, printable.message);
+    }
+    pthread_mutex_unlock(&call->lock);
 }
 
 void rpc_call_hold(struct rpc_call *call)

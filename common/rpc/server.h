@@ -13,10 +13,13 @@ struct rpc_server;
  * stream with its error, whose status may be STATUS_OK. */
 struct rpc_service {
     const struct rpc_method *method;
+    /* It reads one message, and then waits for rpc_call_reply() or rpc_call_fail(). */
+    bool is_unary;
     void *context;
     size_t state_bytes; /* of each call's state, which the server allocates zeroed, and frees */
     void (*open)(void *state, void *context, struct rpc_call *call);
-    /* `message` is valid during the hook. */
+    /* `message` is valid during the hook. If the method has no request type, it is a struct
+     * rpc_reader of the packed bytes. */
     bool (*receive)(void *state, const void *message, struct error *error);
     /* Runs after rpc_call_wake(). Only a service that holds calls needs it. */
     bool (*resume)(void *state, struct error *error);
@@ -27,13 +30,32 @@ struct rpc_service {
     void (*close)(void *state);
 };
 
-/* Listens on every address, and serves. A call that the credentials do not admit reaches no hook.
- * They and `services` outlive the server. A client may send `window_bytes` ahead of what a stream
- * has read; with 0, gRPC widens that to megabytes as the link allows. */
+struct rpc_server_config {
+    const struct rpc_service *services; /* they outlive the server */
+    size_t service_count;
+    size_t threads;
+    size_t message_bytes_max;
+    size_t streams_max; /* on one connection */
+    /* A client may send so much ahead of what a stream has read. With 0, gRPC widens that to
+     * megabytes as the link allows. */
+    size_t window_bytes;
+    /* These three are 0 for no limit. */
+    size_t buffered_bytes_max; /* in gRPC; near it, gRPC slows the senders, and then drops some */
+    uint64_t call_timeout_ms;  /* rpc_server_tick() cancels a call that has been open so long */
+    uint64_t idle_timeout_ms;  /* for a connection with no call */
+    const char *no_method;     /* the message for a call of any other method */
+    void (*on_denial)(void *context); /* optional: the credentials have not admitted a call */
+    void *context;
+};
+
+/* Listens on every address, and serves. A call that the credentials do not admit reaches no
+ * service. They outlive the server. */
 struct rpc_server *rpc_server_create(const struct resolution *addresses,
                                      const struct credentials *credentials,
-                                     const struct rpc_service *services, size_t service_count,
-                                     size_t threads, size_t window_bytes, struct error *error);
+                                     const struct rpc_server_config *config, struct error *error);
+
+/* Stops listening, tells the clients to go elsewhere, and waits for the open calls to end. */
+void rpc_server_drain(struct rpc_server *server, uint64_t timeout_ms);
 
 /* Cancels the open streams, and returns once their hooks have run. */
 void rpc_server_destroy(struct rpc_server *server);
@@ -48,6 +70,10 @@ bool rpc_call_send(struct rpc_call *call, const void *message, struct error *err
 /* The same with bulk fields, which it has filled in by the time that it returns. */
 bool rpc_call_send_bulk(struct rpc_call *call, const void *message, const struct rpc_bulk *bulk,
                         struct error *error);
+
+/* These end a unary call. Any thread may call them. */
+bool rpc_call_reply(struct rpc_call *call, const void *message, struct error *error);
+void rpc_call_fail(struct rpc_call *call, const struct error *error);
 
 /* Called in `receive`: a bulk field of its message, which is empty if it is absent. */
 struct rpc_reader rpc_call_bulk(const struct rpc_call *call, uint32_t number);

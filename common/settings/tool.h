@@ -17,6 +17,8 @@ struct tool_settings {
     struct strings input;
     const char *outputs;
     const char *keep;
+    const char *http_listen;
+    const char *model_name;
     const char *column;
     uint64_t examples;
     const char *output;

@@ -2,9 +2,29 @@
  * score them, and the metrics. Any thread may call. */
 #pragma once
 
-#include "serving/server/inference.h"
+#include <stdatomic.h>
+
+#include "serving/server/serving_metrics.h"
+
+enum {
+    QUEUE_REQUESTS_MAX = 1024,
+    QUEUE_BYTES_MAX = 8 * REQUEST_BYTES_MAX,
+};
 
 struct inference_service;
+
+/* `live` and `model_name` outlive it. */
+struct inference_service *inference_service_create(struct live_model *live, const char *model_name,
+                                                   size_t threads, struct error *error);
+
+/* From now on it is not ready, and takes no request. Those that it has taken are still scored. */
+void inference_service_drain(struct inference_service *service);
+
+/* Every request that it has taken is done. */
+bool inference_service_is_idle(struct inference_service *service);
+
+/* Drains it, and waits for that. */
+void inference_service_destroy(struct inference_service *service);
 
 /* A request on its way. The transport owns it, and keeps it and all that `request` points at until
  * `done` has been called. */
@@ -19,7 +39,8 @@ struct inference_job {
     struct inference_reply reply;
     struct error error;
 
-    double received_s;          /* by clock_seconds(); the latency counts from then */
+    atomic_bool is_abandoned; /* the transport sets it if the client goes; it is then not scored */
+    double received_s;        /* by clock_seconds(); the latency counts from then */
     struct inference_job *next; /* private */
 };
 
@@ -30,6 +51,9 @@ bool inference_service_submit(struct inference_service *service, struct inferenc
 
 /* For the metrics: a request that a transport refused before it could be submitted. */
 void inference_service_count_refusal(struct inference_service *service, enum status status);
+
+/* Likewise, one that never arrived whole. */
+void inference_service_count_incomplete(struct inference_service *service);
 
 /* It has a model, and is not draining. */
 bool inference_service_is_ready(struct inference_service *service);
@@ -43,6 +67,8 @@ bool inference_service_check_model(struct inference_service *service, struct spa
 bool inference_service_describe(struct inference_service *service, struct span name,
                                 struct span version, struct model_metadata *metadata,
                                 uint64_t *served_version, struct error *error);
+
+struct serving_metrics inference_service_measure(struct inference_service *service);
 
 /* Appends the metrics in Prometheus's text format. */
 bool inference_service_write_metrics(struct inference_service *service, struct chars *text,

@@ -1,8 +1,10 @@
 /* gRPC stops listening for good, and silently, once accept4() has failed for want of a descriptor
- * or of memory. It takes no TLS connection that we have accepted ourselves. So the pserver has an
+ * or of memory. It takes no TLS connection that we have accepted ourselves. So a server has an
  * accept4() of its own, which the dynamic linker gives to gRPC in place of the C library's.
  *
  * It also keeps the last descriptors from connections, so that the job can go on saving. */
+#include "common/daemon/accept.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -21,6 +23,13 @@ enum {
     WARNING_MS = 10000
 };
 
+static int connections_max; /* or 0 */
+
+void accept_limit_connections(int count)
+{
+    connections_max = count;
+}
+
 static bool warning_is_due(void)
 {
     static atomic_uint_fast64_t next_ms;
@@ -33,6 +42,12 @@ static bool warning_is_due(void)
 /* A new descriptor is the lowest that is free, so a high one means that few are left. */
 static bool is_affordable(int fd)
 {
+    if (connections_max && fd >= connections_max + KEPT_DESCRIPTORS) {
+        if (warning_is_due()) {
+            log_warning("refusing connections, since about %d are open", connections_max);
+        }
+        return false;
+    }
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || (rlim_t)fd + KEPT_DESCRIPTORS < limit.rlim_cur) {
         return true;
