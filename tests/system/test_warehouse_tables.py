@@ -202,7 +202,10 @@ def test_json_lines_to_test_on_may_lack_a_key_with_a_warning(shop):
     job = ["--train", shop.write("train", as_json()), "--dense", "bid", "--test"]
     renamed = shop.write("renamed", as_json().replace('"city"', '"town"'))
     shop.run(*job, renamed).expect(0, "renamed: none of its first 240 lines", "missing: city\n")
-    assert "read as missing" not in shop.run(*job, "train").expect(0).log
+    assert "read as missing" not in shop.run(*job, "train", "--export", "model").expect(0).log
+    renamed = shop.write("renamed", as_json().replace('"bid"', '"price"'))
+    shop.start("sounder", "predict", "--from", "model", "--input", renamed).expect(
+        0, "read as missing: bid\n")
 
 
 def test_a_first_line_with_no_weight_does_not_drop_the_others(shop):
@@ -258,6 +261,13 @@ def test_clicks_among_trials_count_as_that_many_examples(shop):
     shop.run(*job, "--trials", "views", "--negative-sample-rate", 0.5).expect(2, "--trials")
     assert "there cannot be 3 clicks in 2 trials" in log_of(
         shop, "ad,click,views\na,3,2\n", "--trials", "views", status=2)
+
+
+def test_a_row_of_totals_is_noticed(shop):
+    report = "ad,click,views\n" + "".join(f"a{n},1,{n + 1}\n" for n in range(20))
+    assert "totals" not in log_of(shop, report, "--trials", "views")
+    assert "data:22 has as many --trials as all the other" in log_of(
+        shop, report + "Total,20,210\n", "--trials", "views")
 
 
 def test_a_model_file_takes_a_threshold_or_trials(shop):

@@ -269,6 +269,7 @@ static bool check_table(struct scanner like, size_t file, struct span head, stru
 
 bool data_checks_warn(struct scanner like, size_t file, struct span head, struct error *error)
 {
+    TRY(label_checks_warn_of_totals(like, file, head, error));
     if (feature_schema_has_inputs(like.features)) {
         return input_checks_warn(like, file, head, error);
     }

@@ -1,5 +1,8 @@
 #include "common/data/features/label_checks.h"
 
+#include <float.h>
+#include <math.h>
+
 #include "common/base/log.h"
 #include "common/base/unicode.h"
 
@@ -8,6 +11,8 @@ enum {
     FILES_MAX = 8,
     SPELLINGS_MAX = 6,
     SPELLING_BYTES = 64,
+    SUMMED_EXAMPLES_MIN = 10,
+    SUMMED_EXAMPLES_MAX = 100000,
 };
 
 struct label_checks {
@@ -98,5 +103,48 @@ bool label_checks_warn(struct scanner like, size_t file, struct span head, struc
         warn(&checks, rule);
     }
     example_close(&checks.example);
+    return ok;
+}
+
+struct trial_sums {
+    struct example example;
+    size_t examples;
+    double all;
+    double most;
+    struct line_name line; /* with the most */
+};
+
+/* A bad line is for training to report. */
+static bool sum_trials(void *context, struct span line, struct record record, struct error *error)
+{
+    struct trial_sums *sums = context;
+    if (!format_read_example(line, record.dialect, &sums->example, error)) {
+        return true;
+    }
+    sums->examples++;
+    sums->all += sums->example.weight;
+    if (sums->example.weight > sums->most) {
+        sums->most = sums->example.weight;
+        sums->line = dialect_line_name(record.dialect, record.line);
+    }
+    return true;
+}
+
+bool label_checks_warn_of_totals(struct scanner like, size_t file, struct span head,
+                                 struct error *error)
+{
+    if (like.purpose == FOR_PREDICTION || !like.features->label.counts_clicks) {
+        return true;
+    }
+    struct trial_sums sums = {0};
+    bool ok = scanner_visit_head(like, file, head, SUMMED_EXAMPLES_MAX, sum_trials, &sums, error);
+    /* A weight is a float, so a large total is rounded. */
+    if (ok && sums.examples >= SUMMED_EXAMPLES_MIN &&
+        fabs(sums.all - 2 * sums.most) < sums.all * FLT_EPSILON) {
+        log_warning("%s has as many --trials as all the other lines together; if it is a row of "
+                    "totals, remove it",
+                    sums.line.text);
+    }
+    example_close(&sums.example);
     return ok;
 }

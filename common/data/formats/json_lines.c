@@ -147,7 +147,15 @@ static bool mark_keys(struct lines *lines, const struct feature_schema *features
     return true;
 }
 
-/* A table to test on is refused if it lacks a feature. Here the key may only be rare. */
+/* Prediction has a warning of its own for categories, which goes by all of its input. */
+static bool is_missed(const struct dialect *dialect, const struct column *column)
+{
+    bool is_number = column->role == ROLE_NUMBER || column->holds_numbers;
+    return column->role != ROLE_WEIGHT && dialect_reads(dialect, column) &&
+           (dialect->purpose == FOR_TESTING || is_number);
+}
+
+/* Any other table is refused if it lacks a feature. Here the key may only be rare. */
 static void warn_of_absent_keys(const struct dialect *dialect, const bool *there, size_t lines)
 {
     static atomic_flag warned = ATOMIC_FLAG_INIT;
@@ -155,7 +163,7 @@ static void warn_of_absent_keys(const struct dialect *dialect, const bool *there
     char names[ERROR_MESSAGE_BYTES / 2] = "";
     for (size_t i = 0; i < features->columns.count; i++) {
         const struct column *column = &features->columns.items[i];
-        if (!there[i] && column->role != ROLE_WEIGHT && dialect_reads(dialect, column)) {
+        if (!there[i] && is_missed(dialect, column)) {
             text_append(names, sizeof names, "%s%s", *names ? "," : "", column->name);
         }
     }
@@ -178,7 +186,7 @@ static bool begin(struct span head, struct dialect *dialect, struct error *error
     TRY(folder_columns_learn(dialect, there, error));
     bool in_head[COLUMNS_MAX];
     memcpy(in_head, there, sizeof in_head);
-    if (dialect->purpose == FOR_TESTING) {
+    if (dialect->purpose != FOR_TRAINING) {
         while (count < CHECKED_LINES_MAX && mark_keys(&lines, features, in_head)) {
             count++;
         }
