@@ -87,7 +87,7 @@ bool label_read(const struct label_rule *rule, struct cell cell, float *label, s
         if (!*rule->positive && cell.text.length > 0) {
             return read_usual(cell.text, label, error);
         }
-        *label = cell.text.length > 0 && is_positive(rule, cell.text);
+        *label = (float)(cell.text.length > 0 && is_positive(rule, cell.text));
         is_missing = *label == 0 && cell_is_missing(cell);
     }
     return !is_missing || FAIL(error, STATUS_INVALID, "the label is missing");

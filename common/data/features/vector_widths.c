@@ -25,7 +25,7 @@ static bool width_of(struct cell cell, const struct feature_schema *features,
     struct error unused;
     double number;
     struct cell pointed = cell;
-    pointed.decimal = cell.decimal ? cell.decimal : '.';
+    pointed.decimal = (char)(cell.decimal ? cell.decimal : '.');
     TRY(cell.kind == CELL_LIST || !cell_is_missing(cell));
     *width = SINGLE;
     if (cell_to_number(pointed, &number, &unused) || cell_to_number(cell, &number, &unused)) {
