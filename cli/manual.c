@@ -53,6 +53,7 @@ void manual_print_page(const struct command_help *commands, size_t count)
     print_entry("128 + signal", "stopped on request");
     puts(".SH FILES");
     print_entry("/etc/sounder/job.env", "the job file of pserver@.service and trainer@.service");
+    print_entry("/etc/sounder/serve.env", "the options of sounder-serve.service");
     print_entry("share/doc/sounder", "under the installation's prefix: the manual and examples");
 }
 

@@ -8,7 +8,7 @@ DOCUMENTS := README.md $(wildcard docs/*.md proto/*.proto) $(shell find examples
 INSTALLED = $(NAMES:%=bin/%) $(NAMES:%=share/man/man1/%.1) \
 	$(NAMES:%=share/bash-completion/completions/%) lib/sysusers.d/sounder.conf $(PLUGIN) \
 	$(PARQUET_FILES) $(LIBRARY_FILES) $(LIBRARY_NAMES:%=lib/pkgconfig/%.pc) include/sounder.h \
-	$(addprefix lib/systemd/system/,pserver@.service trainer@.service sounder.target)
+	$(addprefix lib/systemd/system/,pserver@.service trainer@.service sounder-serve.service sounder.target)
 
 # $(call put,PATH) writes standard input to that path under the prefix.
 put = install -D -m 644 /dev/stdin '$(ROOT)'/$(1)
@@ -29,9 +29,9 @@ install: all ## install under PREFIX (/usr/local) and DESTDIR; it starts nothing
 	@set -e; for name in $(NAMES); do \
 		$(BIN)/sounder options --man | $(call put,share/man/man1/$$name.1); \
 		$(BIN)/sounder options --bash | $(call put,share/bash-completion/completions/$$name); done
-	@set -e; for name in pserver trainer; do \
-		sed 's|@BINDIR@|$(PREFIX)/bin|' $$name/$$name@.service.in packaging/service.conf | \
-		$(call put,lib/systemd/system/$$name@.service); done
+	@set -e; for unit in pserver/pserver@ trainer/trainer@ serving/server/sounder-serve; do \
+		sed 's|@BINDIR@|$(PREFIX)/bin|' $$unit.service.in packaging/service.conf | \
+		$(call put,lib/systemd/system/$$(basename $$unit).service); done
 	@$(call put,lib/systemd/system/sounder.target) < packaging/sounder.target
 	@$(call put,lib/sysusers.d/sounder.conf) < packaging/sysusers.conf
 	@set -e; for file in $(DOCUMENTS); do \

@@ -107,14 +107,28 @@ def test_the_units_survive_a_kill_and_a_stop_and_end_with_the_undisturbed_hash(s
     assert summary.stat().st_uid != 0
 
 
+def test_the_server_starts_before_the_job_and_follows_it(shop, host):
+    shop.write("root/etc/sounder/serve.env", "SOUNDER_FROM=/srv/sounder/published\n")
+    with (host.root / "etc/sounder/job.env").open("a") as job:
+        job.write("SOUNDER_PUBLISH=/srv/sounder/published\nSOUNDER_STEPS=20\n")
+    host.call("systemctl", "start", "sounder-serve")
+    assert "waiting" in host.show("StatusText", "sounder-serve")
+    host.call("systemctl", "start", "sounder.target")
+    wait_until(lambda: host.show("StatusText", "sounder-serve")[-2:] == ["step", "20"],
+               host.journal)
+    host.call("systemctl", "stop", "sounder-serve")
+    assert host.show("Result", "sounder-serve") + host.show("ExecMainStatus", "sounder-serve") == [
+        "success", "0"]
+
+
 def test_status_2_is_not_restarted_and_the_units_are_sandboxed(shop, host):
     (host.root / "srv/sounder/train").unlink()
     host.call("systemctl", "start", "trainer@0", check=False)
     assert host.show("SubState", "trainer@0") + host.show("ExecMainStatus", "trainer@0") == [
         "failed", "2"]
     wait_until(lambda: "/srv/sounder/train" in host.journal("-p", "err"), host.journal)
-    for name in "pserver", "trainer":
-        unit = f"/opt/lib/systemd/system/{name}@.service"
+    for name in "pserver@", "trainer@", "sounder-serve":
+        unit = f"/opt/lib/systemd/system/{name}.service"
         assert host.call("systemd-analyze", "verify",
                          "--recursive-errors=no", "--man=no", unit) == ""
         report = host.call("systemd-analyze", "security", "--offline=true", unit)
