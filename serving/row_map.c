@@ -203,7 +203,7 @@ bool row_map_put(struct row_map *map, uint64_t key, const float *row, struct err
     }
     uint32_t held;
     struct slot *slot = search(index, home_of(map, index, key), key, &held);
-    uint32_t entry = held;
+    uint32_t entry;
     if (row == ROW_REMOVED) {
         TRY(held < SLOT_FIRST_ROW || ARRAY_PUSH(&map->free_rows, held - SLOT_FIRST_ROW, error));
         entry = held != SLOT_EMPTY || map->is_overlay ? SLOT_REMOVED : SLOT_EMPTY;

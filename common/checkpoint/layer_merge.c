@@ -101,11 +101,12 @@ static int compare_blocks(const void *first, const void *second)
 static bool list_blocks(struct merge *merge, struct error *error)
 {
     const struct manifest *manifest = &merge->checkpoint->manifest;
-    for (uint16_t age = 0; age <= manifest->layer_count; age++) {
-        for (uint16_t shard = 0; shard < manifest_layer(manifest, age).shards; shard++) {
+    for (size_t age = 0; age <= manifest->layer_count; age++) {
+        for (uint32_t shard = 0; shard < manifest_layer(manifest, age).shards; shard++) {
             TRY(open_layer(merge, age, shard, error));
             TRY(list_file(merge, &merge->layers[age].file,
-                          (struct listed_block){.age = age, .shard = shard}, error));
+                          (struct listed_block){.age = (uint16_t)age, .shard = (uint16_t)shard},
+                          error));
         }
     }
     if (merge->blocks.count > 0) {

@@ -26,7 +26,7 @@ void row_capture_before_update(const struct tracked_table *table, const struct p
 void row_capture_before_counting(const struct tracked_table *table, struct partition *partition);
 
 /* A row_layout's hook, for a tracked table. */
-void row_capture_before_removal(const void *table, const struct partition *partition, float *row);
+void row_capture_before_removal(const void *tracked, const struct partition *partition, float *row);
 
 /* A zeroed one is at the start of a partition. */
 struct row_scan {
