@@ -12,7 +12,7 @@ export PYTHON
 # ---- Flags ----
 
 # pkg-config is asked on first use, so that `make deps demo` sees what `deps` has just installed.
-LIBRARIES := grpc libprotobuf-c libuv zlib libisal libzstd jansson yaml-0.1 libutf8proc libcrypto libsystemd libmicrohttpd
+LIBRARIES := grpc libprotobuf-c libuv zlib libisal libzstd jansson yaml-0.1 libutf8proc libcrypto libsystemd libmicrohttpd gnutls
 library_cflags = $(eval library_cflags := $$(patsubst -I%,-isystem %,$$(shell \
 	pkg-config --cflags-only-I $(LIBRARIES) openblas)))$(library_cflags)
 library_libs = $(eval library_libs := $$(shell pkg-config --libs $(LIBRARIES)))$(library_libs)
@@ -190,7 +190,8 @@ soak: $(PROGRAMS) $(BUILD)/tests/system/slow_disk.so $(BUILD)/has-test-packages 
 
 FUZZ_SECONDS ?= 60
 FUZZ_FORMATS := any criteo csv slot multislot ctr libsvm libffm vw jsonl
-FUZZ_TARGETS ?= fuzz-checkpoint fuzz-safetensors fuzz-request fuzz-model $(FUZZ_FORMATS:%=fuzz-data-%)
+FUZZ_TARGETS ?= fuzz-checkpoint fuzz-safetensors fuzz-request fuzz-model fuzz-serve-http \
+	fuzz-serve-grpc $(FUZZ_FORMATS:%=fuzz-data-%)
 
 fuzz: ## fuzz the readers of data, model files, checkpoints, safetensors and requests (FUZZ_SECONDS each; FUZZ_FLAGS go to libFuzzer)
 	@.ci/packages install fuzz
@@ -209,6 +210,10 @@ fuzz-data-%: $(BUILD)/tests/fuzz/data
 
 fuzz-model: $(BUILD)/tests/fuzz/model
 	$(RUN_FUZZER) $(CURDIR)/examples/models $(CURDIR)/tests/fixtures/model-files -max_len=4096
+
+fuzz-serve-%: export FUZZ_FIXTURES := $(CURDIR)/tests/fixtures
+fuzz-serve-%: $(BUILD)/tests/fuzz/serve_%
+	$(RUN_FUZZER) -max_len=4096
 
 fuzz-checkpoint: $(BUILD)/tests/fuzz/checkpoint
 	$(RUN_FUZZER) $(CURDIR)/tests/fixtures/format-1 $(CURDIR)/tests/fixtures/incremental

@@ -17,6 +17,7 @@
 #include "common/rpc/rpc.h"
 #include "common/simd/simd.h"
 #include "serving/server/grpc_service.h"
+#include "serving/server/http_server.h"
 
 #define USUAL_GRPC_ADDRESS "127.0.0.1:8001"
 #define USUAL_HTTP_ADDRESS "127.0.0.1:8000"
@@ -41,6 +42,7 @@ struct server {
     struct live_model *live;
     struct inference_service *service;
     struct grpc_service *grpc;
+    struct http_server *http;
     struct metrics_server *metrics;
 
     struct thread loader;
@@ -178,6 +180,12 @@ static bool start_listening(struct server *server, struct error *error)
         TRY(server->grpc);
         log_info("listening for gRPC on %s", server->grpc_listener.name);
     }
+    if (server->http_listener.name) {
+        server->http = http_server_create(&server->http_listener.addresses, cluster->credentials,
+                                          server->service, error);
+        TRY(server->http);
+        log_info("listening for HTTP on %s", server->http_listener.name);
+    }
     return true;
 }
 
@@ -200,11 +208,15 @@ static bool serve(struct server *server, size_t threads, struct error *error)
     if (server->grpc) {
         grpc_service_drain(server->grpc, LAST_REPLIES_MS);
     }
+    if (server->http) {
+        http_server_drain(server->http, LAST_REPLIES_MS);
+    }
     return true;
 }
 
 static void close_server(struct server *server)
 {
+    http_server_destroy(server->http);
     grpc_service_destroy(server->grpc);
     metrics_server_destroy(server->metrics);
     inference_service_destroy(server->service);

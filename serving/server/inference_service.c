@@ -26,6 +26,8 @@ struct inference_service {
     size_t queued_bytes;
     size_t unfinished; /* queued, or being scored */
     bool is_draining;
+    double drain_began_s;
+    bool is_stopping; /* the threads end once the queue is empty */
     struct request_counts counts;
 
     size_t thread_count;
@@ -110,7 +112,7 @@ static void score_jobs(void *context)
     struct scoring_thread *self = context;
     struct inference_service *service = self->service;
     monitor_enter(&service->monitor);
-    while (service->first || !service->is_draining) {
+    while (service->first || !service->is_stopping) {
         struct inference_job *job = service->first;
         if (!job) {
             monitor_wait(&service->monitor);
@@ -162,7 +164,8 @@ void inference_service_drain(struct inference_service *service)
 {
     monitor_enter(&service->monitor);
     service->is_draining = true;
-    monitor_notify_and_leave(&service->monitor);
+    service->drain_began_s = clock_seconds();
+    monitor_leave(&service->monitor);
 }
 
 bool inference_service_is_idle(struct inference_service *service)
@@ -178,7 +181,9 @@ void inference_service_destroy(struct inference_service *service)
     if (!service) {
         return;
     }
-    inference_service_drain(service);
+    monitor_enter(&service->monitor);
+    service->is_stopping = true;
+    monitor_notify_and_leave(&service->monitor);
     for (size_t i = 0; i < service->thread_count; i++) {
         thread_join(&service->threads[i].thread);
         if (service->threads[i].workspace) {
@@ -195,7 +200,8 @@ void inference_service_destroy(struct inference_service *service)
 static bool enqueue(struct inference_service *service, struct inference_job *job,
                     struct error *error)
 {
-    if (service->is_draining) {
+    bool is_in_hand = job->began_s > 0 && job->began_s < service->drain_began_s;
+    if (service->is_draining && !is_in_hand) {
         service->counts.outcomes[REQUEST_NOT_READY]++;
         return FAIL(error, STATUS_UNAVAILABLE, "the server is shutting down");
     }

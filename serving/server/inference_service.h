@@ -17,13 +17,13 @@ struct inference_service;
 struct inference_service *inference_service_create(struct live_model *live, const char *model_name,
                                                    size_t threads, struct error *error);
 
-/* From now on it is not ready, and takes no request. Those that it has taken are still scored. */
+/* From now on it is not ready, and takes no new request. Those that it has taken are still scored. */
 void inference_service_drain(struct inference_service *service);
 
 /* Every request that it has taken is done. */
 bool inference_service_is_idle(struct inference_service *service);
 
-/* Drains it, and waits for that. */
+/* Waits for the requests that it has taken. Nothing may submit any more. */
 void inference_service_destroy(struct inference_service *service);
 
 /* A request on its way. The transport owns it, and keeps it and all that `request` points at until
@@ -40,7 +40,8 @@ struct inference_job {
     struct error error;
 
     atomic_bool is_abandoned; /* the transport sets it if the client goes; it is then not scored */
-    double received_s;        /* by clock_seconds(); the latency counts from then */
+    double began_s;    /* optional: when its headers came. Draining spares it if that was before. */
+    double received_s; /* by clock_seconds(); the latency counts from then */
     struct inference_job *next; /* private */
 };
 
