@@ -110,7 +110,7 @@ static bool read_id(struct span value, uint64_t *id, struct error *error)
            FAIL(error, STATUS_INVALID, "this model's ids are whole numbers");
 }
 
-/* docs/serving.md has each format's rule. */
+/* docs/scoring.md has each format's rule. */
 static bool column_key(const struct feature_schema *features, const struct column *column,
                        struct span value, uint64_t *key, struct error *error)
 {

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Scores a file with an exported model in NumPy, by the rules of docs/serving.md.
+"""Scores a file with an exported model in NumPy, by the rules of docs/scoring.md.
 
 Prints one probability a line. Needs only numpy and xxhash.
 """

@@ -12,7 +12,7 @@ enum {
     LINES = 300,
     THREADS = 4,
     SWAPS = 20,
-    STACK_BYTES = 128 << 10 /* of each thread, which docs/serving.md says is enough */
+    STACK_BYTES = 128 << 10 /* of each thread, which docs/scoring.md says is enough */
 };
 
 static char *lines[LINES];

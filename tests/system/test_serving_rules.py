@@ -1,4 +1,4 @@
-"""The NumPy scorer, which follows docs/serving.md, agrees with `sounder predict`."""
+"""The NumPy scorer, which follows docs/scoring.md, agrees with `sounder predict`."""
 import csv
 import gzip
 import io

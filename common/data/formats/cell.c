@@ -1,5 +1,5 @@
 /* A value has one meaning and a category one spelling, whichever tool saved the file, so that its
- * id is the same in training and in serving. docs/serving.md states these rules for users: they are
+ * id is the same in training and in serving. docs/scoring.md states these rules for users: they are
  * part of the export format, and must not change. An ambiguous number is refused, never guessed. */
 #include "common/data/formats/cell.h"
 
