@@ -476,7 +476,7 @@ const struct option OPTIONS[] = {
      .help = "The most that a test AUC may differ from the baseline's."},
 
     {OPTION("from", TEXT, tool.from),
-     .group = "sounder export, predict, serve, lookup, model, inspect and synth",
+     .group = "sounder export, predict, evaluate, serve, lookup, model, inspect and synth",
      .placeholder = "PATH",
      .help = "The model: a folder of checkpoints, one checkpoint or, except for export, an "
              "exported file. A --publish folder gives its newest version, and serve follows it."},
@@ -500,6 +500,16 @@ const struct option OPTIONS[] = {
     {OPTION("output", TEXT, tool.output), .placeholder = "FILE",
      .help =
          "The file to write. For synth it is gzip if it ends in .gz, and - is standard output."},
+
+    {OPTION("by", TEXT, tool.by), .group = "sounder evaluate", .placeholder = "NAME",
+     .warns_bare = true, .help = "Also give the figures for each value of this column of --test."},
+    {OPTION("importance", SWITCH, tool.importance), .warns_bare = true,
+     .help = "Also give the AUC that is lost when each column is shuffled."},
+    {OPTION("against", TEXT, tool.against), .placeholder = "PATH", .warns_bare = true,
+     .help = "Compare with this model on the same examples, with a 95% interval for the "
+             "difference."},
+    {OPTION("max-auc-drop", NUMBER, tool.max_auc_drop), .derived = "none", .max = 1,
+     .warns_bare = true, .help = "Exit 2 if the AUC is more than this below that of --against."},
 
     {OPTION("json", SWITCH, tool.json), .group = "sounder status", .flag_only = true,
      .help = "Print the status as one line of JSON."},

@@ -22,6 +22,10 @@ struct tool_settings {
     const char *column;
     uint64_t examples;
     const char *output;
+    const char *by;
+    bool importance;
+    const char *against;
+    double max_auc_drop;
     bool json;
     bool watch;
 };
