@@ -18,6 +18,9 @@ const struct option OPTIONS[] = {
      .help = "Training data: files, folders or globs, plain, gzip or zstd; - is standard input."},
     {OPTION("dev", PATHS, data.dev), .alias = "dev-set", .placeholder = "PATH,...",
      .help = "Data to evaluate on while training. Every trainer reads a share of it."},
+    {OPTION("dev-share", NUMBER, data.dev_share), .derived = "none", .max = 0.9, .agreed = true,
+     .warns_bare = true,
+     .help = "Hold out this share of --train as --dev, such as 0.1. The seed picks the examples."},
     {OPTION("test", PATHS, data.test), .alias = "test-set", .placeholder = "PATH,...",
      .help = "Data to evaluate the final model on. The chief reads it."},
     {OPTION("format", NAME, columns.format),
@@ -452,8 +455,18 @@ const struct option OPTIONS[] = {
     {OPTION("use-cuda", SWITCH, launch.use_cuda), .fallback = "false",
      .help = "true means --device cuda."},
 
-    {OPTION("grid-bsz", TEXT, tool.grid_bsz), .group = "sounder grid", .placeholder = "N,...",
-     .derived = "--batch-size", .help = "The batch sizes to try."},
+    {OPTION("auto", SWITCH, tool.automatic), .group = "Tuning", .fallback = "false",
+     .warns_bare = true,
+     .help =
+         "sounder run chooses the columns' roles, the model, its rates and its epochs by trials "
+         "on --dev or --dev-share, and prints them as a job file. Given options stay."},
+
+    {OPTION("grid", PATHS, tool.grid), .group = "sounder grid", .placeholder = "NAME=A,B",
+     .warns_bare = true,
+     .help = "The values to try for any option; give it once for each. A value with commas goes in "
+             "brackets: hidden=[64,32],[128,64]."},
+    {OPTION("grid-bsz", TEXT, tool.grid_bsz), .placeholder = "N,...", .derived = "--batch-size",
+     .help = "The batch sizes to try."},
     {OPTION("grid-epoch", TEXT, tool.grid_epoch), .placeholder = "N,...", .derived = "--epochs",
      .help = "The epoch counts to try with each."},
     {OPTION("grid-lr", TEXT, tool.grid_lr), .placeholder = "X,...", .derived = "--lr",

@@ -12,6 +12,7 @@ enum split {
 struct data_settings {
     struct strings train;
     struct strings dev;
+    double dev_share; /* of `train`, in place of `dev`; or 0 */
     struct strings test;
     const char *pipe_command;
     const char *max_bad_lines;
@@ -22,6 +23,11 @@ struct data_settings {
     double negative_sample_rate;
     double upstream_sample_rate;
 };
+
+static inline bool data_has_dev(const struct data_settings *data)
+{
+    return data->dev.count > 0 || data->dev_share > 0;
+}
 
 enum quoting {
     QUOTING_AUTO,

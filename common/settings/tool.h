@@ -9,6 +9,8 @@ struct tool_settings {
     const char *baseline;
     const char *save_baseline;
     double auc_delta;
+    bool automatic;
+    struct strings grid;
     const char *grid_bsz;
     const char *grid_epoch;
     const char *grid_lr;
