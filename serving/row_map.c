@@ -1,9 +1,13 @@
-/* Each partition has an index with linear probing. A slot gets its key once, and then its row,
+/* The keys are split into a few parts, each with an index of its own: enough that replacing one
+ * takes little time and memory, and few enough that a large one fills huge pages. An index uses
+ * linear probing. A slot gets its key once, and then its row,
  * which is what makes it visible. A removal keeps the slot, so a reader's search for another key
  * never breaks off. An index that fills up is replaced by a new one, without the removed keys. */
 #include "serving/row_map.h"
 
+#include <errno.h>
 #include <string.h>
+#include <sys/mman.h>
 
 enum {
     FIRST_CHUNK_SHIFT = 5,
@@ -11,6 +15,7 @@ enum {
     SLOT_REMOVED = 1,
     SLOT_FIRST_ROW = 2,
     SLOTS_MIN = 4,
+    HUGE_PAGE_BYTES = 2 << 20,
 };
 
 /* In halves, a slot takes 12 bytes. */
@@ -28,21 +33,67 @@ struct row_index {
 
 const float ROW_REMOVED[1];
 
+/* Zeroed. Without huge pages, look-ups in a large model spend most of their time on TLB misses. */
+static void *take_memory(size_t bytes, struct error *error)
+{
+    if (bytes < HUGE_PAGE_BYTES) {
+        return allocate(1, bytes, error);
+    }
+    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED) {
+        error_set(error, STATUS_FAILED, "cannot grow the tables: %s", strerror(errno));
+        return NULL;
+    }
+    madvise(memory, bytes, MADV_HUGEPAGE);
+    return memory;
+}
+
+static void return_memory(void *memory, size_t bytes)
+{
+    if (bytes < HUGE_PAGE_BYTES) {
+        free(memory);
+    } else {
+        munmap(memory, bytes);
+    }
+}
+
+static size_t index_bytes(size_t capacity)
+{
+    return sizeof(struct row_index) + capacity * sizeof(struct slot);
+}
+
+static void index_destroy(struct row_index *index)
+{
+    if (index) {
+        return_memory(index, index_bytes(index->capacity));
+    }
+}
+
+static size_t chunk_bytes(const struct row_map *map, size_t chunk)
+{
+    return map->values * sizeof(float) << FIRST_CHUNK_SHIFT << chunk;
+}
+
+static size_t part_of(uint64_t key)
+{
+    return key >> (64 - ROW_MAP_PART_BITS);
+}
+
 void row_map_reclaim(struct row_map *map)
 {
     while (map->outgrown.count > 0) {
-        free(map->outgrown.items[--map->outgrown.count]);
+        index_destroy(map->outgrown.items[--map->outgrown.count]);
     }
 }
 
 void row_map_close(struct row_map *map)
 {
     row_map_reclaim(map);
-    for (size_t p = 0; p < PARTITIONS; p++) {
-        free(map->indexes[p]);
+    for (size_t p = 0; p < ROW_MAP_PARTS; p++) {
+        index_destroy(map->indexes[p]);
     }
-    for (size_t c = 0; c < ROW_MAP_CHUNKS; c++) {
-        free(map->chunks[c]);
+    for (size_t c = 0; c < ROW_MAP_CHUNKS && map->chunks[c]; c++) {
+        return_memory(map->chunks[c], chunk_bytes(map, c));
     }
     free(map->free_rows.items);
     free(map->outgrown.items);
@@ -98,9 +149,9 @@ void row_map_find(const struct row_map *map, const uint64_t *keys, size_t count,
     struct row_index *indexes[ROW_MAP_RUN_MAX];
     struct slot *homes[ROW_MAP_RUN_MAX];
     for (size_t i = 0; i < count; i++) {
-        indexes[i] = rows[i] ? NULL
-                             : atomic_load_explicit(&map->indexes[key_partition(keys[i])],
-                                                    memory_order_acquire);
+        indexes[i] =
+            rows[i] ? NULL
+                    : atomic_load_explicit(&map->indexes[part_of(keys[i])], memory_order_acquire);
         homes[i] = indexes[i] ? home_of(map, indexes[i], keys[i]) : NULL;
         __builtin_prefetch(homes[i]);
     }
@@ -121,7 +172,7 @@ void row_map_find(const struct row_map *map, const uint64_t *keys, size_t count,
 
 int64_t row_map_number(const struct row_map *map, uint64_t key)
 {
-    struct row_index *index = map->indexes[key_partition(key)];
+    struct row_index *index = map->indexes[part_of(key)];
     uint32_t row = SLOT_EMPTY;
     if (index) {
         search(index, home_of(map, index, key), key, &row);
@@ -144,9 +195,9 @@ static void fill_slot(struct row_index *index, struct slot *slot, uint64_t key, 
 }
 
 /* The new index is a little over half full. */
-static bool renew_index(struct row_map *map, size_t partition, struct error *error)
+static bool renew_index(struct row_map *map, size_t part, struct error *error)
 {
-    struct row_index *old = map->indexes[partition];
+    struct row_index *old = map->indexes[part];
     size_t old_capacity = old ? old->capacity : 0;
     size_t kept = 0;
     for (size_t i = 0; i < old_capacity; i++) {
@@ -154,7 +205,7 @@ static bool renew_index(struct row_map *map, size_t partition, struct error *err
     }
     size_t capacity = MIN(kept * 15 / 8 + SLOTS_MIN, UINT32_MAX);
     TRY(ARRAY_RESERVE(&map->outgrown, map->outgrown.count + 1, error));
-    struct row_index *index = allocate(1, sizeof *index + capacity * sizeof(struct slot), error);
+    struct row_index *index = take_memory(index_bytes(capacity), error);
     TRY(index);
     index->capacity = (uint32_t)capacity;
     for (size_t i = 0; i < old_capacity; i++) {
@@ -165,7 +216,7 @@ static bool renew_index(struct row_map *map, size_t partition, struct error *err
                       slot->row);
         }
     }
-    atomic_store_explicit(&map->indexes[partition], index, memory_order_release);
+    atomic_store_explicit(&map->indexes[part], index, memory_order_release);
     map->outgrown.items[map->outgrown.count++] = old;
     if (!map->has_readers) {
         row_map_reclaim(map);
@@ -185,8 +236,7 @@ static bool take_row(struct row_map *map, uint32_t *number, struct error *error)
         return FAIL(error, STATUS_TOO_LARGE, "a table has too many embeddings for one process");
     }
     if (!map->chunks[chunk]) {
-        map->chunks[chunk] =
-            allocate((size_t)1 << chunk << FIRST_CHUNK_SHIFT, map->values * sizeof(float), error);
+        map->chunks[chunk] = take_memory(chunk_bytes(map, chunk), error);
         TRY(map->chunks[chunk]);
     }
     *number = map->numbered++;
@@ -195,11 +245,11 @@ static bool take_row(struct row_map *map, uint32_t *number, struct error *error)
 
 bool row_map_put(struct row_map *map, uint64_t key, const float *row, struct error *error)
 {
-    size_t partition = key_partition(key);
-    struct row_index *index = map->indexes[partition];
+    size_t part = part_of(key);
+    struct row_index *index = map->indexes[part];
     if (!index || index->used >= (uint64_t)index->capacity * 3 / 4) {
-        TRY(renew_index(map, partition, error));
-        index = map->indexes[partition];
+        TRY(renew_index(map, part, error));
+        index = map->indexes[part];
     }
     uint32_t held;
     struct slot *slot = search(index, home_of(map, index, key), key, &held);
@@ -224,8 +274,8 @@ bool row_map_put(struct row_map *map, uint64_t key, const float *row, struct err
 bool row_map_next(const struct row_map *map, struct row_cursor *cursor, uint64_t *key,
                   const float **row)
 {
-    for (; cursor->partition < PARTITIONS; cursor->partition++, cursor->slot = 0) {
-        const struct row_index *index = map->indexes[cursor->partition];
+    for (; cursor->part < ROW_MAP_PARTS; cursor->part++, cursor->slot = 0) {
+        const struct row_index *index = map->indexes[cursor->part];
         while (index && cursor->slot < index->capacity) {
             const struct slot *slot = &index->slots[cursor->slot++];
             if (is_worth_keeping(map, slot)) {

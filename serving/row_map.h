@@ -5,9 +5,10 @@
 #include <stdatomic.h>
 
 #include "common/base/array.h"
-#include "common/store/shard.h"
 
 enum {
+    ROW_MAP_PART_BITS = 4, /* of a key, that choose its index */
+    ROW_MAP_PARTS = 1 << ROW_MAP_PART_BITS,
     ROW_MAP_CHUNKS = 27,
     ROW_MAP_RUN_MAX = 64,
 };
@@ -18,7 +19,7 @@ struct row_map {
     size_t values;    /* of a row */
     bool is_overlay;  /* it remembers which keys have been removed */
     bool has_readers; /* so an outgrown index is kept until row_map_reclaim() */
-    struct row_index *_Atomic indexes[PARTITIONS];
+    struct row_index *_Atomic indexes[ROW_MAP_PARTS];
     float *chunks[ROW_MAP_CHUNKS]; /* each twice the size of the one before */
     uint32_t numbered;             /* how many rows they have given out */
     struct indexes free_rows;
@@ -47,7 +48,7 @@ void row_map_reclaim(struct row_map *map);
 
 /* A zeroed one is at the start. */
 struct row_cursor {
-    size_t partition;
+    size_t part;
     size_t slot;
 };
 

@@ -1,22 +1,15 @@
 /* From a checkpoint's blocks to the weights for scoring. */
 #pragma once
 
-#include "serving/weights.h"
-
-/* One for each table. A row is its weights and, if the table decays lazily, its own log decay. */
-struct row_map *row_maps_create(const struct schema *schema, bool are_overlays,
-                                struct error *error);
-void row_maps_destroy(struct row_map *maps, const struct schema *schema);
-bool row_maps_suit(const struct row_map *maps, const struct schema *own,
-                   const struct schema *other);
+#include "serving/joint_rows.h"
 
 struct weights_reader {
-    struct weights *weights; /* gets new `dense` and `log_decays` */
-    struct row_map *rows;    /* get the rows and the removals */
-    /* Optional: a row that these have just so is left out, and its number is marked in `matched`,
-     * which has a bit for each. */
-    const struct row_map *known;
+    struct weights
+        *weights; /* gets rows as joint_rows_put() says, and new `dense` and `log_decays` */
+    /* Optional, for each table: a row that the weights' `tables` have just so is left out. The
+     * number of every row that they have at all gets its bit set here. */
     struct keys *matched;
+    struct floats scratch;
     size_t dense_read;
 };
 

@@ -6,8 +6,8 @@
 static bool begin(struct weights *next, const struct weights *current, const struct schema *schema,
                   struct error *error)
 {
-    *next = (struct weights){schema, .tables = current->tables,
-                             .overlays = row_maps_create(schema, true, error)};
+    *next = (struct weights){schema, .parts = current->parts, .tables = current->tables};
+    next->overlays = row_maps_create(next, true, error);
     return next->overlays != NULL;
 }
 
@@ -15,26 +15,31 @@ bool weights_read_delta(struct weights *next, const struct weights *current,
                         const struct checkpoint *version, struct error *error)
 {
     TRY(begin(next, current, current->schema, error));
-    struct weights_reader reader = {next, .rows = next->overlays};
+    struct weights_reader reader = {.weights = next};
     return weights_read(&reader, checkpoint_visit_delta, version, error);
 }
 
 bool weights_can_become(const struct weights *current, const struct saved_model *saved)
 {
-    return saved->is_checkpoint && row_maps_suit(current->tables, current->schema, &saved->schema);
+    return saved->is_checkpoint && row_parts_suit(current, saved);
 }
 
-static bool remove_unmatched(const struct row_map *table, const struct keys *matched,
-                             struct row_map *overlay, struct error *error)
+static bool remove_unmatched(const struct weights *next, size_t table, const struct keys *matched,
+                             struct error *error)
 {
+    struct row_part part = next->parts[table];
+    const struct row_map *map = &next->tables[part.map];
+    struct floats scratch = {0};
     uint64_t key;
     const float *row;
-    for (struct row_cursor cursor = {0}; row_map_next(table, &cursor, &key, &row);) {
-        int64_t number = row_map_number(table, key);
-        TRY((matched->items[number / 64] >> number % 64 & 1) ||
-            row_map_put(overlay, key, ROW_REMOVED, error));
+    bool ok = true;
+    for (struct row_cursor cursor = {0}; ok && row_map_next(map, &cursor, &key, &row);) {
+        int64_t number = row_map_number(map, key);
+        ok = (matched->items[number / 64] >> number % 64 & 1) || !joint_row_part(row, part) ||
+             joint_rows_put(next, table, key, ROW_REMOVED, &scratch, error);
     }
-    return true;
+    free(scratch.items);
+    return ok;
 }
 
 static bool read_difference(struct weights *next, const struct saved_model *saved,
@@ -42,14 +47,15 @@ static bool read_difference(struct weights *next, const struct saved_model *save
 {
     size_t tables = saved->schema.table_count;
     for (size_t t = 0; t < tables; t++) {
-        matched[t].items = allocate(next->tables[t].numbered / 64 + 1, sizeof(uint64_t), error);
+        size_t rows = next->tables[next->parts[t].map].numbered;
+        matched[t].items = allocate(rows / 64 + 1, sizeof(uint64_t), error);
         TRY(matched[t].items);
     }
-    struct weights_reader reader = {next, next->overlays, next->tables, .matched = matched};
+    struct weights_reader reader = {next, .matched = matched};
     TRY(weights_read(&reader, checkpoint_read, &saved->checkpoint, error));
     saved_model_unpin(saved);
     for (size_t t = 0; t < tables; t++) {
-        TRY(remove_unmatched(&next->tables[t], &matched[t], &next->overlays[t], error));
+        TRY(remove_unmatched(next, t, &matched[t], error));
     }
     return true;
 }
@@ -69,23 +75,39 @@ bool weights_read_difference(struct weights *next, const struct weights *current
 
 void weights_abandon(struct weights *weights)
 {
+    weights->parts = NULL;
     weights->tables = NULL;
     weights_close(weights);
+}
+
+/* The removals, or the rows. A run's keys are looked up together first, only so that their cache
+ * misses overlap. */
+static bool merge_some(const struct row_map *overlay, bool removals, struct row_map *table,
+                       struct error *error)
+{
+    struct row_cursor cursor = {0};
+    for (size_t count = ROW_MAP_RUN_MAX; count == ROW_MAP_RUN_MAX;) {
+        uint64_t keys[ROW_MAP_RUN_MAX];
+        const float *rows[ROW_MAP_RUN_MAX];
+        count = 0;
+        while (count < ROW_MAP_RUN_MAX &&
+               row_map_next(overlay, &cursor, &keys[count], &rows[count])) {
+            count += (rows[count] == ROW_REMOVED) == removals;
+        }
+        row_map_find(table, keys, count, (const float *[ROW_MAP_RUN_MAX]){0});
+        for (size_t i = 0; i < count; i++) {
+            TRY(row_map_put(table, keys[i], rows[i], error));
+        }
+    }
+    return true;
 }
 
 /* Removals go first, so that new keys get their rows. */
 bool weights_merge(const struct weights *weights, struct error *error)
 {
     for (size_t t = 0; t < weights->schema->table_count; t++) {
-        for (int removes = 1; removes >= 0; removes--) {
-            uint64_t key;
-            const float *row;
-            struct row_cursor cursor = {0};
-            while (row_map_next(&weights->overlays[t], &cursor, &key, &row)) {
-                TRY((row == ROW_REMOVED) != removes ||
-                    row_map_put(&weights->tables[t], key, row, error));
-            }
-        }
+        TRY(merge_some(&weights->overlays[t], true, &weights->tables[t], error));
+        TRY(merge_some(&weights->overlays[t], false, &weights->tables[t], error));
     }
     return true;
 }

@@ -9,9 +9,9 @@
 #include "serving/server/row_reader.h"
 
 enum {
-    BATCH_EXAMPLES = 256,
+    BATCH_EXAMPLES = 512,
     BATCH_IDS = 1 << 16, /* a batch ends with the example that reaches this */
-    COUNTED_EXAMPLES_PER_SECOND = 4096,
+    COUNTED_EXAMPLES_PER_SECOND = 1024,
 };
 
 struct inference_workspace {

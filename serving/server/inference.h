@@ -94,7 +94,7 @@ struct inference_workspace *inference_workspace_create(struct error *error);
 void inference_workspace_destroy(struct inference_workspace *workspace);
 
 /* How many ids each column has had looked up, and how many of those the model had no embedding for.
- * Under load they are of a sample: each workspace counts its first 4,096 examples of a second. Any
+ * Under load they are of a sample: each workspace counts its first 1,024 examples of a second. Any
  * thread may use it. */
 struct id_counters;
 

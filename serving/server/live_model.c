@@ -185,7 +185,7 @@ static bool read_model(struct live_model *live, const char *path, struct served_
     }
     return live->current && weights_can_become(&live->current->weights, saved)
                ? weights_read_difference(&version->weights, &live->current->weights, saved, error)
-               : weights_open(&version->weights, saved, error);
+               : weights_load(&version->weights, saved, error);
 }
 
 static bool load(struct live_model *live, const char *path, struct error *error)
