@@ -62,7 +62,7 @@ objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 # ---- Build ----
 
 .PHONY: all help deps system-deps lint-deps demo docs clean test test-unit test-system test-oracle test-cluster soak fuzz bench bench-scale \
-	bench-endless bench-saves bench-scoring bench-modes bench-models bench-trainers bench-latency bench-parquet bench-peers format lint lint-structure
+	bench-endless bench-saves bench-scoring bench-serving bench-modes bench-models bench-trainers bench-latency bench-parquet bench-peers format lint lint-structure
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -235,6 +235,9 @@ bench-saves: all ## measure the pause of a save, deltas and restores, at 20M emb
 
 bench-scoring: all $(BUILD)/tests/bench/scoring ## measure libsounder-score's latency
 	tests/bench/scoring.sh $(BUILD)
+
+bench-serving: all $(BUILD)/tests/bench/scoring $(BUILD)/tests/bench/serving_load ## measure sounder serve's speed, and its latency while deltas arrive
+	$(PYTHON) tests/bench/serving.py $(BUILD) $(BENCH_FLAGS)
 
 bench-modes: all ## measure each mode's AUC, speed and traffic (TRAIN=... TEST=...)
 	$(PYTHON) tests/bench/modes.py $(BUILD) --train '$(TRAIN)' --test '$(TEST)' $(BENCH_FLAGS)

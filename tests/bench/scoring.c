@@ -1,5 +1,7 @@
-/* scoring MODEL LINES: the latency of sounder_score() on one thread, for each size of batch. It
- * goes through the lines once for each, so that rows come from memory and not from the cache. */
+/* scoring MODEL LINES [SECONDS]: the latency of sounder_score() on one thread, for each size of
+ * batch. It goes through the lines once for each, so that rows come from memory and not from the
+ * cache. With SECONDS, it scores the largest batches for so long, and prints only the examples a
+ * second. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -44,19 +46,41 @@ static bool time_batches(struct sounder_scorer *scorer, size_t count, size_t bat
     return true;
 }
 
+static bool time_throughput(struct sounder_scorer *scorer, size_t count, double seconds,
+                            struct sounder_error *error)
+{
+    size_t batches = count / BATCH_MAX;
+    size_t calls = 0;
+    double start_us = now_us();
+    for (; calls <= batches || now_us() - start_us < seconds * 1e6; calls++) {
+        start_us = calls == batches ? now_us() : start_us; /* the first pass maps the rows */
+        if (!sounder_score(scorer, NULL, (const char *const *)lines + calls % batches * BATCH_MAX,
+                           BATCH_MAX, (double[BATCH_MAX]){0}, error)) {
+            return false;
+        }
+    }
+    printf("%.0f\n", (double)((calls - batches) * BATCH_MAX) / (now_us() - start_us) * 1e6);
+    return true;
+}
+
 int main(int argc, char **argv)
 {
-    FILE *file = argc == 3 ? fopen(argv[2], "r") : NULL;
+    FILE *file = argc == 3 || argc == 4 ? fopen(argv[2], "r") : NULL;
     size_t count = 0;
     while (file && count < LINES_MAX && getline(&lines[count], &(size_t){0}, file) > 0) {
         count++;
     }
-    struct sounder_error error = {.message = "usage: scoring MODEL LINES"};
+    struct sounder_error error = {.message = "usage: scoring MODEL LINES [SECONDS]"};
     double start_us = now_us();
     struct sounder_scorer *scorer = count < BATCH_MAX ? NULL : sounder_scorer_open(argv[1], &error);
-    bool ok = scorer && printf("  opened in %.1f ms\n", (now_us() - start_us) / 1e3) &&
-              time_batches(scorer, count, 1, &error) && time_batches(scorer, count, 32, &error) &&
-              time_batches(scorer, count, BATCH_MAX, &error);
+    bool ok = scorer != NULL;
+    if (ok && argc == 4) {
+        ok = time_throughput(scorer, count, strtod(argv[3], NULL), &error);
+    } else if (ok) {
+        printf("  opened in %.1f ms\n", (now_us() - start_us) / 1e3);
+        ok = time_batches(scorer, count, 1, &error) && time_batches(scorer, count, 32, &error) &&
+             time_batches(scorer, count, BATCH_MAX, &error);
+    }
     if (!ok) {
         fprintf(stderr, "%s\n", error.message);
     }
