@@ -128,8 +128,7 @@ static bool is_late(const struct http_client *client, uint64_t now_ms)
 static bool has_given_up(const struct http_client *client, uint64_t now_ms)
 {
     struct pollfd socket = {client->fd, POLLRDHUP, 0};
-    return client->phase == CLIENT_WAITING && now_ms > client->since_ms + SLOW_MS &&
-           poll(&socket, 1, 0) > 0;
+    return now_ms > client->since_ms + SLOW_MS && poll(&socket, 1, 0) > 0;
 }
 
 void http_clients_drop_late(struct http_clients *clients)
@@ -139,8 +138,11 @@ void http_clients_drop_late(struct http_clients *clients)
         next = TAILQ_NEXT(client, link);
         if (is_late(client, now_ms)) {
             drop(clients, client);
-        } else if (has_given_up(client, now_ms)) {
+        } else if (client->phase == CLIENT_WAITING && has_given_up(client, now_ms)) {
             *client->is_abandoned = true;
+        } else if (client->phase == CLIENT_SENDING && has_given_up(client, now_ms)) {
+            /* libmicrohttpd misses a hang-up that comes with the last bytes. This wakes it. */
+            shutdown(client->fd, SHUT_RD);
         }
     }
 }

@@ -58,7 +58,7 @@ bool http_clients_hold(struct http_clients *clients, struct http_client *client,
 /* Drops the one that has kept the server waiting longest. False if all are waiting for scores. */
 bool http_clients_drop_slowest(struct http_clients *clients);
 
-/* Also abandons the jobs of those that have waited long for scores, and hung up. */
+/* Also gives up the requests of those that have hung up. */
 void http_clients_drop_late(struct http_clients *clients);
 
 /* Drops those that have no request under way. */

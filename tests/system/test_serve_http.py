@@ -395,6 +395,17 @@ def test_slow_clients_are_dropped_at_their_deadline(server, expected):
         connection.close()
 
 
+def test_an_upload_that_is_given_up_is_noticed_before_its_deadline(shop, model):
+    server = Server(shop, model)
+    server.process.signal(signal.SIGSTOP)
+    for _ in range(5):
+        server.connect(head(100) + b"{").close()
+    server.process.signal(signal.SIGCONT)
+    started = time.monotonic()
+    wait_until(lambda: b'{kind="incomplete"} 5' in server.call("/metrics")[1], lambda: "5 errors")
+    assert time.monotonic() - started < 9
+
+
 @pytest.mark.threads
 def test_sigterm_finishes_the_accepted_requests(shop, model):
     server = Server(shop, model)
