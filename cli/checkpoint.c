@@ -11,6 +11,11 @@
 #include "cli/commands.h"
 #include "common/base/log.h"
 #include "common/checkpoint/version_pin.h"
+#include "common/options/help.h"
+
+static const char USAGE[] =
+    "Usage: sounder checkpoint verify DIR   check every byte of each checkpoint\n"
+    "       sounder checkpoint list DIR     show each one's step, time, size, metrics and inputs\n";
 
 static bool verify(const char *path, struct error *error)
 {
@@ -68,15 +73,15 @@ static bool was_pruned(const struct strings *paths, size_t index)
 int command_checkpoint(char *const *arguments)
 {
     bool verifies = arguments[0] && strcmp(arguments[0], "verify") == 0;
-    bool helps = arguments[0] && strcmp(arguments[arguments[1] != NULL], "--help") == 0;
     bool lists = arguments[0] && strcmp(arguments[0], "list") == 0;
-    if (helps || !(verifies || lists) || !arguments[1] || arguments[2]) {
-        fputs(
-            "Usage: sounder checkpoint verify DIR   check every byte of each checkpoint\n"
-            "       sounder checkpoint list DIR     show each one's step, time, size, metrics and "
-            "inputs\n",
-            helps ? stdout : stderr);
-        return helps ? EXIT_DONE : EXIT_FATAL;
+    const char *last = arguments[0] ? arguments[arguments[1] != NULL] : "";
+    if (strcmp(last, "--help") == 0 || (last == arguments[0] && strcmp(last, "-h") == 0)) {
+        help_print("checkpoint", USAGE);
+        return EXIT_DONE;
+    }
+    if (!(verifies || lists) || !arguments[1] || arguments[2]) {
+        fputs(USAGE, stderr);
+        return EXIT_FATAL;
     }
     struct strings paths = {0};
     struct error error;

@@ -110,13 +110,8 @@ static bool plan_cluster(struct comparison *comparison, struct error *error)
 
 static bool set_local_flags(struct strings *flags, struct error *error)
 {
-    static char *const FIXED[] = {"--mode=sync", "--slices=1", "--threads=1",
-                                  "--min-trainers=", "--rejoin-seconds="};
-    for (const struct option *option = OPTIONS; option < OPTIONS + OPTION_COUNT; option++) {
-        if (option->modes) {
-            TRY(strings_format(flags, error, "--%s=", option->name));
-        }
-    }
+    static char *const FIXED[] = {"--mode=sync",      "--slices=1",      "--threads=1",
+                                  "--max-staleness=", "--min-trainers=", "--rejoin-seconds="};
     return strings_extend(flags, FIXED, COUNT_OF(FIXED), error);
 }
 

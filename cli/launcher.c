@@ -368,7 +368,11 @@ int launch_become_daemon(const struct launch *launch)
     struct child child = nth_child(&launcher, 0);
     struct command_line line;
     struct error error;
-    if (compose(&child, &line, &error) && command_line_finish(&line, &error)) {
+    /* Even a --parent-pid of 0 tells the daemon that its options have been warned of. */
+    uintmax_t parent = launch->options->job.launch.parent_pid;
+    if (compose(&child, &line, &error) &&
+        strings_format(&line.words, &error, "--parent-pid=%ju", parent) &&
+        command_line_finish(&line, &error)) {
         log_flush();
         execve(line.words.items[0], line.words.items, line.variables.items);
         error_set(&error, STATUS_INVALID, "cannot start %s: %s", line.words.items[0],

@@ -119,7 +119,7 @@ int command_lookup(char **arguments)
         previous = word;
     }
     arguments[flags] = NULL;
-    int status = program_main(&COMMAND_LOOKUP, arguments);
+    int status = program_main("lookup", &COMMAND_LOOKUP, arguments);
     free(values.items);
     return status;
 }

@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/manual.h"
 #include "common/base/log.h"
+#include "common/options/help.h"
 #include "common/options/print.h"
 
 static const struct {
@@ -32,8 +33,8 @@ static void print_usage(FILE *stream)
         fprintf(stream, "  %-12s%s\n", COMMANDS[i].word, COMMANDS[i].purpose);
     }
     fputs("  checkpoint  verify or list the checkpoints in a folder\n"
-          "  options     print the options as Markdown, or with --man or --bash for those\n\n"
-          "sounder COMMAND --help lists the options.\n",
+          "  options     list every option, or those that mention a word\n\n"
+          "sounder COMMAND --help shows examples and the main options.\n",
           stream);
 }
 
@@ -52,8 +53,14 @@ static int print_manual(const char *form)
         manual_print_page(commands, COUNT_OF(commands));
     } else if (strcmp(form, "--bash") == 0) {
         manual_print_completion(commands, COUNT_OF(commands));
-    } else {
-        print_usage(stderr);
+    } else if (strcmp(form, "--help") == 0 || strcmp(form, "-h") == 0) {
+        help_print("options",
+                   "Usage: sounder options [WORD | --man | --bash]\n"
+                   "Prints every option as Markdown or, with WORD, those that mention it.\n"
+                   "--man prints the manual page, and --bash the shell's completion.\n");
+    } else if (!print_matching(form)) {
+        log_error("no option mentions %s (nearest: --%s)", span_quote(span_of(form)).text,
+                  option_nearest(span_of(form + strspn(form, "-")))->name);
         return EXIT_FATAL;
     }
     return EXIT_DONE;
@@ -67,18 +74,18 @@ int main(int argc, char **argv)
     bool has_operand = argc > 2 && strncmp(argv[2], "--", 2) != 0 && strcmp(argv[2], "-h") != 0;
     if (has_operand && strcmp(word, "inspect") == 0) {
         argv[1] = "--input";
-        return program_main(&COMMAND_INSPECT, argv + 1);
+        return program_main(word, &COMMAND_INSPECT, argv + 1);
     }
     if (has_operand && strcmp(word, "model") == 0) {
         argv[1] = "--model";
-        return program_main(&COMMAND_MODEL, argv + 1);
+        return program_main(word, &COMMAND_MODEL, argv + 1);
     }
     if (strcmp(word, "lookup") == 0) {
         return command_lookup(argv + 2);
     }
     for (size_t i = 0; i < COUNT_OF(COMMANDS); i++) {
         if (strcmp(word, COMMANDS[i].word) == 0) {
-            return program_main(COMMANDS[i].program, argv + 2);
+            return program_main(word, COMMANDS[i].program, argv + 2);
         }
     }
     if (strcmp(word, "checkpoint") == 0) {
@@ -88,7 +95,7 @@ int main(int argc, char **argv)
         return print_manual(argv[2]);
     }
     if (strcmp(word, "--version") == 0) {
-        return program_main(&COMMAND_RUN, argv + 1);
+        return program_main("run", &COMMAND_RUN, argv + 1);
     }
     if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0) {
         print_usage(stdout);

@@ -2,7 +2,15 @@
 #include "cli/commands.h"
 #include "cli/launcher.h"
 #include "common/base/log.h"
+#include "common/options/no_effect.h"
 #include "common/options/paddle.h"
+#include "trainer/report/next_steps.h"
+
+/* Of a job's hosts or ranks, that one speaks for all. */
+static bool has_first_trainer(const struct placement *placement)
+{
+    return placement->trainers.begin == 0 && placement->trainers.end > 0;
+}
 
 static int run_here(struct launch *launch)
 {
@@ -23,7 +31,11 @@ static int run_here(struct launch *launch)
     }
     launch->saves = job.saving.checkpoints != NULL;
     launch->restarts = launch->saves && !piped ? job.launch.max_restarts : 0;
-    return launch_job(launch);
+    int status = launch_job(launch);
+    if (status == EXIT_DONE && has_first_trainer(placement)) {
+        next_steps_log(launch->options);
+    }
+    return status;
 }
 
 static int run(const struct options *options)
@@ -33,6 +45,9 @@ static int run(const struct options *options)
     int status;
     paddle_warn_of_batch_size(options);
     if (placement_find(&launch.placement, &options->job.cluster, &options->job.launch, &error)) {
+        if (has_first_trainer(&launch.placement)) {
+            no_effect_warn(options, "run");
+        }
         status = launch.placement.is_daemon ? launch_become_daemon(&launch) : run_here(&launch);
     } else {
         status = log_failure(&error);
@@ -48,4 +63,5 @@ const struct program COMMAND_RUN = {
         "Starts the pservers and trainers on this host, and sees the job through. Under Slurm,\n"
         "mpirun, Kubernetes or Paddle's launcher it becomes the daemon that its rank stands for.\n",
     .run = run,
-    .starts_job = true};
+    .starts_job = true,
+    .warns_itself = true};

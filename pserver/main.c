@@ -206,5 +206,5 @@ int main(int argc, char **argv)
         .run = run,
         .networked = true,
         .starts_job = true};
-    return program_main(&PSERVER, argv + MIN(argc, 1));
+    return program_main("pserver", &PSERVER, argv + MIN(argc, 1));
 }

@@ -207,6 +207,9 @@ int main(int argc, char **argv)
         "Usage: trainer --train PATH [--endpoints HOST:PORT,... --trainers N --trainer-id I]\n"
         "               [OPTION]...\n"
         "Trains a model against pservers or, with no --endpoints, alone in this process.\n",
-        run, .networked = true, .starts_job = true};
-    return program_main(&TRAINER, argv + MIN(argc, 1));
+        run,
+        .networked = true,
+        .starts_job = true,
+        .warns_itself = true};
+    return program_main("trainer", &TRAINER, argv + MIN(argc, 1));
 }

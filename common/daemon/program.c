@@ -17,7 +17,9 @@
 #include "common/base/watch.h"
 #include "common/base/watchdog.h"
 #include "common/checkpoint/checkpoint.h"
+#include "common/options/help.h"
 #include "common/options/job_signature.h"
+#include "common/options/no_effect.h"
 #include "common/options/print.h"
 #include "common/rpc/credentials.h"
 #include "proto/sounder.pb-c.h"
@@ -107,7 +109,7 @@ static int run_program(const struct program *program, struct options *options)
     return status;
 }
 
-int program_main(const struct program *program, char *const *arguments)
+int program_main(const char *command, const struct program *program, char *const *arguments)
 {
     fill_standard_streams();
     log_set_name("%s", program->name);
@@ -118,8 +120,7 @@ int program_main(const struct program *program, char *const *arguments)
         !process_follow_parent((uint32_t)options.job.launch.parent_pid, &error)) {
         status = log_failure(&error);
     } else if (options.job.help) {
-        fputs(program->usage, stdout);
-        print_help();
+        help_print(command, program->usage);
     } else if (options.job.version) {
         printf("sounder " SOUNDER_VERSION
                "\nwire protocol %d\ncheckpoint format %d\nexport format %d\n",
@@ -127,6 +128,9 @@ int program_main(const struct program *program, char *const *arguments)
     } else if (options.job.print_config) {
         print_config(&options);
     } else {
+        if (!program->warns_itself) {
+            no_effect_warn(&options, command);
+        }
         status = run_program(program, &options);
     }
     options_close(&options);

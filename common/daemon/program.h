@@ -7,15 +7,16 @@
 
 struct program {
     const char *name;
-    const char *usage;                         /* the lines above the options in --help */
+    const char *usage;                         /* the lines after the examples in --help */
     int (*run)(const struct options *options); /* returns the exit status */
     bool networked;                            /* it needs job.cluster.credentials */
     bool starts_job;                           /* so it heeds --wait-for */
+    bool warns_itself;    /* of options with no effect: it may be one of many processes of a job */
     bool outlasts_stalls; /* neither a blocked file nor a blocked log ends it or holds it up */
 };
 
-/* Returns the exit status. */
-int program_main(const struct program *program, char *const *arguments);
+/* `command` is "trainer", "pserver" or the word after "sounder". Returns the exit status. */
+int program_main(const char *command, const struct program *program, char *const *arguments);
 
 /* What a daemon exits with once its member is over: `status`, or 0 if it has waited in vain for a
  * job whose final checkpoint is in --checkpoints. */

@@ -57,7 +57,7 @@ static void follow_launch_script(struct job *job)
     }
 }
 
-/* A model file names its own columns. The chief warns of these options. */
+/* A model file names its own columns. no_effect.c warns of these options. */
 static void drop_column_roles(struct column_settings *columns)
 {
     columns->label = columns->dense = columns->multi = columns->features = columns->ignore = NULL;

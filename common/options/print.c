@@ -7,7 +7,7 @@
 #include "common/options/value.h"
 
 enum {
-    HELP_INDENT = 30,
+    HELP_INDENT = 26,
     HELP_COLUMNS = 100
 };
 
@@ -56,22 +56,35 @@ static void print_wrapped(const char *text, int column)
     putchar('\n');
 }
 
-void print_help(void)
+void print_option(const struct option *option, const char *meaning)
 {
-    for (const struct option *option = OPTIONS; option < OPTIONS + OPTION_COUNT; option++) {
-        if (option->group) {
-            printf("\n%s:\n", option->group);
-        }
-
-        int column = printf("  %s", option_usage(option).text);
-        print_wrapped(option_help(option).text, column < HELP_INDENT ? column : HELP_COLUMNS);
-    }
-    puts("\nA flag (--batch-size 512) beats a variable (SOUNDER_BATCH_SIZE=512), which beats the\n"
-         "same key in the job file. The communicator's options are also read from "
-         "Paddle's\n" COMMUNICATOR_PREFIX "send_queue_size and so on.");
+    int column = printf("  %s", option_usage(option).text);
+    print_wrapped(meaning, column < HELP_INDENT ? column : HELP_COLUMNS);
 }
 
-static void print_shell_word(FILE *stream, const char *text)
+bool print_matching(const char *word)
+{
+    const char *group = NULL;
+    const char *printed_group = NULL;
+    for (const struct option *option = OPTIONS; option < OPTIONS + OPTION_COUNT; option++) {
+        group = option->group ? option->group : group;
+        struct help_text help = option_help(option);
+        char text[2 * sizeof help];
+        text_format(text, sizeof text, "%s\n%s\n%s\n%s", group, option_usage(option).text,
+                    option_variable(option).text + strlen(VARIABLE_PREFIX), help.text);
+        if (!strcasestr(text, word)) {
+            continue;
+        }
+        if (group != printed_group) {
+            printf("%s%s:\n", printed_group ? "\n" : "", group);
+            printed_group = group;
+        }
+        print_option(option, help.text);
+    }
+    return printed_group != NULL;
+}
+
+void print_shell_word(FILE *stream, const char *text)
 {
     static const char PLAIN[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
                                 "0123456789_-+.,:/@%";
@@ -133,8 +146,9 @@ void print_reference(void)
 {
     puts("# Options\n\n"
          "<!-- `make docs` writes this page from common/options/table.c. -->\n\n"
-         "Every program accepts every option. [Running jobs](running.md#options-and-job-files) has "
-         "the syntax\nof flags, variables and job files.");
+         "Every program accepts every option, and [warns](running.md#options-with-no-effect) of "
+         "one that has no effect.\n[Running jobs](running.md#options-and-job-files) has "
+         "the syntax of flags, variables and job files.");
     for (const struct option *option = OPTIONS; option < OPTIONS + OPTION_COUNT; option++) {
         if (option->group) {
             printf("\n## %s\n\n| flag | variable | default | meaning |\n|---|---|---|---|\n",

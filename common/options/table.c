@@ -7,7 +7,7 @@
 #define OPTION(flag, kind, field) \
     .name = (flag), .type = OPTION_##kind, .offset = offsetof(struct job, field)
 #define CHOICES(...) .choices = ((const char *const[]){__VA_ARGS__, NULL})
-#define KNOB .communicator = true, .modes = 1U << MODE_ASYNC
+#define KNOB .communicator = true
 #define OPTIMIZERS "sgd", "momentum", "adagrad", "adam", "ftrl"
 
 #define COUNT_MAX 1e18
@@ -55,7 +55,7 @@ const struct option OPTIONS[] = {
              "predict correct for it."},
 
     {OPTION("label", TEXT, columns.label), .group = "Columns", .placeholder = "NAME",
-     .derived = "label, click, clicked, clk, is_click, target or y", .built_in_only = true,
+     .derived = "label, click, clicked, clk, is_click, target or y",
      .help = "The column to predict."},
     {OPTION("positive", TEXT, columns.positive), .placeholder = "VALUE,...",
      .derived = "1, true or yes",
@@ -66,31 +66,29 @@ const struct option OPTIONS[] = {
      .help = "A column of views. The label then counts the clicks among them."},
     {OPTION("weight", TEXT, columns.weight), .placeholder = "NAME",
      .help = "A column that weights each example, in the loss and in the metrics."},
-    {OPTION("dense", TEXT, columns.dense), .placeholder = "NAME,...", .built_in_only = true,
+    {OPTION("dense", TEXT, columns.dense), .placeholder = "NAME,...",
      .help = "The columns that are numeric features; the rest are categories. NAME:TRANSFORM gives "
              "one a transform of its own. In any list of columns, a name may be a pattern such as "
              "n_*."},
     {OPTION("categorical", TEXT, columns.categorical), .placeholder = "NAME,...",
-     .built_in_only = true, .warns_bare = true,
+     .warns_bare = true,
      .help = "Columns that are categories, whatever they look like. A folder such as region=eu "
              "gives one too."},
     {OPTION("dense-transform", NAME, columns.dense_transform),
      CHOICES("log", "standardize", "bucket", "none"), .derived = "log; for Paddle's formats none",
-     .built_in_only = true, .help = "What is made of a numeric feature."},
+     .help = "What is made of a numeric feature."},
     {OPTION("buckets", INTEGER, columns.buckets), .fallback = "32", .min = 2, .max = 1024,
-     .built_in_only = true,
      .help = "How many ranges, of about equal shares of the examples, the bucket transform makes."},
-    {OPTION("multi", TEXT, columns.multi), .placeholder = "NAME,...", .built_in_only = true,
+    {OPTION("multi", TEXT, columns.multi), .placeholder = "NAME,...",
      .help = "The columns of a table whose cells hold several categories."},
     {OPTION("multi-separator", TEXT, columns.multi_separator), .placeholder = "TEXT",
      .help = "What stands between those, written as for --separator. A list in brackets, or of "
              "Parquet or JSON, needs none."},
     {OPTION("pooling", NAME, columns.pooling), CHOICES("sum", "mean"), .fallback = "sum",
-     .built_in_only = true,
      .help = "How the embeddings of several ids in one column are combined."},
     {OPTION("features", TEXT, columns.features), .placeholder = "NAME,...", .derived = "all",
-     .built_in_only = true, .help = "Learn from these columns only."},
-    {OPTION("ignore", TEXT, columns.ignore), .placeholder = "NAME,...", .built_in_only = true,
+     .help = "Learn from these columns only."},
+    {OPTION("ignore", TEXT, columns.ignore), .placeholder = "NAME,...",
      .help = "Leave these columns out."},
     {OPTION("columns", TEXT, columns.names), .placeholder = "NAME,...",
      .help = "The names of the columns, in order, for MultiSlot or a table with no header."},
@@ -118,21 +116,17 @@ const struct option OPTIONS[] = {
     {OPTION("dim", INTEGER, model.dim), .fallback = "8", .min = 1, .max = ROW_WIDTH_MAX,
      .agreed = true, .help = "The width of an embedding."},
     {OPTION("hidden", WIDTHS, model.hidden), .placeholder = "N,...", .fallback = "64,32", .min = 1,
-     .max = LAYER_WIDTH_MAX, .agreed = true, .built_in_only = true,
-     .help = "The widths of the hidden layers."},
+     .max = LAYER_WIDTH_MAX, .agreed = true, .help = "The widths of the hidden layers."},
     {OPTION("bottom-hidden", WIDTHS, model.bottom_hidden), .placeholder = "N,...", .fallback = "64",
-     .min = 1, .max = LAYER_WIDTH_MAX, .agreed = true, .built_in_only = true,
+     .min = 1, .max = LAYER_WIDTH_MAX, .agreed = true,
      .help = "The same for dlrm's network over the numeric features, before its layer of --dim."},
     {OPTION("cross-layers", INTEGER, model.cross_layers), .fallback = "2", .min = 1,
-     .max = HIDDEN_LAYERS_MAX, .agreed = true, .built_in_only = true,
-     .help = "The depth of dcn's cross network."},
+     .max = HIDDEN_LAYERS_MAX, .agreed = true, .help = "The depth of dcn's cross network."},
     {OPTION("embedding-scale", NUMBER, model.embedding_scale), .fallback = "0.01", .max = 1e6,
      .agreed = true, .help = "An embedding starts uniform between minus and plus this."},
     {OPTION("dropout", NUMBER, model.dropout), .fallback = "0", .max = 0.99, .agreed = true,
-     .built_in_only = true,
      .help = "The share of each hidden layer's outputs that training zeroes."},
     {OPTION("batch-norm", SWITCH, model.batch_norm), .fallback = "false", .agreed = true,
-     .built_in_only = true,
      .help = "Normalise each hidden layer over a slice's examples, before its ReLU."},
 
     {OPTION("batch-size", INTEGER, training.batch_size), .group = "Training", .fallback = "512",
@@ -232,20 +226,19 @@ const struct option OPTIONS[] = {
      .help = "The parts that a step's batch is cut into. With the same count, every cluster and "
              "a single process give the same model, bit for bit."},
     {OPTION("staleness-control", ENUM, cluster.staleness_control), CHOICES("auto", "none"),
-     .fallback = "auto", .modes = ~(1U << MODE_SYNC), .warns_bare = true,
+     .fallback = "auto", .warns_bare = true,
      .help =
          "Outside sync mode, auto lets few batches be in flight while the model is new, and more "
          "as it settles, and shortens the steps of stale gradients. Without it, many trainers can "
          "ruin a model."},
     {OPTION("max-staleness", INTEGER, cluster.max_staleness), .derived = "no limit", .min = 1,
-     .max = 1e15, .agreed = true, .modes = ~(1U << MODE_SYNC),
+     .max = 1e15, .agreed = true,
      .help = "Outside sync mode, the most batches that a trainer may be ahead of the slowest one "
              "that is alive and has data left."},
     {OPTION("geo-steps", INTEGER, communicator.geo_steps), .fallback = "100", .min = 1, .max = 1e9,
-     .modes = 1U << MODE_GEO,
      .help = "In geo mode, the batches that a trainer trains on between two pushes."},
     {OPTION("geo-cache-rows", INTEGER, communicator.geo_cache_rows), .fallback = "10000000",
-     .min = 1, .max = 1e9, .modes = 1U << MODE_GEO,
+     .min = 1, .max = 1e9,
      .help = "In geo mode, the most embeddings that a trainer keeps. Past that it pushes, and "
              "drops them with their optimizer state."},
 
@@ -533,7 +526,8 @@ const struct option OPTIONS[] = {
      .help = "A job file of KEY=value lines."},
     {OPTION("print-config", SWITCH, print_config), .flag_only = true,
      .help = "Print every option as a job file, with where its value came from, and exit."},
-    {OPTION("help", SWITCH, help), .flag_only = true, .help = "Print the options and exit."},
+    {OPTION("help", SWITCH, help), .flag_only = true,
+     .help = "Print examples and the main options, and exit."},
     {OPTION("version", SWITCH, version), .flag_only = true,
      .help = "Print the versions of the program, the wire and the files, and exit."},
 };

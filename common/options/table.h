@@ -33,13 +33,11 @@ struct option {
     const char *const *choices;
     double min;
     double max;
-    bool agreed;        /* every trainer of a job must have the same value */
-    bool communicator;  /* a knob of async mode, also read as FLAGS_communicator_NAME */
-    unsigned modes;     /* if not 0, it has an effect only in these: a bit for each enum mode */
-    bool flag_only;     /* it has no variable */
-    bool warns_bare;    /* older job files may use its name without SOUNDER_ for their own ends */
-    bool built_in_only; /* a model file decides it for itself */
-    bool takes_path;    /* in place of one of its choices */
+    bool agreed;       /* every trainer of a job must have the same value */
+    bool communicator; /* a knob of async mode, also read as FLAGS_communicator_NAME */
+    bool flag_only;    /* it has no variable */
+    bool warns_bare;   /* older job files may use its name without SOUNDER_ for their own ends */
+    bool takes_path;   /* in place of one of its choices */
     const char *help;
 };
 

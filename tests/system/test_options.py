@@ -157,9 +157,8 @@ def test_an_unknown_variable_draws_a_warning(shop):
     trainer.expect(0, "SOUNDER_EPOCS (nearest: SOUNDER_EPOCHS)")
 
 
-@pytest.mark.parametrize("program", ["pserver", "trainer", "sounder run", "sounder synth"])
-def test_help_lists_every_option(shop, program):
-    output = shop.start(*program.split(), "--help").expect(0).output
+def test_sounder_options_lists_every_option(shop):
+    output = shop.start("sounder", "options").expect(0).output
     for key in config(shop):
         assert f"--{key.lower().replace('_', '-')}" in output
 

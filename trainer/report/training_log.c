@@ -195,14 +195,15 @@ static double share_done(const struct training_log *log)
     return MIN(MAX(of_data, of_steps), 1);
 }
 
-static void draw_bar(const char *figures, double share, unsigned columns)
+static void draw_bar(const char *figures, double share, const char *left, unsigned columns)
 {
     char line[2 * LINE_BYTES] = "";
     if (share > 0) {
         char cells[BAR_CELLS + 1] = "";
         memset(cells, '-', BAR_CELLS);
         memset(cells, '#', (size_t)(share * BAR_CELLS));
-        text_format(line, sizeof line, "[%s] %3.0f%% ", cells, 100 * share);
+        text_format(line, sizeof line, "[%s] %3.0f%% %s%s", cells, 100 * share, left,
+                    *left ? ", " : "");
     }
     text_append(line, MIN(sizeof line, MAX(columns, strlen(line) + 1)), "%s", figures);
     line[MIN(columns, sizeof line) - 1] = '\0';
@@ -226,10 +227,11 @@ static void report(struct training_log *log, double now_s, unsigned bar_columns)
     if (log->config.training->epochs > 1) {
         text_append(figures, sizeof figures, ", epoch %" PRIu64, log->place.epoch + 1);
     }
+    struct time_left_text left = time_left_describe(&log->time_left, now_s);
     if (bar_columns) {
-        draw_bar(figures, share, bar_columns);
+        draw_bar(figures, share, left.text, bar_columns);
     } else if (share > 0) {
-        log_step("%s, %.0f%% done", figures, 100 * share);
+        log_step("%s, %.0f%% done%s%s", figures, 100 * share, *left.text ? ", " : "", left.text);
     } else {
         log_step("%s", figures);
     }
@@ -313,6 +315,7 @@ bool training_log_step(struct training_log *log, struct loss step, struct error 
         TRY(training_log_update_progressive(log, error));
     }
     if (log->config.is_chief) {
+        time_left_update(&log->time_left, share_done(log), now_s);
         report_if_due(log, now_s);
     }
     return true;

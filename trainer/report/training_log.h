@@ -12,6 +12,7 @@
 #include "common/settings/reporting.h"
 #include "common/settings/training.h"
 #include "trainer/eval/progressive_window.h"
+#include "trainer/report/time_left.h"
 
 enum {
     LAST_LOSSES = 1024 /* more lines than the loss log's buffer holds */
@@ -48,6 +49,8 @@ struct training_log {
     bool on_terminal;
     double start_s;
     double flushed_s;
+
+    struct time_left time_left;
 
     /* Since the last report. */
     double reported_s;

@@ -6,6 +6,7 @@
 #include "common/base/log.h"
 #include "trainer/eval/evaluate.h"
 #include "trainer/report/diagnosis.h"
+#include "trainer/report/next_steps.h"
 #include "trainer/report/report.h"
 #include "trainer/report/summary.h"
 #include "trainer/session/final_export.h"
@@ -173,5 +174,9 @@ bool finish_job(struct session *session, struct error *error)
     struct model_metrics metrics = {.model = &session->setup.model};
     bool ok = test_and_report(session, &metrics, &summary, error);
     model_metrics_close(&metrics);
+    /* A parent says it itself, after its children's last lines, if the model is of any use. */
+    if (ok && session->setup.job->launch.parent_pid == 0) {
+        next_steps_log(session->options);
+    }
     return ok;
 }

@@ -9,6 +9,7 @@
 #include "common/data/features/statistics.h"
 #include "common/model/own_model.h"
 #include "common/options/job_signature.h"
+#include "common/options/no_effect.h"
 #include "trainer/session/column_change.h"
 #include "trainer/session/model_change.h"
 
@@ -34,6 +35,9 @@ static bool infer(struct input_schema *input, struct setup *setup, size_t *file,
     }
     TRY(infer_schema(&setup->features, &job->columns, files, FOR_TRAINING, deadline, file, error));
     input->has_data = *file < files->paths.count;
+    if (!model_is_file(&job->model) && !setup->features.ragged) {
+        no_effect_warn_without_lists(&job->columns);
+    }
     TRY(model_init(&setup->model, &job->model, &job->optimizer, &setup->features, error));
     input->inferred = true;
     input->inferred_from = files->fingerprint;

@@ -115,20 +115,10 @@ void model_checks_warn_of_labels(const struct model *model, const struct inputs 
     }
 }
 
-void model_checks_warn(const struct model *model, const struct inputs *inputs,
-                       const struct options *options)
+void model_checks_warn(const struct model *model, const struct inputs *inputs)
 {
     model_checks_warn_of_labels(model, inputs);
     char list[ERROR_MESSAGE_BYTES] = "";
-    for (const struct option *option = OPTIONS; option < OPTIONS + OPTION_COUNT; option++) {
-        if (option->built_in_only && options_given(options, option->name)) {
-            text_append(list, sizeof list, "%s--%s", *list ? ", " : "", option->name);
-        }
-    }
-    if (*list) {
-        log_warning("no effect with a model file, which has its own columns and layers: %s", list);
-    }
-    *list = '\0';
     for (size_t i = 0; i < model->layers.count; i++) {
         const struct named_value *layer = &model->layers.items[i];
         if (!model_needs(model, layer->value) && !is_retrieval_id(model, i)) {

@@ -10,6 +10,5 @@ bool model_checks_run(const struct model *model, const struct job *job, struct e
 /* Warns of each head that is computed from its own label's column. */
 void model_checks_warn_of_labels(const struct model *model, const struct inputs *inputs);
 
-/* Warns of that, of the options that the file overrides, and of what no head reads. */
-void model_checks_warn(const struct model *model, const struct inputs *inputs,
-                       const struct options *options);
+/* Warns of that, and of what no head reads. */
+void model_checks_warn(const struct model *model, const struct inputs *inputs);

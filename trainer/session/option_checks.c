@@ -7,6 +7,7 @@
 #include "common/base/output_file.h"
 #include "common/checkpoint/export.h"
 #include "common/model/backend/device.h"
+#include "common/options/no_effect.h"
 #include "common/options/value.h"
 #include "trainer/session/model_checks.h"
 
@@ -160,40 +161,6 @@ static struct value_text mode_name(const struct job *job)
     return value_format(option_find(span_of("mode")), job);
 }
 
-static void warn_of_idle_options(const struct options *options)
-{
-    const struct job *job = &options->job;
-    char idle[ERROR_MESSAGE_BYTES] = "";
-    for (const struct option *option = OPTIONS; option < OPTIONS + OPTION_COUNT; option++) {
-        if (option->modes && !(option->modes >> job->cluster.mode & 1) &&
-            options_given(options, option->name)) {
-            text_append(idle, sizeof idle, "%s--%s", *idle ? ", " : "", option->name);
-        }
-    }
-    if (*idle) {
-        log_warning("no effect in %s mode (see --mode): %s", mode_name(job).text, idle);
-    }
-    if (job->cluster.mode == MODE_ASYNC && job->communicator.fake_rpc) {
-        log_warning("--fake-rpc: no gradient is sent, so nothing is learnt");
-    }
-    if (options_given(options, "rejoin-seconds") && !options_given(options, "min-trainers")) {
-        log_warning("--rejoin-seconds has no effect without --min-trainers");
-    }
-    if (job->evaluation.validation_steps != UNSET && job->data.dev.count == 0 &&
-        job->launch.do_val) {
-        log_warning("--validation-steps has no effect without --dev");
-    }
-    if ((job->model.dropout > 0 || job->model.batch_norm) &&
-        (strcmp(job->model.name, "lr") == 0 || strcmp(job->model.name, "fm") == 0 ||
-         strcmp(job->model.name, "ctr") == 0)) {
-        log_warning("--dropout and --batch-norm have no effect on the %s model", job->model.name);
-    }
-    if (job->cluster.pservers > 0 && job->cluster.endpoints.count == 0) {
-        log_warning(
-            "only sounder run starts --pservers; with no --endpoints this trainer works alone");
-    }
-}
-
 void option_checks_describe(const struct setup *setup, const struct options *options)
 {
     const struct job *job = setup->job;
@@ -214,11 +181,16 @@ void option_checks_describe(const struct setup *setup, const struct options *opt
     if (bf16 && !device_multiplies_bf16()) {
         log_warning("--precision bf16: these kernels lack AVX-512 BF16, so the arithmetic is fp32");
     }
-    if (setup_is_chief(setup)) {
-        warn_of_idle_options(options);
+    /* The sounder command that started this trainer has done so, knowing each value's origin. */
+    if (job->cluster.trainer_id == 0 && job->cluster.recoveries == 0 &&
+        !options_given(options, "parent-pid")) {
+        no_effect_warn(options, "trainer");
+    }
+    if (setup_is_chief(setup) && job->cluster.mode == MODE_ASYNC && job->communicator.fake_rpc) {
+        log_warning("--fake-rpc: no gradient is sent, so nothing is learnt");
     }
     if (setup_is_chief(setup) && setup->model.heads.count > 0) {
-        model_checks_warn(&setup->model, &setup->features.inputs, options);
+        model_checks_warn(&setup->model, &setup->features.inputs);
     }
     for (const struct option *option = OPTIONS;
          job->reporting.verbose && option < OPTIONS + OPTION_COUNT; option++) {
