@@ -109,8 +109,8 @@ static const struct page PAGES[] = {
      "--watch\n",
      "Options:\n" ENDPOINTS "json\nwatch\nconfig\n" ACCESS},
     {"synth",
-     "sounder synth --examples 100000 --output train.tsv\n"
-     "sounder synth --examples 20000 --output test.tsv.gz --seed 2\n",
+     "sounder synth --examples 10000 --output train.tsv\n"
+     "sounder synth --examples 2000 --output test.tsv.gz --seed 2\n",
      "Options:\nexamples How many examples to write.\n"
      "output The file to write: gzip if it ends in .gz, and - is standard output.\n"
      "seed Decides the examples.\n"},
