@@ -31,7 +31,7 @@ struct rule {
     const char *reason;       /* follows "no effect"; $ is the first condition's value */
     struct condition when[5]; /* all of them must hold */
     bool all_but;             /* the rule is of every other option, and only of flags */
-    bool flags_only;          /* another command that shares the job file may need them */
+    bool flags_only;          /* a job file or launch script may set them for other jobs */
 };
 
 /* clang-format off */
@@ -101,8 +101,10 @@ static const struct rule RULES[] = {
      "on sounder compare, which gives both runs the same examples in order", .flags_only = true},
     {"compare", SAVING " checkpoints export max-restarts keep-serving summary loss-log curves",
      "on sounder compare, which keeps neither run", .flags_only = true},
-    {"grid", "checkpoints summary loss-log curves",
-     "on sounder grid, which keeps each point's own in --grid-dir", .flags_only = true},
+    {"grid",
+     "checkpoints export publish summary loss-log curves log-dir bad-lines-file keep-serving",
+     "on sounder grid, which keeps each point's model, log and results in --grid-dir",
+     .flags_only = true},
     {"compare grid", "endpoints listen launcher..port",
      "on this command, which starts its own processes on this host", .flags_only = true},
     {"trainer", "launcher role node-ips..port max-restarts",
@@ -163,7 +165,7 @@ static const struct rule RULES[] = {
     {TRAINING, "send-queue-size..fake-rpc", "in $ mode (see --mode)",
      WHEN(IS_NOT("mode", "async"))},
     {TRAINING, "min-send-grad-num-before-recv", "with --independent-recv-thread false",
-     WHEN(IS("independent-recv-thread", "false"))},
+     WHEN(IS("independent-recv-thread", "false")), .flags_only = true},
     {"run trainer grid", ACCESS " max-staleness server-threads listen keep-serving min-trainers",
      "on a job with no pservers, which is one process",
      WHEN(WITHOUT("pservers"), WITHOUT("endpoints"), WITHOUT("node-ips")), .flags_only = true},

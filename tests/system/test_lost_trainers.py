@@ -117,7 +117,7 @@ def test_status_and_metrics_follow_the_new_chief(shop, job, mode):
 
 def test_compare_takes_the_options_of_an_elastic_job(shop, job):
     run = shop.start("sounder", "compare", *job, "--steps", 3, "--trainers", 3, "--min-trainers", 2,
-                     "--rejoin-seconds", 60).expect(0)
+                     "--rejoin-seconds", 60, "--shuffle-window=").expect(0)
     assert "no effect" not in run.log
 
 
