@@ -10,6 +10,7 @@ extern const struct program COMMAND_STATUS;
 extern const struct program COMMAND_SYNTH;
 extern const struct program COMMAND_EXPORT;
 extern const struct program COMMAND_PREDICT;
+extern const struct program COMMAND_EVALUATE;
 extern const struct program COMMAND_SERVE;
 extern const struct program COMMAND_LOOKUP;
 extern const struct program COMMAND_INSPECT;

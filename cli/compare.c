@@ -194,7 +194,8 @@ static bool write_report(const struct comparison *comparison, bool passed, struc
     const struct job *job = &comparison->options->job;
     struct report_run runs[TRIALS];
     for (size_t trial = 0; trial < TRIALS; trial++) {
-        runs[trial] = (struct report_run){TRIAL_NAMES[trial], comparison->trials[trial].figures};
+        runs[trial] =
+            (struct report_run){TRIAL_NAMES[trial], .figures = comparison->trials[trial].figures};
     }
     char verdict[128];
     text_format(verdict, sizeof verdict, "%s", passed ? "PASS" : "FAIL");
@@ -206,7 +207,8 @@ static bool write_report(const struct comparison *comparison, bool passed, struc
                     job->tool.cluster_auc_delta);
     }
     text_append(verdict, sizeof verdict, ".");
-    struct report report = {"sounder compare", comparison->options, runs, TRIALS, verdict};
+    struct report report = {"sounder compare", comparison->options, runs, TRIALS,
+                            .verdict = verdict};
     return report_write(&report,
                         &(struct deadline){.timeout_ms = cluster_timeout_ms(&job->cluster)}, error);
 }

@@ -186,13 +186,14 @@ static bool write_report(const struct grid *grid, struct error *error)
 {
     struct report_run runs[POINTS_MAX];
     for (size_t i = 0; i < grid->count; i++) {
-        runs[i] = (struct report_run){grid->points[i]->name, grid->points[i]->figures};
+        runs[i] = (struct report_run){grid->points[i]->name, grid->points[i]->figures,
+                                      &grid->points[i]->options};
     }
     const struct job *job = &grid->options->job;
     char verdict[256];
     text_format(verdict, sizeof verdict, "Best first, by %s on the %s set.",
                 name_criterion(grid).text, grid->set);
-    struct report report = {"sounder grid", grid->options, runs, grid->count, verdict};
+    struct report report = {"sounder grid", grid->options, runs, grid->count, .verdict = verdict};
     return report_write(&report,
                         &(struct deadline){.timeout_ms = cluster_timeout_ms(&job->cluster)}, error);
 }

@@ -75,14 +75,14 @@ static bool list_file(const struct data_files *input, size_t file, bool fills,
 }
 
 /* Where each line names its own columns, one may first appear late. */
-static bool select_names(struct feature_schema *found, const char *option, struct strings *names,
-                         struct error *error)
+static bool select_names(struct feature_schema *found, const char *option, const char *given,
+                         struct strings *names, struct error *error)
 {
     bool may_be_late = found->format == &FORMAT_JSON_LINES || found->format == &FORMAT_SLOT;
     struct indexes chosen = {0};
     bool ok = true;
-    for (struct span list = span_of(option), name; ok && column_list_next(&list, &name);) {
-        ok = column_select(found, "--keep", name, may_be_late, &chosen, error);
+    for (struct span list = span_of(given), name; ok && column_list_next(&list, &name);) {
+        ok = column_select(found, option, name, may_be_late, &chosen, error);
         for (size_t i = 0; ok && i < chosen.count; i++) {
             const char *written = found->columns.items[chosen.items[i]].name;
             ok = strings_add(names, written, strlen(written), error);
@@ -92,7 +92,7 @@ static bool select_names(struct feature_schema *found, const char *option, struc
     return ok;
 }
 
-static bool find_names(const struct feature_schema *features, const char *list,
+static bool find_names(const struct feature_schema *features, const char *option, const char *list,
                        const struct data_files *input, const struct deadline *deadline,
                        struct feature_schema *found, struct strings *names, struct error *error)
 {
@@ -108,14 +108,14 @@ static bool find_names(const struct feature_schema *features, const char *list,
             TRY(!found->format->is_table ||
                 folder_columns_discover(path, input->stamps.items[file].written_bytes, true, found,
                                         error));
-            return select_names(found, list, names, error) ||
+            return select_names(found, option, list, names, error) ||
                    FAIL_WITHIN(error, "%s", files_display_name(path));
         }
     }
     return true;
 }
 
-bool kept_columns_choose(struct feature_schema *features, const char *list,
+bool kept_columns_choose(struct feature_schema *features, const char *option, const char *list,
                          const struct data_files *input, const struct deadline *deadline,
                          struct error *error)
 {
@@ -124,13 +124,13 @@ bool kept_columns_choose(struct feature_schema *features, const char *list,
     }
     if (!features->format->names_label) {
         return FAIL(error, STATUS_INVALID,
-                    "--keep needs the named columns of a table or of Paddle's slots, and the %s "
+                    "%s needs the named columns of a table or of Paddle's slots, and the %s "
                     "format has none",
-                    features->format->name);
+                    option, features->format->name);
     }
     struct feature_schema found = {features->format, .separator = features->separator};
     struct strings names = {0};
-    bool ok = find_names(features, list, input, deadline, &found, &names, error) &&
+    bool ok = find_names(features, option, list, input, deadline, &found, &names, error) &&
               feature_schema_keep(features, &names, error);
     feature_schema_close(&found);
     strings_close(&names);

@@ -19,6 +19,7 @@ static const struct {
     {"status", &COMMAND_STATUS, "show a running cluster"},
     {"export", &COMMAND_EXPORT, "write a checkpoint's weights as a safetensors file"},
     {"predict", &COMMAND_PREDICT, "score examples with a saved model"},
+    {"evaluate", &COMMAND_EVALUATE, "judge a saved model: by segment, by column, against another"},
     {"serve", &COMMAND_SERVE, "score requests over gRPC and HTTP, and follow a job's updates"},
     {"lookup", &COMMAND_LOOKUP, "print the embeddings of some values of a column"},
     {"inspect", &COMMAND_INSPECT, "show how a data file will be read"},

@@ -5,15 +5,10 @@
 #include "cli/commands.h"
 #include "cli/kept_columns.h"
 #include "cli/saved_client.h"
+#include "cli/scored_input.h"
 #include "common/base/log.h"
-#include "common/base/output_file.h"
-#include "common/base/thread.h"
 #include "common/model/backend/device.h"
 #include "trainer/eval/scoring.h"
-
-enum {
-    NAMED_COLUMNS_MAX = 8 /* in a warning */
-};
 
 struct printer {
     struct outputs outputs;
@@ -91,46 +86,6 @@ static bool print_outputs(void *context, const float *values, const struct batch
     return line == lines || FAIL(error, STATUS_INVALID, "a prediction is not finite");
 }
 
-/* A key that JSON Lines lack, say, and that training always had. */
-static bool is_always_missing(const struct column_ids *column)
-{
-    return column->values == 0 && column->missing > 0 && !column->knows_missing;
-}
-
-/* Lists the columns that `is_odd` picks, and says whether there are any. */
-static bool list_columns(const struct unknown_ids *unknown,
-                         bool (*is_odd)(const struct column_ids *),
-                         char list[ERROR_MESSAGE_BYTES / 2])
-{
-    size_t count = 0;
-    *list = '\0';
-    for (size_t i = 0; i < unknown->columns.count; i++) {
-        const struct column_ids *column = &unknown->columns.items[i];
-        if (is_odd(column) && count++ < NAMED_COLUMNS_MAX) {
-            text_append(list, ERROR_MESSAGE_BYTES / 2, "%s%s", *list ? ", " : "", column->name);
-        }
-    }
-    if (count > NAMED_COLUMNS_MAX) {
-        text_append(list, ERROR_MESSAGE_BYTES / 2, " and %zu more", count - NAMED_COLUMNS_MAX);
-    }
-    text_make_printable(list);
-    return count > 0;
-}
-
-static void warn_of_unknown_ids(const struct unknown_ids *unknown)
-{
-    char list[ERROR_MESSAGE_BYTES / 2];
-    if (list_columns(unknown, column_ids_are_all_unknown, list)) {
-        log_warning("every value of %s is unknown to the model; check that the input spells its "
-                    "values, and orders its columns, as the training data did",
-                    list);
-    }
-    if (list_columns(unknown, is_always_missing, list)) {
-        log_warning("every value of %s is missing, and the model knows no missing value there",
-                    list);
-    }
-}
-
 static bool choose_outputs(struct printer *printer, struct saved_model *saved, const char *list,
                            struct error *error)
 {
@@ -143,45 +98,6 @@ static bool choose_outputs(struct printer *printer, struct saved_model *saved, c
         printer->cells += printer->outputs.items[i].value.width;
     }
     return ok || FAIL_WITHIN(error, "--outputs");
-}
-
-/* A GPU is fed by one thread. */
-static size_t scoring_threads(const struct options *options)
-{
-    if (options->job.training.device != DEVICE_CPU) {
-        return 0;
-    }
-    return options_given(options, "threads") ? options->job.cluster.threads
-                                             : MIN(thread_usable_cores(), THREADS_MAX);
-}
-
-/* The input may be in a sister format, which names the same columns. A table's is also detected. */
-static bool take_reading_options(struct feature_schema *features, const struct job *job,
-                                 struct error *error)
-{
-    const struct format *format =
-        job->columns.format ? format_find(job->columns.format) : features->format;
-    if (format != features->format && !(format->names_label && features->format->names_label &&
-                                        format->is_table == features->format->is_table)) {
-        return FAIL(error, STATUS_INVALID, "the model reads the %s format, not %s",
-                    features->format->name, job->columns.format);
-    }
-    features->format = format;
-    TRY(!job->columns.missing || feature_schema_take_missing(features, &job->columns, error));
-    return feature_schema_take_hints(features, &job->columns, error);
-}
-
-static bool open_bad_lines(struct bad_lines *bad_lines, const struct job *job,
-                           const struct data_files *input, const struct deadline *deadline,
-                           struct error *error)
-{
-    const char *path = bad_lines->path = job->data.bad_lines_file;
-    if (path && (files_include(input, path) || output_is_same(path, job->tool.from))) {
-        return FAIL(error, STATUS_INVALID, "--bad-lines-file would overwrite %s, which is read",
-                    path);
-    }
-    TRY(bad_limit_parse(&bad_lines->limit, job->data.max_bad_lines, error));
-    return !path || output_replace(path, span_of(""), deadline, error);
 }
 
 static bool predict(const struct options *options, struct saved_model *saved,
@@ -203,9 +119,9 @@ static bool predict(const struct options *options, struct saved_model *saved,
     }
     struct deadline deadline = {.timeout_ms = cluster_timeout_ms(&job->cluster)};
     struct bad_lines bad_lines = {0};
-    TRY(take_reading_options(&saved->features, job, error));
-    TRY(kept_columns_choose(&saved->features, job->tool.keep, input, &deadline, error));
-    TRY(open_bad_lines(&bad_lines, job, input, &deadline, error));
+    TRY(scored_input_take_options(&saved->features, job, error));
+    TRY(kept_columns_choose(&saved->features, "--keep", job->tool.keep, input, &deadline, error));
+    TRY(scored_input_open_bad_lines(&bad_lines, job, input, &deadline, error));
     TRY(simd_select(job->training.cpu_level, error));
     TRY(device_select((enum device)job->training.device, job->cluster.trainer_id, error));
 
@@ -216,7 +132,7 @@ static bool predict(const struct options *options, struct saved_model *saved,
                               &bad_lines,
                               .take = print_outputs,
                               .context = printer,
-                              .threads = scoring_threads(options)};
+                              .threads = scored_input_threads(options)};
     struct saved_client client;
     bool ok = saved_client_open(&client, saved, error) &&
               unknown_ids_init(&printer->unknown, &saved->model,
@@ -225,7 +141,7 @@ static bool predict(const struct options *options, struct saved_model *saved,
     ok = ok && score_files(&scoring, &client.client, &deadline, error);
     saved_client_close(&client);
     TRY(ok);
-    warn_of_unknown_ids(&printer->unknown);
+    scored_input_warn(&printer->unknown);
     return bad_limit_check(&bad_lines.limit, bad_lines.count, bad_lines.examples, true, error);
 }
 

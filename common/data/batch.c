@@ -9,6 +9,19 @@ void id_group_close(struct id_group *group)
     free(group->index.items);
 }
 
+bool crossed_add(struct crossed *crossed, struct span category, struct error *error)
+{
+    TRY(ARRAY_APPEND(&crossed->text, category.bytes, category.length, error));
+    return ARRAY_PUSH(&crossed->ends, (uint32_t)crossed->text.count, error);
+}
+
+struct span crossed_at(const struct crossed *crossed, size_t i)
+{
+    size_t start = i > 0 ? crossed->ends.items[i - 1] : 0;
+    size_t length = crossed->ends.items[i] - start;
+    return (struct span){length > 0 ? crossed->text.items + start : "", length};
+}
+
 static void close_groups(struct batch *batch)
 {
     for (size_t g = 0; g < batch->group_count; g++) {
@@ -56,6 +69,8 @@ void batch_clear(struct batch *batch)
     batch->bad_places.count = 0;
     batch->bad_text.count = 0;
     batch->kept.count = 0;
+    batch->crossed.text.count = 0;
+    batch->crossed.ends.count = 0;
     batch->numbers.count = 0;
     for (size_t g = 0; g < batch->group_count; g++) {
         batch->groups[g].keys.count = 0;
@@ -74,6 +89,8 @@ void batch_close(struct batch *batch)
     free(batch->bad_places.items);
     free(batch->bad_text.items);
     free(batch->kept.items);
+    free(batch->crossed.text.items);
+    free(batch->crossed.ends.items);
     free(batch->numbers.items);
     close_groups(batch);
     close_rows(batch);

@@ -5,6 +5,7 @@
 #include "common/base/array.h"
 #include "common/base/limits.h"
 #include "common/base/mix.h"
+#include "common/base/text.h"
 
 enum {
     ID_GROUPS_MAX = 2, /* of a built-in model */
@@ -20,6 +21,12 @@ struct id_group {
     struct floats values; /* of each key; it may be empty if they are all 1 */
     struct keys distinct; /* ascending */
     struct indexes index; /* where each of `keys` is in `distinct` */
+};
+
+/* The categories that crosses were made of: each column of each cross, example by example. */
+struct crossed {
+    struct chars text;
+    struct indexes ends;
 };
 
 /* Where in the job a batch belongs. */
@@ -46,7 +53,8 @@ struct batch {
     struct indexes bad_places;
     struct chars bad_text;
     struct error first_fault;
-    struct chars kept; /* with --keep, a line of those cells for each line, good or bad */
+    struct chars kept;      /* with --keep, a line of those cells for each line, good or bad */
+    struct crossed crossed; /* if the feature schema keeps_crossed */
 
     size_t table_count;
     struct floats *rows;  /* for the consumer: each table's [distinct keys, width] */
@@ -55,6 +63,9 @@ struct batch {
 };
 
 void id_group_close(struct id_group *group);
+
+bool crossed_add(struct crossed *crossed, struct span category, struct error *error);
+struct span crossed_at(const struct crossed *crossed, size_t i);
 
 /* These size `groups` and `rows`. If the count changes, all of them become empty. */
 bool batch_size_groups(struct batch *batch, size_t count, struct error *error);

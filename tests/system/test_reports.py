@@ -1,27 +1,11 @@
 """sounder grid, --report and --tensorboard."""
 import json
 import signal
-from html.parser import HTMLParser
 
 import pytest
 
 from harness import ENDLESS, SANITIZED, wait_until
-
-MARKUP = "<script>alert(1)<b>&amp;\"'"
-
-
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.attributes, self.texts = [], set(), []
-        self.feed(path.read_text())
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append(tag)
-        self.attributes |= {name for name, _ in attributes}
-
-    def handle_data(self, data):
-        self.texts.append(data)
+from page import MARKUP, Page
 
 
 @pytest.fixture
@@ -41,6 +25,14 @@ def test_a_grid_ranks_its_points_past_a_failure(shop, data):
     assert "diverged" in (shop.folder / rows[-1][-1]).read_text()
     assert not (shop.folder / "mine").exists()
     assert Page(shop.folder / "page").texts.count("bsz200-epoch2-lr1e+30 (failed)") == 1
+    ranked, effects = Page(shop.folder / "page").tables[:2]
+    assert ranked[0][:5] == ["run", "batch-size", "epochs", "lr", "dev AUC"]
+    assert ranked[-1][:5] == ["8", "200", "2", "1e30", ""]
+    assert [float(row[4]) for row in ranked[1:5]] == pytest.approx(scores, abs=6e-5)
+    assert effects[-2][:3] == ["--lr", "0.01", "4"]
+    assert effects[-1] == ["", "1e30", "0", "", ""]
+    assert [float(cell) for cell in effects[-2][3:]] == pytest.approx(
+        [scores[0], sum(scores) / 4], abs=6e-5)
 
     again = shop.start(*grid).expect(0)
     assert again.output == first.output and again.log.count("done already") == 4

@@ -45,12 +45,10 @@ static void warn_of_undefined(const struct head_quality *head, bool names_head, 
     }
 }
 
-bool evaluate_conclude(const struct setup *setup, const struct data_files *files,
+bool evaluate_conclude(const struct bad_limit *limit, const char *option,
                        struct model_metrics *metrics, struct quality *quality, struct error *error)
 {
-    const char *option = files == &setup->dev ? "--dev" : "--test";
-    if (!bad_limit_check(&setup->bad_lines->limit, metrics->bad_lines, metrics->examples, true,
-                         error) ||
+    if (!bad_limit_check(limit, metrics->bad_lines, metrics->examples, true, error) ||
         !model_metrics_quality(metrics, quality, error)) {
         return FAIL_WITHIN(error, "%s", option);
     }
@@ -59,7 +57,46 @@ bool evaluate_conclude(const struct setup *setup, const struct data_files *files
     }
     for (size_t h = 0; h < MAX(quality->head_count, 1); h++) {
         warn_of_undefined(quality_head(quality, h), quality->head_count > 0,
-                          setup->features.group != NULL, option);
+                          metrics->model->features->group != NULL, option);
+    }
+    return true;
+}
+
+/* An option that was given and goes by a binary head's figures, or NULL. */
+static const char *option_of_binary_head(const struct evaluation_settings *settings)
+{
+    return settings->min_auc > 0           ? "--min-auc"
+           : settings->min_calibration > 0 ? "--min-calibration"
+           : settings->max_calibration > 0 ? "--max-calibration"
+           : settings->group_by            ? "--group-by"
+                                           : NULL;
+}
+
+bool evaluate_check_options(const struct evaluation_settings *settings, const struct model *model,
+                            struct error *error)
+{
+    if (!model_first_binary_head(model) && option_of_binary_head(settings)) {
+        return FAIL(error, STATUS_INVALID, "%s needs a binary head, and the model has none",
+                    option_of_binary_head(settings));
+    }
+    return true;
+}
+
+bool evaluate_pass_gates(const struct evaluation_settings *gates, const struct figures *test,
+                         struct error *error)
+{
+    if (gates->min_auc > 0 && !(test->auc >= gates->min_auc)) {
+        return FAIL(error, STATUS_REFUSED,
+                    "the model is rejected: its test AUC is %.6g, and --min-auc is %g", test->auc,
+                    gates->min_auc);
+    }
+    bool low = gates->min_calibration > 0 && !(test->calibration >= gates->min_calibration);
+    bool high = gates->max_calibration > 0 && !(test->calibration <= gates->max_calibration);
+    if (low || high) {
+        return FAIL(error, STATUS_REFUSED,
+                    "the model is rejected: its calibration is %.6g, and --%s-calibration is %g",
+                    test->calibration, low ? "min" : "max",
+                    low ? gates->min_calibration : gates->max_calibration);
     }
     return true;
 }

@@ -77,11 +77,16 @@ static void join_bins(struct histogram *histogram, uint64_t bits)
     histogram->dropped_bits += bits;
 }
 
+static size_t bins_allowed(const struct metrics *metrics)
+{
+    return metrics->bins_max ? metrics->bins_max : METRICS_BINS_MAX;
+}
+
 static bool compact(struct metrics *metrics, struct histogram *histogram, struct error *error)
 {
     bool grouped = histogram == &metrics->grouped;
     join_bins(histogram, 0);
-    while (histogram->bins.count > (grouped ? METRICS_GROUP_BINS_MAX : METRICS_BINS_MAX)) {
+    while (histogram->bins.count > (grouped ? METRICS_GROUP_BINS_MAX : bins_allowed(metrics))) {
         if (grouped && histogram->dropped_bits == GROUP_DROPPED_BITS_MAX) {
             return FAIL(error, STATUS_TOO_LARGE,
                         "--group-by: the limit is %d distinct scores over all groups",
@@ -97,11 +102,22 @@ static bool add_bin(struct metrics *metrics, struct histogram *histogram, struct
                     uint64_t dropped_bits, struct error *error)
 {
     assert(dropped_bits <= histogram->dropped_bits);
-    if (histogram->bins.count >= 2 * MAX(histogram->compacted, METRICS_BINS_MAX / 2)) {
+    if (histogram->bins.count >= 2 * MAX(histogram->compacted, bins_allowed(metrics) / 2)) {
         TRY(compact(metrics, histogram, error));
     }
     bin.rank >>= histogram->dropped_bits - dropped_bits;
     return ARRAY_PUSH(&histogram->bins, bin, error);
+}
+
+bool metrics_narrow(struct metrics *metrics, size_t bins_max, struct error *error)
+{
+    metrics->bins_max = bins_max;
+    TRY(compact(metrics, &metrics->all, error));
+    struct histogram fitted = {.compacted = metrics->all.compacted, metrics->all.dropped_bits};
+    TRY(ARRAY_APPEND(&fitted.bins, metrics->all.bins.items, metrics->all.bins.count, error));
+    free(metrics->all.bins.items);
+    metrics->all = fitted;
+    return true;
 }
 
 bool metrics_fail_not_finite(struct error *error)
@@ -122,13 +138,8 @@ static bool add_terms(struct metrics *metrics, double weight, const double terms
     return true;
 }
 
-static float label_at(const struct batch *batch, size_t example, size_t label)
-{
-    return batch->labels.items[example * (batch->labels.count / batch->examples) + label];
-}
-
-static bool add_outcome(struct metrics *metrics, float logit, bool positive, double weight,
-                        const uint64_t *group, struct error *error)
+bool metrics_add_outcome(struct metrics *metrics, float logit, bool positive, double weight,
+                         const uint64_t *group, struct error *error)
 {
     struct logistic outcome = logistic(logit, positive);
     const double terms[SUMS] = {1, positive, (logit > 0) == positive, outcome.loss,
@@ -141,23 +152,29 @@ static bool add_outcome(struct metrics *metrics, float logit, bool positive, dou
 }
 
 /* With --trials a label is the share of clicks, and the example counts on both sides. */
+bool metrics_add_logit(struct metrics *metrics, float logit, size_t label,
+                       const struct batch *batch, size_t example, struct error *error)
+{
+    float wanted = batch_label(batch, example, label);
+    if (!isfinite(logit)) {
+        return metrics_fail_not_finite(error);
+    }
+    if (isnan(wanted)) {
+        return true;
+    }
+    double weight = batch_weight(batch, example);
+    const uint64_t *group = batch->group_keys.count ? &batch->group_keys.items[example] : NULL;
+    metrics->examples++;
+    TRY(wanted == 0 || metrics_add_outcome(metrics, logit, true, weight * wanted, group, error));
+    return wanted == 1 ||
+           metrics_add_outcome(metrics, logit, false, weight * (1.0 - wanted), group, error);
+}
+
 bool metrics_add_binary(struct metrics *metrics, const float *logits, size_t label,
                         const struct batch *batch, struct error *error)
 {
     for (size_t e = 0; e < batch->examples; e++) {
-        float wanted = label_at(batch, e, label);
-        if (!isfinite(logits[e])) {
-            return metrics_fail_not_finite(error);
-        }
-        if (isnan(wanted)) {
-            continue;
-        }
-        double weight = batch_weight(batch, e);
-        const uint64_t *group = batch->group_keys.count ? &batch->group_keys.items[e] : NULL;
-        TRY(wanted == 0 || add_outcome(metrics, logits[e], true, weight * wanted, group, error));
-        TRY(wanted == 1 ||
-            add_outcome(metrics, logits[e], false, weight * (1.0 - wanted), group, error));
-        metrics->examples++;
+        TRY(metrics_add_logit(metrics, logits[e], label, batch, e, error));
     }
     return true;
 }
@@ -187,26 +204,33 @@ static double wide_sum_value(const struct wide_sum *sum)
     return value;
 }
 
+bool metrics_add_prediction(struct metrics *metrics, float prediction, size_t label,
+                            const struct batch *batch, size_t example, struct error *error)
+{
+    double wanted = batch_label(batch, example, label);
+    if (!isfinite(prediction)) {
+        return metrics_fail_not_finite(error);
+    }
+    if (isnan(wanted)) {
+        return true;
+    }
+    double weight = batch_weight(batch, example);
+    double miss = prediction - wanted;
+    const double terms[REGRESSION_SUMS] = {miss * miss, fabs(miss), wanted, -wanted,
+                                           wanted * wanted};
+    TRY(add_terms(metrics, weight, (double[SUMS]){[SUM_WEIGHT] = 1}, error));
+    metrics->examples++;
+    for (size_t i = 0; i < REGRESSION_SUMS; i++) {
+        wide_sum_add(&metrics->regression[i], weight * terms[i]);
+    }
+    return true;
+}
+
 bool metrics_add_regression(struct metrics *metrics, const float *predictions, size_t label,
                             const struct batch *batch, struct error *error)
 {
     for (size_t e = 0; e < batch->examples; e++) {
-        double wanted = label_at(batch, e, label);
-        if (!isfinite(predictions[e])) {
-            return metrics_fail_not_finite(error);
-        }
-        if (isnan(wanted)) {
-            continue;
-        }
-        double weight = batch_weight(batch, e);
-        double miss = predictions[e] - wanted;
-        const double terms[REGRESSION_SUMS] = {miss * miss, fabs(miss), wanted, -wanted,
-                                               wanted * wanted};
-        TRY(add_terms(metrics, weight, (double[SUMS]){[SUM_WEIGHT] = 1}, error));
-        metrics->examples++;
-        for (size_t i = 0; i < REGRESSION_SUMS; i++) {
-            wide_sum_add(&metrics->regression[i], weight * terms[i]);
-        }
+        TRY(metrics_add_prediction(metrics, predictions[e], label, batch, e, error));
     }
     return true;
 }

@@ -65,11 +65,17 @@ struct metrics {
     struct wide_sum regression[REGRESSION_SUMS];
     struct histogram all;
     struct histogram grouped;
+    size_t bins_max; /* of `all`; 0 for METRICS_BINS_MAX */
 };
 
 static inline double batch_weight(const struct batch *batch, size_t example)
 {
     return batch->weights.count ? batch->weights.items[example] : 1;
+}
+
+static inline float batch_label(const struct batch *batch, size_t example, size_t label)
+{
+    return batch->labels.items[example * (batch->labels.count / batch->examples) + label];
 }
 
 /* These take that column of the batch's labels, and its weights and groups. They pass over an
@@ -78,6 +84,19 @@ bool metrics_add_binary(struct metrics *metrics, const float *logits, size_t lab
                         const struct batch *batch, struct error *error);
 bool metrics_add_regression(struct metrics *metrics, const float *predictions, size_t label,
                             const struct batch *batch, struct error *error);
+
+/* The same for one example of the batch. */
+bool metrics_add_logit(struct metrics *metrics, float logit, size_t label,
+                       const struct batch *batch, size_t example, struct error *error);
+bool metrics_add_prediction(struct metrics *metrics, float prediction, size_t label,
+                            const struct batch *batch, size_t example, struct error *error);
+
+/* One side of an example, which it does not count. The logit is finite, and `group` may be NULL. */
+bool metrics_add_outcome(struct metrics *metrics, float logit, bool positive, double weight,
+                         const uint64_t *group, struct error *error);
+
+/* From now on AUC is exact only up to so many bins. It frees the memory of the others. */
+bool metrics_narrow(struct metrics *metrics, size_t bins_max, struct error *error);
 
 /* One example, which a ranking at random would recall with that `chance`. */
 bool metrics_add_recall(struct metrics *metrics, bool is_recalled, double chance, double weight,

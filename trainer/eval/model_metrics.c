@@ -44,7 +44,16 @@ bool model_metrics_list_outputs(const struct model *model, struct outputs *outpu
     return true;
 }
 
-static bool add_retrieval(struct metrics *metrics, const struct model *model,
+const float *model_metrics_head_values(const struct model *model, const struct head *head,
+                                       const float *values, size_t examples)
+{
+    for (const struct head *before = model->heads.items; before < head; before++) {
+        values += examples * (before->type == HEAD_RETRIEVAL ? 2 * before->queries.width : 1);
+    }
+    return values;
+}
+
+static bool find_recalled(struct recalled *recalled, const struct model *model,
                           const struct head *head, const float *values, const struct batch *batch,
                           struct error *error)
 {
@@ -55,28 +64,48 @@ static bool add_retrieval(struct metrics *metrics, const struct model *model,
                                   .width = width,
                                   .ids = &batch->groups[id->group],
                                   .slot = id->place};
-    return recall_add(metrics, retrieved, batch, error);
+    return recall_find(recalled, retrieved, batch, error);
+}
+
+/* Example e goes to targets[e * stride]. */
+static bool add_batch(struct model_metrics *const *targets, size_t stride, const float *values,
+                      const struct batch *batch, struct error *error)
+{
+    for (size_t h = 0; batch->examples > 0 && h < targets[0]->model->heads.count; h++) {
+        const struct model *model = targets[0]->model;
+        const struct head *head = &model->heads.items[h];
+        const float *own = model_metrics_head_values(model, head, values, batch->examples);
+        struct recalled recalled = {0};
+        TRY(head->type != HEAD_RETRIEVAL ||
+            find_recalled(&recalled, model, head, own, batch, error));
+        for (size_t e = 0; e < batch->examples; e++) {
+            struct metrics *metrics = &targets[e * stride]->heads[h];
+            if (head->type == HEAD_BINARY) {
+                TRY(metrics_add_logit(metrics, own[e], head->label, batch, e, error));
+            } else if (head->type == HEAD_REGRESSION) {
+                TRY(metrics_add_prediction(metrics, own[e], head->label, batch, e, error));
+            } else {
+                TRY(metrics_add_recall(metrics, recalled.examples[e], recalled.chance,
+                                       batch_weight(batch, e), error));
+            }
+        }
+    }
+    for (size_t e = 0; e < batch->examples; e++) {
+        targets[e * stride]->examples++;
+    }
+    return true;
 }
 
 bool model_metrics_add(struct model_metrics *metrics, const float *values,
                        const struct batch *batch, struct error *error)
 {
-    const struct model *model = metrics->model;
-    for (size_t h = 0; batch->examples > 0 && h < model->heads.count; h++) {
-        const struct head *head = &model->heads.items[h];
-        struct metrics *own = &metrics->heads[h];
-        if (head->type == HEAD_RETRIEVAL) {
-            TRY(add_retrieval(own, model, head, values, batch, error));
-            values += 2 * batch->examples * head->queries.width;
-        } else {
-            TRY(head->type == HEAD_BINARY
-                    ? metrics_add_binary(own, values, head->label, batch, error)
-                    : metrics_add_regression(own, values, head->label, batch, error));
-            values += batch->examples;
-        }
-    }
-    metrics->examples += batch->examples;
-    return true;
+    return add_batch(&metrics, 0, values, batch, error);
+}
+
+bool model_metrics_add_each(struct model_metrics *const *targets, const float *values,
+                            const struct batch *batch, struct error *error)
+{
+    return add_batch(targets, 1, values, batch, error);
 }
 
 bool model_metrics_pack(struct model_metrics *metrics, struct chars *packed, struct error *error)

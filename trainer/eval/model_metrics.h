@@ -26,6 +26,14 @@ bool model_metrics_list_outputs(const struct model *model, struct outputs *outpu
 bool model_metrics_add(struct model_metrics *metrics, const float *values,
                        const struct batch *batch, struct error *error);
 
+/* The same, but example e goes to targets[e]. They are all of one model. */
+bool model_metrics_add_each(struct model_metrics *const *targets, const float *values,
+                            const struct batch *batch, struct error *error);
+
+/* Where one head's outputs are among those `values`. */
+const float *model_metrics_head_values(const struct model *model, const struct head *head,
+                                       const float *values, size_t examples);
+
 /* For another trainer of the same job, which adds them to its own. */
 bool model_metrics_pack(struct model_metrics *metrics, struct chars *packed, struct error *error);
 bool model_metrics_merge(struct model_metrics *metrics, struct span packed, struct error *error);

@@ -2,6 +2,8 @@
  * query, so a model that gives every item one score recalls none. */
 #include "trainer/eval/recall.h"
 
+#include <assert.h>
+
 #include "common/simd/simd.h"
 
 enum {
@@ -46,13 +48,13 @@ static bool is_recalled(const float *scores, size_t count, size_t own)
     return rank <= RECALL_K;
 }
 
-static bool rank_items(struct metrics *metrics, const struct candidates *candidates,
+static bool rank_items(struct recalled *recalled, const struct candidates *candidates,
                        struct retrieved retrieved, const struct batch *batch, struct error *error)
 {
     size_t count = candidates->count;
     size_t width = retrieved.width;
     float *scores = candidates->scores.items;
-    double chance = MIN((double)RECALL_K / (double)count, 1);
+    recalled->chance = MIN((double)RECALL_K / (double)count, 1);
     for (size_t first = 0; first < batch->examples; first += QUERIES_AT_ONCE) {
         size_t rows = MIN(batch->examples - first, QUERIES_AT_ONCE);
         simd->dot_rows(
@@ -64,19 +66,19 @@ static bool rank_items(struct metrics *metrics, const struct candidates *candida
         }
         for (size_t r = 0; r < rows; r++) {
             size_t own = candidates->places[id_at(retrieved, first + r)] - 1;
-            TRY(metrics_add_recall(metrics, is_recalled(scores + r * count, count, own), chance,
-                                   batch_weight(batch, first + r), error));
+            recalled->examples[first + r] = is_recalled(scores + r * count, count, own);
         }
     }
     return true;
 }
 
-bool recall_add(struct metrics *metrics, struct retrieved retrieved, const struct batch *batch,
-                struct error *error)
+bool recall_find(struct recalled *recalled, struct retrieved retrieved, const struct batch *batch,
+                 struct error *error)
 {
+    assert(batch->examples <= EVALUATION_BATCH);
     struct candidates candidates = {0};
     bool ok = list_candidates(&candidates, retrieved, batch->examples, error) &&
-              rank_items(metrics, &candidates, retrieved, batch, error);
+              rank_items(recalled, &candidates, retrieved, batch, error);
     free(candidates.places);
     free(candidates.vectors.items);
     free(candidates.scores.items);

@@ -12,5 +12,10 @@ struct retrieved {
     size_t slot;
 };
 
-bool recall_add(struct metrics *metrics, struct retrieved retrieved, const struct batch *batch,
-                struct error *error);
+struct recalled {
+    bool examples[EVALUATION_BATCH];
+    double chance; /* that a ranking at random recalls one */
+};
+
+bool recall_find(struct recalled *recalled, struct retrieved retrieved, const struct batch *batch,
+                 struct error *error);

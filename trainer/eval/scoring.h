@@ -25,3 +25,19 @@ struct scoring {
 
 bool score_files(const struct scoring *scoring, struct client *client,
                  const struct deadline *deadline, struct error *error);
+
+/* The same in steps, for a caller that takes the batches itself and so needs no `take`. The
+ * arguments outlive it. */
+struct scorer *scorer_create(const struct scoring *scoring, struct client *client,
+                             struct error *error);
+void scorer_destroy(struct scorer *scorer);
+
+/* Begins to read the files. */
+bool scorer_start(struct scorer *scorer, const struct deadline *deadline, struct error *error);
+
+/* Lends the next batch, with its outputs in `logits`, until the next call. NULL after the last. */
+bool scorer_next(struct scorer *scorer, const struct batch **batch, struct error *error);
+
+/* Sets the `logits` of the caller's own batch, while no file is being read. Each of the scoring's
+ * threads may call with its own number. */
+bool scorer_score(struct scorer *scorer, size_t thread, struct batch *batch, struct error *error);

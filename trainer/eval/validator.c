@@ -257,7 +257,7 @@ bool validator_run(struct validator *validator, struct saver *saver, struct trai
     struct quality quality;
     bool ok =
         gather(validator, &metrics, error) &&
-        evaluate_conclude(validator->setup, &validator->setup->dev, &metrics, &quality, error);
+        evaluate_conclude(&validator->setup->bad_lines->limit, "--dev", &metrics, &quality, error);
     model_metrics_close(&metrics);
     TRY(ok);
     TRY(record_evaluation(validator, saver, cut, quality, error));

@@ -38,6 +38,17 @@ void html_text(FILE *page, const char *text)
     free(printable);
 }
 
+void html_figure(FILE *page, double value, int decimals)
+{
+    fprintf(page, isnan(value) ? "<td></td>" : "<td>%.*f</td>", decimals, value);
+}
+
+void html_bar(FILE *page, double share, const char *class_name)
+{
+    fprintf(page, "<td class=\"bar %s\"><div style=\"width:%.1f%%\"></div></td>", class_name,
+            share > 0 ? 100 * fmin(share, 1) : 0);
+}
+
 /* The second line is dashed too, since it often lies on the first. */
 static void write_stroke(FILE *page, size_t line)
 {

@@ -7,6 +7,10 @@
 
 void html_text(FILE *page, const char *text);
 
+/* Cells of a table: a number, which is left out if it is NaN, and a bar that fills that share. */
+void html_figure(FILE *page, double value, int decimals);
+void html_bar(FILE *page, double share, const char *class_name);
+
 /* A sample of line number `line`, for a legend. */
 void html_swatch(FILE *page, size_t line);
 

@@ -6,7 +6,12 @@
 #include "common/base/json.h"
 #include "common/base/output_file.h"
 #include "common/options/value.h"
+#include "trainer/report/findings.h"
 #include "trainer/report/html.h"
+
+enum {
+    CHARTED_RUNS_MAX = 14 /* more lines could not be told apart */
+};
 
 static const char HEAD[] =
     "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
@@ -24,6 +29,14 @@ static const char HEAD[] =
     "1.5em;margin-top:1.5em}\n"
     "figure{margin:0}figcaption{font-weight:600}text{font-size:12px;fill:#555}.grid{stroke:#e6e6e6}"
     "\n"
+    "h1{overflow-wrap:anywhere;font-size:1.6em}h2{margin:1.5em 0 .5em}\n"
+    "td.name,th.name{white-space:normal;overflow-wrap:anywhere;min-width:6em;max-width:24em}\n"
+    ".bar{width:14em}.bar div{height:.8em;background:#0072b2}.varied{background:#f3f6f9}\n"
+    ".folder{text-align:left;white-space:nowrap;color:#666}\n"
+    "td.run{min-width:11em}.charts:not(:has(figure)){display:none}\n"
+    "summary{cursor:pointer}.folds:not([open])+section .folded{display:none}\n"
+    "@media(max-width:600px){body{font-size:14px}td,th{padding:.25em .4em}.wide{display:none}"
+    ".bar{width:35%}text{font-size:14px}}\n"
     "</style>\n";
 
 static const struct figure {
@@ -32,20 +45,21 @@ static const struct figure {
     const char *key;
     int decimals;
 } FIGURES[] = {
+    {"dev AUC", "dev", "auc", 4},
+    {"dev log loss", "dev", "logloss", 4},
+    {"dev group AUC", "dev", "group_auc", 4},
+    {"test examples", "test", "examples", 0},
+    {"test AUC", "test", "auc", 4},
+    {"test log loss", "test", "logloss", 4},
+    {"test group AUC", "test", "group_auc", 4},
+    {"test accuracy", "test", "accuracy", 4},
+    {"test calibration", "test", "calibration", 3},
     {"examples", NULL, "examples", 0},
     {"steps", NULL, "steps", 0},
     {"embeddings", NULL, "rows", 0},
     {"examples/s", NULL, "examples_per_s", 0},
     {"median staleness", NULL, "gradient_staleness_median", 0},
     {"most staleness", NULL, "gradient_staleness_max", 0},
-    {"dev AUC", "dev", "auc", 4},
-    {"dev log loss", "dev", "logloss", 4},
-    {"dev group AUC", "dev", "group_auc", 4},
-    {"test AUC", "test", "auc", 4},
-    {"test log loss", "test", "logloss", 4},
-    {"test group AUC", "test", "group_auc", 4},
-    {"test accuracy", "test", "accuracy", 4},
-    {"test calibration", "test", "calibration", 3},
 };
 
 static const struct figure HEAD_FIGURES[] = {
@@ -77,31 +91,71 @@ static double figure_of(const struct report_run *run, const struct figure *figur
     return json_figure_at(part_of(run, figure->set, head), figure->key);
 }
 
+static void write_name(FILE *page, const struct report_run *run)
+{
+    html_text(page, run->name);
+    fputs(run->figures ? "</td>" : " (failed)</td>", page);
+}
+
+/* A run that has options of its own goes by its rank and by those that were varied. Its name, which
+ * is long, comes after its figures. */
+static void begin_run(FILE *page, const struct report *report, size_t r, const bool *varied)
+{
+    const struct report_run *run = &report->runs[r];
+    fputs(run->options ? "<td>" : "<td class=\"name run\">", page);
+    if (r < CHARTED_RUNS_MAX) {
+        html_swatch(page, r);
+    }
+    if (!run->options) {
+        write_name(page, run);
+        return;
+    }
+    fprintf(page, "%zu</td>", r + 1);
+    for (size_t i = 0; i < OPTION_COUNT; i++) {
+        if (varied[i]) {
+            struct value_text scratch;
+            fputs("<td class=\"varied\">", page);
+            html_text(page, options_text(run->options, &OPTIONS[i], &scratch));
+            fputs("</td>", page);
+        }
+    }
+}
+
 static void write_results(FILE *page, const struct report *report, const char *head)
 {
     const struct figure *figures = head ? HEAD_FIGURES : FIGURES;
     size_t count = head ? COUNT_OF(HEAD_FIGURES) : COUNT_OF(FIGURES);
     bool shown[COUNT_OF(FIGURES) + COUNT_OF(HEAD_FIGURES)] = {false};
-    fputs("<section><table><tr><th>run</th>", page);
+    bool varied[OPTIONS_MAX] = {false};
+    fprintf(page, "<section><table><tr><th>%s</th>", report->of_saved_models ? "model" : "run");
+    for (size_t i = 0; i < OPTION_COUNT; i++) {
+        varied[i] = findings_is_varied(report, &OPTIONS[i]);
+        if (varied[i]) {
+            fprintf(page, "<th class=\"varied\">%s</th>", OPTIONS[i].name);
+        }
+    }
     for (size_t f = 0; f < count; f++) {
         for (size_t r = 0; r < report->run_count; r++) {
-            shown[f] |= !isnan(figure_of(&report->runs[r], &figures[f], head));
+            double figure = figure_of(&report->runs[r], &figures[f], head);
+            shown[f] |= !isnan(figure) && (figure != 0 || !strstr(figures[f].key, "staleness"));
         }
         if (shown[f]) {
             fprintf(page, "<th>%s</th>", figures[f].heading);
         }
     }
+    fputs(report->runs[0].options ? "<th class=\"folder\">name</th>" : "", page);
     for (size_t r = 0; r < report->run_count; r++) {
-        fputs("</tr>\n<tr><td>", page);
-        html_swatch(page, r);
-        html_text(page, report->runs[r].name);
-        fputs(report->runs[r].figures ? "</td>" : " (failed)</td>", page);
+        fputs("</tr>\n<tr>", page);
+        begin_run(page, report, r, varied);
         for (size_t f = 0; f < count; f++) {
-            double value = figure_of(&report->runs[r], &figures[f], head);
             if (shown[f]) {
-                fprintf(page, isnan(value) ? "<td></td>" : "<td>%.*f</td>", figures[f].decimals,
-                        value);
+                html_figure(page, figure_of(&report->runs[r], &figures[f], head),
+                            figures[f].decimals);
             }
+        }
+        if (report->runs[r].options) {
+            fputs("<td class=\"folder\">", page);
+            write_name(page, &report->runs[r]);
         }
     }
     fputs("</tr></table></section>\n", page);
@@ -135,7 +189,7 @@ static void write_charts(FILE *page, const struct report *report, const char *he
             continue;
         }
         json_t *lines = json_array();
-        for (size_t r = 0; r < report->run_count; r++) {
+        for (size_t r = 0; r < MIN(report->run_count, CHARTED_RUNS_MAX); r++) {
             json_t *line =
                 json_object_get(part_of(&report->runs[r], "curves", head), CHARTS[c].key);
             json_array_append(lines, line ? line : json_null());
@@ -158,11 +212,34 @@ static json_t *find_heads(const struct report *report)
     return heads;
 }
 
+/* If not, as where one model is built in, the runs can only be compared in the main charts. */
+static bool all_have_head(const struct report *report, const char *head)
+{
+    bool have = head != NULL;
+    for (size_t r = 0; have && r < report->run_count; r++) {
+        have = !report->runs[r].figures || part_of(&report->runs[r], "curves", head);
+    }
+    return have;
+}
+
 static void write_figures(FILE *page, const struct report *report)
 {
     json_t *heads = find_heads(report);
+    const json_t *first = report->runs[0].figures;
     write_results(page, report, NULL);
-    write_charts(page, report, NULL, heads != NULL);
+    if (report->run_count > CHARTED_RUNS_MAX) {
+        fprintf(page, "<p>The charts show the first %d runs.</p>\n", CHARTED_RUNS_MAX);
+    }
+    write_charts(page, report, NULL,
+                 all_have_head(report, json_object_iter_key(json_object_iter(heads))));
+    findings_write_effects(page, report);
+    findings_write_difference(page, first);
+    bool is_by_head =
+        json_object_size(json_object_get(json_object_get(first, "test"), "heads")) > 1;
+    if (!is_by_head) {
+        findings_write_segments(page, first, NULL);
+        findings_write_importance(page, first, NULL);
+    }
     for (void *at = json_object_iter(heads); at; at = json_object_iter_next(heads, at)) {
         const char *head = json_object_iter_key(at);
         fputs("<h2>Head ", page);
@@ -170,6 +247,10 @@ static void write_figures(FILE *page, const struct report *report)
         fputs("</h2>\n", page);
         write_results(page, report, head);
         write_charts(page, report, head, false);
+        if (is_by_head) {
+            findings_write_segments(page, first, head);
+            findings_write_importance(page, first, head);
+        }
     }
 }
 
@@ -193,7 +274,8 @@ static void write_page(FILE *page, const struct report *report)
     fputs(HEAD, page);
     for (int heading = 0; heading < 2; heading++) {
         fprintf(page, heading ? "<h1>%s: " : "<title>%s: ", report->command);
-        html_text(page, report->options->job.cluster.job_name);
+        html_text(page, report->of_saved_models ? report->runs[0].name
+                                                : report->options->job.cluster.job_name);
         fputs(heading ? "</h1>\n" : "</title></head><body>\n", page);
     }
     if (report->verdict) {
@@ -204,9 +286,12 @@ static void write_page(FILE *page, const struct report *report)
     write_figures(page, report);
     fputs("<h2>Options</h2>\n", page);
     write_options(page, report->options, true);
-    fputs("<details><summary>Left at their defaults</summary>\n", page);
-    write_options(page, report->options, false);
-    fputs("</details></body></html>\n", page);
+    if (!report->of_saved_models) {
+        fputs("<details><summary>Left at their defaults</summary>\n", page);
+        write_options(page, report->options, false);
+        fputs("</details>", page);
+    }
+    fputs("</body></html>\n", page);
 }
 
 bool report_write(const struct report *report, const struct deadline *deadline, struct error *error)

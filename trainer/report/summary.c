@@ -77,24 +77,49 @@ json_t *summary_json(const struct summary *summary)
     return object;
 }
 
-/* Its lead figure on --dev and, of a binary head, its ROC and calibration. */
-static json_t *head_curves(const struct validation *validation, const struct model_metrics *metrics,
-                           size_t h)
+static void add_final_curves(json_t *curves, const struct metrics *metrics)
 {
-    enum metric lead = head_lead(&metrics->model->heads.items[h]);
-    json_t *points = json_array();
-    for (size_t i = 0; i < validation->history_count; i++) {
-        const struct history_point *point = &validation->history[i];
-        json_array_append_new(points, json_pack("[ff]", (double)point->step, point->leads[h]));
+    json_object_set_new(curves, "roc", metrics ? metrics_roc(metrics) : json_array());
+    json_object_set_new(curves, "calibration",
+                        metrics ? metrics_reliability(metrics) : json_array());
+}
+
+json_t *summary_final_curves(const struct model_metrics *metrics)
+{
+    const struct model *model = metrics->model;
+    const struct head *binary = model_first_binary_head(model);
+    json_t *curves = json_object();
+    add_final_curves(curves, binary ? &metrics->heads[binary - model->heads.items] : NULL);
+    if (!model_is_file(model->settings)) {
+        return curves;
     }
-    char key[NAME_BYTES];
-    text_format(key, sizeof key, "dev_%s", metric_key(lead));
-    json_t *curves = json_pack("{so}", key, points);
-    if (lead == METRIC_AUC) {
-        json_object_set_new(curves, "roc", metrics_roc(&metrics->heads[h]));
-        json_object_set_new(curves, "calibration", metrics_reliability(&metrics->heads[h]));
+    json_t *heads = json_object();
+    for (size_t h = 0; h < model->heads.count; h++) {
+        json_t *own = json_object();
+        if (model->heads.items[h].type == HEAD_BINARY) {
+            add_final_curves(own, &metrics->heads[h]);
+        }
+        json_object_set_new(heads, model->heads.items[h].name, own);
     }
+    json_object_set_new(curves, "heads", heads);
     return curves;
+}
+
+/* Each head's lead figure on --dev. */
+static void add_head_histories(json_t *heads, const struct validation *validation,
+                               const struct model *model)
+{
+    for (size_t h = 0; heads && h < model->heads.count; h++) {
+        const struct head *head = &model->heads.items[h];
+        json_t *points = json_array();
+        for (size_t i = 0; i < validation->history_count; i++) {
+            const struct history_point *point = &validation->history[i];
+            json_array_append_new(points, json_pack("[ff]", (double)point->step, point->leads[h]));
+        }
+        char key[NAME_BYTES];
+        text_format(key, sizeof key, "dev_%s", metric_key(head_lead(head)));
+        json_object_set_new(json_object_get(heads, head->name), key, points);
+    }
 }
 
 json_t *summary_with_curves(const struct summary *summary, const struct curve *curve,
@@ -115,20 +140,10 @@ json_t *summary_with_curves(const struct summary *summary, const struct curve *c
         json_array_append_new(aucs, json_pack("[ff]", (double)e->step, e->main.auc));
         json_array_append_new(dev_losses, json_pack("[ff]", (double)e->step, e->main.logloss));
     }
-    const struct head *binary = model_first_binary_head(model);
-    const struct metrics *own = binary ? &metrics->heads[binary - model->heads.items] : NULL;
-    json_t *curves =
-        json_pack("{sosososososo}", "loss", losses, "examples_per_s", speeds, "dev_auc", aucs,
-                  "dev_logloss", dev_losses, "roc", own ? metrics_roc(own) : json_array(),
-                  "calibration", own ? metrics_reliability(own) : json_array());
-    if (model_is_file(model->settings)) {
-        json_t *heads = json_object();
-        for (size_t h = 0; h < model->heads.count; h++) {
-            json_object_set_new(heads, model->heads.items[h].name,
-                                head_curves(summary->validation, metrics, h));
-        }
-        json_object_set_new(curves, "heads", heads);
-    }
+    json_t *curves = json_pack("{sosososo}", "loss", losses, "examples_per_s", speeds, "dev_auc",
+                               aucs, "dev_logloss", dev_losses);
+    json_object_update_new(curves, summary_final_curves(metrics));
+    add_head_histories(json_object_get(curves, "heads"), summary->validation, model);
     json_t *object = summary_json(summary);
     json_object_set_new(object, "curves", curves);
     return object;

@@ -30,3 +30,6 @@ void summary_print(const struct summary *summary);
 json_t *summary_json(const struct summary *summary);
 json_t *summary_with_curves(const struct summary *summary, const struct curve *curve,
                             const struct model_metrics *metrics);
+
+/* Of those curves, the ones that need no training: each binary head's ROC and calibration. */
+json_t *summary_final_curves(const struct model_metrics *metrics);

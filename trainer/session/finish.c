@@ -69,7 +69,7 @@ static bool test(struct session *session, struct model_metrics *metrics, struct 
     }
     TRY(evaluate_share(setup, &setup->test, (struct shard){0, 1}, session->client,
                        job_control_deadline(&session->control), metrics, error));
-    TRY(evaluate_conclude(setup, &setup->test, metrics, &summary->test, error));
+    TRY(evaluate_conclude(&setup->bad_lines->limit, "--test", metrics, &summary->test, error));
     TRY(saver_note_test(&session->saver, summary->test, error));
     return training_log_quality(&session->log, "test", summary->steps, &summary->test, error);
 }
@@ -90,34 +90,14 @@ static bool write_curves(struct session *session, struct model_metrics *metrics,
         TRY(model_metrics_quality(metrics, &(struct quality){0}, error));
     }
     struct report_run run = {job->cluster.job_name,
-                             summary_with_curves(summary, &session->log.curve, metrics)};
-    struct report report = {"sounder run", session->options, &run, 1, NULL};
+                             .figures = summary_with_curves(summary, &session->log.curve, metrics)};
+    struct report report = {"sounder run", session->options, &run, .run_count = 1};
     bool ok = !job->reporting.report || report_write(&report, deadline, error);
     if (ok && job->reporting.curves) {
         ok = json_write_file(json_incref(run.figures), job->reporting.curves, deadline, error);
     }
     json_decref(run.figures);
     return ok;
-}
-
-/* A figure that is undefined passes no gate. */
-static bool pass_gates(const struct evaluation_settings *gates, const struct figures *test,
-                       struct error *error)
-{
-    if (gates->min_auc > 0 && !(test->auc >= gates->min_auc)) {
-        return FAIL(error, STATUS_REFUSED,
-                    "the model is rejected: its test AUC is %.6g, and --min-auc is %g", test->auc,
-                    gates->min_auc);
-    }
-    bool low = gates->min_calibration > 0 && !(test->calibration >= gates->min_calibration);
-    bool high = gates->max_calibration > 0 && !(test->calibration <= gates->max_calibration);
-    if (low || high) {
-        return FAIL(error, STATUS_REFUSED,
-                    "the model is rejected: its calibration is %.6g, and --%s-calibration is %g",
-                    test->calibration, low ? "min" : "max",
-                    low ? gates->min_calibration : gates->max_calibration);
-    }
-    return true;
 }
 
 /* With --early-stop, that may be an earlier one than the last. */
@@ -145,7 +125,7 @@ static bool test_and_report(struct session *session, struct model_metrics *metri
                             job_control_deadline(&session->control), error));
     }
     TRY(write_curves(session, metrics, summary, error));
-    TRY(pass_gates(&job->evaluation, &summary->test.main.figures, error));
+    TRY(evaluate_pass_gates(&job->evaluation, &summary->test.main.figures, error));
     TRY(!job->saving.export || final_export_write(session, summary->steps, error));
     return publish_final_model(session, summary, error);
 }

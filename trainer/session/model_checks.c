@@ -5,7 +5,7 @@
 #include "common/base/log.h"
 #include "common/base/unicode.h"
 #include "common/model/file/document.h"
-#include "trainer/eval/model_metrics.h"
+#include "trainer/eval/evaluate.h"
 
 static bool check_metric(const struct model *model, const struct evaluation_settings *settings,
                          struct error *error)
@@ -32,24 +32,11 @@ static bool check_metric(const struct model *model, const struct evaluation_sett
                 name ? name : "the model", name ? "is" : "has");
 }
 
-/* An option that was given and goes by a binary head's figures, or NULL. */
-static const char *option_of_binary_head(const struct evaluation_settings *settings)
-{
-    return settings->min_auc > 0           ? "--min-auc"
-           : settings->min_calibration > 0 ? "--min-calibration"
-           : settings->max_calibration > 0 ? "--max-calibration"
-           : settings->group_by            ? "--group-by"
-                                           : NULL;
-}
-
 bool model_checks_run(const struct model *model, const struct job *job, struct error *error)
 {
     const struct evaluation_settings *evaluation = &job->evaluation;
     const struct head *main = model_main_head(model);
-    if (main->type != HEAD_BINARY && option_of_binary_head(evaluation)) {
-        return FAIL(error, STATUS_INVALID, "%s needs a binary head, and the model has none",
-                    option_of_binary_head(evaluation));
-    }
+    TRY(evaluate_check_options(evaluation, model, error));
     bool has_one_click = model->heads.count == 1 && main->type == HEAD_BINARY;
     if (!has_one_click && job->data.negative_sample_rate * job->data.upstream_sample_rate < 1) {
         return FAIL(error, STATUS_INVALID,

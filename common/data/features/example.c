@@ -45,6 +45,8 @@ void example_close(struct example *example)
     free(example->latest_cells.items);
     free(example->input_ids.items);
     free(example->labels.items);
+    free(example->crossed.text.items);
+    free(example->crossed.ends.items);
     free(example->items.items);
     free(example->packed.items);
 }

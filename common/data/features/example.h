@@ -47,6 +47,7 @@ struct example {
     /* With a model file. */
     struct ARRAY_OF(struct input_ids) input_ids;
     struct floats labels;
+    struct crossed crossed;
 };
 
 bool example_clear(struct example *example, const struct feature_schema *features,

@@ -90,6 +90,7 @@ struct feature_schema {
 
     const struct column *group; /* of --group-by, or NULL; it is not saved either */
     struct indexes kept;        /* the positions of --keep's columns, in its order; likewise */
+    bool keeps_crossed;         /* in each batch, so that crosses can be made anew; likewise */
 
     /* Set by feature_schema_finish(). */
     size_t slots[ID_GROUPS_MAX]; /* zeros with a model file, whose `inputs` have them */

@@ -50,6 +50,9 @@ bool input_store(const struct example *example, const struct feature_schema *fea
             TRY(store_slot(example, inputs[s], layout->groups[g], &batch->groups[g], error));
         }
     }
+    for (size_t i = 0; i < example->crossed.ends.count; i++) {
+        TRY(crossed_add(&batch->crossed, crossed_at(&example->crossed, i), error));
+    }
     TRY(store_numbers(example, features, batch, error));
     return ARRAY_APPEND(&batch->labels, example->labels.items, example->labels.count, error);
 }

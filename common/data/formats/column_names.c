@@ -41,7 +41,8 @@ static bool check_roles(struct dialect *dialect, const bool *there, struct error
     for (size_t i = 0; i < features->columns.count; i++) {
         const struct column *column = &features->columns.items[i];
         if (!there[i] && column->is_kept) {
-            return FAIL(error, STATUS_INVALID, "it has no column %s for --keep", column->name);
+            return FAIL(error, STATUS_INVALID, "it has no column %s for --keep or --by",
+                        column->name);
         }
         if (there[i] || (column->role == ROLE_LABEL && feature_schema_has_inputs(features))) {
             continue;

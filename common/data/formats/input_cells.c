@@ -138,6 +138,8 @@ static bool read_categories(struct example *example, const struct feature_schema
         *column = binding->columns[c];
         TRY(find_only_cell(example, *column, &cell, error));
         TRY(spell(&cell, &example->spelling, &category, error));
+        TRY(!features->keeps_crossed || features->inputs.list.items[i].type != INPUT_CROSS ||
+            crossed_add(&example->crossed, category, error));
         id = cross_extend(id, category);
     }
     return add_id(example, i, key_of_id(id), error);
@@ -210,6 +212,7 @@ __attribute__((flatten)) static bool read_inputs(const struct dialect *dialect, 
     const struct inputs *inputs = &features->inputs;
     TRY(ARRAY_RESIZE(&example->input_ids, inputs->list.count, error));
     TRY(ARRAY_RESIZE(&example->labels, inputs->labels, error));
+    example->crossed.text.count = example->crossed.ends.count = 0;
     for (size_t i = 0; i < inputs->list.count; i++) {
         const struct input *input = &inputs->list.items[i];
         size_t column = features->layout.bindings[i].columns[0];
