@@ -32,9 +32,11 @@ void joint_rows_find(const struct weights *weights, size_t map, const uint64_t *
 /* NULL if `row` is, or if the table lacks the key: its part then starts with a NaN of all ones. */
 static inline const float *joint_row_part(const float *row, struct row_part part)
 {
-    return row && memcmp(row + part.offset, &(uint32_t){UINT32_MAX}, sizeof(float)) != 0
-               ? row + part.offset
-               : NULL;
+    uint32_t bits = UINT32_MAX;
+    if (row) {
+        memcpy(&bits, row + part.offset, sizeof bits);
+    }
+    return bits != UINT32_MAX ? row + part.offset : NULL;
 }
 
 /* Brings some keys' rows into the cache together, so that their misses overlap. */

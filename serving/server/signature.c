@@ -1,5 +1,7 @@
 #include "serving/server/signature.h"
 
+#include <assert.h>
+
 #include "common/data/formats/dialect.h"
 
 static struct column_use use_of_role(const struct feature_schema *features,
@@ -29,6 +31,7 @@ static void add_input(struct column_use *use, const struct input *input)
 bool signature_find_uses(const struct feature_schema *features, struct column_uses *uses,
                          struct error *error)
 {
+    assert(features->columns.count > 0);
     TRY(ARRAY_RESIZE(uses, features->columns.count, error));
     for (size_t c = 0; c < uses->count; c++) {
         uses->items[c] = feature_schema_has_inputs(features)
