@@ -130,7 +130,7 @@ static bool set_flags(const struct comparison *comparison, size_t trial, struct 
     const struct job *job = &comparison->plan;
     static char *const FIXED[] = {"--split=example", "--shuffle=false", "--keep-serving=false",
                                   "--checkpoints=",  "--summary=",      "--report=",
-                                  "--export="};
+                                  "--export=",       "--publish="};
     TRY(strings_extend(flags, FIXED, COUNT_OF(FIXED), error));
     TRY(strings_format(flags, error, "--loss-log=%s", comparison->loss_log));
     TRY(strings_format(flags, error, "--curves=%s", comparison->summary));

@@ -99,7 +99,9 @@ static const struct rule RULES[] = {
     /* What a command decides for itself. */
     {"compare", "shuffle shuffle-window split",
      "on sounder compare, which gives both runs the same examples in order", .flags_only = true},
-    {"compare", SAVING " checkpoints export max-restarts keep-serving summary loss-log curves",
+    {"compare",
+     SAVING " " PUBLISHING
+            " checkpoints export publish max-restarts keep-serving summary loss-log curves",
      "on sounder compare, which keeps neither run", .flags_only = true},
     {"grid",
      "checkpoints export publish summary loss-log curves log-dir bad-lines-file keep-serving",

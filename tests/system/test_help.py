@@ -159,6 +159,12 @@ def test_children_repeat_nothing(shop, table, command, advises):
     assert process.log.count("the model was not kept; to keep it, add --export") == advises
 
 
+def test_compare_publishes_neither_run(shop, table):
+    assert no_effect(shop.start("sounder", "compare", *table, "--publish", "p").expect(0)) == [
+        "--publish"]
+    assert not (shop.folder / "p").exists()
+
+
 @pytest.mark.parametrize("by_role", [False, True])
 def test_of_daemons_with_one_list_of_flags_one_speaks(shop, table, by_role):
     flags = [*table, "--momentum", 0.5, "--server-threads", 2, "--trainers", 2]
