@@ -77,7 +77,7 @@ static const struct rule RULES[] = {
     {"predict", READING " from input outputs keep output",
      "on sounder predict, which only scores, with the saved model's own settings", .all_but = true},
     {"evaluate",
-     READING " from test seed group-by metric-head min-auc..max-calibration summary report curves "
+     READING " from test seed group-by min-auc..max-calibration summary report curves "
              "by..max-auc-drop",
      "on sounder evaluate, which judges the saved model with its own settings", .all_but = true},
     {"serve", ACCESS " from listen http-listen model-name threads cpu-level metrics-listen",
