@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from harness import Workshop
+from harness import SANITIZED, Workshop
 from page import MARKUP, Page
 
 FEATURES = ["--label", "y", "--dense", "price", "--multi", "seen", "--multi-separator", "^",
@@ -293,3 +293,45 @@ def test_the_report_has_each_heads_segments_and_importance(shop, saved):
             for value, figures in summary["segments"].items()}
         assert [row[:2] for row in importance[1:]] == [
             [name, f"{loss:.5f}"] for name, loss in summary["head_importance"][head].items()]
+
+
+@pytest.mark.parametrize("line, flags, strongest", [
+    ("{y} {u}:1 {i}:0.5", ["--format", "libsvm"], None),
+    ("{y} |user u{u} |item i{i}:0.5 more", ["--format", "vw"], "user"),
+    ("click:{y} user:{u} item:{i} item:7", ["--format", "slot"], "user"),
+    ("{u}\t{i}:0.5\t{y}", ["--model", "ctr", "--format", "ctr"], "deep"),
+    ('{{"y": {y}, "user": {u}, "item": [{i}, 7]}}', ["--format", "jsonl"], "user"),
+    ("{y}" + "\t{i}" * 13 + "\t0000000{u}" + "\t" * 25, ["--format", "criteo"], "C1"),
+])
+def test_importance_in_other_formats(shop, line, flags, strongest):
+    shop.write("data", "".join(
+        line.format(y=row["y"], u=row["user"][1:], i=10 + row["id"] % 3) + "\n" for row in ROWS))
+    trained = shop.train("--train", "data", "--test", "data", *QUICK, *flags, "--export", "model")
+    summary = evaluate(shop, "model", "data", "--importance")
+    assert summary["test"] == trained["test"]
+    name, loss = next(iter(summary["importance"].items()))
+    assert name == (strongest or name) and loss > 0.1
+
+
+def test_parquet_gives_what_text_does(shop, saved):
+    arrow = pytest.importorskip("pyarrow")
+    table = arrow.table({name: [row[name] for row in ROWS] for name in ["y", "user", "price"]})
+    pytest.importorskip("pyarrow.parquet").write_table(table, shop.folder / "test.parquet")
+    shop.train("--train", "test.parquet", *QUICK, "--export", "model")
+    for flags in [["--importance"], ["--by", "user"]]:
+        assert (evaluate(shop, "model", "test.parquet", *flags)
+                == evaluate(shop, "model", saved / "test.csv", *flags))
+
+
+@pytest.mark.skipif(SANITIZED, reason="it is large")
+def test_importance_past_the_sample_of_a_sorted_file(shop):
+    def write(name, times):
+        return shop.write(name, "y,x\n" + "".join(
+            f"{y},{x}\n" * (times * count)
+            for y, x, count in [(0, "a", 4), (1, "a", 1), (0, "b", 1), (1, "b", 4)]))
+
+    shop.train("--train", write("train.csv", 200), *QUICK, "--model", "lr", "--export", "model")
+    summary = evaluate(shop, "model", write("test.csv", 120000), "--importance")
+    assert summary["test"]["auc"] == pytest.approx(0.8)
+    assert 740000 < summary["importance_examples"] <= 1000000
+    assert summary["importance"] == {"x": pytest.approx(0.3, abs=0.003)}

@@ -113,6 +113,23 @@ TEST(auc_stays_accurate_in_bounded_memory)
     check_many(-7, 0.01); /* a rare click, and a barely trained model */
 }
 
+TEST(narrowing_frees_memory_and_barely_moves_the_auc)
+{
+    struct metrics exact = {0}, narrow = {0};
+    struct random random = {9, 0};
+    for (size_t e = 0; e < 60000; e++) {
+        float logit = (float)(4 * random_unit(&random) - 3);
+        float label = random_unit(&random) < 1 / (1 + exp(-logit));
+        assert_ok(add(&exact, &logit, &label, 1) && add(&narrow, &logit, &label, 1));
+        assert_ok(e != 30000 || metrics_narrow(&narrow, 2048, &error));
+    }
+    assert_true(narrow.all.bins.capacity <= 4 * 2048);
+    assert_near(quality_of(&narrow).auc, quality_of(&exact).auc, 1e-4);
+    assert_near(quality_of(&narrow).logloss, quality_of(&exact).logloss, 0);
+    metrics_close(&exact);
+    metrics_close(&narrow);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -120,6 +137,7 @@ int main(void)
         cmocka_unit_test(a_regression_passes_over_missing_labels_and_takes_any_scale),
         cmocka_unit_test(shares_add_up_to_the_very_figures_of_the_whole),
         cmocka_unit_test(auc_stays_accurate_in_bounded_memory),
+        cmocka_unit_test(narrowing_frees_memory_and_barely_moves_the_auc),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -42,32 +42,69 @@ static bool too_heavy(struct error *error)
     return FAIL(error, STATUS_INVALID, "the weights or losses add up to more than 1e19");
 }
 
-static int compare_bins(const void *a, const void *b)
+enum {
+    DIGIT_BITS = 11,
+    DIGIT_VALUES = 1 << DIGIT_BITS,
+    SCORE_DIGITS = 3, /* of a rank and a label */
+    GROUP_DIGITS = 6,
+};
+
+static uint64_t score_key(const struct score_bin *bin)
 {
-    const struct score_bin *left = a;
-    const struct score_bin *right = b;
-    if (left->group != right->group) {
-        return left->group < right->group ? -1 : 1;
+    return (uint64_t)bin->rank << 1 | (bin->label != 0);
+}
+
+/* Digit 0 is the least significant. */
+static size_t digit_of(const struct score_bin *bin, size_t digit)
+{
+    return (digit < SCORE_DIGITS ? score_key(bin) >> digit * DIGIT_BITS
+                                 : bin->group >> (digit - SCORE_DIGITS) * DIGIT_BITS) %
+           DIGIT_VALUES;
+}
+
+/* By group, rank and label. It is a radix sort, since one thread does it for every example. */
+static bool sort_bins(struct score_bin *bins, size_t count, struct error *error)
+{
+    bool has_groups = false;
+    for (size_t i = 0; i < count; i++) {
+        has_groups |= bins[i].group != bins[0].group;
     }
-    if (left->rank != right->rank) {
-        return left->rank < right->rank ? -1 : 1;
+    struct score_bin *spare = allocate(count, sizeof *spare, error);
+    TRY(spare);
+    struct score_bin *from = bins;
+    struct score_bin *to = spare;
+    for (size_t digit = 0; digit < SCORE_DIGITS + (has_groups ? GROUP_DIGITS : 0U); digit++) {
+        size_t starts[DIGIT_VALUES + 1] = {0};
+        for (size_t i = 0; i < count; i++) {
+            starts[digit_of(&from[i], digit) + 1]++;
+        }
+        for (size_t value = 1; value < DIGIT_VALUES; value++) {
+            starts[value] += starts[value - 1];
+        }
+        for (size_t i = 0; i < count; i++) {
+            to[starts[digit_of(&from[i], digit)]++] = from[i];
+        }
+        SWAP(struct score_bin *, from, to);
     }
-    return (left->label > right->label) - (left->label < right->label);
+    if (from != bins) {
+        memcpy(bins, from, count * sizeof *bins);
+    }
+    free(spare);
+    return true;
 }
 
 /* Drops `bits` more from the ranks, sorts the bins, and joins those that are equal. */
-static void join_bins(struct histogram *histogram, uint64_t bits)
+static bool join_bins(struct histogram *histogram, uint64_t bits, struct error *error)
 {
     struct score_bin *bins = histogram->bins.items;
     size_t kept = 0;
     for (size_t i = 0; i < histogram->bins.count; i++) {
         bins[i].rank >>= bits;
     }
-    if (bins) {
-        qsort(bins, histogram->bins.count, sizeof *bins, compare_bins);
-    }
+    TRY(histogram->bins.count < 2 || sort_bins(bins, histogram->bins.count, error));
     for (size_t i = 0; bins && i < histogram->bins.count; i++) {
-        if (kept > 0 && compare_bins(&bins[kept - 1], &bins[i]) == 0) {
+        if (kept > 0 && bins[kept - 1].group == bins[i].group &&
+            score_key(&bins[kept - 1]) == score_key(&bins[i])) {
             bins[kept - 1].weight += bins[i].weight;
         } else {
             bins[kept++] = bins[i];
@@ -75,6 +112,7 @@ static void join_bins(struct histogram *histogram, uint64_t bits)
     }
     histogram->compacted = histogram->bins.count = kept;
     histogram->dropped_bits += bits;
+    return true;
 }
 
 static size_t bins_allowed(const struct metrics *metrics)
@@ -85,14 +123,14 @@ static size_t bins_allowed(const struct metrics *metrics)
 static bool compact(struct metrics *metrics, struct histogram *histogram, struct error *error)
 {
     bool grouped = histogram == &metrics->grouped;
-    join_bins(histogram, 0);
+    TRY(join_bins(histogram, 0, error));
     while (histogram->bins.count > (grouped ? METRICS_GROUP_BINS_MAX : bins_allowed(metrics))) {
         if (grouped && histogram->dropped_bits == GROUP_DROPPED_BITS_MAX) {
             return FAIL(error, STATUS_TOO_LARGE,
                         "--group-by: the limit is %d distinct scores over all groups",
                         METRICS_GROUP_BINS_MAX);
         }
-        join_bins(histogram, 1);
+        TRY(join_bins(histogram, 1, error));
     }
     return true;
 }
@@ -300,7 +338,7 @@ bool metrics_merge(struct metrics *metrics, struct span *rest, struct error *err
     for (size_t h = 0; h < 2; h++) {
         struct histogram *histogram = h ? &metrics->grouped : &metrics->all;
         if (histogram->dropped_bits < head.dropped_bits[h]) {
-            join_bins(histogram, head.dropped_bits[h] - histogram->dropped_bits);
+            TRY(join_bins(histogram, head.dropped_bits[h] - histogram->dropped_bits, error));
         }
         for (struct score_bin bin; head.bins[h]-- > 0; next += sizeof bin) {
             memcpy(&bin, next, sizeof bin);
