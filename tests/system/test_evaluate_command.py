@@ -299,7 +299,7 @@ def test_the_report_has_each_heads_segments_and_importance(shop, saved):
     ("{y} {u}:1 {i}:0.5", ["--format", "libsvm"], None),
     ("{y} |user u{u} |item i{i}:0.5 more", ["--format", "vw"], "user"),
     ("click:{y} user:{u} item:{i} item:7", ["--format", "slot"], "user"),
-    ("{u}\t{i}:0.5\t{y}", ["--model", "ctr", "--format", "ctr"], "deep"),
+    ("{u}\t7:0.5\t{y}", ["--model", "ctr", "--lr", 0.003, "--epochs", 5], "deep"),
     ('{{"y": {y}, "user": {u}, "item": [{i}, 7]}}', ["--format", "jsonl"], "user"),
     ("{y}" + "\t{i}" * 13 + "\t0000000{u}" + "\t" * 25, ["--format", "criteo"], "C1"),
 ])
