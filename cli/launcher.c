@@ -160,6 +160,17 @@ static void take_crash(struct child *child, int signal_number)
     }
 }
 
+/* A program of the user's may have more to do once the job is done. */
+static bool own_trainer_is_running(const struct launcher *launcher)
+{
+    bool is_running = false;
+    for (size_t i = 0; i < launcher->child_count; i++) {
+        const struct child *child = &launcher->children[i];
+        is_running |= child->running && strcmp(child->program, "trainer") == 0;
+    }
+    return is_running && launcher->launch->options->job.launch.trainer_command;
+}
+
 static void take_exit(struct child *child, int exit_status, int signal_number)
 {
     struct launcher *launcher = child->launcher;
@@ -173,7 +184,8 @@ static void take_exit(struct child *child, int exit_status, int signal_number)
         }
     } else if (exit_status != EXIT_DONE) {
         stop_job(launcher, exit_status, SIGTERM);
-    } else if (!launcher->launch->options->job.cluster.keep_serving) {
+    } else if (!launcher->launch->options->job.cluster.keep_serving &&
+               !own_trainer_is_running(launcher)) {
         stop_job(launcher, EXIT_DONE, 0);
     }
 }
@@ -324,6 +336,9 @@ bool launch_check(const struct job *job, size_t first_trainer, size_t runs, bool
         return FAIL(error, STATUS_INVALID,
                     "several trainers need pservers to meet at: add --pservers 1, or use one "
                     "trainer with --threads");
+    }
+    if (job->launch.trainer_command) {
+        return true; /* its data and its model are its own */
     }
     struct job first = *job;
     first.cluster.trainer_id = first_trainer;

@@ -16,7 +16,7 @@ NETWORKED := common/rpc/% common/cluster/% common/daemon/% \
 $(BUILD)/liboffline.a: $(call objects,$(filter-out $(NETWORKED),$(COMMON)))
 
 $(BUILD)/objects/libsounder.o: $(call objects,$(LIBRARY) $(API)) $(BUILD)/libtrainer.a $(BUILD)/libcommon.a
-$(BUILD)/objects/libsounder.o: OWN := $(addprefix sounder_,connect declare pull push wait save finish close listen)
+$(BUILD)/objects/libsounder.o: OWN := $(addprefix sounder_,connect declare declare_from pull push wait save finish close listen)
 $(BUILD)/objects/libsounder-score.o: $(call objects,$(SERVING) $(API)) $(BUILD)/liboffline.a
 $(BUILD)/objects/libsounder-score.o: OWN := $(addprefix sounder_,score score_heads scorer_open scorer_heads scorer_swap scorer_close)
 

@@ -14,6 +14,7 @@
 #include "common/rpc/rpc.h"
 #include "trainer/loop/train.h"
 #include "trainer/session/option_checks.h"
+#include "trainer/session/own_trainer.h"
 
 struct trainer {
     struct session session;
@@ -178,6 +179,9 @@ static int run(const struct options *options)
     const struct job *job = &options->job;
     struct trainer trainer = {0};
     struct error error;
+    if (job->launch.trainer_command && !own_trainer_exec(options, &error)) {
+        return log_failure(&error);
+    }
     if (!open_process(&trainer, job, &error)) {
         return log_failure(&error);
     }

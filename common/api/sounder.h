@@ -66,6 +66,13 @@ bool sounder_declare(struct sounder *client, const struct sounder_spec *tables, 
                      const struct sounder_spec *tensors, size_t tensor_count,
                      struct sounder_place *place, struct sounder_error *error);
 
+/* Like sounder_declare(), but the tensors start as trainer 0's `dense`, where they lie end to end.
+ * A checkpoint, --continue-from and what --init-params holds still come first. */
+bool sounder_declare_from(struct sounder *client, const struct sounder_spec *tables,
+                          size_t table_count, const struct sounder_spec *tensors,
+                          size_t tensor_count, const float *dense, struct sounder_place *place,
+                          struct sounder_error *error);
+
 /* Some rows of a table. The ids may repeat, and come in any order. */
 struct sounder_rows {
     const uint64_t *ids;

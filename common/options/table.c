@@ -302,6 +302,10 @@ const struct option OPTIONS[] = {
     {OPTION("rejoin-seconds", NUMBER, cluster.rejoin_s), .placeholder = "SECONDS", .fallback = "30",
      .max = 1e9, .warns_bare = true,
      .help = "With --min-trainers, how long a trainer may be silent before it counts as lost."},
+    {OPTION("trainer-command", TEXT, launch.trainer_command), .placeholder = "COMMAND",
+     .warns_bare = true,
+     .help = "A program of your own that trains through libsounder or sounder.torch, with its "
+             "arguments. Each trainer becomes it, and hands it the options as variables."},
     {OPTION("parent-pid", INTEGER, launch.parent_pid), .placeholder = "PID", .fallback = "0",
      .max = INT32_MAX, .flag_only = true,
      .help = "Die when the parent process, which has this id, dies. sounder run sets it."},

@@ -27,6 +27,7 @@ struct launch_settings {
     uint64_t nproc_per_node;
     uint64_t max_restarts;
     uint64_t parent_pid;
+    const char *trainer_command;
     const char *wait_for;
     double wait_seconds;
     bool do_train;

@@ -125,9 +125,10 @@ static bool create_steps(struct sounder *client, struct call *call, struct specs
     return true;
 }
 
-bool sounder_declare(struct sounder *client, const struct sounder_spec *tables, size_t table_count,
-                     const struct sounder_spec *tensors, size_t tensor_count,
-                     struct sounder_place *place, struct sounder_error *error)
+bool sounder_declare_from(struct sounder *client, const struct sounder_spec *tables,
+                          size_t table_count, const struct sounder_spec *tensors,
+                          size_t tensor_count, const float *dense, struct sounder_place *place,
+                          struct sounder_error *error)
 {
     struct call call;
     call_begin(&call);
@@ -135,8 +136,18 @@ bool sounder_declare(struct sounder *client, const struct sounder_spec *tables, 
                       (struct specs){tensors, tensor_count})) {
         return call_end(&call, false, error);
     }
+    client->steps->session.initial_dense = dense;
     bool ok = steps_start(client->steps, place ? place : &(struct sounder_place){0}, &call.error);
+    client->steps->session.initial_dense = NULL;
     return end_in_job(client, &call, ok, error);
+}
+
+bool sounder_declare(struct sounder *client, const struct sounder_spec *tables, size_t table_count,
+                     const struct sounder_spec *tensors, size_t tensor_count,
+                     struct sounder_place *place, struct sounder_error *error)
+{
+    return sounder_declare_from(client, tables, table_count, tensors, tensor_count, NULL, place,
+                                error);
 }
 
 bool sounder_pull(struct sounder *client, const struct sounder_rows *rows, float *dense,

@@ -242,6 +242,25 @@ bool init_params_load(const struct init_params *params, const struct schema *sch
     return ok;
 }
 
+bool initial_dense_load(const float *values, const struct schema *schema, struct client *client,
+                        struct error *error)
+{
+    struct loader loader = {.client = client};
+    for (size_t t = 0, offset = 0; t < schema->tensor_count; t++) {
+        size_t size = tensor_size(&schema->tensors[t]);
+        if (!simd->all_finite(values + offset, size)) {
+            return FAIL(error, STATUS_INVALID, "%s starts with a value that is not finite",
+                        schema->tensors[t].name);
+        }
+        offset += size;
+    }
+    size_t count = schema_dense_count(schema);
+    for (size_t done = 0; done < count; done += LOAD_VALUES) {
+        TRY(send_dense(&loader, done, values + done, MIN(count - done, LOAD_VALUES), error));
+    }
+    return true;
+}
+
 static bool load_vectors(struct loader *loader, size_t table, struct vector_file *file,
                          struct error *error)
 {

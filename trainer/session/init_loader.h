@@ -8,6 +8,10 @@
 bool init_params_load(const struct init_params *params, const struct schema *schema,
                       struct client *client, struct error *error);
 
+/* Sends all the dense weights, from memory. */
+bool initial_dense_load(const float *values, const struct schema *schema, struct client *client,
+                        struct error *error);
+
 /* Loads each table that starts `from` a file of vectors, unless `params` have given it. Those are
  * zeroed, or have been loaded. */
 bool table_sources_load(const struct model *model, const struct init_params *params,

@@ -112,6 +112,9 @@ static bool restore(struct session *session, struct input_schema *input, struct 
     if (input->continued) {
         return warm_start_load(setup, session->client, &start->position, input->continued, error);
     }
+    if (session->initial_dense) {
+        TRY(initial_dense_load(session->initial_dense, &session->schema, session->client, error));
+    }
     if (saving->init_params) {
         TRY(init_params_load(&input->init_params, &session->schema, session->client, error));
     }

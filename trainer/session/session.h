@@ -30,6 +30,7 @@ struct handover {
 struct session {
     const struct options *options;
     const struct handover *handover; /* NULL if this process takes no other assignment */
+    const float *initial_dense;      /* if set, the dense weights that a new job starts from */
     struct setup setup;
     struct job_control control;
     struct config_signature signature; /* what the job's trainers must agree on */
