@@ -1,5 +1,7 @@
-import importlib
+import runpy
+import shutil
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -20,13 +22,13 @@ def shop(tmp_path):
 
 
 @pytest.fixture
-def sounder(monkeypatch):
-    """libsounder's ctypes wrapper."""
+def sounder(monkeypatch, tmp_path):
+    """Release 0.1.0's ctypes wrapper of libsounder. Scripts in the test's folder can import it."""
     if SANITIZED:
         pytest.skip("a sanitizer must be the first library")
     monkeypatch.setenv("LIBSOUNDER", str(BUILD / "lib/libsounder.so"))
-    monkeypatch.syspath_prepend(ROOT / "examples/pytorch")
-    return importlib.import_module("sounder")
+    frozen = ROOT / "tests/fixtures/release-0.1.0/sources/sounder.py.frozen"
+    return SimpleNamespace(**runpy.run_path(shutil.copy(frozen, tmp_path / "sounder.py")))
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from access import token
-from harness import BUILD, ROOT, Cluster, wait_until
+from harness import BUILD, Cluster, wait_until
 from saved import logged_steps, read_export
 
 pytestmark = pytest.mark.threads
@@ -203,7 +203,7 @@ def test_a_lone_trainer_can_push_straight_after_a_save(sounder, shop, mode):
     """In a process of its own, since the fault would be a wait with no end."""
     subprocess.run([sys.executable, "-Bc", SAVE_BETWEEN_PUSHES, f"--mode={mode}",
                     f"--checkpoints={shop.folder / 'saved'}"],
-                   cwd=ROOT / "examples/pytorch", check=True, timeout=30)
+                   cwd=shop.folder, check=True, timeout=30)
     assert saved_steps(shop, "saved") == [1, 2, 3]
 
 

@@ -23,7 +23,8 @@ from harness import BUILD, Workshop, wait_until
 from release import PORTABLE, counts, printed_config, scores, tool
 
 TREE = BUILD.parent
-SOURCES = ["sounder.h", "sounder.proto", "factorise.c", "score.c", "client.py"]
+SOURCES = ["sounder.h", "sounder.proto", "factorise.c", "score.c", "client.py", "sounder.py",
+           "train.py"]
 
 # Large initial rows, so that a score shows any change in those of unseen ids.
 SMALL = {"dim": 2, "hidden": 3, "bottom-hidden": 3, "embedding-scale": 0.5, "batch-size": 4}
