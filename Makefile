@@ -62,7 +62,7 @@ objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 # ---- Build ----
 
 .PHONY: all help deps system-deps lint-deps demo docs clean test test-unit test-system test-oracle test-cluster soak fuzz bench bench-scale \
-	bench-endless bench-saves bench-scoring bench-serving bench-modes bench-models bench-trainers bench-latency bench-parquet bench-peers format lint lint-structure
+	bench-endless bench-saves bench-scoring bench-serving bench-modes bench-models bench-trainers bench-latency bench-parquet bench-peers format lint lint-structure lint-python
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -138,6 +138,7 @@ include common/data/io/parquet/parquet.mk
 include common/model/backend/cuda/cuda.mk
 include packaging/library.mk
 include packaging/install.mk
+include packaging/wheel.mk
 
 # ---- Tests ----
 
@@ -177,7 +178,7 @@ test-unit: $(UNIT_TESTS) ## run the unit tests (cmocka)
 test-system: $(SYSTEM_TEST_NEEDS) ## run the system tests (pytest; PYTEST_FLAGS='-k NAME' picks some)
 	$(RUN_SYSTEM_TESTS)
 
-test-oracle: all $(BUILD)/tests/oracle/run_graph ## check the models, optimizers and PyTorch example against PyTorch, which it installs
+test-oracle: all $(BUILD)/tests/oracle/run_graph ## check the models and optimizers against PyTorch, which it installs
 	@.ci/packages install oracle
 	BUILD_DIR=$(BUILD) $(PYTHON) -m pytest -q -n 2 -p no:cacheprovider tests/oracle $(PYTEST_FLAGS)
 
@@ -285,12 +286,20 @@ TIDIED := $(patsubst %.c,$(BUILD)/lint/%.tidy,$(LINTED))
 lint-structure: $(call objects,$(PRODUCT)) ## check that includes and calls point one way
 	@.ci/check-structure $^
 
-lint: lint-structure $(TIDIED) $(BUILD)/has-arm64-packages ## check that, layout, warnings and scripts
+RUFF_VERSION := 0.17.5
+RUFF := build/ruff-$(RUFF_VERSION)/bin/ruff
+
+$(RUFF): | $(BUILD)/has-lint-packages
+	$(PYTHON) -m pip install --quiet --upgrade --target $(@D:/bin=) ruff==$(RUFF_VERSION)
+
+lint-python: $(RUFF) $(BUILD)/has-lint-packages ## check the Python code with ruff and mypy
+	$(RUFF) check --quiet python packaging tests examples .ci/check-structure
+	$(PYTHON) -m mypy --cache-dir $(BUILD)/mypy python packaging tests/bench examples
+
+lint: lint-structure lint-python $(TIDIED) $(BUILD)/has-arm64-packages ## check that, layout, warnings and scripts
 	@clang-format --dry-run --Werror $(C_FILES)
 	for source in $(ARM64_SOURCES); do \
 		aarch64-linux-gnu-gcc $(LANGUAGE) -O2 $(WARNINGS) -Werror -c $$source -o /dev/null || exit; done
-	$(PYTHON) -m flake8 --max-line-length 100 tests examples .ci/check-structure
-	$(PYTHON) -m mypy --cache-dir $(BUILD)/mypy tests/bench examples
 	shellcheck .ci/run .ci/packages packaging/make-deb packaging/postinst \
 		$(shell find examples tests -name '*.sh')
 
