@@ -1,4 +1,4 @@
-/* sounder grid: a job for each combination of batch size, epoch count and learning rate. */
+/* sounder grid: a job for each combination of some options' values. */
 #include <errno.h>
 #include <fcntl.h>
 #include <math.h>
@@ -23,33 +23,18 @@ struct grid {
     char folder[PATH_MAX];
     int lock;
     const char *set; /* that the points are ranked on */
-    struct strings values[GRID_AXES];
+    struct grid_axes axes;
     size_t count;
     struct grid_point *points[POINTS_MAX];
 };
 
-static bool read_axis(struct grid *grid, size_t axis, struct error *error)
-{
-    const char *name = GRID_AXIS[axis].list;
-    struct value_text scratch;
-    struct strings *values = &grid->values[axis];
-    TRY(strings_split(values, options_text(grid->options, option_named(name), &scratch), error));
-    for (size_t i = 0; i < values->count; i++) {
-        struct job trial = {0};
-        if (!value_parse(option_named(GRID_AXIS[axis].option), values->items[i], &trial, error)) {
-            return FAIL_WITHIN(error, "--%s", name);
-        }
-    }
-    return true;
-}
-
 /* A combination that is listed twice, however it is spelled, is run once. */
-static bool add_point(struct grid *grid, const char *const values[GRID_AXES], struct error *error)
+static bool add_point(struct grid *grid, size_t n, struct error *error)
 {
     struct grid_point *point = allocate(1, sizeof *point, error);
     TRY(point);
     grid->points[grid->count++] = point;
-    TRY(grid_point_init(point, grid->options, grid->folder, values, error));
+    TRY(grid_point_init(point, grid->options, grid->folder, &grid->axes, n, error));
     for (size_t i = 0; i + 1 < grid->count; i++) {
         if (strcmp(grid->points[i]->name, point->name) == 0) {
             grid_point_close(point);
@@ -57,48 +42,59 @@ static bool add_point(struct grid *grid, const char *const values[GRID_AXES], st
             return true;
         }
     }
+    bool piped;
+    TRY(launch_check(&point->options.job, 0, 2, &piped, error));
     return grid_point_resume(point, error);
 }
 
 static bool list_points(struct grid *grid, struct error *error)
 {
     double total = 1;
-    for (size_t a = 0; a < GRID_AXES; a++) {
-        TRY(read_axis(grid, a, error));
-        total *= (double)MAX(grid->values[a].count, 1);
+    for (size_t a = 0; a < grid->axes.count; a++) {
+        total *= (double)MAX(grid->axes.items[a].values.count, 1);
     }
     if (total > POINTS_MAX) {
         return FAIL(error, STATUS_TOO_LARGE, "the grid has %.0f points, and the limit is %d", total,
                     POINTS_MAX);
     }
     for (size_t n = 0; n < (size_t)total; n++) {
-        const char *values[GRID_AXES];
-        for (size_t a = GRID_AXES, rest = n; a-- > 0; rest /= MAX(grid->values[a].count, 1)) {
-            values[a] =
-                grid->values[a].count ? grid->values[a].items[rest % grid->values[a].count] : NULL;
-        }
-        TRY(add_point(grid, values, error));
+        TRY(add_point(grid, n, error));
     }
     return true;
 }
 
+/* The report is the one output that no point writes. */
+static bool check_report(const struct grid *grid, struct error *error)
+{
+    struct job job = grid->points[0]->options.job;
+    job.config = grid->options->job.config;
+    job.reporting.report = grid->options->job.reporting.report;
+    bool piped;
+    return !job.reporting.report || launch_check(&job, 0, 2, &piped, error);
+}
+
 static bool open_grid(struct grid *grid, struct error *error)
 {
-    struct job job = grid->options->job;
-    job.reporting.summary = job.reporting.loss_log = job.reporting.curves =
-        job.data.bad_lines_file = job.saving.export = job.saving.publish = NULL;
-    if (job.data.dev.count == 0 && job.data.test.count == 0) {
-        return FAIL(error, STATUS_INVALID, "--dev is needed, to rank the points on");
+    const struct job *job = &grid->options->job;
+    if (job->tool.automatic) {
+        return FAIL(error, STATUS_INVALID,
+                    "--auto and a grid are two searches; run --auto first, and give its job file "
+                    "to the grid");
     }
-    grid->set = job.data.dev.count ? "dev" : "test";
-    if (job.data.dev.count == 0) {
+    text_format(grid->folder, sizeof grid->folder, job->tool.grid_dir ? "%s" : "%s-grid",
+                job->tool.grid_dir ? job->tool.grid_dir : job->cluster.job_name);
+    TRY(grid_axes_read(&grid->axes, grid->options, error));
+    TRY(list_points(grid, error));
+    const struct data_settings *data = &grid->points[0]->options.job.data;
+    if (!data_has_dev(data) && data->test.count == 0) {
+        return FAIL(error, STATUS_INVALID,
+                    "--dev is needed, to rank the points on; or --dev-share");
+    }
+    grid->set = data_has_dev(data) ? "dev" : "test";
+    if (!data_has_dev(data)) {
         log_warning("with no --dev the points are ranked on --test, which flatters the winner");
     }
-    text_format(grid->folder, sizeof grid->folder, job.tool.grid_dir ? "%s" : "%s-grid",
-                job.tool.grid_dir ? job.tool.grid_dir : job.cluster.job_name);
-    bool piped;
-    TRY(launch_check(&job, 0, 2, &piped, error));
-    TRY(list_points(grid, error));
+    TRY(check_report(grid, error));
     TRY(output_make_folder(grid->folder, error));
     grid->lock = open(grid->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (grid->lock < 0) {
@@ -150,6 +146,19 @@ static struct value_text name_criterion(const struct grid *grid)
     return name;
 }
 
+/* The cells of the axes that only some grids have; with no point, their headings. */
+static void print_other_axes(const struct grid *grid, const struct grid_point *point)
+{
+    for (size_t a = GRID_USUAL_AXES; a < grid->axes.count; a++) {
+        const struct grid_axis *axis = &grid->axes.items[a];
+        size_t width = strlen(axis->option->name);
+        for (size_t i = 0; i < axis->values.count; i++) {
+            width = MAX(width, strlen(axis->values.items[i]));
+        }
+        printf(" %*s ", (int)width, point ? point->values[a] : axis->option->name);
+    }
+}
+
 static void print_table(const struct grid *grid)
 {
     const struct job *job = &grid->options->job;
@@ -158,9 +167,11 @@ static void print_table(const struct grid *grid)
     text_format(heading, sizeof heading, "%s %s", grid->set, name_criterion(grid).text);
     enum metric lead = quality_on(grid->points[0], "test").main.lead;
     text_format(test_heading, sizeof test_heading, "   test %s", metric_key(lead));
-    bool with_test = job->data.dev.count > 0 && job->data.test.count > 0;
-    printf("%4s %10s %7s %10s %20s%s\n", "rank", "batch size", "epochs", "lr", heading,
-           with_test ? test_heading : "");
+    bool with_test =
+        strcmp(grid->set, "dev") == 0 && grid->points[0]->options.job.data.test.count > 0;
+    printf("%4s %10s %7s %10s ", "rank", "batch size", "epochs", "lr");
+    print_other_axes(grid, NULL);
+    printf("%20s%s\n", heading, with_test ? test_heading : "");
     for (size_t i = 0; i < grid->count; i++) {
         const struct grid_point *point = grid->points[i];
         const struct job *own = &point->options.job;
@@ -169,6 +180,7 @@ static void print_table(const struct grid *grid)
         struct quality test = quality_on(point, "test");
         printf("%4zu %10zu %7zu %10g ", i + 1, (size_t)own->training.batch_size,
                (size_t)own->training.epochs, own->optimizer.lr);
+        print_other_axes(grid, point);
         if (!point->figures) {
             printf("%20s   see %s/log\n", "failed", point->folder);
             continue;
@@ -236,9 +248,7 @@ static int run(const struct options *options)
         grid_point_close(grid.points[i]);
         free(grid.points[i]);
     }
-    for (size_t a = 0; a < GRID_AXES; a++) {
-        strings_close(&grid.values[a]);
-    }
+    grid_axes_close(&grid.axes);
     if (grid.lock >= 0) {
         close(grid.lock);
     }
@@ -247,9 +257,7 @@ static int run(const struct options *options)
 
 const struct program COMMAND_GRID = {
     .name = "sounder",
-    .usage =
-        "Usage: sounder grid --train PATH --dev PATH --grid-bsz N,... --grid-epoch N,... --grid-lr "
-        "X,...\n"
-        "Runs each combination once, and ranks them by --metric. Run it again to resume.\n",
+    .usage = "Usage: sounder grid --train PATH --dev PATH --grid NAME=A,B [--grid NAME=A,B]...\n"
+             "Runs each combination once, and ranks them by --metric. Run it again to resume.\n",
     .run = run,
     .starts_job = true};

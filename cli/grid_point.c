@@ -1,56 +1,73 @@
 #include "cli/grid_point.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "cli/job_variant.h"
 #include "cli/launcher.h"
+#include "common/base/hash.h"
 #include "common/base/json.h"
 #include "common/base/log.h"
 #include "common/base/output_file.h"
 #include "common/checkpoint/folder.h"
-#include "common/options/print.h"
 #include "common/options/value.h"
 #include "common/settings/signature.h"
 #include "trainer/session/setup.h"
 
-const struct grid_axis GRID_AXIS[GRID_AXES] = {
-    {"grid-bsz", "batch-size", "bsz"}, {"grid-epoch", "epochs", "epoch"}, {"grid-lr", "lr", "lr"}};
+enum {
+    NAMED_VALUE_BYTES = 40,
+    HASH_BYTES = sizeof "-12345678"
+};
 
-static bool load_options(struct grid_point *point, struct strings *flags,
-                         const char *const values[GRID_AXES], struct error *error)
+/* Such as "bsz512-epoch1-lr0.001-hidden64,32". Where a folder's name cannot spell out the values,
+ * their hash keeps the points apart. */
+static void name_point(struct grid_point *point, const struct grid_axes *axes)
 {
-    /* These are the grid's, or the outputs of the job that it is made from. */
-    static char *const UNSET_FLAGS[] = {
-        "--grid-bsz=",    "--grid-epoch=",  "--grid-lr=",        "--grid-dir=",     "--config=",
-        "--checkpoints=", "--summary=",     "--loss-log=",       "--log-dir=",      "--report=",
-        "--curves=",      "--tensorboard=", "--bad-lines-file=", "--keep-serving=", "--export="};
-    TRY(strings_extend(flags, UNSET_FLAGS, COUNT_OF(UNSET_FLAGS), error));
-    for (size_t a = 0; a < GRID_AXES; a++) {
-        if (values[a]) {
-            TRY(strings_format(flags, error, "--%s=%s", GRID_AXIS[a].option, values[a]));
+    uint64_t hash = 0;
+    bool is_spelt = true;
+    for (size_t a = 0; a < axes->count; a++) {
+        const struct grid_axis *axis = &axes->items[a];
+        struct value_text value = value_format(axis->option, &point->options.job);
+        const char *text = *value.text || !point->values[a] ? value.text : point->values[a];
+        hash = hash_string(text, hash);
+        is_spelt &= strlen(text) <= NAMED_VALUE_BYTES;
+        text_append(point->name, sizeof point->name - HASH_BYTES, "%s%s%.*s", a ? "-" : "",
+                    axis->abbreviation, NAMED_VALUE_BYTES, text);
+    }
+    is_spelt &= strlen(point->name) + 1 < sizeof point->name - HASH_BYTES;
+    for (char *c = point->name; *c; c++) {
+        if (!isalnum((unsigned char)*c) && !strchr("+-_.,", *c)) {
+            *c = '_';
+            is_spelt = false;
         }
     }
-    TRY(ARRAY_PUSH(flags, NULL, error));
-    return options_load(&point->options, flags->items, error);
+    if (!is_spelt) {
+        text_append(point->name, sizeof point->name, "-%08x", (unsigned)hash);
+    }
 }
 
 bool grid_point_init(struct grid_point *point, const struct options *options,
-                     const char *grid_folder, const char *const values[GRID_AXES],
+                     const char *grid_folder, const struct grid_axes *axes, size_t n,
                      struct error *error)
 {
     *point = (struct grid_point){0};
-    struct strings flags = {0};
-    bool ok =
-        options_list_flags(options, &flags, error) && load_options(point, &flags, values, error);
-    strings_close(&flags);
-    for (size_t a = 0; ok && a < GRID_AXES; a++) {
-        struct value_text value =
-            value_format(option_named(GRID_AXIS[a].option), &point->options.job);
-        text_append(point->name, sizeof point->name, "%s%s%s", a ? "-" : "",
-                    GRID_AXIS[a].abbreviation, value.text);
+    struct strings changes = {0};
+    bool ok = true;
+    for (size_t a = axes->count; ok && a-- > 0;) {
+        const struct grid_axis *axis = &axes->items[a];
+        if (axis->values.count > 0) {
+            point->values[a] = axis->values.items[n % axis->values.count];
+            n /= axis->values.count;
+            ok = job_variant_change(&changes, axis->option->name, point->values[a], error);
+        }
     }
+    ok = ok && job_variant_load(&point->options, options, WITHOUT_OUTPUTS, &changes, error);
+    strings_close(&changes);
+    TRY(ok);
+    name_point(point, axes);
     text_format(point->folder, sizeof point->folder, "%s/%s", grid_folder, point->name);
-    return ok;
+    return true;
 }
 
 void grid_point_close(struct grid_point *point)
@@ -112,26 +129,6 @@ bool grid_point_resume(struct grid_point *point, struct error *error)
            (point->figures = json_read_file(path_in(point->folder, "curves.json").text, error));
 }
 
-static bool write_job_file(const struct grid_point *point, const struct deadline *deadline,
-                           struct error *error)
-{
-    char *text = NULL;
-    size_t length = 0;
-    FILE *stream = open_memstream(&text, &length);
-    for (size_t i = 0; stream && i < OPTION_COUNT; i++) {
-        if (!OPTIONS[i].flag_only && options_given(&point->options, OPTIONS[i].name)) {
-            print_assignment(stream, &OPTIONS[i], point->options.settings[i].text);
-            fputc('\n', stream);
-        }
-    }
-    bool ok = stream && fclose(stream) == 0
-                  ? output_replace(path_in(point->folder, "job.env").text,
-                                   (struct span){text, length}, deadline, error)
-                  : FAIL(error, STATUS_FAILED, "out of memory");
-    free(text);
-    return ok;
-}
-
 static bool prepare(const struct grid_point *point, const char *tensorboard, struct strings *flags,
                     struct error *error)
 {
@@ -140,7 +137,7 @@ static bool prepare(const struct grid_point *point, const char *tensorboard, str
     json_t *signature = signature_of(point, error);
     TRY(signature);
     TRY(json_write_file(signature, path_in(point->folder, "terms.json").text, &deadline, error));
-    TRY(write_job_file(point, &deadline, error));
+    TRY(job_variant_write(&point->options, path_in(point->folder, "job.env").text, error));
     TRY(strings_format(flags, error, "--checkpoints=%s/checkpoints", point->folder));
     TRY(strings_format(flags, error, "--summary=%s/summary.json", point->folder));
     TRY(strings_format(flags, error, "--loss-log=%s/loss.tsv", point->folder));

@@ -4,30 +4,19 @@
 #include <jansson.h>
 #include <limits.h>
 
-#include "common/options/options.h"
-
-enum {
-    GRID_AXES = 3
-};
-
-/* For each axis, its option and the one that it sets. */
-extern const struct grid_axis {
-    const char *list;
-    const char *option;
-    const char *abbreviation;
-} GRID_AXIS[GRID_AXES];
+#include "cli/grid_axes.h"
 
 struct grid_point {
-    char name[128];
+    char name[NAME_MAX + 1];
+    const char *values[GRID_AXES_MAX]; /* borrowed from the axes; NULL for one with no values */
     char folder[PATH_MAX];
     struct options options; /* as the user would give them to sounder run */
     json_t *figures;        /* as in --curves; NULL until the point has finished */
 };
 
-/* values[a] is NULL to leave an axis as it is. Call grid_point_close() afterwards, also on failure.
- */
+/* Makes the axes' n-th combination. Call grid_point_close() afterwards, also on failure. */
 bool grid_point_init(struct grid_point *point, const struct options *options,
-                     const char *grid_folder, const char *const values[GRID_AXES],
+                     const char *grid_folder, const struct grid_axes *axes, size_t n,
                      struct error *error);
 void grid_point_close(struct grid_point *point);
 

@@ -15,7 +15,7 @@ static const struct {
 } COMMANDS[] = {
     {"run", &COMMAND_RUN, "train on this host, in one process or on a local cluster"},
     {"compare", &COMMAND_COMPARE, "check that a cluster's losses match one process's"},
-    {"grid", &COMMAND_GRID, "try batch sizes, epoch counts and learning rates, and rank them"},
+    {"grid", &COMMAND_GRID, "try each combination of some options' values, and rank them"},
     {"status", &COMMAND_STATUS, "show a running cluster"},
     {"export", &COMMAND_EXPORT, "write a checkpoint's weights as a safetensors file"},
     {"predict", &COMMAND_PREDICT, "score examples with a saved model"},
