@@ -255,9 +255,10 @@ bool validator_run(struct validator *validator, struct saver *saver, struct trai
     double start_s = clock_seconds();
     struct model_metrics metrics = {.model = &validator->setup->model};
     struct quality quality;
-    bool ok =
-        gather(validator, &metrics, error) &&
-        evaluate_conclude(&validator->setup->bad_lines->limit, "--dev", &metrics, &quality, error);
+    bool ok = gather(validator, &metrics, error) &&
+              evaluate_conclude(&validator->setup->bad_lines->limit,
+                                validator->setup->dev.holdout.reads_held ? "--dev-share" : "--dev",
+                                &metrics, &quality, error);
     model_metrics_close(&metrics);
     TRY(ok);
     TRY(record_evaluation(validator, saver, cut, quality, error));

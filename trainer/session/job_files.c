@@ -104,9 +104,11 @@ static bool match(struct shared_list *shared, const struct file_list *list, stru
     struct data_files *files = shared->files;
     if (!files_match_list(files, list, &shared->left_out, error)) {
         const char *command = files->command;
+        struct holdout holdout = files->holdout;
         TRY(error->status == STATUS_REFUSED && !files->pipe);
         files_close(files);
         TRY(files_find(files, shared->patterns, command, error));
+        files->holdout = holdout;
         TRY(files_match_list(files, list, &shared->left_out, error));
     }
     size_t count = shared->left_out.count;
@@ -161,10 +163,12 @@ static bool open_lists(struct job_files *files, struct setup *setup, struct job_
 {
     const struct job *job = setup->job;
     uint32_t owner = job->data.split == SPLIT_NONE ? (uint32_t)job->cluster.trainer_id : 0;
+    bool holds_out = job->data.dev_share > 0;
     *files = (struct job_files){
         .coordinator = job->cluster,
         .train = {"--train", &job->data.train, &setup->train, .number = LIST_OF_TRAIN + owner},
-        .dev = {"--dev", &job->data.dev, &setup->dev, .number = LIST_OF_DEV}};
+        .dev = {holds_out ? "--dev-share" : "--dev", holds_out ? &job->data.train : &job->data.dev,
+                &setup->dev, .number = LIST_OF_DEV}};
     files->coordinator.endpoints.count = 1;
     struct shared_list *lists[] = {&files->train, &files->dev};
     for (size_t i = 0; i < COUNT_OF(lists); i++) {

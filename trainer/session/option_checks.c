@@ -124,6 +124,11 @@ bool option_checks_run(const struct setup *setup, struct error *error)
 {
     const struct job *job = setup->job;
     const struct evaluation_settings *gates = &job->evaluation;
+    if (job->tool.automatic) {
+        return FAIL(error, STATUS_INVALID,
+                    "only sounder run does --auto; give the job file that it prints to this "
+                    "command");
+    }
     if (job->cluster.mode == MODE_ASYNC && job->communicator.fake_rpc && job->saving.checkpoints) {
         return FAIL(error, STATUS_INVALID,
                     "--fake-rpc learns nothing, so it cannot have --checkpoints");
@@ -141,8 +146,9 @@ bool option_checks_run(const struct setup *setup, struct error *error)
     if (gates->max_calibration > 0 && gates->min_calibration > gates->max_calibration) {
         return FAIL(error, STATUS_INVALID, "--min-calibration is above --max-calibration");
     }
-    if (job->data.dev.count == 0 && job->launch.do_val && job_is_steered(job)) {
-        return FAIL(error, STATUS_INVALID, "--early-stop and --lr-schedule plateau need --dev");
+    if (!data_has_dev(&job->data) && job->launch.do_val && job_is_steered(job)) {
+        return FAIL(error, STATUS_INVALID,
+                    "--early-stop and --lr-schedule plateau need --dev or --dev-share");
     }
     if (!model_is_file(&job->model) &&
         (gates->metric_head || metric_lead((enum metric)gates->metric) != METRIC_AUC)) {

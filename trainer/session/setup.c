@@ -10,6 +10,30 @@
 #include "common/options/job_signature.h"
 #include "trainer/session/option_checks.h"
 
+static bool hold_out_dev(struct setup *setup, struct error *error)
+{
+    const struct job *job = setup->job;
+    if (job->data.dev.count > 0) {
+        return FAIL(error, STATUS_INVALID, "--dev and --dev-share both give dev data; choose one");
+    }
+    if (setup->train.pipe) {
+        return FAIL(error, STATUS_INVALID,
+                    "%s can be read only once, so --dev-share cannot be taken from it; give --dev",
+                    files_display_name(setup->train.pipe));
+    }
+    if (job->data.split == SPLIT_NONE && job->cluster.trainers > 1) {
+        return FAIL(error, STATUS_INVALID,
+                    "--dev-share needs all trainers to have the same --train, and with --split "
+                    "none each has its own; give --dev");
+    }
+    if (job->launch.do_val) {
+        TRY(files_find(&setup->dev, &job->data.train, job->data.pipe_command, error));
+    }
+    setup->train.holdout = (struct holdout){job->data.dev_share, job->model.seed, false};
+    setup->dev.holdout = (struct holdout){job->data.dev_share, job->model.seed, true};
+    return true;
+}
+
 static bool find_data(struct setup *setup, struct error *error)
 {
     const struct job *job = setup->job;
@@ -19,7 +43,9 @@ static bool find_data(struct setup *setup, struct error *error)
     if (setup->train.paths.count == 0 && job->training.steps != 0) {
         return FAIL(error, STATUS_INVALID, "--train is needed: the data to train on");
     }
-    if (!files_find(&setup->dev, &job->data.dev, job->data.pipe_command, error)) {
+    if (job->data.dev_share > 0) {
+        TRY(hold_out_dev(setup, error));
+    } else if (!files_find(&setup->dev, &job->data.dev, job->data.pipe_command, error)) {
         return FAIL_WITHIN(error, "--dev");
     }
     if (setup_may_lead(setup) &&

@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "common/base/log.h"
+#include "common/base/random.h"
 #include "common/data/formats/table.h"
 
 enum {
@@ -178,6 +179,29 @@ static bool has_open_part(const struct scanner *scanner)
     return scanner->lines.source || scanner->parquet;
 }
 
+/* The draw goes by where the latest example is in its file, which every reader knows however the
+ * file is shared out. By its text alone, all copies of a common example would fall on one side.
+ * Parquet's records depend on the feature schema, so there the file's size stands in for the text.
+ */
+static bool is_in_other_part(const struct scanner *scanner, struct span line)
+{
+    const struct holdout *holdout = &scanner->files->holdout;
+    if (holdout->share == 0) {
+        return false;
+    }
+    const struct lines *lines = &scanner->lines;
+    struct random draw;
+    if (scanner->parquet) {
+        uint64_t size = scanner->files->sizes.items[scanner_part(scanner)->file];
+        draw = (struct random){random_at(holdout->seed, size), scanner->row};
+    } else {
+        draw =
+            (struct random){hash_bytes(line.bytes, line.length, holdout->seed),
+                            source_text_start(lines->source) + lines->earlier_bytes + lines->next};
+    }
+    return (random_unit(&draw) < holdout->share) != holdout->reads_held;
+}
+
 bool scanner_next(struct scanner *scanner, struct record *record, const char **text,
                   struct error *error)
 {
@@ -198,7 +222,7 @@ bool scanner_next(struct scanner *scanner, struct record *record, const char **t
         if (!line.bytes) {
             TRY(files_check(scanner->files, part->file, AFTER_READING, error));
             scanner->finished_bytes += bytes_of(scanner, part);
-        } else if (kind == TABLE_EXAMPLE) {
+        } else if (kind == TABLE_EXAMPLE && !is_in_other_part(scanner, line)) {
             *record = (struct record){0, (uint32_t)line.length, number, dialect};
             *text = line.bytes;
             scanner->position++;

@@ -250,7 +250,8 @@ static bool copy_places(struct data_files *to, const struct data_files *from,
 bool files_narrow(struct data_files *files, const struct file_list *list, const uint32_t *places,
                   struct error *error)
 {
-    struct data_files kept = {.fingerprint = list->fingerprint, .command = files->command};
+    struct data_files kept = {
+        .fingerprint = list->fingerprint, .command = files->command, .holdout = files->holdout};
     bool ok = copy_places(&kept, files, list, places, error);
     for (size_t i = 0; ok && i < kept.paths.count; i++) {
         /* A source points at its path. */

@@ -29,6 +29,14 @@ struct file_stamp {
     struct timespec modified;
 };
 
+/* Parts the files' examples in two at random, and says which part is read. A zeroed one reads all.
+ */
+struct holdout {
+    double share; /* that is held out */
+    uint64_t seed;
+    bool reads_held;
+};
+
 struct data_files {
     struct strings paths;
     struct keys sizes; /* in bytes; 0 for a pipe */
@@ -38,6 +46,7 @@ struct data_files {
     const char *pipe;               /* the first path that can be read only once, or NULL */
     const char *command;            /* --pipe-command, or NULL */
     bool shared_by_bytes;           /* as in struct file_list */
+    struct holdout holdout;         /* the caller sets it, after files_find() */
     struct source **peeked;         /* by file: a pipe whose head has been read */
     struct read_log *log;           /* or NULL; files_close() destroys it */
     struct seek_points seek_points; /* that this trainer's slices may start from */

@@ -382,6 +382,11 @@ bool source_can_seek(const struct source *source)
     return source->size != UNSIZED && !is_decoded(source);
 }
 
+uint64_t source_text_start(const struct source *source)
+{
+    return source->begin + source->mark_bytes;
+}
+
 bool source_seek(struct source *source, uint64_t byte, struct error *error)
 {
     source->offset = MIN(source->mark_bytes + byte, source->size);

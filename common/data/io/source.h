@@ -46,6 +46,9 @@ bool source_can_seek(const struct source *source);
 /* Goes on from that byte of its text. */
 bool source_seek(struct source *source, uint64_t byte, struct error *error);
 
+/* Where its text begins in the file: after any byte-order mark, or where it was narrowed to. */
+uint64_t source_text_start(const struct source *source);
+
 /* How many of the file's own bytes have been used. */
 uint64_t source_offset(const struct source *source);
 
