@@ -62,7 +62,7 @@ objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 # ---- Build ----
 
 .PHONY: all help deps system-deps lint-deps demo docs clean test test-unit test-system test-oracle test-cluster soak fuzz bench bench-scale \
-	bench-endless bench-saves bench-scoring bench-serving bench-modes bench-models bench-trainers bench-latency bench-parquet bench-peers format lint lint-structure lint-python
+	bench-endless bench-saves bench-scoring bench-serving bench-modes bench-models bench-trainers bench-latency bench-parquet bench-auto bench-peers format lint lint-structure lint-python
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -254,6 +254,9 @@ bench-latency: all ## measure 16 async trainers' AUC and speed behind a slow lin
 
 bench-parquet: all ## time criteo-small from Parquet beside plain text
 	$(PYTHON) tests/bench/parquet.py $(BUILD) $(BENCH_FLAGS)
+
+bench-auto: all ## compare --auto with LightGBM and logistic regression (REAL_DATA=...)
+	$(PYTHON) tests/bench/auto.py $(BUILD) --data '$(REAL_DATA)' $(BENCH_FLAGS)
 
 bench-peers: all ## time Sounder beside TensorFlow, PyTorch, Vowpal Wabbit and Paddle (PEERS_DIR=...)
 	$(PYTHON) tests/bench/bench_peers.py $(BUILD) $(BENCH_FLAGS)

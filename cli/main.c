@@ -67,10 +67,23 @@ static int print_manual(const char *form)
     return EXIT_DONE;
 }
 
+/* Only the flag counts, since a job file may hold the key for sounder grid alone. */
+static bool has_grid_flag(char *const *arguments)
+{
+    bool found = false;
+    for (; *arguments; arguments++) {
+        found |= strcmp(*arguments, "--grid") == 0 || strncmp(*arguments, "--grid=", 7) == 0;
+    }
+    return found;
+}
+
 int main(int argc, char **argv)
 {
     log_set_name("sounder");
     const char *word = argc > 1 ? argv[1] : "";
+    if (strcmp(word, "run") == 0 && has_grid_flag(argv + 2)) {
+        word = "grid";
+    }
     /* What follows these words is the value of a flag. */
     bool has_operand = argc > 2 && strncmp(argv[2], "--", 2) != 0 && strcmp(argv[2], "-h") != 0;
     if (has_operand && strcmp(word, "inspect") == 0) {

@@ -1,4 +1,5 @@
 /* sounder run */
+#include "cli/auto.h"
 #include "cli/commands.h"
 #include "cli/launcher.h"
 #include "common/base/log.h"
@@ -38,6 +39,24 @@ static int run_here(struct launch *launch)
     return status;
 }
 
+static int run_chosen(struct launch *launch)
+{
+    if (launch->placement.placed) {
+        log_error(
+            "--auto would choose on each of this job's hosts; run it on one, and give the job "
+            "file that it prints to all");
+        return EXIT_FATAL;
+    }
+    struct options chosen;
+    int status = auto_choose(launch->options, &chosen);
+    if (status == EXIT_DONE) {
+        struct launch final = {.options = &chosen, .placement = launch->placement};
+        status = run_here(&final);
+    }
+    options_close(&chosen);
+    return status;
+}
+
 static int run(const struct options *options)
 {
     struct launch launch = {.options = options};
@@ -48,7 +67,9 @@ static int run(const struct options *options)
         if (has_first_trainer(&launch.placement)) {
             no_effect_warn(options, "run");
         }
-        status = launch.placement.is_daemon ? launch_become_daemon(&launch) : run_here(&launch);
+        status = options->job.tool.automatic  ? run_chosen(&launch)
+                 : launch.placement.is_daemon ? launch_become_daemon(&launch)
+                                              : run_here(&launch);
     } else {
         status = log_failure(&error);
     }

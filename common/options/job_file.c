@@ -232,11 +232,23 @@ static bool read_assignment(struct parser *parser, struct span key)
     return true;
 }
 
+/* Such as "test: examples=100 auc=0.75". The results follow the job file that sounder run --auto
+ * prints, and all of that output may be saved as one. */
+static bool is_result(const char *line)
+{
+    static const char *const STARTS[] = {"train: examples=", "dev: examples=", "test: examples="};
+    bool found = false;
+    for (size_t i = 0; i < COUNT_OF(STARTS); i++) {
+        found |= strncmp(line, STARTS[i], strlen(STARTS[i])) == 0;
+    }
+    return found;
+}
+
 static bool read_statement(struct parser *parser)
 {
     const char *line_end = strchrnul(parser->at, '\n');
     /* "set -eu" changes no value. */
-    if (*parser->at == '#' || strncmp(parser->at, "set -", 5) == 0) {
+    if (*parser->at == '#' || strncmp(parser->at, "set -", 5) == 0 || is_result(parser->at)) {
         parser->at = line_end;
         return true;
     }

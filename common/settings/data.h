@@ -65,5 +65,6 @@ struct column_settings {
     const char *separator;
     int quoting;
     int decimal;
+    bool skips_checks;  /* no option: --auto judges the columns itself, and wants no warnings */
     bool for_ctr_model; /* no option: --model ctr has a format and id groups of its own */
 };

@@ -172,7 +172,7 @@ static bool settle_columns(struct feature_schema *features, const struct column_
     like.tolerant = true;
     TRY(vector_widths_discover(features, like, file, head, error));
     TRY(scanner_visit_head(like, file, head, 1, note_decimal, features, error));
-    return data_checks_warn(like, file, head, error);
+    return settings->skips_checks || data_checks_warn(like, file, head, error);
 }
 
 /* The first line tells a format whose columns are fixed. Any other needs a long look, and the same
