@@ -11,13 +11,13 @@
 #include "cli/scored_input.h"
 #include "common/base/json.h"
 #include "common/base/log.h"
-#include "common/base/output_file.h"
 #include "common/model/backend/device.h"
 #include "trainer/eval/evaluate.h"
 #include "trainer/eval/importance.h"
 #include "trainer/eval/segments.h"
 #include "trainer/report/report.h"
 #include "trainer/report/summary.h"
+#include "trainer/session/option_checks.h"
 
 enum {
     REDRAW_GAP_MS = 200,
@@ -92,24 +92,8 @@ static bool check_outputs(const struct judgement *judgement, struct error *error
                               {"--curves", job->reporting.curves},
                               {"--bad-lines-file", job->data.bad_lines_file}};
     for (size_t i = INPUTS; i < COUNT_OF(files); i++) {
-        const char *flag = files[i][0];
-        const char *path = files[i][1];
-        if (!path) {
-            continue;
-        }
-        if (files_include(&judgement->files, path)) {
-            return FAIL(error, STATUS_INVALID, "%s would overwrite %s, which is read as data", flag,
-                        path);
-        }
-        for (size_t j = 0; j < i; j++) {
-            if (files[j][1] && output_is_same(files[j][1], path)) {
-                return FAIL(error, STATUS_INVALID, "%s would overwrite %s, which is %s", flag, path,
-                            files[j][0]);
-            }
-        }
-        if (!output_check(path, error)) {
-            return FAIL_WITHIN(error, "%s", flag);
-        }
+        bool is_data = files[i][1] && files_include(&judgement->files, files[i][1]);
+        TRY(option_checks_output(files, i, is_data, error));
     }
     return true;
 }

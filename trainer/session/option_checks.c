@@ -79,6 +79,26 @@ static bool starts_a_table(const struct model *model, const char *path)
     return found;
 }
 
+bool option_checks_output(const char *files[][2], size_t i, bool is_data, struct error *error)
+{
+    const char *flag = files[i][0];
+    const char *path = files[i][1];
+    if (!path) {
+        return true;
+    }
+    if (is_data) {
+        return FAIL(error, STATUS_INVALID, "%s would overwrite %s, which is read as data", flag,
+                    path);
+    }
+    for (size_t j = 0; j < i; j++) {
+        if (files[j][1] && output_is_same(files[j][1], path)) {
+            return FAIL(error, STATUS_INVALID, "%s would overwrite %s, which is %s", flag, path,
+                        files[j][0]);
+        }
+    }
+    return output_check(path, error) || FAIL_WITHIN(error, "%s", flag);
+}
+
 static bool check_outputs(const struct setup *setup, struct error *error)
 {
     const struct job *job = setup->job;
@@ -96,25 +116,11 @@ static bool check_outputs(const struct setup *setup, struct error *error)
                               {"--bad-lines-file", job->data.bad_lines_file},
                               {"--save-baseline", job->tool.save_baseline}};
     for (size_t i = INPUTS; setup_may_lead(setup) && i < COUNT_OF(files); i++) {
-        const char *flag = files[i][0];
         const char *path = files[i][1];
-        if (!path) {
-            continue;
-        }
-        if (files_include(&setup->train, path) || files_include(&setup->dev, path) ||
-            files_include(&setup->test, path) || starts_a_table(&setup->model, path)) {
-            return FAIL(error, STATUS_INVALID, "%s would overwrite %s, which is read as data", flag,
-                        path);
-        }
-        for (size_t j = 0; j < i; j++) {
-            if (files[j][1] && output_is_same(files[j][1], path)) {
-                return FAIL(error, STATUS_INVALID, "%s would overwrite %s, which is %s", flag, path,
-                            files[j][0]);
-            }
-        }
-        if (!output_check(path, error)) {
-            return FAIL_WITHIN(error, "%s", flag);
-        }
+        bool is_data =
+            path && (files_include(&setup->train, path) || files_include(&setup->dev, path) ||
+                     files_include(&setup->test, path) || starts_a_table(&setup->model, path));
+        TRY(option_checks_output(files, i, is_data, error));
     }
     return !setup_may_lead(setup) || !job->saving.export ||
            export_check_path("--export", job->saving.export, error);
