@@ -1,6 +1,7 @@
 #include "trainer/session/own_trainer.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
