@@ -186,7 +186,8 @@ test-cluster: $(PROGRAMS) ## run systemd, Slurm, mpirun and the packages in name
 	@[ "$$(id -u)" != 0 ] || .ci/packages install cluster deb
 	BUILD_DIR=$(BUILD) $(PYTHON) -m pytest -q -rs -n 3 -p no:cacheprovider tests/cluster $(PYTEST_FLAGS)
 
-soak: $(PROGRAMS) $(BUILD)/tests/system/slow_disk.so $(BUILD)/has-test-packages ## run random jobs under random faults (SOAK_FLAGS='--seed N --seconds S')
+soak: $(SYSTEM_TEST_NEEDS) ## run the longest tests, and random jobs under random faults (SOAK_FLAGS='--seed N --seconds S')
+	$(RUN_SYSTEM_TESTS) -m soak
 	BUILD_DIR=$(BUILD) $(PYTHON) tests/soak/soak.py $(SOAK_FLAGS)
 
 FUZZ_SECONDS ?= 60

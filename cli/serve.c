@@ -172,6 +172,7 @@ static bool start_listening(struct server *server, struct error *error)
         if (!server->metrics) {
             return FAIL_WITHIN(error, "--metrics-listen");
         }
+        accept_exempt_listener(metrics_server_listener(server->metrics));
     }
     if (server->grpc_listener.name) {
         server->grpc = grpc_service_create(

@@ -24,10 +24,18 @@ enum {
 };
 
 static int connections_max; /* or 0 */
+static atomic_int exempt_listener = -1;
 
 void accept_limit_connections(int count)
 {
-    connections_max = count;
+    struct rlimit limit;
+    bool is_tight = getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur / 2 < (rlim_t)count;
+    connections_max = is_tight ? (int)(limit.rlim_cur / 2) : count;
+}
+
+void accept_exempt_listener(int fd)
+{
+    exempt_listener = fd;
 }
 
 static bool warning_is_due(void)
@@ -40,9 +48,10 @@ static bool warning_is_due(void)
 }
 
 /* A new descriptor is the lowest that is free, so a high one means that few are left. */
-static bool is_affordable(int fd)
+static bool is_affordable(int listener, int fd)
 {
-    if (connections_max && fd >= connections_max + KEPT_DESCRIPTORS) {
+    if (connections_max && listener != exempt_listener &&
+        fd >= connections_max + KEPT_DESCRIPTORS) {
         if (warning_is_due()) {
             log_warning("refusing connections, since about %d are open", connections_max);
         }
@@ -70,7 +79,7 @@ __attribute__((visibility("default"))) int accept4(int fd, __SOCKADDR_ARG addr, 
                                                    int flags)
 {
     int connection = accept(fd, addr, addr_len);
-    if (connection >= 0 && is_affordable(connection)) {
+    if (connection >= 0 && is_affordable(fd, connection)) {
         fcntl(connection, F_SETFD, flags & SOCK_CLOEXEC ? FD_CLOEXEC : 0);
         fcntl(connection, F_SETFL, flags & SOCK_NONBLOCK ? O_NONBLOCK : 0);
         return connection;

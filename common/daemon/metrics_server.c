@@ -142,6 +142,11 @@ void metrics_server_destroy(struct metrics_server *server)
     }
 }
 
+int metrics_server_listener(const struct metrics_server *server)
+{
+    return MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_LISTEN_FD)->listen_fd;
+}
+
 void metrics_server_keep_alive(struct metrics_server *server)
 {
     server->alive_ms = clock_ms();

@@ -16,5 +16,8 @@ struct metrics_server *metrics_server_create(const char *address, struct metrics
                                              struct error *error);
 void metrics_server_destroy(struct metrics_server *server);
 
+/* Its listening socket. */
+int metrics_server_listener(const struct metrics_server *server);
+
 /* /healthz fails once this has not been called for 10 s. */
 void metrics_server_keep_alive(struct metrics_server *server);

@@ -6,11 +6,6 @@ static bool check_use(const struct input_tensor *tensor, struct column_use use, 
 {
     TRY(tensor_check(tensor, error));
     size_t width = tensor_width(tensor);
-    if (tensor_is_real(tensor->type) && !use.as_numbers) {
-        return FAIL(error, STATUS_INVALID,
-                    "it holds ids, so its datatype is BYTES or an integer, and not %s",
-                    TENSOR_TYPE_FACTS[tensor->type].name);
-    }
     if (use.as_one && width != 1) {
         return FAIL(error, STATUS_INVALID, "its shape is [%zu, %zu], and not [n] or [n, 1]",
                     tensor_length(tensor), width);
@@ -73,7 +68,8 @@ static bool bind_tensor(struct bound_inputs *bound, const struct feature_schema 
     }
     bound->absent.items[c].is_read = false;
     TRY(check_use(tensor, uses->items[c], error));
-    return ARRAY_PUSH(&bound->list, ((struct bound_input){tensor, .column = column}), error);
+    struct bound_input input = {tensor, column, .holds_numbers = uses->items[c].as_numbers};
+    return ARRAY_PUSH(&bound->list, input, error);
 }
 
 static bool count_examples(struct bound_inputs *bound, struct error *error)

@@ -8,6 +8,7 @@ struct bound_input {
     const struct input_tensor *tensor;
     const struct column *column; /* NULL if its ids go to the slot for other columns */
     bool is_repeated;            /* it has length 1 */
+    bool holds_numbers;          /* and not only ids */
     const char *next;            /* its first element that has not been read */
 };
 

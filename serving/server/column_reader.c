@@ -96,17 +96,6 @@ __attribute__((flatten)) static struct strip put_integer_categories(struct strip
     return strip;
 }
 
-static void put_number(char *to, const struct column *column, double number)
-{
-    if (column_has_slot(column)) {
-        memcpy(to, &(uint64_t){bucket_key(column->seed, &column->statistics, number)},
-               sizeof(uint64_t));
-    } else {
-        float value = transform_number(number, column->transform, column->statistics.items, 0);
-        memcpy(to, &value, sizeof value);
-    }
-}
-
 /* A float stands for its shortest decimal, which for a small whole number is itself. */
 static inline bool read_number(enum tensor_type type, const char *element, double *number)
 {
@@ -132,7 +121,7 @@ static struct strip put_numbers(struct strip strip, enum tensor_type type)
         if (takes_logs && number >= 0 && number < LOG_TABLE_SIZE && number == (int)number) {
             memcpy(strip.to, &LOG_TABLE[(int)number], sizeof(float));
         } else {
-            put_number(strip.to, strip.column, number);
+            prepared_put_number(strip.to, strip.column, number);
         }
         advance(&strip, strip.from + bytes);
     }
@@ -166,7 +155,7 @@ static bool put_any_value(struct strip *strip, enum tensor_type type,
     if (column->role == ROLE_CATEGORY) {
         memcpy(strip->to, &scratch->features.items[0].key, sizeof(uint64_t));
     } else {
-        put_number(strip->to, column, scratch->numbers.items[column->raw]);
+        prepared_put_number(strip->to, column, scratch->numbers.items[column->raw]);
     }
     advance(strip, next);
     return true;

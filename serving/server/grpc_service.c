@@ -16,6 +16,7 @@
 
 typedef Inference__ModelMetadataResponse__TensorMetadata MetadataMessage;
 typedef Inference__ModelInferResponse__InferOutputTensor OutputMessage;
+typedef Inference__ModelInferResponse__ParametersEntry ParameterEntry;
 
 enum {
     STREAMS_PER_CONNECTION_MAX = 256,
@@ -190,7 +191,15 @@ static bool send_scores(struct infer_job *job, struct error *error)
     if (ok) {
         char number[INTEGER_BYTES];
         text_format(number, sizeof number, "%" PRIu64, reply->version);
+        Inference__InferParameter step = INFERENCE__INFER_PARAMETER__INIT;
+        step.parameter_choice_case = INFERENCE__INFER_PARAMETER__PARAMETER_CHOICE_INT64_PARAM;
+        step.int64_param = (int64_t)reply->step;
+        ParameterEntry parameter = INFERENCE__MODEL_INFER_RESPONSE__PARAMETERS_ENTRY__INIT;
+        parameter.key = "step";
+        parameter.value = &step;
         Inference__ModelInferResponse response = INFERENCE__MODEL_INFER_RESPONSE__INIT;
+        response.n_parameters = 1;
+        response.parameters = (ParameterEntry *[]){&parameter};
         response.model_name = (char *)job->job.request.model_name.bytes; /* a protobuf string */
         response.model_version = number;
         response.id = (char *)job->memory.id;

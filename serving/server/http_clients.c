@@ -19,10 +19,10 @@ void http_clients_init(struct http_clients *clients)
 {
     *clients = (struct http_clients){.limit = HTTP_CONNECTIONS_MAX};
     TAILQ_INIT(&clients->list);
-    /* The other half is for gRPC and the model's files. */
+    /* gRPC stops at half of the descriptors, and the rest are for metrics and the model's files. */
     struct rlimit descriptors;
     if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0) {
-        clients->limit = MIN(clients->limit, descriptors.rlim_cur / 2);
+        clients->limit = MIN(clients->limit, descriptors.rlim_cur / 4);
     }
 }
 

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "common/data/formats/cell.h"
 #include "serving/server/http_outline.h"
 
 /* ---- Arrays ---- */
@@ -85,11 +86,6 @@ struct writer {
     size_t count;
 };
 
-static bool is_word(struct span text, const char *word)
-{
-    return text.length == strlen(word) && memcmp(text.bytes, word, text.length) == 0;
-}
-
 static bool is_float(enum tensor_type type)
 {
     return type == TENSOR_FP32 || type == TENSOR_FP64;
@@ -117,13 +113,13 @@ static bool fail_for_type(const struct writer *writer, struct span text, struct 
     struct span shown = is_string ? (struct span){text.bytes + 1, text.length - 2} : text;
     return FAIL(error, STATUS_INVALID, "element %zu, %s%s, is not %s", writer->count,
                 is_string ? "the string " : "", span_quote(shown).text,
-                writer->type == TENSOR_BYTES ? "a JSON string, as BYTES needs"
+                writer->type == TENSOR_BYTES ? "a string or a whole number"
                                              : TENSOR_TYPE_FACTS[writer->type].name);
 }
 
 static bool put_string(struct writer *writer, struct span text, struct error *error)
 {
-    if (text.length < 2 || text.bytes[0] != '"') {
+    if (text.length < 2) {
         return fail_for_type(writer, text, error);
     }
     if (!memchr(text.bytes, '\\', text.length)) {
@@ -140,13 +136,23 @@ static bool put_string(struct writer *writer, struct span text, struct error *er
     return ok;
 }
 
-/* NaN is not JSON, but Python's encoders write it. */
+/* NaN is not JSON, but Python's encoders write it for the gaps in a column of any type. */
+static bool is_missing(struct span text)
+{
+    return span_equals(text, "null") || span_equals(text, "NaN");
+}
+
+static bool may_have_missing(struct span array)
+{
+    return memmem(array.bytes, array.length, "null", 4) ||
+           memmem(array.bytes, array.length, "NaN", 3);
+}
+
 static bool put_float(struct writer *writer, struct span text, struct error *error)
 {
     double value = NAN;
-    bool is_missing = is_word(text, "null") || is_word(text, "NaN");
     double largest = writer->type == TENSOR_FP32 ? FLT_MAX : DBL_MAX;
-    if (!is_missing && (!span_to_double(text, &value) || fabs(value) > largest)) {
+    if (!is_missing(text) && (!span_to_double(text, &value) || fabs(value) > largest)) {
         return fail_for_type(writer, text, error);
     }
     if (writer->type == TENSOR_FP32) {
@@ -156,18 +162,21 @@ static bool put_float(struct writer *writer, struct span text, struct error *err
     return put(writer, &value, sizeof value, error);
 }
 
-/* *bits gets its two's complement. False if the type cannot hold it. */
+/* *bits gets its two's complement. False if the type cannot hold it; BYTES holds any as text. */
 static bool parse_integer(struct span text, enum tensor_type type, uint64_t *bits)
 {
     if (type == TENSOR_BOOL) {
-        *bits = is_word(text, "true");
-        return *bits || is_word(text, "false");
+        *bits = span_equals(text, "true");
+        return *bits || span_equals(text, "false");
     }
     bool is_negative = text.length > 0 && text.bytes[0] == '-';
     uint64_t magnitude;
     TRY(span_to_unsigned((struct span){text.bytes + is_negative, text.length - is_negative},
                          &magnitude));
     *bits = is_negative ? 0 - magnitude : magnitude;
+    if (type == TENSOR_BYTES) {
+        return true;
+    }
     uint64_t largest = UINT64_MAX >> (64 - 8 * TENSOR_TYPE_FACTS[type].bytes);
     if (type >= TENSOR_INT8 && type <= TENSOR_INT64) {
         return magnitude <= largest / 2 + is_negative;
@@ -180,17 +189,18 @@ static bool put_element(struct writer *writer, struct span text, struct error *e
     if (is_float(writer->type)) {
         return put_float(writer, text, error);
     }
-    if (writer->writes_text && is_word(text, "null")) {
+    if (writer->writes_text && is_missing(text)) {
         return put_text(writer, span_of(""), error);
     }
-    if (writer->type == TENSOR_BYTES) {
+    if (writer->type == TENSOR_BYTES && text.length > 0 && text.bytes[0] == '"') {
         return put_string(writer, text, error);
     }
+    struct span whole = cell_without_zero_fraction(text, '.');
     uint64_t bits;
-    if (!parse_integer(text, writer->type, &bits)) {
+    if (!parse_integer(whole, writer->type, &bits)) {
         return fail_for_type(writer, text, error);
     }
-    return writer->writes_text ? put_text(writer, text, error)
+    return writer->writes_text ? put_text(writer, whole, error)
                                : put(writer, &bits, TENSOR_TYPE_FACTS[writer->type].bytes, error);
 }
 
@@ -236,8 +246,8 @@ bool elements_read_data(struct span array, struct input_tensor *tensor, struct c
     }
     struct writer writer = {tensor->type == TENSOR_FP16 ? TENSOR_FP32 : tensor->type,
                             .contents = contents};
-    writer.writes_text = writer.type == TENSOR_BYTES ||
-                         (!is_float(writer.type) && memmem(array.bytes, array.length, "null", 4));
+    writer.writes_text =
+        writer.type == TENSOR_BYTES || (!is_float(writer.type) && may_have_missing(array));
     tensor->type = writer.writes_text ? TENSOR_BYTES : writer.type;
 
     uint64_t width = tensor->dimensions == 2 ? (uint64_t)tensor->shape[1] : 1;

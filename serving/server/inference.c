@@ -83,23 +83,18 @@ static bool follow_model(struct inference_workspace *workspace,
     return true;
 }
 
-static bool is_named(struct span text, const char *name)
-{
-    return text.length == strlen(name) && memcmp(text.bytes, name, text.length) == 0;
-}
-
 static bool find_head(const struct served_model *model, const struct inference_reply *reply,
                       struct span name, size_t *head, struct error *error)
 {
     for (size_t i = 0; i < reply->outputs.count; i++) {
-        if (is_named(name, reply->outputs.items[i].name)) {
+        if (span_equals(name, reply->outputs.items[i].name)) {
             return FAIL(error, STATUS_INVALID, "output %s: the request has it twice",
                         span_quote(name).text);
         }
     }
     char known[ERROR_MESSAGE_BYTES] = "";
     for (*head = 0; *head < model->outputs.count; ++*head) {
-        if (is_named(name, signature_output_name(model, *head))) {
+        if (span_equals(name, signature_output_name(model, *head))) {
             return true;
         }
         text_append(known, sizeof known, "%s%s", *head ? ", " : "",

@@ -4,9 +4,9 @@
  * A request has a tensor for each column that the model reads, of shape [n] or [n, 1]. One of
  * length 1 is repeated for the others. Its elements are read as a Parquet file's values are:
  *
- *   a category   BYTES, an integer or BOOL; 42 and "42" are one id, and "" is missing
+ *   a category   any type; 42, 42.0 and "42" are one id, and NaN and "" are missing
  *   a number     any type, or its text; NaN and "" are missing
- *   a list       the cell's text, or [n, k] with an item in each element; "" pads a short one
+ *   a list       the cell's text, or [n, k] with an item in each element; "" or NaN pads it
  *   a vector     the cell's text, or [n, width]
  *
  * In a format that is not a table, a cell holds the column's items between spaces, without the
@@ -14,6 +14,8 @@
  * Vowpal Wabbit namespace. Where such a model has a slot for the fields or namespaces that it has
  * no column for, a request may have those too. A label or an ignored column is passed over. */
 #pragma once
+
+#include <string.h>
 
 #include "serving/server/live_model.h"
 
@@ -47,6 +49,12 @@ extern const struct tensor_type_facts {
     const char *name;
     size_t bytes;
 } TENSOR_TYPE_FACTS[TENSOR_TYPES];
+
+/* The protocol's words are case-sensitive, unlike those of span_is(). */
+static inline bool span_equals(struct span text, const char *word)
+{
+    return text.length == strlen(word) && memcmp(text.bytes, word, text.length) == 0;
+}
 
 /* Errors name the tensor. */
 bool tensor_type_parse(struct span tensor, struct span name, enum tensor_type *type,

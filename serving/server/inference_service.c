@@ -34,11 +34,6 @@ struct inference_service {
     struct scoring_thread threads[];
 };
 
-static bool span_equals(struct span text, const char *word)
-{
-    return text.length == strlen(word) && memcmp(text.bytes, word, text.length) == 0;
-}
-
 static bool check_version(const struct served_version *served, struct span wanted,
                           struct error *error)
 {

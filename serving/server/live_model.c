@@ -1,6 +1,11 @@
-/* Only the thread that loads changes `current`, so it reads that without the lock. It applies the
- * next delta while there is one whose parent is the version in hand. Otherwise the history has
- * changed, or a delta is damaged or gone, and it loads the newest base that lies beyond. */
+/* Only the one thread that is loading changes `current`, so it reads that without the lock. It
+ * applies the next delta while there is one whose parent is the version in hand. Otherwise the
+ * history has changed, or a delta is damaged or gone, and it loads the newest base that lies
+ * beyond.
+ *
+ * An update makes way for requests, unless the model has fallen behind. A thread cannot raise its
+ * priority again, so the follower keeps its own, and starts a thread for each update that yields.
+ */
 #include "serving/server/live_model.h"
 
 #include <errno.h>
@@ -19,6 +24,8 @@
 enum {
     POLL_MS = 50,
     RETRY_MS = 5000, /* for a version that could not be read */
+    SLOW_UPDATE_MS = 1000,
+    HURRY_MS = 10000, /* after a slow update, those that follow do not yield for so long */
 };
 
 /* Tells one version from another of its number, without reading it. */
@@ -40,6 +47,7 @@ struct live_model {
     uint64_t id;                /* likewise, from its manifest */
     struct version_stamp tried; /* the newest version, when it last looked */
     uint64_t retry_ms;
+    uint64_t hurry_until_ms;
     char fault[ERROR_MESSAGE_BYTES]; /* the last that was logged */
 };
 
@@ -117,7 +125,6 @@ static bool merge_overlays(struct live_model *live, struct error *error)
     struct served_version *former = swap_version(live, merged);
     weights_free_overlays(&former->weights);
     free(former);
-    malloc_trim(0);
     return true;
 }
 
@@ -234,6 +241,7 @@ static bool builds_on_current(const struct live_model *live, const struct manife
 static bool catch_up(struct live_model *live, uint64_t newest_number, struct error *error)
 {
     struct checkpoint version;
+    uint64_t first_id = live->id;
     TRY(merge_overlays(live, error));
     if (!live->current) {
         TRY(load(live, live->path, error)); /* the newest that is whole */
@@ -246,6 +254,10 @@ static bool catch_up(struct live_model *live, uint64_t newest_number, struct err
     if (should_stop(live)) {
         return true;
     }
+    /* The job may have gone further meanwhile, and pruned the version that was the newest. */
+    if (live->id != first_id && live->current->number >= newest_number) {
+        return merge_overlays(live, error);
+    }
     struct path newest = version_path(live, newest_number);
     TRY(checkpoint_open(&version, newest.text, error));
     if (version.manifest.id == live->id) {
@@ -257,6 +269,40 @@ static bool catch_up(struct live_model *live, uint64_t newest_number, struct err
     }
     TRY(merge_overlays(live, error));
     return load(live, newest.text, error);
+}
+
+struct attempt {
+    struct live_model *live;
+    uint64_t newest_number;
+    struct error *error;
+    bool ok;
+};
+
+static void catch_up_yielding(void *context)
+{
+    struct attempt *attempt = context;
+    thread_yield_to_others();
+    attempt->ok = catch_up(attempt->live, attempt->newest_number, attempt->error);
+}
+
+static bool catch_up_in_time(struct live_model *live, uint64_t newest_number, struct error *error)
+{
+    uint64_t start_ms = clock_ms();
+    bool is_serving = live->current != NULL;
+    bool yields = is_serving && newest_number <= live->current->number + 1 &&
+                  start_ms >= live->hurry_until_ms;
+    struct attempt attempt = {live, newest_number, error, false};
+    struct thread thread;
+    if (yields && thread_start(&thread, "update", catch_up_yielding, &attempt, error)) {
+        thread_join(&thread);
+    } else {
+        attempt.ok = catch_up(live, newest_number, error);
+    }
+    if (is_serving && clock_ms() >= start_ms + SLOW_UPDATE_MS) {
+        live->hurry_until_ms = clock_ms() + HURRY_MS;
+    }
+    malloc_trim(0); /* it locks the scoring threads' heaps, so it must not yield to them */
+    return attempt.ok;
 }
 
 static struct version_stamp look(const struct live_model *live)
@@ -288,7 +334,7 @@ static void update(struct live_model *live)
         return;
     }
     struct error error;
-    bool ok = catch_up(live, newest.number, &error);
+    bool ok = catch_up_in_time(live, newest.number, &error);
     bool is_news = !ok && strcmp(live->fault, error.message) != 0 && !should_stop(live);
     live->tried = newest;
     live->retry_ms = ok ? 0 : clock_ms() + RETRY_MS;
@@ -306,16 +352,11 @@ static void update(struct live_model *live)
     monitor_leave(&live->monitor);
 }
 
-/* The first load has nobody to make way for. */
 static void follow(void *context)
 {
     struct live_model *live = context;
-    for (bool yields = false; !should_stop(live);) {
+    while (!should_stop(live)) {
         update(live);
-        if (live->current && !yields) {
-            thread_yield_to_others();
-            yields = true;
-        }
         monitor_enter(&live->monitor);
         if (!live->stops) {
             monitor_wait_for(&live->monitor, POLL_MS);

@@ -13,6 +13,16 @@ static bool pack_words(struct span text, struct chars *packed, struct error *err
     return true;
 }
 
+/* An id becomes text, so NaN pads a list of ids, while it keeps its place in a vector. */
+static bool pack_item(struct bound_input *input, struct chars *packed, struct error *error)
+{
+    struct value_buffer buffer;
+    struct real_text digits;
+    struct cell item = tensor_next_cell(input->tensor->type, &input->next, &buffer);
+    TRY(input->holds_numbers || cell_make_text(&item, &digits, error));
+    return packed_list_add(packed, item, error);
+}
+
 /* Outside a table, every cell is a list of words. */
 static bool pack_cell(struct bound_input *input, bool is_table, struct chars *packed,
                       struct error *error)
@@ -29,7 +39,7 @@ static bool pack_cell(struct bound_input *input, bool is_table, struct chars *pa
         if (type == TENSOR_BYTES && !is_table) {
             TRY(pack_words(tensor_next_text(&input->next), packed, error));
         } else {
-            TRY(packed_list_add(packed, tensor_next_cell(type, &input->next, &buffer), error));
+            TRY(pack_item(input, packed, error));
         }
     }
     packed_list_end(packed, start);

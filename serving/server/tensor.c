@@ -16,8 +16,7 @@ bool tensor_type_parse(struct span tensor, struct span name, enum tensor_type *t
                        struct error *error)
 {
     for (*type = 0; *type < TENSOR_TYPES; ++*type) {
-        const char *known = TENSOR_TYPE_FACTS[*type].name;
-        if (name.length == strlen(known) && memcmp(name.bytes, known, name.length) == 0) {
+        if (span_equals(name, TENSOR_TYPE_FACTS[*type].name)) {
             return true;
         }
     }

@@ -18,11 +18,6 @@ static inline size_t tensor_width(const struct input_tensor *tensor)
     return tensor->dimensions == 1 ? 1 : (size_t)tensor->shape[1];
 }
 
-static inline bool tensor_is_real(enum tensor_type type)
-{
-    return type == TENSOR_FP16 || type == TENSOR_FP32 || type == TENSOR_FP64;
-}
-
 /* These take the element at *next, and move that on. */
 static inline struct span tensor_next_text(const char **next)
 {

@@ -1,6 +1,7 @@
 """sounder serve over gRPC: the protocol, access, limits, metrics and stopping."""
 import queue
 import random
+import resource
 import signal
 import socket
 import threading
@@ -106,6 +107,7 @@ def test_the_stock_client_gets_predicts_scores_and_the_version(server, model):
     version = str(int(server.metrics()["sounder_serve_model_version"]))
     assert (response.model_name, response.model_version, response.id) == (
         "sounder", version, "first")
+    assert response.parameters["step"].int64_param == server.metrics()["sounder_serve_model_step"]
     assert list(server.score(model.columns, model_version=version)) == close_to(model.scores)
     assert list(server.score(model.columns, compression_algorithm="gzip")) == close_to(model.scores)
 
@@ -285,6 +287,24 @@ def test_silent_clients_are_shed_and_delay_nobody(shop, model):
     finally:
         over.set()
     server.await_metric('sounder_serve_errors_total{kind="incomplete"}', lambda count: count == 20)
+
+
+def test_silent_connections_to_one_port_keep_nobody_from_the_others(shop, model):
+    server = Server(shop, model.path, preexec_fn=lambda: resource.setrlimit(
+        resource.RLIMIT_NOFILE, (400, 400))).await_ready()
+
+    def crowd(port):
+        connections = [socket.create_connection(("127.0.0.1", port)) for _ in range(400)]
+        shop.sockets += connections
+        return connections
+    crowd(server.http_port)
+    server.process.await_log("dropping the slowest")
+    assert list(server.score(model.columns)) == close_to(model.scores)
+    last = crowd(server.grpc_port)[-1]
+    last.settimeout(DEADLINE_S)
+    assert last.recv(1) == b""
+    assert scrape.fetch(server.metrics_port, "/healthz") == "ok\n"
+    assert "true" in scrape.fetch(server.http_port, "/v2/health/ready")
 
 
 def test_clients_that_leave_at_any_moment_harm_no_other(server, model):

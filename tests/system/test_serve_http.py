@@ -186,6 +186,16 @@ def test_an_integer_type_takes_its_whole_range_and_no_more(server, bits):
                 400, {"error": f'input "user": element 0, "{beyond}", is not {datatype}'})
 
 
+@pytest.mark.parametrize("datatype", ["BYTES", "INT32", "UINT64", "FP32", "FP64"])
+def test_ids_may_be_written_as_pandas_writes_a_column_with_gaps(server, datatype):
+    def scores(*given):
+        return server.scores(with_input(tensor("user", *given)))
+    seven, missing, other = scores("BYTES", ["7", "", "8"])
+    assert len({seven, missing, other}) == 3
+    assert scores(datatype, [7.0, 7]) == [seven, seven]
+    assert scores(datatype, [7.0, float("nan"), 8]) == [seven, missing, other]
+
+
 @pytest.mark.parametrize("binary", [True, False])
 @pytest.mark.parametrize("compression", [None, "gzip", "deflate"])
 def test_tritonclient(server, binary, compression):
@@ -271,7 +281,7 @@ BAD_REQUESTS = [
     (with_input(tensor("user", "INT32", [1], shape=[2])), {}, 400, "1 element, and its shape says"),
     (with_input(tensor("user", "INT32", [[], [1, 2]], shape=[2, 1])), {}, 400, "row 0 of its data"),
     (with_input(tensor("user", "INT32", [1.5])), {}, 400, 'element 0, "1.5", is not INT32'),
-    (with_input(tensor("user", "BYTES", ["a", 1])), {}, 400, "element 1"),
+    (with_input(tensor("user", "BYTES", ["a", 1.5])), {}, 400, "element 1"),
     (with_input(tensor("price", "FP32", [1e39])), {}, 400, 'input "price": element 0'),
     (with_input(tensor("price", "FP32", ["1"])), {}, 400, 'the string "1", is not FP32'),
     (with_input(tensor("user", "INT8", [1] * 65537)), {}, 413, 'input "user"'),
@@ -324,7 +334,7 @@ def limit_descriptors(count):
 
 
 def test_a_newcomer_takes_the_place_of_the_slowest_connection(shop, model, expected):
-    server = Server(shop, model, preexec_fn=limit_descriptors(200))
+    server = Server(shop, model, preexec_fn=limit_descriptors(400))
     stalled = [server.connect([b"", b"POST /v2", head(100) + b"{"][i % 3]) for i in range(300)]
     shop.sockets += stalled
     assert server.scores(GOOD) == expected

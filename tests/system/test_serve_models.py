@@ -1,6 +1,7 @@
 """sounder serve gives predict's scores for every kind of model, and follows a publishing job."""
 import csv
 import fcntl
+import os
 import random
 import re
 import shutil
@@ -125,7 +126,8 @@ def draw_table(seed, count=300):
             "price": [draw.choice(["", "-1", f"{draw.uniform(-9, 99):.2f}"]) for _ in range(count)],
             "size": [str(draw.randint(-64, 64) / 8) for _ in range(count)],
             "tags": ["^".join(draw.sample("abcdef", draw.randint(0, 3))) for _ in range(count)],
-            "vector": [f"{draw.random():.3f} {draw.random():.3f}" for _ in range(count)]}
+            "vector": [f"{draw.random():.3f} {draw.random():.3f}" for _ in range(count)],
+            "gaps": [draw.choice(["", "0", "42", "-7", "0.1", "2.5"]) for _ in range(count)]}
 
 
 NUMBERS = "count,price:standardize,size:bucket"
@@ -143,6 +145,8 @@ def test_every_datatype_reads_as_its_text_does(shop, flags):
     assert server.scores(text) == expected and len(set(expected)) == len(expected)
     signed, unsigned = ["int8", "int16", "int32", "int64"], ["uint8", "uint16", "uint32", "uint64"]
     typed = [*(("user", np.array(text["user"]).astype(dtype)) for dtype in signed + unsigned),
+             *(("user", reals(text["user"], dtype)) for dtype in ["f2", "f4", "f8"]),
+             *(("gaps", reals(text["gaps"], dtype)) for dtype in ["f4", "f8"]),
              *(("signed", np.array(text["signed"]).astype(dtype)) for dtype in signed),
              *(("count", reals(text["count"], dtype)) for dtype in [*signed[1:], "f4", "f8"]),
              *(("price", reals(text["price"], dtype)) for dtype in ["f4", "f8"]),
@@ -185,6 +189,8 @@ def test_every_type_of_feature_and_head_is_served(shop):
              "bag": padded(text["bag"], "|"), "v": padded(text["v"], " ").astype("f8"),
              "hour": reals(text["hour"], "i8")}
     assert server.scores(text) == server.scores(text | typed) == expected
+    as_reals = {"a": reals(text["a"]), "s": np.array([reals(row) for row in typed["s"]])}
+    assert server.scores(text | as_reals) == expected
     assert server.scores(text, ["spent", "click"]) == predicted(shop, "model", "table",
                                                                 "--outputs", "spent,click")
     metadata = server.grpc.get_model_metadata("sounder")
@@ -260,6 +266,8 @@ def test_a_format_that_is_not_a_table_scores_as_predict_does(shop, name):
         items = rows[0][first]
         check([row | {first: items} for row in rows], **{first: [" ".join(items)]})
     check([*rows[:5], rows[5] | {first: []}])
+    if FORMATS[name][0][first] is ids:
+        check(rows, **{first: np.array([reals((row[first] + ["", ""])[:3]) for row in rows])})
     if "d" in rows[0]:
         check([row | {"x": row["x"][:1]} for row in rows],
               x=np.array([int(row["x"][0]) for row in rows]),
@@ -302,7 +310,6 @@ def test_a_bad_tensor_is_named_and_spoils_no_later_request(shop, flags):
     faults = [({"user": None}, 'lacks the input "user"'),
               ({"usr": ["1"]}, '"usr": the model has no such input'),
               ({"USER": ["1"]}, '"USER": the request has it twice'),
-              ({"user": np.ones(300)}, '"user": it holds ids.* not FP64'),
               ({"user": np.ones((300, 2), "i4")}, r'"user": its shape is \[300, 2\]'),
               ({"user": np.ones((300, 1, 1), "i4")}, '"user": its shape has 3 dimensions'),
               ({"word": ["a", "b"]}, '"word" has length 2 and input "user" has 300'),
@@ -353,10 +360,10 @@ def pin_start(shop, job):
 class Replay:
     """Shows a server the versions in `served`, one at a time."""
 
-    def __init__(self, shop, probe=PROBE):
+    def __init__(self, shop, probe=PROBE, flags=(), **popen):
         self.shop, self.probe = shop, probe
         self.manifests = manifests(shop, "served")
-        self.server = Server(shop, "shown")
+        self.server = Server(shop, "shown", *flags, **popen)
         write_table(shop, "probe", probe)
 
     def show(self, number, spoil=lambda path: None):
@@ -498,6 +505,41 @@ def test_a_bad_delta_leaves_the_last_good_version_until_the_next_base(shop, spoi
     server.await_metric(STUCK, lambda stuck: stuck == 0)
 
 
+def has_yielding_thread(process):
+    def priority(thread):
+        try:
+            return os.getpriority(os.PRIO_PROCESS, thread)
+        except ProcessLookupError:
+            return -20
+    pid = process.popen.pid
+    return any(priority(int(thread)) > priority(pid) for thread in os.listdir(f"/proc/{pid}/task"))
+
+
+@pytest.mark.parametrize("steps", [[(2, True), (3, False)], [(3, False)]],
+                         ids=["after a slow update", "two are waiting"])
+def test_an_update_yields_to_requests_unless_the_model_is_behind(shop, steps):
+    job = cycling_job(shop)
+    with pin_start(shop, job):
+        shop.train(*job, *PUBLISHING, "--steps", 3 * EVERY)
+    disk = Disk(shop)
+    replay = Replay(shop, flags=["--peer-timeout", 1], env=disk.env)
+    process = replay.server.process
+    replay.show(1)
+    replay.server.await_version(1)
+    served = 1
+    for newest, yields in steps:
+        disk.spoil("hang read */shown/*")
+        process.signal(signal.SIGSTOP)
+        for number in range(served + 1, newest + 1):
+            replay.show(number)
+        process.signal(signal.SIGCONT)
+        process.await_log(f"waiting for .*shown/version-{served + 1:06}")
+        assert has_yielding_thread(process) == yields
+        disk.mend()
+        replay.check(newest)
+        served = newest
+
+
 def anonymous_mib(process):
     status = Path(f"/proc/{process.popen.pid}/status").read_text()
     return int(re.search(r"RssAnon:\s+(\d+)", status)[1]) / 1024
@@ -505,7 +547,7 @@ def anonymous_mib(process):
 
 @pytest.fixture
 def quick_shop():
-    """Its folder is in memory, where a thousand publications wait for no disk."""
+    """Its folder is in memory, where the publications wait for no disk."""
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
         shop = Workshop(Path(folder))
         yield shop
@@ -513,21 +555,24 @@ def quick_shop():
 
 
 @pytest.mark.skipif(SANITIZED, reason="a sanitizer holds on to freed memory")
-def test_memory_is_flat_over_a_thousand_updates(quick_shop):
-    """Each step makes 100 embeddings, and as many expire. Kept, they would take 13 MiB."""
+@pytest.mark.parametrize("updates", [50, pytest.param(1000, marks=pytest.mark.soak)])
+def test_memory_is_flat_over_many_updates(quick_shop, updates):
+    """They make 100,000 embeddings, and as many expire. Kept, those would take 13 MiB."""
     shop = quick_shop
+    warm_up = updates // 10
+    steps = warm_up + updates
     visits = write_visits(shop, "many", range(110_000))
-    job = ["--train", visits, "--model", "fm", "--dim", 32, "--batch-size", 100,
-           "--shuffle", "false", "--row-ttl-steps", 30]
+    job = ["--train", visits, "--model", "fm", "--dim", 32, "--batch-size", 100_000 // updates,
+           "--shuffle", "false", "--row-ttl-steps", max(updates * 3 // 100, 2)]
     with pin_start(shop, job):
         run = shop.run(*job, *PUBLISHING, "--publish-steps", 1)
-        for step in range(100, 1101, 100):
+        for step in range(warm_up, steps + 1, warm_up):
             run.await_log(f"published step {step}:")
         run.expect(0)
     replay = Replay(shop, {"id": [f"i{n}" for n in range(100_000, 110_000, 10)]})
     (shop.folder / "shown").mkdir()
     sizes = []
-    for first, last in (1, 2), (3, 100), (101, 1101):
+    for first, last in (1, 2), (3, warm_up), (warm_up + 1, steps + 1):
         for number in range(first, last + 1):
             version_path(shop, "shown", number).symlink_to(version_path(shop, "served", number))
         replay.server.await_version(last)
@@ -535,5 +580,5 @@ def test_memory_is_flat_over_a_thousand_updates(quick_shop):
             replay.server.scores(replay.probe)
         replay.check(last)
         sizes.append(anonymous_mib(replay.server.process))
-    assert replay.server.metrics()[DELTAS] >= 1000
-    assert sizes[1] < sizes[0] + 2, sizes
+    assert replay.server.metrics()[DELTAS] >= updates
+    assert sizes[2] < sizes[1] + 2, sizes

@@ -46,17 +46,6 @@ static size_t offset_of(const struct feature_schema *features, const struct colu
                                       : offsetof(struct prepared_head, weight);
 }
 
-static void put_number(char *to, const struct column *column, double number)
-{
-    if (column_has_slot(column)) {
-        memcpy(to, &(uint64_t){bucket_key(column->seed, &column->statistics, number)},
-               sizeof(uint64_t));
-    } else {
-        float value = transform_number(number, column->transform, column->statistics.items, 0);
-        memcpy(to, &value, sizeof value);
-    }
-}
-
 /* Any cell, by the rules of every other format. */
 static bool put_cell(char *to, struct example *scratch, const struct feature_schema *features,
                      const struct column *column, struct cell cell)
@@ -68,7 +57,7 @@ static bool put_cell(char *to, struct example *scratch, const struct feature_sch
     if (column->role == ROLE_CATEGORY) {
         memcpy(to, &scratch->features.items[0].key, sizeof(uint64_t));
     } else if (column->role == ROLE_NUMBER) {
-        put_number(to, column, scratch->numbers.items[column->raw]);
+        prepared_put_number(to, column, scratch->numbers.items[column->raw]);
     } else {
         memcpy(to, column->role == ROLE_LABEL ? &scratch->label : &scratch->weight, sizeof(float));
     }
@@ -213,7 +202,7 @@ static bool put_doubles(struct strip strip)
             number == (double)(int)number) {
             memcpy(strip.to, &LOG_TABLE[(int)number], sizeof(float));
         } else {
-            put_number(strip.to, strip.column, number);
+            prepared_put_number(strip.to, strip.column, number);
         }
     }
     return true;

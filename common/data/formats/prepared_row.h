@@ -3,6 +3,7 @@
  * are those of packed_row.h, which is left any row with a fault in it. */
 #pragma once
 
+#include "common/data/features/values.h"
 #include "common/data/formats/arrow_column.h"
 #include "common/data/formats/dialect.h"
 
@@ -46,6 +47,18 @@ void prepared_rows_add(struct prepared_rows *rows, const struct dialect *dialect
                        const struct ArrowArray *array, int64_t first,
                        struct dictionary_keys *known);
 void prepared_rows_close(struct prepared_rows *rows);
+
+/* Writes the key of the number's bucket, or else the transformed number as a float. */
+static inline void prepared_put_number(char *to, const struct column *column, double number)
+{
+    if (column_has_slot(column)) {
+        memcpy(to, &(uint64_t){bucket_key(column->seed, &column->statistics, number)},
+               sizeof(uint64_t));
+    } else {
+        float value = transform_number(number, column->transform, column->statistics.items, 0);
+        memcpy(to, &value, sizeof value);
+    }
+}
 
 static inline struct span prepared_rows_at(const struct prepared_rows *rows, size_t i)
 {
