@@ -70,6 +70,10 @@ static bool check_job(struct setup *setup, const struct job *job, struct error *
         return FAIL(error, STATUS_INVALID, "--auto trains and evaluates, which %s forbids",
                     job->launch.do_val ? "--steps 0 or --do-train false" : "--do-val false");
     }
+    if (job->launch.trainer_command) {
+        return FAIL(error, STATUS_INVALID,
+                    "--auto knows neither the data nor the model of a --trainer-command");
+    }
     bool piped;
     TRY(launch_check(job, 0, 1, &piped, error));
     TRY(setup_init(setup, job, assignment_first(&job->cluster), error));
@@ -98,7 +102,7 @@ static int search(const struct options *given, const struct job *job, struct str
                                                         : "",
                  job->data.dev.count > 0 ? "--dev" : "a held-out share");
         struct recipe best;
-        status = auto_search(&problem, &setup.train, &best);
+        status = auto_search(&problem, &setup, &best);
         if (status == EXIT_DONE && !recipe_list_changes(&best, &problem, changes, &error)) {
             status = log_failure(&error);
         }

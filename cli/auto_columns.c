@@ -51,6 +51,7 @@ struct sampling {
     size_t capacity;
     uint32_t draw_max;
     uint64_t examples;
+    uint64_t bytes;
     bool only_checks;
     struct example example;
 };
@@ -95,6 +96,7 @@ static bool take_line(void *context, struct span line, struct record record, str
     const struct dialect *dialect = record.dialect;
     uint32_t draw = (uint32_t)random_at(0, sampling->examples);
     sampling->examples += !sampling->only_checks;
+    sampling->bytes += line.length;
     bool samples = !sampling->only_checks && sampling->columns.count > 0 &&
                    draw <= sampling->draw_max && format_read_example(line, dialect, example, error);
     float label = example->label;
@@ -272,7 +274,7 @@ static struct evidence weigh(struct column_sample *sample)
     return evidence;
 }
 
-/* The list that the column belongs in, or NULL if it stays a category. */
+/* The list that the column belongs in, or NULL if nothing speaks against a category. */
 static struct strings *judge(struct column_findings *findings, const struct sampling *sampling,
                              const struct column_sample *sample, const struct evidence *evidence)
 {
@@ -292,7 +294,7 @@ static struct strings *judge(struct column_findings *findings, const struct samp
         return NULL;
     }
     if (evidence->has_jumps) {
-        return evidence->has_trend ? &findings->doubtful : NULL;
+        return evidence->has_trend ? &findings->doubtful : &findings->ids;
     }
     /* With no sign from the label: counts and ages are small, and mostly come in runs. */
     bool is_count =
@@ -319,7 +321,7 @@ static bool judge_columns(struct column_findings *findings, struct sampling *sam
         bool is_declared = sample->column->role == ROLE_NUMBER;
         struct strings *list = is_declared ? NULL : judge(findings, sampling, sample, &evidence);
         TRY(!list || add_name(list, sample->column, error));
-        if (is_declared || (list && list != &findings->row_ids)) {
+        if (is_declared || list == &findings->numbers || list == &findings->doubtful) {
             numeric++;
             skewed += evidence.is_skewed;
         }
@@ -366,7 +368,16 @@ static bool survey(struct column_findings *findings, struct sampling *sampling, 
 
     struct scanner like = {NULL, &setup->features, &deadline, FOR_TRAINING, .tolerant = true};
     TRY(read_files(sampling, &setup->train, like, error));
+    if (sampling->examples == 0) {
+        return FAIL(error, STATUS_INVALID, "--train holds no examples");
+    }
     findings->examples = sampling->examples;
+    const struct feature_schema *features = &setup->features;
+    if (features->format->is_table) {
+        size_t read = features->columns.count - feature_schema_count_role(features, ROLE_IGNORED);
+        findings->bytes_per_column =
+            (double)sampling->bytes / (double)MAX(sampling->examples * read, 1);
+    }
     if (job->data.dev.count > 0 && sampling->wordless > 0) {
         sampling->only_checks = true;
         like.purpose = FOR_TESTING;
@@ -394,6 +405,7 @@ void column_findings_close(struct column_findings *findings)
 {
     strings_close(&findings->numbers);
     strings_close(&findings->doubtful);
+    strings_close(&findings->ids);
     strings_close(&findings->row_ids);
     strings_close(&findings->declared);
 }

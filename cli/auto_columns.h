@@ -6,8 +6,10 @@
 /* A zeroed one is empty. The lists hold names. */
 struct column_findings {
     uint64_t examples;
+    double bytes_per_column; /* of a table: an example's text over the columns that are read */
     struct strings numbers;  /* that the options leave as categories */
     struct strings doubtful; /* whole numbers that act both as quantities and as ids */
+    struct strings ids;      /* whole numbers that act only as ids */
     struct strings row_ids;
     struct strings declared; /* numeric already, by the format or by --dense */
     bool has_vectors;        /* one of those holds several numbers */

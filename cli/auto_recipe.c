@@ -20,7 +20,8 @@ enum {
     NORMALISED_EXAMPLES_MIN = 32, /* in a slice's batch */
 };
 
-static const char *const CHOSEN_OPTIONS[] = {"dense",
+static const char *const CHOSEN_OPTIONS[] = {"categorical",
+                                             "dense",
                                              "dense-transform",
                                              "ignore",
                                              "model",
@@ -284,6 +285,12 @@ static bool list_columns(const struct recipe *recipe, const struct problem *prob
         TRY(change_list(changes, "ignore", given->ignore, lists, error));
     }
     bool has_doubtful = found->doubtful.count > 0 && !recipe->doubts_numbers;
+    /* This changes no role. It spares the final run a warning that these look continuous. */
+    bool has_doubted = found->doubtful.count > 0 && recipe->doubts_numbers;
+    if (!given->categorical && !given->dense && (found->ids.count > 0 || has_doubted)) {
+        const struct strings *lists[] = {&found->ids, has_doubted ? &found->doubtful : NULL, NULL};
+        TRY(change_list(changes, "categorical", NULL, lists, error));
+    }
     bool adds_numbers = !given->dense && (found->numbers.count > 0 || has_doubtful);
     if (adds_numbers) {
         const struct strings *lists[] = {&found->declared, &found->numbers,

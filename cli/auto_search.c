@@ -27,7 +27,8 @@ enum {
 
 struct search {
     const struct problem *problem;
-    double scan_work; /* of reading --train without parsing it */
+    double scan_work;   /* of reading --train without parsing it */
+    bool parses_slowly; /* so that a smaller model saves little */
     double work;
     unsigned trials;
     struct keys tried; /* hashes of their options */
@@ -36,9 +37,11 @@ struct search {
     int status;
 };
 
-static double estimate_scan(const struct data_files *files)
+/* A model's work goes by the columns, so the longer their text, the larger is reading's share. */
+static double estimate_scan(const struct problem *problem, const struct data_files *files)
 {
-    return files->command ? 1 : files->stamps.items[0].is_parquet ? 0.25 : 0.12;
+    double least = files->command ? 1 : files->stamps.items[0].is_parquet ? 0.25 : 0.12;
+    return MAX(least, MIN(0.012 * problem->findings->bytes_per_column, 0.7));
 }
 
 /* A run scans --train for its statistics, for the schedule and in each epoch. With a held-out
@@ -47,10 +50,11 @@ static double estimate_work(const struct search *search, const struct recipe *re
 {
     const struct options *options = search->problem->options;
     const struct job *job = &options->job;
-    double model = options_given(options, "model") || job_has_fixed_model(job) ? 0.75
-                   : strcmp(recipe->model, "lr") == 0                          ? 0.15
-                   : strcmp(recipe->model, "fm") == 0                          ? 0.3
-                                                                               : 0.5;
+    double model =
+        options_given(options, "model") || job_has_fixed_model(job) || search->parses_slowly ? 0.75
+        : strcmp(recipe->model, "lr") == 0                                                   ? 0.15
+        : strcmp(recipe->model, "fm") == 0                                                   ? 0.3
+                                                                                             : 0.5;
     double epochs = options_given(options, "epochs") ? 1 : (double)recipe->epochs;
     double scans = 2 + epochs * (is_trial || data_has_dev(&job->data) ? 2 : 1);
     return START_WORK + scans * search->scan_work + epochs * model * (recipe->is_large ? 2.5 : 1);
@@ -249,16 +253,18 @@ static bool has_enough_dev(const struct problem *problem)
     return data->dev.count > 0 || share * (double)problem->findings->examples >= DEV_EXAMPLES_MIN;
 }
 
-int auto_search(const struct problem *problem, const struct data_files *files, struct recipe *best)
+int auto_search(const struct problem *problem, const struct setup *setup, struct recipe *best)
 {
     *best = recipe_first(problem);
     if (!has_enough_dev(problem)) {
-        log_warning("a share of %" PRIu64 " examples is too few to judge trials on, so --auto "
+        log_warning("%" PRIu64 " examples are too few to hold some out for trials, so --auto "
                     "keeps its first guess",
                     problem->findings->examples);
         return EXIT_DONE;
     }
-    struct search search = {problem, estimate_scan(files), .best = *best};
+    struct search search = {problem, estimate_scan(problem, &setup->train),
+                            .parses_slowly = setup->features.format == &FORMAT_JSON_LINES,
+                            .best = *best};
     try_recipe(&search, best, "the first guess");
     bool helped = false;
     for (const struct recipe_step *step = recipe_steps(problem); step->name; step++) {

@@ -5,5 +5,6 @@
 
 #define AUTO_DEV_SHARE "0.1"
 
-/* Sets *best, and returns an exit status. It has logged any failure. `files` is --train. */
-int auto_search(const struct problem *problem, const struct data_files *files, struct recipe *best);
+/* Sets *best, and returns an exit status. It has logged any failure. `setup` is the one
+ * that gave the findings. */
+int auto_search(const struct problem *problem, const struct setup *setup, struct recipe *best);

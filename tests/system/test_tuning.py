@@ -74,8 +74,8 @@ def test_each_example_is_trained_on_or_held_out(shop, form):
 
 def test_copies_of_an_example_fall_on_both_sides(shop):
     shop.write("train.csv", "y,x\n" + "0,a\n1,b\n" * 500)
-    dev = shop.train("--train", "train.csv", "--dev-share", 0.1)["dev"]
-    assert 70 < dev["examples"] < 130 and dev["auc"] is not None
+    dev = shop.train("--train", "train.csv", "--dev-share", 0.1, "--model", "lr")["dev"]
+    assert 70 < dev["examples"] < 130 and dev["auc"] == 1
 
 
 def test_a_resume_holds_out_the_same_examples(shop, table):
@@ -92,9 +92,9 @@ def test_a_resume_holds_out_the_same_examples(shop, table):
 
 def test_a_grid_varies_any_option(shop, table):
     shop.write("a/b.csv", as_csv(make_rows(1000, 3)))
-    output = shop.run(*table, "--dev-share", 0.2, "--grid", "hidden=[8,4],16", "--grid",
-                      "train=train.csv,a/b.csv", "--grid", "learning_rate=0.01,1e-2").expect(0).output
-    heading, *rows, job_file, _ = [line.split() for line in output.splitlines()]
+    run = shop.run(*table, "--dev-share", 0.2, "--grid", "hidden=[8,4],16", "--grid",
+                   "train=train.csv,a/b.csv", "--grid", "learning_rate=0.01,1e-2").expect(0)
+    heading, *rows, job_file, _ = [line.split() for line in run.output.splitlines()]
     assert heading[5:7] == ["hidden", "train"]
     assert sorted(row[3:6] for row in rows) == [
         ["0.01", hidden, train] for hidden in ["16", "8,4"] for train in ["a/b.csv", "train.csv"]]
@@ -111,6 +111,7 @@ def test_auto_judges_columns_and_prints_a_job_file(shop, table):
     run = shop.run(*table, "--auto", "--summary", "auto.json").expect(0, "trial 3")
     chosen, summary = choices_in(run.output), json.loads((shop.folder / "auto.json").read_text())
     assert (chosen["ignore"], chosen["dense"]) == ("a,b", "income,price")
+    assert chosen["categorical"] == "shop"
     assert summary["examples"] == EXAMPLES * int(chosen["epochs"])
     assert summary["test"]["auc"] > max(0.84, plain["test"]["auc"])
     assert not {"auto", "summary", "dev_share"} & set(chosen)
@@ -178,6 +179,7 @@ def test_auto_reports_why_its_first_trial_failed(shop):
     (["--dev-share", 0.1, "--train=", "--train", "-"], "--dev-share cannot be taken"),
     (["--dev-share", 1e-9], "--dev-share holds no examples"),
     (["--auto", "--train=", "--train", "-"], "--auto reads --train for each trial"),
+    (["--auto", "--trainer-command", "true"], "neither the data nor the model"),
     (["--auto", "--steps", 0], "--auto trains and evaluates"),
     (["--auto", "--node-ips", "127.0.0.1", "--node-id", 0], "run it on one"),
     (["--auto", "--grid", "dim=2,4"], "two searches"),
