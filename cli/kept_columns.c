@@ -59,7 +59,7 @@ static bool list_file(const struct data_files *input, size_t file, bool fills,
     const char *path = input->paths.items[file];
     if (input->stamps.items[file].is_parquet) {
         found->format = &FORMAT_PARQUET;
-        return parquet_discover(input, file, found, has_examples, error) ||
+        return parquet_discover(input, file, false, found, has_examples, error) ||
                FAIL_WITHIN(error, "%s", path);
     }
     struct source *source = files_open(input, file, deadline, error);

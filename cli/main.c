@@ -54,11 +54,14 @@ static int print_manual(const char *form)
         manual_print_page(commands, COUNT_OF(commands));
     } else if (strcmp(form, "--bash") == 0) {
         manual_print_completion(commands, COUNT_OF(commands));
+    } else if (strcmp(form, "--json") == 0) {
+        return manual_print_json() ? EXIT_DONE : EXIT_RETRY;
     } else if (strcmp(form, "--help") == 0 || strcmp(form, "-h") == 0) {
-        help_print("options",
-                   "Usage: sounder options [WORD | --man | --bash]\n"
-                   "Prints every option as Markdown or, with WORD, those that mention it.\n"
-                   "--man prints the manual page, and --bash the shell's completion.\n");
+        help_print(
+            "options",
+            "Usage: sounder options [WORD | --man | --bash | --json]\n"
+            "Prints every option as Markdown or, with WORD, those that mention it.\n"
+            "--man prints the manual page, --bash the shell's completion, and --json the table.\n");
     } else if (!print_matching(form)) {
         log_error("no option mentions %s (nearest: --%s)", span_quote(span_of(form)).text,
                   option_nearest(span_of(form + strspn(form, "-")))->name);

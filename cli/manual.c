@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "common/base/json.h"
 #include "common/base/version.h"
 #include "common/options/print.h"
 
@@ -83,4 +84,20 @@ void manual_print_completion(const struct command_help *commands, size_t count)
     }
     puts("'\n    mapfile -t COMPREPLY < <(compgen -W \"$words\" -- \"$2\")\n}\ncomplete -o default "
          "-F _sounder sounder pserver trainer");
+}
+
+bool manual_print_json(void)
+{
+    json_t *rows = json_array();
+    bool ok = true;
+    for (const struct option *option = OPTIONS; option < OPTIONS + OPTION_COUNT; option++) {
+        json_t *row =
+            json_pack("{s:s, s:s?, s:b, s:b, s:s?, s:s}", "name", option->name, "alias",
+                      option->alias, "repeats", option->type == OPTION_PATHS, "flag_only",
+                      option->flag_only, "default", option->fallback, "help", option->help);
+        ok &= json_array_append_new(rows, row) == 0;
+    }
+    ok = ok && json_dumpf(rows, stdout, JSON_INDENT(1)) == 0 && puts("") >= 0;
+    json_decref(rows);
+    return ok;
 }

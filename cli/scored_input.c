@@ -6,47 +6,14 @@
 #include "common/data/formats/format.h"
 #include "common/model/backend/device.h"
 
-enum {
-    NAMED_COLUMNS_MAX = 8 /* in a warning */
-};
-
-/* A key that JSON Lines lack, say, and that training always had. */
-static bool is_always_missing(const struct column_ids *column)
-{
-    return column->values == 0 && column->missing > 0 && !column->knows_missing;
-}
-
-/* Lists the columns that `is_odd` picks, and says whether there are any. */
-static bool list_columns(const struct unknown_ids *unknown,
-                         bool (*is_odd)(const struct column_ids *),
-                         char list[ERROR_MESSAGE_BYTES / 2])
-{
-    size_t count = 0;
-    *list = '\0';
-    for (size_t i = 0; i < unknown->columns.count; i++) {
-        const struct column_ids *column = &unknown->columns.items[i];
-        if (is_odd(column) && count++ < NAMED_COLUMNS_MAX) {
-            text_append(list, ERROR_MESSAGE_BYTES / 2, "%s%s", *list ? ", " : "", column->name);
-        }
-    }
-    if (count > NAMED_COLUMNS_MAX) {
-        text_append(list, ERROR_MESSAGE_BYTES / 2, " and %zu more", count - NAMED_COLUMNS_MAX);
-    }
-    text_make_printable(list);
-    return count > 0;
-}
-
 void scored_input_warn(const struct unknown_ids *unknown)
 {
-    char list[ERROR_MESSAGE_BYTES / 2];
-    if (list_columns(unknown, column_ids_are_all_unknown, list)) {
-        log_warning("every value of %s is unknown to the model; check that the input spells its "
-                    "values, and orders its columns, as the training data did",
-                    list);
+    struct id_warnings warnings = unknown_ids_warnings(unknown);
+    if (*warnings.unknown) {
+        log_warning("%s", warnings.unknown);
     }
-    if (list_columns(unknown, is_always_missing, list)) {
-        log_warning("every value of %s is missing, and the model knows no missing value there",
-                    list);
+    if (*warnings.missing) {
+        log_warning("%s", warnings.missing);
     }
 }
 

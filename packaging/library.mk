@@ -18,7 +18,7 @@ $(BUILD)/liboffline.a: $(call objects,$(filter-out $(NETWORKED),$(COMMON)))
 $(BUILD)/objects/libsounder.o: $(call objects,$(LIBRARY) $(API)) $(BUILD)/libtrainer.a $(BUILD)/libcommon.a
 $(BUILD)/objects/libsounder.o: OWN := $(addprefix sounder_,connect declare declare_from pull push wait save finish close listen)
 $(BUILD)/objects/libsounder-score.o: $(call objects,$(SERVING) $(API)) $(BUILD)/liboffline.a
-$(BUILD)/objects/libsounder-score.o: OWN := $(addprefix sounder_,score score_heads scorer_open scorer_heads scorer_swap scorer_close)
+$(BUILD)/objects/libsounder-score.o: OWN := $(addprefix sounder_,score score_heads score_arrow scorer_open scorer_heads scorer_swap scorer_close)
 
 # One object of all that the entry points reach, in which only they are global.
 $(LIBRARY_NAMES:%=$(BUILD)/objects/lib%.o):

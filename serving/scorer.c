@@ -9,7 +9,7 @@
 #include "common/data/formats/format.h"
 #include "common/data/formats/json_lines.h"
 #include "common/data/io/lines.h"
-#include "serving/batch_scorer.h"
+#include "serving/arrow_scorer.h"
 
 enum {
     BATCH_LINES = 256
@@ -22,6 +22,8 @@ struct request {
     size_t count;
     const char *const *heads; /* NULL for the first */
     size_t head_count;
+    const struct sounder_arrow *table; /* in place of lines */
+    struct sounder_warning *warning;
 };
 
 /* One call's memory, kept for the next. */
@@ -181,7 +183,6 @@ static bool score_lines(struct model_version *version, struct workspace *workspa
 {
     const char *const *lines = request->lines;
     size_t count = request->count;
-    TRY(find_outputs(version, request, &workspace->outputs, error));
     if (count > 0) {
         TRY(learn_dialect(workspace, &version->saved.features, request->header, lines[0], error));
     }
@@ -199,6 +200,17 @@ static bool score_lines(struct model_version *version, struct workspace *workspa
                              values + done * request->head_count, error));
     }
     return true;
+}
+
+static bool score_request(struct model_version *version, struct workspace *workspace,
+                          const struct request *request, double *values, struct error *error)
+{
+    TRY(find_outputs(version, request, &workspace->outputs, error));
+    if (request->table) {
+        return arrow_score(&workspace->scorer, &version->weights, &workspace->outputs,
+                           request->table, values, request->warning, error);
+    }
+    return score_lines(version, workspace, request, values, error);
 }
 
 static bool score(struct sounder_scorer *scorer, struct request request, bool has_arrays,
@@ -221,7 +233,7 @@ static bool score(struct sounder_scorer *scorer, struct request request, bool ha
     if (!workspace && (workspace = allocate(1, sizeof *workspace, &call.error))) {
         batch_scorer_init(&workspace->scorer, &version->saved.model);
     }
-    bool ok = workspace && score_lines(version, workspace, &request, values, &call.error);
+    bool ok = workspace && score_request(version, workspace, &request, values, &call.error);
 
     monitor_enter(&scorer->monitor);
     if (workspace) {
@@ -236,16 +248,26 @@ static bool score(struct sounder_scorer *scorer, struct request request, bool ha
 bool sounder_score(struct sounder_scorer *scorer, const char *header, const char *const *lines,
                    size_t count, double *probabilities, struct sounder_error *error)
 {
-    return score(scorer, (struct request){header, lines, count, NULL, 1}, true, probabilities,
-                 error);
+    return score(scorer, (struct request){header, lines, count, .head_count = 1}, true,
+                 probabilities, error);
 }
 
 bool sounder_score_heads(struct sounder_scorer *scorer, const char *header,
                          const char *const *lines, size_t count, const char *const *heads,
                          size_t head_count, double *values, struct sounder_error *error)
 {
-    return score(scorer, (struct request){header, lines, count, heads, head_count}, heads != NULL,
-                 values, error);
+    return score(scorer, (struct request){header, lines, count, heads, .head_count = head_count},
+                 heads != NULL, values, error);
+}
+
+bool sounder_score_arrow(struct sounder_scorer *scorer, const struct sounder_arrow *table,
+                         const char *const *heads, size_t head_count, double *values,
+                         struct sounder_warning *warning, struct sounder_error *error)
+{
+    struct request request = {
+        .heads = heads, .head_count = head_count, .table = table, .warning = warning};
+    bool has_arrays = table && table->schema && table->batch && heads && values;
+    return score(scorer, request, has_arrays, values, error);
 }
 
 size_t sounder_scorer_heads(struct sounder_scorer *scorer, struct sounder_head *heads,

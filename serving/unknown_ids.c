@@ -2,6 +2,10 @@
 
 #include "common/data/formats/cell.h"
 
+enum {
+    NAMED_COLUMNS_MAX = 8 /* in a warning */
+};
+
 /* Tables that read one group are updated together, so the first stands for them all. */
 static bool add_column(struct unknown_ids *counts, const struct model *model,
                        struct column_ids column, struct error *error)
@@ -85,4 +89,48 @@ void unknown_ids_add_batch(struct unknown_ids *counts, const struct batch *batch
     for (size_t c = 0; batch->examples > 0 && c < counts->columns.count; c++) {
         count_column(counts, &counts->columns.items[c], batch);
     }
+}
+
+/* A key that JSON Lines lack, say, and that training always had. */
+static bool is_always_missing(const struct column_ids *column)
+{
+    return column->values == 0 && column->missing > 0 && !column->knows_missing;
+}
+
+/* Lists the columns that `is_odd` picks, and says whether there are any. */
+static bool list_columns(const struct unknown_ids *unknown,
+                         bool (*is_odd)(const struct column_ids *),
+                         char list[ERROR_MESSAGE_BYTES / 2])
+{
+    size_t count = 0;
+    *list = '\0';
+    for (size_t i = 0; i < unknown->columns.count; i++) {
+        const struct column_ids *column = &unknown->columns.items[i];
+        if (is_odd(column) && count++ < NAMED_COLUMNS_MAX) {
+            text_append(list, ERROR_MESSAGE_BYTES / 2, "%s%s", *list ? ", " : "", column->name);
+        }
+    }
+    if (count > NAMED_COLUMNS_MAX) {
+        text_append(list, ERROR_MESSAGE_BYTES / 2, " and %zu more", count - NAMED_COLUMNS_MAX);
+    }
+    text_make_printable(list);
+    return count > 0;
+}
+
+struct id_warnings unknown_ids_warnings(const struct unknown_ids *counts)
+{
+    struct id_warnings warnings = {"", ""};
+    char list[ERROR_MESSAGE_BYTES / 2];
+    if (list_columns(counts, column_ids_are_all_unknown, list)) {
+        text_format(warnings.unknown, sizeof warnings.unknown,
+                    "every value of %s is unknown to the model; check that the input spells its "
+                    "values, and orders its columns, as the training data did",
+                    list);
+    }
+    if (list_columns(counts, is_always_missing, list)) {
+        text_format(warnings.missing, sizeof warnings.missing,
+                    "every value of %s is missing, and the model knows no missing value there",
+                    list);
+    }
+    return warnings;
 }

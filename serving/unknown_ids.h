@@ -46,6 +46,13 @@ void unknown_ids_close(struct unknown_ids *counts);
 
 void unknown_ids_add_batch(struct unknown_ids *counts, const struct batch *batch);
 
+/* What to tell the user of the columns that gave no known id. Each is empty if there are none. */
+struct id_warnings {
+    char unknown[ERROR_MESSAGE_BYTES];
+    char missing[ERROR_MESSAGE_BYTES];
+};
+struct id_warnings unknown_ids_warnings(const struct unknown_ids *counts);
+
 static inline bool column_ids_are_all_unknown(const struct column_ids *column)
 {
     return column->values > 0 && column->unknown == column->values;

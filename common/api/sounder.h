@@ -157,6 +157,27 @@ bool sounder_score_heads(struct sounder_scorer *scorer, const char *header,
                          const char *const *lines, size_t count, const char *const *heads,
                          size_t head_count, double *values, struct sounder_error *error);
 
+/* A record batch in Apache Arrow's C data interface: an array of structs, whose fields are the
+ * columns. The caller releases both. */
+struct ArrowSchema;
+struct ArrowArray;
+struct sounder_arrow {
+    const struct ArrowSchema *schema;
+    const struct ArrowArray *batch;
+    uint64_t earlier_rows; /* of its table, so that an error gives the row's number there */
+};
+
+struct sounder_warning {
+    char message[2048]; /* a line for each warning; empty if there are none */
+};
+
+/* Like sounder_score_heads(), for a model of any table and the rows of a record batch, which are
+ * read as those of a Parquet file are. Unless it is NULL, *warning names the columns in which the
+ * model knows no value. */
+bool sounder_score_arrow(struct sounder_scorer *scorer, const struct sounder_arrow *table,
+                         const char *const *heads, size_t head_count, double *values,
+                         struct sounder_warning *warning, struct sounder_error *error);
+
 /* Opens another file, turns new calls to it, and returns once the old model's calls have ended. If
  * it fails, the old model stays. */
 bool sounder_scorer_swap(struct sounder_scorer *scorer, const char *path,

@@ -70,6 +70,9 @@ const struct option OPTIONS[] = {
      .help = "The columns that are numeric features; the rest are categories. NAME:TRANSFORM gives "
              "one a transform of its own. In any list of columns, a name may be a pattern such as "
              "n_*."},
+    {OPTION("dense-floats", SWITCH, columns.dense_floats), .fallback = "false", .warns_bare = true,
+     .help = "Without --dense, the columns that Parquet types as floats or decimals are numeric "
+             "features."},
     {OPTION("categorical", TEXT, columns.categorical), .placeholder = "NAME,...",
      .warns_bare = true,
      .help = "Columns that are categories, whatever they look like. A folder such as region=eu "

@@ -51,6 +51,7 @@ struct column_settings {
     const char *label_threshold;
     const char *trials;
     const char *weight;
+    bool dense_floats;
     const char *categorical;
     const char *dense;
     const char *dense_transform;

@@ -227,7 +227,8 @@ static bool infer_from_parquet(struct feature_schema *features,
     struct column_settings parquet = *settings;
     parquet.format = FORMAT_PARQUET.name;
     if (!choose_format(features, &parquet, span_of(""), error) ||
-        !parquet_discover(like.files, file, features, has_examples, error)) {
+        !parquet_discover(like.files, file, settings->dense_floats, features, has_examples,
+                          error)) {
         return FAIL_WITHIN(error, "%s", path);
     }
     return !*has_examples || settle_columns(features, settings, like, file, span_of(""), error);

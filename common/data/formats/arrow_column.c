@@ -11,8 +11,6 @@ enum {
     UUID_BYTES = 16,
     HEXADECIMAL_BYTES_MAX = 32,
     DECIMAL_SCALE_MAX = 38,
-    VIEW_BYTES = 16,
-    VIEW_INLINE_MAX = 12,
 };
 
 /* By the start of the format's string. A date in milliseconds has a scale of 3. */
@@ -145,19 +143,6 @@ static struct cell real_at(const struct ArrowArray *array, int width, int64_t i,
                : cell_of_half((uint16_t)unsigned_at(array, width, i), buffer);
 }
 
-static struct span text_view_at(const struct ArrowArray *array, int64_t i)
-{
-    const char *view = (const char *)array->buffers[1] + (array->offset + i) * VIEW_BYTES;
-    struct {
-        int32_t length, prefix, buffer, offset;
-    } parts;
-    memcpy(&parts, view, sizeof parts);
-    return (struct span){parts.length <= VIEW_INLINE_MAX
-                             ? view + sizeof parts.length
-                             : (const char *)array->buffers[2 + parts.buffer] + parts.offset,
-                         (size_t)parts.length};
-}
-
 /* Sixteen bytes are written as a UUID, and other short runs in hexadecimal. */
 static struct span spell_bytes(struct span bytes, struct value_buffer *buffer)
 {
@@ -263,7 +248,7 @@ static bool spell(const struct arrow_type *type, const struct ArrowArray *array,
         return true;
     }
     case ARROW_TEXT_VIEW:
-        *text = text_view_at(array, i);
+        *text = arrow_view_text(array, values + at * ARROW_VIEW_BYTES);
         return true;
     case ARROW_FIXED_BYTES:
         *text = spell_bytes((struct span){values + at * type->width, (size_t)type->width}, buffer);

@@ -5,6 +5,11 @@
 #include "common/data/formats/packed_cell.h"
 #include "common/data/io/arrow_abi.h"
 
+enum {
+    ARROW_VIEW_BYTES = 16,
+    ARROW_VIEW_INLINE_MAX = 12,
+};
+
 enum arrow_kind {
     ARROW_NULL,
     ARROW_BOOLEAN,
@@ -61,6 +66,19 @@ static inline int64_t arrow_integer(const struct ArrowArray *array, int width, i
     default:
         return ((const int64_t *)values)[i];
     }
+}
+
+/* Of one of the array's views. Short text lies in the view itself, after its length. */
+static inline struct span arrow_view_text(const struct ArrowArray *array, const char *view)
+{
+    struct {
+        int32_t length, prefix, buffer, offset;
+    } parts;
+    memcpy(&parts, view, sizeof parts);
+    return (struct span){parts.length <= ARROW_VIEW_INLINE_MAX
+                             ? view + sizeof parts.length
+                             : (const char *)array->buffers[2 + parts.buffer] + parts.offset,
+                         (size_t)parts.length};
 }
 
 /* The cell may point into the array or into `buffer`. */

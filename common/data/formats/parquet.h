@@ -4,10 +4,10 @@
 #include "common/data/formats/dialect.h"
 #include "common/data/io/files.h"
 
-/* Adds a file's columns to a schema that has its format, and sets *has_rows. Errors do not name the
- * file. */
-bool parquet_discover(const struct data_files *files, size_t file, struct feature_schema *features,
-                      bool *has_rows, struct error *error);
+/* Adds a file's columns to a schema that has its format, and sets *has_rows. With `dense_floats`,
+ * those of floats start as numbers. Errors do not name the file. */
+bool parquet_discover(const struct data_files *files, size_t file, bool dense_floats,
+                      struct feature_schema *features, bool *has_rows, struct error *error);
 
 /* What it points at outlives the reader. */
 struct parquet_request {

@@ -143,25 +143,51 @@ static bool is_plain_without_points(struct span text)
     return !others;
 }
 
-/* Takes the strip if none of its text needs trimming or respelling. Flattened, the hash is
- * specialised for the usual length. */
-__attribute__((flatten)) static bool put_plain_categories(struct strip strip)
+/* Once flattened, the hash is specialised for the usual length. */
+static uint64_t plain_key(struct span value, uint64_t seed, uint64_t missing_key)
+{
+    if (value.length == USUAL_ID_BYTES) {
+        return category_key(seed, (struct span){value.bytes, USUAL_ID_BYTES});
+    }
+    return value.length > 0 && plain_is_spelt((struct plain_text){value, false}, '.')
+               ? category_key(seed, value)
+               : missing_key;
+}
+
+/* Takes the strip if none of its text needs trimming or respelling. */
+__attribute__((flatten)) static bool put_plain_categories(struct strip strip, int width)
 {
     const char *text = strip.array->buffers[2];
-    const int32_t *offsets = strip.values;
-    struct span all = {text + offsets[strip.first],
-                       (size_t)(offsets[strip.end] - offsets[strip.first])};
-    TRY(!strip.validity && is_plain_without_points(all));
+    int64_t start = integer_at(strip, width, strip.first);
+    size_t bytes = (size_t)(integer_at(strip, width, strip.end) - start);
+    TRY(text && is_plain_without_points((struct span){text + start, bytes}));
     uint64_t seed = strip.column->seed;
+    uint64_t missing_key = strip.column->missing_key;
     for (int64_t i = strip.first; i < strip.end; i++, strip.to += strip.stride) {
-        struct span value = {text + offsets[i], (size_t)(offsets[i + 1] - offsets[i])};
-        uint64_t key;
-        if (value.length == USUAL_ID_BYTES) {
-            key = category_key(seed, (struct span){value.bytes, USUAL_ID_BYTES});
-        } else if (value.length > 0 && plain_is_spelt((struct plain_text){value, false}, '.')) {
-            key = category_key(seed, value);
-        } else {
-            key = strip.column->missing_key;
+        int64_t end = integer_at(strip, width, i + 1);
+        struct span value = {text + start, (size_t)(end - start)};
+        put_key(strip.to, plain_key(value, seed, missing_key), mask_at(strip, i), missing_key);
+        start = end;
+    }
+    return true;
+}
+
+/* The same for views, whose text does not lie end to end. */
+__attribute__((flatten)) static bool put_plain_views(struct strip strip)
+{
+    uint64_t seed = strip.column->seed;
+    uint64_t missing_key = strip.column->missing_key;
+    for (int64_t i = strip.first; i < strip.end; i++, strip.to += strip.stride) {
+        uint64_t key = missing_key;
+        if (mask_at(strip, i)) {
+            struct span view = {(const char *)strip.values + i * ARROW_VIEW_BYTES,
+                                ARROW_VIEW_BYTES};
+            struct span value = arrow_view_text(strip.array, view.bytes);
+            struct plain_text plain = value.length <= ARROW_VIEW_INLINE_MAX
+                                          ? plain_run(view, sizeof(int32_t), '.')
+                                          : plain_run(value, 0, '.');
+            TRY(plain.text.length >= value.length);
+            key = plain_key(value, seed, missing_key);
         }
         memcpy(strip.to, &key, sizeof key);
     }
@@ -225,8 +251,10 @@ static bool put_strip(struct strip strip, const struct feature_schema *features,
     enum role role = strip.column->role;
     TRY(strip.values && type->index_width == 0 && !feature_schema_missing(features));
     if (type->kind == ARROW_TEXT) {
-        return role == ROLE_CATEGORY && type->width == sizeof(int32_t) &&
-               put_plain_categories(strip);
+        return role == ROLE_CATEGORY && put_plain_categories(strip, type->width);
+    }
+    if (type->kind == ARROW_TEXT_VIEW) {
+        return role == ROLE_CATEGORY && put_plain_views(strip);
     }
     if (type->kind == ARROW_REAL) {
         return role == ROLE_NUMBER && type->width == sizeof(double) && put_doubles(strip);
@@ -281,18 +309,25 @@ static bool hash_dictionary(struct keys *keys, struct example *scratch,
     return true;
 }
 
-/* The keys of all columns together outgrow the cache. */
-static bool put_known_categories(struct strip strip, const struct keys *known)
+static uint64_t entry_at(struct strip strip, int width, int64_t i)
 {
-    const uint32_t *entries = strip.values;
+    return width == sizeof(uint32_t)   ? ((const uint32_t *)strip.values)[i]
+           : width == sizeof(uint16_t) ? ((const uint16_t *)strip.values)[i]
+                                       : ((const uint8_t *)strip.values)[i];
+}
+
+/* The keys of all columns together outgrow the cache. */
+static bool put_known_categories(struct strip strip, int width, const struct keys *known)
+{
     int64_t last_row = strip.array->offset + strip.array->length - 1;
     const uint64_t *keys = known->items;
     size_t last_entry = known->count - 1;
     uint64_t missing_key = strip.column->missing_key;
     for (int64_t i = strip.first; i < strip.end; i++, strip.to += strip.stride) {
-        __builtin_prefetch(keys + MIN(entries[MIN(i + PREFETCH_ROWS, last_row)], last_entry));
+        uint64_t later = entry_at(strip, width, MIN(i + PREFETCH_ROWS, last_row));
+        __builtin_prefetch(keys + MIN(later, last_entry));
         uint64_t mask = mask_at(strip, i);
-        uint64_t entry = entries[i] & mask;
+        uint64_t entry = entry_at(strip, width, i) & mask;
         TRY(entry <= last_entry);
         put_key(strip.to, keys[entry], mask, missing_key);
     }
@@ -304,14 +339,16 @@ static bool put_by_dictionary(struct strip strip, struct example *scratch,
                               const struct feature_schema *features, const struct arrow_type *type,
                               struct dictionary_keys *known)
 {
-    TRY(strip.values && type->index_width == sizeof(uint32_t) && type->kind == ARROW_TEXT &&
-        strip.column->role == ROLE_CATEGORY);
+    TRY(type->index_width > 0 && (size_t)type->index_width <= sizeof(uint32_t));
+    TRY(strip.values && strip.column->role == ROLE_CATEGORY && !known->is_bypassed);
+    TRY(type->kind == ARROW_TEXT || type->kind == ARROW_TEXT_VIEW);
     const void *source = strip.array->dictionary->buffers[1];
     if (source != known->source) {
         known->source = source;
         known->has_faults = !hash_dictionary(&known->keys, scratch, features, strip, *type);
     }
-    return !known->has_faults && put_known_categories(strip, &known->keys);
+    return known->keys.count > 0 && !known->has_faults &&
+           put_known_categories(strip, type->index_width, &known->keys);
 }
 
 void prepared_rows_add(struct prepared_rows *rows, const struct dialect *dialect,

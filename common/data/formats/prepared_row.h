@@ -31,6 +31,7 @@ struct prepared_rows {
 struct dictionary_keys {
     const void *source; /* the dictionary's buffer of values */
     bool has_faults;
+    bool is_bypassed; /* its owner sets this where too few rows would use the keys */
     struct keys keys;
 };
 
