@@ -263,6 +263,7 @@ bench-peers: all ## time Sounder beside TensorFlow, PyTorch, Vowpal Wabbit and P
 	$(PYTHON) tests/bench/bench_peers.py $(BUILD) $(BENCH_FLAGS)
 
 include tests/release.mk
+include tests/python/python.mk
 
 # ---- Lint ----
 
