@@ -88,6 +88,14 @@ def test_every_type_is_read_as_in_parquet(tmp_path):
         np.testing.assert_allclose(expected.predict(data), scores, rtol=1e-8)
 
 
+def test_lists_of_polars_categoricals_are_lists(frame):
+    plain = pl.from_pandas(frame).with_columns(tags=pl.concat_list("item", "city"))
+    coded = plain.cast({"tags": pl.List(pl.Categorical)})
+    model = train(coded)
+    assert weights(model) == weights(train(plain))
+    assert (model.predict(coded) == model.predict(plain)).all()
+
+
 def test_intervals_are_categories(frame, tmp_path):
     frame = frame.assign(price=pd.cut(frame.price, [0, 5, 10, 100]))
     frame.to_csv(tmp_path / "clicks.csv", index=False)

@@ -65,7 +65,7 @@ def test_errors_have_the_cause(frame, options, kind, message):
 
 
 def test_warnings_point_at_the_caller(model, frame):
-    with pytest.warns(sounder.SounderWarning, match="price.*continuous") as caught:
+    with pytest.warns(sounder.SounderWarning, match="continuous.*price") as caught:
         sounder.train(frame, dense="shop", progress=False)
     assert caught[0].filename == __file__
     with pytest.warns(sounder.SounderWarning, match="every value of item is unknown"):

@@ -5,10 +5,13 @@
  * fails writes why to `fault`, which has PARQUET_FAULT_BYTES. */
 #include <cstdio>
 
+#include <arrow/array.h>
+#include <arrow/array/builder_binary.h>
 #include <arrow/c/abi.h>
 #include <arrow/c/bridge.h>
 #include <arrow/io/file.h>
 #include <arrow/memory_pool.h>
+#include <arrow/record_batch.h>
 #include <parquet/arrow/writer.h>
 #include <parquet/properties.h>
 
@@ -17,7 +20,7 @@ extern "C" {
 }
 
 struct parquet_writer {
-    std::shared_ptr<arrow::Schema> schema;
+    std::shared_ptr<arrow::Schema> schema; /* of the batches, as they come */
     std::shared_ptr<arrow::io::FileOutputStream> file;
     std::unique_ptr<parquet::arrow::FileWriter> writer;
 };
@@ -48,6 +51,70 @@ template <typename Work> bool attempt(Work work, char *fault)
     return status.ok();
 }
 
+/* Polars' categoricals are dictionaries of views, which Arrow's writer does not take. */
+bool is_view_dictionary(const arrow::DataType &type)
+{
+    return type.id() == arrow::Type::DICTIONARY &&
+           arrow::is_binary_view_like(
+               static_cast<const arrow::DictionaryType &>(type).value_type()->id());
+}
+
+arrow::FieldVector writable_fields(arrow::FieldVector fields);
+
+std::shared_ptr<arrow::DataType> writable_type(const std::shared_ptr<arrow::DataType> &type)
+{
+    if (is_view_dictionary(*type)) {
+        auto index = static_cast<const arrow::DictionaryType &>(*type).index_type();
+        return arrow::dictionary(index, arrow::large_binary());
+    }
+    arrow::FieldVector fields = writable_fields(type->fields());
+    switch (type->id()) {
+    case arrow::Type::STRUCT:
+        return arrow::struct_(fields);
+    case arrow::Type::LIST:
+        return arrow::list(fields[0]);
+    case arrow::Type::LARGE_LIST:
+        return arrow::large_list(fields[0]);
+    case arrow::Type::FIXED_SIZE_LIST:
+        return arrow::fixed_size_list(
+            fields[0], static_cast<const arrow::FixedSizeListType &>(*type).list_size());
+    default:
+        return type;
+    }
+}
+
+arrow::FieldVector writable_fields(arrow::FieldVector fields)
+{
+    for (auto &field : fields) {
+        field = field->WithType(writable_type(field->type()));
+    }
+    return fields;
+}
+
+/* Gives the array its writable_type(). Only such dictionaries are copied. */
+arrow::Status make_writable(std::shared_ptr<arrow::ArrayData> &array)
+{
+    auto type = writable_type(array->type);
+    if (type->Equals(array->type)) {
+        return arrow::Status::OK();
+    }
+    array = array->Copy();
+    if (is_view_dictionary(*array->type)) {
+        auto views =
+            std::static_pointer_cast<arrow::BinaryViewArray>(arrow::MakeArray(array->dictionary));
+        arrow::LargeBinaryBuilder texts(arrow::system_memory_pool());
+        for (auto text : *views) {
+            ARROW_RETURN_NOT_OK(texts.AppendOrNull(text));
+        }
+        ARROW_RETURN_NOT_OK(texts.FinishInternal(&array->dictionary));
+    }
+    array->type = type;
+    for (auto &child : array->child_data) {
+        ARROW_RETURN_NOT_OK(make_writable(child));
+    }
+    return arrow::Status::OK();
+}
+
 arrow::Status open(parquet_writer &out, const char *path, ArrowSchema schema)
 {
     arrow::MemoryPool *pool = arrow::system_memory_pool();
@@ -56,15 +123,21 @@ arrow::Status open(parquet_writer &out, const char *path, ArrowSchema schema)
     properties.disable_statistics()->disable_write_page_index();
     ARROW_ASSIGN_OR_RAISE(out.schema, arrow::ImportSchema(&schema));
     ARROW_ASSIGN_OR_RAISE(out.file, arrow::io::FileOutputStream::Open(path));
-    ARROW_ASSIGN_OR_RAISE(out.writer, parquet::arrow::FileWriter::Open(*out.schema, pool, out.file,
-                                                                       properties.build()));
+    arrow::Schema written(writable_fields(out.schema->fields()));
+    ARROW_ASSIGN_OR_RAISE(
+        out.writer, parquet::arrow::FileWriter::Open(written, pool, out.file, properties.build()));
     return arrow::Status::OK();
 }
 
 arrow::Status add(parquet_writer &out, ArrowArray array)
 {
     ARROW_ASSIGN_OR_RAISE(auto batch, arrow::ImportRecordBatch(&array, out.schema));
-    return out.writer->WriteRecordBatch(*batch);
+    arrow::ArrayDataVector columns = batch->column_data();
+    for (auto &column : columns) {
+        ARROW_RETURN_NOT_OK(make_writable(column));
+    }
+    return out.writer->WriteRecordBatch(
+        *arrow::RecordBatch::Make(out.writer->schema(), batch->num_rows(), columns));
 }
 
 arrow::Status finish(parquet_writer &out)
