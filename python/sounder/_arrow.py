@@ -83,7 +83,7 @@ class _Exported:
 
 
 def make_schema(form: str, name: str = "", children: Sequence[Schema] = ()) -> Schema:
-    pointers = (POINTER(Schema) * len(children))(*map(ctypes.pointer, children))
+    pointers = (POINTER(Schema) * len(children))(*[ctypes.pointer(child) for child in children])
     return Schema(
         form.encode(), name.encode(), None, _NULLABLE, len(children), pointers, release=_KEEP
     )
@@ -98,7 +98,7 @@ def make_array(rows: int, buffers: Sequence[Any], children: Sequence[Array] = ()
         n_buffers=len(buffers),
         n_children=len(children),
         buffers=(c_void_p * len(buffers))(*addresses),
-        children=(POINTER(Array) * len(children))(*map(ctypes.pointer, children)),
+        children=(POINTER(Array) * len(children))(*[ctypes.pointer(child) for child in children]),
         release=_KEEP,
     )
     array.owner = buffers

@@ -62,8 +62,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._columns = table.names()
         if has_names:
             self.feature_names_in_ = np.array(self._columns, object)
-        else:
-            vars(self).pop("feature_names_in_", None)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         return self
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
@@ -130,9 +130,8 @@ def _table_of(X: Any) -> tuple[Table, bool]:
         return Table(table.fields, list(table.batches)), has_names
     if isinstance(X, (list, tuple)):
         X = np.array(X, object)  # so that a string in a row does not make text of its numbers
-    is_old = "force_all_finite" in inspect.signature(check_array).parameters
-    is_old &= "ensure_all_finite" not in inspect.signature(check_array).parameters
-    finite = {"force_all_finite" if is_old else "ensure_all_finite": False}
+    is_renamed = "ensure_all_finite" in inspect.signature(check_array).parameters  # in 1.6
+    finite = {"ensure_all_finite" if is_renamed else "force_all_finite": False}
     array = check_array(X, dtype=None, **finite)
     return table_of_columns([(f"x{i}", column) for i, column in enumerate(array.T)]), False
 

@@ -103,7 +103,7 @@ def _of_array(values: NDArray[Any], valid: NDArray[np.bool_]) -> _Column:
         return _column("b", valid, [_bitmap(values)])
     if kind in "iuf":
         code = f"{kind}{min(values.itemsize, 8)}"
-        return _column(_NUMBERS[code], valid, [np.require(values, code, "CA")])
+        return _column(_NUMBERS[code], valid, [np.require(values, code, ["C", "A"])])
     if kind == "m":
         return _of_array(values.astype(np.int64), valid & ~np.isnat(values))
     if kind == "M":
@@ -122,12 +122,12 @@ def _convert(values: Any) -> _Column:
     array = np.asarray(values)
     if array.ndim not in (1, 2):
         raise TypeError("a column is a list, or an array of one or two dimensions")
+    is_masked = isinstance(values, np.ma.MaskedArray)
+    valid = np.ones(len(array), bool)
     if array.ndim == 2:
-        items = values.ravel() if np.ma.isMaskedArray(values) else array.ravel()
-        return _column(f"+w:{array.shape[1]}", np.ones(len(array), bool), [], _convert(items))
-    if np.ma.isMaskedArray(values):
-        return _of_array(array, ~np.ma.getmaskarray(values))
-    return _of_array(array, np.ones(len(array), bool))
+        items = _convert(values.ravel() if is_masked else array.ravel())
+        return _column(f"+w:{array.shape[1]}", valid, [], items)
+    return _of_array(array, valid & ~values.mask if is_masked else valid)
 
 
 def table_of_columns(columns: Sequence[tuple[str, Any]]) -> Table:

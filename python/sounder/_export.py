@@ -1,5 +1,4 @@
-"""A model's export, held open. So it needs no name, and goes with its last user, even a killed one.
-"""
+"""A model's export, held open: it needs no name, and goes with its last user, even a killed one."""
 
 from __future__ import annotations
 

@@ -12,6 +12,8 @@ from ._errors import warn
 
 _CLEAR_LINE = "\r\033[K"
 _LEVELLED = re.compile(r"\d\d:\d\d:\d\d [^:]+: (warning|error): (.*)")
+# Where the model is and which commands to try next: of no use if the files are temporary.
+_ADVICE = re.compile(r"[\d:]+ [^:]+: (to [a-z ]+:|the model is in|exported step) ")
 _NOTEBOOK_COLUMNS = 100
 _TAIL_LINES = 5
 
@@ -54,6 +56,8 @@ class Log:
         self._draw("")
 
     def _add_line(self, line: str) -> None:
+        if _ADVICE.match(line) and any(path in line for path in self._names):
+            return
         for path in sorted(self._names, key=len, reverse=True):
             line = line.replace(path, self._names[path])
         self._draw("")

@@ -73,7 +73,7 @@ class Model:
         A value that training never saw has its initial embedding, as it does in predict().
         """
         texts = [_spell_value(value) for value in _options.items_of(values)]
-        rows = []
+        rows: list[list[float]] = []
         with new_job({"from": self._export, "column": column}) as job:
             for run in _runs(texts or ["0"]):  # any value shows the width
                 rows += _read_rows(job.run_for_output("lookup", ["--", *run]).read_bytes(), run)
@@ -161,7 +161,7 @@ def train(data: Any, *, progress: bool = True, **options: Any) -> Model:
         settled = _frame_defaults(data, settled)
     # Under Slurm or mpirun, the tool would otherwise become one daemon of a larger job.
     with new_job({"launcher": "none", "train": data, **settled}) as job:
-        export = job.result_file("export", "memory")
+        export = job.result_file("export", "a temporary file")
         summary = job.run_for_summary("run", progress)
         return Model(Export.open(export, "the model"), summary)
 

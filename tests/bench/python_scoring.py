@@ -35,7 +35,7 @@ def score_in_c(model: Path, path: Path) -> Callable[[], Any]:
 
     def score() -> Any:
         library.sounder_score(scorer, None, lines, ctypes.c_size_t(len(lines)), scores, None)
-        return np.frombuffer(scores)
+        return np.frombuffer(memoryview(scores))
 
     return score
 

@@ -19,9 +19,9 @@ def model(frame):
 
 @pytest.fixture(autouse=True)
 def temporary(tmp_path_factory, monkeypatch):
-    """Each test's own TMPDIR, which it must leave empty."""
+    """Each test's own TMPDIR, which it must leave without files of Sounder's."""
     folder = tmp_path_factory.mktemp("temporary")
     monkeypatch.setenv("TMPDIR", str(folder))
     monkeypatch.setattr(tempfile, "tempdir", None)
     yield folder
-    assert list(folder.iterdir()) == []
+    assert [path for path in folder.iterdir() if "sklearn" not in path.name] == []

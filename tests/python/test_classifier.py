@@ -8,28 +8,28 @@ from sklearn.base import clone
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import check_classifiers_train, parametrize_with_checks
 
 import sounder
-from tables import ROOT, weights
+from tables import weights
 
 QUICK = {"batch_size": 32, "lr": 0.01}
-# docs/python.md lists these.
-NOT_APPLICABLE = {
-    "check_sample_weight_equivalence_on_dense_data":
-        "repeating a row changes the batches, and weighting it does not",
-}
 
 
 @pytest.mark.filterwarnings("ignore::sounder.SounderWarning")
-@parametrize_with_checks([sounder.Classifier()], expected_failed_checks=lambda _: NOT_APPLICABLE,
-                         xfail_strict=True)
+@parametrize_with_checks([sounder.Classifier()])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
-def test_the_manual_lists_the_checks_that_do_not_apply():
-    assert all(name in (ROOT / "docs/python.md").read_text() for name in NOT_APPLICABLE)
+def test_with_more_steps_it_has_the_accuracy_that_scikit_learn_asks():
+    class Trained(sounder.Classifier):
+        def __sklearn_tags__(self):
+            tags = super().__sklearn_tags__()
+            tags.classifier_tags.poor_score = False
+            return tags
+
+    check_classifiers_train("Classifier", Trained(epochs=5, **QUICK))
 
 
 def test_it_is_the_model_of_train_with_any_two_labels(frame, model):
@@ -50,6 +50,7 @@ def test_sample_weight_is_a_weight_column(frame):
     assert weights(fitted.model_) == weights(expected)
 
 
+@pytest.mark.filterwarnings("ignore:every value of")  # after no step
 def test_it_works_in_a_pipeline_a_cross_validation_and_a_search(frame):
     X, y = frame.drop(columns="click"), frame.click
     imputer = SimpleImputer(strategy="constant", fill_value=0)
