@@ -160,3 +160,7 @@ def test_scoring_releases_the_gil(model, frame, monkeypatch):
         done.set()
         counter.join()
     assert sum(during) > 0
+
+
+def test_auto_chooses_the_options_of_a_frame(frame):
+    assert train(frame, auto=True, test=clicks(1000, seed=2)).summary["test"]["auc"] > 0.8

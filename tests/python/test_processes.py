@@ -2,6 +2,7 @@
 import contextlib
 import os
 import re
+import select
 import signal
 import subprocess
 import sys
@@ -46,7 +47,10 @@ def started(code, **streams):
 
 def read_until(descriptor, pattern):
     seen = b""
+    deadline = time.monotonic() + 60
     while not re.search(pattern, seen):
+        left = deadline - time.monotonic()
+        assert left > 0 and select.select([descriptor], [], [], left)[0], seen[-2000:].decode()
         piece = os.read(descriptor, 1 << 16)
         assert piece, seen.decode()
         seen += piece
@@ -112,7 +116,7 @@ def test_progress_is_a_bar_that_is_redrawn(temporary, place):
     code = "sounder.train(data, epochs=10**6)"
     streams = {"stderr": writer} if place == "terminal" else {"stdout": writer}
     with started(code if place == "terminal" else NOTEBOOK + code, **streams):
-        shown = read_until(reader, rb"(?s)(\r\[[#-]+\] +\d+% step \d+, loss .*){2}")
+        shown = read_until(reader, rb"(\r\[[#-]+\] +\d+%[^\r\n]* loss [^\r\n]*){2}")
     os.close(reader)
     os.close(writer)
     assert b"\033" not in shown
