@@ -281,11 +281,27 @@ def test_names_and_values_stay_text(shop):
     assert not {"src", "href"} & page.attributes
 
 
+def test_regression_and_retrieval_heads_have_curves(shop, saved):
+    summary = evaluate(shop, saved / "file", saved / "test.csv", "--curves", "curves")
+    heads = json.loads((shop.folder / "curves").read_text())["curves"]["heads"]
+    assert dict(heads["match"]["recall"])[10] == pytest.approx(
+        summary["test"]["heads"]["match"]["recall"])
+    scores = shop.start("sounder", "predict", "--from", saved / "file", "--input",
+                        saved / "test.csv", "--outputs", "stay").expect(0).output.split()
+    misses = np.array([abs(float(score) - row["stay"])
+                       for score, row in zip(scores, ROWS) if row["stay"] != ""])
+    bounds, shares = zip(*heads["stay"]["errors"])
+    assert len(bounds) > 50 and shares[-1] >= 0.99
+    for bound, share in zip(bounds, shares):  # predict rounds what it prints
+        assert sum(misses <= bound - 1e-5) <= round(share * len(misses)) <= sum(
+            misses <= bound + 1e-5)
+
+
 def test_the_report_has_each_heads_segments_and_importance(shop, saved):
     summary = evaluate(shop, saved / "file", saved / "test.csv", "--by", "user", "--importance",
                        "--report", "page")
     page = Page(shop.folder / "page")
-    assert page.tags.count("figure") == 2
+    assert page.tags.count("figure") == 4
     for h, (head, key) in enumerate([("match", "recall"), ("stay", "rmse"), ("click", "auc")]):
         segments, importance = page.tables[2 + 3 * h:4 + 3 * h]
         assert {row[0]: row[2] for row in segments[1:]} == {

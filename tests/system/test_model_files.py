@@ -460,8 +460,9 @@ def test_reports_grids_and_comparisons_have_every_head(shop, job):
     assert re.findall("<h2>Head (.*)</h2>", page) == list(HEADS)
     assert page.count("<figcaption>ROC") == 2 and "<figcaption>RMSE on the dev set" in page
     figures = json.loads(next(shop.folder.glob("*/*lr0.01/curves.json")).read_text())
-    assert figures["curves"]["heads"]["match"] == {
-        "dev_recall": [[64, figures["dev"]["heads"]["match"]["recall"]]]}
+    curves, recall = figures["curves"]["heads"]["match"], figures["dev"]["heads"]["match"]["recall"]
+    assert dict(curves.pop("recall"))[10] == pytest.approx(recall)
+    assert curves == {"dev_recall": [[64, recall]]}
     shop.write("model.yaml", model_text("time", "match"))
     tool(shop, "grid", *flags, "--grid-lr", "0,0.01", "--metric", "mae", status=2,
          says=["another model file"])

@@ -242,6 +242,14 @@ static double wide_sum_value(const struct wide_sum *sum)
     return value;
 }
 
+/* add_terms() has checked the weight. */
+static bool add_miss(struct metrics *metrics, double miss, double weight, struct error *error)
+{
+    struct score_bin bin = {0, rank_of((float)fmin(miss, FLT_MAX)), 0,
+                            (exact_sum)(weight * 0x1p64)};
+    return add_bin(metrics, &metrics->all, bin, 0, error);
+}
+
 bool metrics_add_prediction(struct metrics *metrics, float prediction, size_t label,
                             const struct batch *batch, size_t example, struct error *error)
 {
@@ -261,7 +269,7 @@ bool metrics_add_prediction(struct metrics *metrics, float prediction, size_t la
     for (size_t i = 0; i < REGRESSION_SUMS; i++) {
         wide_sum_add(&metrics->regression[i], weight * terms[i]);
     }
-    return true;
+    return add_miss(metrics, fabs(miss), weight, error);
 }
 
 bool metrics_add_regression(struct metrics *metrics, const float *predictions, size_t label,
@@ -273,13 +281,14 @@ bool metrics_add_regression(struct metrics *metrics, const float *predictions, s
     return true;
 }
 
-bool metrics_add_recall(struct metrics *metrics, bool is_recalled, double chance, double weight,
+bool metrics_add_recall(struct metrics *metrics, uint32_t rank, double chance, double weight,
                         struct error *error)
 {
     const double terms[SUMS] = {
-        [SUM_WEIGHT] = 1, [SUM_CORRECT] = is_recalled, [SUM_PREDICTED] = chance};
+        [SUM_WEIGHT] = 1, [SUM_CORRECT] = rank <= RECALL_K, [SUM_PREDICTED] = chance};
     metrics->examples++;
-    return add_terms(metrics, weight, terms, error);
+    TRY(add_terms(metrics, weight, terms, error));
+    return add_miss(metrics, rank, weight, error);
 }
 
 /* The bins of both histograms follow it. */
@@ -469,6 +478,24 @@ json_t *metrics_reliability(const struct metrics *metrics)
             passed >= metrics->sums[SUM_WEIGHT] / PARTS * MIN(json_array_size(points) + 1, PARTS)) {
             json_array_append_new(points, json_pack("[ff]", predicted / weight, observed / weight));
             weight = predicted = observed = 0;
+        }
+    }
+    return points;
+}
+
+json_t *metrics_cumulative(const struct metrics *metrics)
+{
+    const struct histogram *all = &metrics->all;
+    json_t *points = json_array();
+    exact_sum passed = 0;
+    double drawn = 0;
+    for (size_t i = 0; i < all->bins.count && drawn < 0.99; i++) {
+        passed += all->bins.items[i].weight;
+        double share = value_of(passed) / value_of(metrics->sums[SUM_WEIGHT]);
+        if (share >= fmin(drawn + 0.01, 0.99)) {
+            json_array_append_new(
+                points, json_pack("[ff]", (double)logit_of(all, &all->bins.items[i]), share));
+            drawn = share;
         }
     }
     return points;

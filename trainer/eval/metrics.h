@@ -63,7 +63,7 @@ struct metrics {
     uint64_t examples;
     exact_sum sums[SUMS];
     struct wide_sum regression[REGRESSION_SUMS];
-    struct histogram all;
+    struct histogram all; /* of logits, of absolute errors or of ranks, by the head's type */
     struct histogram grouped;
     size_t bins_max; /* of `all`; 0 for METRICS_BINS_MAX */
 };
@@ -98,8 +98,9 @@ bool metrics_add_outcome(struct metrics *metrics, float logit, bool positive, do
 /* From now on AUC is exact only up to so many bins. It frees the memory of the others. */
 bool metrics_narrow(struct metrics *metrics, size_t bins_max, struct error *error);
 
-/* One example, which a ranking at random would recall with that `chance`. */
-bool metrics_add_recall(struct metrics *metrics, bool is_recalled, double chance, double weight,
+/* One example, whose item has that rank, from 1. A ranking at random would recall it with that
+ * `chance`. */
+bool metrics_add_recall(struct metrics *metrics, uint32_t rank, double chance, double weight,
                         struct error *error);
 
 /* For another trainer of the same build. The first appends to *packed, and the second takes as much
@@ -119,5 +120,9 @@ bool metrics_figures(struct metrics *metrics, enum metric lead, struct figures *
  * twentieths of the examples. */
 json_t *metrics_roc(const struct metrics *metrics);
 json_t *metrics_reliability(const struct metrics *metrics);
+
+/* For the other heads: the share of the examples whose absolute error, or whose item's rank, is at
+ * most x. It ends near 99%, so that outliers do not stretch the axis. */
+json_t *metrics_cumulative(const struct metrics *metrics);
 
 void metrics_close(struct metrics *metrics);

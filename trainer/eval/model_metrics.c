@@ -85,7 +85,7 @@ static bool add_batch(struct model_metrics *const *targets, size_t stride, const
             } else if (head->type == HEAD_REGRESSION) {
                 TRY(metrics_add_prediction(metrics, own[e], head->label, batch, e, error));
             } else {
-                TRY(metrics_add_recall(metrics, recalled.examples[e], recalled.chance,
+                TRY(metrics_add_recall(metrics, recalled.ranks[e], recalled.chance,
                                        batch_weight(batch, e), error));
             }
         }

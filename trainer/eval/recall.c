@@ -39,13 +39,13 @@ static bool list_candidates(struct candidates *candidates, struct retrieved retr
     return ARRAY_RESIZE(&candidates->scores, QUERIES_AT_ONCE * candidates->count, error);
 }
 
-static bool is_recalled(const float *scores, size_t count, size_t own)
+static uint32_t rank_among(const float *scores, size_t count, size_t own)
 {
-    size_t rank = 0;
+    uint32_t rank = 0;
     for (size_t c = 0; c < count; c++) {
         rank += scores[c] >= scores[own];
     }
-    return rank <= RECALL_K;
+    return rank;
 }
 
 static bool rank_items(struct recalled *recalled, const struct candidates *candidates,
@@ -66,7 +66,7 @@ static bool rank_items(struct recalled *recalled, const struct candidates *candi
         }
         for (size_t r = 0; r < rows; r++) {
             size_t own = candidates->places[id_at(retrieved, first + r)] - 1;
-            recalled->examples[first + r] = is_recalled(scores + r * count, count, own);
+            recalled->ranks[first + r] = rank_among(scores + r * count, count, own);
         }
     }
     return true;

@@ -13,8 +13,8 @@ struct retrieved {
 };
 
 struct recalled {
-    bool examples[EVALUATION_BATCH];
-    double chance; /* that a ranking at random recalls one */
+    uint32_t ranks[EVALUATION_BATCH]; /* of each example's own item, from 1 */
+    double chance;                    /* that a ranking at random recalls one */
 };
 
 bool recall_find(struct recalled *recalled, struct retrieved retrieved, const struct batch *batch,

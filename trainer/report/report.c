@@ -182,6 +182,12 @@ static void write_charts(FILE *page, const struct report *report, const char *he
         {"calibration",
          {"Calibration of the final model", "predicted click rate", "observed click rate", true},
          true},
+        {"errors",
+         {"Errors of the final model", "absolute error", "share of examples within it", false},
+         true},
+        {"recall",
+         {"Recall of the final model", "items retrieved from a batch", "recall", false},
+         true},
     };
     fputs("<div class=\"charts\">\n", page);
     for (size_t c = 0; c < COUNT_OF(CHARTS); c++) {

@@ -98,6 +98,9 @@ json_t *summary_final_curves(const struct model_metrics *metrics)
         json_t *own = json_object();
         if (model->heads.items[h].type == HEAD_BINARY) {
             add_final_curves(own, &metrics->heads[h]);
+        } else {
+            const char *key = model->heads.items[h].type == HEAD_REGRESSION ? "errors" : "recall";
+            json_object_set_new(own, key, metrics_cumulative(&metrics->heads[h]));
         }
         json_object_set_new(heads, model->heads.items[h].name, own);
     }
