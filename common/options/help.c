@@ -78,8 +78,11 @@ static const struct page PAGES[] = {
      "sounder evaluate --from saved --test test.csv --against model.safetensors --max-auc-drop "
      "0.002\n",
      "Options:\n" FROM
-     "test The labelled examples to judge the model on.\nby\nimportance\nagainst\n"
-     "max-auc-drop\nsummary Write the figures here, as JSON.\n" CORES READING},
+     "test The labelled examples to judge the model on. With --against, not a pipe.\n"
+     "by Also give the figures for each value of this column, up to the first 1000 seen.\n"
+     "importance\nagainst\n"
+     "max-auc-drop\nsummary Write the figures here, as JSON.\n"
+     "report Write them here as an HTML page, with each head's curves.\n" CORES READING},
     {"predict",
      "sounder predict --from model.safetensors --input test.csv\n"
      "sounder predict --from saved --input test.csv --keep site --output scores.tsv\n",

@@ -515,12 +515,14 @@ const struct option OPTIONS[] = {
          "The file to write. For synth it is gzip if it ends in .gz, and - is standard output."},
 
     {OPTION("by", TEXT, tool.by), .group = "sounder evaluate", .placeholder = "NAME",
-     .warns_bare = true, .help = "Also give the figures for each value of this column of --test."},
+     .warns_bare = true,
+     .help = "Also give the figures for each value of this column of --test. Values that come "
+             "after the first 1000 share one segment."},
     {OPTION("importance", SWITCH, tool.importance), .warns_bare = true,
      .help = "Also give the AUC that is lost when each column is shuffled."},
     {OPTION("against", TEXT, tool.against), .placeholder = "PATH", .warns_bare = true,
      .help = "Compare with this model on the same examples, with a 95% interval for the "
-             "difference."},
+             "difference. Each model reads --test, which therefore cannot be a pipe."},
     {OPTION("max-auc-drop", NUMBER, tool.max_auc_drop), .derived = "none", .max = 1,
      .warns_bare = true, .help = "Exit 2 if the AUC is more than this below that of --against."},
 
