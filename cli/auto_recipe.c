@@ -106,11 +106,21 @@ static const char *smooth_transform(const struct problem *problem)
     return problem->findings->mostly_skewed ? "log" : "standardize";
 }
 
+/* The model that the user named, or the only one that some given option applies to; or NULL. */
+static const char *required_model(const struct problem *problem)
+{
+    return is_given(problem, "model")           ? problem->options->job.model.name
+           : is_given(problem, "cross-layers")  ? "dcn"
+           : is_given(problem, "bottom-hidden") ? "dlrm"
+                                                : NULL;
+}
+
 /* A model with more to memorise with gets fewer epochs. */
 static void set_model(struct recipe *recipe, const struct problem *problem, const char *model)
 {
     const struct job *job = &problem->options->job;
-    recipe->model = is_given(problem, "model") ? job->model.name : model;
+    const char *required = required_model(problem);
+    recipe->model = required ? required : model;
     uint64_t epochs = problem->findings->examples < SMALL_EXAMPLES ? 3 : 2;
     recipe->epochs = is_sampled(problem) || !uses_ftrl(problem) ? 1 : epochs - is_deep(recipe);
     bool uses_adam = strcmp(job->optimizer.dense_optimizer, "adam") == 0;
@@ -132,13 +142,19 @@ struct recipe recipe_first(const struct problem *problem)
     /* Someone who gives a layer's or an embedding's options wants a model that has those. */
     bool wants_layers = is_given(problem, "hidden") || is_given(problem, "dropout") ||
                         is_given(problem, "batch-norm");
-    set_model(&recipe, problem,
-              wants_layers               ? "wide-deep"
-              : is_given(problem, "dim") ? "fm"
-                                         : "lr");
+    bool wants_embeddings = is_given(problem, "dim") || is_given(problem, "embedding-scale");
+    set_model(&recipe, problem, wants_layers ? "wide-deep" : wants_embeddings ? "fm" : "lr");
     bool needs_numbers = problem->findings->has_vectors || strcmp(recipe.model, "dlrm") == 0;
     recipe.transform = needs_numbers ? smooth_transform(problem) : "bucket";
     return recipe;
+}
+
+struct recipe recipe_plain(const struct problem *problem)
+{
+    const char *required = required_model(problem);
+    return (struct recipe){.model = required ? required : problem->options->job.model.name,
+                           .epochs = 1,
+                           .is_plain = true};
 }
 
 static void add_layers(struct recipe *recipe, const struct problem *problem)
@@ -159,7 +175,8 @@ static void doubt_numbers(struct recipe *recipe, const struct problem *problem)
 
 static void smooth_numbers(struct recipe *recipe, const struct problem *problem)
 {
-    recipe->transform = smooth_transform(problem);
+    recipe->transform =
+        is_given(problem, "buckets") ? recipe->transform : smooth_transform(problem);
 }
 
 static void lengthen(struct recipe *recipe, const struct problem *problem)
@@ -275,15 +292,20 @@ static bool change_list(struct strings *changes, const char *name, const char *f
     return ok;
 }
 
+static bool ignore_row_ids(const struct problem *problem, struct strings *changes,
+                           struct error *error)
+{
+    const struct column_settings *given = &problem->options->job.columns;
+    const struct strings *lists[] = {&problem->findings->row_ids, NULL};
+    return lists[0]->count == 0 || given->features ||
+           change_list(changes, "ignore", given->ignore, lists, error);
+}
+
 static bool list_columns(const struct recipe *recipe, const struct problem *problem,
                          struct strings *changes, struct error *error)
 {
     const struct column_findings *found = problem->findings;
     const struct column_settings *given = &problem->options->job.columns;
-    if (found->row_ids.count > 0 && !given->features) {
-        const struct strings *lists[] = {&found->row_ids, NULL};
-        TRY(change_list(changes, "ignore", given->ignore, lists, error));
-    }
     bool has_doubtful = found->doubtful.count > 0 && !recipe->doubts_numbers;
     /* This changes no role. It spares the final run a warning that these look continuous. */
     bool has_doubted = found->doubtful.count > 0 && recipe->doubts_numbers;
@@ -329,7 +351,12 @@ static bool list_model(const struct recipe *recipe, const struct problem *proble
 bool recipe_list_changes(const struct recipe *recipe, const struct problem *problem,
                          struct strings *changes, struct error *error)
 {
-    if (!job_has_fixed_model(&problem->options->job)) {
+    bool is_fixed = job_has_fixed_model(&problem->options->job);
+    TRY(ignore_row_ids(problem, changes, error));
+    if (recipe->is_plain) {
+        return is_fixed || choose(problem, changes, "model", recipe->model, error);
+    }
+    if (!is_fixed) {
         TRY(list_columns(recipe, problem, changes, error));
         TRY(list_model(recipe, problem, changes, error));
     }

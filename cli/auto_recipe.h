@@ -23,6 +23,7 @@ struct recipe {
     double lr;
     double sparse_lr;
     double sparse_l2;
+    bool is_plain; /* it leaves out rows' ids, and otherwise keeps every default */
 };
 
 /* Whether a model file or earlier weights settle the columns and the layers, which leaves the rates
@@ -32,6 +33,7 @@ bool job_has_fixed_model(const struct job *job);
 uint64_t problem_batch_size(const struct problem *problem);
 
 struct recipe recipe_first(const struct problem *problem);
+struct recipe recipe_plain(const struct problem *problem);
 
 /* A change that is worth a trial. One that does not apply leaves the recipe's options as they are.
  */

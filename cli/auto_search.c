@@ -16,8 +16,8 @@
 #include "common/base/output_file.h"
 #include "common/checkpoint/checkpoint.h"
 
-/* For the trials and the final run. The rest of the promised 20 is for reading the columns, and
- * for errors in these estimates. */
+/* For the trials and the final run. The rest of the promised 20 is for reading the columns, for the
+ * last trial, which is a plain run, and for errors in these estimates. */
 static const double WORK_MAX = 16;
 static const double START_WORK = 0.45;
 
@@ -225,7 +225,8 @@ static bool is_affordable(const struct search *search, const struct recipe *reci
 
 static bool try_recipe(struct search *search, const struct recipe *recipe, const char *name)
 {
-    if (search->status != EXIT_DONE || (search->trials > 0 && !is_affordable(search, recipe))) {
+    bool is_optional = search->trials > 0 && !recipe->is_plain;
+    if (search->status != EXIT_DONE || (is_optional && !is_affordable(search, recipe))) {
         return false;
     }
     const struct problem *problem = search->problem;
@@ -278,6 +279,9 @@ int auto_search(const struct problem *problem, const struct setup *setup, struct
             goes_on = is_best && step->repeats;
         }
     }
+    /* The columns may have been misjudged, which no step would undo. */
+    struct recipe plain = recipe_plain(problem);
+    try_recipe(&search, &plain, "the defaults");
     *best = search.best;
     free(search.tried.items);
     return search.status;

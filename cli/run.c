@@ -50,6 +50,7 @@ static int run_chosen(struct launch *launch)
     struct options chosen;
     int status = auto_choose(launch->options, &chosen);
     if (status == EXIT_DONE) {
+        no_effect_warn_after_auto(launch->options, &chosen);
         struct launch final = {.options = &chosen, .placement = launch->placement};
         status = run_here(&final);
     }
@@ -57,13 +58,22 @@ static int run_chosen(struct launch *launch)
     return status;
 }
 
+/* Its warnings and the trials of --auto are in no daemon's log. */
+static bool keep_log(const struct launch *launch, struct error *error)
+{
+    const struct job *job = &launch->options->job;
+    return !job->reporting.log_dir || !has_first_trainer(&launch->placement) ||
+           log_keep(job->reporting.log_dir, job->cluster.job_name, error);
+}
+
 static int run(const struct options *options)
 {
     struct launch launch = {.options = options};
     struct error error;
     int status;
-    paddle_warn_of_batch_size(options);
-    if (placement_find(&launch.placement, &options->job.cluster, &options->job.launch, &error)) {
+    if (placement_find(&launch.placement, &options->job.cluster, &options->job.launch, &error) &&
+        keep_log(&launch, &error)) {
+        paddle_warn_of_batch_size(options);
         if (has_first_trainer(&launch.placement)) {
             no_effect_warn(options, "run");
         }

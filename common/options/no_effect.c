@@ -312,11 +312,12 @@ static void warn(const struct rule *rule, const struct options *options, const c
     }
 }
 
-void no_effect_warn(const struct options *options, const char *command)
+/* Marks those of `options` that have no effect on `job`, and warns of the new ones if `warns`. */
+static void report(const struct options *options, const struct options *job, const char *command,
+                   bool reported[OPTIONS_MAX], bool warns)
 {
-    bool reported[OPTIONS_MAX] = {false};
     for (const struct rule *rule = RULES; rule < RULES + COUNT_OF(RULES); rule++) {
-        if (!applies(rule, options, command)) {
+        if (!applies(rule, job, command)) {
             continue;
         }
         char names[ERROR_MESSAGE_BYTES] = "";
@@ -327,10 +328,23 @@ void no_effect_warn(const struct options *options, const char *command)
                 reported[i] = true;
             }
         }
-        if (*names) {
-            warn(rule, options, names);
+        if (*names && warns) {
+            warn(rule, job, names);
         }
     }
+}
+
+void no_effect_warn(const struct options *options, const char *command)
+{
+    bool reported[OPTIONS_MAX] = {false};
+    report(options, options, command, reported, true);
+}
+
+void no_effect_warn_after_auto(const struct options *given, const struct options *chosen)
+{
+    bool reported[OPTIONS_MAX] = {false};
+    report(given, given, "run", reported, false);
+    report(given, chosen, "run", reported, true);
 }
 
 void no_effect_warn_without_lists(const struct column_settings *columns)

@@ -7,5 +7,8 @@
  * call it, and that one should know where each value came from. */
 void no_effect_warn(const struct options *options, const char *command);
 
+/* For the given options that no_effect_warn() could not judge before --auto had chosen. */
+void no_effect_warn_after_auto(const struct options *given, const struct options *chosen);
+
 /* For what only the data shows: no column holds several ids. */
 void no_effect_warn_without_lists(const struct column_settings *columns);

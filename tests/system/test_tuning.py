@@ -8,6 +8,8 @@ import shlex
 
 import pytest
 
+from page import Page
+
 EXAMPLES = 3000
 
 
@@ -104,6 +106,15 @@ def test_a_grid_varies_any_option(shop, table):
     assert best["dev"]["auc"] == pytest.approx(float(rows[0][6]), abs=1e-6)
 
 
+def test_a_grids_report_shows_an_option_that_the_winner_leaves_out(shop, table):
+    shop.run(*table, "--dev-share", 0.2, "--model", "lr", "--grid", "features=late,[]", "--grid",
+             "l2=0,1e-9", "--report", "page").expect(0)
+    ranked, effects = Page(shop.folder / "page").tables[:2]
+    assert ranked[0][:4] == ["run", "features", "l2", "dev AUC"]
+    assert [row[1] for row in ranked[1:]] == ["", "", "late", "late"]
+    assert [row[:3] for row in effects[1:3]] == [["--features", "", "2"], ["", "late", "2"]]
+
+
 # ---- --auto ----
 
 def test_auto_judges_columns_and_prints_a_job_file(shop, table):
@@ -130,6 +141,34 @@ def test_auto_keeps_what_was_given(shop, table):
     chosen = choices_in(run.expect(0).output)
     assert chosen.items() >= {**given, "ignore": "late,a"}.items() and "ftrl_beta" not in chosen
     assert shop.summary()["examples"] + shop.summary()["dev"]["examples"] == EXAMPLES
+
+
+@pytest.mark.parametrize("option, models", [
+    ("cross-layers", {"dcn"}), ("bottom-hidden", {"dlrm"}),
+    ("embedding-scale", {"fm", "wide-deep", "deepfm"})])
+def test_auto_tries_only_models_that_a_given_option_applies_to(shop, table, option, models):
+    run = shop.run(*table, "--auto", f"--{option}", 1, "--steps", 3).expect(0)
+    assert {choices_in(run.output)["model"], *re.findall(r"trial .* \((.+),", run.log)} <= models
+
+
+def test_auto_keeps_the_defaults_if_they_do_best(shop, table):
+    """At these rates the model is far from trained, so a schedule that lowers them only hurts."""
+    job = [*table, "--dev-share", 0.2, "--model", "lr", "--lr", 1e-5, "--sparse-lr", 0.03,
+           "--sparse-optimizer", "adagrad", "--epochs", 1, "--batch-size", 50,
+           "--features", "shop"]
+    plain = shop.train(*job)
+    run = shop.run(*job, "--auto", "--summary", "summary.json").expect(0)
+    assert re.search("the defaults.*kept", run.log)
+    assert shop.summary()["model_hash"] == plain["model_hash"]
+    assert shop.train("--config", shop.write("job", run.output))["dev"] == plain["dev"]
+
+
+def test_the_log_folder_has_the_warnings_and_the_trials(shop, table):
+    shop.run(*table, "--auto", "--steps", 3, "--geo-steps", 5, "--momentum", 0.5,
+             "--log-dir", "logs").expect(0)
+    kept = (shop.folder / "logs/sounder.sounder.log").read_text()
+    assert re.findall("no effect.*: (--.*)", kept) == ["--geo-steps", "--momentum"]
+    assert kept.index("--geo-steps") < kept.index("trial 1") < kept.index("--momentum")
 
 
 def test_auto_on_a_cluster_chooses_once(shop, table):

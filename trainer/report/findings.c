@@ -177,13 +177,13 @@ static bool have_one_value(const struct report_run *a, const struct report_run *
 
 bool findings_is_varied(const struct report *report, const struct option *option)
 {
-    const struct options *first = report->runs[0].options;
-    for (size_t r = 1; first && options_given_text(first, option) && r < report->run_count; r++) {
-        if (!have_one_value(&report->runs[0], &report->runs[r], option)) {
-            return true;
-        }
+    bool is_given = false; /* and not only derived from one that is */
+    bool differs = false;
+    for (size_t r = 0; report->runs[0].options && r < report->run_count; r++) {
+        is_given |= options_given_text(report->runs[r].options, option) != NULL;
+        differs |= !have_one_value(&report->runs[0], &report->runs[r], option);
     }
-    return false;
+    return is_given && differs;
 }
 
 /* The set that the runs are ranked on. */
