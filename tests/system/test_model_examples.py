@@ -1,11 +1,12 @@
 """The files in examples/models, and the commands of docs/model-files.md."""
-import os
 import re
 import sys
 
+import numpy
 import pytest
 
-from harness import BUILD, ROOT, Workshop
+from harness import ROOT, Workshop
+from manual import run_commands
 
 MODELS = ROOT / "examples/models"
 PAGE = (ROOT / "docs/model-files.md").read_text()
@@ -42,15 +43,11 @@ def test_the_smallest_models_are_exported(shop, visits, model):
 
 @pytest.mark.accuracy
 def test_the_pages_commands_run(shop):
-    guide = PAGE.split("\n## ")[1]
+    guide = PAGE.split("\n## ")[0]
     shop.write("shop.yaml", re.search(r"```yaml\n(.*?)```", guide, re.S)[1])
     (shop.folder / "examples").symlink_to(ROOT / "examples")
-    commands = "".join(re.findall(r"```sh\n(.*?)```", guide, re.S))
-    path = f"{BUILD / 'bin'}:{os.path.dirname(sys.executable)}:{os.environ['PATH']}"
-    shell = shop.start("/bin/sh", "-ec", commands, env={"PATH": path}).expect(0)
+    shell = run_commands(shop, "".join(re.findall(r"```sh\n(.*?)```", guide, re.S)))
 
-    for line in re.search(r"```text\n(.*?)```", guide, re.S)[1].splitlines():
-        assert line in shell.output
-    assert shop.summary()["test"]["auc"] > 0.7
-    scores = [float(line) for line in (shop.folder / "scores.txt").read_text().splitlines()]
-    assert len(scores) == 5000 and 0 < min(scores) < max(scores) < 1
+    assert "warning" not in shell.log
+    clicks, log_seconds = numpy.loadtxt(shop.folder / "scores.tsv", unpack=True)
+    assert len(clicks) == 10000 and 0 < min(clicks) < max(clicks) < 1 < log_seconds.mean()

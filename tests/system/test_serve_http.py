@@ -18,7 +18,8 @@ import numpy
 import pytest
 
 from access import certify, token
-from harness import BUILD, DEADLINE_S, ROOT, SANITIZED, Workshop, peak_mib, wait_until
+from harness import DEADLINE_S, ROOT, SANITIZED, Workshop, peak_mib, wait_until
+from manual import run_commands
 
 INFER = "/v2/models/sounder/infer"
 MIB = 1 << 20
@@ -476,15 +477,7 @@ def test_tls_needs_a_certificate_of_the_authority(shop, model, expected):
 def test_the_first_example_shows_the_score_change(shop):
     page = (ROOT / "docs/serving.md").read_text()
     script = "".join(re.findall(r"```sh\n(.*?)```", page.split("\n## ")[0], re.DOTALL))
-    for port in "8000", "8001":
-        script = script.replace(port, str(shop.free_port()))
-    shell = shop.start("/bin/bash", "-ec", script + "wait", start_new_session=True,
-                       env={"PATH": f"{BUILD / 'bin'}:{os.environ['PATH']}", "no_proxy": "*"})
-    try:
-        shell.expect(0)
-    finally:
-        subprocess.run(["/bin/bash", "-c", f"kill -KILL -- -{shell.popen.pid}"],
-                       stderr=subprocess.DEVNULL)
+    shell = run_commands(shop, script + "wait", ports=(8000, 8001))
     first, second = [json.loads(line) for line in shell.output.splitlines() if "outputs" in line]
     assert int(first["model_version"]) < int(second["model_version"])
     assert first["outputs"][0]["shape"] == [3]
