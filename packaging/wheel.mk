@@ -26,9 +26,10 @@ test-pytorch: all ## test sounder.torch and its example against PyTorch, which i
 	PYTHONPATH=$(CURDIR)/python $(PYTHON) $(RUN_PYTEST) tests/pytorch
 
 # The environment sees Debian's pytest and PyTorch. tests/packaging makes others, which see nothing.
-test-wheel: wheel ## install the wheel, run the Python tests against it, and try the other ways to install
+test-wheel: wheel | build/test-python ## install the wheel, run the Python tests against it, and try the other ways to install
 	@.ci/packages install test oracle wheel
 	$(PYTHON) -m venv --clear --system-site-packages --without-pip $(WHEEL_ENVIRONMENT)
 	$(WHEEL_ENVIRONMENT)/bin/python -m pip install --quiet --no-index $(WHEELS)/*.whl
-	set -e; for tests in python pytorch packaging; do \
-		$(WHEEL_ENVIRONMENT)/bin/python $(RUN_PYTEST) tests/$$tests; done
+	PYTHONPATH=$(CURDIR)/build/test-python $(WHEEL_ENVIRONMENT)/bin/python $(RUN_PYTEST) tests/python
+	$(WHEEL_ENVIRONMENT)/bin/python $(RUN_PYTEST) tests/pytorch
+	PYTHONPATH=$(CURDIR)/build/test-python $(PYTHON) $(RUN_PYTEST) tests/packaging

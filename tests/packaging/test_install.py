@@ -8,12 +8,10 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pyarrow.parquet
 import pytest
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "system"))
-sys.path.append(str(Path(__file__).parents[2] / "build/python"))
-
-import pyarrow.parquet  # noqa: E402
 
 from harness import ROOT, Workshop, is_alive, wait_until  # noqa: E402
 

@@ -268,8 +268,8 @@ def test_inspect(shop):
     assert [" ".join(line.split()) for line in report.splitlines()] == [
         "format: csv", "separator: ;", "header: line 2", "decimal mark: comma", "examples: 4",
         "click rate: 25.00%",
-        'bad lines: 1; the first: line 7: column y: "7" is not a label (0 or 1, or see --trials for '
-        "counts of clicks, and --label-threshold for ratings)",
+        'bad lines: 1; the first: line 7: column y: "7" is not a label (0 or 1, or see --trials '
+        "for counts of clicks, and --label-threshold for ratings)",
         "",
         "column role missing distinct", "n number (log) 25.0% 2", "x category 25.0% 2", "y label"]
 
