@@ -87,6 +87,9 @@ static void add_data(struct command *command, const char *flag, const struct opt
 
 void next_steps_log(const struct options *options)
 {
+    if (options->job.launch.trainer_command) {
+        return; /* only that program can use its model */
+    }
     const struct saving_settings *saving = &options->job.saving;
     const char *model = saving->export    ? saving->export
                         : saving->publish ? saving->publish
