@@ -52,6 +52,7 @@ static bool reader_open(struct reader *reader, const struct feature_schema *feat
     const struct sounder_arrow *table = reader->table;
     TRY(check_table(table, features, error));
     reader->dialect = dialect_of(STANDARD_INPUT, features, FOR_PREDICTION);
+    reader->dialect.format = &FORMAT_PARQUET;
     TRY(arrow_learn_dialect(table->schema, &reader->dialect, error));
     TRY(arrow_rows_init(&reader->rows, table->schema, &reader->dialect, true, error));
     for (size_t c = 0; c < reader->rows.columns.count; c++) {

@@ -123,7 +123,8 @@ static const struct rule RULES[] = {
 
     /* The data and the model. */
     {TRAINING " inspect model",
-     "label dense categorical..multi pooling features ignore hidden..cross-layers dropout batch-norm",
+     "label dense categorical..multi pooling features ignore hidden..cross-layers dropout "
+     "batch-norm",
      "with a model file, which has its own columns and layers", WHEN(IS("model", ANY_MODEL_FILE))},
     {TRAINING " model", "dim embedding-scale", "on the $ model, whose tables have a fixed form",
      WHEN(IS("model", "lr ctr"))},

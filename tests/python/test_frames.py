@@ -55,6 +55,14 @@ def test_a_frame_is_its_csv(kind, frame, of_csv, monkeypatch):
     np.testing.assert_allclose(expected.predict(KINDS[kind](frame)), scores, rtol=1e-8)
 
 
+def test_a_frame_is_its_csv_past_a_window_and_on_a_cluster(tmp_path):
+    frame = clicks(70_000)
+    frame.to_csv(tmp_path / "clicks.csv", index=False)
+    for options in [{}, {"pservers": 2, "trainers": 2, "split": "example"}]:
+        of_csv = train(tmp_path / "clicks.csv", dense="price", **options)
+        assert weights(train(frame, **options)) == weights(of_csv)
+
+
 def test_dense_and_categorical_replace_the_default_roles(frame, tmp_path):
     frame = frame.assign(size=frame.shop / 2, click=frame.click.astype(float))
     frame.to_csv(tmp_path / "clicks.csv", index=False)

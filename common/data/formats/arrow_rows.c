@@ -30,7 +30,6 @@ bool arrow_list_names(const struct ArrowSchema *schema, const struct strings *gi
 bool arrow_learn_dialect(const struct ArrowSchema *schema, struct dialect *dialect,
                          struct error *error)
 {
-    dialect->format = &FORMAT_PARQUET;
     dialect->decimal = dialect->features->usual_decimal;
     struct strings names = {0};
     bool ok = !schema || (arrow_list_names(schema, &dialect->features->names, &names, error) &&

@@ -27,7 +27,7 @@ struct arrow_rows {
 bool arrow_list_names(const struct ArrowSchema *schema, const struct strings *given,
                       struct strings *names, struct error *error);
 
-/* Fills in the rest of a dialect_of() a table. `schema` is NULL if the table has no rows. */
+/* Fills in the rest of a dialect whose format is Parquet. `schema` is NULL if there are no rows. */
 bool arrow_learn_dialect(const struct ArrowSchema *schema, struct dialect *dialect,
                          struct error *error);
 

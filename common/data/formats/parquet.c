@@ -59,6 +59,7 @@ static bool learn_dialect(const struct parquet_reader *reader,
 {
     const struct feature_schema *features = request->features;
     *dialect = dialect_of(request->files->paths.items[request->file], features, request->purpose);
+    dialect->format = &FORMAT_PARQUET;
     if (!features->format->is_table) {
         return FAIL(error, STATUS_INVALID,
                     "it is a Parquet file, and the model reads the %s format",
