@@ -274,12 +274,16 @@ ARM64_SOURCES := $(filter-out $(X86_SOURCES),$(wildcard common/simd/*.c))
 format: ## lay out the C code
 	@clang-format -i $(C_FILES)
 
+# How far the analyser follows each function's paths. Its own default, 225000, takes six times as long.
+ANALYZER_STEPS ?= 30000
+ANALYZER := -Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_STEPS)
+
 $(BUILD)/lint/%.tidy: %.c $(PROTO:=.h) .clang-tidy | $(BUILD)/has-lint-packages
 	@echo "lint $<"
 	@mkdir -p $(@D)
 	@$(COMPILE) $(WARNINGS) -Werror -MMD -MP -MT $@ -MF $@.d -c $< -o /dev/null
 	@$(if $(filter tests/%,$<),true,clang-tidy --quiet $< -- $(LANGUAGE) $(library_cflags) \
-		$(FILE_FLAGS) > $@.log 2>&1 || { cat $@.log; false; })
+		$(FILE_FLAGS) $(ANALYZER) > $@.log 2>&1 || { cat $@.log; false; })
 	@touch $@
 
 $(BUILD)/lint/common/model/backend/cuda/%.tidy: FILE_FLAGS := -I$(EMULATION)
