@@ -8,6 +8,7 @@
  * 0, so that the last batches do not sway the model. */
 #include "cli/auto_recipe.h"
 
+#include <assert.h>
 #include <math.h>
 
 #include "cli/job_variant.h"
@@ -120,6 +121,7 @@ static void set_model(struct recipe *recipe, const struct problem *problem, cons
 {
     const struct job *job = &problem->options->job;
     const char *required = required_model(problem);
+    assert(job->model.name);
     recipe->model = required ? required : model;
     uint64_t epochs = problem->findings->examples < SMALL_EXAMPLES ? 3 : 2;
     recipe->epochs = is_sampled(problem) || !uses_ftrl(problem) ? 1 : epochs - is_deep(recipe);

@@ -17,7 +17,8 @@ struct inference_service;
 struct inference_service *inference_service_create(struct live_model *live, const char *model_name,
                                                    size_t threads, struct error *error);
 
-/* From now on it is not ready, and takes no new request. Those that it has taken are still scored. */
+/* From now on it is not ready, and takes no new request. Those that it has taken are still scored.
+ */
 void inference_service_drain(struct inference_service *service);
 
 /* Every request that it has taken is done. */

@@ -105,5 +105,6 @@ static int run(const struct options *options)
 
 int main(int argc, char **argv)
 {
-    return program_main(&(struct program){"known gradients", "", .run = run}, argv + MIN(argc, 1));
+    return program_main("trainer", &(struct program){"known gradients", "", .run = run},
+                        argv + MIN(argc, 1));
 }
