@@ -1,9 +1,11 @@
 """The tutorial does what it says, and the manual's links lead somewhere."""
 import json
 import re
+import shlex
 
 import pytest
 
+from disk import Disk
 from harness import ROOT
 from manual import run_commands
 
@@ -23,13 +25,23 @@ def is_printed(shown, output):
                for match in re.finditer("".join(patterns) + "$", output, re.M))
 
 
+def with_the_victim_held(shop, script):
+    """The pserver that is to be killed cannot write its second checkpoint, so the job cannot end
+    before the kill, however fast it trains."""
+    victim = "pserver --config job.env --server-id 1 > "
+    assert script.count(victim) == 1
+    disk = Disk(shop, fault="hang write *partial-*/shard-* 0 saved/checkpoint-000001")
+    variables = [f"{name}={value}" for name, value in disk.env.items()]
+    return script.replace(victim, f"{shlex.join(['env', *variables])} {victim}")
+
+
 @pytest.mark.accuracy
 def test_the_tutorial(shop):
     blocks = BLOCK.findall((ROOT / "docs/tutorial.md").read_text())
     (shop.folder / "examples").symlink_to(ROOT / "examples")
     script = "".join(f"{{\n{text}}} > {shop.folder}/block-{index} 2>&1\n"
                      for index, (kind, text) in enumerate(blocks) if kind == "sh")
-    run_commands(shop, script, ports=(7164, 7165, 8000))
+    run_commands(shop, with_the_victim_held(shop, script), ports=(7164, 7165, 8000))
 
     outputs, replies = [], []
     for index, (kind, text) in enumerate(blocks):
