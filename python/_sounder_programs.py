@@ -4,6 +4,7 @@ This lies outside the package, so that it loads no NumPy and no other sounder.py
 """
 
 import os
+import shutil
 import signal
 import sys
 from typing import NoReturn
@@ -17,8 +18,10 @@ def _become(name: str) -> NoReturn:
     for ignored_by_python in signal.SIGPIPE, signal.SIGXFSZ:
         signal.signal(ignored_by_python, signal.SIG_DFL)
     path = os.path.join(root, "bin", name)
+    # The commands that a program suggests start as it was called.
+    called = name if shutil.which(name) == sys.argv[0] else sys.argv[0]
     try:
-        os.execv(path, [path, *sys.argv[1:]])
+        os.execv(path, [called, *sys.argv[1:]])
     except OSError as error:
         sys.exit(f"cannot start {path}: {error.strerror}")
 

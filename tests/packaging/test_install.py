@@ -132,6 +132,13 @@ def test_a_command_is_the_real_program_and_gets_its_signals(installed, tmp_path)
         shop.close()
 
 
+def test_a_command_suggests_commands_as_it_was_called(installed, tmp_path):
+    printed = call("sh", "-ec", "sounder synth --examples 500 --output clicks\n"
+                   "sounder run --train clicks --export model 2>&1", cwd=tmp_path,
+                   env={**VARIABLES, "PATH": f"{installed / 'bin'}:{VARIABLES['PATH']}"})
+    assert "to serve it: sounder serve --from model" in printed
+
+
 def test_only_sounder_torch_needs_pytorch(installed, tmp_path):
     script = "import sounder\ntry: import sounder.torch\nexcept ImportError as e: print(e.name)"
     assert call(installed / "bin/python", "-c", script, cwd=tmp_path) == "torch\n"
