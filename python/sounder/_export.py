@@ -49,5 +49,7 @@ class Export:
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, str(path)) from None  # not the draft's name
         finally:
             draft.unlink(missing_ok=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 
 from ._arrow import Table, table_of_stream
 from ._columns import table_of_columns
+from ._errors import InvalidError
 
 
 def is_paths(data: object) -> bool:
@@ -30,6 +32,8 @@ def is_frame(data: Any) -> bool:
         return data.dtype.names is not None
     if isinstance(data, Mapping):
         return not hasattr(data, "toarray")  # as SciPy's dictionary of keys has
+    if _is_pandas(data, "Series"):
+        return False
     return _is_pandas(data, "DataFrame") or hasattr(data, "__arrow_c_stream__")
 
 
@@ -46,10 +50,14 @@ def _of_pandas(frame: Any) -> Table:
     frame = frame.copy(deep=False)
     frame.index = range(len(frame))  # the only kind that is not exported as a column
     frame.columns = [str(name) for name in frame.columns]
+    for name, count in Counter(frame.columns).items():
+        if count > 1:
+            raise InvalidError(f"the frame has two columns called {name}")
     for name, dtype in frame.dtypes.items():
-        # Arrow would make structs of the intervals that pandas.cut() gives.
-        if _is_pandas(getattr(dtype, "categories", None), "IntervalIndex"):
-            frame[name] = frame[name].cat.rename_categories(str)
+        # Arrow would make structs of intervals, as from pandas.cut(), and counts of periods.
+        values = getattr(getattr(dtype, "categories", None), "dtype", dtype)
+        if _is_pandas(values, "IntervalDtype") or _is_pandas(values, "PeriodDtype"):
+            frame[name] = frame[name].astype("category").cat.rename_categories(str)
     # pandas exports from version 2.2 on, through pyarrow, which refuses a column of mixed types.
     refusals = (AttributeError, ImportError, NotImplementedError, OverflowError, TypeError)
     with contextlib.suppress(ValueError, *refusals):

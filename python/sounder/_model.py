@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -20,6 +21,7 @@ from ._scorer import Scorer
 
 # Linux allows a command line and its environment 128 KiB at the least.
 _OPERAND_BYTES_MAX = 96 << 10
+_SHOWN = ("examples", "steps", "rows", "model_hash")
 
 
 class Model:
@@ -32,6 +34,10 @@ class Model:
         self.summary = summary
         self._export = export
         self._scorer: Scorer | None = None
+
+    def __repr__(self) -> str:
+        figures = [f"{key}={self.summary[key]}" for key in _SHOWN if key in self.summary]
+        return f"<sounder.Model {' '.join(figures) or f'from {self._export.name}'}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (b"".join(self._export.pieces()), self.summary)
@@ -108,8 +114,16 @@ def _settle(options: Mapping[str, Any], taken: list[str]) -> dict[str, Any]:
 
 
 def _spell_value(value: Any) -> str:
+    """As C spells the cell of a frame that holds it."""
     value = value.as_py() if hasattr(value, "as_py") else value  # of a pyarrow array
-    return "" if is_missing(value) else _options.spell(value)
+    if isinstance(value, np.datetime64):
+        is_date = np.datetime_data(value.dtype)[0] == "D"
+        value = (value if is_date else value.astype("M8[us]")).item()
+    if is_missing(value):
+        return ""
+    if isinstance(value, datetime.datetime) and value.tzinfo:
+        value = value.astimezone(datetime.timezone.utc)
+    return _options.spell(value)
 
 
 def _runs(texts: list[str]) -> Iterator[list[str]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
+import subprocess
 from pathlib import Path
 
 from ._errors import Error, error_of
@@ -25,6 +26,11 @@ def root() -> Path:
 def program(name: str) -> Path:
     """`name` is "sounder", "trainer" or "pserver"."""
     return root() / "bin" / name
+
+
+@functools.cache
+def version() -> str:
+    return subprocess.check_output([program("sounder"), "--version"], text=True).split()[1]
 
 
 @functools.cache

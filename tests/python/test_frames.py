@@ -104,10 +104,48 @@ def test_lists_of_polars_categoricals_are_lists(frame):
     assert (model.predict(coded) == model.predict(plain)).all()
 
 
-def test_intervals_are_categories(frame, tmp_path):
-    frame = frame.assign(price=pd.cut(frame.price, [0, 5, 10, 100]))
+def test_intervals_and_periods_are_categories(frame, tmp_path):
+    bands = pd.cut(frame.price, [0, 5, 10, 100])
+    months = pd.to_datetime(frame.price * 30, unit="D").dt.to_period("M")
+    frame = frame.assign(price=bands, band=bands.astype("interval"), month=months,
+                         coded=months.astype("category"))
     frame.to_csv(tmp_path / "clicks.csv", index=False)
     assert weights(train(frame)) == weights(train(tmp_path / "clicks.csv"))
+
+
+def awkward(frame):
+    days = pd.Timestamp("2026-12-01") + pd.to_timedelta(frame.shop.where(frame.shop > 0), "D")
+    return frame.assign(
+        flag=frame.shop > 4, maybe=(frame.price > 9).astype("boolean").mask(frame.price.isna()),
+        shop=frame.shop.astype("Int64").mask(frame.shop == 3), day=days, date=days.dt.date,
+        local=days.dt.tz_localize("Asia/Tokyo"), wait=days - days.min(),
+        month=days.dt.to_period("M"), coded=days.astype("category"))
+
+
+def test_pandas_gives_one_model_with_pyarrow_and_without(frame, monkeypatch):
+    expected = weights(train(awkward(frame)))
+    monkeypatch.delattr(pd.DataFrame, "__arrow_c_stream__")
+    assert weights(train(awkward(frame))) == expected
+
+
+def test_as_text_any_column_of_pandas_is_its_csv(frame, tmp_path):
+    frame = awkward(frame).drop(columns="coded")
+    frame.to_csv(tmp_path / "clicks.csv", index=False)
+    texts = frame.astype(dict.fromkeys(["flag", "maybe", "day", "local", "wait"], str))
+    assert weights(train(texts)) == weights(train(tmp_path / "clicks.csv", dense="price"))
+
+
+def test_lookup_finds_times_as_training_saw_them(frame):
+    frame = awkward(frame)
+    model = train(frame)
+    days = pd.Series(pd.to_datetime(["2026-12-02", None]))
+    for column, values, text in [
+            ("day", days, "2026-12-02 00:00:00"), ("day", days.to_numpy(), "2026-12-02 00:00:00"),
+            ("date", days.to_numpy().astype("M8[D]"), "2026-12-02"),
+            ("local", days.dt.tz_localize("Asia/Tokyo"), "2026-12-01 15:00:00+00:00")]:
+        trained = model.lookup(column, [text, None])
+        assert (model.lookup(column, values) == trained).all()
+        assert (trained[0] != train(frame, steps=0).lookup(column, [text])).all()
 
 
 @pytest.mark.filterwarnings("ignore::sounder.SounderWarning")
@@ -161,6 +199,8 @@ def test_bad_frames_name_their_fault(model, frame, monkeypatch):
                 ({"a": [1, 2], "b": [1]}, ValueError, "column b has 1 rows, and a has 2"),
                 ({"a": np.array([1j])}, TypeError, "column a: .*complex"),
                 (pl.Series([1]), TypeError, "one column"),
+                (frame.iloc[0], TypeError, "must be a path.*not a Series"),
+                (frame[["click", "item", "item"]], ValueError, "two columns called item"),
                 (np.zeros((2, 2)), TypeError, "must be a path"),
                 (pa.RecordBatchReader.from_batches(schema, broken()), sounder.Error, "has gone")]:
             with pytest.raises(kind, match=message):

@@ -82,6 +82,13 @@ def test_it_saves_loads_and_pickles(model, frame, tmp_path):
     assert loaded.evaluate(frame) == copy.evaluate(frame) and copy.summary == model.summary
     assert weights(train(frame, init_params=model, steps=0)) == weights(model)
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
+    assert model.summary["model_hash"] in repr(model) and str(tmp_path / "model") in repr(loaded)
+    with pytest.raises(FileNotFoundError, match="absent/model'"):
+        model.save(tmp_path / "absent/model")
+
+
+def test_it_has_the_programs_version():
+    assert f'VERSION "{sounder.__version__}"' in (ROOT / "common/base/version.h").read_text()
 
 
 def test_it_loads_checkpoints_and_names_what_is_no_model(frame, tmp_path):
