@@ -8,6 +8,7 @@
 #include "common/store/snapshot.h"
 
 #include <assert.h>
+#include <sched.h>
 
 #include "common/base/sort.h"
 #include "common/base/watch.h"
@@ -230,6 +231,7 @@ static bool refill(struct snapshot *snapshot, struct error *error)
     while (has_more && snapshot->scanned.count < SCANNED_BYTES && !capture_is_pressing(capture)) {
         has_more = scan_on(snapshot);
         TRY(watch_continue(error));
+        sched_yield(); /* with no lock held; a round of sync mode waits for its slowest thread */
     }
     if (snapshot->scanned.count > 0) {
         return read_from(snapshot, &snapshot->scanned, error);

@@ -114,7 +114,7 @@ def measure_deltas(bench: Bench, runs: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path)
-    parser.add_argument("--examples", type=int, default=4_300_000)
+    parser.add_argument("--examples", type=int, default=4_900_000)
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--only", choices=["background", "deltas"])
     options = parser.parse_args()

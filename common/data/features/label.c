@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "common/base/unicode.h"
+#include "common/data/formats/cell.h"
 
 bool label_rule_init(struct label_rule *rule, const struct column_settings *settings,
                      struct error *error)

@@ -1,7 +1,10 @@
 /* What a label's cell means. */
 #pragma once
 
-#include "common/data/formats/cell.h"
+#include "common/base/error.h"
+#include "common/settings/data.h"
+
+struct cell;
 
 /* A zeroed one takes 1, true or yes for a click, and 0, -1, false or no for none. */
 struct label_rule {
