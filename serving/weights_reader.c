@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/checkpoint/file_format.h"
+#include "serving/pacing.h"
 
 static bool is_wanted(void *context, const struct block_header *header)
 {
@@ -47,6 +48,7 @@ static bool take_rows(struct weights_reader *reader, const struct block *block, 
     bool removes = header->kind == BLOCK_REMOVALS;
     for (size_t i = 0; i < header->count; i++) {
         if (i % ROW_MAP_RUN_MAX == 0) {
+            pacing_rest();
             joint_rows_prefetch(reader->weights, header->table, block->keys + i,
                                 MIN(header->count - i, ROW_MAP_RUN_MAX));
         }

@@ -1,6 +1,7 @@
 #include "serving/weights_update.h"
 
 #include "common/checkpoint/layer_merge.h"
+#include "serving/pacing.h"
 #include "serving/weights_reader.h"
 
 static bool begin(struct weights *next, const struct weights *current, const struct schema *schema,
@@ -94,6 +95,7 @@ static bool merge_some(const struct row_map *overlay, bool removals, struct row_
                row_map_next(overlay, &cursor, &keys[count], &rows[count])) {
             count += (rows[count] == ROW_REMOVED) == removals;
         }
+        pacing_rest();
         row_map_find(table, keys, count, (const float *[ROW_MAP_RUN_MAX]){0});
         for (size_t i = 0; i < count; i++) {
             TRY(row_map_put(table, keys[i], rows[i], error));

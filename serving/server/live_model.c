@@ -19,6 +19,7 @@
 #include "common/base/log.h"
 #include "common/base/thread.h"
 #include "common/base/watch.h"
+#include "serving/pacing.h"
 #include "serving/weights_update.h"
 
 enum {
@@ -282,6 +283,7 @@ static void catch_up_yielding(void *context)
 {
     struct attempt *attempt = context;
     thread_yield_to_others();
+    pacing_begin(0.6 * SLOW_UPDATE_MS / 1000);
     attempt->ok = catch_up(attempt->live, attempt->newest_number, attempt->error);
 }
 

@@ -51,6 +51,7 @@ def test_chains_are_compacted_and_each_link_is_its_cut(shop, job):
         assert held < 2 * full["bytes"]
 
 
+@pytest.mark.soak
 @pytest.mark.parametrize("number", [DELTA, COMPACTION], ids=["delta", "compaction"])
 @pytest.mark.parametrize("effect", ["kill", "full-once"])
 def test_a_fault_at_any_stage_changes_nothing(shop, job, number, effect):

@@ -109,7 +109,8 @@ def test_evicted_rows_vanish(shop, job, follower, pinned):
 
 
 @pytest.mark.parametrize("number, shard", [
-    (DELTA, "shard-0.delta"), (COMPACTION, "shard-0"), (COMPACTION, "shard-0.delta")],
+    (DELTA, "shard-0.delta"), pytest.param(COMPACTION, "shard-0", marks=pytest.mark.soak),
+    pytest.param(COMPACTION, "shard-0.delta", marks=pytest.mark.soak)],
     ids=["delta", "base", "delta beside a base"])
 @pytest.mark.parametrize("effect", ["kill", "full-once"])
 def test_a_fault_at_any_stage_shows_no_false_model(shop, job, history, number, shard, effect):
