@@ -25,8 +25,9 @@
 enum {
     POLL_MS = 50,
     RETRY_MS = 5000, /* for a version that could not be read */
-    SLOW_UPDATE_MS = 1000,
-    HURRY_MS = 10000, /* after a slow update, those that follow do not yield for so long */
+    SLOW_UPDATE_MS = 1500,
+    UPDATE_REST_MS = 550, /* that one update may spend making way for requests */
+    HURRY_MS = 10000,     /* after a slow update, those that follow do not yield for so long */
 };
 
 /* Tells one version from another of its number, without reading it. */
@@ -283,7 +284,7 @@ static void catch_up_yielding(void *context)
 {
     struct attempt *attempt = context;
     thread_yield_to_others();
-    pacing_begin(0.6 * SLOW_UPDATE_MS / 1000);
+    pacing_begin(UPDATE_REST_MS / 1000.0);
     attempt->ok = catch_up(attempt->live, attempt->newest_number, attempt->error);
 }
 
