@@ -44,6 +44,7 @@ TEST(a_regression_passes_over_missing_labels_and_takes_any_scale)
         assert_near(figures.rmse / unit, sqrt(12.5), 0);
         assert_near(figures.mae / unit, 3.5, 0);
         assert_near(figures.label_deviation / unit, 5, 0);
+        metrics_close(&metrics);
     }
 }
 
