@@ -81,7 +81,8 @@ def write_parquet(shop, rows):
 def test_a_late_resume_reads_little_and_gives_the_same_bits(shop, rows, write, flags):
     job = [*JOB, *write(shop, rows), *flags]
     expected = shop.train(*job)
-    shop.train(*job, *SAVING, *CLUSTER, *LATE)
+    # A cluster's trainers report by the clock, so how late their seek points are would vary.
+    shop.train(*job, *SAVING, *LATE)
     resumed, read = train_and_count(shop, *job, *SAVING)
     for key in "model_hash", "examples", "bad_lines":
         assert resumed[key] == expected[key]
