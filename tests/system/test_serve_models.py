@@ -535,6 +535,8 @@ def test_an_update_yields_to_requests_unless_the_model_is_behind(shop, steps):
         process.signal(signal.SIGCONT)
         process.await_log(f"waiting for .*shown/version-{served + 1:06}")
         assert has_yielding_thread(process) == yields
+        if yields:  # an update counts as slow after 1.5 s, so the first notice may come too soon
+            process.await_log(rf"shown/version-{served + 1:06}.* \(([2-9]|\d\d+) s\)")
         disk.mend()
         replay.check(newest)
         served = newest
