@@ -197,9 +197,13 @@ static bool has_word(const char *words, const char *sought)
     return found;
 }
 
-static bool is_listed(const char *list, const struct option *option)
+struct option_set {
+    bool has[OPTIONS_MAX]; /* by place in OPTIONS */
+};
+
+static struct option_set options_listed(const char *list)
 {
-    bool found = false;
+    struct option_set set = {0};
     for (struct span rest = span_of(list), word; span_next_word(&rest, &word);) {
         char name[2 * NAME_BYTES];
         text_format(name, sizeof name, "%.*s", (int)word.length, word.bytes);
@@ -207,9 +211,13 @@ static bool is_listed(const char *list, const struct option *option)
         if (dots) {
             *dots = '\0';
         }
-        found |= option >= option_named(name) && option <= option_named(dots ? dots + 2 : name);
+        const struct option *first = option_named(name);
+        const struct option *last = dots ? option_named(dots + 2) : first;
+        for (const struct option *option = first; option <= last; option++) {
+            set.has[option - OPTIONS] = true;
+        }
     }
-    return found;
+    return set;
 }
 
 static struct value_text value_of(const struct options *options, const struct option *option)
@@ -222,8 +230,11 @@ static struct value_text value_of(const struct options *options, const struct op
 static bool is_on_grid(const struct options *options, const char *command,
                        const struct option *option)
 {
+    if (strcmp(command, "grid") != 0) {
+        return false;
+    }
     const char *axes = options_given_text(options, option_named("grid"));
-    struct span rest = span_of(axes && strcmp(command, "grid") == 0 ? axes : "");
+    struct span rest = span_of(axes ? axes : "");
     bool found = false;
     for (struct span axis, name; span_split(&rest, '\n', &axis);) {
         found |= span_split(&axis, '=', &name) && option_find(span_trim(name)) == option;
@@ -237,7 +248,8 @@ static bool may_vary(const struct options *options, const char *command,
 {
     return is_on_grid(options, command, option) ||
            (options->job.tool.automatic && strcmp(command, "run") == 0 &&
-            !options_given_text(options, option) && is_listed(AUTO_MAY_CHOOSE, option));
+            !options_given_text(options, option) &&
+            options_listed(AUTO_MAY_CHOOSE).has[option - OPTIONS]);
 }
 
 static bool holds(const struct condition *condition, const struct options *options)
@@ -288,10 +300,6 @@ static bool restates_default(const struct options *options, const struct option 
 static bool is_meant(const struct rule *rule, const struct options *options, const char *command,
                      const struct option *option)
 {
-    if (is_listed(rule->options, option) == rule->all_but ||
-        is_listed(EVERY_PROGRAM_READS, option)) {
-        return false;
-    }
     if (!options_given_text(options, option)) {
         return is_on_grid(options, command, option);
     }
@@ -317,14 +325,19 @@ static void warn(const struct rule *rule, const struct options *options, const c
 static void report(const struct options *options, const struct options *job, const char *command,
                    bool reported[OPTIONS_MAX], bool warns)
 {
+    struct option_set always_read = options_listed(EVERY_PROGRAM_READS);
     for (const struct rule *rule = RULES; rule < RULES + COUNT_OF(RULES); rule++) {
         if (!applies(rule, job, command)) {
             continue;
         }
+        struct option_set listed = options_listed(rule->options);
         char names[ERROR_MESSAGE_BYTES] = "";
         for (size_t i = 0; i < OPTION_COUNT; i++) {
+            if (listed.has[i] == rule->all_but || always_read.has[i] || reported[i]) {
+                continue;
+            }
             bool is_set = options->settings[i].text || is_on_grid(options, command, &OPTIONS[i]);
-            if (is_set && !reported[i] && is_meant(rule, options, command, &OPTIONS[i])) {
+            if (is_set && is_meant(rule, options, command, &OPTIONS[i])) {
                 text_append(names, sizeof names, "%s--%s", *names ? ", " : "", OPTIONS[i].name);
                 reported[i] = true;
             }

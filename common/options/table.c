@@ -553,11 +553,16 @@ static void spell_as_flag(struct span name, char flag[NAME_BYTES])
     flag[length] = '\0';
 }
 
+static bool is_alias(const struct option *option, const char *flag)
+{
+    return option->alias && strcmp(option->alias, flag) == 0;
+}
+
 bool option_has_alias(const struct option *option, struct span name)
 {
     char flag[NAME_BYTES];
     spell_as_flag(name, flag);
-    return option->alias && strcmp(option->alias, flag) == 0;
+    return is_alias(option, flag);
 }
 
 const struct option *option_find(struct span name)
@@ -565,7 +570,7 @@ const struct option *option_find(struct span name)
     char flag[NAME_BYTES];
     spell_as_flag(name, flag);
     for (size_t i = 0; i < OPTION_COUNT; i++) {
-        if (strcmp(OPTIONS[i].name, flag) == 0 || option_has_alias(&OPTIONS[i], name)) {
+        if (strcmp(OPTIONS[i].name, flag) == 0 || is_alias(&OPTIONS[i], flag)) {
             return &OPTIONS[i];
         }
     }
