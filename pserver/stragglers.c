@@ -18,6 +18,14 @@ static void add_straggler(struct stragglers *stragglers, struct member_name name
     stragglers->since_ms = MIN(stragglers->since_ms, since_ms);
 }
 
+static void add_blocked(struct stragglers *stragglers, const struct coordinator *coordinator,
+                        const struct member_record *member, uint64_t since_ms)
+{
+    char blocked[BLOCKED_IN_BYTES + 16];
+    text_format(blocked, sizeof blocked, "blocked in %s", member->blocked_in);
+    add_straggler(stragglers, name_of(coordinator, member), blocked, since_ms);
+}
+
 /* Names the member that holds up the job, and then any that is blocked on a file, which is the
  * likely cause. A blocked member keeps its own deadline. */
 static void add_with_causes(struct stragglers *stragglers, const struct coordinator *coordinator,
@@ -29,11 +37,18 @@ static void add_with_causes(struct stragglers *stragglers, const struct coordina
     for (size_t i = 0; i < member_count(coordinator); i++) {
         const struct member_record *member = member_at(coordinator, i);
         if (*member->blocked_in && (member->holder || member == late)) {
-            char blocked[BLOCKED_IN_BYTES + 16];
-            text_format(blocked, sizeof blocked, "blocked in %s", member->blocked_in);
-            add_straggler(stragglers, name_of(coordinator, member), blocked, since_ms);
+            add_blocked(stragglers, coordinator, member, since_ms);
         }
     }
+}
+
+/* Whether it is the trainer that --max-staleness makes the others wait for. */
+static bool holds_others_back(const struct coordinator *coordinator,
+                              const struct member_record *member)
+{
+    const struct job_progress *progress = &coordinator->job_progress;
+    return progress->bounded && member->holder && is_trainer(coordinator, member) &&
+           member->rank == progress->slowest[0].trainer;
 }
 
 struct stragglers stragglers_find(const struct coordinator *coordinator, struct stall stall,
@@ -59,6 +74,9 @@ struct stragglers stragglers_find(const struct coordinator *coordinator, struct 
             /* That takes as long as it takes; the loader's own waits have deadlines. */
             add_with_causes(&stragglers, coordinator, member, "reading its first data or weights",
                             now_ms);
+        } else if (*member->blocked_in && holds_others_back(coordinator, member)) {
+            /* Its own deadline names the file, where theirs would only say that it is behind. */
+            add_blocked(&stragglers, coordinator, member, now_ms);
         }
     }
     stragglers.are_trainers = silent_trainers > 0 && silent_trainers == stragglers.count;

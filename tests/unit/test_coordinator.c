@@ -88,6 +88,24 @@ TEST(a_round_waits_from_the_last_progress_and_names_the_blocked_call)
     assert_non_null(strstr(coordinator.ending.reason, "pserver 0 (blocked in a sync of shard-0)"));
 }
 
+TEST(a_blocked_trainer_that_holds_the_others_back_is_named_and_keeps_its_own_deadline)
+{
+    trainers[1].heartbeat.blocked_in = "a read of clicks";
+    assert_ok(heartbeat(&trainers[1], 1000));
+    tick_with_two_alive(1000, (struct stall){0});
+    assert_string_equal(coordinator.waiting_for, "");
+    coordinator.job_progress.bounded = true;
+    coordinator.job_progress.trainers = 2;
+    coordinator.job_progress.records[0].finished = 9;
+    tick_with_two_alive(1000, (struct stall){0});
+    for (uint64_t now_ms = 2000; now_ms < 3 * TIMEOUT_MS; now_ms += 1000) {
+        assert_ok(heartbeat(&trainers[1], now_ms));
+        tick_with_two_alive(now_ms, (struct stall){0});
+        assert_string_equal(coordinator.waiting_for, "trainer 1 (blocked in a read of clicks)");
+    }
+    assert_false(coordinator.ended);
+}
+
 TEST(a_double_is_refused_once_the_holder_speaks)
 {
     struct process twin = process_of(SOUNDER__ROLE__ROLE_TRAINER, 0);
@@ -156,6 +174,9 @@ int main(void)
         cmocka_unit_test_setup(a_live_trainer_whose_gradient_is_late_has_a_deadline_too, gather),
         cmocka_unit_test_setup(a_round_waits_from_the_last_progress_and_names_the_blocked_call,
                                gather),
+        cmocka_unit_test_setup(
+            a_blocked_trainer_that_holds_the_others_back_is_named_and_keeps_its_own_deadline,
+            gather),
         cmocka_unit_test_setup(a_double_is_refused_once_the_holder_speaks, gather),
         cmocka_unit_test_setup(a_restart_is_let_in_when_the_holder_disconnects_or_falls_silent,
                                gather),
