@@ -10,6 +10,7 @@
 #include "common/checkpoint/file_format.h"
 #include "common/checkpoint/layer_merge.h"
 #include "common/checkpoint/reshape.h"
+#include "common/store/sparse_table_saving.h"
 
 struct restorer {
     struct store *store;

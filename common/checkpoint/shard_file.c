@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "common/checkpoint/file_format.h"
+#include "common/store/sparse_table_saving.h"
 
 enum {
     BLOCK_BYTES = 256 << 10,

@@ -12,6 +12,7 @@
 
 #include "common/base/sort.h"
 #include "common/base/watch.h"
+#include "common/store/sparse_table_saving.h"
 
 enum {
     QUEUE_BYTES = 32 << 20,

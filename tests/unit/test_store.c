@@ -1,4 +1,5 @@
 #include "common/data/formats/cell.h"
+#include "common/store/sparse_table_saving.h"
 #include "common/store/store.h"
 #include "tests/unit/gradients.h"
 

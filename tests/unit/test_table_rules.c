@@ -6,6 +6,7 @@
 #include "common/checkpoint/restore.h"
 #include "common/checkpoint/shard_file.h"
 #include "common/cluster/declaration.h"
+#include "common/store/sparse_table_saving.h"
 #include "serving/mapped_model.h"
 #include "tests/unit/gradients.h"
 #include "trainer/client/local.h"
