@@ -164,7 +164,9 @@ SYSTEM_TEST_NEEDS := all $(EMULATED_PROGRAMS) $(BUILD)/emulated/agreement \
 	$(BUILD)/tests/system/count_allocations.so $(BUILD)/tests/system/known_gradients \
 	$(BUILD)/tests/system/large_exchange $(BUILD)/tests/system/slow_disk.so $(EXAMPLES) \
 	$(BUILD)/tests/system/score_under_load $(BUILD)/tests/system/late_name.so
-RUN_UNIT_TESTS = @set -e; for test in $(UNIT_TESTS); do $$test; done
+# Each program's output is printed in one piece.
+RUN_UNIT_TESTS = @printf '%s\n' $(UNIT_TESTS) | xargs -n 1 -P $(JOBS) \
+	sh -c 'output=$$("$$0" 2>&1); status=$$?; printf "%s\n" "$$output"; exit $$status'
 RUN_SYSTEM_TESTS = BUILD_DIR=$(BUILD) SANITIZE=$(SANITIZE) $(PYTHON) -m pytest -q -rs -n 4 \
 	-p no:cacheprovider tests/system $(PYTEST_FLAGS)
 

@@ -17,6 +17,11 @@ DEADLINE_S = int(os.environ.get("DEADLINE_S", 120))
 ENDLESS = ["--epochs", 1_000_000]
 
 
+def in_soak(*values):
+    """A case of a costly test that `make soak` runs, where `make test` has the others."""
+    return pytest.param(*values, marks=pytest.mark.soak)
+
+
 def real_data(name):
     if not (REAL_DATA / name).exists():
         pytest.skip(f"set REAL_DATA to a folder that holds {name}")

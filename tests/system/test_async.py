@@ -24,6 +24,7 @@ def criteo():
 
 @each_mode
 @pytest.mark.accuracy
+@pytest.mark.soak
 def test_the_criteo_sample_is_trained_on_exactly_once(shop, mode):
     summary = shop.train(*criteo(), *TWO_BY_TWO_BY_TWO, *mode)
     assert (summary["examples"], summary["rows"]) == (110_000, 533_472)
@@ -37,6 +38,7 @@ def test_the_criteo_sample_is_trained_on_exactly_once(shop, mode):
     ["--mode", "geo", "--geo-steps", 10],
 ], ids=lambda mode: mode[1])
 @pytest.mark.accuracy
+@pytest.mark.soak
 def test_the_criteo_sample_comes_close_to_sync(shop, mode):
     """One trainer, set so that the same batches make the same updates in the same order."""
     sync = shop.train(*criteo())["test"]["auc"]

@@ -8,7 +8,7 @@ import pytest
 
 from counting import (BATCH, EXAMPLES, RATE, counting_job, each_mode, finish, saved_examples,
                       share_of, times_applied, uncounted)
-from harness import ENDLESS, Cluster, wait_until
+from harness import ENDLESS, Cluster, in_soak, wait_until
 from saved import logged_steps, read_export
 
 pytestmark = [pytest.mark.threads, pytest.mark.waits]
@@ -101,7 +101,7 @@ def stop(cluster):
 
 
 @each_mode
-@pytest.mark.parametrize("name", ["trainer 0", "trainer 1"])
+@pytest.mark.parametrize("name", ["trainer 0", in_soak("trainer 1")])
 def test_a_trainers_death_stops_nobody(shop, job, mode, name):
     cluster = Cluster(shop, *job, *mode, *ENDLESS, "--save-steps", 100).start_rest()
     await_saves(shop, cluster, 1)
@@ -133,7 +133,7 @@ def test_a_stop_saves_without_a_dead_trainer(shop, job):
 
 
 @each_mode
-@pytest.mark.parametrize("name", ["pserver 0", "pserver 1"])
+@pytest.mark.parametrize("name", ["pserver 0", in_soak("pserver 1")])
 def test_a_pservers_death_takes_all_back_to_the_checkpoint(shop, job, mode, name):
     cluster = Cluster(shop, *job, *mode, *ENDLESS, "--save-steps", 100).start_rest()
     await_saves(shop, cluster, 2)

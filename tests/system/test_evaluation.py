@@ -5,7 +5,7 @@ import os
 import numpy as np
 import pytest
 
-from harness import ROOT, Cluster, real_data, wait_until
+from harness import ROOT, Cluster, in_soak, real_data, wait_until
 from saved import read_export
 
 CLUSTER = ["--pservers", 2, "--trainers", 2]
@@ -86,7 +86,7 @@ def test_a_plateau_scales_the_rates(shop, job, flags):
     assert len(losses) == 12 and miss < 8 and set(losses[miss:]) == {losses[miss]}
 
 
-@pytest.mark.parametrize("victim", ["pserver 0", "trainer 0", "trainer 1"])
+@pytest.mark.parametrize("victim", [in_soak("pserver 0"), "trainer 0", in_soak("trainer 1")])
 @pytest.mark.waits
 def test_the_state_survives_a_crash(shop, job, victim):
     job += ["--validation-steps", 7, "--early-stop", 40, "--lr-schedule", "plateau",

@@ -8,7 +8,7 @@ import pytest
 
 from counting import (BATCH, EXAMPLES, counting_job, each_mode, finish, share_of, times_applied,
                       uncounted)
-from harness import ENDLESS, Cluster, wait_until
+from harness import ENDLESS, Cluster, in_soak, wait_until
 from saved import logged_steps, outcome, undisturbed
 from scrape import metrics
 
@@ -132,7 +132,7 @@ def test_a_job_starts_and_recovers_without_a_trainer(shop, job):
 
 
 @each_mode
-@pytest.mark.parametrize("lost", ["trainer 0", "trainer 2"])
+@pytest.mark.parametrize("lost", ["trainer 0", in_soak("trainer 2")])
 def test_the_other_modes_train_on_every_example(shop, mode, lost):
     """--max-staleness keeps the trainers together, so the lost one has most of its share left."""
     epochs = 12
@@ -188,7 +188,8 @@ def test_a_stop_saves_a_sync_job_without_its_dead_chief(shop, job):
 
 
 @each_mode
-@pytest.mark.parametrize("lost, other", [("trainer 0", "trainer 1"), ("trainer 1", "trainer 0")])
+@pytest.mark.parametrize("lost, other", [("trainer 0", "trainer 1"),
+                                         in_soak("trainer 1", "trainer 0")])
 def test_the_other_modes_save_before_they_give_up(shop, mode, lost, other):
     job = counting_job(shop)
     cluster = Cluster(shop, *job, *mode, *ENDLESS, "--peer-timeout", 3).start_rest()

@@ -48,6 +48,7 @@ def test_large_pushes_stay_within_the_allowance(shop, new_ids, flags):
 
 
 @unsanitized
+@pytest.mark.soak
 def test_recoveries_add_no_memory(shop, new_ids):
     cluster = Cluster(shop, *new_ids, *ENDLESS, "--memory-limit", f"{LIMIT_MIB}M", "--log-steps", 1,
                       "--batch-size", 2048, pservers=1).start_rest()
@@ -166,6 +167,7 @@ def limit(kind, soft, hard):
     return {"preexec_fn": lambda: resource.setrlimit(kind, (soft, hard))}
 
 
+@pytest.mark.soak
 def test_a_pserver_outlives_a_shortage_of_descriptors(shop, clicks):
     cluster = Cluster(shop, "--train", clicks, "--model", "lr", *ENDLESS, "--checkpoints", "saved",
                       "--save-steps", 50, pservers=1, trainers=1)

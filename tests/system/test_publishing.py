@@ -10,7 +10,7 @@ from chains import (CLUSTER, EVERY, IDS, STEPS, cycling_job, depths, digest, exp
                     manifests, stages, tool, write_visits)
 from disk import Disk
 from follower import Follower, exported_model
-from harness import BUILD, ENDLESS, ROOT, Cluster, Workshop, wait_until
+from harness import BUILD, ENDLESS, ROOT, Cluster, Workshop, in_soak, wait_until
 
 PUBLISHING = ["--publish", "served", "--publish-steps", EVERY]
 SAVING = ["--checkpoints", "saved", "--incremental", "--save-steps", 12]
@@ -109,8 +109,8 @@ def test_evicted_rows_vanish(shop, job, follower, pinned):
 
 
 @pytest.mark.parametrize("number, shard", [
-    (DELTA, "shard-0.delta"), pytest.param(COMPACTION, "shard-0", marks=pytest.mark.soak),
-    pytest.param(COMPACTION, "shard-0.delta", marks=pytest.mark.soak)],
+    (DELTA, "shard-0.delta"), in_soak(COMPACTION, "shard-0"),
+    in_soak(COMPACTION, "shard-0.delta")],
     ids=["delta", "base", "delta beside a base"])
 @pytest.mark.parametrize("effect", ["kill", "full-once"])
 def test_a_fault_at_any_stage_shows_no_false_model(shop, job, history, number, shard, effect):
@@ -244,7 +244,7 @@ def test_the_clock_publishes_and_sigterm_leaves_whole_versions(shop, job, follow
 
 @pytest.mark.threads
 @pytest.mark.waits
-@pytest.mark.parametrize("mode, lost", [("sync", 0), ("sync", 1), ("async", 0)])
+@pytest.mark.parametrize("mode, lost", [("sync", 0), in_soak("sync", 1), ("async", 0)])
 def test_publishing_outlives_a_lost_trainer(shop, job, follower, mode, lost):
     cluster = Cluster(shop, *job, *PUBLISHING, *SAVING, "--epochs", 20, "--mode", mode,
                       "--min-trainers", 1, "--rejoin-seconds", 1, "--export", "final").start_rest()

@@ -17,7 +17,7 @@ import serving
 from chains import (CLUSTER, EVERY, IDS, STEPS, cycling_job, flip, manifests, stages, tool,
                     write_visits)
 from disk import Disk
-from harness import ROOT, SANITIZED, Workshop, wait_until
+from harness import ROOT, SANITIZED, Workshop, in_soak, wait_until
 from serving import Refusal
 
 PUBLISHING = ["--publish", "served", "--publish-steps", EVERY]
@@ -557,7 +557,7 @@ def quick_shop():
 
 
 @pytest.mark.skipif(SANITIZED, reason="a sanitizer holds on to freed memory")
-@pytest.mark.parametrize("updates", [50, pytest.param(1000, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("updates", [50, in_soak(1000)])
 def test_memory_is_flat_over_many_updates(quick_shop, updates):
     """They make 100,000 embeddings, and as many expire. Kept, those would take 13 MiB."""
     shop = quick_shop

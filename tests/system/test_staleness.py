@@ -42,6 +42,7 @@ def test_a_given_delta_still_holds_the_losses(shop, clicks):
 
 @pytest.mark.accuracy
 @pytest.mark.parametrize("mode", ["async", "half-async"])
+@pytest.mark.soak
 def test_32_trainers_on_the_criteo_sample(shop, mode):
     summary = shop.train("--train", real_data("criteo/train.tsv.gz"), "--test",
                          real_data("criteo/test.tsv.gz"), "--pservers", 2, "--trainers", 32,

@@ -33,6 +33,7 @@ VERSION = "sounder_serve_model_version"
 
 
 @pytest.mark.waits
+@pytest.mark.soak
 def test_a_server_follows_an_async_job_on_parquet_that_loses_a_trainer(shop):
     """Each example has a time of its own, so today's change few of yesterday's embeddings."""
     maker = shop.start(sys.executable, ROOT / "examples/models/make_visits.py", 12500, 1)
