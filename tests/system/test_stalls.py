@@ -92,7 +92,7 @@ def test_a_blocked_log_holds_up_no_training_and_counts_what_it_drops(shop, job):
 @pytest.mark.parametrize("program", [["trainer"], ["sounder", "run"]], ids=" ".join)
 def test_a_second_signal_ends_a_process_whose_main_thread_is_blocked(shop, job, program):
     process = shop.start(*program, *job, env=Disk(shop, fault="hang read *clicks.tsv").env)
-    process.await_log(r"waiting for access to .* \(1 of")
+    process.await_log(r"waiting for access to .* \(\d+ of")
     process.signal(signal.SIGTERM)
     if program == ["trainer"]:
         process.await_log(r"(?s)waiting for access.*waiting for access")
@@ -126,23 +126,24 @@ def test_a_slow_save_and_a_slow_restore_outlast_the_timeout(shop, job, mode):
 
 
 def test_sounder_run_waits_for_a_slow_last_save(shop, job):
-    run = shop.run(*job, *SAVING, *ENDLESS, "--peer-timeout", 1,
-                   env=Disk(shop, fault="12 write *shard-0").env)
+    """It outlasts the timeout and the launcher's 6 s of grace together."""
+    run = shop.run(*job, *SAVING, *ENDLESS, "--peer-timeout", 2,
+                   env=Disk(shop, fault="13 write *shard-0").env)
     run.await_log("step 1,")
     run.signal(signal.SIGTERM)
-    assert float(re.search(WRITING_S, run.expect(128 + signal.SIGTERM).log)[1]) > 7
+    assert float(re.search(WRITING_S, run.expect(128 + signal.SIGTERM).log)[1]) > 8
 
 
 @pytest.mark.parametrize("mode", [[], ["--mode", "async", "--max-staleness", 1]],
                          ids=["sync", "async"])
 def test_a_slow_seek_outlasts_the_timeout(shop, job, clicks, mode):
+    """The 16 reads that sample the file are spared: the trainer joins only after them."""
     shop.write("long.gz", gzip.compress(clicks.read_bytes(), 1) * 8)
     job = [*job, "--train", "", "--train", "long.gz", *SAVING, *mode, "--batch-size", 500]
     steps = 16 if mode else 32
     shop.train(*job, "--pservers", 1, "--trainers", 2, "--steps", steps)
-    cluster, disk = start_with_disk(shop, "trainer 1", None, *job, "--steps", steps + 4,
-                                    "--peer-timeout", 2)
-    disk.spoil("100 read *long.gz")
+    cluster, _ = start_with_disk(shop, "trainer 1", "100 read *long.gz 16", *job,
+                                 "--steps", steps + 4, "--peer-timeout", 2)
     cluster.expect(0)
     assert "waiting for trainer 1" in cluster.members["trainer 0"].log
 
