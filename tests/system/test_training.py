@@ -164,13 +164,15 @@ unsanitized = pytest.mark.skipif(SANITIZED, reason="a sanitizer replaces the all
 @unsanitized
 @pytest.mark.parametrize("mode", ["sync", "async"])
 def test_a_step_allocates_nothing(shop, lines, mode):
+    """The allowance is for threads that get no batch in the shorter run. Both files are under
+    16 MiB, since sharing one out by bytes would take half of it."""
     def allocations(copies):
         data = shop.write("copies.tsv", "".join(lines) * copies)
-        trainer = shop.start("trainer", "--train", data, "--threads", 2, "--batch-size", 64,
+        trainer = shop.start("trainer", "--train", data, "--threads", 2, "--batch-size", 32,
                              "--shuffle-window", 512, "--loss-log", "loss.tsv", "--mode", mode,
                              env={"LD_PRELOAD": BUILD / "tests/system/count_allocations.so"})
         return int(re.search(r"allocations=(\d+)", trainer.expect(0).log)[1])
-    assert allocations(30) - allocations(3) < 60  # over 1,266 more batches
+    assert allocations(18) - allocations(4) < 60  # over 1,312 more batches
 
 
 @unsanitized
