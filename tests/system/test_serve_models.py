@@ -412,10 +412,12 @@ def test_evicted_ids_become_unknown(shop):
 
 
 def test_a_crash_and_its_rollback_mix_no_histories(shop):
+    """The crash is in the publication of step 24, which step 28 waits for. So no checkpoint after
+    that of step 15 can overtake it."""
     job = cycling_job(shop)
     disk = Disk(shop, fault=f"kill {stages('served', 'version', 7, 'shard-1.delta')['mid-write']}")
     with pin_start(shop, job):
-        shop.train(*job, *PUBLISHING, *CLUSTER, "--checkpoints", "saved", "--save-steps", 12,
+        shop.train(*job, *PUBLISHING, *CLUSTER, "--checkpoints", "saved", "--save-steps", 15,
                    env=disk.env)
     replay = Replay(shop)
     steps = [manifest["steps"] for manifest in replay.manifests]
@@ -471,7 +473,8 @@ def test_another_job_takes_over_the_folder_or_makes_it_anew(shop):
         server.infer(PROBE)
     for flags in ["--steps", 2 * EVERY], ["--steps", 2 * EVERY, "--seed", 5], ["--seed", 6]:
         before = server.version()
-        shutil.rmtree(shop.folder / "served")
+        # All at once, or the server might go back to a version that outlives the newest.
+        shutil.rmtree((shop.folder / "served").rename(shop.folder / "gone"))
         assert server.version() == before
         check(PROBE, *job, *flags)
     server.stop()
@@ -530,6 +533,7 @@ def test_an_update_yields_to_requests_unless_the_model_is_behind(shop, steps):
     for newest, yields in steps:
         disk.spoil("hang read */shown/*")
         process.signal(signal.SIGSTOP)
+        os.waitpid(process.popen.pid, os.WUNTRACED)
         for number in range(served + 1, newest + 1):
             replay.show(number)
         process.signal(signal.SIGCONT)
@@ -583,4 +587,5 @@ def test_memory_is_flat_over_many_updates(quick_shop, updates):
         replay.check(last)
         sizes.append(anonymous_mib(replay.server.process))
     assert replay.server.metrics()[DELTAS] >= updates
-    assert sizes[2] < sizes[1] + 2, sizes
+    # A version is served before its overlay is merged and the heap is trimmed.
+    wait_until(lambda: anonymous_mib(replay.server.process) < sizes[1] + 2, lambda: sizes)
