@@ -139,6 +139,7 @@ def test_threads_share_a_model(model, frame):
 
 def test_scoring_releases_the_gil(model, frame, monkeypatch):
     """With so long an interval, another thread runs only when this one lets go."""
+    model.predict(frame)  # the first call declares the types, which the real function must get
     library = _native.library("sounder-score")
     score = library.sounder_score_arrow
     turns, done = [0], threading.Event()
@@ -161,7 +162,11 @@ def test_scoring_releases_the_gil(model, frame, monkeypatch):
     counter = threading.Thread(target=count)
     counter.start()
     try:
-        model.predict(pa.Table.from_pandas(large).combine_chunks())
+        table = pa.Table.from_pandas(large).combine_chunks()
+        for _ in range(50):  # a busy host may give the other thread no turn during one call
+            model.predict(table)
+            if sum(during):
+                break
     finally:
         sys.setswitchinterval(interval)
         done.set()

@@ -85,10 +85,16 @@ def test_a_slow_server_meets_send_queue_size_and_thread_pool_size(shop, watched,
     cluster, recorder = watched()
     recorder.open.clear()
     trainer = start_trainer(cluster, knobs(send_queue_size=queue, thread_pool_size=pool))
+
+    def pulls():
+        return sum(bool(request.pulls) for request in recorder.requests)
+
+    # A slow start draws the same notice, so that alone does not show that the pushes are out.
+    wait_until(lambda: len(recorder.pushes) >= in_flight and pulls() > queue, lambda: trainer.log)
     trainer.await_log("waiting for pserver 1")
     assert len(recorder.pushes) == in_flight
     # The training thread has stopped too, with the next batch's rows pulled ahead.
-    assert sum(bool(request.pulls) for request in recorder.requests) == queue + 1
+    assert pulls() == queue + 1
     recorder.open.set()
     finish(shop, cluster)
 

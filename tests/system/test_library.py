@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from access import token
-from harness import BUILD, Cluster, wait_until
+from disk import Disk
+from harness import BUILD, SANITIZED, Cluster, wait_until
 from saved import logged_steps, read_export
 
 pytestmark = pytest.mark.threads
@@ -31,11 +32,11 @@ class Factorisers(Cluster):
         super().__init__(shop, *RATES, *flags, **sizes)
         self.arguments = [ratings, steps]
 
-    def spawn(self, name, *flags):
+    def spawn(self, name, *flags, **popen):
         if name.startswith("pserver"):
-            return super().spawn(name, *flags)
+            return super().spawn(name, *flags, **popen)
         return self.shop.start(FACTORISE, *self.arguments, "--endpoints", ",".join(self.endpoints),
-                               *self.flags, "--trainer-id", name.split()[1], *flags)
+                               *self.flags, "--trainer-id", name.split()[1], *flags, **popen)
 
     def await_steps(self, steps):
         wait_until(lambda: logged_steps(self.shop) >= steps, lambda: self.members["trainer 0"].log)
@@ -127,9 +128,15 @@ def test_a_checkpoint_of_another_kind_is_refused(shop, ratings, clicks):
 
 @pytest.mark.parametrize("victim", ["pserver 0", "pserver 1", "trainer 0", "trainer 1"])
 def test_a_restarted_member_changes_nothing(shop, ratings, victim):
-    cluster = Factorisers(shop, ratings, 1000, "--checkpoints", "saved").start_rest()
-    cluster.await_steps(1)
+    """The first save hangs until the kill, and the second waits for it, so the job cannot end
+    first. A sanitizer allows no such disk, but makes the job slow enough."""
+    cluster = Factorisers(shop, ratings, 1000, "--checkpoints", "saved", "--save-steps", 400)
+    disk = None if SANITIZED else Disk(shop, fault="hang write *partial-*/shard-1")
+    cluster.start("pserver 1", env=disk and disk.env)
+    cluster.start_rest().await_steps(1)
     cluster.members[victim].kill()
+    if disk:
+        disk.mend()
     cluster.start(victim)
     assert cluster.result() == alone(shop, ratings, 1000, "--slices", 2)
 

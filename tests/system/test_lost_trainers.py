@@ -25,15 +25,24 @@ def job(clicks):
             8, "--shuffle-window", 1024]
 
 
-def await_steps(shop, cluster, count):
-    goal = logged_steps(shop) + count
+def await_steps(shop, cluster, count, since=None):
+    goal = (logged_steps(shop) if since is None else since) + count
     wait_until(lambda: logged_steps(shop) >= goal,
                lambda: "\n".join(member.log for member in cluster.members.values()))
 
 
-def lose(shop, cluster, name, seed):
-    await_steps(shop, cluster, random.Random(f"{name} {seed}").randint(1, 200))
+def lose(shop, cluster, name, seed, since=None):
+    await_steps(shop, cluster, random.Random(f"{name} {seed}").randint(1, 200), since)
     cluster.members.pop(name).kill()
+
+
+def start_and_lose(shop, cluster, name, seed, readings):
+    """For a job that has an end. The victim's converter stalls once it has read files so many
+    times, so the job cannot finish before the kill, however late that comes."""
+    cluster.start(name, "--pipe-command",
+                  f"echo >> readings; [ $(wc -l < readings) -le {readings} ] || "
+                  "tail -s 0.1 --pid $PPID -f /dev/null; cat")
+    lose(shop, cluster.start_rest(), name, seed, since=0)
 
 
 def stop_and_compare(shop, cluster, job):
@@ -54,8 +63,8 @@ def compare_from_checkpoint(shop, job):
 def test_a_sync_job_keeps_its_hash_and_its_outputs(shop, job, clicks, lines, lost, chief):
     dev = shop.write("dev", "".join(lines[:200]))
     job = [*job, "--steps", 1200, "--test", clicks, "--dev", dev, "--lr-schedule", "plateau"]
-    cluster = Cluster(shop, *job, *ELASTIC, "--report", "report.html", trainers=3).start_rest()
-    lose(shop, cluster, f"trainer {lost}", 1)
+    cluster = Cluster(shop, *job, *ELASTIC, "--report", "report.html", trainers=3)
+    start_and_lose(shop, cluster, f"trainer {lost}", 1, readings=30)
     cluster.expect(0)
     assert (f"the slices pass to 2 of 3 trainers, led by trainer {chief}; lost: trainer {lost}"
             in cluster.members["trainer 1"].log)
@@ -137,8 +146,8 @@ def test_the_other_modes_train_on_every_example(shop, mode, lost):
     """--max-staleness keeps the trainers together, so the lost one has most of its share left."""
     epochs = 12
     cluster = Cluster(shop, *counting_job(shop), *mode, *ELASTIC, "--epochs", epochs,
-                      "--max-staleness", 50, trainers=3).start_rest()
-    lose(shop, cluster, lost, mode[1])
+                      "--max-staleness", 50, trainers=3)
+    start_and_lose(shop, cluster, lost, mode[1], readings=9)
     cluster.expect(0)
     assert f"lost: {lost}" in cluster.members["trainer 1"].log
     summary = shop.summary()

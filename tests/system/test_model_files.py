@@ -9,6 +9,7 @@ import re
 import numpy as np
 import pytest
 
+from disk import Disk
 from harness import BUILD, SANITIZED, Cluster
 from saved import export_metadata, outcome, read_export, undisturbed
 
@@ -292,10 +293,14 @@ def test_even_the_plainest_file_is_saved_in_format_2(shop, job):
 
 
 def test_a_killed_job_recovers_to_the_same_bits(shop, job):
+    """The victim cannot write a second checkpoint, so the job cannot end before the kill. A
+    sanitizer allows no such disk, but makes the job slow enough."""
     flags = [*job, "--slices", 2, "--epochs", 4, "--dev", "test.csv"]
     expected = undisturbed(shop, *flags)
-    cluster = Cluster(shop, *flags, "--checkpoints", "saved", "--save-steps", 10).start_rest()
-    cluster.members["trainer 0"].await_log("saved step")
+    cluster = Cluster(shop, *flags, "--checkpoints", "saved", "--save-steps", 10)
+    fault = "hang write *partial-*/shard-1 0 saved/checkpoint-000001"
+    cluster.start("pserver 1", env=None if SANITIZED else Disk(shop, fault=fault).env)
+    cluster.start_rest().members["trainer 0"].await_log("saved step")
     cluster.members["pserver 1"].kill()
     cluster.start("pserver 1")
     cluster.expect(0)

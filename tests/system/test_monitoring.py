@@ -114,13 +114,14 @@ def test_systemd_is_notified_and_gets_priorities(shop):
         systemd.bind(f"\0sounder-{os.getpid()}")
         systemd.settimeout(DEADLINE_S)
         journal = shop.write("0-pserver.err", "").stat()
-        server = Cluster(shop).start("pserver 0", "--peer-timeout", 3, env={
+        server = Cluster(shop).start("pserver 0", env={
             "NOTIFY_SOCKET": f"@sounder-{os.getpid()}",
             "JOURNAL_STREAM": f"{journal.st_dev}:{journal.st_ino}"})
         assert systemd.recv(999).startswith(b"READY=1\nWATCHDOG=1\nSTATUS=")
         while b"WATCHDOG=1\nSTATUS=waiting for pserver 1 (not started)" not in systemd.recv(999):
             pass
-    assert server.expect(1).log.startswith("<6>pserver 0: listening")
+    server.signal(signal.SIGTERM)
+    assert server.expect(128 + signal.SIGTERM).log.startswith("<6>pserver 0: listening")
 
 
 def test_a_member_that_comes_back_alone_to_a_finished_job_exits_0(shop, clicks):
