@@ -80,11 +80,11 @@ def await_checkpoint(shop, run):
 
 @pytest.mark.parametrize("victim", [1, 3], ids=["pserver", "trainer"])
 def test_a_crash_changes_no_bit(shop, capsys, victim):
-    run = start(shop, 120, "--checkpoints", "saved", "--save-steps", 10)
+    run = start(shop, 480, "--checkpoints", "saved", "--save-steps", 10)
     await_checkpoint(shop, run)
     os.kill(run.children()[victim], signal.SIGKILL)
     run.expect(0, "starting it again")
-    assert run.output == final_loss_here(shop, capsys, 120, "--slices", 2)
+    assert run.output == final_loss_here(shop, capsys, 480, "--slices", 2)
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
