@@ -460,6 +460,9 @@ static bool receive_piece(void *state, const void *message, struct error *error)
     if (!service->store) {
         return FAIL(error, STATUS_REFUSED, "no tables have been declared yet");
     }
+    if (piece->push && caller->is_member) {
+        member_note_push(service->member);
+    }
     if (piece->tally && service->coordinator) {
         TRY(coordinator_service_take_report(service->coordinator, piece->tally, error));
     }

@@ -41,6 +41,7 @@ struct member {
     char host[HOST_BYTES];
     atomic_bool abandoned;
     atomic_bool held_up;
+    atomic_bool has_had_push;
     struct io_progress server_io;
     struct io_progress job_io;
 
@@ -428,10 +429,18 @@ bool member_await_start(struct member *member, struct position *start, struct ar
 }
 
 /* Whether the pservers hold weights that this member has a part in. */
-static bool has_weights(const struct membership *membership)
+static bool has_weights(const struct member *member)
 {
-    const struct assignment *assignment = &membership->assignment;
-    return membership->started || (assignment->hands_over && assignment->rank.count > 0);
+    const struct assignment *assignment = &member->membership.assignment;
+    return member->membership.started || atomic_load(&member->has_had_push) ||
+           (assignment->hands_over && assignment->rank.count > 0);
+}
+
+void member_note_push(struct member *member)
+{
+    if (!atomic_load_explicit(&member->has_had_push, memory_order_relaxed)) {
+        atomic_store(&member->has_had_push, true);
+    }
 }
 
 bool member_stop(struct member *member, int signal_number)
@@ -442,7 +451,7 @@ bool member_stop(struct member *member, int signal_number)
     uint64_t moved_ms = atomic_load(&member->server_io.changed_ms);
     bool stuck = membership->cluster->mode == MODE_SYNC && atomic_load(&member->held_up) &&
                  !membership->can_save && clock_ms() >= moved_ms + MOVING_MS;
-    bool saves = member->config.saves && has_weights(membership) && !stuck;
+    bool saves = member->config.saves && has_weights(member) && !stuck;
     bool news = !membership->stop_status;
     membership->stop_status = news ? exit_status : membership->stop_status;
     send_news(member);
@@ -522,7 +531,7 @@ bool member_end(struct member *member, int exit_status, const char *reason)
     if (first) {
         /* Before the start, a stopped process only gives up its place, and may be started again.
          * The coordinator's own process cannot. */
-        member->over = exit_status > EXIT_SIGNAL_BASE && !has_weights(membership) &&
+        member->over = exit_status > EXIT_SIGNAL_BASE && !has_weights(member) &&
                        !membership_coordinates(membership);
         membership->ends_job = true;
         membership->ending.exit_status = exit_status;

@@ -84,6 +84,10 @@ struct arrival {
 bool member_await_start(struct member *member, struct position *start, struct arrival *arrival,
                         struct error *error);
 
+/* For a pserver. A trainer's push proves that the job has started, and may come before the
+ * coordinator's word of that. */
+void member_note_push(struct member *member);
+
 /* Passes on a stop signal: as a request to save and stop where the job can do that, else by ending
  * it. Returns whether that is news. */
 bool member_stop(struct member *member, int signal_number);
