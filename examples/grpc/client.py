@@ -6,6 +6,7 @@ recover from a broken connection or a restarted member.
 Needs grpc, numpy, and on PYTHONPATH the sounder_pb2.py that protoc makes of proto/sounder.proto.
 """
 import argparse
+import atexit
 import queue
 import secrets
 import sys
@@ -41,6 +42,11 @@ class Stream:
         self.outbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self.answers = call(iter(self.outbox.get, None), wait_for_ready=method.endswith("Attend"),
                             metadata=[("authorization", f"Bearer {token}")] if token else [])
+        atexit.register(self.close)
+
+    def close(self) -> None:
+        self.outbox.put(None)
+        self.channel.close()
 
 
 class Servers:
@@ -210,7 +216,16 @@ def read(job: argparse.Namespace, token: str) -> None:
     np.savetxt(sys.stdout, rows, "%.9g")
 
 
+def join_threads() -> None:
+    """Python kills daemon threads at its exit, and grpc's clean-up then waits for ever for any
+    lock that one of them held. They end by themselves once the streams are closed."""
+    for thread in threading.enumerate():
+        if thread is not threading.current_thread():
+            thread.join()
+
+
 def main() -> None:
+    atexit.register(join_threads)  # what is registered first runs last
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--endpoints", required=True, type=lambda text: text.split(","))
     parser.add_argument("--token-file", type=Path)

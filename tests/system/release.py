@@ -191,11 +191,21 @@ def factorise(shop, program, steps, *flags):
     return float(trainer.output)
 
 
+# The released client leaves grpc's threads running, so Python's own exit can deadlock.
+RUN_AND_EXIT = """
+import os, runpy, sys
+del sys.argv[0]
+runpy.run_path(sys.argv[0], run_name="__main__")
+sys.stdout.flush()
+os._exit(0)
+"""
+
+
 def grpc_job(shop, release, mode, trainers):
     """The losses of the released client's trainers, and some rows that it then reads."""
     thaw(shop, release, "sounder.proto")
     subprocess.run(["protoc", "--python_out=.", "sounder.proto"], cwd=shop.folder, check=True)
-    # A script's own folder comes first in Python's path, so it gets that sounder_pb2.py.
+    # The working folder comes first in Python's path, so it gets that sounder_pb2.py.
     script = thaw(shop, release, "client.py")
     shop.write("token", "a-secret-of-some-length\n").chmod(0o600)
     cluster = Cluster(shop, "--keep-serving", "--token-file", "token", trainers=trainers)
@@ -203,8 +213,9 @@ def grpc_job(shop, release, mode, trainers):
         server.await_log("listening")
 
     def client(*arguments):
-        return shop.start(sys.executable, script, "--endpoints", ",".join(cluster.endpoints),
-                          "--token-file", "token", *arguments, env={"OPENBLAS_NUM_THREADS": "1"})
+        return shop.start(sys.executable, "-c", RUN_AND_EXIT, script, "--endpoints",
+                          ",".join(cluster.endpoints), "--token-file", "token", *arguments,
+                          env={"OPENBLAS_NUM_THREADS": "1"})
 
     clients = [client("train", "--mode", mode, "--trainers", trainers, "--trainer-id", number,
                       "--steps", 10) for number in range(trainers)]

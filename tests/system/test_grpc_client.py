@@ -18,10 +18,10 @@ def token(shop):
     return ["--token-file", "token"]
 
 
-def client(cluster, *arguments):
+def client(cluster, *arguments, python_flags=()):
     return cluster.shop.start(
-        sys.executable, "-B", CLIENT, "--endpoints", ",".join(cluster.endpoints), *arguments,
-        env={"PYTHONPATH": str(BUILD / "generated"), "OPENBLAS_NUM_THREADS": "1"})
+        sys.executable, "-B", *python_flags, CLIENT, "--endpoints", ",".join(cluster.endpoints),
+        *arguments, env={"PYTHONPATH": str(BUILD / "generated"), "OPENBLAS_NUM_THREADS": "1"})
 
 
 def printed(process):
@@ -80,6 +80,19 @@ def test_a_refused_trainer_ends_the_job(shop):
     cluster, trainers = start_job(shop, modes=[("sync", 5), ("async", 5)])
     for member in [*trainers, *cluster.members.values()]:
         member.expect(1)
+
+
+def test_a_refused_client_leaves_no_thread_for_python_to_kill(shop, token):
+    """One that held a lock of grpc's would hang the exit, about once in a hundred runs."""
+    cluster = Cluster(shop, *token)
+    for server in [cluster.start("pserver 0"), cluster.start("pserver 1")]:
+        server.await_log("listening")
+    script = ("import atexit, runpy, sys, threading\n"
+              "atexit.register(lambda: print(threading.active_count()))\n"
+              "del sys.argv[0]\n"
+              "runpy.run_path(sys.argv[0], run_name='__main__')")
+    reader = client(cluster, "read", 1, python_flags=["-c", script])
+    assert reader.expect(1, "token").output == "1\n"
 
 
 def test_it_reads_the_rows_of_a_finished_job(shop, clicks, token):
