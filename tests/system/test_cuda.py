@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from harness import BUILD, ROOT, SANITIZED, in_soak, real_data
+from harness import BUILD, ROOT, SANITIZED, real_data
 
 EMULATED = BUILD / "emulated"
 CLUSTER = ["--pservers", 2, "--trainers", 2]
@@ -35,7 +35,8 @@ def test_the_gpus_test_needs_no_library():
 
 
 @pytest.mark.skipif(SANITIZED, reason="the emulation is slow under a sanitizer")
-@pytest.mark.parametrize("precision", ["fp32", in_soak("bf16")])
+@pytest.mark.soak
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
 def test_criteo_reaches_the_cpus_auc(shop, precision):
     job = ["--train", real_data("criteo/train.tsv.gz"), "--test", real_data("criteo/test.tsv.gz")]
     expected = shop.train(*job)["test"]["auc"]
@@ -139,6 +140,7 @@ def test_a_plug_in_with_other_structs_is_refused(shop, clicks):
     shop.start(trainer, "--train", clicks, "--device", "cuda").expect(2, "from another build")
 
 
+@pytest.mark.soak
 def test_the_failure_of_any_call_ends_the_job(shop, lines):
     """Call n fails, for every n up to the context's closing."""
     job = ["--train", shop.write("data", "".join(lines[:8])), "--model", "dnn", "--hidden", 4,

@@ -172,6 +172,7 @@ def test_a_job_waits_for_its_marker(shop, days):
     waiting.expect(0, "1000 examples")
 
 
+@pytest.mark.soak
 def test_the_daily_example_does_not_publish_a_poisoned_day(shop):
     def deliver(day, seed, poisoned=False):
         folder = shop.folder / "data" / day

@@ -43,7 +43,7 @@ def test_evaluations_come_by_steps_and_epochs_and_change_nothing(shop, job):
     assert summary["model_hash"] == shop.train(*job, "--do_val", "False")["model_hash"]
 
 
-@pytest.mark.parametrize("folder", [[], ["--checkpoints", "saved", "--keep-checkpoints", 1]])
+@pytest.mark.parametrize("folder", [[], in_soak(["--checkpoints", "saved", "--keep-checkpoints", 1])])
 def test_an_early_stop_keeps_the_best_model_on_any_cluster(shop, job, folder):
     job += ["--validation-steps", 5, "--test", "dev", "--group-by", "C1"]
     alone = shop.train(*job, "--early-stop", 3)
@@ -86,7 +86,8 @@ def test_a_plateau_scales_the_rates(shop, job, flags):
     assert len(losses) == 12 and miss < 8 and set(losses[miss:]) == {losses[miss]}
 
 
-@pytest.mark.parametrize("victim", [in_soak("pserver 0"), "trainer 0", in_soak("trainer 1")])
+@pytest.mark.parametrize("victim", ["pserver 0", "trainer 0", "trainer 1"])
+@pytest.mark.soak
 @pytest.mark.waits
 def test_the_state_survives_a_crash(shop, job, victim):
     job += ["--validation-steps", 7, "--early-stop", 40, "--lr-schedule", "plateau",
@@ -193,7 +194,7 @@ def test_a_schedule_spans_the_job(shop, clicks, mode, steps):
     assert summary["steps"] == steps and f"spans {steps} steps" in shop.processes[-1].log
 
 
-@pytest.mark.parametrize("model", ["fm", "wide-deep", "dcn", "dlrm"])
+@pytest.mark.parametrize("model", ["fm", in_soak("wide-deep"), "dcn", in_soak("dlrm")])
 def test_a_model_has_the_same_bits_anywhere_and_learns_in_every_mode(shop, clicks, model):
     flags = ["--train", clicks, "--test", clicks, "--model", model, "--slices", 4, "--dropout", 0.1,
              "--batch-norm", "--clip-norm", 1, "--weight-decay", 0.01, "--sparse-l2", 1e-4,

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import ENDLESS, Cluster, is_alive, wait_until
+from harness import ENDLESS, Cluster, in_soak, is_alive, wait_until
 
 pytestmark = pytest.mark.waits
 
@@ -62,14 +62,15 @@ def test_early_members_say_whom_they_wait_for(shop, clicks):
     cluster.start_rest().expect(0)
 
 
-@pytest.mark.parametrize("name", MEMBERS)
+@pytest.mark.parametrize("name", ["pserver 0", in_soak("pserver 1"), in_soak("trainer 0"),
+                                  "trainer 1"])
 def test_a_missing_member_is_named_until_the_deadline(shop, clicks, name):
     cluster = Cluster(shop, "--train", clicks, "--peer-timeout", 4).start_rest(but=name)
     cluster.expect(1, f"gave up after 4 s (--peer-timeout) waiting for {name}")
 
 
 @pytest.mark.parametrize("blow", [signal.SIGSTOP, signal.SIGKILL], ids=["frozen", "dead"])
-@pytest.mark.parametrize("name", ["pserver 0", "pserver 1", "trainer 1"])
+@pytest.mark.parametrize("name", ["pserver 0", in_soak("pserver 1"), "trainer 1"])
 def test_a_lost_member_is_named_until_the_deadline(shop, clicks, name, blow):
     cluster = Cluster(shop, "--train", clicks, *ENDLESS, "--peer-timeout", 4)
     cluster.start_rest().await_training().members[name].signal(blow)

@@ -244,7 +244,7 @@ def test_the_clock_publishes_and_sigterm_leaves_whole_versions(shop, job, follow
 
 @pytest.mark.threads
 @pytest.mark.waits
-@pytest.mark.parametrize("mode, lost", [("sync", 0), in_soak("sync", 1), ("async", 0)])
+@pytest.mark.parametrize("mode, lost", [in_soak("sync", 0), in_soak("sync", 1), ("async", 0)])
 def test_publishing_outlives_a_lost_trainer(shop, job, follower, mode, lost):
     cluster = Cluster(shop, *job, *PUBLISHING, *SAVING, "--epochs", 20, "--mode", mode,
                       "--min-trainers", 1, "--rejoin-seconds", 1, "--export", "final").start_rest()

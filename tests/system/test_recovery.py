@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from disk import Disk
-from harness import DEADLINE_S, ENDLESS, Cluster, is_alive, wait_until
+from harness import DEADLINE_S, ENDLESS, Cluster, in_soak, is_alive, wait_until
 from saved import logged_steps, outcome, undisturbed
 
 MEMBERS = ["pserver 0", "pserver 1", "trainer 0", "trainer 1"]
@@ -142,7 +142,7 @@ def test_without_checkpoints_a_restart_goes_back_to_the_beginning(shop, job):
     assert losses[1] == losses[2]
 
 
-@pytest.mark.parametrize("victim", [0, 2])
+@pytest.mark.parametrize("victim", [in_soak(0), 2])
 def test_sounder_run_restarts_a_crashed_child(shop, job, victim):
     """The summary is a pipe, so the job cannot end before the test lets it."""
     expected = undisturbed(shop, *job)[0][0]

@@ -41,6 +41,7 @@ def test_a_grid_ranks_its_points_past_a_failure(shop, data):
     shop.start(*grid, "--ignore", "C1").expect(2, "was run with another --ignore")
 
 
+@pytest.mark.soak
 def test_an_interrupted_grid_goes_on_within_its_point(shop, data):
     epochs = 15 if SANITIZED else 60
     grid = ["sounder", "grid", *data, "--grid-epoch", f"1,{epochs}", "--batch-size", 20]

@@ -8,7 +8,7 @@ import signal
 import pytest
 
 from disk import Disk
-from harness import ENDLESS, Cluster, in_soak, wait_until
+from harness import ENDLESS, Cluster, wait_until
 
 pytestmark = pytest.mark.waits
 
@@ -111,7 +111,8 @@ def test_a_second_signal_ends_a_pserver_that_is_stalled_in_a_save(shop, job):
     cluster.expect(128 + signal.SIGTERM)
 
 
-@pytest.mark.parametrize("mode", ["sync", in_soak("async")])
+@pytest.mark.soak
+@pytest.mark.parametrize("mode", ["sync", "async"])
 def test_a_slow_save_and_a_slow_restore_outlast_the_timeout(shop, job, mode):
     """A shard of this model has over 200 blocks, and each takes three calls. The pserver's one
     thread is taken all that time."""
