@@ -218,10 +218,11 @@ def read(job: argparse.Namespace, token: str) -> None:
 
 def join_threads() -> None:
     """Python kills daemon threads at its exit, and grpc's clean-up then waits for ever for any
-    lock that one of them held. They end by themselves once the streams are closed."""
+    lock that one of them held. They end by themselves once the streams are closed, unless Ctrl-C
+    has left this thread with one of those locks."""
     for thread in threading.enumerate():
         if thread is not threading.current_thread():
-            thread.join()
+            thread.join(timeout=2)
 
 
 def main() -> None:
