@@ -57,6 +57,7 @@ struct stragglers stragglers_find(const struct coordinator *coordinator, struct 
     uint64_t late_ms = MIN(LATE_MS, coordinator->timeout_ms);
     struct stragglers stragglers = {.since_ms = now_ms};
     size_t silent_trainers = 0;
+    size_t blocked_trainers = 0;
     for (size_t i = 0; i < member_count(coordinator); i++) {
         const struct member_record *member = member_at(coordinator, i);
         uint64_t since_ms = silent_since_ms(coordinator, member);
@@ -77,9 +78,11 @@ struct stragglers stragglers_find(const struct coordinator *coordinator, struct 
         } else if (*member->blocked_in && holds_others_back(coordinator, member)) {
             /* Its own deadline names the file, where theirs would only say that it is behind. */
             add_blocked(&stragglers, coordinator, member, now_ms);
+            blocked_trainers++;
         }
     }
-    stragglers.are_trainers = silent_trainers > 0 && silent_trainers == stragglers.count;
+    stragglers.are_trainers =
+        silent_trainers > 0 && silent_trainers + blocked_trainers == stragglers.count;
     if (stragglers.count > NAMED_MAX) {
         text_append(stragglers.text, sizeof stragglers.text, " and %zu more",
                     stragglers.count - NAMED_MAX);

@@ -9,7 +9,7 @@ struct stragglers {
     size_t count;
     uint64_t since_ms;
     bool dead;         /* one of them is, and the job's chief cannot save without it */
-    bool are_trainers; /* all are trainers that have fallen silent */
+    bool are_trainers; /* all are silent trainers, but for a blocked one, which may yet save */
 };
 
 struct stragglers stragglers_find(const struct coordinator *coordinator, struct stall stall,

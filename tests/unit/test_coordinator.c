@@ -1,4 +1,5 @@
 #include "pserver/coordinator.h"
+#include "pserver/stragglers.h"
 #include "tests/unit/support.h"
 
 enum {
@@ -106,6 +107,20 @@ TEST(a_blocked_trainer_that_holds_the_others_back_is_named_and_keeps_its_own_dea
     assert_false(coordinator.ended);
 }
 
+TEST(a_blocked_survivor_does_not_rule_out_the_last_save)
+{
+    assert_ok(heartbeat(&trainers[1], 0));
+    tick_with_two_alive(0, (struct stall){0});
+    coordinator.job_progress.bounded = true;
+    coordinator.job_progress.trainers = 2;
+    trainers[0].heartbeat.blocked_in = "a read of clicks";
+    tick_with_two_alive(TIMEOUT_MS / 2, (struct stall){0});
+    struct stragglers stragglers = stragglers_find(&coordinator, (struct stall){0}, TIMEOUT_MS / 2);
+    assert_string_equal(stragglers.text,
+                        "trainer 0 (blocked in a read of clicks), trainer 1 (not answering)");
+    assert_true(stragglers.are_trainers);
+}
+
 TEST(a_double_is_refused_once_the_holder_speaks)
 {
     struct process twin = process_of(SOUNDER__ROLE__ROLE_TRAINER, 0);
@@ -177,6 +192,7 @@ int main(void)
         cmocka_unit_test_setup(
             a_blocked_trainer_that_holds_the_others_back_is_named_and_keeps_its_own_deadline,
             gather),
+        cmocka_unit_test_setup(a_blocked_survivor_does_not_rule_out_the_last_save, gather),
         cmocka_unit_test_setup(a_double_is_refused_once_the_holder_speaks, gather),
         cmocka_unit_test_setup(a_restart_is_let_in_when_the_holder_disconnects_or_falls_silent,
                                gather),
