@@ -205,18 +205,19 @@ static void check_start(struct coordinator *coordinator, uint64_t now_ms)
 {
     assert(!coordinator->started);
     bool present = true;
-    bool loading = false;
+    bool ready = true;
     for (size_t i = 0; i < member_count(coordinator); i++) {
         const struct member_record *member = member_at(coordinator, i);
         present &= member->rank == NO_RANK || (member->holder && is_at_work(coordinator, member));
-        loading |= member->loading;
+        /* A pserver turns the trainers away until it has heard of the generation. */
+        ready &= !member->loading && (is_trainer(coordinator, member) || member->knows_generation);
     }
-    if (!present || (coordinator->all_joined && loading)) {
+    if (!present || (coordinator->all_joined && !ready)) {
         return;
     }
     coordinator->all_joined = true;
     job_status_compare_kernels(coordinator, coordinator->warning, sizeof coordinator->warning);
-    coordinator->started = !loading;
+    coordinator->started = ready;
     coordinator->started_ms = now_ms;
     coordinator->waiting_for[0] = '\0';
     coordinator->version++;
@@ -309,6 +310,7 @@ static bool take_news(struct coordinator *coordinator, struct member_record *mem
     assert(member->holder && !coordinator->outdated);
     member->heard_ms = now_ms;
     member->silent = false;
+    member->knows_generation = heartbeat->generation == coordinator->generation;
     member->assignment = heartbeat->assignment;
     member->recoveries = heartbeat->recoveries;
     job_status_record(coordinator, member, heartbeat);

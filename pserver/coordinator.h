@@ -30,6 +30,7 @@ struct member_record {
     bool lost;           /* it has forfeited that, and stands by if it comes back */
     uint64_t assignment; /* the number of the one that it works under */
     uint64_t rests_for;
+    bool knows_generation;
     bool loading;
     bool started;
     bool replaced; /* since the start, with no new generation */

@@ -118,7 +118,6 @@ bool membership_read(struct membership *membership, const Sounder__View *state, 
                      struct error *error)
 {
     /* Pserver 0 must make way even if it never heard of the generation that has ended. */
-
     bool superseded = membership->generation && state->generation != membership->generation;
     if ((superseded && !state->ending) || (membership_coordinates(membership) && state->outdated)) {
         membership->outdated = true;
@@ -139,6 +138,8 @@ bool membership_read(struct membership *membership, const Sounder__View *state, 
     *answer |= state->ending && !membership->ended;
     if (state->admitted && !membership->generation) {
         membership->generation = state->generation;
+        /* The start waits for each pserver's echo. */
+        *answer |= state->generation && membership->role == SOUNDER__ROLE__ROLE_SERVER;
     }
 
     if (state->stop_status) {

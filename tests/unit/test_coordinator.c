@@ -3,7 +3,8 @@
 #include "tests/unit/support.h"
 
 enum {
-    TIMEOUT_MS = 60000
+    TIMEOUT_MS = 60000,
+    GENERATION = 99
 };
 
 struct process {
@@ -38,8 +39,9 @@ static bool heartbeat(struct process *process, uint64_t now_ms)
 static int gather(void **state)
 {
     (void)state;
-    coordinator_init(&coordinator, "job", 1, 0, TIMEOUT_MS, 99, 0);
+    coordinator_init(&coordinator, "job", 1, 0, TIMEOUT_MS, GENERATION, 0);
     server = process_of(SOUNDER__ROLE__ROLE_SERVER, 0);
+    server.heartbeat.generation = GENERATION;
     trainers[0] = process_of(SOUNDER__ROLE__ROLE_TRAINER, 0);
     trainers[1] = process_of(SOUNDER__ROLE__ROLE_TRAINER, 1);
     return !(heartbeat(&server, 0) && heartbeat(&trainers[0], 0));
@@ -59,6 +61,17 @@ TEST(a_missing_member_is_named_and_then_given_up_on)
     tick_with_two_alive(TIMEOUT_MS, (struct stall){0});
     assert_int_equal(coordinator.ending.exit_status, EXIT_RETRY);
     assert_non_null(strstr(coordinator.ending.reason, "trainer 1"));
+}
+
+TEST(the_start_waits_until_the_pservers_know_the_generation)
+{
+    server.heartbeat.generation = 0;
+    assert_ok(heartbeat(&server, 10) && heartbeat(&trainers[1], 10));
+    assert_true(coordinator.all_joined);
+    assert_false(coordinator.started);
+    server.heartbeat.generation = GENERATION;
+    assert_ok(heartbeat(&server, 20));
+    assert_true(coordinator.started);
 }
 
 TEST(a_live_trainer_whose_gradient_is_late_has_a_deadline_too)
@@ -186,6 +199,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(a_missing_member_is_named_and_then_given_up_on, gather),
+        cmocka_unit_test_setup(the_start_waits_until_the_pservers_know_the_generation, gather),
         cmocka_unit_test_setup(a_live_trainer_whose_gradient_is_late_has_a_deadline_too, gather),
         cmocka_unit_test_setup(a_round_waits_from_the_last_progress_and_names_the_blocked_call,
                                gather),
