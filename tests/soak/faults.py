@@ -124,6 +124,9 @@ def stall_for_good(trial, draw):
     spoil(trial, name, f"hang {pattern}")
     is_mute = words == "standard error" and not trial.job.pservers
     trial.excuse(1, "" if is_mute else f"(gave up|exiting without) .*({words})")
+    if words == "standard error" and name.startswith("trainer"):
+        # A converter has its trainer's standard error, and flushes it on the way out.
+        trial.excuse(1, "gave up .*--pipe-command to exit")
     trial.await_ending()
     trial.await_all_exits()
     trial.disks[name].mend()
