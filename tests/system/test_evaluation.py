@@ -43,7 +43,8 @@ def test_evaluations_come_by_steps_and_epochs_and_change_nothing(shop, job):
     assert summary["model_hash"] == shop.train(*job, "--do_val", "False")["model_hash"]
 
 
-@pytest.mark.parametrize("folder", [[], in_soak(["--checkpoints", "saved", "--keep-checkpoints", 1])])
+@pytest.mark.parametrize("folder",
+                         [[], in_soak(["--checkpoints", "saved", "--keep-checkpoints", 1])])
 def test_an_early_stop_keeps_the_best_model_on_any_cluster(shop, job, folder):
     job += ["--validation-steps", 5, "--test", "dev", "--group-by", "C1"]
     alone = shop.train(*job, "--early-stop", 3)
