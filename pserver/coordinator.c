@@ -366,6 +366,10 @@ bool coordinator_take_report(struct coordinator *coordinator, const Sounder__Tal
     if (report->trainer >= coordinator->trainer_count) {
         return true;
     }
+    /* A handover for the last save does not wait for the trainers to rest. */
+    if (report->assignment < coordinator->ranking.number) {
+        return FAIL(error, STATUS_UNAVAILABLE, "the trainers have a new assignment");
+    }
     const struct member_record *member = &coordinator->trainers[report->trainer];
     bool current = is_replaceable(coordinator, member) &&
                    member->incarnation == report->incarnation &&

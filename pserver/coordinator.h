@@ -129,7 +129,7 @@ bool coordinator_heartbeat(struct coordinator *coordinator, struct connection *c
                            const Sounder__Beat *heartbeat, uint64_t now_ms, struct error *error);
 
 /* Takes a trainer's report that came with a push. One from a process that has been replaced is
- * ignored. */
+ * ignored, and one of an earlier assignment is refused, with its push. */
 bool coordinator_take_report(struct coordinator *coordinator, const Sounder__Tally *report,
                              struct error *error);
 

@@ -107,8 +107,11 @@ static void train(size_t m, struct worker *worker)
                                            &error));
         worker->stage++;
     } else if (worker->stage == FINISHED && serves(0, m)) {
-        require(coordinator_take_report(&world.coordinator,
-                                        trainer_progress_write(progress, &message), &error));
+        if (!coordinator_take_report(&world.coordinator, trainer_progress_write(progress, &message),
+                                     &error)) {
+            require(progress->assignment < world.coordinator.ranking.number);
+            return;
+        }
         shards[0].times[worker->slice][worker->round]++;
         worker->stage++;
     } else if (worker->stage == HALF_APPLIED && serves(1, m)) {

@@ -134,6 +134,14 @@ TEST(a_blocked_survivor_does_not_rule_out_the_last_save)
     assert_true(stragglers.are_trainers);
 }
 
+TEST(a_push_under_an_earlier_assignment_is_refused)
+{
+    Sounder__Tally report = SOUNDER__TALLY__INIT;
+    assert_ok(coordinator_take_report(&coordinator, &report, &error));
+    coordinator.ranking.number++;
+    assert_fails_with(coordinator_take_report(&coordinator, &report, &error), "a new assignment");
+}
+
 TEST(a_double_is_refused_once_the_holder_speaks)
 {
     struct process twin = process_of(SOUNDER__ROLE__ROLE_TRAINER, 0);
@@ -207,6 +215,7 @@ int main(void)
             a_blocked_trainer_that_holds_the_others_back_is_named_and_keeps_its_own_deadline,
             gather),
         cmocka_unit_test_setup(a_blocked_survivor_does_not_rule_out_the_last_save, gather),
+        cmocka_unit_test_setup(a_push_under_an_earlier_assignment_is_refused, gather),
         cmocka_unit_test_setup(a_double_is_refused_once_the_holder_speaks, gather),
         cmocka_unit_test_setup(a_restart_is_let_in_when_the_holder_disconnects_or_falls_silent,
                                gather),
